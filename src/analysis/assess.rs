@@ -97,6 +97,7 @@ fn shortcomings(setting: Setting<'_>, trial: &Trial) -> Vec<Shortcoming> {
             ),
             Stage::Load => Shortcoming::fault(Reason::Errors, note("The server died under load"), None),
             Stage::Verify => Shortcoming::doubt(Reason::Correctness, note("Correctness is unproven")),
+            Stage::Deadline => Shortcoming::fault(Reason::Latency, note("The trial passed its deadline"), None),
         });
     }
     if was_measured(trial) {

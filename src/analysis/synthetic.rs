@@ -272,6 +272,7 @@ impl Trial {
             disk_write_bytes: Some(0),
             peak_rss_bytes: Some((24 << 20) + self.workers.len() as u64 * 90_000),
             cores: Some(2),
+            ..Default::default()
         };
         self.generator = Generator {
             cpu_seconds: Some(generator * seconds),

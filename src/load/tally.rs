@@ -179,6 +179,7 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
                 .collect(),
             latency,
             blocks,
+            nil_replies: 0,
         };
         operations.insert(operation.name.clone(), record);
         unknown.insert(operation.name.clone(), sum(|counts| counts.unknown));

@@ -74,6 +74,7 @@ impl Sweep<'_> {
             repeat,
             duration_ms: duration.unwrap_or(usual_duration) * 1e3,
             warmup_ms: warmup.unwrap_or(usual_warmup) * 1e3,
+            warmup_auto: false,
             pause_ms: pause.unwrap_or(0.0) * 1e3,
             clients: self.within(Key("clients"), table.clients.map(f64::from), &CONNECTIONS)?.unwrap_or(16.0) as u32,
             rate,

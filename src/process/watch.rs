@@ -223,6 +223,7 @@ impl WatchedServer {
                 .map(|(end, start)| end.saturating_sub(start)),
             peak_rss_bytes: end.processes().filter_map(procfs::peak_rss_bytes).reduce(|sum, peak| sum + peak),
             cores: Some(self.cores),
+            ..ServerUsage::default()
         }
     }
 }

@@ -28,6 +28,9 @@ pub struct Config {
     pub duration_ms: f64,
     /// Unmeasured load before the window.
     pub warmup_ms: f64,
+    /// The warm-up ends once latency is steady, and `warmup_ms` is its bound.
+    #[serde(default)]
+    pub warmup_auto: bool,
     /// Rest after each trial.
     pub pause_ms: f64,
     /// Workers of a closed loop, unless swept.

@@ -79,10 +79,43 @@ pub struct ServerUsage {
     pub disk_wait_share: Option<f64>,
     /// Bytes it sent to storage.
     pub disk_write_bytes: Option<u64>,
-    /// The sum of its processes' peak resident memory, since they started.
+    /// Its peak resident memory.
     pub peak_rss_bytes: Option<u64>,
+    /// A page that its processes share counts once in `peak_rss_bytes`. Older reports counted it once for each.
+    #[serde(default)]
+    pub shared_pages_count_once: bool,
     /// Cores it was allowed to run on.
     pub cores: Option<u32>,
+    /// The tightest CPU quota of its cgroups, if there is one.
+    #[serde(default)]
+    pub quota: Option<CpuQuota>,
+    /// Its busiest processes, the busiest first.
+    #[serde(default)]
+    pub processes: Vec<ProcessUsage>,
+}
+
+/// A cgroup's limit on CPU time, and how it bit during the window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct CpuQuota {
+    /// The cores' worth of CPU time that the group may use.
+    pub cores: f64,
+    /// The share of the kernel's accounting periods, 0 to 1, in which the group was stopped for being over it.
+    pub throttled_share: f64,
+    /// Kneepoint runs in the same group, so its own CPU time counts against the quota too.
+    pub includes_generator: bool,
+}
+
+/// One process of a server during the window.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ProcessUsage {
+    /// Its name, as `ps` shows it.
+    pub name: String,
+    /// Its own user and system time.
+    pub cpu_seconds: f64,
+    /// Its threads at the window's end.
+    pub threads: u32,
 }
 
 /// How the cores that the run could use spent the window, in core-seconds.

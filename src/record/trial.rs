@@ -40,6 +40,12 @@ pub struct Trial {
     pub unsent: u64,
     /// Connections replaced after an announced or idle close.
     pub reconnects: u64,
+    /// Workers that used a connection: in an open loop, the size that the pool grew to.
+    #[serde(default)]
+    pub connections: Option<u32>,
+    /// Under `warmup = "auto"`, how the warm-up ended.
+    #[serde(default)]
+    pub auto_warmup: Option<AutoWarmup>,
     /// How long the last operation ran past the window.
     pub drain_ms: f64,
     /// Each worker's progress.
@@ -56,6 +62,9 @@ pub struct Trial {
     pub findings: Vec<Finding>,
     /// What kept the trial from measuring to its end.
     pub failure: Option<TrialFailure>,
+    /// The end of what the server printed, kept when the trial had errors, findings or a death.
+    #[serde(default)]
+    pub server_output: Option<String>,
     /// The generator's own cost and delay.
     pub generator: Generator,
     /// What the target used.
@@ -72,6 +81,16 @@ pub struct Trial {
     pub overhead_ms: f64,
     /// No process and no directory of the trial was left.
     pub cleanup_complete: bool,
+}
+
+/// A warm-up that went on until latency was steady.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct AutoWarmup {
+    /// How long it took.
+    pub length_ms: f64,
+    /// False if it reached its bound while latency was still changing.
+    pub steady: bool,
 }
 
 /// One worker's share of a trial.
@@ -102,6 +121,9 @@ pub struct OperationRecord {
     pub ambiguous: u64,
     /// Due and never sent.
     pub unsent: u64,
+    /// Successes of all phases whose reply was nil, as Redis gives for a key that does not exist.
+    #[serde(default)]
+    pub nil_replies: u64,
     /// Latency over the whole window.
     pub latency: Histogram,
     /// The same samples by the tenth of the window in which they began or fell due.
@@ -178,6 +200,8 @@ pub enum Stage {
     Load,
     /// The invariants could not be read after the drain, so correctness is unproven.
     Verify,
+    /// The trial passed its deadline, and what was still under way was given up.
+    Deadline,
 }
 
 /// What the load generator itself cost and suffered in the window.
