@@ -14,6 +14,7 @@ pub(super) fn show(schedule: &Schedule, config: &Config, json: bool) -> Result<E
 
 fn blocks(schedule: &Schedule, config: &Config) -> Vec<Block> {
     let in_pairs = schedule.trials.iter().any(|trial| trial.build.is_some());
+    let up_to = if config.warmup_auto { "up to " } else { "" };
     let columns = [
         Column::figure("trial"),
         Column::text("workload"),
@@ -29,7 +30,7 @@ fn blocks(schedule: &Schedule, config: &Config) -> Vec<Block> {
             figures::level(trial.value),
             if trial.is_crash_check() { "crash check".into() } else { trial.repeat.to_string() },
             trial.build.map(build_name).unwrap_or_default().into(),
-            words::length(trial.seconds),
+            format!("{}{}", if trial.is_crash_check() { "" } else { up_to }, words::length(trial.seconds)),
         ];
         Vec::from(cells.map(Cell::from))
     };
@@ -40,9 +41,11 @@ fn blocks(schedule: &Schedule, config: &Config) -> Vec<Block> {
     let may_stop = if config.stop.is_some() { ", and the stop rule may end a pass early" } else { "" };
     vec![
         Block::Title(format!("Schedule for {}", config.target)),
-        Block::SmallPrint(format!("A trial is {warmup} of warm-up, a window of {window} and a pause of {pause}.")),
+        Block::SmallPrint(format!(
+            "A trial is {up_to}{warmup} of warm-up, a window of {window} and a pause of {pause}."
+        )),
         Block::Table(Table::new(columns, (1..).zip(&schedule.trials).map(row)).without_empty_columns()),
-        Block::Title(format!("{}, {seconds} s{rounded}", words::counted(schedule.trials.len() as u64, "trial"))),
+        Block::Title(format!("{}, {up_to}{seconds} s{rounded}", words::counted(schedule.trials.len() as u64, "trial"))),
         Block::SmallPrint(format!("Starting, seeding and stopping servers comes on top{may_stop}.")),
     ]
 }

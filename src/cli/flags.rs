@@ -1,8 +1,9 @@
 //! The flags that several commands share, and the plan and runner that they make.
 
-use super::values::{assignment, number, seconds, whole};
+use super::values::{assignment, number, seconds, warmup, whole};
 use super::{DEFAULT_PLAN, console};
 use crate::error::Context as _;
+use crate::plan::duration::Warmup;
 use crate::{Error, Overrides, Plan, Policy, Result, Runner};
 use clap::ValueHint;
 use std::path::{Path, PathBuf};
@@ -99,9 +100,9 @@ pub(super) struct Load {
     /// Each trial's measured window [default: 10]
     #[arg(long, value_name = "S", value_parser = seconds, allow_negative_numbers = true)]
     duration_secs: Option<Duration>,
-    /// Unmeasured load before the window [default: 2]
-    #[arg(long, value_name = "S", value_parser = seconds, allow_negative_numbers = true)]
-    warmup_secs: Option<Duration>,
+    /// Unmeasured load before the window; `auto` lasts until latency is steady, up to 30 s or `auto:S` [default: 2]
+    #[arg(long, value_name = "S", value_parser = warmup, allow_negative_numbers = true)]
+    warmup_secs: Option<Warmup>,
     /// Rest after each trial [default: 0]
     #[arg(long, value_name = "S", value_parser = seconds, allow_negative_numbers = true)]
     pause_secs: Option<Duration>,
@@ -141,7 +142,8 @@ impl Load {
             max_in_flight: self.max_in_flight,
             workloads: self.mixes,
             duration: self.duration_secs,
-            warmup: self.warmup_secs,
+            warmup: self.warmup_secs.and_then(|warmup| warmup.length),
+            warmup_auto: self.warmup_secs.is_some_and(|warmup| warmup.auto),
             pause: self.pause_secs,
             repeat: self.repeat,
             threads: self.threads,

@@ -1,6 +1,7 @@
 //! Reads flags' values. Each setting's own bounds are the plan's business.
 
 use crate::analysis::Requirement;
+use crate::plan::duration::Warmup;
 use std::time::Duration;
 
 /// Above every bound of a plan, and low enough to become a length of time.
@@ -25,6 +26,10 @@ pub(super) fn whole<T: TryFrom<u128>>(text: &str) -> Result<T, String> {
 
 pub(super) fn seconds(text: &str) -> Result<Duration, String> {
     number(text).map(Duration::from_secs_f64)
+}
+
+pub(super) fn warmup(text: &str) -> Result<Warmup, String> {
+    Warmup::parse(text, seconds).map_err(|why| format!("{why} (`auto` and `auto:SECONDS` are also accepted)"))
 }
 
 /// `5` or `5%`, as a share.

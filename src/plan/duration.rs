@@ -25,3 +25,37 @@ impl TryFrom<Value> for Length {
         }
     }
 }
+
+/// A duration; or "auto", which lasts until latency is steady and at most 30 s; or "auto:2m" for another bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(extend("type" = "string"))]
+pub(crate) struct Warmup {
+    pub auto: bool,
+    /// With `auto`, its bound.
+    pub length: Option<Duration>,
+}
+
+impl Warmup {
+    /// Reads `LENGTH`, `auto` or `auto:LENGTH`.
+    pub fn parse(text: &str, length: impl Fn(&str) -> Result<Duration, String>) -> Result<Self, String> {
+        Ok(match text.strip_prefix("auto:") {
+            Some(bound) => Self { auto: true, length: Some(length(bound.trim())?) },
+            None if text == "auto" => Self { auto: true, length: None },
+            None => Self { auto: false, length: Some(length(text)?) },
+        })
+    }
+}
+
+impl TryFrom<Value> for Warmup {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let length = |value: Value| Length::try_from(value).map(|length| length.0);
+        match value.as_str() {
+            Some(text) => Self::parse(text, |text| length(text.into())),
+            None => length(value).map(|length| Self { auto: false, length: Some(length) }),
+        }
+        .map_err(|problem| format!(r#"{problem}; or write "auto", or "auto:2m" to set its bound"#))
+    }
+}

@@ -1,7 +1,7 @@
 //! The plan file's tables, key for key. The doc comments are the published schema's descriptions.
 
 use super::calls::{GrpcCall, HttpCall, PostgresCall, RedisCall, StoreCall, SvnCall, Text};
-use super::duration::Length;
+use super::duration::{Length, Warmup};
 use crate::record::{Arrivals, Objective, Parameter};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -39,8 +39,8 @@ pub(crate) struct Capacity {
     pub repeat: Option<u32>,
     /// The measured window; "10s" by default.
     pub point_duration: Option<Length>,
-    /// Unmeasured load before it; "2s" by default.
-    pub warmup: Option<Length>,
+    /// Unmeasured load before it; "2s" by default. "auto" lasts until latency is steady, up to 30 s or as in "auto:2m".
+    pub warmup: Option<Warmup>,
     /// Rest after each trial; none by default.
     pub pause: Option<Length>,
     /// Workers of a closed loop while a weight is swept; 16 by default.

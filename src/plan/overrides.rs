@@ -22,6 +22,8 @@ pub struct Overrides {
     pub duration: Option<Duration>,
     /// Unmeasured load before the window.
     pub warmup: Option<Duration>,
+    /// End the warm-up once latency is steady. `warmup` is then its bound, 30 s by default.
+    pub warmup_auto: bool,
     /// Rest after each trial.
     pub pause: Option<Duration>,
     /// Trials for each value.

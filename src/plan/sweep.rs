@@ -1,6 +1,6 @@
 //! Flags over `[capacity]` over defaults, with the bounds of every value.
 
-use super::duration::Length;
+use super::duration::{Length, Warmup};
 use super::file::Capacity;
 use super::source::{At, Source};
 use super::target::{MAX_WEIGHT, Target};
@@ -15,6 +15,7 @@ const DAY: f64 = 86_400.0;
 const CONNECTIONS: RangeInclusive<f64> = 1.0..=20_000.0;
 const RATE: RangeInclusive<f64> = 0.01..=10_000_000.0;
 const MILLISECONDS: RangeInclusive<f64> = 0.001..=3_600_000.0;
+const AUTO_WARMUP_BOUND: Duration = Duration::from_secs(30);
 const MAX_VALUES: usize = 100;
 const MAX_TRIALS: usize = 20_000;
 
@@ -48,7 +49,7 @@ impl Sweep<'_> {
         };
         let duration = seconds(flags.duration, table.point_duration);
         let duration = self.pace("--duration-secs", "point_duration", duration, 0.01..=DAY)?;
-        let warmup = self.pace("--warmup-secs", "warmup", seconds(flags.warmup, table.warmup), 0.0..=DAY)?;
+        let (warmup, warmup_auto) = self.warmup()?;
         let pause = self.pace("--pause-secs", "pause", seconds(flags.pause, table.pause), 0.0..=DAY)?;
         let repeat = [flags.repeat, table.repeat].map(|count| count.map(f64::from));
         let repeat = self.pace("--repeat", "repeat", repeat, 1.0..=1000.0)?;
@@ -74,7 +75,7 @@ impl Sweep<'_> {
             repeat,
             duration_ms: duration.unwrap_or(usual_duration) * 1e3,
             warmup_ms: warmup.unwrap_or(usual_warmup) * 1e3,
-            warmup_auto: false,
+            warmup_auto,
             pause_ms: pause.unwrap_or(0.0) * 1e3,
             clients: self.within(Key("clients"), table.clients.map(f64::from), &CONNECTIONS)?.unwrap_or(16.0) as u32,
             rate,
@@ -86,6 +87,16 @@ impl Sweep<'_> {
             seed: self.seed()?,
             ..Config::default()
         })
+    }
+
+    /// The warm-up's seconds, and whether they are only a bound.
+    fn warmup(&self) -> Result<(Option<f64>, bool)> {
+        let asked = Warmup { auto: self.flags.warmup_auto, length: self.flags.warmup };
+        let asked = Some(asked).filter(|asked| asked.auto || asked.length.is_some());
+        let seconds =
+            [asked, self.table.warmup].map(|warmup| Some(warmup?.length.unwrap_or(AUTO_WARMUP_BOUND).as_secs_f64()));
+        let chosen = asked.or(self.table.warmup.filter(|_| !self.flags.quick));
+        Ok((self.pace("--warmup-secs", "warmup", seconds, 0.0..=DAY)?, chosen.is_some_and(|warmup| warmup.auto)))
     }
 
     /// A setting of the run's length: the flag's value, else the plan's, which `--quick` sets aside.

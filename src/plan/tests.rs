@@ -163,3 +163,21 @@ fn a_url_becomes_an_ordinary_target() {
     assert!(target("redis://127.0.0.1", &[]).unwrap_err().contains("kneepoint init"));
     assert!(target("http://a:b@127.0.0.1/", &[]).unwrap_err().contains("would end up in reports"));
 }
+
+#[test]
+fn an_automatic_warmup_has_a_bound_and_yields_to_flags() {
+    let minute = Some(Duration::from_secs(60));
+    for (planned, overrides, expected) in [
+        ("auto", Overrides::default(), (30_000.0, true)),
+        ("auto:2m", Overrides::default(), (120_000.0, true)),
+        ("auto", with(|o| o.warmup = minute), (60_000.0, false)),
+        ("auto", with(|o| o.quick = true), (500.0, false)),
+        ("1s", with(|o| (o.quick, o.warmup_auto) = (true, true)), (30_000.0, true)),
+        ("1s", with(|o| (o.warmup, o.warmup_auto) = (minute, true)), (60_000.0, true)),
+    ] {
+        let config = resolve(&format!("capacity.warmup = '{planned}'"), overrides).unwrap().config;
+        assert_eq!((config.warmup_ms, config.warmup_auto), expected, "{planned}");
+    }
+    assert_refused("capacity.warmup = 'auto:25h'", Overrides::default(), "out of bounds");
+    assert_refused("capacity.warmup = 'automatic'", Overrides::default(), r#"or write "auto""#);
+}
