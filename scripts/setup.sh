@@ -5,8 +5,8 @@ cd "$(dirname "$0")/.."
 
 packages=(
   build-essential git openssl parallel shellcheck strace
-  etcd-server nginx-light postgresql redis-server subversion
-  gunicorn python3-jsonschema python3-psycopg2 python3-venv
+  etcd-server nginx-light pgbouncer postgresql redis-server subversion
+  gunicorn nodejs python3-jsonschema python3-psycopg2 python3-venv uvicorn
 )
 mcp_version=2.4.1
 mcp_venv=target/mcp-venv
@@ -14,7 +14,7 @@ if grep -qsx ID=ubuntu /etc/os-release; then perf=linux-tools-generic; else perf
 
 case "$*" in
   "") ;;
-  --bench) packages+=(hey nghttp2-client redis-tools time wrk "$perf") ;;
+  --bench) packages+=(curl default-jdk-headless golang-go hey nghttp2-client redis-tools time wrk "$perf") ;;
   *) echo "usage: scripts/setup.sh [--bench]" >&2; exit 2 ;;
 esac
 # Ubuntu has Chromium under another name.

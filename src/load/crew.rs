@@ -5,7 +5,9 @@ use super::clock::{Alarm, Clock};
 use super::pacer::{Due, Pacer};
 use super::seat::{Seat, SeatTimer, Timer as _};
 use super::tally::Tally;
-use super::{Client, Miss, Orders, Spec};
+use super::warmup::Slice;
+use super::{Attempt, Client, Miss, Orders, Spec};
+use crate::record::cause;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
 use std::rc::Rc;
@@ -43,6 +45,11 @@ struct Crew {
     end: Cell<u64>,
     stops_on_error: bool,
     connecting: Semaphore,
+    orders: Arc<Orders>,
+    /// The warm-up may yet end early.
+    is_warming: Cell<bool>,
+    /// Its latencies since the last heartbeat.
+    slice: RefCell<Slice>,
 }
 
 /// Runs this thread's workers. `gate` is awaited once all have joined, and gives the time the load starts.
@@ -50,7 +57,7 @@ pub(super) async fn run<C: Client, K: Clock>(
     spec: &Spec,
     share: Share,
     clock: K,
-    orders: &Orders,
+    orders: &Arc<Orders>,
     client: impl Fn(u32) -> C,
     gate: impl Future<Output = Option<u64>>,
 ) -> io::Result<Ending> {
@@ -63,6 +70,9 @@ pub(super) async fn run<C: Client, K: Clock>(
         end: Cell::new(u64::MAX),
         stops_on_error: spec.stops_on_error && spec.rate.is_none(),
         connecting: Semaphore::new(CONNECTING_AT_ONCE),
+        orders: orders.clone(),
+        is_warming: Cell::new(spec.warms_until_steady),
+        slice: RefCell::default(),
     });
     let seats: Vec<Rc<Seat>> = numbers().map(|_| Rc::default()).collect();
     let (joined_sender, mut joined) = mpsc::unbounded_channel();
@@ -76,8 +86,10 @@ pub(super) async fn run<C: Client, K: Clock>(
         tasks.spawn_local(async move {
             timer.seat.take().await;
             let turn = crew.connecting.acquire().await;
+            // An open loop starts with one session, which shows that a login works, and opens others as it needs them.
             // Boxed, so that a handshake's state does not make every worker's task larger for good.
-            let outcome = Box::pin(client.join(&timer)).await;
+            let outcome =
+                if position > 0 && client.lacks_session() { Ok(()) } else { Box::pin(client.join(&timer)).await };
             drop(turn);
             if joined.send(outcome).is_ok() && opened.changed().await.is_ok() {
                 crew.work(position, place, &mut client, &timer).await;
@@ -106,11 +118,12 @@ pub(super) async fn run<C: Client, K: Clock>(
         }
         Ok(None)
     };
+    let longest_drain = spec.longest_drain.map_or(u64::MAX, |length| length.as_nanos() as u64);
     let cut_short = tokio::select! {
         ending = load => ending?,
-        () = crew.heartbeat(clock, heartbeat_alarm, &seats, orders) => Some(Ending::Aborted),
+        () = crew.heartbeat(clock, heartbeat_alarm, &seats, longest_drain) => Some(Ending::Aborted),
     };
-    Ok(cut_short.unwrap_or_else(|| crew.close(orders)))
+    Ok(cut_short.unwrap_or_else(|| crew.close()))
 }
 
 impl Crew {
@@ -127,54 +140,131 @@ impl Crew {
 
     /// The one worker loop. The two kinds of load differ only in where the due time comes from.
     async fn work<K: Clock>(&self, seat: usize, mut place: usize, client: &mut impl Client, timer: &SeatTimer<K>) {
+        let mut is_used = false;
         loop {
             let now = timer.now();
-            if now >= self.end.get() {
-                return;
-            }
-            let (due, sent) = if let Some(pacer) = self.pacer.get() {
-                let Some(due) = pacer.next_for(&timer.seat, now).await else { return };
-                (due, timer.now())
-            } else {
+            let (due, sent, no_session) = if let Some(pacer) = self.pacer.get() {
+                let Some((due, no_session)) = self.next_due(pacer, client, &mut is_used, now, timer).await else {
+                    break;
+                };
+                (due, timer.now(), no_session)
+            } else if now < self.end.get() {
                 let operation = self.cycle[place];
                 place = if place + 1 == self.cycle.len() { 0 } else { place + 1 };
-                (Due { operation, time: now, waited: 0 }, now)
+                (Due { operation, time: now, waited: 0 }, now, None)
+            } else {
+                break;
             };
-            let attempt = client.perform(due.operation, sent, timer).await;
+            is_used = true;
+            let mut attempt = match no_session {
+                None => client.perform(due.operation, sent, timer).await,
+                miss => Attempt { end: sent, miss, ..Attempt::default() },
+            };
+            if self.is_warming.get() {
+                self.warm(attempt.miss.is_none().then_some(attempt.end - due.time));
+            }
+            if let Some(miss) = attempt.miss.as_mut().filter(|miss| miss.cause == cause::TIMEOUT)
+                && timer.seat.given_up.take()
+            {
+                (miss.cause, miss.details) =
+                    ("deadline".into(), "it was still under way at the trial's deadline".into());
+                self.tally.borrow_mut().given_up += 1;
+            }
             self.tally.borrow_mut().record(seat, due, sent, &attempt, self.stops_on_error);
             if attempt.miss.is_some() {
                 if self.stops_on_error {
-                    return;
+                    break;
                 }
                 // A call can fail without ever waiting, and would then starve the thread.
                 tokio::task::yield_now().await;
             }
         }
+        let mut tally = self.tally.borrow_mut();
+        tally.connections += u32::from(is_used);
+        tally.reconnects += u64::from(client.reconnects());
     }
 
-    /// Enforces timeouts and passes on the runner's orders. Returns only to abort.
-    async fn heartbeat<K: Clock>(&self, clock: K, mut alarm: K::Alarm, seats: &[Rc<Seat>], orders: &Orders) {
-        while !orders.abort.load(Ordering::Relaxed) {
+    /// An open loop's next operation for a worker that is free `now`, and the reason if it could get no session for it.
+    async fn next_due<K: Clock>(
+        &self,
+        pacer: &Pacer,
+        client: &mut impl Client,
+        is_used: &mut bool,
+        mut now: u64,
+        timer: &SeatTimer<K>,
+    ) -> Option<(Due, Option<Box<Miss>>)> {
+        loop {
+            if pacer.has_put_back() && !client.lacks_session() {
+                return Some((pacer.take_put_back(now)?, None));
+            }
+            if now >= self.end.get() {
+                return None;
+            }
+            let due = pacer.next_for(&timer.seat, client, *is_used, now).await?;
+            if !client.lacks_session() {
+                return Some((due, None));
+            }
+            pacer.put_back(due, timer.now());
+            let _turn = self.connecting.acquire().await;
+            if pacer.has_put_back() && timer.now() < self.end.get() {
+                let failure = Box::pin(client.join(timer)).await.err();
+                *is_used |= failure.is_none();
+                if let Some(due) = pacer.take_put_back(timer.now()) {
+                    return Some((due, failure.map(Box::new)));
+                }
+            }
+            now = timer.now();
+        }
+    }
+
+    /// In a warm-up of open length: notes a success's latency, and moves the window once the runner has placed it.
+    #[cold]
+    fn warm(&self, latency: Option<u64>) {
+        let (Some(start), mut tally) = (self.orders.warmup.end(), self.tally.borrow_mut()) else {
+            return latency.into_iter().for_each(|latency| self.slice.borrow_mut().add(latency));
+        };
+        tally.window = start..start + (tally.window.end - tally.window.start);
+        self.is_warming.set(false);
+        self.end_by(tally.window.end);
+    }
+
+    fn end_by(&self, time: u64) {
+        if time < self.end.get() {
+            self.end.set(time);
+            self.pacer.get().inspect(|pacer| pacer.nudge());
+        }
+    }
+
+    /// Enforces timeouts and the deadline, and passes on the runner's orders. Returns only to abort.
+    async fn heartbeat<K: Clock>(&self, clock: K, mut alarm: K::Alarm, seats: &[Rc<Seat>], longest_drain: u64) {
+        for round in (0..).take_while(|_| !self.orders.abort.load(Ordering::Relaxed)) {
             let expected = clock.now() + HEARTBEAT;
             alarm.until(expected).await;
             let now = clock.now();
+            if self.is_warming.get() {
+                self.orders.warmup.add(self.slice.take());
+                self.warm(None);
+            }
             let mut tally = self.tally.borrow_mut();
             let stall_in_window = now.min(tally.window.end).saturating_sub(expected.max(tally.window.start));
             tally.longest_stall = tally.longest_stall.max(stall_in_window);
             // After a stall of our own, replies may be waiting unread: they get one beat to be seen.
             seats.iter().for_each(|seat| seat.expire_if_late(expected));
-            if orders.halt.load(Ordering::Relaxed) && now < self.end.get() {
-                self.end.set(now);
-                self.pacer.get().inspect(|pacer| pacer.nudge());
+            if expected >= self.end.get().saturating_add(longest_drain) {
+                seats.iter().for_each(|seat| seat.give_up());
+            }
+            self.pacer.get().inspect(|pacer| pacer.wake_some_idle(round));
+            if self.orders.halt.load(Ordering::Relaxed) {
+                self.end_by(now);
             }
         }
     }
 
-    fn close(&self, orders: &Orders) -> Ending {
+    fn close(&self) -> Ending {
         let mut tally = self.tally.take();
         while let Some(due) = self.pacer.get().and_then(|pacer| pacer.take_unsent(tally.window.end)) {
             // At millions a second the backlog takes a while to count.
-            if orders.abort.load(Ordering::Relaxed) {
+            if self.orders.abort.load(Ordering::Relaxed) {
                 return Ending::Aborted;
             }
             tally.record_unsent(due, self.end.get());

@@ -1,7 +1,7 @@
 //! The load engine: gate, workers, pacer and window accounting, knowing no protocol.
 //!
-//! Each load thread has a runtime, its workers and its histograms to itself, and shares only two
-//! flags with the runner.
+//! Each load thread has a runtime, its workers and its histograms to itself, and shares only its
+//! orders with the runner.
 
 mod arrivals;
 mod clock;
@@ -14,6 +14,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod warmup;
 
 pub(crate) use seat::Timer;
 pub(crate) use tally::Measured;
@@ -35,7 +36,11 @@ pub(crate) struct Spec {
     pub rate: Option<f64>,
     pub arrivals: Arrivals,
     pub warmup: Duration,
+    /// The warm-up ends once latency is steady, and `warmup` is its bound.
+    pub warms_until_steady: bool,
     pub window: Duration,
+    /// What is still under way this long after the window is given up.
+    pub longest_drain: Option<Duration>,
     /// In a closed loop, an error ends its worker.
     pub stops_on_error: bool,
     pub seed: u64,
@@ -52,8 +57,17 @@ pub(crate) struct OperationSpec {
 
 /// What a worker does, one operation at a time.
 pub(crate) trait Client: 'static {
-    /// Connects and logs in, before the gate.
+    /// Logs in, and opens whatever is opened ahead of an operation.
     async fn join(&mut self, timer: &impl Timer) -> Result<(), Miss>;
+
+    /// In an open loop: it has to [`join`](Self::join) before it can take an operation.
+    fn lacks_session(&mut self) -> bool;
+
+    /// Also closes a connection that the server is done with.
+    fn is_connected(&mut self) -> bool;
+
+    /// Connections replaced without an error, since the gate.
+    fn reconnects(&self) -> u32;
 
     /// Performs the operation at a position in [`Spec::operations`], starting at the time `start`.
     async fn perform(&mut self, operation: usize, start: u64, timer: &impl Timer) -> Attempt<'_>;
@@ -67,7 +81,6 @@ pub(crate) struct Attempt<'a> {
     /// Boxed, so that the usual attempt is small.
     pub miss: Option<Box<Miss>>,
     pub step_lengths: &'a [u64],
-    pub reconnects: u32,
 }
 
 /// Why an attempt is no success.
@@ -92,11 +105,15 @@ struct Orders {
     halt: AtomicBool,
     /// Drop what is under way.
     abort: AtomicBool,
+    warmup: warmup::Shared,
 }
 
 impl Spec {
     fn window_after(&self, gate: u64) -> Range<u64> {
-        let start = gate + self.warmup.as_nanos() as u64;
+        self.window_from(gate + self.warmup.as_nanos() as u64)
+    }
+
+    fn window_from(&self, start: u64) -> Range<u64> {
         start..start + self.window.as_nanos() as u64
     }
 

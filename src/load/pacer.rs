@@ -1,5 +1,6 @@
 //! The open loop: hands each operation to a free worker when it is due, and skips none.
 
+use super::Client;
 use super::arrivals::DueTimes;
 use super::clock::{Alarm, Clock};
 use super::seat::{Seat, let_others_run};
@@ -14,6 +15,7 @@ use tokio::sync::Notify;
 const BACKLOG_BEAT: u64 = 1_000_000;
 const SHORTEST_STALL: u64 = 200_000;
 const MOST_STALLS_KEPT: usize = 4096;
+const WOKEN_AT_ONCE: usize = 16;
 
 /// An operation on its way to a worker.
 #[derive(Clone, Copy, Debug)]
@@ -26,10 +28,31 @@ pub(super) struct Due {
 
 pub(super) struct Pacer {
     queue: RefCell<Queue>,
-    /// Parked workers, the longest idle first, so that no connection goes stale.
-    idle: RefCell<VecDeque<Rc<Seat>>>,
+    idle: RefCell<Idle>,
+    /// Operations whose workers had no session, with the time they were put back. Each goes to the first worker
+    /// that is ready, so a slow login delays nothing that an open connection could carry.
+    put_back: RefCell<VecDeque<(Due, u64)>>,
     backlogged: Cell<bool>,
     nudged: Notify,
+}
+
+/// Parked workers. As in a client's pool, the most recently used goes first, and an open connection before a new one.
+#[derive(Default)]
+struct Idle {
+    connected: Vec<Rc<Seat>>,
+    unconnected: Vec<Rc<Seat>>,
+    /// In the order of their numbers.
+    unused: VecDeque<Rc<Seat>>,
+}
+
+impl Idle {
+    fn pop(&mut self) -> Option<Rc<Seat>> {
+        self.connected.pop().or_else(|| self.unconnected.pop()).or_else(|| self.unused.pop_front())
+    }
+
+    fn is_empty(&self) -> bool {
+        self.connected.is_empty() && self.unconnected.is_empty() && self.unused.is_empty()
+    }
 }
 
 /// The operations not yet sent. It is a position in a fixed sequence, so a backlog takes no memory.
@@ -73,26 +96,52 @@ impl Pacer {
         Self {
             queue: RefCell::new(queue),
             idle: RefCell::default(),
+            put_back: RefCell::default(),
             backlogged: Cell::new(false),
             nudged: Notify::new(),
         }
     }
 
     /// The next operation for a worker that is free `now`, or `None` once the window is over.
-    pub async fn next_for(&self, seat: &Rc<Seat>, now: u64) -> Option<Due> {
+    pub async fn next_for(&self, seat: &Rc<Seat>, client: &mut impl Client, is_used: bool, now: u64) -> Option<Due> {
+        let is_connected = client.is_connected();
         {
-            let mut queue = self.queue.borrow_mut();
-            if queue.next_time <= now {
+            let (mut queue, mut idle) = (self.queue.borrow_mut(), self.idle.borrow_mut());
+            if queue.next_time <= now && (is_connected || idle.connected.is_empty()) {
                 queue.notice_stall(now);
                 // With another worker idle it waited for the pacer, not for a connection.
-                return Some(queue.take(if self.idle.borrow().is_empty() { now } else { 0 }));
+                return Some(queue.take(if idle.is_empty() { now } else { 0 }));
+            }
+            match (is_connected, is_used) {
+                (true, _) => idle.connected.push(seat.clone()),
+                (false, true) => idle.unconnected.push(seat.clone()),
+                (false, false) => idle.unused.push_back(seat.clone()),
             }
         }
-        self.idle.borrow_mut().push_back(seat.clone());
         if self.backlogged.take() {
             self.nudge();
         }
-        seat.wait_for_hand().await
+        seat.wait_for_hand(|| _ = client.is_connected()).await
+    }
+
+    pub fn put_back(&self, due: Due, now: u64) {
+        self.put_back.borrow_mut().push_back((due, now));
+    }
+
+    pub fn has_put_back(&self) -> bool {
+        !self.put_back.borrow().is_empty()
+    }
+
+    pub fn take_put_back(&self, now: u64) -> Option<Due> {
+        let (due, since) = self.put_back.borrow_mut().pop_front()?;
+        Some(Due { waited: due.waited + now.saturating_sub(since), ..due })
+    }
+
+    /// Has a few idle workers look at their connections, so that one which the server has closed does not linger.
+    pub fn wake_some_idle(&self, round: usize) {
+        let idle = self.idle.borrow();
+        let rounds = idle.connected.len().div_ceil(WOKEN_AT_ONCE).max(1);
+        idle.connected.iter().skip(round % rounds).step_by(rounds).for_each(|seat| seat.wake());
     }
 
     /// Paces until `end`, which an early halt may move.
@@ -108,7 +157,7 @@ impl Pacer {
                 continue;
             }
             if now >= end.get() {
-                self.idle.borrow_mut().drain(..).for_each(|seat| seat.hand(None));
+                std::iter::from_fn(|| self.idle.borrow_mut().pop()).for_each(|seat| seat.hand(None));
                 return;
             }
             self.backlogged.set(next_time <= now);
@@ -130,19 +179,20 @@ impl Pacer {
     fn hand_out(&self, now: u64, end: u64) -> bool {
         let (mut queue, mut idle) = (self.queue.borrow_mut(), self.idle.borrow_mut());
         queue.notice_stall(now);
-        let idle_before = idle.len();
+        let mut has_handed = false;
         while queue.next_time <= now
             && queue.next_time < end
-            && let Some(seat) = idle.pop_front()
+            && let Some(seat) = idle.pop()
         {
             seat.hand(Some(queue.take(0)));
+            has_handed = true;
         }
-        idle.len() < idle_before
+        has_handed
     }
 
     /// Takes the next operation that was due before `time` and never sent.
     pub fn take_unsent(&self, time: u64) -> Option<Due> {
         let mut queue = self.queue.borrow_mut();
-        (queue.next_time < time).then(|| queue.take(time))
+        self.take_put_back(time).or_else(|| (queue.next_time < time).then(|| queue.take(time)))
     }
 }

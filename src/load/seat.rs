@@ -25,6 +25,8 @@ pub(super) struct Seat {
     deadline: Cell<Option<u64>>,
     /// Set by the pacer for a parked worker: its next operation, or none when the window is over.
     handed: Cell<Option<Option<Due>>>,
+    /// The trial's deadline has cut a wait short.
+    pub given_up: Cell<bool>,
 }
 
 impl Seat {
@@ -44,16 +46,32 @@ impl Seat {
         }
     }
 
+    pub fn give_up(&self) {
+        if self.deadline.take().is_some() {
+            self.given_up.set(true);
+            self.wake();
+        }
+    }
+
     pub fn hand(&self, due: Option<Due>) {
         self.handed.set(Some(due));
         self.wake();
     }
 
-    pub async fn wait_for_hand(&self) -> Option<Due> {
-        poll_fn(|_| self.handed.take().map_or(Poll::Pending, Poll::Ready)).await
+    /// Calls `on_waking` whenever the worker is woken with nothing in its hand.
+    pub async fn wait_for_hand(&self, mut on_waking: impl FnMut()) -> Option<Due> {
+        let mut was_parked = false;
+        poll_fn(|_| {
+            let handed = self.handed.take();
+            if std::mem::replace(&mut was_parked, true) && handed.is_none() {
+                on_waking();
+            }
+            handed.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 
-    fn wake(&self) {
+    pub fn wake(&self) {
         self.waker.get().inspect(|waker| waker.wake_by_ref());
     }
 }

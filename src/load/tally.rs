@@ -15,6 +15,9 @@ const MOST_CAUSES: usize = 64;
 pub(super) struct Tally {
     pub window: Range<u64>,
     pub longest_stall: u64,
+    pub connections: u32,
+    pub reconnects: u64,
+    pub given_up: u64,
     operations: Vec<OperationTally>,
     /// This thread's workers, by number.
     workers: Vec<(u32, Worker)>,
@@ -23,7 +26,6 @@ pub(super) struct Tally {
     broken: IndexMap<(usize, &'static str), Repeated>,
     finished: u64,
     warmup_errors: u64,
-    reconnects: u64,
     last_end: u64,
 }
 
@@ -59,6 +61,8 @@ pub(crate) struct Measured {
     pub trial: Trial,
     /// From the gate to the end of the drain.
     pub length: Duration,
+    /// Operations that were still under way at the deadline.
+    pub given_up: u64,
     /// Failed attempts that the server may have acted on, reads too, by operation.
     pub unknown: IndexMap<String, u64>,
     /// Replies that broke an invariant in any phase, by operation and invariant.
@@ -87,7 +91,6 @@ impl Tally {
         let is_sample = attempt.end >= self.window.start;
         let ended_in_window = self.window.contains(&attempt.end);
         self.finished += u64::from(ended_in_window);
-        self.reconnects += u64::from(attempt.reconnects);
         self.last_end = self.last_end.max(attempt.end);
         if is_sample {
             self.sample(due, attempt.end);
@@ -210,6 +213,7 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
         finished: total(&|tally| tally.finished),
         warmup_errors: total(&|tally| tally.warmup_errors),
         reconnects: total(&|tally| tally.reconnects),
+        connections: Some(tallies.iter().map(|tally| tally.connections).sum()),
         due: tallies.iter().map(|tally| Some(tally.open_loop.as_ref()?.due)).sum(),
         drain_ms: longest_ms(|tally| tally.last_end.saturating_sub(tally.window.end)),
         workers: workers.into_iter().map(|(_, worker)| *worker).collect(),
@@ -234,5 +238,5 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
         operations,
         ..Trial::default()
     };
-    Measured { trial, length: Duration::ZERO, unknown, broken }
+    Measured { trial, length: Duration::ZERO, given_up: total(&|tally| tally.given_up), unknown, broken }
 }

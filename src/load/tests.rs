@@ -6,6 +6,7 @@ use super::*;
 use crate::record::Trial;
 use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -23,22 +24,55 @@ struct Server {
     /// Calls that start in this stretch fail.
     failing: Range<u64>,
     timeout: Duration,
+    /// Calls in an operation.
+    steps: u32,
+    /// How long a session takes to open, if it has them.
+    login: Option<u64>,
 }
 
 fn server(slots: usize, service: u64) -> Server {
-    Server { slots: Rc::new(Semaphore::new(slots)), service, frozen: 0..0, failing: 0..0, timeout: ms(30_000) }
+    Server {
+        slots: Rc::new(Semaphore::new(slots)),
+        service,
+        frozen: 0..0,
+        failing: 0..0,
+        timeout: ms(30_000),
+        steps: 1,
+        login: None,
+    }
 }
 
-struct Simulated(Server, Instant);
+/// With the time of the gate, and whether it is connected.
+struct Simulated(Server, Instant, bool);
 
 impl Client for Simulated {
     async fn join(&mut self, _: &impl Timer) -> Result<(), Miss> {
+        if let Some(login) = self.0.login {
+            // The one before the gate takes no time, since the gate is at 0.
+            if Instant::now() > self.1 {
+                sleep(ms(login)).await;
+            }
+            self.2 = true;
+        }
         Ok(())
     }
 
+    fn lacks_session(&mut self) -> bool {
+        self.0.login.is_some() && !self.2
+    }
+
+    fn is_connected(&mut self) -> bool {
+        self.2
+    }
+
+    fn reconnects(&self) -> u32 {
+        0
+    }
+
     async fn perform(&mut self, _: usize, start: u64, timer: &impl Timer) -> Attempt<'_> {
-        let Self(server, gate) = &*self;
-        let call = pin!(async {
+        self.2 = true;
+        let Self(server, gate, _) = &*self;
+        let call = async || {
             let _slot = server.slots.acquire().await;
             if server.frozen.contains(&(timer.now() / 1_000_000)) {
                 sleep_until(*gate + ms(server.frozen.end)).await;
@@ -46,11 +80,14 @@ impl Client for Simulated {
             if server.service > 0 {
                 sleep(ms(server.service)).await;
             }
-        });
-        let cause = match timer.within(start, server.timeout, call).await {
-            None => Some("timeout"),
-            Some(()) => server.failing.contains(&(start / 1_000_000)).then_some("reset"),
         };
+        let mut cause = server.failing.contains(&(start / 1_000_000)).then_some("reset");
+        for _ in 0..server.steps {
+            if timer.within(timer.now(), server.timeout, pin!(call())).await.is_none() {
+                cause = Some("timeout");
+                break;
+            }
+        }
         let miss = cause.map(|cause| Box::new(Miss { cause: cause.into(), may_have_acted: true, ..Miss::default() }));
         Attempt { end: timer.now(), miss, ..Attempt::default() }
     }
@@ -64,9 +101,10 @@ fn spec(workers: u32, rate: Option<f64>, warmup: u64, window: u64) -> Spec {
 fn simulate_with(spec: &Spec, server: &Server, meanwhile: impl AsyncFnOnce(&Orders)) -> Trial {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_time().start_paused(true).build_local(Default::default()).unwrap().block_on(async {
-        let (clock, gate, orders) = (RuntimeClock::new(), Instant::now(), Orders::default());
+        let (clock, gate, orders) = (RuntimeClock::new(), Instant::now(), Arc::new(Orders::default()));
         let share = Share { thread: 0, threads: 1 };
-        let load = crew::run(spec, share, clock, &orders, |_| Simulated(server.clone(), gate), async { Some(0) });
+        let load =
+            crew::run(spec, share, clock, &orders, |_| Simulated(server.clone(), gate, false), async { Some(0) });
         match tokio::join!(load, meanwhile(&orders)).0.unwrap() {
             Ending::Measured(tally) => tally::merge(spec, &[*tally]).trial,
             _ => panic!("the load was cut short"),
@@ -179,6 +217,52 @@ fn a_halted_open_loop_still_knows_what_was_due() {
     });
     assert_eq!((trial.due, trial.unsent), (Some(1000), 0));
     assert!((100..=101).contains(&trial.completed));
+}
+
+#[test]
+fn an_open_loop_uses_as_many_connections_as_are_busy_at_once() {
+    let trial = simulate(&spec(128, Some(100.0), 0, 1000), &server(128, 25));
+    assert_eq!((trial.connections, trial.succeeded_total), (Some(3), 100));
+    assert_eq!(simulate(&spec(5, None, 0, 100), &server(1, 1)).connections, Some(5));
+}
+
+#[test]
+fn an_operation_takes_a_free_session_before_it_waits_out_a_login() {
+    // The one session is busy from 100 to 116, so the operation of 110 has a second one opened.
+    let trial =
+        simulate(&spec(8, Some(100.0), 0, 1000), &Server { login: Some(500), frozen: 100..115, ..server(8, 1) });
+    assert_eq!((trial.connections, trial.completed), (Some(2), 100));
+    assert_eq!(trial.operations["op"].latency.max_ms(), Some(16.0));
+    assert_eq!(trial.connection_wait.unwrap().max_ms(), Some(6.0));
+}
+
+#[test]
+fn operations_that_wait_for_sessions_are_all_accounted_for() {
+    let trial = simulate(&spec(64, Some(100.0), 0, 1000), &Server { login: Some(800), ..server(64, 5000) });
+    assert_eq!((trial.due, trial.samples, trial.succeeded_total + trial.unsent), (Some(100), 100, 100));
+}
+
+#[test]
+fn a_flow_of_slow_steps_is_given_up_at_the_deadline() {
+    let spec = Spec { longest_drain: Some(ms(600)), ..spec(2, None, 0, 100) };
+    let trial = simulate(&spec, &Server { steps: 64, timeout: ms(500), ..server(2, 400) });
+    assert_eq!((trial.errors, trial.ambiguous, trial.drain_ms), (2, 2, 600.0));
+    assert_eq!(trial.error_causes[0].cause, "deadline");
+}
+
+#[test]
+fn the_window_follows_a_warm_up_that_ends_when_latency_is_steady() {
+    for rate in [None, Some(100.0)] {
+        let spec = Spec { warms_until_steady: true, ..spec(1, rate, 60_000, 1000) };
+        let trial = simulate_with(&spec, &server(1, 10), async |orders| {
+            let (mut warmup, gate) = (warmup::Warmup::default(), Instant::now());
+            while orders.warmup.end().is_none() {
+                sleep(ms(5)).await;
+                warmup.watch(&orders.warmup, gate.elapsed().as_nanos() as u64, 0..60_000_000_000);
+            }
+        });
+        assert_eq!((trial.completed, trial.succeeded_total), (100, 605));
+    }
 }
 
 #[test]

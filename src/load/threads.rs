@@ -3,11 +3,13 @@
 use super::clock::{Clock, SystemClock};
 use super::crew::{self, Ending, Share};
 use super::tally::{self, Measured};
+use super::warmup::Warmup;
 use super::{Client, Miss, Orders, Spec};
 use crate::error::Context as _;
+use crate::record::AutoWarmup;
 use crate::{Cancel, Error, Result};
 use std::sync::atomic::Ordering;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use tokio::sync::watch;
 
@@ -37,7 +39,7 @@ pub(crate) fn run<C: Client>(
     overseer: &mut impl Overseer,
     cancel: &Cancel,
 ) -> Result<Result<Measured, Miss>> {
-    let (orders, clock, threads) = (Orders::default(), SystemClock::new(), spec.threads());
+    let (orders, clock, threads) = (Arc::new(Orders::default()), SystemClock::new(), spec.threads());
     std::thread::scope(|scope| {
         let (sender, messages) = mpsc::channel();
         let (gate, gate_time) = watch::channel(None);
@@ -91,7 +93,7 @@ fn oversee(
 ) -> Result<Result<Measured, Miss>> {
     let threads = spec.threads() as usize;
     let (mut thread_ids, mut tallies) = (Vec::new(), Vec::new());
-    let mut opened_at = None;
+    let (mut opened_at, mut warmup) = (None, Warmup::default());
     let (mut window_opened, mut window_closed) = (false, false);
     while tallies.len() < threads {
         cancel.check()?;
@@ -105,7 +107,11 @@ fn oversee(
         }
         let mut wait = Cancel::POLL;
         if let Some(opened_at) = opened_at {
-            let window = spec.window_after(opened_at);
+            let mut window = spec.window_after(opened_at);
+            if spec.warms_until_steady {
+                warmup.watch(&orders.warmup, clock.now(), opened_at..window.start);
+                window = orders.warmup.end().map_or(window, |start| spec.window_from(start));
+            }
             if clock.now() >= window.start && !std::mem::replace(&mut window_opened, true) {
                 overseer.window_opens(&thread_ids);
             }
@@ -135,5 +141,9 @@ fn oversee(
         overseer.window_closes();
     }
     let length = Duration::from_nanos(opened_at.map_or(0, |opened_at| clock.now().saturating_sub(opened_at)));
-    Ok(Ok(Measured { length, ..tally::merge(spec, &tallies) }))
+    let mut measured = Measured { length, ..tally::merge(spec, &tallies) };
+    measured.trial.auto_warmup = opened_at.filter(|_| spec.warms_until_steady && window_opened).map(|gate| {
+        AutoWarmup { length_ms: (tallies[0].window.start - gate) as f64 / 1e6, steady: orders.warmup.end().is_some() }
+    });
+    Ok(Ok(measured))
 }

@@ -10,6 +10,7 @@ use crate::plan::file::Order;
 use crate::schedule::derive_seed;
 use rand::RngExt as _;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// What keeps one trial's callers apart from each other and from those of other trials.
 #[derive(Clone, Debug)]
@@ -29,6 +30,8 @@ pub(super) struct Caller {
     turns: Vec<usize>,
     /// How many callers share the rows.
     stride: usize,
+    /// The next routine's row, where that is not for this caller to count.
+    dealt: Option<usize>,
 }
 
 /// Sees each reply of a routine after its judge: the step's position, the reply, and the verdict so far.
@@ -55,6 +58,7 @@ impl Caller {
             data_files: data_files.to_vec(),
             turns: Vec::new(),
             stride: of as usize,
+            dealt: None,
         }
     }
 
@@ -146,7 +150,7 @@ impl Caller {
     fn draw_rows(&mut self, routine: &Routine) {
         let number = routine.steps[0].number;
         self.turns.resize(self.turns.len().max(number + 1), 0);
-        let dealt = self.scope.worker as usize + self.turns[number] * self.stride;
+        let dealt = self.dealt.take().unwrap_or(self.scope.worker as usize + self.turns[number] * self.stride);
         self.turns[number] += 1;
         for &file in &routine.data_files {
             let DataFile { order, rows, .. } = self.data_files[file];
@@ -183,48 +187,82 @@ impl Caller {
     }
 }
 
+/// When a worker opens its connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Connecting {
+    BeforeGate,
+    /// As part of the call that needs it, so that it is never silent.
+    WithCall,
+    /// When an open loop's pool is too small, and apart from any one operation.
+    ForPool,
+}
+
+/// What the workers of one load share.
+pub(super) struct Team {
+    pub size: u32,
+    pub peer: Arc<Peer>,
+    pub script: Arc<Script>,
+    /// The workload's operations, as positions in the script's.
+    pub operations: Vec<usize>,
+    pub connecting: Connecting,
+    /// In an open loop, how many rows each operation has taken: a few workers may have to get through them all.
+    pub rows_taken: Option<Vec<AtomicUsize>>,
+}
+
 /// A caller under load.
 pub(super) struct Worker {
     caller: Caller,
-    script: Arc<Script>,
-    /// The workload's operations: a position in the script's, and this worker's next value of `each`.
-    operations: Vec<(usize, usize)>,
+    team: Arc<Team>,
+    /// This worker's next value of `each`, for each of the workload's operations.
+    next_variants: Vec<usize>,
 }
 
 impl Worker {
-    /// `operations` are positions in the script's.
-    pub fn new(
-        number: u32,
-        of: u32,
-        peer: Arc<Peer>,
-        script: Arc<Script>,
-        operations: &[usize],
-        identity: &Identity,
-    ) -> Self {
-        let link = Link::new(peer, Some(number));
-        let caller = Caller::new(link, identity, &format!("w{number}"), number, of, &script.data_files);
-        let first_variant = |position: usize| number as usize % script.operations[position].variants();
-        let operations = operations.iter().map(|&position| (position, first_variant(position))).collect();
-        Self { caller, script, operations }
+    pub fn new(number: u32, team: Arc<Team>, identity: &Identity) -> Self {
+        let (link, script) = (Link::new(team.peer.clone(), Some(number)), &team.script);
+        let caller = Caller::new(link, identity, &format!("w{number}"), number, team.size, &script.data_files);
+        let first_variant = |&position: &usize| number as usize % script.operations[position].variants();
+        Self { caller, next_variants: team.operations.iter().map(first_variant).collect(), team }
     }
 }
 
 impl Client for Worker {
     async fn join(&mut self, timer: &impl Timer) -> Result<(), Miss> {
-        self.caller.log_in(&self.script, timer).await.map_err(|miss| *miss)?;
+        let Team { script, operations, connecting, .. } = &*self.team;
+        let logged_in = self.caller.log_in(script, timer).await;
+        logged_in.map_err(|miss| Miss { may_have_acted: false, ..*miss })?;
         let link = &mut self.caller.link;
-        for step in self.operations.iter().flat_map(|&(position, _)| &self.script.operations[position].steps) {
-            link.get_ready(Some(step), timer).await.map_err(|failure| *failed(failure, &link.peer.secrets))?;
+        if *connecting == Connecting::WithCall {
+            link.discard();
+        } else {
+            for step in operations.iter().flat_map(|&position| &script.operations[position].steps) {
+                link.get_ready(Some(step), timer).await.map_err(|failure| *failed(failure, &link.peer.secrets))?;
+            }
         }
-        link.release();
-        link.reconnects = 0;
+        if *connecting != Connecting::ForPool {
+            link.reconnects = 0;
+        }
         Ok(())
+    }
+
+    #[inline]
+    fn lacks_session(&mut self) -> bool {
+        self.team.connecting == Connecting::ForPool && !self.is_connected()
+    }
+
+    #[inline]
+    fn is_connected(&mut self) -> bool {
+        self.caller.link.is_connected()
+    }
+
+    fn reconnects(&self) -> u32 {
+        self.caller.link.reconnects
     }
 
     #[inline]
     async fn perform(&mut self, operation: usize, start: u64, timer: &impl Timer) -> Attempt<'_> {
         let lost = if self.caller.link.has_lost_session() {
-            Box::pin(self.caller.log_in(&self.script, timer)).await.err()
+            Box::pin(self.caller.log_in(&self.team.script, timer)).await.err()
         } else {
             None
         };
@@ -232,14 +270,16 @@ impl Client for Worker {
             miss.may_have_acted = false;
             return Attempt { end: timer.now(), miss: Some(miss), ..Attempt::default() };
         }
-        let (position, next_variant) = &mut self.operations[operation];
-        let routine = &self.script.operations[*position];
+        let routine = &self.team.script.operations[self.team.operations[operation]];
+        if let Some(taken) = self.team.rows_taken.as_ref().filter(|_| !routine.data_files.is_empty()) {
+            self.caller.dealt = Some(taken[operation].fetch_add(1, Ordering::Relaxed));
+        }
+        let next_variant = &mut self.next_variants[operation];
         let variant = std::mem::replace(
             next_variant,
             if *next_variant + 1 == routine.variants() { 0 } else { *next_variant + 1 },
         );
         let (end, outcome) = self.caller.run(routine, variant, start, timer, |_, _, verdict| verdict).await;
-        let reconnects = std::mem::take(&mut self.caller.link.reconnects);
-        Attempt { end, miss: outcome.err(), step_lengths: &self.caller.step_lengths, reconnects }
+        Attempt { end, miss: outcome.err(), step_lengths: &self.caller.step_lengths }
     }
 }

@@ -29,13 +29,19 @@ impl Rig {
 impl Site<'_> {
     fn crash(&mut self, scheduled: &ScheduledTrial, check: &mut CrashCheck, breaches: &mut Vec<Breach>) -> Result<()> {
         let script = self.boot()?;
+        let connecting = self.connecting(&script, &self.spec(scheduled))?;
         let seeded = self.record_invariants(&script)?;
         // Somewhere in the second half, so that repeated checks do not all hit one phase of a periodic flush.
         let share = 0.5 + derive_seed(scheduled.seed, "kill") as f64 / u64::MAX as f64 / 2.0;
         let kill_at = Duration::from_secs_f64(scheduled.seconds * share);
-        let spec =
-            Spec { warmup: Duration::ZERO, window: kill_at + OVERRUN, stops_on_error: false, ..self.spec(scheduled) };
-        let loaded = self.load(&script, &spec, Some(kill_at))?;
+        let spec = Spec {
+            warmup: Duration::ZERO,
+            warms_until_steady: false,
+            window: kill_at + OVERRUN,
+            stops_on_error: false,
+            ..self.spec(scheduled)
+        };
+        let loaded = self.load(&script, &spec, connecting, Some(kill_at))?;
         let loaded = loaded.map_err(|miss| Error::Failed(format!("a worker could not connect or log in: {miss}")))?;
         breaches.extend(broken_under_load(&loaded.measured));
         let (operations, trial) = (&self.rig.resolved.target.operations, &loaded.measured.trial);

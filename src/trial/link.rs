@@ -76,8 +76,10 @@ impl Link {
                 let connecting = pin!(driver.connect(&self.endpoint));
                 let connected = timer.within(timer.now(), *connect_timeout, connecting).await;
                 self.prepared.clear();
-                self.reconnects += u32::from(std::mem::take(&mut self.closed_quietly));
-                empty.insert(connected.ok_or_else(|| timed_out("no connection", *connect_timeout))??)
+                let replaces = std::mem::take(&mut self.closed_quietly);
+                let connection = connected.ok_or_else(|| timed_out("no connection", *connect_timeout))??;
+                self.reconnects += u32::from(replaces);
+                empty.insert(connection)
             }
         };
         if let Some(exchange) = exchange.filter(|exchange| self.prepared.get(exchange.number) != Some(&true)) {
@@ -147,25 +149,29 @@ impl Link {
         self.connection.as_ref().expect("a call that succeeds leaves its connection")
     }
 
-    /// Called once a reply has been read. Without reuse, an idle connection could block a server's worker.
+    /// Called once a reply has been read. A server that has announced a close may serve nobody until we close too.
     #[inline]
     pub fn release(&mut self) {
         if self.endpoint.settings.single_use && self.connection.is_some() {
             self.close_quietly();
         }
+        self.notice_close();
+    }
+
+    #[inline]
+    pub fn is_connected(&mut self) -> bool {
+        self.notice_close();
+        self.connection.is_some()
     }
 
     #[inline]
     pub fn has_lost_session(&mut self) -> bool {
-        self.holds_session && {
-            self.notice_close();
-            self.connection.is_none()
-        }
+        self.holds_session && !self.is_connected()
     }
 
-    /// Drops the connection after an error.
+    /// Drops the connection, so that the next one is no reconnect.
     pub fn discard(&mut self) {
-        self.connection = None;
+        (self.connection, self.closed_quietly) = (None, false);
     }
 
     #[inline]

@@ -1,14 +1,16 @@
 //! Puts a site under load, and watches its servers and the machine meanwhile.
 
-use super::caller::Worker;
-use super::script::Script;
+use super::caller::{Caller, Connecting, Team, Worker};
+use super::script::{Exchange, Routine, Script};
 use super::site::Site;
 use crate::Result;
-use crate::load::{self, Measured, Miss, OperationSpec, Overseer, Spec};
+use crate::load::{self, Measured, Miss, OperationSpec, Overseer, Spec, Timer as _};
+use crate::plan::server::Action;
 use crate::process::{self, Usage, Watch};
 use crate::record::Generator;
 use crate::schedule::ScheduledTrial;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 struct Oversight<'a> {
@@ -60,6 +62,7 @@ impl Site<'_> {
             OperationSpec { name, weight, writes: operation.writes, steps: operation.step_names.clone() }
         });
         let length = |ms: f64| Duration::from_nanos((ms * 1e6).round() as u64);
+        let peer = self.peer(resolved.target.main_position());
         Spec {
             operations: operations.collect(),
             workers: config.workers_at(value),
@@ -67,19 +70,68 @@ impl Site<'_> {
             rate: config.rate_at(value),
             arrivals: config.arrivals,
             warmup: length(config.warmup_ms),
+            warms_until_steady: config.warmup_auto,
             window: length(config.duration_ms),
+            longest_drain: Some(peer.connect_timeout + peer.call_timeout),
             stops_on_error: !resolved.continues_after_error(),
             seed: scheduled.seed,
         }
     }
 
+    /// It may call the server, so it comes before the counters are read.
+    pub fn connecting(&self, script: &Script, spec: &Spec) -> Result<Connecting> {
+        let target = &self.rig.resolved.target;
+        let protocol = target.main().protocol;
+        let has_sessions =
+            script.login_is_per_connection || matches!(protocol, Some("postgres" | "redis" | "svn" | "store"));
+        Ok(match spec.rate {
+            _ if self.peer(target.main_position()).endpoint.settings.single_use => Connecting::WithCall,
+            Some(_) if has_sessions => Connecting::ForPool,
+            Some(_) => Connecting::WithCall,
+            None if protocol == Some("http") && !self.is_seen_to_keep_connections()? => Connecting::WithCall,
+            None => Connecting::BeforeGate,
+        })
+    }
+
+    /// Repeats the readiness call. A server that closes after each reply often serves one connection at a time,
+    /// and connections that wait silently for the gate would block it and fill its listen queue.
+    fn is_seen_to_keep_connections(&self) -> Result<bool> {
+        let position = self.rig.resolved.target.main_position();
+        let (server, peer) = (self.layout.server(position), self.peer(position));
+        if matches!(server.ready, Some(Action::Run(_))) {
+            return Ok(false);
+        }
+        let steps = Exchange::readiness(server.ready_call(), position, peer, &self.layout)?.into_iter().collect();
+        let routine = Routine { steps, is_read: true, ..Routine::default() };
+        let mut caller = Caller::for_harness(peer.clone(), &self.identity, "k", &self.rig.resolved.data_files);
+        self.guard.block_on(async |timer| {
+            // Only the connection's fate matters here.
+            let _ = caller.run(&routine, 0, timer.now(), timer, |_, _, verdict| verdict).await;
+            Ok({ caller }.link.is_connected())
+        })
+    }
+
     /// The inner error is that of a worker which could not connect or log in.
-    pub fn load(&self, script: &Arc<Script>, spec: &Spec, kill_at: Option<Duration>) -> Result<Result<Loaded, Miss>> {
+    pub fn load(
+        &self,
+        script: &Arc<Script>,
+        spec: &Spec,
+        connecting: Connecting,
+        kill_at: Option<Duration>,
+    ) -> Result<Result<Loaded, Miss>> {
         let target = &self.rig.resolved.target;
         let operations: Vec<usize> =
             spec.operations.iter().filter_map(|operation| target.operations.get_index_of(&operation.name)).collect();
-        let (peer, identity, cores) = (self.peer(target.main_position()), &self.identity, self.rig.cores());
-        let worker = |number| Worker::new(number, spec.workers, peer.clone(), script.clone(), &operations, identity);
+        let team = Arc::new(Team {
+            size: spec.workers,
+            peer: self.peer(target.main_position()).clone(),
+            script: script.clone(),
+            rows_taken: spec.rate.map(|_| operations.iter().map(|_| AtomicUsize::new(0)).collect()),
+            operations,
+            connecting,
+        });
+        let (identity, cores) = (&self.identity, self.rig.cores());
+        let worker = |number| Worker::new(number, team.clone(), identity);
         let enter = || {
             cores.iter().try_for_each(|(_, generator)| process::pin_this_thread(generator))?;
             Ok(process::thread_id())

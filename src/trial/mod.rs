@@ -20,15 +20,16 @@ mod site;
 pub(crate) use checkup::{CheckedCall, Checkup};
 pub(crate) use rig::{DEBUG_MARK, Rig};
 
+use crate::load::Measured;
 use crate::plan::builtin::TIMINGS_DIR;
 use crate::process::RunDirectory;
 use crate::record::{ErrorCause, Finding, Stage, Trial, TrialFailure};
 use crate::schedule::ScheduledTrial;
 use crate::timings::Capture;
-use crate::{Cancel, Result};
+use crate::{Cancel, Result, words};
 use invariants::{Breach, broken_under_load};
 use site::{Site, unless_interrupted};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Where trials run, and what they hand back even when they end in an error.
 pub(crate) struct Bench<'a> {
@@ -82,47 +83,9 @@ impl Site<'_> {
         let logs = self.keepers[self.rig.resolved.target.main_position()].dir().join(TIMINGS_DIR);
         let capture = self.rig.resolved.config.timings.then(|| Capture::start(&logs)).transpose()?;
         self.extras.trace = capture.as_ref().map(Capture::dispatch);
-        let booted = self.boot().and_then(|script| Ok((self.record_invariants(&script)?, script)));
-        let (seeded, script) = match unless_interrupted(booted, self.rig)? {
-            Ok(booted) => booted,
-            Err(message) => return Ok((unmeasured(Stage::Setup, message), 0.0)),
-        };
-        let spec = self.spec(scheduled);
-        let mut measured = match self.load(&script, &spec, None)? {
-            Ok(loaded) => loaded.measured,
-            Err(miss) => {
-                let death = self.death_behind_errors()?.map_or(String::new(), |death| format!("; {death}"));
-                let rehearsed = miss.cause == "status 409" && !script.worker_setup.steps.is_empty();
-                let hint = if rehearsed {
-                    "; Kneepoint's own reads log in as worker 0 too, so worker_setup must bear repeating"
-                } else {
-                    ""
-                };
-                let mut trial =
-                    unmeasured(Stage::Connection, format!("a worker could not connect or log in: {miss}{death}{hint}"));
-                trial.error_causes.push(ErrorCause {
-                    operation: "connect".into(),
-                    cause: miss.cause.into(),
-                    count: 1,
-                    example: miss.details,
-                });
-                return Ok((trial, 0.0));
-            }
-        };
-        breaches.extend(broken_under_load(&measured));
-        let mut death = if measured.unknown.values().any(|&count| count > 0) || measured.trial.errors > 0 {
-            self.death_behind_errors()?
-        } else {
-            self.death()?
-        };
-        let mut unverified = None;
-        if death.is_none() {
-            unverified = unless_interrupted(self.verify(&script, &seeded, &measured, breaches), self.rig)?.err();
-            death = self.death()?;
-        }
-        let failure = death.map(|death| (Stage::Load, death)).or(unverified.map(|why| (Stage::Verify, why)));
-        measured.trial.failure = failure.map(|(stage, message)| TrialFailure { stage, message });
-        if let Some(capture) = capture {
+        let mut measured = self.boot_load_and_verify(scheduled, breaches)?;
+        self.add_death_and_output(&mut measured.trial, !breaches.is_empty())?;
+        if let Some(capture) = capture.filter(|_| !measured.length.is_zero()) {
             self.stop()?;
             let timings = capture.finish(self.guard.cancel);
             self.guard.cancel.check()?;
@@ -131,10 +94,84 @@ impl Site<'_> {
         }
         Ok((measured.trial, measured.length.as_secs_f64() * 1e3))
     }
+
+    fn boot_load_and_verify(&mut self, scheduled: &ScheduledTrial, breaches: &mut Vec<Breach>) -> Result<Measured> {
+        let booted = self.boot().and_then(|script| {
+            let spec = self.spec(scheduled);
+            Ok((self.connecting(&script, &spec)?, self.record_invariants(&script)?, script, spec))
+        });
+        let (connecting, seeded, script, spec) = match unless_interrupted(booted, self.rig)? {
+            Ok(booted) => booted,
+            Err(message) => return Ok(unmeasured(Stage::Setup, message)),
+        };
+        let mut measured = match self.load(&script, &spec, connecting, None)? {
+            Ok(loaded) => loaded.measured,
+            Err(miss) => {
+                let rehearsed = miss.cause == "status 409" && !script.worker_setup.steps.is_empty();
+                let hint = if rehearsed {
+                    "; Kneepoint's own reads log in as worker 0 too, so worker_setup must bear repeating"
+                } else {
+                    ""
+                };
+                let mut measured =
+                    unmeasured(Stage::Connection, format!("a worker could not connect or log in: {miss}{hint}"));
+                measured.trial.error_causes.push(ErrorCause {
+                    operation: "connect".into(),
+                    cause: miss.cause.into(),
+                    count: 1,
+                    example: miss.details,
+                });
+                return Ok(measured);
+            }
+        };
+        breaches.extend(broken_under_load(&measured));
+        let death = if has_errors(&measured.trial) { self.death_behind_errors()? } else { self.death()? };
+        if death.is_none() {
+            let unverified = unless_interrupted(self.verify(&script, &seeded, &measured, breaches), self.rig)?.err();
+            measured.trial.failure = match spec.longest_drain.filter(|_| measured.given_up > 0) {
+                Some(drain) => Some(past_deadline(measured.given_up, drain, unverified)),
+                None => unverified.map(|message| TrialFailure { stage: Stage::Verify, message }),
+            };
+        }
+        Ok(measured)
+    }
+
+    /// Puts a death in the place of whatever it caused, and adds the server's output to a trial that went wrong.
+    fn add_death_and_output(&self, trial: &mut Trial, has_findings: bool) -> Result<()> {
+        if trial.failure.is_some() {
+            self.death_behind_errors()?;
+        }
+        if let Some((position, end)) = self.dead()?.filter(|(position, _)| *position < self.ready) {
+            let when = if trial.workers.is_empty() { " before the load began" } else { "" };
+            let message = format!("{} ended with {}{when}", self.name(position), end.status);
+            trial.failure = Some(TrialFailure { stage: Stage::Load, message });
+            trial.server_output = self.excerpt(&end.output);
+        } else if self.ready == self.keepers.len() && (has_findings || has_errors(trial) || trial.failure.is_some()) {
+            // The message about a server that never got ready has its output already.
+            trial.server_output = self.excerpt(&self.keepers[self.ready - 1].output_tail());
+        }
+        Ok(())
+    }
 }
 
-fn unmeasured(stage: Stage, message: String) -> Trial {
-    Trial { failure: Some(TrialFailure { stage, message }), ..Trial::default() }
+fn has_errors(trial: &Trial) -> bool {
+    trial.errors + trial.warmup_errors > 0
+}
+
+fn past_deadline(given_up: u64, drain: Duration, unverified: Option<String>) -> TrialFailure {
+    let message = format!(
+        "Kneepoint gave up {} still under way {} after the window had ended, which is `connect_timeout` plus \
+         `timeout`; raise `connection.timeout` if an operation may take that long{}",
+        words::counted(given_up, "operation"),
+        words::length(drain.as_secs_f64()),
+        unverified.map_or(String::new(), |why| format!(". Correctness is unproven: {why}")),
+    );
+    TrialFailure { stage: Stage::Deadline, message }
+}
+
+fn unmeasured(stage: Stage, message: String) -> Measured {
+    let trial = Trial { failure: Some(TrialFailure { stage, message }), ..Trial::default() };
+    Measured { trial, ..Measured::default() }
 }
 
 fn findings(breaches: Vec<Breach>, scheduled: &ScheduledTrial) -> Vec<Finding> {

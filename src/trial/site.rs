@@ -26,6 +26,8 @@ pub(super) struct Site<'a> {
     pub keepers: Vec<Keeper>,
     /// Those of the servers that have been set up.
     peers: Vec<Option<Arc<Peer>>>,
+    /// How many of the servers have been ready.
+    pub ready: usize,
 }
 
 impl<'a> Site<'a> {
@@ -49,6 +51,7 @@ impl<'a> Site<'a> {
             extras: Extras { custom: rig.custom.clone(), trace: None },
             keepers,
             peers: Vec::new(),
+            ready: 0,
         })
     }
 
@@ -94,7 +97,9 @@ impl<'a> Site<'a> {
             require_free(self.layout.addresses[position].socket.port())?;
             self.keepers[position].spawn(&command, stop)?;
         }
-        self.wait_until_ready(position, self.peers[position].as_ref())
+        self.wait_until_ready(position, self.peers[position].as_ref())?;
+        self.ready = position + 1;
+        Ok(())
     }
 
     pub fn peer(&self, position: usize) -> &Arc<Peer> {
@@ -123,14 +128,19 @@ impl<'a> Site<'a> {
         }
     }
 
-    /// Which server has ended by itself, and how.
-    pub fn death(&self) -> Result<Option<String>> {
+    /// The position of a server that has ended by itself, and its end.
+    pub fn dead(&self) -> Result<Option<(usize, Finished)>> {
         for (position, keeper) in self.keepers.iter().enumerate() {
             if let Some(finished) = keeper.exited()? {
-                return Ok(Some(format!("{} ended with {}", self.name(position), self.ending(&finished))));
+                return Ok(Some((position, finished)));
             }
         }
         Ok(None)
+    }
+
+    /// Which server has ended by itself, how, and with what last words.
+    pub fn death(&self) -> Result<Option<String>> {
+        Ok(self.dead()?.map(|(position, end)| format!("{} ended with {}", self.name(position), self.ending(&end))))
     }
 
     /// The same, for when calls have failed: they fail a moment before a keeper can tell of a death.
@@ -150,9 +160,14 @@ impl<'a> Site<'a> {
 
     /// The end of a process's output, to close a message with.
     pub fn last_words(&self, output: &str) -> String {
+        self.excerpt(output).map_or(String::new(), |excerpt| format!(". Its last output:\n{excerpt}"))
+    }
+
+    /// The end of a process's output with secrets hidden, unless it is empty.
+    pub fn excerpt(&self, output: &str) -> Option<String> {
         let output = self.rig.resolved.secrets.hide(output.trim_end());
         let start = output.char_indices().nth_back(OUTPUT_EXCERPT).map_or(0, |(start, _)| start);
-        if output.is_empty() { String::new() } else { format!(". Its last output:\n{}", &output[start..]) }
+        (!output.is_empty()).then(|| output[start..].to_owned())
     }
 
     pub fn stop(&self) -> Result<()> {

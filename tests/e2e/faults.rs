@@ -100,10 +100,50 @@ fn a_death_in_the_window_is_reported_with_its_status_and_the_run_goes_on() {
     assert_eq!(trials(&report).len(), 2);
     let failure = &trials(&report)[0]["failure"];
     assert_eq!((&failure["stage"], &point(&report, 0)["assessment"]), (&json!("load"), &json!("failed")));
-    assert_has(text(&failure["message"]), "status 7");
-    assert_has(text(&failure["message"]), "dying at request 3");
+    assert_eq!(failure["message"], "the server ended with exit status 7");
+    assert_has(text(&trials(&report)[0]["server_output"]), "dying at request 3");
     assert_reason(point(&report, 0), "errors");
     assert_has(text(&report["series"][0]["sentence"]), "could not be checked");
+}
+
+#[test]
+fn a_death_between_readiness_and_the_load_is_a_death() {
+    for calls in ["seed", "worker_setup"] {
+        let sandbox = Sandbox::with_plan("--fault die", &format!("{WORK}{calls} = [{{ http.path = '/work' }}]"));
+        let report = sandbox.measure("run --levels 1").exits(4).json();
+        let message = "the server ended with exit status 7 before the load began";
+        assert_eq!(trials(&report)[0]["failure"], json!({ "stage": "load", "message": message }));
+        assert_has(text(&trials(&report)[0]["server_output"]), "dying at request 1");
+    }
+}
+
+#[test]
+fn the_server_s_output_is_kept_without_secrets_when_a_trial_goes_wrong() {
+    let output = |fault: &str, code| {
+        let sandbox = Sandbox::with_plan(&format!("--say key={{{{env.API_KEY}}}} {fault}"), WORK);
+        let run = sandbox.finish(sandbox.measuring("run --levels 1 --json").env("API_KEY", "open-sesame"));
+        trials(&run.exits(code).json())[0]["server_output"].clone()
+    };
+    assert_eq!(output("", 0), Value::Null);
+    for (fault, code) in [("unavailable", 0), ("wrong-body", 3), ("die", 0)] {
+        let output = output(&format!("--fault {fault} --at 2"), code);
+        assert!(text(&output).starts_with("key=") && !text(&output).contains("sesame"), "{output}");
+    }
+}
+
+#[test]
+fn a_flow_that_outlasts_the_deadline_is_given_up_and_the_run_goes_on() {
+    let steps = ["{ http.path = '/work' }"; 64].join(", ");
+    let keys = format!(
+        "{WORK}operations.long.steps = [{steps}]\nconnection = {{ timeout = '2s', connect_timeout = '500ms' }}"
+    );
+    let report = Sandbox::with_plan("--service-ms 200 --slots 2", &keys).measure("run --levels 2 --mixes long,work");
+    let report = report.exits(0).json();
+    let [long, work] = trials(&report)[..] else { panic!("not two trials") };
+    assert_eq!((&long["failure"]["stage"], &long["errors"]), (&json!("deadline"), &json!(2)));
+    assert_has(text(&long["failure"]["message"]), "gave up 2 operations still under way 2.5 s after the window");
+    assert_eq!(each(&long["error_causes"], "cause"), json!(["deadline"]));
+    assert_eq!((&work["failure"], &work["errors"]), (&Value::Null, &json!(0)));
 }
 
 #[test]

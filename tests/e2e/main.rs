@@ -7,6 +7,7 @@
 mod applications;
 mod bottlenecks;
 mod comparing;
+mod connections;
 mod crashes;
 mod fair_verdicts;
 mod faults;

@@ -119,6 +119,12 @@ fn starter_postgres_runs_until_the_server_admits_no_more_clients() {
 }
 
 #[test]
+fn starter_postgres_takes_a_rate() {
+    let report = run_flawlessly(&starter("postgres"), "--rates 100 --mixes mixed");
+    assert_eq!((total(&report, "samples"), total(&report, "reconnects")), (30, 0));
+}
+
+#[test]
 fn starter_app_logs_in_and_reads_back_what_it_wrote() {
     let sandbox = starter("app");
     assert!(sandbox.read("capacity.toml").lines().count() < 60);
