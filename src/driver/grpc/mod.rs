@@ -1,5 +1,7 @@
 //! Unary gRPC, with messages read from the plan's .proto files and written as JSON.
 
+mod any;
+mod imports;
 mod protos;
 #[cfg(test)]
 mod tests;
@@ -165,13 +167,11 @@ impl Connection for GrpcConnection {
         let output = self.output.as_ref()?;
         let unreadable = |error: &dyn std::fmt::Display| format!("the reply is not a {}: {error}", output.full_name());
         let options = SerializeOptions::new().skip_default_fields(false).use_proto_field_name(true);
-        Some(DynamicMessage::decode(output.clone(), self.bytes()).map_err(|error| unreadable(&error)).and_then(
-            |message| {
-                message
-                    .serialize_with_options(serde_json::value::Serializer, &options)
-                    .map_err(|error| unreadable(&error))
-            },
-        ))
+        Some(
+            DynamicMessage::decode(output.clone(), self.bytes())
+                .map_err(|error| unreadable(&error))
+                .and_then(|message| any::to_json(message, &options).map_err(|error| unreadable(&error))),
+        )
     }
 
     fn header(&self, name: &str) -> Option<String> {

@@ -1,65 +1,74 @@
 //! The services that a plan's `protos` describe, and its JSON as their messages.
 
+use super::imports::{Imports, edition_refusal};
 use crate::driver::settings::read_file;
 use crate::plan::did_you_mean;
 use prost_reflect::prost::Message as _;
+use prost_reflect::prost_types::FileDescriptorSet;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, MethodDescriptor};
-use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver, IncludeFileResolver};
+use protox::file::{FileResolver as _, GoogleFileResolver};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
-/// Compiles the .proto files, with their folders as include paths, and adds the descriptor sets.
+/// An `Any` may hold a type of these files though nothing imports them.
+const WELL_KNOWN: [&str; 7] = ["any", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers"];
+
+/// Compiles the .proto files, with the folders as roots for their imports, and adds the descriptor sets.
 pub(super) fn load(paths: &[PathBuf]) -> Result<DescriptorPool, String> {
-    let (sources, sets): (Vec<_>, Vec<_>) = paths.iter().partition(|path| path.extension() == Some("proto".as_ref()));
-    let mut pool = compile(&sources)?;
-    for path in sets {
-        pool.decode_file_descriptor_set(&*read_file("connection.protos", path)?).map_err(|error| {
-            format!(
-                "{} is not a whole descriptor set ({error}); give a .proto file, or make the set with \
-                 protoc --include_imports --descriptor_set_out",
-                path.display()
-            )
-        })?;
+    let (roots, files): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(|path| path.is_dir());
+    if files.is_empty() {
+        return Err(
+            "`connection.protos` lists only folders, where imports are sought; add the service's .proto file".into()
+        );
+    }
+    let (sources, sets): (Vec<_>, Vec<_>) = files.iter().partition(|path| path.extension() == Some("proto".as_ref()));
+    let mut pool = compile(&sources, &roots)?;
+    sets.into_iter().try_for_each(|path| add_set(&mut pool, path))?;
+    for name in WELL_KNOWN {
+        if let Ok(file) = GoogleFileResolver::new().open_file(&format!("google/protobuf/{name}.proto")) {
+            // This fails only where the plan's own files define the same types.
+            let _ = pool.add_file_descriptor_proto(file.file_descriptor_proto().clone());
+        }
     }
     Ok(pool)
 }
 
-fn compile(sources: &[&PathBuf]) -> Result<DescriptorPool, String> {
+fn add_set(pool: &mut DescriptorPool, path: &Path) -> Result<(), String> {
+    let bytes = read_file("connection.protos", path)?;
+    let not_a_set = |error: &dyn std::fmt::Display| {
+        format!(
+            "{} is not a whole descriptor set ({error}); give a .proto file, or make the set with \
+             protoc --include_imports --descriptor_set_out",
+            path.display()
+        )
+    };
+    // The pool panics on a syntax that it does not know.
+    for file in FileDescriptorSet::decode(&*bytes).map_err(|error| not_a_set(&error))?.file {
+        match file.syntax.as_deref() {
+            None | Some("proto2" | "proto3") => {}
+            Some("editions") => return Err(edition_refusal(format_args!("{} in {}", file.name(), path.display()))),
+            Some(other) => return Err(not_a_set(&format_args!("{} has the unknown syntax {other:?}", file.name()))),
+        }
+    }
+    pool.decode_file_descriptor_set(&*bytes).map_err(|error| not_a_set(&error))
+}
+
+fn compile(sources: &[&PathBuf], roots: &[PathBuf]) -> Result<DescriptorPool, String> {
     let locate = |path: &&PathBuf| {
         path.canonicalize().map_err(|error| format!("cannot read `connection.protos` {}: {error}", path.display()))
     };
     let sources = sources.iter().map(locate).collect::<Result<Vec<_>, _>>()?;
-    // The outermost folder first, so that a file has the name by which those above it import it.
-    let mut folders: Vec<&Path> = sources.iter().filter_map(|path| path.parent()).collect();
-    folders.sort_by_key(|folder| folder.components().count());
+    let mut imports = Imports::find(&sources, roots)?;
+    let names: Vec<_> = sources.iter().map(|source| imports.name(source)).collect();
     // The debug form is the one with the file and line.
     let explained = |error: protox::Error| match error.is_file_not_found() {
-        true => format!("{error:?}; imports count from the folders of the files in `connection.protos`"),
+        true => format!(
+            "{error:?}; imports count from the folders of the files in `connection.protos` and from those above \
+             them, so add the folder that this one counts from to that list"
+        ),
         false => format!("{error:?}"),
     };
-    let mut resolver = ChainFileResolver::new();
-    folders.into_iter().for_each(|folder| resolver.add(Folder(folder.into())));
-    resolver.add(GoogleFileResolver::new());
-    let mut compiler = protox::Compiler::with_file_resolver(resolver);
-    Ok(compiler.open_files(&sources).map_err(explained)?.descriptor_pool())
-}
-
-/// An include path whose files may start with a byte-order mark, which protoc allows and protox does not.
-struct Folder(PathBuf);
-
-impl FileResolver for Folder {
-    fn resolve_path(&self, path: &Path) -> Option<String> {
-        IncludeFileResolver::new(self.0.clone()).resolve_path(path)
-    }
-
-    fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        let path = self.0.join(name);
-        match std::fs::read_to_string(&path).unwrap_or_default().strip_prefix('\u{feff}') {
-            Some(source) => File::from_source(name, source),
-            // Only a file opened by its path is checked for being hidden by another of its name.
-            None => File::open(name, &path),
-        }
-    }
+    Ok(protox::Compiler::with_file_resolver(imports).open_files(names).map_err(explained)?.descriptor_pool())
 }
 
 fn path_of(method: &MethodDescriptor) -> String {
@@ -85,6 +94,9 @@ pub(super) fn encode(input: &MessageDescriptor, json: &[u8]) -> Result<Vec<u8>, 
             // The position is in generated text, which nobody sees.
             let error = error.to_string();
             let cause = error.rsplit_once(" at line ").map_or(&*error, |(cause, _)| cause);
+            if let Some(name) = cause.strip_prefix("message '").and_then(|rest| rest.strip_suffix("' not found")) {
+                return format!("`json` has an Any of the unknown type {name}; add its file to `connection.protos`");
+            }
             let fields = crate::words::list(input.fields().map(|field| field.name().to_owned()));
             format!("`json` is not a {} ({cause}); its fields are {fields}", input.full_name())
         },
@@ -123,4 +135,98 @@ fn without_placeholders(json: &Value, message: &MessageDescriptor) -> Value {
         (name.clone(), known)
     });
     known.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::driver::grpc::{PREFIX_BYTES, any};
+    use prost_reflect::SerializeOptions;
+    use prost_reflect::prost_types::FileDescriptorProto;
+    use serde_json::json;
+
+    fn save(folder: &tempfile::TempDir, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    #[test]
+    fn imports_count_from_folders_above_and_from_listed_ones() {
+        let folder = tempfile::tempdir().unwrap();
+        let proto = |name, text| save(&folder, name, format!("syntax = 'proto3'; {text}"));
+        let types = proto("proto/common/types.proto", "package common; message Id {}");
+        proto(
+            "vendor/google/api/annotations.proto",
+            "package google.api; import 'google/protobuf/descriptor.proto';
+             extend google.protobuf.MethodOptions { string route = 50000; }",
+        );
+        let shop = proto(
+            "proto/shop/v1/service.proto",
+            "import 'common/types.proto'; import 'google/api/annotations.proto';
+             service Shop { rpc Get(common.Id) returns (common.Id) { option (google.api.route) = '/'; } }",
+        );
+        let bank = proto(
+            "proto/bank/service.proto",
+            "import 'common/types.proto'; service Bank { rpc Get(common.Id) returns (common.Id); }",
+        );
+        let refusal = load(std::slice::from_ref(&shop)).unwrap_err();
+        assert!(refusal.contains("google/api/annotations.proto") && refusal.contains("add the folder"), "{refusal}");
+        let pool = load(&[types, shop, bank, folder.path().join("vendor")]).unwrap();
+        for method in ["Shop/Get", "Bank/Get"] {
+            assert_eq!(unary_method(&pool, method).unwrap().input().full_name(), "common.Id");
+        }
+        assert!(load(&[folder.path().into()]).unwrap_err().contains("only folders"));
+    }
+
+    #[test]
+    fn editions_are_refused_by_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let set = |syntax: &str| {
+            let file = FileDescriptorProto {
+                name: Some("new.proto".into()),
+                syntax: Some(syntax.into()),
+                ..Default::default()
+            };
+            save(&folder, &format!("{syntax}.binpb"), FileDescriptorSet { file: vec![file] }.encode_to_vec())
+        };
+        let source = save(&folder, "new.proto", "// A comment.\nedition = \"2023\";\nmessage M { int32 n = 1; }");
+        let importer = save(&folder, "old.proto", "syntax = 'proto3'; import 'new.proto';");
+        for path in [source, importer, set("editions")] {
+            let refusal = load(&[path]).unwrap_err();
+            assert!(refusal.contains("new.proto") && refusal.contains("uses protobuf editions"), "{refusal}");
+        }
+        assert!(load(&[set("proto4")]).unwrap_err().contains("unknown syntax"));
+    }
+
+    #[test]
+    fn any_holds_listed_well_known_and_unknown_types() {
+        let folder = tempfile::tempdir().unwrap();
+        let source = "syntax = 'proto3'; import 'google/protobuf/any.proto'; message Box { repeated google.protobuf.Any items = 1; }";
+        let parcel = save(&folder, "box.proto", source);
+        let note = save(&folder, "note.proto", "syntax = 'proto3'; message Note { int32 n = 1; }");
+        let message = |paths: &[PathBuf]| load(paths).unwrap().get_message_by_name("Box").unwrap();
+        let (knowing, lacking) = (message(&[parcel.clone(), note]), message(&[parcel]));
+        let holding = |note: Value| {
+            let duration = json!({ "@type": "type.googleapis.com/google.protobuf.Duration", "value": "2s" });
+            json!({ "items": [duration, { "@type": "type.googleapis.com/Box", "items": [note] }] })
+        };
+        let request = holding(json!({ "@type": "type.googleapis.com/Note", "n": 5 }));
+        let bytes = encode(&knowing, request.to_string().as_bytes()).unwrap();
+        let read = |output: &MessageDescriptor, bytes: &[u8]| {
+            any::to_json(
+                DynamicMessage::decode(output.clone(), &bytes[PREFIX_BYTES..]).unwrap(),
+                &SerializeOptions::new(),
+            )
+        };
+        assert_eq!(read(&knowing, &bytes), Ok(request.clone()));
+        assert_eq!(
+            read(&lacking, &bytes),
+            Ok(holding(json!({ "@type": "type.googleapis.com/Note", "value": "CAU=" })))
+        );
+        let refusal = check(&lacking, &request).unwrap_err();
+        assert!(refusal.contains("unknown type Note; add its file"), "{refusal}");
+        assert_eq!(check(&knowing, &holding(json!({ "@type": "type.googleapis.com/Note", "n": "{{seq}}" }))), Ok(()));
+    }
 }
