@@ -44,6 +44,7 @@ impl Login {
         Ok(Self { username, password: settings.password.clone(), startup })
     }
 
+    /// The wire's input is then the end of the login, with the session's process id.
     pub async fn open(&self, dialer: &Dialer, endpoint: &Endpoint) -> Result<Wire, Failure> {
         let mut socket = dialer.open_socket(endpoint).await?;
         if dialer.uses_tls() {

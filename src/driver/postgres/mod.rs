@@ -1,7 +1,9 @@
 //! PostgreSQL: statements are prepared before the gate, and each call binds, runs and commits one in a single write.
+//! A pooler may forget prepared statements, so through one that write also holds the statement's text.
 
 mod login;
 mod messages;
+mod pooler;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -16,8 +18,11 @@ use login::Login;
 use messages::{Answer, Message};
 use postgres_protocol::message::frontend;
 use serde_json::Value;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+/// Bind, room for its length, and the unnamed portal. The statement's name follows.
+const BIND_START: &str = "B\0\0\0\0\0";
 /// Execute the unnamed portal with no row limit, then Sync.
 const EXECUTE_AND_SYNC: &[u8] = b"E\0\0\0\x09\0\0\0\0\0S\0\0\0\x04";
 const TERMINATE: &[u8] = b"X\0\0\0\x04";
@@ -27,12 +32,15 @@ pub(crate) struct Postgres {
     login: Login,
     statements: AtomicU64,
     single_use: bool,
+    /// Asked once, so that later connections cost no more than their login.
+    is_pooled: OnceLock<bool>,
 }
 
 pub(crate) struct Request {
     statement: u64,
     /// Parse, Describe and Sync.
     preparation: BytesMut,
+    unnamed: Unnamed,
     params: u16,
     /// Bind, Execute and Sync. Bind's length is filled in last.
     execution: Outline,
@@ -40,8 +48,32 @@ pub(crate) struct Request {
     may_commit_midway: bool,
 }
 
+/// The same statement for a pooler: with no name, so that nothing has to outlast a transaction.
+struct Unnamed {
+    preparation: BytesMut,
+    /// How much of `preparation` is Parse.
+    parse_bytes: usize,
+    /// The length of the name that is left out.
+    name_bytes: usize,
+}
+
+impl Unnamed {
+    /// Turns the named statement's execution into Parse and the start of Bind, in `head`, and the rest.
+    fn execution<'a>(&self, named: &'a [u8], head: &'a mut Vec<u8>) -> [&'a [u8]; 2] {
+        let (start, rest) = named.split_at(BIND_START.len() + self.name_bytes);
+        let bind_length = named.len() - self.name_bytes - EXECUTE_AND_SYNC.len() - 1;
+        head.clear();
+        head.extend_from_slice(&self.preparation[..self.parse_bytes]);
+        head.extend_from_slice(&start[..BIND_START.len()]);
+        head[self.parse_bytes + 1..][..4].copy_from_slice(&(bind_length as u32).to_be_bytes());
+        [head, rest]
+    }
+}
+
 pub(crate) struct PostgresConnection {
     wire: Wire,
+    is_pooled: bool,
+    pooled_head: Vec<u8>,
     rendered: Vec<u8>,
     prepared: Vec<(u64, Vec<rows::Column>)>,
     last_statement: u64,
@@ -57,6 +89,7 @@ impl Postgres {
             login: Login::new(settings)?,
             statements: AtomicU64::new(0),
             single_use: settings.single_use,
+            is_pooled: OnceLock::new(),
         })
     }
 }
@@ -81,21 +114,26 @@ impl Driver for Postgres {
         let params = u16::try_from(call.params.len()).map_err(|_| "PostgreSQL takes at most 65,535 `params`")?;
         let statement = self.statements.fetch_add(1, Ordering::Relaxed);
         let name = format!("k{statement}");
-        let mut preparation = BytesMut::new();
-        frontend::parse(&name, &sql, [], &mut preparation)
-            .and_then(|()| frontend::describe(b'S', &name, &mut preparation))
-            .map_err(|_| "`sql` holds a NUL character; remove it")?;
-        frontend::sync(&mut preparation);
+        let (unnamed, parse_bytes) = preparation("", &sql)?;
+        let unnamed = Unnamed { preparation: unnamed, parse_bytes, name_bytes: name.len() };
+        let (preparation, _) = preparation(&name, &sql)?;
 
         // No format codes, for the values or for the results, means text.
         let mut execution = Outline::default();
-        execution.push(format!("B\0\0\0\0\0{name}\0\0\0")).push(params.to_be_bytes());
+        execution.push(format!("{BIND_START}{name}\0\0\0")).push(params.to_be_bytes());
         for param in &call.params {
             execution.push_value(placeholders.text(&param.0)?, length_prefixed);
         }
         execution.push([0, 0]).push(EXECUTE_AND_SYNC);
         execution.seal_with(fill_in_bind_length);
-        Ok(Request { statement, preparation, params, execution, may_commit_midway: verb == "CALL" || verb == "DO" })
+        Ok(Request {
+            statement,
+            preparation,
+            unnamed,
+            params,
+            execution,
+            may_commit_midway: verb == "CALL" || verb == "DO",
+        })
     }
 
     fn ping(&self) -> Option<PostgresCall> {
@@ -103,10 +141,35 @@ impl Driver for Postgres {
     }
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<PostgresConnection, Failure> {
-        let wire = Box::pin(self.login.open(&self.dialer, endpoint)).await.map_err(without_effect)?;
-        let answer = Answer::default();
-        Ok(PostgresConnection { wire, rendered: Vec::new(), prepared: Vec::new(), last_statement: 0, answer })
+        let mut wire = Box::pin(self.login.open(&self.dialer, endpoint)).await.map_err(without_effect)?;
+        let is_pooled = match self.is_pooled.get() {
+            Some(known) => *known,
+            None => {
+                let found = Box::pin(pooler::is_in_between(&mut wire)).await.map_err(without_effect)?;
+                *self.is_pooled.get_or_init(|| found)
+            }
+        };
+        Ok(PostgresConnection {
+            wire,
+            is_pooled,
+            pooled_head: Vec::new(),
+            rendered: Vec::new(),
+            prepared: Vec::new(),
+            last_statement: 0,
+            answer: Answer::default(),
+        })
     }
+}
+
+/// Parse, Describe and Sync, and the length of Parse.
+fn preparation(name: &str, sql: &str) -> Result<(BytesMut, usize), &'static str> {
+    let has_nul = |_| "`sql` holds a NUL character; remove it";
+    let mut messages = BytesMut::new();
+    frontend::parse(name, sql, [], &mut messages).map_err(has_nul)?;
+    let parse_bytes = messages.len();
+    frontend::describe(b'S', name, &mut messages).map_err(has_nul)?;
+    frontend::sync(&mut messages);
+    Ok((messages, parse_bytes))
 }
 
 /// The first word outside comments.
@@ -162,9 +225,10 @@ impl Connection for PostgresConnection {
         if self.columns(request.statement).is_some() {
             return Ok(());
         }
+        let preparation = if self.is_pooled { &request.unnamed.preparation } else { &request.preparation };
         let Self { wire, answer, .. } = self;
         *answer = Answer::default();
-        wire.exchange([&request.preparation, &[]], |input| answer.advance(input)).await.map_err(without_effect)?;
+        wire.exchange([preparation, &[]], |input| answer.advance(input)).await.map_err(without_effect)?;
         self.conclude().map_err(without_effect)?;
         let body_of =
             |kind| Message::all(self.wire.input()).find(|message| message.kind == kind).map(|found| found.body);
@@ -181,11 +245,12 @@ impl Connection for PostgresConnection {
     }
 
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
-        let Self { wire, rendered, answer, last_statement, .. } = self;
+        let Self { wire, is_pooled, pooled_head, rendered, answer, last_statement, .. } = self;
         let execution = request.execution.render(scope, rendered)?;
+        let execution = if *is_pooled { request.unnamed.execution(execution, pooled_head) } else { [execution, &[]] };
         let was_in_transaction = answer.is_in_transaction;
         (*answer, *last_statement) = (Answer::default(), request.statement);
-        let exchanged = wire.exchange([execution, &[]], |input| answer.advance(input)).await;
+        let exchanged = wire.exchange(execution, |input| answer.advance(input)).await;
         // Sent again on another connection, the statement would run outside its transaction.
         exchanged.map_err(|failure| if was_in_transaction { failure.with_effect(Effect::Unknown) } else { failure })?;
         let outcome = self.conclude();

@@ -2,7 +2,7 @@
 
 use crate::driver::postgres::Postgres;
 use crate::driver::testing::{Client, Server, Target, account, failed};
-use crate::driver::{Connection as _, Effect, Failure, Settings};
+use crate::driver::{Connection as _, Driver as _, Effect, Failure, Placeholders, Settings};
 use crate::record::cause;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -13,6 +13,7 @@ host all scram 127.0.0.1/32 scram-sha-256
 host all md5 127.0.0.1/32 md5
 hostssl all clear 127.0.0.1/32 password
 ";
+const NAMED_STATEMENTS: &str = "select count(*) from pg_prepared_statements";
 
 async fn sql(client: &mut Client<Postgres>, sql: &str) -> Result<Value, Failure> {
     client.call(json!({ "sql": sql })).await
@@ -39,7 +40,40 @@ async fn postgres() {
     an_error_says_whether_anything_was_written(admin).await;
     each_kind_of_password_logs_in(&server, admin).await;
     an_ended_session_is_noticed(&server, admin).await;
+    assert_ne!(sql(admin, NAMED_STATEMENTS).await.unwrap(), 0, "a direct connection prepares its statements");
+    pgbouncer_may_give_each_transaction_another_session(&server).await;
     too_many_clients_is_named(&server).await;
+}
+
+async fn pgbouncer_may_give_each_transaction_another_session(server: &Server) {
+    let pooler = Server::new();
+    let settings = format!(
+        "[databases]\npostgres = host=127.0.0.1 port={} user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+         listen_port = {}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n",
+        server.port, pooler.port
+    );
+    pooler.write("pgbouncer.ini", settings);
+    pooler.start("pgbouncer pgbouncer.ini", Signal::SIGKILL);
+    let target = target(&pooler, Settings::default());
+    let (client, other) = (&mut target.connect_when_ready().await, &mut target.connect().await.unwrap());
+    let call = json!({ "sql": "select pg_backend_pid() + $1", "params": ["{{worker}}"] });
+    let driver = Postgres::new(&Settings::default(), &Placeholders::default()).unwrap();
+    let request = driver.compile(serde_json::from_value(call.clone()).unwrap(), &Placeholders::default()).unwrap();
+    let session = async |client: &mut Client<Postgres>| {
+        client.connection.prepare(&request).await.unwrap();
+        client.connection.call(&request, &mut client.scope).await.unwrap();
+        client.connection.value().unwrap().unwrap()
+    };
+    let first_session = session(client).await;
+    // The other client takes the only session so far, and holds it.
+    sql(other, "begin").await.unwrap();
+    assert_eq!(other.call(call).await.unwrap(), first_session);
+    assert_ne!(session(client).await, first_session);
+    sql(other, "commit").await.unwrap();
+
+    rows_become_json(client).await;
+    failed(sql(client, "insert into t values (7)").await, "postgres 23505", Effect::None);
+    assert_eq!(sql(client, NAMED_STATEMENTS).await.unwrap(), 0);
 }
 
 async fn params_are_cast_from_text_and_stay_data(client: &mut Client<Postgres>) {
