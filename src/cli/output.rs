@@ -1,7 +1,7 @@
 //! Hands a result over: to the requested files first, since standard output may be gone or slow.
 
-use super::console;
 use super::exit::Exit;
+use super::{console, signals};
 use crate::Result;
 use crate::analysis::{Requirement, shortfalls};
 use crate::report::{Destination, Document, Format, Report, history_folder, rescue};
@@ -28,6 +28,7 @@ pub(super) struct Output {
 
 impl OutputArgs {
     pub fn check(self, history: Option<PathBuf>) -> Result<Output> {
+        signals::outlive_file_size_limit()?;
         history.as_deref().map(history_folder::check).transpose()?;
         Ok(Output { json: self.json, destinations: Destination::check_all(&self.reports)?, history })
     }
@@ -48,6 +49,9 @@ impl Output {
         // The JSON goes to a program or a file, so whoever reads the log would not learn what went wrong.
         if let Some(error) = document.error().filter(|_| self.json) {
             console::error(error);
+        }
+        if printed != Exit::Success {
+            console::note(document.terminal(false).trim_end());
         }
         let json_is_lost = self.json && printed != Exit::Success;
         if json_is_lost || saved.iter().any(Result::is_err) {
@@ -79,6 +83,9 @@ fn announce(saved: Vec<Result<String>>) -> Exit {
             Ok(news) => console::note(&news),
             Err(error) => exit = Exit::after(&error),
         }
+    }
+    if signals::met_file_size_limit() {
+        console::note("A file reached the limit on file size. Raise that limit with `ulimit -f`.");
     }
     exit
 }

@@ -2,7 +2,7 @@
 
 use crate::support::json::{each, number, trials};
 use crate::support::{Running, Sandbox, WORK, eventually};
-use nix::sys::signal::Signal::{self, SIGINT, SIGKILL, SIGTERM};
+use nix::sys::signal::Signal::{self, SIGINT, SIGKILL, SIGTERM, SIGXCPU};
 use serde_json::{Value, json};
 
 /// A command that says when it has begun, and then waits to be stopped.
@@ -109,6 +109,33 @@ fn finished_trials_are_reported_and_unused_units_returned() {
     assert_eq!(["reserved", "used", "returned"].map(|part| number(&report["units"][part])), [1.0, 0.5, 0.5]);
     assert_eq!(sandbox.read_json("run.json"), report);
     assert!(sandbox.read("run.html").contains("interrupted"));
+}
+
+#[test]
+fn a_limit_on_cpu_time_interrupts() {
+    let sandbox = Sandbox::with_plan("--service-ms 1", WORK);
+    let mut run = sandbox.start("run --levels 1 --duration-secs 600");
+    sandbox.await_event(&mut run, "load", 1);
+    run.signal(SIGXCPU);
+    assert_eq!(run.wait().exits(128 + SIGXCPU as i32).says("ulimit -t").json()["status"], "interrupted");
+    sandbox.assert_clean();
+}
+
+#[test]
+fn a_limit_on_file_size_fails_the_write_and_keeps_the_summary() {
+    // The step passes only if the signal still ends a child of Kneepoint's.
+    let step = r#"setup = [{ run = ["sh", "-c", "head -c 99999 /dev/zero >{{dir}}/big; test $(kill -l $?) = XFSZ"] }]"#;
+    let sandbox = Sandbox::with_plan("--service-ms 1", &format!("{WORK}{step}"));
+    for (flags, cause) in [("--report run.html", "cannot write the report run.html"), ("--json", "standard output")] {
+        let run = sandbox.measuring(&format!("run --levels 1 {flags}"));
+        // The limit does not apply to a pipe, which takes the messages, and the summary unless it is JSON.
+        let redirect = if flags == "--json" { "2>&1 >out.json" } else { "2>&1" };
+        let script = format!(r#"set -o pipefail; (ulimit -f 1; exec "$@" {redirect}) | cat"#);
+        let mut limited = sandbox.program("bash");
+        limited.args(["-c", &script, "bash"]).arg(run.get_program()).args(run.get_args());
+        sandbox.finish(&mut limited).exits(4).prints(cause).prints("ulimit -f").prints("p99");
+    }
+    assert!(!sandbox.path("run.html").exists());
 }
 
 #[test]
