@@ -2,7 +2,6 @@
 
 use super::procfs::{self, Thread};
 use super::tree;
-use nix::time::ClockId;
 use nix::unistd::Pid;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -46,7 +45,7 @@ impl DiskWait {
         if now < self.next_look {
             return;
         }
-        let cpu_before = own_cpu();
+        let cpu_before = procfs::own_thread_cpu();
         self.looks += 1;
         let may_be_blocked = self.may_be_blocked();
         if self.looks.is_multiple_of(LOOKS_A_LISTING) && may_be_blocked {
@@ -57,7 +56,7 @@ impl DiskWait {
             self.threads[..=position].rotate_right(1);
             self.blocked += 1;
         }
-        self.cost += own_cpu().saturating_sub(cpu_before);
+        self.cost += procfs::own_thread_cpu().saturating_sub(cpu_before);
         // The mean cost, because a gap that depended on what this look saw would bias the share.
         self.next_look = now + self.cost / self.looks * SPACING * sharers;
     }
@@ -79,8 +78,4 @@ impl DiskWait {
         (self.looks >= FEWEST_LOOKS && !self.threads.is_empty())
             .then(|| f64::from(self.blocked) / f64::from(self.looks))
     }
-}
-
-fn own_cpu() -> Duration {
-    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }

@@ -14,9 +14,12 @@ mod keeper;
 mod limits;
 mod link;
 mod listener;
+mod memory;
 mod ports;
 mod procfs;
+mod quota;
 mod run_directory;
+mod task_clock;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
 mod tests;

@@ -1,9 +1,14 @@
 //! What Linux tells about processes and the machine under /proc. Elsewhere every answer is empty.
 
+use nix::time::ClockId;
 use nix::unistd::{Pid, SysconfVar, sysconf};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// `PF_FORKNOEXEC` among a process's flags.
+const FORKED_WITHOUT_EXEC: u64 = 0x40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Thread {
@@ -27,6 +32,10 @@ pub(super) struct Stat {
     pub reaped_ticks: u64,
     /// In ticks since boot.
     pub started: u64,
+    pub threads: u32,
+    pub has_called_exec: bool,
+    /// The kernel then reaps its children itself, and discards their counters.
+    pub ignores_sigchld: bool,
 }
 
 impl Stat {
@@ -36,7 +45,7 @@ impl Stat {
 
     fn parse(line: &str) -> Option<Self> {
         // The name comes first and may hold anything, brackets and spaces too.
-        let fields: Vec<&str> = line.rsplit_once(") ")?.1.split(' ').take(20).collect();
+        let fields: Vec<&str> = line.rsplit_once(") ")?.1.split(' ').take(31).collect();
         let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
         Some(Self {
             state: fields.first()?.chars().next()?,
@@ -44,6 +53,34 @@ impl Stat {
             session: Pid::from_raw(number(3)? as i32),
             reaped_ticks: number(13)? + number(14)?,
             started: number(19)?,
+            threads: number(17)? as u32,
+            has_called_exec: number(6)? & FORKED_WITHOUT_EXEC == 0,
+            ignores_sigchld: number(30)? & (1 << (libc::SIGCHLD - 1)) != 0,
+        })
+    }
+}
+
+/// One process's memory in bytes, shared pages in full.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Resident {
+    pub total: u64,
+    pub peak: u64,
+    pub anonymous: u64,
+    pub files: u64,
+    pub address_space: u64,
+}
+
+impl Resident {
+    /// `None` once it has ended.
+    pub fn of(pid: Pid) -> Option<Self> {
+        let status = read(&format!("/proc/{pid}/status")).ok()?;
+        let bytes = |label| labelled(&status, label).map(|kib| kib * 1024);
+        Some(Self {
+            total: bytes("VmRSS:")?,
+            peak: bytes("VmHWM:")?,
+            anonymous: bytes("RssAnon:")?,
+            files: bytes("RssFile:")?,
+            address_space: bytes("VmSize:")?,
         })
     }
 }
@@ -59,8 +96,18 @@ impl Thread {
         Some(ThreadTimes { running: seconds.next()??, waiting_for_core: seconds.next()?? })
     }
 
-    /// Whether it is in uninterruptible sleep, which is how a wait for the disk shows.
+    /// Whether it waits for the disk. That shows as uninterruptible sleep, and so does a wait inside `vfork`.
     pub fn is_blocked(self) -> bool {
+        if !self.is_uninterruptible() {
+            return false;
+        }
+        let children = self.read("children").unwrap_or_default();
+        let newest = children.split_whitespace().next_back().and_then(|id| id.parse().ok()).map(Pid::from_raw);
+        // A `vfork` may have ended since the first look, so the state is read again.
+        newest.is_none_or(|child| !borrows_parents_memory(child) && self.is_uninterruptible())
+    }
+
+    fn is_uninterruptible(self) -> bool {
         self.read("stat").is_some_and(|line| line.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('D')))
     }
 }
@@ -73,7 +120,7 @@ fn read(path: &str) -> io::Result<String> {
 }
 
 /// The number after `label` at the start of a line.
-fn labelled(text: &str, label: &str) -> Option<u64> {
+pub(super) fn labelled(text: &str, label: &str) -> Option<u64> {
     text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
 }
 
@@ -99,17 +146,39 @@ pub(super) fn seconds(ticks: u64) -> f64 {
     ticks as f64 / sysconf(SysconfVar::CLK_TCK).ok().flatten().unwrap_or(100) as f64
 }
 
-pub(super) fn peak_rss_bytes(pid: Pid) -> Option<u64> {
-    labelled(&read(&format!("/proc/{pid}/status")).ok()?, "VmHWM:").map(|kib| kib * 1024)
+pub(super) fn own_thread_cpu() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
+}
+
+pub(super) fn name(pid: Pid) -> Option<String> {
+    Some(read(&format!("/proc/{pid}/comm")).ok()?.trim_end().to_owned())
+}
+
+pub(super) fn cgroups(pid: Pid) -> Option<String> {
+    read(&format!("/proc/{pid}/cgroup")).ok()
+}
+
+/// Its resident memory with each page divided among those that map it, and the part of that which is files.
+pub(super) fn proportional_bytes(pid: Pid) -> Option<(u64, u64)> {
+    let text = as_owner(pid, || read(&format!("/proc/{pid}/smaps_rollup"))).ok()?;
+    Some((labelled(&text, "Pss:")? * 1024, labelled(&text, "Pss_File:")? * 1024))
+}
+
+/// Between `vfork` and `exec` a child shows its parent's pages as wholly its own. One made by `fork` maps fewer files.
+pub(super) fn borrows_parents_memory(pid: Pid) -> bool {
+    let layout = |pid| Resident::of(pid).map(|resident| (resident.address_space, resident.files));
+    Stat::of(pid).is_some_and(|stat| !stat.has_called_exec && layout(pid) == layout(stat.parent))
 }
 
 pub(super) fn user_id(pid: Pid) -> Option<u32> {
     labelled(&read(&format!("/proc/{pid}/status")).ok()?, "Uid:").map(|uid| uid as u32)
 }
 
-/// By the process and by the children that it has waited for.
-pub(super) fn written_bytes(pid: Pid) -> Option<u64> {
-    labelled(&as_owner(pid, || read(&format!("/proc/{pid}/io"))).ok()?, "write_bytes:")
+/// By the process and by the children that it has waited for, less what was deleted before it reached the disk.
+/// That is charged to whoever deletes, so one process's figure can be negative.
+pub(super) fn written_bytes(pid: Pid) -> Option<i64> {
+    let text = as_owner(pid, || read(&format!("/proc/{pid}/io"))).ok()?;
+    labelled(&text, "write_bytes:")?.checked_signed_diff(labelled(&text, "cancelled_write_bytes:")?)
 }
 
 /// The inodes of a process's sockets, or `None` if we may not look.
@@ -180,9 +249,22 @@ pub(super) fn threads_waiting_for_io() -> Option<u64> {
     labelled(&read("/proc/stat").ok()?, "procs_blocked")
 }
 
+/// How many processes and threads the whole machine has started.
+pub(super) fn forks() -> Option<u64> {
+    labelled(&read("/proc/stat").ok()?, "processes")
+}
+
+pub(super) fn mount_table() -> Option<String> {
+    read("/proc/self/mountinfo").ok()
+}
+
+/// A path as the tables of mounts spell it.
+pub(super) fn unescape(text: &str) -> String {
+    text.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\134", r"\")
+}
+
 /// Every mount point with its filesystem's type. A later one hides an earlier one at the same place.
 pub(super) fn mounts() -> Vec<(PathBuf, String)> {
-    let unescape = |text: &str| text.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\134", r"\");
     let mount = |line: &str| {
         let mut fields = line.split(' ').skip(1);
         Some((unescape(fields.next()?).into(), fields.next()?.to_owned()))
@@ -196,8 +278,10 @@ mod tests {
 
     #[test]
     fn a_process_name_cannot_shift_the_fields() {
-        let stat = Stat::parse("7 (a) R 1 (b) D 5 7 6 0 -1 4194304 99 0 0 0 11 12 13 14 20 0 1 0 99544 3133440 412\n");
-        let (parent, session) = (Pid::from_raw(5), Pid::from_raw(6));
-        assert_eq!(stat, Some(Stat { state: 'D', parent, session, reaped_ticks: 27, started: 99544 }));
+        let line = "7 (a) R 1 (b) D 5 7 6 0 -1 4194368 99 0 0 0 11 12 13 14 20 0 3 0 99544 3133440 412 9 1 1 1 0 0 0 0 65536 0\n";
+        let stat = Stat::parse(line).unwrap();
+        assert_eq!((stat.state, stat.parent.as_raw(), stat.session.as_raw()), ('D', 5, 6));
+        assert_eq!((stat.reaped_ticks, stat.started, stat.threads), (27, 99544, 3));
+        assert_eq!((stat.has_called_exec, stat.ignores_sigchld), (false, libc::SIGCHLD == 17));
     }
 }

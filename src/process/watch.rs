@@ -1,15 +1,21 @@
 //! What the servers, the generator and the machine used during a window: counters read at its two ends.
 
 use super::disk_wait::DiskWait;
-use super::procfs::{self, Stat, Thread, ThreadTimes};
+use super::memory::Memory;
+use super::procfs::{self, Resident, Stat, Thread, ThreadTimes};
+use super::quota::Quota;
+use super::task_clock::TaskClock;
 use super::tree::{self, Identity};
 use super::{Keeper, allowed_cores};
-use crate::record::{Generator, HostUsage, ServerUsage};
+use crate::record::{Generator, HostUsage, ProcessUsage, ServerUsage};
 use nix::time::ClockId;
 use nix::unistd::Pid;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
+
+/// How many of a server's processes are listed.
+const MAX_PROCESSES: usize = 32;
 
 /// What a window used. The unobserved is `None`.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +49,10 @@ impl Watch {
     /// Call it every 20 ms or so. It does nothing when looking would cost too much.
     pub fn look(&mut self) {
         let (now, sharers) = (Instant::now(), self.servers.len() as u32);
-        self.servers.iter_mut().flatten().for_each(|server| server.disk_wait.look(now, sharers));
+        for server in self.servers.iter_mut().flatten() {
+            server.disk_wait.look(now, sharers);
+            server.memory.look(now, sharers);
+        }
     }
 
     pub fn finish(self) -> Usage {
@@ -51,15 +60,23 @@ impl Watch {
         let totals: Vec<_> =
             self.servers.iter().map(|server| TreeReading::take(server.as_ref()?.tree.keeper)).collect();
         let usage = |(server, end): (&Option<WatchedServer>, Option<TreeReading>)| Some(server.as_ref()?.usage(&end?));
+        let mut servers: Vec<_> = self.servers.iter().zip(totals).map(usage).map(Option::unwrap_or_default).collect();
+        // Counting pages takes longest, so it comes after every server's clocks.
+        for (usage, server) in servers.iter_mut().zip(self.servers) {
+            if let Some(peak) = server.and_then(|server| server.memory.finish()) {
+                (usage.peak_rss_bytes, usage.shared_pages_count_once) =
+                    (Some(peak.bytes), peak.shared_pages_count_once);
+            }
+        }
         let threads = || spent(&self.own.threads, &own.threads);
         Usage {
-            servers: self.servers.iter().zip(totals).map(usage).map(Option::unwrap_or_default).collect(),
+            servers,
             host: own.host_usage_since(&self.own),
             generator: Generator {
                 cpu_seconds: own.cpu.zip(self.own.cpu).map(|(end, start)| end - start),
                 busiest_thread_cpu_seconds: threads().map(|times| times.running).reduce(f64::max),
                 run_queue_seconds: threads().map(|times| times.waiting_for_core).reduce(f64::max),
-                peak_rss_bytes: procfs::peak_rss_bytes(Pid::this()),
+                peak_rss_bytes: Resident::of(Pid::this()).map(|resident| resident.peak),
                 ..Generator::default()
             },
         }
@@ -145,7 +162,9 @@ struct TreeReading {
     own_cpu: HashMap<Identity, f64>,
     /// Of those that ended, which the kernel adds to whoever reaped them.
     reaped_ticks: u64,
-    written_bytes: Option<u64>,
+    written_bytes: Option<i64>,
+    some_ignore_sigchld: bool,
+    machine_forks: Option<u64>,
 }
 
 impl TreeReading {
@@ -156,19 +175,22 @@ impl TreeReading {
     }
 
     fn attempt(keeper: Pid) -> Option<(Self, bool)> {
+        let machine_forks = procfs::forks();
         let processes = tree::descendants(keeper);
+        let mut some_ignore_sigchld = false;
         let mut reaped_ticks = Stat::of(keeper).filter(|stat| stat.state != 'Z')?.reaped_ticks;
         let mut own_cpu = HashMap::new();
         for &pid in &processes {
             if let Some((stat, cpu)) = Stat::of(pid).zip(process_cpu(pid)) {
                 reaped_ticks += stat.reaped_ticks;
+                some_ignore_sigchld |= stat.ignores_sigchld;
                 own_cpu.insert(Identity { pid, started: stat.started }, cpu);
             }
         }
         let written = |pid: &Pid| procfs::written_bytes(*pid).or_else(|| procfs::has_ended(*pid).then_some(0));
         let written_bytes = [keeper].iter().chain(&processes).map(written).sum();
         let whole = own_cpu.len() == processes.len();
-        Some((Self { keeper, own_cpu, reaped_ticks, written_bytes }, whole))
+        Some((Self { keeper, own_cpu, reaped_ticks, written_bytes, some_ignore_sigchld, machine_forks }, whole))
     }
 
     fn processes(&self) -> impl Iterator<Item = Pid> {
@@ -179,13 +201,39 @@ impl TreeReading {
         self.processes().flat_map(procfs::threads).collect()
     }
 
-    fn cpu_seconds_since(&self, start: &Self) -> f64 {
-        let before = |process: &Identity| start.own_cpu.get(process).copied().unwrap_or_default();
-        let living: f64 = self.own_cpu.iter().map(|(process, cpu)| cpu - before(process)).sum();
-        // Reaping hands over a whole life, also the part before the window.
-        let departed = start.own_cpu.iter().filter(|(process, _)| !self.own_cpu.contains_key(process));
-        let spent_earlier: f64 = departed.map(|(_, cpu)| cpu).sum();
-        living + (procfs::seconds(self.reaped_ticks.saturating_sub(start.reaped_ticks)) - spent_earlier).max(0.0)
+    /// What each process that is still there has used.
+    fn living_since(&self, start: &Self) -> impl Iterator<Item = (Pid, f64)> {
+        self.own_cpu.iter().map(|(process, cpu)| (process.pid, cpu - start.own_cpu.get(process).unwrap_or(&0.0)))
+    }
+
+    /// What each process that has gone since had used at the start.
+    fn departed_since(&self, start: &Self) -> impl Iterator<Item = f64> {
+        start.own_cpu.iter().filter(|(process, _)| !self.own_cpu.contains_key(process)).map(|(_, cpu)| *cpu)
+    }
+
+    /// Reaping hands over a whole life, so the part before the window is taken off.
+    fn reaped_seconds_since(&self, start: &Self) -> f64 {
+        procfs::seconds(self.reaped_ticks)
+            - procfs::seconds(start.reaped_ticks)
+            - self.departed_since(start).sum::<f64>()
+    }
+
+    /// Whether a process may have ended without handing its counters to a parent.
+    fn may_have_lost_children_since(&self, start: &Self) -> bool {
+        let departed = self.departed_since(start).count() as u64;
+        let some_may_have_ended = departed > 0 || self.machine_forks != start.machine_forks;
+        // `SA_NOCLDWAIT` shows only in this way. User and system time are each rounded down to a tick.
+        let time_is_missing = self.reaped_seconds_since(start) < -procfs::seconds(4 * (departed + 1));
+        time_is_missing || (some_may_have_ended && (self.some_ignore_sigchld || start.some_ignore_sigchld))
+    }
+
+    fn busiest_processes_since(&self, start: &Self) -> Vec<ProcessUsage> {
+        let mut living: Vec<_> = self.living_since(start).collect();
+        living.sort_by(|one, other| other.1.total_cmp(&one.1).then(one.0.cmp(&other.0)));
+        let usage = |(pid, cpu_seconds)| {
+            Some(ProcessUsage { name: procfs::name(pid)?, cpu_seconds, threads: Stat::of(pid)?.threads })
+        };
+        living.into_iter().filter_map(usage).take(MAX_PROCESSES).collect()
     }
 }
 
@@ -194,34 +242,54 @@ struct WatchedServer {
     tree: TreeReading,
     threads: ThreadReadings,
     disk_wait: DiskWait,
+    memory: Memory,
+    quota: Option<Quota>,
+    /// Only for a server that needs it, since it adds to the cost of each context switch.
+    task_clock: Option<TaskClock>,
     cores: u32,
 }
 
 impl WatchedServer {
     fn new(tree: TreeReading, keeper: &Keeper) -> Self {
         let mut busiest_first = tree.threads();
+        let task_clock = tree.some_ignore_sigchld.then(|| TaskClock::start(&busiest_first)).flatten();
         let threads = read_threads(&busiest_first);
         // A look ends at the first blocked thread, and the threads that work are the ones that block.
         let running = |thread: &Thread| threads.get(thread).map_or(0.0, |times| times.running);
         busiest_first.sort_by_cached_key(|thread| Reverse(Duration::from_secs_f64(running(thread))));
-        Self { threads, disk_wait: DiskWait::new(tree.keeper, busiest_first), tree, cores: keeper.cores() as u32 }
+        Self {
+            threads,
+            task_clock,
+            disk_wait: DiskWait::new(tree.keeper, busiest_first),
+            memory: Memory::new(tree.keeper),
+            quota: Quota::of(tree.processes()),
+            tree,
+            cores: keeper.cores() as u32,
+        }
     }
 
     fn usage(&self, end: &TreeReading) -> ServerUsage {
-        let cpu_seconds = end.cpu_seconds_since(&self.tree);
+        let living: f64 = end.living_since(&self.tree).map(|(_, cpu)| cpu).sum();
+        let accounted = living + end.reaped_seconds_since(&self.tree).max(0.0);
+        let is_whole = !end.may_have_lost_children_since(&self.tree);
+        let cpu_seconds = match is_whole {
+            true => Some(accounted),
+            false => self.task_clock.as_ref().and_then(TaskClock::seconds).map(|counted| counted.max(accounted)),
+        };
+        let quota = self.quota.as_ref().and_then(|quota| quota.usage(Instant::now()));
+        let written = end.written_bytes.zip(self.tree.written_bytes).filter(|_| is_whole);
         let end_threads = read_threads(&end.threads());
         let threads = || spent(&self.threads, &end_threads);
         ServerUsage {
-            cpu_seconds: Some(cpu_seconds),
+            cpu_seconds,
+            cpu_is_lower_bound: !is_whole && cpu_seconds.is_some(),
             // Threads are read a moment after the total, and must not come out above it.
-            busiest_thread_cpu_seconds: threads().map(|times| times.running.min(cpu_seconds)).reduce(f64::max),
+            busiest_thread_cpu_seconds: threads().map(|times| times.running.min(accounted)).reduce(f64::max),
             run_queue_seconds: threads().map(|times| times.waiting_for_core).reduce(|sum, wait| sum + wait),
             disk_wait_share: self.disk_wait.share(),
-            disk_write_bytes: end
-                .written_bytes
-                .zip(self.tree.written_bytes)
-                .map(|(end, start)| end.saturating_sub(start)),
-            peak_rss_bytes: end.processes().filter_map(procfs::peak_rss_bytes).reduce(|sum, peak| sum + peak),
+            disk_write_bytes: written.map(|(end, start)| u64::try_from(end - start).unwrap_or(0)),
+            quota,
+            processes: end.busiest_processes_since(&self.tree),
             cores: Some(self.cores),
             ..ServerUsage::default()
         }

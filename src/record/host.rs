@@ -71,13 +71,16 @@ pub struct Executable {
 pub struct ServerUsage {
     /// User and system time, exited processes included.
     pub cpu_seconds: Option<f64>,
+    /// The server ignores SIGCHLD, so `cpu_seconds` lacks what the kernel spent on removing its ended children.
+    #[serde(default)]
+    pub cpu_is_lower_bound: bool,
     /// The CPU time of its busiest thread.
     pub busiest_thread_cpu_seconds: Option<f64>,
     /// Time its threads were ready to run and had no core, summed.
     pub run_queue_seconds: Option<f64>,
     /// The share of looks, 0 to 1, at which some thread was blocked on the disk.
     pub disk_wait_share: Option<f64>,
-    /// Bytes it sent to storage.
+    /// Bytes it sent to storage, less those it deleted before they got there.
     pub disk_write_bytes: Option<u64>,
     /// Its peak resident memory.
     pub peak_rss_bytes: Option<u64>,
@@ -89,7 +92,7 @@ pub struct ServerUsage {
     /// The tightest CPU quota of its cgroups, if there is one.
     #[serde(default)]
     pub quota: Option<CpuQuota>,
-    /// Its busiest processes, the busiest first.
+    /// Up to 32 of the processes that it had at the window's end, the busiest first.
     #[serde(default)]
     pub processes: Vec<ProcessUsage>,
 }

@@ -8,6 +8,10 @@ const FIXTURE: &str = r#"
     sub burn { my $end = used() + shift; 1 while used() < $end }
     sub phase { my $name = shift; select undef, undef, undef, 0.01 until -e $name }"#;
 
+/// Python that holds 40 MiB, and whose child never gets as far as `exec`.
+const STUCK_IN_VFORK: &str = "import os; held = b'a' * (40 << 20); os.mkfifo('pipe'); \
+    os.posix_spawn('/bin/true', ['true'], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'pipe', os.O_RDONLY, 0)])";
+
 /// Watches a server from when it is ready until it has done its `work`.
 fn watch(bench: &Bench, before: &str, work: &str) -> Usage {
     let script = format!(r#"{FIXTURE} {before}; print "ready"; phase "go"; {work}; mkdir "done"; sleep 600"#);
@@ -30,20 +34,83 @@ fn cpu_covers_the_window_alone_and_processes_that_ended_in_it() {
     assert!((0.24..0.42).contains(&server.cpu_seconds.unwrap()), "{server:?}");
     assert!((0.07..0.16).contains(&server.busiest_thread_cpu_seconds.unwrap()), "{server:?}");
     assert!(server.run_queue_seconds.unwrap() > 0.01, "three busy processes shared one core: {server:?}");
-    assert_eq!(server.cores, Some(1));
+    assert_eq!((server.cores, server.cpu_is_lower_bound), (Some(1), false));
 
     let host = usage.host.unwrap();
     assert!(host.total_seconds - host.idle_seconds > 0.2, "{host:?}");
 }
 
 #[test]
-fn memory_is_the_sum_of_peaks_and_writes_are_counted() {
+fn processes_are_listed_busiest_first_up_to_a_bound() {
+    let before = r#"for (1..40) { fork or sleep 600 } unless (fork) { $0 = "busy"; phase "go"; burn 0.3; mkdir "burnt"; sleep 600 }"#;
+    let usage = watch(&Bench::new(), before, r#"burn 0.1; phase "burnt""#);
+    let processes = &usage.servers[0].processes;
+    assert_eq!((processes.len(), &*processes[0].name, &*processes[1].name), (32, "busy", "perl"));
+    assert!((0.27..0.4).contains(&processes[0].cpu_seconds) && processes[0].threads == 1, "{processes:?}");
+    assert!(processes[2].cpu_seconds < 0.02, "{processes:?}");
+}
+
+#[test]
+fn children_that_nobody_waits_for_are_counted_or_the_cpu_is_unknown() {
+    let work = "for (1..3) { unless (fork) { burn 0.1; exit } } wait";
+    let server = &watch(&Bench::new(), r#"$SIG{CHLD} = "IGNORE""#, work).servers[0];
+    let may_count = task_clock::TaskClock::start(&procfs::threads(Pid::this())[..1]).is_some();
+    assert_eq!(server.cpu_seconds.map(|seconds| seconds > 0.27), may_count.then_some(true), "{server:?}");
+    assert_eq!((server.cpu_is_lower_bound, server.disk_write_bytes), (may_count, None));
+
+    let too_late_to_count = &watch(&Bench::new(), "", &format!(r#"$SIG{{CHLD}} = "IGNORE"; {work}"#)).servers[0];
+    assert_eq!(too_late_to_count.cpu_seconds, None);
+}
+
+#[test]
+fn a_page_that_forked_workers_share_counts_once() {
+    let before = r#"$size = 40 << 20; $a = "a"; $a x= $size; for (1..4) { fork or sleep 600 }"#;
+    let server = &watch(&Bench::with(Some("nobody"), None), before, "").servers[0];
+    assert!((40 << 20..55 << 20).contains(&server.peak_rss_bytes.unwrap()), "{server:?}");
+    assert!(server.shared_pages_count_once);
+}
+
+#[test]
+fn a_child_inside_vfork_adds_no_memory() {
+    let bench = Bench::new();
+    bench
+        .keeper
+        .spawn(&command(&["/usr/bin/python3", "-c", STUCK_IN_VFORK], bench.keeper.dir()), term(Duration::ZERO))
+        .unwrap();
+    let keeper = bench.keeper.observable_root().unwrap();
+    eventually("it has a child", || (tree::descendants(keeper).len() == 2).then_some(()));
+    assert!((40 << 20..70 << 20).contains(&memory::Memory::new(keeper).finish().unwrap().bytes));
+}
+
+#[test]
+fn a_peak_that_has_passed_is_kept() {
+    let alone = &watch(&Bench::new(), "", r#"$size = 20 << 20; $a = "a"; $a x= $size; undef $a"#).servers[0];
+    assert!((20 << 20..35 << 20).contains(&alone.peak_rss_bytes.unwrap()), "{alone:?}");
+
+    let bench = Bench::new();
+    let script = r#"print "ready"; phase "go"; $size = 20 << 20;
+        for (1, 2) { unless (fork) { $a = "a"; $a x= $size; mkdir $_; phase "end"; exit } } wait; wait; mkdir "done"; sleep 600"#;
+    bench.serve(&bench.perl(&format!("{FIXTURE} {script}")), term(FOREVER));
+    let mut memory = memory::Memory::new(bench.keeper.observable_root().unwrap());
+    let step = |signal: &str, awaited: &[&str]| {
+        bench.keeper.write_file(Path::new(signal), b"").unwrap();
+        eventually(signal, || awaited.iter().all(|name| bench.keeper.dir().join(name).exists()).then_some(()));
+    };
+    step("go", &["1", "2"]);
+    memory.look(Instant::now() + FOREVER, 1);
+    step("end", &["done"]);
+    assert!((40 << 20..55 << 20).contains(&memory.finish().unwrap().bytes));
+}
+
+#[test]
+fn private_memory_adds_up_and_only_writes_that_stay_are_counted() {
     // /tmp is often in memory, where nothing counts as written.
     let parent = tempfile::tempdir_in("/var/tmp").unwrap();
     let run = RunDirectory::create(parent.path()).unwrap();
     let bench = Bench { keeper: Keeper::start(&run, None, None).unwrap(), run, parent };
     let work = r#"$size = 20 << 20; unless (fork) { $a = "a"; $a x= $size; mkdir "grown"; sleep 600 }
-        $b = "b"; $b x= $size; undef $b; phase "grown"; system "head -c 3145728 /dev/zero >file""#;
+        $b = "b"; $b x= $size; phase "grown";
+        system "head -c 3145728 /dev/zero >file; head -c 8388608 /dev/zero >scratch; rm scratch""#;
     let server = &watch(&bench, "", work).servers[0];
     assert!((40 << 20..60 << 20).contains(&server.peak_rss_bytes.unwrap()), "{server:?}");
     let in_memory = bench.run(&bench.shell("stat -f -c %T .")).output == "tmpfs";
@@ -67,11 +134,15 @@ fn the_generator_counts_its_load_thread() {
 }
 
 #[test]
-fn a_thread_in_uninterruptible_sleep_counts_as_waiting_for_the_disk() {
+fn a_thread_in_uninterruptible_sleep_waits_for_the_disk_unless_it_is_in_vfork() {
     let share_of = |body: &str, state: char| {
         let bench = Bench::new();
         let server = bench.serve(&bench.perl(&format!(r#"print "ready $$"; {body}"#)), term(Duration::ZERO))[0].pid;
-        eventually("it settles", || (procfs::Stat::of(server)?.state == state).then_some(()));
+        // Loading a program can wait for the disk too, so each fixture in that state must have started its child.
+        let has_forked = || tree::descendants(bench.keeper.observable_root().unwrap()).len() == 2;
+        eventually("it settles", || {
+            ((state == 'T' || has_forked()) && procfs::Stat::of(server)?.state == state).then_some(())
+        });
         let mut wait = disk_wait::DiskWait::new(bench.keeper.observable_root().unwrap(), procfs::threads(server));
         let hours = |count: u32| Instant::now() + Duration::from_secs(3600) * count;
         let first = hours(1);
@@ -80,8 +151,9 @@ fn a_thread_in_uninterruptible_sleep_counts_as_waiting_for_the_disk() {
         (2..10).for_each(|count| wait.look(hours(count), 1));
         wait.share()
     };
-    // No disk is reliably slow, but the parent of a CLONE_VFORK child sleeps in the same way until the child ends.
-    let flags = libc::CLONE_VFORK | libc::SIGCHLD;
+    assert_eq!(share_of(&format!("exec qw(/usr/bin/python3 -c), q{{{STUCK_IN_VFORK}}}"), 'D'), Some(0.0));
+    // No disk is reliably slow, but this parent sleeps in the same way, and has no child to show why.
+    let flags = libc::CLONE_VFORK | libc::CLONE_PARENT | libc::SIGCHLD;
     assert_eq!(share_of(&format!("syscall {}, {flags}, 0, 0, 0, 0; sleep 600", libc::SYS_clone), 'D'), Some(1.0));
     assert_eq!(share_of("kill STOP => $$", 'T'), Some(0.0));
 }
