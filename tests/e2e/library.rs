@@ -27,3 +27,18 @@ fn its_counter_notices_writes_that_add_nothing() {
     run_example(&sandbox, |plan| plan.replace("ADD 1", "ADD 0").replace("[1, 4, 16]", "[4]")).exits(1);
     assert_eq!(each(&sandbox.read_json("run.json")["findings"], "invariant"), json!(["counter"]));
 }
+
+/// `cargo install --git` looks at every package in the repository, and refuses to choose among binaries.
+#[test]
+fn no_example_package_has_a_binary() {
+    let kinds = |folder: std::io::Result<std::fs::DirEntry>| {
+        let mut cargo = std::process::Command::new(env!("CARGO"));
+        cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1", "--manifest-path"]);
+        let output = cargo.arg(folder.unwrap().path().join("Cargo.toml")).output().unwrap();
+        let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        each(&metadata["packages"][0]["targets"], "kind")
+    };
+    let mut kinds: Vec<_> = std::fs::read_dir(source("examples")).unwrap().map(kinds).collect();
+    kinds.dedup();
+    assert_eq!(kinds, [json!([["example"]])]);
+}
