@@ -175,11 +175,15 @@ impl Machine {
     pub fn runner(&self) -> Result<Runner> {
         // CI systems set a variable to nothing where they mean to leave it out.
         let inherited = std::env::var_os(POLICY_VARIABLE).filter(|path| !path.is_empty());
-        let runner = Runner::new().policy(match (&self.policy, inherited) {
+        let policy = match (&self.policy, inherited) {
             (Some(path), _) => Policy::load(path)?,
             (None, Some(path)) => Policy::load(path).or_refuse(format_args!("the policy in ${POLICY_VARIABLE}"))?,
             (None, None) => Policy::default(),
-        });
+        };
+        if let Some(warning) = policy.warning() {
+            console::note(&format!("Warning: {warning}"));
+        }
+        let runner = Runner::new().policy(policy);
         Ok(match &self.temp_dir {
             Some(dir) => runner.temp_dir(dir),
             None => runner,

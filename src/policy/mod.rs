@@ -88,6 +88,18 @@ impl Policy {
         schemars::schema_for!(Rules)
     }
 
+    /// An emptied or commented-out file looks like a guard, and is none.
+    pub(crate) fn warning(&self) -> Option<String> {
+        let Rules { _schema, max_rate, max_clients, max_in_flight, max_duration, allow_hosts: _, units } = &self.rules;
+        let has_ceiling =
+            max_rate.is_some() || max_clients.or(*max_in_flight).is_some() || max_duration.is_some() || units.is_some();
+        let path = self.path.as_ref().filter(|_| !has_ceiling)?.display();
+        Some(format!(
+            "The policy {path} sets no ceiling, so it allows any load for any length of time. To set one, add \
+             max_rate, max_clients, max_in_flight, max_duration or [units]."
+        ))
+    }
+
     /// Refuses a run that breaks any rule, naming every one that it breaks. Makes and changes no file.
     pub(crate) fn admit(&self, config: &Config, scheduled_seconds: f64, remote_hosts: &[String]) -> Result<()> {
         let mut breaches = self.rules.breaches(config, scheduled_seconds, remote_hosts);

@@ -57,3 +57,24 @@ fn the_ledger_charges_what_ran_even_for_a_killed_run() {
     sandbox.measure("run --policy policy.toml --levels 1 --duration-secs 0.25").exits(0);
     assert_eq!(units_used(&sandbox), 600.25);
 }
+
+#[test]
+fn every_command_warns_of_a_policy_with_no_ceiling() {
+    let sandbox = Sandbox::with_plan("--service-ms {{var.ms}}", &format!("{WORK}[vars]\nms = 1"));
+    sandbox.write("empty.toml", "schema = 1\n# max_rate = 10\n");
+    for command in ["run --dry-run", "ab --dry-run --base ms=1 --candidate ms=2", "check", "mcp"] {
+        sandbox.kneepoint(&format!("{command} --policy empty.toml")).says("empty.toml sets no ceiling");
+    }
+    sandbox.write("policy.toml", "max_rate = 10");
+    assert_eq!(sandbox.kneepoint("run --dry-run --policy policy.toml").exits(0).stderr, "");
+}
+
+#[test]
+fn an_automatic_warmup_is_booked_at_its_bound() {
+    let sandbox = Sandbox::with_plan("", WORK);
+    let run = "run --dry-run --levels 1 --repeat 1 --warmup-secs";
+    sandbox.kneepoint(&format!("{run} auto")).exits(0).prints("up to 30 s of warm-up").prints("1 trial, up to 40 s");
+    sandbox.write("policy.toml", "max_duration = '20s'");
+    sandbox.kneepoint(&format!("{run} auto --policy policy.toml")).refuses("max_duration");
+    sandbox.kneepoint(&format!("{run} auto:10 --policy policy.toml")).exits(0);
+}
