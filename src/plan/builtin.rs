@@ -44,8 +44,8 @@ pub(super) fn store_target(program: &Path, files: u32, timings: bool, log_format
     })
 }
 
-/// A plan with one GET of `url`, on a server that `command` starts or that already runs.
-pub(super) fn url_plan(url: &str, command: &[String]) -> Result<Value> {
+/// A plan with one GET of `url`, on a server that `command` starts or that already runs; and the URL's host.
+pub(super) fn url_plan(url: &str, command: &[String]) -> Result<(Value, String)> {
     let refuse = |problem: &str| Err(Error::Refused(format!("--url: {problem}")));
     let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
     let (tls, default_port) = match scheme.to_ascii_lowercase().as_str() {
@@ -80,10 +80,12 @@ pub(super) fn url_plan(url: &str, command: &[String]) -> Result<Value> {
             );
         }
         (true, false) => target["address"] = json!(format!("{host}:{port}")),
-        (false, _) if !matches!(host, "127.0.0.1" | "localhost") => {
-            return refuse("a server that Kneepoint starts is reached at 127.0.0.1; use that host");
+        (false, _) if !matches!(host, "127.0.0.1" | "[::1]" | "localhost") => {
+            return refuse(
+                "a server that Kneepoint starts is reached at 127.0.0.1, [::1] or localhost; use one of them",
+            );
         }
         (false, _) => (target["command"], target["port"]) = (json!(command), json!(fixed_port)),
     }
-    Ok(json!({ "targets": { "url": target } }))
+    Ok((json!({ "targets": { "url": target } }), host.trim_matches(['[', ']']).to_owned()))
 }

@@ -91,7 +91,6 @@ impl Select {
     const MAX_LENGTH: usize = 1024;
 
     fn path(text: &str, at: &At) -> Result<Self, Mistake> {
-        let unquoted: String = text.split(['\'', '"']).step_by(2).collect();
         let depths = text.chars().scan(0_usize, |depth, character| {
             *depth = match character {
                 '[' | '(' => *depth + 1,
@@ -106,8 +105,14 @@ impl Select {
                 "a JSONPath may have {length} bytes and {nesting} levels of brackets; simplify it"
             )));
         }
-        let path = JsonPath::parse(text)
-            .map_err(|error| at.mistake(format_args!("`{text}` is not a JSONPath such as $.items[0].id: {error}")))?;
+        let standard = super::member_names::bracketed(text);
+        let path = JsonPath::parse(&standard).map_err(|_| {
+            at.mistake(format_args!(
+                "`{text}` is not a JSONPath; start with `$`, and write a member as `.id` or `['any name']`, an item as \
+                 `[0]`, and a filter as `[?@.id == 7]`"
+            ))
+        })?;
+        let unquoted: String = standard.split(['\'', '"']).step_by(2).collect();
         let can_match_many = unquoted.contains(['*', '?', ':', ',']) || unquoted.contains("..");
         Ok(Self::Path { text: text.to_owned(), path, can_match_many })
     }

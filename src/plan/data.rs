@@ -1,29 +1,56 @@
-//! Reads the CSV and JSON Lines files that fill `{{data.NAME.COLUMN}}`.
+//! Reads the CSV and JSON files that fill `{{data.NAME.COLUMN}}`.
+
+mod json;
 
 use super::source::read_text;
 use crate::words;
 use indexmap::IndexMap;
-use serde_json::Value;
 use std::path::Path;
 
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_COLUMNS: usize = 1024;
+const MAX_HEADER_BYTES: usize = 1 << 20;
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
 /// A file's values, by column name.
-pub(super) type Columns = IndexMap<String, Vec<String>>;
+pub(super) type Columns = IndexMap<String, Column>;
+
+/// A column's values end to end, since a string for each would take many times the file's size.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Column {
+    text: String,
+    ends: Vec<u32>,
+}
+
+impl Column {
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> &str {
+        let start = row.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        &self.text[start as usize..self.ends[row] as usize]
+    }
+
+    fn push(&mut self, value: &str) {
+        self.text.push_str(value);
+        // No column is longer than its file.
+        self.ends.push(self.text.len() as u32);
+    }
+}
 
 /// Reads the `wanted` columns of a file, each with a value for every row.
 pub(super) fn read(path: &Path, delimiter: Option<char>, wanted: &[&str]) -> Result<Columns, String> {
     let text = read_text(path, MAX_BYTES).map_err(|error| error.to_string())?;
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let columns = if ["jsonl", "ndjson", "json"].iter().any(|known| extension == *known) {
-        json_lines(&text, wanted)
+        json::read(&text, wanted)
     } else {
-        csv(&text, delimiter, wanted)
+        csv(text, delimiter, wanted)
     };
     match columns {
-        Ok(columns) if columns.values().any(Vec::is_empty) => {
+        Ok(columns) if columns.values().any(|column| column.len() == 0) => {
             Err(format!("{} has no rows; add at least one", path.display()))
         }
         Ok(columns) => Ok(columns),
@@ -34,40 +61,7 @@ pub(super) fn read(path: &Path, delimiter: Option<char>, wanted: &[&str]) -> Res
 /// A line number and what is wrong there.
 type Problem = (usize, String);
 
-fn json_lines(text: &str, wanted: &[&str]) -> Result<Columns, Problem> {
-    let mut columns: Columns = wanted.iter().map(|name| ((*name).to_owned(), Vec::new())).collect();
-    for (line, row) in (1..).zip(text.lines()).filter(|(_, row)| !row.trim().is_empty()) {
-        let row: serde_json::Map<String, Value> = serde_json::from_str(row).map_err(|error| {
-            (line, format!("not a JSON object ({error}); JSON Lines has one whole object on each line"))
-        })?;
-        for (name, values) in &mut columns {
-            values.push(match row.get(name) {
-                Some(Value::String(text)) => text.clone(),
-                Some(Value::Null) => {
-                    return Err((line, format!("`{name}` is null; give it a value, or \"\" for none")));
-                }
-                Some(Value::Number(number))
-                    if number.is_f64() && number.as_f64().is_some_and(|number| number.abs() >= 2e18) =>
-                {
-                    return Err((line, format!("`{name}` is too large a number to be read exactly; put it in quotes")));
-                }
-                Some(other) => other.to_string(),
-                None => {
-                    return Err((
-                        line,
-                        format!(
-                            "this row has no `{name}`{}",
-                            super::did_you_mean(name, row.keys().map(String::as_str))
-                        ),
-                    ));
-                }
-            });
-        }
-    }
-    Ok(columns)
-}
-
-fn csv(text: &str, given: Option<char>, wanted: &[&str]) -> Result<Columns, Problem> {
+fn csv(text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns, Problem> {
     // Excel names the separator on a first line of its own.
     let first_line = text.lines().next().unwrap_or_default().trim_matches('"');
     let declared = first_line.strip_prefix("sep=").and_then(|rest| rest.chars().next());
@@ -75,21 +69,19 @@ fn csv(text: &str, given: Option<char>, wanted: &[&str]) -> Result<Columns, Prob
     let delimiter = match given.or(declared) {
         Some(delimiter) if delimiter.is_ascii() => delimiter,
         Some(delimiter) => return Err((1, format!("`{delimiter}` cannot be a delimiter; use an ASCII character"))),
-        None => detect_delimiter(text, wanted)?,
+        None => detect_delimiter(&text[..text.floor_char_boundary(MAX_HEADER_BYTES)], wanted)?,
     };
-    let mut rows = rows(text, delimiter).skip(skipped);
+    let text = without_padding(text, delimiter as u8)?;
+    let mut rows = rows(&text, delimiter).skip(skipped);
     let (header_line, header) = rows.next().unwrap_or((1, csv::StringRecord::new()));
     let names: Vec<&str> = header.iter().map(str::trim).collect();
-    if names.len() > MAX_COLUMNS {
-        return Err((header_line, format!("more than {MAX_COLUMNS} columns; keep the ones that the plan uses")));
-    }
     let positions: Vec<usize> = wanted
         .iter()
         .map(|name| position_of(name, &names).map_err(|problem| (header_line, problem)))
         .collect::<Result<_, _>>()?;
     // Spreadsheets pad rows with empty cells, out to the widest one that was ever touched.
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    let mut columns = vec![Vec::new(); wanted.len()];
+    let mut columns = vec![Column::default(); wanted.len()];
     for (line, row) in rows {
         if row.len() < width || row.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
             return Err((
@@ -103,13 +95,7 @@ fn csv(text: &str, given: Option<char>, wanted: &[&str]) -> Result<Columns, Prob
         if row.iter().map(str::trim).take(width).eq(names[..width].iter().copied()) {
             return Err((line, "the header is repeated here; remove this line".into()));
         }
-        columns.iter_mut().zip(&positions).for_each(|(values, &position)| values.push(row[position].to_owned()));
-    }
-    if let Some(line) = unclosed_quote(text, delimiter) {
-        return Err((
-            line,
-            "a quote opens here and never closes; close it, and double any quote inside a value".into(),
-        ));
+        columns.iter_mut().zip(&positions).for_each(|(values, &position)| values.push(&row[position]));
     }
     Ok(wanted.iter().map(|name| (*name).to_owned()).zip(columns).collect())
 }
@@ -132,19 +118,60 @@ fn rows(text: &str, delimiter: char) -> impl Iterator<Item = (usize, csv::String
     })
 }
 
-/// The reader takes all that follows an unclosed quote as one value, which would lose rows silently.
-fn unclosed_quote(text: &str, delimiter: char) -> Option<usize> {
-    const SENTINEL: &str = "end";
-    let (line, last) = rows(&format!("{text}\n{SENTINEL}"), delimiter).last()?;
-    (last.len() != 1 || &last[0] != SENTINEL).then_some(line)
+/// Drops the spaces around values, in place. The reader would keep them, and take a quote after them for text.
+fn without_padding(text: String, delimiter: u8) -> Result<String, Problem> {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Place {
+        Start,
+        Bare,
+        Quoted,
+        AfterQuote,
+    }
+    let mut bytes = text.into_bytes();
+    let (mut place, mut line, mut quote_line, mut columns) = (Place::Start, 1, 1, 1);
+    // What is written past `kept` is padding, unless more of the value follows.
+    let (mut written, mut kept) = (0, 0);
+    for position in 0..bytes.len() {
+        let byte = bytes[position];
+        let is_padding = matches!(byte, b' ' | b'\t') && byte != delimiter && place != Place::Quoted;
+        place = match (place, byte) {
+            (Place::Quoted, b'"') => Place::AfterQuote,
+            (Place::Quoted, _) | (Place::AfterQuote, b'"') => Place::Quoted,
+            (Place::Start, _) if is_padding => continue,
+            (Place::Start, b'"') => {
+                quote_line = line;
+                Place::Quoted
+            }
+            _ if [delimiter, b'\r', b'\n'].contains(&byte) => {
+                (written, columns) = (kept, if byte == delimiter { columns + 1 } else { 1 });
+                Place::Start
+            }
+            _ => Place::Bare,
+        };
+        if columns > MAX_COLUMNS {
+            return Err((line, format!("more than {MAX_COLUMNS} columns; keep the ones that the plan uses")));
+        }
+        line += usize::from(byte == b'\n');
+        bytes[written] = byte;
+        written += 1;
+        kept = if is_padding { kept } else { written };
+    }
+    // The reader takes all that follows an unclosed quote as one value, which would lose rows silently.
+    if place == Place::Quoted {
+        let problem = "a quote opens here and never closes; close it, and double any quote inside a value";
+        return Err((quote_line, problem.into()));
+    }
+    bytes.truncate(kept);
+    Ok(String::from_utf8(bytes).expect("only whole ASCII characters were dropped"))
 }
 
 /// The delimiter that splits the header. If several do, the one under which it has the wanted columns.
 fn detect_delimiter(text: &str, wanted: &[&str]) -> Result<char, Problem> {
     let headers = DELIMITERS.iter().filter_map(|&delimiter| Some((delimiter, rows(text, delimiter).next()?)));
     let splitting: Vec<_> = headers.filter(|(_, (_, header))| header.len() > 1).collect();
-    let has_columns =
-        |header: &csv::StringRecord| wanted.iter().all(|name| header.iter().any(|cell| cell.trim() == *name));
+    let has_columns = |header: &csv::StringRecord| {
+        wanted.iter().all(|name| header.iter().any(|cell| cell.trim().trim_matches('"') == *name))
+    };
     let fitting: Vec<char> =
         splitting.iter().filter(|(_, (_, header))| has_columns(header)).map(|(delimiter, _)| *delimiter).collect();
     match (splitting.as_slice(), fitting.as_slice()) {
@@ -177,7 +204,9 @@ mod tests {
     fn load(file: &str, content: impl AsRef<[u8]>) -> Result<Vec<Vec<String>>, String> {
         let dir = tempfile::tempdir().unwrap();
         std::fs::write(dir.path().join(file), content).unwrap();
-        read(&dir.path().join(file), None, &["name", "note"]).map(|columns| columns.into_values().collect())
+        read(&dir.path().join(file), None, &["name", "note"]).map(|columns| {
+            columns.values().map(|column| (0..column.len()).map(|row| column.get(row).into()).collect()).collect()
+        })
     }
 
     #[test]
@@ -190,12 +219,31 @@ mod tests {
             "name\tnote\nann\ta,b\nbo\t007\n",
             "\n,,,\n name , note ,,\nann,\"a,b\",,\n,,,\n\nbo,007,,\n,,,\n",
             "\"name\",\"note\"\r\"ann\",\"a,b\"\r\"bo\",\"007\"\r",
+            "name, note\nann, \"a,b\"\nbo, 007\n",
+            "\"name\", \"note\"\n  ann  ,\t\"a,b\" \n  bo   , 007 ",
             "price, net;name;note\n1,5;ann;a,b\n2;bo;007\n",
         ] {
             assert_eq!(load("d.csv", content).unwrap(), [["ann", "bo"], ["a,b", "007"]], "{content:?}");
         }
         let lines = "\u{feff}{\"name\":\"ann\",\"note\":1.5}\r\n\r\n{\"note\":[1],\"name\":\"bo\"}";
         assert_eq!(load("d.JSONL", lines).unwrap(), [["ann", "bo"], ["1.5", "[1]"]]);
+    }
+
+    #[test]
+    fn spaces_inside_quotes_or_a_value_stay() {
+        let content = "name, note\n\" a \", \"b \"\", \n c\"\nd  é, 5\" x\n";
+        assert_eq!(load("d.csv", content).unwrap(), [[" a ", "d  é"], ["b \", \n c", "5\" x"]]);
+    }
+
+    #[test]
+    fn json_arrays_and_lines_keep_every_digit() {
+        let first = r#"{"name": 123456789012345678901234567, "note": { "a b": [1.10, "\" é"] }}"#;
+        let second = r#"{"name": "\u00e9", "note": -0.12345678901234567890e400, "unused": null}"#;
+        for content in [format!("{first}\n{second}"), format!("\u{feff} [\r\n{first},\r\n{second}\r\n]\r\n")] {
+            let expected =
+                [["123456789012345678901234567", "é"], [r#"{"a b":[1.10,"\" é"]}"#, "-0.12345678901234567890e400"]];
+            assert_eq!(load("d.json", content).unwrap(), expected);
+        }
     }
 
     #[test]
@@ -210,8 +258,13 @@ mod tests {
             ("d.csv", "name,note\n", "has no rows"),
             ("d.jsonl", "{\"name\":1,\"note\":2}\n{\"name\":1}\n", "d.jsonl:2: this row has no `note`"),
             ("d.jsonl", "{\"name\":null}", "d.jsonl:1: `name` is null"),
-            ("d.jsonl", "{\"name\":12345678901234567890123}", "put it in quotes"),
-            ("d.jsonl", "[\n{}]", "d.jsonl:1: not a JSON object"),
+            ("d.json", "[\n{\"name\":1,\"note\":2},\n{\"name\":1}]", "d.json:3: this row has no `note`"),
+            ("d.json", "[\n7]", "d.json:2: this row is not a JSON object"),
+            ("d.json", "[\n{\"name\":1,\"note\":2},\n]", "d.json:3: not valid JSON"),
+            ("d.json", "[]\n[]", "d.json:2: not valid JSON"),
+            ("d.json", "{\n\"rows\": []}", "an array of objects"),
+            ("d.json", "[]", "has no rows"),
+            ("d.csv", format!("name,note\n{}", ",".repeat(1024)).as_str(), "d.csv:2: more than 1024 columns"),
         ] {
             let message = load(file, content).unwrap_err();
             assert!(message.contains(expected), "{content:?}: {message}");

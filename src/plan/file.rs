@@ -82,7 +82,7 @@ pub(crate) struct StopRule {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Target {
-    /// The server's argv, never run through a shell. It is to listen on 127.0.0.1 at `{{port}}`.
+    /// The server's argv, never run through a shell. It is to listen on 127.0.0.1 or ::1 at `{{port}}`.
     pub command: Option<Vec<Text>>,
     /// "HOST:PORT" of a server that already runs, in place of `command`.
     pub address: Option<String>,
@@ -120,6 +120,9 @@ pub(crate) struct Target {
     pub workloads: IndexMap<String, IndexMap<String, u32>>,
     /// Integers that must grow by one for each acknowledged operation.
     pub counters: IndexMap<String, Counter>,
+    /// For the target that `--url` makes, the URL's host without brackets. It is no key of a plan.
+    #[serde(skip)]
+    pub url_host: Option<String>,
 }
 
 /// A command to run or a file to write.
@@ -201,11 +204,11 @@ pub(crate) enum OnError {
     Continue,
 }
 
-/// A CSV or JSON Lines file.
+/// A CSV or JSON file.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Data {
-    /// Ending in .jsonl or .ndjson for JSON Lines; anything else is CSV with a header row.
+    /// Ending in .json, .jsonl or .ndjson for an array of objects or JSON Lines; anything else is CSV with a header row.
     pub file: String,
     #[serde(default)]
     pub order: Order,

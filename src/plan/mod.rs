@@ -6,6 +6,7 @@ pub(crate) mod calls;
 mod data;
 pub(crate) mod duration;
 pub(crate) mod file;
+mod member_names;
 mod overrides;
 pub(crate) mod placeholders;
 mod resolve;
@@ -69,7 +70,10 @@ impl Plan {
     /// One HTTP GET of `url`. `command` starts the server, and both may hold `{{port}}`;
     /// with an empty command the server must already run.
     pub fn url(url: &str, command: &[String]) -> Result<Self> {
-        Self::new(Source::generated("--url", builtin::url_plan(url, command)?), Path::new(""))
+        let (tables, host) = builtin::url_plan(url, command)?;
+        let mut plan = Self::new(Source::generated("--url", tables), Path::new(""))?;
+        plan.file.targets[0].url_host = Some(host);
+        Ok(plan)
     }
 
     fn new(source: Source, dir: &Path) -> Result<Self> {

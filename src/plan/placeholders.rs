@@ -1,5 +1,6 @@
 //! Reads `{{...}}` in plan text, and knows which names mean something at each place in a plan.
 
+use super::data::Column;
 use super::scope::Scope;
 use super::template::{Filter, Landing, Slot, Source, Template};
 use indexmap::IndexMap;
@@ -19,7 +20,7 @@ pub struct Placeholders {
     /// A worker's own values: the slot of each full name.
     pub(crate) locals: IndexMap<String, usize>,
     /// Data columns by full name, each with its file's number.
-    pub(crate) data: IndexMap<String, (usize, Arc<[String]>)>,
+    pub(crate) data: IndexMap<String, (usize, Arc<Column>)>,
     pub(crate) each: Option<Arc<[String]>>,
     /// Every name that seeding or a worker's setup captures, whether or not it has yet.
     pub(crate) captured_before_gate: BTreeSet<String>,
@@ -74,7 +75,7 @@ impl Placeholders {
     }
 
     /// Reads plan text whose values are escaped for `landing`. The text around them is left alone.
-    pub(crate) fn landing(&self, text: &str, landing: Landing) -> Result<Template, String> {
+    fn landing(&self, text: &str, landing: Landing) -> Result<Template, String> {
         let mut template = Template::default();
         for piece in split(text)? {
             match piece {
@@ -97,6 +98,43 @@ impl Placeholders {
             }
         }
         Ok(template)
+    }
+
+    /// Reads an HTTP path. A value inside it is data; a value that is all of it is a path with its query.
+    pub(crate) fn request_path(&self, text: &str) -> Result<Template, String> {
+        let inside = match split(text)?.as_slice() {
+            _ if text.starts_with('/') => return Ok(self.landing(text, Landing::Url)?.with_legal_literals()),
+            [Piece::Placeholder(inside)] => *inside,
+            _ => {
+                return Err(format!(
+                    "the path `{text}` must start with `/`, or be one placeholder and nothing else; the host and \
+                     port come from the target"
+                ));
+            }
+        };
+        // What seeding will capture is not known yet, and `each` may hold it.
+        let is_seeded = |name: &str| name.starts_with("captured.") && self.fixed.contains_key(name);
+        let stands_in =
+            self.checking && (is_seeded(inside) || (inside == "each" && self.fixed.keys().any(|name| is_seeded(name))));
+        match self.source(name_of(inside)) {
+            Ok(source) if source.is_plain() => Err(format!("`{text}` is never a path; write `/{text}`")),
+            Ok(_) if stands_in => self.text("/"),
+            _ => self.landing(text, Landing::Path),
+        }
+    }
+
+    /// Refuses a header of `connection.headers` whose value only some calls have.
+    pub(crate) fn check_shared_header(&self, header: &str, text: &str) -> Result<(), String> {
+        let of_an_operation =
+            |name: &String| ["each", "generated.", "captured."].iter().any(|kind| name.starts_with(kind));
+        let mut names = mentioned(&text.into()).into_iter().filter(of_an_operation);
+        match names.find_map(|name| Some((self.source(&name).err()?, name))) {
+            Some((cause, name)) => Err(format!(
+                "header `{header}`: `{{{{{name}}}}}` {cause} (`connection.headers` go with every call, readiness and \
+                 seeding included, so a value of one operation belongs in that call's own `headers`)"
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Fills in text that must be the same for every call.
@@ -181,7 +219,9 @@ impl Placeholders {
         };
         let source = self.source(name_of(inside)).map_err(|cause| format!("`{{{{{inside}}}}}` {cause}"))?;
         let slot = Slot { source, filter, landing };
-        let checked = if self.checking { slot.check_values() } else { Ok(()) };
+        // A trial tries `each` again, now with what seeding has captured.
+        let checked =
+            if self.checking || matches!(slot.source, Source::Each(_)) { slot.check_values() } else { Ok(()) };
         checked.and_then(|()| template.push_slot(slot)).map_err(|e| format!("`{{{{{inside}}}}}`: {e}"))
     }
 

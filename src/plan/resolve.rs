@@ -17,6 +17,8 @@ use serde_json::{Value, json};
 use std::path::PathBuf;
 
 const MAX_THREADS: u32 = 256;
+/// Shown for a password that the plan writes out.
+const HIDDEN: &str = "(hidden)";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Resolved {
@@ -116,6 +118,13 @@ impl Plan {
             if let Some(Ok(value)) = mention.strip_prefix("env.").map(std::env::var) {
                 secrets.add(mention, &value);
                 placeholders.fixed.insert(mention.clone(), value);
+            }
+        }
+        for connection in target.servers.iter().map(|server| &server.connection) {
+            let [username, password] =
+                [&connection.username, &connection.password].map(|text| text.as_deref().unwrap_or(""));
+            if let [Ok(username), Ok(filled)] = [username, password].map(|text| placeholders.constant(text)) {
+                secrets.add_login(&username, &filled, if filled == password { HIDDEN } else { password });
             }
         }
         let source = self.source.clone();
@@ -262,7 +271,7 @@ fn check_extras(config: &Config, target: &Target) -> Result<()> {
 fn without_passwords(mut server: Value) -> Value {
     if let Some(password) = server.pointer_mut("/connection/password").filter(|password| mentioned(password).is_empty())
     {
-        *password = json!("(hidden)");
+        *password = json!(HIDDEN);
     }
     if let Some(Value::Object(services)) = server.get_mut("services") {
         services.values_mut().for_each(|service| *service = without_passwords(service.take()));

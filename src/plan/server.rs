@@ -19,6 +19,8 @@ pub(crate) struct Server {
     pub name: String,
     pub at: At,
     pub launch: Launch,
+    /// The host of `--url`, if that is where the server comes from.
+    pub url_host: Option<String>,
     /// The plan key of the protocol that its calls use, if it is called at all.
     pub protocol: Option<&'static str>,
     pub env: Vec<(String, String)>,
@@ -97,12 +99,20 @@ impl Server {
                 }),
             }
         });
+        // Under 500, as for a ping: a mistyped path is then a 404 in the report at once, and not a long wait.
+        let ask_url = || {
+            let mut call = Call::check(table.operations[0].call_keys(), None, &at.key("operations").key("get"))?;
+            call.expect.statuses = (100..500).collect();
+            Ok(Action::Call { call: Box::new(call), server: find(None, &at)?, count: 1 })
+        };
+        let ready = ready.or_else(|| table.url_host.is_some().then(ask_url));
         if let Some(name) = table.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             return Err(at.key("env").key(name).mistake("is not a name that a variable can have"));
         }
         Ok(Self {
             name: name.to_owned(),
             launch: Launch::check(table, &at)?,
+            url_host: table.url_host.clone(),
             protocol: None,
             env: table.env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),
             cwd: table.cwd.clone(),

@@ -76,7 +76,10 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
         return Err(Error::Refused(format!("{name} is over the limit of {} MiB; make it smaller", limit >> 20)));
     }
     match String::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Ok(mut text) if !text.contains('\0') => {
+            text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+            Ok(text)
+        }
         _ => Err(Error::Refused(format!("{name} is not UTF-8 text; save it as UTF-8"))),
     }
 }
@@ -164,9 +167,9 @@ impl Source {
             return Err(at.mistake(format_args!("nested deeper than the limit of {MAX_DEPTH} levels; flatten it")));
         }
         let number = |number: Option<serde_json::Number>| {
-            number
-                .map(Value::Number)
-                .ok_or_else(|| at.mistake("the number is out of range; use a finite one that fits in 64 bits"))
+            number.map(Value::Number).ok_or_else(|| {
+                at.mistake("the number is out of range; use a finite one that fits in 64 bits, or put it in quotes")
+            })
         };
         match value.get_ref() {
             DeValue::String(text) => Ok(text.as_ref().into()),

@@ -1,10 +1,12 @@
 //! Text with its placeholders resolved as far as they can be before the gate.
 
+use super::data::Column;
 use super::scope::Scope;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode, percent_encode_byte};
 use rand::{Rng as _, RngExt as _};
+use serde_json::value::RawValue;
 use std::sync::Arc;
 
 const ALPHABET: &[u8; 62] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
@@ -44,7 +46,7 @@ pub(super) enum Source {
     RandomText(usize),
     RandomInt(i64, i64),
     Local(usize),
-    Data { file: usize, column: Arc<[String]> },
+    Data { file: usize, column: Arc<Column> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +63,8 @@ pub(crate) enum Landing {
     Raw,
     /// Percent-encoded.
     Url,
+    /// A whole path with its query, in which only what cannot stand in a request line is percent-encoded.
+    Path,
     /// Refused if it holds a line break or another control character.
     Header,
     /// Escaped for the inside of a JSON string.
@@ -102,11 +106,11 @@ impl Template {
         }
     }
 
-    /// Rewrites the text between the values that change.
-    pub(crate) fn map_literals(mut self, rewrite: impl Fn(&[u8]) -> Vec<u8>) -> Self {
+    /// Makes the text between the values that change fit for a request line.
+    pub(super) fn with_legal_literals(mut self) -> Self {
         for part in &mut self.parts {
             if let Part::Literal(bytes) = part {
-                *bytes = rewrite(bytes);
+                encode_illegal(&std::mem::take(bytes), bytes);
             }
         }
         self
@@ -137,23 +141,23 @@ impl Template {
 impl Slot {
     /// Tries every value of a list or a column, so that a bad one is not met under load and blamed on the server.
     pub(super) fn check_values(&self) -> Result<(), BadValue> {
-        let (Source::Each(values) | Source::Data { column: values, .. }) = &self.source else { return Ok(()) };
-        let (mut scope, mut out) = (Scope::blank(), Vec::new());
-        (1..).zip(values.iter()).try_for_each(|(number, value)| {
+        let can_fail = self.filter == Some(Filter::Number) || matches!(self.landing, Landing::Path | Landing::Header);
+        let (count, file) = match &self.source {
+            Source::Each(values) if can_fail => (values.len(), 0),
+            Source::Data { file, column } if can_fail => (column.len(), *file),
+            _ => return Ok(()),
+        };
+        let (mut scope, mut out) = (Scope { rows: vec![0; file + 1], ..Scope::blank() }, Vec::new());
+        (0..count).try_for_each(|position| {
             out.clear();
-            let landed = Self { source: Source::Fixed(value.clone()), ..*self }.render(&mut scope, &mut out);
-            landed.map_err(|error| {
-                BadValue(format!("in value {number} of {}, {}", values.len(), crate::words::cut(&error.0, 200)))
-            })
+            (scope.each, scope.rows[file]) = (position, position);
+            self.render(&mut scope, &mut out)
+                .map_err(|error| BadValue(format!("in value {} of {count}, {error}", position + 1)))
         })
     }
 
     fn render(&self, scope: &mut Scope, out: &mut Vec<u8>) -> Result<(), BadValue> {
-        let is_plain = matches!(
-            self.source,
-            Source::Worker | Source::Seq | Source::Unique | Source::RandomText(_) | Source::RandomInt(..)
-        );
-        if self.filter.is_none() && (is_plain || self.landing == Landing::Raw) {
+        if self.filter.is_none() && (self.source.is_plain() || self.landing == Landing::Raw) {
             self.source.write(scope, out);
             return Ok(());
         }
@@ -171,6 +175,11 @@ impl Slot {
 }
 
 impl Source {
+    /// Its values are letters, digits and signs, which need no escaping anywhere.
+    pub(super) fn is_plain(&self) -> bool {
+        matches!(self, Self::Worker | Self::Seq | Self::Unique | Self::RandomText(_) | Self::RandomInt(..))
+    }
+
     fn write(&self, scope: &mut Scope, out: &mut Vec<u8>) {
         let mut digits = itoa::Buffer::new();
         let text = match self {
@@ -185,7 +194,7 @@ impl Source {
             Self::RandomText(length) => return write_random_text(*length, scope, out),
             Self::RandomInt(low, high) => digits.format(scope.random.random_range(*low..=*high)),
             Self::Local(slot) => scope.locals.get(*slot).map_or("", String::as_str),
-            Self::Data { file, column } => &column[scope.rows.get(*file).map_or(0, |row| row % column.len())],
+            Self::Data { file, column } => column.get(scope.rows.get(*file).map_or(0, |row| row % column.len())),
         };
         out.extend_from_slice(text.as_bytes());
     }
@@ -213,11 +222,10 @@ impl Filter {
                 hex::encode_to_slice(value, out).expect("the buffer has the encoded length");
             }
             Self::Number => {
-                if serde_json::from_slice::<serde_json::Number>(value).is_err() {
-                    return Err(BadValue(format!(
-                        "`{}` is not a number, as `| number` needs",
-                        String::from_utf8_lossy(value)
-                    )));
+                // As text, since a number may have more digits than any machine type holds.
+                let is_number = |json: &RawValue| matches!(json.get().as_bytes(), [b'-' | b'0'..=b'9', ..]);
+                if !serde_json::from_slice(value).is_ok_and(is_number) {
+                    return Err(BadValue(format!("{} is not a number, as `| number` needs", shown(value))));
                 }
                 out.extend_from_slice(value.trim_ascii());
             }
@@ -232,6 +240,14 @@ impl Landing {
             Self::Url => {
                 percent_encode(value, ALL_BUT_UNRESERVED).for_each(|piece| out.extend_from_slice(piece.as_bytes()))
             }
+            Self::Path if !value.starts_with(b"/") => {
+                return Err(BadValue(format!(
+                    "{} is not a path; a placeholder that is the whole path needs a value that starts with `/`, \
+                     with no scheme or host",
+                    shown(value)
+                )));
+            }
+            Self::Path => encode_illegal(value, out),
             Self::Header if value.iter().any(|&byte| byte.is_ascii_control() && byte != b'\t') => {
                 return Err(BadValue(
                     "a header value holds a line break or control character; remove it, or encode it with `| base64`"
@@ -247,5 +263,29 @@ impl Landing {
             }
         }
         Ok(())
+    }
+}
+
+/// Whole or not at all, because part of a secret would not be recognised and hidden.
+fn shown(value: &[u8]) -> String {
+    match value.len() {
+        0 => "an empty value".into(),
+        1..=200 => format!("`{}`", String::from_utf8_lossy(value)),
+        length => format!("a value of {length} bytes"),
+    }
+}
+
+/// Leaves a URL's own syntax alone, escapes that are already there included.
+pub(super) fn encode_illegal(text: &[u8], out: &mut Vec<u8>) {
+    for (position, &byte) in text.iter().enumerate() {
+        let is_legal = match byte {
+            b'%' => text.get(position + 1..position + 3).is_some_and(|pair| pair.iter().all(u8::is_ascii_hexdigit)),
+            _ => byte.is_ascii_graphic() && !br##""#<>\^`{|}"##.contains(&byte),
+        };
+        if is_legal {
+            out.push(byte);
+        } else {
+            out.extend_from_slice(percent_encode_byte(byte).as_bytes());
+        }
     }
 }

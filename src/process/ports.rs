@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 use socket2::{Domain, Socket, Type};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 
 /// Below this are the ports that well-known servers expect to find free.
@@ -42,7 +42,14 @@ fn range_outside(ephemeral: RangeInclusive<u16>) -> RangeInclusive<u16> {
 
 /// Binds as the strictest server would, to every address and without `SO_REUSEADDR`, and never listens.
 fn probe(port: u16) -> std::io::Result<()> {
-    Socket::new(Domain::IPV4, Type::STREAM, None)?.bind(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)).into())
+    let bind =
+        |address: SocketAddr| Socket::new(Domain::for_address(address), Type::STREAM, None)?.bind(&address.into());
+    bind((Ipv4Addr::UNSPECIFIED, port).into())?;
+    match bind((Ipv6Addr::UNSPECIFIED, port).into()) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::AddrInUse => Err(cause),
+        // A machine may have no IPv6.
+        _ => Ok(()),
+    }
 }
 
 /// Tells other Kneepoints that the port is spoken for, by holding an abstract socket named after it.
@@ -94,5 +101,7 @@ mod tests {
         assert_eq!(claim(port), !cfg!(target_os = "linux"));
         let _server = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
         assert!(probe(port).is_err());
+        let on_ipv6 = std::net::TcpListener::bind("[::1]:0").unwrap();
+        assert!(probe(on_ipv6.local_addr().unwrap().port()).is_err());
     }
 }

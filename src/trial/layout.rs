@@ -8,7 +8,7 @@ use crate::plan::source::{At, Mistake};
 use crate::process::{Command, Stop};
 use crate::{Error, Result};
 use std::cell::Cell;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -30,8 +30,17 @@ pub(super) struct Layout<'a> {
 }
 
 impl Address {
-    pub fn loopback(port: u16) -> Self {
-        Self { host: Ipv4Addr::LOCALHOST.to_string(), socket: (Ipv4Addr::LOCALHOST, port).into() }
+    /// Where a server that Kneepoint starts is looked for first.
+    pub fn loopback(server: &Server, port: u16) -> Self {
+        let host = server.url_host.clone().unwrap_or_else(|| Ipv4Addr::LOCALHOST.to_string());
+        Self { socket: SocketAddr::new(host.parse().unwrap_or(Ipv4Addr::LOCALHOST.into()), port), host }
+    }
+
+    /// The same port at `::1`. A name stays, for the Host header and the certificate.
+    pub fn on_ipv6(&self) -> Self {
+        let is_name = self.host.parse::<Ipv4Addr>().is_err();
+        let host = if is_name { self.host.clone() } else { Ipv6Addr::LOCALHOST.to_string() };
+        Self { host, socket: (Ipv6Addr::LOCALHOST, self.socket.port()).into() }
     }
 
     pub fn authority(&self) -> String {
@@ -51,8 +60,9 @@ impl<'a> Layout<'a> {
         let target = &resolved.target;
         let mut taken: Vec<u16> = addresses.iter().flatten().map(|address| address.socket.port()).collect();
         let mut next_port = || free_port(&taken).inspect(|&port| taken.push(port));
-        let addresses =
-            addresses.iter().map(|fixed| fixed.clone().map_or_else(|| next_port().map(Address::loopback), Ok));
+        let addresses = addresses.iter().zip(&target.servers).map(|(fixed, server)| {
+            fixed.clone().map_or_else(|| next_port().map(|port| Address::loopback(server, port)), Ok)
+        });
         let addresses: Vec<Address> = addresses.collect::<Result<_>>()?;
         let mut shared = resolved.placeholders.clone();
         // The target first, so that a service of the same name keeps it.

@@ -2,6 +2,7 @@
 
 use super::caller::Caller;
 use super::control::PlainTimer;
+use super::layout::Address;
 use super::link::Peer;
 use super::rig::stranger;
 use super::script::{Exchange, Routine};
@@ -12,21 +13,32 @@ use crate::process::Listener;
 use crate::{Error, Result, words};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio::net::TcpStream;
 
 impl Site<'_> {
-    pub fn wait_until_ready(&self, position: usize, peer: Option<&Arc<Peer>>) -> Result<()> {
+    /// Gives `None` once the server is ready, or another address at which to wait for it.
+    pub fn wait_until_ready(
+        &self,
+        position: usize,
+        peer: Option<&Arc<Peer>>,
+        began: Instant,
+    ) -> Result<Option<Address>> {
         let server = self.layout.server(position);
         let exchange =
             peer.map(|peer| Exchange::readiness(server.ready_call(), position, peer, &self.layout)).transpose()?;
         let routine =
             exchange.flatten().map(|exchange| Routine { steps: vec![exchange], is_read: true, ..Routine::default() });
-        let began = Instant::now();
         self.guard.block_on(async |timer| {
             let mut obstacle = "it did not answer".to_owned();
             while let Some(left) = server.ready_timeout.checked_sub(began.elapsed()) {
                 match tokio::time::timeout(left, self.probe(position, peer, routine.as_ref(), left, timer)).await {
                     Ok(probed) => match probed? {
-                        Ok(()) => return Ok(()),
+                        // A command's success does not show where the server listens.
+                        Ok(()) if matches!(server.ready, Some(Action::Run(_))) => {
+                            return Ok(self.only_on_ipv6(position).await);
+                        }
+                        Ok(()) => return Ok(None),
+                        Err(_) if let Some(address) = self.only_on_ipv6(position).await => return Ok(Some(address)),
                         Err(latest) => obstacle = latest,
                     },
                     // The last try may have been given next to no time.
@@ -43,14 +55,32 @@ impl Site<'_> {
                 "{} was not ready within {}: {obstacle}; {}{}",
                 self.name(position),
                 words::length(server.ready_timeout.as_secs_f64()),
-                if server.is_spawned() {
-                    "make it listen on 127.0.0.1 at {{port}}, or change `ready` or `ready_timeout`"
-                } else {
-                    "start it, or correct the address"
+                match (server.is_spawned(), server.url_host.is_some()) {
+                    (true, true) =>
+                        "make it answer the URL with a status under 500, or use a plan with a longer `ready_timeout`",
+                    (true, false) =>
+                        "make it listen on 127.0.0.1 or ::1 at {{port}}, or change `ready` or `ready_timeout`",
+                    (false, true) => "it must be running, and answer the URL with a status under 500",
+                    (false, false) => "start it, or correct the address",
                 },
                 self.last_words(&self.keepers[position].output_tail())
             )))
         })
+    }
+
+    /// The server's address at `::1`, if it listens there and not at 127.0.0.1, as some do when told `localhost`.
+    async fn only_on_ipv6(&self, position: usize) -> Option<Address> {
+        let (server, current) = (self.layout.server(position), &self.layout.addresses[position]);
+        let other = current.on_ipv6();
+        let connect =
+            |address: &Address| tokio::time::timeout(server.connect_timeout, TcpStream::connect(address.socket));
+        // `::1` first, so that a server on 127.0.0.1 alone sees no connection from this.
+        let has_moved = server.is_spawned()
+            && server.protocol.is_some()
+            && current.socket.is_ipv4()
+            && matches!(connect(&other).await, Ok(Ok(_)))
+            && matches!(connect(current).await, Ok(Err(_)));
+        has_moved.then_some(other)
     }
 
     fn subject(&self, position: usize) -> String {

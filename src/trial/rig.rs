@@ -9,7 +9,7 @@ use crate::plan::Resolved;
 use crate::plan::server::{Action, Launch, Run, Server};
 use crate::process::{self, Command, Keeper, RunDirectory};
 use crate::{Cancel, Error, Result};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs as _};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs as _};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -195,14 +195,14 @@ impl Commands {
 /// A name is left for [`look_up`]; until then its socket is a stand-in with the right port.
 fn fixed_address(server: &Server, resolved: &Resolved) -> Result<Option<Address>> {
     let written = match &server.launch {
-        Launch::Spawn { port, .. } => return Ok(port.map(Address::loopback)),
+        Launch::Spawn { port, .. } => return Ok(port.map(|port| Address::loopback(server, port))),
         Launch::Address(written) => written,
     };
     let refuse = |problem: String| resolved.refuse(server.at.key("address").mistake(problem));
     let text = resolved.placeholders.constant(written).map_err(refuse)?;
     match text.rsplit_once(':').map(|(host, port)| (host.trim_matches(['[', ']']), port.parse())) {
         Some((host, Ok(port @ 1..))) if !host.is_empty() && !host.contains(['/', '@', ' ']) => {
-            Ok(Some(Address { host: host.to_owned(), ..Address::loopback(port) }))
+            Ok(Some(Address { host: host.to_owned(), ..Address::loopback(server, port) }))
         }
         _ => Err(refuse(format!("`{text}` is not HOST:PORT; write it as in 127.0.0.1:8080"))),
     }
@@ -222,10 +222,12 @@ fn look_up(address: &Address) -> Result<SocketAddr> {
 
 /// Whatever answers on a port that was taken before our server started is not our server.
 pub(super) fn require_free(port: u16) -> Result<()> {
-    match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
-        Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => Err(Error::Refused(stranger(port))),
-        _ => Ok(()),
+    let is_taken =
+        |ip: IpAddr| TcpListener::bind((ip, port)).is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse);
+    if is_taken(Ipv4Addr::LOCALHOST.into()) || is_taken(Ipv6Addr::LOCALHOST.into()) {
+        return Err(Error::Refused(stranger(port)));
     }
+    Ok(())
 }
 
 pub(super) fn stranger(port: u16) -> String {

@@ -97,7 +97,12 @@ impl<'a> Site<'a> {
             require_free(self.layout.addresses[position].socket.port())?;
             self.keepers[position].spawn(&command, stop)?;
         }
-        self.wait_until_ready(position, self.peers[position].as_ref())?;
+        let began = std::time::Instant::now();
+        while let Some(address) = self.wait_until_ready(position, self.peers[position].as_ref(), began)? {
+            self.layout.addresses[position] = address;
+            self.peers[position] =
+                self.layout.peer(position, &self.extras, self.keepers[position].harness_dir().into())?;
+        }
         self.ready = position + 1;
         Ok(())
     }

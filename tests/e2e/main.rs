@@ -17,6 +17,7 @@ mod ladder;
 mod library;
 mod mcp;
 mod output;
+mod plan_inputs;
 mod policy;
 mod real_servers;
 mod refusals;

@@ -11,7 +11,8 @@ fn a_url_and_a_command_need_no_plan() {
     command.arg("--").arg(example("fixture")).args(["--port", "{{port}}", "--service-ms", "1", "--log", "log"]);
     let report = sandbox.finish(&mut command).exits(0).json();
     assert_flawless(&report);
-    assert_eq!(sandbox.read("log"), "GET /work?q=1 \n".repeat(total(&report, "succeeded_total") as usize));
+    // One more for readiness.
+    assert_eq!(sandbox.read("log"), "GET /work?q=1 \n".repeat(total(&report, "succeeded_total") as usize + 1));
 }
 
 #[test]
@@ -27,7 +28,7 @@ fn a_server_that_already_runs_is_measured_left_alive_and_called_not_fresh() {
         assert_eq!(trials(report)[0]["server"]["cpu_seconds"], Value::Null);
         assert!(items(&each(&report["warnings"], "kind")).contains(&json!("not_fresh")));
     }
-    assert_eq!(server.requests(), total(&planned, "succeeded_total") + total(&by_url, "succeeded_total"));
+    assert_eq!(server.requests(), total(&planned, "succeeded_total") + total(&by_url, "succeeded_total") + 1);
 }
 
 #[test]

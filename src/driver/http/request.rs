@@ -8,7 +8,6 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use http::{HeaderName, Method};
 use indexmap::IndexMap;
-use percent_encoding::percent_encode_byte;
 
 /// What the `connection` table adds to every request.
 pub(in crate::driver) struct Defaults {
@@ -67,7 +66,7 @@ impl Defaults {
         // Servers answer 411 to these methods when they come with no length.
         let body =
             body.or_else(|| [Method::POST, Method::PUT, Method::PATCH].contains(&method).then(Template::default));
-        Ok(Blueprint { method, path: path(call.path.as_deref().unwrap_or("/"), placeholders)?, headers, body })
+        Ok(Blueprint { method, path: placeholders.request_path(call.path.as_deref().unwrap_or("/"))?, headers, body })
     }
 
     /// `Host` first, then the connection's headers, then a call's `own`, each in place of any with its name.
@@ -80,6 +79,9 @@ impl Defaults {
         let is_replaced = |name: &str| own.keys().any(|own_name| own_name.eq_ignore_ascii_case(name));
         let applies = |(name, value): &(&String, &String)| !is_replaced(name) && !placeholders.awaits_capture(value);
         let shared = self.headers.iter().map(|(name, value)| (name, value)).filter(applies);
+        for (name, value) in shared.clone() {
+            placeholders.check_shared_header(name, value)?;
+        }
         for (name, value) in shared.chain(own.iter().map(|(name, value)| (name, &value.0))) {
             let parsed = HeaderName::from_bytes(name.as_bytes()).map_err(|_| {
                 format!("`{}` is not a header name; use letters, digits and hyphens", name.escape_debug())
@@ -123,30 +125,6 @@ pub(in crate::driver) fn literal(bytes: impl AsRef<[u8]>) -> Template {
     let mut template = Template::default();
     template.push_literal(bytes);
     template
-}
-
-fn path(text: &str, placeholders: &Placeholders) -> Result<Template, String> {
-    if !text.starts_with('/') {
-        return Err(format!("the path `{text}` must start with `/`; the host and port come from the target"));
-    }
-    Ok(placeholders.landing(text, Landing::Url)?.map_literals(encode_illegal))
-}
-
-/// Leaves a URL's own syntax alone, escapes that are already there included.
-fn encode_illegal(text: &[u8]) -> Vec<u8> {
-    let mut encoded = Vec::with_capacity(text.len());
-    for (position, &byte) in text.iter().enumerate() {
-        let is_legal = match byte {
-            b'%' => text.get(position + 1..position + 3).is_some_and(|pair| pair.iter().all(u8::is_ascii_hexdigit)),
-            _ => byte.is_ascii_graphic() && !br##""#<>\^`{|}"##.contains(&byte),
-        };
-        if is_legal {
-            encoded.push(byte);
-        } else {
-            encoded.extend_from_slice(percent_encode_byte(byte).as_bytes());
-        }
-    }
-    encoded
 }
 
 /// The body and its default content type.

@@ -84,3 +84,28 @@ proptest! {
         prop_assert_eq!(fill(&text.replace("{{", LITERAL_BRACES)).unwrap(), text);
     }
 }
+
+#[test]
+fn a_whole_placeholder_is_a_path_that_cannot_leave_the_request_line() {
+    for (value, sent) in [
+        ("/docs/a%20b?lang=en&q=1+2", "/docs/a%20b?lang=en&q=1+2"),
+        ("/é 100%#top", "/%C3%A9%20100%25%23top"),
+        ("/ HTTP/1.1\r\n\r\nGET /x", "/%20HTTP/1.1%0D%0A%0D%0AGET%20/x"),
+    ] {
+        assert_eq!(render(&with("").request_path("{{captured.x}}").unwrap(), value).unwrap(), sent);
+        assert_eq!(with(value).request_path("{{ var.x }}").unwrap().constant(), Some(sent.as_bytes()));
+    }
+    assert_eq!(render(&with("").request_path("/a b/{{captured.x}}").unwrap(), "/c?d").unwrap(), "/a%20b/%2Fc%3Fd");
+    for value in ["", "docs", "*", "http://localhost/", " /"] {
+        assert!(render(&with("").request_path("{{captured.x}}").unwrap(), value).unwrap_err().contains("not a path"));
+    }
+    assert!(with("").request_path("{{seq}}").unwrap_err().contains("write `/{{seq}}`"));
+    assert!(with("/a").request_path("{{var.x}}/b").unwrap_err().contains("one placeholder and nothing else"));
+}
+
+#[test]
+fn a_number_of_any_length_keeps_its_digits() {
+    let (template, digits) = (with("").json(&json!("{{captured.x | number}}")).unwrap(), "7".repeat(400));
+    assert_eq!(render(&template, &digits).unwrap(), digits);
+    assert!(["007", "1,2", "true", "\"1\"", ""].iter().all(|text| render(&template, text).is_err()));
+}
