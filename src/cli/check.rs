@@ -8,8 +8,9 @@ use crate::report::view::{self, Block, Note, Tone};
 use crate::run::{CheckedCall, Checkup};
 use crate::{Result, words};
 
-/// The rest of a reply's excerpt is in the JSON.
-const MOST_LINES: usize = 8;
+/// The rest of an excerpt is in the JSON.
+const MOST_REQUEST_LINES: usize = 16;
+const MOST_REPLY_LINES: usize = 8;
 
 #[derive(Debug, clap::Args)]
 // A check measures nothing, so any build may make one.
@@ -18,6 +19,9 @@ pub(super) struct Args {
     /// Print JSON, and nothing else, on standard output
     #[arg(long)]
     json: bool,
+    /// Show each request and reply whole, with the reply's status and headers
+    #[arg(long)]
+    full: bool,
     #[command(flatten)]
     subject: Subject,
     #[command(flatten)]
@@ -28,7 +32,10 @@ pub(super) fn run(args: Args) -> Result<Exit> {
     let plan = args.subject.plan(&args.machine)?;
     let runner = args.machine.runner()?;
     let interruption = Interruption::watch(console::note)?;
-    let checked = runner.cancel_with(interruption.cancel.clone()).check(&plan).and_then(|checkup| {
+    let checked = runner.cancel_with(interruption.cancel.clone()).check(&plan).and_then(|mut checkup| {
+        if !args.full {
+            checkup.calls.iter_mut().for_each(|call| call.full = None);
+        }
         if args.json { console::print_json(&checkup) } else { console::print_blocks(&blocks(&checkup)) }?;
         let failed = failed_calls(&checkup) > 0 || !checkup.cleanup_complete;
         Ok(Exit::Finding.when(!checkup.findings.is_empty()).max(Exit::CouldNotMeasure.when(failed)))
@@ -43,7 +50,7 @@ fn failed_calls(checkup: &Checkup) -> u64 {
 fn blocks(checkup: &Checkup) -> Vec<Block> {
     let mut blocks = vec![
         Block::Title(format!("Check of {}", checkup.target)),
-        Block::SmallPrint(format!("The server was ready for load after {}.", words::latency(checkup.ready_ms))),
+        Block::SmallPrint(format!("The server was ready for load after {}. Requests are marked > and replies <.", words::latency(checkup.ready_ms))),
     ];
     blocks.extend(checkup.calls.iter().flat_map(call));
     blocks.extend(view::notes(checkup.findings.iter().map(|finding| Note::new(Tone::Bad, "Finding", finding))));
@@ -60,11 +67,28 @@ fn call(call: &CheckedCall) -> Vec<Block> {
         (None, Some(selected)) => Note::new(Tone::Good, label, format!("ok in {elapsed}{status}, selected {selected}")),
         (None, None) => Note::new(Tone::Good, label, format!("ok in {elapsed}{status}")),
     };
-    let mut lines: Vec<&str> = call.reply.lines().collect();
-    if lines.len() > MOST_LINES {
-        lines.splice(MOST_LINES - 1.., ["…"]);
+    let (request, reply) = match &call.full {
+        None => (first_lines(call.request.as_deref().unwrap_or(""), MOST_REQUEST_LINES), first_lines(&call.reply, MOST_REPLY_LINES)),
+        Some(full) => {
+            let status = call.status.map(|status| format!("status {status}\n"));
+            let headers = full.headers.iter().map(|(name, value)| format!("{name}: {value}\n"));
+            let head: String = status.into_iter().chain(headers).collect();
+            let gap = if head.is_empty() || full.reply.is_empty() { "" } else { "\n" };
+            (full.request.clone().unwrap_or_default(), format!("{head}{gap}{}", full.reply))
+        }
+    };
+    let sent = request.lines().map(|line| format!("> {line}\n"));
+    let dialogue = sent.chain(reply.lines().map(|line| format!("< {line}\n"))).collect();
+    let remark = call.remark.iter().map(|remark| Note::new(Tone::Doubt, "Note", remark));
+    vec![Block::Notes([outcome].into_iter().chain(remark).collect()), Block::Verbatim(dialogue)]
+}
+
+fn first_lines(text: &str, most: usize) -> String {
+    let mut lines: Vec<&str> = text.lines().collect();
+    if lines.len() > most {
+        lines.splice(most - 1.., ["…"]);
     }
-    vec![Block::Notes(vec![outcome]), Block::Verbatim(lines.join("\n"))]
+    lines.join("\n")
 }
 
 fn result(checkup: &Checkup) -> Note {

@@ -10,6 +10,7 @@ use super::svn::Svn;
 use super::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use std::sync::Mutex;
 use tracing::Dispatch;
 
 const FOREIGN_REQUEST: &str = "a connection is given only its own driver's requests";
@@ -24,7 +25,7 @@ macro_rules! any_of {
             $($driver(Box<$driver>)),*
         }
 
-        pub(crate) enum AnyRequest {
+        enum Compiled {
             $($driver(Box<<$driver as Driver>::Request>)),*
         }
 
@@ -35,14 +36,14 @@ macro_rules! any_of {
         impl AnyDriver {
             pub fn compile(&self, call: &Value, placeholders: &Placeholders) -> Result<AnyRequest, String> {
                 match self {
-                    $(Self::$driver(driver) => Ok(AnyRequest::$driver(driver.compile(decode(call)?, placeholders)?.into()))),*
+                    $(Self::$driver(driver) => Ok(Compiled::$driver(driver.compile(decode(call)?, placeholders)?.into()).into())),*
                 }
             }
 
             pub fn ping(&self, placeholders: &Placeholders) -> Option<Result<AnyRequest, String>> {
                 match self {
                     $(Self::$driver(driver) => {
-                        Some(driver.compile(driver.ping()?, placeholders).map(|request| AnyRequest::$driver(request.into())))
+                        Some(driver.compile(driver.ping()?, placeholders).map(|request| Compiled::$driver(request.into()).into()))
                     })*
                 }
             }
@@ -58,16 +59,19 @@ macro_rules! any_of {
             type Request = AnyRequest;
 
             async fn prepare(&mut self, request: &AnyRequest) -> Result<(), Failure> {
-                match (self, request) {
-                    $((Self::$driver(connection), AnyRequest::$driver(request)) => connection.prepare(request).await,)*
+                match (self, &request.compiled) {
+                    $((Self::$driver(connection), Compiled::$driver(request)) => connection.prepare(request).await,)*
                     _ => unreachable!("{FOREIGN_REQUEST}"),
                 }
             }
 
             #[inline]
             async fn call(&mut self, request: &AnyRequest, scope: &mut Scope) -> Result<(), Failure> {
-                match (self, request) {
-                    $((Self::$driver(connection), AnyRequest::$driver(request)) => connection.call(request, scope).await,)*
+                if let Some(sent) = &request.sent {
+                    request.note(sent, scope);
+                }
+                match (self, &request.compiled) {
+                    $((Self::$driver(connection), Compiled::$driver(request)) => connection.call(request, scope).await,)*
                     _ => unreachable!("{FOREIGN_REQUEST}"),
                 }
             }
@@ -100,6 +104,59 @@ macro_rules! any_of {
 }
 
 any_of!(Http1, Http2, Grpc, Redis, Postgres, Svn, Store, Custom);
+
+pub(crate) struct AnyRequest {
+    compiled: Compiled,
+    /// Once it is watched, what its last call sent.
+    sent: Option<Mutex<Option<String>>>,
+}
+
+impl From<Compiled> for AnyRequest {
+    fn from(compiled: Compiled) -> Self {
+        Self { compiled, sent: None }
+    }
+}
+
+impl AnyRequest {
+    /// Keeps a reply's whole body, or else, in a protocol that can, no more than its first `most` bytes.
+    pub fn discard_after(&mut self, most: Option<usize>) {
+        match &mut self.compiled {
+            Compiled::Http1(request) => request.discards_after = most,
+            Compiled::Http2(request) => request.discards_after = most,
+            Compiled::Grpc(request) => request.discards_after = most,
+            _ => {}
+        }
+    }
+
+    pub fn watch(&mut self) {
+        self.sent = Some(Mutex::default());
+    }
+
+    /// What a watched request sent last, for a person to read, if it was sent since this was last asked.
+    pub fn take_sent(&self) -> Option<String> {
+        self.sent.as_ref()?.lock().ok()?.take()
+    }
+
+    /// A copy of the scope gives the values that the call is about to draw, random ones too.
+    #[cold]
+    fn note(&self, sent: &Mutex<Option<String>>, scope: &Scope) {
+        let scope = &mut scope.clone();
+        let described = match &self.compiled {
+            Compiled::Http1(request) => request.describe(scope),
+            Compiled::Http2(request) => request.describe(scope),
+            Compiled::Grpc(request) => request.describe(scope),
+            Compiled::Redis(request) => request.describe(scope),
+            Compiled::Svn(request) => request.describe(scope),
+            Compiled::Store(request) => request.describe(scope),
+            Compiled::Postgres(_) => return,
+            Compiled::Custom(_) => return,
+        };
+        if let Ok(mut sent) = sent.lock() {
+            // A request that cannot be filled in is not sent, and the call says why.
+            *sent = described.ok();
+        }
+    }
+}
 
 /// What some drivers need beyond the plan.
 #[derive(Clone, Default)]

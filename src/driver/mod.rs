@@ -1,14 +1,18 @@
 //! Protocols: connect, call, read a reply. Timing, timeouts, retries and judging are the harness's.
 
+mod allowance;
 mod any;
+mod compression;
 mod custom;
 mod failure;
 mod grpc;
 mod http;
+pub(crate) mod json;
 mod outline;
 mod postgres;
 mod reading;
 mod redis;
+mod reply;
 mod settings;
 pub(crate) mod store;
 mod svn;
@@ -19,11 +23,14 @@ mod transport;
 pub use crate::plan::placeholders::Placeholders;
 pub use crate::plan::scope::Scope;
 pub use crate::plan::template::{BadValue, Template};
+pub(crate) use allowance::Allowance;
 pub(crate) use any::{AnyConnection, AnyDriver, AnyRequest, Extras};
+pub(crate) use compression::{UNREADABLE, decompress, decompress_start};
 pub(crate) use custom::Custom;
 pub(crate) use failure::Effect;
 pub use failure::Failure;
 pub(crate) use reading::string_value;
+pub(crate) use reply::Reply;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -31,8 +38,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// The largest reply that a built-in driver reads.
+/// The largest reply that a built-in driver keeps.
 pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;
+/// How much of a body a message can quote from, and so how much is kept of one that nothing reads.
+pub(crate) const EXCERPT_BYTES: usize = 16 << 10;
 
 /// A protocol. Its futures run on a single-threaded tokio runtime and must never block it.
 pub trait Driver: Send + Sync + 'static {

@@ -27,6 +27,19 @@ pub(crate) enum StoreRequest {
     Seed { files: u32, content: Template },
 }
 
+impl StoreRequest {
+    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
+        let mut fill = |template: &Template| template.render_string(scope);
+        Ok(match self {
+            Self::Head => "head".into(),
+            Self::Page { page, revision: None } => format!("page {}", fill(page)?),
+            Self::Page { page, revision: Some(revision) } => format!("page {} at revision {}", fill(page)?, fill(revision)?),
+            Self::Add { path, content } => format!("add {}\n\n{}", fill(path)?, fill(content)?),
+            Self::Seed { files, content } => format!("seed {files}, starting with\n\n{}", fill(content)?),
+        })
+    }
+}
+
 impl Driver for Store {
     type Call = StoreCall;
     type Request = StoreRequest;

@@ -7,15 +7,19 @@ use super::reading::Reading;
 use super::script::{Routine, Script};
 use super::site::{Site, unless_interrupted};
 use super::{Bench, Rig};
-use crate::Result;
-use crate::driver::Connection as _;
+use crate::driver::{AnyConnection, Connection as _, Reply as _, json};
 use crate::load::{Measured, Miss, Timer as _};
 use crate::plan::call::Select;
 use crate::record::OperationRecord;
+use crate::{Result, words};
 use serde::Serialize;
+use std::sync::Arc;
 use std::time::Instant;
 
 const REPLY_EXCERPT: usize = 400;
+const REQUEST_EXCERPT: usize = 1000;
+/// How much can be shown of a body that the plan does not read.
+const UNREAD_BYTES: usize = 32 << 20;
 
 /// What one pass over a plan's calls showed.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -35,10 +39,25 @@ pub(crate) struct CheckedCall {
     pub role: &'static str,
     pub name: String,
     pub elapsed_ms: f64,
+    /// `None` if nothing was sent.
+    pub request: Option<String>,
     pub status: Option<u16>,
     pub reply: String,
     pub selected: Option<String>,
     pub error: Option<String>,
+    /// What is odd about a call that succeeded.
+    pub remark: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub full: Option<FullCall>,
+}
+
+/// A call with nothing cut short.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct FullCall {
+    pub request: Option<String>,
+    /// The reply's, each as a name and a value.
+    pub headers: Vec<(String, String)>,
+    pub reply: String,
 }
 
 impl Rig {
@@ -51,7 +70,8 @@ impl Rig {
 impl Site<'_> {
     fn check(&mut self) -> Result<Checkup> {
         let began = Instant::now();
-        let script = self.boot()?;
+        let mut script = self.boot()?;
+        Arc::get_mut(&mut script).expect("nothing shares a new script").watch(UNREAD_BYTES);
         let (target, ready_ms) = (self.rig.resolved.config.target.clone(), began.elapsed().as_secs_f64() * 1e3);
         let mut checkup = Checkup { target, ready_ms, ..Checkup::default() };
         // The calls are made even if the invariants cannot be read, since they will show why.
@@ -115,15 +135,20 @@ impl Site<'_> {
             };
             CheckedCall { role, name, ..CheckedCall::default() }
         };
+        // The invariants were read with the same requests.
+        routine.steps.iter().for_each(|step| drop(step.request.take_sent()));
         let (mut calls, mut last_was_judged_wrong, start) = (Vec::new(), false, timer.now());
         let (end, outcome) = (caller.run(routine, 0, start, timer, |step, reply, verdict| {
             let (reading, select) = (Reading::new(reply), &routine.steps[step].judge.select);
             let part = (!matches!(select, Select::Whole)).then(|| selected(&reading, select, secrets).ok()).flatten();
+            let headers = reply.headers().into_iter().map(|(name, value)| (secrets.hide(&name), secrets.hide(&value)));
             calls.push(CheckedCall {
+                remark: remark(routine, step, reply).filter(|_| verdict.is_ok() && role != "counter"),
+                full: Some(FullCall { request: None, headers: headers.collect(), reply: secrets.hide(&reading.shown_whole()) }),
                 status: reply.status(),
                 reply: secrets.excerpt(&reading.shown(), REPLY_EXCERPT),
                 selected: part.map(|part| {
-                    part.map_or("nothing".into(), |value| secrets.excerpt(&value.to_string(), REPLY_EXCERPT))
+                    part.map_or("nothing".into(), |value| secrets.excerpt(&json::text(&value), REPLY_EXCERPT))
                 }),
                 ..blank(step)
             });
@@ -142,8 +167,20 @@ impl Site<'_> {
         }
         for (step, call) in calls.iter_mut().enumerate() {
             call.elapsed_ms = caller.step_lengths.get(step).copied().unwrap_or(end - start) as f64 / 1e6;
+            let sent = routine.steps.get(step).and_then(|step| step.request.take_sent()).map(|sent| secrets.hide(&sent));
+            call.request = sent.as_deref().map(|sent| words::cut(sent, REQUEST_EXCERPT));
+            call.full.get_or_insert_default().request = sent;
         }
         checkup.calls.extend(calls);
         outcome
     }
+}
+
+fn remark(routine: &Routine, step: usize, reply: &AnyConnection) -> Option<String> {
+    if routine.is_read && routine.steps[step].judge.is_unexpected_nil(reply) {
+        let nil = "The reply is nil, so this call found nothing. Seed the key, or set `expect.present = false` if a miss is meant.";
+        return Some(nil.into());
+    }
+    let limit = words::bytes(UNREAD_BYTES as f64);
+    (reply.bytes().len() == UNREAD_BYTES).then(|| format!("Only the first {limit} of the body can be shown."))
 }

@@ -1,7 +1,8 @@
 //! Whether one reply is what the plan expects, and the words for how it is not.
 
-use super::reading::{Reading, same, text_of, without_line_end};
-use crate::driver::{Connection, Effect, Failure, Placeholders, Scope, Template};
+use super::reading::{Reading, integer, same, text_of, unchanged, without_line_end};
+use crate::driver::json::{self, Decimal};
+use crate::driver::{Allowance, Effect, Failure, Placeholders, Reply, Scope, Template, UNREADABLE};
 use crate::load::Miss;
 use crate::plan::call::{Call, Expect, Select};
 use crate::plan::secrets::Secrets;
@@ -13,6 +14,9 @@ use serde_json::Value;
 /// How many characters of a reply a message shows.
 pub(super) const EXCERPT: usize = 200;
 
+/// A counter and any number of writes on top of it then fit 128 bits.
+const MAX_COUNTER_DIGITS: i128 = 38;
+
 pub(super) struct Judge {
     pub select: Select,
     expect: Expect,
@@ -21,12 +25,14 @@ pub(super) struct Judge {
     /// A slot of the scope, and what goes into it.
     captures: Vec<(usize, Select)>,
     looks_inside: bool,
+    is_counter: bool,
 }
 
 /// What a stable read gave after seeding.
 pub(super) struct Baseline {
     bytes: Vec<u8>,
     value: Value,
+    _allowance: Allowance,
 }
 
 impl Judge {
@@ -47,13 +53,39 @@ impl Judge {
                 .map(|(name, select)| (placeholders.add_local(name), select.clone()))
                 .collect(),
             looks_inside: has_expectations || expect.length.or(expect.rows).is_some() || !call.captures.is_empty(),
+            is_counter: false,
         })
     }
 
     /// For a protocol's own ping: any answer short of a server error shows that someone is home.
     pub fn for_ping() -> Self {
         let expect = Expect { statuses: (100..500).collect(), ..Expect::default() };
-        Self { select: Select::Whole, expect, equals: None, contains: None, captures: Vec::new(), looks_inside: false }
+        Self { select: Select::Whole, expect, equals: None, contains: None, captures: Vec::new(), looks_inside: false, is_counter: false }
+    }
+
+    /// What it selects must then be a whole number.
+    pub fn make_counter(&mut self) {
+        (self.is_counter, self.looks_inside) = (true, true);
+    }
+
+    /// Whether judging takes the reply's body, and not only its status and headers.
+    pub fn reads_body(&self) -> bool {
+        ((self.checks_selected() || self.is_counter) && self.selects_body())
+            || self.captures.iter().any(|(_, select)| !matches!(select, Select::Header(_)))
+    }
+
+    pub fn selects_body(&self) -> bool {
+        !matches!(self.select, Select::Header(_))
+    }
+
+    fn checks_selected(&self) -> bool {
+        self.equals.is_some() || self.contains.is_some() || self.expect.present.is_some() || self.expect.length.is_some()
+    }
+
+    /// A nil that the plan asks for is no sign of a mistake.
+    #[inline]
+    pub fn is_unexpected_nil(&self, reply: &impl Reply) -> bool {
+        reply.is_nil() && self.expect.present != Some(false)
     }
 
     pub fn expects_content(&self) -> bool {
@@ -62,7 +94,7 @@ impl Judge {
 
     /// Checks a reply, and keeps what it captures in `scope`.
     #[inline]
-    pub fn judge(&self, reply: &impl Connection, scope: &mut Scope, secrets: &Secrets) -> Result<(), Box<Miss>> {
+    pub fn judge(&self, reply: &impl Reply, scope: &mut Scope, secrets: &Secrets) -> Result<(), Box<Miss>> {
         if let Some(status) = reply.status() {
             let listed = &self.expect.statuses;
             if !(if listed.is_empty() { (200..300).contains(&status) } else { listed.contains(&status) }) {
@@ -70,12 +102,34 @@ impl Judge {
             }
         }
         if self.looks_inside {
-            self.look_inside(&Reading::new(reply), scope, secrets).map_err(|details| wrong_reply("shape", details))?;
+            let reading = Reading::new(reply);
+            if self.reads_body() {
+                readable(&reading, secrets)?;
+            }
+            self.look_inside(&reading, scope, secrets).map_err(|details| wrong_reply("shape", details))?;
+            if self.is_counter {
+                self.check_counter(&reading, secrets)?;
+            }
         }
         Ok(())
     }
 
-    fn look_inside<C: Connection>(
+    fn check_counter<C: Reply>(&self, reading: &Reading<'_, C>, secrets: &Secrets) -> Result<(), Box<Miss>> {
+        let select = &self.select;
+        let found = selected(reading, select, secrets).map_err(|details| wrong_reply("shape", details))?.unwrap_or_default();
+        let text = text_of(&found);
+        let digits = json::parse(text.as_bytes()).ok().and_then(|number| Decimal::of(&number)?.whole_digits());
+        if digits > Some(MAX_COUNTER_DIGITS) {
+            let detail = format_args!("{select} is over a counter's limit of {MAX_COUNTER_DIGITS} digits; select a smaller count");
+            return Err(failed(Failure::unknown(UNREADABLE, detail), secrets));
+        }
+        integer(Some(&found)).map(drop).ok_or_else(|| {
+            let shown = secrets.excerpt(&json::text(&found), EXCERPT);
+            wrong_reply("shape", format!("expected {select} to be an integer, got {shown}"))
+        })
+    }
+
+    fn look_inside<C: Reply>(
         &self,
         reading: &Reading<'_, C>,
         scope: &mut Scope,
@@ -85,11 +139,7 @@ impl Judge {
             let found = reading.reply.rows().map_or("a reply without rows".into(), words::count);
             return Err(format!("expected {}, got {found}", words::counted(expected, "row")));
         }
-        if self.equals.is_some()
-            || self.contains.is_some()
-            || self.expect.present.is_some()
-            || self.expect.length.is_some()
-        {
+        if self.checks_selected() {
             self.check_selected(reading, scope, secrets)?;
         }
         for (slot, select) in &self.captures {
@@ -104,7 +154,7 @@ impl Judge {
         Ok(())
     }
 
-    fn check_selected<C: Connection>(
+    fn check_selected<C: Reply>(
         &self,
         reading: &Reading<'_, C>,
         scope: &mut Scope,
@@ -112,7 +162,7 @@ impl Judge {
     ) -> Result<(), String> {
         let select = &self.select;
         let found = selected(reading, select, secrets)?;
-        let show = |value: &Value| secrets.excerpt(&value.to_string(), EXCERPT);
+        let show = |value: &Value| secrets.excerpt(&json::text(value), EXCERPT);
         let is_empty_body = matches!(select, Select::Whole) && found.as_ref().is_some_and(|value| value == "");
         let is_present = !is_empty_body && found.as_ref().is_some_and(|value| !value.is_null());
         match (self.expect.present, &found) {
@@ -130,7 +180,7 @@ impl Judge {
         let mut fill = |template: &Template| template.render_string(scope).map_err(|error| secrets.hide(&error.0));
         if let Some(template) = &self.equals {
             let expected: Value =
-                serde_json::from_str(&fill(template)?).map_err(|error| format!("`equals` is not a value: {error}"))?;
+                json::parse(fill(template)?.as_bytes()).map_err(|error| format!("`equals` is not a value: {error}"))?;
             let is_line =
                 matches!((select, &found), (Select::Whole, Value::String(text)) if expected == without_line_end(text));
             if !is_line && !same(&expected, &found) {
@@ -142,16 +192,7 @@ impl Judge {
         {
             return Err(format!("expected {select} to contain {}, got {}", show(&wanted.into()), show(&found)));
         }
-        let length = match &found {
-            Value::Array(items) => Some(items.len()),
-            Value::Object(members) => Some(members.len()),
-            // A body's length is in bytes, as its Content-Length is.
-            Value::String(_) if matches!(select, Select::Whole) && reading.reply.value().is_none() => {
-                Some(reading.reply.bytes().len())
-            }
-            Value::String(text) => Some(text.chars().count()),
-            _ => None,
-        };
+        let length = self.expect.length.and_then(|_| reading.length(select, &found));
         match self.expect.length {
             Some(expected) if length != Some(expected as usize) => {
                 let length = length.map_or(String::new(), |length| format!("length {length}: "));
@@ -162,19 +203,29 @@ impl Judge {
     }
 
     /// A stable read that selects nothing would pass whatever the server did, so it is refused.
-    pub fn baseline(&self, reply: &impl Connection, secrets: &Secrets) -> Result<Baseline, Box<Miss>> {
-        let value =
-            required(&Reading::new(reply), &self.select, secrets).map_err(|details| wrong_reply("shape", details))?;
-        Ok(Baseline { bytes: reply.bytes().to_vec(), value })
+    pub fn baseline(&self, reply: &impl Reply, secrets: &Secrets) -> Result<Baseline, Box<Miss>> {
+        let reading = Reading::new(reply);
+        let (bytes, size) = match self.selects_body() {
+            true => (reply.bytes(), readable(&reading, secrets)?.len()),
+            false => (&[][..], 0),
+        };
+        let value = required(&reading, &self.select, secrets).map_err(|details| wrong_reply("shape", details))?;
+        let mut allowance = Allowance::default();
+        allowance.cover(bytes.len() + size).map_err(|failure| failed(failure, secrets))?;
+        Ok(Baseline { bytes: bytes.to_vec(), value, _allowance: allowance })
     }
 
     #[inline]
-    pub fn compare(&self, baseline: &Baseline, reply: &impl Connection, secrets: &Secrets) -> Result<(), Box<Miss>> {
-        if !matches!(self.select, Select::Header(_)) && reply.bytes() == baseline.bytes {
-            return Ok(());
+    pub fn compare(&self, baseline: &Baseline, reply: &impl Reply, secrets: &Secrets) -> Result<(), Box<Miss>> {
+        let reading = Reading::new(reply);
+        if self.selects_body() {
+            if reply.bytes() == baseline.bytes {
+                return Ok(());
+            }
+            readable(&reading, secrets)?;
         }
-        let details = match required(&Reading::new(reply), &self.select, secrets) {
-            Ok(value) if value == baseline.value => return Ok(()),
+        let details = match required(&reading, &self.select, secrets) {
+            Ok(value) if unchanged(&baseline.value, &value) => return Ok(()),
             Ok(value) => format!(
                 "{} differs from the one read after seeding: {}",
                 self.select,
@@ -186,7 +237,12 @@ impl Judge {
     }
 }
 
-pub(super) fn selected<C: Connection>(
+/// A body that Kneepoint cannot read is an error, and no finding against the server.
+fn readable<'a, C: Reply>(reading: &'a Reading<'_, C>, secrets: &Secrets) -> Result<&'a [u8], Box<Miss>> {
+    reading.content().map_err(|failure| failed(failure, secrets))
+}
+
+pub(super) fn selected<C: Reply>(
     reading: &Reading<'_, C>,
     select: &Select,
     secrets: &Secrets,
@@ -196,15 +252,15 @@ pub(super) fn selected<C: Connection>(
         .map_err(|why| format!("cannot read {select}, since {}: {}", secrets.hide(&why), quoted(reading, secrets)))
 }
 
-fn required<C: Connection>(reading: &Reading<'_, C>, select: &Select, secrets: &Secrets) -> Result<Value, String> {
+fn required<C: Reply>(reading: &Reading<'_, C>, select: &Select, secrets: &Secrets) -> Result<Value, String> {
     selected(reading, select, secrets)?.filter(|value| !value.is_null()).ok_or_else(|| absent(reading, select, secrets))
 }
 
-pub(super) fn absent<C: Connection>(reading: &Reading<'_, C>, select: &Select, secrets: &Secrets) -> String {
+pub(super) fn absent<C: Reply>(reading: &Reading<'_, C>, select: &Select, secrets: &Secrets) -> String {
     format!("expected {select} to be present, got {}", quoted(reading, secrets))
 }
 
-fn quoted<C: Connection>(reading: &Reading<'_, C>, secrets: &Secrets) -> String {
+fn quoted<C: Reply>(reading: &Reading<'_, C>, secrets: &Secrets) -> String {
     match secrets.excerpt(reading.shown().trim(), EXCERPT) {
         text if text.is_empty() => "an empty reply".into(),
         text => format!("`{text}`"),
@@ -214,7 +270,7 @@ fn quoted<C: Connection>(reading: &Reading<'_, C>, secrets: &Secrets) -> String 
 /// Two values, each shown from shortly before the place where they part.
 fn contrast(expected: &Value, found: &Value, secrets: &Secrets) -> String {
     const LEAD: usize = 40;
-    let [expected, found] = [expected, found].map(|value| secrets.hide(&value.to_string()));
+    let [expected, found] = [expected, found].map(|value| secrets.hide(&json::text(value)));
     let shared = expected.chars().zip(found.chars()).take_while(|(a, b)| a == b).count();
     let skipped = if shared > EXCERPT - LEAD { shared - LEAD } else { 0 };
     let show = |text: &str| {
@@ -225,7 +281,7 @@ fn contrast(expected: &Value, found: &Value, secrets: &Secrets) -> String {
 }
 
 #[cold]
-fn wrong_status(status: u16, reply: &impl Connection, secrets: &Secrets) -> Box<Miss> {
+fn wrong_status(status: u16, reply: &impl Reply, secrets: &Secrets) -> Box<Miss> {
     // Only a 4xx says that nothing was done. A 5xx may come from a proxy that gave up waiting.
     let may_have_acted = !(400..500).contains(&status);
     Box::new(Miss {

@@ -1,63 +1,119 @@
 //! The parts of a reply that a plan selects, and how values compare.
 
-use crate::driver::Connection;
+use crate::driver::json::{self, Decimal};
+use crate::driver::{EXCERPT_BYTES, Failure, Reply, decompress, decompress_start, string_value};
 use crate::plan::call::Select;
-use serde_json::{Number, Value};
+use serde_json::Value;
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
 /// A reply, decoded at most once and only if something looks inside.
 pub(super) struct Reading<'a, C> {
     pub reply: &'a C,
-    document: OnceCell<Result<Value, String>>,
+    content: OnceCell<Result<Cow<'a, [u8]>, Failure>>,
+    document: OnceCell<Result<Document, String>>,
 }
 
-impl<'a, C: Connection> Reading<'a, C> {
+struct Document {
+    exact: Value,
+    /// What a JSONPath runs on, if that is not the same.
+    rounded: Option<Value>,
+}
+
+impl<'a, C: Reply> Reading<'a, C> {
     pub fn new(reply: &'a C) -> Self {
-        Self { reply, document: OnceCell::new() }
+        Self { reply, content: OnceCell::new(), document: OnceCell::new() }
+    }
+
+    /// The reply's bytes, decompressed. A failure says nothing on whether the reply was right.
+    pub fn content(&self) -> Result<&[u8], Failure> {
+        let bytes = self.reply.bytes();
+        let unpack = || self.reply.codings().map_or(Ok(bytes.into()), |codings| decompress(&codings, bytes));
+        self.content.get_or_init(unpack).as_deref().map_err(Failure::clone)
     }
 
     /// `None` if the reply has no such part. The error says why it could not be read.
     pub fn select(&self, select: &Select) -> Result<Option<Value>, String> {
         match select {
             Select::Whole => {
-                self.reply.value().unwrap_or_else(|| Ok(crate::driver::string_value(self.reply.bytes()))).map(Some)
+                let content = self.content().map_err(|failure| failure.detail)?;
+                self.reply.value_of(content).unwrap_or_else(|| Ok(string_value(content))).map(Some)
             }
             Select::Header(name) => Ok(self.reply.header(name).map(Value::from)),
             Select::Path { path, can_match_many, .. } => {
-                let found = path.query(self.document.get_or_init(|| self.decode()).as_ref()?);
+                let Document { exact, rounded } = self.document.get_or_init(|| self.decode()).as_ref()?;
+                let found: Vec<&Value> = match rounded {
+                    None => path.query(exact).all(),
+                    Some(rounded) => {
+                        let located = path.query_located(rounded);
+                        located.locations().filter_map(|place| exact.pointer(&place.to_json_pointer())).collect()
+                    }
+                };
                 Ok(if *can_match_many && !found.is_empty() {
                     Some(found.into_iter().cloned().collect())
                 } else {
-                    found.first().cloned()
+                    found.first().copied().cloned()
                 })
             }
         }
     }
 
-    fn decode(&self) -> Result<Value, String> {
-        match self.reply.value().transpose()? {
+    fn decode(&self) -> Result<Document, String> {
+        let content = self.content().map_err(|failure| failure.detail)?;
+        let exact = match self.reply.value_of(content).transpose()? {
             // Redis and PostgreSQL hand over a stored document as a string.
-            Some(Value::String(text)) => Ok(serde_json::from_str(&text).unwrap_or(Value::String(text))),
-            Some(value) => Ok(value),
-            None => serde_json::from_slice(self.reply.bytes()).map_err(|error| format!("it is not JSON ({error})")),
+            Some(Value::String(text)) => json::parse(text.as_bytes()).unwrap_or(Value::String(text)),
+            Some(value) => value,
+            None => json::parse(content).map_err(|error| format!("it is not JSON ({error})"))?,
+        };
+        Ok(Document { rounded: json::rounded(&exact), exact })
+    }
+
+    /// The length of what `select` has found. A body and a Redis string count bytes, and other text characters.
+    pub fn length(&self, select: &Select, found: &Value) -> Option<usize> {
+        match found {
+            Value::Array(items) => Some(items.len()),
+            Value::Object(members) if json::digits(found).is_none() => Some(members.len()),
+            Value::String(text) => Some(self.length_in_bytes(select).unwrap_or_else(|| text.chars().count())),
+            _ => None,
         }
     }
 
-    /// The whole reply for a person to read.
+    fn length_in_bytes(&self, select: &Select) -> Option<usize> {
+        let length = match (select, self.reply.byte_lengths()) {
+            (Select::Whole, None) => {
+                return self.content().ok().filter(|content| self.reply.value_of(content).is_none()).map(<[u8]>::len);
+            }
+            (Select::Whole, Some(length)) => length.as_u64(),
+            (Select::Path { path, .. }, Some(lengths)) => path.query(&lengths).first()?.as_u64(),
+            _ => None,
+        };
+        length.map(|length| length as usize)
+    }
+
+    /// The start of the reply, for a person to read.
     pub fn shown(&self) -> String {
-        const ENOUGH: usize = 16 << 10;
-        let bytes = self.reply.bytes();
-        match self.reply.value() {
+        let (bytes, codings) = (self.reply.bytes(), self.reply.codings());
+        let start = codings.map_or(Some(bytes.into()), |codings| decompress_start(&codings, bytes, EXCERPT_BYTES).map(Cow::from));
+        start.map_or_else(|| "(compressed bytes that cannot be shown)".into(), |start| self.text(&start, EXCERPT_BYTES))
+    }
+
+    /// All that was kept of the reply, for a person to read.
+    pub fn shown_whole(&self) -> String {
+        self.content().map_or_else(|failure| format!("({})", failure.detail), |content| self.text(content, usize::MAX))
+    }
+
+    fn text(&self, content: &[u8], most: usize) -> String {
+        match self.reply.value_of(content) {
             Some(Ok(value)) => text_of(&value).into_owned(),
-            _ => String::from_utf8_lossy(&bytes[..bytes.len().min(ENOUGH)]).into_owned(),
+            _ => String::from_utf8_lossy(&content[..content.len().min(most)]).into_owned(),
         }
     }
 }
 
 /// A string without its quotes; anything else as JSON.
 pub(super) fn text_of(value: &Value) -> Cow<'_, str> {
-    value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
+    value.as_str().map_or_else(|| json::text(value).into(), Cow::from)
 }
 
 /// The line break that ends many a plain-text body is no part of its value.
@@ -68,35 +124,42 @@ pub(super) fn without_line_end(text: &str) -> &str {
 /// Equality for `expect.equals`. Placeholders give text, and many protocols spell numbers as text,
 /// so a string also equals the value that it spells.
 pub(super) fn same(expected: &Value, found: &Value) -> bool {
-    match (expected, found) {
-        (Value::String(a), Value::String(b)) => a == b,
-        (Value::Number(a), Value::Number(b)) => same_number(a, b),
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
-        (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
+    alike(expected, found, |a, b| match (a, b) {
+        (Value::String(text), other) | (other, Value::String(text)) if !other.is_string() => {
+            !other.is_null() && json::parse(text.as_bytes()).is_ok_and(|spelt| !spelt.is_string() && same(&spelt, other))
         }
-        (Value::String(text), other) | (other, Value::String(text)) => {
-            !other.is_null()
-                && serde_json::from_str(text).is_ok_and(|spelt: Value| !spelt.is_string() && same(&spelt, other))
-        }
-        _ => expected == found,
-    }
+        _ => false,
+    })
 }
 
-/// Integers are compared exactly, since large ids that differ can round to one float.
-fn same_number(a: &Number, b: &Number) -> bool {
-    a.as_i128().zip(b.as_i128()).map_or_else(|| a.as_f64() == b.as_f64(), |(a, b)| a == b)
+/// Equality for a stable read.
+pub(super) fn unchanged(before: &Value, now: &Value) -> bool {
+    alike(before, now, |_, _| false)
+}
+
+/// Numbers are compared by their exact values, since large ids that differ can round to one float.
+fn alike(a: &Value, b: &Value, otherwise: fn(&Value, &Value) -> bool) -> bool {
+    if a == b {
+        return true;
+    }
+    match (Decimal::of(a), Decimal::of(b), a, b) {
+        (Some(a), Some(b), ..) => a == b,
+        (.., Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| alike(a, b, otherwise))
+        }
+        (None, None, Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| alike(a, b, otherwise)))
+        }
+        _ => otherwise(a, b),
+    }
 }
 
 /// A counter's value. Servers leave zeros out, or have no key until the first write.
 pub(super) fn integer(value: Option<&Value>) -> Option<i128> {
     match value {
         None | Some(Value::Null) => Some(0),
-        Some(Value::Number(number)) => {
-            number.as_i128().or(number.as_f64().filter(|number| number.fract() == 0.0).map(|number| number as i128))
-        }
         Some(Value::String(text)) => text.trim().parse().ok(),
-        Some(_) => None,
+        Some(other) => Decimal::of(other)?.integer(),
     }
 }
 

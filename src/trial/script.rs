@@ -4,9 +4,9 @@ use super::judge::{Baseline, Judge};
 use super::layout::Layout;
 use super::link::Peer;
 use crate::Result;
-use crate::driver::{AnyRequest, Placeholders, Template};
+use crate::driver::{AnyRequest, EXCERPT_BYTES, Placeholders, Template};
 use crate::plan::DataFile;
-use crate::plan::call::Call;
+use crate::plan::call::{Call, Select};
 use crate::plan::placeholders::mentioned;
 use crate::plan::target::{Counter, Operation};
 use std::collections::BTreeSet;
@@ -17,6 +17,8 @@ pub(super) struct Exchange {
     pub number: usize,
     pub request: AnyRequest,
     pub judge: Judge,
+    /// What it selects is read whatever it expects, as in a stable read.
+    is_compared: bool,
 }
 
 /// Calls that are made one after another with the same values: an operation, or a worker's setup.
@@ -53,11 +55,21 @@ impl Exchange {
     /// Adds the call's captures to `placeholders`.
     pub fn compile(call: &Call, peer: &Peer, placeholders: &mut Placeholders, layout: &Layout<'_>) -> Result<Self> {
         let request = peer.driver.compile(&call.request, placeholders);
-        Ok(Self {
-            number: layout.next_exchange(),
-            request: request.map_err(|problem| layout.blame(&call.at.key(call.protocol), problem))?,
-            judge: Judge::compile(call, placeholders).map_err(|mistake| layout.resolved.refuse(mistake))?,
-        })
+        let request = request.map_err(|problem| layout.blame(&call.at.key(call.protocol), problem))?;
+        let judge = Judge::compile(call, placeholders).map_err(|mistake| layout.resolved.refuse(mistake))?;
+        Ok(Self::new(request, judge, layout))
+    }
+
+    fn new(request: AnyRequest, judge: Judge, layout: &Layout<'_>) -> Self {
+        let mut exchange = Self { number: layout.next_exchange(), request, judge, is_compared: false };
+        exchange.keep_if_read(EXCERPT_BYTES);
+        exchange
+    }
+
+    /// Of a body that nothing reads, only the first `most` bytes are kept.
+    fn keep_if_read(&mut self, most: usize) {
+        let is_read = self.judge.reads_body() || (self.is_compared && self.judge.selects_body());
+        self.request.discard_after((!is_read).then_some(most));
     }
 
     /// The call that shows a server to be ready: the plan's, or else its protocol's, if that has one.
@@ -69,7 +81,7 @@ impl Exchange {
         let request = peer.driver.ping(&placeholders).transpose();
         let request =
             request.map_err(|problem| layout.blame(&layout.server(position).at.key("connection"), problem))?;
-        Ok(request.map(|request| Self { number: layout.next_exchange(), request, judge: Judge::for_ping() }))
+        Ok(request.map(|request| Self::new(request, Judge::for_ping(), layout)))
     }
 }
 
@@ -118,6 +130,10 @@ impl Routine {
             ..Self::of_calls(name, &operation.calls, peer, placeholders, layout)?
         };
         routine.draw_on(&operation.mentions, layout);
+        if let Some(last) = routine.steps.last_mut().filter(|_| operation.stable) {
+            last.is_compared = true;
+            last.keep_if_read(EXCERPT_BYTES);
+        }
         let varies = |name: &&String| {
             matches!(name.as_str(), "worker" | "seq") || name.starts_with("data.") || name.starts_with("random.int")
         };
@@ -146,6 +162,16 @@ impl Routine {
 }
 
 impl Script {
+    /// For `check`, which shows each request, what is selected, and up to `most` bytes of any other body.
+    pub fn watch(&mut self, most: usize) {
+        let routines = [&mut self.worker_setup].into_iter().chain(&mut self.operations).chain(&mut self.counters);
+        for step in routines.flat_map(|routine| &mut routine.steps) {
+            step.request.watch();
+            step.is_compared |= matches!(step.judge.select, Select::Path { .. });
+            step.keep_if_read(most);
+        }
+    }
+
     /// `peer` gives the server at a position.
     pub fn compile<'a>(layout: &Layout<'_>, peer: impl Fn(usize) -> &'a Peer) -> Result<Self> {
         let target = &layout.resolved.target;
@@ -164,8 +190,10 @@ impl Script {
         }
         let counter = |Counter { name, call, server, .. }: &Counter| {
             let mut placeholders = if *server == main { logged_in.clone() } else { layout.placeholders(main) };
-            let routine =
+            let mut routine =
                 Routine::of_calls(name, std::slice::from_ref(call), peer(*server), &mut placeholders, layout)?;
+            routine.steps[0].judge.make_counter();
+            routine.steps[0].keep_if_read(EXCERPT_BYTES);
             Ok(Routine { is_read: true, ..routine })
         };
         let counters = target.counters.iter().map(counter).collect::<Result<_>>()?;

@@ -7,7 +7,7 @@ mod protos;
 mod tests;
 
 use super::http::request::{Defaults, literal};
-use super::http::streams::{ALPN, Head, Reply, Streams};
+use super::http::streams::{ALPN, Head, Reply, Streams, describe};
 use super::reading::{decimal, not_the_protocol};
 use super::settings::awaits_setup;
 use super::transport::Dialer;
@@ -53,10 +53,12 @@ pub(crate) struct Request {
     head: Head,
     message: Message,
     output: Option<MessageDescriptor>,
+    pub discards_after: Option<usize>,
 }
 
 enum Message {
-    Encoded(Bytes),
+    /// With the JSON that it was made from.
+    Encoded(Bytes, Template),
     Changing(Template, MessageDescriptor),
 }
 
@@ -96,21 +98,38 @@ impl Driver for Grpc {
         input.iter().try_for_each(|input| protos::check(input, &json))?;
         // Stand-ins need not fit their fields, so nothing more can be told while the plan is checked.
         let message = match (input.filter(|_| !placeholders.checking), template.constant()) {
-            (None, _) => Message::Encoded(Bytes::new()),
-            (Some(input), Some(text)) => Message::Encoded(protos::encode(&input, text)?.into()),
+            (None, _) => Message::Encoded(Bytes::new(), template),
+            (Some(input), Some(text)) => Message::Encoded(protos::encode(&input, text)?.into(), template),
             (Some(input), None) => Message::Changing(template, input),
         };
         let mut headers = self.defaults.headers(&call.headers, placeholders)?;
         headers.set_default("te", "trailers");
         headers.set_default("content-type", "application/grpc");
         let head = Head::new(&self.dialer, http::Method::POST, literal(format!("/{name}")), headers)?;
-        Ok(Request { head, message, output: method.as_ref().map(MethodDescriptor::output) })
+        Ok(Request { head, message, output: method.as_ref().map(MethodDescriptor::output), discards_after: None })
     }
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<GrpcConnection, Failure> {
         let streams = Box::pin(Streams::open(&self.dialer, endpoint)).await?;
         Ok(GrpcConnection { streams, rendered: Vec::new(), output: None })
     }
+}
+
+impl Request {
+    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
+        let head = self.head.render(scope, &mut Vec::new())?;
+        let (Message::Encoded(_, template) | Message::Changing(template, _)) = &self.message;
+        let json = template.render_string(scope)?;
+        if let Message::Changing(_, input) = &self.message {
+            protos::encode(input, json.as_bytes()).map_err(super::BadValue)?;
+        }
+        Ok(describe(&head, &json))
+    }
+}
+
+/// How the message is compressed, if its first byte says that it is.
+fn coding(reply: &Reply) -> Option<String> {
+    reply.body.starts_with(&[1]).then(|| reply.header("grpc-encoding"))?.filter(|name| name != "identity")
 }
 
 /// Succeeds on status OK with exactly one message.
@@ -133,8 +152,13 @@ fn judge(reply: &Reply) -> Result<(), Failure> {
         return Err(Failure::rejected(format!("grpc {name}"), detail).with_effect(*effect));
     }
     match reply.body.split_first_chunk::<PREFIX_BYTES>() {
-        Some((&[0, length @ ..], message)) if u32::from_be_bytes(length) as usize == message.len() => Ok(()),
-        _ => Err(not_the_protocol("one uncompressed gRPC message", &reply.body)),
+        Some((&[flag, length @ ..], _))
+            if u64::from(u32::from_be_bytes(length)) + PREFIX_BYTES as u64 == reply.length
+                && (flag == 0 || coding(reply).is_some()) =>
+        {
+            Ok(())
+        }
+        _ => Err(not_the_protocol("one gRPC message", &reply.body)),
     }
 }
 
@@ -144,7 +168,7 @@ impl Connection for GrpcConnection {
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
         let head = request.head.render(scope, &mut self.rendered)?;
         let message = match &request.message {
-            Message::Encoded(bytes) => bytes.clone(),
+            Message::Encoded(bytes, _) => bytes.clone(),
             Message::Changing(template, input) => {
                 self.rendered.clear();
                 template.render(scope, &mut self.rendered)?;
@@ -155,7 +179,7 @@ impl Connection for GrpcConnection {
         if self.output != request.output {
             self.output.clone_from(&request.output);
         }
-        self.streams.exchange(head, message, scope).await?;
+        self.streams.exchange(head, message, request.discards_after, scope).await?;
         judge(&self.streams.reply)
     }
 
@@ -164,14 +188,7 @@ impl Connection for GrpcConnection {
     }
 
     fn value(&self) -> Option<Result<Value, String>> {
-        let output = self.output.as_ref()?;
-        let unreadable = |error: &dyn std::fmt::Display| format!("the reply is not a {}: {error}", output.full_name());
-        let options = SerializeOptions::new().skip_default_fields(false).use_proto_field_name(true);
-        Some(
-            DynamicMessage::decode(output.clone(), self.bytes())
-                .map_err(|error| unreadable(&error))
-                .and_then(|message| any::to_json(message, &options).map_err(|error| unreadable(&error))),
-        )
+        super::Reply::value_of(self, self.bytes())
     }
 
     fn header(&self, name: &str) -> Option<String> {
@@ -180,5 +197,26 @@ impl Connection for GrpcConnection {
 
     fn is_open(&mut self) -> bool {
         self.streams.is_open()
+    }
+}
+
+impl super::Reply for GrpcConnection {
+    fn value_of(&self, content: &[u8]) -> Option<Result<Value, String>> {
+        let output = self.output.as_ref()?;
+        let unreadable = |error: &dyn std::fmt::Display| format!("the reply is not a {}: {error}", output.full_name());
+        let options = SerializeOptions::new().skip_default_fields(false).use_proto_field_name(true);
+        Some(
+            DynamicMessage::decode(output.clone(), content)
+                .map_err(|error| unreadable(&error))
+                .and_then(|message| any::to_json(message, &options).map_err(|error| unreadable(&error))),
+        )
+    }
+
+    fn codings(&self) -> Option<String> {
+        coding(&self.streams.reply)
+    }
+
+    fn headers(&self) -> Vec<(String, String)> {
+        self.streams.reply.all_headers()
     }
 }

@@ -77,6 +77,25 @@ async fn faults_are_named() {
 }
 
 #[tokio::test]
+async fn a_compressed_message_is_decoded_only_when_it_is_read() {
+    use crate::driver::{Reply as _, decompress};
+    use std::io::Read as _;
+    let mut packed = Vec::new();
+    flate2::read::GzEncoder::new(&b"\x0a\x02\x18\x05"[..], Default::default()).read_to_end(&mut packed).unwrap();
+    let answer = [
+        headers(0, &[(":status", "200"), ("grpc-encoding", "gzip")]),
+        data(0, &[&[1, 0, 0, 0, packed.len() as u8], &packed[..]].concat()),
+        headers(END_STREAM, &[("grpc-status", "0")]),
+    ];
+    let mut client = scripted().client(&[Step::Send(answer.concat())]).await;
+    client.send(scripted().call).await.unwrap();
+    let reply = &client.connection;
+    assert_eq!(reply.bytes(), packed);
+    let content = decompress(&reply.codings().unwrap(), reply.bytes()).unwrap();
+    assert_eq!(reply.value_of(&content), Some(Ok(json!({ "header": { "revision": "5" } }))));
+}
+
+#[tokio::test]
 async fn success_is_status_ok_with_one_message() {
     let empty_message = [0; PREFIX_BYTES];
     let ok_too_early = headers(0, &[(":status", "200"), ("grpc-status", "0")]);

@@ -20,3 +20,12 @@ fn joined<'a>(values: impl Iterator<Item = &'a [u8]>) -> Option<String> {
     let unfolded = |value| String::from_utf8_lossy(value).lines().map(str::trim).collect::<Vec<_>>().join(" ");
     values.map(unfolded).reduce(|all, next| format!("{all}, {next}"))
 }
+
+fn header_text(name: &str, value: &[u8]) -> (String, String) {
+    (name.to_owned(), String::from_utf8_lossy(value).into_owned())
+}
+
+/// A request for a person to read.
+fn with_body(head: String, body: &str) -> String {
+    if body.is_empty() { head } else { format!("{head}\n\n{body}") }
+}

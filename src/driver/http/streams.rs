@@ -4,11 +4,12 @@
 //! add two hand-overs to every latency.
 
 use super::request::Headers;
-use super::{MAX_HEAD_BYTES, cookies, joined};
+use super::{MAX_HEAD_BYTES, cookies, header_text, joined, with_body};
 use crate::driver::reading::reply_too_large;
 use crate::driver::transport::{Dialer, Stream, without_effect};
-use crate::driver::{Effect, Endpoint, Failure, MAX_REPLY_BYTES, Scope, Template};
+use crate::driver::{Allowance, Effect, Endpoint, Failure, MAX_REPLY_BYTES, Scope, Template};
 use crate::record::cause;
+use crate::words;
 use bytes::Bytes;
 use h2::Reason;
 use h2::client::{Connection, SendRequest};
@@ -25,6 +26,9 @@ pub(in crate::driver) const ALPN: &str = "h2";
 
 /// So wide that flow control never slows a reply, and so never passes for the server's slowness.
 const WINDOW_BYTES: u32 = 1 << 30;
+
+/// Common servers refuse no request whose headers are smaller.
+const LARGE_HEAD_BYTES: usize = 4 << 10;
 
 /// A request short of its body.
 pub(in crate::driver) struct Head {
@@ -103,12 +107,22 @@ impl Head {
     }
 }
 
+/// A request for a person to read.
+pub(in crate::driver) fn describe(head: &http::Request<()>, body: &str) -> String {
+    let line = |(name, value): (&HeaderName, &HeaderValue)| format!("\n{name}: {}", String::from_utf8_lossy(value.as_bytes()));
+    let headers: String = head.headers().iter().map(line).collect();
+    with_body(format!("{} {} HTTP/2{headers}", head.method(), head.uri()), body)
+}
+
 /// The last reply.
 #[derive(Default)]
 pub(in crate::driver) struct Reply {
     pub status: Option<u16>,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
+    /// The body's length, with what was not kept.
+    pub length: u64,
+    allowance: Allowance,
     pub trailers: Option<HeaderMap>,
 }
 
@@ -116,6 +130,22 @@ impl Reply {
     pub fn header(&self, name: &str) -> Option<String> {
         let sections = [&self.headers].into_iter().chain(&self.trailers);
         joined(sections.flat_map(|section| section.get_all(name)).map(HeaderValue::as_bytes))
+    }
+
+    pub fn all_headers(&self) -> Vec<(String, String)> {
+        let sections = [&self.headers].into_iter().chain(&self.trailers);
+        sections.flatten().map(|(name, value)| header_text(name.as_str(), value.as_bytes())).collect()
+    }
+
+    fn receive(&mut self, data: &[u8], discards_after: Option<usize>) -> Result<(), Failure> {
+        self.length += data.len() as u64;
+        let kept = discards_after.map_or(data, |most| &data[..data.len().min(most - self.body.len())]);
+        if self.body.len() + kept.len() > MAX_REPLY_BYTES {
+            return Err(reply_too_large());
+        }
+        self.allowance.reserve(&mut self.body, kept.len())?;
+        self.body.extend_from_slice(kept);
+        Ok(())
     }
 }
 
@@ -186,10 +216,14 @@ impl Streams {
         &mut self,
         request: http::Request<()>,
         body: Bytes,
+        discards_after: Option<usize>,
         scope: &mut Scope,
     ) -> Result<(), Failure> {
-        (self.reply.status, self.reply.trailers) = (None, None);
+        (self.reply.status, self.reply.trailers, self.reply.length) = (None, None, 0);
         self.reply.body.clear();
+        self.reply.allowance.give_back_if_short(&mut self.reply.body);
+        let head_bytes = request.uri().path_and_query().map_or(0, |path| path.as_str().len())
+            + request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>();
         let (mut response, mut outgoing) = self.sender.send_request(request, body.is_empty()).map_err(|error| {
             self.connection = None;
             unsent(error)
@@ -212,16 +246,13 @@ impl Streams {
                 }
             };
             while let Some(data) = ready!(incoming.poll_data(cx)).transpose().map_err(failure)? {
-                if self.reply.body.len() + data.len() > MAX_REPLY_BYTES {
-                    return Poll::Ready(Err(reply_too_large()));
-                }
-                self.reply.body.extend_from_slice(&data);
+                self.reply.receive(&data, discards_after)?;
                 incoming.flow_control().release_capacity(data.len()).map_err(failure)?;
             }
             self.reply.trailers = ready!(incoming.poll_trailers(cx)).map_err(failure)?;
             Poll::Ready(Ok(()))
         });
-        outcome.await.map_err(|failure| self.give_up(failure))?;
+        outcome.await.map_err(|failure| self.give_up(failure, head_bytes))?;
         if self.is_sending() {
             self.finish_sending().await;
         }
@@ -266,12 +297,24 @@ impl Streams {
     }
 
     #[cold]
-    fn give_up(&mut self, seen: Failure) -> Failure {
+    fn give_up(&mut self, seen: Failure, head_bytes: usize) -> Failure {
         if seen.effect != Effect::None {
             self.connection = None;
         }
         // To a stream that the server had taken on, a GOAWAY with an error looks like any other close.
-        self.complaint.take().filter(|_| seen.cause == cause::CLOSED).map_or(seen, |complaint| failure(*complaint))
+        let complaint = self.complaint.take().filter(|_| seen.cause == cause::CLOSED);
+        let mut named = complaint.map_or(seen, |complaint| failure(*complaint));
+        // HTTP/2 has no code for headers that are too large, so servers use one of these.
+        let codes = ["ENHANCE_YOUR_CALM", "COMPRESSION_ERROR", "PROTOCOL_ERROR", "FRAME_SIZE_ERROR"];
+        if head_bytes > LARGE_HEAD_BYTES && codes.iter().any(|code| named.cause.ends_with(code)) {
+            named.detail = format!(
+                "the request's path and headers take {}, which may be over the server's limit; shorten them, or raise \
+                 that limit ({})",
+                words::bytes(head_bytes as f64),
+                named.detail
+            );
+        }
+        named
     }
 }
 
@@ -291,6 +334,15 @@ fn unsent(error: h2::Error) -> Failure {
 /// A stream's failure before any of its response.
 #[cold]
 fn unanswered(error: h2::Error) -> Failure {
+    // h2 has the same errors for headers that are too large as for those that are malformed.
+    let of_headers = [Reason::PROTOCOL_ERROR, Reason::COMPRESSION_ERROR, Reason::ENHANCE_YOUR_CALM];
+    if error.is_library() && error.reason().is_some_and(|reason| of_headers.contains(&reason)) {
+        let limit = words::bytes(MAX_HEAD_BYTES as f64);
+        return Failure::protocol(format_args!(
+            "the reply's headers are over the limit of {limit}, or are not valid HTTP/2; see what the server sends \
+             with `curl -v` ({error})"
+        ));
+    }
     // An idle close is announced by a GOAWAY, so one without it is never taken for idle.
     let effect = match error.is_remote() {
         // h2 gives a GOAWAY only to the streams that it says were not processed.

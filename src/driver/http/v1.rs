@@ -2,9 +2,9 @@
 
 use super::framing::Response;
 use super::request::{Blueprint, Defaults, literal};
-use super::{cookies, joined};
+use super::{cookies, joined, with_body};
 use crate::driver::transport::{Dialer, Idle, Wire};
-use crate::driver::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
+use crate::driver::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Reply, Scope, Settings, Template};
 use crate::plan::calls::HttpCall;
 
 pub(crate) struct Http1 {
@@ -22,6 +22,7 @@ pub(crate) struct Request {
     whole: Option<Vec<u8>>,
     is_head: bool,
     closes: bool,
+    pub discards_after: Option<usize>,
 }
 
 pub(crate) struct Http1Connection {
@@ -60,7 +61,7 @@ impl Driver for Http1 {
             start.append(value);
             start.push_literal("\r\n");
         }
-        let mut request = Request { start, cookie, body, whole: None, is_head: method == http::Method::HEAD, closes };
+        let mut request = Request { start, cookie, body, whole: None, is_head: method == http::Method::HEAD, closes, discards_after: None };
         if request.cookie.iter().chain(&request.body).chain([&request.start]).all(|part| part.constant().is_some()) {
             let whole = request.render(&mut Scope::blank(), &mut Default::default()).map(|parts| parts.concat());
             request.whole = Some(whole.map_err(|error| error.0)?);
@@ -79,6 +80,14 @@ impl Driver for Http1 {
 }
 
 impl Request {
+    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
+        let buffers = &mut Default::default();
+        let bytes = self.render(scope, buffers)?.concat();
+        let text = String::from_utf8_lossy(&bytes);
+        let (head, body) = text.split_once("\r\n\r\n").unwrap_or((&text, ""));
+        Ok(with_body(head.replace("\r\n", "\n"), body))
+    }
+
     /// The head and the body. A constant body is not copied, however large.
     fn render<'a>(&'a self, scope: &mut Scope, buffers: &'a mut [Vec<u8>; 2]) -> Result<[&'a [u8]; 2], BadValue> {
         let has_cookies = cookies::has_any(scope);
@@ -117,7 +126,7 @@ impl Connection for Http1Connection {
 
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
         let Self { wire, rendered, response } = self;
-        *response = Response::new(request.is_head);
+        *response = Response::new(request.is_head, request.discards_after);
         let bytes = request.render(scope, rendered)?;
         let outcome = wire.exchange(bytes, |input| Ok(response.advance(input)?.then_some(()))).await;
         if !(response.ends_at_close() && wire.has_ended()) {
@@ -152,5 +161,16 @@ impl Connection for Http1Connection {
     /// Bytes that nobody asked for, such as a 408 before an idle close, must not pass for the next reply.
     fn is_open(&mut self) -> bool {
         matches!(self.wire.idle(), Idle::Quiet)
+    }
+}
+
+impl Reply for Http1Connection {
+    fn codings(&self) -> Option<String> {
+        let names = ["content-encoding", "transfer-encoding"];
+        self.response.is_coded.then(|| names.iter().filter_map(|name| self.header(name)).collect::<Vec<_>>().join(", "))
+    }
+
+    fn headers(&self) -> Vec<(String, String)> {
+        self.response.headers(self.wire.input())
     }
 }

@@ -1,9 +1,9 @@
 //! HTTP/2, by prior knowledge in the clear and by ALPN over TLS.
 
 use super::request::{Blueprint, Defaults};
-use super::streams::{ALPN, Head, Streams};
+use super::streams::{ALPN, Head, Streams, describe};
 use crate::driver::transport::Dialer;
-use crate::driver::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
+use crate::driver::{Connection, Driver, Endpoint, Failure, Placeholders, Reply, Scope, Settings, Template};
 use crate::plan::calls::HttpCall;
 use bytes::Bytes;
 
@@ -15,6 +15,7 @@ pub(crate) struct Http2 {
 pub(crate) struct Request {
     head: Head,
     body: Option<Body>,
+    pub discards_after: Option<usize>,
 }
 
 enum Body {
@@ -42,7 +43,7 @@ impl Driver for Http2 {
         let Blueprint { method, path, headers, body } = self.defaults.blueprint(&call, placeholders)?;
         let body =
             body.map(|body| body.constant().map(Bytes::copy_from_slice).map_or(Body::Changing(body), Body::Constant));
-        Ok(Request { head: Head::new(&self.dialer, method, path, headers)?, body })
+        Ok(Request { head: Head::new(&self.dialer, method, path, headers)?, body, discards_after: None })
     }
 
     fn ping(&self) -> Option<HttpCall> {
@@ -54,24 +55,36 @@ impl Driver for Http2 {
     }
 }
 
+impl Request {
+    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
+        let (head, body) = self.render(scope, &mut Vec::new())?;
+        Ok(describe(&head, &String::from_utf8_lossy(&body)))
+    }
+
+    fn render(&self, scope: &mut Scope, scratch: &mut Vec<u8>) -> Result<(http::Request<()>, Bytes), Failure> {
+        let mut head = self.head.render(scope, scratch)?;
+        let body = match &self.body {
+            None => Bytes::new(),
+            Some(Body::Constant(bytes)) => bytes.clone(),
+            Some(Body::Changing(template)) => {
+                scratch.clear();
+                template.render(scope, scratch)?;
+                Bytes::copy_from_slice(scratch)
+            }
+        };
+        if self.body.is_some() {
+            head.headers_mut().insert(http::header::CONTENT_LENGTH, body.len().into());
+        }
+        Ok((head, body))
+    }
+}
+
 impl Connection for Http2Connection {
     type Request = Request;
 
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
-        let mut head = request.head.render(scope, &mut self.rendered)?;
-        let body = match &request.body {
-            None => Bytes::new(),
-            Some(Body::Constant(bytes)) => bytes.clone(),
-            Some(Body::Changing(template)) => {
-                self.rendered.clear();
-                template.render(scope, &mut self.rendered)?;
-                Bytes::copy_from_slice(&self.rendered)
-            }
-        };
-        if request.body.is_some() {
-            head.headers_mut().insert(http::header::CONTENT_LENGTH, body.len().into());
-        }
-        self.streams.exchange(head, body, scope).await
+        let (head, body) = request.render(scope, &mut self.rendered)?;
+        self.streams.exchange(head, body, request.discards_after, scope).await
     }
 
     fn bytes(&self) -> &[u8] {
@@ -88,5 +101,15 @@ impl Connection for Http2Connection {
 
     fn is_open(&mut self) -> bool {
         self.streams.is_open()
+    }
+}
+
+impl Reply for Http2Connection {
+    fn codings(&self) -> Option<String> {
+        self.header("content-encoding")
+    }
+
+    fn headers(&self) -> Vec<(String, String)> {
+        self.streams.reply.all_headers()
     }
 }

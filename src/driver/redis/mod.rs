@@ -6,7 +6,7 @@ mod tests;
 
 use super::outline::{Outline, push_framed};
 use super::transport::{Dialer, Idle, Wire, without_effect};
-use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings};
+use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Reply, Scope, Settings};
 use crate::plan::calls::{RedisCall, Text};
 use crate::record::cause;
 use serde_json::Value;
@@ -117,6 +117,13 @@ impl Driver for Redis {
     }
 }
 
+impl Request {
+    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
+        let command = resp::decode(&mut self.command.render(scope, &mut Vec::new())?);
+        Ok(command.unwrap_or_default().to_string())
+    }
+}
+
 /// Judges a whole reply, and keeps the connection if it can go on.
 fn accept(wire: &mut Wire, length: usize) -> Result<(), Failure> {
     if wire.input().len() > length {
@@ -172,5 +179,15 @@ impl Connection for RedisConnection {
     /// A full server says so unasked and hangs up. The next call is to report that, not a quiet reconnect.
     fn is_open(&mut self) -> bool {
         matches!(self.wire.idle(), Idle::Quiet | Idle::Spoke([b'-', ..]))
+    }
+}
+
+impl Reply for RedisConnection {
+    fn byte_lengths(&self) -> Option<Value> {
+        resp::decode_with(&mut self.bytes(), |string| string.len().into())
+    }
+
+    fn is_nil(&self) -> bool {
+        matches!(self.bytes(), b"$-1\r\n" | b"*-1\r\n")
     }
 }

@@ -92,14 +92,18 @@ impl Scanner {
 
 /// Takes one reply off the front of `input`. It must have passed a [`Scanner`], which bounds the recursion.
 pub(super) fn decode(input: &mut &[u8]) -> Option<Value> {
+    decode_with(input, string_value)
+}
+
+pub(super) fn decode_with(input: &mut &[u8], string: fn(&[u8]) -> Value) -> Option<Value> {
     let (token, length) = token(input).ok()??;
     *input = &input[length..];
     Some(match token {
-        Token::Text(text) => string_value(text),
-        Token::Error(message) => json!({ "error": string_value(message) }),
+        Token::Text(text) => string(text),
+        Token::Error(message) => json!({ "error": string(message) }),
         Token::Integer(number) => number.into(),
         Token::Null => Value::Null,
-        Token::Array(items) => (0..items).map(|_| decode(input)).collect::<Option<_>>()?,
+        Token::Array(items) => (0..items).map(|_| decode_with(input, string)).collect::<Option<_>>()?,
     })
 }
 

@@ -15,6 +15,9 @@ use items::{Item, string};
 use serde_json::{Value, json};
 use session::{Session, answered};
 
+const LATEST_REVISION: &str = "( get-latest-rev ( ) ) ";
+const COMMIT: &str = "( commit ( 9:kneepoint ( ) false ) ) ";
+
 /// The server refuses a delta window that yields more than this.
 const WINDOW_BYTES: usize = 100 << 10;
 
@@ -106,6 +109,31 @@ impl Driver for Svn {
     }
 }
 
+impl Request {
+    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
+        let mut out = Vec::new();
+        Ok(match self {
+            Self::Head => LATEST_REVISION.into(),
+            Self::Add { edit } => format!("{COMMIT}\n{}", String::from_utf8_lossy(edit.render(scope, &mut out)?)),
+            Self::List { command, revision } => {
+                render_list(command, revision.as_ref(), scope, &mut out)?;
+                String::from_utf8_lossy(&out).into_owned()
+            }
+        })
+    }
+}
+
+fn render_list(command: &Outline, revision: Option<&Template>, scope: &mut Scope, out: &mut Vec<u8>) -> Result<(), Failure> {
+    command.render_into(scope, out)?;
+    if let Some(revision) = revision {
+        let start = out.len();
+        revision.render(scope, out)?;
+        check_revision(&out[start..])?;
+    }
+    out.extend_from_slice(b" ) false true ( kind size created-rev ) false ) ) ");
+    Ok(())
+}
+
 /// A revision is the one value that goes on the wire bare, so anything but digits would be syntax.
 fn check_revision(digits: &[u8]) -> Result<(), Failure> {
     match decimal(digits).filter(|&revision| i64::try_from(revision).is_ok()) {
@@ -140,7 +168,7 @@ fn revision_in(list: Item<'_>) -> Result<u64, Failure> {
 
 /// The server reads the edit without answering, so a commit takes two round trips however large it is.
 async fn commit(session: &mut Session, edit: &[u8]) -> Result<u64, Failure> {
-    session.command(b"( commit ( 9:kneepoint ( ) false ) ) ").await?;
+    session.command(COMMIT.as_bytes()).await?;
     if let Err(failure) = session.response(edit).await {
         // The server now discards all it reads until the edit is aborted.
         session.spoil();
@@ -167,16 +195,10 @@ impl Connection for SvnConnection {
         self.revision.clear();
         self.entries = None;
         let revision = match request {
-            Request::Head => revision_in(session.command(b"( get-latest-rev ( ) ) ").await?)?,
+            Request::Head => revision_in(session.command(LATEST_REVISION.as_bytes()).await?)?,
             Request::Add { edit } => commit(session, edit.render(scope, rendered)?).await?,
             Request::List { command, revision } => {
-                command.render_into(scope, rendered)?;
-                if let Some(revision) = revision {
-                    let start = rendered.len();
-                    revision.render(scope, rendered)?;
-                    check_revision(&rendered[start..])?;
-                }
-                rendered.extend_from_slice(b" ) false true ( kind size created-rev ) false ) ) ");
+                render_list(command, revision.as_ref(), scope, rendered)?;
                 let listing = session.command(rendered).await?;
                 let from_end = listing.at(2).ok_or_else(|| not_the_protocol("a listing", listing.0))?.0.len();
                 self.entries = Some(session.last_item().0.len() - from_end);

@@ -73,11 +73,15 @@ impl<D: Driver> Target<D> {
 }
 
 impl<D: Driver> Client<D> {
-    /// The reply's value, or else its text.
-    pub async fn call(&mut self, call: Value) -> Result<Value, Failure> {
+    pub async fn send(&mut self, call: Value) -> Result<(), Failure> {
         let request = self.driver.compile(serde_json::from_value(call).unwrap(), &Placeholders::default()).unwrap();
         timeout(PATIENCE, self.connection.prepare(&request)).await.unwrap()?;
-        timeout(PATIENCE, self.connection.call(&request, &mut self.scope)).await.unwrap()?;
+        timeout(PATIENCE, self.connection.call(&request, &mut self.scope)).await.unwrap()
+    }
+
+    /// The reply's value, or else its text.
+    pub async fn call(&mut self, call: Value) -> Result<Value, Failure> {
+        self.send(call).await?;
         let text = || String::from_utf8_lossy(self.connection.bytes()).into();
         Ok(self.connection.value().map_or_else(text, Result::unwrap))
     }

@@ -5,11 +5,11 @@ use crate::driver::settings::{awaits_setup, read_file};
 use crate::driver::{Failure, Placeholders, Settings};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::pem::PemObject as _;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{AlertDescription, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, PeerMisbehaved, RootCertStore, SignatureScheme};
 use std::path::Path;
 use std::sync::Arc;
 use tokio_rustls::TlsConnector;
@@ -58,7 +58,11 @@ impl Tls {
             Failure::rejected(TLS_ERROR, format_args!("`{host}` is not a name that a certificate can have"))
         })?;
         self.connector.connect(name, socket).await.map_err(|error| {
-            let remedy = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            let refusal = error.get_ref().and_then(|inner| inner.downcast_ref());
+            if let Some(detail) = refusal.and_then(unsupported) {
+                return Failure::rejected(TLS_ERROR, detail);
+            }
+            let remedy = match refusal {
                 Some(rustls::Error::InvalidCertificate(_)) => {
                     "; set `connection.ca` to the server's own certificate, or to its issuer's"
                 }
@@ -72,6 +76,40 @@ impl Tls {
             Failure::rejected(TLS_ERROR, format_args!("{error}{remedy}"))
         })
     }
+}
+
+/// Words for a certificate that other clients take and Kneepoint does not.
+fn unsupported(error: &rustls::Error) -> Option<String> {
+    const KEYS: &str = "an RSA, P-256, P-384 or Ed25519 key";
+    match error {
+        rustls::Error::InvalidCertificate(CertificateError::Other(other))
+            if matches!(other.0.downcast_ref(), Some(webpki::Error::UnsupportedCertVersion)) =>
+        {
+            Some(
+                "the server sent an X.509 version 1 certificate, which cannot be checked against an issuer; set \
+                 `connection.ca` to the server's own certificate, or issue it again with a subjectAltName"
+                    .into(),
+            )
+        }
+        rustls::Error::InvalidCertificate(
+            CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+            | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
+        ) => Some(format!(
+            "the server's certificate has a signature that Kneepoint cannot check, such as one by a P-521 key or with \
+             SHA-1; set `connection.ca` to the server's own certificate, or give its issuer {KEYS}"
+        )),
+        rustls::Error::AlertReceived(AlertDescription::HandshakeFailure) => Some(format!(
+            "the server refused the handshake (HandshakeFailure), as it does when its certificate has a P-521 key, which \
+             Kneepoint cannot check; give it {KEYS}, and see that it allows ECDHE and needs no client certificate"
+        )),
+        _ => None,
+    }
+}
+
+/// The key of a certificate of any version. rustls's own checks of a handshake read only version 3.
+fn public_key(certificate: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
+    let parsed = webpki::anchor_from_trusted_cert(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    Ok(webpki::spki_for_anchor(&parsed))
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without cmake or OpenSSL")]
@@ -124,7 +162,15 @@ impl ServerCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        let key = public_key(certificate)?;
+        let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
+        let offered = self.algorithms.mapping.iter().find(|(scheme, _)| *scheme == signature.scheme);
+        // In TLS 1.2 a scheme names no curve, so it stands for several algorithms.
+        let (_, algorithms) = offered.ok_or(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme)?;
+        if !algorithms.iter().any(|algorithm| key.verify_signature(*algorithm, message, signature.signature()).is_ok()) {
+            return Err(CertificateError::BadSignature.into());
+        }
+        Ok(HandshakeSignatureValid::assertion())
     }
 
     fn verify_tls13_signature(
@@ -133,7 +179,7 @@ impl ServerCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -1,6 +1,7 @@
 //! One request out and one reply in, at a write and a read each, for protocols that take turns.
 
 use super::Stream;
+use crate::driver::allowance::{Allowance, OWN_BYTES};
 use crate::driver::reading::reply_too_large;
 use crate::driver::{Effect, Failure, MAX_REPLY_BYTES};
 use crate::record::cause;
@@ -16,8 +17,10 @@ const FIRST_BUFFER_BYTES: usize = 1024;
 /// A stream and what has been read from it.
 pub(in crate::driver) struct Wire {
     stream: Stream,
-    /// Always has spare capacity, since a read into none would look like the end of the stream.
     input: Vec<u8>,
+    allowance: Allowance,
+    /// How much of this reply has come, with what its parser has dropped from `input`.
+    received: u64,
     /// How much of `input` the last reply took up.
     used: usize,
     sent: usize,
@@ -44,7 +47,7 @@ pub(in crate::driver) enum Idle<'a> {
 impl Wire {
     pub fn new(stream: Stream) -> Self {
         let input = Vec::with_capacity(FIRST_BUFFER_BYTES);
-        Self { stream, input, used: 0, sent: 0, sending: Sending::Done, in_step: true, ended: false }
+        Self { stream, input, allowance: Allowance::default(), received: 0, used: 0, sent: 0, sending: Sending::Done, in_step: true, ended: false }
     }
 
     /// The last reply, and anything that came after it.
@@ -60,9 +63,11 @@ impl Wire {
     pub fn exchange<T>(
         &mut self,
         request: [&[u8]; 2],
-        mut parse: impl FnMut(&mut [u8]) -> Result<Option<T>, Failure>,
+        mut parse: impl FnMut(&mut Vec<u8>) -> Result<Option<T>, Failure>,
     ) -> impl Future<Output = Result<T, Failure>> {
         self.input.drain(..self.used);
+        self.allowance.give_back_if_short(&mut self.input);
+        self.received = self.input.len() as u64;
         (self.used, self.sent, self.sending, self.in_step) = (0, 0, Sending::UnderWay, false);
         let mut has_news = !self.input.is_empty();
         poll_fn(move |cx| {
@@ -76,6 +81,7 @@ impl Wire {
                         return Poll::Ready(Err(reply_too_large()));
                     }
                 }
+                self.allowance.reserve(&mut self.input, 1)?;
                 match ready!(self.poll_fill(cx)) {
                     Ok(1..) => has_news = true,
                     Ok(0) => return Poll::Ready(Err(self.lost(io::ErrorKind::UnexpectedEof.into()))),
@@ -111,6 +117,9 @@ impl Wire {
             return Idle::Closed;
         }
         if self.input.len() == self.used && self.may_have_news() {
+            if self.allowance.reserve(&mut self.input, 1).is_err() {
+                return Idle::Closed;
+            }
             match poll_now(|cx| self.poll_fill(cx)) {
                 Poll::Pending | Poll::Ready(Ok(1..)) => {}
                 Poll::Ready(_) => {
@@ -160,10 +169,14 @@ impl Wire {
         Poll::Ready(())
     }
 
+    /// `input` must have spare capacity, since a read into none would look like the end of the stream.
     fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
         let count = ready!(pin!(self.stream.read_buf(&mut self.input)).poll(cx))?;
         // Only a read that leaves room tells tokio that the socket is drained, and so saves the next one.
-        self.input.reserve(1);
+        if self.input.len() < OWN_BYTES {
+            self.input.reserve(1);
+        }
+        self.received += count as u64;
         // A failed write takes the reset for itself, and leaves the read looking like an orderly end.
         self.ended = count == 0 && self.sending != Sending::Broken;
         Poll::Ready(Ok(count))
@@ -192,7 +205,7 @@ impl Wire {
             let was_read = failure.cause == cause::CLOSED && self.took_all_it_was_sent();
             return if was_read { failure } else { failure.with_effect(Effect::Unanswered) };
         }
-        let received = words::counted(self.input.len() as u64, "byte");
+        let received = words::counted(self.received, "byte");
         failure.detail = format!("the server ended the connection {received} into its reply");
         failure
     }

@@ -1,5 +1,6 @@
 use super::*;
 use crate::Plan;
+use crate::driver::Connection;
 
 struct Reply(u16, &'static str);
 
@@ -18,6 +19,8 @@ impl Connection for Reply {
         Some(self.0)
     }
 }
+
+impl crate::driver::Reply for Reply {}
 
 fn judge_of(keys: &str) -> Judge {
     let text = format!("[targets.t]\ncommand = ['x']\n[[targets.t.operations.o.steps]]\nhttp = {{}}\n{keys}");
@@ -42,6 +45,11 @@ fn each_expectation_passes_the_right_reply_and_names_what_is_wrong_with_another(
         ("select = '$.a'\nexpect.equals = '{{worker}}'", r#"{"a":0}"#, "<html>", "it is not JSON"),
         ("select = '$.a[*]'\nexpect.length = 1", r#"{"a":["xy"]}"#, r#"{"a":[]}"#, "to be present"),
         ("select = '$.a[*]'\nexpect.length = 0", r#"{"a":[]}"#, r#"{"a":[1]}"#, "got length 1"),
+        ("select = '$.a'\nexpect.equals = '1e400'", r#"{"a":10E+399}"#, r#"{"a":2e400}"#, "got 2e400"),
+        ("expect.equals = [0.1]", "[0.10]", "[0.10000000000000000001]", "0.10000000000000000001"),
+        ("select = '$[?@.n > 1].n'\nexpect.equals = ['1e400', 1.5]", r#"[{"n":1e400},{"n":0.50},{"n":1.50}]"#, r#"[{"n":2.50}]"#, "got [2.50]"),
+        ("select = '$.*'\nexpect.equals = [1.5]", r#"{"a/~b":1.50}"#, r#"{"":1.60}"#, "got [1.60]"),
+        ("select = '$.a'\nexpect.length = 1", r#"{"a":"é"}"#, r#"{"a":1.10}"#, "length 1, got 1.10"),
         ("capture = { id = '$.id' }", r#"{"id":7}"#, "{}", "expected $.id to be present, got `{}`"),
     ] {
         assert!(verdict(keys, Reply(200, right)).is_ok(), "{keys}");
@@ -79,4 +87,25 @@ fn long_values_are_shown_where_they_differ() {
     let [a, b] = ["left", "right"].map(|middle| Value::from(format!("{0}{middle}{0}", "é".repeat(5_000))));
     let shown = contrast(&a, &b, &Secrets::default());
     assert!(shown.contains("éleft") && shown.contains("éright") && shown.chars().count() < 3 * EXCERPT, "{shown}");
+}
+
+#[test]
+fn long_numbers_are_captured_compared_and_counted_digit_for_digit() {
+    let (secrets, mut scope) = (Secrets::default(), Scope::blank());
+    let reply = Reply(200, r#"{"a":123456789012345678901234567,"b":[0.10000000000000000001,1e400,-0]}"#);
+    judge_of("capture = { a = '$.a', b = '$.b' }").judge(&reply, &mut scope, &secrets).unwrap();
+    assert_eq!(scope.locals, ["123456789012345678901234567", "[0.10000000000000000001,1e400,-0]"]);
+
+    let mut judge = judge_of("select = '$.a'");
+    let baseline = judge.baseline(&reply, &secrets).unwrap();
+    assert!(judge.compare(&baseline, &Reply(200, r#"{"a":123456789012345678901234567.0}"#), &secrets).is_ok());
+    let miss = judge.compare(&baseline, &Reply(200, r#"{"a":123456789012345678901234568}"#), &secrets).unwrap_err();
+    assert!(miss.details.ends_with("expected 123456789012345678901234567, got 123456789012345678901234568"));
+
+    judge.make_counter();
+    let found = Reading::new(&reply).select(&judge.select).unwrap();
+    assert_eq!(integer(found.as_ref()), Some(123_456_789_012_345_678_901_234_567));
+    let mut count = |body| judge.judge(&Reply(200, body), &mut scope, &secrets).unwrap_err();
+    assert!(count(r#"{"a":3.00000000000000000001}"#).details.ends_with("got 3.00000000000000000001"));
+    assert_eq!(count(r#"{"a":1e400}"#).breaks, None);
 }

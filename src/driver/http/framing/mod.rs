@@ -3,9 +3,9 @@
 #[cfg(test)]
 mod tests;
 
-use super::MAX_HEAD_BYTES;
-use crate::driver::Failure;
+use super::{MAX_HEAD_BYTES, header_text};
 use crate::driver::reading::{decimal, not_the_protocol, within_limit};
+use crate::driver::Failure;
 use crate::words;
 use httparse::{Header, Status};
 use std::mem::MaybeUninit;
@@ -20,12 +20,16 @@ pub(super) struct Response {
     pub status: u16,
     pub keep_alive: bool,
     pub sets_cookies: bool,
+    /// It names a content coding, or a transfer coding besides `chunked`.
+    pub is_coded: bool,
     head_start: usize,
     /// Chunks are moved together here as they arrive.
     pub body: Range<usize>,
     /// Everything before this has been understood.
     pub read: usize,
     answers_head: bool,
+    /// How much of the body is kept, if not all.
+    discards_after: Option<usize>,
     awaiting: Awaiting,
 }
 
@@ -33,20 +37,30 @@ pub(super) struct Response {
 enum Awaiting {
     #[default]
     Head,
-    Body(usize),
+    Body(u64),
     ChunkSize,
-    Chunk(usize),
+    Chunk(u64),
+    ChunkEnd,
     Trailers,
     Close,
 }
 
 impl Response {
-    pub fn new(answers_head: bool) -> Self {
-        Self { answers_head, ..Self::default() }
+    pub fn new(answers_head: bool, discards_after: Option<usize>) -> Self {
+        Self { answers_head, discards_after, ..Self::default() }
     }
 
-    /// Reads on in `input`, which holds all that has arrived. True once the response is whole.
-    pub fn advance(&mut self, input: &mut [u8]) -> Result<bool, Failure> {
+    /// Reads on in `input`, and drops from it what is of no more use. True once the response is whole.
+    pub fn advance(&mut self, input: &mut Vec<u8>) -> Result<bool, Failure> {
+        let is_whole = self.read_on(input)?;
+        if !is_whole {
+            input.drain(self.body.end..self.read);
+            self.read = self.body.end;
+        }
+        Ok(is_whole)
+    }
+
+    fn read_on(&mut self, input: &mut [u8]) -> Result<bool, Failure> {
         loop {
             let rest = &input[self.read..];
             match self.awaiting {
@@ -55,37 +69,52 @@ impl Response {
                         return Ok(false);
                     }
                 }
-                Awaiting::Body(length) | Awaiting::Chunk(length) if rest.len() < length => return Ok(false),
                 Awaiting::Body(length) => {
-                    self.read += length;
-                    self.body.end = self.read;
-                    return Ok(true);
+                    let left = self.take_body(input, length);
+                    self.awaiting = Awaiting::Body(left);
+                    return Ok(left == 0);
                 }
                 Awaiting::ChunkSize => {
                     let Some((line, size)) = chunk_size(rest)? else { return Ok(false) };
                     self.read += line;
-                    self.awaiting = if size == 0 { Awaiting::Trailers } else { Awaiting::Chunk(size + 2) };
+                    self.awaiting = if size == 0 { Awaiting::Trailers } else { Awaiting::Chunk(self.admit(size)?) };
                 }
-                Awaiting::Chunk(length) => {
-                    let data = rest[..length].strip_suffix(b"\r\n").map(<[u8]>::len);
-                    let data = data.ok_or_else(|| Failure::protocol("a chunk is longer than its stated size"))?;
-                    input.copy_within(self.read..self.read + data, self.body.end);
-                    self.body.end += data;
-                    self.read += length;
-                    self.awaiting = Awaiting::ChunkSize;
-                }
+                Awaiting::Chunk(0) => self.awaiting = Awaiting::ChunkEnd,
+                Awaiting::Chunk(_) if rest.is_empty() => return Ok(false),
+                Awaiting::Chunk(length) => self.awaiting = Awaiting::Chunk(self.take_body(input, length)),
+                Awaiting::ChunkEnd => match rest.first_chunk() {
+                    None => return Ok(false),
+                    Some(b"\r\n") => (self.read, self.awaiting) = (self.read + 2, Awaiting::ChunkSize),
+                    Some(_) => return Err(Failure::protocol("a chunk is longer than its stated size")),
+                },
                 Awaiting::Trailers => {
                     let Some(length) = trailers_length(rest)? else { return Ok(false) };
                     self.read += length;
                     return Ok(true);
                 }
                 Awaiting::Close => {
-                    self.read = input.len();
-                    self.body.end = self.read;
+                    self.take_body(input, u64::MAX);
                     return Ok(false);
                 }
             }
         }
+    }
+
+    /// Takes what has come of the body's next `length` bytes, and gives how many are still to come.
+    fn take_body(&mut self, input: &mut [u8], length: u64) -> u64 {
+        let taken = length.min((input.len() - self.read) as u64) as usize;
+        let kept = self.discards_after.map_or(taken, |most| taken.min(most - self.body.len()));
+        if self.read != self.body.end {
+            input.copy_within(self.read..self.read + kept, self.body.end);
+        }
+        self.body.end += kept;
+        self.read += taken;
+        length - taken as u64
+    }
+
+    /// A body that is not kept may have any length.
+    fn admit(&self, length: u64) -> Result<u64, Failure> {
+        if self.discards_after.is_some() { Ok(length) } else { within_limit(length).map(|_| length) }
     }
 
     /// Whether an orderly end of the stream completes the response.
@@ -100,10 +129,20 @@ impl Response {
         name: &str,
         visit: impl FnOnce(&mut dyn Iterator<Item = &[u8]>) -> T,
     ) -> T {
+        self.with_headers(input, |headers| {
+            let named = headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name));
+            visit(&mut named.map(|header| header.value))
+        })
+    }
+
+    pub fn headers(&self, input: &[u8]) -> Vec<(String, String)> {
+        self.with_headers(input, |headers| headers.iter().map(|header| header_text(header.name, header.value)).collect())
+    }
+
+    fn with_headers<T>(&self, input: &[u8], visit: impl FnOnce(&[Header<'_>]) -> T) -> T {
         let mut room = [MaybeUninit::uninit(); MAX_HEADERS];
         let head = parse_head(input.get(self.head_start..self.body.start).unwrap_or(&[]), &mut room);
-        let headers: &[Header<'_>] = head.ok().flatten().map_or(&[], |(_, head)| head.headers);
-        visit(&mut headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value))
+        visit(head.ok().flatten().map_or(&[], |(_, head)| head.headers))
     }
 
     fn read_head(&mut self, rest: &[u8]) -> Result<bool, Failure> {
@@ -120,6 +159,7 @@ impl Response {
         let fields = Fields::of(head.headers);
         let is_1_1 = head.version == Some(1);
         self.sets_cookies = fields.sets_cookies;
+        self.is_coded = fields.is_coded;
         self.keep_alive = !fields.close && (is_1_1 || fields.keep_alive) && self.status != 101;
         self.awaiting = match (fields.chunked, fields.length) {
             _ if self.answers_head || matches!(self.status, 101 | 204 | 304) => Awaiting::Body(0),
@@ -133,7 +173,7 @@ impl Response {
                 self.keep_alive = false;
                 Awaiting::Close
             }
-            (None, Length::Stated(length)) => Awaiting::Body(within_limit(length)?),
+            (None, Length::Stated(length)) => Awaiting::Body(self.admit(length)?),
             (None, Length::Invalid) => return Err(Failure::protocol("Content-Length is not one whole number")),
         };
         Ok(true)
@@ -149,6 +189,7 @@ struct Fields {
     close: bool,
     keep_alive: bool,
     sets_cookies: bool,
+    is_coded: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -181,6 +222,9 @@ impl Fields {
             } else if is("transfer-encoding") {
                 let last = items().rfind(|coding| !coding.is_empty());
                 fields.chunked = last.map(|coding| coding.eq_ignore_ascii_case(b"chunked")).or(fields.chunked);
+                fields.is_coded |= !header.value.eq_ignore_ascii_case(b"chunked");
+            } else if is("content-encoding") {
+                fields.is_coded = true;
             } else if is("set-cookie") {
                 fields.sets_cookies = true;
             }
@@ -208,11 +252,11 @@ fn parse_head<'room, 'input>(
 }
 
 /// The length of the line, and the size that it states.
-fn chunk_size(rest: &[u8]) -> Result<Option<(usize, usize)>, Failure> {
+fn chunk_size(rest: &[u8]) -> Result<Option<(usize, u64)>, Failure> {
     match httparse::parse_chunk_size(&rest[..rest.len().min(MAX_CHUNK_LINE_BYTES)]) {
         Ok(Status::Partial) => still_within(rest, MAX_CHUNK_LINE_BYTES, "a chunk's extensions"),
         // httparse reads a line with no digit as zero, which would end the body early.
-        Ok(Status::Complete((line, size))) if rest[0].is_ascii_hexdigit() => Ok(Some((line, within_limit(size)?))),
+        Ok(Status::Complete((line, size))) if rest[0].is_ascii_hexdigit() => Ok(Some((line, size))),
         _ => Err(not_the_protocol("a chunk's size", rest)),
     }
 }

@@ -14,20 +14,24 @@ struct Read {
     used: usize,
 }
 
-/// Feeds `bytes` in pieces of the given sizes, in a cycle, and then ends the stream.
 fn read(bytes: &[u8], answers_head: bool, sizes: &[usize]) -> Result<Read, String> {
-    let mut response = Response::new(answers_head);
-    let (mut input, mut is_whole, mut sizes) = (Vec::new(), false, sizes.iter().cycle());
-    while !is_whole && input.len() < bytes.len() {
-        let end = bytes.len().min(input.len() + sizes.next().unwrap());
-        input.extend_from_slice(&bytes[input.len()..end]);
+    feed(Response::new(answers_head, None), bytes, sizes)
+}
+
+/// Feeds `bytes` in pieces of the given sizes, in a cycle, and then ends the stream.
+fn feed(mut response: Response, bytes: &[u8], sizes: &[usize]) -> Result<Read, String> {
+    let (mut input, mut fed, mut is_whole, mut sizes) = (Vec::new(), 0, false, sizes.iter().cycle());
+    while !is_whole && fed < bytes.len() {
+        let end = bytes.len().min(fed + sizes.next().unwrap());
+        input.extend_from_slice(&bytes[fed..end]);
+        fed = end;
         is_whole = response.advance(&mut input).map_err(|failure| failure.cause)?;
     }
     if !is_whole && !response.ends_at_close() {
         return Err("cut short".into());
     }
     let Response { status, keep_alive, read, body, .. } = response;
-    Ok(Read { status, body: input[body].to_vec(), keep_alive, used: read })
+    Ok(Read { status, body: input[body].to_vec(), keep_alive, used: fed - (input.len() - read) })
 }
 
 fn read_by_hyper(bytes: &[u8], answers_head: bool) -> Option<(u16, Vec<u8>)> {
@@ -135,5 +139,22 @@ fn what_is_past_a_limit_is_refused_without_waiting_for_it() {
     ] {
         let bytes = format!("HTTP/1.1 200 OK\r\n{rest}");
         assert_eq!(read(bytes.as_bytes(), false, &[100_000]).unwrap_err(), cause, "{}", words::cut(&rest, 50));
+    }
+}
+
+#[test]
+fn of_a_body_that_nothing_reads_only_the_start_is_kept() {
+    let body = "0123456789".repeat(5_000);
+    let chunks = format!("2710\r\n{}\r\n", &body[..10_000]).repeat(5);
+    for rest in [
+        format!("Content-Length: 50000\r\n\r\n{body}"),
+        format!("Transfer-Encoding: chunked\r\n\r\n{chunks}0\r\n\r\n"),
+        format!("\r\n{body}"),
+    ] {
+        let bytes = format!("HTTP/1.1 200 OK\r\n{rest}");
+        for size in [1, 7_001, bytes.len()] {
+            let read = feed(Response::new(false, Some(12_345)), bytes.as_bytes(), &[size]).unwrap();
+            assert!(read.body == body.as_bytes()[..12_345] && read.used == bytes.len(), "{size}");
+        }
     }
 }

@@ -27,6 +27,7 @@ http {
     location = / { return 200 "$server_protocol $scheme $request_method $host $args $http_x_note $http_cookie"; }
     location = /login { add_header Set-Cookie "id=1; Path=/"; add_header X-Two a; add_header X-Two b; return 204; }
     location = /busy { return 503 "later"; }
+    location = /wide { set $a $args$args$args$args$args$args$args$args; add_header X-Wide $a$a$a$a$a$a$a$a; return 204; }
     location = /counted { return 200; }
     location /files/ { dav_methods PUT; create_full_put_path on; }
     location /chunked/ { alias files/; ssi on; ssi_types *; }
@@ -40,7 +41,11 @@ fn nginx(options: &str) -> Server {
     let server = Server::new();
     server.certify("issuer", "");
     server.certify("own", "-CA issuer.crt -CAkey issuer.key -addext basicConstraints=CA:FALSE");
-    server.write("nginx.conf", CONFIGURATION.replace("LISTEN", &format!("127.0.0.1:{} {options}", server.port)));
+    start(server, CONFIGURATION, options)
+}
+
+fn start(server: Server, configuration: &str, options: &str) -> Server {
+    server.write("nginx.conf", configuration.replace("LISTEN", &format!("127.0.0.1:{} {options}", server.port)));
     server.start("nginx -p $PWD -e stderr -c nginx.conf", Signal::SIGKILL);
     server
 }
@@ -144,4 +149,52 @@ async fn a_mismatch_of_protocols_names_the_setting() {
     assert!(failed(outcome, "tls error", Effect::None).contains("remove `connection.tls`"));
     let outcome = Target::new(Http2::new, plain.port, Settings::default()).connect().await;
     assert!(failed(outcome, cause::PROTOCOL, Effect::None).contains("does not speak HTTP/2"));
+}
+
+#[tokio::test]
+async fn http2_headers_over_either_end_s_limit_are_named() {
+    let server = nginx("http2");
+    let target = Target::new(Http2::new, server.port, Settings::default());
+    let call = async |call| target.connect().await.unwrap().call(call).await;
+    // The reply's header is 64 times the query.
+    call(json!({ "path": "/wide?{{random.text 3500}}" })).await.unwrap();
+    for path in ["/wide?{{random.text 4200}}", "/wide?{{random.text 7900}}"] {
+        let detail = failed(call(json!({ "path": path })).await, cause::PROTOCOL, Effect::Unknown);
+        assert!(detail.starts_with("the reply's headers are over the limit of 256 KiB"), "{detail}");
+    }
+    let failure = call(json!({ "headers": { "X-Note": "{{random.text 20480}}" } })).await.unwrap_err();
+    assert!(failure.detail.starts_with("the request's path and headers take 20.0 KiB"), "{failure}");
+}
+
+#[tokio::test]
+async fn version_1_and_p_521_certificates_work_when_pinned_or_are_named() {
+    let request = "openssl req -newkey rsa:2048 -nodes -subj /CN=server.test -keyout own.key | openssl x509 -req";
+    let p_521 = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-521 -nodes -subj /CN=issuer";
+    for version in ["TLSv1.2", "TLSv1.3"] {
+        let serve = |prepare: &dyn Fn(&Server)| {
+            let server = Server::new();
+            prepare(&server);
+            start(server, &CONFIGURATION.replace("TLSv1.2 TLSv1.3", version), "ssl")
+        };
+        let connect =
+            async |server: &Server, ca| Target::new(Http1::new, server.port, trusting(server, ca)).connect().await;
+        let refusal = async |server: &Server, ca| failed(connect(server, ca).await, "tls error", Effect::None);
+
+        let old = serve(&|server| {
+            server.certify("issuer", "");
+            server.run(&format!("{request} -CA issuer.crt -CAkey issuer.key -out own.crt"));
+        });
+        connect(&old, "own.crt").await.unwrap().call(json!({})).await.unwrap();
+        assert!(refusal(&old, "issuer.crt").await.contains("X.509 version 1"), "{version}");
+
+        let issued = serve(&|server| {
+            server.run(&format!("{p_521} -keyout issuer.key -out issuer.crt"));
+            server.certify("own", "-CA issuer.crt -CAkey issuer.key -addext basicConstraints=CA:FALSE");
+        });
+        connect(&issued, "own.crt").await.unwrap();
+        assert!(refusal(&issued, "issuer.crt").await.contains("one by a P-521 key"), "{version}");
+
+        let own = serve(&|server| drop(server.run(&format!("{p_521} -keyout own.key -out own.crt"))));
+        assert!(refusal(&own, "own.crt").await.contains("has a P-521 key"), "{version}");
+    }
 }

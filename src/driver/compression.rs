@@ -1,0 +1,155 @@
+//! Undoes the codings of a compressed reply, up to a limit on what comes out.
+
+use super::{Failure, MAX_REPLY_BYTES};
+use crate::record::cause;
+use crate::words;
+use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use ruzstd::decoding::StreamingDecoder;
+use std::borrow::Cow;
+use std::io::{self, Read};
+
+/// Kneepoint could not read the reply, which says nothing on whether it was right.
+pub(crate) const UNREADABLE: &str = "unreadable reply";
+const MAX_CODINGS: usize = 4;
+
+/// The whole content. `codings` lists them in the order in which they were applied.
+pub(crate) fn decompress<'a>(codings: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Failure> {
+    last_first(codings)?.iter().try_fold(Cow::from(bytes), |packed, coding| {
+        let mut content = Vec::new();
+        undo(coding, &packed, MAX_REPLY_BYTES + 1, &mut content)?;
+        if content.len() > MAX_REPLY_BYTES {
+            let limit = words::bytes(MAX_REPLY_BYTES as f64);
+            let detail = format_args!("once decompressed, the reply is over the limit of {limit}; ask for less");
+            return Err(Failure::unknown(cause::REPLY_TOO_LARGE, detail));
+        }
+        Ok(content.into())
+    })
+}
+
+/// Up to `most` bytes from the start of the content, of which `bytes` may be only the start.
+pub(crate) fn decompress_start(codings: &str, bytes: &[u8], most: usize) -> Option<Vec<u8>> {
+    last_first(codings).ok()?.iter().try_fold(bytes.to_vec(), |packed, coding| {
+        let mut content = Vec::new();
+        (undo(coding, &packed, most, &mut content).is_ok() || !content.is_empty()).then_some(content)
+    })
+}
+
+fn last_first(codings: &str) -> Result<Vec<String>, Failure> {
+    let names = codings.rsplit(',').map(|name| name.trim().to_ascii_lowercase());
+    let names: Vec<String> = names.filter(|name| !matches!(name.as_str(), "" | "identity" | "chunked")).collect();
+    if names.len() > MAX_CODINGS {
+        let detail = format_args!("the reply is compressed more than {MAX_CODINGS} times over; have it compressed once");
+        return Err(Failure::unknown(UNREADABLE, detail));
+    }
+    Ok(names)
+}
+
+fn undo(coding: &str, packed: &[u8], most: usize, out: &mut Vec<u8>) -> Result<(), Failure> {
+    let outcome = match coding {
+        // The answer to HEAD, and a 304, name the coding of a body that they do not have.
+        _ if packed.is_empty() => Ok(()),
+        "gzip" | "x-gzip" => fill(MultiGzDecoder::new(packed), most, out),
+        "deflate" if has_zlib_header(packed) => fill(ZlibDecoder::new(packed), most, out),
+        "deflate" => fill(DeflateDecoder::new(packed), most, out),
+        // This byte starts an extension that HTTP does not have, with a window of up to 1 GiB.
+        "br" if packed[0] == 0x11 => Err(io::Error::other("its window is over 16 MiB")),
+        "br" => fill(brotli_decompressor::Decompressor::new(packed, 4096), most, out),
+        "zstd" => zstd_frames(packed, most, out),
+        _ => {
+            let detail = format_args!(
+                "the reply is encoded as `{}`, and Kneepoint reads gzip, deflate, br and zstd; ask for one of those",
+                words::cut(coding, 40)
+            );
+            return Err(Failure::unknown(UNREADABLE, detail));
+        }
+    };
+    outcome.map_err(|error| {
+        let detail = format_args!("the reply says that it is {coding}, and cannot be decompressed as that ({error})");
+        Failure::unknown(UNREADABLE, detail)
+    })
+}
+
+fn fill(decoder: impl Read, most: usize, out: &mut Vec<u8>) -> io::Result<()> {
+    decoder.take((most - out.len()) as u64).read_to_end(out).map(drop)
+}
+
+/// HTTP's `deflate` means zlib's format, but some servers send the bare stream.
+fn has_zlib_header(packed: &[u8]) -> bool {
+    matches!(*packed, [method, flags, ..] if method & 0x8f == 8 && u16::from_be_bytes([method, flags]) % 31 == 0)
+}
+
+/// The library reads one frame, and a reply may have several.
+fn zstd_frames(mut packed: &[u8], most: usize, out: &mut Vec<u8>) -> io::Result<()> {
+    while !packed.is_empty() && out.len() < most {
+        if let [0x50..=0x5f, 0x2a, 0x4d, 0x18, a, b, c, d, ref rest @ ..] = *packed {
+            let skipped = u32::from_le_bytes([a, b, c, d]) as usize;
+            packed = rest.get(skipped..).ok_or(io::ErrorKind::UnexpectedEof)?;
+        } else {
+            fill(StreamingDecoder::new(&mut packed).map_err(io::Error::other)?, most, out)?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use flate2::Compression;
+    use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
+    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+
+    const TEXT: &[u8] = b"ready, ready, ready";
+
+    fn all(mut encoder: impl Read) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        encoder.read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+
+    fn gzip(bytes: &[u8]) -> Vec<u8> {
+        all(GzEncoder::new(bytes, Compression::fast()))
+    }
+
+    fn zstd(bytes: &[u8]) -> Vec<u8> {
+        compress_to_vec(bytes, CompressionLevel::Fastest)
+    }
+
+    /// One stored block, and the empty last one.
+    fn brotli(bytes: &[u8]) -> Vec<u8> {
+        [&((bytes.len() as u32 - 1) << 4 | 1 << 20).to_le_bytes()[..3], bytes, &[3]].concat()
+    }
+
+    #[test]
+    fn each_coding_is_read_and_none_passes_when_cut_short() {
+        let (start, end) = TEXT.split_at(5);
+        for (codings, packed) in [
+            ("gzip", gzip(TEXT)),
+            ("X-Gzip, chunked", [gzip(start), gzip(end)].concat()),
+            ("deflate", all(ZlibEncoder::new(TEXT, Compression::fast()))),
+            ("deflate", all(DeflateEncoder::new(TEXT, Compression::fast()))),
+            ("br", brotli(TEXT)),
+            ("zstd", [zstd(start), b"\x50\x2a\x4d\x18\x01\0\0\0x".into(), zstd(end)].concat()),
+            ("gzip, identity, br", brotli(&gzip(TEXT))),
+        ] {
+            assert_eq!(decompress(codings, &packed).unwrap(), TEXT, "{codings}");
+            assert_eq!(decompress(codings, &packed[..packed.len() - 2]).unwrap_err().cause, UNREADABLE, "{codings}");
+            assert!(decompress(codings, &[]).unwrap().is_empty());
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_read_is_named() {
+        let too_large = gzip(&vec![0; 1 << 20]).repeat(65);
+        for (codings, packed, cause, words) in [
+            ("compress", TEXT, UNREADABLE, "encoded as `compress`"),
+            ("gzip", TEXT, UNREADABLE, "says that it is gzip"),
+            ("br,br,br,br,br", TEXT, UNREADABLE, "more than 4 times"),
+            ("br", b"\x11\x1e", UNREADABLE, "over 16 MiB"),
+            ("gzip", &too_large, cause::REPLY_TOO_LARGE, "once decompressed"),
+        ] {
+            let failure = decompress(codings, packed).unwrap_err();
+            assert!(failure.cause == cause && failure.detail.contains(words), "{failure}");
+        }
+        assert_eq!(decompress_start("gzip", &too_large[..500], 9), Some(vec![0; 9]));
+    }
+}
