@@ -50,7 +50,10 @@ fn failed_calls(checkup: &Checkup) -> u64 {
 fn blocks(checkup: &Checkup) -> Vec<Block> {
     let mut blocks = vec![
         Block::Title(format!("Check of {}", checkup.target)),
-        Block::SmallPrint(format!("The server was ready for load after {}. Requests are marked > and replies <.", words::latency(checkup.ready_ms))),
+        Block::SmallPrint(format!(
+            "The server was ready for load after {}. Requests are marked > and replies <.",
+            words::latency(checkup.ready_ms)
+        )),
     ];
     blocks.extend(checkup.calls.iter().flat_map(call));
     blocks.extend(view::notes(checkup.findings.iter().map(|finding| Note::new(Tone::Bad, "Finding", finding))));
@@ -68,7 +71,10 @@ fn call(call: &CheckedCall) -> Vec<Block> {
         (None, None) => Note::new(Tone::Good, label, format!("ok in {elapsed}{status}")),
     };
     let (request, reply) = match &call.full {
-        None => (first_lines(call.request.as_deref().unwrap_or(""), MOST_REQUEST_LINES), first_lines(&call.reply, MOST_REPLY_LINES)),
+        None => (
+            first_lines(call.request.as_deref().unwrap_or(""), MOST_REQUEST_LINES),
+            first_lines(&call.reply, MOST_REPLY_LINES),
+        ),
         Some(full) => {
             let status = call.status.map(|status| format!("status {status}\n"));
             let headers = full.headers.iter().map(|(name, value)| format!("{name}: {value}\n"));

@@ -148,7 +148,7 @@ impl AnyRequest {
             Compiled::Redis(request) => request.describe(scope),
             Compiled::Svn(request) => request.describe(scope),
             Compiled::Store(request) => request.describe(scope),
-            Compiled::Postgres(_) => return,
+            Compiled::Postgres(request) => request.describe(scope),
             Compiled::Custom(_) => return,
         };
         if let Ok(mut sent) = sent.lock() {

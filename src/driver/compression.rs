@@ -38,7 +38,8 @@ fn last_first(codings: &str) -> Result<Vec<String>, Failure> {
     let names = codings.rsplit(',').map(|name| name.trim().to_ascii_lowercase());
     let names: Vec<String> = names.filter(|name| !matches!(name.as_str(), "" | "identity" | "chunked")).collect();
     if names.len() > MAX_CODINGS {
-        let detail = format_args!("the reply is compressed more than {MAX_CODINGS} times over; have it compressed once");
+        let detail =
+            format_args!("the reply is compressed more than {MAX_CODINGS} times over; have it compressed once");
         return Err(Failure::unknown(UNREADABLE, detail));
     }
     Ok(names)

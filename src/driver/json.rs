@@ -34,7 +34,8 @@ pub(crate) fn parse(text: &[u8]) -> serde_json::Result<Value> {
     }
     rewritten.extend_from_slice(&text[copied..]);
     // An error is to point into the server's own text.
-    serde_json::from_slice(&rewritten).map_err(|error| serde_json::from_slice::<IgnoredAny>(text).err().unwrap_or(error))
+    serde_json::from_slice(&rewritten)
+        .map_err(|error| serde_json::from_slice::<IgnoredAny>(text).err().unwrap_or(error))
 }
 
 fn string_length(text: &[u8]) -> usize {

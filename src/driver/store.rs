@@ -33,7 +33,9 @@ impl StoreRequest {
         Ok(match self {
             Self::Head => "head".into(),
             Self::Page { page, revision: None } => format!("page {}", fill(page)?),
-            Self::Page { page, revision: Some(revision) } => format!("page {} at revision {}", fill(page)?, fill(revision)?),
+            Self::Page { page, revision: Some(revision) } => {
+                format!("page {} at revision {}", fill(page)?, fill(revision)?)
+            }
             Self::Add { path, content } => format!("add {}\n\n{}", fill(path)?, fill(content)?),
             Self::Seed { files, content } => format!("seed {files}, starting with\n\n{}", fill(content)?),
         })

@@ -81,6 +81,8 @@ pub(crate) struct Attempt<'a> {
     /// Boxed, so that the usual attempt is small.
     pub miss: Option<Box<Miss>>,
     pub step_lengths: &'a [u64],
+    /// It was a read, and found nothing.
+    pub is_nil: bool,
 }
 
 /// Why an attempt is no success.

@@ -34,6 +34,7 @@ struct OperationTally {
     completed: u64,
     errors: u64,
     succeeded_total: u64,
+    nil_replies: u64,
     unknown: u64,
     unsent: u64,
     blocks: [Recorder; BLOCKS],
@@ -106,6 +107,7 @@ impl Tally {
             None => {
                 let operation = &mut self.operations[due.operation];
                 operation.succeeded_total += 1;
+                operation.nil_replies += u64::from(attempt.is_nil);
                 operation.completed += u64::from(ended_in_window);
                 self.workers[seat].1.completed += u64::from(ended_in_window);
             }
@@ -182,7 +184,7 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
                 .collect(),
             latency,
             blocks,
-            nil_replies: 0,
+            nil_replies: sum(|counts| counts.nil_replies),
         };
         operations.insert(operation.name.clone(), record);
         unknown.insert(operation.name.clone(), sum(|counts| counts.unknown));

@@ -279,7 +279,12 @@ impl Client for Worker {
             next_variant,
             if *next_variant + 1 == routine.variants() { 0 } else { *next_variant + 1 },
         );
-        let (end, outcome) = self.caller.run(routine, variant, start, timer, |_, _, verdict| verdict).await;
-        Attempt { end, miss: outcome.err(), step_lengths: &self.caller.step_lengths }
+        let mut is_nil = false;
+        let witness = |step: usize, reply: &AnyConnection, verdict| {
+            is_nil = routine.is_read && routine.steps[step].judge.is_unexpected_nil(reply);
+            verdict
+        };
+        let (end, outcome) = self.caller.run(routine, variant, start, timer, witness).await;
+        Attempt { end, miss: outcome.err(), step_lengths: &self.caller.step_lengths, is_nil }
     }
 }

@@ -144,7 +144,11 @@ impl Site<'_> {
             let headers = reply.headers().into_iter().map(|(name, value)| (secrets.hide(&name), secrets.hide(&value)));
             calls.push(CheckedCall {
                 remark: remark(routine, step, reply).filter(|_| verdict.is_ok() && role != "counter"),
-                full: Some(FullCall { request: None, headers: headers.collect(), reply: secrets.hide(&reading.shown_whole()) }),
+                full: Some(FullCall {
+                    request: None,
+                    headers: headers.collect(),
+                    reply: secrets.hide(&reading.shown_whole()),
+                }),
                 status: reply.status(),
                 reply: secrets.excerpt(&reading.shown(), REPLY_EXCERPT),
                 selected: part.map(|part| {
@@ -167,7 +171,8 @@ impl Site<'_> {
         }
         for (step, call) in calls.iter_mut().enumerate() {
             call.elapsed_ms = caller.step_lengths.get(step).copied().unwrap_or(end - start) as f64 / 1e6;
-            let sent = routine.steps.get(step).and_then(|step| step.request.take_sent()).map(|sent| secrets.hide(&sent));
+            let sent =
+                routine.steps.get(step).and_then(|step| step.request.take_sent()).map(|sent| secrets.hide(&sent));
             call.request = sent.as_deref().map(|sent| words::cut(sent, REQUEST_EXCERPT));
             call.full.get_or_insert_default().request = sent;
         }

@@ -60,7 +60,15 @@ impl Judge {
     /// For a protocol's own ping: any answer short of a server error shows that someone is home.
     pub fn for_ping() -> Self {
         let expect = Expect { statuses: (100..500).collect(), ..Expect::default() };
-        Self { select: Select::Whole, expect, equals: None, contains: None, captures: Vec::new(), looks_inside: false, is_counter: false }
+        Self {
+            select: Select::Whole,
+            expect,
+            equals: None,
+            contains: None,
+            captures: Vec::new(),
+            looks_inside: false,
+            is_counter: false,
+        }
     }
 
     /// What it selects must then be a whole number.
@@ -79,7 +87,10 @@ impl Judge {
     }
 
     fn checks_selected(&self) -> bool {
-        self.equals.is_some() || self.contains.is_some() || self.expect.present.is_some() || self.expect.length.is_some()
+        self.equals.is_some()
+            || self.contains.is_some()
+            || self.expect.present.is_some()
+            || self.expect.length.is_some()
     }
 
     /// A nil that the plan asks for is no sign of a mistake.
@@ -116,11 +127,14 @@ impl Judge {
 
     fn check_counter<C: Reply>(&self, reading: &Reading<'_, C>, secrets: &Secrets) -> Result<(), Box<Miss>> {
         let select = &self.select;
-        let found = selected(reading, select, secrets).map_err(|details| wrong_reply("shape", details))?.unwrap_or_default();
+        let found =
+            selected(reading, select, secrets).map_err(|details| wrong_reply("shape", details))?.unwrap_or_default();
         let text = text_of(&found);
         let digits = json::parse(text.as_bytes()).ok().and_then(|number| Decimal::of(&number)?.whole_digits());
         if digits > Some(MAX_COUNTER_DIGITS) {
-            let detail = format_args!("{select} is over a counter's limit of {MAX_COUNTER_DIGITS} digits; select a smaller count");
+            let detail = format_args!(
+                "{select} is over a counter's limit of {MAX_COUNTER_DIGITS} digits; select a smaller count"
+            );
             return Err(failed(Failure::unknown(UNREADABLE, detail), secrets));
         }
         integer(Some(&found)).map(drop).ok_or_else(|| {

@@ -94,7 +94,8 @@ impl<'a, C: Reply> Reading<'a, C> {
     /// The start of the reply, for a person to read.
     pub fn shown(&self) -> String {
         let (bytes, codings) = (self.reply.bytes(), self.reply.codings());
-        let start = codings.map_or(Some(bytes.into()), |codings| decompress_start(&codings, bytes, EXCERPT_BYTES).map(Cow::from));
+        let start = codings
+            .map_or(Some(bytes.into()), |codings| decompress_start(&codings, bytes, EXCERPT_BYTES).map(Cow::from));
         start.map_or_else(|| "(compressed bytes that cannot be shown)".into(), |start| self.text(&start, EXCERPT_BYTES))
     }
 
@@ -126,7 +127,8 @@ pub(super) fn without_line_end(text: &str) -> &str {
 pub(super) fn same(expected: &Value, found: &Value) -> bool {
     alike(expected, found, |a, b| match (a, b) {
         (Value::String(text), other) | (other, Value::String(text)) if !other.is_string() => {
-            !other.is_null() && json::parse(text.as_bytes()).is_ok_and(|spelt| !spelt.is_string() && same(&spelt, other))
+            !other.is_null()
+                && json::parse(text.as_bytes()).is_ok_and(|spelt| !spelt.is_string() && same(&spelt, other))
         }
         _ => false,
     })

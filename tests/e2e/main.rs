@@ -21,6 +21,7 @@ mod plan_inputs;
 mod policy;
 mod real_servers;
 mod refusals;
+mod replies;
 mod shards;
 mod signals;
 mod support;

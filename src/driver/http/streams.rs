@@ -109,7 +109,8 @@ impl Head {
 
 /// A request for a person to read.
 pub(in crate::driver) fn describe(head: &http::Request<()>, body: &str) -> String {
-    let line = |(name, value): (&HeaderName, &HeaderValue)| format!("\n{name}: {}", String::from_utf8_lossy(value.as_bytes()));
+    let line =
+        |(name, value): (&HeaderName, &HeaderValue)| format!("\n{name}: {}", String::from_utf8_lossy(value.as_bytes()));
     let headers: String = head.headers().iter().map(line).collect();
     with_body(format!("{} {} HTTP/2{headers}", head.method(), head.uri()), body)
 }

@@ -61,7 +61,15 @@ impl Driver for Http1 {
             start.append(value);
             start.push_literal("\r\n");
         }
-        let mut request = Request { start, cookie, body, whole: None, is_head: method == http::Method::HEAD, closes, discards_after: None };
+        let mut request = Request {
+            start,
+            cookie,
+            body,
+            whole: None,
+            is_head: method == http::Method::HEAD,
+            closes,
+            discards_after: None,
+        };
         if request.cookie.iter().chain(&request.body).chain([&request.start]).all(|part| part.constant().is_some()) {
             let whole = request.render(&mut Scope::blank(), &mut Default::default()).map(|parts| parts.concat());
             request.whole = Some(whole.map_err(|error| error.0)?);

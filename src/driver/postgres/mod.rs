@@ -46,6 +46,14 @@ pub(crate) struct Request {
     execution: Outline,
     /// A procedure can commit and then fail.
     may_commit_midway: bool,
+    /// `sql`, and then a line for each of `params`.
+    description: Outline,
+}
+
+impl Request {
+    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
+        Ok(String::from_utf8_lossy(self.description.render(scope, &mut Vec::new())?).into_owned())
+    }
 }
 
 /// The same statement for a pooler: with no name, so that nothing has to outlast a transaction.
@@ -121,7 +129,10 @@ impl Driver for Postgres {
         // No format codes, for the values or for the results, means text.
         let mut execution = Outline::default();
         execution.push(format!("{BIND_START}{name}\0\0\0")).push(params.to_be_bytes());
-        for param in &call.params {
+        let mut description = Outline::default();
+        description.push(sql.trim());
+        for (number, param) in (1..).zip(&call.params) {
+            description.push(format!("\n${number} = ")).push_value(placeholders.text(&param.0)?, |_, _| ());
             execution.push_value(placeholders.text(&param.0)?, length_prefixed);
         }
         execution.push([0, 0]).push(EXECUTE_AND_SYNC);
@@ -132,6 +143,7 @@ impl Driver for Postgres {
             unnamed,
             params,
             execution,
+            description,
             may_commit_midway: verb == "CALL" || verb == "DO",
         })
     }

@@ -1,6 +1,7 @@
 //! Rows in PostgreSQL's text format, as JSON.
 
 use super::messages::Message;
+use crate::driver::json;
 use crate::driver::reading::string_value;
 use serde_json::{Map, Number, Value};
 
@@ -65,7 +66,7 @@ fn typed(text: &[u8], type_oid: u32) -> Option<Value> {
         BOOL => Some((text == "t").into()),
         _ if INTEGERS_AND_NUMERIC.contains(&type_oid) => text.parse::<i64>().ok().map(Value::from),
         _ if FLOATS.contains(&type_oid) => text.parse::<Number>().ok().map(Value::from),
-        _ if JSON.contains(&type_oid) => serde_json::from_str(text).ok(),
+        _ if JSON.contains(&type_oid) => json::parse(text.as_bytes()).ok(),
         _ => None,
     }
 }

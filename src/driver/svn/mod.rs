@@ -123,7 +123,12 @@ impl Request {
     }
 }
 
-fn render_list(command: &Outline, revision: Option<&Template>, scope: &mut Scope, out: &mut Vec<u8>) -> Result<(), Failure> {
+fn render_list(
+    command: &Outline,
+    revision: Option<&Template>,
+    scope: &mut Scope,
+    out: &mut Vec<u8>,
+) -> Result<(), Failure> {
     command.render_into(scope, out)?;
     if let Some(revision) = revision {
         let start = out.len();

@@ -9,7 +9,10 @@ use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_sig
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, PeerMisbehaved, RootCertStore, SignatureScheme};
+use rustls::{
+    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, PeerMisbehaved, RootCertStore,
+    SignatureScheme,
+};
 use std::path::Path;
 use std::sync::Arc;
 use tokio_rustls::TlsConnector;
@@ -167,7 +170,8 @@ impl ServerCertVerifier for Trust {
         let offered = self.algorithms.mapping.iter().find(|(scheme, _)| *scheme == signature.scheme);
         // In TLS 1.2 a scheme names no curve, so it stands for several algorithms.
         let (_, algorithms) = offered.ok_or(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme)?;
-        if !algorithms.iter().any(|algorithm| key.verify_signature(*algorithm, message, signature.signature()).is_ok()) {
+        if !algorithms.iter().any(|algorithm| key.verify_signature(*algorithm, message, signature.signature()).is_ok())
+        {
             return Err(CertificateError::BadSignature.into());
         }
         Ok(HandshakeSignatureValid::assertion())

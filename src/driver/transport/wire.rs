@@ -47,7 +47,17 @@ pub(in crate::driver) enum Idle<'a> {
 impl Wire {
     pub fn new(stream: Stream) -> Self {
         let input = Vec::with_capacity(FIRST_BUFFER_BYTES);
-        Self { stream, input, allowance: Allowance::default(), received: 0, used: 0, sent: 0, sending: Sending::Done, in_step: true, ended: false }
+        Self {
+            stream,
+            input,
+            allowance: Allowance::default(),
+            received: 0,
+            used: 0,
+            sent: 0,
+            sending: Sending::Done,
+            in_step: true,
+            ended: false,
+        }
     }
 
     /// The last reply, and anything that came after it.

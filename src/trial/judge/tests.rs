@@ -47,7 +47,12 @@ fn each_expectation_passes_the_right_reply_and_names_what_is_wrong_with_another(
         ("select = '$.a[*]'\nexpect.length = 0", r#"{"a":[]}"#, r#"{"a":[1]}"#, "got length 1"),
         ("select = '$.a'\nexpect.equals = '1e400'", r#"{"a":10E+399}"#, r#"{"a":2e400}"#, "got 2e400"),
         ("expect.equals = [0.1]", "[0.10]", "[0.10000000000000000001]", "0.10000000000000000001"),
-        ("select = '$[?@.n > 1].n'\nexpect.equals = ['1e400', 1.5]", r#"[{"n":1e400},{"n":0.50},{"n":1.50}]"#, r#"[{"n":2.50}]"#, "got [2.50]"),
+        (
+            "select = '$[?@.n > 1].n'\nexpect.equals = ['1e400', 1.5]",
+            r#"[{"n":1e400},{"n":0.50},{"n":1.50}]"#,
+            r#"[{"n":2.50}]"#,
+            "got [2.50]",
+        ),
         ("select = '$.*'\nexpect.equals = [1.5]", r#"{"a/~b":1.50}"#, r#"{"":1.60}"#, "got [1.60]"),
         ("select = '$.a'\nexpect.length = 1", r#"{"a":"é"}"#, r#"{"a":1.10}"#, "length 1, got 1.10"),
         ("capture = { id = '$.id' }", r#"{"id":7}"#, "{}", "expected $.id to be present, got `{}`"),

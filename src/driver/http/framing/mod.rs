@@ -4,8 +4,8 @@
 mod tests;
 
 use super::{MAX_HEAD_BYTES, header_text};
-use crate::driver::reading::{decimal, not_the_protocol, within_limit};
 use crate::driver::Failure;
+use crate::driver::reading::{decimal, not_the_protocol, within_limit};
 use crate::words;
 use httparse::{Header, Status};
 use std::mem::MaybeUninit;
@@ -136,7 +136,9 @@ impl Response {
     }
 
     pub fn headers(&self, input: &[u8]) -> Vec<(String, String)> {
-        self.with_headers(input, |headers| headers.iter().map(|header| header_text(header.name, header.value)).collect())
+        self.with_headers(input, |headers| {
+            headers.iter().map(|header| header_text(header.name, header.value)).collect()
+        })
     }
 
     fn with_headers<T>(&self, input: &[u8], visit: impl FnOnce(&[Header<'_>]) -> T) -> T {
