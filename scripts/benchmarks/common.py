@@ -49,7 +49,7 @@ class Bench:
         return self.plan({"command": list(map(str, command)), "operations": {"work": {"http": {"path": "/work"}}}})
 
     def command(
-        self, *words: Word, seconds: float, warmup: float = 0, repeat: int = 1, verb: str = "run"
+        self, *words: Word, seconds: float, warmup: float | str = 0, repeat: int = 1, verb: str = "run"
     ) -> list[Word]:
         lengths: list[Word] = ["--duration-secs", seconds, "--warmup-secs", warmup, "--repeat", repeat]
         return [self.binary, verb, *words, *lengths, "--threads", 1, "--json"]
@@ -66,9 +66,11 @@ class Bench:
 
 
 def toml(value: Any) -> str:
-    """One inline value. JSON's strings, numbers and lists of them are TOML's too."""
+    """One inline value. JSON's strings and numbers are TOML's too."""
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{toml(key)} = {toml(member)}" for key, member in value.items()) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False)
 
 

@@ -131,7 +131,7 @@ def run(bench: Bench) -> None:
             target = server.target({"redis": ["GET", "key"]})
             compare(bench, target, {"redis-benchmark": partial(redis_benchmark, bench, server)})
     if "pgbench" in chosen:
-        with servers.postgres(bench) as server:
+        with servers.from_plan(bench, "postgres") as server:
             execute(pgbench_command(server, "--initialize"))
             # The statement of --select-only.
             call = {

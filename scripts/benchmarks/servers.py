@@ -1,5 +1,6 @@
 """Servers that outlive one run, so that Kneepoint and its peers load the very same process."""
 
+import json
 import os
 import pwd
 import signal
@@ -7,8 +8,8 @@ import socket
 import time
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ GET: Json = {"http": {"path": "/"}}
 class Server:
     process: Process
     port: int
+    # The target that it was started from, with its directory and ports filled in.
+    described: Json = field(default_factory=dict)
 
     @property
     def url(self) -> str:
@@ -59,28 +62,51 @@ def listening(bench: Bench, command: Sequence[Word], port: int, **settings: Any)
 
 
 @contextmanager
-def from_plan(bench: Bench, name: str, changes: Mapping[str, str] | None = None) -> Iterator[Server]:
-    """Sets up and starts the target of a worked plan, with `changes` made to the plan's text."""
+def running(bench: Bench, target: Json) -> Iterator[Server]:
+    """Sets up and starts a plan's target, after its services. It is not seeded."""
     directory, port = bench.directory(), free_port()
+    values = {"dir": directory, "port": port}
+    with ExitStack() as stack:
+        for name, service in target.get("services", {}).items():
+            values[f"port.{name}"] = stack.enter_context(running(bench, service)).port
+        text = json.dumps(target)
+        for name, value in values.items():
+            text = text.replace(f"{{{{{name}}}}}", str(value))
+        target = json.loads(text)
+        settings: Json = {"cwd": directory}
+        if "user" in target and os.geteuid() == 0:
+            account = pwd.getpwnam(target["user"])
+            os.chown(directory, account.pw_uid, account.pw_gid)
+            settings |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+        for step in target.get("setup", []):
+            if "run" in step:
+                execute(step["run"], **settings)
+            else:
+                (directory / step["write"]).write_text(step["text"], encoding="utf-8")
+        stop = signal.Signals["SIG" + target.get("stop", {}).get("signal", "TERM")]
+        server = stack.enter_context(listening(bench, target["command"], port, stop=stop, **settings))
+        if target["command"][0].endswith("/postgres"):
+            await_logins(server)
+        yield replace(server, described=target)
+
+
+def read_plan(name: str, changes: Mapping[str, str] | None = None) -> Json:
+    """A worked plan, with `changes` made to its text."""
     text = (PLANS / f"{name}.toml").read_text(encoding="utf-8")
     for old, new in (changes or {}).items():
         if old not in text:
             raise Unmeasured(f"{name}.toml no longer holds {old!r}; update the benchmark")
         text = text.replace(old, new)
-    target = tomllib.loads(text.replace("{{dir}}", str(directory)).replace("{{port}}", str(port)))["targets"][name]
-    settings: Json = {"cwd": directory}
-    if "user" in target and os.geteuid() == 0:
-        account = pwd.getpwnam(target["user"])
-        os.chown(directory, account.pw_uid, account.pw_gid)
-        settings |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
-    for step in target.get("setup", []):
-        if "run" in step:
-            execute(step["run"], **settings)
-        else:
-            (directory / step["write"]).write_text(step["text"], encoding="utf-8")
-    stop = signal.Signals["SIG" + target.get("stop", {}).get("signal", "TERM")]
-    with listening(bench, target["command"], port, stop=stop, **settings) as server:
-        yield server
+    return tomllib.loads(text.replace("{{var.bin}}", str(postgres_programs())) if "{{var.bin}}" in text else text)
+
+
+def stock_plan(name: str) -> Json:
+    """A server with stock settings. Its target is `server`, with the one operation `call`."""
+    return read_plan(f"stock/{name}")
+
+
+def from_plan(bench: Bench, name: str, changes: Mapping[str, str] | None = None) -> AbstractContextManager[Server]:
+    return running(bench, read_plan(name, changes)["targets"][name])
 
 
 @cache
@@ -88,13 +114,10 @@ def postgres_programs() -> Path:
     return Path(execute(["pg_config", "--bindir"]).output.strip())
 
 
-@contextmanager
-def postgres(bench: Bench) -> Iterator[Server]:
-    programs = postgres_programs()
-    with from_plan(bench, "postgres", {"{{var.bin}}": str(programs)}) as server:
-        # Its port opens before it takes logins.
-        probe: list[Word] = [programs / "pg_isready", "-h", HOST, "-p", server.port, "-U", "bench", "-d", "postgres"]
-        deadline = time.monotonic() + READY_SECONDS
-        while "accepting" not in execute(probe, exits=(0, 1) if time.monotonic() < deadline else (0,)).output:
-            time.sleep(0.05)
-        yield server
+def await_logins(server: Server) -> None:
+    """PostgreSQL's port opens before it takes logins."""
+    account = ["-U", "bench", "-d", "postgres"]
+    probe: list[Word] = [postgres_programs() / "pg_isready", "-h", HOST, "-p", server.port, *account]
+    deadline = time.monotonic() + READY_SECONDS
+    while "accepting" not in execute(probe, exits=(0, 1) if time.monotonic() < deadline else (0,)).output:
+        time.sleep(0.05)

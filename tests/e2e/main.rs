@@ -24,6 +24,7 @@ mod refusals;
 mod replies;
 mod shards;
 mod signals;
+mod stock_servers;
 mod support;
 mod sweeps;
 mod targets;

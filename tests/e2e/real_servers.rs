@@ -10,7 +10,7 @@ fn worked_plan(name: &str) -> String {
     fs::read_to_string(source(&format!("tests/fixtures/plans/{name}.toml"))).unwrap()
 }
 
-fn postgres_var() -> String {
+pub fn postgres_var() -> String {
     let found = Command::new("pg_config").arg("--bindir").output().expect("pg_config; run scripts/setup.sh");
     format!("--var bin={}", String::from_utf8(found.stdout).unwrap())
 }

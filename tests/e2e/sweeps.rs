@@ -125,6 +125,21 @@ fn a_sweep_of_a_weight_changes_the_mix() {
 }
 
 #[test]
+fn an_automatic_warm_up_gives_every_load_thread_the_same_whole_window() {
+    let sandbox = Sandbox::with_plan("--service-ms 20 --slots 64", WORK);
+    let measure =
+        |warmup| sandbox.measure(&format!("run --rates 100 --threads 2 --warmup-secs {warmup}")).exits(0).json();
+    assert_eq!(trials(&measure("auto:500ms"))[0]["auto_warmup"], json!({ "length_ms": 500.0, "steady": false }));
+
+    let report = measure("auto:10m");
+    let warmup = &trials(&report)[0]["auto_warmup"];
+    assert!(warmup["steady"] == true && number(&warmup["length_ms"]) >= 5000.0, "{warmup}");
+    let due_since_the_gate = (number(&warmup["length_ms"]) / 10.0).ceil() as u64 + 30;
+    let made = total(&report, "succeeded_total") + total(&report, "unsent");
+    assert_eq!((total(&report, "due"), made), (30, due_since_the_gate));
+}
+
+#[test]
 fn poisson_arrivals_follow_the_seed() {
     let sandbox = Sandbox::with_plan("", &format!("{WORK}[capacity]\narrivals = 'poisson'\nmax_in_flight = 8"));
     let due = |seed| {
