@@ -80,6 +80,12 @@ pub(crate) fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// `pool=4 and workers=2`.
+pub(crate) fn assignments<'a>(vars: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
+    let all = list(vars.into_iter().map(|(name, value)| format!("{name}={}", cut(value, 60))));
+    if all.is_empty() { "no variables".into() } else { all }
+}
+
 /// At most `most` characters of the text, marked where it was cut.
 pub(crate) fn cut(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {

@@ -1,7 +1,7 @@
 //! Whether a trial and a point qualify, why not, and when a pass should stop.
 
 use super::blame::{Excess, Excuse, count_over};
-use super::pool::{Pool, Setting, held_rate, was_measured};
+use super::pool::{MANY_ERRORS, Pool, Setting, died, held_rate, was_measured};
 use super::{Assessment, Reason, ratio};
 use crate::record::{Config, Objective, OperationRecord, Parameter, Stage, Trial};
 use crate::words::{count, counted, cut, latency, list, percent};
@@ -17,7 +17,8 @@ pub(crate) fn stop_reason(config: &Config, trial: &Trial) -> Option<Reason> {
     };
     match trial.failure.as_ref().map(|failure| failure.stage) {
         Some(Stage::Connection) => Some(Reason::Connection),
-        Some(Stage::Load) => Some(Reason::Errors),
+        Some(Stage::Load) => Some(Reason::ServerDied),
+        Some(Stage::Deadline) => Some(Reason::Latency),
         _ if error_rate(trial).is_some_and(|rate| rate > rule.error_rate) => Some(Reason::Errors),
         _ if config.parameter == Parameter::MaxInFlight => None,
         _ if trial.operations.iter().any(breaks_objective) => Some(Reason::Latency),
@@ -75,8 +76,9 @@ impl Shortcoming {
 }
 
 /// A message from elsewhere, short enough for a note. The trial keeps all of it.
-fn gist(message: &str) -> String {
-    cut(message.lines().next().unwrap_or_default().trim_end_matches(['.', ':']), 200)
+pub(super) fn gist(message: &str) -> String {
+    let first_line = message.lines().next().unwrap_or_default();
+    cut(first_line.trim_end_matches(" Its last output:").trim_end_matches(['.', ':']), 200)
 }
 
 fn shortcomings(setting: Setting<'_>, trial: &Trial) -> Vec<Shortcoming> {
@@ -95,13 +97,16 @@ fn shortcomings(setting: Setting<'_>, trial: &Trial) -> Vec<Shortcoming> {
                 note("Not every worker connected"),
                 pool.excuse_for_errors(trial),
             ),
-            Stage::Load => Shortcoming::fault(Reason::Errors, note("The server died under load"), None),
+            Stage::Load => Shortcoming::fault(Reason::ServerDied, note("The trial was cut short"), None),
             Stage::Verify => Shortcoming::doubt(Reason::Correctness, note("Correctness is unproven")),
             Stage::Deadline => Shortcoming::fault(Reason::Latency, note("The trial passed its deadline"), None),
         });
     }
     if was_measured(trial) {
         found.extend(errors(&pool, trial));
+    }
+    // Whatever else a dead server missed follows from its death.
+    if was_measured(trial) && !died(trial) {
         found.extend(operations(&pool, trial));
         found.extend(idle_workers(&pool, trial));
         found.extend(unheld(&pool, trial));
@@ -139,14 +144,14 @@ fn operations(pool: &Pool<'_>, trial: &Trial) -> Vec<Shortcoming> {
         let needed = config.min_samples.max(1);
         if attempts(record) < needed {
             let (had, needed) = (counted(attempts(record), "attempt"), count(needed));
-            let advice = match &trial.failure {
-                Some(failure) if failure.stage == Stage::Load => "",
-                _ if trial.workers.iter().any(|worker| worker.stopped) => {
-                    " An error stops its worker, unless the connection has on_error = \"continue\"."
-                }
-                _ => " Run longer (--duration-secs).",
+            let advice = if trial.workers.iter().any(|worker| worker.stopped) {
+                " An error stops its worker, unless the connection has on_error = \"continue\"."
+            } else if pool.timeout_rate() >= MANY_ERRORS {
+                ""
+            } else {
+                " Run longer (--duration-secs)."
             };
-            let note = format!("Only {had} of {name}, and a trial needs {needed}.{advice}");
+            let note = format!("The trial made only {had} of {name}, and needs {needed}.{advice}");
             found.push(Shortcoming::doubt(Reason::TooFewSamples, note).of(name));
         }
     }
@@ -224,6 +229,7 @@ pub(super) fn judge(setting: Setting<'_>, trials: &[Trial]) -> Judgement {
         false if reasons.is_empty() => Assessment::Passed,
         false => Assessment::Inconclusive,
     };
+    reasons.sort_by_key(|&reason| reason != Reason::ServerDied);
     let mut judgement = Judgement { assessment, reasons, notes, excuse: None };
     if let Some(excuse) = found.into_iter().find_map(|(_, shortcoming)| shortcoming.excuse) {
         judgement.spoil(excuse);

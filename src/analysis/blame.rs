@@ -1,7 +1,7 @@
 //! Whether a shortfall is the generator's doing. The server answers only for what is not.
 
 use super::Reason;
-use super::pool::Pool;
+use super::pool::{MANY_ERRORS, Pool};
 use crate::record::{Histogram, Parameter, Trial, cause};
 use crate::words::{counted, latency, percent};
 
@@ -57,6 +57,11 @@ pub(super) fn count_over(histogram: &Histogram, limit_ms: f64) -> u64 {
 
 impl Pool<'_> {
     pub fn excuse_for_latency(&self, excess: Excess) -> Option<Excuse> {
+        // A quota that both share stops both at once, and whoever used most of it answers for that.
+        let own_cores = self.per_second(|trial| trial.generator.cpu_seconds).unwrap_or(0.0);
+        if self.servers().iter().any(|server| server.exhausted_quota().is_some() && server.cores >= own_cores) {
+            return None;
+        }
         if !self.setting.config.is_open_loop() {
             return self.stall_behind(excess).or_else(|| self.generator_out_of_cpu());
         }
@@ -174,6 +179,7 @@ impl Pool<'_> {
         // Little's law. A frozen server makes operations wait although the usual service time needs few connections.
         let needed = setting.config.rate_at(setting.value)? * usual_ms.min(mean_ms) / 1e3;
         let limited = self.waited_for_connections(excess)
+            && self.error_rate() < Some(MANY_ERRORS)
             && mean_ms <= FLAT * usual_ms
             && needed >= 0.5 * f64::from(connections)
             && !self.servers().iter().any(|server| server.is_cpu_bound());

@@ -1,9 +1,10 @@
 //! What ran out at a point. Each kind needs its own evidence; without it the answer is `unknown`.
 
 use super::blame::Excuse;
+use super::drift::slow_start;
 use super::phrases::level;
-use super::pool::{FULL, Pool, Server};
-use super::{Assessment, Bottleneck, BottleneckKind as Kind, Point, Reason};
+use super::pool::{FULL, MANY_ERRORS, Pool, Server};
+use super::{Assessment, Bottleneck, BottleneckKind as Kind, Point, ProcessResources, Reason};
 use crate::record::Parameter;
 use crate::words::{bytes, counted, latency, percent};
 use std::ops::RangeInclusive;
@@ -12,6 +13,10 @@ use std::ops::RangeInclusive;
 const SLACK: f64 = 0.6;
 /// The share of the time blocked on the disk from which it holds a strained server back.
 const DISK_BOUND: f64 = 0.4;
+/// A worker process with this share of the busiest one's CPU is short of work.
+const UNEVEN: f64 = 0.5;
+/// Under this many cores, a process only supervises.
+const IDLE_PARENT: f64 = 0.01;
 /// The cores used by threads that take turns.
 const ONE_CORE: RangeInclusive<f64> = 0.9..=1.15;
 
@@ -27,11 +32,14 @@ pub(super) fn diagnose(
     if pool.latency.count() == 0 {
         return found(Kind::Unknown, "Nothing was measured.".into());
     }
+    if point.reasons.contains(&Reason::ServerDied) {
+        return found(Kind::Unknown, "The server died, so its use of the machine does not show what ran out.".into());
+    }
     if let Some(excuse) = excuse {
         return found(Kind::Generator, excuse.evidence.clone());
     }
     let case = Case { pool, point, servers: pool.servers(), strain: strain(pool, points, at, turned) };
-    (case.generator().or_else(|| case.server_cpu()).or_else(|| case.host_cpu()))
+    (case.quota().or_else(|| case.generator()).or_else(|| case.server_cpu()).or_else(|| case.host_cpu()))
         .or_else(|| case.disk())
         .or_else(|| case.one_core_between_threads())
         .unwrap_or_else(|| case.nothing_busy())
@@ -81,6 +89,25 @@ impl Server<'_> {
         self.service.map_or("The server".into(), |name| format!("The service {name}"))
     }
 
+    /// The processes that have the busiest one's name, less one if that is an idle parent.
+    fn workers(&self) -> impl Iterator<Item = &ProcessResources> {
+        let alike = || self.processes.iter().filter(|process| process.name == self.processes[0].name);
+        let has_parent = alike().count() > 1 && alike().next_back().is_some_and(|last| last.cores < IDLE_PARENT);
+        alike().take(alike().count() - usize::from(has_parent))
+    }
+
+    /// The end of a sentence, if one of several like processes does most of the work.
+    fn unevenness(&self) -> Option<String> {
+        let cores: Vec<f64> = self.workers().map(|process| process.cores).collect();
+        let (busiest, next) = (*cores.first()?, *cores.get(1)?);
+        (next <= UNEVEN * busiest).then(|| {
+            format!(
+                ". Its {} worker processes were unevenly loaded: the busiest used {busiest:.2} cores and the next {next:.2}",
+                cores.len()
+            )
+        })
+    }
+
     fn ran_out(&self, kind: Kind, predicate: String) -> Bottleneck {
         Bottleneck { kind, service: self.service.map(str::to_owned), evidence: format!("{} {predicate}.", self.name()) }
     }
@@ -116,6 +143,20 @@ impl Case<'_> {
         Some(found(Kind::Generator, excuse.evidence))
     }
 
+    fn quota(&self) -> Option<Bottleneck> {
+        let (server, quota) = self.servers.iter().find_map(|server| Some((server, server.exhausted_quota()?)))?;
+        let generator = self.point.resources.generator_cores.filter(|_| quota.includes_generator);
+        let sharer = generator.map(|cores| format!(", which it shares with the generator ({cores:.2})"));
+        let predicate = format!(
+            "used {:.2} cores of its cgroup's CPU quota of {:.2}{}, and the kernel stopped the group in {} of its periods",
+            server.cores,
+            quota.cores,
+            sharer.unwrap_or_default(),
+            percent(quota.throttled_share)
+        );
+        Some(server.ran_out(Kind::CpuQuota, predicate))
+    }
+
     fn server_cpu(&self) -> Option<Bottleneck> {
         let widest = self.most(|server| server.cores / server.allowed)?;
         // On shared cores the generator takes its part, so the server can never have them all.
@@ -128,7 +169,7 @@ impl Case<'_> {
         let hottest = self.most(|server| server.thread).filter(|server| server.thread >= FULL)?;
         let (thread, cores, allowed) = (percent(hottest.thread.min(1.0)), hottest.cores, hottest.allowed);
         let predicate = format!("had one thread at {thread} of a core, and used {cores:.2} of {allowed} cores in all");
-        Some(hottest.ran_out(Kind::ServerOneCore, predicate))
+        Some(hottest.ran_out(Kind::ServerOneCore, predicate + &hottest.unevenness().unwrap_or_default()))
     }
 
     fn host_cpu(&self) -> Option<Bottleneck> {
@@ -180,8 +221,12 @@ impl Case<'_> {
         let stuck = |server: &&Server<'_>| ONE_CORE.contains(&server.cores) && server.allowed > 1.0;
         let server = self.servers.iter().find(stuck).filter(|_| self.host_busy().is_some_and(|busy| busy < FULL))?;
         let (cores, allowed) = (server.cores, server.allowed);
-        let predicate =
-            format!("stayed at {cores:.2} of {allowed} cores while operations queued, as threads do that take turns");
+        let why = match (server.unevenness(), server.workers().count()) {
+            (Some(uneven), _) => uneven,
+            (None, 0 | 1) => ", as threads do that take turns under one lock".into(),
+            (None, workers) => format!(", spread over {workers} processes, which may take turns under one lock"),
+        };
+        let predicate = format!("stayed at {cores:.2} of {allowed} cores while operations queued{why}");
         Some(server.ran_out(Kind::ServerOneCore, predicate))
     }
 
@@ -222,7 +267,16 @@ impl Case<'_> {
                 && spares_disk
                 && !may_take_turns
         };
+        // Refusals and a cold start leave a server idle too, and neither is a lock.
+        let refused = self.point.error_rate.unwrap_or(0.0) - self.pool.timeout_rate();
+        let has_stopped_workers = self.pool.trials.iter().flat_map(|trial| &trial.workers).any(|worker| worker.stopped);
         match &self.strain {
+            _ if refused >= MANY_ERRORS || (has_stopped_workers && self.pool.timeout_rate() == 0.0) => {
+                found(Kind::Unknown, format!("Operations failed while nothing was at its limit: {usage}."))
+            }
+            Some(_) if slow_start(self.pool).is_some() => {
+                found(Kind::Unknown, format!("The window began slowly, and nothing was at its limit: {usage}."))
+            }
             None if is_calm => found(Kind::None, format!("Nothing was at its limit: {usage}.")),
             None => found(Kind::Unknown, format!("The point failed with nothing at its limit: {usage}.")),
             Some(strain) if wanted(generator, generator_queued) < SLACK && self.servers.iter().all(has_slack) => found(

@@ -45,7 +45,7 @@ pub(super) fn terms(config: &Config) -> Vec<(&'static str, String)> {
         ("values", config.values.iter().map(Level::to_string).collect::<Vec<_>>().join(",")),
         ("workloads", sorted(config.workloads.iter().map(weights).collect())),
         ("windows", length(config.duration_ms / 1e3)),
-        ("warm-ups", length(config.warmup_ms / 1e3)),
+        ("warm-ups", if config.warmup_auto { "auto".into() } else { length(config.warmup_ms / 1e3) }),
         ("rates", fixed(Parameter::Rate, or_none(config.rate))),
         ("clients", fixed(Parameter::Clients, or_none((!open).then_some(config.clients.into())))),
         ("max_in_flight", fixed(Parameter::MaxInFlight, or_none(open.then_some(config.max_in_flight.into())))),

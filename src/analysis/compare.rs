@@ -2,19 +2,24 @@
 
 use super::comparable::{broken_invariant, difference, new_findings, old_finding, shared_finding, side, unfit};
 use super::knee::has_rule;
-use super::phrases::per_second;
+use super::phrases::{level, per_second};
 use super::place::{Place, capacity, knee, sufficient};
 use super::series::best_throughput;
 use super::warnings::host_differences;
-use super::{Change, Comparison, Kind, Metric, Report, SCHEMA, Series, Verdict, Warning, WarningKind, ratio};
+use super::{
+    BottleneckKind, Change, Comparison, Kind, Metric, Report, SCHEMA, Series, Verdict, Warning, WarningKind, ratio,
+};
 use crate::record::{Level, Parameter, Status};
-use crate::words::counted;
+use crate::words::{assignments, counted, latency};
 use crate::{Error, Result};
 use std::collections::HashMap;
 
 /// Separate runs often differ by one swept value through noise alone.
 const SHIFT_THAT_COUNTS: i32 = 2;
-const SWING_WORTH_TELLING: f64 = 1.5;
+/// Separate runs of one build on a quiet machine do not differ by this factor.
+const SURE_SWING: f64 = 1.5;
+/// From this factor on, two lower bounds are no ground for `no_change`.
+const DOUBTFUL_SWING: f64 = 1.25;
 
 /// Judges whether the candidate's knee or capacity has moved from the base's.
 ///
@@ -47,6 +52,13 @@ pub fn compare(base: &Report, candidate: &Report) -> Result<Comparison> {
             grounds.push((Verdict::Inconclusive, format!("the candidate has no results for {}", before.workload)));
             continue;
         };
+        if let Some(death) = after.died.as_ref().filter(|_| before.died.is_none() && base.status == Status::Complete) {
+            // A base that failed lower down was never put to that load.
+            let base_lived = before.points.iter().any(|point| point.value >= death.value && point.samples > 0);
+            let at = level(&after.parameter, death.value);
+            let clause = format!("the candidate's server died in {} at {at}, and the base's did not", after.workload);
+            grounds.splice(..0, base_lived.then_some((Verdict::Regression, clause)));
+        }
         let moves = moves(base, before, after);
         for moved in &moves {
             let decides = unfinished.is_none() && moved.decides_among(&moves);
@@ -55,6 +67,10 @@ pub fn compare(base: &Report, candidate: &Report) -> Result<Comparison> {
                 grounds.push((moved.verdict(), moved.clause().unwrap_or_default()));
             }
         }
+        if let Some((change, clause)) = swing([base, candidate], [before, after]).filter(|_| unfinished.is_none()) {
+            grounds.extend(change.verdict.map(|verdict| (verdict, clause)));
+            changes.push(change);
+        }
     }
     if let Some((name, report)) = unfinished {
         let how = if report.status == Status::Interrupted { "was interrupted" } else { "failed" };
@@ -62,9 +78,6 @@ pub fn compare(base: &Report, candidate: &Report) -> Result<Comparison> {
     }
     let verdict = Verdict::of_all(grounds.iter().map(|ground| ground.0));
     let mut sentences = vec![sentence(verdict, grounds, &changes)];
-    if verdict == Verdict::NoChange {
-        sentences.extend(base.series.iter().find_map(|before| swing(before, candidates.get(&before.workload)?)));
-    }
     sentences.extend(old_finding(base, candidate));
     Ok(Comparison {
         schema: SCHEMA,
@@ -90,6 +103,11 @@ fn warnings(base: &Report, candidate: &Report) -> Vec<Warning> {
         let message = format!("The base measured {before}, and the candidate {after}.");
         Warning::new(WarningKind::UnlikeTargets, message, "Check that these are the runs you meant.")
     });
+    let vars = (base.config.vars != candidate.config.vars).then(|| {
+        let [before, after] = [base, candidate].map(|of| assignments(&of.config.vars));
+        let message = format!("The base ran with {before}, and the candidate with {after}.");
+        Warning::new(WarningKind::UnlikeVariables, message, "Check that this is the change you meant to judge.")
+    });
     let hosts = host_differences(&base.host, &candidate.host).map(|differences| {
         let message = format!("The runs come from unlike machines: {differences}.");
         Warning::new(WarningKind::UnlikeHosts, message, "Measure both on one machine, best with `kneepoint ab`.")
@@ -98,16 +116,41 @@ fn warnings(base: &Report, candidate: &Report) -> Vec<Warning> {
         let own = report.warnings.iter().filter(|warning| warning.kind == WarningKind::NoisyHost);
         own.map(move |warning| Warning { message: format!("In the {name}: {}", warning.message), ..warning.clone() })
     });
-    [shared, targets, hosts].into_iter().flatten().chain(noisy).collect()
+    [shared, targets, vars, hosts].into_iter().flatten().chain(noisy).collect()
 }
 
-/// A ladder's throughput can collapse while every level still meets its objective.
-fn swing(before: &Series, after: &Series) -> Option<String> {
-    let (from, to) = (best_throughput(&before.points)?, best_throughput(&after.points)?);
-    (before.saturation.is_some() && from.max(to) >= SWING_WORTH_TELLING * from.min(to)).then(|| {
-        let (workload, from, to) = (&before.workload, per_second(from), per_second(to));
-        format!("But the best throughput of {workload} went from {from} to {to}; `kneepoint ab` can judge that.")
-    })
+/// A server can get far slower while every value still qualifies. A ladder shows that in its best throughput,
+/// and a sweep that found no limit in its median latency at the top.
+fn swing(reports: [&Report; 2], series: [&Series; 2]) -> Option<(Change, String)> {
+    let are_bounds = series.iter().all(|series| series.bracket.lower.is_some() && series.bracket.upper.is_none());
+    let is_ladder = !reports[0].config.is_open_loop();
+    let [from, to] = series.map(|series| match is_ladder {
+        true => series.points.iter().find(|point| point.throughput == best_throughput(&series.points)),
+        false => series.points.last().filter(|_| are_bounds && series.knee.is_none()),
+    });
+    let (from, to) = (from?, to?);
+    let (metric, write, [base, candidate]): (_, fn(f64) -> String, _) = match is_ladder {
+        true => (Metric::Throughput, per_second, [from.throughput?, to.throughput?]),
+        false => (Metric::P50, latency, [from.latency_ms.p50?, to.latency_ms.p50?]),
+    };
+    let slowdown = if is_ladder { ratio(base, candidate) } else { ratio(candidate, base) }?;
+    let slower = if slowdown > 1.0 { 1 } else { 0 };
+    let is_the_servers = [from, to][slower].bottleneck.kind != BottleneckKind::Generator
+        && reports[slower].warnings.iter().all(|warning| warning.kind != WarningKind::NoisyHost)
+        && host_differences(&reports[0].host, &reports[1].host).is_none();
+    let verdict = match slowdown {
+        _ if !is_ladder && (slowdown < SURE_SWING || candidate <= reports[1].config.knee.floor_ms) => return None,
+        SURE_SWING.. if is_ladder && is_the_servers => Verdict::Regression,
+        SURE_SWING.. => Verdict::Inconclusive,
+        DOUBTFUL_SWING.. if are_bounds => Verdict::Inconclusive,
+        _ if 1.0 / slowdown >= SURE_SWING && is_the_servers => Verdict::Improvement,
+        _ => return None,
+    };
+    let (workload, name) = (series[0].workload.clone(), if is_ladder { "best throughput" } else { "median latency" });
+    let doubt = if verdict == Verdict::Inconclusive { ", which only `kneepoint ab` can tell from noise" } else { "" };
+    let clause = format!("the {name} of {workload} went from {} to {}{doubt}", write(base), write(candidate));
+    let (ratio, base, candidate) = (ratio(candidate, base), Some(base), Some(candidate));
+    Some((Change { workload, metric, base, candidate, ratio, verdict: Some(verdict), ..Change::default() }, clause))
 }
 
 fn sentence(verdict: Verdict, grounds: Vec<(Verdict, String)>, changes: &[Change]) -> String {

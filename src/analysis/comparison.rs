@@ -1,7 +1,8 @@
 //! The JSON formats of `compare`, `ab` and `history`.
 
-use super::{Capacity, Kind, KneeStatus, Report, Warning};
+use super::{Bracket, Capacity, Kind, KneeStatus, Report, Warning};
 use crate::record::{Finding, Git, Level, Status, Units};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -151,10 +152,14 @@ pub(crate) struct History {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Trend {
     pub target: String,
+    /// The plan's variables, which all its runs share.
+    #[serde(default)]
+    pub vars: IndexMap<String, String>,
     pub workload: String,
     pub parameter: String,
     pub values: Vec<Level>,
     /// Oldest first.
+    #[serde(deserialize_with = "super::history::read_saved")]
     pub runs: Vec<TrendRun>,
     /// The lowest and highest over the complete runs: the run-to-run spread.
     pub knee_range: Option<[f64; 2]>,
@@ -173,6 +178,11 @@ pub(crate) struct TrendRun {
     pub knee_status: KneeStatus,
     pub knee: Option<Level>,
     pub capacity: Option<Capacity>,
+    #[serde(default)]
+    pub bracket: Bracket,
+    /// The server died under load.
+    #[serde(default)]
+    pub died: bool,
     /// The best throughput of any point.
     pub throughput: Option<f64>,
 }

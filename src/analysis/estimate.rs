@@ -53,3 +53,12 @@ pub(super) fn sign_test(worse: usize, better: usize) -> f64 {
     let throws = Binomial::new(0.5, (worse + better) as u64).ok();
     throws.zip(worse.checked_sub(1)).map_or(1.0, |(throws, fewer)| throws.sf(fewer as u64))
 }
+
+/// The chance that at least so many of all the errors fall to the second side, if both fail at one rate.
+pub(super) fn more_than_chance(errors: [u64; 2], attempts: [u64; 2]) -> f64 {
+    let [first, second] = [0, 1].map(|side| attempts[side].max(errors[side]).max(1) as f64);
+    // Past a million the answer is plain, and the sum gets slow.
+    let scale = (errors[0].max(errors[1]) / 1_000_000).max(1);
+    let draws = Binomial::new(second / (first + second), errors[0] / scale + errors[1] / scale).ok();
+    draws.zip((errors[1] / scale).checked_sub(1)).map_or(1.0, |(draws, fewer)| draws.sf(fewer))
+}

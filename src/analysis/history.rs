@@ -3,11 +3,15 @@
 use super::comparable::{difference, terms, unfit};
 use super::series::{best_throughput, partial_shards};
 use super::warnings::host_differences;
-use super::{History, Kind, Report, SCHEMA, Series, Trend, TrendRun, Warning, WarningKind, range};
+use super::{
+    Bracket, Capacity, History, Kind, LimitedBy, Report, SCHEMA, Series, Trend, TrendRun, Warning, WarningKind, range,
+};
 use crate::record::{Level, Status};
 use crate::words::counted;
 use crate::{Error, Result};
 use indexmap::IndexMap;
+use serde::{Deserialize as _, Deserializer};
+use std::collections::BTreeMap;
 
 /// A file's name, and the run in it.
 type Saved = (String, Report);
@@ -23,7 +27,9 @@ pub(crate) fn history(runs: &[Saved], damaged: Vec<Warning>) -> History {
     let mut groups: IndexMap<_, Vec<&Saved>> = IndexMap::new();
     for saved in oldest_first(runs) {
         let config = &saved.1.config;
-        groups.entry((&config.target, config.debug_build, config.timings, terms(config))).or_default().push(saved);
+        let vars: BTreeMap<_, _> = config.vars.iter().collect();
+        let key = (&config.target, vars, config.debug_build, config.timings, terms(config));
+        groups.entry(key).or_default().push(saved);
     }
     let mut warnings = damaged;
     warnings.extend(groups.values().find_map(|group| {
@@ -71,18 +77,34 @@ fn trend(entries: &[(&Saved, &Series)]) -> Trend {
         knee_status: series.knee_status,
         knee: series.knee.map(|knee| knee.value),
         capacity: series.capacity,
+        bracket: series.bracket,
+        died: series.died.is_some(),
         throughput: best_throughput(&series.points),
     };
     Trend {
         target: first.config.target.clone(),
+        vars: first.config.vars.clone(),
         workload: of_first.workload.clone(),
         parameter: of_first.parameter.to_string(),
         values: of_first.points.iter().map(|point| point.value).collect(),
         runs: entries.iter().map(run).collect(),
         knee_range: spread(|series| Some(series.knee?.value.0)),
-        capacity_range: spread(|series| series.capacity?.value.map(Level::get)),
+        capacity_range: spread(|series| series.bracket.lower.map(Level::get)),
         throughput_range: spread(|series| best_throughput(&series.points)),
     }
+}
+
+/// Reads a trend's runs. Those of the first release do not say whether the value above the capacity failed.
+pub(super) fn read_saved<'de, D: Deserializer<'de>>(saved: D) -> Result<Vec<TrendRun>, D::Error> {
+    let mut runs = Vec::<TrendRun>::deserialize(saved)?;
+    for run in runs.iter_mut().filter(|run| run.bracket == Bracket::default()) {
+        let known = |capacity: Capacity| {
+            let why = if capacity.ceiling_not_reached { LimitedBy::HighestValue } else { LimitedBy::NotMeasured };
+            Bracket { lower: capacity.value, upper: None, limited_by: Some(why) }
+        };
+        run.bracket = run.capacity.map_or(Bracket::UNCLAIMED, known);
+    }
+    Ok(runs)
 }
 
 fn is_whole(report: &Report) -> bool {
@@ -109,7 +131,9 @@ pub(crate) fn pick_base<'a>(runs: &'a [Saved], branch: &str, candidate: &Report)
     };
     let mut of_branch = oldest_first(runs);
     of_branch.retain(|(_, report)| report.host.git.as_ref().and_then(|git| git.branch.as_deref()) == Some(branch));
-    of_branch.iter().copied().rfind(|(_, report)| objection(report).is_none()).ok_or_else(|| {
+    // A variable may be what names the build, so a run with other values is the base when there is no better one.
+    let fit = of_branch.iter().copied().filter(|(_, report)| objection(report).is_none());
+    fit.max_by_key(|(_, report)| report.config.vars == candidate.config.vars).ok_or_else(|| {
         let last = of_branch.last().and_then(|(file, report)| Some(format!("the last, {file}, {}", objection(report)?)));
         let why = last.unwrap_or_else(|| format!("it holds {}, none of that branch", counted(runs.len() as u64, "run")));
         Error::Refused(format!(

@@ -5,15 +5,18 @@
 mod assess;
 mod blame;
 mod bottleneck;
+mod bracket;
 mod comparable;
 mod compare;
 mod comparison;
+mod drift;
 mod estimate;
 mod history;
 mod interval;
 mod knee;
 mod merge;
 mod model;
+mod paired_errors;
 mod paired_point;
 mod pairs;
 mod phrases;
@@ -37,7 +40,7 @@ pub(crate) use history::{history, pick_base};
 pub use merge::merge;
 pub use model::*;
 pub(crate) use pairs::{PairTerms, compare_pairs};
-pub(crate) use require::{Requirement, shortfalls};
+pub(crate) use require::Requirement;
 
 use crate::record::{Finding, Run, Trial};
 use std::collections::{HashMap, HashSet};
@@ -69,6 +72,7 @@ pub(crate) fn analyse(mut run: Run) -> Report {
         host: run.host,
         units: run.units,
         series,
+        requirements: Vec::new(),
         crash_checks: run.crash_checks,
         shards: run.shards,
     }

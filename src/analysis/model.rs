@@ -1,7 +1,9 @@
 //! The capacity report: a run's record with the verdicts drawn from it. This is the JSON format.
 
 pub use crate::record::MergedShard;
-use crate::record::{Config, CrashCheck, ErrorCause, Finding, Host, Level, Parameter, Spread, Status, Trial, Units};
+use crate::record::{
+    Config, CpuQuota, CrashCheck, ErrorCause, Finding, Host, Level, Parameter, Spread, Status, Trial, Units,
+};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -54,11 +56,29 @@ pub struct Report {
     /// What it cost.
     pub units: Units,
     /// One series a workload.
+    #[serde(deserialize_with = "super::series::read_saved")]
     pub series: Vec<Series>,
+    /// The capacities that `--require` asked for, and whether each was reached.
+    #[serde(default)]
+    pub requirements: Vec<RequirementResult>,
     /// The results of `--crash-check`, outside the figures.
     pub crash_checks: Vec<CrashCheck>,
     /// For a merged report, the shards it was made of.
     pub shards: Vec<MergedShard>,
+}
+
+/// Whether one workload reached the capacity required of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RequirementResult {
+    /// The workload.
+    pub workload: String,
+    /// The capacity required.
+    pub value: Level,
+    /// Whether the capacity is known to be at least that.
+    pub met: bool,
+    /// The result in plain English.
+    pub sentence: String,
 }
 
 /// One workload over the swept values.
@@ -74,6 +94,12 @@ pub struct Series {
     pub sentence: String,
     /// `None` when no capacity is claimed.
     pub capacity: Option<Capacity>,
+    /// What is known of the capacity: a value that the server takes, and one that it does not.
+    #[serde(default)]
+    pub bracket: Bracket,
+    /// The lowest value at which the server died, if it did.
+    #[serde(default)]
+    pub died: Option<Death>,
     /// In a closed loop, the lowest value that reached 95% of the best throughput.
     pub saturation: Option<Level>,
     /// In a sweep of `max_in_flight`, the lowest value that qualified.
@@ -86,6 +112,51 @@ pub struct Series {
     pub stopped: Option<Stopped>,
     /// One point a swept value, run or not.
     pub points: Vec<Point>,
+}
+
+/// The two values that a limit lies between. An unknown side is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Bracket {
+    /// The highest value that is known to be under the limit.
+    pub lower: Option<Level>,
+    /// The lowest value that is known to be over it.
+    pub upper: Option<Level>,
+    /// Why a side is unknown, or the two are further apart than they might be.
+    pub limited_by: Option<LimitedBy>,
+}
+
+/// What kept a [`Bracket`] from being closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LimitedBy {
+    /// The highest value tested passed.
+    HighestValue,
+    /// The lowest value tested failed.
+    LowestValue,
+    /// The generator could not deliver the next load.
+    Generator,
+    /// The next load needed more connections than `max_in_flight`.
+    MaxInFlight,
+    /// The next value had too few samples.
+    TooFewSamples,
+    /// The next value was not measured to the end.
+    NotMeasured,
+    /// The run claims no such limit.
+    NotClaimed,
+}
+
+/// A server or a service that ended by itself under load.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Death {
+    /// The swept value.
+    pub value: Level,
+    /// What happened, in plain English.
+    pub sentence: String,
+    /// The end of what it printed.
+    pub output: Option<String>,
 }
 
 /// The highest value up to which every value qualified in every repeat.
@@ -161,9 +232,9 @@ pub struct Point {
     pub notes: Vec<String>,
     /// Latency samples.
     pub samples: u64,
-    /// Failed attempts among them.
+    /// Failed attempts in any of its trials, also those that stopped a worker before the window.
     pub errors: u64,
-    /// `errors` over attempts.
+    /// The share of the attempts among the samples that failed.
     pub error_rate: Option<f64>,
     /// Successes a second.
     pub throughput: Option<f64>,
@@ -179,6 +250,12 @@ pub struct Point {
     pub connection_wait_ms: Option<Spread>,
     /// In an open loop, the generator's own lateness.
     pub lateness_ms: Option<Spread>,
+    /// The most connections that any of its trials used.
+    #[serde(default)]
+    pub connections: Option<u32>,
+    /// Connections replaced after an announced or idle close, over its trials.
+    #[serde(default)]
+    pub reconnects: u64,
     /// Whether its p99 measured differently from that of the value before; `None` if either has none.
     pub differs_from_previous: Option<bool>,
     /// Errors by operation and cause.
@@ -197,11 +274,6 @@ impl Point {
     /// The trials behind the figures: held and unheld ones are never pooled.
     pub(crate) fn pooled_trials(&self) -> Vec<&Trial> {
         super::pool::pooled(&self.trials)
-    }
-
-    /// Whether the load was too much for the server, so that the capacity is known to end below it.
-    pub(crate) fn failed_under_load(&self) -> bool {
-        super::knee::failed_under_load(self)
     }
 }
 
@@ -248,6 +320,8 @@ pub enum Reason {
     InFlightLimited,
     /// A repeat did not run.
     MissingRepeat,
+    /// The server or one of its services ended by itself.
+    ServerDied,
 }
 
 /// Latency figures in milliseconds. No samples means `None`, never 0.
@@ -328,6 +402,22 @@ pub struct ServerResources {
     pub disk_write_bytes_per_second: Option<f64>,
     /// The share of the time in which some thread was blocked on the disk.
     pub disk_wait: Option<f64>,
+    /// The CPU quota of its cgroup, if it has one.
+    #[serde(default)]
+    pub quota: Option<CpuQuota>,
+    /// Its busiest processes, the busiest first.
+    #[serde(default)]
+    pub processes: Vec<ProcessResources>,
+}
+
+/// What one process of a server used at a point.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ProcessResources {
+    /// Its name, as `ps` shows it.
+    pub name: String,
+    /// Cores that it kept busy.
+    pub cores: f64,
 }
 
 /// What ran out at a point.
@@ -364,6 +454,8 @@ pub enum BottleneckKind {
     /// The evidence does not say.
     #[default]
     Unknown,
+    /// The server used up the CPU quota of its cgroup.
+    CpuQuota,
 }
 
 /// A reason to doubt a result.
@@ -411,4 +503,8 @@ pub enum WarningKind {
     SharedFinding,
     /// The runs of a comparison measured targets of different names or protocols.
     UnlikeTargets,
+    /// The runs of a comparison gave the plan's variables different values.
+    UnlikeVariables,
+    /// A read got nothing but nil, so it measured a miss.
+    OnlyNil,
 }

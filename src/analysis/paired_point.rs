@@ -3,6 +3,7 @@
 use super::assess::error_rate;
 use super::estimate::{Estimate, FEWEST_PAIRS, TRIM, sign_test};
 use super::interval::BUCKET_WIDTH;
+use super::paired_errors::{self, Pair, failed_share};
 use super::phrases::level;
 use super::pool::{Pool, Setting, held_rate, was_measured};
 use super::{Change, Metric, Paired, Point, Report, Verdict, ratio};
@@ -22,9 +23,6 @@ impl Ruling {
         Self { verdict, clause, pairs_needed: None }
     }
 }
-
-/// The base's trial, then the candidate's.
-type Pair<'a> = [Pool<'a>; 2];
 
 pub(super) struct PairedPoint<'a> {
     setting: Setting<'a>,
@@ -47,18 +45,6 @@ pub(super) fn paired_points<'a>(base: &'a Report, candidate: &'a Report) -> Vec<
         }
     }
     points
-}
-
-/// The share of a trial's work that failed. A death, or a worker that gave up, costs more than its one error.
-fn failed_share(side: &Pool<'_>) -> f64 {
-    let trial = side.trials[0];
-    let stopped = trial.workers.iter().filter(|worker| worker.stopped).count();
-    match trial.failure.as_ref().map(|failure| failure.stage) {
-        Some(Stage::Setup) => 0.0,
-        _ if side.excuse_for_errors(trial).is_some() => 0.0,
-        Some(Stage::Connection | Stage::Load) => 1.0,
-        _ => error_rate(trial).unwrap_or(0.0).max(ratio(stopped as f64, trial.workers.len() as f64).unwrap_or(0.0)),
-    }
 }
 
 fn fell_behind(side: &Pool<'_>) -> bool {
@@ -147,18 +133,10 @@ impl PairedPoint<'_> {
         (change, of_ratio)
     }
 
-    /// How the candidate fails where the base does not, if it does.
-    fn breakage(&self, confidence: f64) -> Option<String> {
+    /// Whether the candidate alone could not keep up with the rate.
+    fn lost_rate(&self, confidence: f64) -> Option<String> {
         let of = |count: usize| format!("in {count} of {}", counted(self.pairs.len() as u64, "pair"));
         let beyond_chance = |worse, better| sign_test(worse, better) <= (1.0 - confidence) / 2.0;
-        let worse = self.count(|[base, candidate]| failed_share(candidate) > failed_share(base));
-        let better = self.count(|[base, candidate]| failed_share(candidate) < failed_share(base));
-        if worse > 0 && self.count(|[base, _]| failed_share(base) > 0.0 || !was_measured(base.trials[0])) == 0 {
-            return Some(format!("the candidate had errors {}, and the base in none", of(worse)));
-        }
-        if beyond_chance(worse, better) {
-            return Some(format!("the candidate had more errors than the base {}", of(worse)));
-        }
         // A short window can lose its rate to one hiccup, so a few such pairs prove nothing.
         let held = |side: &Pool<'_>| held_rate(side.trials[0]) == Some(true);
         let behind = self.count(|[base, candidate]| held(base) && fell_behind(candidate));
@@ -172,7 +150,10 @@ impl PairedPoint<'_> {
         let all = self.pairs.len();
         let of = |count: usize| format!("in {count} of {}", counted(all as u64, "pair"));
         let unverified = self.count(|[_, candidate]| {
-            candidate.trials[0].failure.as_ref().is_some_and(|failure| failure.stage == Stage::Verify)
+            candidate.trials[0]
+                .failure
+                .as_ref()
+                .is_some_and(|failure| matches!(failure.stage, Stage::Verify | Stage::Deadline))
         });
         let hidden = self.count(|pair| pair.iter().any(|side| hides_change(side, metric)));
         if all == 0 {
@@ -187,17 +168,29 @@ impl PairedPoint<'_> {
         }
     }
 
+    fn errors(&self, paired: &Paired) -> Option<(Verdict, String)> {
+        paired_errors::judge(&self.pairs, (1.0 - paired.confidence) / 2.0)
+    }
+
+    /// A sentence on errors that decide nothing, which the reader should know of all the same.
+    pub fn stray_errors(&self, paired: &Paired) -> Option<String> {
+        let (_, clause) = self.errors(paired).filter(|(verdict, _)| *verdict == Verdict::NoChange)?;
+        Some(format!("For {}, {clause}, which does not show that the candidate fails more often.", self.place()))
+    }
+
     pub fn rule(&self, change: &mut Change, estimate: Option<Estimate>, paired: &Paired) -> Ruling {
         let mut noted = |verdict, note: String| {
             let clause = format!("for {}, {note}", self.place());
             change.note = Some(note);
             Ruling::new(verdict, clause)
         };
-        if let Some(breakage) = self.breakage(paired.confidence) {
+        let errors = self.errors(paired);
+        let erring = |wanted| errors.clone().filter(|(verdict, _)| *verdict == wanted).map(|(_, clause)| clause);
+        if let Some(breakage) = erring(Verdict::Regression).or_else(|| self.lost_rate(paired.confidence)) {
             return noted(Verdict::Regression, breakage);
         }
         let used = change.pairs.unwrap_or(0);
-        let blind_spot = self.blind_spot(change.metric, used as usize);
+        let blind_spot = erring(Verdict::Inconclusive).or_else(|| self.blind_spot(change.metric, used as usize));
         let (Some(estimate), Some(ratio), Some([low, high])) = (estimate, change.ratio, change.interval) else {
             let pairs_needed = Some(10).filter(|&usual| blind_spot.is_none() && paired.pairs < usual);
             let too_few =

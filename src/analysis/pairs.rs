@@ -68,7 +68,11 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, terms: PairTerms) -
     // More pairs are worth asking for only if they would settle every open point.
     let needs: Option<Vec<u32>> = rulings.iter().map(|ruling| ruling.pairs_needed).collect();
     paired.pairs_needed = needs.and_then(|needs| needs.into_iter().max());
-    let sentences = [Some(sentence(verdict, rulings, &paired)), old_finding(&base, &candidate)];
+    let sentences = [
+        Some(sentence(verdict, rulings, &paired)),
+        points.iter().find_map(|point| point.stray_errors(&paired)),
+        old_finding(&base, &candidate),
+    ];
     let findings = sides.iter().flat_map(|(name, report)| {
         let of_side =
             move |own: &Finding| Finding { message: format!("In the {name}: {}", own.message), ..own.clone() };

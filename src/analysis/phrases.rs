@@ -51,6 +51,8 @@ pub(super) fn fate(parameter: &Parameter, point: &Point) -> String {
     let has = |reason| point.reasons.contains(&reason);
     let failed = point.assessment == Assessment::Failed;
     let clause = |reason: &Reason| match reason {
+        Reason::ServerDied => Some("the server died"),
+        _ if has(Reason::ServerDied) => None,
         Reason::GeneratorLimited => Some("the generator was the limit"),
         Reason::InFlightLimited => Some("max_in_flight was the limit"),
         _ if has(Reason::GeneratorLimited) || has(Reason::InFlightLimited) => None,

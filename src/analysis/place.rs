@@ -2,7 +2,6 @@
 
 use super::knee::{KNEE_SAMPLES, failed_under_load};
 use super::phrases::{fate, level};
-use super::series::passed;
 use super::{KneeStatus, Point, Series};
 use crate::record::Level;
 
@@ -49,7 +48,10 @@ pub(super) fn knee(series: &Series) -> Place {
     let points = &series.points;
     let value = |at: usize| points.get(at).map(|point| point.value);
     let after_fine = |at: usize| {
-        points[..at].iter().rposition(|point| passed(point) && point.samples >= KNEE_SAMPLES).map_or(0, |fine| fine + 1)
+        points[..at]
+            .iter()
+            .rposition(|point| point.passed() && point.samples >= KNEE_SAMPLES)
+            .map_or(0, |fine| fine + 1)
     };
     let found = series.knee.and_then(|knee| points.iter().position(|point| point.value == knee.value));
     match (series.knee_status, found) {
@@ -74,7 +76,7 @@ pub(super) fn knee(series: &Series) -> Place {
 
 pub(super) fn capacity(series: &Series) -> Place {
     let points = &series.points;
-    let reached = points.iter().take_while(|point| passed(point)).count();
+    let reached = points.iter().position(|point| Some(point.value) == series.bracket.lower).map_or(0, |at| at + 1);
     let place = Place::at(series, [reached, first_failure(points)], points[..reached].last().map(|point| point.value));
     let at_least = |words: &str| if reached > 0 { format!("at least {words}") } else { "unknown".into() };
     match points.get(reached) {
@@ -88,7 +90,7 @@ pub(super) fn capacity(series: &Series) -> Place {
 /// Fewer connections are better, so positions count down from the top.
 pub(super) fn sufficient(series: &Series) -> Place {
     let points = &series.points;
-    let enough = points.iter().position(passed).unwrap_or(points.len());
+    let enough = points.iter().position(Point::passed).unwrap_or(points.len());
     let too_few = points.iter().take_while(|point| failed_under_load(point)).count();
     let place = Place::at(series, [points.len() - enough, points.len() - too_few], series.sufficient);
     match points.get(too_few) {

@@ -2,7 +2,7 @@
 
 use super::interval::{latency, plain_latency, random_for};
 use super::pool::{Pool, held_rate};
-use super::{Latency, OperationSummary, Point, ratio, total};
+use super::{Latency, OperationSummary, Point, total};
 use crate::record::{ErrorCause, Histogram, OperationRecord, Spread, Trial};
 use indexmap::{IndexMap, IndexSet};
 
@@ -17,11 +17,14 @@ pub(super) fn figures(pool: &Pool<'_>, trials: &[Trial]) -> Point {
         _ => latency_of(pool, None),
     };
     let (samples, errors) = (pool.total(|trial| trial.samples), pool.total(|trial| trial.errors));
+    let error_causes = error_causes(trials);
     Point {
         value: setting.value,
         samples,
-        errors,
-        error_rate: ratio(errors as f64, samples.saturating_sub(pool.total(|trial| trial.unsent)) as f64),
+        errors: errors.max(total(error_causes.iter().map(|cause| cause.count))),
+        error_rate: pool.error_rate(),
+        connections: trials.iter().filter_map(|trial| trial.connections).max(),
+        reconnects: total(trials.iter().map(|trial| trial.reconnects)),
         throughput: pool.per_second(|trial| Some(trial.completed as f64)),
         asked_rate: setting.config.rate_at(setting.value),
         held_rate: trials.iter().filter_map(held_rate).min(),
@@ -29,7 +32,7 @@ pub(super) fn figures(pool: &Pool<'_>, trials: &[Trial]) -> Point {
         service_ms: Spread::of(&pool.service),
         connection_wait_ms: Spread::of(&pool.connection_wait),
         lateness_ms: Spread::of(&pool.lateness),
-        error_causes: error_causes(trials),
+        error_causes,
         operations,
         resources: pool.resources(),
         ..Point::default()

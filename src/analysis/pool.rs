@@ -1,18 +1,27 @@
 //! Trials taken together: their merged histograms, and what they used of the machine.
 
 use super::interval::BUCKET_WIDTH;
-use super::{Resources, ServerResources, highest, ratio, total};
-use crate::record::{BLOCKS, Config, Histogram, HostUsage, Level, ServerUsage, Stage, Trial};
+use super::{ProcessResources, Resources, ServerResources, highest, ratio, total};
+use crate::record::{BLOCKS, Config, CpuQuota, Histogram, HostUsage, Level, ServerUsage, Stage, Trial, cause};
 use indexmap::IndexSet;
 
 /// A thread or a set of cores that is busy for this share of the time has nothing left to give.
 pub(super) const FULL: f64 = 0.85;
+/// A group that is stopped in this share of the kernel's periods is held back by its quota.
+const THROTTLED: f64 = 0.2;
+/// From this share of failed attempts on, the failures shape the figures.
+pub(super) const MANY_ERRORS: f64 = 0.05;
 /// The share of what was due that has to finish in the window.
 const HELD: f64 = 0.98;
 
 /// Whether the trial got as far as its window.
 pub(super) fn was_measured(trial: &Trial) -> bool {
     !trial.failure.as_ref().is_some_and(|failure| matches!(failure.stage, Stage::Setup | Stage::Connection))
+}
+
+/// Whether the server or a service ended by itself.
+pub(super) fn died(trial: &Trial) -> bool {
+    trial.failure.as_ref().is_some_and(|failure| failure.stage == Stage::Load)
 }
 
 /// Whether an open-loop trial finished enough of what was due, give or take two operations.
@@ -65,6 +74,20 @@ impl<'a> Pool<'a> {
         total(self.trials.iter().map(|trial| count(trial)))
     }
 
+    /// The share of the attempts that failed.
+    pub fn error_rate(&self) -> Option<f64> {
+        self.quotient(|trial| Some((trial.errors as f64, trial.samples.saturating_sub(trial.unsent) as f64)))
+    }
+
+    /// The share of the attempts that timed out.
+    pub fn timeout_rate(&self) -> f64 {
+        let timeouts = |trial: &Trial| {
+            total(trial.error_causes.iter().filter(|error| error.cause == cause::TIMEOUT).map(|error| error.count))
+        };
+        self.quotient(|trial| Some((timeouts(trial) as f64, trial.samples.saturating_sub(trial.unsent) as f64)))
+            .unwrap_or(0.0)
+    }
+
     /// One sum over another, from the trials that observed both.
     fn quotient(&self, parts: impl Fn(&'a Trial) -> Option<(f64, f64)>) -> Option<f64> {
         let (over, under) = self.trials.iter().copied().filter_map(parts).reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
@@ -82,7 +105,8 @@ impl<'a> Pool<'a> {
         let explains = |trial: &Trial| {
             let block = |at| Histogram::merged(trial.operations.values().filter_map(|of| of.blocks.get(at)));
             let (first, last, due) = (block(0), block(BLOCKS - 1), trial.due? as f64);
-            let silent = ratio(first.quantile_ms(0.95)? - self.setting.config.warmup_ms, trial.window_ms)?;
+            let warmup_ms = trial.auto_warmup.map_or(self.setting.config.warmup_ms, |warmup| warmup.length_ms);
+            let silent = ratio(first.quantile_ms(0.95)? - warmup_ms, trial.window_ms)?;
             let growth_ms = last.quantile_ms(0.5)? - first.quantile_ms(0.5)? * (1.0 + BUCKET_WIDTH);
             let is_steady = trial.unsent == 0 && growth_ms <= (1.0 - HELD) * trial.window_ms;
             Some(is_steady && trial.finished as f64 + 2.0 >= (HELD - silent) * due)
@@ -122,6 +146,18 @@ impl<'a> Pool<'a> {
             peak_rss_bytes: self.trials.iter().filter_map(|trial| of(trial)?.peak_rss_bytes).max(),
             disk_write_bytes_per_second: self.per_second(|trial| Some(of(trial)?.disk_write_bytes? as f64)),
             disk_wait: self.quotient(|trial| Some((of(trial)?.disk_wait_share?, 1.0))),
+            quota: self.trials.iter().find_map(|trial| of(trial)?.quota).map(|quota| CpuQuota {
+                throttled_share: self.quotient(|trial| Some((of(trial)?.quota?.throttled_share, 1.0))).unwrap_or(0.0),
+                ..quota
+            }),
+            processes: (0..)
+                .map_while(|rank| {
+                    // Each trial has processes of its own, so they are matched by how busy they were.
+                    let process = |trial| of(trial)?.processes.get(rank);
+                    let name = self.trials.iter().find_map(|trial| process(trial))?.name.clone();
+                    Some(ProcessResources { name, cores: self.per_second(|trial| Some(process(trial)?.cpu_seconds))? })
+                })
+                .collect(),
         }
     }
 
@@ -138,6 +174,8 @@ impl<'a> Pool<'a> {
                 queued: self.per_second(|trial| usage(trial, service)?.run_queue_seconds).unwrap_or(0.0),
                 disk_wait: resources.disk_wait,
                 disk_bytes: resources.disk_write_bytes_per_second.unwrap_or(0.0),
+                quota: resources.quota,
+                processes: resources.processes,
             })
         };
         std::iter::once(None).chain(self.service_names().into_iter().map(Some)).filter_map(server).collect()
@@ -161,10 +199,17 @@ pub(super) struct Server<'a> {
     pub disk_wait: Option<f64>,
     /// Written each second.
     pub disk_bytes: f64,
+    pub quota: Option<CpuQuota>,
+    pub processes: Vec<ProcessResources>,
 }
 
 impl Server<'_> {
     pub fn is_cpu_bound(&self) -> bool {
-        self.thread >= FULL || self.cores >= FULL * self.allowed
+        self.thread >= FULL || self.cores >= FULL * self.allowed || self.exhausted_quota().is_some()
+    }
+
+    /// Its quota, if the kernel often stopped its group for being over it.
+    pub fn exhausted_quota(&self) -> Option<CpuQuota> {
+        self.quota.filter(|quota| quota.throttled_share >= THROTTLED)
     }
 }

@@ -1,12 +1,13 @@
 //! A series' result in plain English. Every clause has to be true whatever the others say.
 
+use super::assess::gist;
 use super::knee::{Doubt, KNEE_SAMPLES, Outcome, failed_under_load, is_spoiled};
 use super::phrases::{fate, level, levels, p99, per_second, span};
-use super::pool::was_measured;
-use super::series::{best_throughput, passed};
-use super::{Assessment, BottleneckKind, KneeRule, Point, Series};
+use super::pool::{died, was_measured};
+use super::series::{best_throughput, steady_throughput};
+use super::{Assessment, BottleneckKind, Death, KneeRule, Point, Reason, Series};
 use crate::record::{Config, Finding, Level, Parameter, Run, Stage, Status};
-use crate::words::{count, counted, latency, list};
+use crate::words::{count, counted, cut, latency, list, percent};
 use indexmap::IndexSet;
 
 pub(super) fn sentence(
@@ -43,40 +44,63 @@ pub(super) fn sentence(
             }
         }
     };
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    let died = series.died.as_ref().map(|death| death.sentence.clone());
+    died.into_iter().chain(parts.into_iter().flatten()).collect::<Vec<_>>().join(" ")
+}
+
+/// The death at the lowest value.
+pub(super) fn death(parameter: &Parameter, points: &[Point]) -> Option<Death> {
+    let trial = points.iter().flat_map(|point| &point.trials).find(|trial| died(trial))?;
+    let (message, at) = (&trial.failure.as_ref()?.message, level(parameter, trial.value));
+    let output = message.split_once('\n').map(|(_, output)| output.to_owned()).or(trial.server_output.clone());
+    let what = match gist(message).strip_prefix("the server ") {
+        Some(how) => format!("The server died at {at}: it {how}."),
+        None => format!("The server died at {at}: {}.", gist(message)),
+    };
+    let last_line = output.as_deref().and_then(|output| output.lines().rfind(|line| !line.trim().is_empty()));
+    let last_words = last_line.map(|line| format!(" Its last output was \"{}\".", cut(line.trim(), 160)));
+    Some(Death { value: trial.value, sentence: what + &last_words.unwrap_or_default(), output })
 }
 
 fn capacity(series: &Series, outcome: Outcome) -> Option<String> {
-    let reached = series.capacity?.value.map(|value| level(&series.parameter, value));
-    let Some(at) = series.points.iter().position(|point| !passed(point)) else {
-        return Some(format!("Capacity is at least {}, the highest value tested.", reached?));
+    let (parameter, points, bracket) = (&series.parameter, &series.points, series.bracket);
+    series.capacity?;
+    let reached = points.iter().position(|point| Some(point.value) == bracket.lower).map_or(0, |at| at + 1);
+    let why = match points.get(reached) {
+        None => ", the highest value tested".into(),
+        // The knee's clause or the death has given this point's fate already.
+        Some(next) if outcome == Outcome::FailedFirst(reached) || next.reasons.contains(&Reason::ServerDied) => {
+            String::new()
+        }
+        Some(next) => format!(": {}", fate(parameter, next)),
     };
-    let next = &series.points[at];
-    // The knee's clause has given this point's fate already.
-    let why = if outcome == Outcome::FailedFirst(at) {
-        String::new()
-    } else {
-        format!(": {}", fate(&series.parameter, next))
+    let values = |points: &[Point], passed: bool| -> Vec<Level> {
+        points.iter().filter(|point| point.passed() == passed).map(|point| point.value).collect()
     };
-    Some(match (reached, failed_under_load(next)) {
-        (Some(reached), true) => format!("Capacity is {reached}{why}."),
-        (Some(reached), false) => format!("Capacity is at least {reached}{why}."),
-        (None, true) => format!("Capacity is under the lowest value tested{why}."),
-        (None, false) => format!("Capacity is unknown{why}."),
-    })
+    let aside = match (&values(&points[..reached], false)[..], &values(&points[reached..], true)[..]) {
+        (_, above @ [_, ..]) => format!(" It did qualify at {}.", levels(parameter, above)),
+        (thin @ [_, ..], _) => {
+            format!(" At {} nothing went wrong, but there were too few samples to judge.", levels(parameter, thin))
+        }
+        _ => String::new(),
+    };
+    Some(format!("Capacity is {}{why}.{aside}", bracket.describe(|values| levels(parameter, values))))
 }
 
 fn saturation(series: &Series) -> Option<String> {
-    let (value, best) = (series.saturation?, per_second(best_throughput(&series.points)?));
-    let at = level(&series.parameter, value);
-    let measured: Vec<&Point> = series.points.iter().filter(|point| point.throughput.is_some()).collect();
+    let (value, best) = (series.saturation?, best_throughput(&series.points)?);
+    let peak = series.points.iter().find(|point| steady_throughput(point) == Some(best))?;
+    let (at, best) = (level(&series.parameter, value), per_second(best));
+    let measured: Vec<&Point> = series.points.iter().filter(|point| steady_throughput(point).is_some()).collect();
     let clause = match measured[..] {
         [_] => format!("Throughput was {best} at {at}"),
         _ if series.parameter != Parameter::Clients => format!("The best throughput was {best}"),
-        [.., last] if last.value == value => format!("Throughput was highest at {at}, {best}, and may rise further"),
+        [.., last] if last.value == value => {
+            let has_room = last.errors == 0 && series.died.is_none() && last.bottleneck.kind == BottleneckKind::None;
+            format!("Throughput was highest at {at}, {best}{}", if has_room { ", and may rise further" } else { "" })
+        }
         _ => format!("Throughput saturates at {at} and peaks at {best}"),
     };
-    let peak = measured.iter().max_by(|a, b| a.throughput.unwrap_or(0.0).total_cmp(&b.throughput.unwrap_or(0.0)))?;
     Some(match peak.bottleneck.kind {
         BottleneckKind::Generator => format!("{clause}; the generator set that limit, not the server."),
         _ => format!("{clause}."),
@@ -103,12 +127,15 @@ fn knee(config: &Config, series: &Series, outcome: Outcome) -> Option<String> {
                 None => format!("The knee is at or below {}: p99 there is {high}, {why}.", at_level(at)),
             }
         }
+        Outcome::FailedFirst(at) if points[at].reasons.contains(&Reason::ServerDied) => {
+            "No knee showed before that.".into()
+        }
         Outcome::FailedFirst(at) => {
             format!("The server failed before any knee showed: {}.", fate(parameter, &points[at]))
         }
         Outcome::NotReached => {
             let top = points.last()?;
-            format!("No knee up to {}, where p99 is {}.", level(parameter, top.value), p99(top))
+            format!("There is no knee up to {}, where p99 is {}.", level(parameter, top.value), p99(top))
         }
         Outcome::Unclear(at, doubt) => {
             let point = &points[at];
@@ -148,9 +175,23 @@ fn alike(series: &Series) -> Option<String> {
 }
 
 fn rates(series: &Series) -> Option<String> {
-    let unheld: Vec<&Point> = series.points.iter().filter(|point| point.held_rate == Some(false)).collect();
+    let lived = || series.points.iter().filter(|point| !point.reasons.contains(&Reason::ServerDied));
+    let unheld: Vec<&Point> = lived().filter(|point| point.held_rate == Some(false)).collect();
     let values: Vec<Level> = unheld.iter().map(|point| point.value).collect();
     if values.is_empty() {
+        // A refusal is an answer, so a rate can be kept up while little of it is served.
+        if let Some((point, share)) =
+            lived().find_map(|point| Some((point, point.error_rate.filter(|&share| share > 0.0)?)))
+        {
+            return Some(format!(
+                "At {}, {} of the operations failed.",
+                level(&series.parameter, point.value),
+                percent(share)
+            ));
+        }
+        if series.died.is_some() {
+            return None;
+        }
         let all_ran = series.points.iter().all(|point| point.held_rate.is_some());
         return Some(if all_ran { "Every rate was held." } else { "Every rate that ran was held." }.into());
     }
@@ -168,7 +209,7 @@ fn may_lack_connections(series: &Series) -> bool {
     let Some(first) = series.points.first().filter(|_| series.parameter == Parameter::Rate) else { return false };
     let waited = first.connection_wait_ms.zip(first.latency_ms.p99).is_some_and(|(wait, all)| wait.p99 >= 0.2 * all);
     let is_idle = matches!(first.bottleneck.kind, BottleneckKind::Waiting | BottleneckKind::Unknown);
-    first.held_rate == Some(false) && failed_under_load(first) && waited && is_idle
+    first.held_rate == Some(false) && failed_under_load(first) && waited && is_idle && first.errors == 0
 }
 
 fn not_run(series: &Series) -> Option<String> {
@@ -180,7 +221,7 @@ fn not_run(series: &Series) -> Option<String> {
 fn sufficient(config: &Config, series: &Series) -> String {
     let (parameter, points) = (&series.parameter, &series.points);
     let rate = config.rate.map_or("the rate".into(), |rate| level(&Parameter::Rate, Level(rate)));
-    let Some(at) = points.iter().position(passed) else {
+    let Some(at) = points.iter().position(Point::passed) else {
         let top = points.iter().rfind(|point| point.assessment != Assessment::NotRun);
         let why = top.map(|top| format!(": {}", fate(parameter, top))).unwrap_or_default();
         return format!("No value of max_in_flight qualified at {rate}{why}.");
@@ -199,17 +240,24 @@ fn findings_clause(series: &Series, findings: &[Finding]) -> Option<String> {
     let first = level(&series.parameter, own.first()?.value);
     let invariants: IndexSet<&str> = own.iter().map(|finding| finding.invariant.as_str()).collect();
     let place = if own.len() == 1 { "at" } else { "the first at" };
-    Some(format!("{} ({}), {place} {first}.", counted(own.len() as u64, "correctness finding"), list(invariants)))
+    Some(format!(
+        "The run had {} ({}), {place} {first}.",
+        counted(own.len() as u64, "correctness finding"),
+        list(invariants)
+    ))
 }
 
 fn no_findings(series: &Series) -> String {
     let unverified = |point: &&Point| {
         let mut failures = point.trials.iter().filter_map(|trial| trial.failure.as_ref());
-        failures.any(|failure| matches!(failure.stage, Stage::Load | Stage::Verify))
+        failures.any(|failure| matches!(failure.stage, Stage::Load | Stage::Verify | Stage::Deadline))
     };
     let values: Vec<Level> = series.points.iter().filter(unverified).map(|point| point.value).collect();
     match values[..] {
-        [] => "No findings.".into(),
-        _ => format!("No findings, but the invariants could not be checked at {}.", levels(&series.parameter, &values)),
+        [] => "There were no findings.".into(),
+        _ => format!(
+            "There were no findings, but the invariants could not be checked at {}.",
+            levels(&series.parameter, &values)
+        ),
     }
 }

@@ -4,8 +4,11 @@ use super::assess::{judge, stop_reason};
 use super::interval::BUCKET_WIDTH;
 use super::knee::{self, Outcome, Reading};
 use super::pool::{Pool, Setting, pooled};
-use super::{Assessment, Capacity, Knee, Point, Series, Stopped, bottleneck, highest, point, sentence};
+use super::{
+    Bracket, Capacity, Knee, LimitedBy, Point, Reason, Series, Stopped, bottleneck, highest, point, sentence, total,
+};
 use crate::record::{Config, Finding, Level, MergedShard, Parameter, Run, Trial};
+use serde::{Deserialize as _, Deserializer};
 use std::collections::{BTreeSet, HashMap};
 
 /// Why a run claims no capacity, if it does not, as the end of a sentence.
@@ -40,13 +43,20 @@ pub(super) fn series(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[
 
     let sweeps_connections = config.parameter == Parameter::MaxInFlight;
     let no_claim = no_claim(config, &run.shards);
+    let claims = no_claim.is_none() && !sweeps_connections;
+    let bracket = if claims { Bracket::of_capacity(&points) } else { Bracket::UNCLAIMED };
     let mut series = Series {
         workload: workload.to_owned(),
         parameter: config.parameter.clone(),
         sentence: String::new(),
-        capacity: (no_claim.is_none() && !sweeps_connections).then(|| capacity(&points)),
+        capacity: claims.then(|| Capacity {
+            value: bracket.lower,
+            ceiling_not_reached: bracket.limited_by == Some(LimitedBy::HighestValue),
+        }),
+        bracket,
+        died: sentence::death(&config.parameter, &points),
         saturation: saturation(&points).filter(|_| !config.is_open_loop()),
-        sufficient: points.iter().find(|point| sweeps_connections && passed(point)).map(|point| point.value),
+        sufficient: points.iter().find(|point| sweeps_connections && point.passed()).map(|point| point.value),
         knee_status: outcome.status(),
         knee: match outcome {
             Outcome::Found { at, rule, .. } => {
@@ -99,20 +109,29 @@ fn differ(a: &Point, b: &Point) -> Option<bool> {
     Some(a[1] * (1.0 + BUCKET_WIDTH) < b[0] || b[1] * (1.0 + BUCKET_WIDTH) < a[0])
 }
 
-pub(super) fn passed(point: &Point) -> bool {
-    point.assessment == Assessment::Passed
+/// Reads a report's series, and works out the fields that reports of the first release lack.
+pub(super) fn read_saved<'de, D: Deserializer<'de>>(saved: D) -> Result<Vec<Series>, D::Error> {
+    let mut all = Vec::<Series>::deserialize(saved)?;
+    for series in all.iter_mut().filter(|series| series.bracket == Bracket::default()) {
+        series.bracket = series.capacity.map_or(Bracket::UNCLAIMED, |_| Bracket::of_capacity(&series.points));
+        series.died = sentence::death(&series.parameter, &series.points);
+        for point in &mut series.points {
+            point.reconnects = total(point.trials.iter().map(|trial| trial.reconnects));
+        }
+    }
+    Ok(all)
 }
 
-fn capacity(points: &[Point]) -> Capacity {
-    let value = points.iter().take_while(|point| passed(point)).last().map(|point| point.value);
-    Capacity { value, ceiling_not_reached: value.is_some() && points.iter().all(passed) }
+/// A window in which the server died is partly empty, so its throughput is no figure of the server's.
+pub(super) fn steady_throughput(point: &Point) -> Option<f64> {
+    point.throughput.filter(|_| !point.reasons.contains(&Reason::ServerDied))
 }
 
 pub(super) fn best_throughput(points: &[Point]) -> Option<f64> {
-    highest(points.iter().filter_map(|point| point.throughput))
+    highest(points.iter().filter_map(steady_throughput))
 }
 
 fn saturation(points: &[Point]) -> Option<Level> {
     let best = best_throughput(points).filter(|&best| best > 0.0)?;
-    points.iter().find(|point| point.throughput >= Some(0.95 * best)).map(|point| point.value)
+    points.iter().find(|point| steady_throughput(point) >= Some(0.95 * best)).map(|point| point.value)
 }

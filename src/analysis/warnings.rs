@@ -1,19 +1,17 @@
 //! Reasons to doubt a run's figures: at most one warning of each kind, however many points it concerns.
 
-use super::interval::tenth;
 use super::knee::{KNEE_SAMPLES, has_rule};
 use super::phrases::{level, per_second};
-use super::pool::{held_rate, was_measured};
+use super::pool::{Pool, Setting, held_rate, was_measured};
 use super::series::partial_shards;
-use super::{Point, Reason, Series, Warning, WarningKind as Kind, ratio};
-use crate::record::{BLOCKS, Histogram, Host, Run, Trial};
+use super::{Point, Reason, Series, Warning, WarningKind as Kind, drift, ratio};
+use crate::record::{AutoWarmup, Config, Histogram, Host, Run, Trial};
 use crate::words::{bytes, counted, latency, list, percent};
 
 const STOLEN_SHARE: f64 = 0.05;
 const OTHER_WORK_SHARE: f64 = 0.2;
 const THROUGHPUT_SPREAD: f64 = 1.25;
 const P99_SPREAD: f64 = 3.0;
-const DRIFT: f64 = 1.5;
 /// Under this, timers and the scheduler alone move a latency by such factors.
 const NOISE_FLOOR_MS: f64 = 1.0;
 
@@ -80,8 +78,15 @@ pub(super) fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
         at_points(
             Kind::Drifting,
             "Latency was still drifting",
-            &drift,
-            "If it falls, warm up longer (--warmup-secs). If it rises, a longer window will show a worse result.",
+            &|point| drift(run, point),
+            "If it falls, warm up for longer (--warmup-secs, which also takes auto). If it rises, a longer window \
+             will show a worse result.",
+        ),
+        at_points(
+            Kind::OnlyNil,
+            "A read found nothing",
+            &|point| only_nil(point, config),
+            "A miss is cheaper than a hit. Seed the keys that the read asks for, unless misses are what you measure.",
         ),
         at_points(
             Kind::TooFewSamples,
@@ -179,30 +184,40 @@ fn disagreement(point: &Point) -> Sign {
     Some((factor / P99_SPREAD, format!("p99 ranged from {} to {}", latency(low), latency(high))))
 }
 
-/// The median moving one way through the window's start, middle and end. A backlog always does, and says so itself.
-fn drift(point: &Point) -> Sign {
-    let trials = point.pooled_trials();
-    let of_operation = |name: &String| {
-        let [start, middle, end] = [0..3, 3..BLOCKS - 3, BLOCKS - 3..BLOCKS].map(|tenths| {
-            let part = tenth(trials.iter().filter_map(|trial| trial.operations.get(name)), tenths);
-            part.quantile_ms(0.5).filter(|_| part.count() >= 100)
-        });
-        let (start, middle, end) = (start?, middle?, end?);
-        let (low, high) = (start.min(end), start.max(end));
-        let factor = ratio(high, low).filter(|&factor| factor >= DRIFT)?;
-        let seen = format!("the median of {name} went from {} to {} through the window", latency(start), latency(end));
-        ((0.95 * low..=1.05 * high).contains(&middle) && high - low >= NOISE_FLOOR_MS / 10.0).then_some((factor, seen))
+/// A backlog always drifts, and a death ends every trend; each says so itself.
+fn drift(run: &Run, point: &Point) -> Sign {
+    if point.held_rate == Some(false) || point.reasons.contains(&Reason::ServerDied) {
+        return None;
+    }
+    let (config, host_cores) = (&run.config, run.host.cores);
+    let setting = Setting { config, workload: "", value: point.value, host_cores, lighter_service_ms: None };
+    let pool = Pool::new(setting, point.pooled_trials());
+    let unsettled = pool.trials.iter().find_map(|trial| trial.auto_warmup.filter(|warmup| !warmup.steady));
+    let at_bound =
+        |warmup: AutoWarmup| (1.0, format!("it was not steady after {} of warm-up", latency(warmup.length_ms)));
+    drift::slow_start(&pool).or_else(|| drift::trend(&pool)).or(unsettled.map(at_bound))
+}
+
+fn only_nil(point: &Point, config: &Config) -> Sign {
+    let reads = config.operations.iter().filter(|(_, operation)| !operation.writes).map(|(name, _)| name);
+    let all_nil = |name: &&String| {
+        let records = || point.trials.iter().filter_map(|trial| trial.operations.get(*name));
+        records().any(|record| record.nil_replies > 0)
+            && records().all(|record| record.nil_replies >= record.succeeded_total)
     };
-    let names = point.operations.keys().filter(|_| point.held_rate != Some(false));
-    names.filter_map(of_operation).max_by(|a, b| a.0.total_cmp(&b.0))
+    let names: Vec<&String> = reads.filter(all_nil).collect();
+    (!names.is_empty()).then(|| (0.0, format!("every reply to {} was nil", list(names))))
 }
 
 fn thinness(point: &Point, looks_for_knee: bool) -> Sign {
     let samples = counted(point.samples, "sample");
-    let seen = if point.reasons.contains(&Reason::TooFewSamples) && !point.reasons.contains(&Reason::Errors) {
-        format!("{samples}, with an operation under min_samples")
+    // Running longer mends neither.
+    let seen = if point.reasons.iter().any(|reason| matches!(reason, Reason::Errors | Reason::ServerDied)) {
+        return None;
+    } else if point.reasons.contains(&Reason::TooFewSamples) {
+        format!("it had {samples}, with an operation under min_samples")
     } else if looks_for_knee && (1..KNEE_SAMPLES).contains(&point.samples) {
-        format!("{samples}, and the knee rules need {}", crate::words::count(KNEE_SAMPLES))
+        format!("it had {samples}, and the knee rules need {}", crate::words::count(KNEE_SAMPLES))
     } else {
         return None;
     };

@@ -3,7 +3,7 @@
 use super::exit::Exit;
 use super::{console, signals};
 use crate::Result;
-use crate::analysis::{Requirement, shortfalls};
+use crate::analysis::Requirement;
 use crate::report::{Destination, Document, Format, Report, history_folder, rescue};
 use clap::ValueHint;
 use std::path::PathBuf;
@@ -97,8 +97,10 @@ pub(super) struct Judgement {
 }
 
 impl Judgement {
-    pub fn of(report: &Report, requirements: &[Requirement]) -> Self {
-        Self { exit: Exit::of_run(report), shortfalls: shortfalls(report, requirements) }
+    pub fn of(report: &mut Report, requirements: &[Requirement]) -> Self {
+        report.require(requirements);
+        let unmet = report.requirements.iter().filter(|result| !result.met);
+        Self { exit: Exit::of_run(report), shortfalls: unmet.map(|result| result.sentence.clone()).collect() }
     }
 
     pub fn pronounce(self) -> Exit {

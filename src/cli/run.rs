@@ -69,8 +69,8 @@ pub(super) fn run(args: Args) -> Result<Exit> {
     if args.mode.dry_run {
         return dry_run::show(&runner.schedule(&plan)?, &config, output.json);
     }
-    let conclude = |report: Report| {
-        let judgement = Judgement::of(&report, &args.require);
+    let conclude = |mut report: Report| {
+        let judgement = Judgement::of(&mut report, &args.require);
         output.deliver_measured(&Document::Capacity(Box::new(report))).max(judgement.pronounce())
     };
     progress::follow(runner, &config, |runner| runner.run(&plan), conclude)

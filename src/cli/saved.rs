@@ -51,9 +51,9 @@ pub(super) fn report(args: ReportArgs) -> Result<Exit> {
     if args.require.is_empty() {
         return Ok(output.deliver(&Document::load(&args.input)?));
     }
-    let report = Report::load(&args.input)?;
+    let mut report = Report::load(&args.input)?;
     check_workloads(&args.require, &report.config)?;
-    let judgement = Judgement::of(&report, &args.require);
+    let judgement = Judgement::of(&mut report, &args.require);
     Ok(output.deliver(&Document::Capacity(Box::new(report))).max(judgement.pronounce()))
 }
 
@@ -121,8 +121,8 @@ pub(super) struct MergeArgs {
 
 pub(super) fn merge(args: MergeArgs) -> Result<Exit> {
     let output = args.output.check(args.history)?;
-    let report = analysis::merge(args.shards.iter().map(Report::load).collect::<Result<_>>()?)?;
+    let mut report = analysis::merge(args.shards.iter().map(Report::load).collect::<Result<_>>()?)?;
     check_workloads(&args.require, &report.config)?;
-    let judgement = Judgement::of(&report, &args.require);
+    let judgement = Judgement::of(&mut report, &args.require);
     Ok(output.deliver(&Document::Capacity(Box::new(report))).max(judgement.pronounce()))
 }

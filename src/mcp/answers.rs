@@ -2,8 +2,8 @@
 
 use super::runs::State;
 use crate::report::{
-    Assessment, Bottleneck, Capacity, Change, Comparison, Config, ErrorCause, Finding, Knee, KneeStatus, Level, Point,
-    Reason, Series, Status, Stopped, Verdict, Warning,
+    Assessment, Bottleneck, Bracket, Capacity, Change, Comparison, Config, ErrorCause, Finding, Knee, KneeStatus,
+    Level, Point, Reason, Series, Status, Stopped, Verdict, Warning,
 };
 use crate::{Error, Result, Schedule};
 use schemars::JsonSchema;
@@ -136,6 +136,7 @@ struct SeriesAnswer {
     sentence: String,
     /// Null when no capacity is claimed.
     capacity: Option<Capacity>,
+    bracket: Bracket,
     /// In a closed loop, the lowest value that reached 95% of the best throughput.
     saturation: Option<Level>,
     /// In a sweep of max_in_flight, the lowest value that qualified.
@@ -153,6 +154,7 @@ impl SeriesAnswer {
             parameter: series.parameter.to_string(),
             sentence: series.sentence.clone(),
             capacity: series.capacity,
+            bracket: series.bracket,
             saturation: series.saturation,
             sufficient: series.sufficient,
             knee_status: series.knee_status,

@@ -66,6 +66,11 @@ fn point(report: &Report, series: &Series, point: &Point) -> Record {
         ("bottleneck_service", text(point.bottleneck.service.as_deref().unwrap_or_default())),
         ("run_status", names::serialised(report.status)),
         ("gates_passed", report.gates_passed.to_string()),
+        ("connections", plain(point.connections)),
+        ("reconnects", point.reconnects.to_string()),
+        ("capacity_lower", plain(series.bracket.lower)),
+        ("capacity_upper", plain(series.bracket.upper)),
+        ("limited_by", plain(series.bracket.limited_by.map(names::serialised))),
     ]
 }
 
@@ -105,6 +110,9 @@ fn run(trend: &Trend, run: &TrendRun) -> Record {
         ("capacity", number(run.capacity.and_then(|capacity| capacity.value).map(Level::get))),
         ("ceiling_not_reached", plain(run.capacity.map(|capacity| capacity.ceiling_not_reached))),
         ("throughput", number(run.throughput)),
+        ("capacity_upper", plain(run.bracket.upper)),
+        ("limited_by", plain(run.bracket.limited_by.map(names::serialised))),
+        ("vars", text(&trend.vars.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "))),
     ]
 }
 

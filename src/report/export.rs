@@ -1,7 +1,7 @@
 //! A run's headline figures in the formats of benchmark trackers.
 
 use super::view::names;
-use super::{Assessment, Point, Report, Series, Status};
+use super::{Bracket, LimitedBy, Point, Report, Series, Status};
 use crate::{Error, Result, words};
 use serde_json::{Map, Value, json};
 
@@ -47,12 +47,11 @@ fn headlines(series: &Series) -> Vec<Figure> {
         interval: None,
         is_lower_bound,
     };
-    let capacity = series.capacity.and_then(|capacity| {
-        let first_miss = series.points.iter().find(|point| point.assessment != Assessment::Passed);
-        let is_exact = first_miss.is_some_and(Point::failed_under_load);
-        let value = capacity.value.map(|value| value.get()).or(is_exact.then_some(0.0))?;
-        Some(figure("capacity", Better::Bigger, value, !is_exact))
-    });
+    let Bracket { lower, limited_by, .. } = series.bracket;
+    let capacity = match (lower, limited_by) {
+        (None, Some(LimitedBy::LowestValue)) => Some(figure("capacity", Better::Bigger, 0.0, false)),
+        _ => lower.map(|lower| figure("capacity", Better::Bigger, lower.get(), limited_by.is_some())),
+    };
     let knee = series.knee.map(|knee| figure("knee", Better::Bigger, knee.value.get(), false));
     let sufficient = series.sufficient.map(|value| figure("sufficient", Better::Smaller, value.get(), false));
     [capacity, knee, sufficient].into_iter().flatten().collect()
@@ -117,7 +116,7 @@ pub(crate) fn github_action(figures: &[Figure], better: Better) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::{Capacity, Latency, Level, Reason};
+    use crate::report::{Assessment, Latency, Level, Reason};
 
     fn run() -> Report {
         let latency_ms =
@@ -137,9 +136,9 @@ mod tests {
             ..passed.clone()
         };
         let not_run = Point { value: Level(64.0), ..Point::default() };
-        let capacity = Some(Capacity { value: Some(Level(1.0)), ceiling_not_reached: false });
+        let bracket = Bracket { lower: Some(Level(1.0)), upper: Some(Level(8.0)), limited_by: None };
         let series =
-            Series { workload: "get".into(), capacity, points: vec![passed, failed, not_run], ..Series::default() };
+            Series { workload: "get".into(), bracket, points: vec![passed, failed, not_run], ..Series::default() };
         Report { series: vec![series], ..Report::default() }
     }
 

@@ -1,9 +1,9 @@
-//! JUnit XML. A case fails for what fails the command. A sweep is meant to go past what the server can
-//! take, so a point that did not qualify is skipped with its reasons and does not turn a build red.
+//! JUnit XML. A case fails for what fails the command, and for a server that died. A sweep is meant to go past
+//! what the server can take, so a point that did not qualify is skipped with its reasons.
 
 use super::document::Subject;
 use super::view::{self, Note, Tone, figures, names, one_line};
-use super::{Assessment, Comparison, Finding, Parameter, Point, Report, Status, Verdict, WarningKind};
+use super::{Assessment, Comparison, Finding, Parameter, Point, Report, Stage, Status, Verdict, WarningKind};
 use crate::analysis::{History, TrendRun};
 use crate::words;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
@@ -26,6 +26,9 @@ fn run(report: &Report) -> Vec<TestSuite> {
         false => findings(&report.findings, Some(parameter)),
     });
     checks.push(noted("cleanup", &view::run::cleanup(report.cleanup_complete)));
+    for result in &report.requirements {
+        checks.push(noted(&format!("required capacity of {}", result.workload), &view::run::requirement(result)));
+    }
     for check in &report.crash_checks {
         let note = view::run::crash_check(check, parameter);
         checks.push(noted(&format!("crash check of {}", note.label), &note));
@@ -39,7 +42,10 @@ fn run(report: &Report) -> Vec<TestSuite> {
 
 fn point(parameter: &Parameter, point: &Point) -> TestCase {
     let result = view::series::result(point);
+    let death =
+        point.trials.iter().filter_map(|trial| trial.failure.as_ref()).find(|failure| failure.stage == Stage::Load);
     let status = match point.assessment {
+        _ if let Some(death) = death => failed(NonSuccessKind::Failure, &format!("The server died: {}", death.message)),
         Assessment::Passed => TestCaseStatus::success(),
         Assessment::NotRun => skipped("not run"),
         _ => skipped(&format!("{} ({}). {}", result.text, result.aside, point.notes.join(" "))),
@@ -53,6 +59,9 @@ fn point(parameter: &Parameter, point: &Point) -> TestCase {
     )];
     lines.extend(point.error_causes.iter().map(|cause| line(&view::point::error_cause(cause, ""))));
     lines.extend(point.trials.iter().filter_map(|trial| Some(trial.failure.as_ref()?.message.clone())));
+    let spoke =
+        point.trials.iter().filter(|trial| trial.failure.is_none()).find_map(|trial| trial.server_output.as_ref());
+    lines.extend(spoke.map(|output| format!("The server's last output:\n{output}")));
     case(&names::value(parameter, point.value), status, &lines.join("\n"))
 }
 
@@ -87,11 +96,12 @@ fn changes(comparison: &Comparison) -> Vec<TestSuite> {
 fn trends(history: &History) -> Vec<TestSuite> {
     let saved = |run: &TrendRun| {
         let status = match (run.gates_passed, run.status) {
+            _ if run.died => failed(NonSuccessKind::Failure, "the server died under load"),
             (false, _) => failed(NonSuccessKind::Failure, "the run had findings"),
             (true, Status::Complete) => TestCaseStatus::success(),
             (true, status) => skipped(names::status(status).1),
         };
-        let capacity = names::capacity(run.capacity, figures::level);
+        let capacity = view::history::capacity(run);
         case(&run.file, status, &format!("knee {}, capacity {capacity}", view::history::knee(run)))
     };
     let trends = history.trends.iter();

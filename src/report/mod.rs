@@ -17,15 +17,15 @@ pub(crate) mod view;
 pub(crate) use destination::{Destination, rescue};
 pub use document::Format;
 pub(crate) use document::{Document, json};
-pub(crate) use view::names::reason as reason_name;
+pub(crate) use view::names::stop_reason as reason_name;
 
 pub use crate::analysis::{
-    Assessment, Bottleneck, BottleneckKind, Capacity, Change, Comparison, Kind, Knee, KneeRule, KneeStatus, Latency,
-    MergedShard, Metric, OperationSummary, Paired, Point, Reason, Report, Resources, Series, ServerResources, Side,
-    Stopped, Verdict, Warning, WarningKind,
+    Assessment, Bottleneck, BottleneckKind, Bracket, Capacity, Change, Comparison, Death, Kind, Knee, KneeRule,
+    KneeStatus, Latency, LimitedBy, MergedShard, Metric, OperationSummary, Paired, Point, ProcessResources, Reason,
+    Report, RequirementResult, Resources, Series, ServerResources, Side, Stopped, Verdict, Warning, WarningKind,
 };
 pub use crate::record::{
-    Arrivals, Config, CrashCheck, ErrorCause, Executable, Finding, Generator, Git, Histogram, Host, HostUsage,
-    KneeRules, Level, Objective, OperationConfig, OperationRecord, Parameter, Phase, ServerUsage, Shard, SocketOptions,
-    Spread, Stage, Status, StopRule, Timings, Trial, TrialFailure, Units, Worker,
+    Arrivals, AutoWarmup, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator, Git, Histogram,
+    Host, HostUsage, KneeRules, Level, Objective, OperationConfig, OperationRecord, Parameter, Phase, ProcessUsage,
+    ServerUsage, Shard, SocketOptions, Spread, Stage, Status, StopRule, Timings, Trial, TrialFailure, Units, Worker,
 };

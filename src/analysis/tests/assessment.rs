@@ -64,7 +64,7 @@ fn each_operation_meets_its_own_objective_and_count() {
     };
     assert_judged(&point(500.0, "submit"), Passed, &[], "");
     assert_judged(&point(500.0, "tree"), Failed, &[Reason::Latency], "p95 of tree");
-    assert_judged(&point(400.0, ""), Inconclusive, &[Reason::TooFewSamples], "Only 80 attempts of submit");
+    assert_judged(&point(400.0, ""), Inconclusive, &[Reason::TooFewSamples], "only 80 attempts of submit");
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn a_trial_that_broke_off_never_passes() {
     assert_judged(&at(Stage::Setup), Failed, &[Reason::Setup], "Nothing was measured: it went wrong.");
     assert_eq!(at(Stage::Setup).throughput, Some(200.0));
     assert_judged(&at(Stage::Connection), Failed, &[Reason::Connection], "Not every worker connected");
-    assert_judged(&at(Stage::Load), Failed, &[Reason::Errors], "died under load");
+    assert_judged(&at(Stage::Load), Failed, &[Reason::ServerDied], "cut short");
     assert_judged(&at(Stage::Verify), Inconclusive, &[Reason::Correctness], "unproven");
 }
 
@@ -131,7 +131,11 @@ fn capacity_never_steps_over_a_failed_or_missing_value() {
     };
     said(capacity(0.0, |_| false), (Some(4.0), true), "Capacity is at least 4 clients, the highest value tested.");
     said(capacity(2.0, |_| false), (Some(1.0), false), "Capacity is 1 client: at 2 clients latency missed");
-    said(capacity(1.0, |_| false), (None, false), "Capacity is under the lowest value tested");
+    said(
+        capacity(1.0, |_| false),
+        (None, false),
+        "Capacity is under 1 client: at 1 client latency missed its objective. It did qualify at 2 and 4 clients.",
+    );
     let points =
         said(capacity(0.0, |trial| (trial.value.0, trial.repeat) == (2.0, 2)), (Some(1.0), false), "at least 1 client");
     assert_judged(&points[1], Inconclusive, &[Reason::MissingRepeat], "Only 1 of 2 repeats ran.");
@@ -154,7 +158,7 @@ fn debug_runs_timing_runs_and_shards_claim_no_capacity() {
         let report = analyse(scheduled(config, good));
         assert_eq!(report.series[0].capacity, None);
         assert_says(&report.series[0].sentence, why);
-        assert_says(&shortfalls(&report, &[Requirement { workload: None, value: 1.0 }])[0], "no capacity is claimed");
+        assert_says(&required(report, None, 1.0).sentence, "its capacity is not claimed: ");
     }
 }
 
@@ -167,7 +171,7 @@ fn saturation_is_the_lowest_level_near_the_best_throughput() {
     };
     let flat = series([376.0, 380.0, 400.0, 300.0], 0.1);
     assert_eq!(flat.saturation, Some(Level(2.0)));
-    assert_says(&flat.sentence, "Throughput saturates at 2 clients and peaks at 400/s. No findings.");
+    assert_says(&flat.sentence, "Throughput saturates at 2 clients and peaks at 400/s. There were no findings.");
     assert_says(
         &series([100.0, 200.0, 300.0, 400.0], 0.1).sentence,
         "highest at 4 clients, 400/s, and may rise further",
@@ -181,7 +185,7 @@ fn a_sentence_says_what_was_not_measured_or_not_checked() {
     assert_eq!(unstarted.series[0].sentence, "Nothing was measured: at 1 client the server could not be set up.");
     assert!(!unstarted.measured_something());
     let unverified = series_of(short_ladder(&[1.0]), |slot| failed_at(slot, Stage::Verify));
-    assert_says(&unverified.sentence, "No findings, but the invariants could not be checked at 1 client.");
+    assert_says(&unverified.sentence, "There were no findings, but the invariants could not be checked at 1 client.");
     let cut = analyse(interrupted());
     assert!(cut.measured_something());
     assert_says(&cut.series[0].sentence, "The run was interrupted. Capacity is at least 4 clients");
@@ -208,16 +212,15 @@ fn the_stop_rule_heeds_errors_set_objectives_and_the_rate() {
     assert_eq!(reasons(&config), [None; 6]);
 }
 
+fn required(mut report: Report, workload: Option<&str>, value: f64) -> RequirementResult {
+    report.require(&[Requirement { workload: workload.map(Into::into), value }]);
+    report.requirements.remove(0)
+}
+
 #[test]
 fn a_requirement_is_met_only_by_a_capacity_that_reaches_it() {
-    let report = analyse(with_finding());
-    let short = |workload: Option<&str>, value| {
-        shortfalls(&report, &[Requirement { workload: workload.map(Into::into), value }])
-    };
-    assert!(short(None, 4.0).is_empty());
-    assert_says(
-        &short(Some("submit"), 5.0)[0],
-        "5 clients is required of submit, and it qualified only up to 4 clients",
-    );
-    assert_says(&short(Some("sumbit"), 1.0)[0], "no such workload");
+    assert!(required(analyse(with_finding()), None, 4.0).met);
+    let short = required(analyse(with_finding()), Some("submit"), 5.0);
+    assert!(!short.met);
+    assert_says(&short.sentence, "5 clients is required of submit, and its capacity is 4 clients: at 16 clients");
 }

@@ -94,12 +94,49 @@ fn an_unfinished_run_decides_nothing_but_a_new_finding_does() {
 }
 
 #[test]
-fn a_collapse_of_throughput_is_told_though_the_capacity_stays() {
+fn a_collapse_of_throughput_counts_though_both_capacities_are_lower_bounds() {
     let doing = |throughput| analyse(scheduled(short_ladder(&[1.0, 2.0]), |slot| slot.steady(throughput, 1.0)));
-    let collapsed = compare(&doing(1_400.0), &doing(200.0)).unwrap();
-    assert_eq!((collapsed.verdict, collapsed.changes[0].ratio), (NoChange, None));
-    assert_says(&collapsed.sentence, "But the best throughput of head went from 1,400/s to 200/s");
-    assert!(!compare(&doing(1_400.0), &doing(1_200.0)).unwrap().sentence.contains("throughput"));
+    let halved = compare(&doing(1_400.0), &doing(700.0)).unwrap();
+    assert_eq!(halved.sentence, "Regression: the best throughput of head went from 1,400/s to 700/s.");
+    assert_eq!(halved.changes.iter().map(|change| change.ratio).collect::<Vec<_>>(), [None, Some(0.5)]);
+    let verdict = |from, to| compare(&doing(from), &doing(to)).unwrap().verdict;
+    assert_eq!([1_000.0, 1_200.0, 2_800.0].map(|to| verdict(1_400.0, to)), [Inconclusive, NoChange, Improvement]);
+    let mut elsewhere = doing(700.0);
+    elsewhere.host.cores = 1;
+    assert_eq!(compare(&doing(1_400.0), &elsewhere).unwrap().verdict, Inconclusive);
+
+    let taking = |ms| analyse(scheduled(single_sweep(&[100.0]), |slot| slot.shaped(100.0, |_, _| ms)));
+    assert_says(&compare(&taking(2.0), &taking(8.0)).unwrap().sentence, "Inconclusive: the median latency of head");
+}
+
+#[test]
+fn a_death_that_only_the_candidate_has_leads_a_regression() {
+    let ladder = |dies_at| {
+        let make = |slot: Slot<'_>| {
+            if slot.value == dies_at { failed_at(slot, Stage::Load) } else { slot.steady(1_000.0, 1.0) }
+        };
+        analyse(scheduled(short_ladder(&[1.0, 2.0]), make))
+    };
+    let sentence = compare(&ladder(0.0), &ladder(2.0)).unwrap().sentence;
+    assert_eq!(sentence, "Regression: the candidate's server died in head at 2 clients, and the base's did not.");
+}
+
+#[test]
+fn a_history_keeps_runs_with_different_variables_apart() {
+    let with_pool = |day, pool: &str| {
+        let (file, mut report) = saved(day, "main", "..k");
+        report.config.vars.insert("pool".into(), pool.into());
+        (file, report)
+    };
+    let runs = [with_pool(1, "4"), with_pool(2, "16"), with_pool(3, "4")];
+    let trends = history(&runs, Vec::new()).trends;
+    assert_eq!(
+        trends.iter().map(|trend| (&trend.vars["pool"][..], trend.runs.len())).collect::<Vec<_>>(),
+        [("4", 2), ("16", 1)]
+    );
+    assert_eq!(pick_base(&runs, "main", &runs[2].1).unwrap().0, "1.json");
+    let base = &pick_base(&runs, "main", &runs[1].1).unwrap().1;
+    assert_says(&compare(base, &runs[1].1).unwrap().warnings[0].message, "pool=4, and the candidate with pool=16");
 }
 
 #[test]

@@ -31,10 +31,38 @@ fn in_io_wait(mut trial: Trial, share: f64) -> Trial {
     trial
 }
 
+fn under_quota(mut trial: Trial, throttled_share: f64) -> Trial {
+    trial.server.quota = Some(CpuQuota { cores: 0.5, throttled_share, includes_generator: true });
+    trial
+}
+
+fn in_processes(mut trial: Trial, cores: &[f64]) -> Trial {
+    let process = |&cpu_seconds: &f64| ProcessUsage { name: "gunicorn".into(), cpu_seconds, threads: 4 };
+    trial.server.processes = cores.iter().map(process).collect();
+    trial
+}
+
 #[test]
 fn each_bottleneck_has_its_evidence() {
     type Case = (fn(Trial) -> Trial, Kind, &'static str);
-    let cases: [Case; 22] = [
+    let cases: [Case; 27] = [
+        (
+            |trial| under_quota(trial.using(0.45, 0.45, 0.05), 0.9),
+            Kind::CpuQuota,
+            "0.45 cores of its cgroup's CPU quota of 0.50",
+        ),
+        (|trial| under_quota(trial, 0.01), Kind::Waiting, "while nothing was busy"),
+        (
+            |trial| in_processes(trial.using(1.0, 0.3, 0.1), &[0.95, 0.05, 0.0]),
+            Kind::ServerOneCore,
+            "2 worker processes were unevenly loaded",
+        ),
+        (
+            |trial| in_processes(trial.using(1.0, 0.3, 0.1), &[0.5, 0.5, 0.0]),
+            Kind::ServerOneCore,
+            "spread over 2 processes",
+        ),
+        (|trial| in_processes(trial.using(1.0, 0.3, 0.1), &[1.0, 0.0]), Kind::ServerOneCore, "as threads do"),
         (|trial| trial.using(1.8, 0.5, 0.1), Kind::ServerCpu, "90% of the 2 cores"),
         (|trial| trial.using(1.0, 0.98, 0.1), Kind::ServerOneCore, "one thread at 98%"),
         (|trial| trial.using(1.0, 0.1, 0.1), Kind::ServerOneCore, "take turns"),

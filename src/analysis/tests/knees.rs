@@ -25,7 +25,7 @@ fn a_queue_inside_the_server_is_the_servers_knee() {
         "The knee lies between 400 and 500/s: p99 goes from 10.9 ms (10.8 ms to 11.0 ms) to at least 1.94 s \
          (1.85 s to 1.95 s), over the limit of 50.0 ms. Capacity is 400/s: at 500/s latency missed its objective and \
          the rate was not held. Neighbouring values did not measure differently at 100 to 400/s. The rate was not \
-         held at 500/s (achieved 421/s). The stop rule left out 600 and 700/s. No findings."
+         held at 500/s (achieved 421/s). The stop rule left out 600 and 700/s. There were no findings."
     );
     let alone = series_of(single_sweep(&[600.0]), |slot| slot.queued(&Queue::new(4, 10.0)));
     assert_says(&alone.sentence, "The knee is at or below 600/s");
@@ -112,8 +112,8 @@ fn the_factor_rule_needs_growth_over_the_floor() {
     for means in [[2.0, 3.0, 4.5], [0.05, 0.15, 0.4]] {
         let series = with_means(|config| config, means);
         assert_eq!(series.knee_status, KneeStatus::NotReached);
-        assert_says(&series.sentence, "No knee up to 300/s");
-        assert_says(&series.sentence, "Every rate was held. No findings.");
+        assert_says(&series.sentence, "There is no knee up to 300/s");
+        assert_says(&series.sentence, "Every rate was held. There were no findings.");
     }
 }
 

@@ -3,6 +3,7 @@
 mod assessment;
 mod comparing;
 mod diagnosis;
+mod explaining;
 mod intervals;
 mod knees;
 mod pairs;

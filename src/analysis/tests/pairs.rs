@@ -117,7 +117,7 @@ fn a_candidate_that_fails_is_never_a_fast_success() {
     assert_ruled(
         &against_steady(|slot| doing(slot, 3_000.0).failing(100, "status 500")),
         Regression,
-        "errors in 10 of 10 pairs",
+        "1,000 errors in 30,000 attempts, more than the base in 10 of 10 pairs, and the base none in 10,000 (head: status 500)",
     );
     assert_ruled(&against_steady(|slot| doing(slot, 0.0)), Regression, "changed by -100%");
     assert_ruled(&against_steady(|slot| failed_at(slot, Stage::Verify)), Inconclusive, "unproven");
@@ -127,10 +127,28 @@ fn a_candidate_that_fails_is_never_a_fast_success() {
     });
     assert_ruled(&wrong, Regression, "breaks the counter invariant");
     let erring = |errors| scheduled(pairs_of(10, &[16.0]), |slot| doing(slot, 3_000.0).failing(errors, "status 500"));
-    assert_ruled(&judged(erring(10), erring(100)), Regression, "more errors than the base");
+    assert_ruled(&judged(erring(10), erring(100)), Regression, "more than the base in 10 of 10 pairs");
     assert_ruled(&judged(erring(10), erring(10)), NoChange, "changed by 0.0%");
     let fixed = scheduled(pairs_of(10, &[16.0]), |slot| doing(slot, 1_000.0));
     assert_ruled(&judged(erring(900), fixed), Inconclusive, "a side failed");
+}
+
+#[test]
+fn errors_count_against_the_candidate_only_beyond_chance() {
+    let erring = |errors: &[u64]| {
+        against_steady(|slot| match errors.get(slot.repeat as usize - 1) {
+            Some(&count) => doing(slot, 1_000.0).failing(count, "status 503"),
+            None => doing(slot, 1_000.0),
+        })
+    };
+    assert_ruled(&erring(&[1]), NoChange, "the candidate had 1 error in 10,000 attempts, and the base none");
+    assert_ruled(&erring(&[1, 1, 1]), NoChange, "does not show that the candidate fails more often");
+    assert_ruled(&erring(&[200]), Inconclusive, "200 errors");
+    assert_ruled(&erring(&[4, 4]), Regression, "8 errors");
+    assert_ruled(&erring(&[1; 6]), Regression, "in 6 of 10 pairs");
+    let dying =
+        against_steady(|slot| if slot.repeat == 3 { failed_at(slot, Stage::Load) } else { doing(slot, 1_000.0) });
+    assert_ruled(&dying, Regression, "the candidate's server died in 1 of 10 pairs");
 }
 
 #[test]

@@ -139,7 +139,9 @@ proptest! {
         let again = analyse(run);
         assert_finite(&again);
         assert_finite(&(compare(&sound, &damaged), compare(&damaged, &sound), merge(vec![damaged.clone()])));
-        assert_finite(&shortfalls(&damaged, &[Requirement { workload: None, value: 2.0 }]));
+        let mut required = damaged.clone();
+        required.require(&[Requirement { workload: None, value: 2.0 }]);
+        assert_finite(&required.requirements);
         assert_finite(&history(&[("a".into(), damaged), ("b".into(), sound.clone())], Vec::new()));
         let terms = PairTerms { base_label: "a".into(), candidate_label: "b".into(), metric: None, min_change: 0.05, units: Units::default() };
         assert_finite(&compare_pairs(sound, again, terms));

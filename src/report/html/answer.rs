@@ -1,7 +1,7 @@
 //! A workload's result as the first screen gives it: a few large figures that claim no more than its sentence.
 
 use crate::report::view::{Cell, Tone, figures, names, series};
-use crate::report::{Assessment, BottleneckKind, Capacity, KneeStatus, Level, Parameter, Series};
+use crate::report::{Assessment, BottleneckKind, KneeStatus, Level, Parameter, Series};
 use crate::words;
 
 pub struct Answer {
@@ -30,22 +30,14 @@ fn at(series: &Series, value: Level) -> String {
 }
 
 fn sufficient(series: &Series) -> Cell {
-    series
-        .sufficient
-        .map_or(Cell::toned(Tone::Doubt, "none qualified"), |value| names::value(&series.parameter, value).into())
+    let all_failed = series.points.iter().all(|point| point.assessment == Assessment::Failed);
+    let otherwise = Cell::toned(Tone::Doubt, if all_failed { "none qualified" } else { "unknown" });
+    series.sufficient.map_or(otherwise, |value| names::value(&series.parameter, value).into())
 }
 
-/// A lower bound, unless the next value failed under load.
 fn capacity(series: &Series) -> Cell {
-    let next = series.points.iter().find(|point| point.assessment != Assessment::Passed);
-    let is_bounded = next.is_some_and(|point| point.failed_under_load());
-    let shown = series.capacity.map(|capacity| Capacity { ceiling_not_reached: !is_bounded, ..capacity });
-    let text = names::capacity(shown, |value| names::value(&series.parameter, value));
-    match series.capacity.map(|capacity| capacity.value) {
-        Some(Some(_)) => text.into(),
-        Some(None) if !is_bounded => Cell::toned(Tone::Doubt, "unknown"),
-        _ => Cell::toned(Tone::Doubt, text),
-    }
+    let text = series.bracket.describe(|values| names::values(&series.parameter, values));
+    Cell::toned(if series.bracket.lower.is_some() { Tone::Plain } else { Tone::Doubt }, text)
 }
 
 fn saturation(series: &Series, value: Level) -> Cell {
@@ -91,7 +83,10 @@ mod tests {
 
     #[test]
     fn a_headline_claims_no_more_than_was_measured() {
-        assert_eq!(headlines(synthetic::interrupted()), [["≥ 4 clients", "16 clients"], ["unknown", "undetermined"]]);
+        assert_eq!(
+            headlines(synthetic::interrupted()),
+            [["at least 4 clients", "16 clients"], ["unknown", "undetermined"]]
+        );
         assert_eq!(headlines(synthetic::with_finding()), [["4 clients", "not reached"]]);
         assert_eq!(headlines(synthetic::sweep_with_knee()), [["400/s", "500/s"]]);
     }

@@ -20,6 +20,7 @@ pub fn page(comparison: &Comparison) -> Page {
         sentence: comparison.sentence.clone(),
     };
     let mut parts = vec![
+        Part::Blocks(comparison::deaths(comparison)),
         Part::Answers(vec![answer]),
         Part::Checks(checks(comparison)),
         Part::Blocks(run::ending(comparison.status, comparison.error.as_deref())),

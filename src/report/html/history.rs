@@ -25,8 +25,7 @@ pub fn page(history: &History) -> Page {
 }
 
 fn trend(trend: &Trend) -> Vec<Part> {
-    let capacity =
-        |run: &TrendRun| run.capacity.and_then(|capacity| Some((capacity.value?.0, capacity.ceiling_not_reached)));
+    let capacity = |run: &TrendRun| Some((run.bracket.lower?.0, run.bracket.limited_by.is_some()));
     let charts = [
         chart(trend, "knee", format!("Knee, {}", trend.parameter), trend.knee_range, |run| Some((run.knee?.0, false))),
         chart(trend, "capacity", format!("Capacity, {}", trend.parameter), trend.capacity_range, capacity),

@@ -21,12 +21,14 @@ pub fn page(report: &Report) -> Page {
     let config = &report.config;
     let checks = [run::status(report), run::correctness(report), run::cleanup(report.cleanup_complete)];
     let mut parts = vec![
+        Part::Blocks(run::deaths(report, "")),
         Part::Checks(checks.into_iter().chain([warnings_check(&report.warnings)]).collect()),
         Part::Blocks(run::ending(report.status, report.error.as_deref())),
     ];
     parts.extend(Part::section("findings", run::findings(&report.findings, Some(&config.parameter))));
     let linked = |(index, series)| Answer { section: was_run(series).then(|| section_id(index)), ..answer::of(series) };
     parts.push(Part::Answers(report.series.iter().enumerate().map(linked).collect()));
+    parts.extend(Part::section("requirements", run::requirements(report)));
     parts.extend(Part::section("crash-checks", run::crash_checks(report)));
     parts.extend(Part::section("warnings", run::warnings(&report.warnings)));
 

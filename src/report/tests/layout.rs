@@ -125,7 +125,8 @@ fn phases_form_a_tree_of_costs_and_a_missing_one_is_not_zero() {
 fn a_summary_tells_what_went_wrong() {
     let text = samples::application().to_string();
     let expected = [
-        "14 errors in submit: status 503 at 4 clients",
+        "14 errors in submit: The cause was status 503 at 4 clients",
+        "These were its last lines at 4 clients, repeat 1.\n  │ no connection in the pool",
         "Setup failed at 16 clients, repeat 1: the server exited with status 1 before it was ready\n  │ listening",
         "  read back",
         "3 acknowledged writes are gone",
@@ -137,7 +138,7 @@ fn a_summary_tells_what_went_wrong() {
         "Only one operation in a hundred informs a p99",
     ];
     expected.iter().for_each(|words| assert!(text.contains(words), "{words} in {text}"));
-    assert!(analyse(synthetic::interrupted()).to_string().contains("Interrupted: only the trials that finished"));
+    assert!(analyse(synthetic::interrupted()).to_string().contains("Interrupted: Only the trials that finished"));
 }
 
 #[test]
@@ -174,6 +175,28 @@ fn junit_fails_for_what_fails_the_command() {
     assert_eq!(totals(analyse(synthetic::interrupted()).render(Format::Junit)), [0, 1]);
     // The verdict, and the throughput at each of two values.
     assert_eq!(totals(samples::ab().render(Format::Junit)), [3, 0]);
+}
+
+#[test]
+fn a_death_leads_every_summary_and_fails_a_case() {
+    let report = analyse(synthetic::scheduled(synthetic::ladder(&["head"], &[8.0]), |slot| {
+        let message = "the server ended with exit status 3. Its last output:\nfatal".into();
+        Trial { failure: Some(TrialFailure { stage: Stage::Load, message }), ..slot.steady(100.0, 1.0) }
+    }));
+    for text in [report.to_string(), report.render(Format::Markdown), report.render(Format::Html)] {
+        assert!(text.find("The server died at 8 clients").unwrap() < text.find("Capacity is").unwrap(), "{text}");
+    }
+    assert_eq!(report.render(Format::Junit).matches("<failure message=\"The server died").count(), 1);
+}
+
+#[test]
+fn an_unmet_requirement_shows_in_every_summary_and_fails_a_case() {
+    let mut report = samples::short_sweep();
+    report.require(&[crate::analysis::Requirement { workload: None, value: 500.0 }]);
+    for format in [Format::Markdown, Format::Html, Format::Junit] {
+        assert!(report.render(format).contains("A capacity of 500/s is required of head, and its capacity is 400/s"));
+    }
+    assert_eq!(report.render(Format::Junit).matches("<failure").count(), 1);
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn application_trial(slot: Slot<'_>) -> Trial {
         let timings = trial.timings.as_mut().unwrap();
         timings.server[0].shift_remove("metadata.commit");
         timings.incomplete.push("the server dropped 12 events".into());
-        trial = trial.failing(7, "status 503");
+        trial = Trial { server_output: Some("no connection in the pool".into()), ..trial.failing(7, "status 503") };
     }
     trial
 }
@@ -170,11 +170,14 @@ pub fn history() -> Document {
             knee_status: KneeStatus::Found,
             knee: Some(Level(knee)),
             capacity: Some(Capacity { value: Some(Level(knee - 100.0)), ceiling_not_reached: false }),
+            bracket: Bracket { lower: Some(Level(knee - 100.0)), upper: Some(Level(knee)), limited_by: None },
+            died: false,
             throughput: Some(knee - 80.0 + f64::from(day % 4) * 5.0),
         }
     };
     let trend = Trend {
         target: "store".into(),
+        vars: [("pool".to_owned(), "4".to_owned())].into(),
         workload: "head".into(),
         parameter: "rate".into(),
         values: [100.0, 200.0, 300.0, 400.0, 500.0].map(Level).into(),
@@ -197,7 +200,7 @@ pub const HOSTILE: &str = "=SUM(alert(1))\x1b[2J\u{9b}\u{202e}\0</title></svg><s
 /// One document of each kind, with hostile text in every name and message.
 pub fn hostile() -> Vec<Document> {
     fn infect(key: &str, value: &mut Value) {
-        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric seed hdr sum_ns";
+        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric seed hdr sum_ns limited_by";
         match value {
             Value::String(text) if !fixed.split(' ').any(|name| name == key) => text.insert_str(0, HOSTILE),
             Value::Array(list) => list.iter_mut().for_each(|child| infect(key, child)),

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 pub fn summary(comparison: &Comparison) -> Vec<Block> {
     let mut blocks = vec![Block::Title(title(comparison))];
+    blocks.extend(deaths(comparison));
     blocks.extend(run::ending(comparison.status, comparison.error.as_deref()));
     blocks.push(Block::Notes(vec![verdict(comparison)]));
     blocks.push(Block::Notes(sides(comparison)));
@@ -20,6 +21,12 @@ pub fn summary(comparison: &Comparison) -> Vec<Block> {
     blocks.extend(run::warnings(&comparison.warnings));
     blocks.extend([Block::Heading("How it was measured".into()), Block::Notes(method(comparison))]);
     blocks
+}
+
+pub fn deaths(comparison: &Comparison) -> Vec<Block> {
+    let of_side =
+        |(name, side): (&str, &Side)| Some(run::deaths(side.report.as_ref()?, &format!(" ({})", name.to_lowercase())));
+    named_sides(comparison).into_iter().filter_map(of_side).flatten().collect()
 }
 
 pub fn title(comparison: &Comparison) -> String {

@@ -37,7 +37,8 @@ pub fn summary(history: &History) -> Vec<Block> {
 }
 
 pub fn heading(trend: &Trend) -> String {
-    format!("{} on {}", trend.workload, trend.target)
+    let vars = if trend.vars.is_empty() { String::new() } else { format!(" with {}", words::assignments(&trend.vars)) };
+    format!("{} on {}{vars}", trend.workload, trend.target)
 }
 
 pub fn sweep(trend: &Trend) -> String {
@@ -47,6 +48,10 @@ pub fn sweep(trend: &Trend) -> String {
 
 pub fn knee(run: &TrendRun) -> String {
     run.knee.map_or_else(|| names::knee_status(run.knee_status).into(), figures::level)
+}
+
+pub fn capacity(run: &TrendRun) -> String {
+    run.bracket.describe(|values| words::list(values.iter().copied().map(figures::level)))
 }
 
 pub fn table(runs: &[TrendRun]) -> Table {
@@ -62,13 +67,17 @@ pub fn table(runs: &[TrendRun]) -> Table {
     let row = |run: &TrendRun| {
         let commit =
             run.git.as_ref().map(|git| Cell::from(names::commit(git)).with_aside(if git.dirty { "dirty" } else { "" }));
-        let (tone, status) = if run.gates_passed { names::status(run.status) } else { (Tone::Bad, "findings") };
+        let (tone, status) = match run {
+            TrendRun { died: true, .. } => (Tone::Bad, "server died"),
+            TrendRun { gates_passed: false, .. } => (Tone::Bad, "findings"),
+            _ => names::status(run.status),
+        };
         vec![
             figures::time(&run.started_at).into(),
             commit.unwrap_or_default(),
             run.git.as_ref().and_then(|git| git.branch.as_deref()).unwrap_or_default().into(),
             knee(run).into(),
-            names::capacity(run.capacity, figures::level).into(),
+            capacity(run).into(),
             figure(run.throughput, words::significant),
             Cell::toned(tone, status),
         ]

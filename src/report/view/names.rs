@@ -2,8 +2,8 @@
 
 use super::{Tone, figures};
 use crate::report::{
-    Assessment, Bottleneck, BottleneckKind, Capacity, Git, KneeStatus, Level, Metric, Parameter, Reason, Stage, Status,
-    Verdict, WarningKind,
+    Assessment, Bottleneck, BottleneckKind, Git, KneeStatus, Level, Metric, Parameter, Reason, Stage, Status, Verdict,
+    WarningKind,
 };
 use crate::words;
 
@@ -38,15 +38,6 @@ pub fn value(parameter: &Parameter, value: Level) -> String {
     values(parameter, &[value])
 }
 
-pub fn capacity(capacity: Option<Capacity>, write: impl Fn(Level) -> String) -> String {
-    match capacity {
-        None => "not claimed".into(),
-        Some(Capacity { value: None, .. }) => "none qualified".into(),
-        Some(Capacity { value: Some(value), ceiling_not_reached: true }) => format!("≥ {}", write(value)),
-        Some(Capacity { value: Some(value), .. }) => write(value),
-    }
-}
-
 pub fn knee_status(status: KneeStatus) -> &'static str {
     match status {
         KneeStatus::Found => "found",
@@ -78,11 +69,23 @@ pub fn reason(reason: Reason) -> &'static str {
         Reason::GeneratorLimited => "generator limited",
         Reason::InFlightLimited => "in-flight limited",
         Reason::MissingRepeat => "missing repeat",
+        Reason::ServerDied => "server died",
     }
 }
 
 pub fn reasons(reasons: &[Reason]) -> String {
     reasons.iter().copied().map(reason).collect::<Vec<_>>().join(", ")
+}
+
+/// What ended a pass, as a clause.
+pub fn stop_reason(reason: Reason) -> &'static str {
+    match reason {
+        Reason::ServerDied => "the server died",
+        Reason::Connection => "not every worker could connect",
+        Reason::Errors => "too many operations failed",
+        Reason::RateNotHeld => "the rate was not held",
+        _ => "latency was over its limit",
+    }
 }
 
 pub fn bottleneck(bottleneck: &Bottleneck) -> String {
@@ -91,6 +94,7 @@ pub fn bottleneck(bottleneck: &Bottleneck) -> String {
         BottleneckKind::ServerCpu if bottleneck.service.is_some() => "CPU",
         BottleneckKind::ServerCpu => "server CPU",
         BottleneckKind::ServerOneCore => "one core",
+        BottleneckKind::CpuQuota => "CPU quota",
         BottleneckKind::Disk => "disk",
         BottleneckKind::Waiting => "waiting",
         BottleneckKind::HostCpu => "host CPU",
@@ -134,6 +138,8 @@ pub fn warning(kind: WarningKind) -> &'static str {
         WarningKind::DamagedFile => "Damaged file",
         WarningKind::SharedFinding => "Finding in both",
         WarningKind::UnlikeTargets => "Unlike targets",
+        WarningKind::UnlikeVariables => "Unlike variables",
+        WarningKind::OnlyNil => "Only nil",
     }
 }
 

@@ -50,10 +50,10 @@ pub fn operations(point: &Point) -> Table {
 pub fn error_cause(cause: &ErrorCause, place: &str) -> Note {
     let example = match cause.example.as_str() {
         "" => String::new(),
-        example => format!(" The first: {}", words::cut(example, 300)),
+        example => format!(" The first was: {}", words::cut(example, 300)),
     };
     let label = format!("{} in {}", words::counted(cause.count, "error"), cause.operation);
-    Note::new(Tone::Bad, label, format!("{}{place}.{example}", cause.cause))
+    Note::new(Tone::Bad, label, format!("The cause was {}{place}.{example}", cause.cause))
 }
 
 /// A failure's first line as a note, and the server's output beneath it as it was written.
@@ -62,6 +62,14 @@ pub fn problem(label: String, message: &str) -> Vec<Block> {
     let mut blocks = vec![Block::Notes(vec![Note::new(Tone::Bad, label, cause)])];
     blocks.extend((!output.trim().is_empty()).then(|| Block::Verbatim(output.trim_end().replace("\r\n", "\n"))));
     blocks
+}
+
+pub fn server_output(place: &str, output: Option<&str>) -> Vec<Block> {
+    let shown = |output: &str| {
+        let label = Note::plain("Server output", format!("These were its last lines {place}."));
+        vec![Block::Notes(vec![label]), Block::Verbatim(output.trim_end().replace("\r\n", "\n"))]
+    };
+    output.map(shown).unwrap_or_default()
 }
 
 /// Why the point did not qualify, what ran out, and what went wrong.
@@ -81,7 +89,10 @@ pub fn remarks(point: &Point) -> Vec<Block> {
     let failures = failed.flat_map(|(repeat, failure)| {
         problem(format!("{} in repeat {repeat}", names::stage(failure.stage)), &failure.message)
     });
-    notes(all).into_iter().chain(failures).collect()
+    let spoke = point.trials.iter().find(|trial| trial.server_output.is_some() && trial.failure.is_none());
+    let output =
+        spoke.map(|trial| server_output(&format!("in repeat {}", trial.repeat), trial.server_output.as_deref()));
+    notes(all).into_iter().chain(failures).chain(output.into_iter().flatten()).collect()
 }
 
 pub fn tables(point: &Point) -> Vec<Block> {
@@ -124,7 +135,8 @@ fn waits(point: &Point) -> Table {
 
 fn trials(point: &Point) -> Table {
     let titles = ["repeat", "ops/s", "samples", "p50", "p99", "errors", "warm-up errors", "ambiguous", "unsent"];
-    let more = ["reconnects", "drain", "completed by a worker", "idle workers", "stopped workers"];
+    let more =
+        ["connections", "reconnects", "warm-up", "drain", "completed by a worker", "idle workers", "stopped workers"];
     let row = |trial: &Trial| {
         let latency = Histogram::merged(trial.operations.values().map(|record| &record.latency));
         let quantile = |q: f64| figures::latency(latency.quantile_ms(q), None, trial.unsent > 0);
@@ -146,7 +158,9 @@ fn trials(point: &Point) -> Table {
             unusual(trial.warmup_errors),
             unusual(trial.ambiguous),
             unusual(trial.unsent),
+            unusual(trial.connections.unwrap_or(0).into()),
             unusual(trial.reconnects),
+            figure(trial.auto_warmup.map(|warmup| warmup.length_ms), words::latency),
             figure(measured(trial.drain_ms), words::latency),
             progress.unwrap_or_default().into(),
             unusual(completed().filter(|count| *count == 0).count() as u64),

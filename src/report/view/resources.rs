@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 
 /// More than a plan would ever have.
 const MOST_SERVICES: usize = 32;
+const MOST_PROCESSES: usize = 6;
 
 pub fn tables(series: &Series) -> Vec<Block> {
     let points = || series.points.iter().filter(|point| was_run(point));
@@ -35,7 +36,7 @@ pub fn tables(series: &Series) -> Vec<Block> {
 }
 
 fn server_columns(series: &Series, cores: &'static str) -> impl Iterator<Item = Column> {
-    let titles = [cores, "busiest thread", "CPU/op", "peak memory", "disk writes", "disk wait"];
+    let titles = [cores, "by process", "quota", "busiest thread", "CPU/op", "peak memory", "disk writes", "disk wait"];
     [Column::figure(names::parameter(&series.parameter))].into_iter().chain(titles.map(Column::figure))
 }
 
@@ -43,12 +44,25 @@ fn server_cells(point: &Point, server: &ServerResources) -> Vec<Cell> {
     vec![
         figures::level(point.value).into(),
         figure(server.cores, cores),
+        by_process(server).into(),
+        figure(server.quota.map(|quota| quota.cores), cores).with_aside(
+            server.quota.map(|quota| format!("stopped {}", share_of_time(quota.throttled_share))).unwrap_or_default(),
+        ),
         figure(server.busiest_thread, share_of_time),
         figure(server.cpu_ms_per_operation, words::latency),
         figure(server.peak_rss_bytes.map(|bytes| bytes as f64), words::bytes),
         figure(server.disk_write_bytes_per_second, |rate| format!("{}/s", words::bytes(rate))),
         figure(server.disk_wait, share_of_time),
     ]
+}
+
+/// `0.97 + 0.02 + 0.00`, for a server of several processes.
+pub fn by_process(server: &ServerResources) -> String {
+    let mut shown: Vec<String> = server.processes.iter().map(|process| cores(process.cores)).collect();
+    if shown.len() > MOST_PROCESSES {
+        shown.splice(MOST_PROCESSES.., ["…".to_owned()]);
+    }
+    if shown.len() > 1 { shown.join(" + ") } else { String::new() }
 }
 
 fn cores(cores: f64) -> String {

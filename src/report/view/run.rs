@@ -1,7 +1,9 @@
 //! A whole run: what was asked, and whether its answer can be trusted.
 
 use super::{Block, Note, Tone, figures, first_notes, names, notes, point, series};
-use crate::report::{Config, CrashCheck, Finding, Parameter, Report, Stage, Status, Trial, Units, Warning};
+use crate::report::{
+    Config, CrashCheck, Finding, Parameter, Report, RequirementResult, Series, Stage, Status, Trial, Units, Warning,
+};
 use crate::words;
 
 pub const CAUTIONS: &str = "Only one operation in a hundred informs a p99, and another day's run may fall outside \
@@ -10,8 +12,10 @@ const MOST_FINDINGS: usize = 10;
 
 pub fn summary(report: &Report) -> Vec<Block> {
     let mut blocks = vec![Block::Title(title(report)), Block::SmallPrint(design(&report.config))];
+    blocks.extend(deaths(report, ""));
     blocks.extend(ending(report.status, report.error.as_deref()));
     blocks.extend(report.series.iter().flat_map(series::summary));
+    blocks.extend(requirements(report));
     blocks.extend(findings(&report.findings, Some(&report.config.parameter)));
     blocks.extend(crash_checks(report));
     blocks.extend(warnings(&report.warnings));
@@ -44,9 +48,10 @@ pub fn design(config: &Config) -> String {
         _ => load += &format!(", {}", words::counted(config.clients.into(), "client")),
     }
     format!(
-        "{load}; {} a point, each {} after {} of warm-up, on {}.",
+        "{load}; {} a point, each {} after {}{} of warm-up, on {}.",
         words::counted(config.repeat.into(), "trial"),
         words::length(config.duration_ms / 1e3),
+        if config.warmup_auto { "up to " } else { "" },
         words::length(config.warmup_ms / 1e3),
         if config.fresh_server { "a fresh server" } else { "a server that was already running" },
     )
@@ -60,11 +65,30 @@ pub fn ending(status: Status, error: Option<&str>) -> Vec<Block> {
             vec![Block::Notes(vec![Note::new(
                 Tone::Doubt,
                 "Interrupted",
-                "only the trials that finished are reported.",
+                "Only the trials that finished are reported.",
             )])]
         }
         Status::Failed => point::problem("The run failed".into(), error.unwrap_or("no cause was recorded.")),
     }
+}
+
+/// Said before anything else. `side` tells the runs of a comparison apart.
+pub fn deaths(report: &Report, side: &str) -> Vec<Block> {
+    let death = |series: &Series| {
+        let death = series.died.as_ref()?;
+        let label = format!("Server died in {}{side}", series.workload);
+        Some(point::problem(label, &format!("{}\n{}", death.sentence, death.output.as_deref().unwrap_or_default())))
+    };
+    report.series.iter().filter_map(death).flatten().collect()
+}
+
+pub fn requirement(result: &RequirementResult) -> Note {
+    let (tone, label) = if result.met { (Tone::Good, "Met") } else { (Tone::Bad, "Not met") };
+    Note::new(tone, label, &result.sentence)
+}
+
+pub fn requirements(report: &Report) -> Vec<Block> {
+    section("Required capacity", report.requirements.iter().map(requirement).collect())
 }
 
 pub fn trials(report: &Report) -> impl Iterator<Item = &Trial> {

@@ -1,8 +1,8 @@
 //! One workload: its table of points, and what explains it.
 
 use super::figures::{self, figure};
-use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, point, timings};
-use crate::report::{Assessment, BottleneckKind, ErrorCause, Level, Parameter, Point, Series};
+use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, point, resources, timings};
+use crate::report::{Assessment, BottleneckKind, ErrorCause, Level, Parameter, Point, Series, Stage, Trial};
 use crate::words;
 use indexmap::IndexMap;
 
@@ -112,6 +112,10 @@ fn explanation(series: &Series) -> Vec<Block> {
     let mut remarks = Vec::new();
     if let Some(point) = telling_point(series).filter(|point| !point.bottleneck.evidence.is_empty()) {
         remarks.push(Note::plain(format!("Bottleneck at {}", at(&[point.value])), &point.bottleneck.evidence));
+        let shares = Some(resources::by_process(&point.resources.server)).filter(|shares| !shares.is_empty());
+        remarks.extend(
+            shares.map(|shares| Note::plain("CPU by process", format!("The server's processes used {shares} cores."))),
+        );
     }
 
     let mut said: IndexMap<String, (Tone, Vec<Level>)> = IndexMap::new();
@@ -123,11 +127,31 @@ fn explanation(series: &Series) -> Vec<Block> {
     remarks.extend(first_notes(said.collect(), MOST_NOTES, "note"));
 
     if let Some(stopped) = series.stopped {
-        let text = format!("{}, so no later trial went higher.", names::reason(stopped.reason));
+        let text = format!("No later trial went higher, because {}.", names::stop_reason(stopped.reason));
         remarks.push(Note::plain(format!("Stopped at {}", at(&[stopped.value])), text));
     }
     remarks.extend(first_notes(error_causes(series), MOST_CAUSES, "cause"));
-    notes(remarks).into_iter().chain(failures(series)).collect()
+    remarks.extend(telling_point(series).and_then(|point| connections(point, &at(&[point.value]))));
+    notes(remarks).into_iter().chain(failures(series)).chain(server_output(series)).collect()
+}
+
+/// A closed loop that keeps its connections has one for each client, which needs no saying.
+fn connections(point: &Point, at: &str) -> Option<Note> {
+    let used = point.connections.filter(|_| point.asked_rate.is_some() || point.reconnects > 0)?;
+    let (used, reconnects) = (words::counted(used.into(), "connection"), words::counted(point.reconnects, "reconnect"));
+    Some(Note::plain(format!("Connections at {at}"), format!("The load used {used} and made {reconnects}.")))
+}
+
+/// What the server printed in the first trial with errors or findings. A failure's message has its own.
+fn server_output(series: &Series) -> Vec<Block> {
+    let mut trials = series.points.iter().flat_map(|point| &point.trials);
+    let Some(trial) = trials.find(|trial| trial.server_output.is_some() && !died(trial)) else { return Vec::new() };
+    let place = format!("at {}, repeat {}", names::value(&series.parameter, trial.value), trial.repeat);
+    point::server_output(&place, trial.server_output.as_deref())
+}
+
+fn died(trial: &Trial) -> bool {
+    trial.failure.as_ref().is_some_and(|failure| failure.stage == Stage::Load)
 }
 
 fn error_causes(series: &Series) -> Vec<Note> {
@@ -149,6 +173,9 @@ fn error_causes(series: &Series) -> Vec<Note> {
 fn failures(series: &Series) -> Vec<Block> {
     let trials = series.points.iter().flat_map(|point| &point.trials);
     let mut failed: Vec<_> = trials.filter_map(|trial| Some((trial, trial.failure.as_ref()?))).collect();
+    // The first death leads the report.
+    let first_death = failed.iter().position(|(trial, _)| died(trial));
+    first_death.map(|at| failed.remove(at));
     let total = failed.len();
     failed.dedup_by(|next, kept| next.1 == kept.1 || (next.1.stage, next.0.value) == (kept.1.stage, kept.0.value));
     failed.truncate(MOST_FAILURES);

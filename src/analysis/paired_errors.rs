@@ -1,0 +1,67 @@
+//! Whether the candidate of a comparison in pairs fails more often than the base, beyond chance.
+
+use super::estimate::{more_than_chance, sign_test};
+use super::pool::{Pool, died, was_measured};
+use super::{Verdict, ratio, total};
+use crate::record::{Stage, Trial};
+use crate::words::{count, counted};
+
+/// The base's trial, then the candidate's.
+pub(super) type Pair<'a> = [Pool<'a>; 2];
+
+/// The share of a trial's work that failed. A death, or a worker that gave up, costs more than its one error.
+pub(super) fn failed_share(side: &Pool<'_>) -> f64 {
+    let trial = side.trials[0];
+    let stopped = trial.workers.iter().filter(|worker| worker.stopped).count();
+    match trial.failure.as_ref().map(|failure| failure.stage) {
+        Some(Stage::Setup) => 0.0,
+        _ if side.excuse_for_errors(trial).is_some() => 0.0,
+        Some(Stage::Connection | Stage::Load) => 1.0,
+        _ => side.error_rate().unwrap_or(0.0).max(ratio(stopped as f64, trial.workers.len() as f64).unwrap_or(0.0)),
+    }
+}
+
+/// What the errors say, as a clause. `NoChange` means that there were some, and too few to count.
+/// `chance` is how often a side may be blamed wrongly.
+pub(super) fn judge(pairs: &[Pair<'_>], chance: f64) -> Option<(Verdict, String)> {
+    let in_pairs = |holds: &dyn Fn(&Pair<'_>) -> bool| pairs.iter().filter(|pair| holds(pair)).count();
+    let of = |some: usize| format!("in {some} of {}", counted(pairs.len() as u64, "pair"));
+    let deaths = [0, 1].map(|side| in_pairs(&|pair| died(pair[side].trials[0])));
+    if let [0, deaths @ (1..)] = deaths
+        && in_pairs(&|[base, _]| was_measured(base.trials[0])) > 0
+    {
+        return Some((
+            Verdict::Regression,
+            format!("the candidate's server died {}, and the base's in none", of(deaths)),
+        ));
+    }
+    let trials = |side: usize| {
+        pairs.iter().filter(move |pair| failed_share(&pair[side]) > 0.0).map(move |pair| pair[side].trials[0])
+    };
+    let causes = |side: usize| trials(side).flat_map(|trial: &Trial| &trial.error_causes);
+    let errors = [0, 1].map(|side| total(causes(side).map(|error| error.count)));
+    let attempts = [0, 1].map(|side| total(pairs.iter().map(|pair| pair[side].trials[0].samples)));
+    let worse = in_pairs(&|[base, candidate]| failed_share(candidate) > failed_share(base));
+    let better = in_pairs(&|[base, candidate]| failed_share(candidate) < failed_share(base));
+    let is_more = more_than_chance(errors, attempts) <= chance;
+    // Errors come in bursts, so many in one trial are a single event.
+    let is_constant = worse == pairs.len() && worse > 1 && pairs.iter().all(|[_, side]| failed_share(side) >= 0.5);
+    let verdict = match errors {
+        _ if sign_test(worse, better) <= chance || is_constant => Verdict::Regression,
+        [0, _] if is_more && worse > 1 => Verdict::Regression,
+        [base, candidate] if is_more && candidate / 2 >= base => Verdict::Inconclusive,
+        [0, 0] => return None,
+        _ => Verdict::NoChange,
+    };
+    let commonest = causes(1).max_by_key(|error| error.count).or(causes(0).max_by_key(|error| error.count));
+    let clause = format!(
+        "the candidate had {} in {}{}, and the base {} in {}{}",
+        counted(errors[1], "error"),
+        counted(attempts[1].max(errors[1]), "attempt"),
+        if verdict == Verdict::NoChange { String::new() } else { format!(", more than the base {}", of(worse)) },
+        if errors[0] == 0 { "none".into() } else { count(errors[0]) },
+        count(attempts[0].max(errors[0])),
+        commonest.map(|error| format!(" ({}: {})", error.operation, error.cause)).unwrap_or_default(),
+    );
+    Some((verdict, clause))
+}
