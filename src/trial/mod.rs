@@ -143,7 +143,8 @@ impl Site<'_> {
         }
         if let Some((position, end)) = self.dead()?.filter(|(position, _)| *position < self.ready) {
             let when = if trial.workers.is_empty() { " before the load began" } else { "" };
-            let message = format!("{} ended with {}{when}", self.name(position), end.status);
+            let output = self.last_words(&end.output);
+            let message = format!("{} ended with {}{when}{output}", self.name(position), end.status);
             trial.failure = Some(TrialFailure { stage: Stage::Load, message });
             trial.server_output = self.excerpt(&end.output);
         } else if self.ready == self.keepers.len() && (has_findings || has_errors(trial) || trial.failure.is_some()) {
