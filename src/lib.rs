@@ -35,7 +35,7 @@ mod mcp;
 // Used throughout.
 mod cancel;
 mod error;
-mod words;
+mod humanize;
 
 pub use analysis::{compare, merge};
 pub use cancel::Cancel;

@@ -3,8 +3,8 @@
 use super::blame::{Excess, Excuse, count_over};
 use super::pool::{MANY_ERRORS, Pool, Setting, died, held_rate, was_measured};
 use super::{Assessment, Reason, ratio};
+use crate::humanize::{count, counted, cut, latency, list, percent};
 use crate::record::{Config, Objective, OperationRecord, Parameter, Stage, Trial};
-use crate::words::{count, counted, cut, latency, list, percent};
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
 

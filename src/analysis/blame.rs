@@ -2,8 +2,8 @@
 
 use super::Reason;
 use super::pool::{MANY_ERRORS, Pool};
+use crate::humanize::{counted, latency, percent};
 use crate::record::{Histogram, Parameter, Trial, cause};
-use crate::words::{counted, latency, percent};
 
 /// A load thread that runs, or is ready to, for this share of the window sets the pace itself.
 const GENERATOR_FULL: f64 = 0.9;
@@ -189,7 +189,7 @@ impl Pool<'_> {
                 "Operations waited for the generator's {} while service time stayed near {}; this rate keeps about {} busy.",
                 counted(connections.into(), "connection"),
                 latency(usual_ms.min(mean_ms)),
-                crate::words::grouped(needed.ceil()),
+                crate::humanize::grouped(needed.ceil()),
             ),
             advice: "Raise max_in_flight (--max-in-flight).",
         })

@@ -5,8 +5,8 @@ use super::drift::slow_start;
 use super::phrases::level;
 use super::pool::{FULL, MANY_ERRORS, Pool, Server};
 use super::{Assessment, Bottleneck, BottleneckKind as Kind, Point, ProcessResources, Reason};
+use crate::humanize::{bytes, counted, latency, percent};
 use crate::record::Parameter;
-use crate::words::{bytes, counted, latency, percent};
 use std::ops::RangeInclusive;
 
 /// Under this share of its limit, a resource is not what operations wait for.

@@ -2,8 +2,8 @@
 
 use super::series::partial_shards;
 use super::{Finding, Report, Side, Verdict};
+use crate::humanize::{cut, latency, length, list};
 use crate::record::{Config, Level, Objective, Parameter};
-use crate::words::{cut, latency, length, list};
 use std::collections::{BTreeMap, HashSet};
 
 /// Why a run cannot be compared with any other, as the end of a sentence about it.

@@ -9,8 +9,8 @@ use super::warnings::host_differences;
 use super::{
     BottleneckKind, Change, Comparison, Kind, Metric, Report, SCHEMA, Series, Verdict, Warning, WarningKind, ratio,
 };
+use crate::humanize::{assignments, counted, latency};
 use crate::record::{Level, Parameter, Status};
-use crate::words::{assignments, counted, latency};
 use crate::{Error, Result};
 use std::collections::HashMap;
 
@@ -171,8 +171,10 @@ fn sentence(verdict: Verdict, grounds: Vec<(Verdict, String)>, changes: &[Change
     let compared = [Metric::Knee, Metric::Capacity, Metric::Sufficient].into_iter().filter(|&metric| {
         changes.iter().any(|change| change.metric == metric && change.verdict == Some(Verdict::NoChange))
     });
-    clauses
-        .push(format!("{} did not move", crate::words::list(compared.map(|metric| format!("the {}", metric.name())))));
+    clauses.push(format!(
+        "{} did not move",
+        crate::humanize::list(compared.map(|metric| format!("the {}", metric.name())))
+    ));
     let beyond = changes.iter().any(|change| change.verdict.is_some() && change.note.is_some());
     let caveat = if beyond { " A change beyond the values tested would not show." } else { "" };
     format!("{}{caveat}", verdict.because(&clauses))

@@ -3,8 +3,8 @@
 use super::interval::tenth;
 use super::pool::Pool;
 use super::ratio;
+use crate::humanize::{latency, length, significant};
 use crate::record::{BLOCKS, Histogram};
-use crate::words::{latency, length, significant};
 use std::ops::Range;
 
 /// The factor by which a median has to move from the window's start to its end.

@@ -6,8 +6,8 @@ use super::warnings::host_differences;
 use super::{
     Bracket, Capacity, History, Kind, LimitedBy, Report, SCHEMA, Series, Trend, TrendRun, Warning, WarningKind, range,
 };
+use crate::humanize::counted;
 use crate::record::{Level, Status};
-use crate::words::counted;
 use crate::{Error, Result};
 use indexmap::IndexMap;
 use serde::{Deserialize as _, Deserializer};

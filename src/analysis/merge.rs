@@ -1,8 +1,8 @@
 //! Joins the shards of one run, and analyses their trials together.
 
 use super::{MergedShard, Report, analyse};
+use crate::humanize::cut;
 use crate::record::{Config, Run, Status};
-use crate::words::cut;
 use crate::{Error, Result};
 
 /// Pools the reports of a run's shards. With shards missing, the result claims no capacity and can
@@ -29,7 +29,7 @@ pub fn merge(reports: Vec<Report>) -> Result<Report> {
     }
     whole.shards.sort_by_key(|shard| shard.index);
     whole.crash_checks.sort_by_key(|check| whole.config.workloads.get_index_of(&check.workload));
-    whole.config.command = crate::words::without_flag(&whole.config.command, "--shard");
+    whole.config.command = crate::humanize::without_flag(&whole.config.command, "--shard");
     Ok(analyse(whole))
 }
 

@@ -3,8 +3,8 @@
 use super::estimate::{more_than_chance, sign_test};
 use super::pool::{Pool, died, was_measured};
 use super::{Verdict, ratio, total};
+use crate::humanize::{count, counted};
 use crate::record::{Stage, Trial};
-use crate::words::{count, counted};
 
 /// The base's trial, then the candidate's.
 pub(super) type Pair<'a> = [Pool<'a>; 2];

@@ -7,8 +7,8 @@ use super::paired_errors::{self, Pair, failed_share};
 use super::phrases::level;
 use super::pool::{Pool, Setting, held_rate, was_measured};
 use super::{Change, Metric, Paired, Point, Report, Verdict, ratio};
+use crate::humanize::counted;
 use crate::record::{Stage, Trial};
-use crate::words::counted;
 use std::collections::HashMap;
 
 /// A verdict on one point, and the clause that gives its grounds.

@@ -3,8 +3,8 @@
 use super::comparable::{broken_invariant, new_findings, old_finding, side};
 use super::paired_point::{Ruling, paired_points};
 use super::{Comparison, Kind, Metric, Paired, Reason, Report, SCHEMA, Side, Verdict, Warning, WarningKind};
+use crate::humanize::{counted, percent};
 use crate::record::{Finding, Status, Units};
-use crate::words::{counted, percent};
 
 const METRICS: [Metric; 5] = [Metric::Throughput, Metric::P50, Metric::P99, Metric::Cpu, Metric::Memory];
 /// The chance of a false alarm that all points share between them.

@@ -1,8 +1,8 @@
 //! How swept values and reasons read inside a sentence.
 
 use super::{Assessment, Point, Reason};
+use crate::humanize::{grouped, latency, list, significant};
 use crate::record::{Level, Parameter};
-use crate::words::{grouped, latency, list, significant};
 
 fn number(value: Level) -> String {
     if value.0.fract() == 0.0 { grouped(value.0) } else { value.to_string() }

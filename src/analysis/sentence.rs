@@ -6,8 +6,8 @@ use super::phrases::{fate, level, levels, p99, per_second, span};
 use super::pool::{died, was_measured};
 use super::series::{best_throughput, steady_throughput};
 use super::{Assessment, BottleneckKind, Death, KneeRule, Point, Reason, Series};
+use crate::humanize::{count, counted, cut, latency, list, percent};
 use crate::record::{Config, Finding, Level, Parameter, Run, Stage, Status};
-use crate::words::{count, counted, cut, latency, list, percent};
 use indexmap::IndexSet;
 
 pub(super) fn sentence(

@@ -5,8 +5,8 @@ use super::phrases::{level, per_second};
 use super::pool::{Pool, Setting, held_rate, was_measured};
 use super::series::partial_shards;
 use super::{Point, Reason, Series, Warning, WarningKind as Kind, drift, ratio};
+use crate::humanize::{bytes, counted, latency, list, percent};
 use crate::record::{AutoWarmup, Config, Histogram, Host, Run, Trial};
-use crate::words::{bytes, counted, latency, list, percent};
 
 const STOLEN_SHARE: f64 = 0.05;
 const OTHER_WORK_SHARE: f64 = 0.2;
@@ -217,7 +217,7 @@ fn thinness(point: &Point, looks_for_knee: bool) -> Sign {
     } else if point.reasons.contains(&Reason::TooFewSamples) {
         format!("it had {samples}, with an operation under min_samples")
     } else if looks_for_knee && (1..KNEE_SAMPLES).contains(&point.samples) {
-        format!("it had {samples}, and the knee rules need {}", crate::words::count(KNEE_SAMPLES))
+        format!("it had {samples}, and the knee rules need {}", crate::humanize::count(KNEE_SAMPLES))
     } else {
         return None;
     };

@@ -5,8 +5,8 @@ use super::exit::Exit;
 use super::flags::{Machine, Subject};
 use super::signals::Interruption;
 use crate::report::view::{self, Block, Note, Tone};
-use crate::run::{CheckedCall, Checkup};
-use crate::{Result, words};
+use crate::run::{CheckedCall, Preflight};
+use crate::{Result, humanize};
 
 /// The rest of an excerpt is in the JSON.
 const MOST_REQUEST_LINES: usize = 16;
@@ -32,39 +32,39 @@ pub(super) fn run(args: Args) -> Result<Exit> {
     let plan = args.subject.plan(&args.machine)?;
     let runner = args.machine.runner()?;
     let interruption = Interruption::watch(console::note)?;
-    let checked = runner.cancel_with(interruption.cancel.clone()).check(&plan).and_then(|mut checkup| {
+    let checked = runner.cancel_with(interruption.cancel.clone()).check(&plan).and_then(|mut preflight| {
         if !args.full {
-            checkup.calls.iter_mut().for_each(|call| call.full = None);
+            preflight.calls.iter_mut().for_each(|call| call.full = None);
         }
-        if args.json { console::print_json(&checkup) } else { console::print_blocks(&blocks(&checkup)) }?;
-        let failed = failed_calls(&checkup) > 0 || !checkup.cleanup_complete;
-        Ok(Exit::Finding.when(!checkup.findings.is_empty()).max(Exit::CouldNotMeasure.when(failed)))
+        if args.json { console::print_json(&preflight) } else { console::print_blocks(&blocks(&preflight)) }?;
+        let failed = failed_calls(&preflight) > 0 || !preflight.cleanup_complete;
+        Ok(Exit::Finding.when(!preflight.findings.is_empty()).max(Exit::CouldNotMeasure.when(failed)))
     });
     Ok(interruption.exit(checked))
 }
 
-fn failed_calls(checkup: &Checkup) -> u64 {
-    checkup.calls.iter().filter(|call| call.error.is_some()).count() as u64
+fn failed_calls(preflight: &Preflight) -> u64 {
+    preflight.calls.iter().filter(|call| call.error.is_some()).count() as u64
 }
 
-fn blocks(checkup: &Checkup) -> Vec<Block> {
+fn blocks(preflight: &Preflight) -> Vec<Block> {
     let mut blocks = vec![
-        Block::Title(format!("Check of {}", checkup.target)),
+        Block::Title(format!("Check of {}", preflight.target)),
         Block::SmallPrint(format!(
             "The server was ready for load after {}. Requests are marked > and replies <.",
-            words::latency(checkup.ready_ms)
+            humanize::latency(preflight.ready_ms)
         )),
     ];
-    blocks.extend(checkup.calls.iter().flat_map(call));
-    blocks.extend(view::notes(checkup.findings.iter().map(|finding| Note::new(Tone::Bad, "Finding", finding))));
-    blocks.push(Block::Notes(vec![result(checkup), view::run::cleanup(checkup.cleanup_complete)]));
+    blocks.extend(preflight.calls.iter().flat_map(call));
+    blocks.extend(view::notes(preflight.findings.iter().map(|finding| Note::new(Tone::Bad, "Finding", finding))));
+    blocks.push(Block::Notes(vec![result(preflight), view::run::cleanup(preflight.cleanup_complete)]));
     blocks
 }
 
 fn call(call: &CheckedCall) -> Vec<Block> {
     let label = format!("{} {}", call.role.replace('_', " "), call.name);
     let status = call.status.map(|status| format!(", status {status}")).unwrap_or_default();
-    let elapsed = words::latency(call.elapsed_ms);
+    let elapsed = humanize::latency(call.elapsed_ms);
     let outcome = match (&call.error, call.selected.as_ref().filter(|selected| **selected != call.reply)) {
         (Some(error), _) => Note::new(Tone::Bad, label, format!("failed after {elapsed}: {error}")),
         (None, Some(selected)) => Note::new(Tone::Good, label, format!("ok in {elapsed}{status}, selected {selected}")),
@@ -97,14 +97,14 @@ fn first_lines(text: &str, most: usize) -> String {
     lines.join("\n")
 }
 
-fn result(checkup: &Checkup) -> Note {
-    let calls = words::counted(checkup.calls.len() as u64, "call");
-    match (failed_calls(checkup), words::counted(checkup.findings.len() as u64, "finding")) {
-        (0, _) if checkup.findings.is_empty() => {
+fn result(preflight: &Preflight) -> Note {
+    let calls = humanize::counted(preflight.calls.len() as u64, "call");
+    match (failed_calls(preflight), humanize::counted(preflight.findings.len() as u64, "finding")) {
+        (0, _) if preflight.findings.is_empty() => {
             Note::new(Tone::Good, "Result", format!("{calls} succeeded; no findings"))
         }
         (0, findings) => Note::new(Tone::Bad, "Result", format!("{findings} in {calls}")),
-        (failed, _) if checkup.findings.is_empty() => {
+        (failed, _) if preflight.findings.is_empty() => {
             Note::new(Tone::Bad, "Result", format!("{failed} of {calls} failed"))
         }
         (failed, findings) => Note::new(Tone::Bad, "Result", format!("{failed} of {calls} failed; {findings}")),

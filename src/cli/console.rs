@@ -2,7 +2,7 @@
 
 use crate::error::Context as _;
 use crate::report::view::Block;
-use crate::{Result, report, words};
+use crate::{Result, humanize, report};
 use serde::Serialize;
 use std::io::{self, ErrorKind, IsTerminal, Write as _};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -58,7 +58,7 @@ pub(super) fn error(text: &str) {
 }
 
 fn message(level: &str, label: &str, text: &str) {
-    let text = words::printable(text);
+    let text = humanize::printable(text);
     let line = match JSON_MESSAGES.load(Ordering::Relaxed) {
         true => format!("{}\n", serde_json::json!({ "level": level, "fields": { "message": text } })),
         false => format!("{label}{text}\n"),

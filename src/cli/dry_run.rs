@@ -5,7 +5,7 @@ use super::exit::Exit;
 use super::progress::build_name;
 use crate::report::Config;
 use crate::report::view::{Block, Cell, Column, Table, figures, names};
-use crate::{Result, Schedule, ScheduledTrial, words};
+use crate::{Result, Schedule, ScheduledTrial, humanize};
 
 pub(super) fn show(schedule: &Schedule, config: &Config, json: bool) -> Result<Exit> {
     if json { console::print_json(schedule) } else { console::print_blocks(&blocks(schedule, config)) }?;
@@ -30,14 +30,14 @@ fn blocks(schedule: &Schedule, config: &Config) -> Vec<Block> {
             figures::level(trial.value),
             if trial.is_crash_check() { "crash check".into() } else { trial.repeat.to_string() },
             trial.build.map(build_name).unwrap_or_default().into(),
-            format!("{}{}", if trial.is_crash_check() { "" } else { up_to }, words::length(trial.seconds)),
+            format!("{}{}", if trial.is_crash_check() { "" } else { up_to }, humanize::length(trial.seconds)),
         ];
         Vec::from(cells.map(Cell::from))
     };
     let [warmup, window, pause] =
-        [config.warmup_ms, config.duration_ms, config.pause_ms].map(|ms| words::length(ms / 1e3));
+        [config.warmup_ms, config.duration_ms, config.pause_ms].map(|ms| humanize::length(ms / 1e3));
     let seconds = schedule.scheduled_seconds;
-    let rounded = if seconds < 60.0 { String::new() } else { format!(" ({})", words::length(seconds)) };
+    let rounded = if seconds < 60.0 { String::new() } else { format!(" ({})", humanize::length(seconds)) };
     let may_stop = if config.stop.is_some() { ", and the stop rule may end a pass early" } else { "" };
     vec![
         Block::Title(format!("Schedule for {}", config.target)),
@@ -45,7 +45,10 @@ fn blocks(schedule: &Schedule, config: &Config) -> Vec<Block> {
             "A trial is {up_to}{warmup} of warm-up, a window of {window} and a pause of {pause}."
         )),
         Block::Table(Table::new(columns, (1..).zip(&schedule.trials).map(row)).without_empty_columns()),
-        Block::Title(format!("{}, {up_to}{seconds} s{rounded}", words::counted(schedule.trials.len() as u64, "trial"))),
+        Block::Title(format!(
+            "{}, {up_to}{seconds} s{rounded}",
+            humanize::counted(schedule.trials.len() as u64, "trial")
+        )),
         Block::SmallPrint(format!("Starting, seeding and stopping servers comes on top{may_stop}.")),
     ]
 }

@@ -71,7 +71,7 @@ impl Subject {
             bin_dir: self.bin_dir,
             allow_debug: machine.allow_debug,
             // Its reports exist by the time anyone runs it again, and would be refused.
-            command: crate::words::without_flag(&typed, "--report"),
+            command: crate::humanize::without_flag(&typed, "--report"),
             ..Overrides::default()
         };
         Ok(plan)

@@ -95,7 +95,7 @@ impl Command {
         let done = |()| Exit::Success;
         match self {
             Self::Run(args) => run::run(args),
-            Self::Init(args) => console::print(&crate::words::printable(&init::run(args)?)).map(done),
+            Self::Init(args) => console::print(&crate::humanize::printable(&init::run(args)?)).map(done),
             Self::Check(args) => check::run(args),
             Self::Report(args) => saved::report(args),
             Self::Compare(args) => saved::compare(args),

@@ -6,7 +6,7 @@ use super::signals::Interruption;
 use crate::error::Context as _;
 use crate::report::view::{self, names};
 use crate::report::{Config, Histogram, Parameter, Trial};
-use crate::{Build, Event, Result, Runner, ScheduledTrial, words};
+use crate::{Build, Event, Result, Runner, ScheduledTrial, humanize};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -62,7 +62,7 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn time_left(seconds: f64) -> String {
-    format!("{} left", words::length(seconds.ceil()))
+    format!("{} left", humanize::length(seconds.ceil()))
 }
 
 impl Progress {
@@ -80,8 +80,8 @@ impl Progress {
     fn show(&self, event: &Event) {
         match event {
             Event::Started { directory, schedule } => {
-                let trials = words::counted(schedule.trials.len() as u64, "trial");
-                let length = words::length(schedule.scheduled_seconds);
+                let trials = humanize::counted(schedule.trials.len() as u64, "trial");
+                let length = humanize::length(schedule.scheduled_seconds);
                 self.say(&format!("Measuring {}: {trials}, {length} scheduled", self.target));
                 self.say(&format!("Private directory: {}", directory.display()));
                 if console::is_interactive() {
@@ -148,8 +148,8 @@ fn outcome(trial: &Trial) -> String {
     let mut parts = Vec::new();
     if let Some(p99) = latency.quantile_ms(0.99) {
         let at_least = if trial.unsent > 0 { "≥" } else { "" };
-        parts.push(format!("{}/s", words::significant(trial.completed as f64 * 1e3 / trial.window_ms)));
-        parts.push(format!("p99 {at_least}{}", words::latency(p99)));
+        parts.push(format!("{}/s", humanize::significant(trial.completed as f64 * 1e3 / trial.window_ms)));
+        parts.push(format!("p99 {at_least}{}", humanize::latency(p99)));
     }
     let counts = [
         (trial.errors, "error"),
@@ -157,7 +157,7 @@ fn outcome(trial: &Trial) -> String {
         (trial.unsent, "unsent operation"),
         (trial.findings.len() as u64, "finding"),
     ];
-    parts.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| words::counted(*count, noun)));
+    parts.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| humanize::counted(*count, noun)));
     parts.extend(trial.failure.as_ref().map(|failure| names::stage(failure.stage).to_lowercase()));
     if parts.is_empty() { "no samples".into() } else { parts.join(", ") }
 }

@@ -7,7 +7,7 @@ use super::{console, dry_run, progress, values};
 use crate::analysis::Requirement;
 use crate::plan::did_you_mean;
 use crate::report::{Config, Document, Parameter, Report, Shard};
-use crate::{Error, Result, words};
+use crate::{Error, Result, humanize};
 use clap::ValueHint;
 use std::path::PathBuf;
 
@@ -99,7 +99,7 @@ pub(super) fn check_workloads(requirements: &[Requirement], config: &Config) -> 
     match named.find(|name| !config.workloads.contains_key(*name)) {
         Some(name) => Err(Error::Refused(format!(
             "--require: `{name}` is not among this run's workloads ({}){}",
-            words::list(known()),
+            humanize::list(known()),
             did_you_mean(name, known())
         ))),
         None => Ok(()),

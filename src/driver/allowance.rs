@@ -1,8 +1,8 @@
 //! One limit on the memory that the replies of all connections take together.
 
 use super::Failure;
+use crate::humanize;
 use crate::record::cause;
-use crate::words;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// What each connection may hold without drawing on the total, so that ordinary replies share nothing.
@@ -59,7 +59,7 @@ impl Drop for Allowance {
 
 #[cold]
 fn exhausted() -> Failure {
-    let limit = words::bytes(TOTAL_BYTES as f64);
+    let limit = humanize::bytes(TOTAL_BYTES as f64);
     let detail = format_args!(
         "the replies that Kneepoint holds at one time are over its limit of {limit}; ask for less, or use fewer clients"
     );

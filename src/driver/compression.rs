@@ -1,8 +1,8 @@
 //! Undoes the codings of a compressed reply, up to a limit on what comes out.
 
 use super::{Failure, MAX_REPLY_BYTES};
+use crate::humanize;
 use crate::record::cause;
-use crate::words;
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use ruzstd::decoding::StreamingDecoder;
 use std::borrow::Cow;
@@ -18,7 +18,7 @@ pub(crate) fn decompress<'a>(codings: &str, bytes: &'a [u8]) -> Result<Cow<'a, [
         let mut content = Vec::new();
         undo(coding, &packed, MAX_REPLY_BYTES + 1, &mut content)?;
         if content.len() > MAX_REPLY_BYTES {
-            let limit = words::bytes(MAX_REPLY_BYTES as f64);
+            let limit = humanize::bytes(MAX_REPLY_BYTES as f64);
             let detail = format_args!("once decompressed, the reply is over the limit of {limit}; ask for less");
             return Err(Failure::unknown(cause::REPLY_TOO_LARGE, detail));
         }
@@ -59,7 +59,7 @@ fn undo(coding: &str, packed: &[u8], most: usize, out: &mut Vec<u8>) -> Result<(
         _ => {
             let detail = format_args!(
                 "the reply is encoded as `{}`, and Kneepoint reads gzip, deflate, br and zstd; ask for one of those",
-                words::cut(coding, 40)
+                humanize::cut(coding, 40)
             );
             return Err(Failure::unknown(UNREADABLE, detail));
         }

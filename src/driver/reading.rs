@@ -1,8 +1,8 @@
 //! What the readers of all protocols need: numbers, limits, and words for bytes that make no sense.
 
 use super::{Failure, MAX_REPLY_BYTES};
+use crate::humanize;
 use crate::record::cause;
-use crate::words;
 use serde_json::Value;
 use std::fmt::Display;
 
@@ -27,7 +27,7 @@ pub(crate) fn string_value(bytes: &[u8]) -> Value {
 
 #[cold]
 pub(super) fn reply_too_large() -> Failure {
-    let limit = words::bytes(MAX_REPLY_BYTES as f64);
+    let limit = humanize::bytes(MAX_REPLY_BYTES as f64);
     Failure::unknown(cause::REPLY_TOO_LARGE, format_args!("the reply is over the limit of {limit}; ask for less"))
 }
 

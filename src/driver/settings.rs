@@ -1,7 +1,7 @@
 //! Checks of the `connection` table, and of the files it names, that every built-in driver makes.
 
 use super::{Placeholders, Settings};
-use crate::words;
+use crate::humanize;
 use std::fs::File;
 use std::io::Read as _;
 use std::path::Path;
@@ -41,7 +41,7 @@ pub(super) fn read_file(key: &str, path: &Path) -> Result<Vec<u8>, String> {
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("cannot read `{key}` {}: {error}", path.display()))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        let limit = words::bytes(MAX_FILE_BYTES as f64);
+        let limit = humanize::bytes(MAX_FILE_BYTES as f64);
         return Err(format!("`{key}` {} is over the limit of {limit}; use a smaller file", path.display()));
     }
     Ok(bytes)

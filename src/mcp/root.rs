@@ -1,7 +1,7 @@
 //! The one folder whose files a client may name. A plan names commands, so choosing a plan is running code.
 
 use crate::error::Context as _;
-use crate::{Error, Result, words};
+use crate::{Error, Result, humanize};
 use std::path::{Component, Path, PathBuf};
 
 /// The longest path that Linux opens.
@@ -54,7 +54,7 @@ impl Root {
     fn refusal(&self, given: &Path, problem: &str) -> Error {
         Error::Refused(format!(
             "{} {problem} {}, the folder that this server was started for; give a path under it",
-            words::cut(&given.to_string_lossy(), 200),
+            humanize::cut(&given.to_string_lossy(), 200),
             self.0.display()
         ))
     }

@@ -2,7 +2,7 @@
 
 use crate::error::Context as _;
 use crate::report::{Destination, Document, Finding, Report};
-use crate::{Cancel, Error, Event, Plan, Result, Runner, words};
+use crate::{Cancel, Error, Event, Plan, Result, Runner, humanize};
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -123,7 +123,7 @@ impl Runs {
 
     pub fn find(&self, id: &str) -> Result<Run> {
         self.lock().iter().map(|(run, _)| run).find(|run| run.id == id).cloned().ok_or_else(|| {
-            let id = words::cut(id, 40);
+            let id = humanize::cut(id, 40);
             Error::Refused(format!(
                 "there is no run `{id}`; this server knows only the last {MOST_KEPT} that it started"
             ))

@@ -3,7 +3,7 @@
 mod json;
 
 use super::source::read_text;
-use crate::words;
+use crate::humanize;
 use indexmap::IndexMap;
 use std::path::Path;
 
@@ -88,7 +88,7 @@ fn csv(text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns, Pr
                 line,
                 format!(
                     "{} where the header has {width}; quote values that hold `{delimiter}`, and remove notes and totals",
-                    words::counted(row.len() as u64, "value")
+                    humanize::counted(row.len() as u64, "value")
                 ),
             ));
         }
@@ -178,7 +178,7 @@ fn detect_delimiter(text: &str, wanted: &[&str]) -> Result<char, Problem> {
         ([], _) => Ok(','),
         ([(delimiter, _)], _) | (_, [delimiter]) => Ok(*delimiter),
         ([(_, (line, _)), ..], _) => {
-            let candidates = words::list(splitting.iter().map(|(delimiter, _)| format!("{delimiter:?}")));
+            let candidates = humanize::list(splitting.iter().map(|(delimiter, _)| format!("{delimiter:?}")));
             Err((*line, format!("the header holds {candidates}; say which separates columns with `delimiter`")))
         }
     }
@@ -191,7 +191,7 @@ fn position_of(name: &str, names: &[&str]) -> Result<usize, String> {
         (Some(_), Some(_)) => Err(format!("two columns are named `{name}`; rename one")),
         (None, _) => Err(format!(
             "no column `{name}` in the header `{}`{} (the first row must name the columns, with no title above it)",
-            words::cut(&names.join(", "), 200),
+            humanize::cut(&names.join(", "), 200),
             super::did_you_mean(name, names.iter().copied()),
         )),
     }

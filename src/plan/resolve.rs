@@ -11,7 +11,7 @@ use super::target::Target;
 use super::{Plan, data, did_you_mean};
 use crate::error::Context as _;
 use crate::record::{Config, SocketOptions};
-use crate::{Error, Result, words};
+use crate::{Error, Result, humanize};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -142,10 +142,10 @@ impl Plan {
             Some(name) => format!(
                 "there is no target `{name}`{} (there are {})",
                 did_you_mean(name, names()),
-                words::list(names())
+                humanize::list(names())
             ),
             None if targets.len() <= 1 => return Ok(names().next().unwrap_or(STORE)),
-            None => format!("choose among {} with this key or --target", words::list(targets.keys())),
+            None => format!("choose among {} with this key or --target", humanize::list(targets.keys())),
         };
         Err(match self.overrides.target {
             Some(_) => Error::Refused(format!("--target: {problem}")),
@@ -223,7 +223,7 @@ impl Plan {
         }
         if self.overrides.pin && threads as usize >= cores {
             let (threads, cores) =
-                (words::counted(threads.into(), "load thread"), words::counted(cores as u64, "core"));
+                (humanize::counted(threads.into(), "load thread"), humanize::counted(cores as u64, "core"));
             return Err(Error::Refused(format!(
                 "--pin: {threads} on {cores} would leave none for the server; lower --threads or leave out --pin"
             )));

@@ -56,7 +56,7 @@ impl Secrets {
 
     /// Hides before it cuts, because half a secret would no longer be recognised.
     pub fn excerpt(&self, text: &str, most: usize) -> String {
-        crate::words::cut(&self.hide(text), most)
+        crate::humanize::cut(&self.hide(text), most)
     }
 
     pub fn hide_in(&self, error: crate::Error) -> crate::Error {

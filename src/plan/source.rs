@@ -216,5 +216,5 @@ fn in_plan_words(message: &str) -> String {
         "sequence" => "a list",
         other => other,
     };
-    format!("expected {expected}, found {}", crate::words::cut(found, 80))
+    format!("expected {expected}, found {}", crate::humanize::cut(found, 80))
 }

@@ -6,7 +6,7 @@ use super::source::{At, Source};
 use super::target::{MAX_WEIGHT, Target};
 use super::{Overrides, did_you_mean};
 use crate::record::{Config, KneeRules, Level, Objective, OperationConfig, Parameter, StopRule};
-use crate::{Error, Result, words};
+use crate::{Error, Result, humanize};
 use indexmap::IndexMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -245,7 +245,7 @@ impl Sweep<'_> {
                 None => format!(
                     "is not a workload{} (the target has {})",
                     did_you_mean(name, known.keys().map(String::as_str)),
-                    words::list(known.keys())
+                    humanize::list(known.keys())
                 ),
                 Some(weights) if !can_sweep(weights) => {
                     format!("does not mix the operation of {parameter} with another; choose a workload that does")

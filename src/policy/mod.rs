@@ -11,7 +11,7 @@ use crate::error::Context;
 use crate::plan::duration::Length;
 use crate::plan::source::{At, Mistake, Source};
 use crate::record::{Config, Level};
-use crate::{Error, Result, words};
+use crate::{Error, Result, humanize};
 use ledger::Allowance;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -169,7 +169,7 @@ impl Rules {
         };
         let too_long = self.max_duration.filter(|most| rounded(scheduled_seconds) > rounded(most.0.as_secs_f64()));
         let too_long = too_long.map(|Length(most)| {
-            let (length, most) = (words::length(scheduled_seconds), humantime::format_duration(most));
+            let (length, most) = (humanize::length(scheduled_seconds), humantime::format_duration(most));
             let exactly =
                 if scheduled_seconds < 60.0 { String::new() } else { format!(" ({} s)", rounded(scheduled_seconds)) };
             format!("the schedule takes {length}{exactly}, which is over max_duration = \"{most}\"")

@@ -1,7 +1,7 @@
 //! What this process may use of the machine: descriptors, cores and disk space.
 
 use crate::error::Context;
-use crate::{Error, Result, words};
+use crate::{Error, Result, humanize};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::path::Path;
 use std::sync::LazyLock;
@@ -18,8 +18,8 @@ pub(crate) fn raise_descriptor_limit(needed: u64) -> Result<()> {
     Err(Error::Refused(format!(
         "this run needs {} open files and the limit is {}; raise the hard limit (`ulimit -Hn {needed}` as root, or \
          nofile in /etc/security/limits.conf), or use fewer connections",
-        words::count(needed),
-        words::count(hard)
+        humanize::count(needed),
+        humanize::count(hard)
     )))
 }
 

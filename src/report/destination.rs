@@ -2,7 +2,7 @@
 
 use super::document::Subject;
 use super::{Document, Format};
-use crate::{Error, Result, words};
+use crate::{Error, Result, humanize};
 use std::fmt::Display;
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write as _};
@@ -76,13 +76,13 @@ impl Destination {
                 ErrorKind::AlreadyExists => "a file has appeared there, and it is not overwritten".to_owned(),
                 _ => cause.to_string(),
             };
-            Error::Failed(words::printable(&format!("cannot write the report {}: {cause}", self.given.display())))
+            Error::Failed(humanize::printable(&format!("cannot write the report {}: {cause}", self.given.display())))
         })
     }
 }
 
 fn refusal(path: &Path, cause: impl Display, remedy: &str) -> Error {
-    Error::Refused(words::printable(&format!("cannot write the report {}: {cause}. {remedy}", path.display())))
+    Error::Refused(humanize::printable(&format!("cannot write the report {}: {cause}. {remedy}", path.display())))
 }
 
 /// Saves the JSON under a new name in the current folder, or else in the system's temporary one.

@@ -4,7 +4,7 @@
 use super::view::{self, Block};
 use super::{Comparison, Destination, Report, csv, html, junit, load, markdown, terminal};
 use crate::analysis::History;
-use crate::{Result, words};
+use crate::{Result, humanize};
 use serde::Serialize;
 use std::fmt;
 use std::path::Path;
@@ -112,7 +112,7 @@ pub(crate) fn json(value: &impl Serialize) -> String {
     let unusual: std::collections::BTreeSet<char> = json.chars().filter(|&c| c > '~').collect();
     for character in unusual {
         let plain = character.to_string();
-        if words::printable(&plain) != plain {
+        if humanize::printable(&plain) != plain {
             json = json.replace(character, &format!("\\u{:04x}", character as u32));
         }
     }

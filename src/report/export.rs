@@ -2,7 +2,7 @@
 
 use super::view::names;
 use super::{Bracket, LimitedBy, Point, Report, Series, Status};
-use crate::{Error, Result, words};
+use crate::{Error, Result, humanize};
 use serde_json::{Map, Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +103,7 @@ pub(crate) fn github_action(figures: &[Figure], better: Better) -> Value {
         let name = format!("{}: {}", figure.subject, figure.measure.trim_end_matches("-ms"));
         let mut entry = json!({ "name": name, "unit": figure.unit, "value": figure.value });
         if let Some(interval) = figure.interval {
-            entry["range"] = interval.map(words::significant).join(" to ").into();
+            entry["range"] = interval.map(humanize::significant).join(" to ").into();
         }
         if figure.is_lower_bound {
             entry["extra"] = "a lower bound".into();

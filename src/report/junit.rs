@@ -5,7 +5,7 @@ use super::document::Subject;
 use super::view::{self, Note, Tone, figures, names, one_line};
 use super::{Assessment, Comparison, Finding, Parameter, Point, Report, Stage, Status, Verdict, WarningKind};
 use crate::analysis::{History, TrendRun};
-use crate::words;
+use crate::humanize;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 pub(super) fn render(subject: Subject) -> String {
@@ -53,9 +53,9 @@ fn point(parameter: &Parameter, point: &Point) -> TestCase {
     let [p50, p95, p99, max] = view::point::quantiles(&point.latency_ms).map(|cell| cell.text);
     let mut lines = vec![format!(
         "{} ops/s, {}, {}; p50 {p50}, p95 {p95}, p99 {p99}, max {max}",
-        figures::shown(point.throughput, words::significant),
-        words::counted(point.samples, "sample"),
-        words::counted(point.errors, "error"),
+        figures::shown(point.throughput, humanize::significant),
+        humanize::counted(point.samples, "sample"),
+        humanize::counted(point.errors, "error"),
     )];
     lines.extend(point.error_causes.iter().map(|cause| line(&view::point::error_cause(cause, ""))));
     lines.extend(point.trials.iter().filter_map(|trial| Some(trial.failure.as_ref()?.message.clone())));
@@ -151,7 +151,7 @@ fn line(note: &Note) -> String {
 fn case(name: &str, status: TestCaseStatus, output: &str) -> TestCase {
     let mut case = TestCase::new(one_line(name), status);
     if !output.is_empty() {
-        case.set_system_out(words::printable(output));
+        case.set_system_out(humanize::printable(output));
     }
     case
 }
@@ -163,7 +163,7 @@ fn suite(name: &str, output: &str, cases: impl IntoIterator<Item = TestCase>) ->
         suite.add_test_case(case);
     }
     if !output.is_empty() {
-        suite.set_system_out(words::printable(output));
+        suite.set_system_out(humanize::printable(output));
     }
     suite
 }
@@ -176,6 +176,8 @@ fn skipped(message: &str) -> TestCaseStatus {
 
 fn failed(kind: NonSuccessKind, message: &str) -> TestCaseStatus {
     let mut status = TestCaseStatus::non_success(kind);
-    status.set_message(one_line(message.lines().next().unwrap_or_default())).set_description(words::printable(message));
+    status
+        .set_message(one_line(message.lines().next().unwrap_or_default()))
+        .set_description(humanize::printable(message));
     status
 }

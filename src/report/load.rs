@@ -2,7 +2,7 @@
 
 use super::{Document, Kind};
 use crate::analysis::SCHEMA;
-use crate::{Error, Result, words};
+use crate::{Error, Result, humanize};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -40,12 +40,12 @@ pub(super) fn wrong_kind(path: &Path, found: &Document, wanted: &str) -> Error {
 }
 
 fn refusal(path: &Path, problem: impl Display) -> Error {
-    Error::Refused(words::printable(&format!("cannot read {}: {problem}", path.display())))
+    Error::Refused(humanize::printable(&format!("cannot read {}: {problem}", path.display())))
 }
 
 fn read(path: &Path) -> Result<String, String> {
     let unreadable = |cause: std::io::Error| format!("{cause}. {GIVE_A_REPORT}");
-    let too_large = || format!("it is over the limit of {}. {GIVE_A_REPORT}", words::bytes(MAX_BYTES as f64));
+    let too_large = || format!("it is over the limit of {}. {GIVE_A_REPORT}", humanize::bytes(MAX_BYTES as f64));
     let file = File::open(path).map_err(unreadable)?;
     if file.metadata().map_err(unreadable)?.len() > MAX_BYTES {
         return Err(too_large());
@@ -89,8 +89,8 @@ fn body<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         let (line, column) = (error.inner().line(), error.inner().column());
         // The message quotes the offending value, which can be of any length.
         let message = error.inner().to_string();
-        let cause = words::cut(message.trim_end_matches(&format!(" at line {line} column {column}")), 200);
-        let field = words::cut(&error.path().to_string(), 200);
+        let cause = humanize::cut(message.trim_end_matches(&format!(" at line {line} column {column}")), 200);
+        let field = humanize::cut(&error.path().to_string(), 200);
         format!("it is damaged at line {line} column {column}, in `{field}`: {cause}. {RESTORE}")
     })
 }

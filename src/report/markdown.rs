@@ -1,7 +1,7 @@
 //! Lays a summary out as GitHub-flavoured Markdown, for a pull request.
 
 use super::view::{Block, Cell, Note, Table, one_line};
-use crate::words;
+use crate::humanize;
 
 pub(super) fn render(blocks: &[Block]) -> String {
     blocks.iter().map(block).collect::<Vec<_>>().join("\n\n") + "\n"
@@ -17,7 +17,7 @@ fn block(block: &Block) -> String {
         Block::Verbatim(text) => {
             let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
             let fence = "`".repeat(longest_run.max(2) + 1);
-            format!("{fence}text\n{}\n{fence}", words::printable(text))
+            format!("{fence}text\n{}\n{fence}", humanize::printable(text))
         }
         Block::Notes(notes) => notes.iter().map(note).collect::<Vec<_>>().join("\n"),
         Block::Table(rows) => table(rows),

@@ -1,7 +1,7 @@
 //! Lays a summary out for a terminal. The width is fixed, so that the text depends on the document alone.
 
 use super::view::{Block, Cell, Column, Note, Table, Tone, one_line};
-use crate::words;
+use crate::humanize;
 use unicode_width::UnicodeWidthStr as _;
 
 const WIDTH: usize = 120;
@@ -72,7 +72,7 @@ impl Screen {
             Block::Text(text) => self.paragraph("", text),
             Block::SmallPrint(text) => self.paragraph(DIM, text),
             Block::Verbatim(text) => {
-                words::printable(text)
+                humanize::printable(text)
                     .lines()
                     .for_each(|line| self.line(&format!("  {} {line}", self.styled(DIM, "│"))));
             }
@@ -141,7 +141,7 @@ impl Screen {
 
 /// The cell as it will be printed.
 fn fitted(cell: &Cell, depth: usize) -> Cell {
-    let text = GAP.repeat(depth) + &words::cut(&one_line(&cell.text), MOST_CELL_CHARACTERS);
+    let text = GAP.repeat(depth) + &humanize::cut(&one_line(&cell.text), MOST_CELL_CHARACTERS);
     let aside = if cell.aside.is_empty() { String::new() } else { format!(" ({})", one_line(&cell.aside)) };
     Cell { text, aside, tone: cell.tone }
 }

@@ -3,14 +3,14 @@
 mod event;
 mod walk;
 
-pub(crate) use crate::trial::{CheckedCall, Checkup};
+pub(crate) use crate::trial::{CheckedCall, Preflight};
 pub use event::Event;
 
 use crate::analysis::{Comparison, Metric, PairTerms, Report, analyse, compare_pairs};
 use crate::driver::{Custom, Driver};
 use crate::process::{self, RunDirectory};
 use crate::record::{Config, Run, Status};
-use crate::trial::{Bench, Rig};
+use crate::trial::{TrialContext, TrialRunner};
 use crate::{Cancel, Error, Plan, Policy, Result, Schedule};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -105,37 +105,37 @@ impl Runner {
     }
 
     /// Makes each call once. It measures nothing, so only the policy's hosts apply to it.
-    pub(crate) fn check(&self, plan: &Plan) -> Result<Checkup> {
+    pub(crate) fn check(&self, plan: &Plan) -> Result<Preflight> {
         let mut rig = self.rig(plan)?;
         self.admit(&rig, &Config::default(), 0.0)?;
         rig.inspect_machine(1)?;
         let directory = self.make_directory()?;
-        let checkup = rig.check(&mut self.bench(&directory));
+        let preflight = rig.check(&mut self.bench(&directory));
         let is_clean = directory.close().complete;
-        match checkup {
-            Ok(checkup) => Ok(Checkup { cleanup_complete: checkup.cleanup_complete && is_clean, ..checkup }),
+        match preflight {
+            Ok(preflight) => Ok(Preflight { cleanup_complete: preflight.cleanup_complete && is_clean, ..preflight }),
             // The plan was accepted, so this is a step that failed.
             Err(Error::Refused(message)) => Err(Error::Failed(message)),
             Err(other) => Err(other),
         }
     }
 
-    fn rig(&self, plan: &Plan) -> Result<Rig> {
-        Rig::new(plan.resolve(process::allowed_cores().len())?, self.custom.clone())
+    fn rig(&self, plan: &Plan) -> Result<TrialRunner> {
+        TrialRunner::new(plan.resolve(process::allowed_cores().len())?, self.custom.clone())
     }
 
-    fn admit(&self, rig: &Rig, config: &Config, seconds: f64) -> Result<()> {
+    fn admit(&self, rig: &TrialRunner, config: &Config, seconds: f64) -> Result<()> {
         self.policy.admit(config, seconds, &rig.remote_hosts()).map_err(|error| rig.resolved.secrets.hide_in(error))
     }
 
-    fn admit_one(&self, plan: &Plan) -> Result<(Rig, Schedule)> {
+    fn admit_one(&self, plan: &Plan) -> Result<(TrialRunner, Schedule)> {
         let rig = self.rig(plan)?;
         let schedule = Schedule::of(&rig.resolved.config);
         self.admit(&rig, &rig.resolved.config, schedule.scheduled_seconds)?;
         Ok((rig, schedule))
     }
 
-    fn admit_pairs(&self, pairing: &Pairing) -> Result<([Rig; 2], Schedule)> {
+    fn admit_pairs(&self, pairing: &Pairing) -> Result<([TrialRunner; 2], Schedule)> {
         let (mut base, mut candidate) = (pairing.base.clone(), pairing.candidate.clone());
         base.overrides.repeat.get_or_insert(DEFAULT_PAIRS);
         let base_rig = self.rig(&base)?;
@@ -159,8 +159,8 @@ impl Runner {
         RunDirectory::create(&self.temp_dir.clone().unwrap_or_else(std::env::temp_dir))
     }
 
-    fn bench<'a>(&'a self, directory: &'a RunDirectory) -> Bench<'a> {
-        Bench { directory, cancel: &self.cancel, leftovers: Vec::new(), loose_findings: Vec::new() }
+    fn bench<'a>(&'a self, directory: &'a RunDirectory) -> TrialContext<'a> {
+        TrialContext { directory, cancel: &self.cancel, leftovers: Vec::new(), loose_findings: Vec::new() }
     }
 
     fn emit(&self, event: impl FnOnce() -> Event) {
@@ -168,7 +168,12 @@ impl Runner {
     }
 
     /// One report for each build.
-    fn measure<const N: usize>(&self, mut rigs: [Rig; N], schedule: Schedule, plan: &Plan) -> Result<[Report; N]> {
+    fn measure<const N: usize>(
+        &self,
+        mut rigs: [TrialRunner; N],
+        schedule: Schedule,
+        plan: &Plan,
+    ) -> Result<[Report; N]> {
         let (began, started_at) = (Instant::now(), humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
         let refuse_debug = |is_debug: bool, which: &str| match is_debug && !plan.overrides.allow_debug {
             true => Err(Error::Refused(format!(
@@ -203,7 +208,7 @@ impl Runner {
     }
 }
 
-fn blank_run(rig: &Rig, directory: &RunDirectory, started_at: &str) -> Run {
+fn blank_run(rig: &TrialRunner, directory: &RunDirectory, started_at: &str) -> Run {
     let resolved = &rig.resolved;
     let programs: Vec<PathBuf> = std::env::current_exe().into_iter().chain(rig.programs.clone()).collect();
     let mut host = process::fingerprint(&resolved.placeholders.plan_dir, directory.path(), &programs);

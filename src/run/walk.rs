@@ -6,7 +6,7 @@ use crate::policy::Booking;
 use crate::record::{Level, Run, Stage, Trial};
 use crate::report::reason_name;
 use crate::schedule::total_seconds;
-use crate::trial::{Bench, Rig};
+use crate::trial::{TrialContext, TrialRunner};
 use crate::{Build, Error, Result, Schedule, ScheduledTrial};
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -16,9 +16,9 @@ impl Runner {
     pub(super) fn walk(
         &self,
         schedule: Schedule,
-        rigs: &mut [Rig],
+        rigs: &mut [TrialRunner],
         runs: &mut [Run],
-        bench: &mut Bench<'_>,
+        bench: &mut TrialContext<'_>,
         booking: &mut Booking,
     ) -> Result<()> {
         let mut waiting = VecDeque::from(schedule.trials);
@@ -62,9 +62,9 @@ impl Runner {
     fn trial(
         &self,
         scheduled: &ScheduledTrial,
-        rig: &mut Rig,
+        rig: &mut TrialRunner,
         run: &mut Run,
-        bench: &mut Bench<'_>,
+        bench: &mut TrialContext<'_>,
         waiting: &mut VecDeque<ScheduledTrial>,
     ) -> Result<f64> {
         let trial = rig.measure(scheduled, bench)?;
@@ -89,9 +89,9 @@ impl Runner {
     fn crash_check(
         &self,
         scheduled: &ScheduledTrial,
-        rig: &mut Rig,
+        rig: &mut TrialRunner,
         run: &mut Run,
-        bench: &mut Bench<'_>,
+        bench: &mut TrialContext<'_>,
     ) -> Result<()> {
         let check = rig.crash_check(scheduled, bench)?;
         self.emit(|| Event::CrashChecked { check: check.clone() });

@@ -1,7 +1,7 @@
 //! What client and server say to each other, and the limits that both hold to.
 //! Bodies are postcard, which numbers variants and fields by position: any change needs a new frame version.
 
-use crate::words;
+use crate::humanize;
 use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 use std::fmt::Display;
@@ -212,7 +212,7 @@ pub(super) fn check_path(path: &str) -> Result<(), Refusal> {
     } else {
         return Ok(());
     };
-    Err(Reason::BadPath.because(format!("the path {:?} {problem}", words::cut(path, 80))))
+    Err(Reason::BadPath.because(format!("the path {:?} {problem}", humanize::cut(path, 80))))
 }
 
 pub(super) fn check_size(files: usize, bytes: usize) -> Result<(), Refusal> {
@@ -222,10 +222,10 @@ pub(super) fn check_size(files: usize, bytes: usize) -> Result<(), Refusal> {
     if files > MAX_SUBMIT_FILES || bytes > MAX_SUBMIT_BYTES {
         return Err(Reason::TooLarge.because(format!(
             "a submit holds at most {} and {}; this one has {} and {}, so split it",
-            words::counted(MAX_SUBMIT_FILES as u64, "file"),
-            words::bytes(MAX_SUBMIT_BYTES as f64),
-            words::counted(files as u64, "file"),
-            words::counted(bytes as u64, "byte"),
+            humanize::counted(MAX_SUBMIT_FILES as u64, "file"),
+            humanize::bytes(MAX_SUBMIT_BYTES as f64),
+            humanize::counted(files as u64, "file"),
+            humanize::counted(bytes as u64, "byte"),
         )));
     }
     Ok(())

@@ -4,7 +4,7 @@ use super::Bounds;
 use super::reader::{Reading, Stop};
 use crate::record::{Phase, Recorder, Timings};
 use crate::store::spans::{Closed, End};
-use crate::{Cancel, words};
+use crate::{Cancel, humanize};
 use indexmap::IndexMap;
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -43,7 +43,7 @@ impl<'a> Profile<'a> {
         let mut reading = Reading::of(log, self.bounds, self.cancel, |span| {
             let call = (span.session, span.request);
             if self.unmatched.len() == self.bounds.requests && !self.unmatched.contains_key(&call) {
-                return Err(Stop::Bound(words::counted(self.bounds.requests as u64, "request")));
+                return Err(Stop::Bound(humanize::counted(self.bounds.requests as u64, "request")));
             }
             *self.unmatched.entry(call).or_default() += i64::from(span.rpc.is_some());
             self.client.add(span, &mut self.phases_left, self.bounds)
@@ -77,16 +77,16 @@ impl<'a> Profile<'a> {
         }
         let unmatched = self.unmatched.values().filter(|&&balance| balance != 0).count() as u64;
         if unmatched > 0 {
-            let all = words::counted(self.unmatched.len() as u64, "request");
-            found.push(format!("client and server disagree on {} of {all}", words::count(unmatched)));
+            let all = humanize::counted(self.unmatched.len() as u64, "request");
+            found.push(format!("client and server disagree on {} of {all}", humanize::count(unmatched)));
         }
         let made = self.client.count("client.submit");
         let served = self.server.get("submit").map_or(0, |phases| phases.count("server.request"));
         if made != served {
             found.push(format!(
                 "the client recorded {} and the server {}",
-                words::counted(made, "submit"),
-                words::count(served)
+                humanize::counted(made, "submit"),
+                humanize::count(served)
             ));
         }
         found
@@ -128,7 +128,7 @@ struct Tally {
 impl Phases {
     fn add(&mut self, span: &Closed, phases_left: &mut usize, bounds: Bounds) -> Result<(), Stop> {
         if !self.0.contains_key(&*span.span) {
-            let too_many = || Stop::Bound(words::counted(bounds.phases as u64, "phase"));
+            let too_many = || Stop::Bound(humanize::counted(bounds.phases as u64, "phase"));
             *phases_left = phases_left.checked_sub(1).ok_or_else(too_many)?;
         }
         let tally = named(&mut self.0, &span.span);

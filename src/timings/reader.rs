@@ -2,7 +2,7 @@
 
 use super::Bounds;
 use crate::store::spans::{Closed, End, Line};
-use crate::{Cancel, words};
+use crate::{Cancel, humanize};
 use std::io::{self, BufRead as _, BufReader, Read};
 
 /// Names end up in reports, and no real one comes near this.
@@ -53,10 +53,10 @@ impl Reading {
                 (&mut log).take(bounds.line_bytes + 1).read_until(b'\n', &mut line).map_err(Stop::Unreadable)?;
             bytes += length as u64;
             if bytes > bounds.log_bytes {
-                return Err(Stop::Bound(format!("{} a log", words::bytes(bounds.log_bytes as f64))));
+                return Err(Stop::Bound(format!("{} a log", humanize::bytes(bounds.log_bytes as f64))));
             }
             if length as u64 > bounds.line_bytes {
-                return Err(Stop::Bound(format!("{} a line", words::bytes(bounds.line_bytes as f64))));
+                return Err(Stop::Bound(format!("{} a line", humanize::bytes(bounds.line_bytes as f64))));
             }
             if line.last() != Some(&b'\n') {
                 // Half a line is where the log was cut, whatever came before it.
@@ -82,18 +82,18 @@ impl Reading {
     pub fn problems(&self, side: &str) -> Vec<String> {
         let mut problems = Vec::new();
         if let Some(first) = self.first_malformed {
-            let lines = words::counted(self.malformed, "malformed line");
+            let lines = humanize::counted(self.malformed, "malformed line");
             problems.push(format!("the {side}'s log has {lines}, the first at line {first}"));
         }
         match &self.end {
             Some(End { sink_error: Some(error), .. }) => {
-                let error = words::printable(&words::cut(error, 200));
+                let error = humanize::printable(&humanize::cut(error, 200));
                 problems.push(format!("the {side} could not write its log: {error}; check the disk"));
             }
             Some(End { dropped: dropped @ 1.., .. }) => {
                 problems.push(format!(
                     "the {side} dropped {}; use fewer clients or a shorter run",
-                    words::counted(*dropped, "span")
+                    humanize::counted(*dropped, "span")
                 ));
             }
             _ => {}
@@ -108,7 +108,7 @@ impl Reading {
                 Some(format!("the {side}'s log is truncated: the {side} was killed, or could not write it"))
             }
             (None, Some(end)) => (end.written != self.spans).then(|| {
-                let (written, read) = (words::counted(end.written, "span"), words::count(self.spans));
+                let (written, read) = (humanize::counted(end.written, "span"), humanize::count(self.spans));
                 format!("the {side} wrote {written}, and its log holds {read}")
             }),
         });

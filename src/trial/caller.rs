@@ -174,7 +174,8 @@ impl Caller {
             miss.details += &format!(" (the first was read as worker 0, and this as worker {})", self.scope.worker);
         }
         if let Some(values) = &routine.each {
-            miss.details = format!("with each = {}, {}", crate::words::cut(&values[self.scope.each], 60), miss.details);
+            miss.details =
+                format!("with each = {}, {}", crate::humanize::cut(&values[self.scope.each], 60), miss.details);
         }
         if let Some(name) = routine.step_names.get(position) {
             miss.details = format!("at {name}: {}", miss.details);

@@ -3,7 +3,7 @@
 use crate::error::Context as _;
 use crate::load::Timer;
 use crate::process::free_bytes;
-use crate::{Cancel, Error, Result, words};
+use crate::{Cancel, Error, Result, humanize};
 use std::path::Path;
 use std::pin::Pin;
 use std::time::{Duration, Instant};
@@ -32,7 +32,7 @@ impl<'a> Guard<'a> {
             Some(free) => Err(Error::Failed(format!(
                 "stopped before the disk fills: only {} is left for {}; shorten the trials, or give --temp-dir a \
                  filesystem with more room",
-                words::bytes(free as f64),
+                humanize::bytes(free as f64),
                 self.dir.display()
             ))),
             None => Ok(()),

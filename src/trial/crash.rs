@@ -2,7 +2,7 @@
 
 use super::invariants::{Breach, broken_under_load};
 use super::site::{Site, unless_interrupted};
-use super::{Bench, Rig, findings};
+use super::{TrialContext, TrialRunner, findings};
 use crate::load::Spec;
 use crate::record::CrashCheck;
 use crate::schedule::{ScheduledTrial, derive_seed};
@@ -12,15 +12,15 @@ use std::time::{Duration, Instant};
 /// The load would go on this much longer, so that a late kill still finds it running.
 const OVERRUN: Duration = Duration::from_secs(10);
 
-impl Rig {
-    pub fn crash_check(&mut self, scheduled: &ScheduledTrial, bench: &mut Bench<'_>) -> Result<CrashCheck> {
+impl TrialRunner {
+    pub fn crash_check(&mut self, scheduled: &ScheduledTrial, context: &mut TrialContext<'_>) -> Result<CrashCheck> {
         let mut check =
             CrashCheck { workload: scheduled.workload.clone(), value: scheduled.value, ..CrashCheck::default() };
         let mut breaches = Vec::new();
-        let outcome = self.with_site(bench, scheduled.seed, |site| site.crash(scheduled, &mut check, &mut breaches));
+        let outcome = self.with_site(context, scheduled.seed, |site| site.crash(scheduled, &mut check, &mut breaches));
         check.findings = findings(breaches, scheduled);
         check.failure = unless_interrupted(outcome, self)
-            .inspect_err(|_| bench.loose_findings.extend(check.findings.clone()))?
+            .inspect_err(|_| context.loose_findings.extend(check.findings.clone()))?
             .err();
         Ok(check)
     }
@@ -44,7 +44,7 @@ impl Site<'_> {
         let loaded = self.load(&script, &spec, connecting, Some(kill_at))?;
         let loaded = loaded.map_err(|miss| Error::Failed(format!("a worker could not connect or log in: {miss}")))?;
         breaches.extend(broken_under_load(&loaded.measured));
-        let (operations, trial) = (&self.rig.resolved.target.operations, &loaded.measured.trial);
+        let (operations, trial) = (&self.runner.resolved.target.operations, &loaded.measured.trial);
         check.acknowledged = trial
             .operations
             .iter()
@@ -63,7 +63,7 @@ impl Site<'_> {
         }
         let restarted = Instant::now();
         if let Err(why) =
-            unless_interrupted((0..self.keepers.len()).try_for_each(|position| self.start(position)), self.rig)?
+            unless_interrupted((0..self.keepers.len()).try_for_each(|position| self.start(position)), self.runner)?
         {
             breaches
                 .push(Breach { invariant: "recovery", message: format!("it did not come back after the kill: {why}") });

@@ -6,10 +6,10 @@ use super::judge::{EXCERPT, absent, is_gone, selected, wrong_reply};
 use super::reading::{Reading, integer};
 use super::script::{Routine, Script};
 use super::site::Site;
+use crate::humanize::{count, list};
 use crate::load::{Measured, Miss, Timer as _};
 use crate::plan::target::Counter;
 use crate::record::cause;
-use crate::words::{count, list};
 use crate::{Error, Result};
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
@@ -78,7 +78,7 @@ impl Inspector<'_> {
                     &role,
                     &self.script.data_files,
                 );
-                if server == self.site.rig.resolved.target.main_position() {
+                if server == self.site.runner.resolved.target.main_position() {
                     caller.log_in(self.script, self.timer).await?;
                 }
                 entry.insert(caller)
@@ -92,7 +92,7 @@ impl Inspector<'_> {
 
     /// Its value, and a remark if that is 0 only because the reply has none.
     async fn counter(&mut self, counter: &Counter, routine: &Routine) -> Result<(i128, String), Box<Miss>> {
-        let (mut value, mut remark, secrets) = (0, String::new(), &self.site.rig.resolved.secrets);
+        let (mut value, mut remark, secrets) = (0, String::new(), &self.site.runner.resolved.secrets);
         let select = &routine.steps[0].judge.select;
         self.read(counter.server, routine, 0, |_, reply, verdict| {
             verdict?;
@@ -127,7 +127,7 @@ impl Site<'_> {
 
     /// Gives the stable reads their baselines, and reads the counters.
     pub fn record_invariants(&self, script: &Script) -> Result<Seeded> {
-        let (target, secrets) = (&self.rig.resolved.target, &self.rig.resolved.secrets);
+        let (target, secrets) = (&self.runner.resolved.target, &self.runner.resolved.secrets);
         let unreadable =
             |at, miss: Box<Miss>| self.layout.blame(at, format_args!("could not be read after seeding: {miss}"));
         self.inspect(script, "b", async |inspector| {
@@ -165,7 +165,7 @@ impl Site<'_> {
         measured: &Measured,
         breaches: &mut Vec<Breach>,
     ) -> Result<()> {
-        let target = &self.rig.resolved.target;
+        let target = &self.runner.resolved.target;
         let mut unread = None;
         self.inspect(script, "v", async |inspector| {
             let mut misses = Vec::new();

@@ -3,12 +3,12 @@
 use super::reading::{Reading, integer, same, text_of, unchanged, without_line_end};
 use crate::driver::json::{self, Decimal};
 use crate::driver::{Allowance, Effect, Failure, Placeholders, Reply, Scope, Template, UNREADABLE};
+use crate::humanize;
 use crate::load::Miss;
 use crate::plan::call::{Call, Expect, Select};
 use crate::plan::secrets::Secrets;
 use crate::plan::source::Mistake;
 use crate::record::cause;
-use crate::words;
 use serde_json::Value;
 
 /// How many characters of a reply a message shows.
@@ -150,8 +150,8 @@ impl Judge {
         secrets: &Secrets,
     ) -> Result<(), String> {
         if let Some(expected) = self.expect.rows.filter(|&rows| Some(rows) != reading.reply.rows()) {
-            let found = reading.reply.rows().map_or("a reply without rows".into(), words::count);
-            return Err(format!("expected {}, got {found}", words::counted(expected, "row")));
+            let found = reading.reply.rows().map_or("a reply without rows".into(), humanize::count);
+            return Err(format!("expected {}, got {found}", humanize::counted(expected, "row")));
         }
         if self.checks_selected() {
             self.check_selected(reading, scope, secrets)?;
@@ -289,7 +289,7 @@ fn contrast(expected: &Value, found: &Value, secrets: &Secrets) -> String {
     let skipped = if shared > EXCERPT - LEAD { shared - LEAD } else { 0 };
     let show = |text: &str| {
         let rest: String = text.chars().skip(skipped).take(EXCERPT + 1).collect();
-        format!("{}{}", if skipped > 0 { "…" } else { "" }, words::cut(&rest, EXCERPT))
+        format!("{}{}", if skipped > 0 { "…" } else { "" }, humanize::cut(&rest, EXCERPT))
     };
     format!("expected {}, got {}", show(&expected), show(&found))
 }

@@ -2,10 +2,10 @@
 
 use super::script::Exchange;
 use crate::driver::{AnyConnection, AnyDriver, Connection as _, Effect, Endpoint, Failure, Scope};
+use crate::humanize;
 use crate::load::Timer;
 use crate::plan::secrets::Secrets;
 use crate::record::cause;
-use crate::words;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -189,5 +189,5 @@ impl Link {
 
 #[cold]
 fn timed_out(what: &str, limit: Duration) -> Failure {
-    Failure::unknown(cause::TIMEOUT, format_args!("{what} within {}", words::length(limit.as_secs_f64())))
+    Failure::unknown(cause::TIMEOUT, format_args!("{what} within {}", humanize::length(limit.as_secs_f64())))
 }

@@ -55,7 +55,7 @@ pub(super) struct Loaded {
 
 impl Site<'_> {
     pub fn spec(&self, scheduled: &ScheduledTrial) -> Spec {
-        let (resolved, value) = (&self.rig.resolved, scheduled.value);
+        let (resolved, value) = (&self.runner.resolved, scheduled.value);
         let config = &resolved.config;
         let operations = config.weights_at(&scheduled.workload, value).into_iter().map(|(name, weight)| {
             let operation = &resolved.target.operations[&name];
@@ -80,7 +80,7 @@ impl Site<'_> {
 
     /// It may call the server, so it comes before the counters are read.
     pub fn connecting(&self, script: &Script, spec: &Spec) -> Result<Connecting> {
-        let target = &self.rig.resolved.target;
+        let target = &self.runner.resolved.target;
         let protocol = target.main().protocol;
         let has_sessions =
             script.login_is_per_connection || matches!(protocol, Some("postgres" | "redis" | "svn" | "store"));
@@ -96,14 +96,14 @@ impl Site<'_> {
     /// Repeats the readiness call. A server that closes after each reply often serves one connection at a time,
     /// and connections that wait silently for the gate would block it and fill its listen queue.
     fn is_seen_to_keep_connections(&self) -> Result<bool> {
-        let position = self.rig.resolved.target.main_position();
+        let position = self.runner.resolved.target.main_position();
         let (server, peer) = (self.layout.server(position), self.peer(position));
         if matches!(server.ready, Some(Action::Run(_))) {
             return Ok(false);
         }
         let steps = Exchange::readiness(server.ready_call(), position, peer, &self.layout)?.into_iter().collect();
         let routine = Routine { steps, is_read: true, ..Routine::default() };
-        let mut caller = Caller::for_harness(peer.clone(), &self.identity, "k", &self.rig.resolved.data_files);
+        let mut caller = Caller::for_harness(peer.clone(), &self.identity, "k", &self.runner.resolved.data_files);
         self.guard.block_on(async |timer| {
             // Only the connection's fate matters here.
             let _ = caller.run(&routine, 0, timer.now(), timer, |_, _, verdict| verdict).await;
@@ -119,7 +119,7 @@ impl Site<'_> {
         connecting: Connecting,
         kill_at: Option<Duration>,
     ) -> Result<Result<Loaded, Miss>> {
-        let target = &self.rig.resolved.target;
+        let target = &self.runner.resolved.target;
         let operations: Vec<usize> =
             spec.operations.iter().filter_map(|operation| target.operations.get_index_of(&operation.name)).collect();
         let team = Arc::new(Team {
@@ -130,7 +130,7 @@ impl Site<'_> {
             operations,
             connecting,
         });
-        let (identity, cores) = (&self.identity, self.rig.cores());
+        let (identity, cores) = (&self.identity, self.runner.cores());
         let worker = |number| Worker::new(number, team.clone(), identity);
         let enter = || {
             cores.iter().try_for_each(|(_, generator)| process::pin_this_thread(generator))?;

@@ -1,7 +1,6 @@
 //! One trial: start, seed, warm, measure, drain, verify, stop. It records and gives no verdict.
 
 mod caller;
-mod checkup;
 mod control;
 mod crash;
 mod invariants;
@@ -10,15 +9,16 @@ mod layout;
 mod link;
 mod loading;
 mod once;
+mod preflight;
 mod reading;
 mod ready;
-mod rig;
+mod runner;
 mod script;
 mod seed;
 mod site;
 
-pub(crate) use checkup::{CheckedCall, Checkup};
-pub(crate) use rig::{DEBUG_MARK, Rig};
+pub(crate) use preflight::{CheckedCall, Preflight};
+pub(crate) use runner::{DEBUG_MARK, TrialRunner};
 
 use crate::load::Measured;
 use crate::plan::builtin::TIMINGS_DIR;
@@ -26,13 +26,13 @@ use crate::process::RunDirectory;
 use crate::record::{ErrorCause, Finding, Stage, Trial, TrialFailure};
 use crate::schedule::ScheduledTrial;
 use crate::timings::Capture;
-use crate::{Cancel, Result, words};
+use crate::{Cancel, Result, humanize};
 use invariants::{Breach, broken_under_load};
 use site::{Site, unless_interrupted};
 use std::time::{Duration, Instant};
 
 /// Where trials run, and what they hand back even when they end in an error.
-pub(crate) struct Bench<'a> {
+pub(crate) struct TrialContext<'a> {
     pub directory: &'a RunDirectory,
     pub cancel: &'a Cancel,
     /// What could not be cleaned up.
@@ -41,30 +41,30 @@ pub(crate) struct Bench<'a> {
     pub loose_findings: Vec<Finding>,
 }
 
-impl Rig {
+impl TrialRunner {
     /// Gives `work` a site that is not yet booted, and cleans up after it. Also tells whether that succeeded.
     fn with_site<T>(
         &mut self,
-        bench: &mut Bench<'_>,
+        context: &mut TrialContext<'_>,
         seed: u64,
         work: impl FnOnce(&mut Site<'_>) -> Result<T>,
     ) -> Result<(T, bool)> {
-        let outcome = self.prepare(bench.directory, bench.cancel, &mut bench.leftovers).and_then(|()| {
-            let mut site = Site::open(self, bench.directory, seed, bench.cancel)?;
+        let outcome = self.prepare(context.directory, context.cancel, &mut context.leftovers).and_then(|()| {
+            let mut site = Site::open(self, context.directory, seed, context.cancel)?;
             let outcome = work(&mut site);
-            let is_clean = site.close(&mut bench.leftovers);
+            let is_clean = site.close(&mut context.leftovers);
             Ok((outcome?, is_clean))
         });
         outcome.map_err(|error| self.resolved.secrets.hide_in(error))
     }
 
     /// Runs a trial. What goes wrong with the server is in the trial's `failure`; an error is the harness's.
-    pub fn measure(&mut self, scheduled: &ScheduledTrial, bench: &mut Bench<'_>) -> Result<Trial> {
+    pub fn measure(&mut self, scheduled: &ScheduledTrial, context: &mut TrialContext<'_>) -> Result<Trial> {
         let (began, mut breaches) = (Instant::now(), Vec::new());
-        let outcome = self.with_site(bench, scheduled.seed, |site| site.measure(scheduled, &mut breaches));
+        let outcome = self.with_site(context, scheduled.seed, |site| site.measure(scheduled, &mut breaches));
         let findings = findings(breaches, scheduled);
         let ((trial, loaded_ms), cleanup_complete) =
-            outcome.inspect_err(|_| bench.loose_findings.extend(findings.clone()))?;
+            outcome.inspect_err(|_| context.loose_findings.extend(findings.clone()))?;
         Ok(Trial {
             workload: scheduled.workload.clone(),
             value: scheduled.value,
@@ -80,8 +80,8 @@ impl Rig {
 impl Site<'_> {
     /// Also gives the milliseconds from the gate to the end of the drain.
     fn measure(&mut self, scheduled: &ScheduledTrial, breaches: &mut Vec<Breach>) -> Result<(Trial, f64)> {
-        let logs = self.keepers[self.rig.resolved.target.main_position()].dir().join(TIMINGS_DIR);
-        let capture = self.rig.resolved.config.timings.then(|| Capture::start(&logs)).transpose()?;
+        let logs = self.keepers[self.runner.resolved.target.main_position()].dir().join(TIMINGS_DIR);
+        let capture = self.runner.resolved.config.timings.then(|| Capture::start(&logs)).transpose()?;
         self.extras.trace = capture.as_ref().map(Capture::dispatch);
         let mut measured = self.boot_load_and_verify(scheduled, breaches)?;
         self.add_death_and_output(&mut measured.trial, !breaches.is_empty())?;
@@ -100,7 +100,7 @@ impl Site<'_> {
             let spec = self.spec(scheduled);
             Ok((self.connecting(&script, &spec)?, self.record_invariants(&script)?, script, spec))
         });
-        let (connecting, seeded, script, spec) = match unless_interrupted(booted, self.rig)? {
+        let (connecting, seeded, script, spec) = match unless_interrupted(booted, self.runner)? {
             Ok(booted) => booted,
             Err(message) => return Ok(unmeasured(Stage::Setup, message)),
         };
@@ -127,7 +127,7 @@ impl Site<'_> {
         breaches.extend(broken_under_load(&measured));
         let death = if has_errors(&measured.trial) { self.death_behind_errors()? } else { self.death()? };
         if death.is_none() {
-            let unverified = unless_interrupted(self.verify(&script, &seeded, &measured, breaches), self.rig)?.err();
+            let unverified = unless_interrupted(self.verify(&script, &seeded, &measured, breaches), self.runner)?.err();
             measured.trial.failure = match spec.longest_drain.filter(|_| measured.given_up > 0) {
                 Some(drain) => Some(past_deadline(measured.given_up, drain, unverified)),
                 None => unverified.map(|message| TrialFailure { stage: Stage::Verify, message }),
@@ -163,8 +163,8 @@ fn past_deadline(given_up: u64, drain: Duration, unverified: Option<String>) -> 
     let message = format!(
         "Kneepoint gave up {} still under way {} after the window had ended, which is `connect_timeout` plus \
          `timeout`; raise `connection.timeout` if an operation may take that long{}",
-        words::counted(given_up, "operation"),
-        words::length(drain.as_secs_f64()),
+        humanize::counted(given_up, "operation"),
+        humanize::length(drain.as_secs_f64()),
         unverified.map_or(String::new(), |why| format!(". Correctness is unproven: {why}")),
     );
     TrialFailure { stage: Stage::Deadline, message }

@@ -1,6 +1,6 @@
 //! Steps marked `once`: run before the first trial, with what they leave copied into every trial.
 
-use super::rig::Rig;
+use super::runner::TrialRunner;
 use super::site::Site;
 use crate::error::Context as _;
 use crate::plan::server::Step;
@@ -16,7 +16,7 @@ pub(super) struct Prepared {
     pub captured: IndexMap<String, String>,
 }
 
-impl Rig {
+impl TrialRunner {
     /// Does nothing if there are no such steps, or they have been run.
     pub(super) fn prepare(&mut self, run: &RunDirectory, cancel: &Cancel, leftovers: &mut Vec<String>) -> Result<()> {
         let mut steps = self.resolved.target.servers.iter().flat_map(|server| server.setup.iter().chain(&server.seed));
@@ -33,7 +33,7 @@ impl Rig {
 
 impl Site<'_> {
     fn run_once_steps(&mut self) -> Result<()> {
-        let servers = &self.rig.resolved.target.servers;
+        let servers = &self.runner.resolved.target.servers;
         let is_once = |step: &Step| step.once;
         let seeded = servers.iter().rposition(|server| server.seed.iter().any(is_once)).map_or(0, |last| last + 1);
         for (position, server) in servers.iter().enumerate() {

@@ -4,13 +4,13 @@ use super::caller::Caller;
 use super::control::PlainTimer;
 use super::layout::Address;
 use super::link::Peer;
-use super::rig::stranger;
+use super::runner::stranger;
 use super::script::{Exchange, Routine};
 use super::site::Site;
 use crate::load::Timer as _;
 use crate::plan::server::Action;
 use crate::process::Listener;
-use crate::{Error, Result, words};
+use crate::{Error, Result, humanize};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::net::TcpStream;
@@ -54,7 +54,7 @@ impl Site<'_> {
             Err(Error::Failed(format!(
                 "{} was not ready within {}: {obstacle}; {}{}",
                 self.name(position),
-                words::length(server.ready_timeout.as_secs_f64()),
+                humanize::length(server.ready_timeout.as_secs_f64()),
                 match (server.is_spawned(), server.url_host.is_some()) {
                     (true, true) =>
                         "make it answer the URL with a status under 500, or use a plan with a longer `ready_timeout`",
@@ -107,7 +107,7 @@ impl Site<'_> {
             return self.run(position, run, left);
         }
         let mut caller =
-            Caller::for_harness(self.peer(position).clone(), &self.identity, "r", &self.rig.resolved.data_files);
+            Caller::for_harness(self.peer(position).clone(), &self.identity, "r", &self.runner.resolved.data_files);
         Ok(match routine {
             Some(routine) => caller
                 .run(routine, 0, timer.now(), timer, |_, _, verdict| verdict)

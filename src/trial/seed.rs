@@ -4,9 +4,9 @@ use super::caller::Caller;
 use super::script::Routine;
 use super::site::Site;
 use crate::Result;
+use crate::humanize;
 use crate::load::Timer as _;
 use crate::plan::server::Action;
-use crate::words;
 use std::collections::HashMap;
 
 impl Site<'_> {
@@ -33,13 +33,13 @@ impl Site<'_> {
                     Routine::of_calls("seed", std::slice::from_ref(call), peer, &mut placeholders, &self.layout)?;
                 let role = format!("{}{position}x{server}", if once { "o" } else { "s" });
                 let caller = callers.entry(server).or_insert_with(|| {
-                    Caller::for_harness(peer.clone(), &self.identity, &role, &self.rig.resolved.data_files)
+                    Caller::for_harness(peer.clone(), &self.identity, &role, &self.runner.resolved.data_files)
                 });
                 caller.start_over();
                 for done in 0..count {
                     if let (_, Err(miss)) = caller.run(&routine, 0, timer.now(), timer, |_, _, verdict| verdict).await {
                         let which = if count > 1 {
-                            format!("call {} of {}", words::count(done + 1), words::count(count))
+                            format!("call {} of {}", humanize::count(done + 1), humanize::count(count))
                         } else {
                             "the call".into()
                         };

@@ -4,12 +4,12 @@ use super::caller::Identity;
 use super::control::Guard;
 use super::layout::Layout;
 use super::link::Peer;
-use super::rig::{Rig, require_free};
+use super::runner::{TrialRunner, require_free};
 use super::script::Script;
 use crate::driver::Extras;
 use crate::plan::server::{Action, Run, Step};
 use crate::process::{self, Finished, Keeper, RunDirectory};
-use crate::{Cancel, Error, Result, words};
+use crate::{Cancel, Error, Result, humanize};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use std::time::Duration;
 const OUTPUT_EXCERPT: usize = 2_000;
 
 pub(super) struct Site<'a> {
-    pub rig: &'a Rig,
+    pub runner: &'a TrialRunner,
     pub layout: Layout<'a>,
     pub guard: Guard<'a>,
     pub identity: Identity,
@@ -32,8 +32,8 @@ pub(super) struct Site<'a> {
 
 impl<'a> Site<'a> {
     /// Makes the directories and chooses the ports.
-    pub fn open(rig: &'a Rig, run: &'a RunDirectory, seed: u64, cancel: &'a Cancel) -> Result<Self> {
-        let (resolved, cores) = (&rig.resolved, rig.cores());
+    pub fn open(runner: &'a TrialRunner, run: &'a RunDirectory, seed: u64, cancel: &'a Cancel) -> Result<Self> {
+        let (resolved, cores) = (&runner.resolved, runner.cores());
         let keeper = |user: &Option<String>| {
             Keeper::start(run, user.as_deref(), cores.as_ref().map(|(servers, _)| servers.as_slice()))
         };
@@ -44,11 +44,11 @@ impl<'a> Site<'a> {
         let is_fresh = resolved.target.servers.iter().all(|server| server.is_spawned() && !server.is_detached());
         let token = if is_fresh { String::new() } else { format!("t{:012x}", rand::random::<u64>() >> 16) };
         Ok(Self {
-            rig,
-            layout: Layout::new(resolved, dirs, &rig.addresses, process::free_port)?,
+            runner,
+            layout: Layout::new(resolved, dirs, &runner.addresses, process::free_port)?,
             guard: Guard::new(cancel, run.path()),
             identity: Identity { seed, token },
-            extras: Extras { custom: rig.custom.clone(), trace: None },
+            extras: Extras { custom: runner.custom.clone(), trace: None },
             keepers,
             peers: Vec::new(),
             ready: 0,
@@ -57,7 +57,7 @@ impl<'a> Site<'a> {
 
     /// Takes every server from an empty directory to seeded, and compiles the load for it.
     pub fn boot(&mut self) -> Result<Arc<Script>> {
-        if let Some(prepared) = &self.rig.prepared {
+        if let Some(prepared) = &self.runner.prepared {
             self.layout.shared.fixed.extend(prepared.captured.clone());
             self.keepers
                 .iter()
@@ -115,8 +115,8 @@ impl<'a> Site<'a> {
     pub fn run(&self, position: usize, run: &Run, timeout: Duration) -> Result<Result<(), String>> {
         let command = self.layout.command(position, run)?;
         let finished = self.keepers[position].run(&command, timeout, self.guard.cancel)?;
-        let argv: Vec<String> = command.argv.iter().map(|word| self.rig.resolved.secrets.hide(word)).collect();
-        let shown = words::cut(&words::command_line(&argv), 200);
+        let argv: Vec<String> = command.argv.iter().map(|word| self.runner.resolved.secrets.hide(word)).collect();
+        let shown = humanize::cut(&humanize::command_line(&argv), 200);
         Ok(if finished.success { Ok(()) } else { Err(format!("`{shown}` ended with {}", self.ending(&finished))) })
     }
 
@@ -170,7 +170,7 @@ impl<'a> Site<'a> {
 
     /// The end of a process's output with secrets hidden, unless it is empty.
     pub fn excerpt(&self, output: &str) -> Option<String> {
-        let output = self.rig.resolved.secrets.hide(output.trim_end());
+        let output = self.runner.resolved.secrets.hide(output.trim_end());
         let start = output.char_indices().nth_back(OUTPUT_EXCERPT).map_or(0, |(start, _)| start);
         (!output.is_empty()).then(|| output[start..].to_owned())
     }
@@ -188,9 +188,9 @@ impl<'a> Site<'a> {
 }
 
 /// Separates what went wrong with a trial from the interruption of the run.
-pub(super) fn unless_interrupted<T>(outcome: Result<T>, rig: &Rig) -> Result<Result<T, String>> {
+pub(super) fn unless_interrupted<T>(outcome: Result<T>, runner: &TrialRunner) -> Result<Result<T, String>> {
     match outcome {
         Err(Error::Interrupted) => Err(Error::Interrupted),
-        other => Ok(other.map_err(|error| rig.resolved.secrets.hide(&error.to_string()))),
+        other => Ok(other.map_err(|error| runner.resolved.secrets.hide(&error.to_string()))),
     }
 }

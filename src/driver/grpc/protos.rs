@@ -97,7 +97,7 @@ pub(super) fn encode(input: &MessageDescriptor, json: &[u8]) -> Result<Vec<u8>, 
             if let Some(name) = cause.strip_prefix("message '").and_then(|rest| rest.strip_suffix("' not found")) {
                 return format!("`json` has an Any of the unknown type {name}; add its file to `connection.protos`");
             }
-            let fields = crate::words::list(input.fields().map(|field| field.name().to_owned()));
+            let fields = crate::humanize::list(input.fields().map(|field| field.name().to_owned()));
             format!("`json` is not a {} ({cause}); its fields are {fields}", input.full_name())
         },
     )?;

@@ -8,8 +8,8 @@ use super::{MAX_HEAD_BYTES, cookies, header_text, joined, with_body};
 use crate::driver::reading::reply_too_large;
 use crate::driver::transport::{Dialer, Stream, without_effect};
 use crate::driver::{Allowance, Effect, Endpoint, Failure, MAX_REPLY_BYTES, Scope, Template};
+use crate::humanize;
 use crate::record::cause;
-use crate::words;
 use bytes::Bytes;
 use h2::Reason;
 use h2::client::{Connection, SendRequest};
@@ -311,7 +311,7 @@ impl Streams {
             named.detail = format!(
                 "the request's path and headers take {}, which may be over the server's limit; shorten them, or raise \
                  that limit ({})",
-                words::bytes(head_bytes as f64),
+                humanize::bytes(head_bytes as f64),
                 named.detail
             );
         }
@@ -338,7 +338,7 @@ fn unanswered(error: h2::Error) -> Failure {
     // h2 has the same errors for headers that are too large as for those that are malformed.
     let of_headers = [Reason::PROTOCOL_ERROR, Reason::COMPRESSION_ERROR, Reason::ENHANCE_YOUR_CALM];
     if error.is_library() && error.reason().is_some_and(|reason| of_headers.contains(&reason)) {
-        let limit = words::bytes(MAX_HEAD_BYTES as f64);
+        let limit = humanize::bytes(MAX_HEAD_BYTES as f64);
         return Failure::protocol(format_args!(
             "the reply's headers are over the limit of {limit}, or are not valid HTTP/2; see what the server sends \
              with `curl -v` ({error})"

@@ -11,8 +11,8 @@ mod tests;
 use super::outline::{Outline, insert};
 use super::transport::{Dialer, Idle, Wire, without_effect};
 use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings};
+use crate::humanize;
 use crate::plan::calls::PostgresCall;
-use crate::words;
 use bytes::BytesMut;
 use login::Login;
 use messages::{Answer, Message};
@@ -249,7 +249,7 @@ impl Connection for PostgresConnection {
         let columns = body_of(b'T').map_or(Some(Vec::new()), rows::columns).ok_or_else(malformed)?;
         self.prepared.push((request.statement, columns));
         if wanted != request.params {
-            let wanted = words::counted(wanted.into(), "value");
+            let wanted = humanize::counted(wanted.into(), "value");
             let detail = format_args!("the statement takes {wanted}, and `params` has {}", request.params);
             return Err(Failure::rejected("postgres params", detail));
         }

@@ -4,8 +4,8 @@ use super::Stream;
 use crate::driver::allowance::{Allowance, OWN_BYTES};
 use crate::driver::reading::reply_too_large;
 use crate::driver::{Effect, Failure, MAX_REPLY_BYTES};
+use crate::humanize;
 use crate::record::cause;
-use crate::words;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
@@ -215,7 +215,7 @@ impl Wire {
             let was_read = failure.cause == cause::CLOSED && self.took_all_it_was_sent();
             return if was_read { failure } else { failure.with_effect(Effect::Unanswered) };
         }
-        let received = words::counted(self.received, "byte");
+        let received = humanize::counted(self.received, "byte");
         failure.detail = format!("the server ended the connection {received} into its reply");
         failure
     }

@@ -5,7 +5,7 @@ use super::output::{Flow, Output};
 use super::shared_memory;
 use crate::process::channel::{Channel, Reply, Request, wait_for_input};
 use crate::process::{Command, Finished, Stop, tree};
-use crate::{Error, Result, words};
+use crate::{Error, Result, humanize};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getpgid, getpid};
 use std::collections::{HashSet, VecDeque};
@@ -224,7 +224,7 @@ impl<'a> Supervisor<'a> {
         Ok(match status {
             Some(status) => finished(status, output),
             None => {
-                let status = format!("timed out after {}", words::length(timeout.as_secs_f64()));
+                let status = format!("timed out after {}", humanize::length(timeout.as_secs_f64()));
                 Finished { success: false, status, output }
             }
         })
@@ -301,7 +301,7 @@ impl<'a> Supervisor<'a> {
         while !self.all_gone() {
             let left = tree::descendants(getpid());
             if began.elapsed() > KILL_LIMIT {
-                return Err(Error::Failed(format!("processes outlasted SIGKILL: {}", words::list(left))));
+                return Err(Error::Failed(format!("processes outlasted SIGKILL: {}", humanize::list(left))));
             }
             self.kill(left);
             if let Some(group) = self.unadopted_group() {

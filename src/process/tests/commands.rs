@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn a_command_gives_its_status_and_both_streams() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let failed = bench.run(&bench.shell("echo out; echo err >&2; exit 3"));
     assert_eq!(failed, Finished { success: false, status: "exit status 3".into(), output: "out\nerr".into() });
     assert_eq!(bench.run(&bench.shell("kill -9 $$")).status, "signal KILL");
@@ -15,7 +15,7 @@ fn a_command_gives_its_status_and_both_streams() {
 
 #[test]
 fn a_command_starts_from_a_clean_slate() {
-    let bench = Bench::with(None, Some(&allowed_cores()[..1]));
+    let bench = TrialContext::with(None, Some(&allowed_cores()[..1]));
     let status =
         bench.run(&command(&["grep", "-E", "SigBlk|SigIgn|Cpus_allowed_list", "/proc/self/status"], Path::new("/")));
     let values: Vec<_> = status.output.lines().map(|line| line.split_once('\t').unwrap().1).collect();
@@ -33,7 +33,7 @@ fn a_command_starts_from_a_clean_slate() {
 
 #[test]
 fn a_slow_command_times_out_and_a_cancelled_one_is_killed_with_its_children() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let slow = bench.keeper.run(&bench.shell("sleep 600"), Duration::from_millis(50), &Cancel::new()).unwrap();
     assert_eq!((slow.success, slow.status.as_str()), (false, "timed out after 0.05 s"));
 
@@ -55,7 +55,7 @@ fn a_slow_command_times_out_and_a_cancelled_one_is_killed_with_its_children() {
 
 #[test]
 fn a_program_that_cannot_run_is_refused_with_the_remedy() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let dir = bench.keeper.dir();
     bench.keeper.write_file(Path::new("bin/app"), b"#!/no/such/shell\n").unwrap();
     let refusal = |program: &str| match find_program(&command(&[program], dir)) {
@@ -79,7 +79,7 @@ fn a_program_that_cannot_run_is_refused_with_the_remedy() {
 
 #[test]
 fn root_drops_to_a_user_who_cannot_enter_the_working_directory() {
-    let bench = Bench::with(Some("nobody"), None);
+    let bench = TrialContext::with(Some("nobody"), None);
     let me = nix::unistd::geteuid();
     let expected = if me.is_root() { nix::unistd::User::from_name("nobody").unwrap().unwrap().uid } else { me };
     let closed = open_folder();
@@ -99,7 +99,7 @@ fn root_drops_to_a_user_who_cannot_enter_the_working_directory() {
 
 #[test]
 fn a_flood_of_output_neither_blocks_the_server_nor_reaches_the_disk() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     bench.keeper.spawn(&bench.shell("yes flood | head -n 5000000; echo last words; exit 1"), term(FOREVER)).unwrap();
     let death = bench.death();
     assert_eq!(death.output, format!("{}last words", "flood\n".repeat(19)));
@@ -114,7 +114,7 @@ fn a_flood_of_output_neither_blocks_the_server_nor_reaches_the_disk() {
 
 #[test]
 fn a_listener_is_ours_only_if_the_tree_holds_it() {
-    let bench = Bench::with(Some("nobody"), None);
+    let bench = TrialContext::with(Some("nobody"), None);
     let port = free_port(&[]).unwrap();
     assert_eq!(bench.keeper.listener(port), Listener::Nobody);
     let daemon = bench.perl(&format!(
@@ -123,7 +123,7 @@ fn a_listener_is_ours_only_if_the_tree_holds_it() {
     ));
     let processes = bench.serve(&daemon, term(FOREVER));
     assert_eq!(bench.keeper.listener(port), Listener::Ours);
-    assert_eq!(Bench::new().keeper.listener(port), Listener::Stranger);
+    assert_eq!(TrialContext::new().keeper.listener(port), Listener::Stranger);
 
     let _second = std::net::TcpListener::bind(("127.0.0.2", port)).unwrap();
     assert_eq!(bench.keeper.listener(port), Listener::Stranger);

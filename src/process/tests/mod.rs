@@ -19,13 +19,13 @@ use std::time::{Duration, Instant};
 /// Longer than any test waits, so a test that sits through it fails.
 const FOREVER: Duration = Duration::from_secs(600);
 
-struct Bench {
+struct TrialContext {
     keeper: Keeper,
     run: RunDirectory,
     parent: tempfile::TempDir,
 }
 
-impl Bench {
+impl TrialContext {
     fn new() -> Self {
         Self::with(None, None)
     }

@@ -27,7 +27,7 @@ fn passes_alone() {
 fn a_killed_runner_leaves_nothing_and_its_server_stops_in_peace() {
     if let Some(folder) = as_runner() {
         let run = RunDirectory::create(&folder.join("temp")).unwrap();
-        let bench = Bench {
+        let bench = TrialContext {
             keeper: Keeper::start(&run, None, None).unwrap(),
             run,
             parent: tempfile::tempdir_in(folder.join("own")).unwrap(),
@@ -61,7 +61,7 @@ fn hurrying_ends_a_grace_period_under_way() {
     if as_runner().is_none() {
         return passes_alone();
     }
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let server = bench.perl(r#"$SIG{TERM} = sub { mkdir "asked" }; print "ready $$"; sleep 1 while 1"#);
     let processes = bench.serve(&server, term(FOREVER));
     let asked = bench.keeper.dir().join("asked");
@@ -80,7 +80,7 @@ fn the_descriptor_limit_is_raised_for_servers_too_or_refused() {
     setrlimit(Resource::RLIMIT_NOFILE, 64, 500).unwrap();
     raise_descriptor_limit(200).unwrap();
     assert_eq!(getrlimit(Resource::RLIMIT_NOFILE).unwrap(), (500, 500));
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     assert_eq!(bench.run(&bench.shell("ulimit -n")).output, "500");
     let refusal = raise_descriptor_limit(1 << 40);
     assert!(matches!(&refusal, Err(Error::Refused(message)) if message.contains("the limit is 500")), "{refusal:?}");

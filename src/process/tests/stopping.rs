@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn the_signal_reaches_the_children_of_a_launcher() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let launcher = bench.shell(
         r#"perl -e '$| = 1; $SIG{TERM} = sub { mkdir "clean"; exit }; print "ready $$"; sleep 1 while 1' & wait"#,
     );
@@ -16,7 +16,7 @@ fn the_signal_reaches_the_children_of_a_launcher() {
 
 #[test]
 fn a_daemon_is_alive_until_it_ends_and_gets_the_signal_even_when_frozen() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let daemon = bench.perl(
         r#"use POSIX; $launcher = $$; exit if fork; setsid; exit if fork; %ENV = ();
            $SIG{INT} = sub { mkdir "clean"; exit }; select undef, undef, undef, 0.002 while kill 0, $launcher;
@@ -33,7 +33,7 @@ fn a_daemon_is_alive_until_it_ends_and_gets_the_signal_even_when_frozen() {
 
 #[test]
 fn children_with_sessions_of_their_own_are_left_to_their_parent() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let server = bench.perl(
         r#"use POSIX; $SIG{TERM} = sub { kill USR1 => $child; wait; mkdir "child-ended-by-" . ($? & 127); exit };
            unless ($child = fork) { setsid; $SIG{TERM} = "DEFAULT"; print "ready $$"; } sleep 1 while 1"#,
@@ -46,7 +46,7 @@ fn children_with_sessions_of_their_own_are_left_to_their_parent() {
 
 #[test]
 fn a_server_that_ignores_the_signal_is_killed_after_its_grace() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let grace = Duration::from_millis(100);
     let processes = bench.serve(&bench.shell("trap '' TERM; setsid sleep 600 & echo ready $$ $!; wait"), term(grace));
     let began = Instant::now();
@@ -58,7 +58,7 @@ fn a_server_that_ignores_the_signal_is_killed_after_its_grace() {
 
 #[test]
 fn a_failed_leader_is_a_dead_server_though_its_workers_live() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let processes = bench.serve(&bench.shell("sleep 600 & echo ready $!; exit 7"), term(FOREVER));
     assert_eq!(bench.death().status, "exit status 7");
     assert!(is_alive(&processes[0]));
@@ -67,7 +67,7 @@ fn a_failed_leader_is_a_dead_server_though_its_workers_live() {
 
 #[test]
 fn a_killed_server_starts_again_on_its_directory_and_leaves_no_shared_memory() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let server = bench.perl(
         r#"open $log, ">>segments"; print $log shmget(0, 4096, 0600) + 0, " "; close $log;
            $SIG{TERM} = sub { mkdir "tidied" }; $child = fork and print "ready $$ $child"; sleep 1 while 1"#,
@@ -93,7 +93,7 @@ fn a_killed_server_starts_again_on_its_directory_and_leaves_no_shared_memory() {
 
 #[test]
 fn a_daemon_left_by_a_setup_step_goes_too() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let pid = bench.run(&bench.shell("setsid sleep 600 & echo $!")).output.parse().unwrap();
     let daemon = Identity::of(Pid::from_raw(pid)).unwrap();
     bench.close_leaving_nothing(&[daemon]);
@@ -101,7 +101,7 @@ fn a_daemon_left_by_a_setup_step_goes_too() {
 
 #[test]
 fn a_detached_server_is_alive_unobserved_and_stopped_only_by_its_command() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let detached = |script: &str| Stop { run: Some(bench.shell(script)), detached: true, ..term(FOREVER) };
     bench.serve(&bench.shell("echo ready"), detached("echo stopped >>log"));
     eventually("the launcher is reaped", || {
@@ -123,7 +123,7 @@ fn a_detached_server_is_alive_unobserved_and_stopped_only_by_its_command() {
 
 #[test]
 fn a_killed_keeper_is_reported_and_its_processes_are_hunted_down() {
-    let bench = Bench::new();
+    let bench = TrialContext::new();
     let server = bench.shell("trap '' TERM; setsid sleep 600 & echo ready $$ $!; wait");
     let processes = bench.serve(&server, term(FOREVER));
     kill(bench.keeper.observable_root().unwrap(), Signal::SIGKILL).unwrap();

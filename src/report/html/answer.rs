@@ -1,8 +1,8 @@
 //! A workload's result as the first screen gives it: a few large figures that claim no more than its sentence.
 
+use crate::humanize;
 use crate::report::view::{Cell, Tone, figures, names, series};
 use crate::report::{Assessment, BottleneckKind, KneeStatus, Level, Parameter, Series};
-use crate::words;
 
 pub struct Answer {
     pub name: String,
@@ -57,7 +57,7 @@ fn knee(series: &Series) -> Cell {
 fn best_throughput(series: &Series) -> Cell {
     let measured = series.points.iter().filter_map(|point| Some((figures::known(point.throughput)?, point.value)));
     match measured.max_by(|left, right| left.0.total_cmp(&right.0)) {
-        Some((rate, value)) => Cell::from(format!("{}/s", words::significant(rate))).with_aside(at(series, value)),
+        Some((rate, value)) => Cell::from(format!("{}/s", humanize::significant(rate))).with_aside(at(series, value)),
         None => figures::UNKNOWN.into(),
     }
 }

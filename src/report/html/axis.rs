@@ -1,6 +1,6 @@
 //! Maps figures to positions along one side of a chart, and chooses its labels.
 
-use crate::words;
+use crate::humanize;
 
 /// Labels must fit the narrowest plot, that of a phone, in pixels.
 const NARROWEST_PLOT: f64 = 270.0;
@@ -123,12 +123,12 @@ pub fn compact(figure: f64) -> String {
         size if size >= 1e3 && figure % 10.0 == 0.0 => (figure / 1e3, "k"),
         _ => (figure, ""),
     };
-    format!("{}{suffix}", trimmed(&words::significant(scaled)))
+    format!("{}{suffix}", trimmed(&humanize::significant(scaled)))
 }
 
 /// A round latency: `200 µs`, `5 ms`.
 pub fn round_latency(ms: f64) -> String {
-    words::latency(ms).split(' ').map(trimmed).collect::<Vec<_>>().join(" ")
+    humanize::latency(ms).split(' ').map(trimmed).collect::<Vec<_>>().join(" ")
 }
 
 fn trimmed(figure: &str) -> &str {

@@ -3,10 +3,10 @@
 use super::axis::{Axis, compact};
 use super::chart::{Chart, Dot, EVERYWHERE, Shape};
 use super::{Answer, Page, Part, curves, provenance, warnings_check};
+use crate::humanize;
 use crate::report::view::comparison::{self, named_sides, parameter, series_of};
 use crate::report::view::{Block, Cell, Note, Tone, figures, names, run, series};
 use crate::report::{Change, Comparison, Verdict};
-use crate::words;
 
 /// With more changes than this, the plot shows only those that the verdict rests on.
 const MOST_ROWS_OF_EVERY_METRIC: usize = 15;
@@ -48,7 +48,7 @@ fn checks(comparison: &Comparison) -> Vec<Note> {
     let label = if comparison.paired.is_some() { "Findings" } else { "New findings" };
     let findings = match comparison.findings.len() as u64 {
         0 => Note::new(Tone::Good, label, "none"),
-        count => Note::new(Tone::Bad, label, words::count(count)),
+        count => Note::new(Tone::Bad, label, humanize::count(count)),
     };
     let cleanup = comparison.paired.as_ref().map(|paired| run::cleanup(paired.cleanup_complete));
     let checks =
@@ -105,7 +105,7 @@ fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
     let mut chart = Chart::new("changes", "Change from base to candidate", "candidate against base", x, y);
     chart.rows = Some(rows.len());
     chart.area("unrun", [-100.0 * least, 100.0 * least], EVERYWHERE);
-    chart.key("unrun", format!("under {}: too small to count", words::percent(least)));
+    chart.key("unrun", format!("under {}: too small to count", humanize::percent(least)));
     chart.vertical_rule("ink", 0.0, "");
     for (row, (change, ratio, bounds)) in rows.into_iter().enumerate() {
         let class = match change.verdict {

@@ -2,9 +2,9 @@
 
 use super::axis::{Axis, compact, round_latency};
 use super::chart::{Chart, Dot, EVERYWHERE, Shape};
+use crate::humanize;
 use crate::report::view::{figures, names, series::was_run};
 use crate::report::{Assessment, Parameter, Point, Series};
-use crate::words;
 
 /// Throughput has no interval, and the range of one or two trials understates its noise.
 const LEAST_THROUGHPUT_STEP: f64 = 0.02;
@@ -35,8 +35,8 @@ impl Figure {
 
     fn write(self, figure: f64) -> String {
         match self {
-            Self::Throughput => format!("{}/s", words::significant(figure)),
-            Self::P50 | Self::P99 => words::latency(figure),
+            Self::Throughput => format!("{}/s", humanize::significant(figure)),
+            Self::P50 | Self::P99 => humanize::latency(figure),
         }
     }
 

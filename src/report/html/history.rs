@@ -4,9 +4,9 @@ use super::axis::{Axis, compact};
 use super::chart::{Chart, Dot, EVERYWHERE, Shape};
 use super::{Page, Part};
 use crate::analysis::{History, Trend, TrendRun};
+use crate::humanize;
 use crate::report::Status;
 use crate::report::view::{Block, figures, history, names, run};
-use crate::words;
 
 /// Earlier runs than these are folded away.
 const MOST_OPEN_ROWS: usize = 20;
@@ -40,7 +40,7 @@ fn trend(trend: &Trend) -> Vec<Part> {
         Part::Blocks(history::spread(trend).into_iter().collect()),
     ];
     if !earlier.is_empty() {
-        let summary = words::counted(earlier.len() as u64, "earlier run");
+        let summary = humanize::counted(earlier.len() as u64, "earlier run");
         parts.push(Part::Fold(vec![summary.into()], vec![Block::Table(history::table(earlier)).into()]));
     }
     parts.push(Block::Table(history::table(latest)).into());
@@ -65,7 +65,7 @@ fn chart(
         let before = index.checked_sub(1).map(|before| &trend.runs[before]);
         let joined = is_sound(run) && before.is_some_and(|before| is_sound(before) && read(before).is_some());
         let checkout = run.git.as_ref().map(|git| format!(", {}", names::checkout(git))).unwrap_or_default();
-        let tip = format!("{}{checkout}: {}", figures::time(&run.started_at), words::significant(y));
+        let tip = format!("{}{checkout}: {}", figures::time(&run.started_at), humanize::significant(y));
         Some(Dot { x: index as f64, y, bar: None, shape, joined, tip })
     };
     let dots: Vec<Dot> = trend.runs.iter().enumerate().filter_map(dot).collect();

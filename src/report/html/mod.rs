@@ -12,7 +12,7 @@ mod run;
 
 use super::document::Subject;
 use super::view::{Block, Cell, Note, Tone};
-use crate::words;
+use crate::humanize;
 use answer::Answer;
 use askama::Template;
 use chart::Chart;
@@ -24,7 +24,7 @@ pub(super) fn render(subject: Subject) -> String {
         Subject::History(history) => history::page(history),
     };
     // The templates escape markup. What could steer a terminal or reorder a line can only be users' text.
-    words::printable(&page.to_string())
+    humanize::printable(&page.to_string())
 }
 
 #[derive(Template)]
@@ -88,7 +88,7 @@ fn warnings_check(warnings: &[super::Warning]) -> Note {
         warnings.iter().map(|warning| super::view::names::warning(warning.kind).to_lowercase()).collect();
     match warnings.len() as u64 {
         0 => Note::new(Tone::Good, "Warnings", "none"),
-        count => Note::new(Tone::Doubt, "Warnings", format!("{}; {}", words::count(count), words::list(kinds))),
+        count => Note::new(Tone::Doubt, "Warnings", format!("{}; {}", humanize::count(count), humanize::list(kinds))),
     }
 }
 

@@ -3,10 +3,10 @@
 use super::Part;
 use super::axis::{Axis, compact, round_latency};
 use super::chart::{Chart, Dot};
+use crate::humanize;
 use crate::record::BLOCKS;
 use crate::report::view::{self, Block, Cell, Tone, figures, names};
 use crate::report::{Histogram, OperationRecord, Point, Series, Trial};
-use crate::words;
 
 const COLOURS: [&str; 6] = ["first", "second", "third", "fourth", "fifth", "base"];
 /// More bars than this would be under two pixels wide, so neighbouring workers share one.
@@ -17,7 +17,7 @@ pub fn fold(series: &Series, point: &Point, with_charts: bool) -> Part {
     let p99 = figures::latency(point.latency_ms.p99, None, point.latency_ms.lower_bound).text;
     let gist = match point.samples {
         0 => "nothing measured".to_owned(),
-        _ => format!("{} ops/s, p99 {p99}", figures::shown(point.throughput, words::significant)),
+        _ => format!("{} ops/s, p99 {p99}", figures::shown(point.throughput, humanize::significant)),
     };
     let knee = if view::series::is_knee(series, point) { "knee" } else { "" };
     let summary = vec![
@@ -72,7 +72,7 @@ fn distribution(point: &Point, trials: &[&Trial]) -> Option<Chart> {
     let mut chart =
         Chart::new("distribution", "Latency distribution", "percentile, out to the slowest operation", x, y);
     for (((name, _), tail), colour) in curves.iter().zip(tails).zip(COLOURS) {
-        chart.key(colour, words::cut(name, 40));
+        chart.key(colour, humanize::cut(name, 40));
         chart.path(colour, tail);
     }
     Some(chart)
@@ -86,7 +86,7 @@ fn over_the_window(trials: &[&Trial]) -> Option<Chart> {
     let traces = [("second", "p99", 0.99), ("first", "p50", 0.5)].map(|(colour, label, q)| {
         let dot = |(index, block): (usize, &Histogram)| {
             let y = block.quantile_ms(q)?;
-            let tip = format!("{label} {} of {}", words::latency(y), words::counted(block.count(), "sample"));
+            let tip = format!("{label} {} of {}", humanize::latency(y), humanize::counted(block.count(), "sample"));
             let joined = index > 0 && blocks[index - 1].count() > 0;
             Some(Dot { x: (index as f64 + 0.5) / BLOCKS as f64, y, joined, tip, ..Dot::default() })
         };
@@ -117,7 +117,7 @@ fn workers(trials: &[&Trial]) -> Option<Chart> {
         (*fewest, *most) = (fewest.min(worker.completed as f64), most.max(worker.completed as f64));
     }
     let numbers = (0..=4).map(|quarter| (count * quarter / 4).max(1) as u64);
-    let x = Axis::spanning(0.0, count as f64).labelled(numbers.map(|n| (n as f64 - 0.5, words::count(n)))).thinned();
+    let x = Axis::spanning(0.0, count as f64).labelled(numbers.map(|n| (n as f64 - 0.5, humanize::count(n)))).thinned();
     let y = Axis::linear(bars.iter().map(|bar| bar[1].max(5.0)), compact)?;
     let x_title = if per_bar == 1 { "worker".to_owned() } else { format!("worker, {per_bar} to a bar") };
     let mut chart = Chart::new("workers", "Operations completed by each worker", x_title, x, y);

@@ -1,9 +1,9 @@
 //! What it takes to believe a result or to repeat it: the command, the host, the hashes and the configuration.
 
 use super::Part;
+use crate::humanize;
 use crate::report::view::{Block, Note, figures, names, run};
 use crate::report::{Config, Host, Level, OperationConfig, Parameter, Report};
-use crate::words;
 
 pub fn byline(report: &Report) -> String {
     let mut pieces = vec![figures::time(&report.started_at), processor(&report.host)];
@@ -21,7 +21,7 @@ pub fn details(report: &Report) -> Vec<Part> {
     let subheading = |text: &str| Part::from(Block::Subheading(text.into()));
     let mut parts = Vec::new();
     if !config.command.is_empty() {
-        parts.extend([subheading("Run it again"), Block::Verbatim(words::command_line(&config.command)).into()]);
+        parts.extend([subheading("Run it again"), Block::Verbatim(humanize::command_line(&config.command)).into()]);
     }
     parts.extend([subheading("Host"), Part::Facts(host(&report.host))]);
     for shard in &report.shards {
@@ -40,7 +40,7 @@ pub fn details(report: &Report) -> Vec<Part> {
 }
 
 fn processor(host: &Host) -> String {
-    format!("{} of {}", words::counted(host.cores.into(), "core"), host.cpu.as_deref().unwrap_or(&host.arch))
+    format!("{} of {}", humanize::counted(host.cores.into(), "core"), host.cpu.as_deref().unwrap_or(&host.arch))
 }
 
 fn host(host: &Host) -> Vec<Note> {
@@ -49,7 +49,7 @@ fn host(host: &Host) -> Vec<Note> {
     let compiler = host.rustc.as_ref().map(|rustc| format!(", built with {rustc}")).unwrap_or_default();
     let mut facts = vec![
         Note::plain("Processor", processor(host)),
-        Note::plain("Memory", words::bytes(host.memory_bytes as f64)),
+        Note::plain("Memory", humanize::bytes(host.memory_bytes as f64)),
         Note::plain("System", system.join(", ")),
         Note::plain("Filesystem", host.filesystem.as_deref().unwrap_or("unknown")),
         Note::plain("Kneepoint", format!("{}{compiler}", host.kneepoint)),
@@ -66,9 +66,12 @@ fn host(host: &Host) -> Vec<Note> {
 }
 
 fn configuration(config: &Config) -> Vec<Note> {
-    let values = words::list(config.values.iter().copied().map(figures::level));
+    let values = humanize::list(config.values.iter().copied().map(figures::level));
     let mix = |(name, weights): (&String, &indexmap::IndexMap<String, u32>)| {
-        format!("{name}: {}", words::list(weights.iter().map(|(operation, weight)| format!("{weight} × {operation}"))))
+        format!(
+            "{name}: {}",
+            humanize::list(weights.iter().map(|(operation, weight)| format!("{weight} × {operation}")))
+        )
     };
     let socket = config.socket;
     let mut facts = vec![Note::plain("Target", format!("{} (protocol: {})", config.target, config.protocol))];
@@ -79,17 +82,17 @@ fn configuration(config: &Config) -> Vec<Note> {
     ]);
     let fixed_rate = figures::known(config.rate).filter(|_| config.parameter != Parameter::Rate);
     facts.extend(fixed_rate.map(|rate| Note::plain("Rate", names::value(&Parameter::Rate, Level(rate)))));
-    facts.extend((config.pause_ms > 0.0).then(|| Note::plain("Pause", words::length(config.pause_ms / 1e3))));
+    facts.extend((config.pause_ms > 0.0).then(|| Note::plain("Pause", humanize::length(config.pause_ms / 1e3))));
     facts.extend([
         Note::plain("Workloads", lines(config.workloads.iter().map(mix))),
         Note::plain("Operations", lines(config.operations.iter().map(operation))),
-        Note::plain("Samples needed", format!("{} of each operation in a trial", words::count(config.min_samples))),
+        Note::plain("Samples needed", format!("{} of each operation in a trial", humanize::count(config.min_samples))),
         Note::plain("Knee rules", knee_rules(config)),
         Note::plain(
             "Stop rule",
-            config.stop.map_or("off".into(), |stop| format!("on; errors over {}", words::percent(stop.error_rate))),
+            config.stop.map_or("off".into(), |stop| format!("on; errors over {}", humanize::percent(stop.error_rate))),
         ),
-        Note::plain("Generator", format!("at most {}", words::counted(config.threads.into(), "load thread"))),
+        Note::plain("Generator", format!("at most {}", humanize::counted(config.threads.into(), "load thread"))),
         Note::plain(
             "Sockets",
             switches(&[
@@ -122,7 +125,7 @@ fn operation((name, config): (&String, &OperationConfig)) -> String {
     let objective = config.objective;
     let limits = [("p50", objective.p50_ms), ("p95", objective.p95_ms), ("p99", objective.p99_ms)];
     let limits = limits
-        .map(|(quantile, ms)| figures::known(ms).map(|ms| format!(", {quantile} at most {}", words::latency(ms))));
+        .map(|(quantile, ms)| figures::known(ms).map(|ms| format!(", {quantile} at most {}", humanize::latency(ms))));
     let sort = if config.writes {
         "a write"
     } else if config.stable {
@@ -134,8 +137,8 @@ fn operation((name, config): (&String, &OperationConfig)) -> String {
 }
 
 fn knee_rules(config: &Config) -> String {
-    let floor = words::latency(config.knee.floor_ms);
-    let limit = figures::known(config.knee.p99_ms).map(|ms| format!("p99 over {}", words::latency(ms)));
+    let floor = humanize::latency(config.knee.floor_ms);
+    let limit = figures::known(config.knee.p99_ms).map(|ms| format!("p99 over {}", humanize::latency(ms)));
     let factor = figures::known(config.knee.factor)
         .map(|factor| format!("p99 {factor} times that of the value before, and over {floor}"));
     Some(lines([limit, factor].into_iter().flatten())).filter(|rules| !rules.is_empty()).unwrap_or("none".into())
@@ -146,5 +149,5 @@ fn lines(lines: impl Iterator<Item = String>) -> String {
 }
 
 fn switches(switches: &[(bool, &str)]) -> String {
-    words::list(switches.iter().filter(|switch| switch.0).map(|switch| switch.1))
+    humanize::list(switches.iter().filter(|switch| switch.0).map(|switch| switch.1))
 }

@@ -2,8 +2,8 @@
 
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, run, series};
+use crate::humanize;
 use crate::report::{Change, Comparison, Level, Metric, Paired, Parameter, Series, Side, Verdict};
-use crate::words;
 use indexmap::IndexMap;
 
 pub fn summary(comparison: &Comparison) -> Vec<Block> {
@@ -71,9 +71,9 @@ pub fn subject(change: &Change, parameter: Option<&Parameter>) -> String {
 
 pub fn amount(metric: Metric, number: f64) -> String {
     match metric {
-        Metric::Throughput => format!("{}/s", words::significant(number)),
-        Metric::P50 | Metric::P99 | Metric::Cpu => words::latency(number),
-        Metric::Memory => words::bytes(number),
+        Metric::Throughput => format!("{}/s", humanize::significant(number)),
+        Metric::P50 | Metric::P99 | Metric::Cpu => humanize::latency(number),
+        Metric::Memory => humanize::bytes(number),
         Metric::Knee | Metric::Capacity | Metric::Sufficient => figures::level(Level(number)),
     }
 }
@@ -103,7 +103,7 @@ pub fn table(changes: &[&Change], parameter: Option<&Parameter>) -> Vec<Block> {
             figure(change.candidate, |number| amount(change.metric, number)),
             figure(change.ratio, figures::change).with_aside(interval.unwrap_or_default()),
             change.shift.map(shift).unwrap_or_default().into(),
-            change.pairs.map(|pairs| words::count(pairs.into())).unwrap_or_default().into(),
+            change.pairs.map(|pairs| humanize::count(pairs.into())).unwrap_or_default().into(),
             verdict.unwrap_or_default(),
         ];
         Row { cells, depth: 0, marked: change.verdict == Some(Verdict::Regression) }
@@ -142,9 +142,9 @@ pub fn method(comparison: &Comparison) -> Vec<Note> {
 fn terms(paired: &Paired) -> String {
     format!(
         "{} of trials a point, in balanced order. The verdict rests on {}, and a change counts from {}. The intervals of changes are {}%.",
-        words::counted(paired.pairs.into(), "pair"),
+        humanize::counted(paired.pairs.into(), "pair"),
         names::metric(paired.metric),
-        words::percent(paired.min_change),
+        humanize::percent(paired.min_change),
         (paired.confidence * 1e4).round() / 1e2,
     )
 }

@@ -1,8 +1,8 @@
 //! Figures that may be unknown, or come with an interval.
 
 use super::Cell;
+use crate::humanize;
 use crate::record::Level;
-use crate::words;
 
 pub const UNKNOWN: &str = "–";
 
@@ -21,19 +21,19 @@ pub fn figure(number: Option<f64>, write: impl Fn(f64) -> String) -> Cell {
 
 /// A swept value exactly as it was asked for.
 pub fn level(value: Level) -> String {
-    if value.0.fract() == 0.0 { words::grouped(value.0) } else { value.to_string() }
+    if value.0.fract() == 0.0 { humanize::grouped(value.0) } else { value.to_string() }
 }
 
 /// A latency, which is a lower bound if operations were left unsent. Its interval is in the same unit.
 pub fn latency(ms: Option<f64>, interval: Option<[f64; 2]>, lower_bound: bool) -> Cell {
     let Some(ms) = known(ms) else { return UNKNOWN.into() };
-    let text = words::latency(ms);
+    let text = humanize::latency(ms);
     let scale = match text.rsplit(' ').next() {
         Some("µs") => 1e3,
         Some("s") => 1e-3,
         _ => 1.0,
     };
-    let aside = interval.map(|bounds| bounds.map(|bound| words::significant(bound * scale)).join("–"));
+    let aside = interval.map(|bounds| bounds.map(|bound| humanize::significant(bound * scale)).join("–"));
     Cell::from(if lower_bound { format!("≥{text}") } else { text }).with_aside(aside.unwrap_or_default())
 }
 
@@ -50,7 +50,7 @@ pub fn change(ratio: f64) -> String {
     match percent.abs() {
         size if size < 0.05 => "0.0%".into(),
         size if size < 99.95 => format!("{sign}{size:.1}%"),
-        size => format!("{sign}{}%", words::grouped(size)),
+        size => format!("{sign}{}%", humanize::grouped(size)),
     }
 }
 

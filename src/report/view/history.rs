@@ -3,8 +3,8 @@
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Table, Tone, names, notes, run};
 use crate::analysis::{History, Trend, TrendRun};
+use crate::humanize;
 use crate::report::Level;
-use crate::words;
 
 pub const TITLE: &str = "Capacity over time";
 pub const EMPTY: &str = "There is no saved run to show.";
@@ -26,7 +26,7 @@ pub fn summary(history: &History) -> Vec<Block> {
             Block::Table(table(&trend.runs[earlier..])),
         ]);
         if earlier > 0 {
-            let earlier = words::counted(earlier as u64, "earlier run");
+            let earlier = humanize::counted(earlier as u64, "earlier run");
             blocks.push(Block::SmallPrint(format!("Not shown: {earlier}, which the HTML, CSV and JSON reports hold.")));
         }
         blocks.extend(spread(trend));
@@ -37,13 +37,14 @@ pub fn summary(history: &History) -> Vec<Block> {
 }
 
 pub fn heading(trend: &Trend) -> String {
-    let vars = if trend.vars.is_empty() { String::new() } else { format!(" with {}", words::assignments(&trend.vars)) };
+    let vars =
+        if trend.vars.is_empty() { String::new() } else { format!(" with {}", humanize::assignments(&trend.vars)) };
     format!("{} on {}{vars}", trend.workload, trend.target)
 }
 
 pub fn sweep(trend: &Trend) -> String {
-    let values = words::list(trend.values.iter().copied().map(figures::level));
-    format!("{} with {} at {values}.", words::counted(trend.runs.len() as u64, "run"), trend.parameter)
+    let values = humanize::list(trend.values.iter().copied().map(figures::level));
+    format!("{} with {} at {values}.", humanize::counted(trend.runs.len() as u64, "run"), trend.parameter)
 }
 
 pub fn knee(run: &TrendRun) -> String {
@@ -51,7 +52,7 @@ pub fn knee(run: &TrendRun) -> String {
 }
 
 pub fn capacity(run: &TrendRun) -> String {
-    run.bracket.describe(|values| words::list(values.iter().copied().map(figures::level)))
+    run.bracket.describe(|values| humanize::list(values.iter().copied().map(figures::level)))
 }
 
 pub fn table(runs: &[TrendRun]) -> Table {
@@ -78,7 +79,7 @@ pub fn table(runs: &[TrendRun]) -> Table {
             run.git.as_ref().and_then(|git| git.branch.as_deref()).unwrap_or_default().into(),
             knee(run).into(),
             capacity(run).into(),
-            figure(run.throughput, words::significant),
+            figure(run.throughput, humanize::significant),
             Cell::toned(tone, status),
         ]
     };
@@ -92,7 +93,7 @@ pub fn spread(trend: &Trend) -> Option<Block> {
         trend.capacity_range.map(|bounds| format!("capacity {}", figures::range(bounds, level))),
         trend
             .throughput_range
-            .map(|bounds| format!("best throughput {}/s", figures::range(bounds, words::significant))),
+            .map(|bounds| format!("best throughput {}/s", figures::range(bounds, humanize::significant))),
     ];
     let text = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
     notes((!text.is_empty()).then(|| Note::plain("Run-to-run spread", text + ".")))

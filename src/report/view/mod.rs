@@ -11,7 +11,7 @@ pub mod run;
 pub mod series;
 pub mod timings;
 
-use crate::words;
+use crate::humanize;
 
 /// What a piece of text means to the reader. Colour follows it, and the words never rely on colour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,7 +64,7 @@ pub fn notes(notes: impl IntoIterator<Item = Note>) -> Option<Block> {
 /// The first few notes, and a count of the rest.
 pub fn first_notes(mut all: Vec<Note>, most: usize, noun: &str) -> Vec<Note> {
     if all.len() > most + 1 {
-        let rest = words::counted((all.len() - most) as u64, &format!("more {noun}"));
+        let rest = humanize::counted((all.len() - most) as u64, &format!("more {noun}"));
         all.truncate(most);
         all.push(Note::new(Tone::Muted, "Not shown", format!("{rest}, which the JSON report holds.")));
     }
@@ -165,5 +165,5 @@ impl Table {
 
 /// Untrusted text for a place that holds one line.
 pub fn one_line(text: &str) -> String {
-    words::printable(text).replace(['\n', '\t', '\u{2028}', '\u{2029}'], " ")
+    humanize::printable(text).replace(['\n', '\t', '\u{2028}', '\u{2029}'], " ")
 }

@@ -1,11 +1,11 @@
 //! The words for the report's enumerations.
 
 use super::{Tone, figures};
+use crate::humanize;
 use crate::report::{
     Assessment, Bottleneck, BottleneckKind, Git, KneeStatus, Level, Metric, Parameter, Reason, Stage, Status, Verdict,
     WarningKind,
 };
-use crate::words;
 
 /// The title of a column or an axis of swept values.
 pub fn parameter(parameter: &Parameter) -> String {
@@ -23,7 +23,7 @@ pub fn values(parameter: &Parameter, values: &[Level]) -> String {
         [first, _, _, _, .., last] => {
             format!("{} values from {} to {}", values.len(), figures::level(*first), figures::level(*last))
         }
-        few => words::list(few.iter().copied().map(figures::level)),
+        few => humanize::list(few.iter().copied().map(figures::level)),
     };
     match parameter {
         Parameter::Clients if listed == "1" => "1 client".into(),

@@ -2,8 +2,8 @@
 
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes};
+use crate::humanize;
 use crate::report::{ErrorCause, Histogram, Latency, Point, Spread, Trial};
-use crate::words;
 
 const MOST_CAUSES: usize = 20;
 const MOST_FAILURES: usize = 3;
@@ -16,7 +16,7 @@ pub fn quantiles(latency: &Latency) -> [Cell; 4] {
 }
 
 pub fn errors(count: u64) -> Cell {
-    Cell::toned(if count > 0 { Tone::Bad } else { Tone::Plain }, words::count(count))
+    Cell::toned(if count > 0 { Tone::Bad } else { Tone::Plain }, humanize::count(count))
 }
 
 /// A row for each operation, with a flow's steps beneath it.
@@ -39,8 +39,8 @@ pub fn operations(point: &Point) -> Table {
     };
     let mut rows = Vec::new();
     for (name, operation) in &point.operations {
-        let throughput = figure(operation.throughput, words::significant);
-        let counts = [throughput, words::count(operation.samples).into(), errors(operation.errors)];
+        let throughput = figure(operation.throughput, humanize::significant);
+        let counts = [throughput, humanize::count(operation.samples).into(), errors(operation.errors)];
         rows.push(row(name, 0, counts, &operation.latency_ms));
         rows.extend(operation.steps.iter().map(|(step, latency)| row(step, 1, Default::default(), latency)));
     }
@@ -50,9 +50,9 @@ pub fn operations(point: &Point) -> Table {
 pub fn error_cause(cause: &ErrorCause, place: &str) -> Note {
     let example = match cause.example.as_str() {
         "" => String::new(),
-        example => format!(" The first was: {}", words::cut(example, 300)),
+        example => format!(" The first was: {}", humanize::cut(example, 300)),
     };
-    let label = format!("{} in {}", words::counted(cause.count, "error"), cause.operation);
+    let label = format!("{} in {}", humanize::counted(cause.count, "error"), cause.operation);
     Note::new(Tone::Bad, label, format!("The cause was {}{place}.{example}", cause.cause))
 }
 
@@ -104,12 +104,12 @@ pub fn tables(point: &Point) -> Vec<Block> {
     let total = point.trials.len() as u64;
     let mut remarks = Vec::new();
     if let Some(bounds) = point.latency_ms.p99_range.filter(|_| total > 1) {
-        remarks.push(format!("The p99 of single trials: {}.", figures::range(bounds, words::latency)));
+        remarks.push(format!("The p99 of single trials: {}.", figures::range(bounds, humanize::latency)));
     }
     if point.trials.len() > MOST_TRIALS {
         remarks.push(format!(
             "These are the first {MOST_TRIALS} of {}; the JSON report holds all.",
-            words::counted(total, "trial")
+            humanize::counted(total, "trial")
         ));
     }
     blocks.extend((!remarks.is_empty()).then(|| Block::SmallPrint(remarks.join(" "))));
@@ -126,7 +126,10 @@ fn waits(point: &Point) -> Table {
     let row = |(name, spread): (&str, Option<Spread>)| {
         let Spread { p50, p99, max } = spread?;
         Some(
-            [name.into()].into_iter().chain([p50, p99, max].map(|ms| words::latency(ms).into())).collect::<Vec<Cell>>(),
+            [name.into()]
+                .into_iter()
+                .chain([p50, p99, max].map(|ms| humanize::latency(ms).into()))
+                .collect::<Vec<Cell>>(),
         )
     };
     let columns = [Column::text("from the due time")].into_iter().chain(["p50", "p99", "max"].map(Column::figure));
@@ -142,16 +145,16 @@ fn trials(point: &Point) -> Table {
         let quantile = |q: f64| figures::latency(latency.quantile_ms(q), None, trial.unsent > 0);
         let measured = |figure: f64| (trial.samples > 0).then_some(figure);
         // Left blank when zero, so that a column with nothing to tell is dropped.
-        let unusual = |count: u64| Cell::from(if count > 0 { words::count(count) } else { String::new() });
+        let unusual = |count: u64| Cell::from(if count > 0 { humanize::count(count) } else { String::new() });
         let completed = || trial.workers.iter().map(|worker| worker.completed);
         let progress = completed()
             .min()
             .zip(completed().max())
-            .map(|(low, high)| figures::range([low as f64, high as f64], words::grouped));
+            .map(|(low, high)| figures::range([low as f64, high as f64], humanize::grouped));
         vec![
-            words::count(trial.repeat.into()).into(),
-            figure(measured(trial.completed as f64 * 1e3 / trial.window_ms), words::significant),
-            words::count(trial.samples).into(),
+            humanize::count(trial.repeat.into()).into(),
+            figure(measured(trial.completed as f64 * 1e3 / trial.window_ms), humanize::significant),
+            humanize::count(trial.samples).into(),
             quantile(0.5),
             quantile(0.99),
             errors(trial.errors),
@@ -160,8 +163,8 @@ fn trials(point: &Point) -> Table {
             unusual(trial.unsent),
             unusual(trial.connections.unwrap_or(0).into()),
             unusual(trial.reconnects),
-            figure(trial.auto_warmup.map(|warmup| warmup.length_ms), words::latency),
-            figure(measured(trial.drain_ms), words::latency),
+            figure(trial.auto_warmup.map(|warmup| warmup.length_ms), humanize::latency),
+            figure(measured(trial.drain_ms), humanize::latency),
             progress.unwrap_or_default().into(),
             unusual(completed().filter(|count| *count == 0).count() as u64),
             unusual(trial.workers.iter().filter(|worker| worker.stopped).count() as u64),

@@ -3,8 +3,8 @@
 use super::figures::{self, figure};
 use super::series::was_run;
 use super::{Block, Cell, Column, Table, names};
+use crate::humanize;
 use crate::report::{Point, Series, ServerResources};
-use crate::words;
 use indexmap::IndexSet;
 
 /// More than a plan would ever have.
@@ -49,9 +49,9 @@ fn server_cells(point: &Point, server: &ServerResources) -> Vec<Cell> {
             server.quota.map(|quota| format!("stopped {}", share_of_time(quota.throttled_share))).unwrap_or_default(),
         ),
         figure(server.busiest_thread, share_of_time),
-        figure(server.cpu_ms_per_operation, words::latency),
-        figure(server.peak_rss_bytes.map(|bytes| bytes as f64), words::bytes),
-        figure(server.disk_write_bytes_per_second, |rate| format!("{}/s", words::bytes(rate))),
+        figure(server.cpu_ms_per_operation, humanize::latency),
+        figure(server.peak_rss_bytes.map(|bytes| bytes as f64), humanize::bytes),
+        figure(server.disk_write_bytes_per_second, |rate| format!("{}/s", humanize::bytes(rate))),
         figure(server.disk_wait, share_of_time),
     ]
 }

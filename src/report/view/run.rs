@@ -1,10 +1,10 @@
 //! A whole run: what was asked, and whether its answer can be trusted.
 
 use super::{Block, Note, Tone, figures, first_notes, names, notes, point, series};
+use crate::humanize;
 use crate::report::{
     Config, CrashCheck, Finding, Parameter, Report, RequirementResult, Series, Stage, Status, Trial, Units, Warning,
 };
-use crate::words;
 
 pub const CAUTIONS: &str = "Only one operation in a hundred informs a p99, and another day's run may fall outside \
                             its 95% interval.";
@@ -43,16 +43,16 @@ pub fn design(config: &Config) -> String {
     match config.parameter {
         Parameter::Clients | Parameter::MaxInFlight => {}
         _ if config.is_open_loop() => {
-            load += &format!(", at most {} in flight", words::count(config.max_in_flight.into()))
+            load += &format!(", at most {} in flight", humanize::count(config.max_in_flight.into()))
         }
-        _ => load += &format!(", {}", words::counted(config.clients.into(), "client")),
+        _ => load += &format!(", {}", humanize::counted(config.clients.into(), "client")),
     }
     format!(
         "{load}; {} a point, each {} after {}{} of warm-up, on {}.",
-        words::counted(config.repeat.into(), "trial"),
-        words::length(config.duration_ms / 1e3),
+        humanize::counted(config.repeat.into(), "trial"),
+        humanize::length(config.duration_ms / 1e3),
         if config.warmup_auto { "up to " } else { "" },
-        words::length(config.warmup_ms / 1e3),
+        humanize::length(config.warmup_ms / 1e3),
         if config.fresh_server { "a fresh server" } else { "a server that was already running" },
     )
 }
@@ -98,8 +98,8 @@ pub fn trials(report: &Report) -> impl Iterator<Item = &Trial> {
 pub fn status(report: &Report) -> Note {
     let (tone, word) = names::status(report.status);
     let shard = report.config.shard.map(|shard| format!(", as shard {} of {}", shard.index, shard.count));
-    let trials = words::counted(trials(report).count() as u64, "trial");
-    let elapsed = words::length((report.elapsed_ms / 100.0).round() / 10.0);
+    let trials = humanize::counted(trials(report).count() as u64, "trial");
+    let elapsed = humanize::length((report.elapsed_ms / 100.0).round() / 10.0);
     Note::new(tone, "Status", format!("{word}; {trials} in {elapsed}{}", shard.unwrap_or_default()))
 }
 
@@ -111,13 +111,13 @@ pub fn correctness(report: &Report) -> Note {
         trial.failure.as_ref().is_some_and(|failure| matches!(failure.stage, Stage::Setup | Stage::Connection))
     };
     let (tone, text) = if !report.gates_passed {
-        (Tone::Bad, format!("failed; {}", words::counted(report.findings.len() as u64, "finding")))
+        (Tone::Bad, format!("failed; {}", humanize::counted(report.findings.len() as u64, "finding")))
     } else if trials(report).all(unloaded) {
         (Tone::Doubt, "unproven; no trial was measured".into())
     } else if unverified > 0 {
-        (Tone::Doubt, format!("no findings; {unverified} of {} ended unverified", words::counted(total, "trial")))
+        (Tone::Doubt, format!("no findings; {unverified} of {} ended unverified", humanize::counted(total, "trial")))
     } else {
-        (Tone::Good, format!("passed; no findings in {}", words::counted(total, "trial")))
+        (Tone::Good, format!("passed; no findings in {}", humanize::counted(total, "trial")))
     };
     Note::new(tone, "Correctness", text)
 }
@@ -163,17 +163,17 @@ pub fn warnings(warnings: &[Warning]) -> Vec<Block> {
 }
 
 pub fn crash_check(check: &CrashCheck, parameter: &Parameter) -> Note {
-    let writes = words::counted(check.acknowledged, "acknowledged write");
+    let writes = humanize::counted(check.acknowledged, "acknowledged write");
     let (tone, outcome) = match (check.findings.len() as u64, &check.failure) {
         (0, None) => (Tone::Good, format!("nothing lost of {writes}")),
         (0, Some(failure)) => (Tone::Doubt, format!("proved nothing ({failure})")),
-        (findings, _) => (Tone::Bad, format!("failed with {} after {writes}", words::counted(findings, "finding"))),
+        (findings, _) => (Tone::Bad, format!("failed with {} after {writes}", humanize::counted(findings, "finding"))),
     };
     let recovery = match figures::known(check.recovery_ms) {
-        Some(ms) => format!("recovery took {}", words::latency(ms)),
+        Some(ms) => format!("recovery took {}", humanize::latency(ms)),
         None => "no recovery was seen".to_owned(),
     };
-    let text = format!("{outcome}; {} under way at the kill; {recovery}.", words::count(check.ambiguous));
+    let text = format!("{outcome}; {} under way at the kill; {recovery}.", humanize::count(check.ambiguous));
     Note::new(tone, format!("{} at {}", check.workload, names::value(parameter, check.value)), text)
 }
 

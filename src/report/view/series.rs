@@ -2,8 +2,8 @@
 
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, point, resources, timings};
+use crate::humanize;
 use crate::report::{Assessment, BottleneckKind, ErrorCause, Level, Parameter, Point, Series, Stage, Trial};
-use crate::words;
 use indexmap::IndexMap;
 
 /// How much of each sort of detail a summary gives before it only counts the rest.
@@ -93,12 +93,12 @@ pub fn result(point: &Point) -> Cell {
 }
 
 fn measurements(point: &Point) -> Vec<Cell> {
-    let throughput = figures::shown(point.throughput, words::significant);
+    let throughput = figures::shown(point.throughput, humanize::significant);
     let mut cells = vec![match point.held_rate {
         Some(false) => Cell::toned(Tone::Doubt, format!("*{throughput}")),
         _ => throughput.into(),
     }];
-    cells.push(words::count(point.samples).into());
+    cells.push(humanize::count(point.samples).into());
     cells.extend(point::quantiles(&point.latency_ms));
     cells.push(point::errors(point.errors));
     let is_named = !matches!(point.bottleneck.kind, BottleneckKind::None | BottleneckKind::Unknown);
@@ -138,7 +138,8 @@ fn explanation(series: &Series) -> Vec<Block> {
 /// A closed loop that keeps its connections has one for each client, which needs no saying.
 fn connections(point: &Point, at: &str) -> Option<Note> {
     let used = point.connections.filter(|_| point.asked_rate.is_some() || point.reconnects > 0)?;
-    let (used, reconnects) = (words::counted(used.into(), "connection"), words::counted(point.reconnects, "reconnect"));
+    let (used, reconnects) =
+        (humanize::counted(used.into(), "connection"), humanize::counted(point.reconnects, "reconnect"));
     Some(Note::plain(format!("Connections at {at}"), format!("The load used {used} and made {reconnects}.")))
 }
 
@@ -187,7 +188,7 @@ fn failures(series: &Series) -> Vec<Block> {
     if total > failed.len() {
         blocks.push(Block::SmallPrint(format!(
             "{} failed.",
-            words::counted((total - failed.len()) as u64, "more trial")
+            humanize::counted((total - failed.len()) as u64, "more trial")
         )));
     }
     blocks

@@ -2,8 +2,8 @@
 
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes};
+use crate::humanize;
 use crate::report::{Phase, Point, Series, Timings, Trial};
-use crate::words;
 use indexmap::{IndexMap, IndexSet};
 
 const SUBMIT: &str = "client.submit";
@@ -79,11 +79,12 @@ pub fn profile(series: &Series) -> Vec<Block> {
         for (name, depth) in tree(parents) {
             let call = call_of(*group, name);
             let cost = |capture: &Capture| Some(capture.total_ms(*group, name)? / capture.calls(call)?);
-            rows.push(row(name.into(), depth + 1, &|capture| figure(cost(capture), words::latency)));
+            rows.push(row(name.into(), depth + 1, &|capture| figure(cost(capture), humanize::latency)));
         }
     }
     for call in &calls {
-        let counted = |capture: &Capture| Cell::toned(Tone::Muted, figures::shown(capture.calls(call), words::grouped));
+        let counted =
+            |capture: &Capture| Cell::toned(Tone::Muted, figures::shown(capture.calls(call), humanize::grouped));
         rows.push(row(Cell::toned(Tone::Muted, format!("count of {call}")), 0, &counted));
     }
 

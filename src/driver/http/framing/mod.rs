@@ -6,7 +6,7 @@ mod tests;
 use super::{MAX_HEAD_BYTES, header_text};
 use crate::driver::Failure;
 use crate::driver::reading::{decimal, not_the_protocol, within_limit};
-use crate::words;
+use crate::humanize;
 use httparse::{Header, Status};
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -278,5 +278,5 @@ fn still_within<T>(partial: &[u8], limit: usize, what: &str) -> Result<Option<T>
     if partial.len() < limit {
         return Ok(None);
     }
-    Err(Failure::protocol(format_args!("{what} are over the limit of {}", words::bytes(limit as f64))))
+    Err(Failure::protocol(format_args!("{what} are over the limit of {}", humanize::bytes(limit as f64))))
 }

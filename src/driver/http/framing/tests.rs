@@ -138,7 +138,7 @@ fn what_is_past_a_limit_is_refused_without_waiting_for_it() {
         ("X: y\r\n".repeat(2 * MAX_HEADERS), cause::PROTOCOL),
     ] {
         let bytes = format!("HTTP/1.1 200 OK\r\n{rest}");
-        assert_eq!(read(bytes.as_bytes(), false, &[100_000]).unwrap_err(), cause, "{}", words::cut(&rest, 50));
+        assert_eq!(read(bytes.as_bytes(), false, &[100_000]).unwrap_err(), cause, "{}", humanize::cut(&rest, 50));
     }
 }
 

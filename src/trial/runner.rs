@@ -21,7 +21,7 @@ const SPARE_DESCRIPTORS: u64 = 128;
 pub(crate) const DEBUG_MARK: &str = "debug build";
 
 /// A plan that has been checked as far as it can be without starting anything.
-pub(crate) struct Rig {
+pub(crate) struct TrialRunner {
     pub resolved: Resolved,
     /// The servers' programs, once [`inspect_machine`](Self::inspect_machine) has found them.
     pub programs: Vec<PathBuf>,
@@ -34,14 +34,15 @@ pub(crate) struct Rig {
     commands: Vec<(Command, bool)>,
 }
 
-impl Rig {
+impl TrialRunner {
     /// Compiles every command and call against stand-ins, so that no mistake waits for its trial.
     pub fn new(resolved: Resolved, custom: Option<Custom>) -> Result<Self> {
         let addresses =
             resolved.target.servers.iter().map(|server| fixed_address(server, &resolved)).collect::<Result<_>>()?;
-        let mut rig = Self { resolved, programs: Vec::new(), custom, addresses, prepared: None, commands: Vec::new() };
-        rig.commands = rig.rehearse()?;
-        Ok(rig)
+        let mut runner =
+            Self { resolved, programs: Vec::new(), custom, addresses, prepared: None, commands: Vec::new() };
+        runner.commands = runner.rehearse()?;
+        Ok(runner)
     }
 
     fn rehearse(&self) -> Result<Vec<(Command, bool)>> {

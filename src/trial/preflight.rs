@@ -6,12 +6,12 @@ use super::judge::selected;
 use super::reading::Reading;
 use super::script::{Routine, Script};
 use super::site::{Site, unless_interrupted};
-use super::{Bench, Rig};
+use super::{TrialContext, TrialRunner};
 use crate::driver::{AnyConnection, Connection as _, Reply as _, json};
 use crate::load::{Measured, Miss, Timer as _};
 use crate::plan::call::Select;
 use crate::record::OperationRecord;
-use crate::{Result, words};
+use crate::{Result, humanize};
 use serde::Serialize;
 use std::sync::Arc;
 use std::time::Instant;
@@ -23,7 +23,7 @@ const UNREAD_BYTES: usize = 32 << 20;
 
 /// What one pass over a plan's calls showed.
 #[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct Checkup {
+pub(crate) struct Preflight {
     pub target: String,
     /// From the first setup step until the server was ready and seeded.
     pub ready_ms: f64,
@@ -60,60 +60,64 @@ pub(crate) struct FullCall {
     pub reply: String,
 }
 
-impl Rig {
-    pub fn check(&mut self, bench: &mut Bench<'_>) -> Result<Checkup> {
-        let (checkup, _) = self.with_site(bench, self.resolved.config.seed, |site| site.check())?;
-        Ok(Checkup { cleanup_complete: bench.leftovers.is_empty(), ..checkup })
+impl TrialRunner {
+    pub fn check(&mut self, context: &mut TrialContext<'_>) -> Result<Preflight> {
+        let (preflight, _) = self.with_site(context, self.resolved.config.seed, |site| site.check())?;
+        Ok(Preflight { cleanup_complete: context.leftovers.is_empty(), ..preflight })
     }
 }
 
 impl Site<'_> {
-    fn check(&mut self) -> Result<Checkup> {
+    fn check(&mut self) -> Result<Preflight> {
         let began = Instant::now();
         let mut script = self.boot()?;
         Arc::get_mut(&mut script).expect("nothing shares a new script").watch(UNREAD_BYTES);
-        let (target, ready_ms) = (self.rig.resolved.config.target.clone(), began.elapsed().as_secs_f64() * 1e3);
-        let mut checkup = Checkup { target, ready_ms, ..Checkup::default() };
+        let (target, ready_ms) = (self.runner.resolved.config.target.clone(), began.elapsed().as_secs_f64() * 1e3);
+        let mut preflight = Preflight { target, ready_ms, ..Preflight::default() };
         // The calls are made even if the invariants cannot be read, since they will show why.
-        let seeded = unless_interrupted(self.record_invariants(&script), self.rig)?;
-        let measured = self.guard.block_on(async |timer| Ok(self.call_each(&script, &mut checkup, timer).await))?;
+        let seeded = unless_interrupted(self.record_invariants(&script), self.runner)?;
+        let measured = self.guard.block_on(async |timer| Ok(self.call_each(&script, &mut preflight, timer).await))?;
         let mut breaches = Vec::new();
         let unverified = match seeded {
-            Ok(seeded) => unless_interrupted(self.verify(&script, &seeded, &measured, &mut breaches), self.rig)?.err(),
+            Ok(seeded) => {
+                unless_interrupted(self.verify(&script, &seeded, &measured, &mut breaches), self.runner)?.err()
+            }
             Err(why) => Some(why),
         };
-        checkup.findings.extend(breaches.into_iter().map(|breach| format!("{}: {}", breach.invariant, breach.message)));
+        preflight
+            .findings
+            .extend(breaches.into_iter().map(|breach| format!("{}: {}", breach.invariant, breach.message)));
         if let Some(error) = self.death()?.or(unverified) {
-            checkup.calls.push(CheckedCall {
+            preflight.calls.push(CheckedCall {
                 role: "verify",
                 name: "invariants".into(),
                 error: Some(error),
                 ..CheckedCall::default()
             });
         }
-        Ok(checkup)
+        Ok(preflight)
     }
 
-    async fn call_each(&self, script: &Script, checkup: &mut Checkup, timer: &PlainTimer) -> Measured {
-        let target = &self.rig.resolved.target;
+    async fn call_each(&self, script: &Script, preflight: &mut Preflight, timer: &PlainTimer) -> Measured {
+        let target = &self.runner.resolved.target;
         let caller = |server: usize| {
             Caller::for_harness(self.peer(server).clone(), &self.identity, &format!("c{server}"), &script.data_files)
         };
         let (mut main, mut measured) = (caller(target.main_position()), Measured::default());
         main.get_ready_for(script);
-        if self.show(&mut main, "worker_setup", &script.worker_setup, checkup, timer).await.is_err() {
+        if self.show(&mut main, "worker_setup", &script.worker_setup, preflight, timer).await.is_err() {
             return measured;
         }
         for routine in &script.operations {
-            let outcome = self.show(&mut main, "operation", routine, checkup, timer).await;
+            let outcome = self.show(&mut main, "operation", routine, preflight, timer).await;
             let record = OperationRecord { succeeded_total: outcome.is_ok().into(), ..OperationRecord::default() };
             measured.trial.operations.insert(routine.name.clone(), record);
             measured.unknown.insert(routine.name.clone(), outcome.is_err_and(|miss| miss.may_have_acted).into());
         }
         for (counter, routine) in target.counters.iter().zip(&script.counters) {
             let mut service = (counter.server != target.main_position()).then(|| caller(counter.server));
-            // Its failure is in the checkup.
-            let _ = self.show(service.as_mut().unwrap_or(&mut main), "counter", routine, checkup, timer).await;
+            // Its failure is in the preflight.
+            let _ = self.show(service.as_mut().unwrap_or(&mut main), "counter", routine, preflight, timer).await;
         }
         measured
     }
@@ -123,10 +127,10 @@ impl Site<'_> {
         caller: &mut Caller,
         role: &'static str,
         routine: &Routine,
-        checkup: &mut Checkup,
+        preflight: &mut Preflight,
         timer: &PlainTimer,
     ) -> Result<(), Box<Miss>> {
-        let secrets = &self.rig.resolved.secrets;
+        let secrets = &self.runner.resolved.secrets;
         let blank = |step: usize| {
             let name = match routine.step_names.get(step) {
                 Some(step) if role == "worker_setup" => step.clone(),
@@ -164,7 +168,7 @@ impl Site<'_> {
             let mut failed = calls.pop_if(|_| last_was_judged_wrong).unwrap_or_else(|| blank(calls.len()));
             failed.error = Some(miss.to_string());
             calls.push(failed);
-            checkup.findings.extend(
+            preflight.findings.extend(
                 miss.breaks
                     .map(|invariant| format!("{invariant}: `{}` gave a wrong reply: {}", routine.name, miss.details)),
             );
@@ -173,10 +177,10 @@ impl Site<'_> {
             call.elapsed_ms = caller.step_lengths.get(step).copied().unwrap_or(end - start) as f64 / 1e6;
             let sent =
                 routine.steps.get(step).and_then(|step| step.request.take_sent()).map(|sent| secrets.hide(&sent));
-            call.request = sent.as_deref().map(|sent| words::cut(sent, REQUEST_EXCERPT));
+            call.request = sent.as_deref().map(|sent| humanize::cut(sent, REQUEST_EXCERPT));
             call.full.get_or_insert_default().request = sent;
         }
-        checkup.calls.extend(calls);
+        preflight.calls.extend(calls);
         outcome
     }
 }
@@ -186,6 +190,6 @@ fn remark(routine: &Routine, step: usize, reply: &AnyConnection) -> Option<Strin
         let nil = "The reply is nil, so this call found nothing. Seed the key, or set `expect.present = false` if a miss is meant.";
         return Some(nil.into());
     }
-    let limit = words::bytes(UNREAD_BYTES as f64);
+    let limit = humanize::bytes(UNREAD_BYTES as f64);
     (reply.bytes().len() == UNREAD_BYTES).then(|| format!("Only the first {limit} of the body can be shown."))
 }
