@@ -107,7 +107,7 @@ any_of!(Http1, Http2, Grpc, Redis, Postgres, Svn, Store, Custom);
 
 pub(crate) struct AnyRequest {
     compiled: Compiled,
-    /// Once it is watched, what its last call sent.
+    /// Once it is recorded, what its last call sent.
     sent: Option<Mutex<Option<String>>>,
 }
 
@@ -128,11 +128,11 @@ impl AnyRequest {
         }
     }
 
-    pub fn watch(&mut self) {
+    pub fn record_sent(&mut self) {
         self.sent = Some(Mutex::default());
     }
 
-    /// What a watched request sent last, for a person to read, if it was sent since this was last asked.
+    /// What a recorded request sent last, for a person to read, if it was sent since this was last asked.
     pub fn take_sent(&self) -> Option<String> {
         self.sent.as_ref()?.lock().ok()?.take()
     }
@@ -160,7 +160,7 @@ impl AnyRequest {
 
 /// What some drivers need beyond the plan.
 #[derive(Clone, Default)]
-pub(crate) struct Extras {
+pub(crate) struct DriverContext {
     pub custom: Option<Custom>,
     /// Where the reference client's spans go.
     pub trace: Option<Dispatch>,
@@ -172,7 +172,7 @@ impl AnyDriver {
         protocol: &str,
         settings: &Settings,
         placeholders: &Placeholders,
-        extras: &Extras,
+        context: &DriverContext,
     ) -> Result<Self, String> {
         Ok(match protocol {
             "http" if settings.http2 => Self::Http2(Http2::new(settings, placeholders)?.into()),
@@ -183,12 +183,12 @@ impl AnyDriver {
             "svn" => Self::Svn(Svn::new(settings, placeholders)?.into()),
             "store" => {
                 settings.allow_only(protocol, &[])?;
-                Self::Store(Store::new(extras.trace.clone()).into())
+                Self::Store(Store::new(context.trace.clone()).into())
             }
             _ => {
                 settings.allow_only("a custom driver", &["username", "password", "database"])?;
                 let missing = "`custom` calls need a program that gives its own driver to Runner::driver";
-                Self::Custom(extras.custom.clone().ok_or(missing)?.into())
+                Self::Custom(context.custom.clone().ok_or(missing)?.into())
             }
         })
     }

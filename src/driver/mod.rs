@@ -1,16 +1,16 @@
-//! Protocols: connect, call, read a reply. Timing, timeouts, retries and judging are the harness's.
+//! Protocols: connect, call, read a reply. Timing, timeouts, retries and checking a reply are the harness's.
 
-mod allowance;
 mod any;
 mod compression;
 mod custom;
 mod failure;
+mod framed_template;
 mod grpc;
 mod http;
 pub(crate) mod json;
-mod outline;
+mod memory_limit;
+mod parsing;
 mod postgres;
-mod reading;
 mod redis;
 mod reply;
 mod settings;
@@ -23,13 +23,13 @@ mod transport;
 pub use crate::plan::placeholders::Placeholders;
 pub use crate::plan::scope::Scope;
 pub use crate::plan::template::{BadValue, Template};
-pub(crate) use allowance::Allowance;
-pub(crate) use any::{AnyConnection, AnyDriver, AnyRequest, Extras};
+pub(crate) use any::{AnyConnection, AnyDriver, AnyRequest, DriverContext};
 pub(crate) use compression::{UNREADABLE, decompress, decompress_start};
 pub(crate) use custom::Custom;
 pub(crate) use failure::Effect;
 pub use failure::Failure;
-pub(crate) use reading::string_value;
+pub(crate) use memory_limit::MemoryReservation;
+pub(crate) use parsing::string_value;
 pub(crate) use reply::Reply;
 
 use serde::de::DeserializeOwned;

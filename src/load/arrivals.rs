@@ -16,7 +16,7 @@ pub(super) fn cycle(weights: &[u32]) -> Vec<usize> {
 }
 
 /// Where in a cycle the `nth` of `count` takers starts, so that together they cover it evenly.
-pub(super) fn starting_place(nth: u32, count: u32, cycle_length: usize) -> usize {
+pub(super) fn starting_position(nth: u32, count: u32, cycle_length: usize) -> usize {
     if count as usize >= cycle_length {
         nth as usize % cycle_length
     } else {
@@ -70,8 +70,8 @@ mod tests {
     #[test]
     fn a_cycle_keeps_its_weights_and_interleaves() {
         assert_eq!(cycle(&[4, 4, 2]), [0, 1, 2, 0, 1, 0, 1, 2, 0, 1]);
-        assert_eq!([0, 1].map(|nth| starting_place(nth, 2, 10)), [0, 5]);
-        assert_eq!([0, 1, 11].map(|nth| starting_place(nth, 64, 10)), [0, 1, 1]);
+        assert_eq!([0, 1].map(|nth| starting_position(nth, 2, 10)), [0, 5]);
+        assert_eq!([0, 1, 11].map(|nth| starting_position(nth, 64, 10)), [0, 1, 1]);
     }
 
     #[test]

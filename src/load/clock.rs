@@ -28,7 +28,7 @@ pub(crate) use runtime::RuntimeClock as SystemClock;
 #[cfg(target_os = "linux")]
 mod monotonic {
     use super::{Alarm, Clock, io};
-    use crate::load::lead::Lead;
+    use crate::load::wake_up_margin::WakeUpMargin;
     use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
     use std::os::fd::{AsFd as _, AsRawFd, RawFd};
     use std::time::Duration;
@@ -40,7 +40,7 @@ mod monotonic {
 
     pub(crate) struct TimerAlarm {
         timer: AsyncFd<Timer>,
-        lead: Lead,
+        margin: WakeUpMargin,
     }
 
     struct Timer(TimerFd);
@@ -71,13 +71,13 @@ mod monotonic {
             // SAFETY: the timer owns its descriptor, never changes it, and closes it only when dropped with the `AsyncFd`.
             #[expect(unsafe_code)]
             let registered = unsafe { AsyncFd::register_with_interest(Timer(timer), Interest::READABLE) };
-            Ok(TimerAlarm { timer: registered?, lead: Lead::default() })
+            Ok(TimerAlarm { timer: registered?, margin: WakeUpMargin::default() })
         }
     }
 
     impl Alarm for TimerAlarm {
         async fn until(&mut self, time: u64) {
-            let ring_at = time - self.lead.nanoseconds();
+            let ring_at = time - self.margin.nanoseconds();
             let expiration = Expiration::OneShot(Duration::from_nanos(ring_at).into());
             self.timer
                 .get_ref()
@@ -92,7 +92,7 @@ mod monotonic {
                     break now;
                 }
             };
-            self.lead.learn(woke_at < time);
+            self.margin.learn(woke_at < time);
             while MonotonicClock.now() < time {
                 std::hint::spin_loop();
             }

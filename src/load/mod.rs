@@ -1,24 +1,24 @@
 //! The load engine: gate, workers, pacer and window accounting, knowing no protocol.
 //!
-//! Each load thread has a runtime, its workers and its histograms to itself, and shares only its
-//! orders with the runner.
+//! Each load thread has a runtime, its workers and its histograms to itself, and shares only a few
+//! control flags with the runner.
 
 mod arrivals;
 mod clock;
-mod crew;
-#[cfg(target_os = "linux")]
-mod lead;
 mod pacer;
-mod seat;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod threads;
+#[cfg(target_os = "linux")]
+mod wake_up_margin;
 mod warmup;
+mod worker_handle;
+mod worker_pool;
 
-pub(crate) use seat::Timer;
 pub(crate) use tally::Measured;
-pub(crate) use threads::{Overseer, run};
+pub(crate) use threads::{Observer, run};
+pub(crate) use worker_handle::Timer;
 
 use crate::record::Arrivals;
 use std::borrow::Cow;
@@ -58,9 +58,9 @@ pub(crate) struct OperationSpec {
 /// What a worker does, one operation at a time.
 pub(crate) trait Client: 'static {
     /// Logs in, and opens whatever is opened ahead of an operation.
-    async fn join(&mut self, timer: &impl Timer) -> Result<(), Miss>;
+    async fn set_up(&mut self, timer: &impl Timer) -> Result<(), CallError>;
 
-    /// In an open loop: it has to [`join`](Self::join) before it can take an operation.
+    /// In an open loop: it has to [`set_up`](Self::set_up) before it can take an operation.
     fn lacks_session(&mut self) -> bool;
 
     /// Also closes a connection that the server is done with.
@@ -79,7 +79,7 @@ pub(crate) struct Attempt<'a> {
     /// Taken before the reply was judged.
     pub end: u64,
     /// Boxed, so that the usual attempt is small.
-    pub miss: Option<Box<Miss>>,
+    pub error: Option<Box<CallError>>,
     pub step_lengths: &'a [u64],
     /// It was a read, and found nothing.
     pub is_nil: bool,
@@ -87,7 +87,7 @@ pub(crate) struct Attempt<'a> {
 
 /// Why an attempt is no success.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Miss {
+pub(crate) struct CallError {
     pub cause: Cow<'static, str>,
     pub details: String,
     pub may_have_acted: bool,
@@ -95,14 +95,14 @@ pub(crate) struct Miss {
     pub breaks: Option<&'static str>,
 }
 
-impl std::fmt::Display for Miss {
+impl std::fmt::Display for CallError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} ({})", self.cause, self.details)
     }
 }
 
 #[derive(Default)]
-struct Orders {
+struct Control {
     /// Start nothing new.
     halt: AtomicBool,
     /// Drop what is under way.

@@ -3,7 +3,7 @@
 use super::Client;
 use super::arrivals::DueTimes;
 use super::clock::{Alarm, Clock};
-use super::seat::{Seat, let_others_run};
+use super::worker_handle::{WorkerHandle, let_others_run};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -33,20 +33,20 @@ pub(super) struct Pacer {
     /// that is ready, so a slow login delays nothing that an open connection could carry.
     put_back: RefCell<VecDeque<(Due, u64)>>,
     backlogged: Cell<bool>,
-    nudged: Notify,
+    woken: Notify,
 }
 
 /// Parked workers. As in a client's pool, the most recently used goes first, and an open connection before a new one.
 #[derive(Default)]
 struct Idle {
-    connected: Vec<Rc<Seat>>,
-    unconnected: Vec<Rc<Seat>>,
+    connected: Vec<Rc<WorkerHandle>>,
+    unconnected: Vec<Rc<WorkerHandle>>,
     /// In the order of their numbers.
-    unused: VecDeque<Rc<Seat>>,
+    unused: VecDeque<Rc<WorkerHandle>>,
 }
 
 impl Idle {
-    fn pop(&mut self) -> Option<Rc<Seat>> {
+    fn pop(&mut self) -> Option<Rc<WorkerHandle>> {
         self.connected.pop().or_else(|| self.unconnected.pop()).or_else(|| self.unused.pop_front())
     }
 
@@ -60,7 +60,7 @@ struct Queue {
     gate: u64,
     times: DueTimes,
     cycle: Arc<[usize]>,
-    place: usize,
+    cycle_position: usize,
     next_time: u64,
     /// When the pacer should next be running.
     expected: u64,
@@ -82,28 +82,35 @@ impl Queue {
         while self.stalls.pop_front_if(|stall| stall.end <= time).is_some() {}
         // What fell due in a stall could not have been sent before its end, whatever the server did.
         let noticed = self.stalls.front().filter(|stall| stall.contains(&time)).map_or(time, |stall| stall.end);
-        let due = Due { operation: self.cycle[self.place], time, waited: free_since.saturating_sub(noticed) };
-        self.place = (self.place + 1) % self.cycle.len();
+        let due = Due { operation: self.cycle[self.cycle_position], time, waited: free_since.saturating_sub(noticed) };
+        self.cycle_position = (self.cycle_position + 1) % self.cycle.len();
         self.next_time = self.gate.saturating_add(self.times.advance());
         due
     }
 }
 
 impl Pacer {
-    pub fn new(gate: u64, mut times: DueTimes, cycle: Arc<[usize]>, place: usize) -> Self {
+    pub fn new(gate: u64, mut times: DueTimes, cycle: Arc<[usize]>, cycle_position: usize) -> Self {
         let next_time = gate.saturating_add(times.advance());
-        let queue = Queue { gate, times, cycle, place, next_time, expected: next_time, stalls: VecDeque::new() };
+        let queue =
+            Queue { gate, times, cycle, cycle_position, next_time, expected: next_time, stalls: VecDeque::new() };
         Self {
             queue: RefCell::new(queue),
             idle: RefCell::default(),
             put_back: RefCell::default(),
             backlogged: Cell::new(false),
-            nudged: Notify::new(),
+            woken: Notify::new(),
         }
     }
 
     /// The next operation for a worker that is free `now`, or `None` once the window is over.
-    pub async fn next_for(&self, seat: &Rc<Seat>, client: &mut impl Client, is_used: bool, now: u64) -> Option<Due> {
+    pub async fn next_for(
+        &self,
+        worker: &Rc<WorkerHandle>,
+        client: &mut impl Client,
+        is_used: bool,
+        now: u64,
+    ) -> Option<Due> {
         let is_connected = client.is_connected();
         {
             let (mut queue, mut idle) = (self.queue.borrow_mut(), self.idle.borrow_mut());
@@ -113,15 +120,15 @@ impl Pacer {
                 return Some(queue.take(if idle.is_empty() { now } else { 0 }));
             }
             match (is_connected, is_used) {
-                (true, _) => idle.connected.push(seat.clone()),
-                (false, true) => idle.unconnected.push(seat.clone()),
-                (false, false) => idle.unused.push_back(seat.clone()),
+                (true, _) => idle.connected.push(worker.clone()),
+                (false, true) => idle.unconnected.push(worker.clone()),
+                (false, false) => idle.unused.push_back(worker.clone()),
             }
         }
         if self.backlogged.take() {
-            self.nudge();
+            self.wake();
         }
-        seat.wait_for_hand(|| _ = client.is_connected()).await
+        worker.wait_for_assignment(|| _ = client.is_connected()).await
     }
 
     pub fn put_back(&self, due: Due, now: u64) {
@@ -141,14 +148,14 @@ impl Pacer {
     pub fn wake_some_idle(&self, round: usize) {
         let idle = self.idle.borrow();
         let rounds = idle.connected.len().div_ceil(WOKEN_AT_ONCE).max(1);
-        idle.connected.iter().skip(round % rounds).step_by(rounds).for_each(|seat| seat.wake());
+        idle.connected.iter().skip(round % rounds).step_by(rounds).for_each(|worker| worker.wake());
     }
 
     /// Paces until `end`, which an early halt may move.
     pub async fn run<K: Clock>(&self, clock: K, mut alarm: K::Alarm, end: &Cell<u64>) {
         loop {
             // Rearming the timer takes microseconds, so the workers just woken send first.
-            if self.hand_out(clock.now(), end.get()) {
+            if self.assign_due(clock.now(), end.get()) {
                 let_others_run().await;
             }
             let now = clock.now();
@@ -157,7 +164,7 @@ impl Pacer {
                 continue;
             }
             if now >= end.get() {
-                std::iter::from_fn(|| self.idle.borrow_mut().pop()).for_each(|seat| seat.hand(None));
+                std::iter::from_fn(|| self.idle.borrow_mut().pop()).for_each(|worker| worker.assign(None));
                 return;
             }
             self.backlogged.set(next_time <= now);
@@ -166,28 +173,28 @@ impl Pacer {
             tokio::select! {
                 biased;
                 () = alarm.until(wake_at) => {}
-                () = self.nudged.notified() => {}
+                () = self.woken.notified() => {}
             }
         }
     }
 
     /// Makes [`run`](Self::run) look at its queue and its end again.
-    pub fn nudge(&self) {
-        self.nudged.notify_one();
+    pub fn wake(&self) {
+        self.woken.notify_one();
     }
 
-    fn hand_out(&self, now: u64, end: u64) -> bool {
+    fn assign_due(&self, now: u64, end: u64) -> bool {
         let (mut queue, mut idle) = (self.queue.borrow_mut(), self.idle.borrow_mut());
         queue.notice_stall(now);
-        let mut has_handed = false;
+        let mut has_assigned = false;
         while queue.next_time <= now
             && queue.next_time < end
-            && let Some(seat) = idle.pop()
+            && let Some(worker) = idle.pop()
         {
-            seat.hand(Some(queue.take(0)));
-            has_handed = true;
+            worker.assign(Some(queue.take(0)));
+            has_assigned = true;
         }
-        has_handed
+        has_assigned
     }
 
     /// Takes the next operation that was due before `time` and never sent.

@@ -1,7 +1,7 @@
 //! Window accounting. Each load thread owns a tally, and they are merged after the join.
 
 use super::pacer::Due;
-use super::{Attempt, Miss, Spec};
+use super::{Attempt, CallError, Spec};
 use crate::record::{BLOCKS, ErrorCause, Generator, Histogram, OperationRecord, Recorder, Spread, Trial, Worker};
 use indexmap::IndexMap;
 use std::borrow::Cow;
@@ -86,9 +86,9 @@ impl Tally {
         }
     }
 
-    /// Counts one attempt of the worker in `seat`. In a closed loop it was due when it was `sent`.
+    /// Counts one attempt of the worker at the position `worker`. In a closed loop it was due when it was `sent`.
     #[inline]
-    pub fn record(&mut self, seat: usize, due: Due, sent: u64, attempt: &Attempt<'_>, stops_worker: bool) {
+    pub fn record(&mut self, worker: usize, due: Due, sent: u64, attempt: &Attempt<'_>, stops_worker: bool) {
         let is_sample = attempt.end >= self.window.start;
         let ended_in_window = self.window.contains(&attempt.end);
         self.finished += u64::from(ended_in_window);
@@ -102,14 +102,14 @@ impl Tally {
                 open_loop.service.record(attempt.end - sent);
             }
         }
-        match &attempt.miss {
-            Some(miss) => self.record_miss(seat, due.operation, miss, is_sample, stops_worker),
+        match &attempt.error {
+            Some(error) => self.record_error(worker, due.operation, error, is_sample, stops_worker),
             None => {
                 let operation = &mut self.operations[due.operation];
                 operation.succeeded_total += 1;
                 operation.nil_replies += u64::from(attempt.is_nil);
                 operation.completed += u64::from(ended_in_window);
-                self.workers[seat].1.completed += u64::from(ended_in_window);
+                self.workers[worker].1.completed += u64::from(ended_in_window);
             }
         }
     }
@@ -136,22 +136,29 @@ impl Tally {
     }
 
     #[cold]
-    fn record_miss(&mut self, seat: usize, operation: usize, miss: &Miss, is_sample: bool, stops_worker: bool) {
-        let (counts, worker) = (&mut self.operations[operation], &mut self.workers[seat].1);
-        counts.unknown += u64::from(miss.may_have_acted);
+    fn record_error(
+        &mut self,
+        worker: usize,
+        operation: usize,
+        error: &CallError,
+        is_sample: bool,
+        stops_worker: bool,
+    ) {
+        let (counts, worker) = (&mut self.operations[operation], &mut self.workers[worker].1);
+        counts.unknown += u64::from(error.may_have_acted);
         counts.errors += u64::from(is_sample);
         self.warmup_errors += u64::from(!is_sample);
         worker.stopped = stops_worker;
         if is_sample || stops_worker {
             worker.errors += 1;
-            let mut key = (operation, miss.cause.clone());
+            let mut key = (operation, error.cause.clone());
             if self.causes.len() >= MOST_CAUSES && !self.causes.contains_key(&key) {
                 key.1 = "other".into();
             }
-            note(&mut self.causes, key, 1, &miss.details);
+            note(&mut self.causes, key, 1, &error.details);
         }
-        if let Some(invariant) = miss.breaks {
-            note(&mut self.broken, (operation, invariant), 1, &miss.details);
+        if let Some(invariant) = error.breaks {
+            note(&mut self.broken, (operation, invariant), 1, &error.details);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The engine on a paused clock, against a simulated server whose answers are known in advance.
 
 use super::clock::RuntimeClock;
-use super::crew::{Ending, Share};
+use super::worker_pool::{Ending, ThreadIndex};
 use super::*;
 use crate::record::Trial;
 use std::pin::pin;
@@ -46,7 +46,7 @@ fn server(slots: usize, service: u64) -> Server {
 struct Simulated(Server, Instant, bool);
 
 impl Client for Simulated {
-    async fn join(&mut self, _: &impl Timer) -> Result<(), Miss> {
+    async fn set_up(&mut self, _: &impl Timer) -> Result<(), CallError> {
         if let Some(login) = self.0.login {
             // The one before the gate takes no time, since the gate is at 0.
             if Instant::now() > self.1 {
@@ -88,8 +88,9 @@ impl Client for Simulated {
                 break;
             }
         }
-        let miss = cause.map(|cause| Box::new(Miss { cause: cause.into(), may_have_acted: true, ..Miss::default() }));
-        Attempt { end: timer.now(), miss, ..Attempt::default() }
+        let error = cause
+            .map(|cause| Box::new(CallError { cause: cause.into(), may_have_acted: true, ..CallError::default() }));
+        Attempt { end: timer.now(), error, ..Attempt::default() }
     }
 }
 
@@ -98,14 +99,15 @@ fn spec(workers: u32, rate: Option<f64>, warmup: u64, window: u64) -> Spec {
     Spec { operations, workers, rate, warmup: ms(warmup), window: ms(window), stops_on_error: true, ..Spec::default() }
 }
 
-fn simulate_with(spec: &Spec, server: &Server, meanwhile: impl AsyncFnOnce(&Orders)) -> Trial {
+fn simulate_with(spec: &Spec, server: &Server, meanwhile: impl AsyncFnOnce(&Control)) -> Trial {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_time().start_paused(true).build_local(Default::default()).unwrap().block_on(async {
-        let (clock, gate, orders) = (RuntimeClock::new(), Instant::now(), Arc::new(Orders::default()));
-        let share = Share { thread: 0, threads: 1 };
-        let load =
-            crew::run(spec, share, clock, &orders, |_| Simulated(server.clone(), gate, false), async { Some(0) });
-        match tokio::join!(load, meanwhile(&orders)).0.unwrap() {
+        let (clock, gate, control) = (RuntimeClock::new(), Instant::now(), Arc::new(Control::default()));
+        let index = ThreadIndex { thread: 0, threads: 1 };
+        let load = worker_pool::run(spec, index, clock, &control, |_| Simulated(server.clone(), gate, false), async {
+            Some(0)
+        });
+        match tokio::join!(load, meanwhile(&control)).0.unwrap() {
             Ending::Measured(tally) => tally::merge(spec, &[*tally]).trial,
             _ => panic!("the load was cut short"),
         }
@@ -211,9 +213,9 @@ fn a_rate_under_one_a_second_is_paced() {
 
 #[test]
 fn a_halted_open_loop_still_knows_what_was_due() {
-    let trial = simulate_with(&spec(2, Some(100.0), 0, 10_000), &server(1, 1), async |orders| {
+    let trial = simulate_with(&spec(2, Some(100.0), 0, 10_000), &server(1, 1), async |control| {
         sleep(ms(995)).await;
-        orders.halt.store(true, Ordering::Relaxed);
+        control.halt.store(true, Ordering::Relaxed);
     });
     assert_eq!((trial.due, trial.unsent), (Some(1000), 0));
     assert!((100..=101).contains(&trial.completed));
@@ -254,11 +256,11 @@ fn a_flow_of_slow_steps_is_given_up_at_the_deadline() {
 fn the_window_follows_a_warm_up_that_ends_when_latency_is_steady() {
     for rate in [None, Some(100.0)] {
         let spec = Spec { warms_until_steady: true, ..spec(1, rate, 60_000, 1000) };
-        let trial = simulate_with(&spec, &server(1, 10), async |orders| {
+        let trial = simulate_with(&spec, &server(1, 10), async |control| {
             let (mut warmup, gate) = (warmup::Warmup::default(), Instant::now());
-            while orders.warmup.end().is_none() {
+            while control.warmup.end().is_none() {
                 sleep(ms(5)).await;
-                warmup.watch(&orders.warmup, gate.elapsed().as_nanos() as u64, 0..60_000_000_000);
+                warmup.sample(&control.warmup, gate.elapsed().as_nanos() as u64, 0..60_000_000_000);
             }
         });
         assert_eq!((trial.completed, trial.succeeded_total), (100, 605));

@@ -1,10 +1,10 @@
 //! The runner's side of a load: starts the load threads, opens the gate and watches the window.
 
 use super::clock::{Clock, SystemClock};
-use super::crew::{self, Ending, Share};
 use super::tally::{self, Measured};
 use super::warmup::Warmup;
-use super::{Client, Miss, Orders, Spec};
+use super::worker_pool::{self, Ending, ThreadIndex};
+use super::{CallError, Client, Control, Spec};
 use crate::error::Context as _;
 use crate::record::AutoWarmup;
 use crate::{Cancel, Error, Result};
@@ -14,14 +14,14 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 /// Follows a load from the runner's thread, where it may block.
-pub(crate) trait Overseer {
+pub(crate) trait Observer {
     fn window_opens(&mut self, load_threads: &[i32]);
 
     fn window_closes(&mut self);
 
     /// Called every few milliseconds with the time since the gate. False halts the load and lets
     /// it drain; an error abandons it.
-    fn carry_on(&mut self, elapsed: Duration) -> Result<bool>;
+    fn keep_going(&mut self, elapsed: Duration) -> Result<bool>;
 }
 
 /// What a load thread tells the runner.
@@ -30,20 +30,20 @@ enum Message {
     Ended(Result<Ending>),
 }
 
-/// Runs a load to the end of its drain. The inner error is that of a worker which could not join.
-/// `enter` runs first on each load thread, and gives the id by which the overseer knows it.
+/// Runs a load to the end of its drain. The inner error is that of a worker which could not connect or log in.
+/// `enter` runs first on each load thread, and gives the id by which the observer knows it.
 pub(crate) fn run<C: Client>(
     spec: &Spec,
     client: impl Fn(u32) -> C + Sync,
     enter: impl Fn() -> Result<i32> + Sync,
-    overseer: &mut impl Overseer,
+    observer: &mut impl Observer,
     cancel: &Cancel,
-) -> Result<Result<Measured, Miss>> {
-    let (orders, clock, threads) = (Arc::new(Orders::default()), SystemClock::new(), spec.threads());
+) -> Result<Result<Measured, CallError>> {
+    let (control, clock, threads) = (Arc::new(Control::default()), SystemClock::new(), spec.threads());
     std::thread::scope(|scope| {
         let (sender, messages) = mpsc::channel();
         let (gate, gate_time) = watch::channel(None);
-        let (orders, client, enter) = (&orders, &client, &enter);
+        let (control, client, enter) = (&control, &client, &enter);
         let spawned = (0..threads).try_for_each(|thread| {
             let (sender, mut gate_time) = (sender.clone(), gate_time.clone());
             let body = move || {
@@ -60,7 +60,14 @@ pub(crate) fn run<C: Client>(
                     sender.send(Message::AtGate { thread_id }).ok()?;
                     *gate_time.wait_for(Option::is_some).await.ok()?
                 };
-                let ending = runtime.block_on(crew::run(spec, Share { thread, threads }, clock, orders, client, gate));
+                let ending = runtime.block_on(worker_pool::run(
+                    spec,
+                    ThreadIndex { thread, threads },
+                    clock,
+                    control,
+                    client,
+                    gate,
+                ));
                 drop(sender.send(Message::Ended(ending.or_fail("a load thread failed"))));
                 // The thread's CPU time can be read only while it lives.
                 runtime.block_on(async { while gate_time.changed().await.is_ok() {} });
@@ -71,26 +78,26 @@ pub(crate) fn run<C: Client>(
             thread.map(drop).or_fail("cannot start a load thread")
         });
         drop(sender);
-        let outcome = spawned.and_then(|()| oversee(spec, clock, orders, &messages, &gate, overseer, cancel));
-        orders.abort.store(true, Ordering::Relaxed);
+        let outcome = spawned.and_then(|()| coordinate(spec, clock, control, &messages, &gate, observer, cancel));
+        control.abort.store(true, Ordering::Relaxed);
         outcome
     })
 }
 
 /// Time for the load threads to wake and park their workers before the first operation is due.
-fn gate_lead(spec: &Spec) -> u64 {
+fn gate_delay(spec: &Spec) -> u64 {
     spec.rate.map_or(0, |_| 500_000 + 2_000 * u64::from(spec.workers))
 }
 
-fn oversee(
+fn coordinate(
     spec: &Spec,
     clock: impl Clock,
-    orders: &Orders,
+    control: &Control,
     messages: &mpsc::Receiver<Message>,
     gate: &watch::Sender<Option<u64>>,
-    overseer: &mut impl Overseer,
+    observer: &mut impl Observer,
     cancel: &Cancel,
-) -> Result<Result<Measured, Miss>> {
+) -> Result<Result<Measured, CallError>> {
     let threads = spec.threads() as usize;
     let (mut thread_ids, mut tallies) = (Vec::new(), Vec::new());
     let (mut opened_at, mut warmup) = (None, Warmup::default());
@@ -99,27 +106,27 @@ fn oversee(
         cancel.check()?;
         if opened_at.is_none() && thread_ids.len() == threads {
             if spec.warmup.is_zero() {
-                overseer.window_opens(&thread_ids);
+                observer.window_opens(&thread_ids);
                 window_opened = true;
             }
-            opened_at = Some(clock.now() + gate_lead(spec));
+            opened_at = Some(clock.now() + gate_delay(spec));
             gate.send_replace(opened_at);
         }
         let mut wait = Cancel::POLL;
         if let Some(opened_at) = opened_at {
             let mut window = spec.window_after(opened_at);
             if spec.warms_until_steady {
-                warmup.watch(&orders.warmup, clock.now(), opened_at..window.start);
-                window = orders.warmup.end().map_or(window, |start| spec.window_from(start));
+                warmup.sample(&control.warmup, clock.now(), opened_at..window.start);
+                window = control.warmup.end().map_or(window, |start| spec.window_from(start));
             }
             if clock.now() >= window.start && !std::mem::replace(&mut window_opened, true) {
-                overseer.window_opens(&thread_ids);
+                observer.window_opens(&thread_ids);
             }
             if clock.now() >= window.end && !std::mem::replace(&mut window_closed, true) {
-                overseer.window_closes();
+                observer.window_closes();
             }
-            if !overseer.carry_on(Duration::from_nanos(clock.now().saturating_sub(opened_at)))? {
-                orders.halt.store(true, Ordering::Relaxed);
+            if !observer.keep_going(Duration::from_nanos(clock.now().saturating_sub(opened_at)))? {
+                control.halt.store(true, Ordering::Relaxed);
             }
             if !window_closed {
                 let next_edge = if window_opened { window.end } else { window.start };
@@ -130,7 +137,7 @@ fn oversee(
             Ok(Message::AtGate { thread_id }) => thread_ids.push(thread_id),
             Ok(Message::Ended(ending)) => match ending? {
                 Ending::Measured(tally) => tallies.push(*tally),
-                Ending::NotJoined(miss) => return Ok(Err(miss)),
+                Ending::SetupFailed(error) => return Ok(Err(error)),
                 Ending::Aborted => return Err(Error::Interrupted),
             },
             Err(mpsc::RecvTimeoutError::Timeout) => {}
@@ -138,12 +145,12 @@ fn oversee(
         }
     }
     if window_opened && !window_closed {
-        overseer.window_closes();
+        observer.window_closes();
     }
     let length = Duration::from_nanos(opened_at.map_or(0, |opened_at| clock.now().saturating_sub(opened_at)));
     let mut measured = Measured { length, ..tally::merge(spec, &tallies) };
     measured.trial.auto_warmup = opened_at.filter(|_| spec.warms_until_steady && window_opened).map(|gate| {
-        AutoWarmup { length_ms: (tallies[0].window.start - gate) as f64 / 1e6, steady: orders.warmup.end().is_some() }
+        AutoWarmup { length_ms: (tallies[0].window.start - gate) as f64 / 1e6, steady: control.warmup.end().is_some() }
     });
     Ok(Ok(measured))
 }

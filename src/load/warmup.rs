@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-/// The shortest stretch that gives one reading of latency.
+/// The shortest stretch that gives one sample of latency.
 const SLICE: u64 = 250_000_000;
 const FEWEST_SLICES: usize = 20;
 const PARTS: usize = 4;
@@ -47,23 +47,23 @@ impl Shared {
     }
 }
 
-/// The runner's readings so far.
+/// The runner's samples so far.
 #[derive(Default)]
 pub(super) struct Warmup {
     levels: Vec<f64>,
-    last_reading: u64,
+    last_sample: u64,
 }
 
 impl Warmup {
     /// Called every few milliseconds. `bounds` reaches from the gate to the warm-up's latest end.
-    pub fn watch(&mut self, shared: &Shared, now: u64, bounds: Range<u64>) {
-        if now < self.last_reading.max(bounds.start) + SLICE || now + NOTICE > bounds.end || shared.end().is_some() {
+    pub fn sample(&mut self, shared: &Shared, now: u64, bounds: Range<u64>) {
+        if now < self.last_sample.max(bounds.start) + SLICE || now + NOTICE > bounds.end || shared.end().is_some() {
             return;
         }
         let slice = std::mem::take(&mut *shared.slice.lock().unwrap_or_else(PoisonError::into_inner));
         if slice.count > 0 {
             self.levels.push(slice.log_sum / slice.count as f64);
-            self.last_reading = now;
+            self.last_sample = now;
             if is_steady(&self.levels) {
                 shared.end.get_or_init(|| now + NOTICE);
             }
@@ -103,7 +103,7 @@ mod tests {
             let mut slice = Slice::default();
             latency(now as f64 / 1e9).into_iter().for_each(|ms| slice.add((ms * 1e6) as u64));
             shared.add(slice);
-            warmup.watch(&shared, now, 0..60_000_000_000);
+            warmup.sample(&shared, now, 0..60_000_000_000);
         }
         shared.end().map(|end| end as f64 / 1e9)
     }

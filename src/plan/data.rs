@@ -121,32 +121,32 @@ fn rows(text: &str, delimiter: char) -> impl Iterator<Item = (usize, csv::String
 /// Drops the spaces around values, in place. The reader would keep them, and take a quote after them for text.
 fn without_padding(text: String, delimiter: u8) -> Result<String, Problem> {
     #[derive(Clone, Copy, PartialEq)]
-    enum Place {
+    enum State {
         Start,
         Bare,
         Quoted,
         AfterQuote,
     }
     let mut bytes = text.into_bytes();
-    let (mut place, mut line, mut quote_line, mut columns) = (Place::Start, 1, 1, 1);
+    let (mut state, mut line, mut quote_line, mut columns) = (State::Start, 1, 1, 1);
     // What is written past `kept` is padding, unless more of the value follows.
     let (mut written, mut kept) = (0, 0);
     for position in 0..bytes.len() {
         let byte = bytes[position];
-        let is_padding = matches!(byte, b' ' | b'\t') && byte != delimiter && place != Place::Quoted;
-        place = match (place, byte) {
-            (Place::Quoted, b'"') => Place::AfterQuote,
-            (Place::Quoted, _) | (Place::AfterQuote, b'"') => Place::Quoted,
-            (Place::Start, _) if is_padding => continue,
-            (Place::Start, b'"') => {
+        let is_padding = matches!(byte, b' ' | b'\t') && byte != delimiter && state != State::Quoted;
+        state = match (state, byte) {
+            (State::Quoted, b'"') => State::AfterQuote,
+            (State::Quoted, _) | (State::AfterQuote, b'"') => State::Quoted,
+            (State::Start, _) if is_padding => continue,
+            (State::Start, b'"') => {
                 quote_line = line;
-                Place::Quoted
+                State::Quoted
             }
             _ if [delimiter, b'\r', b'\n'].contains(&byte) => {
                 (written, columns) = (kept, if byte == delimiter { columns + 1 } else { 1 });
-                Place::Start
+                State::Start
             }
-            _ => Place::Bare,
+            _ => State::Bare,
         };
         if columns > MAX_COLUMNS {
             return Err((line, format!("more than {MAX_COLUMNS} columns; keep the ones that the plan uses")));
@@ -157,7 +157,7 @@ fn without_padding(text: String, delimiter: u8) -> Result<String, Problem> {
         kept = if is_padding { kept } else { written };
     }
     // The reader takes all that follows an unclosed quote as one value, which would lose rows silently.
-    if place == Place::Quoted {
+    if state == State::Quoted {
         let problem = "a quote opens here and never closes; close it, and double any quote inside a value";
         return Err((quote_line, problem.into()));
     }

@@ -2,7 +2,7 @@
 
 use super::data::Column;
 use super::scope::Scope;
-use super::template::{Filter, Landing, Slot, Source, Template};
+use super::template::{Escaping, Filter, Slot, Source, Template};
 use indexmap::IndexMap;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -64,7 +64,7 @@ impl Placeholders {
     /// Reads plan text. Values are put in as they are, so the protocol must frame or escape them.
     /// The error says what is wrong; Kneepoint adds the file and line.
     pub fn text(&self, text: &str) -> Result<Template, String> {
-        self.landing(text, Landing::Raw)
+        self.with_escaping(text, Escaping::Raw)
     }
 
     /// Reads a TOML value as a JSON document, in which every value is escaped.
@@ -74,27 +74,27 @@ impl Placeholders {
         Ok(template)
     }
 
-    /// Reads plan text whose values are escaped for `landing`. The text around them is left alone.
-    fn landing(&self, text: &str, landing: Landing) -> Result<Template, String> {
+    /// Reads plan text whose values are escaped as `escaping` says. The text around them is left alone.
+    fn with_escaping(&self, text: &str, escaping: Escaping) -> Result<Template, String> {
         let mut template = Template::default();
         for piece in split(text)? {
             match piece {
                 Piece::Literal(text) => template.push_literal(text),
-                Piece::Placeholder(inside) => self.push_placeholder(inside, landing, &mut template)?,
+                Piece::Placeholder(inside) => self.push_placeholder(inside, escaping, &mut template)?,
             }
         }
         Ok(template)
     }
 
-    /// Reads plan text that is data from end to end, so all of it is escaped for `landing`.
-    pub(crate) fn escaped(&self, text: &str, landing: Landing) -> Result<Template, String> {
+    /// Reads plan text that is data from end to end, so all of it is escaped as `escaping` says.
+    pub(crate) fn escaped(&self, text: &str, escaping: Escaping) -> Result<Template, String> {
         let mut template = Template::default();
         for piece in split(text)? {
             match piece {
                 Piece::Literal(text) => template
-                    .push_slot(Slot { source: Source::Fixed(text.to_owned()), filter: None, landing })
+                    .push_slot(Slot { source: Source::Fixed(text.to_owned()), filter: None, escaping })
                     .map_err(|e| e.0)?,
-                Piece::Placeholder(inside) => self.push_placeholder(inside, landing, &mut template)?,
+                Piece::Placeholder(inside) => self.push_placeholder(inside, escaping, &mut template)?,
             }
         }
         Ok(template)
@@ -103,7 +103,7 @@ impl Placeholders {
     /// Reads an HTTP path. A value inside it is data; a value that is all of it is a path with its query.
     pub(crate) fn request_path(&self, text: &str) -> Result<Template, String> {
         let inside = match split(text)?.as_slice() {
-            _ if text.starts_with('/') => return Ok(self.landing(text, Landing::Url)?.with_legal_literals()),
+            _ if text.starts_with('/') => return Ok(self.with_escaping(text, Escaping::Url)?.with_legal_literals()),
             [Piece::Placeholder(inside)] => *inside,
             _ => {
                 return Err(format!(
@@ -119,7 +119,7 @@ impl Placeholders {
         match self.source(name_of(inside)) {
             Ok(source) if source.is_plain() => Err(format!("`{text}` is never a path; write `/{text}`")),
             Ok(_) if stands_in => self.text("/"),
-            _ => self.landing(text, Landing::Path),
+            _ => self.with_escaping(text, Escaping::Path),
         }
     }
 
@@ -171,7 +171,7 @@ impl Placeholders {
         match value {
             Value::String(text) => match split(text)?.as_slice() {
                 [Piece::Placeholder(inside)] if filter_name(inside) == Some("number") => {
-                    self.push_placeholder(inside, Landing::Raw, template)?
+                    self.push_placeholder(inside, Escaping::Raw, template)?
                 }
                 _ => self.push_json_string(text, template)?,
             },
@@ -200,12 +200,12 @@ impl Placeholders {
 
     fn push_json_string(&self, text: &str, template: &mut Template) -> Result<(), String> {
         template.push_literal("\"");
-        template.append(self.escaped(text, Landing::JsonString)?);
+        template.append(self.escaped(text, Escaping::JsonString)?);
         template.push_literal("\"");
         Ok(())
     }
 
-    fn push_placeholder(&self, inside: &str, landing: Landing, template: &mut Template) -> Result<(), String> {
+    fn push_placeholder(&self, inside: &str, escaping: Escaping, template: &mut Template) -> Result<(), String> {
         let filter = match filter_name(inside) {
             None => None,
             Some("base64") => Some(Filter::Base64),
@@ -218,7 +218,7 @@ impl Placeholders {
             }
         };
         let source = self.source(name_of(inside)).map_err(|cause| format!("`{{{{{inside}}}}}` {cause}"))?;
-        let slot = Slot { source, filter, landing };
+        let slot = Slot { source, filter, escaping };
         // A trial tries `each` again, now with what seeding has captured.
         let checked =
             if self.checking || matches!(slot.source, Source::Each(_)) { slot.check_values() } else { Ok(()) };

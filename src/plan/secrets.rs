@@ -1,6 +1,6 @@
 //! Keeps values from the environment out of everything that Kneepoint shows or saves.
 
-use super::template::{Landing, encode_illegal};
+use super::template::{Escaping, encode_illegal};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use percent_encoding::percent_decode_str;
@@ -102,18 +102,18 @@ fn encodings(plain: Spelling) -> Vec<Spelling> {
 
 /// The text as it is, and as URLs, forms and JSON spell it.
 fn escapings(text: String) -> impl Iterator<Item = String> {
-    let escaped = |text: &str, landing: Landing| {
+    let escaped = |text: &str, escaping: Escaping| {
         let mut spelling = Vec::new();
-        landing.escape(text.as_bytes(), &mut spelling).expect("any value can be escaped for a URL or for JSON");
+        escaping.escape(text.as_bytes(), &mut spelling).expect("any value can be escaped for a URL or for JSON");
         String::from_utf8_lossy(&spelling).into_owned()
     };
-    let (url, json, mut path) = (escaped(&text, Landing::Url), escaped(&text, Landing::JsonString), Vec::new());
+    let (url, json, mut path) = (escaped(&text, Escaping::Url), escaped(&text, Escaping::JsonString), Vec::new());
     encode_illegal(text.as_bytes(), &mut path);
     let in_urls = [url.replace("%20", "+"), url, String::from_utf8_lossy(&path).into_owned()];
     let echoed = [ascii_json(&json), json.replace('/', "\\/"), json];
     // A server may echo a JSON body as a string, and a message quotes a reply as JSON.
-    let quoted = echoed.clone().map(|json| escaped(&json, Landing::JsonString));
-    let quoted_twice = quoted.clone().map(|json| escaped(&json, Landing::JsonString));
+    let quoted = echoed.clone().map(|json| escaped(&json, Escaping::JsonString));
+    let quoted_twice = quoted.clone().map(|json| escaped(&json, Escaping::JsonString));
     [in_urls, echoed, quoted, quoted_twice].into_iter().flatten().chain([text])
 }
 

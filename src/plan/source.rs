@@ -96,7 +96,7 @@ impl Source {
         let table = DeTable::parse(&text).map_err(|error| {
             Error::Refused(format!(
                 "{}: not valid TOML: {}",
-                source.place(error.span().map(|span| span.start)),
+                source.location(error.span().map(|span| span.start)),
                 error.message()
             ))
         })?;
@@ -128,7 +128,7 @@ impl Source {
         let Mistake { at, message } = mistake;
         let offset = (1..=at.0.len()).rev().find_map(|depth| self.offsets.get(&At(at.0[..depth].to_vec())));
         let separator = if at.0.is_empty() { "" } else { ": " };
-        Error::Refused(format!("{}: {at}{separator}{message}", self.place(offset.copied())))
+        Error::Refused(format!("{}: {at}{separator}{message}", self.location(offset.copied())))
     }
 
     /// Comes before decoding, so that a newer file is not taken for a misspelt one.
@@ -140,7 +140,7 @@ impl Source {
         })
     }
 
-    fn place(&self, offset: Option<usize>) -> String {
+    fn location(&self, offset: Option<usize>) -> String {
         match offset {
             Some(offset) => {
                 let line = self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;

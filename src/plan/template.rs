@@ -33,7 +33,7 @@ enum Part {
 pub(super) struct Slot {
     pub source: Source,
     pub filter: Option<Filter>,
-    pub landing: Landing,
+    pub escaping: Escaping,
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ pub(super) enum Filter {
 
 /// Where a value goes, which decides how it is kept from becoming syntax.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Landing {
+pub(crate) enum Escaping {
     /// As it is: an argument, a bound parameter, a length-prefixed string.
     Raw,
     /// Percent-encoded.
@@ -141,7 +141,8 @@ impl Template {
 impl Slot {
     /// Tries every value of a list or a column, so that a bad one is not met under load and blamed on the server.
     pub(super) fn check_values(&self) -> Result<(), BadValue> {
-        let can_fail = self.filter == Some(Filter::Number) || matches!(self.landing, Landing::Path | Landing::Header);
+        let can_fail =
+            self.filter == Some(Filter::Number) || matches!(self.escaping, Escaping::Path | Escaping::Header);
         let (count, file) = match &self.source {
             Source::Each(values) if can_fail => (values.len(), 0),
             Source::Data { file, column } if can_fail => (column.len(), *file),
@@ -157,7 +158,7 @@ impl Slot {
     }
 
     fn render(&self, scope: &mut Scope, out: &mut Vec<u8>) -> Result<(), BadValue> {
-        if self.filter.is_none() && (self.source.is_plain() || self.landing == Landing::Raw) {
+        if self.filter.is_none() && (self.source.is_plain() || self.escaping == Escaping::Raw) {
             self.source.write(scope, out);
             return Ok(());
         }
@@ -166,8 +167,8 @@ impl Slot {
         filtered.clear();
         self.source.write(scope, &mut value);
         let landed = match self.filter {
-            Some(filter) => filter.apply(&value, &mut filtered).and_then(|()| self.landing.escape(&filtered, out)),
-            None => self.landing.escape(&value, out),
+            Some(filter) => filter.apply(&value, &mut filtered).and_then(|()| self.escaping.escape(&filtered, out)),
+            None => self.escaping.escape(&value, out),
         };
         scope.scratch = [value, filtered];
         landed
@@ -234,7 +235,7 @@ impl Filter {
     }
 }
 
-impl Landing {
+impl Escaping {
     pub(crate) fn escape(self, value: &[u8], out: &mut Vec<u8>) -> Result<(), BadValue> {
         match self {
             Self::Url => {

@@ -78,14 +78,14 @@ impl Channel {
         self.socket.write_all(&line)
     }
 
-    /// The next message, or `None` if none is whole after at most `patience`. End of file is an error.
-    pub fn receive<T: DeserializeOwned>(&mut self, patience: Duration) -> io::Result<Option<T>> {
+    /// The next message, or `None` if none is whole after at most `timeout`. End of file is an error.
+    pub fn receive<T: DeserializeOwned>(&mut self, timeout: Duration) -> io::Result<Option<T>> {
         loop {
             if let Some(end) = memchr::memchr(b'\n', &self.unread) {
                 let line: Vec<u8> = self.unread.drain(..=end).collect();
                 return Ok(Some(serde_json::from_slice(&line)?));
             }
-            if !wait_for_input([self.as_fd()], patience) {
+            if !wait_for_input([self.as_fd()], timeout) {
                 return Ok(None);
             }
             let mut chunk = [0; 4096];
@@ -109,8 +109,8 @@ impl AsFd for Channel {
 }
 
 /// Whether a read of one of the sources would return at once. A signal may end the wait early.
-pub(super) fn wait_for_input<'a>(sources: impl IntoIterator<Item = BorrowedFd<'a>>, patience: Duration) -> bool {
+pub(super) fn wait_for_input<'a>(sources: impl IntoIterator<Item = BorrowedFd<'a>>, timeout: Duration) -> bool {
     let mut sources: Vec<_> = sources.into_iter().map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
-    let timeout = PollTimeout::try_from(patience.as_micros().div_ceil(1000)).unwrap_or(PollTimeout::MAX);
+    let timeout = PollTimeout::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(PollTimeout::MAX);
     poll(&mut sources, timeout).is_ok_and(|ready| ready > 0)
 }

@@ -2,8 +2,8 @@
 
 use super::account::Account;
 use super::channel::{Job, Reply, Request};
-use super::keeper::{Area, DETACHED_STOP_LIMIT};
-use super::link::{Link, unexpected};
+use super::keeper::{DETACHED_STOP_LIMIT, Directories};
+use super::keeper_process::{KeeperProcess, unexpected};
 use super::tree::{self, Identity};
 use super::{Cleanup, Command, Finished, Listener, RunDirectory, Stop, files, limits};
 use crate::error::Context;
@@ -17,17 +17,17 @@ use std::time::Duration;
 /// Dropping it stops every process that it started and removes its directories.
 #[derive(Debug)]
 pub(crate) struct Keeper {
-    area: Area,
+    directories: Directories,
     account: Option<Account>,
     cores: usize,
     state: Mutex<State>,
     /// `None` once closed.
-    lifeline: Option<Arc<PipeWriter>>,
+    liveness_pipe: Option<Arc<PipeWriter>>,
 }
 
 #[derive(Debug)]
 struct State {
-    link: Link,
+    process: KeeperProcess,
     stop: Option<Stop>,
     /// The tree as last seen. If the keeper is killed, nothing else leads to a daemon.
     known: Vec<Identity>,
@@ -47,26 +47,27 @@ impl Keeper {
                 folder.display()
             )));
         }
-        let lifeline = run.lifeline()?;
+        let liveness_pipe = run.liveness_pipe()?;
         let job = Job::KeepServer { run: run.path().into(), account: account.clone(), cores: cores.map(Vec::from) };
-        let (link, root) = Link::start(&job, lifeline.try_clone().or_fail("cannot start a keeper process")?.into())?;
+        let (process, root) =
+            KeeperProcess::start(&job, liveness_pipe.try_clone().or_fail("cannot start a keeper process")?.into())?;
         Ok(Self {
-            area: Area::at(root),
+            directories: Directories::at(root),
             account,
             cores: cores.map_or(usize::MAX, <[usize]>::len).min(limits::usable_cores()),
-            state: Mutex::new(State { link, stop: None, known: Vec::new() }),
-            lifeline: Some(lifeline),
+            state: Mutex::new(State { process, stop: None, known: Vec::new() }),
+            liveness_pipe: Some(liveness_pipe),
         })
     }
 
     /// The server's directory. It starts empty.
     pub fn dir(&self) -> &Path {
-        &self.area.server
+        &self.directories.server
     }
 
     /// A directory for the generator's own files.
     pub fn harness_dir(&self) -> &Path {
-        &self.area.harness
+        &self.directories.harness
     }
 
     /// Writes a file inside [`dir`](Self::dir), with the folders on the way to it.
@@ -83,7 +84,7 @@ impl Keeper {
     /// Runs a command to its end, or kills it after `timeout`. One that cannot be started is an error.
     pub fn run(&self, command: &Command, timeout: Duration, cancel: &Cancel) -> Result<Finished> {
         cancel.check()?;
-        let reply = self.state().link.ask(&Request::Run(command.anchored(), timeout), timeout, Some(cancel));
+        let reply = self.state().process.ask(&Request::Run(command.anchored(), timeout), timeout, Some(cancel));
         cancel.check()?;
         match reply? {
             Reply::Ran(finished) => Ok(finished),
@@ -95,11 +96,11 @@ impl Keeper {
     pub fn spawn(&self, command: &Command, stop: Stop) -> Result<()> {
         let stop = Stop { run: stop.run.as_ref().map(Command::anchored), ..stop };
         let mut state = self.state();
-        let earlier_death = state.link.death.take();
-        match state.link.ask(&Request::Spawn(command.anchored(), stop.clone()), Duration::ZERO, None) {
+        let earlier_death = state.process.death.take();
+        match state.process.ask(&Request::Spawn(command.anchored(), stop.clone()), Duration::ZERO, None) {
             Ok(_) => state.stop = Some(stop),
             Err(error) => {
-                state.link.death = state.link.death.take().or(earlier_death);
+                state.process.death = state.process.death.take().or(earlier_death);
                 return Err(error);
             }
         }
@@ -108,14 +109,14 @@ impl Keeper {
 
     /// How the server ended, if it has. A launcher that exits 0 and leaves a daemon has not. One system call.
     pub fn exited(&self) -> Result<Option<Finished>> {
-        let link = &mut self.state().link;
-        link.receive(Duration::ZERO)?;
-        Ok(link.death.clone())
+        let process = &mut self.state().process;
+        process.receive(Duration::ZERO)?;
+        Ok(process.death.clone())
     }
 
     /// The last lines that the server wrote.
     pub fn output_tail(&self) -> String {
-        match self.state().link.ask(&Request::Tail, Duration::ZERO, None) {
+        match self.state().process.ask(&Request::Tail, Duration::ZERO, None) {
             Ok(Reply::Tail(text)) => text,
             _ => String::new(),
         }
@@ -133,14 +134,14 @@ impl Keeper {
 
     /// Kills the whole tree at once, as a crash would. The directory stays.
     pub fn kill_server(&self) -> Result<()> {
-        self.state().link.ask(&Request::Kill, Duration::ZERO, None).map(drop)
+        self.state().process.ask(&Request::Kill, Duration::ZERO, None).map(drop)
     }
 
     /// Stops the server as its [`Stop`] says, and returns when no process is left. The directory stays.
     pub fn stop_server(&self) -> Result<()> {
         let mut state = self.state();
         let grace = state.stop.as_ref().map_or(Duration::ZERO, |stop| stop.grace);
-        state.link.ask(&Request::Stop, grace.saturating_mul(2).saturating_add(DETACHED_STOP_LIMIT), None).map(drop)
+        state.process.ask(&Request::Stop, grace.saturating_mul(2).saturating_add(DETACHED_STOP_LIMIT), None).map(drop)
     }
 
     pub fn close(mut self) -> Cleanup {
@@ -148,24 +149,24 @@ impl Keeper {
     }
 
     fn clean_up(&mut self) -> Vec<String> {
-        let Some(_lifeline) = self.lifeline.take() else { return Vec::new() };
+        let Some(_liveness_pipe) = self.liveness_pipe.take() else { return Vec::new() };
         // Asked for ahead of the end of file, after which the keeper could not be told to hurry.
         // Its last message repeats whatever goes wrong here.
         let _ = self.stop_server();
         let mut state = self.state();
-        let mut problems = state.link.close().unwrap_or_else(|lost| {
-            let killed = tree::kill_orphans(state.link.pid(), &state.known);
+        let mut problems = state.process.close().unwrap_or_else(|lost| {
+            let killed = tree::kill_orphans(state.process.pid(), &state.known);
             vec![format!("{lost}; {killed} of its processes were found and killed, and others may still be running")]
         });
-        state.link.reap();
-        problems.extend(files::remove_tree(&self.area.root).err());
+        state.process.reap();
+        problems.extend(files::remove_tree(&self.directories.root).err());
         problems
     }
 
     /// The process under which the server runs, unless the server is detached.
     pub(super) fn observable_root(&self) -> Option<Pid> {
         let state = self.state();
-        (!state.stop.as_ref().is_some_and(|stop| stop.detached)).then(|| state.link.pid())
+        (!state.stop.as_ref().is_some_and(|stop| stop.detached)).then(|| state.process.pid())
     }
 
     /// The same, once it has started a server. An empty tree says nothing of a server at an `address`.

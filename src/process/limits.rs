@@ -77,7 +77,7 @@ pub(crate) fn pin_this_thread(_: &[usize]) -> Result<()> {
     Err(Error::Refused("only Linux can pin to cores; leave out --pin".into()))
 }
 
-/// The kernel's id of the calling thread, for [`Watch`](super::Watch).
+/// The kernel's id of the calling thread, for [`ResourceMonitor`](super::ResourceMonitor).
 #[cfg(target_os = "linux")]
 pub(crate) fn thread_id() -> i32 {
     nix::unistd::gettid().as_raw()

@@ -1,4 +1,4 @@
-//! Proof that the socket about to be measured is the spawned server's, and not a stranger's on the same port.
+//! Proof that the socket about to be measured is the spawned server's, and not another process's on the same port.
 
 use super::{procfs, tree};
 use nix::unistd::Pid;
@@ -10,7 +10,7 @@ pub(crate) enum Listener {
     Ours,
     Nobody,
     /// At least one is not.
-    Stranger,
+    OtherProcess,
     /// The system does not let us see.
     Unknown,
 }
@@ -26,11 +26,11 @@ const LISTENING: u8 = 10;
 impl Listener {
     pub(super) fn on(port: u16, keeper: Pid) -> Self {
         // A server that is forking away can slip through one walk of the tree, but not through several.
-        let mut looks = (0..4).map(|_| Self::look(port, keeper));
-        looks.find(|seen| matches!(seen, Self::Ours | Self::Nobody)).unwrap_or_else(|| Self::look(port, keeper))
+        let mut samples = (0..4).map(|_| Self::sample(port, keeper));
+        samples.find(|seen| matches!(seen, Self::Ours | Self::Nobody)).unwrap_or_else(|| Self::sample(port, keeper))
     }
 
-    fn look(port: u16, keeper: Pid) -> Self {
+    fn sample(port: u16, keeper: Pid) -> Self {
         let Some(mut unclaimed) = ask_kernel(port).or_else(|| read_tables(port)) else { return Self::Unknown };
         if unclaimed.is_empty() {
             return Self::Nobody;
@@ -48,7 +48,7 @@ impl Listener {
         // A process that hides its descriptors may hold a socket of its user's, or one opened before it left root.
         let own_uid = nix::unistd::geteuid().as_raw();
         let may_be_ours = |socket: &Socket| hidden_users.iter().any(|uid| [*uid, own_uid].contains(&socket.uid));
-        if unclaimed.iter().all(may_be_ours) { Self::Unknown } else { Self::Stranger }
+        if unclaimed.iter().all(may_be_ours) { Self::Unknown } else { Self::OtherProcess }
     }
 }
 

@@ -5,7 +5,7 @@ use super::tree;
 use nix::unistd::Pid;
 use std::time::{Duration, Instant};
 
-/// Looks are spaced this many times their own cost apart, which holds them to 0.2% of a core.
+/// Samples are spaced this many times their own cost apart, which holds them to 0.2% of a core.
 const SPACING: u32 = 500;
 /// A count walks the server's page tables, and can hold up its page faults. Each GiB to walk buys it this much rest.
 const REST_PER_GIB: Duration = Duration::from_secs(2);
@@ -17,7 +17,7 @@ pub(super) struct Memory {
     /// The processes' anonymous memory, summed, at the last count or at the start.
     anonymous: u64,
     counted_at: Instant,
-    next_look: Instant,
+    next_sample: Instant,
 }
 
 pub(super) struct Peak {
@@ -28,14 +28,14 @@ pub(super) struct Peak {
 impl Memory {
     pub fn new(keeper: Pid) -> Self {
         let now = Instant::now();
-        let mut memory = Self { keeper, peak: 0, anonymous: 0, counted_at: now, next_look: now };
+        let mut memory = Self { keeper, peak: 0, anonymous: 0, counted_at: now, next_sample: now };
         memory.anonymous = memory.glance(now, 1).iter().map(|(_, resident)| resident.anonymous).sum();
         memory
     }
 
     /// Counts pages inside the window only when several processes have grown by a tenth, which may not last.
-    pub fn look(&mut self, now: Instant, sharers: u32) {
-        if now < self.next_look {
+    pub fn sample(&mut self, now: Instant, sharers: u32) {
+        if now < self.next_sample {
             return;
         }
         let processes = self.glance(now, sharers);
@@ -65,7 +65,7 @@ impl Memory {
         let processes: Vec<_> =
             tree::descendants(self.keeper).into_iter().filter_map(|pid| Some((pid, Resident::of(pid)?))).collect();
         self.peak = processes.iter().map(|(_, resident)| resident.peak).fold(self.peak, u64::max);
-        self.next_look = now + procfs::own_thread_cpu().saturating_sub(cpu_before) * SPACING * sharers;
+        self.next_sample = now + procfs::own_thread_cpu().saturating_sub(cpu_before) * SPACING * sharers;
         processes
     }
 }

@@ -211,15 +211,15 @@ fn socket_inode(target: &Path) -> Option<u64> {
 
 /// Root in a container may not look into another user's process, but may do so as that user.
 #[cfg(target_os = "linux")]
-fn as_owner<T>(pid: Pid, look: impl Fn() -> io::Result<T>) -> io::Result<T> {
+fn as_owner<T>(pid: Pid, sample: impl Fn() -> io::Result<T>) -> io::Result<T> {
     use nix::unistd::{geteuid, setfsgid, setfsuid};
     use std::os::unix::fs::MetadataExt;
-    match look() {
+    match sample() {
         Err(cause) if cause.kind() == ErrorKind::PermissionDenied && geteuid().is_root() => {
             let owner = fs::metadata(format!("/proc/{pid}"))?;
             // These two apply to this thread alone.
             let (group, user) = (setfsgid(owner.gid().into()), setfsuid(owner.uid().into()));
-            let seen = look();
+            let seen = sample();
             setfsuid(user);
             setfsgid(group);
             seen
@@ -229,8 +229,8 @@ fn as_owner<T>(pid: Pid, look: impl Fn() -> io::Result<T>) -> io::Result<T> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn as_owner<T>(_: Pid, look: impl Fn() -> io::Result<T>) -> io::Result<T> {
-    look()
+fn as_owner<T>(_: Pid, sample: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    sample()
 }
 
 /// Idle, I/O wait and stolen ticks since boot, summed over some cores.

@@ -1,7 +1,7 @@
 //! The private directory of one run, which a keeper of its own removes however the runner ends.
 
 use super::channel::Job;
-use super::link::Link;
+use super::keeper_process::KeeperProcess;
 use super::{Cleanup, files};
 use crate::error::Context;
 use crate::{Error, Result};
@@ -12,9 +12,9 @@ use std::sync::Arc;
 #[derive(Debug)]
 pub(crate) struct RunDirectory {
     path: PathBuf,
-    guard: Link,
-    /// Every keeper inside holds a copy. The guard removes nothing until the last one is closed.
-    lifeline: Option<Arc<PipeWriter>>,
+    keeper: KeeperProcess,
+    /// Every keeper inside holds a copy. The directory's own keeper removes nothing until the last one is closed.
+    liveness_pipe: Option<Arc<PipeWriter>>,
 }
 
 impl RunDirectory {
@@ -27,9 +27,9 @@ impl RunDirectory {
             ))
         };
         let parent = parent.canonicalize().map_err(|cause| unusable(cause.to_string()))?;
-        let (watched, lifeline) = std::io::pipe().or_fail("cannot start a keeper process")?;
-        match Link::start(&Job::GuardRun { parent }, watched.into()) {
-            Ok((guard, path)) => Ok(Self { path, guard, lifeline: Some(Arc::new(lifeline)) }),
+        let (watched, liveness_pipe) = std::io::pipe().or_fail("cannot start a keeper process")?;
+        match KeeperProcess::start(&Job::GuardRun { parent }, watched.into()) {
+            Ok((keeper, path)) => Ok(Self { path, keeper, liveness_pipe: Some(Arc::new(liveness_pipe)) }),
             Err(Error::Failed(cause)) => Err(unusable(cause)),
             Err(other) => Err(other),
         }
@@ -40,8 +40,8 @@ impl RunDirectory {
         &self.path
     }
 
-    pub(super) fn lifeline(&self) -> Result<Arc<PipeWriter>> {
-        self.lifeline.clone().ok_or_else(|| Error::Failed("the run's directory is closed".into()))
+    pub(super) fn liveness_pipe(&self) -> Result<Arc<PipeWriter>> {
+        self.liveness_pipe.clone().ok_or_else(|| Error::Failed("the run's directory is closed".into()))
     }
 
     pub fn close(mut self) -> Cleanup {
@@ -49,13 +49,13 @@ impl RunDirectory {
     }
 
     fn remove(&mut self) -> Vec<String> {
-        let Some(lifeline) = self.lifeline.take() else { return Vec::new() };
-        if Arc::into_inner(lifeline).is_none() {
+        let Some(liveness_pipe) = self.liveness_pipe.take() else { return Vec::new() };
+        if Arc::into_inner(liveness_pipe).is_none() {
             return vec![format!("{} is still in use, and will go when its servers have stopped", self.path.display())];
         }
-        // Whatever became of the guard, only the directory counts, and that is looked at next.
-        let _ = self.guard.close();
-        self.guard.reap();
+        // Whatever became of the keeper, only the directory counts, and that is looked at next.
+        let _ = self.keeper.close();
+        self.keeper.reap();
         files::remove_tree(&self.path).err().into_iter().collect()
     }
 }

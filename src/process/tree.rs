@@ -20,14 +20,14 @@ impl Identity {
 }
 
 /// Where a process's children are looked up.
-enum Family {
+enum ProcessTable {
     /// The kernel lists each thread's children, so the size of the machine does not matter.
     Listed,
     /// Every process of the machine, with its parent.
     Scanned(Vec<(Pid, Pid)>),
 }
 
-impl Family {
+impl ProcessTable {
     fn now() -> Self {
         static LISTED: LazyLock<bool> = LazyLock::new(|| std::path::Path::new("/proc/thread-self/children").exists());
         if *LISTED { Self::Listed } else { Self::Scanned(parents()) }
@@ -67,12 +67,12 @@ fn parents() -> Vec<(Pid, Pid)> {
 }
 
 pub(super) fn children(parent: Pid) -> Vec<Pid> {
-    Family::now().children(parent)
+    ProcessTable::now().children(parent)
 }
 
 /// Parents come before their children.
 pub(super) fn descendants(root: Pid) -> Vec<Pid> {
-    Family::now().descendants(root)
+    ProcessTable::now().descendants(root)
 }
 
 /// Freezes all before killing any, so that none sees another die and tidies up or forks again.
@@ -107,7 +107,7 @@ mod tests {
     #[test]
     fn a_scan_of_the_machine_finds_a_child_too() {
         let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
-        let found = Family::Scanned(parents()).descendants(Pid::this());
+        let found = ProcessTable::Scanned(parents()).descendants(Pid::this());
         child.kill().unwrap();
         child.wait().unwrap();
         assert!(found.contains(&Pid::from_raw(child.id() as i32)));

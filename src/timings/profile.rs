@@ -1,7 +1,7 @@
 //! Sums spans by phase. The client's spans select the calls; ids, not clocks, find the server's spans for them.
 
 use super::Bounds;
-use super::reader::{Reading, Stop};
+use super::reader::{LogScan, Stop};
 use crate::record::{Phase, Recorder, Timings};
 use crate::store::spans::{Closed, End};
 use crate::{Cancel, humanize};
@@ -40,7 +40,7 @@ impl<'a> Profile<'a> {
 
     /// `end` is the writer's own account, which survives a sink that could not take it.
     pub fn read_client(&mut self, log: io::Result<impl Read>, end: Option<End>) {
-        let mut reading = Reading::of(log, self.bounds, self.cancel, |span| {
+        let mut scan = LogScan::of(log, self.bounds, self.cancel, |span| {
             let call = (span.session, span.request);
             if self.unmatched.len() == self.bounds.requests && !self.unmatched.contains_key(&call) {
                 return Err(Stop::Bound(humanize::counted(self.bounds.requests as u64, "request")));
@@ -48,13 +48,13 @@ impl<'a> Profile<'a> {
             *self.unmatched.entry(call).or_default() += i64::from(span.rpc.is_some());
             self.client.add(span, &mut self.phases_left, self.bounds)
         });
-        reading.end = end.or(reading.end);
-        self.note("client", &reading);
+        scan.end = end.or(scan.end);
+        self.note("client", &scan);
     }
 
     /// Comes after the client's log.
     pub fn read_server(&mut self, log: io::Result<impl Read>) {
-        let reading = Reading::of(log, self.bounds, self.cancel, |span| {
+        let scan = LogScan::of(log, self.bounds, self.cancel, |span| {
             let (Some(unmatched), Some(rpc)) = (self.unmatched.get_mut(&(span.session, span.request)), &span.rpc)
             else {
                 return Ok(());
@@ -62,12 +62,12 @@ impl<'a> Profile<'a> {
             *unmatched -= i64::from(span.parent.is_none());
             named(&mut self.server, rpc).add(span, &mut self.phases_left, self.bounds)
         });
-        self.note("server", &reading);
+        self.note("server", &scan);
     }
 
-    fn note(&mut self, side: &str, reading: &Reading) {
-        self.stopped_early |= reading.stop.is_some();
-        self.incomplete.extend(reading.problems(side));
+    fn note(&mut self, side: &str, scan: &LogScan) {
+        self.stopped_early |= scan.stop.is_some();
+        self.incomplete.extend(scan.problems(side));
     }
 
     fn disagreements(&self) -> Vec<String> {

@@ -17,7 +17,7 @@ pub(super) enum Stop {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Reading {
+pub(super) struct LogScan {
     spans: u64,
     malformed: u64,
     first_malformed: Option<u64>,
@@ -25,16 +25,16 @@ pub(super) struct Reading {
     pub stop: Option<Stop>,
 }
 
-impl Reading {
+impl LogScan {
     pub fn of(
         log: io::Result<impl Read>,
         bounds: Bounds,
         cancel: &Cancel,
         take: impl FnMut(&Closed) -> Result<(), Stop>,
     ) -> Self {
-        let mut reading = Self::default();
-        reading.stop = log.map_err(Stop::Unreadable).and_then(|log| reading.read(log, bounds, cancel, take)).err();
-        reading
+        let mut scan = Self::default();
+        scan.stop = log.map_err(Stop::Unreadable).and_then(|log| scan.read(log, bounds, cancel, take)).err();
+        scan
     }
 
     fn read(

@@ -1,7 +1,7 @@
 //! The crash check: kill the servers under load, start them again on the same directories, and verify.
 
-use super::invariants::{Breach, broken_under_load};
-use super::site::{Site, unless_interrupted};
+use super::deployment::{Deployment, unless_interrupted};
+use super::invariants::{Violation, broken_under_load};
 use super::{TrialContext, TrialRunner, findings};
 use crate::load::Spec;
 use crate::record::CrashCheck;
@@ -16,9 +16,11 @@ impl TrialRunner {
     pub fn crash_check(&mut self, scheduled: &ScheduledTrial, context: &mut TrialContext<'_>) -> Result<CrashCheck> {
         let mut check =
             CrashCheck { workload: scheduled.workload.clone(), value: scheduled.value, ..CrashCheck::default() };
-        let mut breaches = Vec::new();
-        let outcome = self.with_site(context, scheduled.seed, |site| site.crash(scheduled, &mut check, &mut breaches));
-        check.findings = findings(breaches, scheduled);
+        let mut violations = Vec::new();
+        let outcome = self.with_deployment(context, scheduled.seed, |deployment| {
+            deployment.crash(scheduled, &mut check, &mut violations)
+        });
+        check.findings = findings(violations, scheduled);
         check.failure = unless_interrupted(outcome, self)
             .inspect_err(|_| context.loose_findings.extend(check.findings.clone()))?
             .err();
@@ -26,11 +28,16 @@ impl TrialRunner {
     }
 }
 
-impl Site<'_> {
-    fn crash(&mut self, scheduled: &ScheduledTrial, check: &mut CrashCheck, breaches: &mut Vec<Breach>) -> Result<()> {
-        let script = self.boot()?;
-        let connecting = self.connecting(&script, &self.spec(scheduled))?;
-        let seeded = self.record_invariants(&script)?;
+impl Deployment<'_> {
+    fn crash(
+        &mut self,
+        scheduled: &ScheduledTrial,
+        check: &mut CrashCheck,
+        violations: &mut Vec<Violation>,
+    ) -> Result<()> {
+        let scenario = self.boot()?;
+        let connect_policy = self.connect_policy(&scenario, &self.spec(scheduled))?;
+        let seeded = self.record_invariants(&scenario)?;
         // Somewhere in the second half, so that repeated checks do not all hit one phase of a periodic flush.
         let share = 0.5 + derive_seed(scheduled.seed, "kill") as f64 / u64::MAX as f64 / 2.0;
         let kill_at = Duration::from_secs_f64(scheduled.seconds * share);
@@ -41,9 +48,9 @@ impl Site<'_> {
             stops_on_error: false,
             ..self.spec(scheduled)
         };
-        let loaded = self.load(&script, &spec, connecting, Some(kill_at))?;
-        let loaded = loaded.map_err(|miss| Error::Failed(format!("a worker could not connect or log in: {miss}")))?;
-        breaches.extend(broken_under_load(&loaded.measured));
+        let loaded = self.load(&scenario, &spec, connect_policy, Some(kill_at))?;
+        let loaded = loaded.map_err(|error| Error::Failed(format!("a worker could not connect or log in: {error}")))?;
+        violations.extend(broken_under_load(&loaded.measured));
         let (operations, trial) = (&self.runner.resolved.target.operations, &loaded.measured.trial);
         check.acknowledged = trial
             .operations
@@ -65,17 +72,19 @@ impl Site<'_> {
         if let Err(why) =
             unless_interrupted((0..self.keepers.len()).try_for_each(|position| self.start(position)), self.runner)?
         {
-            breaches
-                .push(Breach { invariant: "recovery", message: format!("it did not come back after the kill: {why}") });
+            violations.push(Violation {
+                invariant: "recovery",
+                message: format!("it did not come back after the kill: {why}"),
+            });
             return Ok(());
         }
         check.recovery_ms = Some(restarted.elapsed().as_secs_f64() * 1e3);
         let mut lost = Vec::new();
-        let verified = self.verify(&script, &seeded, &loaded.measured, &mut lost);
-        breaches.extend(
-            lost.into_iter()
-                .map(|breach| Breach { message: format!("after a kill and a restart, {}", breach.message), ..breach }),
-        );
+        let verified = self.verify(&scenario, &seeded, &loaded.measured, &mut lost);
+        violations.extend(lost.into_iter().map(|violation| Violation {
+            message: format!("after a kill and a restart, {}", violation.message),
+            ..violation
+        }));
         verified
     }
 }

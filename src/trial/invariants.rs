@@ -1,13 +1,13 @@
 //! Stable reads, counters and `verify` commands: recorded after seeding, checked after the drain.
 
-use super::caller::{Caller, Witness};
-use super::control::PlainTimer;
-use super::judge::{EXCERPT, absent, is_gone, selected, wrong_reply};
-use super::reading::{Reading, integer};
-use super::script::{Routine, Script};
-use super::site::Site;
+use super::abort::TokioTimer;
+use super::caller::{Caller, ReplyObserver};
+use super::decoded_reply::{DecodedReply, integer};
+use super::deployment::Deployment;
+use super::reply_check::{EXCERPT, absent, is_gone, selected, wrong_reply};
+use super::scenario::{CallSequence, Scenario};
 use crate::humanize::{count, list};
-use crate::load::{Measured, Miss, Timer as _};
+use crate::load::{CallError, Measured, Timer as _};
 use crate::plan::target::Counter;
 use crate::record::cause;
 use crate::{Error, Result};
@@ -15,10 +15,10 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
 /// A server may still be shedding the load that has just ended.
-const PATIENCE: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
+const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
 
-/// A broken invariant, before it is given its place in the run.
-pub(super) struct Breach {
+/// A broken invariant, before it is tied to a trial of the run.
+pub(super) struct Violation {
     pub invariant: &'static str,
     pub message: String,
 }
@@ -27,35 +27,37 @@ pub(super) struct Breach {
 pub(super) struct Seeded(pub Vec<i128>);
 
 /// The harness's own reads in one phase of a trial.
-struct Inspector<'a> {
-    site: &'a Site<'a>,
-    script: &'a Script,
-    timer: &'a PlainTimer,
+struct InvariantReader<'a> {
+    deployment: &'a Deployment<'a>,
+    scenario: &'a Scenario,
+    timer: &'a TokioTimer,
     role: &'static str,
     callers: HashMap<usize, Caller>,
-    hung: HashMap<usize, Miss>,
+    hung: HashMap<usize, CallError>,
 }
 
-impl Inspector<'_> {
+impl InvariantReader<'_> {
     async fn read(
         &mut self,
         server: usize,
-        routine: &Routine,
+        sequence: &CallSequence,
         variant: usize,
-        mut witness: impl Witness,
-    ) -> Result<(), Box<Miss>> {
+        mut on_reply: impl ReplyObserver,
+    ) -> Result<(), Box<CallError>> {
         // Otherwise a server that hangs would cost a timeout for every invariant.
-        if let Some(miss) = self.hung.get(&server) {
-            return Err(miss.clone().into());
+        if let Some(error) = self.hung.get(&server) {
+            return Err(error.clone().into());
         }
-        let mut pauses = PATIENCE.into_iter();
+        let mut pauses = RETRY_PAUSES.into_iter();
         loop {
-            match (self.read_once(server, routine, variant, &mut witness).await, pauses.next()) {
-                (Err(miss), _) if miss.cause == cause::TIMEOUT => {
-                    self.hung.insert(server, *miss.clone());
-                    return Err(miss);
+            match (self.read_once(server, sequence, variant, &mut on_reply).await, pauses.next()) {
+                (Err(error), _) if error.cause == cause::TIMEOUT => {
+                    self.hung.insert(server, *error.clone());
+                    return Err(error);
                 }
-                (Err(miss), Some(pause)) if miss.breaks.is_none() && !is_gone(&miss) => tokio::time::sleep(pause).await,
+                (Err(error), Some(pause)) if error.breaks.is_none() && !is_gone(&error) => {
+                    tokio::time::sleep(pause).await
+                }
                 (outcome, _) => return outcome,
             }
         }
@@ -64,43 +66,43 @@ impl Inspector<'_> {
     async fn read_once(
         &mut self,
         server: usize,
-        routine: &Routine,
+        sequence: &CallSequence,
         variant: usize,
-        witness: impl Witness,
-    ) -> Result<(), Box<Miss>> {
+        on_reply: impl ReplyObserver,
+    ) -> Result<(), Box<CallError>> {
         let caller = match self.callers.entry(server) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let role = format!("{}{server}", self.role);
                 let mut caller = Caller::for_harness(
-                    self.site.peer(server).clone(),
-                    &self.site.identity,
+                    self.deployment.peer(server).clone(),
+                    &self.deployment.identity,
                     &role,
-                    &self.script.data_files,
+                    &self.scenario.data_files,
                 );
-                if server == self.site.runner.resolved.target.main_position() {
-                    caller.log_in(self.script, self.timer).await?;
+                if server == self.deployment.runner.resolved.target.main_position() {
+                    caller.log_in(self.scenario, self.timer).await?;
                 }
                 entry.insert(caller)
             }
         };
-        if caller.link.has_lost_session() {
-            caller.log_in(self.script, self.timer).await?;
+        if caller.connection.has_lost_session() {
+            caller.log_in(self.scenario, self.timer).await?;
         }
-        caller.run(routine, variant, self.timer.now(), self.timer, witness).await.1
+        caller.run(sequence, variant, self.timer.now(), self.timer, on_reply).await.1
     }
 
     /// Its value, and a remark if that is 0 only because the reply has none.
-    async fn counter(&mut self, counter: &Counter, routine: &Routine) -> Result<(i128, String), Box<Miss>> {
-        let (mut value, mut remark, secrets) = (0, String::new(), &self.site.runner.resolved.secrets);
-        let select = &routine.steps[0].judge.select;
-        self.read(counter.server, routine, 0, |_, reply, verdict| {
-            verdict?;
-            let reading = Reading::new(reply);
-            let found = selected(&reading, select, secrets).map_err(|details| wrong_reply("shape", details))?;
+    async fn counter(&mut self, counter: &Counter, sequence: &CallSequence) -> Result<(i128, String), Box<CallError>> {
+        let (mut value, mut remark, secrets) = (0, String::new(), &self.deployment.runner.resolved.secrets);
+        let select = &sequence.steps[0].check.select;
+        self.read(counter.server, sequence, 0, |_, reply, checked| {
+            checked?;
+            let decoded = DecodedReply::new(reply);
+            let found = selected(&decoded, select, secrets).map_err(|details| wrong_reply("shape", details))?;
             if found.is_none() {
                 remark =
-                    format!(". A missing value counts as 0, so check `select`: {}", absent(&reading, select, secrets));
+                    format!(". A missing value counts as 0, so check `select`: {}", absent(&decoded, select, secrets));
             }
             let shown = || secrets.excerpt(&serde_json::Value::from(found.clone()).to_string(), EXCERPT);
             value = integer(found.as_ref())
@@ -112,89 +114,99 @@ impl Inspector<'_> {
     }
 }
 
-impl Site<'_> {
+impl Deployment<'_> {
     fn inspect<T>(
         &self,
-        script: &Script,
+        scenario: &Scenario,
         role: &'static str,
-        work: impl AsyncFnOnce(&mut Inspector<'_>) -> Result<T>,
+        work: impl AsyncFnOnce(&mut InvariantReader<'_>) -> Result<T>,
     ) -> Result<T> {
-        self.guard.block_on(async |timer| {
-            work(&mut Inspector { site: self, script, timer, role, callers: HashMap::new(), hung: HashMap::new() })
-                .await
+        self.abort.block_on(async |timer| {
+            work(&mut InvariantReader {
+                deployment: self,
+                scenario,
+                timer,
+                role,
+                callers: HashMap::new(),
+                hung: HashMap::new(),
+            })
+            .await
         })
     }
 
     /// Gives the stable reads their baselines, and reads the counters.
-    pub fn record_invariants(&self, script: &Script) -> Result<Seeded> {
+    pub fn record_invariants(&self, scenario: &Scenario) -> Result<Seeded> {
         let (target, secrets) = (&self.runner.resolved.target, &self.runner.resolved.secrets);
-        let unreadable =
-            |at, miss: Box<Miss>| self.layout.blame(at, format_args!("could not be read after seeding: {miss}"));
-        self.inspect(script, "b", async |inspector| {
-            for (operation, routine) in
-                target.operations.values().zip(&script.operations).filter(|(operation, _)| operation.stable)
+        let unreadable = |at, error: Box<CallError>| {
+            self.layout.error_at(at, format_args!("could not be read after seeding: {error}"))
+        };
+        self.inspect(scenario, "b", async |reader| {
+            for (operation, sequence) in
+                target.operations.values().zip(&scenario.operations).filter(|(operation, _)| operation.stable)
             {
                 let mut baselines = Vec::new();
-                for variant in 0..routine.variants() {
-                    let read = inspector.read(target.main_position(), routine, variant, |step, reply, verdict| {
-                        verdict?;
-                        if step + 1 == routine.steps.len() {
-                            baselines.push(routine.steps[step].judge.baseline(reply, secrets)?);
+                for variant in 0..sequence.variants() {
+                    let read = reader.read(target.main_position(), sequence, variant, |step, reply, checked| {
+                        checked?;
+                        if step + 1 == sequence.steps.len() {
+                            baselines.push(sequence.steps[step].check.baseline(reply, secrets)?);
                         }
                         Ok(())
                     });
-                    read.await.map_err(|miss| unreadable(&operation.at, miss))?;
+                    read.await.map_err(|error| unreadable(&operation.at, error))?;
                 }
-                routine.baselines.get_or_init(|| baselines);
+                sequence.baselines.get_or_init(|| baselines);
             }
             let mut values = Vec::new();
-            for (counter, routine) in target.counters.iter().zip(&script.counters) {
+            for (counter, sequence) in target.counters.iter().zip(&scenario.counters) {
                 values.push(
-                    inspector.counter(counter, routine).await.map_err(|miss| unreadable(&counter.call.at, miss))?.0,
+                    reader.counter(counter, sequence).await.map_err(|error| unreadable(&counter.call.at, error))?.0,
                 );
             }
             Ok(Seeded(values))
         })
     }
 
-    /// Adds each broken invariant to `breaches`. An error means that some could not be checked.
+    /// Adds each broken invariant to `violations`. An error means that some could not be checked.
     pub fn verify(
         &self,
-        script: &Script,
+        scenario: &Scenario,
         seeded: &Seeded,
         measured: &Measured,
-        breaches: &mut Vec<Breach>,
+        violations: &mut Vec<Violation>,
     ) -> Result<()> {
         let target = &self.runner.resolved.target;
         let mut unread = None;
-        self.inspect(script, "v", async |inspector| {
-            let mut misses = Vec::new();
+        self.inspect(scenario, "v", async |reader| {
+            let mut errors = Vec::new();
             // Counters first, since one may count the reads of a stable page.
-            for ((counter, routine), &start) in target.counters.iter().zip(&script.counters).zip(&seeded.0) {
-                match inspector.counter(counter, routine).await {
-                    Ok((end, remark)) => breaches.extend(
-                        miscount(counter, start, end, measured)
-                            .map(|message| Breach { invariant: "counter", message: message + &remark }),
+            for ((counter, sequence), &start) in target.counters.iter().zip(&scenario.counters).zip(&seeded.0) {
+                match reader.counter(counter, sequence).await {
+                    Ok((end, remark)) => violations.extend(
+                        counter_mismatch(counter, start, end, measured)
+                            .map(|message| Violation { invariant: "counter", message: message + &remark }),
                     ),
-                    Err(miss) => misses.push((format!("the counter `{}`", counter.name), miss)),
+                    Err(error) => errors.push((format!("the counter `{}`", counter.name), error)),
                 }
             }
-            for routine in script.operations.iter().filter(|routine| routine.baselines.get().is_some()) {
-                for variant in 0..routine.variants() {
-                    if let Err(miss) =
-                        inspector.read(target.main_position(), routine, variant, |_, _, verdict| verdict).await
+            for sequence in scenario.operations.iter().filter(|sequence| sequence.baselines.get().is_some()) {
+                for variant in 0..sequence.variants() {
+                    if let Err(error) =
+                        reader.read(target.main_position(), sequence, variant, |_, _, checked| checked).await
                     {
-                        misses.push((format!("`{}`", routine.name), miss));
+                        errors.push((format!("`{}`", sequence.name), error));
                         break;
                     }
                 }
             }
-            for (subject, miss) in misses {
-                match miss.breaks {
-                    Some(invariant) => breaches
-                        .push(Breach { invariant, message: format!("{subject}, after the load: {}", miss.details) }),
+            for (subject, error) in errors {
+                match error.breaks {
+                    Some(invariant) => violations.push(Violation {
+                        invariant,
+                        message: format!("{subject}, after the load: {}", error.details),
+                    }),
                     None => {
-                        unread = unread.take().or(Some(format!("{subject} could not be read after the load: {miss}")))
+                        unread = unread.take().or(Some(format!("{subject} could not be read after the load: {error}")))
                     }
                 }
             }
@@ -202,8 +214,10 @@ impl Site<'_> {
         })?;
         for (position, server) in target.servers.iter().enumerate() {
             for run in &server.verify {
-                breaches.extend(
-                    self.run(position, run, run.timeout)?.err().map(|message| Breach { invariant: "verify", message }),
+                violations.extend(
+                    self.run(position, run, run.timeout)?
+                        .err()
+                        .map(|message| Violation { invariant: "verify", message }),
                 );
             }
         }
@@ -211,15 +225,15 @@ impl Site<'_> {
     }
 }
 
-/// The replies under load that broke an invariant, one breach for each operation and kind.
-pub(super) fn broken_under_load(measured: &Measured) -> impl Iterator<Item = Breach> {
+/// The replies under load that broke an invariant, one violation for each operation and kind.
+pub(super) fn broken_under_load(measured: &Measured) -> impl Iterator<Item = Violation> {
     measured.broken.iter().map(|((operation, invariant), seen)| {
         let how_often = if seen.count == 1 { "once".into() } else { format!("{} times, first", count(seen.count)) };
-        Breach { invariant, message: format!("`{operation}` gave a wrong reply {how_often}: {}", seen.first) }
+        Violation { invariant, message: format!("`{operation}` gave a wrong reply {how_often}: {}", seen.first) }
     })
 }
 
-fn miscount(counter: &Counter, start: i128, end: i128, measured: &Measured) -> Option<String> {
+fn counter_mismatch(counter: &Counter, start: i128, end: i128, measured: &Measured) -> Option<String> {
     let counted_here = || measured.trial.operations.iter().filter(|(name, _)| counter.counts.contains(name));
     let acknowledged: u64 = counted_here().map(|(_, record)| record.succeeded_total).sum();
     let unknown: u64 = counted_here().map(|(name, _)| measured.unknown[name]).sum();

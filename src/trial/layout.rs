@@ -1,7 +1,7 @@
 //! Where a trial's servers are, and so what the plan's text means in that trial. Nothing here starts anything.
 
-use super::link::Peer;
-use crate::driver::{AnyDriver, Endpoint, Extras, Placeholders, Settings};
+use super::connection::Peer;
+use crate::driver::{AnyDriver, DriverContext, Endpoint, Placeholders, Settings};
 use crate::plan::Resolved;
 use crate::plan::server::{Action, Launch, Run, Server};
 use crate::plan::source::{At, Mistake};
@@ -12,7 +12,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-/// A server's place on the network.
+/// Where a server listens.
 #[derive(Clone, Debug)]
 pub(super) struct Address {
     /// As the plan has it: a name, or a number without brackets.
@@ -26,7 +26,7 @@ pub(super) struct Layout<'a> {
     /// What is the same for every server. Seeding adds its captures.
     pub shared: Placeholders,
     dirs: Vec<PathBuf>,
-    exchanges: Cell<usize>,
+    call_numbers: Cell<usize>,
 }
 
 impl Address {
@@ -81,7 +81,7 @@ impl<'a> Layout<'a> {
         });
         let captures = seeding.chain(&target.worker_setup).flat_map(|call| &call.captures);
         shared.captured_before_gate = captures.map(|(name, _)| name.clone()).collect();
-        Ok(Self { resolved, addresses, shared, dirs, exchanges: Cell::new(0) })
+        Ok(Self { resolved, addresses, shared, dirs, call_numbers: Cell::new(0) })
     }
 
     pub fn server(&self, position: usize) -> &'a Server {
@@ -96,18 +96,18 @@ impl<'a> Layout<'a> {
         placeholders
     }
 
-    /// A number that no other exchange of the trial has.
-    pub fn next_exchange(&self) -> usize {
-        self.exchanges.replace(self.exchanges.get() + 1)
+    /// A number that no other call of the trial has.
+    pub fn next_call_number(&self) -> usize {
+        self.call_numbers.replace(self.call_numbers.get() + 1)
     }
 
     /// An error that points at the plan's line.
-    pub fn blame(&self, at: &At, problem: impl std::fmt::Display) -> Error {
+    pub fn error_at(&self, at: &At, problem: impl std::fmt::Display) -> Error {
         self.resolved.refuse(at.mistake(problem))
     }
 
     pub fn text(&self, position: usize, text: &str, at: &At) -> Result<String> {
-        self.placeholders(position).constant(text).map_err(|problem| self.blame(at, problem))
+        self.placeholders(position).constant(text).map_err(|problem| self.error_at(at, problem))
     }
 
     /// The file of a `write` step, counted from the server's directory.
@@ -118,7 +118,7 @@ impl<'a> Layout<'a> {
         if relative.file_name().is_none()
             || !relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
         {
-            return Err(self.blame(&at, "must name a file inside {{dir}}; give a relative path without `..`"));
+            return Err(self.error_at(&at, "must name a file inside {{dir}}; give a relative path without `..`"));
         }
         Ok(relative.to_owned())
     }
@@ -126,9 +126,9 @@ impl<'a> Layout<'a> {
     pub fn command(&self, position: usize, run: &Run) -> Result<Command> {
         let (server, placeholders) = (self.server(position), self.placeholders(position));
         let fill = |text: &str, at: At| {
-            let filled = placeholders.constant(text).map_err(|problem| self.blame(&at, problem))?;
+            let filled = placeholders.constant(text).map_err(|problem| self.error_at(&at, problem))?;
             if filled.contains('\0') {
-                Err(self.blame(&at, "a command cannot be given a zero byte"))
+                Err(self.error_at(&at, "a command cannot be given a zero byte"))
             } else {
                 Ok(filled)
             }
@@ -152,14 +152,14 @@ impl<'a> Layout<'a> {
     }
 
     /// How a server is called, if it ever is. `scratch` is for its clients' own files.
-    pub fn peer(&self, position: usize, extras: &Extras, scratch: PathBuf) -> Result<Option<Arc<Peer>>> {
+    pub fn peer(&self, position: usize, driver_context: &DriverContext, scratch: PathBuf) -> Result<Option<Arc<Peer>>> {
         let (server, address) = (self.server(position), &self.addresses[position]);
         let Some(protocol) = server.protocol else { return Ok(None) };
         let placeholders = self.placeholders(position);
         let settings = settings(server, address, &placeholders).map_err(|mistake| self.resolved.refuse(mistake))?;
-        let driver = AnyDriver::new(protocol, &settings, &placeholders, extras);
+        let driver = AnyDriver::new(protocol, &settings, &placeholders, driver_context);
         Ok(Some(Arc::new(Peer {
-            driver: driver.map_err(|problem| self.blame(&server.at.key("connection"), problem))?,
+            driver: driver.map_err(|problem| self.error_at(&server.at.key("connection"), problem))?,
             endpoint: Endpoint {
                 address: address.socket,
                 host: address.host.clone(),

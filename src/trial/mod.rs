@@ -1,21 +1,21 @@
 //! One trial: start, seed, warm, measure, drain, verify, stop. It records and gives no verdict.
 
+mod abort;
 mod caller;
-mod control;
+mod connection;
 mod crash;
+mod decoded_reply;
+mod deployment;
 mod invariants;
-mod judge;
 mod layout;
-mod link;
-mod loading;
-mod once;
+mod once_steps;
 mod preflight;
-mod reading;
 mod ready;
+mod reply_check;
 mod runner;
-mod script;
+mod scenario;
 mod seed;
-mod site;
+mod under_load;
 
 pub(crate) use preflight::{CheckedCall, Preflight};
 pub(crate) use runner::{DEBUG_MARK, TrialRunner};
@@ -27,8 +27,8 @@ use crate::record::{ErrorCause, Finding, Stage, Trial, TrialFailure};
 use crate::schedule::ScheduledTrial;
 use crate::timings::Capture;
 use crate::{Cancel, Result, humanize};
-use invariants::{Breach, broken_under_load};
-use site::{Site, unless_interrupted};
+use deployment::{Deployment, unless_interrupted};
+use invariants::{Violation, broken_under_load};
 use std::time::{Duration, Instant};
 
 /// Where trials run, and what they hand back even when they end in an error.
@@ -42,17 +42,17 @@ pub(crate) struct TrialContext<'a> {
 }
 
 impl TrialRunner {
-    /// Gives `work` a site that is not yet booted, and cleans up after it. Also tells whether that succeeded.
-    fn with_site<T>(
+    /// Gives `work` a deployment that is not yet booted, and cleans up after it. Also tells whether that succeeded.
+    fn with_deployment<T>(
         &mut self,
         context: &mut TrialContext<'_>,
         seed: u64,
-        work: impl FnOnce(&mut Site<'_>) -> Result<T>,
+        work: impl FnOnce(&mut Deployment<'_>) -> Result<T>,
     ) -> Result<(T, bool)> {
         let outcome = self.prepare(context.directory, context.cancel, &mut context.leftovers).and_then(|()| {
-            let mut site = Site::open(self, context.directory, seed, context.cancel)?;
-            let outcome = work(&mut site);
-            let is_clean = site.close(&mut context.leftovers);
+            let mut deployment = Deployment::open(self, context.directory, seed, context.cancel)?;
+            let outcome = work(&mut deployment);
+            let is_clean = deployment.close(&mut context.leftovers);
             Ok((outcome?, is_clean))
         });
         outcome.map_err(|error| self.resolved.secrets.hide_in(error))
@@ -60,9 +60,10 @@ impl TrialRunner {
 
     /// Runs a trial. What goes wrong with the server is in the trial's `failure`; an error is the harness's.
     pub fn measure(&mut self, scheduled: &ScheduledTrial, context: &mut TrialContext<'_>) -> Result<Trial> {
-        let (began, mut breaches) = (Instant::now(), Vec::new());
-        let outcome = self.with_site(context, scheduled.seed, |site| site.measure(scheduled, &mut breaches));
-        let findings = findings(breaches, scheduled);
+        let (began, mut violations) = (Instant::now(), Vec::new());
+        let outcome =
+            self.with_deployment(context, scheduled.seed, |deployment| deployment.measure(scheduled, &mut violations));
+        let findings = findings(violations, scheduled);
         let ((trial, loaded_ms), cleanup_complete) =
             outcome.inspect_err(|_| context.loose_findings.extend(findings.clone()))?;
         Ok(Trial {
@@ -77,57 +78,62 @@ impl TrialRunner {
     }
 }
 
-impl Site<'_> {
+impl Deployment<'_> {
     /// Also gives the milliseconds from the gate to the end of the drain.
-    fn measure(&mut self, scheduled: &ScheduledTrial, breaches: &mut Vec<Breach>) -> Result<(Trial, f64)> {
+    fn measure(&mut self, scheduled: &ScheduledTrial, violations: &mut Vec<Violation>) -> Result<(Trial, f64)> {
         let logs = self.keepers[self.runner.resolved.target.main_position()].dir().join(TIMINGS_DIR);
         let capture = self.runner.resolved.config.timings.then(|| Capture::start(&logs)).transpose()?;
-        self.extras.trace = capture.as_ref().map(Capture::dispatch);
-        let mut measured = self.boot_load_and_verify(scheduled, breaches)?;
-        self.add_death_and_output(&mut measured.trial, !breaches.is_empty())?;
+        self.driver_context.trace = capture.as_ref().map(Capture::dispatch);
+        let mut measured = self.boot_load_and_verify(scheduled, violations)?;
+        self.add_death_and_output(&mut measured.trial, !violations.is_empty())?;
         if let Some(capture) = capture.filter(|_| !measured.length.is_zero()) {
             self.stop()?;
-            let timings = capture.finish(self.guard.cancel);
-            self.guard.cancel.check()?;
+            let timings = capture.finish(self.abort.cancel);
+            self.abort.cancel.check()?;
             measured.trial.timing_capture_complete = Some(timings.incomplete.is_empty());
             measured.trial.timings = Some(timings);
         }
         Ok((measured.trial, measured.length.as_secs_f64() * 1e3))
     }
 
-    fn boot_load_and_verify(&mut self, scheduled: &ScheduledTrial, breaches: &mut Vec<Breach>) -> Result<Measured> {
-        let booted = self.boot().and_then(|script| {
+    fn boot_load_and_verify(
+        &mut self,
+        scheduled: &ScheduledTrial,
+        violations: &mut Vec<Violation>,
+    ) -> Result<Measured> {
+        let booted = self.boot().and_then(|scenario| {
             let spec = self.spec(scheduled);
-            Ok((self.connecting(&script, &spec)?, self.record_invariants(&script)?, script, spec))
+            Ok((self.connect_policy(&scenario, &spec)?, self.record_invariants(&scenario)?, scenario, spec))
         });
-        let (connecting, seeded, script, spec) = match unless_interrupted(booted, self.runner)? {
+        let (connect_policy, seeded, scenario, spec) = match unless_interrupted(booted, self.runner)? {
             Ok(booted) => booted,
             Err(message) => return Ok(unmeasured(Stage::Setup, message)),
         };
-        let mut measured = match self.load(&script, &spec, connecting, None)? {
+        let mut measured = match self.load(&scenario, &spec, connect_policy, None)? {
             Ok(loaded) => loaded.measured,
-            Err(miss) => {
-                let rehearsed = miss.cause == "status 409" && !script.worker_setup.steps.is_empty();
-                let hint = if rehearsed {
+            Err(error) => {
+                let is_repeated = error.cause == "status 409" && !scenario.worker_setup.steps.is_empty();
+                let hint = if is_repeated {
                     "; Kneepoint's own reads log in as worker 0 too, so worker_setup must bear repeating"
                 } else {
                     ""
                 };
                 let mut measured =
-                    unmeasured(Stage::Connection, format!("a worker could not connect or log in: {miss}{hint}"));
+                    unmeasured(Stage::Connection, format!("a worker could not connect or log in: {error}{hint}"));
                 measured.trial.error_causes.push(ErrorCause {
                     operation: "connect".into(),
-                    cause: miss.cause.into(),
+                    cause: error.cause.into(),
                     count: 1,
-                    example: miss.details,
+                    example: error.details,
                 });
                 return Ok(measured);
             }
         };
-        breaches.extend(broken_under_load(&measured));
+        violations.extend(broken_under_load(&measured));
         let death = if has_errors(&measured.trial) { self.death_behind_errors()? } else { self.death()? };
         if death.is_none() {
-            let unverified = unless_interrupted(self.verify(&script, &seeded, &measured, breaches), self.runner)?.err();
+            let unverified =
+                unless_interrupted(self.verify(&scenario, &seeded, &measured, violations), self.runner)?.err();
             measured.trial.failure = match spec.longest_drain.filter(|_| measured.given_up > 0) {
                 Some(drain) => Some(past_deadline(measured.given_up, drain, unverified)),
                 None => unverified.map(|message| TrialFailure { stage: Stage::Verify, message }),
@@ -143,7 +149,7 @@ impl Site<'_> {
         }
         if let Some((position, end)) = self.dead()?.filter(|(position, _)| *position < self.ready) {
             let when = if trial.workers.is_empty() { " before the load began" } else { "" };
-            let output = self.last_words(&end.output);
+            let output = self.output_suffix(&end.output);
             let message = format!("{} ended with {}{when}{output}", self.name(position), end.status);
             trial.failure = Some(TrialFailure { stage: Stage::Load, message });
             trial.server_output = self.excerpt(&end.output);
@@ -175,14 +181,14 @@ fn unmeasured(stage: Stage, message: String) -> Measured {
     Measured { trial, ..Measured::default() }
 }
 
-fn findings(breaches: Vec<Breach>, scheduled: &ScheduledTrial) -> Vec<Finding> {
+fn findings(violations: Vec<Violation>, scheduled: &ScheduledTrial) -> Vec<Finding> {
     let ScheduledTrial { workload, value, repeat, .. } = scheduled;
-    let place = |Breach { invariant, message }| Finding {
+    let locate = |Violation { invariant, message }| Finding {
         invariant: invariant.into(),
         workload: workload.clone(),
         value: *value,
         repeat: *repeat,
         message,
     };
-    breaches.into_iter().map(place).collect()
+    violations.into_iter().map(locate).collect()
 }

@@ -1,14 +1,14 @@
 //! `kneepoint check`: start the server once, make each call once, and keep what came back.
 
+use super::abort::TokioTimer;
 use super::caller::Caller;
-use super::control::PlainTimer;
-use super::judge::selected;
-use super::reading::Reading;
-use super::script::{Routine, Script};
-use super::site::{Site, unless_interrupted};
+use super::decoded_reply::DecodedReply;
+use super::deployment::{Deployment, unless_interrupted};
+use super::reply_check::selected;
+use super::scenario::{CallSequence, Scenario};
 use super::{TrialContext, TrialRunner};
 use crate::driver::{AnyConnection, Connection as _, Reply as _, json};
-use crate::load::{Measured, Miss, Timer as _};
+use crate::load::{CallError, Measured, Timer as _};
 use crate::plan::call::Select;
 use crate::record::OperationRecord;
 use crate::{Result, humanize};
@@ -62,31 +62,32 @@ pub(crate) struct FullCall {
 
 impl TrialRunner {
     pub fn check(&mut self, context: &mut TrialContext<'_>) -> Result<Preflight> {
-        let (preflight, _) = self.with_site(context, self.resolved.config.seed, |site| site.check())?;
+        let (preflight, _) =
+            self.with_deployment(context, self.resolved.config.seed, |deployment| deployment.check())?;
         Ok(Preflight { cleanup_complete: context.leftovers.is_empty(), ..preflight })
     }
 }
 
-impl Site<'_> {
+impl Deployment<'_> {
     fn check(&mut self) -> Result<Preflight> {
         let began = Instant::now();
-        let mut script = self.boot()?;
-        Arc::get_mut(&mut script).expect("nothing shares a new script").watch(UNREAD_BYTES);
+        let mut scenario = self.boot()?;
+        Arc::get_mut(&mut scenario).expect("nothing shares a new script").record_calls(UNREAD_BYTES);
         let (target, ready_ms) = (self.runner.resolved.config.target.clone(), began.elapsed().as_secs_f64() * 1e3);
         let mut preflight = Preflight { target, ready_ms, ..Preflight::default() };
         // The calls are made even if the invariants cannot be read, since they will show why.
-        let seeded = unless_interrupted(self.record_invariants(&script), self.runner)?;
-        let measured = self.guard.block_on(async |timer| Ok(self.call_each(&script, &mut preflight, timer).await))?;
-        let mut breaches = Vec::new();
+        let seeded = unless_interrupted(self.record_invariants(&scenario), self.runner)?;
+        let measured = self.abort.block_on(async |timer| Ok(self.call_each(&scenario, &mut preflight, timer).await))?;
+        let mut violations = Vec::new();
         let unverified = match seeded {
             Ok(seeded) => {
-                unless_interrupted(self.verify(&script, &seeded, &measured, &mut breaches), self.runner)?.err()
+                unless_interrupted(self.verify(&scenario, &seeded, &measured, &mut violations), self.runner)?.err()
             }
             Err(why) => Some(why),
         };
         preflight
             .findings
-            .extend(breaches.into_iter().map(|breach| format!("{}: {}", breach.invariant, breach.message)));
+            .extend(violations.into_iter().map(|violation| format!("{}: {}", violation.invariant, violation.message)));
         if let Some(error) = self.death()?.or(unverified) {
             preflight.calls.push(CheckedCall {
                 role: "verify",
@@ -98,26 +99,26 @@ impl Site<'_> {
         Ok(preflight)
     }
 
-    async fn call_each(&self, script: &Script, preflight: &mut Preflight, timer: &PlainTimer) -> Measured {
+    async fn call_each(&self, scenario: &Scenario, preflight: &mut Preflight, timer: &TokioTimer) -> Measured {
         let target = &self.runner.resolved.target;
         let caller = |server: usize| {
-            Caller::for_harness(self.peer(server).clone(), &self.identity, &format!("c{server}"), &script.data_files)
+            Caller::for_harness(self.peer(server).clone(), &self.identity, &format!("c{server}"), &scenario.data_files)
         };
         let (mut main, mut measured) = (caller(target.main_position()), Measured::default());
-        main.get_ready_for(script);
-        if self.show(&mut main, "worker_setup", &script.worker_setup, preflight, timer).await.is_err() {
+        main.get_ready_for(scenario);
+        if self.show(&mut main, "worker_setup", &scenario.worker_setup, preflight, timer).await.is_err() {
             return measured;
         }
-        for routine in &script.operations {
-            let outcome = self.show(&mut main, "operation", routine, preflight, timer).await;
+        for sequence in &scenario.operations {
+            let outcome = self.show(&mut main, "operation", sequence, preflight, timer).await;
             let record = OperationRecord { succeeded_total: outcome.is_ok().into(), ..OperationRecord::default() };
-            measured.trial.operations.insert(routine.name.clone(), record);
-            measured.unknown.insert(routine.name.clone(), outcome.is_err_and(|miss| miss.may_have_acted).into());
+            measured.trial.operations.insert(sequence.name.clone(), record);
+            measured.unknown.insert(sequence.name.clone(), outcome.is_err_and(|error| error.may_have_acted).into());
         }
-        for (counter, routine) in target.counters.iter().zip(&script.counters) {
+        for (counter, sequence) in target.counters.iter().zip(&scenario.counters) {
             let mut service = (counter.server != target.main_position()).then(|| caller(counter.server));
             // Its failure is in the preflight.
-            let _ = self.show(service.as_mut().unwrap_or(&mut main), "counter", routine, preflight, timer).await;
+            let _ = self.show(service.as_mut().unwrap_or(&mut main), "counter", sequence, preflight, timer).await;
         }
         measured
     }
@@ -126,57 +127,58 @@ impl Site<'_> {
         &self,
         caller: &mut Caller,
         role: &'static str,
-        routine: &Routine,
+        sequence: &CallSequence,
         preflight: &mut Preflight,
-        timer: &PlainTimer,
-    ) -> Result<(), Box<Miss>> {
+        timer: &TokioTimer,
+    ) -> Result<(), Box<CallError>> {
         let secrets = &self.runner.resolved.secrets;
         let blank = |step: usize| {
-            let name = match routine.step_names.get(step) {
+            let name = match sequence.step_names.get(step) {
                 Some(step) if role == "worker_setup" => step.clone(),
-                Some(step) => format!("{}: {step}", routine.name),
-                None => routine.name.clone(),
+                Some(step) => format!("{}: {step}", sequence.name),
+                None => sequence.name.clone(),
             };
             CheckedCall { role, name, ..CheckedCall::default() }
         };
         // The invariants were read with the same requests.
-        routine.steps.iter().for_each(|step| drop(step.request.take_sent()));
-        let (mut calls, mut last_was_judged_wrong, start) = (Vec::new(), false, timer.now());
-        let (end, outcome) = (caller.run(routine, 0, start, timer, |step, reply, verdict| {
-            let (reading, select) = (Reading::new(reply), &routine.steps[step].judge.select);
-            let part = (!matches!(select, Select::Whole)).then(|| selected(&reading, select, secrets).ok()).flatten();
+        sequence.steps.iter().for_each(|step| drop(step.request.take_sent()));
+        let (mut calls, mut last_was_wrong, start) = (Vec::new(), false, timer.now());
+        let (end, outcome) = (caller.run(sequence, 0, start, timer, |step, reply, checked| {
+            let (decoded, select) = (DecodedReply::new(reply), &sequence.steps[step].check.select);
+            let part = (!matches!(select, Select::Whole)).then(|| selected(&decoded, select, secrets).ok()).flatten();
             let headers = reply.headers().into_iter().map(|(name, value)| (secrets.hide(&name), secrets.hide(&value)));
             calls.push(CheckedCall {
-                remark: remark(routine, step, reply).filter(|_| verdict.is_ok() && role != "counter"),
+                remark: remark(sequence, step, reply).filter(|_| checked.is_ok() && role != "counter"),
                 full: Some(FullCall {
                     request: None,
                     headers: headers.collect(),
-                    reply: secrets.hide(&reading.shown_whole()),
+                    reply: secrets.hide(&decoded.shown_whole()),
                 }),
                 status: reply.status(),
-                reply: secrets.excerpt(&reading.shown(), REPLY_EXCERPT),
+                reply: secrets.excerpt(&decoded.shown(), REPLY_EXCERPT),
                 selected: part.map(|part| {
                     part.map_or("nothing".into(), |value| secrets.excerpt(&json::text(&value), REPLY_EXCERPT))
                 }),
                 ..blank(step)
             });
-            last_was_judged_wrong = verdict.is_err();
-            verdict
+            last_was_wrong = checked.is_err();
+            checked
         }))
         .await;
-        if let Err(miss) = &outcome {
-            let mut failed = calls.pop_if(|_| last_was_judged_wrong).unwrap_or_else(|| blank(calls.len()));
-            failed.error = Some(miss.to_string());
+        if let Err(error) = &outcome {
+            let mut failed = calls.pop_if(|_| last_was_wrong).unwrap_or_else(|| blank(calls.len()));
+            failed.error = Some(error.to_string());
             calls.push(failed);
             preflight.findings.extend(
-                miss.breaks
-                    .map(|invariant| format!("{invariant}: `{}` gave a wrong reply: {}", routine.name, miss.details)),
+                error
+                    .breaks
+                    .map(|invariant| format!("{invariant}: `{}` gave a wrong reply: {}", sequence.name, error.details)),
             );
         }
         for (step, call) in calls.iter_mut().enumerate() {
             call.elapsed_ms = caller.step_lengths.get(step).copied().unwrap_or(end - start) as f64 / 1e6;
             let sent =
-                routine.steps.get(step).and_then(|step| step.request.take_sent()).map(|sent| secrets.hide(&sent));
+                sequence.steps.get(step).and_then(|step| step.request.take_sent()).map(|sent| secrets.hide(&sent));
             call.request = sent.as_deref().map(|sent| humanize::cut(sent, REQUEST_EXCERPT));
             call.full.get_or_insert_default().request = sent;
         }
@@ -185,8 +187,8 @@ impl Site<'_> {
     }
 }
 
-fn remark(routine: &Routine, step: usize, reply: &AnyConnection) -> Option<String> {
-    if routine.is_read && routine.steps[step].judge.is_unexpected_nil(reply) {
+fn remark(sequence: &CallSequence, step: usize, reply: &AnyConnection) -> Option<String> {
+    if sequence.is_read && sequence.steps[step].check.is_unexpected_nil(reply) {
         let nil = "The reply is nil, so this call found nothing. Seed the key, or set `expect.present = false` if a miss is meant.";
         return Some(nil.into());
     }

@@ -1,12 +1,12 @@
 //! Waiting for a server: until it answers a real call, on a socket that is its own.
 
+use super::abort::TokioTimer;
 use super::caller::Caller;
-use super::control::PlainTimer;
+use super::connection::Peer;
+use super::deployment::Deployment;
 use super::layout::Address;
-use super::link::Peer;
-use super::runner::stranger;
-use super::script::{Exchange, Routine};
-use super::site::Site;
+use super::runner::port_taken;
+use super::scenario::{CallSequence, CompiledCall};
 use crate::load::Timer as _;
 use crate::plan::server::Action;
 use crate::process::Listener;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::net::TcpStream;
 
-impl Site<'_> {
+impl Deployment<'_> {
     /// Gives `None` once the server is ready, or another address at which to wait for it.
     pub fn wait_until_ready(
         &self,
@@ -24,14 +24,14 @@ impl Site<'_> {
         began: Instant,
     ) -> Result<Option<Address>> {
         let server = self.layout.server(position);
-        let exchange =
-            peer.map(|peer| Exchange::readiness(server.ready_call(), position, peer, &self.layout)).transpose()?;
-        let routine =
-            exchange.flatten().map(|exchange| Routine { steps: vec![exchange], is_read: true, ..Routine::default() });
-        self.guard.block_on(async |timer| {
+        let step =
+            peer.map(|peer| CompiledCall::readiness(server.ready_call(), position, peer, &self.layout)).transpose()?;
+        let sequence =
+            step.flatten().map(|step| CallSequence { steps: vec![step], is_read: true, ..CallSequence::default() });
+        self.abort.block_on(async |timer| {
             let mut obstacle = "it did not answer".to_owned();
             while let Some(left) = server.ready_timeout.checked_sub(began.elapsed()) {
-                match tokio::time::timeout(left, self.probe(position, peer, routine.as_ref(), left, timer)).await {
+                match tokio::time::timeout(left, self.probe(position, peer, sequence.as_ref(), left, timer)).await {
                     Ok(probed) => match probed? {
                         // A command's success does not show where the server listens.
                         Ok(()) if matches!(server.ready, Some(Action::Run(_))) => {
@@ -63,7 +63,7 @@ impl Site<'_> {
                     (false, true) => "it must be running, and answer the URL with a status under 500",
                     (false, false) => "start it, or correct the address",
                 },
-                self.last_words(&self.keepers[position].output_tail())
+                self.output_suffix(&self.keepers[position].output_tail())
             )))
         })
     }
@@ -92,13 +92,13 @@ impl Site<'_> {
         &self,
         position: usize,
         peer: Option<&Arc<Peer>>,
-        routine: Option<&Routine>,
+        sequence: Option<&CallSequence>,
         left: Duration,
-        timer: &PlainTimer,
+        timer: &TokioTimer,
     ) -> Result<Result<(), String>> {
         let (server, port) = (self.layout.server(position), self.layout.addresses[position].socket.port());
         match server.is_spawned().then(|| self.keepers[position].listener(port)) {
-            Some(Listener::Stranger) => return Err(Error::Refused(stranger(port))),
+            Some(Listener::OtherProcess) => return Err(Error::Refused(port_taken(port))),
             // A service that is never called need not listen at all.
             Some(Listener::Nobody) if peer.is_some() => return Ok(Err(format!("nothing listens on port {port}"))),
             _ => {}
@@ -108,13 +108,13 @@ impl Site<'_> {
         }
         let mut caller =
             Caller::for_harness(self.peer(position).clone(), &self.identity, "r", &self.runner.resolved.data_files);
-        Ok(match routine {
-            Some(routine) => caller
-                .run(routine, 0, timer.now(), timer, |_, _, verdict| verdict)
+        Ok(match sequence {
+            Some(sequence) => caller
+                .run(sequence, 0, timer.now(), timer, |_, _, checked| checked)
                 .await
                 .1
-                .map_err(|miss| miss.to_string()),
-            None => caller.link.get_ready(None, timer).await.map_err(|failure| failure.to_string()),
+                .map_err(|error| error.to_string()),
+            None => caller.connection.get_ready(None, timer).await.map_err(|failure| failure.to_string()),
         })
     }
 }

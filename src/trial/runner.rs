@@ -1,9 +1,9 @@
 //! What all trials of one plan share, and the checks that are made before any of them.
 
 use super::layout::{Address, Layout};
-use super::once::Prepared;
-use super::script::{Exchange, Routine, Script};
-use crate::driver::{Custom, Extras};
+use super::once_steps::Prepared;
+use super::scenario::{CallSequence, CompiledCall, Scenario};
+use crate::driver::{Custom, DriverContext};
 use crate::error::Context as _;
 use crate::plan::Resolved;
 use crate::plan::server::{Action, Launch, Run, Server};
@@ -41,16 +41,16 @@ impl TrialRunner {
             resolved.target.servers.iter().map(|server| fixed_address(server, &resolved)).collect::<Result<_>>()?;
         let mut runner =
             Self { resolved, programs: Vec::new(), custom, addresses, prepared: None, commands: Vec::new() };
-        runner.commands = runner.rehearse()?;
+        runner.commands = runner.compile_all()?;
         Ok(runner)
     }
 
-    fn rehearse(&self) -> Result<Vec<(Command, bool)>> {
+    fn compile_all(&self) -> Result<Vec<(Command, bool)>> {
         let servers = &self.resolved.target.servers;
         let dirs = vec![STAND_IN_DIR.into(); servers.len()];
         let mut layout = Layout::new(&self.resolved, dirs, &self.addresses, |taken| Ok(10_000 + taken.len() as u16))?;
         layout.shared.checking = true;
-        let extras = Extras { custom: self.custom.clone(), trace: None };
+        let driver_context = DriverContext { custom: self.custom.clone(), trace: None };
         let (mut peers, mut commands) = (Vec::new(), Commands::default());
         for (position, server) in servers.iter().enumerate() {
             for step in &server.setup {
@@ -66,16 +66,16 @@ impl TrialRunner {
                 commands.add(command, true);
                 stop.run.into_iter().for_each(|command| commands.add(command, false));
             }
-            peers.push(layout.peer(position, &extras, PathBuf::new())?);
+            peers.push(layout.peer(position, &driver_context, PathBuf::new())?);
             server.ready.iter().try_for_each(|action| commands.add_action(action, position, &layout))?;
             if let Some(peer) = &peers[position] {
-                Exchange::readiness(server.ready_call(), position, peer, &layout)?;
+                CompiledCall::readiness(server.ready_call(), position, peer, &layout)?;
             }
             for step in &server.seed {
                 commands.add_action(&step.action, position, &layout)?;
                 if let Action::Call { call, server, .. } = &step.action {
                     let peer = peers[*server].as_deref().expect("a server that is called has a protocol");
-                    Routine::of_calls(
+                    CallSequence::of_calls(
                         "",
                         std::slice::from_ref(call),
                         peer,
@@ -89,7 +89,7 @@ impl TrialRunner {
         for (position, server) in servers.iter().enumerate() {
             server.verify.iter().try_for_each(|run| commands.add_run(run, position, &layout))?;
         }
-        Script::compile(&layout, |position| {
+        Scenario::compile(&layout, |position| {
             peers[position].as_deref().expect("a server that is called has a protocol")
         })?;
         Ok(commands.checkable)
@@ -226,12 +226,12 @@ pub(super) fn require_free(port: u16) -> Result<()> {
     let is_taken =
         |ip: IpAddr| TcpListener::bind((ip, port)).is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse);
     if is_taken(Ipv4Addr::LOCALHOST.into()) || is_taken(Ipv6Addr::LOCALHOST.into()) {
-        return Err(Error::Refused(stranger(port)));
+        return Err(Error::Refused(port_taken(port)));
     }
     Ok(())
 }
 
-pub(super) fn stranger(port: u16) -> String {
+pub(super) fn port_taken(port: u16) -> String {
     format!(
         "a process that Kneepoint did not start is listening on port {port}, and would be measured in the server's \
          place; stop it, let the server take a free {{{{port}}}}, or measure it as an `address`"

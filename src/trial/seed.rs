@@ -1,20 +1,20 @@
 //! Seeding a server that is ready, one call at a time.
 
 use super::caller::Caller;
-use super::script::Routine;
-use super::site::Site;
+use super::deployment::Deployment;
+use super::scenario::CallSequence;
 use crate::Result;
 use crate::humanize;
 use crate::load::Timer as _;
 use crate::plan::server::Action;
 use std::collections::HashMap;
 
-impl Site<'_> {
+impl Deployment<'_> {
     /// Runs a server's seed steps: those marked `once`, or the others.
     pub fn seed(&mut self, position: usize, once: bool) -> Result<()> {
         let steps = self.layout.server(position).seed.iter().filter(|step| step.once == once);
-        let guard = self.guard.clone();
-        guard.block_on(async |timer| {
+        let abort = self.abort.clone();
+        abort.block_on(async |timer| {
             // Steps that call one server share a connection, so that one can log in for the next.
             let mut callers = HashMap::new();
             for step in steps {
@@ -29,22 +29,23 @@ impl Site<'_> {
                     Action::Write { .. } => unreachable!("a seed step never writes a file"),
                 };
                 let (peer, mut placeholders) = (self.peer(server), self.layout.placeholders(position));
-                let routine =
-                    Routine::of_calls("seed", std::slice::from_ref(call), peer, &mut placeholders, &self.layout)?;
+                let sequence =
+                    CallSequence::of_calls("seed", std::slice::from_ref(call), peer, &mut placeholders, &self.layout)?;
                 let role = format!("{}{position}x{server}", if once { "o" } else { "s" });
                 let caller = callers.entry(server).or_insert_with(|| {
                     Caller::for_harness(peer.clone(), &self.identity, &role, &self.runner.resolved.data_files)
                 });
                 caller.start_over();
                 for done in 0..count {
-                    if let (_, Err(miss)) = caller.run(&routine, 0, timer.now(), timer, |_, _, verdict| verdict).await {
+                    if let (_, Err(error)) = caller.run(&sequence, 0, timer.now(), timer, |_, _, checked| checked).await
+                    {
                         let which = if count > 1 {
                             format!("call {} of {}", humanize::count(done + 1), humanize::count(count))
                         } else {
                             "the call".into()
                         };
                         let death = self.death_behind_errors()?.map_or(String::new(), |death| format!("; {death}"));
-                        return Err(self.layout.blame(&step.at, format_args!("{which} failed: {miss}{death}")));
+                        return Err(self.layout.error_at(&step.at, format_args!("{which} failed: {error}{death}")));
                     }
                 }
                 let captured =

@@ -8,7 +8,7 @@ mod tests;
 
 use super::http::request::{Defaults, literal};
 use super::http::streams::{ALPN, Head, Reply, Streams, describe};
-use super::reading::{decimal, not_the_protocol};
+use super::parsing::{decimal, not_the_protocol};
 use super::settings::awaits_setup;
 use super::transport::Dialer;
 use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template};
@@ -133,7 +133,7 @@ fn coding(reply: &Reply) -> Option<String> {
 }
 
 /// Succeeds on status OK with exactly one message.
-fn judge(reply: &Reply) -> Result<(), Failure> {
+fn check_status(reply: &Reply) -> Result<(), Failure> {
     // A call that fails at once has its trailers in the place of headers.
     let trailers = reply.trailers.as_ref().or(reply.body.is_empty().then_some(&reply.headers));
     let status = trailers.and_then(|trailers| trailers.get("grpc-status"));
@@ -180,7 +180,7 @@ impl Connection for GrpcConnection {
             self.output.clone_from(&request.output);
         }
         self.streams.exchange(head, message, request.discards_after, scope).await?;
-        judge(&self.streams.reply)
+        check_status(&self.streams.reply)
     }
 
     fn bytes(&self) -> &[u8] {

@@ -3,7 +3,7 @@
 use crate::driver::settings::{awaits_setup, read_file};
 use crate::driver::{Placeholders, Settings, Template};
 use crate::plan::calls::{HttpCall, Text};
-use crate::plan::template::Landing;
+use crate::plan::template::Escaping;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use http::{HeaderName, Method};
@@ -90,7 +90,7 @@ impl Defaults {
                 return Err(format!("the header `{name}` follows from the body; remove it"));
             }
             let value = placeholders
-                .escaped(value.trim_matches([' ', '\t']), Landing::Header)
+                .escaped(value.trim_matches([' ', '\t']), Escaping::Header)
                 .map_err(|cause| format!("header `{name}`: {cause}"))?;
             match headers.position(name) {
                 Some(position) => headers.0[position].1 = value,
@@ -147,9 +147,9 @@ fn form(fields: &IndexMap<String, Text>, placeholders: &Placeholders) -> Result<
     let mut form = Template::default();
     for (position, (name, value)) in fields.iter().enumerate() {
         form.push_literal(if position == 0 { "" } else { "&" });
-        form.append(placeholders.escaped(name, Landing::Url)?);
+        form.append(placeholders.escaped(name, Escaping::Url)?);
         form.push_literal("=");
-        form.append(placeholders.escaped(&value.0, Landing::Url)?);
+        form.append(placeholders.escaped(&value.0, Escaping::Url)?);
     }
     Ok(form)
 }

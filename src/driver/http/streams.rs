@@ -5,9 +5,9 @@
 
 use super::request::Headers;
 use super::{MAX_HEAD_BYTES, cookies, header_text, joined, with_body};
-use crate::driver::reading::reply_too_large;
+use crate::driver::parsing::reply_too_large;
 use crate::driver::transport::{Dialer, Stream, without_effect};
-use crate::driver::{Allowance, Effect, Endpoint, Failure, MAX_REPLY_BYTES, Scope, Template};
+use crate::driver::{Effect, Endpoint, Failure, MAX_REPLY_BYTES, MemoryReservation, Scope, Template};
 use crate::humanize;
 use crate::record::cause;
 use bytes::Bytes;
@@ -123,7 +123,7 @@ pub(in crate::driver) struct Reply {
     pub body: Vec<u8>,
     /// The body's length, with what was not kept.
     pub length: u64,
-    allowance: Allowance,
+    reservation: MemoryReservation,
     pub trailers: Option<HeaderMap>,
 }
 
@@ -144,19 +144,19 @@ impl Reply {
         if self.body.len() + kept.len() > MAX_REPLY_BYTES {
             return Err(reply_too_large());
         }
-        self.allowance.reserve(&mut self.body, kept.len())?;
+        self.reservation.reserve(&mut self.body, kept.len())?;
         self.body.extend_from_slice(kept);
         Ok(())
     }
 }
 
 /// A request's body. h2 does not say when it has sent one, but then it drops it.
-struct Lent {
+struct OutgoingBody {
     body: Bytes,
-    _loan: Arc<()>,
+    _in_flight: Arc<()>,
 }
 
-impl AsRef<[u8]> for Lent {
+impl AsRef<[u8]> for OutgoingBody {
     fn as_ref(&self) -> &[u8] {
         &self.body
     }
@@ -169,7 +169,7 @@ pub(in crate::driver) struct Streams {
     /// The GOAWAY that it ended with, if that named an error.
     complaint: Option<Box<h2::Error>>,
     /// Shared for as long as h2 holds a body.
-    loan: Arc<()>,
+    bodies_in_flight: Arc<()>,
     pub reply: Reply,
 }
 
@@ -207,7 +207,7 @@ impl Streams {
             sender,
             connection: Some(connection),
             complaint: None,
-            loan: Arc::default(),
+            bodies_in_flight: Arc::default(),
             reply: Reply::default(),
         })
     }
@@ -222,7 +222,7 @@ impl Streams {
     ) -> Result<(), Failure> {
         (self.reply.status, self.reply.trailers, self.reply.length) = (None, None, 0);
         self.reply.body.clear();
-        self.reply.allowance.give_back_if_short(&mut self.reply.body);
+        self.reply.reservation.give_back_if_short(&mut self.reply.body);
         let head_bytes = request.uri().path_and_query().map_or(0, |path| path.as_str().len())
             + request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>();
         let (mut response, mut outgoing) = self.sender.send_request(request, body.is_empty()).map_err(|error| {
@@ -231,7 +231,9 @@ impl Streams {
         })?;
         if !body.is_empty() {
             // h2 holds the body and lets it out as the server's windows allow.
-            outgoing.send_data(Bytes::from_owner(Lent { body, _loan: self.loan.clone() }), true).map_err(failure)?;
+            outgoing
+                .send_data(Bytes::from_owner(OutgoingBody { body, _in_flight: self.bodies_in_flight.clone() }), true)
+                .map_err(failure)?;
         }
         let mut incoming = None;
         let outcome = poll_fn(|cx| {
@@ -273,7 +275,7 @@ impl Streams {
     }
 
     fn is_sending(&self) -> bool {
-        self.connection.is_some() && Arc::strong_count(&self.loan) > 1
+        self.connection.is_some() && Arc::strong_count(&self.bodies_in_flight) > 1
     }
 
     /// A server may accept before it has read the body. One that refuses does not want the rest.

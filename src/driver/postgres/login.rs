@@ -1,7 +1,7 @@
 //! From an open socket to a PostgreSQL session: TLS, the startup message and the password.
 
 use super::messages::{Answer, Message};
-use crate::driver::reading::not_the_protocol;
+use crate::driver::parsing::not_the_protocol;
 use crate::driver::transport::{Dialer, Wire};
 use crate::driver::{Endpoint, Failure, Settings};
 use bytes::BytesMut;

@@ -1,6 +1,6 @@
 //! The server's side of PostgreSQL's protocol: messages read in place, and errors as failures.
 
-use crate::driver::reading::{decimal, not_the_protocol, within_limit};
+use crate::driver::parsing::{decimal, not_the_protocol, within_limit};
 use crate::driver::{Effect, Failure};
 use crate::record::cause;
 

@@ -8,7 +8,7 @@ mod rows;
 #[cfg(test)]
 mod tests;
 
-use super::outline::{Outline, insert};
+use super::framed_template::{FramedTemplate, insert};
 use super::transport::{Dialer, Idle, Wire, without_effect};
 use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings};
 use crate::humanize;
@@ -43,11 +43,11 @@ pub(crate) struct Request {
     unnamed: Unnamed,
     params: u16,
     /// Bind, Execute and Sync. Bind's length is filled in last.
-    execution: Outline,
+    execution: FramedTemplate,
     /// A procedure can commit and then fail.
     may_commit_midway: bool,
     /// `sql`, and then a line for each of `params`.
-    description: Outline,
+    description: FramedTemplate,
 }
 
 impl Request {
@@ -127,9 +127,9 @@ impl Driver for Postgres {
         let (preparation, _) = preparation(&name, &sql)?;
 
         // No format codes, for the values or for the results, means text.
-        let mut execution = Outline::default();
+        let mut execution = FramedTemplate::default();
         execution.push(format!("{BIND_START}{name}\0\0\0")).push(params.to_be_bytes());
-        let mut description = Outline::default();
+        let mut description = FramedTemplate::default();
         description.push(sql.trim());
         for (number, param) in (1..).zip(&call.params) {
             description.push(format!("\n${number} = ")).push_value(placeholders.text(&param.0)?, |_, _| ());

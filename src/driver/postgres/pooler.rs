@@ -2,7 +2,7 @@
 
 use super::messages::{Answer, Message};
 use crate::driver::Failure;
-use crate::driver::reading::decimal;
+use crate::driver::parsing::decimal;
 use crate::driver::transport::Wire;
 use bytes::BytesMut;
 use postgres_protocol::message::frontend;

@@ -2,7 +2,7 @@
 
 use super::messages::Message;
 use crate::driver::json;
-use crate::driver::reading::string_value;
+use crate::driver::parsing::string_value;
 use serde_json::{Map, Number, Value};
 
 pub(super) struct Column {

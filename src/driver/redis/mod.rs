@@ -4,7 +4,7 @@ mod resp;
 #[cfg(test)]
 mod tests;
 
-use super::outline::{Outline, push_framed};
+use super::framed_template::{FramedTemplate, push_framed};
 use super::transport::{Dialer, Idle, Wire, without_effect};
 use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Reply, Scope, Settings};
 use crate::plan::calls::{RedisCall, Text};
@@ -38,7 +38,7 @@ pub(crate) struct Redis {
 }
 
 pub(crate) struct Request {
-    command: Outline,
+    command: FramedTemplate,
     runs_script: bool,
 }
 
@@ -93,7 +93,7 @@ impl Driver for Redis {
         if self.single_use && (name == "MULTI" || name == "WATCH") {
             return Err("a transaction ends with its connection; remove `connection.reuse = false`".into());
         }
-        let mut command = Outline::default();
+        let mut command = FramedTemplate::default();
         command.push(format!("*{}\r\n", call.len()));
         for word in &call {
             command.push_value(placeholders.text(&word.0)?, resp::bulk_string);
@@ -124,7 +124,7 @@ impl Request {
     }
 }
 
-/// Judges a whole reply, and keeps the connection if it can go on.
+/// Checks a whole reply, and keeps the connection if it can go on.
 fn accept(wire: &mut Wire, length: usize) -> Result<(), Failure> {
     if wire.input().len() > length {
         return Err(Failure::protocol("the server sent more than one reply to one command"));

@@ -1,8 +1,8 @@
 //! RESP2: where a reply ends, and what it holds.
 
 use crate::driver::Failure;
-use crate::driver::outline::insert;
-use crate::driver::reading::{MAX_NESTING, decimal, nested_too_deep, not_the_protocol, string_value, within_limit};
+use crate::driver::framed_template::insert;
+use crate::driver::parsing::{MAX_NESTING, decimal, nested_too_deep, not_the_protocol, string_value, within_limit};
 use serde_json::{Value, json};
 
 const MAX_LINE_BYTES: usize = 1 << 20;

@@ -47,8 +47,8 @@ async fn a_password_or_an_acl_user_logs_in() {
         assert_eq!(reader.call(json!(["GET", "k"])).await.unwrap(), value);
     }
     failed(target(&server, account("reader", "wrong")).connect().await, "redis WRONGPASS", Effect::None);
-    let mut stranger = target(&server, Settings::default()).connect().await.unwrap();
-    failed(stranger.call(json!(["GET", "k"])).await, "redis NOAUTH", Effect::None);
+    let mut anonymous = target(&server, Settings::default()).connect().await.unwrap();
+    failed(anonymous.call(json!(["GET", "k"])).await, "redis NOAUTH", Effect::None);
 }
 
 #[tokio::test]

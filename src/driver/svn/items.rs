@@ -1,8 +1,8 @@
 //! The syntax of svn://: words, numbers, `length:bytes` and `( lists )`, each followed by white space.
 
 use crate::driver::Failure;
-use crate::driver::outline::insert;
-use crate::driver::reading::{MAX_NESTING, decimal, nested_too_deep, not_the_protocol, within_limit};
+use crate::driver::framed_template::insert;
+use crate::driver::parsing::{MAX_NESTING, decimal, nested_too_deep, not_the_protocol, within_limit};
 
 const MAX_WORD_BYTES: usize = 64;
 

@@ -5,12 +5,12 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-use super::outline::{Outline, insert};
-use super::reading::{decimal, not_the_protocol, string_value};
+use super::framed_template::{FramedTemplate, insert};
+use super::parsing::{decimal, not_the_protocol, string_value};
 use super::transport::{Dialer, Wire, without_effect};
 use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template};
 use crate::plan::calls::SvnCall;
-use crate::plan::template::Landing;
+use crate::plan::template::Escaping;
 use items::{Item, string};
 use serde_json::{Value, json};
 use session::{Session, answered};
@@ -29,8 +29,8 @@ pub(crate) struct Svn {
 
 pub(crate) enum Request {
     Head,
-    List { command: Outline, revision: Option<Template> },
-    Add { edit: Outline },
+    List { command: FramedTemplate, revision: Option<Template> },
+    Add { edit: FramedTemplate },
 }
 
 pub(crate) struct SvnConnection {
@@ -51,7 +51,7 @@ impl Svn {
         let mut url = format!("svn://{}", settings.authority).into_bytes();
         for segment in settings.repository.iter().flat_map(|path| path.split('/')).filter(|name| !name.is_empty()) {
             url.push(b'/');
-            Landing::Url.escape(segment.as_bytes(), &mut url).map_err(|error| error.0)?;
+            Escaping::Url.escape(segment.as_bytes(), &mut url).map_err(|error| error.0)?;
         }
         Ok(Self {
             dialer: Dialer::new(settings, placeholders, None)?,
@@ -67,11 +67,11 @@ impl Driver for Svn {
     type Connection = SvnConnection;
 
     fn compile(&self, call: SvnCall, placeholders: &Placeholders) -> Result<Request, String> {
-        let mut outline = Outline::default();
+        let mut template = FramedTemplate::default();
         match call {
             SvnCall { head: true, list: None, revision: None, add: None, content: None } => Ok(Request::Head),
             SvnCall { head: false, list: Some(path), revision, add: None, content: None } => {
-                outline.push("( get-dir ( ").push_value(placeholders.text(path.trim_matches('/'))?, string).push("( ");
+                template.push("( get-dir ( ").push_value(placeholders.text(path.trim_matches('/'))?, string).push("( ");
                 let written = revision.map(|revision| revision.0);
                 let revision = written.as_deref().map(|text| placeholders.text(text)).transpose()?;
                 // A capture is only a stand-in while the plan is checked.
@@ -79,20 +79,20 @@ impl Driver for Svn {
                 if let Some(digits) = revision.as_ref().and_then(Template::constant).filter(|_| is_known) {
                     check_revision(digits).map_err(|failure| failure.detail)?;
                 }
-                Ok(Request::List { command: outline, revision })
+                Ok(Request::List { command: template, revision })
             }
             SvnCall { head: false, list: None, revision: None, add: Some(path), content } => {
                 if path.trim_matches('/').is_empty() {
                     return Err("`add` needs the new file's path, such as \"file-{{unique}}\"".into());
                 }
-                outline
+                template
                     .push("( open-root ( ( ) 1:r ) ) ( add-file ( ")
                     .push_value(placeholders.text(path.trim_matches('/'))?, string)
                     .push("1:r 1:f ( ) ) ) ( apply-textdelta ( 1:f ( ) ) ) ( textdelta-chunk ( 1:f ")
                     .push_value(placeholders.text(content.as_deref().unwrap_or(""))?, delta)
                     .push(") ) ( textdelta-end ( 1:f ) ) ( close-file ( 1:f ( ) ) ) ")
                     .push("( close-dir ( 1:r ) ) ( close-edit ( ) ) ");
-                Ok(Request::Add { edit: outline })
+                Ok(Request::Add { edit: template })
             }
             _ => Err("an svn call is one of { head = true }, { list, revision } and { add, content }".into()),
         }
@@ -124,7 +124,7 @@ impl Request {
 }
 
 fn render_list(
-    command: &Outline,
+    command: &FramedTemplate,
     revision: Option<&Template>,
     scope: &mut Scope,
     out: &mut Vec<u8>,

@@ -1,8 +1,8 @@
 //! A conversation with svnserve: the greeting, the login, and commands with their responses.
 
 use super::items::{Item, Scanner, is_space, string};
-use crate::driver::outline::push_framed;
-use crate::driver::reading::not_the_protocol;
+use crate::driver::framed_template::push_framed;
+use crate::driver::parsing::not_the_protocol;
 use crate::driver::transport::{Idle, Wire};
 use crate::driver::{Effect, Failure};
 use hmac::{Hmac, KeyInit as _, Mac as _};

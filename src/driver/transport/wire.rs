@@ -1,8 +1,8 @@
 //! One request out and one reply in, at a write and a read each, for protocols that take turns.
 
 use super::Stream;
-use crate::driver::allowance::{Allowance, OWN_BYTES};
-use crate::driver::reading::reply_too_large;
+use crate::driver::memory_limit::{MemoryReservation, OWN_BYTES};
+use crate::driver::parsing::reply_too_large;
 use crate::driver::{Effect, Failure, MAX_REPLY_BYTES};
 use crate::humanize;
 use crate::record::cause;
@@ -18,7 +18,7 @@ const FIRST_BUFFER_BYTES: usize = 1024;
 pub(in crate::driver) struct Wire {
     stream: Stream,
     input: Vec<u8>,
-    allowance: Allowance,
+    reservation: MemoryReservation,
     /// How much of this reply has come, with what its parser has dropped from `input`.
     received: u64,
     /// How much of `input` the last reply took up.
@@ -50,7 +50,7 @@ impl Wire {
         Self {
             stream,
             input,
-            allowance: Allowance::default(),
+            reservation: MemoryReservation::default(),
             received: 0,
             used: 0,
             sent: 0,
@@ -76,7 +76,7 @@ impl Wire {
         mut parse: impl FnMut(&mut Vec<u8>) -> Result<Option<T>, Failure>,
     ) -> impl Future<Output = Result<T, Failure>> {
         self.input.drain(..self.used);
-        self.allowance.give_back_if_short(&mut self.input);
+        self.reservation.give_back_if_short(&mut self.input);
         self.received = self.input.len() as u64;
         (self.used, self.sent, self.sending, self.in_step) = (0, 0, Sending::UnderWay, false);
         let mut has_news = !self.input.is_empty();
@@ -91,7 +91,7 @@ impl Wire {
                         return Poll::Ready(Err(reply_too_large()));
                     }
                 }
-                self.allowance.reserve(&mut self.input, 1)?;
+                self.reservation.reserve(&mut self.input, 1)?;
                 match ready!(self.poll_fill(cx)) {
                     Ok(1..) => has_news = true,
                     Ok(0) => return Poll::Ready(Err(self.lost(io::ErrorKind::UnexpectedEof.into()))),
@@ -127,7 +127,7 @@ impl Wire {
             return Idle::Closed;
         }
         if self.input.len() == self.used && self.may_have_news() {
-            if self.allowance.reserve(&mut self.input, 1).is_err() {
+            if self.reservation.reserve(&mut self.input, 1).is_err() {
                 return Idle::Closed;
             }
             match poll_now(|cx| self.poll_fill(cx)) {

@@ -56,10 +56,10 @@ fn mistakes_name_their_remedy() {
 
 #[test]
 fn a_value_stays_data_in_paths_and_headers() {
-    let path = with("a/b?c").landing("/x/{{var.x}}?q={{captured.x}}", Landing::Url).unwrap();
+    let path = with("a/b?c").with_escaping("/x/{{var.x}}?q={{captured.x}}", Escaping::Url).unwrap();
     assert_eq!(render(&path, "é &").unwrap(), "/x/a%2Fb%3Fc?q=%C3%A9%20%26");
-    assert!(with("a\r\nEvil: 1").landing("{{var.x}}", Landing::Header).unwrap_err().contains("line break"));
-    let header = with("").landing("{{captured.x}}", Landing::Header).unwrap();
+    assert!(with("a\r\nEvil: 1").with_escaping("{{var.x}}", Escaping::Header).unwrap_err().contains("line break"));
+    let header = with("").with_escaping("{{captured.x}}", Escaping::Header).unwrap();
     assert!(render(&header, "a\nb").unwrap_err().contains("line break"));
 }
 

@@ -1,7 +1,7 @@
 //! The keeper: this binary re-executed as a small single-threaded process in a session of its own.
 //!
 //! The runner holds its standard input. End of file there means clean up, which makes one path of
-//! success, error, panic and SIGKILL. Its standard output is the run's lifeline, a pipe that carries nothing.
+//! success, error, panic and SIGKILL. Its standard output is the run's liveness pipe, which carries nothing.
 
 mod launch;
 mod output;
@@ -54,19 +54,19 @@ static BEFORE_THE_TESTS: extern "C" fn() = {
 
 /// The directories of one keeper. The names are short because socket paths must fit in about 100 bytes.
 #[derive(Debug)]
-pub(super) struct Area {
+pub(super) struct Directories {
     pub root: PathBuf,
     pub server: PathBuf,
     pub temp: PathBuf,
     pub harness: PathBuf,
 }
 
-impl Area {
+impl Directories {
     pub fn at(root: PathBuf) -> Self {
         Self { server: root.join("dir"), temp: root.join("tmp"), harness: root.join("harness"), root }
     }
 
-    fn furnish(&self, account: Option<&Account>) -> io::Result<()> {
+    fn create(&self, account: Option<&Account>) -> io::Result<()> {
         for (directory, owner) in [(&self.server, account), (&self.temp, account), (&self.harness, None)] {
             fs::create_dir(directory)?;
             fs::set_permissions(directory, Permissions::from_mode(0o700))?;
@@ -121,7 +121,7 @@ fn make_private(parent: &Path, prefix: &str) -> io::Result<PathBuf> {
     Ok(directory.keep())
 }
 
-/// Returns once the runner and every keeper inside the run's directory have let go of the lifeline.
+/// Returns once the runner and every keeper inside the run's directory have let go of the liveness pipe.
 fn guard_run(channel: &mut Channel, root: &Path) -> io::Result<Vec<String>> {
     // Other filesystems refuse the hint, and do not need it.
     #[cfg(target_os = "linux")]
@@ -137,13 +137,14 @@ fn keep_server(
     account: Option<Account>,
     cores: Option<Vec<usize>>,
 ) -> io::Result<Vec<String>> {
-    let area = Area::at(root.into());
-    area.furnish(account.as_ref())
+    let directories = Directories::at(root.into());
+    directories
+        .create(account.as_ref())
         .map_err(|cause| io::Error::other(format!("cannot make directories in {}: {cause}", root.display())))?;
     if let Some(cores) = cores {
         pin_this_thread(&cores).map_err(io::Error::other)?;
     }
-    let mut supervisor = Supervisor::new(channel, launch::Launcher { account, temp: area.temp })?;
-    supervisor.reply(&Reply::Made(area.root));
+    let mut supervisor = Supervisor::new(channel, launch::Launcher { account, temp: directories.temp })?;
+    supervisor.reply(&Reply::Made(directories.root));
     Ok(supervisor.serve())
 }

@@ -116,14 +116,14 @@ impl<'a> Supervisor<'a> {
         self.reply(&outcome.unwrap_or_else(|error| Reply::Failed(error.to_string())));
     }
 
-    /// Waits up to `patience` for anything to happen, and takes note of all that has.
-    fn turn(&mut self, patience: Duration) {
+    /// Waits up to `timeout` for anything to happen, and takes note of all that has.
+    fn turn(&mut self, timeout: Duration) {
         let resting = self.flow == Flow::Trickle;
         let children = self.server.iter().map(|server| &server.leader).chain(&self.step);
         let outputs = children.map(|child| &child.output).chain(&self.stray_outputs);
         let sources = outputs.filter_map(Output::source).filter(|_| !resting);
         let sources = sources.chain([self.child_exits.as_fd()]).chain((!self.hung_up).then(|| self.channel.as_fd()));
-        wait_for_input(sources, if resting { patience.min(OUTPUT_REST) } else { patience });
+        wait_for_input(sources, if resting { timeout.min(OUTPUT_REST) } else { timeout });
 
         let children = self.server.iter_mut().map(|server| &mut server.leader).chain(&mut self.step);
         let outputs = children.map(|child| &mut child.output).chain(&mut self.stray_outputs);

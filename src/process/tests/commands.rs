@@ -123,9 +123,9 @@ fn a_listener_is_ours_only_if_the_tree_holds_it() {
     ));
     let processes = bench.serve(&daemon, term(FOREVER));
     assert_eq!(bench.keeper.listener(port), Listener::Ours);
-    assert_eq!(TrialContext::new().keeper.listener(port), Listener::Stranger);
+    assert_eq!(TrialContext::new().keeper.listener(port), Listener::OtherProcess);
 
     let _second = std::net::TcpListener::bind(("127.0.0.2", port)).unwrap();
-    assert_eq!(bench.keeper.listener(port), Listener::Stranger);
+    assert_eq!(bench.keeper.listener(port), Listener::OtherProcess);
     bench.close_leaving_nothing(&processes);
 }

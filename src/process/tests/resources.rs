@@ -13,23 +13,23 @@ const STUCK_IN_VFORK: &str = "import os; held = b'a' * (40 << 20); os.mkfifo('pi
     os.posix_spawn('/bin/true', ['true'], os.environ, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'pipe', os.O_RDONLY, 0)])";
 
 /// Watches a server from when it is ready until it has done its `work`.
-fn watch(bench: &TrialContext, before: &str, work: &str) -> Usage {
+fn monitor(bench: &TrialContext, before: &str, work: &str) -> Usage {
     let script = format!(r#"{FIXTURE} {before}; print "ready"; phase "go"; {work}; mkdir "done"; sleep 600"#);
     bench.serve(&bench.perl(&script), term(FOREVER));
-    let mut watch = Watch::start(&[&bench.keeper], &[thread_id()]);
+    let mut monitor = ResourceMonitor::start(&[&bench.keeper], &[thread_id()]);
     bench.keeper.write_file(Path::new("go"), b"").unwrap();
     eventually("the work is done", || {
-        watch.look();
+        monitor.sample();
         bench.keeper.dir().join("done").exists().then_some(())
     });
-    watch.finish()
+    monitor.finish()
 }
 
 #[test]
 fn cpu_covers_the_window_alone_and_processes_that_ended_in_it() {
     let bench = TrialContext::with(Some("nobody"), Some(&allowed_cores()[..1]));
     let before = r#"unless (fork) { burn 0.2; mkdir "burnt"; phase "go"; burn 0.1; exit } phase "burnt""#;
-    let usage = watch(&bench, before, "unless (fork) { burn 0.1; exit } burn 0.1; wait; wait");
+    let usage = monitor(&bench, before, "unless (fork) { burn 0.1; exit } burn 0.1; wait; wait");
     let server = &usage.servers[0];
     assert!((0.24..0.42).contains(&server.cpu_seconds.unwrap()), "{server:?}");
     assert!((0.07..0.16).contains(&server.busiest_thread_cpu_seconds.unwrap()), "{server:?}");
@@ -43,7 +43,7 @@ fn cpu_covers_the_window_alone_and_processes_that_ended_in_it() {
 #[test]
 fn processes_are_listed_busiest_first_up_to_a_bound() {
     let before = r#"for (1..40) { fork or sleep 600 } unless (fork) { $0 = "busy"; phase "go"; burn 0.3; mkdir "burnt"; sleep 600 }"#;
-    let usage = watch(&TrialContext::new(), before, r#"burn 0.1; phase "burnt""#);
+    let usage = monitor(&TrialContext::new(), before, r#"burn 0.1; phase "burnt""#);
     let processes = &usage.servers[0].processes;
     assert_eq!((processes.len(), &*processes[0].name, &*processes[1].name), (32, "busy", "perl"));
     assert!((0.27..0.4).contains(&processes[0].cpu_seconds) && processes[0].threads == 1, "{processes:?}");
@@ -53,19 +53,20 @@ fn processes_are_listed_busiest_first_up_to_a_bound() {
 #[test]
 fn children_that_nobody_waits_for_are_counted_or_the_cpu_is_unknown() {
     let work = "for (1..3) { unless (fork) { burn 0.1; exit } } wait";
-    let server = &watch(&TrialContext::new(), r#"$SIG{CHLD} = "IGNORE""#, work).servers[0];
+    let server = &monitor(&TrialContext::new(), r#"$SIG{CHLD} = "IGNORE""#, work).servers[0];
     let may_count = task_clock::TaskClock::start(&procfs::threads(Pid::this())[..1]).is_some();
     assert_eq!(server.cpu_seconds.map(|seconds| seconds > 0.27), may_count.then_some(true), "{server:?}");
     assert_eq!((server.cpu_is_lower_bound, server.disk_write_bytes), (may_count, None));
 
-    let too_late_to_count = &watch(&TrialContext::new(), "", &format!(r#"$SIG{{CHLD}} = "IGNORE"; {work}"#)).servers[0];
+    let too_late_to_count =
+        &monitor(&TrialContext::new(), "", &format!(r#"$SIG{{CHLD}} = "IGNORE"; {work}"#)).servers[0];
     assert_eq!(too_late_to_count.cpu_seconds, None);
 }
 
 #[test]
 fn a_page_that_forked_workers_share_counts_once() {
     let before = r#"$size = 40 << 20; $a = "a"; $a x= $size; for (1..4) { fork or sleep 600 }"#;
-    let server = &watch(&TrialContext::with(Some("nobody"), None), before, "").servers[0];
+    let server = &monitor(&TrialContext::with(Some("nobody"), None), before, "").servers[0];
     assert!((40 << 20..55 << 20).contains(&server.peak_rss_bytes.unwrap()), "{server:?}");
     assert!(server.shared_pages_count_once);
 }
@@ -84,7 +85,7 @@ fn a_child_inside_vfork_adds_no_memory() {
 
 #[test]
 fn a_peak_that_has_passed_is_kept() {
-    let alone = &watch(&TrialContext::new(), "", r#"$size = 20 << 20; $a = "a"; $a x= $size; undef $a"#).servers[0];
+    let alone = &monitor(&TrialContext::new(), "", r#"$size = 20 << 20; $a = "a"; $a x= $size; undef $a"#).servers[0];
     assert!((20 << 20..35 << 20).contains(&alone.peak_rss_bytes.unwrap()), "{alone:?}");
 
     let bench = TrialContext::new();
@@ -97,7 +98,7 @@ fn a_peak_that_has_passed_is_kept() {
         eventually(signal, || awaited.iter().all(|name| bench.keeper.dir().join(name).exists()).then_some(()));
     };
     step("go", &["1", "2"]);
-    memory.look(Instant::now() + FOREVER, 1);
+    memory.sample(Instant::now() + FOREVER, 1);
     step("end", &["done"]);
     assert!((40 << 20..55 << 20).contains(&memory.finish().unwrap().bytes));
 }
@@ -111,7 +112,7 @@ fn private_memory_adds_up_and_only_writes_that_stay_are_counted() {
     let work = r#"$size = 20 << 20; unless (fork) { $a = "a"; $a x= $size; mkdir "grown"; sleep 600 }
         $b = "b"; $b x= $size; phase "grown";
         system "head -c 3145728 /dev/zero >file; head -c 8388608 /dev/zero >scratch; rm scratch""#;
-    let server = &watch(&bench, "", work).servers[0];
+    let server = &monitor(&bench, "", work).servers[0];
     assert!((40 << 20..60 << 20).contains(&server.peak_rss_bytes.unwrap()), "{server:?}");
     let in_memory = bench.run(&bench.shell("stat -f -c %T .")).output == "tmpfs";
     let expected = if in_memory { 0..1 } else { 3 << 20..5 << 20 };
@@ -124,10 +125,10 @@ fn private_memory_adds_up_and_only_writes_that_stay_are_counted() {
 fn the_generator_counts_its_load_thread() {
     let own_cpu = || Duration::from(nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now().unwrap()).as_secs_f64();
     let outer_start = own_cpu();
-    let watch = Watch::start(&[], &[thread_id()]);
+    let monitor = ResourceMonitor::start(&[], &[thread_id()]);
     let inner_start = own_cpu();
     while own_cpu() < inner_start + 0.02 {}
-    let generator = watch.finish().generator;
+    let generator = monitor.finish().generator;
     let busiest = generator.busiest_thread_cpu_seconds.unwrap();
     assert!((0.02..=own_cpu() - outer_start).contains(&busiest), "{generator:?}");
     assert!(generator.cpu_seconds.unwrap() >= 0.02 && generator.peak_rss_bytes.unwrap() > 1 << 20);
@@ -146,9 +147,9 @@ fn a_thread_in_uninterruptible_sleep_waits_for_the_disk_unless_it_is_in_vfork() 
         let mut wait = disk_wait::DiskWait::new(bench.keeper.observable_root().unwrap(), procfs::threads(server));
         let hours = |count: u32| Instant::now() + Duration::from_secs(3600) * count;
         let first = hours(1);
-        (0..10).for_each(|_| wait.look(first, 1));
+        (0..10).for_each(|_| wait.sample(first, 1));
         assert_eq!(wait.share(), None, "looks that come too soon are skipped");
-        (2..10).for_each(|count| wait.look(hours(count), 1));
+        (2..10).for_each(|count| wait.sample(hours(count), 1));
         wait.share()
     };
     assert_eq!(share_of(&format!("exec qw(/usr/bin/python3 -c), q{{{STUCK_IN_VFORK}}}"), 'D'), Some(0.0));

@@ -109,7 +109,7 @@ fn a_detached_server_is_alive_unobserved_and_stopped_only_by_its_command() {
     });
     assert_eq!(bench.keeper.exited().unwrap(), None);
     assert_eq!(bench.keeper.listener(free_port(&[]).unwrap()), Listener::Unknown);
-    assert_eq!(Watch::start(&[&bench.keeper], &[]).finish().servers, [Default::default()]);
+    assert_eq!(ResourceMonitor::start(&[&bench.keeper], &[]).finish().servers, [Default::default()]);
     assert!(bench.keeper.kill_server().is_err());
     bench.keeper.stop_server().unwrap();
     bench.keeper.stop_server().unwrap();

@@ -34,10 +34,10 @@ impl Workspace {
     pub fn add(&mut self, path: String, content: &[u8]) -> Result<(), ClientError> {
         protocol::check_path(&path)?;
         protocol::check_size(1, content.len())?;
-        let place = self.root.join(&path);
-        let created = File::create_new(&place).or_else(|error| match place.parent() {
+        let full_path = self.root.join(&path);
+        let created = File::create_new(&full_path).or_else(|error| match full_path.parent() {
             Some(folder) if error.kind() == io::ErrorKind::NotFound => {
-                fs::create_dir_all(folder).and_then(|()| File::create_new(&place))
+                fs::create_dir_all(folder).and_then(|()| File::create_new(&full_path))
             }
             _ => Err(error),
         });

@@ -5,7 +5,7 @@ mod tests;
 
 use super::{MAX_HEAD_BYTES, header_text};
 use crate::driver::Failure;
-use crate::driver::reading::{decimal, not_the_protocol, within_limit};
+use crate::driver::parsing::{decimal, not_the_protocol, within_limit};
 use crate::humanize;
 use httparse::{Header, Status};
 use std::mem::MaybeUninit;

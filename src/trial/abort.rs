@@ -13,15 +13,15 @@ const DISK_RESERVE: u64 = 256 << 20;
 
 /// The reasons to abandon a trial wherever it is.
 #[derive(Clone)]
-pub(super) struct Guard<'a> {
+pub(super) struct AbortCheck<'a> {
     pub cancel: &'a Cancel,
     dir: &'a Path,
     reserve: u64,
 }
 
-pub(super) struct PlainTimer(Instant);
+pub(super) struct TokioTimer(Instant);
 
-impl<'a> Guard<'a> {
+impl<'a> AbortCheck<'a> {
     pub fn new(cancel: &'a Cancel, dir: &'a Path) -> Self {
         Self { cancel, dir, reserve: free_bytes(dir).map_or(0, |free| (free / 4).clamp(1 << 20, DISK_RESERVE)) }
     }
@@ -40,7 +40,7 @@ impl<'a> Guard<'a> {
     }
 
     /// Runs some calls on this thread. Their connections are closed by the time it returns.
-    pub fn block_on<T>(&self, work: impl AsyncFnOnce(&PlainTimer) -> Result<T>) -> Result<T> {
+    pub fn block_on<T>(&self, work: impl AsyncFnOnce(&TokioTimer) -> Result<T>) -> Result<T> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default());
         runtime.or_fail("cannot start a runtime")?.block_on(async {
             let watch = async {
@@ -49,7 +49,7 @@ impl<'a> Guard<'a> {
                     tokio::time::sleep(Cancel::POLL).await;
                 }
             };
-            let timer = PlainTimer(Instant::now());
+            let timer = TokioTimer(Instant::now());
             tokio::select! {
                 biased;
                 outcome = watch => outcome,
@@ -59,7 +59,7 @@ impl<'a> Guard<'a> {
     }
 }
 
-impl Timer for PlainTimer {
+impl Timer for TokioTimer {
     fn now(&self) -> u64 {
         self.0.elapsed().as_nanos() as u64
     }

@@ -3,10 +3,10 @@
 use super::arrivals::{self, DueTimes};
 use super::clock::{Alarm, Clock};
 use super::pacer::{Due, Pacer};
-use super::seat::{Seat, SeatTimer, Timer as _};
 use super::tally::Tally;
 use super::warmup::Slice;
-use super::{Attempt, Client, Miss, Orders, Spec};
+use super::worker_handle::{Timer as _, WorkerHandle, WorkerTimer};
+use super::{Attempt, CallError, Client, Control, Spec};
 use crate::record::cause;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 
-/// The grain of timeouts, of orders from the runner, and of stall detection in a closed loop.
+/// The grain of timeouts, of the runner's control flags, and of stall detection in a closed loop.
 const HEARTBEAT: u64 = 10_000_000;
 /// More at once would overflow the short listen queues that many servers have.
 const CONNECTING_AT_ONCE: usize = 4;
@@ -25,18 +25,18 @@ const CONNECTING_AT_ONCE: usize = 4;
 pub(super) enum Ending {
     Measured(Box<Tally>),
     /// A worker failed before the gate.
-    NotJoined(Miss),
+    SetupFailed(CallError),
     Aborted,
 }
 
-/// This thread's place among the load threads.
+/// Which of the load threads this is.
 #[derive(Clone, Copy)]
-pub(super) struct Share {
+pub(super) struct ThreadIndex {
     pub thread: u32,
     pub threads: u32,
 }
 
-struct Crew {
+struct WorkerPool {
     tally: RefCell<Tally>,
     cycle: Arc<[usize]>,
     /// Set at the gate of an open loop.
@@ -45,69 +45,69 @@ struct Crew {
     end: Cell<u64>,
     stops_on_error: bool,
     connecting: Semaphore,
-    orders: Arc<Orders>,
+    control: Arc<Control>,
     /// The warm-up may yet end early.
     is_warming: Cell<bool>,
     /// Its latencies since the last heartbeat.
     slice: RefCell<Slice>,
 }
 
-/// Runs this thread's workers. `gate` is awaited once all have joined, and gives the time the load starts.
+/// Runs this thread's workers. `gate` is awaited once all are set up, and gives the time the load starts.
 pub(super) async fn run<C: Client, K: Clock>(
     spec: &Spec,
-    share: Share,
+    index: ThreadIndex,
     clock: K,
-    orders: &Arc<Orders>,
+    control: &Arc<Control>,
     client: impl Fn(u32) -> C,
     gate: impl Future<Output = Option<u64>>,
 ) -> io::Result<Ending> {
-    let numbers = || (share.thread..spec.workers).step_by(share.threads as usize);
+    let numbers = || (index.thread..spec.workers).step_by(index.threads as usize);
     let weights: Vec<u32> = spec.operations.iter().map(|operation| operation.weight).collect();
-    let crew = Rc::new(Crew {
+    let pool = Rc::new(WorkerPool {
         tally: RefCell::new(Tally::new(spec, numbers())),
         cycle: arrivals::cycle(&weights).into(),
         pacer: OnceCell::new(),
         end: Cell::new(u64::MAX),
         stops_on_error: spec.stops_on_error && spec.rate.is_none(),
         connecting: Semaphore::new(CONNECTING_AT_ONCE),
-        orders: orders.clone(),
+        control: control.clone(),
         is_warming: Cell::new(spec.warms_until_steady),
         slice: RefCell::default(),
     });
-    let seats: Vec<Rc<Seat>> = numbers().map(|_| Rc::default()).collect();
-    let (joined_sender, mut joined) = mpsc::unbounded_channel();
+    let workers: Vec<Rc<WorkerHandle>> = numbers().map(|_| Rc::default()).collect();
+    let (set_up_sender, mut set_up) = mpsc::unbounded_channel();
     let (opener, opened) = watch::channel(());
     let mut tasks = JoinSet::new();
     for (position, number) in numbers().enumerate() {
-        let timer = SeatTimer { clock, seat: seats[position].clone() };
-        let place = arrivals::starting_place(number, spec.workers, crew.cycle.len());
-        let (crew, mut client, joined, mut opened) =
-            (crew.clone(), client(number), joined_sender.clone(), opened.clone());
+        let timer = WorkerTimer { clock, worker: workers[position].clone() };
+        let cycle_position = arrivals::starting_position(number, spec.workers, pool.cycle.len());
+        let (pool, mut client, set_up, mut opened) =
+            (pool.clone(), client(number), set_up_sender.clone(), opened.clone());
         tasks.spawn_local(async move {
-            timer.seat.take().await;
-            let turn = crew.connecting.acquire().await;
+            timer.worker.register().await;
+            let turn = pool.connecting.acquire().await;
             // An open loop starts with one session, which shows that a login works, and opens others as it needs them.
             // Boxed, so that a handshake's state does not make every worker's task larger for good.
             let outcome =
-                if position > 0 && client.lacks_session() { Ok(()) } else { Box::pin(client.join(&timer)).await };
+                if position > 0 && client.lacks_session() { Ok(()) } else { Box::pin(client.set_up(&timer)).await };
             drop(turn);
-            if joined.send(outcome).is_ok() && opened.changed().await.is_ok() {
-                crew.work(position, place, &mut client, &timer).await;
+            if set_up.send(outcome).is_ok() && opened.changed().await.is_ok() {
+                pool.work(position, cycle_position, &mut client, &timer).await;
             }
         });
     }
     let (heartbeat_alarm, pacer_alarm) = (clock.alarm()?, clock.alarm()?);
     let load = async {
-        for _ in &seats {
+        for _ in &workers {
             tokio::select! {
-                Some(outcome) = joined.recv() => if let Err(miss) = outcome { return Ok(Some(Ending::NotJoined(miss))) },
+                Some(outcome) = set_up.recv() => if let Err(error) = outcome { return Ok(Some(Ending::SetupFailed(error))) },
                 Some(Err(panic)) = tasks.join_next() => return Err(io::Error::other(panic)),
             }
         }
         let Some(gate) = gate.await else { return Ok(Some(Ending::Aborted)) };
-        crew.open(spec, share, gate);
+        pool.open(spec, index, gate);
         opener.send_replace(());
-        let paced = crew.clone();
+        let paced = pool.clone();
         tasks.spawn_local(async move {
             if let Some(pacer) = paced.pacer.get() {
                 pacer.run(clock, pacer_alarm, &paced.end).await;
@@ -121,25 +121,31 @@ pub(super) async fn run<C: Client, K: Clock>(
     let longest_drain = spec.longest_drain.map_or(u64::MAX, |length| length.as_nanos() as u64);
     let cut_short = tokio::select! {
         ending = load => ending?,
-        () = crew.heartbeat(clock, heartbeat_alarm, &seats, longest_drain) => Some(Ending::Aborted),
+        () = pool.heartbeat(clock, heartbeat_alarm, &workers, longest_drain) => Some(Ending::Aborted),
     };
-    Ok(cut_short.unwrap_or_else(|| crew.close()))
+    Ok(cut_short.unwrap_or_else(|| pool.close()))
 }
 
-impl Crew {
-    fn open(&self, spec: &Spec, share: Share, gate: u64) {
+impl WorkerPool {
+    fn open(&self, spec: &Spec, index: ThreadIndex, gate: u64) {
         let window = spec.window_after(gate);
         self.end.set(window.end);
         self.tally.borrow_mut().window = window;
         if let Some(rate) = spec.rate {
-            let times = DueTimes::new(rate, spec.arrivals, spec.seed, share.thread, share.threads);
-            let place = arrivals::starting_place(share.thread, share.threads, self.cycle.len());
-            self.pacer.get_or_init(|| Pacer::new(gate, times, self.cycle.clone(), place));
+            let times = DueTimes::new(rate, spec.arrivals, spec.seed, index.thread, index.threads);
+            let cycle_position = arrivals::starting_position(index.thread, index.threads, self.cycle.len());
+            self.pacer.get_or_init(|| Pacer::new(gate, times, self.cycle.clone(), cycle_position));
         }
     }
 
     /// The one worker loop. The two kinds of load differ only in where the due time comes from.
-    async fn work<K: Clock>(&self, seat: usize, mut place: usize, client: &mut impl Client, timer: &SeatTimer<K>) {
+    async fn work<K: Clock>(
+        &self,
+        worker: usize,
+        mut cycle_position: usize,
+        client: &mut impl Client,
+        timer: &WorkerTimer<K>,
+    ) {
         let mut is_used = false;
         loop {
             let now = timer.now();
@@ -149,8 +155,8 @@ impl Crew {
                 };
                 (due, timer.now(), no_session)
             } else if now < self.end.get() {
-                let operation = self.cycle[place];
-                place = if place + 1 == self.cycle.len() { 0 } else { place + 1 };
+                let operation = self.cycle[cycle_position];
+                cycle_position = if cycle_position + 1 == self.cycle.len() { 0 } else { cycle_position + 1 };
                 (Due { operation, time: now, waited: 0 }, now, None)
             } else {
                 break;
@@ -158,20 +164,20 @@ impl Crew {
             is_used = true;
             let mut attempt = match no_session {
                 None => client.perform(due.operation, sent, timer).await,
-                miss => Attempt { end: sent, miss, ..Attempt::default() },
+                error => Attempt { end: sent, error, ..Attempt::default() },
             };
             if self.is_warming.get() {
-                self.warm(attempt.miss.is_none().then_some(attempt.end - due.time));
+                self.warm(attempt.error.is_none().then_some(attempt.end - due.time));
             }
-            if let Some(miss) = attempt.miss.as_mut().filter(|miss| miss.cause == cause::TIMEOUT)
-                && timer.seat.given_up.take()
+            if let Some(error) = attempt.error.as_mut().filter(|error| error.cause == cause::TIMEOUT)
+                && timer.worker.given_up.take()
             {
-                (miss.cause, miss.details) =
+                (error.cause, error.details) =
                     ("deadline".into(), "it was still under way at the trial's deadline".into());
                 self.tally.borrow_mut().given_up += 1;
             }
-            self.tally.borrow_mut().record(seat, due, sent, &attempt, self.stops_on_error);
-            if attempt.miss.is_some() {
+            self.tally.borrow_mut().record(worker, due, sent, &attempt, self.stops_on_error);
+            if attempt.error.is_some() {
                 if self.stops_on_error {
                     break;
                 }
@@ -191,8 +197,8 @@ impl Crew {
         client: &mut impl Client,
         is_used: &mut bool,
         mut now: u64,
-        timer: &SeatTimer<K>,
-    ) -> Option<(Due, Option<Box<Miss>>)> {
+        timer: &WorkerTimer<K>,
+    ) -> Option<(Due, Option<Box<CallError>>)> {
         loop {
             if pacer.has_put_back() && !client.lacks_session() {
                 return Some((pacer.take_put_back(now)?, None));
@@ -200,14 +206,14 @@ impl Crew {
             if now >= self.end.get() {
                 return None;
             }
-            let due = pacer.next_for(&timer.seat, client, *is_used, now).await?;
+            let due = pacer.next_for(&timer.worker, client, *is_used, now).await?;
             if !client.lacks_session() {
                 return Some((due, None));
             }
             pacer.put_back(due, timer.now());
             let _turn = self.connecting.acquire().await;
             if pacer.has_put_back() && timer.now() < self.end.get() {
-                let failure = Box::pin(client.join(timer)).await.err();
+                let failure = Box::pin(client.set_up(timer)).await.err();
                 *is_used |= failure.is_none();
                 if let Some(due) = pacer.take_put_back(timer.now()) {
                     return Some((due, failure.map(Box::new)));
@@ -220,7 +226,7 @@ impl Crew {
     /// In a warm-up of open length: notes a success's latency, and moves the window once the runner has placed it.
     #[cold]
     fn warm(&self, latency: Option<u64>) {
-        let (Some(start), mut tally) = (self.orders.warmup.end(), self.tally.borrow_mut()) else {
+        let (Some(start), mut tally) = (self.control.warmup.end(), self.tally.borrow_mut()) else {
             return latency.into_iter().for_each(|latency| self.slice.borrow_mut().add(latency));
         };
         tally.window = start..start + (tally.window.end - tally.window.start);
@@ -231,30 +237,36 @@ impl Crew {
     fn end_by(&self, time: u64) {
         if time < self.end.get() {
             self.end.set(time);
-            self.pacer.get().inspect(|pacer| pacer.nudge());
+            self.pacer.get().inspect(|pacer| pacer.wake());
         }
     }
 
-    /// Enforces timeouts and the deadline, and passes on the runner's orders. Returns only to abort.
-    async fn heartbeat<K: Clock>(&self, clock: K, mut alarm: K::Alarm, seats: &[Rc<Seat>], longest_drain: u64) {
-        for round in (0..).take_while(|_| !self.orders.abort.load(Ordering::Relaxed)) {
+    /// Enforces timeouts and the deadline, and passes on the runner's control flags. Returns only to abort.
+    async fn heartbeat<K: Clock>(
+        &self,
+        clock: K,
+        mut alarm: K::Alarm,
+        workers: &[Rc<WorkerHandle>],
+        longest_drain: u64,
+    ) {
+        for round in (0..).take_while(|_| !self.control.abort.load(Ordering::Relaxed)) {
             let expected = clock.now() + HEARTBEAT;
             alarm.until(expected).await;
             let now = clock.now();
             if self.is_warming.get() {
-                self.orders.warmup.add(self.slice.take());
+                self.control.warmup.add(self.slice.take());
                 self.warm(None);
             }
             let mut tally = self.tally.borrow_mut();
             let stall_in_window = now.min(tally.window.end).saturating_sub(expected.max(tally.window.start));
             tally.longest_stall = tally.longest_stall.max(stall_in_window);
             // After a stall of our own, replies may be waiting unread: they get one beat to be seen.
-            seats.iter().for_each(|seat| seat.expire_if_late(expected));
+            workers.iter().for_each(|worker| worker.expire_if_late(expected));
             if expected >= self.end.get().saturating_add(longest_drain) {
-                seats.iter().for_each(|seat| seat.give_up());
+                workers.iter().for_each(|worker| worker.give_up());
             }
             self.pacer.get().inspect(|pacer| pacer.wake_some_idle(round));
-            if self.orders.halt.load(Ordering::Relaxed) {
+            if self.control.halt.load(Ordering::Relaxed) {
                 self.end_by(now);
             }
         }
@@ -264,7 +276,7 @@ impl Crew {
         let mut tally = self.tally.take();
         while let Some(due) = self.pacer.get().and_then(|pacer| pacer.take_unsent(tally.window.end)) {
             // At millions a second the backlog takes a while to count.
-            if self.orders.abort.load(Ordering::Relaxed) {
+            if self.control.abort.load(Ordering::Relaxed) {
                 return Ending::Aborted;
             }
             tally.record_unsent(due, self.end.get());

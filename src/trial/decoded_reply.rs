@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 /// A reply, decoded at most once and only if something looks inside.
-pub(super) struct Reading<'a, C> {
+pub(super) struct DecodedReply<'a, C> {
     pub reply: &'a C,
     content: OnceCell<Result<Cow<'a, [u8]>, Failure>>,
     document: OnceCell<Result<Document, String>>,
@@ -20,7 +20,7 @@ struct Document {
     rounded: Option<Value>,
 }
 
-impl<'a, C: Reply> Reading<'a, C> {
+impl<'a, C: Reply> DecodedReply<'a, C> {
     pub fn new(reply: &'a C) -> Self {
         Self { reply, content: OnceCell::new(), document: OnceCell::new() }
     }
@@ -46,7 +46,7 @@ impl<'a, C: Reply> Reading<'a, C> {
                     None => path.query(exact).all(),
                     Some(rounded) => {
                         let located = path.query_located(rounded);
-                        located.locations().filter_map(|place| exact.pointer(&place.to_json_pointer())).collect()
+                        located.locations().filter_map(|location| exact.pointer(&location.to_json_pointer())).collect()
                     }
                 };
                 Ok(if *can_match_many && !found.is_empty() {

@@ -1,4 +1,4 @@
-//! A worker's place on its load thread, through which the heartbeat and the pacer reach it.
+//! How the heartbeat and the pacer reach a worker on their load thread.
 
 use super::clock::Clock;
 use super::pacer::Due;
@@ -18,20 +18,20 @@ pub(crate) trait Timer {
 }
 
 #[derive(Default)]
-pub(super) struct Seat {
+pub(super) struct WorkerHandle {
     waker: OnceCell<Waker>,
     /// A timer for each call would cost more than all the rest of its bookkeeping,
     /// so the heartbeat looks at these instead.
     deadline: Cell<Option<u64>>,
     /// Set by the pacer for a parked worker: its next operation, or none when the window is over.
-    handed: Cell<Option<Option<Due>>>,
+    assigned: Cell<Option<Option<Due>>>,
     /// The trial's deadline has cut a wait short.
     pub given_up: Cell<bool>,
 }
 
-impl Seat {
+impl WorkerHandle {
     /// Called once, by the worker's own task.
-    pub async fn take(&self) {
+    pub async fn register(&self) {
         poll_fn(|context| {
             self.waker.get_or_init(|| context.waker().clone());
             Poll::Ready(())
@@ -53,20 +53,20 @@ impl Seat {
         }
     }
 
-    pub fn hand(&self, due: Option<Due>) {
-        self.handed.set(Some(due));
+    pub fn assign(&self, due: Option<Due>) {
+        self.assigned.set(Some(due));
         self.wake();
     }
 
-    /// Calls `on_waking` whenever the worker is woken with nothing in its hand.
-    pub async fn wait_for_hand(&self, mut on_waking: impl FnMut()) -> Option<Due> {
+    /// Calls `on_waking` whenever the worker is woken with no operation assigned.
+    pub async fn wait_for_assignment(&self, mut on_waking: impl FnMut()) -> Option<Due> {
         let mut was_parked = false;
         poll_fn(|_| {
-            let handed = self.handed.take();
-            if std::mem::replace(&mut was_parked, true) && handed.is_none() {
+            let assigned = self.assigned.take();
+            if std::mem::replace(&mut was_parked, true) && assigned.is_none() {
                 on_waking();
             }
-            handed.map_or(Poll::Pending, Poll::Ready)
+            assigned.map_or(Poll::Pending, Poll::Ready)
         })
         .await
     }
@@ -77,12 +77,12 @@ impl Seat {
 }
 
 /// A worker's [`Timer`].
-pub(super) struct SeatTimer<K> {
+pub(super) struct WorkerTimer<K> {
     pub clock: K,
-    pub seat: Rc<Seat>,
+    pub worker: Rc<WorkerHandle>,
 }
 
-impl<K: Clock> Timer for SeatTimer<K> {
+impl<K: Clock> Timer for WorkerTimer<K> {
     #[inline]
     fn now(&self) -> u64 {
         self.clock.now()
@@ -94,7 +94,7 @@ impl<K: Clock> Timer for SeatTimer<K> {
         limit: Duration,
         mut work: Pin<&mut impl Future<Output = T>>,
     ) -> impl Future<Output = Option<T>> {
-        let deadline = &self.seat.deadline;
+        let deadline = &self.worker.deadline;
         deadline.set(Some(start + limit.as_nanos() as u64));
         poll_fn(move |context| match work.as_mut().poll(context) {
             Poll::Pending if deadline.get().is_some() => Poll::Pending,

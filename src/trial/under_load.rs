@@ -1,47 +1,47 @@
-//! Puts a site under load, and watches its servers and the machine meanwhile.
+//! Puts a deployment under load, and watches its servers and the machine meanwhile.
 
-use super::caller::{Caller, Connecting, Team, Worker};
-use super::script::{Exchange, Routine, Script};
-use super::site::Site;
+use super::caller::{Caller, ConnectPolicy, Worker, WorkerContext};
+use super::deployment::Deployment;
+use super::scenario::{CallSequence, CompiledCall, Scenario};
 use crate::Result;
-use crate::load::{self, Measured, Miss, OperationSpec, Overseer, Spec, Timer as _};
+use crate::load::{self, CallError, Measured, Observer, OperationSpec, Spec, Timer as _};
 use crate::plan::server::Action;
-use crate::process::{self, Usage, Watch};
+use crate::process::{self, ResourceMonitor, Usage};
 use crate::record::Generator;
 use crate::schedule::ScheduledTrial;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-struct Oversight<'a> {
-    site: &'a Site<'a>,
-    watch: Option<Watch>,
+struct LoadObserver<'a> {
+    deployment: &'a Deployment<'a>,
+    watch: Option<ResourceMonitor>,
     usage: Usage,
     /// When to kill the servers, in a crash check.
     kill_at: Option<Duration>,
     killed: bool,
 }
 
-impl Overseer for Oversight<'_> {
+impl Observer for LoadObserver<'_> {
     fn window_opens(&mut self, load_threads: &[i32]) {
-        self.watch = Some(Watch::start(&self.site.keepers.iter().collect::<Vec<_>>(), load_threads));
+        self.watch = Some(ResourceMonitor::start(&self.deployment.keepers.iter().collect::<Vec<_>>(), load_threads));
     }
 
     fn window_closes(&mut self) {
-        self.usage = self.watch.take().map(Watch::finish).unwrap_or_default();
+        self.usage = self.watch.take().map(ResourceMonitor::finish).unwrap_or_default();
     }
 
-    fn carry_on(&mut self, elapsed: Duration) -> Result<bool> {
-        self.site.guard.check()?;
-        if self.killed || self.site.death()?.is_some() {
+    fn keep_going(&mut self, elapsed: Duration) -> Result<bool> {
+        self.deployment.abort.check()?;
+        if self.killed || self.deployment.death()?.is_some() {
             return Ok(false);
         }
         if self.kill_at.is_some_and(|moment| elapsed >= moment) {
             // Services first: a database that saw its client go would have a moment to tidy up.
-            self.site.keepers.iter().try_for_each(|keeper| keeper.kill_server())?;
+            self.deployment.keepers.iter().try_for_each(|keeper| keeper.kill_server())?;
             self.killed = true;
         }
-        self.watch.iter_mut().for_each(Watch::look);
+        self.watch.iter_mut().for_each(ResourceMonitor::sample);
         Ok(!self.killed)
     }
 }
@@ -53,7 +53,7 @@ pub(super) struct Loaded {
     pub killed: bool,
 }
 
-impl Site<'_> {
+impl Deployment<'_> {
     pub fn spec(&self, scheduled: &ScheduledTrial) -> Spec {
         let (resolved, value) = (&self.runner.resolved, scheduled.value);
         let config = &resolved.config;
@@ -79,17 +79,17 @@ impl Site<'_> {
     }
 
     /// It may call the server, so it comes before the counters are read.
-    pub fn connecting(&self, script: &Script, spec: &Spec) -> Result<Connecting> {
+    pub fn connect_policy(&self, scenario: &Scenario, spec: &Spec) -> Result<ConnectPolicy> {
         let target = &self.runner.resolved.target;
         let protocol = target.main().protocol;
         let has_sessions =
-            script.login_is_per_connection || matches!(protocol, Some("postgres" | "redis" | "svn" | "store"));
+            scenario.login_is_per_connection || matches!(protocol, Some("postgres" | "redis" | "svn" | "store"));
         Ok(match spec.rate {
-            _ if self.peer(target.main_position()).endpoint.settings.single_use => Connecting::WithCall,
-            Some(_) if has_sessions => Connecting::ForPool,
-            Some(_) => Connecting::WithCall,
-            None if protocol == Some("http") && !self.is_seen_to_keep_connections()? => Connecting::WithCall,
-            None => Connecting::BeforeGate,
+            _ if self.peer(target.main_position()).endpoint.settings.single_use => ConnectPolicy::WithCall,
+            Some(_) if has_sessions => ConnectPolicy::ForPool,
+            Some(_) => ConnectPolicy::WithCall,
+            None if protocol == Some("http") && !self.is_seen_to_keep_connections()? => ConnectPolicy::WithCall,
+            None => ConnectPolicy::BeforeGate,
         })
     }
 
@@ -101,52 +101,53 @@ impl Site<'_> {
         if matches!(server.ready, Some(Action::Run(_))) {
             return Ok(false);
         }
-        let steps = Exchange::readiness(server.ready_call(), position, peer, &self.layout)?.into_iter().collect();
-        let routine = Routine { steps, is_read: true, ..Routine::default() };
+        let steps = CompiledCall::readiness(server.ready_call(), position, peer, &self.layout)?.into_iter().collect();
+        let sequence = CallSequence { steps, is_read: true, ..CallSequence::default() };
         let mut caller = Caller::for_harness(peer.clone(), &self.identity, "k", &self.runner.resolved.data_files);
-        self.guard.block_on(async |timer| {
+        self.abort.block_on(async |timer| {
             // Only the connection's fate matters here.
-            let _ = caller.run(&routine, 0, timer.now(), timer, |_, _, verdict| verdict).await;
-            Ok({ caller }.link.is_connected())
+            let _ = caller.run(&sequence, 0, timer.now(), timer, |_, _, checked| checked).await;
+            Ok({ caller }.connection.is_connected())
         })
     }
 
     /// The inner error is that of a worker which could not connect or log in.
     pub fn load(
         &self,
-        script: &Arc<Script>,
+        scenario: &Arc<Scenario>,
         spec: &Spec,
-        connecting: Connecting,
+        connect_policy: ConnectPolicy,
         kill_at: Option<Duration>,
-    ) -> Result<Result<Loaded, Miss>> {
+    ) -> Result<Result<Loaded, CallError>> {
         let target = &self.runner.resolved.target;
         let operations: Vec<usize> =
             spec.operations.iter().filter_map(|operation| target.operations.get_index_of(&operation.name)).collect();
-        let team = Arc::new(Team {
+        let context = Arc::new(WorkerContext {
             size: spec.workers,
             peer: self.peer(target.main_position()).clone(),
-            script: script.clone(),
+            scenario: scenario.clone(),
             rows_taken: spec.rate.map(|_| operations.iter().map(|_| AtomicUsize::new(0)).collect()),
             operations,
-            connecting,
+            connect_policy,
         });
         let (identity, cores) = (&self.identity, self.runner.cores());
-        let worker = |number| Worker::new(number, team.clone(), identity);
+        let worker = |number| Worker::new(number, context.clone(), identity);
         let enter = || {
             cores.iter().try_for_each(|(_, generator)| process::pin_this_thread(generator))?;
             Ok(process::thread_id())
         };
-        let mut oversight = Oversight { site: self, watch: None, usage: Usage::default(), kill_at, killed: false };
-        let outcome = load::run(spec, worker, enter, &mut oversight, self.guard.cancel)?;
+        let mut observer =
+            LoadObserver { deployment: self, watch: None, usage: Usage::default(), kill_at, killed: false };
+        let outcome = load::run(spec, worker, enter, &mut observer, self.abort.cancel)?;
         Ok(outcome.map(|mut measured| {
-            let (trial, Usage { mut servers, host, generator }) = (&mut measured.trial, oversight.usage);
+            let (trial, Usage { mut servers, host, generator }) = (&mut measured.trial, observer.usage);
             trial.server = servers.pop().unwrap_or_default();
             trial.services = target.services().iter().map(|service| service.name.clone()).zip(servers).collect();
             trial.host = host;
             let Generator { threads, longest_stall_ms, lateness_ms, lateness, .. } =
                 std::mem::take(&mut trial.generator);
             trial.generator = Generator { threads, longest_stall_ms, lateness_ms, lateness, ..generator };
-            Loaded { measured, killed: oversight.killed }
+            Loaded { measured, killed: observer.killed }
         }))
     }
 }

@@ -6,14 +6,14 @@ use super::{BadValue, Scope, Template};
 pub(super) type Frame = fn(&mut Vec<u8>, usize);
 
 #[derive(Default)]
-pub(crate) struct Outline {
+pub(crate) struct FramedTemplate {
     /// Each value that changes, with the bytes that come before it.
     changing: Vec<(Vec<u8>, Template, Frame)>,
     rest: Vec<u8>,
     seal: Option<fn(&mut [u8])>,
 }
 
-impl Outline {
+impl FramedTemplate {
     pub(super) fn push(&mut self, syntax: impl AsRef<[u8]>) -> &mut Self {
         self.rest.extend_from_slice(syntax.as_ref());
         self
@@ -27,7 +27,7 @@ impl Outline {
         self
     }
 
-    /// Ends the outline with a step that needs the whole request, such as filling in its length.
+    /// Ends the template with a step that needs the whole request, such as filling in its length.
     pub(super) fn seal_with(&mut self, seal: fn(&mut [u8])) {
         if self.changing.is_empty() {
             seal(&mut self.rest);

@@ -1,7 +1,7 @@
 //! Steps marked `once`: run before the first trial, with what they leave copied into every trial.
 
+use super::deployment::Deployment;
 use super::runner::TrialRunner;
-use super::site::Site;
 use crate::error::Context as _;
 use crate::plan::server::Step;
 use crate::process::RunDirectory;
@@ -23,15 +23,15 @@ impl TrialRunner {
         if self.prepared.is_some() || !steps.any(|step| step.once) {
             return Ok(());
         }
-        let mut site = Site::open(self, run, derive_seed(self.resolved.config.seed, "once"), cancel)?;
-        let prepared = site.run_once_steps().and_then(|()| site.set_aside(run));
-        site.close(leftovers);
+        let mut deployment = Deployment::open(self, run, derive_seed(self.resolved.config.seed, "once"), cancel)?;
+        let prepared = deployment.run_once_steps().and_then(|()| deployment.set_aside(run));
+        deployment.close(leftovers);
         self.prepared = Some(prepared?);
         Ok(())
     }
 }
 
-impl Site<'_> {
+impl Deployment<'_> {
     fn run_once_steps(&mut self) -> Result<()> {
         let servers = &self.runner.resolved.target.servers;
         let is_once = |step: &Step| step.once;

@@ -28,8 +28,8 @@ pub(crate) fn hurry() {
 }
 
 #[derive(Debug)]
-pub(super) struct Link {
-    process: Child,
+pub(super) struct KeeperProcess {
+    child: Child,
     channel: Channel,
     told_to_hurry: bool,
     lost: bool,
@@ -37,9 +37,9 @@ pub(super) struct Link {
     pub death: Option<Finished>,
 }
 
-impl Link {
-    /// Starts a keeper that holds `lifeline` until it exits. Gives the directory that it made.
-    pub fn start(job: &Job, lifeline: OwnedFd) -> Result<(Self, PathBuf)> {
+impl KeeperProcess {
+    /// Starts a keeper that holds `liveness_pipe` until it exits. Gives the directory that it made.
+    pub fn start(job: &Job, liveness_pipe: OwnedFd) -> Result<(Self, PathBuf)> {
         if !keeper::MAIN_HANDS_OVER.load(Ordering::Relaxed) {
             return Err(Error::Refused(
                 "this program cannot start servers: add `kneepoint::run_keeper_if_asked();` as the first line of `main`"
@@ -47,21 +47,21 @@ impl Link {
             ));
         }
         let (ours, theirs) = UnixStream::pair().or_fail("cannot start a keeper process")?;
-        let process = re_execute(theirs, lifeline).or_fail("cannot start a keeper process")?;
-        let mut link = Self { process, channel: Channel::new(ours), told_to_hurry: false, lost: false, death: None };
-        let sent = link.channel.send(job).or_fail("cannot reach the keeper process");
-        match sent.and_then(|()| link.reply(Duration::ZERO, None)) {
-            Ok(Reply::Made(directory)) => Ok((link, directory)),
+        let child = re_execute(theirs, liveness_pipe).or_fail("cannot start a keeper process")?;
+        let mut process = Self { child, channel: Channel::new(ours), told_to_hurry: false, lost: false, death: None };
+        let sent = process.channel.send(job).or_fail("cannot reach the keeper process");
+        match sent.and_then(|()| process.reply(Duration::ZERO, None)) {
+            Ok(Reply::Made(directory)) => Ok((process, directory)),
             other => {
-                link.channel.hang_up();
-                link.reap();
+                process.channel.hang_up();
+                process.reap();
                 Err(other.map_or_else(|error| error, unexpected))
             }
         }
     }
 
     pub fn pid(&self) -> Pid {
-        Pid::from_raw(self.process.id() as i32)
+        Pid::from_raw(self.child.id() as i32)
     }
 
     /// Sends a request that takes the keeper up to `expected`, and waits for the reply.
@@ -75,14 +75,14 @@ impl Link {
     }
 
     fn reply(&mut self, expected: Duration, mut cancel: Option<&Cancel>) -> Result<Reply> {
-        // Counted in waits and not read from the clock, so that a suspended runner does not blame its keeper.
-        let mut patience = expected.saturating_add(SLACK);
-        while !patience.is_zero() {
+        // Counted in waits and not read from the clock, so that a suspended runner does not give up on its keeper.
+        let mut timeout = expected.saturating_add(SLACK);
+        while !timeout.is_zero() {
             let began = Instant::now();
             match self.receive(Cancel::POLL)? {
                 Some(Reply::Failed(cause)) => return Err(Error::Failed(cause)),
                 Some(reply) => return Ok(reply),
-                None => patience = patience.saturating_sub(began.elapsed().min(Cancel::POLL)),
+                None => timeout = timeout.saturating_sub(began.elapsed().min(Cancel::POLL)),
             }
             self.pass_on_hurry();
             if cancel.take_if(|cancel| cancel.is_cancelled()).is_some() {
@@ -93,9 +93,9 @@ impl Link {
     }
 
     /// The next reply, if one comes in time. News of the server's death is put aside.
-    pub fn receive(&mut self, patience: Duration) -> Result<Option<Reply>> {
+    pub fn receive(&mut self, timeout: Duration) -> Result<Option<Reply>> {
         while !self.lost {
-            match self.channel.receive(patience) {
+            match self.channel.receive(timeout) {
                 Ok(Some(Reply::ServerDied(death))) => self.death = Some(death),
                 Ok(reply) => return Ok(reply),
                 Err(_) => break,
@@ -128,9 +128,9 @@ impl Link {
     /// Until this is called the keeper's id cannot pass to another process.
     pub fn reap(&mut self) {
         if self.lost {
-            let _ = self.process.kill();
+            let _ = self.child.kill();
         }
-        let _ = self.process.wait();
+        let _ = self.child.wait();
     }
 }
 
@@ -138,12 +138,12 @@ pub(super) fn unexpected(reply: Reply) -> Error {
     Error::Failed(format!("the keeper process answered out of turn: {reply:?}"))
 }
 
-fn re_execute(channel: UnixStream, lifeline: OwnedFd) -> io::Result<Child> {
+fn re_execute(channel: UnixStream, liveness_pipe: OwnedFd) -> io::Result<Child> {
     // The link in /proc names the running image even after a rebuild has replaced the file.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let mut command = std::process::Command::new(program);
     command.arg0("kneepoint").arg(keeper::ARGUMENT).current_dir("/");
-    command.stdin(OwnedFd::from(channel)).stdout(lifeline).stderr(Stdio::null());
+    command.stdin(OwnedFd::from(channel)).stdout(liveness_pipe).stderr(Stdio::null());
     // The keeper inherits the mask, so a Ctrl-C cannot end it before it has left the terminal's session.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let started = command.spawn();

@@ -1,8 +1,8 @@
 //! A target's calls, compiled for one trial and shared by its workers.
 
-use super::judge::{Baseline, Judge};
+use super::connection::Peer;
 use super::layout::Layout;
-use super::link::Peer;
+use super::reply_check::{Baseline, ReplyCheck};
 use crate::Result;
 use crate::driver::{AnyRequest, EXCERPT_BYTES, Placeholders, Template};
 use crate::plan::DataFile;
@@ -12,20 +12,20 @@ use crate::plan::target::{Counter, Operation};
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-/// A request, and the judge of its reply.
-pub(super) struct Exchange {
+/// A request, and the check of its reply.
+pub(super) struct CompiledCall {
     pub number: usize,
     pub request: AnyRequest,
-    pub judge: Judge,
+    pub check: ReplyCheck,
     /// What it selects is read whatever it expects, as in a stable read.
     is_compared: bool,
 }
 
 /// Calls that are made one after another with the same values: an operation, or a worker's setup.
 #[derive(Default)]
-pub(super) struct Routine {
+pub(super) struct CallSequence {
     pub name: String,
-    pub steps: Vec<Exchange>,
+    pub steps: Vec<CompiledCall>,
     /// Empty unless it is a flow.
     pub step_names: Vec<String>,
     /// A slot of the scope, and the text that fills it before the first step.
@@ -39,11 +39,11 @@ pub(super) struct Routine {
     pub baselines: OnceLock<Vec<Baseline>>,
 }
 
-pub(super) struct Script {
-    pub worker_setup: Routine,
+pub(super) struct Scenario {
+    pub worker_setup: CallSequence,
     /// In the order of the target's.
-    pub operations: Vec<Routine>,
-    pub counters: Vec<Routine>,
+    pub operations: Vec<CallSequence>,
+    pub counters: Vec<CallSequence>,
     pub data_files: Vec<DataFile>,
     /// `worker_setup` leaves its state in the connection, where HTTP keeps it in cookies and tokens.
     pub login_is_per_connection: bool,
@@ -51,24 +51,24 @@ pub(super) struct Script {
     pub locals: usize,
 }
 
-impl Exchange {
+impl CompiledCall {
     /// Adds the call's captures to `placeholders`.
     pub fn compile(call: &Call, peer: &Peer, placeholders: &mut Placeholders, layout: &Layout<'_>) -> Result<Self> {
         let request = peer.driver.compile(&call.request, placeholders);
-        let request = request.map_err(|problem| layout.blame(&call.at.key(call.protocol), problem))?;
-        let judge = Judge::compile(call, placeholders).map_err(|mistake| layout.resolved.refuse(mistake))?;
-        Ok(Self::new(request, judge, layout))
+        let request = request.map_err(|problem| layout.error_at(&call.at.key(call.protocol), problem))?;
+        let check = ReplyCheck::compile(call, placeholders).map_err(|mistake| layout.resolved.refuse(mistake))?;
+        Ok(Self::new(request, check, layout))
     }
 
-    fn new(request: AnyRequest, judge: Judge, layout: &Layout<'_>) -> Self {
-        let mut exchange = Self { number: layout.next_exchange(), request, judge, is_compared: false };
-        exchange.keep_if_read(EXCERPT_BYTES);
-        exchange
+    fn new(request: AnyRequest, check: ReplyCheck, layout: &Layout<'_>) -> Self {
+        let mut step = Self { number: layout.next_call_number(), request, check, is_compared: false };
+        step.keep_if_read(EXCERPT_BYTES);
+        step
     }
 
     /// Of a body that nothing reads, only the first `most` bytes are kept.
     fn keep_if_read(&mut self, most: usize) {
-        let is_read = self.judge.reads_body() || (self.is_compared && self.judge.selects_body());
+        let is_read = self.check.reads_body() || (self.is_compared && self.check.selects_body());
         self.request.discard_after((!is_read).then_some(most));
     }
 
@@ -80,12 +80,12 @@ impl Exchange {
         }
         let request = peer.driver.ping(&placeholders).transpose();
         let request =
-            request.map_err(|problem| layout.blame(&layout.server(position).at.key("connection"), problem))?;
-        Ok(request.map(|request| Self::new(request, Judge::for_ping(), layout)))
+            request.map_err(|problem| layout.error_at(&layout.server(position).at.key("connection"), problem))?;
+        Ok(request.map(|request| Self::new(request, ReplyCheck::for_ping(), layout)))
     }
 }
 
-impl Routine {
+impl CallSequence {
     pub fn of_calls(
         name: &str,
         calls: &[Call],
@@ -93,14 +93,14 @@ impl Routine {
         placeholders: &mut Placeholders,
         layout: &Layout<'_>,
     ) -> Result<Self> {
-        let steps = calls.iter().map(|call| Exchange::compile(call, peer, placeholders, layout));
-        let mut routine = Self { name: name.to_owned(), steps: steps.collect::<Result<_>>()?, ..Self::default() };
+        let steps = calls.iter().map(|call| CompiledCall::compile(call, peer, placeholders, layout));
+        let mut sequence = Self { name: name.to_owned(), steps: steps.collect::<Result<_>>()?, ..Self::default() };
         let texts = calls.iter().flat_map(|call| {
             [call.request.clone(), call.expect.equals.clone().into(), call.expect.contains.clone().into()]
         });
         let headers = peer.endpoint.settings.headers.iter().map(|(_, value)| value.as_str().into());
-        routine.draw_on(&mentioned(&texts.chain(headers).collect()), layout);
-        Ok(routine)
+        sequence.draw_on(&mentioned(&texts.chain(headers).collect()), layout);
+        Ok(sequence)
     }
 
     fn of_operation(
@@ -111,7 +111,7 @@ impl Routine {
         layout: &Layout<'_>,
     ) -> Result<Self> {
         let fill = |value: &String| {
-            placeholders.constant(value).map_err(|problem| layout.blame(&operation.at.key("each"), problem))
+            placeholders.constant(value).map_err(|problem| layout.error_at(&operation.at.key("each"), problem))
         };
         placeholders.each = operation.each.as_ref().map(|values| values.iter().map(fill).collect()).transpose()?;
         let is_counted =
@@ -119,18 +119,18 @@ impl Routine {
         let mut generate = Vec::new();
         for (name, text) in &operation.generate {
             let template =
-                placeholders.text(text).map_err(|problem| layout.blame(&operation.at.key("generate"), problem))?;
+                placeholders.text(text).map_err(|problem| layout.error_at(&operation.at.key("generate"), problem))?;
             generate.push((placeholders.add_local(name), template));
         }
-        let mut routine = Self {
+        let mut sequence = Self {
             step_names: operation.step_names.clone(),
             generate,
             each: operation.each.clone(),
             is_read: !operation.writes && !is_counted,
             ..Self::of_calls(name, &operation.calls, peer, placeholders, layout)?
         };
-        routine.draw_on(&operation.mentions, layout);
-        if let Some(last) = routine.steps.last_mut().filter(|_| operation.stable) {
+        sequence.draw_on(&operation.mentions, layout);
+        if let Some(last) = sequence.steps.last_mut().filter(|_| operation.stable) {
             last.is_compared = true;
             last.keep_if_read(EXCERPT_BYTES);
         }
@@ -142,9 +142,9 @@ impl Routine {
                 "compares each reply with the one for the same value of `each`, so it cannot also vary by {{{{{name}}}}}; \
                  list the values in `each`"
             );
-            return Err(layout.blame(&operation.at.key("stable"), problem));
+            return Err(layout.error_at(&operation.at.key("stable"), problem));
         }
-        Ok(routine)
+        Ok(sequence)
     }
 
     fn draw_on(&mut self, mentions: &BTreeSet<String>, layout: &Layout<'_>) {
@@ -161,13 +161,13 @@ impl Routine {
     }
 }
 
-impl Script {
+impl Scenario {
     /// For `check`, which shows each request, what is selected, and up to `most` bytes of any other body.
-    pub fn watch(&mut self, most: usize) {
-        let routines = [&mut self.worker_setup].into_iter().chain(&mut self.operations).chain(&mut self.counters);
-        for step in routines.flat_map(|routine| &mut routine.steps) {
-            step.request.watch();
-            step.is_compared |= matches!(step.judge.select, Select::Path { .. });
+    pub fn record_calls(&mut self, most: usize) {
+        let sequences = [&mut self.worker_setup].into_iter().chain(&mut self.operations).chain(&mut self.counters);
+        for step in sequences.flat_map(|sequence| &mut sequence.steps) {
+            step.request.record_sent();
+            step.is_compared |= matches!(step.check.select, Select::Path { .. });
             step.keep_if_read(most);
         }
     }
@@ -177,31 +177,31 @@ impl Script {
         let target = &layout.resolved.target;
         let main = target.main_position();
         let mut logged_in = layout.placeholders(main);
-        let worker_setup = Routine {
+        let worker_setup = CallSequence {
             step_names: (1..=target.worker_setup.len()).map(|step| format!("step {step}")).collect(),
-            ..Routine::of_calls("worker_setup", &target.worker_setup, peer(main), &mut logged_in, layout)?
+            ..CallSequence::of_calls("worker_setup", &target.worker_setup, peer(main), &mut logged_in, layout)?
         };
         let mut locals = logged_in.locals.len();
         let mut operations = Vec::new();
         for (name, operation) in &target.operations {
             let mut placeholders = logged_in.clone();
-            operations.push(Routine::of_operation(name, operation, peer(main), &mut placeholders, layout)?);
+            operations.push(CallSequence::of_operation(name, operation, peer(main), &mut placeholders, layout)?);
             locals = locals.max(placeholders.locals.len());
         }
         let counter = |Counter { name, call, server, .. }: &Counter| {
             let mut placeholders = if *server == main { logged_in.clone() } else { layout.placeholders(main) };
-            let mut routine =
-                Routine::of_calls(name, std::slice::from_ref(call), peer(*server), &mut placeholders, layout)?;
-            routine.steps[0].judge.make_counter();
-            routine.steps[0].keep_if_read(EXCERPT_BYTES);
-            Ok(Routine { is_read: true, ..routine })
+            let mut sequence =
+                CallSequence::of_calls(name, std::slice::from_ref(call), peer(*server), &mut placeholders, layout)?;
+            sequence.steps[0].check.make_counter();
+            sequence.steps[0].keep_if_read(EXCERPT_BYTES);
+            Ok(CallSequence { is_read: true, ..sequence })
         };
         let counters = target.counters.iter().map(counter).collect::<Result<_>>()?;
         let login_is_per_connection =
             !target.worker_setup.is_empty() && !matches!(target.main().protocol, Some("http" | "grpc"));
         if login_is_per_connection && peer(main).endpoint.settings.single_use {
             let problem = "would close the connection that `worker_setup` has prepared; remove one of them";
-            return Err(layout.blame(&target.main().at.key("connection").key("reuse"), problem));
+            return Err(layout.error_at(&target.main().at.key("connection").key("reuse"), problem));
         }
         Ok(Self {
             worker_setup,

@@ -1,12 +1,12 @@
 //! One trial's servers, each under a keeper of its own: set up and started in order, stopped in reverse.
 
+use super::abort::AbortCheck;
 use super::caller::Identity;
-use super::control::Guard;
+use super::connection::Peer;
 use super::layout::Layout;
-use super::link::Peer;
 use super::runner::{TrialRunner, require_free};
-use super::script::Script;
-use crate::driver::Extras;
+use super::scenario::Scenario;
+use crate::driver::DriverContext;
 use crate::plan::server::{Action, Run, Step};
 use crate::process::{self, Finished, Keeper, RunDirectory};
 use crate::{Cancel, Error, Result, humanize};
@@ -16,12 +16,12 @@ use std::time::Duration;
 /// How many characters of a process's last output a message shows.
 const OUTPUT_EXCERPT: usize = 2_000;
 
-pub(super) struct Site<'a> {
+pub(super) struct Deployment<'a> {
     pub runner: &'a TrialRunner,
     pub layout: Layout<'a>,
-    pub guard: Guard<'a>,
+    pub abort: AbortCheck<'a>,
     pub identity: Identity,
-    pub extras: Extras,
+    pub driver_context: DriverContext,
     /// In the order of the target's servers.
     pub keepers: Vec<Keeper>,
     /// Those of the servers that have been set up.
@@ -30,7 +30,7 @@ pub(super) struct Site<'a> {
     pub ready: usize,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Deployment<'a> {
     /// Makes the directories and chooses the ports.
     pub fn open(runner: &'a TrialRunner, run: &'a RunDirectory, seed: u64, cancel: &'a Cancel) -> Result<Self> {
         let (resolved, cores) = (&runner.resolved, runner.cores());
@@ -46,9 +46,9 @@ impl<'a> Site<'a> {
         Ok(Self {
             runner,
             layout: Layout::new(resolved, dirs, &runner.addresses, process::free_port)?,
-            guard: Guard::new(cancel, run.path()),
+            abort: AbortCheck::new(cancel, run.path()),
             identity: Identity { seed, token },
-            extras: Extras { custom: runner.custom.clone(), trace: None },
+            driver_context: DriverContext { custom: runner.custom.clone(), trace: None },
             keepers,
             peers: Vec::new(),
             ready: 0,
@@ -56,13 +56,13 @@ impl<'a> Site<'a> {
     }
 
     /// Takes every server from an empty directory to seeded, and compiles the load for it.
-    pub fn boot(&mut self) -> Result<Arc<Script>> {
+    pub fn boot(&mut self) -> Result<Arc<Scenario>> {
         if let Some(prepared) = &self.runner.prepared {
             self.layout.shared.fixed.extend(prepared.captured.clone());
             self.keepers
                 .iter()
                 .zip(&prepared.dirs)
-                .try_for_each(|(keeper, dir)| keeper.copy_from(dir, self.guard.cancel))?;
+                .try_for_each(|(keeper, dir)| keeper.copy_from(dir, self.abort.cancel))?;
         }
         for position in 0..self.keepers.len() {
             let server = self.layout.server(position);
@@ -70,7 +70,7 @@ impl<'a> Site<'a> {
             self.start(position)?;
             self.seed(position, false)?;
         }
-        Script::compile(&self.layout, |position| self.peer(position)).map(Arc::new)
+        Scenario::compile(&self.layout, |position| self.peer(position)).map(Arc::new)
     }
 
     pub fn set_up<'s>(&mut self, position: usize, steps: impl IntoIterator<Item = &'s Step>) -> Result<()> {
@@ -91,7 +91,7 @@ impl<'a> Site<'a> {
     pub fn start(&mut self, position: usize) -> Result<()> {
         if self.peers.len() == position {
             let scratch = self.keepers[position].harness_dir().to_owned();
-            self.peers.push(self.layout.peer(position, &self.extras, scratch)?);
+            self.peers.push(self.layout.peer(position, &self.driver_context, scratch)?);
         }
         if let Some((command, stop)) = self.layout.launch(position)? {
             require_free(self.layout.addresses[position].socket.port())?;
@@ -101,7 +101,7 @@ impl<'a> Site<'a> {
         while let Some(address) = self.wait_until_ready(position, self.peers[position].as_ref(), began)? {
             self.layout.addresses[position] = address;
             self.peers[position] =
-                self.layout.peer(position, &self.extras, self.keepers[position].harness_dir().into())?;
+                self.layout.peer(position, &self.driver_context, self.keepers[position].harness_dir().into())?;
         }
         self.ready = position + 1;
         Ok(())
@@ -114,14 +114,14 @@ impl<'a> Site<'a> {
     /// Runs a command. The inner error says how it failed.
     pub fn run(&self, position: usize, run: &Run, timeout: Duration) -> Result<Result<(), String>> {
         let command = self.layout.command(position, run)?;
-        let finished = self.keepers[position].run(&command, timeout, self.guard.cancel)?;
+        let finished = self.keepers[position].run(&command, timeout, self.abort.cancel)?;
         let argv: Vec<String> = command.argv.iter().map(|word| self.runner.resolved.secrets.hide(word)).collect();
         let shown = humanize::cut(&humanize::command_line(&argv), 200);
         Ok(if finished.success { Ok(()) } else { Err(format!("`{shown}` ended with {}", self.ending(&finished))) })
     }
 
     pub fn run_to_success(&self, position: usize, run: &Run) -> Result<()> {
-        self.run(position, run, run.timeout)?.map_err(|problem| self.layout.blame(&run.at, problem))
+        self.run(position, run, run.timeout)?.map_err(|problem| self.layout.error_at(&run.at, problem))
     }
 
     /// How a server is named in a message.
@@ -143,7 +143,7 @@ impl<'a> Site<'a> {
         Ok(None)
     }
 
-    /// Which server has ended by itself, how, and with what last words.
+    /// Which server has ended by itself, how, and with what last output.
     pub fn death(&self) -> Result<Option<String>> {
         Ok(self.dead()?.map(|(position, end)| format!("{} ended with {}", self.name(position), self.ending(&end))))
     }
@@ -154,17 +154,17 @@ impl<'a> Site<'a> {
             if let Some(death) = self.death()? {
                 return Ok(Some(death));
             }
-            self.guard.cancel.sleep(Duration::from_millis(10))?;
+            self.abort.cancel.sleep(Duration::from_millis(10))?;
         }
         self.death()
     }
 
     fn ending(&self, finished: &Finished) -> String {
-        format!("{}{}", finished.status, self.last_words(&finished.output))
+        format!("{}{}", finished.status, self.output_suffix(&finished.output))
     }
 
     /// The end of a process's output, to close a message with.
-    pub fn last_words(&self, output: &str) -> String {
+    pub fn output_suffix(&self, output: &str) -> String {
         self.excerpt(output).map_or(String::new(), |excerpt| format!(". Its last output:\n{excerpt}"))
     }
 

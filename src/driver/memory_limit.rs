@@ -13,9 +13,9 @@ static DRAWN: AtomicUsize = AtomicUsize::new(0);
 
 /// What one buffer has drawn from the total. It goes back when this is dropped.
 #[derive(Default)]
-pub(crate) struct Allowance(usize);
+pub(crate) struct MemoryReservation(usize);
 
-impl Allowance {
+impl MemoryReservation {
     /// Draws what is lacking for a buffer of this size.
     pub fn cover(&mut self, bytes: usize) -> Result<(), Failure> {
         let lacking = bytes.saturating_sub(OWN_BYTES + self.0);
@@ -49,7 +49,7 @@ impl Allowance {
     }
 }
 
-impl Drop for Allowance {
+impl Drop for MemoryReservation {
     fn drop(&mut self) {
         if self.0 > 0 {
             DRAWN.fetch_sub(self.0, Relaxed);

@@ -1,10 +1,10 @@
-//! Whether one reply is what the plan expects, and the words for how it is not.
+//! Whether one reply is what the plan expects, and the message if it is not.
 
-use super::reading::{Reading, integer, same, text_of, unchanged, without_line_end};
+use super::decoded_reply::{DecodedReply, integer, same, text_of, unchanged, without_line_end};
 use crate::driver::json::{self, Decimal};
-use crate::driver::{Allowance, Effect, Failure, Placeholders, Reply, Scope, Template, UNREADABLE};
+use crate::driver::{Effect, Failure, MemoryReservation, Placeholders, Reply, Scope, Template, UNREADABLE};
 use crate::humanize;
-use crate::load::Miss;
+use crate::load::CallError;
 use crate::plan::call::{Call, Expect, Select};
 use crate::plan::secrets::Secrets;
 use crate::plan::source::Mistake;
@@ -17,7 +17,7 @@ pub(super) const EXCERPT: usize = 200;
 /// A counter and any number of writes on top of it then fit 128 bits.
 const MAX_COUNTER_DIGITS: i128 = 38;
 
-pub(super) struct Judge {
+pub(super) struct ReplyCheck {
     pub select: Select,
     expect: Expect,
     equals: Option<Template>,
@@ -32,10 +32,10 @@ pub(super) struct Judge {
 pub(super) struct Baseline {
     bytes: Vec<u8>,
     value: Value,
-    _allowance: Allowance,
+    _reservation: MemoryReservation,
 }
 
-impl Judge {
+impl ReplyCheck {
     /// Adds the call's captures to `placeholders`, for the calls after it.
     pub fn compile(call: &Call, placeholders: &mut Placeholders) -> Result<Self, Mistake> {
         let (expect, at) = (&call.expect, call.at.key("expect"));
@@ -57,7 +57,7 @@ impl Judge {
         })
     }
 
-    /// For a protocol's own ping: any answer short of a server error shows that someone is home.
+    /// For a protocol's own ping: any answer short of a server error shows that the server is up.
     pub fn for_ping() -> Self {
         let expect = Expect { statuses: (100..500).collect(), ..Expect::default() };
         Self {
@@ -76,7 +76,7 @@ impl Judge {
         (self.is_counter, self.looks_inside) = (true, true);
     }
 
-    /// Whether judging takes the reply's body, and not only its status and headers.
+    /// Whether checking takes the reply's body, and not only its status and headers.
     pub fn reads_body(&self) -> bool {
         ((self.checks_selected() || self.is_counter) && self.selects_body())
             || self.captures.iter().any(|(_, select)| !matches!(select, Select::Header(_)))
@@ -105,7 +105,7 @@ impl Judge {
 
     /// Checks a reply, and keeps what it captures in `scope`.
     #[inline]
-    pub fn judge(&self, reply: &impl Reply, scope: &mut Scope, secrets: &Secrets) -> Result<(), Box<Miss>> {
+    pub fn apply(&self, reply: &impl Reply, scope: &mut Scope, secrets: &Secrets) -> Result<(), Box<CallError>> {
         if let Some(status) = reply.status() {
             let listed = &self.expect.statuses;
             if !(if listed.is_empty() { (200..300).contains(&status) } else { listed.contains(&status) }) {
@@ -113,22 +113,22 @@ impl Judge {
             }
         }
         if self.looks_inside {
-            let reading = Reading::new(reply);
+            let decoded = DecodedReply::new(reply);
             if self.reads_body() {
-                readable(&reading, secrets)?;
+                readable(&decoded, secrets)?;
             }
-            self.look_inside(&reading, scope, secrets).map_err(|details| wrong_reply("shape", details))?;
+            self.look_inside(&decoded, scope, secrets).map_err(|details| wrong_reply("shape", details))?;
             if self.is_counter {
-                self.check_counter(&reading, secrets)?;
+                self.check_counter(&decoded, secrets)?;
             }
         }
         Ok(())
     }
 
-    fn check_counter<C: Reply>(&self, reading: &Reading<'_, C>, secrets: &Secrets) -> Result<(), Box<Miss>> {
+    fn check_counter<C: Reply>(&self, decoded: &DecodedReply<'_, C>, secrets: &Secrets) -> Result<(), Box<CallError>> {
         let select = &self.select;
         let found =
-            selected(reading, select, secrets).map_err(|details| wrong_reply("shape", details))?.unwrap_or_default();
+            selected(decoded, select, secrets).map_err(|details| wrong_reply("shape", details))?.unwrap_or_default();
         let text = text_of(&found);
         let digits = json::parse(text.as_bytes()).ok().and_then(|number| Decimal::of(&number)?.whole_digits());
         if digits > Some(MAX_COUNTER_DIGITS) {
@@ -145,19 +145,19 @@ impl Judge {
 
     fn look_inside<C: Reply>(
         &self,
-        reading: &Reading<'_, C>,
+        decoded: &DecodedReply<'_, C>,
         scope: &mut Scope,
         secrets: &Secrets,
     ) -> Result<(), String> {
-        if let Some(expected) = self.expect.rows.filter(|&rows| Some(rows) != reading.reply.rows()) {
-            let found = reading.reply.rows().map_or("a reply without rows".into(), humanize::count);
+        if let Some(expected) = self.expect.rows.filter(|&rows| Some(rows) != decoded.reply.rows()) {
+            let found = decoded.reply.rows().map_or("a reply without rows".into(), humanize::count);
             return Err(format!("expected {}, got {found}", humanize::counted(expected, "row")));
         }
         if self.checks_selected() {
-            self.check_selected(reading, scope, secrets)?;
+            self.check_selected(decoded, scope, secrets)?;
         }
         for (slot, select) in &self.captures {
-            let value = required(reading, select, secrets)?;
+            let value = required(decoded, select, secrets)?;
             let text = text_of(&value);
             if scope.locals.len() <= *slot {
                 scope.locals.resize(slot + 1, String::new());
@@ -170,17 +170,17 @@ impl Judge {
 
     fn check_selected<C: Reply>(
         &self,
-        reading: &Reading<'_, C>,
+        decoded: &DecodedReply<'_, C>,
         scope: &mut Scope,
         secrets: &Secrets,
     ) -> Result<(), String> {
         let select = &self.select;
-        let found = selected(reading, select, secrets)?;
+        let found = selected(decoded, select, secrets)?;
         let show = |value: &Value| secrets.excerpt(&json::text(value), EXCERPT);
         let is_empty_body = matches!(select, Select::Whole) && found.as_ref().is_some_and(|value| value == "");
         let is_present = !is_empty_body && found.as_ref().is_some_and(|value| !value.is_null());
         match (self.expect.present, &found) {
-            (Some(true), _) if !is_present => return Err(absent(reading, select, secrets)),
+            (Some(true), _) if !is_present => return Err(absent(decoded, select, secrets)),
             (Some(false), Some(value)) if is_present => {
                 return Err(format!("expected {select} to be absent, got {}", show(value)));
             }
@@ -190,7 +190,7 @@ impl Judge {
             }
             _ => {}
         }
-        let found = found.ok_or_else(|| absent(reading, select, secrets))?;
+        let found = found.ok_or_else(|| absent(decoded, select, secrets))?;
         let mut fill = |template: &Template| template.render_string(scope).map_err(|error| secrets.hide(&error.0));
         if let Some(template) = &self.equals {
             let expected: Value =
@@ -206,7 +206,7 @@ impl Judge {
         {
             return Err(format!("expected {select} to contain {}, got {}", show(&wanted.into()), show(&found)));
         }
-        let length = self.expect.length.and_then(|_| reading.length(select, &found));
+        let length = self.expect.length.and_then(|_| decoded.length(select, &found));
         match self.expect.length {
             Some(expected) if length != Some(expected as usize) => {
                 let length = length.map_or(String::new(), |length| format!("length {length}: "));
@@ -217,28 +217,28 @@ impl Judge {
     }
 
     /// A stable read that selects nothing would pass whatever the server did, so it is refused.
-    pub fn baseline(&self, reply: &impl Reply, secrets: &Secrets) -> Result<Baseline, Box<Miss>> {
-        let reading = Reading::new(reply);
+    pub fn baseline(&self, reply: &impl Reply, secrets: &Secrets) -> Result<Baseline, Box<CallError>> {
+        let decoded = DecodedReply::new(reply);
         let (bytes, size) = match self.selects_body() {
-            true => (reply.bytes(), readable(&reading, secrets)?.len()),
+            true => (reply.bytes(), readable(&decoded, secrets)?.len()),
             false => (&[][..], 0),
         };
-        let value = required(&reading, &self.select, secrets).map_err(|details| wrong_reply("shape", details))?;
-        let mut allowance = Allowance::default();
-        allowance.cover(bytes.len() + size).map_err(|failure| failed(failure, secrets))?;
-        Ok(Baseline { bytes: bytes.to_vec(), value, _allowance: allowance })
+        let value = required(&decoded, &self.select, secrets).map_err(|details| wrong_reply("shape", details))?;
+        let mut reservation = MemoryReservation::default();
+        reservation.cover(bytes.len() + size).map_err(|failure| failed(failure, secrets))?;
+        Ok(Baseline { bytes: bytes.to_vec(), value, _reservation: reservation })
     }
 
     #[inline]
-    pub fn compare(&self, baseline: &Baseline, reply: &impl Reply, secrets: &Secrets) -> Result<(), Box<Miss>> {
-        let reading = Reading::new(reply);
+    pub fn compare(&self, baseline: &Baseline, reply: &impl Reply, secrets: &Secrets) -> Result<(), Box<CallError>> {
+        let decoded = DecodedReply::new(reply);
         if self.selects_body() {
             if reply.bytes() == baseline.bytes {
                 return Ok(());
             }
-            readable(&reading, secrets)?;
+            readable(&decoded, secrets)?;
         }
-        let details = match required(&reading, &self.select, secrets) {
+        let details = match required(&decoded, &self.select, secrets) {
             Ok(value) if unchanged(&baseline.value, &value) => return Ok(()),
             Ok(value) => format!(
                 "{} differs from the one read after seeding: {}",
@@ -252,30 +252,30 @@ impl Judge {
 }
 
 /// A body that Kneepoint cannot read is an error, and no finding against the server.
-fn readable<'a, C: Reply>(reading: &'a Reading<'_, C>, secrets: &Secrets) -> Result<&'a [u8], Box<Miss>> {
-    reading.content().map_err(|failure| failed(failure, secrets))
+fn readable<'a, C: Reply>(decoded: &'a DecodedReply<'_, C>, secrets: &Secrets) -> Result<&'a [u8], Box<CallError>> {
+    decoded.content().map_err(|failure| failed(failure, secrets))
 }
 
 pub(super) fn selected<C: Reply>(
-    reading: &Reading<'_, C>,
+    decoded: &DecodedReply<'_, C>,
     select: &Select,
     secrets: &Secrets,
 ) -> Result<Option<Value>, String> {
-    reading
+    decoded
         .select(select)
-        .map_err(|why| format!("cannot read {select}, since {}: {}", secrets.hide(&why), quoted(reading, secrets)))
+        .map_err(|why| format!("cannot read {select}, since {}: {}", secrets.hide(&why), quoted(decoded, secrets)))
 }
 
-fn required<C: Reply>(reading: &Reading<'_, C>, select: &Select, secrets: &Secrets) -> Result<Value, String> {
-    selected(reading, select, secrets)?.filter(|value| !value.is_null()).ok_or_else(|| absent(reading, select, secrets))
+fn required<C: Reply>(decoded: &DecodedReply<'_, C>, select: &Select, secrets: &Secrets) -> Result<Value, String> {
+    selected(decoded, select, secrets)?.filter(|value| !value.is_null()).ok_or_else(|| absent(decoded, select, secrets))
 }
 
-pub(super) fn absent<C: Reply>(reading: &Reading<'_, C>, select: &Select, secrets: &Secrets) -> String {
-    format!("expected {select} to be present, got {}", quoted(reading, secrets))
+pub(super) fn absent<C: Reply>(decoded: &DecodedReply<'_, C>, select: &Select, secrets: &Secrets) -> String {
+    format!("expected {select} to be present, got {}", quoted(decoded, secrets))
 }
 
-fn quoted<C: Reply>(reading: &Reading<'_, C>, secrets: &Secrets) -> String {
-    match secrets.excerpt(reading.shown().trim(), EXCERPT) {
+fn quoted<C: Reply>(decoded: &DecodedReply<'_, C>, secrets: &Secrets) -> String {
+    match secrets.excerpt(decoded.shown().trim(), EXCERPT) {
         text if text.is_empty() => "an empty reply".into(),
         text => format!("`{text}`"),
     }
@@ -283,10 +283,10 @@ fn quoted<C: Reply>(reading: &Reading<'_, C>, secrets: &Secrets) -> String {
 
 /// Two values, each shown from shortly before the place where they part.
 fn contrast(expected: &Value, found: &Value, secrets: &Secrets) -> String {
-    const LEAD: usize = 40;
+    const CONTEXT: usize = 40;
     let [expected, found] = [expected, found].map(|value| secrets.hide(&json::text(value)));
     let shared = expected.chars().zip(found.chars()).take_while(|(a, b)| a == b).count();
-    let skipped = if shared > EXCERPT - LEAD { shared - LEAD } else { 0 };
+    let skipped = if shared > EXCERPT - CONTEXT { shared - CONTEXT } else { 0 };
     let show = |text: &str| {
         let rest: String = text.chars().skip(skipped).take(EXCERPT + 1).collect();
         format!("{}{}", if skipped > 0 { "…" } else { "" }, humanize::cut(&rest, EXCERPT))
@@ -295,32 +295,32 @@ fn contrast(expected: &Value, found: &Value, secrets: &Secrets) -> String {
 }
 
 #[cold]
-fn wrong_status(status: u16, reply: &impl Reply, secrets: &Secrets) -> Box<Miss> {
+fn wrong_status(status: u16, reply: &impl Reply, secrets: &Secrets) -> Box<CallError> {
     // Only a 4xx says that nothing was done. A 5xx may come from a proxy that gave up waiting.
     let may_have_acted = !(400..500).contains(&status);
-    Box::new(Miss {
+    Box::new(CallError {
         cause: format!("status {status}").into(),
-        details: quoted(&Reading::new(reply), secrets),
+        details: quoted(&DecodedReply::new(reply), secrets),
         may_have_acted,
         breaks: None,
     })
 }
 
 /// The server says that there is no such thing.
-pub(super) fn is_gone(miss: &Miss) -> bool {
-    matches!(&*miss.cause, "status 404" | "status 410")
+pub(super) fn is_gone(error: &CallError) -> bool {
+    matches!(&*error.cause, "status 404" | "status 410")
 }
 
 #[cold]
-pub(super) fn wrong_reply(invariant: &'static str, details: String) -> Box<Miss> {
-    Box::new(Miss { cause: cause::WRONG_REPLY.into(), details, may_have_acted: true, breaks: Some(invariant) })
+pub(super) fn wrong_reply(invariant: &'static str, details: String) -> Box<CallError> {
+    Box::new(CallError { cause: cause::WRONG_REPLY.into(), details, may_have_acted: true, breaks: Some(invariant) })
 }
 
 #[cold]
-pub(super) fn failed(failure: Failure, secrets: &Secrets) -> Box<Miss> {
+pub(super) fn failed(failure: Failure, secrets: &Secrets) -> Box<CallError> {
     let may_have_acted = matches!(failure.effect, Effect::Unknown | Effect::Unanswered);
     let cause = secrets.hide(&failure.cause).into();
-    Box::new(Miss { cause, details: secrets.excerpt(&failure.detail, 2 * EXCERPT), may_have_acted, breaks: None })
+    Box::new(CallError { cause, details: secrets.excerpt(&failure.detail, 2 * EXCERPT), may_have_acted, breaks: None })
 }
 
 #[cfg(test)]

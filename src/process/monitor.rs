@@ -28,38 +28,37 @@ pub(crate) struct Usage {
 }
 
 #[derive(Debug)]
-pub(crate) struct Watch {
+pub(crate) struct ResourceMonitor {
     load_threads: Vec<Thread>,
-    own: OwnReading,
+    own: OwnSample,
     /// `None` for a server that cannot be observed.
-    servers: Vec<Option<WatchedServer>>,
+    servers: Vec<Option<MonitoredServer>>,
 }
 
-impl Watch {
+impl ResourceMonitor {
     pub fn start(keepers: &[&Keeper], load_threads: &[i32]) -> Self {
         let load_threads: Vec<_> =
             load_threads.iter().map(|id| Thread { process: Pid::this(), id: Pid::from_raw(*id) }).collect();
-        let own = OwnReading::take(&load_threads);
+        let own = OwnSample::take(&load_threads);
         // Every server's totals come before anyone's threads, which take longer to read.
-        let totals: Vec<_> = keepers.iter().map(|keeper| TreeReading::take(keeper.server_root()?)).collect();
-        let servers = totals.into_iter().zip(keepers).map(|(tree, keeper)| Some(WatchedServer::new(tree?, keeper)));
+        let totals: Vec<_> = keepers.iter().map(|keeper| TreeSample::take(keeper.server_root()?)).collect();
+        let servers = totals.into_iter().zip(keepers).map(|(tree, keeper)| Some(MonitoredServer::new(tree?, keeper)));
         Self { load_threads, own, servers: servers.collect() }
     }
 
     /// Call it every 20 ms or so. It does nothing when looking would cost too much.
-    pub fn look(&mut self) {
+    pub fn sample(&mut self) {
         let (now, sharers) = (Instant::now(), self.servers.len() as u32);
         for server in self.servers.iter_mut().flatten() {
-            server.disk_wait.look(now, sharers);
-            server.memory.look(now, sharers);
+            server.disk_wait.sample(now, sharers);
+            server.memory.sample(now, sharers);
         }
     }
 
     pub fn finish(self) -> Usage {
-        let own = OwnReading::take(&self.load_threads);
-        let totals: Vec<_> =
-            self.servers.iter().map(|server| TreeReading::take(server.as_ref()?.tree.keeper)).collect();
-        let usage = |(server, end): (&Option<WatchedServer>, Option<TreeReading>)| Some(server.as_ref()?.usage(&end?));
+        let own = OwnSample::take(&self.load_threads);
+        let totals: Vec<_> = self.servers.iter().map(|server| TreeSample::take(server.as_ref()?.tree.keeper)).collect();
+        let usage = |(server, end): (&Option<MonitoredServer>, Option<TreeSample>)| Some(server.as_ref()?.usage(&end?));
         let mut servers: Vec<_> = self.servers.iter().zip(totals).map(usage).map(Option::unwrap_or_default).collect();
         // Counting pages takes longest, so it comes after every server's clocks.
         for (usage, server) in servers.iter_mut().zip(self.servers) {
@@ -83,14 +82,14 @@ impl Watch {
     }
 }
 
-type ThreadReadings = HashMap<Thread, ThreadTimes>;
+type ThreadSamples = HashMap<Thread, ThreadTimes>;
 
-fn read_threads(threads: &[Thread]) -> ThreadReadings {
+fn read_threads(threads: &[Thread]) -> ThreadSamples {
     threads.iter().filter_map(|thread| Some((*thread, thread.times()?))).collect()
 }
 
 /// What each thread alive at the end did since the start, or since its birth.
-fn spent(start: &ThreadReadings, end: &ThreadReadings) -> impl Iterator<Item = ThreadTimes> {
+fn spent(start: &ThreadSamples, end: &ThreadSamples) -> impl Iterator<Item = ThreadTimes> {
     end.iter().map(|(thread, end)| {
         let start = start.get(thread).filter(|start| start.running <= end.running).copied().unwrap_or_default();
         ThreadTimes {
@@ -117,14 +116,14 @@ fn process_cpu(_: Pid) -> Option<f64> {
 
 /// The counters of the generator and of the machine.
 #[derive(Debug)]
-struct OwnReading {
+struct OwnSample {
     at: Instant,
     cpu: Option<f64>,
-    threads: ThreadReadings,
+    threads: ThreadSamples,
     core_ticks: Option<[u64; 3]>,
 }
 
-impl OwnReading {
+impl OwnSample {
     fn take(load_threads: &[Thread]) -> Self {
         // A running thread's counters lag by up to a scheduler tick. Reading its clock brings them up to date.
         #[cfg(target_os = "linux")]
@@ -156,7 +155,7 @@ impl OwnReading {
 
 /// The counters of everything under one keeper.
 #[derive(Debug)]
-struct TreeReading {
+struct TreeSample {
     keeper: Pid,
     /// Of each process that is alive or not yet reaped.
     own_cpu: HashMap<Identity, f64>,
@@ -167,7 +166,7 @@ struct TreeReading {
     machine_forks: Option<u64>,
 }
 
-impl TreeReading {
+impl TreeSample {
     fn take(keeper: Pid) -> Option<Self> {
         // A process reaped in the middle of a reading is counted by nobody, so such a reading is taken again.
         let whole = (0..2).filter_map(|_| Self::attempt(keeper)).find(|(_, whole)| *whole);
@@ -238,9 +237,9 @@ impl TreeReading {
 }
 
 #[derive(Debug)]
-struct WatchedServer {
-    tree: TreeReading,
-    threads: ThreadReadings,
+struct MonitoredServer {
+    tree: TreeSample,
+    threads: ThreadSamples,
     disk_wait: DiskWait,
     memory: Memory,
     quota: Option<Quota>,
@@ -249,12 +248,12 @@ struct WatchedServer {
     cores: u32,
 }
 
-impl WatchedServer {
-    fn new(tree: TreeReading, keeper: &Keeper) -> Self {
+impl MonitoredServer {
+    fn new(tree: TreeSample, keeper: &Keeper) -> Self {
         let mut busiest_first = tree.threads();
         let task_clock = tree.some_ignore_sigchld.then(|| TaskClock::start(&busiest_first)).flatten();
         let threads = read_threads(&busiest_first);
-        // A look ends at the first blocked thread, and the threads that work are the ones that block.
+        // A sample ends at the first blocked thread, and the threads that work are the ones that block.
         let running = |thread: &Thread| threads.get(thread).map_or(0.0, |times| times.running);
         busiest_first.sort_by_cached_key(|thread| Reverse(Duration::from_secs_f64(running(thread))));
         Self {
@@ -268,7 +267,7 @@ impl WatchedServer {
         }
     }
 
-    fn usage(&self, end: &TreeReading) -> ServerUsage {
+    fn usage(&self, end: &TreeSample) -> ServerUsage {
         let living: f64 = end.living_since(&self.tree).map(|(_, cpu)| cpu).sum();
         let accounted = living + end.reaped_seconds_since(&self.tree).max(0.0);
         let is_whole = !end.may_have_lost_children_since(&self.tree);

@@ -22,14 +22,14 @@ impl Connection for Reply {
 
 impl crate::driver::Reply for Reply {}
 
-fn judge_of(keys: &str) -> Judge {
+fn judge_of(keys: &str) -> ReplyCheck {
     let text = format!("[targets.t]\ncommand = ['x']\n[[targets.t.operations.o.steps]]\nhttp = {{}}\n{keys}");
     let resolved = Plan::parse(&text, "").unwrap().resolve(2).unwrap();
-    Judge::compile(&resolved.target.operations[0].calls[0], &mut Placeholders::default()).unwrap()
+    ReplyCheck::compile(&resolved.target.operations[0].calls[0], &mut Placeholders::default()).unwrap()
 }
 
-fn verdict(keys: &str, reply: Reply) -> Result<(), Box<Miss>> {
-    judge_of(keys).judge(&reply, &mut Scope::blank(), &Secrets::default())
+fn checked(keys: &str, reply: Reply) -> Result<(), Box<CallError>> {
+    judge_of(keys).apply(&reply, &mut Scope::blank(), &Secrets::default())
 }
 
 #[test]
@@ -57,20 +57,20 @@ fn each_expectation_passes_the_right_reply_and_names_what_is_wrong_with_another(
         ("select = '$.a'\nexpect.length = 1", r#"{"a":"é"}"#, r#"{"a":1.10}"#, "length 1, got 1.10"),
         ("capture = { id = '$.id' }", r#"{"id":7}"#, "{}", "expected $.id to be present, got `{}`"),
     ] {
-        assert!(verdict(keys, Reply(200, right)).is_ok(), "{keys}");
-        let miss = verdict(keys, Reply(200, wrong)).unwrap_err();
-        assert_eq!(miss.breaks, Some("shape"), "{keys}");
-        assert!(miss.details.contains(complaint), "{keys}: {}", miss.details);
+        assert!(checked(keys, Reply(200, right)).is_ok(), "{keys}");
+        let error = checked(keys, Reply(200, wrong)).unwrap_err();
+        assert_eq!(error.breaks, Some("shape"), "{keys}");
+        assert!(error.details.contains(complaint), "{keys}: {}", error.details);
     }
 }
 
 #[test]
 fn a_wrong_status_is_an_error_and_only_a_4xx_is_sure_to_have_done_nothing() {
-    assert!(verdict("expect.status = [404]", Reply(404, "")).is_ok());
+    assert!(checked("expect.status = [404]", Reply(404, "")).is_ok());
     for (keys, status, may_have_acted) in [("", 503, true), ("", 409, false), ("expect.status = 201", 204, true)] {
-        let miss = verdict(keys, Reply(status, "why")).unwrap_err();
+        let error = checked(keys, Reply(status, "why")).unwrap_err();
         assert_eq!(
-            (&*miss.cause, miss.breaks, miss.may_have_acted),
+            (&*error.cause, error.breaks, error.may_have_acted),
             (&*format!("status {status}"), None, may_have_acted)
         );
     }
@@ -78,12 +78,12 @@ fn a_wrong_status_is_an_error_and_only_a_4xx_is_sure_to_have_done_nothing() {
 
 #[test]
 fn a_stable_read_is_compared_in_its_selected_part() {
-    let (judge, secrets) = (judge_of("select = '$.kvs'"), Secrets::default());
-    assert!(judge.baseline(&Reply(200, r#"{"kv":[1]}"#), &secrets).is_err());
-    let baseline = judge.baseline(&Reply(200, r#"{"at":1,"kvs":[1]}"#), &secrets).unwrap();
-    assert!(judge.compare(&baseline, &Reply(200, r#"{"at":2,"kvs":[1]}"#), &secrets).is_ok());
+    let (check, secrets) = (judge_of("select = '$.kvs'"), Secrets::default());
+    assert!(check.baseline(&Reply(200, r#"{"kv":[1]}"#), &secrets).is_err());
+    let baseline = check.baseline(&Reply(200, r#"{"at":1,"kvs":[1]}"#), &secrets).unwrap();
+    assert!(check.compare(&baseline, &Reply(200, r#"{"at":2,"kvs":[1]}"#), &secrets).is_ok());
     for changed in [r#"{"at":1,"kvs":["1"]}"#, "{}"] {
-        assert_eq!(judge.compare(&baseline, &Reply(200, changed), &secrets).unwrap_err().breaks, Some("stable"));
+        assert_eq!(check.compare(&baseline, &Reply(200, changed), &secrets).unwrap_err().breaks, Some("stable"));
     }
 }
 
@@ -98,19 +98,19 @@ fn long_values_are_shown_where_they_differ() {
 fn long_numbers_are_captured_compared_and_counted_digit_for_digit() {
     let (secrets, mut scope) = (Secrets::default(), Scope::blank());
     let reply = Reply(200, r#"{"a":123456789012345678901234567,"b":[0.10000000000000000001,1e400,-0]}"#);
-    judge_of("capture = { a = '$.a', b = '$.b' }").judge(&reply, &mut scope, &secrets).unwrap();
+    judge_of("capture = { a = '$.a', b = '$.b' }").apply(&reply, &mut scope, &secrets).unwrap();
     assert_eq!(scope.locals, ["123456789012345678901234567", "[0.10000000000000000001,1e400,-0]"]);
 
-    let mut judge = judge_of("select = '$.a'");
-    let baseline = judge.baseline(&reply, &secrets).unwrap();
-    assert!(judge.compare(&baseline, &Reply(200, r#"{"a":123456789012345678901234567.0}"#), &secrets).is_ok());
-    let miss = judge.compare(&baseline, &Reply(200, r#"{"a":123456789012345678901234568}"#), &secrets).unwrap_err();
-    assert!(miss.details.ends_with("expected 123456789012345678901234567, got 123456789012345678901234568"));
+    let mut check = judge_of("select = '$.a'");
+    let baseline = check.baseline(&reply, &secrets).unwrap();
+    assert!(check.compare(&baseline, &Reply(200, r#"{"a":123456789012345678901234567.0}"#), &secrets).is_ok());
+    let error = check.compare(&baseline, &Reply(200, r#"{"a":123456789012345678901234568}"#), &secrets).unwrap_err();
+    assert!(error.details.ends_with("expected 123456789012345678901234567, got 123456789012345678901234568"));
 
-    judge.make_counter();
-    let found = Reading::new(&reply).select(&judge.select).unwrap();
+    check.make_counter();
+    let found = DecodedReply::new(&reply).select(&check.select).unwrap();
     assert_eq!(integer(found.as_ref()), Some(123_456_789_012_345_678_901_234_567));
-    let mut count = |body| judge.judge(&Reply(200, body), &mut scope, &secrets).unwrap_err();
+    let mut count = |body| check.apply(&Reply(200, body), &mut scope, &secrets).unwrap_err();
     assert!(count(r#"{"a":3.00000000000000000001}"#).details.ends_with("got 3.00000000000000000001"));
     assert_eq!(count(r#"{"a":1e400}"#).breaks, None);
 }

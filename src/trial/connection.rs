@@ -1,6 +1,6 @@
 //! One caller's connection to a server over time: timeouts, reconnecting, and the few safe resends.
 
-use super::script::Exchange;
+use super::scenario::CompiledCall;
 use crate::driver::{AnyConnection, AnyDriver, Connection as _, Effect, Endpoint, Failure, Scope};
 use crate::humanize;
 use crate::load::Timer;
@@ -24,22 +24,22 @@ pub(super) struct Peer {
     pub secrets: Secrets,
 }
 
-pub(super) struct Link {
+pub(super) struct Connection {
     pub peer: Arc<Peer>,
     /// Connections replaced without an error, since this was last reset.
     pub reconnects: u32,
     /// The connection has state that a new one would lack, so only its caller may replace it.
     pub holds_session: bool,
     endpoint: Endpoint,
-    connection: Option<AnyConnection>,
-    /// Which exchanges this connection is ready for, by their numbers.
+    current: Option<AnyConnection>,
+    /// Which calls this connection is ready for, by their numbers.
     prepared: Vec<bool>,
     last_active: u64,
     /// The last connection ended with no error.
     closed_quietly: bool,
 }
 
-impl Link {
+impl Connection {
     /// `worker` is `None` for the harness's own calls.
     pub fn new(peer: Arc<Peer>, worker: Option<u32>) -> Self {
         let scratch_dir =
@@ -50,17 +50,17 @@ impl Link {
             reconnects: 0,
             holds_session: false,
             endpoint,
-            connection: None,
+            current: None,
             prepared: Vec::new(),
             last_active: 0,
             closed_quietly: false,
         }
     }
 
-    /// Connects if need be, and prepares the exchange. A failure means that no call was sent.
-    pub async fn get_ready(&mut self, exchange: Option<&Exchange>, timer: &impl Timer) -> Result<(), Failure> {
+    /// Connects if need be, and prepares the call. A failure means that no call was sent.
+    pub async fn get_ready(&mut self, step: Option<&CompiledCall>, timer: &impl Timer) -> Result<(), Failure> {
         self.notice_close();
-        let outcome = self.connect_and_prepare(exchange, timer).await;
+        let outcome = self.connect_and_prepare(step, timer).await;
         self.last_active = timer.now();
         outcome.map_err(|failure| {
             self.discard();
@@ -68,9 +68,9 @@ impl Link {
         })
     }
 
-    async fn connect_and_prepare(&mut self, exchange: Option<&Exchange>, timer: &impl Timer) -> Result<(), Failure> {
+    async fn connect_and_prepare(&mut self, step: Option<&CompiledCall>, timer: &impl Timer) -> Result<(), Failure> {
         let Peer { driver, connect_timeout, call_timeout, .. } = &*self.peer;
-        let connection = match &mut self.connection {
+        let connection = match &mut self.current {
             Some(connection) => connection,
             empty => {
                 let connecting = pin!(driver.connect(&self.endpoint));
@@ -82,14 +82,14 @@ impl Link {
                 empty.insert(connection)
             }
         };
-        if let Some(exchange) = exchange.filter(|exchange| self.prepared.get(exchange.number) != Some(&true)) {
-            let preparing = pin!(connection.prepare(&exchange.request));
+        if let Some(step) = step.filter(|step| self.prepared.get(step.number) != Some(&true)) {
+            let preparing = pin!(connection.prepare(&step.request));
             timer
                 .within(timer.now(), *call_timeout, preparing)
                 .await
                 .ok_or_else(|| timed_out("no reply", *call_timeout))??;
-            self.prepared.resize(self.prepared.len().max(exchange.number + 1), false);
-            self.prepared[exchange.number] = true;
+            self.prepared.resize(self.prepared.len().max(step.number + 1), false);
+            self.prepared[step.number] = true;
         }
         Ok(())
     }
@@ -98,7 +98,7 @@ impl Link {
     #[inline]
     pub async fn call(
         &mut self,
-        exchange: &Exchange,
+        step: &CompiledCall,
         scope: &mut Scope,
         is_read: bool,
         mut start: u64,
@@ -107,22 +107,22 @@ impl Link {
         let mut is_first_try = true;
         loop {
             self.notice_close();
-            if self.holds_session && self.connection.is_none() {
+            if self.holds_session && self.current.is_none() {
                 return (
                     timer.now(),
                     Err(Failure::rejected(cause::CLOSED, "the server closed the connection between two calls")),
                 );
             }
-            if self.connection.is_none() || self.prepared.get(exchange.number) != Some(&true) {
+            if self.current.is_none() || self.prepared.get(step.number) != Some(&true) {
                 // Boxed, so that a handshake's state is no part of every call's.
-                if let Err(failure) = Box::pin(self.get_ready(Some(exchange), timer)).await {
+                if let Err(failure) = Box::pin(self.get_ready(Some(step), timer)).await {
                     return (self.last_active, Err(failure));
                 }
                 start = self.last_active;
             }
             let was_idle = start.saturating_sub(self.last_active) >= SHORTEST_IDLE;
-            let (connection, limit) = (self.connection.as_mut().expect("it was just made"), self.peer.call_timeout);
-            let outcome = timer.within(start, limit, pin!(connection.call(&exchange.request, scope))).await;
+            let (connection, limit) = (self.current.as_mut().expect("it was just made"), self.peer.call_timeout);
+            let outcome = timer.within(start, limit, pin!(connection.call(&step.request, scope))).await;
             self.last_active = timer.now();
             let failure = match outcome {
                 Some(Ok(())) => return (self.last_active, Ok(())),
@@ -146,13 +146,13 @@ impl Link {
     /// The reply to a call that has just succeeded.
     #[inline]
     pub fn reply(&self) -> &AnyConnection {
-        self.connection.as_ref().expect("a call that succeeds leaves its connection")
+        self.current.as_ref().expect("a call that succeeds leaves its connection")
     }
 
     /// Called once a reply has been read. A server that has announced a close may serve nobody until we close too.
     #[inline]
     pub fn release(&mut self) {
-        if self.endpoint.settings.single_use && self.connection.is_some() {
+        if self.endpoint.settings.single_use && self.current.is_some() {
             self.close_quietly();
         }
         self.notice_close();
@@ -161,7 +161,7 @@ impl Link {
     #[inline]
     pub fn is_connected(&mut self) -> bool {
         self.notice_close();
-        self.connection.is_some()
+        self.current.is_some()
     }
 
     #[inline]
@@ -171,18 +171,18 @@ impl Link {
 
     /// Drops the connection, so that the next one is no reconnect.
     pub fn discard(&mut self) {
-        (self.connection, self.closed_quietly) = (None, false);
+        (self.current, self.closed_quietly) = (None, false);
     }
 
     #[inline]
     fn notice_close(&mut self) {
-        if self.connection.as_mut().is_some_and(|connection| !connection.is_open()) {
+        if self.current.as_mut().is_some_and(|connection| !connection.is_open()) {
             self.close_quietly();
         }
     }
 
     fn close_quietly(&mut self) {
-        self.connection = None;
+        self.current = None;
         self.closed_quietly = true;
     }
 }

@@ -6,9 +6,9 @@ const LONGEST: u64 = 60_000;
 
 /// Settles where one wake-up in three is early, so that little time is spent spinning.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Lead(u64);
+pub(super) struct WakeUpMargin(u64);
 
-impl Lead {
+impl WakeUpMargin {
     pub fn nanoseconds(self) -> u64 {
         self.0
     }
@@ -22,14 +22,14 @@ impl Lead {
 mod tests {
     use super::*;
 
-    fn after(mut lead: Lead, wake_ups: &[u64]) -> Lead {
-        wake_ups.iter().cycle().take(3_000).for_each(|&takes| lead.learn(takes < lead.nanoseconds()));
-        lead
+    fn after(mut margin: WakeUpMargin, wake_ups: &[u64]) -> WakeUpMargin {
+        wake_ups.iter().cycle().take(3_000).for_each(|&takes| margin.learn(takes < margin.nanoseconds()));
+        margin
     }
 
     #[test]
-    fn the_lead_follows_the_quicker_wake_ups_and_is_bounded() {
-        let slow = after(Lead::default(), &[20_000, 30_000, 40_000, 900_000]);
+    fn the_margin_follows_the_quicker_wake_ups_and_is_bounded() {
+        let slow = after(WakeUpMargin::default(), &[20_000, 30_000, 40_000, 900_000]);
         assert!((29_000..=32_000).contains(&slow.nanoseconds()), "{slow:?}");
         assert!(after(slow, &[2_000]).nanoseconds() <= 3_000);
         assert_eq!(after(slow, &[5_000_000]).nanoseconds(), LONGEST);
