@@ -159,7 +159,7 @@ pub(crate) struct Trend {
     pub parameter: String,
     pub values: Vec<Level>,
     /// Oldest first.
-    #[serde(deserialize_with = "super::history::read_saved")]
+    #[serde(deserialize_with = "super::compare::history::read_saved")]
     pub runs: Vec<TrendRun>,
     /// The lowest and highest over the complete runs: the run-to-run spread.
     pub knee_range: Option<[f64; 2]>,

@@ -2,45 +2,24 @@
 //!
 //! Records may come from a damaged file, so sums saturate and every quotient goes through [`ratio`].
 
-mod assess;
-mod blame;
-mod bottleneck;
-mod bracket;
-mod comparable;
+mod capacity;
 mod compare;
 mod comparison;
-mod drift;
-mod estimate;
-mod history;
-mod interval;
-mod knee;
-mod merge;
+mod diagnose;
+mod explain;
 mod model;
-mod paired_errors;
-mod paired_point;
-mod pairs;
-mod phrases;
-mod place;
-mod point;
-mod pool;
-mod require;
-mod sentence;
-mod series;
+mod stats;
 #[cfg(test)]
-pub(crate) mod synthetic;
-#[cfg(test)]
-mod tests;
-mod warnings;
+pub(crate) mod tests;
 
-pub(crate) use assess::stop_reason;
-pub(crate) use comparable::unfit;
-pub use compare::compare;
+pub(crate) use capacity::{assessment::stop_reason, requirement::Requirement};
+pub(crate) use compare::comparable::unfit;
+pub(crate) use compare::history::{history, pick_base};
+pub(crate) use compare::pairs::{PairTerms, compare_pairs};
+pub use compare::{merge::merge, runs::compare};
 pub use comparison::*;
-pub(crate) use history::{history, pick_base};
-pub use merge::merge;
+pub(crate) use explain::phrases::reason_name;
 pub use model::*;
-pub(crate) use pairs::{PairTerms, compare_pairs};
-pub(crate) use require::Requirement;
 
 use crate::record::{Finding, Run, Trial};
 use std::collections::{HashMap, HashSet};
@@ -55,12 +34,14 @@ pub(crate) fn analyse(mut run: Run) -> Report {
         by_workload.entry(trial.workload.clone()).or_default().push(trial);
     }
     let series: Vec<Series> = (run.config.workloads.keys())
-        .map(|workload| series::series(&run, workload, by_workload.remove(workload).unwrap_or_default(), &findings))
+        .map(|workload| {
+            capacity::series::series(&run, workload, by_workload.remove(workload).unwrap_or_default(), &findings)
+        })
         .collect();
     Report {
         schema: SCHEMA,
         kind: Kind::Capacity,
-        warnings: warnings::warnings(&run, &series),
+        warnings: explain::warnings::warnings(&run, &series),
         status: run.status,
         error: run.error,
         started_at: run.started_at,

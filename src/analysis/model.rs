@@ -56,7 +56,7 @@ pub struct Report {
     /// What it cost.
     pub units: Units,
     /// One series a workload.
-    #[serde(deserialize_with = "super::series::read_saved")]
+    #[serde(deserialize_with = "super::capacity::series::read_saved")]
     pub series: Vec<Series>,
     /// The capacities that `--require` asked for, and whether each was reached.
     #[serde(default)]
@@ -273,7 +273,7 @@ pub struct Point {
 impl Point {
     /// The trials behind the figures: held and unheld ones are never pooled.
     pub(crate) fn pooled_trials(&self) -> Vec<&Trial> {
-        super::pool::pooled(&self.trials)
+        super::stats::pool::pooled(&self.trials)
     }
 }
 

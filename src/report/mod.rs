@@ -17,7 +17,6 @@ pub(crate) mod view;
 pub(crate) use destination::{Destination, rescue};
 pub use document::Format;
 pub(crate) use document::{Document, json};
-pub(crate) use view::names::stop_reason as reason_name;
 
 pub use crate::analysis::{
     Assessment, Bottleneck, BottleneckKind, Bracket, Capacity, Change, Comparison, Death, Kind, Knee, KneeRule,

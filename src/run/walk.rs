@@ -1,10 +1,10 @@
 //! Walks a schedule, one trial at a time, under the stop rule.
 
 use super::{Event, Runner};
+use crate::analysis::reason_name;
 use crate::analysis::stop_reason;
 use crate::policy::Booking;
 use crate::record::{Level, Run, Stage, Trial};
-use crate::report::reason_name;
 use crate::schedule::total_seconds;
 use crate::trial::{TrialContext, TrialRunner};
 use crate::{Build, Error, Result, Schedule, ScheduledTrial};

@@ -1,5 +1,5 @@
 use super::*;
-use crate::analysis::interval::{Random, latency, middle_95, random_for, sample_interval};
+use crate::analysis::stats::interval::{Random, latency, middle_95, random_for, sample_interval};
 use rand::RngExt as _;
 
 fn random(seed: u64) -> Random {

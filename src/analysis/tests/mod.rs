@@ -8,10 +8,12 @@ mod intervals;
 mod knees;
 mod pairs;
 mod saved;
+pub(crate) mod synthetic;
 
-use super::synthetic::*;
+use super::stats::interval;
 use super::*;
 use crate::record::*;
+use synthetic::*;
 
 /// A ladder of `head` with windows of 1 s.
 fn short_ladder(levels: &[f64]) -> Config {

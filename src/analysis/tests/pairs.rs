@@ -1,5 +1,5 @@
 use super::*;
-use crate::analysis::interval::random_for;
+use crate::analysis::stats::interval::random_for;
 use Verdict::{Improvement, Inconclusive, NoChange, Regression};
 use rand_distr::{Distribution as _, StandardNormal, StudentT};
 

@@ -74,7 +74,7 @@ fn what_ran_out(series: &Series) -> Cell {
 
 #[cfg(test)]
 mod tests {
-    use crate::analysis::{analyse, synthetic};
+    use crate::analysis::{analyse, tests::synthetic};
 
     fn headlines(run: crate::record::Run) -> Vec<[String; 2]> {
         let first_two = |answer: super::Answer| [0, 1].map(|index| answer.figures[index].1.text.clone());

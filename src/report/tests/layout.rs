@@ -1,7 +1,7 @@
 //! What each format says, and that large runs stay a readable size.
 
 use super::samples;
-use crate::analysis::{analyse, synthetic};
+use crate::analysis::{analyse, tests::synthetic};
 use crate::report::*;
 use unicode_width::UnicodeWidthStr as _;
 

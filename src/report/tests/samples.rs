@@ -1,6 +1,6 @@
 //! Documents that between them fill every part of every rendering.
 
-use crate::analysis::synthetic::{self, Queue, Slot};
+use crate::analysis::tests::synthetic::{self, Queue, Slot};
 use crate::analysis::{History, SCHEMA, Trend, TrendRun, analyse};
 use crate::record::Run;
 use crate::report::*;

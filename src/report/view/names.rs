@@ -77,17 +77,6 @@ pub fn reasons(reasons: &[Reason]) -> String {
     reasons.iter().copied().map(reason).collect::<Vec<_>>().join(", ")
 }
 
-/// What ended a pass, as a clause.
-pub fn stop_reason(reason: Reason) -> &'static str {
-    match reason {
-        Reason::ServerDied => "the server died",
-        Reason::Connection => "not every worker could connect",
-        Reason::Errors => "too many operations failed",
-        Reason::RateNotHeld => "the rate was not held",
-        _ => "latency was over its limit",
-    }
-}
-
 pub fn bottleneck(bottleneck: &Bottleneck) -> String {
     let kind = match bottleneck.kind {
         BottleneckKind::None => "none",

@@ -127,7 +127,7 @@ fn explanation(series: &Series) -> Vec<Block> {
     remarks.extend(first_notes(said.collect(), MOST_NOTES, "note"));
 
     if let Some(stopped) = series.stopped {
-        let text = format!("No later trial went higher, because {}.", names::stop_reason(stopped.reason));
+        let text = format!("No later trial went higher, because {}.", crate::analysis::reason_name(stopped.reason));
         remarks.push(Note::plain(format!("Stopped at {}", at(&[stopped.value])), text));
     }
     remarks.extend(first_notes(error_causes(series), MOST_CAUSES, "cause"));

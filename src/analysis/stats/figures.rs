@@ -2,12 +2,12 @@
 
 use super::interval::{latency, plain_latency, random_for};
 use super::pool::{Pool, held_rate};
-use super::{Latency, OperationSummary, Point, total};
+use crate::analysis::{Latency, OperationSummary, Point, total};
 use crate::record::{ErrorCause, Histogram, OperationRecord, Spread, Trial};
 use indexmap::{IndexMap, IndexSet};
 
 /// Everything of a point but its verdicts and its trials.
-pub(super) fn figures(pool: &Pool<'_>, trials: &[Trial]) -> Point {
+pub fn figures(pool: &Pool<'_>, trials: &[Trial]) -> Point {
     let setting = pool.setting;
     let names: IndexSet<&String> = pool.trials.iter().flat_map(|trial| trial.operations.keys()).collect();
     let operations: IndexMap<String, OperationSummary> =

@@ -6,13 +6,13 @@
 use statrs::distribution::{Binomial, ContinuousCDF as _, DiscreteCDF as _, Normal, StudentsT};
 
 /// Fewer pairs give no interval.
-pub(super) const FEWEST_PAIRS: usize = 3;
+pub const FEWEST_PAIRS: usize = 3;
 /// One pair in this many is set aside at each end.
-pub(super) const TRIM: usize = 5;
+pub const TRIM: usize = 5;
 
 /// A trimmed mean with its uncertainty, after Tukey and McLaughlin.
 #[derive(Clone, Copy)]
-pub(super) struct Estimate {
+pub struct Estimate {
     pub centre: f64,
     /// The standard error, from the winsorised variance.
     error: f64,
@@ -49,13 +49,13 @@ impl Estimate {
 }
 
 /// The chance that a fair coin gives at least `worse` heads in `worse + better` throws.
-pub(super) fn sign_test(worse: usize, better: usize) -> f64 {
+pub fn sign_test(worse: usize, better: usize) -> f64 {
     let throws = Binomial::new(0.5, (worse + better) as u64).ok();
     throws.zip(worse.checked_sub(1)).map_or(1.0, |(throws, fewer)| throws.sf(fewer as u64))
 }
 
 /// The chance that at least so many of all the errors fall to the second side, if both fail at one rate.
-pub(super) fn more_than_chance(errors: [u64; 2], attempts: [u64; 2]) -> f64 {
+pub fn more_than_chance(errors: [u64; 2], attempts: [u64; 2]) -> f64 {
     let [first, second] = [0, 1].map(|side| attempts[side].max(errors[side]).max(1) as f64);
     // Past a million the answer is plain, and the sum gets slow.
     let scale = (errors[0].max(errors[1]) / 1_000_000).max(1);

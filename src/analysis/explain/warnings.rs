@@ -1,10 +1,10 @@
 //! Reasons to doubt a run's figures: at most one warning of each kind, however many points it concerns.
 
-use super::knee::{KNEE_SAMPLES, has_rule};
 use super::phrases::{level, per_second};
-use super::pool::{Pool, Setting, held_rate, was_measured};
-use super::series::partial_shards;
-use super::{Point, Reason, Series, Warning, WarningKind as Kind, drift, ratio};
+use crate::analysis::capacity::knee::{KNEE_SAMPLES, has_rule};
+use crate::analysis::capacity::series::partial_shards;
+use crate::analysis::stats::pool::{Pool, Setting, held_rate, was_measured};
+use crate::analysis::{Point, Reason, Series, Warning, WarningKind as Kind, ratio, stats::drift};
 use crate::humanize::{bytes, counted, latency, list, percent};
 use crate::record::{AutoWarmup, Config, Histogram, Host, Run, Trial};
 
@@ -24,7 +24,7 @@ impl Warning {
 /// How bad something is at one point, and what was seen there.
 type Sign = Option<(f64, String)>;
 
-pub(super) fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
+pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
     let config = &run.config;
     let at_points = |kind, what: &str, sign: &dyn Fn(&Point) -> Sign, advice: &str| {
         let points = || series.iter().flat_map(|series| series.points.iter().map(move |point| (series, point)));
@@ -117,7 +117,7 @@ pub(super) fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
 }
 
 /// The ways in which two machines differ that bear on a result.
-pub(super) fn host_differences(a: &Host, b: &Host) -> Option<String> {
+pub fn host_differences(a: &Host, b: &Host) -> Option<String> {
     let traits = |host: &Host| {
         let known = |text: &Option<String>| text.clone().unwrap_or("unknown".into());
         [

@@ -1,16 +1,16 @@
 //! Whether the candidate of a comparison in pairs fails more often than the base, beyond chance.
 
-use super::estimate::{more_than_chance, sign_test};
-use super::pool::{Pool, died, was_measured};
-use super::{Verdict, ratio, total};
+use crate::analysis::stats::estimate::{more_than_chance, sign_test};
+use crate::analysis::stats::pool::{Pool, died, was_measured};
+use crate::analysis::{Verdict, ratio, total};
 use crate::humanize::{count, counted};
 use crate::record::{Stage, Trial};
 
 /// The base's trial, then the candidate's.
-pub(super) type Pair<'a> = [Pool<'a>; 2];
+pub type Pair<'a> = [Pool<'a>; 2];
 
 /// The share of a trial's work that failed. A death, or a worker that gave up, costs more than its one error.
-pub(super) fn failed_share(side: &Pool<'_>) -> f64 {
+pub fn failed_share(side: &Pool<'_>) -> f64 {
     let trial = side.trials[0];
     let stopped = trial.workers.iter().filter(|worker| worker.stopped).count();
     match trial.failure.as_ref().map(|failure| failure.stage) {
@@ -23,7 +23,7 @@ pub(super) fn failed_share(side: &Pool<'_>) -> f64 {
 
 /// What the errors say, as a clause. `NoChange` means that there were some, and too few to count.
 /// `chance` is how often a side may be blamed wrongly.
-pub(super) fn judge(pairs: &[Pair<'_>], chance: f64) -> Option<(Verdict, String)> {
+pub fn judge(pairs: &[Pair<'_>], chance: f64) -> Option<(Verdict, String)> {
     let in_pairs = |holds: &dyn Fn(&Pair<'_>) -> bool| pairs.iter().filter(|pair| holds(pair)).count();
     let of = |some: usize| format!("in {some} of {}", counted(pairs.len() as u64, "pair"));
     let deaths = [0, 1].map(|side| in_pairs(&|pair| died(pair[side].trials[0])));

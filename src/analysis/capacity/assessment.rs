@@ -1,8 +1,8 @@
 //! Whether a trial and a point qualify, why not, and when a pass should stop.
 
-use super::blame::{Excess, Excuse, count_over};
-use super::pool::{MANY_ERRORS, Pool, Setting, died, held_rate, was_measured};
-use super::{Assessment, Reason, ratio};
+use crate::analysis::diagnose::attribution::{Excess, Excuse, count_over};
+use crate::analysis::stats::pool::{MANY_ERRORS, Pool, Setting, died, held_rate, was_measured};
+use crate::analysis::{Assessment, Reason, ratio};
 use crate::humanize::{count, counted, cut, latency, list, percent};
 use crate::record::{Config, Objective, OperationRecord, Parameter, Stage, Trial};
 use indexmap::IndexMap;
@@ -26,7 +26,7 @@ pub(crate) fn stop_reason(config: &Config, trial: &Trial) -> Option<Reason> {
     }
 }
 
-pub(super) fn error_rate(trial: &Trial) -> Option<f64> {
+pub fn error_rate(trial: &Trial) -> Option<f64> {
     ratio(trial.errors as f64, trial.samples.saturating_sub(trial.unsent) as f64)
 }
 
@@ -76,7 +76,7 @@ impl Shortcoming {
 }
 
 /// A message from elsewhere, short enough for a note. The trial keeps all of it.
-pub(super) fn gist(message: &str) -> String {
+pub fn gist(message: &str) -> String {
     let first_line = message.lines().next().unwrap_or_default();
     cut(first_line.trim_end_matches(" Its last output:").trim_end_matches(['.', ':']), 200)
 }
@@ -183,7 +183,7 @@ fn unheld(pool: &Pool<'_>, trial: &Trial) -> Option<Shortcoming> {
 
 /// What a point's trials add up to.
 #[derive(Default)]
-pub(super) struct Judgement {
+pub struct Judgement {
     pub assessment: Assessment,
     pub reasons: Vec<Reason>,
     pub notes: Vec<String>,
@@ -207,7 +207,7 @@ impl Judgement {
     }
 }
 
-pub(super) fn judge(setting: Setting<'_>, trials: &[Trial]) -> Judgement {
+pub fn judge(setting: Setting<'_>, trials: &[Trial]) -> Judgement {
     if trials.is_empty() {
         return Judgement::default();
     }

@@ -1,16 +1,16 @@
 //! A series' result in plain English. Every clause has to be true whatever the others say.
 
-use super::assess::gist;
-use super::knee::{Doubt, KNEE_SAMPLES, Outcome, failed_under_load, is_spoiled};
 use super::phrases::{fate, level, levels, p99, per_second, span};
-use super::pool::{died, was_measured};
-use super::series::{best_throughput, steady_throughput};
-use super::{Assessment, BottleneckKind, Death, KneeRule, Point, Reason, Series};
+use crate::analysis::capacity::assessment::gist;
+use crate::analysis::capacity::knee::{Doubt, KNEE_SAMPLES, Outcome, failed_under_load, is_spoiled};
+use crate::analysis::capacity::series::{best_throughput, steady_throughput};
+use crate::analysis::stats::pool::{died, was_measured};
+use crate::analysis::{Assessment, BottleneckKind, Death, KneeRule, Point, Reason, Series};
 use crate::humanize::{count, counted, cut, latency, list, percent};
 use crate::record::{Config, Finding, Level, Parameter, Run, Stage, Status};
 use indexmap::IndexSet;
 
-pub(super) fn sentence(
+pub fn sentence(
     run: &Run,
     series: &Series,
     outcome: Outcome,
@@ -49,7 +49,7 @@ pub(super) fn sentence(
 }
 
 /// The death at the lowest value.
-pub(super) fn death(parameter: &Parameter, points: &[Point]) -> Option<Death> {
+pub fn death(parameter: &Parameter, points: &[Point]) -> Option<Death> {
     let trial = points.iter().flat_map(|point| &point.trials).find(|trial| died(trial))?;
     let (message, at) = (&trial.failure.as_ref()?.message, level(parameter, trial.value));
     let output = message.split_once('\n').map(|(_, output)| output.to_owned()).or(trial.server_output.clone());

@@ -1,18 +1,18 @@
 //! The pairs of one point: their ratios, and whether those can be trusted.
 
-use super::assess::error_rate;
-use super::estimate::{Estimate, FEWEST_PAIRS, TRIM, sign_test};
-use super::interval::BUCKET_WIDTH;
 use super::paired_errors::{self, Pair, failed_share};
-use super::phrases::level;
-use super::pool::{Pool, Setting, held_rate, was_measured};
-use super::{Change, Metric, Paired, Point, Report, Verdict, ratio};
+use crate::analysis::capacity::assessment::error_rate;
+use crate::analysis::explain::phrases::level;
+use crate::analysis::stats::estimate::{Estimate, FEWEST_PAIRS, TRIM, sign_test};
+use crate::analysis::stats::interval::BUCKET_WIDTH;
+use crate::analysis::stats::pool::{Pool, Setting, held_rate, was_measured};
+use crate::analysis::{Change, Metric, Paired, Point, Report, Verdict, ratio};
 use crate::humanize::counted;
 use crate::record::{Stage, Trial};
 use std::collections::HashMap;
 
 /// A verdict on one point, and the clause that gives its grounds.
-pub(super) struct Ruling {
+pub struct Ruling {
     pub verdict: Verdict,
     pub clause: String,
     pub pairs_needed: Option<u32>,
@@ -24,13 +24,13 @@ impl Ruling {
     }
 }
 
-pub(super) struct PairedPoint<'a> {
+pub struct PairedPoint<'a> {
     setting: Setting<'a>,
     pairs: Vec<Pair<'a>>,
 }
 
 /// Every point that either side ran.
-pub(super) fn paired_points<'a>(base: &'a Report, candidate: &'a Report) -> Vec<PairedPoint<'a>> {
+pub fn paired_points<'a>(base: &'a Report, candidate: &'a Report) -> Vec<PairedPoint<'a>> {
     let mut points = Vec::new();
     for (before, after) in base.series.iter().zip(&candidate.series) {
         let ran = |(a, b): &(&Point, &Point)| !(a.trials.is_empty() && b.trials.is_empty());

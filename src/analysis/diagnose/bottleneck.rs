@@ -1,10 +1,10 @@
 //! What ran out at a point. Each kind needs its own evidence; without it the answer is `unknown`.
 
-use super::blame::Excuse;
-use super::drift::slow_start;
-use super::phrases::level;
-use super::pool::{FULL, MANY_ERRORS, Pool, Server};
-use super::{Assessment, Bottleneck, BottleneckKind as Kind, Point, ProcessResources, Reason};
+use super::attribution::Excuse;
+use crate::analysis::explain::phrases::level;
+use crate::analysis::stats::drift::slow_start;
+use crate::analysis::stats::pool::{FULL, MANY_ERRORS, Pool, Server};
+use crate::analysis::{Assessment, Bottleneck, BottleneckKind as Kind, Point, ProcessResources, Reason};
 use crate::humanize::{bytes, counted, latency, percent};
 use crate::record::Parameter;
 use std::ops::RangeInclusive;
@@ -21,13 +21,7 @@ const IDLE_PARENT: f64 = 0.01;
 const ONE_CORE: RangeInclusive<f64> = 0.9..=1.15;
 
 /// `turned` says that a knee rule fired at this point.
-pub(super) fn diagnose(
-    pool: &Pool<'_>,
-    excuse: Option<&Excuse>,
-    points: &[Point],
-    at: usize,
-    turned: bool,
-) -> Bottleneck {
+pub fn diagnose(pool: &Pool<'_>, excuse: Option<&Excuse>, points: &[Point], at: usize, turned: bool) -> Bottleneck {
     let point = &points[at];
     if pool.latency.count() == 0 {
         return found(Kind::Unknown, "Nothing was measured.".into());
@@ -240,7 +234,7 @@ impl Case<'_> {
         }
         let generator = self.pool.generator_thread().unwrap_or(0.0);
         let whose = if self.servers.len() > 1 { "the server and its services" } else { "the server" };
-        let blocked = super::highest(self.servers.iter().filter_map(|server| self.blocked(server)));
+        let blocked = crate::analysis::highest(self.servers.iter().filter_map(|server| self.blocked(server)));
         let mut usage = format!(
             "{whose} used {:.2} of {} and the generator {:.2}{}",
             self.server_cores(),

@@ -1,6 +1,6 @@
 //! Joins the shards of one run, and analyses their trials together.
 
-use super::{MergedShard, Report, analyse};
+use crate::analysis::{MergedShard, Report, analyse};
 use crate::humanize::cut;
 use crate::record::{Config, Run, Status};
 use crate::{Error, Result};

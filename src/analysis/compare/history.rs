@@ -1,9 +1,9 @@
 //! Saved runs over time: the trend of each workload, and the base for a new run.
 
 use super::comparable::{difference, terms, unfit};
-use super::series::{best_throughput, partial_shards};
-use super::warnings::host_differences;
-use super::{
+use crate::analysis::capacity::series::{best_throughput, partial_shards};
+use crate::analysis::explain::warnings::host_differences;
+use crate::analysis::{
     Bracket, Capacity, History, Kind, LimitedBy, Report, SCHEMA, Series, Trend, TrendRun, Warning, WarningKind, range,
 };
 use crate::humanize::counted;
@@ -95,7 +95,7 @@ fn trend(entries: &[(&Saved, &Series)]) -> Trend {
 }
 
 /// Reads a trend's runs. Those of the first release do not say whether the value above the capacity failed.
-pub(super) fn read_saved<'de, D: Deserializer<'de>>(saved: D) -> Result<Vec<TrendRun>, D::Error> {
+pub fn read_saved<'de, D: Deserializer<'de>>(saved: D) -> Result<Vec<TrendRun>, D::Error> {
     let mut runs = Vec::<TrendRun>::deserialize(saved)?;
     for run in runs.iter_mut().filter(|run| run.bracket == Bracket::default()) {
         let known = |capacity: Capacity| {

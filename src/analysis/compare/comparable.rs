@@ -1,7 +1,7 @@
 //! Which runs can be set side by side, and what every comparison shares.
 
-use super::series::partial_shards;
-use super::{Finding, Report, Side, Verdict};
+use crate::analysis::capacity::series::partial_shards;
+use crate::analysis::{Finding, Report, Side, Verdict};
 use crate::humanize::{cut, latency, length, list};
 use crate::record::{Config, Level, Objective, Parameter};
 use std::collections::{BTreeMap, HashSet};
@@ -19,7 +19,7 @@ pub(crate) fn unfit(report: &Report) -> Option<String> {
 }
 
 /// The settings that decide what a knee or a capacity means. Builds, variables and seeds are not among them.
-pub(super) fn terms(config: &Config) -> Vec<(&'static str, String)> {
+pub fn terms(config: &Config) -> Vec<(&'static str, String)> {
     let weights = |(name, weights): (&String, &indexmap::IndexMap<String, u32>)| {
         let sorted: BTreeMap<_, _> = weights.iter().collect();
         let parts: Vec<String> = sorted.iter().map(|(operation, weight)| format!("{weight} {operation}")).collect();
@@ -58,7 +58,7 @@ pub(super) fn terms(config: &Config) -> Vec<(&'static str, String)> {
 }
 
 /// The first setting that keeps two runs from being compared.
-pub(super) fn difference(base: &Config, candidate: &Config) -> Option<String> {
+pub fn difference(base: &Config, candidate: &Config) -> Option<String> {
     let ((name, base), (_, candidate)) = terms(base).into_iter().zip(terms(candidate)).find(|(a, b)| a != b)?;
     Some(format!("their {name} differ ({} in the base, {} in the candidate)", cut(&base, 200), cut(&candidate, 200)))
 }
@@ -68,36 +68,36 @@ fn broken(report: &Report) -> HashSet<(&String, &String)> {
 }
 
 /// The candidate's findings of an invariant that the base did not break in that workload.
-pub(super) fn new_findings<'a>(base: &Report, candidate: &'a Report) -> Vec<&'a Finding> {
+pub fn new_findings<'a>(base: &Report, candidate: &'a Report) -> Vec<&'a Finding> {
     let known = broken(base);
     candidate.findings.iter().filter(|finding| !known.contains(&(&finding.workload, &finding.invariant))).collect()
 }
 
-pub(super) fn broken_invariant(finding: &Finding) -> String {
+pub fn broken_invariant(finding: &Finding) -> String {
     format!("the candidate breaks the {} invariant in {}, and the base does not", finding.invariant, finding.workload)
 }
 
 /// The candidate's first finding of an invariant that the base breaks too.
-pub(super) fn shared_finding<'a>(base: &Report, candidate: &'a Report) -> Option<&'a Finding> {
+pub fn shared_finding<'a>(base: &Report, candidate: &'a Report) -> Option<&'a Finding> {
     let known = broken(base);
     candidate.findings.iter().find(|finding| known.contains(&(&finding.workload, &finding.invariant)))
 }
 
 /// A sentence on an invariant that the base breaks. That is no change for the worse, and no clean result either.
-pub(super) fn old_finding(base: &Report, candidate: &Report) -> Option<String> {
+pub fn old_finding(base: &Report, candidate: &Report) -> Option<String> {
     let shared = shared_finding(base, candidate);
     let Finding { invariant, workload, .. } = shared.or(base.findings.first())?;
     let who = if shared.is_some() { "Both sides break" } else { "Only the base breaks" };
     Some(format!("{who} the {invariant} invariant in {workload}."))
 }
 
-pub(super) fn side(label: String, report: &Report) -> Side {
+pub fn side(label: String, report: &Report) -> Side {
     Side { label, started_at: report.started_at.clone(), git: report.host.git.clone(), report: None }
 }
 
 impl Verdict {
     /// The verdict of several parts. A gain in one hides neither a loss nor a doubt in another.
-    pub(super) fn of_all(verdicts: impl IntoIterator<Item = Self>) -> Self {
+    pub(crate) fn of_all(verdicts: impl IntoIterator<Item = Self>) -> Self {
         let weight = |verdict: &Self| match verdict {
             Self::NoChange => 0,
             Self::Improvement => 1,
@@ -108,7 +108,7 @@ impl Verdict {
     }
 
     /// The verdict and its first few grounds, as a sentence.
-    pub(super) fn because(self, grounds: &[String]) -> String {
+    pub(crate) fn because(self, grounds: &[String]) -> String {
         let word = match self {
             Self::Regression => "Regression",
             Self::Improvement => "Improvement",

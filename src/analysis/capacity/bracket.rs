@@ -1,14 +1,14 @@
 //! The one form of a limit: a value known to be under it, one known to be over it, and why either is missing.
 
 use super::knee::failed_under_load;
-use super::{Assessment, Bracket, LimitedBy, Point, Reason};
+use crate::analysis::{Assessment, Bracket, LimitedBy, Point, Reason};
 use crate::record::Level;
 
 impl Bracket {
-    pub(super) const UNCLAIMED: Self = Self { lower: None, upper: None, limited_by: Some(LimitedBy::NotClaimed) };
+    pub(crate) const UNCLAIMED: Self = Self { lower: None, upper: None, limited_by: Some(LimitedBy::NotClaimed) };
 
     /// The capacity. A failed or missing value is never stepped over; one that only lacked samples is.
-    pub(super) fn of_capacity(points: &[Point]) -> Self {
+    pub(crate) fn of_capacity(points: &[Point]) -> Self {
         let sound = points.iter().take_while(|point| point.passed() || point.reasons == [Reason::TooFewSamples]);
         let reached = sound.enumerate().filter(|(_, point)| point.passed()).last().map_or(0, |(at, _)| at + 1);
         let lower = points[..reached].last().map(|point| point.value);
@@ -35,7 +35,7 @@ impl Bracket {
 }
 
 impl Point {
-    pub(super) fn passed(&self) -> bool {
+    pub(crate) fn passed(&self) -> bool {
         self.assessment == Assessment::Passed
     }
 

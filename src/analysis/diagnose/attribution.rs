@@ -1,7 +1,7 @@
 //! Whether a shortfall is the generator's doing. The server answers only for what is not.
 
-use super::Reason;
-use super::pool::{MANY_ERRORS, Pool};
+use crate::analysis::Reason;
+use crate::analysis::stats::pool::{MANY_ERRORS, Pool};
 use crate::humanize::{counted, latency, percent};
 use crate::record::{Histogram, Parameter, Trial, cause};
 
@@ -14,7 +14,7 @@ const AMPLE_CONNECTIONS: u32 = 128;
 
 /// A limit of the generator that explains a shortfall.
 #[derive(Clone, Debug)]
-pub(super) struct Excuse {
+pub struct Excuse {
     pub reason: Reason,
     /// A sentence with the figures.
     pub evidence: String,
@@ -35,7 +35,7 @@ const QUIETER: &str = "Run on a quieter machine, or give the generator its own c
 
 /// A quantile of latency that is over what it may be.
 #[derive(Clone, Copy)]
-pub(super) struct Excess {
+pub struct Excess {
     pub q: f64,
     pub observed_ms: f64,
     pub limit_ms: f64,
@@ -51,7 +51,7 @@ impl Excess {
 }
 
 /// How many samples are over a limit.
-pub(super) fn count_over(histogram: &Histogram, limit_ms: f64) -> u64 {
+pub fn count_over(histogram: &Histogram, limit_ms: f64) -> u64 {
     histogram.buckets_ms().filter(|bucket| bucket.0 > limit_ms).map(|bucket| bucket.1).sum()
 }
 

@@ -1,6 +1,6 @@
 //! Runs for tests: simulated, seeded, and with the shape of real ones.
 
-use super::interval::{Random, random_for};
+use crate::analysis::stats::interval::{Random, random_for};
 use crate::record::*;
 use rand::RngExt as _;
 use std::ops::Range;
@@ -101,7 +101,7 @@ pub(crate) fn scheduled(config: Config, mut make: impl FnMut(Slot<'_>) -> Trial)
         for repeat in 1..=config.repeat {
             for (at, value) in values.iter().enumerate() {
                 let trial = make(Slot { config: &config, workload, value: value.0, repeat });
-                let stops = super::stop_reason(&config, &trial).is_some();
+                let stops = crate::analysis::stop_reason(&config, &trial).is_some();
                 trials.push(trial);
                 if stops {
                     values = &values[..=at];

@@ -1,6 +1,6 @@
 //! The two bootstraps, from histograms alone, with random numbers that a saved report reproduces.
 
-use super::{Latency, range};
+use crate::analysis::{Latency, range};
 use crate::record::{BLOCKS, Histogram, Level, OperationRecord};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng as _, SeedableRng as _};
@@ -8,16 +8,16 @@ use rand_distr::{Beta, Distribution as _};
 use sha2::{Digest as _, Sha256};
 
 /// The most by which a histogram rounds a value up, as a share.
-pub(super) const BUCKET_WIDTH: f64 = 1.0 / 128.0;
+pub const BUCKET_WIDTH: f64 = 1.0 / 128.0;
 const RESAMPLES: usize = 1_000;
 /// With more repeats than this, resampling them is enough, and their blocks would only cost time.
 const MOST_REPEATS_IN_BLOCKS: usize = 50;
 
 /// A generator whose values are fixed across versions and platforms, and quick without optimisation.
-pub(super) type Random = Xoshiro256PlusPlus;
+pub type Random = Xoshiro256PlusPlus;
 
 /// Each figure has a stream of its own, so no bound depends on what else the run holds.
-pub(super) fn random_for(seed: u64, workload: &str, value: Level, operation: &str) -> Random {
+pub fn random_for(seed: u64, workload: &str, value: Level, operation: &str) -> Random {
     let mut hash = Sha256::new();
     for number in [seed, value.0.to_bits(), workload.len() as u64] {
         hash.update(number.to_le_bytes());
@@ -28,7 +28,7 @@ pub(super) fn random_for(seed: u64, workload: &str, value: Level, operation: &st
 }
 
 /// The figures of one histogram, without intervals.
-pub(super) fn plain_latency(histogram: &Histogram) -> Latency {
+pub fn plain_latency(histogram: &Histogram) -> Latency {
     Latency {
         p50: histogram.quantile_ms(0.5),
         p95: histogram.quantile_ms(0.95),
@@ -40,7 +40,7 @@ pub(super) fn plain_latency(histogram: &Histogram) -> Latency {
 }
 
 /// Latency with its intervals. Each repeat is the records of the operations that are taken together.
-pub(super) fn latency(repeats: &[Vec<&OperationRecord>], random: &mut Random) -> Latency {
+pub fn latency(repeats: &[Vec<&OperationRecord>], random: &mut Random) -> Latency {
     let wholes: Vec<Histogram> =
         repeats.iter().map(|records| Histogram::merged(records.iter().map(|record| &record.latency))).collect();
     let all = Histogram::merged(&wholes);
@@ -69,15 +69,12 @@ pub(super) fn latency(repeats: &[Vec<&OperationRecord>], random: &mut Random) ->
 }
 
 /// The samples of some tenths of the window.
-pub(super) fn tenth<'a>(
-    records: impl Iterator<Item = &'a OperationRecord>,
-    tenths: std::ops::Range<usize>,
-) -> Histogram {
+pub fn tenth<'a>(records: impl Iterator<Item = &'a OperationRecord>, tenths: std::ops::Range<usize>) -> Histogram {
     Histogram::merged(records.filter_map(|record| record.blocks.get(tenths.clone())).flatten())
 }
 
 /// The k-th smallest of n draws from a histogram is its quantile at a Beta(k, n-k+1) draw.
-pub(super) fn sample_interval(histogram: &Histogram, q: f64, random: &mut Random) -> Option<[f64; 2]> {
+pub fn sample_interval(histogram: &Histogram, q: f64, random: &mut Random) -> Option<[f64; 2]> {
     let count = histogram.count();
     let rank = Histogram::rank(q, count);
     let beta = Beta::new(rank as f64, (count.checked_sub(rank)? + 1) as f64).ok()?;
@@ -149,7 +146,7 @@ fn sum_at(counts: &[u64], mut positions: &[usize]) -> u64 {
     sum
 }
 
-pub(super) fn middle_95(mut estimates: Vec<f64>) -> Option<[f64; 2]> {
+pub fn middle_95(mut estimates: Vec<f64>) -> Option<[f64; 2]> {
     let last = estimates.len().checked_sub(1)?;
     Some([last / 40, last - last / 40].map(|at| *estimates.select_nth_unstable_by(at, f64::total_cmp).1))
 }

@@ -1,12 +1,12 @@
 //! Where a series' knee, capacity or sufficient value lies among its swept values.
 
-use super::knee::{KNEE_SAMPLES, failed_under_load};
-use super::phrases::{fate, level};
-use super::{KneeStatus, Point, Series};
+use crate::analysis::capacity::knee::{KNEE_SAMPLES, failed_under_load};
+use crate::analysis::explain::phrases::{fate, level};
+use crate::analysis::{KneeStatus, Point, Series};
 use crate::record::Level;
 
 /// Where a figure lies among the swept values. Higher is better.
-pub(super) struct Place {
+pub struct Place {
     /// The lowest and highest position that the measurements allow.
     pub bounds: [i32; 2],
     pub value: Option<Level>,
@@ -44,7 +44,7 @@ fn first_failure(points: &[Point]) -> usize {
     points.iter().position(failed_under_load).unwrap_or(points.len())
 }
 
-pub(super) fn knee(series: &Series) -> Place {
+pub fn knee(series: &Series) -> Place {
     let points = &series.points;
     let value = |at: usize| points.get(at).map(|point| point.value);
     let after_fine = |at: usize| {
@@ -74,7 +74,7 @@ pub(super) fn knee(series: &Series) -> Place {
     }
 }
 
-pub(super) fn capacity(series: &Series) -> Place {
+pub fn capacity(series: &Series) -> Place {
     let points = &series.points;
     let reached = points.iter().position(|point| Some(point.value) == series.bracket.lower).map_or(0, |at| at + 1);
     let place = Place::at(series, [reached, first_failure(points)], points[..reached].last().map(|point| point.value));
@@ -88,7 +88,7 @@ pub(super) fn capacity(series: &Series) -> Place {
 }
 
 /// Fewer connections are better, so positions count down from the top.
-pub(super) fn sufficient(series: &Series) -> Place {
+pub fn sufficient(series: &Series) -> Place {
     let points = &series.points;
     let enough = points.iter().position(Point::passed).unwrap_or(points.len());
     let too_few = points.iter().take_while(|point| failed_under_load(point)).count();

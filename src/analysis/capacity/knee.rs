@@ -1,19 +1,19 @@
 //! The walk up a series' values to where latency turns.
 
-use super::assess::Judgement;
-use super::blame::Excess;
-use super::pool::Pool;
-use super::{Assessment, KneeRule, KneeStatus, Point, Reason};
+use super::assessment::Judgement;
+use crate::analysis::diagnose::attribution::Excess;
+use crate::analysis::stats::pool::Pool;
+use crate::analysis::{Assessment, KneeRule, KneeStatus, Point, Reason};
 use crate::record::{Config, KneeRules, Parameter};
 
 /// A p99 rests on one sample in a hundred, so the rules ask for this many.
-pub(super) const KNEE_SAMPLES: u64 = 1_000;
+pub const KNEE_SAMPLES: u64 = 1_000;
 /// A jump in p99 that the generator caused is passed over. With this much lateness it also spoils the point.
 const GROSS_LATENESS_MS: f64 = 50.0;
 
 /// What the rules make of one point.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reading {
+pub enum Reading {
     Fine,
     Fired(KneeRule),
     Unclear(Doubt),
@@ -21,7 +21,7 @@ pub(super) enum Reading {
 
 /// Why a point says nothing about the knee.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Doubt {
+pub enum Doubt {
     NotMeasured,
     FewSamples,
     Generator,
@@ -31,7 +31,7 @@ pub(super) enum Doubt {
 
 /// Where the walk ended. The numbers are positions among the points.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Outcome {
+pub enum Outcome {
     /// `fine` is the last point before it that is known to lie under the knee.
     Found {
         at: usize,
@@ -55,12 +55,12 @@ impl Outcome {
     }
 }
 
-pub(super) fn has_rule(config: &Config) -> bool {
+pub fn has_rule(config: &Config) -> bool {
     config.parameter != Parameter::MaxInFlight && (config.knee.p99_ms.is_some() || config.knee.factor.is_some())
 }
 
 /// Whether the server fell short under this load. One that never started says nothing about load.
-pub(super) fn failed_under_load(point: &Point) -> bool {
+pub fn failed_under_load(point: &Point) -> bool {
     let is_about_load =
         |reason: &Reason| !matches!(reason, Reason::Setup | Reason::MissingRepeat | Reason::TooFewSamples);
     point.assessment == Assessment::Failed && point.reasons.iter().any(is_about_load)
@@ -82,7 +82,7 @@ fn fired(rules: KneeRules, point: &Point, previous: Option<&Point>) -> Vec<(Knee
 }
 
 /// Applies the rules to one point. If the generator fired one, that goes into the judgement.
-pub(super) fn read(pool: &Pool<'_>, point: &Point, previous: Option<&Point>, judgement: &mut Judgement) -> Reading {
+pub fn read(pool: &Pool<'_>, point: &Point, previous: Option<&Point>, judgement: &mut Judgement) -> Reading {
     let config = pool.setting.config;
     if pool.trials.is_empty() || !has_rule(config) {
         return Reading::Unclear(Doubt::NotMeasured);
@@ -106,7 +106,7 @@ pub(super) fn read(pool: &Pool<'_>, point: &Point, previous: Option<&Point>, jud
     Reading::Unclear(Doubt::Generator)
 }
 
-pub(super) fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome {
+pub fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome {
     if !has_rule(config) {
         return Outcome::NoRule;
     }
@@ -139,6 +139,6 @@ pub(super) fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> O
 }
 
 /// Whether a limit of the generator left the point inconclusive.
-pub(super) fn is_spoiled(point: &Point) -> bool {
+pub fn is_spoiled(point: &Point) -> bool {
     point.reasons.iter().any(|reason| matches!(reason, Reason::GeneratorLimited | Reason::InFlightLimited))
 }

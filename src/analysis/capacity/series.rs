@@ -1,18 +1,17 @@
 //! One workload's points, and what they say together: capacity, saturation and the knee.
 
-use super::assess::{judge, stop_reason};
-use super::interval::BUCKET_WIDTH;
+use super::assessment::{judge, stop_reason};
 use super::knee::{self, Outcome, Reading};
-use super::pool::{Pool, Setting, pooled};
-use super::{
-    Bracket, Capacity, Knee, LimitedBy, Point, Reason, Series, Stopped, bottleneck, highest, point, sentence, total,
-};
+use crate::analysis::stats::interval::BUCKET_WIDTH;
+use crate::analysis::stats::pool::{Pool, Setting, pooled};
+use crate::analysis::{Bracket, Capacity, Knee, LimitedBy, Point, Reason, Series, Stopped, highest, total};
+use crate::analysis::{diagnose::bottleneck, explain::sentence, stats::figures};
 use crate::record::{Config, Finding, Level, MergedShard, Parameter, Run, Trial};
 use serde::{Deserialize as _, Deserializer};
 use std::collections::{BTreeSet, HashMap};
 
 /// Why a run claims no capacity, if it does not, as the end of a sentence.
-pub(super) fn no_claim(config: &Config, shards: &[MergedShard]) -> Option<String> {
+pub fn no_claim(config: &Config, shards: &[MergedShard]) -> Option<String> {
     if config.debug_build {
         Some("a debug build took part".into())
     } else if config.timings {
@@ -23,14 +22,14 @@ pub(super) fn no_claim(config: &Config, shards: &[MergedShard]) -> Option<String
 }
 
 /// How many shards a run holds and of how many, unless it holds them all.
-pub(super) fn partial_shards(config: &Config, shards: &[MergedShard]) -> Option<(usize, u32)> {
+pub fn partial_shards(config: &Config, shards: &[MergedShard]) -> Option<(usize, u32)> {
     let held = shards.iter().map(|shard| shard.index).collect::<BTreeSet<_>>().len().max(1);
     let count = config.shard.map(|shard| shard.count).or(shards.first().map(|shard| shard.count))?;
     (held < count as usize).then_some((held, count))
 }
 
 /// `trials` are this workload's, by repeat.
-pub(super) fn series(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) -> Series {
+pub fn series(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) -> Series {
     let config = &run.config;
     let mut by_value: HashMap<u64, Vec<Trial>> = HashMap::new();
     for trial in trials {
@@ -82,7 +81,7 @@ fn points(run: &Run, workload: &str, trials: &[Vec<Trial>]) -> (Vec<Point>, Outc
     for (&value, trials) in config.values.iter().zip(trials) {
         let setting = Setting { config, workload, value, host_cores: run.host.cores, lighter_service_ms };
         let pool = Pool::new(setting, pooled(trials));
-        let mut point = point::figures(&pool, trials);
+        let mut point = figures::figures(&pool, trials);
         point.differs_from_previous = points.last().and_then(|previous| differ(previous, &point));
         let mut judgement = judge(setting, trials);
         readings.push(knee::read(&pool, &point, points.last(), &mut judgement));
@@ -110,7 +109,7 @@ fn differ(a: &Point, b: &Point) -> Option<bool> {
 }
 
 /// Reads a report's series, and works out the fields that reports of the first release lack.
-pub(super) fn read_saved<'de, D: Deserializer<'de>>(saved: D) -> Result<Vec<Series>, D::Error> {
+pub fn read_saved<'de, D: Deserializer<'de>>(saved: D) -> Result<Vec<Series>, D::Error> {
     let mut all = Vec::<Series>::deserialize(saved)?;
     for series in all.iter_mut().filter(|series| series.bracket == Bracket::default()) {
         series.bracket = series.capacity.map_or(Bracket::UNCLAIMED, |_| Bracket::of_capacity(&series.points));
@@ -123,11 +122,11 @@ pub(super) fn read_saved<'de, D: Deserializer<'de>>(saved: D) -> Result<Vec<Seri
 }
 
 /// A window in which the server died is partly empty, so its throughput is no figure of the server's.
-pub(super) fn steady_throughput(point: &Point) -> Option<f64> {
+pub fn steady_throughput(point: &Point) -> Option<f64> {
     point.throughput.filter(|_| !point.reasons.contains(&Reason::ServerDied))
 }
 
-pub(super) fn best_throughput(points: &[Point]) -> Option<f64> {
+pub fn best_throughput(points: &[Point]) -> Option<f64> {
     highest(points.iter().filter_map(steady_throughput))
 }
 

@@ -1,12 +1,12 @@
 //! Two saved runs: by how many swept values did the knee and the capacity move?
 
 use super::comparable::{broken_invariant, difference, new_findings, old_finding, shared_finding, side, unfit};
-use super::knee::has_rule;
-use super::phrases::{level, per_second};
-use super::place::{Place, capacity, knee, sufficient};
-use super::series::best_throughput;
-use super::warnings::host_differences;
-use super::{
+use super::position::{Place, capacity, knee, sufficient};
+use crate::analysis::capacity::knee::has_rule;
+use crate::analysis::capacity::series::best_throughput;
+use crate::analysis::explain::phrases::{level, per_second};
+use crate::analysis::explain::warnings::host_differences;
+use crate::analysis::{
     BottleneckKind, Change, Comparison, Kind, Metric, Report, SCHEMA, Series, Verdict, Warning, WarningKind, ratio,
 };
 use crate::humanize::{assignments, counted, latency};

@@ -1,43 +1,43 @@
 //! Trials taken together: their merged histograms, and what they used of the machine.
 
 use super::interval::BUCKET_WIDTH;
-use super::{ProcessResources, Resources, ServerResources, highest, ratio, total};
+use crate::analysis::{ProcessResources, Resources, ServerResources, highest, ratio, total};
 use crate::record::{BLOCKS, Config, CpuQuota, Histogram, HostUsage, Level, ServerUsage, Stage, Trial, cause};
 use indexmap::IndexSet;
 
 /// A thread or a set of cores that is busy for this share of the time has nothing left to give.
-pub(super) const FULL: f64 = 0.85;
+pub const FULL: f64 = 0.85;
 /// A group that is stopped in this share of the kernel's periods is held back by its quota.
 const THROTTLED: f64 = 0.2;
 /// From this share of failed attempts on, the failures shape the figures.
-pub(super) const MANY_ERRORS: f64 = 0.05;
+pub const MANY_ERRORS: f64 = 0.05;
 /// The share of what was due that has to finish in the window.
 const HELD: f64 = 0.98;
 
 /// Whether the trial got as far as its window.
-pub(super) fn was_measured(trial: &Trial) -> bool {
+pub fn was_measured(trial: &Trial) -> bool {
     !trial.failure.as_ref().is_some_and(|failure| matches!(failure.stage, Stage::Setup | Stage::Connection))
 }
 
 /// Whether the server or a service ended by itself.
-pub(super) fn died(trial: &Trial) -> bool {
+pub fn died(trial: &Trial) -> bool {
     trial.failure.as_ref().is_some_and(|failure| failure.stage == Stage::Load)
 }
 
 /// Whether an open-loop trial finished enough of what was due, give or take two operations.
-pub(super) fn held_rate(trial: &Trial) -> Option<bool> {
+pub fn held_rate(trial: &Trial) -> Option<bool> {
     trial.due.filter(|_| was_measured(trial)).map(|due| trial.finished as f64 + 2.0 >= HELD * due as f64)
 }
 
 /// The trials that a point's figures come from: its unheld ones, if it has any.
-pub(super) fn pooled(trials: &[Trial]) -> Vec<&Trial> {
+pub fn pooled(trials: &[Trial]) -> Vec<&Trial> {
     let unheld: Vec<&Trial> = trials.iter().filter(|trial| held_rate(trial) == Some(false)).collect();
     if unheld.is_empty() { trials.iter().filter(|trial| was_measured(trial)).collect() } else { unheld }
 }
 
 /// The circumstances of one point.
 #[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
+pub struct Setting<'a> {
     pub config: &'a Config,
     pub workload: &'a str,
     pub value: Level,
@@ -47,7 +47,7 @@ pub(super) struct Setting<'a> {
 }
 
 /// One or more measured trials of a point.
-pub(super) struct Pool<'a> {
+pub struct Pool<'a> {
     pub setting: Setting<'a>,
     pub trials: Vec<&'a Trial>,
     pub latency: Histogram,
@@ -187,7 +187,7 @@ fn usage<'a>(trial: &'a Trial, service: Option<&str>) -> Option<&'a ServerUsage>
 }
 
 /// How busy the target or one service was, in cores or shares of the window.
-pub(super) struct Server<'a> {
+pub struct Server<'a> {
     /// `None` for the target.
     pub service: Option<&'a str>,
     pub cores: f64,

@@ -1,8 +1,8 @@
 //! `--require`: whether each workload reached the capacity asked of it.
 
-use super::phrases::{fate, level, levels};
 use super::series::no_claim;
-use super::{Report, RequirementResult, Series, highest};
+use crate::analysis::explain::phrases::{fate, level, levels};
+use crate::analysis::{Report, RequirementResult, Series, highest};
 use crate::record::Level;
 
 /// A capacity that one workload, or every one, has to reach.

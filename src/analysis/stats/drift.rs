@@ -2,7 +2,7 @@
 
 use super::interval::tenth;
 use super::pool::Pool;
-use super::ratio;
+use crate::analysis::ratio;
 use crate::humanize::{latency, length, significant};
 use crate::record::{BLOCKS, Histogram};
 use std::ops::Range;
@@ -19,12 +19,12 @@ const SLOW: f64 = 2.0;
 const MOSTLY: f64 = 0.6;
 
 /// How many times latency changed, and the words for it.
-pub(super) type Drift = (f64, String);
+pub type Drift = (f64, String);
 
 /// A start that is slow for a while, as while a cache fills or a compiler works.
 ///
 /// It goes by time and not by samples, because a closed loop takes few samples while it is slow.
-pub(super) fn slow_start(pool: &Pool<'_>) -> Option<Drift> {
+pub fn slow_start(pool: &Pool<'_>) -> Option<Drift> {
     let part = |tenths: Range<usize>| tenth(pool.trials.iter().flat_map(|trial| trial.operations.values()), tenths);
     let tenth_ms = pool.trials.iter().map(|trial| trial.window_ms).sum::<f64>() / BLOCKS as f64;
     let later = part(BLOCKS * 7 / 10..BLOCKS);
@@ -65,7 +65,7 @@ fn significant_digits(number: f64, digits: i32) -> f64 {
 }
 
 /// An operation's median moving one way through the window's start, middle and end.
-pub(super) fn trend(pool: &Pool<'_>) -> Option<Drift> {
+pub fn trend(pool: &Pool<'_>) -> Option<Drift> {
     let of_operation = |name: &String| {
         let [start, middle, end] = [0..3, 3..BLOCKS - 3, BLOCKS - 3..BLOCKS].map(|tenths| {
             let part = tenth(pool.trials.iter().filter_map(|trial| trial.operations.get(name)), tenths);

@@ -2,7 +2,7 @@
 
 use super::comparable::{broken_invariant, new_findings, old_finding, side};
 use super::paired_point::{Ruling, paired_points};
-use super::{Comparison, Kind, Metric, Paired, Reason, Report, SCHEMA, Side, Verdict, Warning, WarningKind};
+use crate::analysis::{Comparison, Kind, Metric, Paired, Reason, Report, SCHEMA, Side, Verdict, Warning, WarningKind};
 use crate::humanize::{counted, percent};
 use crate::record::{Finding, Status, Units};
 

@@ -1,6 +1,6 @@
 //! How swept values and reasons read inside a sentence.
 
-use super::{Assessment, Point, Reason};
+use crate::analysis::{Assessment, Point, Reason};
 use crate::humanize::{grouped, latency, list, significant};
 use crate::record::{Level, Parameter};
 
@@ -9,12 +9,12 @@ fn number(value: Level) -> String {
 }
 
 /// `1 client`, `500/s`, `8 in flight`.
-pub(super) fn level(parameter: &Parameter, value: Level) -> String {
+pub fn level(parameter: &Parameter, value: Level) -> String {
     levels(parameter, &[value])
 }
 
 /// `1, 2 and 4 clients`.
-pub(super) fn levels(parameter: &Parameter, values: &[Level]) -> String {
+pub fn levels(parameter: &Parameter, values: &[Level]) -> String {
     let numbers = list(values.iter().copied().map(number));
     match parameter {
         Parameter::Clients if values == [Level(1.0)] => "1 client".into(),
@@ -26,19 +26,19 @@ pub(super) fn levels(parameter: &Parameter, values: &[Level]) -> String {
 }
 
 /// `100 to 300/s`, or `100 and 200/s` for neighbours.
-pub(super) fn span(parameter: &Parameter, points: &[Point]) -> String {
+pub fn span(parameter: &Parameter, points: &[Point]) -> String {
     match points {
         [first, _, .., last] => levels(parameter, &[first.value, last.value]).replacen(" and ", " to ", 1),
         _ => levels(parameter, &points.iter().map(|point| point.value).collect::<Vec<_>>()),
     }
 }
 
-pub(super) fn per_second(throughput: f64) -> String {
+pub fn per_second(throughput: f64) -> String {
     format!("{}/s", significant(throughput))
 }
 
 /// `12.1 ms (11.8 ms to 13.0 ms)`.
-pub(super) fn p99(point: &Point) -> String {
+pub fn p99(point: &Point) -> String {
     let figures = &point.latency_ms;
     let at_least = if figures.lower_bound { "at least " } else { "" };
     let interval = figures.p99_interval.map(|[low, high]| format!(" ({} to {})", latency(low), latency(high)));
@@ -46,7 +46,7 @@ pub(super) fn p99(point: &Point) -> String {
 }
 
 /// Why a point did not qualify, as a clause that names its value.
-pub(super) fn fate(parameter: &Parameter, point: &Point) -> String {
+pub fn fate(parameter: &Parameter, point: &Point) -> String {
     let at = level(parameter, point.value);
     let has = |reason| point.reasons.contains(&reason);
     let failed = point.assessment == Assessment::Failed;
@@ -75,9 +75,9 @@ pub(super) fn fate(parameter: &Parameter, point: &Point) -> String {
     }
 }
 
-impl super::Metric {
+impl crate::analysis::Metric {
     /// The figure's name inside a sentence.
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Throughput => "throughput",
             Self::P50 => "p50",
@@ -88,5 +88,16 @@ impl super::Metric {
             Self::Capacity => "capacity",
             Self::Sufficient => "sufficient max_in_flight",
         }
+    }
+}
+
+/// What ended a pass, as a clause.
+pub fn reason_name(reason: Reason) -> &'static str {
+    match reason {
+        Reason::ServerDied => "the server died",
+        Reason::Connection => "not every worker could connect",
+        Reason::Errors => "too many operations failed",
+        Reason::RateNotHeld => "the rate was not held",
+        _ => "latency was over its limit",
     }
 }

@@ -1,0 +1,4 @@
+//! Why a point stopped where it did: who answers for it, and what ran out.
+
+pub mod attribution;
+pub mod bottleneck;

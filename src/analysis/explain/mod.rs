@@ -1,0 +1,5 @@
+//! Results in plain English: phrases, the sentence of a series, and warnings.
+
+pub mod phrases;
+pub mod sentence;
+pub mod warnings;
