@@ -1,26 +1,20 @@
-//! Every driver behind one type. An enum, so that a built-in call allocates no future.
+//! Every driver of the table behind one type. An enum, so that a built-in call allocates no future.
 
-use super::custom::Custom;
-use super::grpc::Grpc;
-use super::http::{Http1, Http2};
-use super::postgres::Postgres;
-use super::redis::Redis;
-use super::store::Store;
-use super::svn::Svn;
+use super::built_in::{BuiltIn, DriverContext, Reply};
+use super::custom::{FOREIGN_REQUEST, forward_accessors};
+use super::protocols::{Protocol, with_protocols};
 use super::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings};
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
 use serde_json::Value;
 use std::sync::Mutex;
-use tracing::Dispatch;
 
-const FOREIGN_REQUEST: &str = "a connection is given only its own driver's requests";
+macro_rules! any_driver {
+    ({} $($(#[$doc:meta])* $key:ident: $call:ty => $($driver:ident)|+ { $($facts:tt)* })*) => {
+        any_driver!($($($key::$driver)+)*);
+    };
+    ($($key:ident::$driver:ident)*) => {
+        $(use super::$key::$driver;)*
 
-pub(super) fn decode<T: DeserializeOwned>(call: &Value) -> Result<T, String> {
-    T::deserialize(call).map_err(|error| error.to_string())
-}
-
-macro_rules! any_of {
-    ($($driver:ident),*) => {
         pub(crate) enum AnyDriver {
             $($driver(Box<$driver>)),*
         }
@@ -34,9 +28,25 @@ macro_rules! any_of {
         }
 
         impl AnyDriver {
+            pub fn new(
+                protocol: &Protocol,
+                settings: &Settings,
+                placeholders: &Placeholders,
+                context: &DriverContext,
+            ) -> Result<Self, String> {
+                settings.refuse_unused(protocol)?;
+                $(if protocol.key == stringify!($key) && $driver::serves(settings) {
+                    return Ok(Self::$driver(<$driver as BuiltIn>::new(settings, placeholders, context)?.into()));
+                })*
+                Err(format!("no driver of {} takes these settings", protocol.title))
+            }
+
             pub fn compile(&self, call: &Value, placeholders: &Placeholders) -> Result<AnyRequest, String> {
                 match self {
-                    $(Self::$driver(driver) => Ok(Compiled::$driver(driver.compile(decode(call)?, placeholders)?.into()).into())),*
+                    $(Self::$driver(driver) => {
+                        let call = Deserialize::deserialize(call).map_err(|error| error.to_string())?;
+                        Ok(Compiled::$driver(driver.compile(call, placeholders)?.into()).into())
+                    })*
                 }
             }
 
@@ -53,6 +63,22 @@ macro_rules! any_of {
                     $(Self::$driver(driver) => Ok(AnyConnection::$driver(driver.connect(endpoint).await?.into()))),*
                 }
             }
+        }
+
+        impl AnyRequest {
+            pub fn discard_after(&mut self, most: Option<usize>) {
+                match &mut self.compiled { $(Compiled::$driver(request) => $driver::discard_after(request, most)),* }
+            }
+
+            fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
+                match &self.compiled { $(Compiled::$driver(request) => $driver::describe(request, scope)),* }
+            }
+        }
+
+        macro_rules! to_variant {
+            ($any:expr, $method:ident $arguments:tt) => {
+                match $any { $(Self::$driver(connection) => connection.$method $arguments),* }
+            };
         }
 
         impl Connection for AnyConnection {
@@ -76,34 +102,34 @@ macro_rules! any_of {
                 }
             }
 
-            fn bytes(&self) -> &[u8] {
-                match self { $(Self::$driver(connection) => connection.bytes()),* }
-            }
-
-            fn value(&self) -> Option<Result<Value, String>> {
-                match self { $(Self::$driver(connection) => connection.value()),* }
-            }
-
-            fn status(&self) -> Option<u16> {
-                match self { $(Self::$driver(connection) => connection.status()),* }
-            }
-
-            fn header(&self, name: &str) -> Option<String> {
-                match self { $(Self::$driver(connection) => connection.header(name)),* }
-            }
-
-            fn rows(&self) -> Option<u64> {
-                match self { $(Self::$driver(connection) => connection.rows()),* }
-            }
-
-            fn is_open(&mut self) -> bool {
-                match self { $(Self::$driver(connection) => connection.is_open()),* }
-            }
+            forward_accessors!(to_variant);
         }
     };
 }
+with_protocols!(any_driver! {});
 
-any_of!(Http1, Http2, Grpc, Redis, Postgres, Svn, Store, Custom);
+impl Reply for AnyConnection {
+    fn codings(&self) -> Option<String> {
+        to_variant!(self, codings())
+    }
+
+    fn value_of(&self, content: &[u8]) -> Option<Result<Value, String>> {
+        to_variant!(self, value_of(content))
+    }
+
+    fn byte_lengths(&self) -> Option<Value> {
+        to_variant!(self, byte_lengths())
+    }
+
+    #[inline]
+    fn is_nil(&self) -> bool {
+        to_variant!(self, is_nil())
+    }
+
+    fn headers(&self) -> Vec<(String, String)> {
+        to_variant!(self, headers())
+    }
+}
 
 pub(crate) struct AnyRequest {
     compiled: Compiled,
@@ -118,16 +144,6 @@ impl From<Compiled> for AnyRequest {
 }
 
 impl AnyRequest {
-    /// Keeps a reply's whole body, or else, in a protocol that can, no more than its first `most` bytes.
-    pub fn discard_after(&mut self, most: Option<usize>) {
-        match &mut self.compiled {
-            Compiled::Http1(request) => request.discards_after = most,
-            Compiled::Http2(request) => request.discards_after = most,
-            Compiled::Grpc(request) => request.discards_after = most,
-            _ => {}
-        }
-    }
-
     pub fn record_sent(&mut self) {
         self.sent = Some(Mutex::default());
     }
@@ -140,56 +156,30 @@ impl AnyRequest {
     /// A copy of the scope gives the values that the call is about to draw, random ones too.
     #[cold]
     fn note(&self, sent: &Mutex<Option<String>>, scope: &Scope) {
-        let scope = &mut scope.clone();
-        let described = match &self.compiled {
-            Compiled::Http1(request) => request.describe(scope),
-            Compiled::Http2(request) => request.describe(scope),
-            Compiled::Grpc(request) => request.describe(scope),
-            Compiled::Redis(request) => request.describe(scope),
-            Compiled::Svn(request) => request.describe(scope),
-            Compiled::Store(request) => request.describe(scope),
-            Compiled::Postgres(request) => request.describe(scope),
-            Compiled::Custom(_) => return,
-        };
         if let Ok(mut sent) = sent.lock() {
             // A request that cannot be filled in is not sent, and the call says why.
-            *sent = described.ok();
+            *sent = self.describe(&mut scope.clone()).ok();
         }
     }
 }
 
-/// What some drivers need beyond the plan.
-#[derive(Clone, Default)]
-pub(crate) struct DriverContext {
-    pub custom: Option<Custom>,
-    /// Where the reference client's spans go.
-    pub trace: Option<Dispatch>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::driver::protocols::PROTOCOLS;
 
-impl AnyDriver {
-    /// `protocol` is the key of a call in the plan.
-    pub fn new(
-        protocol: &str,
-        settings: &Settings,
-        placeholders: &Placeholders,
-        context: &DriverContext,
-    ) -> Result<Self, String> {
-        Ok(match protocol {
-            "http" if settings.http2 => Self::Http2(Http2::new(settings, placeholders)?.into()),
-            "http" => Self::Http1(Http1::new(settings, placeholders)?.into()),
-            "grpc" => Self::Grpc(Grpc::new(settings, placeholders)?.into()),
-            "redis" => Self::Redis(Redis::new(settings, placeholders)?.into()),
-            "postgres" => Self::Postgres(Postgres::new(settings, placeholders)?.into()),
-            "svn" => Self::Svn(Svn::new(settings, placeholders)?.into()),
-            "store" => {
-                settings.allow_only(protocol, &[])?;
-                Self::Store(Store::new(context.trace.clone()).into())
-            }
-            _ => {
-                settings.allow_only("a custom driver", &["username", "password", "database"])?;
-                let missing = "`custom` calls need a program that gives its own driver to Runner::driver";
-                Self::Custom(context.custom.clone().ok_or(missing)?.into())
-            }
-        })
+    fn driver(key: &str, settings: Settings) -> Result<AnyDriver, String> {
+        let protocol = PROTOCOLS.iter().find(|protocol| protocol.key == key).unwrap();
+        AnyDriver::new(protocol, &settings, &Placeholders::default(), &DriverContext::default())
+    }
+
+    #[test]
+    fn a_row_chooses_its_driver_and_refuses_settings_that_it_does_not_list() {
+        let http2 = || Settings { http2: true, ..Settings::default() };
+        assert!(matches!(driver("http", Settings::default()), Ok(AnyDriver::Http1(_))));
+        assert!(matches!(driver("http", http2()), Ok(AnyDriver::Http2(_))));
+        assert!(matches!(driver("redis", Settings::default()), Ok(AnyDriver::Redis(_))));
+        assert_eq!(driver("redis", http2()).err().unwrap(), "Redis does not use `connection.http2`; remove it");
+        assert!(driver("custom", Settings::default()).err().unwrap().contains("Runner::driver"));
     }
 }

@@ -1,21 +1,22 @@
 //! Protocols: connect, call, read a reply. Timing, timeouts, retries and checking a reply are the harness's.
 
 mod any;
+mod built_in;
 mod compression;
 mod custom;
 mod failure;
 mod framed_template;
-mod grpc;
-mod http;
+pub(crate) mod grpc;
+pub(crate) mod http;
 pub(crate) mod json;
 mod memory_limit;
 mod parsing;
-mod postgres;
-mod redis;
-mod reply;
+pub(crate) mod postgres;
+pub(crate) mod protocols;
+pub(crate) mod redis;
 mod settings;
 pub(crate) mod store;
-mod svn;
+pub(crate) mod svn;
 #[cfg(test)]
 mod testing;
 mod transport;
@@ -23,14 +24,14 @@ mod transport;
 pub use crate::plan::placeholders::Placeholders;
 pub use crate::plan::scope::Scope;
 pub use crate::plan::template::{BadValue, Template};
-pub(crate) use any::{AnyConnection, AnyDriver, AnyRequest, DriverContext};
+pub(crate) use any::{AnyConnection, AnyDriver, AnyRequest};
+pub(crate) use built_in::{DriverContext, Reply};
 pub(crate) use compression::{UNREADABLE, decompress, decompress_start};
 pub(crate) use custom::Custom;
 pub(crate) use failure::Effect;
 pub use failure::Failure;
 pub(crate) use memory_limit::MemoryReservation;
 pub(crate) use parsing::string_value;
-pub(crate) use reply::Reply;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;

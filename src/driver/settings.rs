@@ -1,5 +1,6 @@
 //! Checks of the `connection` table, and of the files it names, that every built-in driver makes.
 
+use super::protocols::Protocol;
 use super::{Placeholders, Settings};
 use crate::humanize;
 use std::fs::File;
@@ -10,7 +11,7 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 
 impl Settings {
     /// A setting that was silently ignored would make the report describe a run that never happened.
-    pub(super) fn allow_only(&self, protocol: &str, used: &[&str]) -> Result<(), String> {
+    pub(super) fn refuse_unused(&self, protocol: &Protocol) -> Result<(), String> {
         let given = [
             ("username", self.username.is_some()),
             ("password", self.password.is_some()),
@@ -22,8 +23,8 @@ impl Settings {
             ("protos", !self.protos.is_empty()),
             ("repository", self.repository.is_some()),
         ];
-        match given.iter().find(|(name, is_given)| *is_given && !used.contains(name)) {
-            Some((name, _)) => Err(format!("{protocol} does not use `connection.{name}`; remove it")),
+        match given.iter().find(|(name, is_given)| *is_given && !protocol.settings.contains(name)) {
+            Some((name, _)) => Err(format!("{} does not use `connection.{name}`; remove it", protocol.title)),
             None => Ok(()),
         }
     }

@@ -2,6 +2,7 @@
 
 use super::file::CallKeys;
 use super::source::{At, Mistake};
+use crate::driver::protocols::{PROTOCOLS, Protocol, ReplyPart};
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
@@ -9,8 +10,7 @@ use serde_json_path::JsonPath;
 #[derive(Clone, Debug)]
 pub(crate) struct Call {
     pub at: At,
-    /// The protocol's key in the plan.
-    pub protocol: &'static str,
+    pub protocol: &'static Protocol,
     pub request: Value,
     pub select: Select,
     pub expect: Expect,
@@ -42,14 +42,16 @@ impl Call {
     pub(super) fn check(keys: CallKeys<'_>, capture: Option<&Value>, at: &At) -> Result<Self, Mistake> {
         let (protocol, request) = match keys.requests.as_slice() {
             [one] => one.clone(),
-            [] => return Err(at.mistake("has no call; add one of the keys http, grpc, redis, postgres or svn")),
-            [(first, _), (second, _), ..] => {
-                return Err(at
-                    .key(second)
-                    .mistake(format_args!("a call has one protocol; remove `{first}` or `{second}`")));
+            [] => {
+                let keys: Vec<_> = PROTOCOLS.iter().map(|protocol| protocol.key).collect();
+                return Err(at.mistake(format_args!("has no call; add one of the keys {}", keys.join(", "))));
+            }
+            [(Protocol { key: first, .. }, _), (Protocol { key: second, .. }, _), ..] => {
+                let problem = format_args!("a call has one protocol; remove `{first}` or `{second}`");
+                return Err(at.key(second).mistake(problem));
             }
         };
-        let has_headers = matches!(protocol, "http" | "grpc" | "custom");
+        let (key, has_headers) = (protocol.key, protocol.reply_parts.contains(&ReplyPart::Headers));
         let select = match (keys.select, keys.select_header) {
             (None, None) => Select::Whole,
             (Some(path), None) => Select::path(path, &at.key("select"))?,
@@ -57,7 +59,7 @@ impl Call {
             (None, Some(_)) => {
                 return Err(at
                     .key("select_header")
-                    .mistake(format_args!("a {protocol} reply has no headers; use `select`")));
+                    .mistake(format_args!("a {key} reply has no headers; use `select`")));
             }
             (Some(_), Some(_)) => {
                 return Err(at.key("select_header").mistake("use `select` or `select_header`, not both"));
@@ -129,14 +131,15 @@ impl std::fmt::Display for Select {
 }
 
 impl Expect {
-    fn check(expect: &super::file::Expect, protocol: &str, at: &At) -> Result<Self, Mistake> {
-        if expect.status.is_some() && !matches!(protocol, "http" | "custom") {
+    fn check(expect: &super::file::Expect, protocol: &Protocol, at: &At) -> Result<Self, Mistake> {
+        let Protocol { key, reply_parts, .. } = protocol;
+        if expect.status.is_some() && !reply_parts.contains(&ReplyPart::Status) {
             return Err(at
                 .key("status")
-                .mistake(format_args!("only HTTP has a status to expect; a {protocol} call fails on any error")));
+                .mistake(format_args!("only HTTP has a status to expect; a {key} call fails on any error")));
         }
-        if expect.rows.is_some() && matches!(protocol, "http" | "grpc" | "redis") {
-            return Err(at.key("rows").mistake(format_args!("a {protocol} reply has no rows; use `length`")));
+        if expect.rows.is_some() && !reply_parts.contains(&ReplyPart::Rows) {
+            return Err(at.key("rows").mistake(format_args!("a {key} reply has no rows; use `length`")));
         }
         let listed = match &expect.status {
             Some(Value::Array(statuses)) if !statuses.is_empty() => statuses.as_slice(),

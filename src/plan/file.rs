@@ -1,7 +1,8 @@
 //! The plan file's tables, key for key. The doc comments are the published schema's descriptions.
 
-use super::calls::{GrpcCall, HttpCall, PostgresCall, RedisCall, StoreCall, SvnCall, Text};
 use super::duration::{Length, Warmup};
+use super::text::Text;
+use crate::driver::protocols::{PROTOCOLS, Protocol, with_protocols};
 use crate::record::{Arrivals, Objective, Parameter};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -250,8 +251,8 @@ pub(crate) struct Expect {
 
 /// The keys that every table with a call shares.
 pub(crate) struct CallKeys<'a> {
-    /// Each protocol key that is present, with its value.
-    pub requests: Vec<(&'static str, Value)>,
+    /// Each protocol whose key is present, with its value.
+    pub requests: Vec<(&'static Protocol, Value)>,
     pub select: Option<&'a str>,
     pub select_header: Option<&'a str>,
     pub expect: Option<&'a Expect>,
@@ -259,20 +260,15 @@ pub(crate) struct CallKeys<'a> {
 
 /// Declares a table that holds a call. `#[serde(flatten)]` would lose an error's key and line.
 macro_rules! call_table {
-    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $kind:ty,)* }) => {
+    (
+        { $(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $kind:ty,)* } }
+        $($(#[$key_doc:meta])* $key:ident: $call:ty => $($driver:ident)|+ { $($facts:tt)* })*
+    ) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub(crate) struct $name {
-            http: Option<HttpCall>,
-            grpc: Option<GrpcCall>,
-            /// A Redis command and its arguments.
-            redis: Option<RedisCall>,
-            postgres: Option<PostgresCall>,
-            svn: Option<SvnCall>,
-            store: Option<StoreCall>,
-            /// A call for a driver added through the library.
-            custom: Option<Value>,
+            $($(#[$key_doc])* $key: Option<$call>,)*
             /// A JSONPath into the reply.
             select: Option<String>,
             /// A header of the reply, in place of `select`.
@@ -283,18 +279,9 @@ macro_rules! call_table {
 
         impl $name {
             pub fn call_keys(&self) -> CallKeys<'_> {
-                let mut requests = vec![
-                    ("http", json!(self.http)),
-                    ("grpc", json!(self.grpc)),
-                    ("redis", json!(self.redis)),
-                    ("postgres", json!(self.postgres)),
-                    ("svn", json!(self.svn)),
-                    ("store", json!(self.store)),
-                    ("custom", json!(self.custom)),
-                ];
-                requests.retain(|(_, request)| !request.is_null());
+                let requests = PROTOCOLS.iter().zip([$(json!(self.$key)),*]);
                 CallKeys {
-                    requests,
+                    requests: requests.filter(|(_, request)| !request.is_null()).collect(),
                     select: self.select.as_deref(),
                     select_header: self.select_header.as_deref(),
                     expect: self.expect.as_ref(),
@@ -304,15 +291,15 @@ macro_rules! call_table {
     };
 }
 
-call_table! {
+with_protocols!(call_table! {
     /// A call, or a command, whose success shows that the server is ready.
     Ready {
         /// A command's argv, in place of a call.
         run: Option<Vec<Text>>,
     }
-}
+});
 
-call_table! {
+with_protocols!(call_table! {
     /// A call or a command that fills the server before the load.
     SeedStep {
         /// A command's argv, in place of a call.
@@ -329,9 +316,9 @@ call_table! {
         /// Do this once for the whole run, and copy the stopped servers' directories into each trial.
         once: bool,
     }
-}
+});
 
-call_table! {
+with_protocols!(call_table! {
     /// One call of a flow or of a worker's setup.
     FlowStep {
         /// Its name in reports.
@@ -340,9 +327,9 @@ call_table! {
         #[schemars(extend("type" = ["string", "object"]))]
         capture: Option<Value>,
     }
-}
+});
 
-call_table! {
+with_protocols!(call_table! {
     /// One call, or a flow of several, timed as a whole.
     Operation {
         /// The calls of a flow, in place of one call.
@@ -357,9 +344,9 @@ call_table! {
         each: Option<Vec<Text>>,
         objective: Option<Objective>,
     }
-}
+});
 
-call_table! {
+with_protocols!(call_table! {
     /// A call that gives an integer.
     Counter {
         /// The operations that each add one to it.
@@ -367,4 +354,4 @@ call_table! {
         /// The service to call, in its own protocol.
         service: Option<String>,
     }
-}
+});

@@ -2,7 +2,6 @@
 
 pub(crate) mod builtin;
 pub(crate) mod call;
-pub(crate) mod calls;
 mod data;
 pub(crate) mod duration;
 pub(crate) mod file;
@@ -17,6 +16,7 @@ pub(crate) mod source;
 mod sweep;
 pub(crate) mod target;
 pub(crate) mod template;
+pub(crate) mod text;
 
 pub use overrides::Overrides;
 pub(crate) use resolve::{DataFile, Resolved};

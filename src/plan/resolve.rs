@@ -86,7 +86,7 @@ impl Plan {
         let (main, flags) = (target.main(), &self.overrides);
         let config = Config {
             target: name.to_owned(),
-            protocol: main.protocol.unwrap_or_default().to_owned(),
+            protocol: target.protocol().key.to_owned(),
             timings: flags.timings,
             debug_build: cfg!(debug_assertions),
             crash_check: flags.crash_check,
@@ -100,7 +100,7 @@ impl Plan {
                 quick_ack: main.connection.quick_ack,
                 reuse: main.connection.reuse.unwrap_or(true),
                 tls: main.connection.tls,
-                http2: main.connection.http2 || main.protocol == Some("grpc"),
+                http2: main.connection.http2 || target.protocol().is_always_http2,
             },
             vars: self.vars()?,
             plan_file: self.path.as_ref().map(|path| path.display().to_string()),

@@ -1,10 +1,11 @@
 //! The life of one server, the target or a service: setup, start, readiness, seeding, stop.
 
 use super::call::Call;
-use super::calls::Text;
 use super::duration::Length;
 use super::file::{self, CallKeys};
 use super::source::{At, Mistake};
+use super::text::Text;
+use crate::driver::protocols::Protocol;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 use std::time::Duration;
@@ -21,8 +22,8 @@ pub(crate) struct Server {
     pub launch: Launch,
     /// The host of `--url`, if that is where the server comes from.
     pub url_host: Option<String>,
-    /// The plan key of the protocol that its calls use, if it is called at all.
-    pub protocol: Option<&'static str>,
+    /// The protocol that its calls use, if it is called at all.
+    pub protocol: Option<&'static Protocol>,
     pub env: Vec<(String, String)>,
     pub cwd: Option<String>,
     pub user: Option<String>,

@@ -6,6 +6,7 @@ use super::placeholders::mentioned;
 use super::server::{Action, Launch, Server, Step, each};
 use super::source::{At, Mistake};
 use super::{check_name, did_you_mean};
+use crate::driver::protocols::Protocol;
 use crate::record::Objective;
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -97,6 +98,11 @@ impl Target {
         &self.servers[self.main_position()]
     }
 
+    /// The protocol of the load.
+    pub fn protocol(&self) -> &'static Protocol {
+        self.operations[0].calls[0].protocol
+    }
+
     pub fn main_position(&self) -> usize {
         self.servers.len() - 1
     }
@@ -120,10 +126,10 @@ impl Target {
             }));
         let mut protocols = vec![None; self.servers.len()];
         for (server, call) in calls {
-            let spoken = *protocols[server].get_or_insert(call.protocol);
-            if spoken != call.protocol {
+            let spoken = protocols[server].get_or_insert(call.protocol).key;
+            if spoken != call.protocol.key {
                 let name = &self.servers[server].name;
-                return Err(call.at.key(call.protocol).mistake(format_args!(
+                return Err(call.at.key(call.protocol.key).mistake(format_args!(
                     "`{name}` speaks {spoken} in its other calls, and a server speaks one protocol; a seed step or counter can call another server with service = \"NAME\""
                 )));
             }

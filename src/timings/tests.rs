@@ -185,7 +185,7 @@ async fn a_real_capture_is_complete_and_holds_only_measured_calls() {
     let capture = Capture::start(&logs).unwrap();
     let server_log = SpanLog::start(File::create(logs.join(SERVER_LOG)).unwrap()).unwrap();
     let mut server = TestServer::start(Some(server_log.dispatch()));
-    let store = Store::new(Some(capture.dispatch()));
+    let store = Store { trace: Some(capture.dispatch()) };
     call(&mut connect(&store, &server, 0, false).await, "seed = 3\ncontent = 'x'").await.unwrap();
     for worker in 1..=3 {
         let connection = &mut connect(&store, &server, worker, true).await;

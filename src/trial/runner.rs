@@ -126,8 +126,7 @@ impl TrialRunner {
                 (_, None) => {}
             }
         }
-        // The reference server's clients also have a journal and a file open.
-        let each = if self.resolved.target.main().protocol == Some("store") { 3 } else { 1 };
+        let each = self.resolved.target.protocol().descriptors_a_worker;
         process::raise_descriptor_limit(
             u64::from(most_workers) * each + SPARE_DESCRIPTORS + 8 * u64::from(self.resolved.config.threads),
         )

@@ -4,6 +4,7 @@ use super::connection::Peer;
 use super::layout::Layout;
 use super::reply_check::{Baseline, ReplyCheck};
 use crate::Result;
+use crate::driver::protocols::Session;
 use crate::driver::{AnyRequest, EXCERPT_BYTES, Placeholders, Template};
 use crate::plan::DataFile;
 use crate::plan::call::{Call, Select};
@@ -55,7 +56,7 @@ impl CompiledCall {
     /// Adds the call's captures to `placeholders`.
     pub fn compile(call: &Call, peer: &Peer, placeholders: &mut Placeholders, layout: &Layout<'_>) -> Result<Self> {
         let request = peer.driver.compile(&call.request, placeholders);
-        let request = request.map_err(|problem| layout.error_at(&call.at.key(call.protocol), problem))?;
+        let request = request.map_err(|problem| layout.error_at(&call.at.key(call.protocol.key), problem))?;
         let check = ReplyCheck::compile(call, placeholders).map_err(|mistake| layout.resolved.refuse(mistake))?;
         Ok(Self::new(request, check, layout))
     }
@@ -197,8 +198,7 @@ impl Scenario {
             Ok(CallSequence { is_read: true, ..sequence })
         };
         let counters = target.counters.iter().map(counter).collect::<Result<_>>()?;
-        let login_is_per_connection =
-            !target.worker_setup.is_empty() && !matches!(target.main().protocol, Some("http" | "grpc"));
+        let login_is_per_connection = !target.worker_setup.is_empty() && target.protocol().session != Session::Never;
         if login_is_per_connection && peer(main).endpoint.settings.single_use {
             let problem = "would close the connection that `worker_setup` has prepared; remove one of them";
             return Err(layout.error_at(&target.main().at.key("connection").key("reuse"), problem));

@@ -4,6 +4,7 @@ use super::caller::{Caller, ConnectPolicy, Worker, WorkerContext};
 use super::deployment::Deployment;
 use super::scenario::{CallSequence, CompiledCall, Scenario};
 use crate::Result;
+use crate::driver::protocols::Session;
 use crate::load::{self, CallError, Measured, Observer, OperationSpec, Spec, Timer as _};
 use crate::plan::server::Action;
 use crate::process::{self, ResourceMonitor, Usage};
@@ -81,14 +82,13 @@ impl Deployment<'_> {
     /// It may call the server, so it comes before the counters are read.
     pub fn connect_policy(&self, scenario: &Scenario, spec: &Spec) -> Result<ConnectPolicy> {
         let target = &self.runner.resolved.target;
-        let protocol = target.main().protocol;
-        let has_sessions =
-            scenario.login_is_per_connection || matches!(protocol, Some("postgres" | "redis" | "svn" | "store"));
+        let protocol = target.protocol();
+        let has_sessions = scenario.login_is_per_connection || protocol.session == Session::Always;
         Ok(match spec.rate {
             _ if self.peer(target.main_position()).endpoint.settings.single_use => ConnectPolicy::WithCall,
             Some(_) if has_sessions => ConnectPolicy::ForPool,
             Some(_) => ConnectPolicy::WithCall,
-            None if protocol == Some("http") && !self.is_seen_to_keep_connections()? => ConnectPolicy::WithCall,
+            None if protocol.may_close_after_reply && !self.is_seen_to_keep_connections()? => ConnectPolicy::WithCall,
             None => ConnectPolicy::BeforeGate,
         })
     }

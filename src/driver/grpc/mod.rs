@@ -6,14 +6,16 @@ mod protos;
 #[cfg(test)]
 mod tests;
 
+use super::built_in::{BuiltIn, DriverContext};
 use super::http::request::{Defaults, literal};
 use super::http::streams::{ALPN, Head, Reply, Streams, describe};
 use super::parsing::{decimal, not_the_protocol};
 use super::settings::awaits_setup;
 use super::transport::Dialer;
 use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template};
-use crate::plan::calls::GrpcCall;
+use crate::plan::text::Text;
 use bytes::Bytes;
+use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, MethodDescriptor, SerializeOptions};
 use serde_json::{Value, json};
@@ -42,6 +44,19 @@ const STATUSES: [(&str, Effect); 17] = [
     ("UNAUTHENTICATED", Effect::None),
 ];
 
+/// One unary gRPC call.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GrpcCall {
+    /// `package.Service/Method`.
+    pub method: String,
+    /// The request in protobuf's JSON mapping; empty by default.
+    pub json: Option<Value>,
+    /// Metadata, sent after `connection.headers`.
+    #[serde(default)]
+    pub headers: IndexMap<String, Text>,
+}
+
 pub(crate) struct Grpc {
     dialer: Dialer,
     defaults: Defaults,
@@ -53,7 +68,7 @@ pub(crate) struct Request {
     head: Head,
     message: Message,
     output: Option<MessageDescriptor>,
-    pub discards_after: Option<usize>,
+    discards_after: Option<usize>,
 }
 
 enum Message {
@@ -68,9 +83,8 @@ pub(crate) struct GrpcConnection {
     output: Option<MessageDescriptor>,
 }
 
-impl Grpc {
-    pub(crate) fn new(settings: &Settings, placeholders: &Placeholders) -> Result<Self, String> {
-        settings.allow_only("gRPC", &["tls", "ca", "http2", "headers", "protos"])?;
+impl BuiltIn for Grpc {
+    fn new(settings: &Settings, placeholders: &Placeholders, _: &DriverContext) -> Result<Self, String> {
         if settings.protos.is_empty() {
             return Err("gRPC needs `connection.protos`: a list of .proto files or descriptor sets".into());
         }
@@ -80,6 +94,20 @@ impl Grpc {
             defaults: Defaults::new(settings)?,
             protos: can_load.then(|| protos::load(&settings.protos)).transpose()?,
         })
+    }
+
+    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
+        let head = request.head.render(scope, &mut Vec::new())?;
+        let (Message::Encoded(_, template) | Message::Changing(template, _)) = &request.message;
+        let json = template.render_string(scope)?;
+        if let Message::Changing(_, input) = &request.message {
+            protos::encode(input, json.as_bytes()).map_err(super::BadValue)?;
+        }
+        Ok(describe(&head, &json))
+    }
+
+    fn discard_after(request: &mut Request, most: Option<usize>) {
+        request.discards_after = most;
     }
 }
 
@@ -112,18 +140,6 @@ impl Driver for Grpc {
     async fn connect(&self, endpoint: &Endpoint) -> Result<GrpcConnection, Failure> {
         let streams = Box::pin(Streams::open(&self.dialer, endpoint)).await?;
         Ok(GrpcConnection { streams, rendered: Vec::new(), output: None })
-    }
-}
-
-impl Request {
-    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
-        let head = self.head.render(scope, &mut Vec::new())?;
-        let (Message::Encoded(_, template) | Message::Changing(template, _)) = &self.message;
-        let json = template.render_string(scope)?;
-        if let Message::Changing(_, input) = &self.message {
-            protos::encode(input, json.as_bytes()).map_err(super::BadValue)?;
-        }
-        Ok(describe(&head, &json))
     }
 }
 

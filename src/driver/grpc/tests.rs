@@ -150,7 +150,7 @@ fn protos_are_read_as_people_save_them_and_calls_are_checked_against_them() {
         (vec![save("lacking.proto", "import \"none.proto\";")], "imports count from"),
         (vec![save("text.pb", "")], "not a whole descriptor set"),
     ] {
-        let refusal = Grpc::new(&with_protos(protos), &Placeholders::default()).err().unwrap();
+        let refusal = Grpc::new(&with_protos(protos), &Placeholders::default(), &Default::default()).err().unwrap();
         assert!(refusal.contains(words), "{refusal}");
     }
 }

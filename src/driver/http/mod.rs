@@ -9,6 +9,7 @@ pub(super) mod tests;
 mod v1;
 mod v2;
 
+pub(crate) use request::HttpCall;
 pub(crate) use v1::Http1;
 pub(crate) use v2::Http2;
 

@@ -2,12 +2,34 @@
 
 use crate::driver::settings::{awaits_setup, read_file};
 use crate::driver::{Placeholders, Settings, Template};
-use crate::plan::calls::{HttpCall, Text};
 use crate::plan::template::Escaping;
+use crate::plan::text::Text;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use http::{HeaderName, Method};
 use indexmap::IndexMap;
+use serde_json::Value;
+
+/// One HTTP request, with at most one kind of body.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct HttpCall {
+    /// GET by default, or POST when there is a body.
+    pub method: Option<String>,
+    /// The path and query; `/` by default.
+    pub path: Option<String>,
+    /// Sent after `connection.headers`, and in place of any with the same name.
+    #[serde(default)]
+    pub headers: IndexMap<String, Text>,
+    /// The body as text.
+    pub body: Option<String>,
+    /// The body as JSON.
+    pub json: Option<Value>,
+    /// The body as an HTML form.
+    pub form: Option<IndexMap<String, Text>>,
+    /// A file whose bytes are the body, with no placeholders filled.
+    pub body_file: Option<String>,
+}
 
 /// What the `connection` table adds to every request.
 pub(in crate::driver) struct Defaults {
@@ -28,12 +50,6 @@ pub(in crate::driver) struct Blueprint {
 pub(in crate::driver) struct Headers(pub Vec<(String, Template)>);
 
 impl Defaults {
-    /// For a plan's `http` calls, in either version.
-    pub fn for_http(settings: &Settings) -> Result<Self, String> {
-        settings.allow_only("HTTP", &["username", "password", "tls", "ca", "http2", "headers"])?;
-        Self::new(settings)
-    }
-
     pub fn new(settings: &Settings) -> Result<Self, String> {
         let authorization = match (&settings.username, &settings.password) {
             (None, None) => None,

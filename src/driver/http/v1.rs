@@ -1,11 +1,11 @@
 //! HTTP/1.1: one request at a time on a connection, built ahead as far as the plan allows.
 
 use super::framing::Response;
-use super::request::{Blueprint, Defaults, literal};
+use super::request::{Blueprint, Defaults, HttpCall, literal};
 use super::{cookies, joined, with_body};
+use crate::driver::built_in::{BuiltIn, DriverContext, Reply};
 use crate::driver::transport::{Dialer, Idle, Wire};
-use crate::driver::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Reply, Scope, Settings, Template};
-use crate::plan::calls::HttpCall;
+use crate::driver::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
 
 pub(crate) struct Http1 {
     dialer: Dialer,
@@ -22,7 +22,7 @@ pub(crate) struct Request {
     whole: Option<Vec<u8>>,
     is_head: bool,
     closes: bool,
-    pub discards_after: Option<usize>,
+    discards_after: Option<usize>,
 }
 
 pub(crate) struct Http1Connection {
@@ -31,11 +31,23 @@ pub(crate) struct Http1Connection {
     response: Response,
 }
 
-impl Http1 {
-    pub(crate) fn new(settings: &Settings, placeholders: &Placeholders) -> Result<Self, String> {
-        let defaults = Defaults::for_http(settings)?;
+impl BuiltIn for Http1 {
+    fn new(settings: &Settings, placeholders: &Placeholders, _: &DriverContext) -> Result<Self, String> {
+        let defaults = Defaults::new(settings)?;
         let dialer = Dialer::new(settings, placeholders, Some("http/1.1"))?;
         Ok(Self { dialer, defaults, single_use: settings.single_use })
+    }
+
+    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
+        let buffers = &mut Default::default();
+        let bytes = request.render(scope, buffers)?.concat();
+        let text = String::from_utf8_lossy(&bytes);
+        let (head, body) = text.split_once("\r\n\r\n").unwrap_or((&text, ""));
+        Ok(with_body(head.replace("\r\n", "\n"), body))
+    }
+
+    fn discard_after(request: &mut Request, most: Option<usize>) {
+        request.discards_after = most;
     }
 }
 
@@ -88,14 +100,6 @@ impl Driver for Http1 {
 }
 
 impl Request {
-    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
-        let buffers = &mut Default::default();
-        let bytes = self.render(scope, buffers)?.concat();
-        let text = String::from_utf8_lossy(&bytes);
-        let (head, body) = text.split_once("\r\n\r\n").unwrap_or((&text, ""));
-        Ok(with_body(head.replace("\r\n", "\n"), body))
-    }
-
     /// The head and the body. A constant body is not copied, however large.
     fn render<'a>(&'a self, scope: &mut Scope, buffers: &'a mut [Vec<u8>; 2]) -> Result<[&'a [u8]; 2], BadValue> {
         let has_cookies = cookies::has_any(scope);

@@ -1,10 +1,10 @@
 //! HTTP/2, by prior knowledge in the clear and by ALPN over TLS.
 
-use super::request::{Blueprint, Defaults};
+use super::request::{Blueprint, Defaults, HttpCall};
 use super::streams::{ALPN, Head, Streams, describe};
+use crate::driver::built_in::{BuiltIn, DriverContext, Reply};
 use crate::driver::transport::Dialer;
-use crate::driver::{Connection, Driver, Endpoint, Failure, Placeholders, Reply, Scope, Settings, Template};
-use crate::plan::calls::HttpCall;
+use crate::driver::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
 use bytes::Bytes;
 
 pub(crate) struct Http2 {
@@ -15,7 +15,7 @@ pub(crate) struct Http2 {
 pub(crate) struct Request {
     head: Head,
     body: Option<Body>,
-    pub discards_after: Option<usize>,
+    discards_after: Option<usize>,
 }
 
 enum Body {
@@ -28,9 +28,22 @@ pub(crate) struct Http2Connection {
     rendered: Vec<u8>,
 }
 
-impl Http2 {
-    pub(crate) fn new(settings: &Settings, placeholders: &Placeholders) -> Result<Self, String> {
-        Ok(Self { defaults: Defaults::for_http(settings)?, dialer: Dialer::new(settings, placeholders, Some(ALPN))? })
+impl BuiltIn for Http2 {
+    fn serves(settings: &Settings) -> bool {
+        settings.http2
+    }
+
+    fn new(settings: &Settings, placeholders: &Placeholders, _: &DriverContext) -> Result<Self, String> {
+        Ok(Self { defaults: Defaults::new(settings)?, dialer: Dialer::new(settings, placeholders, Some(ALPN))? })
+    }
+
+    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
+        let (head, body) = request.render(scope, &mut Vec::new())?;
+        Ok(describe(&head, &String::from_utf8_lossy(&body)))
+    }
+
+    fn discard_after(request: &mut Request, most: Option<usize>) {
+        request.discards_after = most;
     }
 }
 
@@ -56,11 +69,6 @@ impl Driver for Http2 {
 }
 
 impl Request {
-    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
-        let (head, body) = self.render(scope, &mut Vec::new())?;
-        Ok(describe(&head, &String::from_utf8_lossy(&body)))
-    }
-
     fn render(&self, scope: &mut Scope, scratch: &mut Vec<u8>) -> Result<(http::Request<()>, Bytes), Failure> {
         let mut head = self.head.render(scope, scratch)?;
         let body = match &self.body {

@@ -8,11 +8,12 @@ mod rows;
 #[cfg(test)]
 mod tests;
 
+use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::framed_template::{FramedTemplate, insert};
 use super::transport::{Dialer, Idle, Wire, without_effect};
 use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings};
 use crate::humanize;
-use crate::plan::calls::PostgresCall;
+use crate::plan::text::Text;
 use bytes::BytesMut;
 use login::Login;
 use messages::{Answer, Message};
@@ -26,6 +27,17 @@ const BIND_START: &str = "B\0\0\0\0\0";
 /// Execute the unnamed portal with no row limit, then Sync.
 const EXECUTE_AND_SYNC: &[u8] = b"E\0\0\0\x09\0\0\0\0\0S\0\0\0\x04";
 const TERMINATE: &[u8] = b"X\0\0\0\x04";
+
+/// One PostgreSQL statement.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PostgresCall {
+    /// The statement, with `$1`, `$2` and so on for values.
+    pub sql: String,
+    /// The values, which the server casts from text.
+    #[serde(default)]
+    pub params: Vec<Text>,
+}
 
 pub(crate) struct Postgres {
     dialer: Dialer,
@@ -48,12 +60,6 @@ pub(crate) struct Request {
     may_commit_midway: bool,
     /// `sql`, and then a line for each of `params`.
     description: FramedTemplate,
-}
-
-impl Request {
-    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
-        Ok(String::from_utf8_lossy(self.description.render(scope, &mut Vec::new())?).into_owned())
-    }
 }
 
 /// The same statement for a pooler: with no name, so that nothing has to outlast a transaction.
@@ -88,9 +94,8 @@ pub(crate) struct PostgresConnection {
     answer: Answer,
 }
 
-impl Postgres {
-    pub(crate) fn new(settings: &Settings, placeholders: &Placeholders) -> Result<Self, String> {
-        settings.allow_only("PostgreSQL", &["username", "password", "database", "tls", "ca"])?;
+impl BuiltIn for Postgres {
+    fn new(settings: &Settings, placeholders: &Placeholders, _: &DriverContext) -> Result<Self, String> {
         let dialer = Dialer::new(settings, placeholders, None)?;
         Ok(Self {
             dialer,
@@ -99,6 +104,10 @@ impl Postgres {
             single_use: settings.single_use,
             is_pooled: OnceLock::new(),
         })
+    }
+
+    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
+        Ok(String::from_utf8_lossy(request.description.render(scope, &mut Vec::new())?).into_owned())
     }
 }
 
@@ -229,6 +238,8 @@ impl PostgresConnection {
         self.prepared.iter().find(|(prepared, _)| *prepared == statement).map(|(_, columns)| columns.as_slice())
     }
 }
+
+impl Reply for PostgresConnection {}
 
 impl Connection for PostgresConnection {
     type Request = Request;

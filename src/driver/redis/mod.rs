@@ -4,10 +4,11 @@ mod resp;
 #[cfg(test)]
 mod tests;
 
+use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::framed_template::{FramedTemplate, push_framed};
 use super::transport::{Dialer, Idle, Wire, without_effect};
-use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Reply, Scope, Settings};
-use crate::plan::calls::{RedisCall, Text};
+use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings};
+use crate::plan::text::Text;
 use crate::record::cause;
 use serde_json::Value;
 
@@ -31,6 +32,9 @@ const UNPAIRED: [&str; 16] = [
     "DEBUG SEGFAULT",
 ];
 
+/// One Redis command: its name and arguments.
+pub(crate) type RedisCall = Vec<Text>;
+
 pub(crate) struct Redis {
     dialer: Dialer,
     login: Vec<Vec<u8>>,
@@ -49,9 +53,8 @@ pub(crate) struct RedisConnection {
     reply_length: usize,
 }
 
-impl Redis {
-    pub(crate) fn new(settings: &Settings, placeholders: &Placeholders) -> Result<Self, String> {
-        settings.allow_only("Redis", &["username", "password", "database", "tls", "ca"])?;
+impl BuiltIn for Redis {
+    fn new(settings: &Settings, placeholders: &Placeholders, _: &DriverContext) -> Result<Self, String> {
         let mut login = Vec::new();
         match (&settings.username, &settings.password) {
             (Some(username), Some(password)) => login.push(command(&["AUTH", username, password])),
@@ -64,6 +67,11 @@ impl Redis {
             login.push(command(&["SELECT", database]));
         }
         Ok(Self { dialer: Dialer::new(settings, placeholders, None)?, login, single_use: settings.single_use })
+    }
+
+    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
+        let command = resp::decode(&mut request.command.render(scope, &mut Vec::new())?);
+        Ok(command.unwrap_or_default().to_string())
     }
 }
 
@@ -114,13 +122,6 @@ impl Driver for Redis {
             accept(&mut wire, length).map_err(without_effect)?;
         }
         Ok(RedisConnection { wire, scanner, rendered: Vec::new(), reply_length: 0 })
-    }
-}
-
-impl Request {
-    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
-        let command = resp::decode(&mut self.command.render(scope, &mut Vec::new())?);
-        Ok(command.unwrap_or_default().to_string())
     }
 }
 

@@ -119,11 +119,13 @@ fn what_cannot_be_measured_is_refused() {
         assert!(target.refusal(call).contains(words), "{words}");
     }
     for (settings, words) in [
-        (Settings { http2: true, ..Settings::default() }, "does not use `connection.http2`"),
         (Settings { database: Some("main".into()), ..Settings::default() }, "a number"),
         (Settings { ca: Some("a.crt".into()), ..Settings::default() }, "add `tls = true`"),
         (Settings { password: None, ..account("reader", "") }, "add `connection.password`"),
     ] {
-        assert!(Redis::new(&settings, &Placeholders::default()).err().unwrap().contains(words), "{words}");
+        assert!(
+            Redis::new(&settings, &Placeholders::default(), &Default::default()).err().unwrap().contains(words),
+            "{words}"
+        );
     }
 }

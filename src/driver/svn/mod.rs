@@ -5,12 +5,13 @@ mod session;
 #[cfg(test)]
 mod tests;
 
+use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::framed_template::{FramedTemplate, insert};
 use super::parsing::{decimal, not_the_protocol, string_value};
 use super::transport::{Dialer, Wire, without_effect};
 use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template};
-use crate::plan::calls::SvnCall;
 use crate::plan::template::Escaping;
+use crate::plan::text::Text;
 use items::{Item, string};
 use serde_json::{Value, json};
 use session::{Session, answered};
@@ -20,6 +21,23 @@ const COMMIT: &str = "( commit ( 9:kneepoint ( ) false ) ) ";
 
 /// The server refuses a delta window that yields more than this.
 const WINDOW_BYTES: usize = 100 << 10;
+
+/// One Subversion call: `head`, `list` or `add`.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SvnCall {
+    /// Ask for the latest revision.
+    #[serde(default)]
+    pub head: bool,
+    /// List this directory.
+    pub list: Option<String>,
+    /// The revision to list; the latest by default.
+    pub revision: Option<Text>,
+    /// Commit a new file at this path.
+    pub add: Option<String>,
+    /// The new file's content.
+    pub content: Option<String>,
+}
 
 pub(crate) struct Svn {
     dialer: Dialer,
@@ -42,9 +60,8 @@ pub(crate) struct SvnConnection {
     entries: Option<usize>,
 }
 
-impl Svn {
-    pub(crate) fn new(settings: &Settings, placeholders: &Placeholders) -> Result<Self, String> {
-        settings.allow_only("svn://", &["username", "password", "repository"])?;
+impl BuiltIn for Svn {
+    fn new(settings: &Settings, placeholders: &Placeholders, _: &DriverContext) -> Result<Self, String> {
         if settings.username.is_some() != settings.password.is_some() {
             return Err("a login takes both `connection.username` and `connection.password`; add the other".into());
         }
@@ -57,6 +74,18 @@ impl Svn {
             dialer: Dialer::new(settings, placeholders, None)?,
             url: String::from_utf8_lossy(&url).into_owned(),
             account: settings.username.clone().zip(settings.password.clone()),
+        })
+    }
+
+    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
+        let mut out = Vec::new();
+        Ok(match request {
+            Request::Head => LATEST_REVISION.into(),
+            Request::Add { edit } => format!("{COMMIT}\n{}", String::from_utf8_lossy(edit.render(scope, &mut out)?)),
+            Request::List { command, revision } => {
+                render_list(command, revision.as_ref(), scope, &mut out)?;
+                String::from_utf8_lossy(&out).into_owned()
+            }
         })
     }
 }
@@ -106,20 +135,6 @@ impl Driver for Svn {
         let wire = Wire::new(self.dialer.open(endpoint).await?);
         let session = Box::pin(Session::open(wire, &self.url, self.account.as_ref())).await.map_err(without_effect)?;
         Ok(SvnConnection { session, rendered: Vec::new(), revision: String::new(), entries: None })
-    }
-}
-
-impl Request {
-    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
-        let mut out = Vec::new();
-        Ok(match self {
-            Self::Head => LATEST_REVISION.into(),
-            Self::Add { edit } => format!("{COMMIT}\n{}", String::from_utf8_lossy(edit.render(scope, &mut out)?)),
-            Self::List { command, revision } => {
-                render_list(command, revision.as_ref(), scope, &mut out)?;
-                String::from_utf8_lossy(&out).into_owned()
-            }
-        })
     }
 }
 
@@ -191,6 +206,8 @@ impl SvnConnection {
         self.entries.map(|_| Item(self.bytes()).items())
     }
 }
+
+impl Reply for SvnConnection {}
 
 impl Connection for SvnConnection {
     type Request = Request;

@@ -1,14 +1,14 @@
 //! A driver used as the harness uses it, with calls and replies written as JSON.
 
 use super::server::PATIENCE;
-use crate::driver::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings};
+use crate::driver::{Connection, Driver, DriverContext, Effect, Endpoint, Failure, Placeholders, Scope, Settings};
 use serde_json::Value;
 use std::fmt::Debug;
 use std::rc::Rc;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
-pub type Constructor<D> = fn(&Settings, &Placeholders) -> Result<D, String>;
+pub type Constructor<D> = fn(&Settings, &Placeholders, &DriverContext) -> Result<D, String>;
 
 pub struct Target<D> {
     driver: Rc<D>,
@@ -36,7 +36,7 @@ pub fn failed<T: Debug>(outcome: Result<T, Failure>, cause: &str, effect: Effect
 impl<D: Driver> Target<D> {
     pub fn new(constructor: Constructor<D>, port: u16, settings: Settings) -> Self {
         let settings = Settings { authority: format!("127.0.0.1:{port}"), ..settings };
-        let driver = Rc::new(constructor(&settings, &Placeholders::default()).unwrap());
+        let driver = Rc::new(constructor(&settings, &Placeholders::default(), &Default::default()).unwrap());
         let endpoint = Endpoint {
             address: ([127, 0, 0, 1], port).into(),
             host: "127.0.0.1".into(),

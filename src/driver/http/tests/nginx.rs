@@ -1,5 +1,6 @@
 //! Both versions against nginx, in the clear and over TLS.
 
+use crate::driver::built_in::BuiltIn as _;
 use crate::driver::http::{Http1, Http2};
 use crate::driver::testing::{Constructor, Server, Target, failed};
 use crate::driver::{Connection as _, Driver, Effect, Settings};

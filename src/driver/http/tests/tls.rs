@@ -1,5 +1,6 @@
 //! How a TLS connection ends, by section 9.8 of RFC 9112.
 
+use crate::driver::built_in::BuiltIn as _;
 use crate::driver::http::Http1;
 use crate::driver::testing::{Client, Server, Target, failed};
 use crate::driver::transport::tls::provider;

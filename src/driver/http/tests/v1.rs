@@ -1,5 +1,6 @@
 //! HTTP/1.1 against scripted servers.
 
+use crate::driver::built_in::BuiltIn as _;
 use crate::driver::http::Http1;
 use crate::driver::testing::{Dialogue, Mock, Step, Target, account, failed};
 use crate::driver::{Connection as _, Effect, Settings};

@@ -1,6 +1,7 @@
 //! HTTP/2 against scripted servers.
 
 use super::frames::{END_STREAM, data, frame, go_away, headers, opening, reset};
+use crate::driver::built_in::BuiltIn as _;
 use crate::driver::http::Http2;
 use crate::driver::testing::{Dialogue, Mock, Step, Target, failed};
 use crate::driver::{Connection as _, Effect, Settings};

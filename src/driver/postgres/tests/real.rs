@@ -1,5 +1,6 @@
 //! Against PostgreSQL itself. One cluster serves every check, because making one takes seconds.
 
+use crate::driver::built_in::BuiltIn as _;
 use crate::driver::postgres::Postgres;
 use crate::driver::testing::{Client, Server, Target, account, failed};
 use crate::driver::{Connection as _, Driver as _, Effect, Failure, Placeholders, Settings};
@@ -57,7 +58,7 @@ async fn pgbouncer_may_give_each_transaction_another_session(server: &Server) {
     let target = target(&pooler, Settings::default());
     let (client, other) = (&mut target.connect_when_ready().await, &mut target.connect().await.unwrap());
     let call = json!({ "sql": "select pg_backend_pid() + $1", "params": ["{{worker}}"] });
-    let driver = Postgres::new(&Settings::default(), &Placeholders::default()).unwrap();
+    let driver = Postgres::new(&Settings::default(), &Placeholders::default(), &Default::default()).unwrap();
     let request = driver.compile(serde_json::from_value(call.clone()).unwrap(), &Placeholders::default()).unwrap();
     let session = async |client: &mut Client<Postgres>| {
         client.connection.prepare(&request).await.unwrap();

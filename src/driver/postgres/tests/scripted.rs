@@ -1,5 +1,6 @@
 //! Against messages made here: faults, and framing under damage.
 
+use crate::driver::built_in::BuiltIn as _;
 use crate::driver::postgres::messages::Answer;
 use crate::driver::postgres::{EXECUTE_AND_SYNC, Postgres, rows};
 use crate::driver::testing::{Dialogue, Mock, Step, Target, account, damaged, failed, fed_in_pieces};

@@ -1,11 +1,12 @@
 //! A library user's driver with its types erased, so that the engine is compiled once.
 
-use super::any::decode;
 use super::{Connection, Driver, Endpoint, Failure, Placeholders, Scope};
 use serde_json::Value;
 use std::any::Any;
 use std::pin::Pin;
 use std::sync::Arc;
+
+pub(super) const FOREIGN_REQUEST: &str = "a connection is given only its own driver's requests";
 
 type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, Failure>> + 'a>>;
 type Request = Box<dyn Any + Send + Sync>;
@@ -63,7 +64,7 @@ impl Driver for Custom {
 impl<D: Driver> ErasedDriver for Erased<D> {
     fn compile(&self, call: Option<Value>, placeholders: &Placeholders) -> Result<Request, String> {
         let call = match call {
-            Some(call) => decode(&call)?,
+            Some(call) => serde_json::from_value(call).map_err(|error| error.to_string())?,
             None => self.0.ping().ok_or("the driver has no ping")?,
         };
         Ok(Box::new(self.0.compile(call, placeholders)?))
@@ -79,7 +80,41 @@ impl<D: Driver> ErasedDriver for Erased<D> {
 }
 
 fn own<R: 'static>(request: &Request) -> &R {
-    request.downcast_ref().expect("a connection is given only its own driver's requests")
+    request.downcast_ref().expect(FOREIGN_REQUEST)
+}
+
+/// Defines a connection's methods that do not wait, each by a call of the macro `$forward`.
+macro_rules! forward_accessors {
+    ($forward:ident) => {
+        fn bytes(&self) -> &[u8] {
+            $forward!(self, bytes())
+        }
+
+        fn value(&self) -> Option<Result<Value, String>> {
+            $forward!(self, value())
+        }
+
+        fn status(&self) -> Option<u16> {
+            $forward!(self, status())
+        }
+
+        fn header(&self, name: &str) -> Option<String> {
+            $forward!(self, header(name))
+        }
+
+        fn rows(&self) -> Option<u64> {
+            $forward!(self, rows())
+        }
+
+        fn is_open(&mut self) -> bool {
+            $forward!(self, is_open())
+        }
+    };
+}
+pub(super) use forward_accessors;
+
+macro_rules! to_inner {
+    ($outer:expr, $method:ident $arguments:tt) => { $outer.0.$method $arguments };
 }
 
 impl<C: Connection<Request: 'static>> ErasedConnection for Erased<C> {
@@ -91,29 +126,7 @@ impl<C: Connection<Request: 'static>> ErasedConnection for Erased<C> {
         Box::pin(self.0.call(own(request), scope))
     }
 
-    fn bytes(&self) -> &[u8] {
-        self.0.bytes()
-    }
-
-    fn value(&self) -> Option<Result<Value, String>> {
-        self.0.value()
-    }
-
-    fn status(&self) -> Option<u16> {
-        self.0.status()
-    }
-
-    fn header(&self, name: &str) -> Option<String> {
-        self.0.header(name)
-    }
-
-    fn rows(&self) -> Option<u64> {
-        self.0.rows()
-    }
-
-    fn is_open(&mut self) -> bool {
-        self.0.is_open()
-    }
+    forward_accessors!(to_inner);
 }
 
 impl Connection for CustomConnection {
@@ -127,27 +140,5 @@ impl Connection for CustomConnection {
         self.0.call(request, scope).await
     }
 
-    fn bytes(&self) -> &[u8] {
-        self.0.bytes()
-    }
-
-    fn value(&self) -> Option<Result<Value, String>> {
-        self.0.value()
-    }
-
-    fn status(&self) -> Option<u16> {
-        self.0.status()
-    }
-
-    fn header(&self, name: &str) -> Option<String> {
-        self.0.header(name)
-    }
-
-    fn rows(&self) -> Option<u64> {
-        self.0.rows()
-    }
-
-    fn is_open(&mut self) -> bool {
-        self.0.is_open()
-    }
+    forward_accessors!(to_inner);
 }

@@ -1,7 +1,11 @@
 //! The reference server's client as a driver.
 
-use super::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Template};
-use crate::plan::calls::{StoreCall, Text};
+#[cfg(test)]
+pub(crate) mod tests;
+
+use super::built_in::{BuiltIn, DriverContext};
+use super::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
+use crate::plan::text::Text;
 use crate::record::cause;
 use crate::store::{Client, ClientError, MAX_SUBMIT_BYTES, MAX_SUBMIT_FILES, Reply};
 use serde_json::{Value, json};
@@ -9,14 +13,47 @@ use tracing::Dispatch;
 
 const MAX_SEED_FILES: u32 = 1 << 20;
 
-pub(crate) struct Store {
-    trace: Option<Dispatch>,
+/// One call to the reference server: `head`, `page`, `add` or `seed`.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StoreCall {
+    /// Ask for the branch's latest revision.
+    #[serde(default)]
+    pub head: bool,
+    /// Read this page of a tree, from 0.
+    pub page: Option<Text>,
+    /// The revision whose tree is read.
+    pub revision: Option<Text>,
+    /// Create, add and submit a new file at this path.
+    pub add: Option<String>,
+    /// Submit this many distinct files in batches, giving the last revision.
+    pub seed: Option<u32>,
+    /// Each new file's content.
+    pub content: Option<String>,
 }
 
-impl Store {
-    /// Measured connections write their spans to `trace`.
-    pub fn new(trace: Option<Dispatch>) -> Self {
-        Self { trace }
+#[derive(Default)]
+pub(crate) struct Store {
+    /// Where measured connections write their spans.
+    pub trace: Option<Dispatch>,
+}
+
+impl BuiltIn for Store {
+    fn new(_: &Settings, _: &Placeholders, context: &DriverContext) -> Result<Self, String> {
+        Ok(Self { trace: context.trace.clone() })
+    }
+
+    fn describe(request: &StoreRequest, scope: &mut Scope) -> Result<String, Failure> {
+        let mut fill = |template: &Template| template.render_string(scope);
+        Ok(match request {
+            StoreRequest::Head => "head".into(),
+            StoreRequest::Page { page, revision: None } => format!("page {}", fill(page)?),
+            StoreRequest::Page { page, revision: Some(revision) } => {
+                format!("page {} at revision {}", fill(page)?, fill(revision)?)
+            }
+            StoreRequest::Add { path, content } => format!("add {}\n\n{}", fill(path)?, fill(content)?),
+            StoreRequest::Seed { files, content } => format!("seed {files}, starting with\n\n{}", fill(content)?),
+        })
     }
 }
 
@@ -25,21 +62,6 @@ pub(crate) enum StoreRequest {
     Page { page: Template, revision: Option<Template> },
     Add { path: Template, content: Template },
     Seed { files: u32, content: Template },
-}
-
-impl StoreRequest {
-    pub fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
-        let mut fill = |template: &Template| template.render_string(scope);
-        Ok(match self {
-            Self::Head => "head".into(),
-            Self::Page { page, revision: None } => format!("page {}", fill(page)?),
-            Self::Page { page, revision: Some(revision) } => {
-                format!("page {} at revision {}", fill(page)?, fill(revision)?)
-            }
-            Self::Add { path, content } => format!("add {}\n\n{}", fill(path)?, fill(content)?),
-            Self::Seed { files, content } => format!("seed {files}, starting with\n\n{}", fill(content)?),
-        })
-    }
 }
 
 impl Driver for Store {
@@ -123,6 +145,8 @@ fn rendered(template: &Template, scope: &mut Scope) -> Result<Vec<u8>, Failure> 
     Ok(bytes)
 }
 
+impl super::Reply for StoreConnection {}
+
 impl Connection for StoreConnection {
     type Request = StoreRequest;
 
@@ -179,77 +203,6 @@ impl From<ClientError> for Failure {
                 Self::rejected(cause::OUT_OF_DESCRIPTORS, error)
             }
             ClientError::Workspace(_) => Self::rejected("workspace", error),
-        }
-    }
-}
-
-#[cfg(test)]
-pub(crate) mod tests {
-    use super::*;
-    use crate::driver::Effect;
-    use crate::store::tests::TestServer;
-
-    pub(crate) async fn connect(store: &Store, server: &TestServer, worker: u32, measured: bool) -> StoreConnection {
-        let (address, scratch_dir) = (server.address, server.dir.path().join(format!("workers/{worker}")));
-        let endpoint =
-            Endpoint { address, host: "127.0.0.1".into(), settings: Default::default(), scratch_dir, measured };
-        store.connect(&endpoint).await.unwrap()
-    }
-
-    fn compile(call: &str) -> Result<StoreRequest, String> {
-        Store::new(None).compile(toml::from_str(call).unwrap(), &Placeholders::default())
-    }
-
-    pub(crate) async fn call(connection: &mut StoreConnection, call: &str) -> Result<Value, Failure> {
-        connection.call(&compile(call).unwrap(), &mut Scope::blank()).await?;
-        Ok(connection.value().unwrap().unwrap())
-    }
-
-    #[tokio::test]
-    async fn seeding_goes_in_batches_of_distinct_files() {
-        let server = TestServer::start(None);
-        let connection = &mut connect(&Store::new(None), &server, 0, false).await;
-        assert_eq!(call(connection, "seed = 1026\ncontent = '{{random.text 16}}'").await.unwrap(), 2);
-        let page = call(connection, "page = 4\nrevision = 2").await.unwrap();
-        assert_eq!((connection.rows(), &page[1]["path"], &page[1]["size"]), (Some(2), &json!("seed/1025"), &json!(16)));
-        assert_ne!(page[0]["sha256"], page[1]["sha256"]);
-        assert_eq!(call(connection, "head = true").await.unwrap(), 2);
-    }
-
-    #[tokio::test]
-    async fn a_refusal_has_no_effect_and_a_lost_connection_an_unknown_one() {
-        let mut server = TestServer::start(None);
-        let store = Store::new(None);
-        let (first, second) =
-            (&mut connect(&store, &server, 0, true).await, &mut connect(&store, &server, 1, true).await);
-        assert_eq!(call(first, "add = 'a'\ncontent = 'x'").await.unwrap(), 1);
-        let conflict = call(second, "add = 'a'\ncontent = 'x'").await.unwrap_err();
-        assert_eq!((&*conflict.cause, conflict.effect, second.is_open()), ("conflict", Effect::None, true));
-        assert_eq!(call(second, "page = 'last'").await.unwrap_err().cause, "bad value");
-        server.stop();
-        assert_eq!(call(first, "add = 'b'\ncontent = 'x'").await.unwrap_err().effect, Effect::Unknown);
-        assert!(!first.is_open());
-    }
-
-    #[tokio::test]
-    async fn many_connections_submit_at_once() {
-        let server = std::sync::Arc::new(TestServer::start(None));
-        let submit = |worker| {
-            let server = server.clone();
-            async move {
-                let connection = &mut connect(&Store::new(None), &server, worker, true).await;
-                call(connection, &format!("add = 'f{worker}'\ncontent = 'x'")).await.unwrap().as_u64().unwrap()
-            }
-        };
-        let mut revisions = (0..128).map(submit).collect::<tokio::task::JoinSet<_>>().join_all().await;
-        revisions.sort_unstable();
-        assert_eq!(revisions, Vec::from_iter(1..=128));
-    }
-
-    #[test]
-    fn a_call_is_exactly_one_thing() {
-        for call in ["", "head = true\npage = 1", "add = 'a'", "revision = 1", "seed = 0\ncontent = 'x'"] {
-            assert!(compile(call).is_err(), "{call}");
         }
     }
 }

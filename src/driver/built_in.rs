@@ -1,0 +1,67 @@
+//! What a driver in the table of protocols provides, beyond what a library user's driver must.
+
+use super::custom::{Custom, CustomConnection};
+use super::{Connection, Driver, Failure, Placeholders, Scope, Settings};
+use serde_json::Value;
+
+pub(crate) trait BuiltIn: Driver<Connection: Reply> + Sized {
+    /// Whether it is the one for these settings, where a protocol has several drivers.
+    fn serves(_settings: &Settings) -> bool {
+        true
+    }
+
+    fn new(settings: &Settings, placeholders: &Placeholders, context: &DriverContext) -> Result<Self, String>;
+
+    /// What a call would send, for a person to read.
+    fn describe(request: &Self::Request, scope: &mut Scope) -> Result<String, Failure>;
+
+    /// Keeps a reply's whole body, or else, in a protocol that can, no more than its first `most` bytes.
+    fn discard_after(_request: &mut Self::Request, _most: Option<usize>) {}
+}
+
+/// What some drivers need beyond the plan.
+#[derive(Clone, Default)]
+pub(crate) struct DriverContext {
+    pub custom: Option<Custom>,
+    /// Where the reference client's spans go.
+    pub trace: Option<tracing::Dispatch>,
+}
+
+pub(crate) trait Reply: Connection {
+    /// How [`bytes`](Connection::bytes) was compressed, in the words of `Content-Encoding`.
+    fn codings(&self) -> Option<String> {
+        None
+    }
+
+    /// [`value`](Connection::value), given the bytes once they are decompressed.
+    fn value_of(&self, _content: &[u8]) -> Option<Result<Value, String>> {
+        self.value()
+    }
+
+    /// The value with each string's length in bytes in its place, in a protocol whose strings are bytes.
+    fn byte_lengths(&self) -> Option<Value> {
+        None
+    }
+
+    /// The server said that there is no such value, and did not call it an error.
+    fn is_nil(&self) -> bool {
+        false
+    }
+
+    /// Every header, in order.
+    fn headers(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+}
+
+impl BuiltIn for Custom {
+    fn new(_: &Settings, _: &Placeholders, context: &DriverContext) -> Result<Self, String> {
+        Ok(context.custom.clone().ok_or("`custom` calls need a program that gives its own driver to Runner::driver")?)
+    }
+
+    fn describe(_: &Self::Request, _: &mut Scope) -> Result<String, Failure> {
+        Err(Failure::protocol("a library's driver does not say what it sends"))
+    }
+}
+
+impl Reply for CustomConnection {}

@@ -1,0 +1,107 @@
+//! The one list of protocols, and the plain facts by which the rest of Kneepoint tells them apart.
+
+/// Calls the macro `$then` with `{ $arguments }` and the table. A row is a plan's key, which is also the name of the
+/// protocol's folder, then the type of a call, the drivers in the order they are tried, and the [`Protocol`] facts.
+macro_rules! with_protocols {
+    ($then:ident! $arguments:tt) => {
+        $then! {
+            $arguments
+            http: crate::driver::http::HttpCall => Http2 | Http1 {
+                title: "HTTP",
+                settings: &["username", "password", "tls", "ca", "http2", "headers"],
+                reply_parts: &[Status, Headers],
+                session: Session::Never,
+                may_close_after_reply: true,
+            }
+            grpc: crate::driver::grpc::GrpcCall => Grpc {
+                title: "gRPC",
+                settings: &["tls", "ca", "http2", "headers", "protos"],
+                reply_parts: &[Headers],
+                session: Session::Never,
+                is_always_http2: true,
+            }
+            /// A Redis command and its arguments.
+            redis: crate::driver::redis::RedisCall => Redis {
+                title: "Redis",
+                settings: &["username", "password", "database", "tls", "ca"],
+            }
+            postgres: crate::driver::postgres::PostgresCall => Postgres {
+                title: "PostgreSQL",
+                settings: &["username", "password", "database", "tls", "ca"],
+                reply_parts: &[Rows],
+            }
+            svn: crate::driver::svn::SvnCall => Svn {
+                title: "svn://",
+                settings: &["username", "password", "repository"],
+                reply_parts: &[Rows],
+            }
+            store: crate::driver::store::StoreCall => Store {
+                title: "store",
+                reply_parts: &[Rows],
+                descriptors_a_worker: 3, // The socket, a journal and the file being added.
+            }
+            /// A call for a driver added through the library.
+            custom: serde_json::Value => Custom {
+                title: "a custom driver",
+                settings: &["username", "password", "database"],
+                reply_parts: &[Status, Headers, Rows],
+                session: Session::AfterWorkerSetup,
+            }
+        }
+    };
+}
+pub(crate) use with_protocols;
+
+#[derive(Debug)]
+pub(crate) struct Protocol {
+    pub key: &'static str,
+    /// Its name in a message.
+    pub title: &'static str,
+    /// The keys of `connection` that it reads, beyond those that apply to every protocol.
+    pub settings: &'static [&'static str],
+    pub reply_parts: &'static [ReplyPart],
+    pub session: Session,
+    /// Its servers may close every connection after one reply.
+    pub may_close_after_reply: bool,
+    pub is_always_http2: bool,
+    pub descriptors_a_worker: u64,
+}
+
+/// What a plan can ask of a reply besides its content.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum ReplyPart {
+    Status,
+    Headers,
+    Rows,
+}
+
+/// When a connection holds state that a new one would lack.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Session {
+    /// A login travels with each call, in cookies and tokens.
+    Never,
+    AfterWorkerSetup,
+    Always,
+}
+
+/// What a row leaves out.
+const DEFAULTS: Protocol = Protocol {
+    key: "",
+    title: "",
+    settings: &[],
+    reply_parts: &[],
+    session: Session::Always,
+    may_close_after_reply: false,
+    is_always_http2: false,
+    descriptors_a_worker: 1,
+};
+
+macro_rules! facts {
+    ({} $($(#[$doc:meta])* $key:ident: $call:ty => $($driver:ident)|+ { $($facts:tt)* })*) => {
+        pub(crate) static PROTOCOLS: &[Protocol] = {
+            use ReplyPart::{Headers, Rows, Status};
+            &[$(Protocol { key: stringify!($key), $($facts)* ..DEFAULTS }),*]
+        };
+    };
+}
+with_protocols!(facts! {});
