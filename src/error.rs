@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 /// Why Kneepoint could not do what was asked. The text names the cause and the remedy.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// Refused before anything started: usage, plan, policy, or reports that do not fit together.

@@ -11,9 +11,9 @@ mod schedule;
 
 // Running it.
 pub mod driver;
+mod experiment;
 mod load;
 mod process;
-mod run;
 mod trial;
 
 // What was seen.
@@ -21,16 +21,16 @@ mod record;
 
 // What it means.
 mod analysis;
-mod baseline;
 pub mod report;
 
 // The reference server, and its spans.
 mod store;
 mod timings;
 
-// Front ends.
+// Requests, and the front ends that make them.
 mod cli;
 mod mcp;
+mod service;
 
 // Used throughout.
 mod cancel;
@@ -42,10 +42,10 @@ pub use cancel::Cancel;
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use error::{Error, Result};
+pub use experiment::{Event, Runner};
 pub use plan::{Overrides, Plan};
 pub use policy::Policy;
 pub use process::run_keeper_if_asked;
-pub use run::{Event, Runner};
 pub use schedule::{Build, Schedule, ScheduledTrial};
 
 #[cfg(doctest)]

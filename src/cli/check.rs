@@ -2,10 +2,10 @@
 
 use super::console;
 use super::exit::Exit;
-use super::flags::{Machine, Subject};
+use super::machine::Machine;
 use super::signals::Interruption;
 use crate::report::view::{self, Block, Note, Tone};
-use crate::run::{CheckedCall, Preflight};
+use crate::service::{CheckedCall, Preflight, Subject};
 use crate::{Result, humanize};
 
 /// The rest of an excerpt is in the JSON.
@@ -29,10 +29,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<Exit> {
-    let plan = args.subject.plan(&args.machine)?;
-    let runner = args.machine.runner()?;
+    let service = args.machine.service()?;
     let interruption = Interruption::watch(console::note)?;
-    let checked = runner.cancel_with(interruption.cancel.clone()).check(&plan).and_then(|mut preflight| {
+    let checked = service.check(args.subject, interruption.cancel.clone(), &console::note).and_then(|mut preflight| {
         if !args.full {
             preflight.calls.iter_mut().for_each(|call| call.full = None);
         }

@@ -48,7 +48,8 @@ impl Exit {
 
     pub fn of_run(report: &Report) -> Self {
         let unfinished = report.status != Status::Complete || !report.cleanup_complete;
-        Self::Finding.when(!report.gates_passed).max(Self::CouldNotMeasure.when(unfinished))
+        let fell_short = Self::FellShort.when(report.requirements.iter().any(|result| !result.met));
+        Self::Finding.when(!report.gates_passed).max(Self::CouldNotMeasure.when(unfinished)).max(fell_short)
     }
 
     pub fn of_comparison(comparison: &Comparison) -> Self {

@@ -2,7 +2,7 @@
 
 use super::console;
 use super::exit::Exit;
-use super::flags::Machine;
+use super::machine::Machine;
 use super::signals::Interruption;
 use crate::{Result, mcp};
 use std::io::IsTerminal as _;
@@ -18,7 +18,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<Exit> {
-    let server = mcp::Server::new(&args.root, args.machine.runner()?, args.machine.allow_debug)?;
+    let server = mcp::Server::new(&args.root, args.machine.service()?)?;
     if std::io::stdin().is_terminal() {
         console::note("Waiting for an MCP client on standard input; an agent starts this for itself. Ctrl-D ends it.");
     }

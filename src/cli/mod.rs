@@ -1,33 +1,29 @@
 //! The command line: arguments in, text and an exit code out. The work is the library's.
 
-mod ab;
 mod check;
 mod console;
 mod dry_run;
 mod exit;
-mod flags;
 mod help;
 mod init;
+mod machine;
 mod mcp;
+mod measure;
 mod output;
 mod progress;
-mod run;
 mod saved;
 mod schema;
 mod serve;
 mod signals;
-mod values;
 
 use crate::Result;
+use crate::service::{AbRequest, Request, RunRequest};
 use crate::trial::DEBUG_MARK;
 use clap::error::ContextKind;
 use clap::{CommandFactory as _, Parser};
 use exit::Exit;
 use std::process::ExitCode;
 use std::sync::LazyLock;
-
-/// The plan that `init` writes and that the other commands look for.
-const DEFAULT_PLAN: &str = "capacity.toml";
 
 /// A runner reads this to learn whether the reference server in `--bin-dir` is fit to measure.
 static VERSION: LazyLock<String> = LazyLock::new(|| {
@@ -42,7 +38,7 @@ static VERSION: LazyLock<String> = LazyLock::new(|| {
 enum Command {
     /// Measure a server at rising load, and find its capacity and its knee
     #[command(after_help = help::run())]
-    Run(run::Args),
+    Run(measure::Args<RunRequest>),
     /// Write a commented starter plan that runs as it is
     #[command(after_help = help::init())]
     Init(init::Args),
@@ -57,7 +53,7 @@ enum Command {
     Compare(saved::CompareArgs),
     /// Say whether one build is slower than another, from alternating trials
     #[command(after_help = help::ab())]
-    Ab(ab::Args),
+    Ab(measure::Args<AbRequest>),
     /// Show knee and capacity over the runs saved in a folder
     #[command(after_help = help::history())]
     History(saved::HistoryArgs),
@@ -94,12 +90,17 @@ impl Command {
     fn execute(self) -> Result<Exit> {
         let done = |()| Exit::Success;
         match self {
-            Self::Run(args) => run::run(args),
+            Self::Run(args) => {
+                if args.request.log_format.as_deref() == Some("json") {
+                    console::use_json_messages();
+                }
+                measure::run(args, Request::Run)
+            }
             Self::Init(args) => console::print(&crate::humanize::printable(&init::run(args)?)).map(done),
             Self::Check(args) => check::run(args),
             Self::Report(args) => saved::report(args),
             Self::Compare(args) => saved::compare(args),
-            Self::Ab(args) => ab::run(args),
+            Self::Ab(args) => measure::run(args, Request::Ab),
             Self::History(args) => saved::history(args),
             Self::Merge(args) => saved::merge(args),
             Self::Serve(args) => serve::run(args).map(done),

@@ -1,12 +1,10 @@
 //! A run's events on standard error: a line for each trial, and on a terminal a bar beneath them.
 
 use super::console;
-use super::exit::Exit;
-use super::signals::Interruption;
 use crate::error::Context as _;
 use crate::report::view::{self, names};
 use crate::report::{Config, Histogram, Parameter, Trial};
-use crate::{Build, Event, Result, Runner, ScheduledTrial, humanize};
+use crate::{Build, Event, Result, ScheduledTrial, humanize};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -14,27 +12,8 @@ use std::time::{Duration, Instant};
 /// Drawing takes CPU from the measurement, so it is seldom.
 const REDRAW: Duration = Duration::from_millis(500);
 
-/// Measures with progress shown and signals handled, then hands the result to `conclude`.
-pub(super) fn follow<T>(
-    runner: Runner,
-    config: &Config,
-    measure: impl FnOnce(&Runner) -> Result<T>,
-    conclude: impl FnOnce(T) -> Exit,
-) -> Result<Exit> {
-    let progress = Progress::new(config)?;
-    let bar = progress.bar.clone();
-    let interruption = Interruption::watch({
-        let bar = bar.clone();
-        move |text| bar.suspend(|| console::note(text))
-    })?;
-    let measured =
-        measure(&runner.cancel_with(interruption.cancel.clone()).on_event(move |event| progress.show(event)));
-    bar.finish_and_clear();
-    Ok(interruption.exit(measured.map(conclude)))
-}
-
-struct Progress {
-    bar: ProgressBar,
+pub(super) struct Progress {
+    pub bar: ProgressBar,
     target: String,
     parameter: Parameter,
     current: Arc<Mutex<Option<Current>>>,
@@ -66,7 +45,7 @@ fn time_left(seconds: f64) -> String {
 }
 
 impl Progress {
-    fn new(config: &Config) -> Result<Self> {
+    pub fn new(config: &Config) -> Result<Self> {
         let current: Arc<Mutex<Option<Current>>> = Arc::default();
         let drawn = current.clone();
         let countdown = move |_: &ProgressState, line: &mut dyn std::fmt::Write| {
@@ -77,7 +56,7 @@ impl Progress {
         Ok(Self { bar, target: config.target.clone(), parameter: config.parameter.clone(), current })
     }
 
-    fn show(&self, event: &Event) {
+    pub fn show(&self, event: &Event) {
         match event {
             Event::Started { directory, schedule } => {
                 let trials = humanize::counted(schedule.trials.len() as u64, "trial");

@@ -1,12 +1,11 @@
 //! The commands that read saved results: `report`, `compare`, `history` and `merge`.
 
+use super::console;
 use super::exit::Exit;
-use super::output::{Judgement, OutputArgs};
-use super::run::check_workloads;
-use super::{console, values};
+use super::output::{OutputArgs, judge};
 use crate::analysis::{self, Requirement};
-use crate::baseline::Baseline;
 use crate::report::{Document, Report, export, history_folder};
+use crate::service::{Baseline, check_workloads, values};
 use crate::{Error, Result};
 use clap::ValueHint;
 use std::path::PathBuf;
@@ -46,15 +45,23 @@ pub(super) fn report(args: ReportArgs) -> Result<Exit> {
         })?;
         return Ok(Exit::Success);
     }
-    let output = args.output.check(None)?;
+    let deliver = args.output.check(None)?;
     // Showing a bad result is no failure, unless a judgement was asked for.
     if args.require.is_empty() {
-        return Ok(output.deliver(&Document::load(&args.input)?));
+        return Ok(deliver(&Document::load(&args.input)?));
     }
-    let mut report = Report::load(&args.input)?;
-    check_workloads(&args.require, &report.config)?;
-    let judgement = Judgement::of(&mut report, &args.require);
-    Ok(output.deliver(&Document::Capacity(Box::new(report))).max(judgement.pronounce()))
+    deliver_judged(Report::load(&args.input)?, &args.require, deliver)
+}
+
+fn deliver_judged(
+    mut report: Report,
+    requirements: &[Requirement],
+    deliver: impl Fn(&Document) -> Exit,
+) -> Result<Exit> {
+    check_workloads(requirements, &report.config)?;
+    report.require(requirements);
+    let document = Document::Capacity(report.into());
+    Ok(deliver(&document).max(judge(&document)))
 }
 
 #[derive(Debug, clap::Args)]
@@ -84,9 +91,9 @@ pub(super) fn compare(args: CompareArgs) -> Result<Exit> {
             ));
         }
     };
-    let output = args.output.check(None)?;
+    let deliver = args.output.check(None)?;
     let comparison = baseline.compare(&Report::load(new)?, new.display().to_string())?;
-    Ok(Exit::of_comparison(&comparison).max(output.deliver(&Document::Comparison(Box::new(comparison)))))
+    Ok(Exit::of_comparison(&comparison).max(deliver(&Document::Comparison(Box::new(comparison)))))
 }
 
 #[derive(Debug, clap::Args)]
@@ -99,9 +106,9 @@ pub(super) struct HistoryArgs {
 }
 
 pub(super) fn history(args: HistoryArgs) -> Result<Exit> {
-    let output = args.output.check(None)?;
+    let deliver = args.output.check(None)?;
     let (runs, damaged) = history_folder::read(&args.dir)?;
-    Ok(output.deliver(&Document::History(Box::new(analysis::history(&runs, damaged)))))
+    Ok(deliver(&Document::History(Box::new(analysis::history(&runs, damaged)))))
 }
 
 #[derive(Debug, clap::Args)]
@@ -120,9 +127,7 @@ pub(super) struct MergeArgs {
 }
 
 pub(super) fn merge(args: MergeArgs) -> Result<Exit> {
-    let output = args.output.check(args.history)?;
-    let mut report = analysis::merge(args.shards.iter().map(Report::load).collect::<Result<_>>()?)?;
-    check_workloads(&args.require, &report.config)?;
-    let judgement = Judgement::of(&mut report, &args.require);
-    Ok(output.deliver(&Document::Capacity(Box::new(report))).max(judgement.pronounce()))
+    let deliver = args.output.check(args.history)?;
+    let report = analysis::merge(args.shards.iter().map(Report::load).collect::<Result<_>>()?)?;
+    deliver_judged(report, &args.require, deliver)
 }

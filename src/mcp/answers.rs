@@ -1,11 +1,11 @@
 //! What the tools give back: the report's fields under the report's names, without its bulk.
 
-use super::runs::State;
+use crate::Result;
 use crate::report::{
-    Assessment, Bottleneck, Bracket, Capacity, Change, Comparison, Config, ErrorCause, Finding, Knee, KneeStatus,
+    Assessment, Bottleneck, Bracket, Capacity, Change, Comparison, Document, ErrorCause, Finding, Knee, KneeStatus,
     Level, Point, Reason, Series, Status, Stopped, Verdict, Warning,
 };
-use crate::{Error, Result, Schedule};
+use crate::service::{Accepted, Finished, State};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::time::Instant;
@@ -38,7 +38,8 @@ pub(super) struct DryRun {
 }
 
 impl DryRun {
-    pub fn of(config: Config, schedule: &Schedule) -> Self {
+    pub fn of(accepted: &Accepted) -> Self {
+        let (config, schedule) = (accepted.config().clone(), &accepted.experiment.schedule);
         Self {
             target: config.target,
             parameter: config.parameter.to_string(),
@@ -101,28 +102,32 @@ impl RunAnswer {
             finding_count: findings.len(),
             ..Self::default()
         };
-        Ok(match state {
-            State::Aborted(why) => return Err(Error::Failed(why)),
-            State::Starting => with(&[]),
+        Ok(match &state {
+            State::Aborted(why) => return Err(why.clone()),
             State::Running(now) => {
                 let seconds_left = now.due.saturating_duration_since(Instant::now()).as_secs_f64().ceil();
                 let progress = Progress { trials_finished: now.trials_finished, trial_count: now.trials, seconds_left };
                 Self { progress: Some(progress), ..with(&now.findings) }
             }
-            State::Ended(report, report_errors) => Self {
-                status: match report.status {
-                    Status::Complete => RunStatus::Complete,
-                    Status::Interrupted => RunStatus::Interrupted,
-                    Status::Failed => RunStatus::Failed,
-                },
-                error: report.error.clone(),
-                gates_passed: Some(report.gates_passed),
-                cleanup_complete: Some(report.cleanup_complete),
-                series: report.series.iter().map(SeriesAnswer::of).collect(),
-                warnings: report.warnings.clone(),
-                report_errors,
-                ..with(&report.findings)
-            },
+            State::Ended(finished) if let Finished { document: Document::Capacity(report), saved } = &**finished => {
+                Self {
+                    status: match report.status {
+                        Status::Complete => RunStatus::Complete,
+                        Status::Interrupted => RunStatus::Interrupted,
+                        Status::Failed => RunStatus::Failed,
+                    },
+                    error: report.error.clone(),
+                    gates_passed: Some(report.gates_passed),
+                    cleanup_complete: Some(report.cleanup_complete),
+                    series: report.series.iter().map(SeriesAnswer::of).collect(),
+                    warnings: report.warnings.clone(),
+                    report_errors: (saved.places.iter().filter(|place| place.is_err()).chain(&saved.rescue))
+                        .map(|place| place.clone().unwrap_or_else(|error| error.to_string()))
+                        .collect(),
+                    ..with(&report.findings)
+                }
+            }
+            State::Starting | State::Ended(_) => with(&[]),
         })
     }
 }

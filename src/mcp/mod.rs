@@ -2,15 +2,14 @@
 
 mod answers;
 mod root;
-mod runs;
 mod tools;
 
 use crate::error::Context as _;
-use crate::{Cancel, Result, Runner};
+use crate::service::Service;
+use crate::{Cancel, Result};
 use rmcp::ServiceExt as _;
 use rmcp::service::ServerInitializeError;
 use root::Root;
-use runs::Runs;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,21 +17,19 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub(crate) struct Server {
     root: Root,
-    runner: Runner,
-    allow_debug: bool,
-    runs: Arc<Runs>,
+    service: Arc<Service>,
 }
 
 impl Server {
-    pub fn new(root: &Path, runner: Runner, allow_debug: bool) -> Result<Self> {
-        Ok(Self { root: Root::open(root)?, runner, allow_debug, runs: Arc::default() })
+    pub fn new(root: &Path, service: Service) -> Result<Self> {
+        Ok(Self { root: Root::open(root)?, service: service.into() })
     }
 
     /// Returns when the client has gone or `stop` is set, and the run under way has been cleaned up.
     pub fn serve_stdio(self, stop: &Cancel) -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.or_fail("cannot start the MCP server")?;
-        let runs = self.runs.clone();
+        let service = self.service.clone();
         let stopped = async {
             while !stop.is_cancelled() {
                 tokio::time::sleep(Cancel::POLL).await;
@@ -46,7 +43,8 @@ impl Server {
         });
         // A read of standard input cannot be cancelled, so it is not waited for.
         runtime.shutdown_background();
-        runs.end_all();
+        service.jobs.cancel_all();
+        service.jobs.join_all();
         outcome
     }
 

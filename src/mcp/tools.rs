@@ -2,10 +2,9 @@
 
 use super::Server;
 use super::answers::{ComparisonAnswer, DryRun, RunAnswer, Started};
-use super::runs::State;
-use crate::baseline::Baseline;
-use crate::report::{Destination, Report};
-use crate::{Error, Plan, Result, process};
+use crate::report::{Document, Report};
+use crate::service::{Accepted, Baseline, Request, RunRequest, Subject};
+use crate::{Cancel, Result};
 use indexmap::IndexMap;
 use rmcp::handler::server::wrapper::{Json, Parameters};
 use rmcp::model::{ContentBlock, IntoContents};
@@ -13,7 +12,6 @@ use rmcp::{ServerHandler, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 /// Clients commonly give up on a call after a minute.
@@ -111,22 +109,17 @@ impl Server {
     /// Check a plan against the policy and say how long it would take. Starts nothing.
     #[tool(annotations(read_only_hint = true))]
     fn reliability_dry_run(&self, Parameters(args): Parameters<DryRunArgs>) -> Result<Json<DryRun>, Refusal> {
-        let plan = self.plan(&args.plan, args.vars)?;
-        let schedule = self.runner.schedule(&plan)?;
-        Ok(Json(DryRun::of(plan.resolve(process::allowed_cores().len())?.config, &schedule)))
+        Ok(Json(DryRun::of(&self.accept(&args.plan, args.vars, None)?)))
     }
 
     /// Start measuring a plan's server at rising load, and give the run's id at once. Follow it with
     /// reliability_get_run. One run measures at a time; other work on the machine, such as a build, spoils it.
     #[tool]
     async fn reliability_run_capacity(&self, Parameters(args): Parameters<RunArgs>) -> Result<Json<Started>, Refusal> {
-        let plan = self.plan(&args.plan, args.vars)?;
-        let paths = args.reports.iter().flatten().map(|path| self.root.locate(path)).collect::<Result<Vec<_>>>()?;
-        // So that a plan's own fault is named even while another run measures.
-        self.runner.schedule(&plan)?;
-        let mut run = self.runs.start(self.runner.clone(), plan, Destination::check_all(&paths)?)?;
-        run.admitted().await?;
-        Ok(Json(Started { run_id: run.id }))
+        let accepted = self.accept(&args.plan, args.vars, args.reports)?;
+        let mut job = self.service.start(accepted, Cancel::new(), |_| {})?;
+        job.admitted().await?;
+        Ok(Json(Started { run_id: job.id }))
     }
 
     /// Give a run's progress, and once it has ended each workload's sentence, capacity, knee and points,
@@ -137,7 +130,7 @@ impl Server {
             Duration::try_from_secs_f64(args.wait_seconds.unwrap_or(0.0)).ok().filter(|wait| *wait <= LONGEST_WAIT);
         let wait =
             wait.ok_or_else(|| format!("give wait_seconds from 0 to {}, and call again", LONGEST_WAIT.as_secs()))?;
-        let state = self.runs.find(&args.run_id)?.wait(wait).await;
+        let state = self.service.jobs.find(&args.run_id)?.wait(wait).await;
         Ok(Json(RunAnswer::of(args.run_id, state)?))
     }
 
@@ -147,7 +140,7 @@ impl Server {
         &self,
         Parameters(args): Parameters<CancelArgs>,
     ) -> Result<Json<RunAnswer>, Refusal> {
-        let mut run = self.runs.find(&args.run_id)?;
+        let mut run = self.service.jobs.find(&args.run_id)?;
         run.cancel.cancel();
         Ok(Json(RunAnswer::of(args.run_id, run.wait(LONGEST_WAIT).await)?))
     }
@@ -161,7 +154,7 @@ impl Server {
     ) -> Result<Json<ComparisonAnswer>, Refusal> {
         let (candidate, label) = match (args.run_id, args.candidate) {
             (Some(id), None) => (self.finished(&id)?, id),
-            (None, Some(path)) => (Arc::new(Report::load(self.root.file(&path)?)?), path.display().to_string()),
+            (None, Some(path)) => (Report::load(self.root.file(&path)?)?, path.display().to_string()),
             _ => return Err("give either run_id or candidate".into()),
         };
         let comparison = match (args.base, args.history, args.branch.as_deref()) {
@@ -177,22 +170,21 @@ impl Server {
 }
 
 impl Server {
-    fn plan(&self, given: &Path, vars: Option<Vars>) -> Result<Plan> {
-        let path = self.root.file(given)?;
-        let mut plan = Plan::load(&path)?;
-        let overrides = &mut plan.overrides;
-        overrides.allow_debug = self.allow_debug;
-        overrides.vars = vars.into_iter().flatten().map(|(name, value)| (name, value.into_text())).collect();
-        overrides.command = vec!["kneepoint".into(), "run".into(), path.display().to_string()];
-        overrides.command.extend(overrides.vars.iter().map(|(name, value)| format!("--var={name}={value}")));
-        Ok(plan)
+    fn accept(&self, plan: &Path, vars: Option<Vars>, reports: Option<Vec<PathBuf>>) -> Result<Accepted> {
+        let plan = self.root.file(plan)?;
+        let vars: Vec<_> = vars.into_iter().flatten().map(|(name, value)| (name, value.into_text())).collect();
+        let mut command = vec!["kneepoint".into(), "run".into(), plan.display().to_string()];
+        command.extend(vars.iter().map(|(name, value)| format!("--var={name}={value}")));
+        let mut request = RunRequest::default();
+        request.subject = Subject::of_plan(plan, vars);
+        request.reports.paths = reports.iter().flatten().map(|path| self.root.locate(path)).collect::<Result<_>>()?;
+        self.service.accept(Request::Run(request), command, &|_| {})
     }
 
-    fn finished(&self, id: &str) -> Result<Arc<Report>> {
-        match self.runs.find(id)?.state() {
-            State::Ended(report, _) => Ok(report),
-            State::Aborted(why) => Err(Error::Failed(why)),
-            _ => Err(Error::Refused(format!("run {id} is still measuring; wait for it with reliability_get_run"))),
+    fn finished(&self, id: &str) -> Result<Report, Refusal> {
+        match &self.service.jobs.find(id)?.result()?.document {
+            Document::Capacity(report) => Ok((**report).clone()),
+            _ => Err(format!("run {id} is a comparison already").into()),
         }
     }
 }

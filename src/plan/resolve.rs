@@ -134,6 +134,10 @@ impl Plan {
         Ok(resolved)
     }
 
+    pub(crate) fn is_of_reference_server(&self) -> Result<bool> {
+        Ok(!self.file.targets.contains_key(self.target_name()?))
+    }
+
     fn target_name(&self) -> Result<&str> {
         let targets = &self.file.targets;
         let names = || targets.keys().map(String::as_str).chain((!targets.contains_key(STORE)).then_some(STORE));
@@ -162,12 +166,8 @@ impl Plan {
                 .map_or_else(std::env::current_exe, |dir| std::path::absolute(dir.join("kneepoint")));
             return program.map(Some).or_refuse("cannot locate the reference server; pass --bin-dir DIR");
         }
-        let given = [
-            ("--files", flags.files.is_some()),
-            ("--bin-dir", flags.bin_dir.is_some()),
-            ("--timings", flags.timings),
-            ("--log-format", flags.log_format.is_some()),
-        ];
+        let given =
+            [("--files", flags.files.is_some()), ("--bin-dir", flags.bin_dir.is_some()), ("--timings", flags.timings)];
         match given.iter().find(|(_, given)| *given) {
             Some((flag, _)) => Err(Error::Refused(format!(
                 "{flag} applies to the reference server, and the target is `{target}`; leave it out"

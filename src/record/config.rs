@@ -111,6 +111,11 @@ impl Config {
         weights
     }
 
+    /// Whether a pass is this shard's. `workload` is a position in the run's list; `repeat` counts from 1.
+    pub(crate) fn takes_pass(&self, workload: usize, repeat: u32) -> bool {
+        self.shard.is_none_or(|shard| shard.takes(workload, repeat, self.repeat))
+    }
+
     /// Whether any operation of a workload writes.
     pub(crate) fn writes(&self, workload: &str) -> bool {
         let names = self.workloads.get(workload).into_iter().flat_map(IndexMap::keys);
@@ -261,7 +266,6 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// Whether a pass is this shard's. `workload` is a position in the run's list; `repeat` counts from 1.
     pub(crate) fn takes(self, workload: usize, repeat: u32, repeats: u32) -> bool {
         let pass = workload as u64 * u64::from(repeats) + u64::from(repeat - 1);
         pass % u64::from(self.count) + 1 == u64::from(self.index)

@@ -216,6 +216,16 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
+    impl Histogram {
+        /// Each sample stands for `weight` operations. It skips the recorder, whose buckets are slow to read out.
+        pub(crate) fn of_weighted_ms(samples: &[f64], weight: u64) -> Self {
+            let buckets: Vec<_> = samples.iter().map(|ms| ((ms * NS_PER_MS) as u64 + 1, weight)).collect();
+            let sum_ns = buckets.iter().map(|bucket| u128::from(bucket.0 * weight)).sum();
+            let max_ns = buckets.iter().map(|bucket| bucket.0).max().unwrap_or(0);
+            Self::merged([&Self { count: weight * samples.len() as u64, buckets, sum_ns, max_ns, clamped: 0 }])
+        }
+    }
+
     fn of_ns(samples: &[u64]) -> Histogram {
         let mut recorder = Recorder::default();
         samples.iter().for_each(|&ns| recorder.record(ns));

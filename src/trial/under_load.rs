@@ -56,23 +56,22 @@ pub(super) struct Loaded {
 
 impl Deployment<'_> {
     pub fn spec(&self, scheduled: &ScheduledTrial) -> Spec {
-        let (resolved, value) = (&self.runner.resolved, scheduled.value);
+        let (resolved, value, shape) = (&self.runner.resolved, scheduled.value, scheduled.shape);
         let config = &resolved.config;
         let operations = config.weights_at(&scheduled.workload, value).into_iter().map(|(name, weight)| {
             let operation = &resolved.target.operations[&name];
             OperationSpec { name, weight, writes: operation.writes, steps: operation.step_names.clone() }
         });
-        let length = |ms: f64| Duration::from_nanos((ms * 1e6).round() as u64);
         let peer = self.peer(resolved.target.main_position());
         Spec {
             operations: operations.collect(),
-            workers: config.workers_at(value),
+            workers: shape.workers,
             most_threads: config.threads,
-            rate: config.rate_at(value),
+            rate: shape.rate,
             arrivals: config.arrivals,
-            warmup: length(config.warmup_ms),
-            warms_until_steady: config.warmup_auto,
-            window: length(config.duration_ms),
+            warmup: shape.warmup,
+            warms_until_steady: shape.warms_until_steady,
+            window: shape.window,
             longest_drain: Some(peer.connect_timeout + peer.call_timeout),
             stops_on_error: !resolved.continues_after_error(),
             seed: scheduled.seed,

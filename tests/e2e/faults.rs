@@ -100,7 +100,7 @@ fn a_death_in_the_window_is_reported_with_its_status_and_the_run_goes_on() {
     assert_eq!(trials(&report).len(), 2);
     let failure = &trials(&report)[0]["failure"];
     assert_eq!((&failure["stage"], &point(&report, 0)["assessment"]), (&json!("load"), &json!("failed")));
-    assert_eq!(failure["message"], "the server ended with exit status 7");
+    assert_has(text(&failure["message"]), "the server ended with exit status 7. Its last output:\n");
     assert_has(text(&trials(&report)[0]["server_output"]), "dying at request 3");
     assert_reason(point(&report, 0), "errors");
     assert_has(text(&report["series"][0]["sentence"]), "could not be checked");
@@ -112,7 +112,8 @@ fn a_death_between_readiness_and_the_load_is_a_death() {
         let sandbox = Sandbox::with_plan("--fault die", &format!("{WORK}{calls} = [{{ http.path = '/work' }}]"));
         let report = sandbox.measure("run --levels 1").exits(4).json();
         let message = "the server ended with exit status 7 before the load began";
-        assert_eq!(trials(&report)[0]["failure"], json!({ "stage": "load", "message": message }));
+        assert_eq!(trials(&report)[0]["failure"]["stage"], "load");
+        assert_has(text(&trials(&report)[0]["failure"]["message"]), message);
         assert_has(text(&trials(&report)[0]["server_output"]), "dying at request 1");
     }
 }

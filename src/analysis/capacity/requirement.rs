@@ -6,7 +6,7 @@ use crate::analysis::{Report, RequirementResult, Series, highest};
 use crate::record::Level;
 
 /// A capacity that one workload, or every one, has to reach.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
 pub(crate) struct Requirement {
     pub workload: Option<String>,
     pub value: f64,

@@ -1,4 +1,4 @@
-//! Finds the saved run that a new one is judged against, the same way for every front end.
+//! Finds the saved run that a new one is judged against.
 
 use crate::Result;
 use crate::analysis::{compare, pick_base};

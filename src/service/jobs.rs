@@ -1,8 +1,9 @@
-//! The runs of one session. Each measures on a thread of its own, and only one at a time.
+//! Requests that were started. Each measures on a thread of its own, and only one at a time.
 
+use super::saving::Saved;
 use crate::error::Context as _;
-use crate::report::{Destination, Document, Finding, Report};
-use crate::{Cancel, Error, Event, Plan, Result, Runner, humanize};
+use crate::report::{Document, Finding};
+use crate::{Cancel, Error, Event, Result, humanize};
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,18 +15,22 @@ use tokio::sync::watch;
 const MOST_KEPT: usize = 32;
 
 #[derive(Clone)]
-pub(super) enum State {
+pub(crate) enum State {
     /// It may still be refused.
     Starting,
     Running(Underway),
-    /// With what went wrong in writing its reports.
-    Ended(Arc<Report>, Vec<String>),
-    /// It gave no report, for this reason.
-    Aborted(String),
+    Ended(Arc<Finished>),
+    /// It gave no report.
+    Aborted(Error),
+}
+
+pub(crate) struct Finished {
+    pub document: Document,
+    pub saved: Saved,
 }
 
 #[derive(Clone)]
-pub(super) struct Underway {
+pub(crate) struct Underway {
     pub trials_finished: usize,
     pub trials: usize,
     pub findings: Vec<Finding>,
@@ -35,7 +40,7 @@ pub(super) struct Underway {
 
 impl State {
     fn is_over(&self) -> bool {
-        matches!(self, Self::Ended(..) | Self::Aborted(_))
+        matches!(self, Self::Ended(_) | Self::Aborted(_))
     }
 
     fn follow(&mut self, event: &Event) {
@@ -57,22 +62,39 @@ impl State {
     }
 }
 
+/// Where a job's work reports its events.
+pub(super) struct Progress(watch::Sender<State>);
+
+impl Progress {
+    pub fn follow(&self, event: &Event) {
+        self.0.send_modify(|state| state.follow(event));
+    }
+}
+
 #[derive(Clone)]
-pub(super) struct Run {
+pub(crate) struct Job {
     pub id: String,
     pub cancel: Cancel,
     state: watch::Receiver<State>,
 }
 
-impl Run {
+impl Job {
     pub fn state(&self) -> State {
         self.state.borrow().clone()
+    }
+
+    pub fn result(&self) -> Result<Arc<Finished>> {
+        match self.state() {
+            State::Ended(finished) => Ok(finished),
+            State::Aborted(error) => Err(error),
+            _ => Err(Error::Refused(format!("run {} is still measuring; wait for it to end", self.id))),
+        }
     }
 
     /// Waits only for the checks that come before the first trial.
     pub async fn admitted(&mut self) -> Result<()> {
         let _ = self.state.wait_for(|state| !matches!(state, State::Starting)).await;
-        if let State::Aborted(why) = self.state() { Err(Error::Refused(why)) } else { Ok(()) }
+        if let State::Aborted(why) = self.state() { Err(why) } else { Ok(()) }
     }
 
     /// The state at the run's end, or after `limit` if that comes first.
@@ -83,14 +105,18 @@ impl Run {
 }
 
 #[derive(Default)]
-pub(super) struct Runs(Mutex<VecDeque<(Run, JoinHandle<()>)>>);
+pub(crate) struct Jobs(Mutex<VecDeque<(Job, JoinHandle<()>)>>);
 
-impl Runs {
-    fn lock(&self) -> MutexGuard<'_, VecDeque<(Run, JoinHandle<()>)>> {
+impl Jobs {
+    fn lock(&self) -> MutexGuard<'_, VecDeque<(Job, JoinHandle<()>)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn start(&self, runner: Runner, plan: Plan, destinations: Vec<Destination>) -> Result<Run> {
+    pub(super) fn start(
+        &self,
+        cancel: Cancel,
+        work: impl FnOnce(Progress) -> Result<Finished> + Send + 'static,
+    ) -> Result<Job> {
         let mut kept = self.lock();
         if let Some((busy, _)) = kept.back().filter(|(last, _)| !last.state.borrow().is_over()) {
             return Err(Error::Refused(format!(
@@ -100,29 +126,24 @@ impl Runs {
         }
         let (publisher, state) = watch::channel(State::Starting);
         // Random, so that an id from an earlier session never names another run.
-        let run = Run { id: format!("{:08x}", rand::random::<u32>()), cancel: Cancel::new(), state };
-        let events = publisher.clone();
-        let runner = runner
-            .cancel_with(run.cancel.clone())
-            .on_event(move |event| events.send_modify(|state| state.follow(event)));
+        let job = Job { id: format!("{:08x}", rand::random::<u32>()), cancel, state };
         let thread = std::thread::Builder::new().name("run".into()).spawn(move || {
-            // A run that never ended would keep every later one from starting.
-            let end = catch_unwind(AssertUnwindSafe(|| measure(&runner, &plan, &destinations)));
-            publisher.send_replace(
-                end.unwrap_or_else(|_| State::Aborted("Kneepoint panicked; see its standard error".into())),
-            );
+            // A job that never ended would keep every later one from starting.
+            let end = catch_unwind(AssertUnwindSafe(|| work(Progress(publisher.clone()))))
+                .unwrap_or_else(|_| Err(Error::Failed("Kneepoint panicked; see its standard error".into())));
+            publisher.send_replace(end.map_or_else(State::Aborted, |finished| State::Ended(finished.into())));
         });
-        // Refused calls must not push results out.
-        kept.retain(|(run, _)| !matches!(*run.state.borrow(), State::Aborted(_)));
-        kept.push_back((run.clone(), thread.or_fail("cannot start the run")?));
+        // Refused requests must not push results out.
+        kept.retain(|(job, _)| !matches!(*job.state.borrow(), State::Aborted(_)));
+        kept.push_back((job.clone(), thread.or_fail("cannot start the run")?));
         if kept.len() > MOST_KEPT {
             kept.pop_front();
         }
-        Ok(run)
+        Ok(job)
     }
 
-    pub fn find(&self, id: &str) -> Result<Run> {
-        self.lock().iter().map(|(run, _)| run).find(|run| run.id == id).cloned().ok_or_else(|| {
+    pub fn find(&self, id: &str) -> Result<Job> {
+        self.lock().iter().map(|(job, _)| job).find(|job| job.id == id).cloned().ok_or_else(|| {
             let id = humanize::cut(id, 40);
             Error::Refused(format!(
                 "there is no run `{id}`; this server knows only the last {MOST_KEPT} that it started"
@@ -130,28 +151,14 @@ impl Runs {
         })
     }
 
-    /// Cancels what is under way, and waits for its cleanup and its reports.
-    pub fn end_all(&self) {
-        for (run, thread) in self.lock().drain(..) {
-            run.cancel.cancel();
+    pub fn cancel_all(&self) {
+        self.lock().iter().for_each(|(job, _)| job.cancel.cancel());
+    }
+
+    /// Waits for what is under way, with its cleanup and its reports, and forgets every job.
+    pub fn join_all(&self) {
+        for (_, thread) in self.lock().drain(..) {
             let _ = thread.join();
         }
     }
-}
-
-fn measure(runner: &Runner, plan: &Plan, destinations: &[Destination]) -> State {
-    let report = match runner.run(plan) {
-        Ok(report) => report,
-        Err(refusal) => return State::Aborted(refusal.to_string()),
-    };
-    let document = Document::Capacity(Box::new(report.clone()));
-    let failures = destinations.iter().filter_map(|to| to.write(&document).err());
-    let mut problems: Vec<String> = failures.map(|error| error.to_string()).collect();
-    if !problems.is_empty() {
-        problems.push(match crate::report::rescue(&document) {
-            Ok(path) => format!("the results are saved in {} instead", path.display()),
-            Err(error) => error.to_string(),
-        });
-    }
-    State::Ended(Arc::new(report), problems)
 }

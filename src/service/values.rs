@@ -1,7 +1,7 @@
-//! Reads flags' values. Each setting's own bounds are the plan's business.
+//! Reads options' values from text. Each setting's own bounds are the plan's business.
 
 use crate::analysis::Requirement;
-use crate::plan::duration::Warmup;
+use crate::plan::duration::{Length, Warmup};
 use std::time::Duration;
 
 /// Above every bound of a plan, and low enough to become a length of time.
@@ -24,12 +24,13 @@ pub(super) fn whole<T: TryFrom<u128>>(text: &str) -> Result<T, String> {
     }
 }
 
-pub(super) fn seconds(text: &str) -> Result<Duration, String> {
-    number(text).map(Duration::from_secs_f64)
+pub(super) fn seconds(text: &str) -> Result<Length, String> {
+    number(text).map(|seconds| Length(Duration::from_secs_f64(seconds)))
 }
 
 pub(super) fn warmup(text: &str) -> Result<Warmup, String> {
-    Warmup::parse(text, seconds).map_err(|why| format!("{why} (`auto` and `auto:SECONDS` are also accepted)"))
+    Warmup::parse(text, |text| Ok(seconds(text)?.0))
+        .map_err(|why| format!("{why} (`auto` and `auto:SECONDS` are also accepted)"))
 }
 
 /// `5` or `5%`, as a share.
@@ -51,7 +52,7 @@ pub(super) fn assignment(text: &str) -> Result<(String, String), String> {
     }
 }
 
-pub(super) fn requirement(text: &str) -> Result<Requirement, String> {
+pub(crate) fn requirement(text: &str) -> Result<Requirement, String> {
     let (workload, value) = text.rsplit_once('=').map_or((None, text), |(name, value)| (Some(name.into()), value));
     let value = number(value).map_err(|why| format!("expected N or WORKLOAD=N, and as for N, {why}"))?;
     Ok(Requirement { workload, value })
@@ -78,7 +79,7 @@ mod tests {
         assert!(whole::<u32>("4294967296").unwrap_err().contains("large"));
         assert!(whole::<u32>("1.5").unwrap_err().contains("whole"));
         assert_eq!(whole(&u64::MAX.to_string()), Ok(u64::MAX));
-        assert_eq!(seconds("-0"), Ok(Duration::ZERO));
+        assert_eq!(seconds("-0"), Ok(Length(Duration::ZERO)));
     }
 
     #[test]

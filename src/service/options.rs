@@ -1,19 +1,27 @@
-//! The flags that several commands share, and the plan and runner that they make.
+//! The options that several requests share. One declaration gives each its flag, its help and its JSON schema.
 
 use super::values::{assignment, number, seconds, warmup, whole};
-use super::{DEFAULT_PLAN, console};
-use crate::error::Context as _;
-use crate::plan::duration::Warmup;
-use crate::{Error, Overrides, Plan, Policy, Result, Runner};
+use crate::plan::duration::{Length, Warmup};
+use crate::{Error, Overrides, Plan, Result};
 use clap::ValueHint;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-const POLICY_VARIABLE: &str = "KNEEPOINT_POLICY";
+/// The plan that `init` writes and that a request falls back on.
+pub(crate) const DEFAULT_PLAN: &str = "capacity.toml";
 
-#[derive(Debug, clap::Args)]
+/// What a request cannot say for itself.
+pub(super) struct Caller<'a> {
+    pub allow_debug: bool,
+    pub command: Vec<String>,
+    pub note: &'a dyn Fn(&str),
+}
+
+#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[command(next_help_heading = "What to measure")]
-pub(super) struct Subject {
+pub(crate) struct Subject {
     /// The plan file [default: capacity.toml if it is here, else the reference server]
     #[arg(help_heading = None::<&str>, value_hint = ValueHint::FilePath)]
     plan: Option<PathBuf>,
@@ -41,7 +49,11 @@ pub(super) struct Subject {
 }
 
 impl Subject {
-    pub fn plan(self, machine: &Machine) -> Result<Plan> {
+    pub fn of_plan(path: PathBuf, vars: Vec<(String, String)>) -> Self {
+        Self { plan: Some(path), vars, ..Self::default() }
+    }
+
+    pub(super) fn plan(self, caller: &Caller<'_>) -> Result<Plan> {
         let mut plan = match (&self.url, &self.plan) {
             (Some(url), _) => Plan::url(url, &self.command)?,
             _ if !self.command.is_empty() => {
@@ -56,29 +68,27 @@ impl Subject {
             (None, None) if Path::new(DEFAULT_PLAN).symlink_metadata().is_ok() => Plan::load(DEFAULT_PLAN)?,
             (None, None) => {
                 if self.target.is_none() {
-                    console::note(&format!("There is no {DEFAULT_PLAN} here, so the target is the reference server."));
+                    (caller.note)(&format!("There is no {DEFAULT_PLAN} here, so the target is the reference server."));
                 }
                 Plan::reference()?
             }
         };
-        let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-        let typed: Vec<String> = ["kneepoint".to_owned()].into_iter().chain(typed).collect();
         plan.overrides = Overrides {
             target: self.target,
             vars: self.vars,
             seed: self.seed,
             files: self.files,
             bin_dir: self.bin_dir,
-            allow_debug: machine.allow_debug,
-            // Its reports exist by the time anyone runs it again, and would be refused.
-            command: crate::humanize::without_flag(&typed, "--report"),
+            allow_debug: caller.allow_debug,
+            command: caller.command.clone(),
             ..Overrides::default()
         };
         Ok(plan)
     }
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[command(next_help_heading = "Load (a flag overrides the plan)")]
 pub(super) struct Load {
     /// A first look: four levels, 2 s windows and no repeats
@@ -98,14 +108,14 @@ pub(super) struct Load {
     #[arg(long, visible_alias = "workloads", value_name = "NAME,...", value_delimiter = ',')]
     mixes: Option<Vec<String>>,
     /// Each trial's measured window [default: 10]
-    #[arg(long, value_name = "S", value_parser = seconds, allow_negative_numbers = true)]
-    duration_secs: Option<Duration>,
+    #[arg(long = "duration-secs", value_name = "S", value_parser = seconds, allow_negative_numbers = true)]
+    duration: Option<Length>,
     /// Unmeasured load before the window; `auto` lasts until latency is steady, up to 30 s or `auto:S` [default: 2]
-    #[arg(long, value_name = "S", value_parser = warmup, allow_negative_numbers = true)]
-    warmup_secs: Option<Warmup>,
+    #[arg(long = "warmup-secs", value_name = "S", value_parser = warmup, allow_negative_numbers = true)]
+    warmup: Option<Warmup>,
     /// Rest after each trial [default: 0]
-    #[arg(long, value_name = "S", value_parser = seconds, allow_negative_numbers = true)]
-    pause_secs: Option<Duration>,
+    #[arg(long = "pause-secs", value_name = "S", value_parser = seconds, allow_negative_numbers = true)]
+    pause: Option<Length>,
     /// Trials at each value [default: 2]
     #[arg(long, value_name = "N", value_parser = whole::<u32>, allow_negative_numbers = true)]
     repeat: Option<u32>,
@@ -119,7 +129,8 @@ pub(super) struct Load {
     objectives: Objectives,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[command(next_help_heading = "What qualifies")]
 struct Objectives {
     /// The p95 latency that a read must meet [default: 100]
@@ -141,10 +152,10 @@ impl Load {
             rates: self.rates,
             max_in_flight: self.max_in_flight,
             workloads: self.mixes,
-            duration: self.duration_secs,
-            warmup: self.warmup_secs.and_then(|warmup| warmup.length),
-            warmup_auto: self.warmup_secs.is_some_and(|warmup| warmup.auto),
-            pause: self.pause_secs,
+            duration: self.duration.map(|length| length.0),
+            warmup: self.warmup.and_then(|warmup| warmup.length),
+            warmup_auto: self.warmup.is_some_and(|warmup| warmup.auto),
+            pause: self.pause.map(|length| length.0),
             repeat: self.repeat,
             threads: self.threads,
             pin: self.pin,
@@ -155,43 +166,4 @@ impl Load {
         };
         plan
     }
-}
-
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "This machine")]
-pub(super) struct Machine {
-    /// Ceilings that no run may exceed [default: $KNEEPOINT_POLICY]
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    policy: Option<PathBuf>,
-    /// Where to make the run's private directory [default: the system's]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    temp_dir: Option<PathBuf>,
-    /// Let a debug build measure, claiming no capacity
-    #[arg(long)]
-    pub allow_debug: bool,
-}
-
-impl Machine {
-    pub fn runner(&self) -> Result<Runner> {
-        // CI systems set a variable to nothing where they mean to leave it out.
-        let inherited = std::env::var_os(POLICY_VARIABLE).filter(|path| !path.is_empty());
-        let policy = match (&self.policy, inherited) {
-            (Some(path), _) => Policy::load(path)?,
-            (None, Some(path)) => Policy::load(path).or_refuse(format_args!("the policy in ${POLICY_VARIABLE}"))?,
-            (None, None) => Policy::default(),
-        };
-        if let Some(warning) = policy.warning() {
-            console::note(&format!("Warning: {warning}"));
-        }
-        let runner = Runner::new().policy(policy);
-        Ok(match &self.temp_dir {
-            Some(dir) => runner.temp_dir(dir),
-            None => runner,
-        })
-    }
-}
-
-/// What a plan comes to on this machine, which a front end needs to describe a run before it has a report.
-pub(super) fn resolve(plan: &Plan) -> Result<crate::plan::Resolved> {
-    plan.resolve(crate::process::allowed_cores().len())
 }

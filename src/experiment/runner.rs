@@ -1,0 +1,209 @@
+//! Experiments on real servers: checked against the policy and the machine, conducted, and analysed.
+
+use super::conduct::conduct;
+use super::event::Event;
+use super::executor::RealServers;
+use super::strategy::{Strategy, Sweep, WithCrashChecks};
+use crate::analysis::{Report, analyse};
+use crate::driver::{Custom, Driver};
+use crate::process::{self, RunDirectory};
+use crate::record::{Config, Run, Status};
+use crate::trial::{Preflight, TrialContext, TrialRunner};
+use crate::{Cancel, Error, Plan, Policy, Result, Schedule};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
+
+/// Runs plans. The program must call [`run_keeper_if_asked`](crate::run_keeper_if_asked) first thing in `main`.
+#[derive(Clone, Default)]
+pub struct Runner {
+    policy: Policy,
+    cancel: Cancel,
+    temp_dir: Option<PathBuf>,
+    custom: Option<Custom>,
+    observer: Option<Observer>,
+}
+
+/// A resolved plan that an experiment measures.
+pub(crate) struct Variant {
+    /// What tells it from the experiment's other variants, if there are any.
+    pub name: String,
+    pub trials: TrialRunner,
+    allow_debug: bool,
+}
+
+impl Variant {
+    pub fn config(&self) -> &Config {
+        &self.trials.resolved.config
+    }
+}
+
+/// Variants and a strategy that the policy has admitted.
+pub(crate) struct Experiment {
+    pub variants: Vec<Variant>,
+    strategy: Box<dyn Strategy>,
+    /// What the strategy foresees before the first trial.
+    pub schedule: Schedule,
+}
+
+impl Runner {
+    /// A runner with no ceilings, which loads only servers on loopback.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Refuses what exceeds this policy.
+    #[must_use]
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Stops, cleans up and reports the finished trials once this flag is set.
+    #[must_use]
+    pub fn cancel_with(self, cancel: Cancel) -> Self {
+        Self { cancel, ..self }
+    }
+
+    /// Makes the run's private directory in this folder instead of the system's.
+    #[must_use]
+    pub fn temp_dir(self, parent: impl Into<PathBuf>) -> Self {
+        Self { temp_dir: Some(parent.into()), ..self }
+    }
+
+    /// Serves the plan's `custom` calls with this driver.
+    #[must_use]
+    pub fn driver(self, driver: impl Driver) -> Self {
+        Self { custom: Some(Custom::new(driver)), ..self }
+    }
+
+    /// Calls `observer` between trials, on the thread that runs the plan.
+    #[must_use]
+    pub fn on_event(self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Arc::new(observer)), ..self }
+    }
+
+    /// A dry run: checks the plan and the policy, and makes no file and no process.
+    pub fn schedule(&self, plan: &Plan) -> Result<Schedule> {
+        Ok(self.sweep(plan)?.schedule)
+    }
+
+    /// Runs a plan to its end. It blocks, so async code calls it through `spawn_blocking`.
+    ///
+    /// An error means that no trial began. After that there is always a report, whose `status` tells how the run ended.
+    pub fn run(&self, plan: &Plan) -> Result<Report> {
+        Ok(self.conduct(self.sweep(plan)?)?.remove(0))
+    }
+
+    /// The experiment that a plan describes by itself.
+    pub(crate) fn sweep(&self, plan: &Plan) -> Result<Experiment> {
+        let variant = self.variant("", plan)?;
+        let strategy = WithCrashChecks(Sweep::new(variant.config()));
+        self.admit(vec![variant], strategy)
+    }
+
+    pub(crate) fn variant(&self, name: &str, plan: &Plan) -> Result<Variant> {
+        let trials = TrialRunner::new(plan.resolve(process::allowed_cores().len())?, self.custom.clone())?;
+        Ok(Variant { name: name.into(), trials, allow_debug: plan.overrides.allow_debug })
+    }
+
+    /// Makes no file and no process.
+    pub(crate) fn admit(&self, variants: Vec<Variant>, strategy: impl Strategy + 'static) -> Result<Experiment> {
+        let blank = |variant: &Variant| Run { config: variant.config().clone(), ..Run::default() };
+        let schedule = strategy.ahead(&variants.iter().map(blank).collect::<Vec<_>>());
+        for variant in &variants {
+            self.apply_policy(&variant.trials, variant.config(), schedule.scheduled_seconds)?;
+        }
+        Ok(Experiment { variants, strategy: Box::new(strategy), schedule })
+    }
+
+    /// Gives one report for each variant. An error means that no trial began.
+    pub(crate) fn conduct(&self, experiment: Experiment) -> Result<Vec<Report>> {
+        let Experiment { mut variants, strategy, schedule } = experiment;
+        let (began, started_at) = (Instant::now(), humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+        for variant in &mut variants {
+            refuse_debug(cfg!(debug_assertions), variant, "this")?;
+            let config = variant.config();
+            variant
+                .trials
+                .inspect_machine(config.values.iter().map(|&value| config.workers_at(value)).max().unwrap_or(1))?;
+        }
+        let directory = self.make_directory()?;
+        for variant in &mut variants {
+            let is_debug = variant.trials.server_is_debug_build(&directory, &self.cancel)?;
+            refuse_debug(is_debug, variant, "the reference server in --bin-dir")?;
+            variant.trials.resolved.config.debug_build |= is_debug;
+        }
+        let variants: Vec<TrialRunner> = variants.into_iter().map(|variant| variant.trials).collect();
+        let mut runs: Vec<Run> = variants.iter().map(|variant| blank_run(variant, &directory, &started_at)).collect();
+        let mut booking = self.policy.reserve(schedule.scheduled_seconds)?;
+        let emit = |event: Event| self.observer.iter().for_each(|observer| observer(&event));
+        emit(Event::Started { directory: directory.path().into(), schedule });
+        let mut servers = RealServers { variants, context: self.context(&directory) };
+        let conducted = conduct(&*strategy, &mut servers, &mut runs, &mut booking, &self.cancel, &emit);
+        let mut leftovers = servers.context.leftovers;
+        leftovers.extend(directory.close().problems);
+        let units = booking.units();
+        let (status, error) = ending(conducted.and(booking.settle().map(drop)), &leftovers);
+        let (elapsed_ms, cleanup_complete) = (began.elapsed().as_secs_f64() * 1e3, leftovers.is_empty());
+        let ended = |run| Run { status, error: error.clone(), elapsed_ms, cleanup_complete, units, ..run };
+        Ok(runs.into_iter().map(ended).map(analyse).collect())
+    }
+
+    /// Makes each call once. It measures nothing, so only the policy's hosts apply to it.
+    pub(crate) fn check(&self, plan: &Plan) -> Result<Preflight> {
+        let mut variant = self.variant("", plan)?.trials;
+        self.apply_policy(&variant, &Config::default(), 0.0)?;
+        variant.inspect_machine(1)?;
+        let directory = self.make_directory()?;
+        let preflight = variant.check(&mut self.context(&directory));
+        let is_clean = directory.close().complete;
+        match preflight {
+            Ok(preflight) => Ok(Preflight { cleanup_complete: preflight.cleanup_complete && is_clean, ..preflight }),
+            // The plan was accepted, so this is a step that failed.
+            Err(Error::Refused(message)) => Err(Error::Failed(message)),
+            Err(other) => Err(other),
+        }
+    }
+
+    fn apply_policy(&self, variant: &TrialRunner, config: &Config, seconds: f64) -> Result<()> {
+        let admitted = self.policy.admit(config, seconds, &variant.remote_hosts());
+        admitted.map_err(|error| variant.resolved.secrets.hide_in(error))
+    }
+
+    fn make_directory(&self) -> Result<RunDirectory> {
+        RunDirectory::create(&self.temp_dir.clone().unwrap_or_else(std::env::temp_dir))
+    }
+
+    fn context<'a>(&'a self, directory: &'a RunDirectory) -> TrialContext<'a> {
+        TrialContext { directory, cancel: &self.cancel, leftovers: Vec::new(), loose_findings: Vec::new() }
+    }
+}
+
+fn refuse_debug(is_debug: bool, variant: &Variant, which: &str) -> Result<()> {
+    if !is_debug || variant.allow_debug {
+        return Ok(());
+    }
+    let remedy = "build with --release, or pass --allow-debug";
+    Err(Error::Refused(format!("{which} is a debug build, whose figures would mislead; {remedy}")))
+}
+
+fn blank_run(variant: &TrialRunner, directory: &RunDirectory, started_at: &str) -> Run {
+    let resolved = &variant.resolved;
+    let programs: Vec<PathBuf> = std::env::current_exe().into_iter().chain(variant.programs.clone()).collect();
+    let mut host = process::fingerprint(&resolved.placeholders.plan_dir, directory.path(), &programs);
+    host.executables.iter_mut().for_each(|executable| executable.path = resolved.secrets.hide(&executable.path));
+    Run { config: resolved.config.clone(), host, started_at: started_at.to_owned(), ..Run::default() }
+}
+
+fn ending(outcome: Result<()>, leftovers: &[String]) -> (Status, Option<String>) {
+    let unclean = (!leftovers.is_empty()).then(|| format!("cleanup failed: {}", leftovers.join("; ")));
+    match (outcome, unclean) {
+        (Err(Error::Interrupted), unclean) => (Status::Interrupted, unclean),
+        (Ok(()), None) => (Status::Complete, None),
+        (Ok(()), unclean) => (Status::Failed, unclean),
+        (Err(error), None) => (Status::Failed, Some(error.to_string())),
+        (Err(error), Some(unclean)) => (Status::Failed, Some(format!("{error}\n{unclean}"))),
+    }
+}

@@ -1,0 +1,20 @@
+//! Strategies: pure functions from the trials so far to the trials ahead.
+
+mod crash_checks;
+mod pairs;
+mod sweep;
+
+pub(crate) use crash_checks::WithCrashChecks;
+pub(crate) use pairs::Pairs;
+pub(crate) use sweep::Sweep;
+
+use crate::Schedule;
+use crate::record::Run;
+
+pub(crate) trait Strategy: Send {
+    /// The trials that are foreseen after those in `runs`, which has one record for each variant, and the most
+    /// seconds that the rest may take. The first trial is run next, and none ends the experiment.
+    ///
+    /// The answer for empty records is what the policy judges, the ledger books and `--dry-run` shows.
+    fn ahead(&self, runs: &[Run]) -> Schedule;
+}

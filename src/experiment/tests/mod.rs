@@ -1,0 +1,22 @@
+mod new_strategy;
+mod rules;
+pub(crate) mod simulated;
+mod strategies;
+
+use crate::record::Config;
+use crate::{Overrides, Plan};
+
+/// A plan with one GET of Python's file server.
+pub(crate) fn file_server() -> Plan {
+    let command = ["python3", "-m", "http.server", "--bind", "127.0.0.1", "{{port}}"].map(String::from);
+    let mut plan = Plan::url("http://127.0.0.1:{{port}}/", &command).unwrap();
+    plan.overrides = Overrides { allow_debug: true, seed: Some(1), ..Overrides::default() };
+    plan
+}
+
+/// As a release build would resolve it.
+fn config(mut plan: Plan, change: impl FnOnce(&mut Overrides)) -> Config {
+    plan.overrides.seed = Some(1);
+    change(&mut plan.overrides);
+    Config { debug_build: false, ..plan.resolve(2).unwrap().config }
+}

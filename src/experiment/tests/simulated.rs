@@ -1,0 +1,196 @@
+//! An executor that simulates a queue, with seeded noise and drift, so that a whole experiment takes milliseconds.
+
+use crate::experiment::conduct::conduct;
+use crate::experiment::executor::{Executor, Outcome};
+use crate::experiment::strategy::Strategy;
+use crate::record::*;
+use crate::schedule::{Purpose, derive_seed};
+use crate::{Cancel, Event, Policy, Result, ScheduledTrial};
+use rand::{RngExt as _, SeedableRng as _};
+use rand_chacha::ChaCha8Rng;
+use std::cell::RefCell;
+use std::time::Duration;
+
+/// Beyond this many operations in a trial, one simulated operation stands for several.
+const MOST_SIMULATED: f64 = 300.0;
+/// Starting, seeding and stopping a server.
+const OVERHEAD_MS: f64 = 200.0;
+
+/// A server with one stage that operations queue at.
+#[derive(Clone, Copy)]
+pub(crate) struct Queue {
+    /// Operations a second that the stage takes.
+    pub capacity: f64,
+    /// An operation's time when it meets no queue.
+    pub latency_ms: f64,
+    /// A trial's capacity is within this share of the usual.
+    pub noise: f64,
+    /// The share of its capacity that the machine loses each minute.
+    pub drift: f64,
+    /// The share of trials in which something unseen takes a fifth to two thirds of the capacity.
+    pub disturbed: f64,
+    /// The stage is one thread's CPU; otherwise operations wait for it with the CPU idle.
+    pub uses_cpu: bool,
+    /// Operations a second at which the load thread is full.
+    pub generator_capacity: f64,
+}
+
+impl Queue {
+    pub fn new(capacity: f64, latency_ms: f64) -> Self {
+        Self { capacity, latency_ms, noise: 0.0, drift: 0.0, disturbed: 0.0, uses_cpu: true, generator_capacity: 1e9 }
+    }
+}
+
+/// What a simulated experiment left behind.
+pub(crate) struct Simulated {
+    pub runs: Vec<Run>,
+    pub events: Vec<Event>,
+    pub ending: Result<()>,
+    /// The simulated clock at the end.
+    pub seconds: f64,
+}
+
+/// Runs a strategy through the real loop, with one queue for each variant.
+pub(crate) fn simulate(config: &Config, strategy: &dyn Strategy, queues: &[Queue]) -> Simulated {
+    simulate_until(config, strategy, queues, |_| false)
+}
+
+/// Cancels at the first event that `cancels` picks.
+pub(crate) fn simulate_until(
+    config: &Config,
+    strategy: &dyn Strategy,
+    queues: &[Queue],
+    cancels: impl Fn(&Event) -> bool,
+) -> Simulated {
+    let host = Host { cores: 2, ..Host::default() };
+    let mut runs = vec![Run { config: config.clone(), host, cleanup_complete: true, ..Run::default() }; queues.len()];
+    let mut booking = Policy::default().reserve(strategy.ahead(&runs).scheduled_seconds).unwrap();
+    let (events, cancel) = (RefCell::new(Vec::new()), Cancel::new());
+    let emit = |event: Event| {
+        if cancels(&event) {
+            cancel.cancel();
+        }
+        events.borrow_mut().push(event);
+    };
+    let mut executor = Simulator { queues, clock_ms: 0.0 };
+    let ending = conduct(strategy, &mut executor, &mut runs, &mut booking, &cancel, &emit);
+    runs.iter_mut().for_each(|run| (run.units, run.elapsed_ms) = (booking.units(), executor.clock_ms));
+    Simulated { runs, events: events.into_inner(), ending, seconds: executor.clock_ms / 1e3 }
+}
+
+struct Simulator<'a> {
+    queues: &'a [Queue],
+    clock_ms: f64,
+}
+
+impl Executor for Simulator<'_> {
+    fn execute(&mut self, scheduled: &ScheduledTrial, _: &mut Vec<Finding>) -> Result<Outcome> {
+        let (workload, value) = (scheduled.workload.clone(), scheduled.value);
+        if scheduled.purpose == Purpose::CrashCheck {
+            return Ok(Outcome::CrashChecked(CrashCheck { workload, value, acknowledged: 1, ..CrashCheck::default() }));
+        }
+        let mut random = ChaCha8Rng::seed_from_u64(derive_seed(scheduled.seed, &self.clock_ms.to_string()));
+        let usual = self.queues[scheduled.variant];
+        let disturbance = if random.random_bool(usual.disturbed) { random.random_range(0.33..0.8) } else { 1.0 };
+        let luck = 1.0 + usual.noise * (random.random::<f64>() - random.random::<f64>());
+        let speed = luck * disturbance * (1.0 - usual.drift * self.clock_ms / 60_000.0);
+        let trial = trial(Queue { capacity: usual.capacity * speed, ..usual }, scheduled, &mut random);
+        self.clock_ms += scheduled.shape.warmup.as_secs_f64() * 1e3 + trial.window_ms + trial.drain_ms + OVERHEAD_MS;
+        Ok(Outcome::Measured(trial.into()))
+    }
+
+    fn rest(&mut self, pause: Duration) -> Result<bool> {
+        self.clock_ms += pause.as_secs_f64() * 1e3;
+        Ok(true)
+    }
+}
+
+fn trial(queue: Queue, scheduled: &ScheduledTrial, random: &mut ChaCha8Rng) -> Trial {
+    let shape = scheduled.shape;
+    let [warmup, window] = [shape.warmup, shape.window].map(|length| length.as_secs_f64() * 1e3);
+    // By Little's law, the workers allow no more than this, and an operation is at the server for no longer than that.
+    let most = queue.capacity.min(f64::from(shape.workers) * 1e3 / queue.latency_ms);
+    let longest_service = f64::from(shape.workers) * 1e3 / most;
+    let rate = shape.rate.unwrap_or(most.min(queue.generator_capacity));
+    let weight = (rate * (warmup + window) / 1e3 / MOST_SIMULATED).ceil();
+    let (mut blocks, mut services, mut waits, mut late) = (vec![Vec::new(); BLOCKS], vec![], vec![], vec![]);
+    let (mut free_at, mut last_end, mut due_count, mut finished, mut unsent) = (f64::MIN, window, 0, 0, 0);
+    for due in (0..).map(|at| f64::from(at) * weight * 1e3 / rate - warmup).take_while(|&due| due < window) {
+        let lateness = 0.01 + (due + warmup) * (rate / queue.generator_capacity - 1.0).max(0.0);
+        let start = free_at.max(due + lateness);
+        let wobble = 0.5 * (random.random::<f64>() - 0.5) / weight.sqrt();
+        free_at = start + weight * 1e3 / most * (1.0 + wobble);
+        let own = queue.latency_ms * (0.9 - 0.1 * (1.0 - random.random::<f64>()).ln());
+        let end = if shape.rate.is_some() { start + own } else { due + longest_service * own / queue.latency_ms };
+        let service = (end - due - lateness).min(longest_service * own / queue.latency_ms).max(0.0);
+        let block = &mut blocks[(due.max(0.0) / window * BLOCKS as f64) as usize];
+        due_count += u64::from(due >= 0.0);
+        if end - service >= window && shape.rate.is_some() {
+            unsent += 1;
+            block.push(window - due);
+        } else if end >= 0.0 {
+            (finished, last_end) = (finished + u64::from(end < window), last_end.max(end));
+            block.push(end - due);
+            services.push(service);
+            waits.push((end - due - lateness - service).max(0.0));
+            late.push(lateness);
+        }
+    }
+    let histogram = |samples: &Vec<f64>| Histogram::of_weighted_ms(samples, weight as u64);
+    let of_open_loop = |samples| shape.rate.map(|_| histogram(samples));
+    let [due, completed, unsent] = [due_count, finished, unsent].map(|count| count * weight as u64);
+    let blocks: Vec<Histogram> = blocks.iter().map(histogram).collect();
+    let latency = Histogram::merged(&blocks);
+    let (samples, seconds) = (latency.count(), window / 1e3);
+    let record = OperationRecord {
+        samples,
+        completed,
+        succeeded_total: completed,
+        unsent,
+        latency,
+        blocks,
+        ..Default::default()
+    };
+    let server_seconds = (completed as f64 / queue.capacity).min(seconds) * if queue.uses_cpu { 1.0 } else { 0.05 };
+    let generator_seconds = (completed as f64 / queue.generator_capacity).min(seconds);
+    let idle_seconds = 2.0 * seconds - server_seconds - generator_seconds;
+    Trial {
+        workload: scheduled.workload.clone(),
+        value: scheduled.value,
+        repeat: scheduled.repeat,
+        window_ms: window,
+        samples,
+        completed,
+        finished: completed,
+        succeeded_total: completed,
+        due: shape.rate.map(|_| due),
+        unsent,
+        drain_ms: last_end - window,
+        workers: vec![
+            Worker { completed: completed.div_ceil(shape.workers.into()), ..Worker::default() };
+            shape.workers as usize
+        ],
+        operations: [(scheduled.workload.clone(), record)].into(),
+        service: of_open_loop(&services),
+        connection_wait: of_open_loop(&waits),
+        generator: Generator {
+            cpu_seconds: Some(generator_seconds),
+            busiest_thread_cpu_seconds: Some(generator_seconds),
+            run_queue_seconds: Some(0.0),
+            lateness: of_open_loop(&late),
+            threads: 1,
+            ..Generator::default()
+        },
+        server: ServerUsage {
+            cpu_seconds: Some(server_seconds),
+            busiest_thread_cpu_seconds: Some(server_seconds),
+            disk_wait_share: Some(0.0),
+            cores: Some(2),
+            ..ServerUsage::default()
+        },
+        host: Some(HostUsage { total_seconds: 2.0 * seconds, idle_seconds, ..HostUsage::default() }),
+        overhead_ms: OVERHEAD_MS,
+        cleanup_complete: true,
+        ..Trial::default()
+    }
+}

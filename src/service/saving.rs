@@ -1,0 +1,58 @@
+//! Where a result is saved. The places are checked before the work begins.
+
+use crate::Result;
+use crate::report::{Destination, Document, history_folder, rescue};
+use clap::ValueHint;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::path::PathBuf;
+
+#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct Reports {
+    /// Also write a new .html, .json, .md, .xml (JUnit) or .csv file; repeatable
+    #[arg(id = "reports", long = "report", value_name = "PATH", value_hint = ValueHint::FilePath)]
+    pub paths: Vec<PathBuf>,
+}
+
+pub(crate) struct Saving {
+    destinations: Vec<Destination>,
+    history: Option<PathBuf>,
+}
+
+/// What to tell the user of each place.
+pub(crate) struct Saved {
+    pub places: Vec<Result<String>>,
+    /// Where the JSON went instead, if it had to.
+    pub rescue: Option<Result<String>>,
+}
+
+impl Saving {
+    pub fn check(reports: &Reports, history: Option<PathBuf>) -> Result<Self> {
+        history.as_deref().map(history_folder::check).transpose()?;
+        Ok(Self { destinations: Destination::check_all(&reports.paths)?, history })
+    }
+
+    /// Tries every place.
+    pub fn save(&self, document: &Document) -> Saved {
+        let write = |to: &Destination| to.write(document).map(|()| format!("Wrote {}", to.path().display()));
+        let mut places: Vec<_> = self.destinations.iter().map(write).collect();
+        if let (Some(dir), Document::Capacity(report)) = (&self.history, document) {
+            places.push(history_folder::add(dir, report).map(|path| format!("Added {}", path.display())));
+        }
+        Saved { places, rescue: None }
+    }
+
+    /// For a result that exists nowhere else, and so must outlive a failed write.
+    pub(super) fn save_or_rescue(&self, document: &Document) -> Saved {
+        let saved = self.save(document);
+        Saved { rescue: saved.places.iter().any(Result::is_err).then(|| Saved::rescue(document)), ..saved }
+    }
+}
+
+impl Saved {
+    pub fn rescue(document: &Document) -> Result<String> {
+        rescue(document).map(|path| format!("The results are saved in {} instead", path.display()))
+    }
+}
