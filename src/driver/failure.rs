@@ -81,3 +81,8 @@ impl Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+/// Whatever goes wrong while connecting or logging in, no call has been made.
+pub(super) fn without_effect(failure: impl Into<Failure>) -> Failure {
+    failure.into().with_effect(Effect::None)
+}

@@ -142,7 +142,7 @@ impl Decimal {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::driver::testing::damaged;
+    use crate::driver::tests::damaged;
     use proptest::prelude::*;
 
     fn documents() -> impl Strategy<Value = String> {

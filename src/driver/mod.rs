@@ -18,7 +18,7 @@ mod settings;
 pub(crate) mod store;
 pub(crate) mod svn;
 #[cfg(test)]
-mod testing;
+mod tests;
 mod transport;
 
 pub use crate::plan::placeholders::Placeholders;
@@ -30,6 +30,7 @@ pub(crate) use compression::{UNREADABLE, decompress, decompress_start};
 pub(crate) use custom::Custom;
 pub(crate) use failure::Effect;
 pub use failure::Failure;
+use failure::without_effect;
 pub(crate) use memory_limit::MemoryReservation;
 pub(crate) use parsing::string_value;
 

@@ -5,6 +5,15 @@ use rand::SeedableRng as _;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution as _, Exp1};
 
+/// An operation on its way to a worker.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Due {
+    pub operation: usize,
+    pub time: u64,
+    /// How long it waited for a free connection. The rest of its delay is the generator's own.
+    pub waited: u64,
+}
+
 /// The positions of the operations in one turn of a weighted cycle, spread as evenly as they go.
 pub(super) fn cycle(weights: &[u32]) -> Vec<usize> {
     let slots = weights.iter().enumerate().flat_map(|(operation, &weight)| {

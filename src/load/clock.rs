@@ -19,8 +19,6 @@ pub(crate) trait Alarm: 'static {
 
 #[cfg(target_os = "linux")]
 pub(crate) use monotonic::MonotonicClock as SystemClock;
-#[cfg(test)]
-pub(super) use runtime::RuntimeClock;
 #[cfg(not(target_os = "linux"))]
 pub(crate) use runtime::RuntimeClock as SystemClock;
 
@@ -102,7 +100,7 @@ mod monotonic {
 
 /// tokio's own time: the stand-in where there is no timerfd and, paused, the tests' clock.
 #[cfg(any(test, not(target_os = "linux")))]
-mod runtime {
+pub(super) mod runtime {
     use super::{Alarm, Clock, io};
     use std::time::Duration;
     use tokio::time::Instant;

@@ -1,7 +1,7 @@
 //! The open loop: hands each operation to a free worker when it is due, and skips none.
 
 use super::Client;
-use super::arrivals::DueTimes;
+use super::arrivals::{Due, DueTimes};
 use super::clock::{Alarm, Clock};
 use super::worker_handle::{WorkerHandle, let_others_run};
 use std::cell::{Cell, RefCell};
@@ -16,15 +16,6 @@ const BACKLOG_BEAT: u64 = 1_000_000;
 const SHORTEST_STALL: u64 = 200_000;
 const MOST_STALLS_KEPT: usize = 4096;
 const WOKEN_AT_ONCE: usize = 16;
-
-/// An operation on its way to a worker.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Due {
-    pub operation: usize,
-    pub time: u64,
-    /// How long it waited for a free connection. The rest of its delay is the generator's own.
-    pub waited: u64,
-}
 
 pub(super) struct Pacer {
     queue: RefCell<Queue>,

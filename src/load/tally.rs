@@ -1,6 +1,6 @@
 //! Window accounting. Each load thread owns a tally, and they are merged after the join.
 
-use super::pacer::Due;
+use super::arrivals::Due;
 use super::{Attempt, CallError, Spec};
 use crate::record::{BLOCKS, ErrorCause, Generator, Histogram, OperationRecord, Recorder, Spread, Trial, Worker};
 use indexmap::IndexMap;

@@ -1,6 +1,6 @@
 //! The engine on a paused clock, against a simulated server whose answers are known in advance.
 
-use super::clock::RuntimeClock;
+use super::clock::runtime::RuntimeClock;
 use super::worker_pool::{Ending, ThreadIndex};
 use super::*;
 use crate::record::Trial;

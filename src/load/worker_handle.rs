@@ -1,7 +1,7 @@
 //! How the heartbeat and the pacer reach a worker on their load thread.
 
+use super::arrivals::Due;
 use super::clock::Clock;
-use super::pacer::Due;
 use std::cell::{Cell, OnceCell};
 use std::future::poll_fn;
 use std::pin::Pin;

@@ -1,8 +1,8 @@
 //! One load thread: its workers from the gate to the end of the drain, and its heartbeat.
 
-use super::arrivals::{self, DueTimes};
+use super::arrivals::{self, Due, DueTimes};
 use super::clock::{Alarm, Clock};
-use super::pacer::{Due, Pacer};
+use super::pacer::Pacer;
 use super::tally::Tally;
 use super::warmup::Slice;
 use super::worker_handle::{Timer as _, WorkerHandle, WorkerTimer};

@@ -19,11 +19,16 @@ pub(crate) struct Call {
 }
 
 /// A part of a reply.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) enum Select {
+    #[default]
     Whole,
     Header(String),
-    Path { text: String, path: JsonPath, can_match_many: bool },
+    Path {
+        text: String,
+        path: JsonPath,
+        can_match_many: bool,
+    },
 }
 
 /// What a reply must be. `equals` and `contains` still hold their placeholders.

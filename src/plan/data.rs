@@ -1,44 +1,17 @@
 //! Reads the CSV and JSON files that fill `{{data.NAME.COLUMN}}`.
 
+mod column;
 mod json;
 
 use super::source::read_text;
 use crate::humanize;
-use indexmap::IndexMap;
+pub(super) use column::Column;
+use column::{Columns, MAX_COLUMNS, Problem};
 use std::path::Path;
 
 const MAX_BYTES: u64 = 64 << 20;
-const MAX_COLUMNS: usize = 1024;
 const MAX_HEADER_BYTES: usize = 1 << 20;
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
-
-/// A file's values, by column name.
-pub(super) type Columns = IndexMap<String, Column>;
-
-/// A column's values end to end, since a string for each would take many times the file's size.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Column {
-    text: String,
-    ends: Vec<u32>,
-}
-
-impl Column {
-    pub fn len(&self) -> usize {
-        self.ends.len()
-    }
-
-    #[inline]
-    pub fn get(&self, row: usize) -> &str {
-        let start = row.checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        &self.text[start as usize..self.ends[row] as usize]
-    }
-
-    fn push(&mut self, value: &str) {
-        self.text.push_str(value);
-        // No column is longer than its file.
-        self.ends.push(self.text.len() as u32);
-    }
-}
 
 /// Reads the `wanted` columns of a file, each with a value for every row.
 pub(super) fn read(path: &Path, delimiter: Option<char>, wanted: &[&str]) -> Result<Columns, String> {
@@ -57,9 +30,6 @@ pub(super) fn read(path: &Path, delimiter: Option<char>, wanted: &[&str]) -> Res
         Err((line, problem)) => Err(format!("{}:{line}: {problem}", path.display())),
     }
 }
-
-/// A line number and what is wrong there.
-type Problem = (usize, String);
 
 fn csv(text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns, Problem> {
     // Excel names the separator on a first line of its own.

@@ -20,6 +20,7 @@ pub(crate) mod text;
 
 pub use overrides::Overrides;
 pub(crate) use resolve::{DataFile, Resolved};
+pub(crate) use source::did_you_mean;
 
 use crate::Result;
 use crate::error::Context as _;
@@ -97,15 +98,6 @@ fn check_name(name: &str, at: &At) -> Result<(), Mistake> {
         return Ok(());
     }
     Err(at.mistake(format_args!("a name has 1 to {MAX_NAME_CHARS} characters, no `}}}}`, and no space at either end")))
-}
-
-/// A suggestion to append to a message, or nothing when no candidate is close.
-pub(crate) fn did_you_mean<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(wrong, candidate), candidate));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((score, nearest)) if score > 0.7 => format!("; did you mean `{nearest}`?"),
-        _ => String::new(),
-    }
 }
 
 #[cfg(test)]

@@ -64,7 +64,7 @@ impl Placeholders {
     /// Reads plan text. Values are put in as they are, so the protocol must frame or escape them.
     /// The error says what is wrong; Kneepoint adds the file and line.
     pub fn text(&self, text: &str) -> Result<Template, String> {
-        self.with_escaping(text, Escaping::Raw)
+        self.read(text, Escaping::Raw, Escaping::Raw)
     }
 
     /// Reads a TOML value as a JSON document, in which every value is escaped.
@@ -74,27 +74,20 @@ impl Placeholders {
         Ok(template)
     }
 
-    /// Reads plan text whose values are escaped as `escaping` says. The text around them is left alone.
-    fn with_escaping(&self, text: &str, escaping: Escaping) -> Result<Template, String> {
-        let mut template = Template::default();
-        for piece in split(text)? {
-            match piece {
-                Piece::Literal(text) => template.push_literal(text),
-                Piece::Placeholder(inside) => self.push_placeholder(inside, escaping, &mut template)?,
-            }
-        }
-        Ok(template)
-    }
-
     /// Reads plan text that is data from end to end, so all of it is escaped as `escaping` says.
     pub(crate) fn escaped(&self, text: &str, escaping: Escaping) -> Result<Template, String> {
+        self.read(text, escaping, escaping)
+    }
+
+    /// Reads plan text, with one escaping for what is written out and one for the values put in.
+    fn read(&self, text: &str, literals: Escaping, values: Escaping) -> Result<Template, String> {
         let mut template = Template::default();
         for piece in split(text)? {
             match piece {
                 Piece::Literal(text) => template
-                    .push_slot(Slot { source: Source::Fixed(text.to_owned()), filter: None, escaping })
+                    .push_slot(Slot { source: Source::Fixed(text.to_owned()), filter: None, escaping: literals })
                     .map_err(|e| e.0)?,
-                Piece::Placeholder(inside) => self.push_placeholder(inside, escaping, &mut template)?,
+                Piece::Placeholder(inside) => self.push_placeholder(inside, values, &mut template)?,
             }
         }
         Ok(template)
@@ -103,7 +96,9 @@ impl Placeholders {
     /// Reads an HTTP path. A value inside it is data; a value that is all of it is a path with its query.
     pub(crate) fn request_path(&self, text: &str) -> Result<Template, String> {
         let inside = match split(text)?.as_slice() {
-            _ if text.starts_with('/') => return Ok(self.with_escaping(text, Escaping::Url)?.with_legal_literals()),
+            _ if text.starts_with('/') => {
+                return Ok(self.read(text, Escaping::Raw, Escaping::Url)?.with_legal_literals());
+            }
             [Piece::Placeholder(inside)] => *inside,
             _ => {
                 return Err(format!(
@@ -119,7 +114,7 @@ impl Placeholders {
         match self.source(name_of(inside)) {
             Ok(source) if source.is_plain() => Err(format!("`{text}` is never a path; write `/{text}`")),
             Ok(_) if stands_in => self.text("/"),
-            _ => self.with_escaping(text, Escaping::Path),
+            _ => self.read(text, Escaping::Raw, Escaping::Path),
         }
     }
 

@@ -136,10 +136,6 @@ impl Server {
         })
     }
 
-    pub fn ready_call(&self) -> Option<&Call> {
-        if let Some(Action::Call { call, .. }) = &self.ready { Some(call) } else { None }
-    }
-
     pub fn is_spawned(&self) -> bool {
         matches!(self.launch, Launch::Spawn { .. })
     }

@@ -127,9 +127,15 @@ impl Keeper {
         let Some(keeper) = self.observable_root() else { return Listener::Unknown };
         let listener = Listener::on(port, keeper);
         if listener != Listener::Nobody {
-            self.state().known = tree::descendants(keeper).into_iter().filter_map(Identity::of).collect();
+            let known = self.processes().into_iter().filter_map(Identity::of).collect();
+            self.state().known = known;
         }
         listener
+    }
+
+    /// The processes that run under the keeper now, parents first. A detached server has none.
+    pub fn processes(&self) -> Vec<Pid> {
+        self.observable_root().map(tree::descendants).unwrap_or_default()
     }
 
     /// Kills the whole tree at once, as a crash would. The directory stays.

@@ -112,7 +112,8 @@ fn read_tables(port: u16) -> Option<Vec<Socket>> {
     Some(lines("/proc/net/tcp")?.chain(lines("/proc/net/tcp6").into_iter().flatten()).filter_map(socket).collect())
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(target_os = "linux")]
+#[cfg(test)]
 mod tests {
     use super::*;
 

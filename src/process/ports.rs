@@ -16,7 +16,7 @@ pub(crate) fn free_port(taken: &[u16]) -> Result<u16> {
     let mut candidates = std::iter::repeat_with(|| rand::random_range(range.clone())).take(ATTEMPTS);
     let mut last_cause = String::new();
     let mut is_usable = |port: &u16| {
-        !taken.contains(port) && probe(*port).map_err(|cause| last_cause = cause.to_string()).is_ok() && claim(*port)
+        !taken.contains(port) && try_bind(*port).map_err(|cause| last_cause = cause.to_string()).is_ok() && claim(*port)
     };
     candidates.find(&mut is_usable).ok_or_else(|| {
         let (low, high) = range.clone().into_inner();
@@ -41,7 +41,7 @@ fn range_outside(ephemeral: RangeInclusive<u16>) -> RangeInclusive<u16> {
 }
 
 /// Binds as the strictest server would, to every address and without `SO_REUSEADDR`, and never listens.
-fn probe(port: u16) -> std::io::Result<()> {
+fn try_bind(port: u16) -> std::io::Result<()> {
     let bind =
         |address: SocketAddr| Socket::new(Domain::for_address(address), Type::STREAM, None)?.bind(&address.into());
     bind((Ipv4Addr::UNSPECIFIED, port).into())?;
@@ -100,8 +100,8 @@ mod tests {
         let port = free_port(&[]).unwrap();
         assert_eq!(claim(port), !cfg!(target_os = "linux"));
         let _server = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
-        assert!(probe(port).is_err());
+        assert!(try_bind(port).is_err());
         let on_ipv6 = std::net::TcpListener::bind("[::1]:0").unwrap();
-        assert!(probe(on_ipv6.local_addr().unwrap().port()).is_err());
+        assert!(try_bind(on_ipv6.local_addr().unwrap().port()).is_err());
     }
 }

@@ -10,20 +10,12 @@ use crate::record::Timings;
 use crate::store::spans::{MAX_LOG_BYTES, SERVER_LOG, SpanLog};
 use crate::{Cancel, Result};
 use profile::Profile;
+use reader::Bounds;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use tracing::Dispatch;
 
 const CLIENT_LOG: &str = "client.spans.jsonl";
-
-/// Where reading stops, so that a log of any size takes bounded time and memory.
-#[derive(Clone, Copy, Debug)]
-struct Bounds {
-    log_bytes: u64,
-    line_bytes: u64,
-    requests: usize,
-    phases: usize,
-}
 
 const BOUNDS: Bounds = Bounds { log_bytes: MAX_LOG_BYTES, line_bytes: 256 << 10, requests: 100_000, phases: 512 };
 

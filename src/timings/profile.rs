@@ -1,7 +1,6 @@
 //! Sums spans by phase. The client's spans select the calls; ids, not clocks, find the server's spans for them.
 
-use super::Bounds;
-use super::reader::{LogScan, Stop};
+use super::reader::{Bounds, LogScan, Stop};
 use crate::record::{Phase, Recorder, Timings};
 use crate::store::spans::{Closed, End};
 use crate::{Cancel, humanize};

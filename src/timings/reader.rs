@@ -1,12 +1,20 @@
 //! Reads one span log within bounds, and finds whatever shows that it is not whole.
 
-use super::Bounds;
 use crate::store::spans::{Closed, End, Line};
 use crate::{Cancel, humanize};
 use std::io::{self, BufRead as _, BufReader, Read};
 
 /// Names end up in reports, and no real one comes near this.
 const MAX_NAME_BYTES: usize = 128;
+
+/// Where reading stops, so that a log of any size takes bounded time and memory.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bounds {
+    pub log_bytes: u64,
+    pub line_bytes: u64,
+    pub requests: usize,
+    pub phases: usize,
+}
 
 /// Why reading ended before the log did.
 #[derive(Debug)]

@@ -1,6 +1,7 @@
 //! Whoever makes calls, a load worker or the harness: a connection, its placeholders' values, and its turn in the data.
 
-use super::connection::{Connection, Peer};
+use super::connection::Connection;
+use super::layout::Peer;
 use super::reply_check::{failed, is_gone, wrong_reply};
 use super::scenario::{CallSequence, Scenario};
 use crate::driver::{AnyConnection, Failure, Scope};
@@ -43,14 +44,8 @@ pub(super) trait ReplyObserver:
 impl<F: FnMut(usize, &AnyConnection, Result<(), Box<CallError>>) -> Result<(), Box<CallError>>> ReplyObserver for F {}
 
 impl Caller {
-    /// One of the harness's own. `role` must differ between any two of a trial.
-    pub fn for_harness(peer: Arc<Peer>, identity: &Identity, role: &str, data_files: &[DataFile]) -> Self {
-        let mut caller = Self::new(Connection::new(peer, None), identity, role, 0, 1, data_files);
-        caller.scope.cookies = Some(Vec::new());
-        caller
-    }
-
-    fn new(
+    /// It is the caller `number` of `of` that share the rows of the data files.
+    pub fn new(
         connection: Connection,
         identity: &Identity,
         role: &str,
@@ -77,7 +72,7 @@ impl Caller {
         self.get_ready_for(scenario);
         let seq = self.scope.seq;
         self.connection.holds_session = false;
-        let (_, outcome) = self.run(&scenario.worker_setup, 0, timer.now(), timer, |_, _, checked| checked).await;
+        let outcome = self.run_now(&scenario.worker_setup, timer).await;
         (self.scope.seq, self.connection.holds_session) = (seq, scenario.login_is_per_connection);
         if outcome.is_err() {
             self.connection.discard();
@@ -98,6 +93,11 @@ impl Caller {
         for file in self.data_files.iter_mut().filter(|file| file.order == Order::Worker) {
             file.order = Order::Sequential;
         }
+    }
+
+    /// Runs a sequence that has no `each`, and only says whether it succeeded.
+    pub async fn run_now(&mut self, sequence: &CallSequence, timer: &impl Timer) -> Result<(), Box<CallError>> {
+        self.run(sequence, 0, timer.now(), timer, |_, _, checked| checked).await.1
     }
 
     /// Runs a sequence with one value of its `each`, from the time `start`. Gives the time of its last reply.

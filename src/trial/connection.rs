@@ -1,10 +1,10 @@
 //! One caller's connection to a server over time: timeouts, reconnecting, and the few safe resends.
 
+use super::layout::Peer;
 use super::scenario::CompiledCall;
-use crate::driver::{AnyConnection, AnyDriver, Connection as _, Effect, Endpoint, Failure, Scope};
+use crate::driver::{AnyConnection, Connection as _, Effect, Endpoint, Failure, Scope};
 use crate::humanize;
 use crate::load::Timer;
-use crate::plan::secrets::Secrets;
 use crate::record::cause;
 use std::pin::pin;
 use std::sync::Arc;
@@ -13,16 +13,6 @@ use std::time::Duration;
 /// A close that crosses a request counts as an idle close only after this long a silence.
 /// Sooner, the server has dropped a busy connection, and that is its error.
 const SHORTEST_IDLE: u64 = 1_000_000_000;
-
-/// A server as its callers see it.
-pub(super) struct Peer {
-    pub driver: AnyDriver,
-    /// Its `scratch_dir` is the parent of every caller's.
-    pub endpoint: Endpoint,
-    pub connect_timeout: Duration,
-    pub call_timeout: Duration,
-    pub secrets: Secrets,
-}
 
 pub(super) struct Connection {
     pub peer: Arc<Peer>,

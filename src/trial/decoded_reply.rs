@@ -3,13 +3,19 @@
 use crate::driver::json::{self, Decimal};
 use crate::driver::{EXCERPT_BYTES, Failure, Reply, decompress, decompress_start, string_value};
 use crate::plan::call::Select;
+use crate::plan::secrets::Secrets;
 use serde_json::Value;
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
+/// How many characters of a reply a message shows.
+pub(super) const EXCERPT: usize = 200;
+
 /// A reply, decoded at most once and only if something looks inside.
 pub(super) struct DecodedReply<'a, C> {
     pub reply: &'a C,
+    /// Hidden in every message about it.
+    pub secrets: &'a Secrets,
     content: OnceCell<Result<Cow<'a, [u8]>, Failure>>,
     document: OnceCell<Result<Document, String>>,
 }
@@ -21,8 +27,8 @@ struct Document {
 }
 
 impl<'a, C: Reply> DecodedReply<'a, C> {
-    pub fn new(reply: &'a C) -> Self {
-        Self { reply, content: OnceCell::new(), document: OnceCell::new() }
+    pub fn new(reply: &'a C, secrets: &'a Secrets) -> Self {
+        Self { reply, secrets, content: OnceCell::new(), document: OnceCell::new() }
     }
 
     /// The reply's bytes, decompressed. A failure says nothing on whether the reply was right.
@@ -34,6 +40,30 @@ impl<'a, C: Reply> DecodedReply<'a, C> {
 
     /// `None` if the reply has no such part. The error says why it could not be read.
     pub fn select(&self, select: &Select) -> Result<Option<Value>, String> {
+        self.find(select)
+            .map_err(|why| format!("cannot read {select}, since {}: {}", self.secrets.hide(&why), self.quoted()))
+    }
+
+    pub fn required(&self, select: &Select) -> Result<Value, String> {
+        self.select(select)?.filter(|value| !value.is_null()).ok_or_else(|| self.absent(select))
+    }
+
+    pub fn absent(&self, select: &Select) -> String {
+        format!("expected {select} to be present, got {}", self.quoted())
+    }
+
+    pub fn quoted(&self) -> String {
+        match self.secrets.excerpt(self.shown().trim(), EXCERPT) {
+            text if text.is_empty() => "an empty reply".into(),
+            text => format!("`{text}`"),
+        }
+    }
+
+    pub fn show(&self, value: &Value) -> String {
+        self.secrets.excerpt(&json::text(value), EXCERPT)
+    }
+
+    fn find(&self, select: &Select) -> Result<Option<Value>, String> {
         match select {
             Select::Whole => {
                 let content = self.content().map_err(|failure| failure.detail)?;
@@ -157,11 +187,11 @@ fn alike(a: &Value, b: &Value, otherwise: fn(&Value, &Value) -> bool) -> bool {
 }
 
 /// A counter's value. Servers leave zeros out, or have no key until the first write.
-pub(super) fn integer(value: Option<&Value>) -> Option<i128> {
+pub(super) fn integer(value: &Value) -> Option<i128> {
     match value {
-        None | Some(Value::Null) => Some(0),
-        Some(Value::String(text)) => text.trim().parse().ok(),
-        Some(other) => Decimal::of(other)?.integer(),
+        Value::Null => Some(0),
+        Value::String(text) => text.trim().parse().ok(),
+        other => Decimal::of(other)?.integer(),
     }
 }
 
@@ -188,7 +218,7 @@ mod tests {
     #[test]
     fn counters_are_read_in_every_spelling() {
         let read = [json!(3), json!("3\n"), json!(3.0), json!(null), json!(3.5), json!("x"), json!([3])]
-            .map(|value| integer(Some(&value)));
+            .map(|value| integer(&value));
         assert_eq!(read, [Some(3), Some(3), Some(3), Some(0), None, None, None]);
     }
 }

@@ -1,12 +1,13 @@
 //! One trial's servers, each under a keeper of its own: set up and started in order, stopped in reverse.
 
 use super::abort::AbortCheck;
-use super::caller::Identity;
-use super::connection::Peer;
-use super::layout::Layout;
+use super::caller::{Caller, Identity};
+use super::connection::Connection;
+use super::layout::{Layout, Peer};
 use super::runner::{TrialRunner, require_free};
 use super::scenario::Scenario;
 use crate::driver::DriverContext;
+use crate::plan::Resolved;
 use crate::plan::server::{Action, Run, Step};
 use crate::process::{self, Finished, Keeper, RunDirectory};
 use crate::{Cancel, Error, Result, humanize};
@@ -18,6 +19,7 @@ const OUTPUT_EXCERPT: usize = 2_000;
 
 pub(super) struct Deployment<'a> {
     pub runner: &'a TrialRunner,
+    pub resolved: &'a Resolved,
     pub layout: Layout<'a>,
     pub abort: AbortCheck<'a>,
     pub identity: Identity,
@@ -25,7 +27,7 @@ pub(super) struct Deployment<'a> {
     /// In the order of the target's servers.
     pub keepers: Vec<Keeper>,
     /// Those of the servers that have been set up.
-    peers: Vec<Option<Arc<Peer>>>,
+    pub peers: Vec<Option<Arc<Peer>>>,
     /// How many of the servers have been ready.
     pub ready: usize,
 }
@@ -45,6 +47,7 @@ impl<'a> Deployment<'a> {
         let token = if is_fresh { String::new() } else { format!("t{:012x}", rand::random::<u64>() >> 16) };
         Ok(Self {
             runner,
+            resolved,
             layout: Layout::new(resolved, dirs, &runner.addresses, process::free_port)?,
             abort: AbortCheck::new(cancel, run.path()),
             identity: Identity { seed, token },
@@ -98,7 +101,7 @@ impl<'a> Deployment<'a> {
             self.keepers[position].spawn(&command, stop)?;
         }
         let began = std::time::Instant::now();
-        while let Some(address) = self.wait_until_ready(position, self.peers[position].as_ref(), began)? {
+        while let Some(address) = self.wait_until_ready(position, began)? {
             self.layout.addresses[position] = address;
             self.peers[position] =
                 self.layout.peer(position, &self.driver_context, self.keepers[position].harness_dir().into())?;
@@ -111,11 +114,19 @@ impl<'a> Deployment<'a> {
         self.peers[position].as_ref().expect("a server that is called has a protocol")
     }
 
+    /// A caller of the harness's own. `role` must differ between any two of a trial.
+    pub fn caller(&self, position: usize, role: &str) -> Caller {
+        let connection = Connection::new(self.peer(position).clone(), None);
+        let mut caller = Caller::new(connection, &self.identity, role, 0, 1, &self.resolved.data_files);
+        caller.scope.cookies = Some(Vec::new());
+        caller
+    }
+
     /// Runs a command. The inner error says how it failed.
     pub fn run(&self, position: usize, run: &Run, timeout: Duration) -> Result<Result<(), String>> {
         let command = self.layout.command(position, run)?;
         let finished = self.keepers[position].run(&command, timeout, self.abort.cancel)?;
-        let argv: Vec<String> = command.argv.iter().map(|word| self.runner.resolved.secrets.hide(word)).collect();
+        let argv: Vec<String> = command.argv.iter().map(|word| self.resolved.secrets.hide(word)).collect();
         let shown = humanize::cut(&humanize::command_line(&argv), 200);
         Ok(if finished.success { Ok(()) } else { Err(format!("`{shown}` ended with {}", self.ending(&finished))) })
     }
@@ -170,13 +181,14 @@ impl<'a> Deployment<'a> {
 
     /// The end of a process's output with secrets hidden, unless it is empty.
     pub fn excerpt(&self, output: &str) -> Option<String> {
-        let output = self.runner.resolved.secrets.hide(output.trim_end());
+        let output = self.resolved.secrets.hide(output.trim_end());
         let start = output.char_indices().nth_back(OUTPUT_EXCERPT).map_or(0, |(start, _)| start);
         (!output.is_empty()).then(|| output[start..].to_owned())
     }
 
+    /// Stops every server, even after one has failed to stop.
     pub fn stop(&self) -> Result<()> {
-        self.keepers.iter().rev().try_for_each(Keeper::stop_server)
+        self.keepers.iter().rev().map(Keeper::stop_server).fold(Ok(()), Result::and)
     }
 
     /// Stops everything and removes the directories. Adds whatever is left behind to `leftovers`.

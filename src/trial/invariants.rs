@@ -2,9 +2,9 @@
 
 use super::abort::TokioTimer;
 use super::caller::{Caller, ReplyObserver};
-use super::decoded_reply::{DecodedReply, integer};
+use super::decoded_reply::DecodedReply;
 use super::deployment::Deployment;
-use super::reply_check::{EXCERPT, absent, is_gone, selected, wrong_reply};
+use super::reply_check::is_gone;
 use super::scenario::{CallSequence, Scenario};
 use crate::humanize::{count, list};
 use crate::load::{CallError, Measured, Timer as _};
@@ -73,14 +73,8 @@ impl InvariantReader<'_> {
         let caller = match self.callers.entry(server) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let role = format!("{}{server}", self.role);
-                let mut caller = Caller::for_harness(
-                    self.deployment.peer(server).clone(),
-                    &self.deployment.identity,
-                    &role,
-                    &self.scenario.data_files,
-                );
-                if server == self.deployment.runner.resolved.target.main_position() {
+                let mut caller = self.deployment.caller(server, &format!("{}{server}", self.role));
+                if server == self.deployment.resolved.target.main_position() {
                     caller.log_in(self.scenario, self.timer).await?;
                 }
                 entry.insert(caller)
@@ -94,19 +88,17 @@ impl InvariantReader<'_> {
 
     /// Its value, and a remark if that is 0 only because the reply has none.
     async fn counter(&mut self, counter: &Counter, sequence: &CallSequence) -> Result<(i128, String), Box<CallError>> {
-        let (mut value, mut remark, secrets) = (0, String::new(), &self.deployment.runner.resolved.secrets);
-        let select = &sequence.steps[0].check.select;
+        let (check, secrets) = (&sequence.steps[0].check, &self.deployment.resolved.secrets);
+        let (mut value, mut remark) = (0, String::new());
         self.read(counter.server, sequence, 0, |_, reply, checked| {
-            checked?;
-            let decoded = DecodedReply::new(reply);
-            let found = selected(&decoded, select, secrets).map_err(|details| wrong_reply("shape", details))?;
-            if found.is_none() {
-                remark =
-                    format!(". A missing value counts as 0, so check `select`: {}", absent(&decoded, select, secrets));
+            let decoded = DecodedReply::new(reply, secrets);
+            match checked.and_then(|()| check.counter(&decoded))? {
+                Some(found) => value = found,
+                None => {
+                    remark =
+                        format!(". A missing value counts as 0, so check `select`: {}", decoded.absent(&check.select))
+                }
             }
-            let shown = || secrets.excerpt(&serde_json::Value::from(found.clone()).to_string(), EXCERPT);
-            value = integer(found.as_ref())
-                .ok_or_else(|| wrong_reply("shape", format!("expected {select} to be an integer, got {}", shown())))?;
             Ok(())
         })
         .await?;
@@ -136,7 +128,7 @@ impl Deployment<'_> {
 
     /// Gives the stable reads their baselines, and reads the counters.
     pub fn record_invariants(&self, scenario: &Scenario) -> Result<Seeded> {
-        let (target, secrets) = (&self.runner.resolved.target, &self.runner.resolved.secrets);
+        let (target, secrets) = (&self.resolved.target, &self.resolved.secrets);
         let unreadable = |at, error: Box<CallError>| {
             self.layout.error_at(at, format_args!("could not be read after seeding: {error}"))
         };
@@ -175,7 +167,7 @@ impl Deployment<'_> {
         measured: &Measured,
         violations: &mut Vec<Violation>,
     ) -> Result<()> {
-        let target = &self.runner.resolved.target;
+        let target = &self.resolved.target;
         let mut unread = None;
         self.inspect(scenario, "v", async |reader| {
             let mut errors = Vec::new();

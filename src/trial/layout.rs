@@ -1,8 +1,8 @@
 //! Where a trial's servers are, and so what the plan's text means in that trial. Nothing here starts anything.
 
-use super::connection::Peer;
 use crate::driver::{AnyDriver, DriverContext, Endpoint, Placeholders, Settings};
 use crate::plan::Resolved;
+use crate::plan::secrets::Secrets;
 use crate::plan::server::{Action, Launch, Run, Server};
 use crate::plan::source::{At, Mistake};
 use crate::process::{Command, Stop};
@@ -11,6 +11,7 @@ use std::cell::Cell;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Where a server listens.
 #[derive(Clone, Debug)]
@@ -18,6 +19,16 @@ pub(super) struct Address {
     /// As the plan has it: a name, or a number without brackets.
     pub host: String,
     pub socket: SocketAddr,
+}
+
+/// A server as its callers see it.
+pub(super) struct Peer {
+    pub driver: AnyDriver,
+    /// Its `scratch_dir` is the parent of every caller's.
+    pub endpoint: Endpoint,
+    pub connect_timeout: Duration,
+    pub call_timeout: Duration,
+    pub secrets: Secrets,
 }
 
 pub(super) struct Layout<'a> {

@@ -10,6 +10,8 @@ mod invariants;
 mod layout;
 mod once_steps;
 mod preflight;
+mod probe;
+mod probes;
 mod ready;
 mod reply_check;
 mod runner;
@@ -21,14 +23,13 @@ pub(crate) use preflight::{CheckedCall, Preflight};
 pub(crate) use runner::{DEBUG_MARK, TrialRunner};
 
 use crate::load::Measured;
-use crate::plan::builtin::TIMINGS_DIR;
 use crate::process::RunDirectory;
 use crate::record::{ErrorCause, Finding, Stage, Trial, TrialFailure};
 use crate::schedule::ScheduledTrial;
-use crate::timings::Capture;
 use crate::{Cancel, Result, humanize};
 use deployment::{Deployment, unless_interrupted};
 use invariants::{Violation, broken_under_load};
+use probe::Probe;
 use std::time::{Duration, Instant};
 
 /// Where trials run, and what they hand back even when they end in an error.
@@ -60,18 +61,34 @@ impl TrialRunner {
 
     /// Runs a trial. What goes wrong with the server is in the trial's `failure`; an error is the harness's.
     pub fn measure(&mut self, scheduled: &ScheduledTrial, context: &mut TrialContext<'_>) -> Result<Trial> {
+        self.measure_with(&mut probes::chosen(&self.resolved.config), scheduled, context)
+    }
+
+    fn measure_with(
+        &mut self,
+        probes: &mut [Box<dyn Probe>],
+        scheduled: &ScheduledTrial,
+        context: &mut TrialContext<'_>,
+    ) -> Result<Trial> {
         let (began, mut violations) = (Instant::now(), Vec::new());
-        let outcome =
-            self.with_deployment(context, scheduled.seed, |deployment| deployment.measure(scheduled, &mut violations));
+        let outcome = self.with_deployment(context, scheduled.seed, |deployment| {
+            probes.iter_mut().try_for_each(|probe| probe.start(deployment))?;
+            let mut measured = deployment.boot_load_and_verify(scheduled, probes, &mut violations)?;
+            deployment.add_death_and_output(&mut measured.trial, !violations.is_empty())?;
+            // Closing the deployment reports a server that could not be stopped.
+            let _ = deployment.stop();
+            probes.iter_mut().try_for_each(|probe| probe.finish(deployment, &mut measured.trial))?;
+            Ok(measured)
+        });
         let findings = findings(violations, scheduled);
-        let ((trial, loaded_ms), cleanup_complete) =
+        let (Measured { trial, length, .. }, cleanup_complete) =
             outcome.inspect_err(|_| context.loose_findings.extend(findings.clone()))?;
         Ok(Trial {
             workload: scheduled.workload.clone(),
             value: scheduled.value,
             repeat: scheduled.repeat,
             findings,
-            overhead_ms: (began.elapsed().as_secs_f64() * 1e3 - loaded_ms).max(0.0),
+            overhead_ms: began.elapsed().saturating_sub(length).as_secs_f64() * 1e3,
             cleanup_complete,
             ..trial
         })
@@ -79,26 +96,10 @@ impl TrialRunner {
 }
 
 impl Deployment<'_> {
-    /// Also gives the milliseconds from the gate to the end of the drain.
-    fn measure(&mut self, scheduled: &ScheduledTrial, violations: &mut Vec<Violation>) -> Result<(Trial, f64)> {
-        let logs = self.keepers[self.runner.resolved.target.main_position()].dir().join(TIMINGS_DIR);
-        let capture = self.runner.resolved.config.timings.then(|| Capture::start(&logs)).transpose()?;
-        self.driver_context.trace = capture.as_ref().map(Capture::dispatch);
-        let mut measured = self.boot_load_and_verify(scheduled, violations)?;
-        self.add_death_and_output(&mut measured.trial, !violations.is_empty())?;
-        if let Some(capture) = capture.filter(|_| !measured.length.is_zero()) {
-            self.stop()?;
-            let timings = capture.finish(self.abort.cancel);
-            self.abort.cancel.check()?;
-            measured.trial.timing_capture_complete = Some(timings.incomplete.is_empty());
-            measured.trial.timings = Some(timings);
-        }
-        Ok((measured.trial, measured.length.as_secs_f64() * 1e3))
-    }
-
     fn boot_load_and_verify(
         &mut self,
         scheduled: &ScheduledTrial,
+        probes: &mut [Box<dyn Probe>],
         violations: &mut Vec<Violation>,
     ) -> Result<Measured> {
         let booted = self.boot().and_then(|scenario| {
@@ -109,7 +110,7 @@ impl Deployment<'_> {
             Ok(booted) => booted,
             Err(message) => return Ok(unmeasured(Stage::Setup, message)),
         };
-        let mut measured = match self.load(&scenario, &spec, connect_policy, None)? {
+        let mut measured = match self.load(&scenario, &spec, connect_policy, probes, None)? {
             Ok(loaded) => loaded.measured,
             Err(error) => {
                 let is_repeated = error.cause == "status 409" && !scenario.worker_setup.steps.is_empty();

@@ -1,20 +1,13 @@
 //! Steps marked `once`: run before the first trial, with what they leave copied into every trial.
 
 use super::deployment::Deployment;
-use super::runner::TrialRunner;
+use super::runner::{Prepared, TrialRunner};
 use crate::error::Context as _;
 use crate::plan::server::Step;
 use crate::process::RunDirectory;
 use crate::schedule::derive_seed;
 use crate::{Cancel, Result};
-use indexmap::IndexMap;
 use std::path::PathBuf;
-
-pub(super) struct Prepared {
-    /// For each server, inside the run's directory.
-    pub dirs: Vec<PathBuf>,
-    pub captured: IndexMap<String, String>,
-}
 
 impl TrialRunner {
     /// Does nothing if there are no such steps, or they have been run.
@@ -33,7 +26,7 @@ impl TrialRunner {
 
 impl Deployment<'_> {
     fn run_once_steps(&mut self) -> Result<()> {
-        let servers = &self.runner.resolved.target.servers;
+        let servers = &self.resolved.target.servers;
         let is_once = |step: &Step| step.once;
         let seeded = servers.iter().rposition(|server| server.seed.iter().any(is_once)).map_or(0, |last| last + 1);
         for (position, server) in servers.iter().enumerate() {

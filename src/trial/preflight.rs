@@ -4,7 +4,6 @@ use super::abort::TokioTimer;
 use super::caller::Caller;
 use super::decoded_reply::DecodedReply;
 use super::deployment::{Deployment, unless_interrupted};
-use super::reply_check::selected;
 use super::scenario::{CallSequence, Scenario};
 use super::{TrialContext, TrialRunner};
 use crate::driver::{AnyConnection, Connection as _, Reply as _, json};
@@ -73,7 +72,7 @@ impl Deployment<'_> {
         let began = Instant::now();
         let mut scenario = self.boot()?;
         Arc::get_mut(&mut scenario).expect("nothing shares a new script").record_calls(UNREAD_BYTES);
-        let (target, ready_ms) = (self.runner.resolved.config.target.clone(), began.elapsed().as_secs_f64() * 1e3);
+        let (target, ready_ms) = (self.resolved.config.target.clone(), began.elapsed().as_secs_f64() * 1e3);
         let mut preflight = Preflight { target, ready_ms, ..Preflight::default() };
         // The calls are made even if the invariants cannot be read, since they will show why.
         let seeded = unless_interrupted(self.record_invariants(&scenario), self.runner)?;
@@ -100,10 +99,8 @@ impl Deployment<'_> {
     }
 
     async fn call_each(&self, scenario: &Scenario, preflight: &mut Preflight, timer: &TokioTimer) -> Measured {
-        let target = &self.runner.resolved.target;
-        let caller = |server: usize| {
-            Caller::for_harness(self.peer(server).clone(), &self.identity, &format!("c{server}"), &scenario.data_files)
-        };
+        let target = &self.resolved.target;
+        let caller = |server: usize| self.caller(server, &format!("c{server}"));
         let (mut main, mut measured) = (caller(target.main_position()), Measured::default());
         main.get_ready_for(scenario);
         if self.show(&mut main, "worker_setup", &scenario.worker_setup, preflight, timer).await.is_err() {
@@ -131,7 +128,7 @@ impl Deployment<'_> {
         preflight: &mut Preflight,
         timer: &TokioTimer,
     ) -> Result<(), Box<CallError>> {
-        let secrets = &self.runner.resolved.secrets;
+        let secrets = &self.resolved.secrets;
         let blank = |step: usize| {
             let name = match sequence.step_names.get(step) {
                 Some(step) if role == "worker_setup" => step.clone(),
@@ -144,8 +141,8 @@ impl Deployment<'_> {
         sequence.steps.iter().for_each(|step| drop(step.request.take_sent()));
         let (mut calls, mut last_was_wrong, start) = (Vec::new(), false, timer.now());
         let (end, outcome) = (caller.run(sequence, 0, start, timer, |step, reply, checked| {
-            let (decoded, select) = (DecodedReply::new(reply), &sequence.steps[step].check.select);
-            let part = (!matches!(select, Select::Whole)).then(|| selected(&decoded, select, secrets).ok()).flatten();
+            let (decoded, select) = (DecodedReply::new(reply, secrets), &sequence.steps[step].check.select);
+            let part = (!matches!(select, Select::Whole)).then(|| decoded.select(select).ok()).flatten();
             let headers = reply.headers().into_iter().map(|(name, value)| (secrets.hide(&name), secrets.hide(&value)));
             calls.push(CheckedCall {
                 remark: remark(sequence, step, reply).filter(|_| checked.is_ok() && role != "counter"),

@@ -1,38 +1,26 @@
 //! Waiting for a server: until it answers a real call, on a socket that is its own.
 
 use super::abort::TokioTimer;
-use super::caller::Caller;
-use super::connection::Peer;
 use super::deployment::Deployment;
 use super::layout::Address;
 use super::runner::port_taken;
-use super::scenario::{CallSequence, CompiledCall};
-use crate::load::Timer as _;
+use super::scenario::CallSequence;
 use crate::plan::server::Action;
 use crate::process::Listener;
 use crate::{Error, Result, humanize};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::net::TcpStream;
 
 impl Deployment<'_> {
     /// Gives `None` once the server is ready, or another address at which to wait for it.
-    pub fn wait_until_ready(
-        &self,
-        position: usize,
-        peer: Option<&Arc<Peer>>,
-        began: Instant,
-    ) -> Result<Option<Address>> {
-        let server = self.layout.server(position);
-        let step =
-            peer.map(|peer| CompiledCall::readiness(server.ready_call(), position, peer, &self.layout)).transpose()?;
-        let sequence =
-            step.flatten().map(|step| CallSequence { steps: vec![step], is_read: true, ..CallSequence::default() });
+    pub fn wait_until_ready(&self, position: usize, began: Instant) -> Result<Option<Address>> {
+        let (server, peer) = (self.layout.server(position), self.peers[position].as_ref());
+        let sequence = peer.map(|peer| CallSequence::readiness(position, peer, &self.layout)).transpose()?;
         self.abort.block_on(async |timer| {
             let mut obstacle = "it did not answer".to_owned();
             while let Some(left) = server.ready_timeout.checked_sub(began.elapsed()) {
-                match tokio::time::timeout(left, self.probe(position, peer, sequence.as_ref(), left, timer)).await {
-                    Ok(probed) => match probed? {
+                match tokio::time::timeout(left, self.try_ready(position, sequence.as_ref(), left, timer)).await {
+                    Ok(tried) => match tried? {
                         // A command's success does not show where the server listens.
                         Ok(()) if matches!(server.ready, Some(Action::Run(_))) => {
                             return Ok(self.only_on_ipv6(position).await);
@@ -88,10 +76,9 @@ impl Deployment<'_> {
     }
 
     /// One try. The inner error says what is still in the way.
-    async fn probe(
+    async fn try_ready(
         &self,
         position: usize,
-        peer: Option<&Arc<Peer>>,
         sequence: Option<&CallSequence>,
         left: Duration,
         timer: &TokioTimer,
@@ -100,20 +87,15 @@ impl Deployment<'_> {
         match server.is_spawned().then(|| self.keepers[position].listener(port)) {
             Some(Listener::OtherProcess) => return Err(Error::Refused(port_taken(port))),
             // A service that is never called need not listen at all.
-            Some(Listener::Nobody) if peer.is_some() => return Ok(Err(format!("nothing listens on port {port}"))),
+            Some(Listener::Nobody) if sequence.is_some() => return Ok(Err(format!("nothing listens on port {port}"))),
             _ => {}
         }
         if let Some(Action::Run(run)) = &server.ready {
             return self.run(position, run, left);
         }
-        let mut caller =
-            Caller::for_harness(self.peer(position).clone(), &self.identity, "r", &self.runner.resolved.data_files);
-        Ok(match sequence {
-            Some(sequence) => caller
-                .run(sequence, 0, timer.now(), timer, |_, _, checked| checked)
-                .await
-                .1
-                .map_err(|error| error.to_string()),
+        let mut caller = self.caller(position, "r");
+        Ok(match sequence.filter(|sequence| !sequence.steps.is_empty()) {
+            Some(sequence) => caller.run_now(sequence, timer).await.map_err(|error| error.to_string()),
             None => caller.connection.get_ready(None, timer).await.map_err(|failure| failure.to_string()),
         })
     }

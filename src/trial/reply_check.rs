@@ -1,6 +1,6 @@
 //! Whether one reply is what the plan expects, and the message if it is not.
 
-use super::decoded_reply::{DecodedReply, integer, same, text_of, unchanged, without_line_end};
+use super::decoded_reply::{DecodedReply, EXCERPT, integer, same, text_of, unchanged, without_line_end};
 use crate::driver::json::{self, Decimal};
 use crate::driver::{Effect, Failure, MemoryReservation, Placeholders, Reply, Scope, Template, UNREADABLE};
 use crate::humanize;
@@ -11,12 +11,10 @@ use crate::plan::source::Mistake;
 use crate::record::cause;
 use serde_json::Value;
 
-/// How many characters of a reply a message shows.
-pub(super) const EXCERPT: usize = 200;
-
 /// A counter and any number of writes on top of it then fit 128 bits.
 const MAX_COUNTER_DIGITS: i128 = 38;
 
+#[derive(Default)]
 pub(super) struct ReplyCheck {
     pub select: Select,
     expect: Expect,
@@ -59,16 +57,7 @@ impl ReplyCheck {
 
     /// For a protocol's own ping: any answer short of a server error shows that the server is up.
     pub fn for_ping() -> Self {
-        let expect = Expect { statuses: (100..500).collect(), ..Expect::default() };
-        Self {
-            select: Select::Whole,
-            expect,
-            equals: None,
-            contains: None,
-            captures: Vec::new(),
-            looks_inside: false,
-            is_counter: false,
-        }
+        Self { expect: Expect { statuses: (100..500).collect(), ..Expect::default() }, ..Self::default() }
     }
 
     /// What it selects must then be a whole number.
@@ -113,51 +102,49 @@ impl ReplyCheck {
             }
         }
         if self.looks_inside {
-            let decoded = DecodedReply::new(reply);
+            let decoded = DecodedReply::new(reply, secrets);
             if self.reads_body() {
-                readable(&decoded, secrets)?;
+                Self::readable(&decoded)?;
             }
-            self.look_inside(&decoded, scope, secrets).map_err(|details| wrong_reply("shape", details))?;
+            self.look_inside(&decoded, scope).map_err(wrong_shape)?;
             if self.is_counter {
-                self.check_counter(&decoded, secrets)?;
+                self.counter(&decoded)?;
             }
         }
         Ok(())
     }
 
-    fn check_counter<C: Reply>(&self, decoded: &DecodedReply<'_, C>, secrets: &Secrets) -> Result<(), Box<CallError>> {
+    /// A body that Kneepoint cannot read is an error, and no finding against the server.
+    fn readable<'a>(decoded: &'a DecodedReply<'_, impl Reply>) -> Result<&'a [u8], Box<CallError>> {
+        decoded.content().map_err(|failure| failed(failure, decoded.secrets))
+    }
+
+    /// The integer that a counter selects. `None` if the reply has no such part.
+    pub fn counter(&self, decoded: &DecodedReply<'_, impl Reply>) -> Result<Option<i128>, Box<CallError>> {
         let select = &self.select;
-        let found =
-            selected(decoded, select, secrets).map_err(|details| wrong_reply("shape", details))?.unwrap_or_default();
-        let text = text_of(&found);
-        let digits = json::parse(text.as_bytes()).ok().and_then(|number| Decimal::of(&number)?.whole_digits());
+        let Some(found) = decoded.select(select).map_err(wrong_shape)? else { return Ok(None) };
+        let digits =
+            json::parse(text_of(&found).as_bytes()).ok().and_then(|number| Decimal::of(&number)?.whole_digits());
         if digits > Some(MAX_COUNTER_DIGITS) {
             let detail = format_args!(
                 "{select} is over a counter's limit of {MAX_COUNTER_DIGITS} digits; select a smaller count"
             );
-            return Err(failed(Failure::unknown(UNREADABLE, detail), secrets));
+            return Err(failed(Failure::unknown(UNREADABLE, detail), decoded.secrets));
         }
-        integer(Some(&found)).map(drop).ok_or_else(|| {
-            let shown = secrets.excerpt(&json::text(&found), EXCERPT);
-            wrong_reply("shape", format!("expected {select} to be an integer, got {shown}"))
-        })
+        let no_integer = || wrong_shape(format!("expected {select} to be an integer, got {}", decoded.show(&found)));
+        integer(&found).map(Some).ok_or_else(no_integer)
     }
 
-    fn look_inside<C: Reply>(
-        &self,
-        decoded: &DecodedReply<'_, C>,
-        scope: &mut Scope,
-        secrets: &Secrets,
-    ) -> Result<(), String> {
+    fn look_inside(&self, decoded: &DecodedReply<'_, impl Reply>, scope: &mut Scope) -> Result<(), String> {
         if let Some(expected) = self.expect.rows.filter(|&rows| Some(rows) != decoded.reply.rows()) {
             let found = decoded.reply.rows().map_or("a reply without rows".into(), humanize::count);
             return Err(format!("expected {}, got {found}", humanize::counted(expected, "row")));
         }
         if self.checks_selected() {
-            self.check_selected(decoded, scope, secrets)?;
+            self.check_selected(decoded, scope)?;
         }
         for (slot, select) in &self.captures {
-            let value = required(decoded, select, secrets)?;
+            let value = decoded.required(select)?;
             let text = text_of(&value);
             if scope.locals.len() <= *slot {
                 scope.locals.resize(slot + 1, String::new());
@@ -168,21 +155,15 @@ impl ReplyCheck {
         Ok(())
     }
 
-    fn check_selected<C: Reply>(
-        &self,
-        decoded: &DecodedReply<'_, C>,
-        scope: &mut Scope,
-        secrets: &Secrets,
-    ) -> Result<(), String> {
-        let select = &self.select;
-        let found = selected(decoded, select, secrets)?;
-        let show = |value: &Value| secrets.excerpt(&json::text(value), EXCERPT);
+    fn check_selected(&self, decoded: &DecodedReply<'_, impl Reply>, scope: &mut Scope) -> Result<(), String> {
+        let (select, secrets) = (&self.select, decoded.secrets);
+        let found = decoded.select(select)?;
         let is_empty_body = matches!(select, Select::Whole) && found.as_ref().is_some_and(|value| value == "");
         let is_present = !is_empty_body && found.as_ref().is_some_and(|value| !value.is_null());
         match (self.expect.present, &found) {
-            (Some(true), _) if !is_present => return Err(absent(decoded, select, secrets)),
+            (Some(true), _) if !is_present => return Err(decoded.absent(select)),
             (Some(false), Some(value)) if is_present => {
-                return Err(format!("expected {select} to be absent, got {}", show(value)));
+                return Err(format!("expected {select} to be absent, got {}", decoded.show(value)));
             }
             // A list that matches nothing has no items, and servers leave empty lists out.
             (_, None) if self.equals.is_none() && self.contains.is_none() && self.expect.length.unwrap_or(0) == 0 => {
@@ -190,7 +171,7 @@ impl ReplyCheck {
             }
             _ => {}
         }
-        let found = found.ok_or_else(|| absent(decoded, select, secrets))?;
+        let found = found.ok_or_else(|| decoded.absent(select))?;
         let mut fill = |template: &Template| template.render_string(scope).map_err(|error| secrets.hide(&error.0));
         if let Some(template) = &self.equals {
             let expected: Value =
@@ -204,13 +185,17 @@ impl ReplyCheck {
         if let Some(wanted) =
             self.contains.as_ref().map(fill).transpose()?.filter(|wanted| !text_of(&found).contains(wanted))
         {
-            return Err(format!("expected {select} to contain {}, got {}", show(&wanted.into()), show(&found)));
+            return Err(format!(
+                "expected {select} to contain {}, got {}",
+                decoded.show(&wanted.into()),
+                decoded.show(&found)
+            ));
         }
         let length = self.expect.length.and_then(|_| decoded.length(select, &found));
         match self.expect.length {
             Some(expected) if length != Some(expected as usize) => {
                 let length = length.map_or(String::new(), |length| format!("length {length}: "));
-                Err(format!("expected {select} to have length {expected}, got {length}{}", show(&found)))
+                Err(format!("expected {select} to have length {expected}, got {length}{}", decoded.show(&found)))
             }
             _ => Ok(()),
         }
@@ -218,12 +203,12 @@ impl ReplyCheck {
 
     /// A stable read that selects nothing would pass whatever the server did, so it is refused.
     pub fn baseline(&self, reply: &impl Reply, secrets: &Secrets) -> Result<Baseline, Box<CallError>> {
-        let decoded = DecodedReply::new(reply);
+        let decoded = DecodedReply::new(reply, secrets);
         let (bytes, size) = match self.selects_body() {
-            true => (reply.bytes(), readable(&decoded, secrets)?.len()),
+            true => (reply.bytes(), Self::readable(&decoded)?.len()),
             false => (&[][..], 0),
         };
-        let value = required(&decoded, &self.select, secrets).map_err(|details| wrong_reply("shape", details))?;
+        let value = decoded.required(&self.select).map_err(wrong_shape)?;
         let mut reservation = MemoryReservation::default();
         reservation.cover(bytes.len() + size).map_err(|failure| failed(failure, secrets))?;
         Ok(Baseline { bytes: bytes.to_vec(), value, _reservation: reservation })
@@ -231,14 +216,14 @@ impl ReplyCheck {
 
     #[inline]
     pub fn compare(&self, baseline: &Baseline, reply: &impl Reply, secrets: &Secrets) -> Result<(), Box<CallError>> {
-        let decoded = DecodedReply::new(reply);
+        let decoded = DecodedReply::new(reply, secrets);
         if self.selects_body() {
             if reply.bytes() == baseline.bytes {
                 return Ok(());
             }
-            readable(&decoded, secrets)?;
+            Self::readable(&decoded)?;
         }
-        let details = match required(&decoded, &self.select, secrets) {
+        let details = match decoded.required(&self.select) {
             Ok(value) if unchanged(&baseline.value, &value) => return Ok(()),
             Ok(value) => format!(
                 "{} differs from the one read after seeding: {}",
@@ -248,36 +233,6 @@ impl ReplyCheck {
             Err(details) => details,
         };
         Err(wrong_reply("stable", details))
-    }
-}
-
-/// A body that Kneepoint cannot read is an error, and no finding against the server.
-fn readable<'a, C: Reply>(decoded: &'a DecodedReply<'_, C>, secrets: &Secrets) -> Result<&'a [u8], Box<CallError>> {
-    decoded.content().map_err(|failure| failed(failure, secrets))
-}
-
-pub(super) fn selected<C: Reply>(
-    decoded: &DecodedReply<'_, C>,
-    select: &Select,
-    secrets: &Secrets,
-) -> Result<Option<Value>, String> {
-    decoded
-        .select(select)
-        .map_err(|why| format!("cannot read {select}, since {}: {}", secrets.hide(&why), quoted(decoded, secrets)))
-}
-
-fn required<C: Reply>(decoded: &DecodedReply<'_, C>, select: &Select, secrets: &Secrets) -> Result<Value, String> {
-    selected(decoded, select, secrets)?.filter(|value| !value.is_null()).ok_or_else(|| absent(decoded, select, secrets))
-}
-
-pub(super) fn absent<C: Reply>(decoded: &DecodedReply<'_, C>, select: &Select, secrets: &Secrets) -> String {
-    format!("expected {select} to be present, got {}", quoted(decoded, secrets))
-}
-
-fn quoted<C: Reply>(decoded: &DecodedReply<'_, C>, secrets: &Secrets) -> String {
-    match secrets.excerpt(decoded.shown().trim(), EXCERPT) {
-        text if text.is_empty() => "an empty reply".into(),
-        text => format!("`{text}`"),
     }
 }
 
@@ -298,17 +253,17 @@ fn contrast(expected: &Value, found: &Value, secrets: &Secrets) -> String {
 fn wrong_status(status: u16, reply: &impl Reply, secrets: &Secrets) -> Box<CallError> {
     // Only a 4xx says that nothing was done. A 5xx may come from a proxy that gave up waiting.
     let may_have_acted = !(400..500).contains(&status);
-    Box::new(CallError {
-        cause: format!("status {status}").into(),
-        details: quoted(&DecodedReply::new(reply), secrets),
-        may_have_acted,
-        breaks: None,
-    })
+    let details = DecodedReply::new(reply, secrets).quoted();
+    Box::new(CallError { cause: format!("status {status}").into(), details, may_have_acted, breaks: None })
 }
 
 /// The server says that there is no such thing.
 pub(super) fn is_gone(error: &CallError) -> bool {
     matches!(&*error.cause, "status 404" | "status 410")
+}
+
+pub(super) fn wrong_shape(details: String) -> Box<CallError> {
+    wrong_reply("shape", details)
 }
 
 #[cold]

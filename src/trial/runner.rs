@@ -1,14 +1,14 @@
 //! What all trials of one plan share, and the checks that are made before any of them.
 
 use super::layout::{Address, Layout};
-use super::once_steps::Prepared;
-use super::scenario::{CallSequence, CompiledCall, Scenario};
+use super::scenario::{CallSequence, Scenario};
 use crate::driver::{Custom, DriverContext};
 use crate::error::Context as _;
 use crate::plan::Resolved;
 use crate::plan::server::{Action, Launch, Run, Server};
 use crate::process::{self, Command, Keeper, RunDirectory};
 use crate::{Cancel, Error, Result};
+use indexmap::IndexMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs as _};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -28,10 +28,17 @@ pub(crate) struct TrialRunner {
     pub(super) custom: Option<Custom>,
     /// Those that the plan fixes, by server.
     pub(super) addresses: Vec<Option<Address>>,
-    /// What the steps marked `once` left, after the first trial has run them.
+    /// Set by the first trial.
     pub(super) prepared: Option<Prepared>,
     /// Commands whose programs must exist already, and whether each starts a server.
     commands: Vec<(Command, bool)>,
+}
+
+/// What the steps marked `once` left.
+pub(super) struct Prepared {
+    /// For each server, inside the run's directory.
+    pub dirs: Vec<PathBuf>,
+    pub captured: IndexMap<String, String>,
 }
 
 impl TrialRunner {
@@ -69,7 +76,7 @@ impl TrialRunner {
             peers.push(layout.peer(position, &driver_context, PathBuf::new())?);
             server.ready.iter().try_for_each(|action| commands.add_action(action, position, &layout))?;
             if let Some(peer) = &peers[position] {
-                CompiledCall::readiness(server.ready_call(), position, peer, &layout)?;
+                CallSequence::readiness(position, peer, &layout)?;
             }
             for step in &server.seed {
                 commands.add_action(&step.action, position, &layout)?;

@@ -1,7 +1,6 @@
 //! A target's calls, compiled for one trial and shared by its workers.
 
-use super::connection::Peer;
-use super::layout::Layout;
+use super::layout::{Layout, Peer};
 use super::reply_check::{Baseline, ReplyCheck};
 use crate::Result;
 use crate::driver::protocols::Session;
@@ -9,6 +8,7 @@ use crate::driver::{AnyRequest, EXCERPT_BYTES, Placeholders, Template};
 use crate::plan::DataFile;
 use crate::plan::call::{Call, Select};
 use crate::plan::placeholders::mentioned;
+use crate::plan::server::Action;
 use crate::plan::target::{Counter, Operation};
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
@@ -72,18 +72,6 @@ impl CompiledCall {
         let is_read = self.check.reads_body() || (self.is_compared && self.check.selects_body());
         self.request.discard_after((!is_read).then_some(most));
     }
-
-    /// The call that shows a server to be ready: the plan's, or else its protocol's, if that has one.
-    pub fn readiness(call: Option<&Call>, position: usize, peer: &Peer, layout: &Layout<'_>) -> Result<Option<Self>> {
-        let mut placeholders = layout.placeholders(position);
-        if let Some(call) = call {
-            return Self::compile(call, peer, &mut placeholders, layout).map(Some);
-        }
-        let request = peer.driver.ping(&placeholders).transpose();
-        let request =
-            request.map_err(|problem| layout.error_at(&layout.server(position).at.key("connection"), problem))?;
-        Ok(request.map(|request| Self::new(request, ReplyCheck::for_ping(), layout)))
-    }
 }
 
 impl CallSequence {
@@ -102,6 +90,20 @@ impl CallSequence {
         let headers = peer.endpoint.settings.headers.iter().map(|(_, value)| value.as_str().into());
         sequence.draw_on(&mentioned(&texts.chain(headers).collect()), layout);
         Ok(sequence)
+    }
+
+    /// The call that shows a server to be ready: the plan's, or else its protocol's, if that has one.
+    pub fn readiness(position: usize, peer: &Peer, layout: &Layout<'_>) -> Result<Self> {
+        let (server, mut placeholders) = (layout.server(position), layout.placeholders(position));
+        let step = match &server.ready {
+            Some(Action::Call { call, .. }) => Some(CompiledCall::compile(call, peer, &mut placeholders, layout)?),
+            _ => {
+                let ping = peer.driver.ping(&placeholders).transpose();
+                let ping = ping.map_err(|problem| layout.error_at(&server.at.key("connection"), problem))?;
+                ping.map(|request| CompiledCall::new(request, ReplyCheck::for_ping(), layout))
+            }
+        };
+        Ok(Self { steps: Vec::from_iter(step), is_read: true, ..Self::default() })
     }
 
     fn of_operation(

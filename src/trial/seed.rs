@@ -1,11 +1,9 @@
 //! Seeding a server that is ready, one call at a time.
 
-use super::caller::Caller;
 use super::deployment::Deployment;
 use super::scenario::CallSequence;
 use crate::Result;
 use crate::humanize;
-use crate::load::Timer as _;
 use crate::plan::server::Action;
 use std::collections::HashMap;
 
@@ -32,13 +30,10 @@ impl Deployment<'_> {
                 let sequence =
                     CallSequence::of_calls("seed", std::slice::from_ref(call), peer, &mut placeholders, &self.layout)?;
                 let role = format!("{}{position}x{server}", if once { "o" } else { "s" });
-                let caller = callers.entry(server).or_insert_with(|| {
-                    Caller::for_harness(peer.clone(), &self.identity, &role, &self.runner.resolved.data_files)
-                });
+                let caller = callers.entry(server).or_insert_with(|| self.caller(server, &role));
                 caller.start_over();
                 for done in 0..count {
-                    if let (_, Err(error)) = caller.run(&sequence, 0, timer.now(), timer, |_, _, checked| checked).await
-                    {
+                    if let Err(error) = caller.run_now(&sequence, timer).await {
                         let which = if count > 1 {
                             format!("call {} of {}", humanize::count(done + 1), humanize::count(count))
                         } else {

@@ -1,14 +1,14 @@
-//! Puts a deployment under load, and watches its servers and the machine meanwhile.
+//! Puts a deployment under load, and calls the probes meanwhile.
 
-use super::caller::{Caller, ConnectPolicy, Worker, WorkerContext};
+use super::caller::{ConnectPolicy, Worker, WorkerContext};
 use super::deployment::Deployment;
-use super::scenario::{CallSequence, CompiledCall, Scenario};
+use super::probe::Probe;
+use super::scenario::{CallSequence, Scenario};
 use crate::Result;
 use crate::driver::protocols::Session;
-use crate::load::{self, CallError, Measured, Observer, OperationSpec, Spec, Timer as _};
+use crate::load::{self, CallError, Measured, Observer, OperationSpec, Spec};
 use crate::plan::server::Action;
-use crate::process::{self, ResourceMonitor, Usage};
-use crate::record::Generator;
+use crate::process;
 use crate::schedule::ScheduledTrial;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -16,8 +16,7 @@ use std::time::Duration;
 
 struct LoadObserver<'a> {
     deployment: &'a Deployment<'a>,
-    watch: Option<ResourceMonitor>,
-    usage: Usage,
+    probes: &'a mut [Box<dyn Probe>],
     /// When to kill the servers, in a crash check.
     kill_at: Option<Duration>,
     killed: bool,
@@ -25,11 +24,11 @@ struct LoadObserver<'a> {
 
 impl Observer for LoadObserver<'_> {
     fn window_opens(&mut self, load_threads: &[i32]) {
-        self.watch = Some(ResourceMonitor::start(&self.deployment.keepers.iter().collect::<Vec<_>>(), load_threads));
+        self.probes.iter_mut().for_each(|probe| probe.window_opens(self.deployment, load_threads));
     }
 
     fn window_closes(&mut self) {
-        self.usage = self.watch.take().map(ResourceMonitor::finish).unwrap_or_default();
+        self.probes.iter_mut().for_each(|probe| probe.window_closes());
     }
 
     fn keep_going(&mut self, elapsed: Duration) -> Result<bool> {
@@ -42,7 +41,7 @@ impl Observer for LoadObserver<'_> {
             self.deployment.keepers.iter().try_for_each(|keeper| keeper.kill_server())?;
             self.killed = true;
         }
-        self.watch.iter_mut().for_each(ResourceMonitor::sample);
+        self.probes.iter_mut().for_each(|probe| probe.sample());
         Ok(!self.killed)
     }
 }
@@ -56,7 +55,7 @@ pub(super) struct Loaded {
 
 impl Deployment<'_> {
     pub fn spec(&self, scheduled: &ScheduledTrial) -> Spec {
-        let (resolved, value, shape) = (&self.runner.resolved, scheduled.value, scheduled.shape);
+        let (resolved, value, shape) = (&self.resolved, scheduled.value, scheduled.shape);
         let config = &resolved.config;
         let operations = config.weights_at(&scheduled.workload, value).into_iter().map(|(name, weight)| {
             let operation = &resolved.target.operations[&name];
@@ -80,7 +79,7 @@ impl Deployment<'_> {
 
     /// It may call the server, so it comes before the counters are read.
     pub fn connect_policy(&self, scenario: &Scenario, spec: &Spec) -> Result<ConnectPolicy> {
-        let target = &self.runner.resolved.target;
+        let target = &self.resolved.target;
         let protocol = target.protocol();
         let has_sessions = scenario.login_is_per_connection || protocol.session == Session::Always;
         Ok(match spec.rate {
@@ -95,18 +94,16 @@ impl Deployment<'_> {
     /// Repeats the readiness call. A server that closes after each reply often serves one connection at a time,
     /// and connections that wait silently for the gate would block it and fill its listen queue.
     fn is_seen_to_keep_connections(&self) -> Result<bool> {
-        let position = self.runner.resolved.target.main_position();
-        let (server, peer) = (self.layout.server(position), self.peer(position));
-        if matches!(server.ready, Some(Action::Run(_))) {
+        let position = self.resolved.target.main_position();
+        if matches!(self.layout.server(position).ready, Some(Action::Run(_))) {
             return Ok(false);
         }
-        let steps = CompiledCall::readiness(server.ready_call(), position, peer, &self.layout)?.into_iter().collect();
-        let sequence = CallSequence { steps, is_read: true, ..CallSequence::default() };
-        let mut caller = Caller::for_harness(peer.clone(), &self.identity, "k", &self.runner.resolved.data_files);
+        let sequence = CallSequence::readiness(position, self.peer(position), &self.layout)?;
         self.abort.block_on(async |timer| {
+            let mut caller = self.caller(position, "k");
             // Only the connection's fate matters here.
-            let _ = caller.run(&sequence, 0, timer.now(), timer, |_, _, checked| checked).await;
-            Ok({ caller }.connection.is_connected())
+            let _ = caller.run_now(&sequence, timer).await;
+            Ok(caller.connection.is_connected())
         })
     }
 
@@ -116,9 +113,10 @@ impl Deployment<'_> {
         scenario: &Arc<Scenario>,
         spec: &Spec,
         connect_policy: ConnectPolicy,
+        probes: &mut [Box<dyn Probe>],
         kill_at: Option<Duration>,
     ) -> Result<Result<Loaded, CallError>> {
-        let target = &self.runner.resolved.target;
+        let target = &self.resolved.target;
         let operations: Vec<usize> =
             spec.operations.iter().filter_map(|operation| target.operations.get_index_of(&operation.name)).collect();
         let context = Arc::new(WorkerContext {
@@ -135,18 +133,8 @@ impl Deployment<'_> {
             cores.iter().try_for_each(|(_, generator)| process::pin_this_thread(generator))?;
             Ok(process::thread_id())
         };
-        let mut observer =
-            LoadObserver { deployment: self, watch: None, usage: Usage::default(), kill_at, killed: false };
+        let mut observer = LoadObserver { deployment: self, probes, kill_at, killed: false };
         let outcome = load::run(spec, worker, enter, &mut observer, self.abort.cancel)?;
-        Ok(outcome.map(|mut measured| {
-            let (trial, Usage { mut servers, host, generator }) = (&mut measured.trial, observer.usage);
-            trial.server = servers.pop().unwrap_or_default();
-            trial.services = target.services().iter().map(|service| service.name.clone()).zip(servers).collect();
-            trial.host = host;
-            let Generator { threads, longest_stall_ms, lateness_ms, lateness, .. } =
-                std::mem::take(&mut trial.generator);
-            trial.generator = Generator { threads, longest_stall_ms, lateness_ms, lateness, ..generator };
-            Loaded { measured, killed: observer.killed }
-        }))
+        Ok(outcome.map(|measured| Loaded { measured, killed: observer.killed }))
     }
 }

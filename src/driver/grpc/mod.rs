@@ -18,9 +18,8 @@ use bytes::Bytes;
 use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, MethodDescriptor, SerializeOptions};
+use protos::PREFIX_BYTES;
 use serde_json::{Value, json};
-
-const PREFIX_BYTES: usize = 5;
 
 /// Each status by its number, and whether a call that ends with it may still have changed something.
 const STATUSES: [(&str, Effect); 17] = [

@@ -10,6 +10,7 @@ use protox::file::{FileResolver as _, GoogleFileResolver};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
+pub(super) const PREFIX_BYTES: usize = 5;
 /// An `Any` may hold a type of these files though nothing imports them.
 const WELL_KNOWN: [&str; 7] = ["any", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers"];
 
@@ -102,7 +103,7 @@ pub(super) fn encode(input: &MessageDescriptor, json: &[u8]) -> Result<Vec<u8>, 
         },
     )?;
     let length = message.encoded_len();
-    let mut framed = Vec::with_capacity(super::PREFIX_BYTES + length);
+    let mut framed = Vec::with_capacity(PREFIX_BYTES + length);
     framed.push(0);
     framed.extend_from_slice(&(length as u32).to_be_bytes());
     message.encode(&mut framed).map_err(|error| error.to_string())?;
@@ -140,7 +141,7 @@ fn without_placeholders(json: &Value, message: &MessageDescriptor) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::driver::grpc::{PREFIX_BYTES, any};
+    use crate::driver::grpc::any;
     use prost_reflect::SerializeOptions;
     use prost_reflect::prost_types::FileDescriptorProto;
     use serde_json::json;

@@ -1,6 +1,6 @@
 use super::*;
 use crate::driver::http::tests::frames::{END_STREAM, data, headers, opening};
-use crate::driver::testing::{Dialogue, Server, Step, Target, failed};
+use crate::driver::tests::{Dialogue, Server, Step, Target, failed};
 use crate::process::free_port;
 use crate::record::cause;
 use nix::sys::signal::Signal;

@@ -6,8 +6,8 @@
 use super::request::Headers;
 use super::{MAX_HEAD_BYTES, cookies, header_text, joined, with_body};
 use crate::driver::parsing::reply_too_large;
-use crate::driver::transport::{Dialer, Stream, without_effect};
-use crate::driver::{Effect, Endpoint, Failure, MAX_REPLY_BYTES, MemoryReservation, Scope, Template};
+use crate::driver::transport::{Dialer, Stream};
+use crate::driver::{Effect, Endpoint, Failure, MAX_REPLY_BYTES, MemoryReservation, Scope, Template, without_effect};
 use crate::humanize;
 use crate::record::cause;
 use bytes::Bytes;

@@ -110,7 +110,7 @@ pub(super) fn decode_with(input: &mut &[u8], string: fn(&[u8]) -> Value) -> Opti
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::driver::testing::{damaged, fed_in_pieces};
+    use crate::driver::tests::{damaged, fed_in_pieces};
     use proptest::collection::vec;
     use proptest::prelude::*;
 

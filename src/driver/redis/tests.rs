@@ -1,5 +1,5 @@
 use super::*;
-use crate::driver::testing::{Dialogue, Server, Step, Target, account, failed};
+use crate::driver::tests::{Dialogue, Server, Step, Target, account, failed};
 use nix::sys::signal::Signal;
 use serde_json::json;
 

@@ -133,7 +133,7 @@ impl<'a> Item<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::driver::testing::{damaged, fed_in_pieces};
+    use crate::driver::tests::{damaged, fed_in_pieces};
     use proptest::prelude::*;
 
     fn scan(bytes: &[u8], step: usize) -> Result<Option<usize>, String> {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::driver::testing::{Dialogue, Mock, Server, Step, Target, account, failed};
+use crate::driver::tests::{Dialogue, Mock, Server, Step, Target, account, failed};
 use crate::record::cause;
 use nix::sys::signal::Signal;
 use sha2::{Digest as _, Sha256};

@@ -1,6 +1,6 @@
 //! One request out and one reply in, at a write and a read each, for protocols that take turns.
 
-use super::Stream;
+use super::stream::{Stream, poll_now};
 use crate::driver::memory_limit::{MemoryReservation, OWN_BYTES};
 use crate::driver::parsing::reply_too_large;
 use crate::driver::{Effect, Failure, MAX_REPLY_BYTES};
@@ -9,7 +9,7 @@ use crate::record::cause;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncReadExt as _, AsyncWrite as _};
 
 const FIRST_BUFFER_BYTES: usize = 1024;
@@ -219,10 +219,4 @@ impl Wire {
         failure.detail = format!("the server ended the connection {received} into its reply");
         failure
     }
-}
-
-/// Polls once, to be woken by nobody. Tokio's cooperative budget is set aside, since a spent one
-/// would make a closed socket look quiet.
-pub(super) fn poll_now<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
-    pin!(tokio::task::coop::unconstrained(poll_fn(poll))).poll(&mut Context::from_waker(Waker::noop()))
 }

@@ -1,6 +1,6 @@
 //! Data files in JSON: an array of objects, or one object on each line. Numbers stay text, so no digit is lost.
 
-use super::{Column, Columns, MAX_COLUMNS, Problem};
+use super::column::{Column, Columns, MAX_COLUMNS, Problem};
 use crate::plan::did_you_mean;
 use indexmap::IndexMap;
 use serde::Deserializer as _;

@@ -56,10 +56,12 @@ fn mistakes_name_their_remedy() {
 
 #[test]
 fn a_value_stays_data_in_paths_and_headers() {
-    let path = with("a/b?c").with_escaping("/x/{{var.x}}?q={{captured.x}}", Escaping::Url).unwrap();
+    let path = with("a/b?c").read("/x/{{var.x}}?q={{captured.x}}", Escaping::Raw, Escaping::Url).unwrap();
     assert_eq!(render(&path, "é &").unwrap(), "/x/a%2Fb%3Fc?q=%C3%A9%20%26");
-    assert!(with("a\r\nEvil: 1").with_escaping("{{var.x}}", Escaping::Header).unwrap_err().contains("line break"));
-    let header = with("").with_escaping("{{captured.x}}", Escaping::Header).unwrap();
+    assert!(
+        with("a\r\nEvil: 1").read("{{var.x}}", Escaping::Raw, Escaping::Header).unwrap_err().contains("line break")
+    );
+    let header = with("").read("{{captured.x}}", Escaping::Raw, Escaping::Header).unwrap();
     assert!(render(&header, "a\nb").unwrap_err().contains("line break"));
 }
 

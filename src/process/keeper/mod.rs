@@ -7,6 +7,8 @@ mod launch;
 mod output;
 mod shared_memory;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 
 use super::account::{Account, give};
 use super::channel::{Channel, Job, Reply};
@@ -38,19 +40,6 @@ pub fn run_keeper_if_asked() {
     }
     MAIN_HANDS_OVER.store(true, Ordering::Relaxed);
 }
-
-/// The test harness owns `main`, so the unit tests make the call as the binary loads.
-#[cfg(test)]
-#[expect(unsafe_code)]
-#[used]
-#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
-#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
-static BEFORE_THE_TESTS: extern "C" fn() = {
-    extern "C" fn hand_over() {
-        run_keeper_if_asked();
-    }
-    hand_over
-};
 
 /// The directories of one keeper. The names are short because socket paths must fit in about 100 bytes.
 #[derive(Debug)]

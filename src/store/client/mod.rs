@@ -1,30 +1,19 @@
 //! The client: one connection and one workspace. Reads stay on the caller's thread, and files never do.
 
+mod error;
 mod journal;
 mod workspace;
 
 use super::frame::{self, Channel};
-use super::protocol::{Raw, Refusal, Reply, Request};
+use super::protocol::{Raw, Reply, Request};
 use super::spans::{call_span, phase};
+pub(crate) use error::ClientError;
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use tokio::net::TcpStream;
 use tracing::{Dispatch, Instrument as _, Span};
 use workspace::{Outgoing, Workspace};
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum ClientError {
-    /// Nothing changed at the server.
-    #[error(transparent)]
-    Refused(#[from] Refusal),
-    /// Nothing was submitted.
-    #[error("cannot use the workspace: {0}")]
-    Workspace(io::Error),
-    /// A submit may have landed; opening the workspace again tells.
-    #[error(transparent)]
-    Connection(#[from] io::Error),
-}
 
 type Result<T, E = ClientError> = std::result::Result<T, E>;
 

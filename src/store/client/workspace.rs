@@ -1,6 +1,6 @@
 //! A client's directory: the part of a submit that touches the disk, and so runs on a blocking thread.
 
-use super::ClientError;
+use super::error::ClientError;
 use super::journal::{Journal, Unanswered};
 use crate::store::protocol::{self, NewFile, Reason};
 use crate::store::spans::phase;

@@ -8,7 +8,7 @@ impl Connection for Reply {
     type Request = ();
 
     async fn call(&mut self, (): &(), _: &mut Scope) -> Result<(), Failure> {
-        unreachable!("it is only judged")
+        unreachable!("it is only checked")
     }
 
     fn bytes(&self) -> &[u8] {
@@ -22,14 +22,14 @@ impl Connection for Reply {
 
 impl crate::driver::Reply for Reply {}
 
-fn judge_of(keys: &str) -> ReplyCheck {
+fn check_of(keys: &str) -> ReplyCheck {
     let text = format!("[targets.t]\ncommand = ['x']\n[[targets.t.operations.o.steps]]\nhttp = {{}}\n{keys}");
     let resolved = Plan::parse(&text, "").unwrap().resolve(2).unwrap();
     ReplyCheck::compile(&resolved.target.operations[0].calls[0], &mut Placeholders::default()).unwrap()
 }
 
 fn checked(keys: &str, reply: Reply) -> Result<(), Box<CallError>> {
-    judge_of(keys).apply(&reply, &mut Scope::blank(), &Secrets::default())
+    check_of(keys).apply(&reply, &mut Scope::blank(), &Secrets::default())
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn a_wrong_status_is_an_error_and_only_a_4xx_is_sure_to_have_done_nothing() {
 
 #[test]
 fn a_stable_read_is_compared_in_its_selected_part() {
-    let (check, secrets) = (judge_of("select = '$.kvs'"), Secrets::default());
+    let (check, secrets) = (check_of("select = '$.kvs'"), Secrets::default());
     assert!(check.baseline(&Reply(200, r#"{"kv":[1]}"#), &secrets).is_err());
     let baseline = check.baseline(&Reply(200, r#"{"at":1,"kvs":[1]}"#), &secrets).unwrap();
     assert!(check.compare(&baseline, &Reply(200, r#"{"at":2,"kvs":[1]}"#), &secrets).is_ok());
@@ -98,10 +98,10 @@ fn long_values_are_shown_where_they_differ() {
 fn long_numbers_are_captured_compared_and_counted_digit_for_digit() {
     let (secrets, mut scope) = (Secrets::default(), Scope::blank());
     let reply = Reply(200, r#"{"a":123456789012345678901234567,"b":[0.10000000000000000001,1e400,-0]}"#);
-    judge_of("capture = { a = '$.a', b = '$.b' }").apply(&reply, &mut scope, &secrets).unwrap();
+    check_of("capture = { a = '$.a', b = '$.b' }").apply(&reply, &mut scope, &secrets).unwrap();
     assert_eq!(scope.locals, ["123456789012345678901234567", "[0.10000000000000000001,1e400,-0]"]);
 
-    let mut check = judge_of("select = '$.a'");
+    let mut check = check_of("select = '$.a'");
     let baseline = check.baseline(&reply, &secrets).unwrap();
     assert!(check.compare(&baseline, &Reply(200, r#"{"a":123456789012345678901234567.0}"#), &secrets).is_ok());
     let error = check.compare(&baseline, &Reply(200, r#"{"a":123456789012345678901234568}"#), &secrets).unwrap_err();

@@ -1,6 +1,6 @@
 //! A server's HTTP/2 frames, byte by byte. The first request of a connection is stream 1.
 
-use crate::driver::testing::Step;
+use crate::driver::tests::Step;
 
 pub const END_STREAM: u8 = 1;
 const END_HEADERS: u8 = 4;

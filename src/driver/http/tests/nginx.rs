@@ -2,7 +2,7 @@
 
 use crate::driver::built_in::BuiltIn as _;
 use crate::driver::http::{Http1, Http2};
-use crate::driver::testing::{Constructor, Server, Target, failed};
+use crate::driver::tests::{Constructor, Server, Target, failed};
 use crate::driver::{Connection as _, Driver, Effect, Settings};
 use crate::record::cause;
 use nix::sys::signal::Signal;

@@ -2,7 +2,7 @@
 
 use crate::driver::built_in::BuiltIn as _;
 use crate::driver::http::Http1;
-use crate::driver::testing::{Client, Server, Target, failed};
+use crate::driver::tests::{Client, Server, Target, failed};
 use crate::driver::transport::tls::provider;
 use crate::driver::{Effect, Settings};
 use crate::record::cause;

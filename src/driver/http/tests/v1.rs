@@ -2,7 +2,7 @@
 
 use crate::driver::built_in::BuiltIn as _;
 use crate::driver::http::Http1;
-use crate::driver::testing::{Dialogue, Mock, Step, Target, account, failed};
+use crate::driver::tests::{Dialogue, Mock, Step, Target, account, failed};
 use crate::driver::{Connection as _, Effect, Settings};
 use crate::record::cause;
 use serde_json::{Value, json};

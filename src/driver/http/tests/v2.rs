@@ -3,7 +3,7 @@
 use super::frames::{END_STREAM, data, frame, go_away, headers, opening, reset};
 use crate::driver::built_in::BuiltIn as _;
 use crate::driver::http::Http2;
-use crate::driver::testing::{Dialogue, Mock, Step, Target, failed};
+use crate::driver::tests::{Dialogue, Mock, Step, Target, failed};
 use crate::driver::{Connection as _, Effect, Settings};
 use crate::record::cause;
 use h2::Reason;

@@ -2,7 +2,7 @@
 
 use crate::driver::built_in::BuiltIn as _;
 use crate::driver::postgres::Postgres;
-use crate::driver::testing::{Client, Server, Target, account, failed};
+use crate::driver::tests::{Client, Server, Target, account, failed};
 use crate::driver::{Connection as _, Driver as _, Effect, Failure, Placeholders, Settings};
 use crate::record::cause;
 use nix::sys::signal::Signal;

@@ -3,7 +3,7 @@
 use crate::driver::built_in::BuiltIn as _;
 use crate::driver::postgres::messages::Answer;
 use crate::driver::postgres::{EXECUTE_AND_SYNC, Postgres, rows};
-use crate::driver::testing::{Dialogue, Mock, Step, Target, account, damaged, failed, fed_in_pieces};
+use crate::driver::tests::{Dialogue, Mock, Step, Target, account, damaged, failed, fed_in_pieces};
 use crate::driver::{Effect, Settings};
 use crate::record::cause;
 use proptest::collection::vec;

@@ -1,0 +1,37 @@
+//! What the servers, the generator and the machine used during the window.
+
+use crate::Result;
+use crate::process::{ResourceMonitor, Usage};
+use crate::record::{Generator, Trial};
+use crate::trial::{deployment::Deployment, probe::Probe};
+
+#[derive(Default)]
+pub(super) struct Resources {
+    monitor: Option<ResourceMonitor>,
+    usage: Usage,
+}
+
+impl Probe for Resources {
+    fn window_opens(&mut self, deployment: &Deployment<'_>, load_threads: &[i32]) {
+        self.monitor = Some(ResourceMonitor::start(&Vec::from_iter(&deployment.keepers), load_threads));
+    }
+
+    fn sample(&mut self) {
+        self.monitor.iter_mut().for_each(ResourceMonitor::sample);
+    }
+
+    fn window_closes(&mut self) {
+        self.usage = self.monitor.take().map(ResourceMonitor::finish).unwrap_or_default();
+    }
+
+    fn finish(&mut self, deployment: &Deployment<'_>, trial: &mut Trial) -> Result<()> {
+        let Usage { mut servers, host, generator } = std::mem::take(&mut self.usage);
+        let services = deployment.resolved.target.services().iter().map(|service| service.name.clone());
+        trial.server = servers.pop().unwrap_or_default();
+        trial.services = services.zip(servers).collect();
+        trial.host = host;
+        let Generator { threads, longest_stall_ms, lateness_ms, lateness, .. } = std::mem::take(&mut trial.generator);
+        trial.generator = Generator { threads, longest_stall_ms, lateness_ms, lateness, ..generator };
+        Ok(())
+    }
+}

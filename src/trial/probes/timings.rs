@@ -1,0 +1,25 @@
+//! `--timings`: the phases of the reference server's calls, from the spans of its client and its server.
+
+use crate::Result;
+use crate::plan::builtin::TIMINGS_DIR;
+use crate::record::Trial;
+use crate::timings::Capture;
+use crate::trial::{deployment::Deployment, probe::Probe};
+
+#[derive(Default)]
+pub(super) struct PhaseTimings(Option<Capture>);
+
+impl Probe for PhaseTimings {
+    fn start(&mut self, deployment: &mut Deployment<'_>) -> Result<()> {
+        let logs = deployment.keepers[deployment.resolved.target.main_position()].dir().join(TIMINGS_DIR);
+        deployment.driver_context.trace = Some(self.0.insert(Capture::start(&logs)?).dispatch());
+        Ok(())
+    }
+
+    fn finish(&mut self, deployment: &Deployment<'_>, trial: &mut Trial) -> Result<()> {
+        let Some(capture) = self.0.take().filter(|_| !trial.workers.is_empty()) else { return Ok(()) };
+        let timings = trial.timings.insert(capture.finish(deployment.abort.cancel));
+        trial.timing_capture_complete = Some(timings.incomplete.is_empty());
+        deployment.abort.cancel.check()
+    }
+}
