@@ -41,6 +41,7 @@ RUNS = {
     "ladder": f"{LADDER} --history history --policy policy.toml",
     "findings": f"{LADDER} --var fault=drop-write --var at=10",
     "died": f"{LADDER} --var fault=die --var at=400",
+    "shard": f"{LADDER} --shard 1/1",
     "sweep": SWEEP,
     "slower-sweep": f"{SWEEP} --var slots=1",
     "pairs": f"{PAIRS} --candidate slots=2 --repeat 3",
@@ -48,16 +49,16 @@ RUNS = {
 }
 # Commands that need only the saved files. Their exit codes are saved, and what they print where a tool reads it.
 REPLAYED = [
-    *(f"merge {name}.json" for name in ("ladder", "findings", "died", "sweep")),
+    "merge shard.json",
     "report ladder.json --require 4",
     "report ladder.json --require append=16",
     "report findings.json",
+    "report findings.json --require 1",
     "report interrupted.json --require 1",
     "compare sweep.json sweep.json",
     "compare sweep.json slower-sweep.json",
     "compare slower-sweep.json sweep.json",
     "compare ladder.json findings.json",
-    "compare ladder.json died.json",
     "compare ladder.json interrupted.json",
     "compare ladder.json sweep.json",
     "compare --history history ladder.json",
@@ -135,7 +136,7 @@ def save_interface() -> None:
 
 def save_results() -> None:
     for name, words in RUNS.items():
-        print(name, kneepoint(f"{words} --report {name}.json").stdout, sep="\n")
+        kneepoint(f"{words} --report {name}.json")
     with started(f"{LADDER} --report interrupted.json"):
         time.sleep(1.1)
     # A second commit, so that the history has a trend and the latest run has a base.

@@ -4,22 +4,24 @@
 
 mod capacity;
 mod compare;
-mod comparison;
 mod diagnose;
 mod explain;
+pub(crate) mod levels;
 mod model;
+mod requirement;
+mod series;
 mod stats;
 #[cfg(test)]
 pub(crate) mod tests;
 
-pub(crate) use capacity::{assessment::stop_reason, requirement::Requirement};
+pub(crate) use capacity::assessment::stop_reason;
 pub(crate) use compare::comparable::unfit;
 pub(crate) use compare::history::{history, pick_base};
 pub(crate) use compare::pairs::{PairTerms, compare_pairs};
 pub use compare::{merge::merge, runs::compare};
-pub use comparison::*;
 pub(crate) use explain::phrases::reason_name;
 pub use model::*;
+pub(crate) use requirement::Requirement;
 
 use crate::record::{Finding, Run, Trial};
 use std::collections::{HashMap, HashSet};
@@ -34,9 +36,7 @@ pub(crate) fn analyse(mut run: Run) -> Report {
         by_workload.entry(trial.workload.clone()).or_default().push(trial);
     }
     let series: Vec<Series> = (run.config.workloads.keys())
-        .map(|workload| {
-            capacity::series::series(&run, workload, by_workload.remove(workload).unwrap_or_default(), &findings)
-        })
+        .map(|workload| series::series(&run, workload, by_workload.remove(workload).unwrap_or_default(), &findings))
         .collect();
     Report {
         schema: SCHEMA,
@@ -113,7 +113,7 @@ fn ratio(over: f64, under: f64) -> Option<f64> {
     Some(over / under).filter(|quotient| quotient.abs() < 1e18)
 }
 
-fn total(counts: impl IntoIterator<Item = u64>) -> u64 {
+pub(crate) fn total(counts: impl IntoIterator<Item = u64>) -> u64 {
     counts.into_iter().fold(0, u64::saturating_add)
 }
 

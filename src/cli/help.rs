@@ -29,93 +29,65 @@ pub(super) fn main() -> String {
     )
 }
 
-pub(super) fn run() -> String {
-    examples(&[
-        ("Take a first look, and keep a page with charts", "run --quick --report quick.html"),
-        (
-            "Start a fresh server for each trial, and GET one URL",
-            "run --quick --url http://127.0.0.1:{{port}}/health -- ./server --port {{port}}",
-        ),
-        ("Find the arrival rate at which latency turns", "run plan.toml --rates 500,1000,2000,4000"),
-        ("See how long a plan would take", "run plan.toml --dry-run"),
-        ("Fail a CI job unless 16 clients qualify", "run plan.toml --require 16 --report junit.xml"),
-    ])
-}
-
-pub(super) fn init() -> String {
-    examples(&[
-        ("Write capacity.toml for an HTTP server", "init http"),
-        ("Write a PostgreSQL plan somewhere else", "init postgres bench/postgres.toml"),
-    ])
-}
-
-pub(super) fn check() -> String {
-    examples(&[
-        ("Try capacity.toml before a long run", "check"),
-        ("Try another build of the server", "check plan.toml --var bin=target/release/server"),
-    ])
-}
-
-pub(super) fn report() -> String {
-    examples(&[
-        (
-            "Make a page and a pull request comment from a saved run",
-            "report run.json --report run.html --report run.md",
-        ),
-        ("Hand the figures to Bencher", "report run.json --export bencher > bencher.json"),
-    ])
-}
-
-pub(super) fn compare() -> String {
-    examples(&[
-        ("Compare two saved runs", "compare main.json new.json"),
-        ("Compare with the last comparable run of main", "compare --history runs --branch main new.json"),
-    ])
-}
-
-pub(super) fn ab() -> String {
-    examples(&[
-        (
-            "Compare two builds of a server whose command is {{var.bin}}",
-            "ab --base bin=old/server --candidate bin=new/server --levels 16 --duration-secs 2",
-        ),
-        (
-            "Look for 3% more CPU for each operation of the reference server",
-            "ab --base bin_dir=old --candidate bin_dir=new --metric cpu --min-change 3%",
-        ),
-    ])
-}
-
-pub(super) fn history() -> String {
-    examples(&[
-        ("Add a run to a folder", "run --history runs"),
-        ("Chart that folder", "history runs --report trend.html"),
-    ])
-}
-
-pub(super) fn merge() -> String {
-    examples(&[
-        ("Run one half of the schedule on each of two machines", "run --shard 1/2 --report 1.json"),
-        ("Join the halves", "merge 1.json 2.json --report whole.html"),
-    ])
-}
-
-pub(super) fn serve() -> String {
-    examples(&[("Serve a store on a free port", "serve --listen 127.0.0.1:0 --data-dir store")])
-}
-
-pub(super) fn mcp() -> String {
-    examples(&[("Let an agent run the plans under bench/, within a policy", "mcp --root bench --policy policy.toml")])
-}
-
-pub(super) fn schema() -> String {
-    examples(&[("Let an editor check and complete plans", "schema plan > plan.schema.json")])
-}
-
-pub(super) fn completions() -> String {
-    examples(&[
-        ("bash", "completions bash > ~/.local/share/bash-completion/completions/kneepoint"),
-        ("zsh, into a folder on $fpath", "completions zsh > ~/.zfunc/_kneepoint"),
-        ("fish", "completions fish > ~/.config/fish/completions/kneepoint.fish"),
-    ])
+pub(super) fn of(command: &str) -> String {
+    examples(match command {
+        "run" => &[
+            ("Take a first look, and keep a page with charts", "run --quick --report quick.html"),
+            (
+                "Start a fresh server for each trial, and GET one URL",
+                "run --quick --url http://127.0.0.1:{{port}}/health -- ./server --port {{port}}",
+            ),
+            ("Find the arrival rate at which latency turns", "run plan.toml --rates 500,1000,2000,4000"),
+            ("See how long a plan would take", "run plan.toml --dry-run"),
+            ("Fail a CI job unless 16 clients qualify", "run plan.toml --require 16 --report junit.xml"),
+        ],
+        "init" => &[
+            ("Write capacity.toml for an HTTP server", "init http"),
+            ("Write a PostgreSQL plan somewhere else", "init postgres bench/postgres.toml"),
+        ],
+        "check" => &[
+            ("Try capacity.toml before a long run", "check"),
+            ("Try another build of the server", "check plan.toml --var bin=target/release/server"),
+        ],
+        "report" => &[
+            (
+                "Make a page and a pull request comment from a saved run",
+                "report run.json --report run.html --report run.md",
+            ),
+            ("Hand the figures to Bencher", "report run.json --export bencher > bencher.json"),
+        ],
+        "compare" => &[
+            ("Compare two saved runs", "compare main.json new.json"),
+            ("Compare with the last comparable run of main", "compare --history runs --branch main new.json"),
+        ],
+        "ab" => &[
+            (
+                "Compare two builds of a server whose command is {{var.bin}}",
+                "ab --base bin=old/server --candidate bin=new/server --levels 16 --duration-secs 2",
+            ),
+            (
+                "Look for 3% more CPU for each operation of the reference server",
+                "ab --base bin_dir=old --candidate bin_dir=new --metric cpu --min-change 3%",
+            ),
+        ],
+        "history" => &[
+            ("Add a run to a folder", "run --history runs"),
+            ("Chart that folder", "history runs --report trend.html"),
+        ],
+        "merge" => &[
+            ("Run one half of the schedule on each of two machines", "run --shard 1/2 --report 1.json"),
+            ("Join the halves", "merge 1.json 2.json --report whole.html"),
+        ],
+        "serve" => &[("Serve a store on a free port", "serve --listen 127.0.0.1:0 --data-dir store")],
+        "mcp" => {
+            &[("Let an agent run the plans under bench/, within a policy", "mcp --root bench --policy policy.toml")]
+        }
+        "schema" => &[("Let an editor check and complete plans", "schema plan > plan.schema.json")],
+        "completions" => &[
+            ("bash", "completions bash > ~/.local/share/bash-completion/completions/kneepoint"),
+            ("zsh, into a folder on $fpath", "completions zsh > ~/.zfunc/_kneepoint"),
+            ("fish", "completions fish > ~/.config/fish/completions/kneepoint.fish"),
+        ],
+        _ => &[],
+    })
 }

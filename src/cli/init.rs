@@ -1,13 +1,13 @@
 //! `kneepoint init`: writes a starter plan that runs as it is.
 
 use crate::error::Context as _;
+use crate::service::DEFAULT_PLAN;
 use crate::{Error, Result};
 use std::fs;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const DEFAULT_PLAN: &str = "capacity.toml";
 /// Stands in a starter for the folder of PostgreSQL's programs, which Debian keeps off the `PATH`.
 const POSTGRES_BIN: &str = r#""@POSTGRES_BIN@""#;
 

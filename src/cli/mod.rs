@@ -20,7 +20,7 @@ use crate::Result;
 use crate::service::{AbRequest, Request, RunRequest};
 use crate::trial::DEBUG_MARK;
 use clap::error::ContextKind;
-use clap::{CommandFactory as _, Parser};
+use clap::{CommandFactory as _, FromArgMatches as _, Parser};
 use exit::Exit;
 use std::process::ExitCode;
 use std::sync::LazyLock;
@@ -37,40 +37,28 @@ static VERSION: LazyLock<String> = LazyLock::new(|| {
 #[command(max_term_width = 110, args_override_self = true)]
 enum Command {
     /// Measure a server at rising load, and find its capacity and its knee
-    #[command(after_help = help::run())]
     Run(measure::Args<RunRequest>),
     /// Write a commented starter plan that runs as it is
-    #[command(after_help = help::init())]
     Init(init::Args),
     /// Start the server once, make each call once, and show what came back
-    #[command(after_help = help::check())]
     Check(check::Args),
     /// Print a saved result, or render it in another format
-    #[command(after_help = help::report())]
     Report(saved::ReportArgs),
     /// Say whether the knee or the capacity moved between two saved runs
-    #[command(after_help = help::compare())]
     Compare(saved::CompareArgs),
     /// Say whether one build is slower than another, from alternating trials
-    #[command(after_help = help::ab())]
     Ab(measure::Args<AbRequest>),
     /// Show knee and capacity over the runs saved in a folder
-    #[command(after_help = help::history())]
     History(saved::HistoryArgs),
     /// Join the shards of one run
-    #[command(after_help = help::merge())]
     Merge(saved::MergeArgs),
     /// Run the reference server, a durable version store
-    #[command(after_help = help::serve())]
     Serve(serve::Args),
     /// Offer runs to a coding agent, over the Model Context Protocol
-    #[command(after_help = help::mcp())]
     Mcp(mcp::Args),
     /// Print the JSON Schema of a file format
-    #[command(after_help = help::schema())]
     Schema(schema::Args),
     /// Print a completion script for a shell
-    #[command(after_help = help::completions())]
     Completions {
         /// The shell that will load it
         shell: clap_complete::Shell,
@@ -79,7 +67,7 @@ enum Command {
 
 /// The whole of the `kneepoint` executable. It is no part of the library's API.
 pub fn run_command_line() -> ExitCode {
-    let outcome = match Command::try_parse() {
+    let outcome = match Command::described().try_get_matches().and_then(|matches| Command::from_arg_matches(&matches)) {
         Ok(command) => command.execute(),
         Err(instead) => help_or_usage(instead),
     };
@@ -87,6 +75,14 @@ pub fn run_command_line() -> ExitCode {
 }
 
 impl Command {
+    /// The grammar, with each command's examples.
+    fn described() -> clap::Command {
+        Self::command().mut_subcommands(|command| {
+            let examples = help::of(command.get_name());
+            command.after_help(examples)
+        })
+    }
+
     fn execute(self) -> Result<Exit> {
         let done = |()| Exit::Success;
         match self {
@@ -144,7 +140,7 @@ mod tests {
 
     #[test]
     fn every_example_in_the_help_is_a_valid_command() {
-        let main = Command::command();
+        let main = Command::described();
         for command in main.get_subcommands().chain([&main]) {
             let help = command.get_after_help().unwrap().to_string();
             let examples: Vec<&str> = help.lines().filter_map(|line| line.trim().strip_prefix("$ ")).collect();

@@ -3,7 +3,7 @@
 use super::console;
 use crate::error::Context as _;
 use crate::report::view::{self, names};
-use crate::report::{Config, Histogram, Parameter, Trial};
+use crate::report::{Config, Parameter, Trial};
 use crate::{Build, Event, Result, ScheduledTrial, humanize};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -123,11 +123,11 @@ pub(super) fn build_name(build: Build) -> &'static str {
 }
 
 fn outcome(trial: &Trial) -> String {
-    let latency = Histogram::merged(trial.operations.values().map(|operation| &operation.latency));
+    let latency = trial.latency();
     let mut parts = Vec::new();
     if let Some(p99) = latency.quantile_ms(0.99) {
         let at_least = if trial.unsent > 0 { "≥" } else { "" };
-        parts.push(format!("{}/s", humanize::significant(trial.completed as f64 * 1e3 / trial.window_ms)));
+        parts.push(format!("{}/s", humanize::significant(trial.throughput())));
         parts.push(format!("p99 {at_least}{}", humanize::latency(p99)));
     }
     let counts = [

@@ -2,8 +2,8 @@
 
 use crate::Result;
 use crate::report::{
-    Assessment, Bottleneck, Bracket, Capacity, Change, Comparison, Document, ErrorCause, Finding, Knee, KneeStatus,
-    Level, Point, Reason, Series, Status, Stopped, Verdict, Warning,
+    Assessment, Attribution, Bottleneck, Bracket, Capacity, Change, Comparison, Document, ErrorCause, Finding, Knee,
+    KneeStatus, Level, Point, Reason, Series, Status, Stopped, Verdict, Warning,
 };
 use crate::service::{Accepted, Finished, State};
 use schemars::JsonSchema;
@@ -175,6 +175,7 @@ struct PointAnswer {
     value: Level,
     assessment: Assessment,
     reasons: Vec<Reason>,
+    attribution: Attribution,
     /// The reasons in words, with advice.
     notes: Vec<String>,
     samples: u64,
@@ -208,6 +209,7 @@ impl PointAnswer {
             value: point.value,
             assessment: point.assessment,
             reasons: point.reasons.clone(),
+            attribution: point.attribution,
             notes: point.notes.clone(),
             samples: point.samples,
             errors: point.errors,

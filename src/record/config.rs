@@ -235,6 +235,13 @@ pub struct Objective {
     pub p99_ms: Option<f64>,
 }
 
+impl Objective {
+    /// Each limit that is set, with its quantile.
+    pub(crate) fn limits(self) -> impl Iterator<Item = (f64, f64)> {
+        [(0.5, self.p50_ms), (0.95, self.p95_ms), (0.99, self.p99_ms)].into_iter().filter_map(|(q, ms)| Some((q, ms?)))
+    }
+}
+
 /// The rules that find a knee.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

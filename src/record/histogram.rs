@@ -113,6 +113,11 @@ impl Histogram {
         self.buckets.iter().map(|&(upper, count)| (upper.min(self.max_ns) as f64 / NS_PER_MS, count))
     }
 
+    /// How many samples are over a limit.
+    pub(crate) fn count_over(&self, limit_ms: f64) -> u64 {
+        self.buckets_ms().filter(|bucket| bucket.0 > limit_ms).map(|bucket| bucket.1).sum()
+    }
+
     pub(crate) fn merged<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut whole = Self::default();
         for part in parts {

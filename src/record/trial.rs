@@ -83,6 +83,28 @@ pub struct Trial {
     pub cleanup_complete: bool,
 }
 
+impl Trial {
+    /// Of all its operations together.
+    pub(crate) fn latency(&self) -> Histogram {
+        Histogram::merged(self.operations.values().map(|record| &record.latency))
+    }
+
+    /// Successes a second.
+    pub(crate) fn throughput(&self) -> f64 {
+        self.completed as f64 * 1e3 / self.window_ms
+    }
+
+    /// Whether it got as far as its window.
+    pub(crate) fn was_measured(&self) -> bool {
+        !self.failure.as_ref().is_some_and(|failure| matches!(failure.stage, Stage::Setup | Stage::Connection))
+    }
+
+    /// Whether the server or a service ended by itself.
+    pub(crate) fn died(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.stage == Stage::Load)
+    }
+}
+
 /// A warm-up that went on until latency was steady.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

@@ -36,7 +36,7 @@ pub(super) fn render(subject: Subject) -> String {
 
 fn point(report: &Report, series: &Series, point: &Point) -> Record {
     let (latency, server) = (&point.latency_ms, &point.resources.server);
-    let was_run = super::view::series::was_run(point);
+    let was_run = point.was_run();
     vec![
         ("workload", text(&series.workload)),
         ("parameter", text(&series.parameter.to_string())),
@@ -71,6 +71,7 @@ fn point(report: &Report, series: &Series, point: &Point) -> Record {
         ("capacity_lower", plain(series.bracket.lower)),
         ("capacity_upper", plain(series.bracket.upper)),
         ("limited_by", plain(series.bracket.limited_by.map(names::serialised))),
+        ("attribution", plain(was_run.then(|| names::serialised(point.attribution)))),
     ]
 }
 

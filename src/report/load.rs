@@ -26,8 +26,10 @@ struct Header {
     kind: Option<Value>,
 }
 
-pub(super) fn document(path: &Path) -> Result<Document> {
-    read(path).and_then(|text| parse(&text)).map_err(|problem| refusal(path, problem))
+impl Document {
+    pub fn load(path: &Path) -> Result<Self> {
+        read(path).and_then(|text| parse(&text)).map_err(|problem| refusal(path, problem))
+    }
 }
 
 pub(super) fn wrong_kind(path: &Path, found: &Document, wanted: &str) -> Error {

@@ -9,6 +9,8 @@ mod html;
 mod junit;
 mod load;
 mod markdown;
+mod public;
+mod render;
 pub(crate) mod terminal;
 #[cfg(test)]
 mod tests;
@@ -16,15 +18,16 @@ pub(crate) mod view;
 
 pub(crate) use destination::{Destination, rescue};
 pub use document::Format;
-pub(crate) use document::{Document, json};
+pub(crate) use {document::Document, render::json};
 
 pub use crate::analysis::{
-    Assessment, Bottleneck, BottleneckKind, Bracket, Capacity, Change, Comparison, Death, Kind, Knee, KneeRule,
-    KneeStatus, Latency, LimitedBy, MergedShard, Metric, OperationSummary, Paired, Point, ProcessResources, Reason,
+    Assessment, Attribution, Bottleneck, BottleneckKind, Bracket, Capacity, Change, Comparison, Death, Kind, Knee,
+    KneeRule, KneeStatus, Latency, LimitedBy, Metric, OperationSummary, Paired, Point, ProcessResources, Reason,
     Report, RequirementResult, Resources, Series, ServerResources, Side, Stopped, Verdict, Warning, WarningKind,
 };
 pub use crate::record::{
     Arrivals, AutoWarmup, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator, Git, Histogram,
-    Host, HostUsage, KneeRules, Level, Objective, OperationConfig, OperationRecord, Parameter, Phase, ProcessUsage,
-    ServerUsage, Shard, SocketOptions, Spread, Stage, Status, StopRule, Timings, Trial, TrialFailure, Units, Worker,
+    Host, HostUsage, KneeRules, Level, MergedShard, Objective, OperationConfig, OperationRecord, Parameter, Phase,
+    ProcessUsage, ServerUsage, Shard, SocketOptions, Spread, Stage, Status, StopRule, Timings, Trial, TrialFailure,
+    Units, Worker,
 };

@@ -10,6 +10,7 @@ use crate::plan::did_you_mean;
 use crate::report::{Config, Document, Metric, Parameter, Report, Shard};
 use crate::{Error, Plan, Result, Runner, humanize};
 use clap::ValueHint;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::path::PathBuf;
@@ -139,8 +140,8 @@ pub(crate) struct AbRequest {
     #[arg(long, value_name = "NAME=VALUE", required = true, value_parser = values::assignment)]
     candidate: Vec<(String, String)>,
     /// What the verdict rests on [default: throughput in a closed loop, p99 in an open one]
-    #[arg(long)]
-    metric: Option<Figure>,
+    #[arg(long, value_parser = trial_metric())]
+    metric: Option<Metric>,
     /// The smallest change that counts
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = values::percent, allow_hyphen_values = true)]
     min_change: f64,
@@ -156,26 +157,9 @@ pub(crate) struct AbRequest {
 }
 
 /// The metrics that a single trial has.
-#[derive(Clone, Copy, Debug, clap::ValueEnum, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Figure {
-    Throughput,
-    P50,
-    P99,
-    Cpu,
-    Memory,
-}
-
-impl From<Figure> for Metric {
-    fn from(figure: Figure) -> Self {
-        match figure {
-            Figure::Throughput => Self::Throughput,
-            Figure::P50 => Self::P50,
-            Figure::P99 => Self::P99,
-            Figure::Cpu => Self::Cpu,
-            Figure::Memory => Self::Memory,
-        }
-    }
+fn trial_metric() -> impl TypedValueParser<Value = Metric> {
+    let names = PossibleValuesParser::new(["throughput", "p50", "p99", "cpu", "memory"]);
+    names.try_map(|name| serde_json::from_value(name.into()))
 }
 
 impl AbRequest {
@@ -189,7 +173,7 @@ impl AbRequest {
         let (base_label, candidate_label) = (base.name.clone(), candidate.name.clone());
         let strategy = Pairs::new(base.config());
         let experiment = runner.admit(vec![base, candidate], strategy)?;
-        let (metric, min_change) = (self.metric.map(Metric::from), self.min_change);
+        let (metric, min_change) = (self.metric, self.min_change);
         let conclude = move |mut reports: Vec<Report>| {
             let (base, candidate) = (reports.remove(0), reports.remove(0));
             let terms = PairTerms { base_label, candidate_label, metric, min_change, units: base.units };

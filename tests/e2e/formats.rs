@@ -11,7 +11,7 @@ fn with_fixtures() -> Sandbox {
 }
 
 /// A later version may add fields, and may neither drop nor change one.
-fn assert_kept(saved: &Value, opened: &Value, at: &str) {
+pub fn assert_kept(saved: &Value, opened: &Value, at: &str) {
     match saved {
         Value::Object(fields) => {
             for (name, field) in fields {
@@ -84,4 +84,45 @@ fn a_version_1_plan_runs_with_the_same_settings() {
         "operations": { "append": { "objective": { "p50_ms": 9000.0, "p95_ms": 9500.0, "p99_ms": 9900.0 } } },
     });
     assert_kept(&settings, &report["config"], "config");
+}
+
+/// What release 0.1.0 wrote and offered, as `scripts/save_formats.py` saved it.
+pub fn with_release() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.finish(sandbox.program("cp").arg("-R").arg(source("tests/fixtures/formats/0.1.0/.")).arg(".")).exits(0);
+    sandbox
+}
+
+#[test]
+fn what_the_release_wrote_opens_whole_with_its_verdicts() {
+    let sandbox = with_release();
+    for name in ["ladder", "findings", "died", "interrupted", "shard", "sweep", "pairs", "comparison", "trends"] {
+        let renderings = ["html", "md", "xml"].map(|format| format!("--report {name}.{format}")).join(" ");
+        let opened = sandbox.kneepoint(&format!("report {name}.json --json {renderings}")).exits(0).json();
+        assert_kept(&sandbox.read_json(&format!("{name}.json")), &opened, name);
+    }
+    assert_kept(&sandbox.read_json("trends.json"), &sandbox.kneepoint("history history --json").exits(0).json(), "");
+}
+
+#[test]
+fn the_releases_trials_get_the_same_verdicts_again() {
+    let sandbox = with_release();
+    let (saved, again) = (sandbox.read_json("shard.json"), sandbox.kneepoint("merge shard.json --json").exits(0).json());
+    for field in ["capacity", "saturation", "knee_status", "knee"] {
+        assert_eq!(again["series"][0][field], saved["series"][0][field]);
+    }
+    for field in ["assessment", "reasons", "throughput", "latency_ms"] {
+        assert_eq!(each(&again["series"][0]["points"], field), each(&saved["series"][0]["points"], field));
+    }
+}
+
+#[test]
+fn a_report_of_the_release_gains_the_later_fields() {
+    let sandbox = with_release();
+    let series = &sandbox.kneepoint("report sweep.json --json").exits(0).json()["series"][0];
+    let closed = json!({ "lower": 600, "upper": 1200, "limited_by": null });
+    assert_eq!([&series["bracket"], &series["knee_bracket"]], [&closed; 2]);
+    assert_eq!([&series["peak"], &series["bottleneck_at"], &series["verified_trials"]], [1200, 1200, 3]);
+    // The release called this no change.
+    sandbox.kneepoint("compare ladder.json died.json").exits(1).prints("server died");
 }

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
 mod applications;
+mod architecture;
 mod bottlenecks;
 mod comparing;
 mod connections;
@@ -24,7 +25,6 @@ mod refusals;
 mod released_api;
 mod released_interface;
 mod replies;
-mod requirements;
 mod shards;
 mod signals;
 mod stock_servers;

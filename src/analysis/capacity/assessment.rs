@@ -1,7 +1,8 @@
 //! Whether a trial and a point qualify, why not, and when a pass should stop.
 
-use crate::analysis::diagnose::attribution::{Excess, Excuse, count_over};
-use crate::analysis::stats::pool::{MANY_ERRORS, Pool, Setting, died, held_rate, was_measured};
+use crate::analysis::diagnose::attribution::{Excess, Interference, Symptom};
+use crate::analysis::diagnose::{stations::Stations, thresholds::MANY_ERRORS};
+use crate::analysis::stats::pool::{PointContext, Pool, held_rate};
 use crate::analysis::{Assessment, Reason, ratio};
 use crate::humanize::{count, counted, cut, latency, list, percent};
 use crate::record::{Config, Objective, OperationRecord, Parameter, Stage, Trial};
@@ -36,12 +37,11 @@ fn attempts(record: &OperationRecord) -> u64 {
 
 /// The limits of an objective that were missed. With too few samples, only a miss far beyond chance counts.
 fn missed(objective: Objective, record: &OperationRecord, min_samples: u64) -> impl Iterator<Item = Excess> {
-    let limits = [(0.5, objective.p50_ms), (0.95, objective.p95_ms), (0.99, objective.p99_ms)];
-    limits.into_iter().filter_map(move |(q, limit_ms)| {
-        let (limit_ms, observed_ms) = (limit_ms?, record.latency.quantile_ms(q)?);
+    objective.limits().filter_map(move |(q, limit_ms)| {
+        let observed_ms = record.latency.quantile_ms(q)?;
         let expected = (1.0 - q) * record.latency.count() as f64;
         let by_chance = expected + 3.0 * (expected * q).sqrt() + 2.0;
-        let is_sure = attempts(record) >= min_samples || count_over(&record.latency, limit_ms) as f64 > by_chance;
+        let is_sure = attempts(record) >= min_samples || record.latency.count_over(limit_ms) as f64 > by_chance;
         (observed_ms > limit_ms && is_sure).then_some(Excess { q, observed_ms, limit_ms })
     })
 }
@@ -52,14 +52,14 @@ struct Shortcoming {
     /// The operation that it concerns, if only one.
     operation: Option<String>,
     note: String,
-    /// It would show the server at fault, were there no excuse.
+    /// It would show the server at fault, had nothing interfered.
     is_fault: bool,
-    excuse: Option<Excuse>,
+    interference: Option<Interference>,
 }
 
 impl Shortcoming {
-    fn fault(reason: Reason, note: String, excuse: Option<Excuse>) -> Self {
-        Self { reason, operation: None, note, is_fault: true, excuse }
+    fn fault(reason: Reason, note: String, interference: Option<Interference>) -> Self {
+        Self { reason, operation: None, note, is_fault: true, interference }
     }
 
     fn doubt(reason: Reason, note: String) -> Self {
@@ -71,7 +71,7 @@ impl Shortcoming {
     }
 
     fn fails(&self) -> bool {
-        self.is_fault && self.excuse.is_none()
+        self.is_fault && self.interference.is_none()
     }
 }
 
@@ -81,9 +81,9 @@ pub fn gist(message: &str) -> String {
     cut(first_line.trim_end_matches(" Its last output:").trim_end_matches(['.', ':']), 200)
 }
 
-fn shortcomings(setting: Setting<'_>, trial: &Trial) -> Vec<Shortcoming> {
-    let pool = Pool::new(setting, vec![trial]);
-    let mut found = Vec::new();
+fn shortcomings(context: PointContext<'_>, trial: &Trial) -> Vec<Shortcoming> {
+    let pool = Pool::new(context, vec![trial]);
+    let (stations, mut found) = (Stations::of(&pool), Vec::new());
     if let Some(finding) = trial.findings.first() {
         let note = format!("The {} invariant was broken: {}.", finding.invariant, gist(&finding.message));
         found.push(Shortcoming::fault(Reason::Correctness, note, None));
@@ -95,26 +95,26 @@ fn shortcomings(setting: Setting<'_>, trial: &Trial) -> Vec<Shortcoming> {
             Stage::Connection => Shortcoming::fault(
                 Reason::Connection,
                 note("Not every worker connected"),
-                pool.excuse_for_errors(trial),
+                stations.interference(Symptom::Errors),
             ),
             Stage::Load => Shortcoming::fault(Reason::ServerDied, note("The trial was cut short"), None),
             Stage::Verify => Shortcoming::doubt(Reason::Correctness, note("Correctness is unproven")),
             Stage::Deadline => Shortcoming::fault(Reason::Latency, note("The trial passed its deadline"), None),
         });
     }
-    if was_measured(trial) {
-        found.extend(errors(&pool, trial));
+    if trial.was_measured() {
+        found.extend(errors(&stations, trial));
     }
     // Whatever else a dead server missed follows from its death.
-    if was_measured(trial) && !died(trial) {
-        found.extend(operations(&pool, trial));
-        found.extend(idle_workers(&pool, trial));
-        found.extend(unheld(&pool, trial));
+    if trial.was_measured() && !trial.died() {
+        found.extend(operations(&stations, trial));
+        found.extend(idle_workers(&stations, trial));
+        found.extend(unheld(&stations, trial));
     }
     found
 }
 
-fn errors(pool: &Pool<'_>, trial: &Trial) -> Option<Shortcoming> {
+fn errors(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
     let stopped = trial.workers.iter().filter(|worker| worker.stopped).count() as u64;
     let what = match (trial.errors, stopped) {
         (0, 0) => return None,
@@ -126,11 +126,11 @@ fn errors(pool: &Pool<'_>, trial: &Trial) -> Option<Shortcoming> {
     let commonest = trial.error_causes.iter().max_by_key(|error| error.count);
     let mostly = if trial.error_causes.len() > 1 { "mostly " } else { "" };
     let why = commonest.map(|error| format!(" ({mostly}{}: {})", error.operation, error.cause)).unwrap_or_default();
-    Some(Shortcoming::fault(Reason::Errors, format!("{what}{why}."), pool.excuse_for_errors(trial)))
+    Some(Shortcoming::fault(Reason::Errors, format!("{what}{why}."), stations.interference(Symptom::Errors)))
 }
 
-fn operations(pool: &Pool<'_>, trial: &Trial) -> Vec<Shortcoming> {
-    let Setting { config, workload, value, .. } = pool.setting;
+fn operations(stations: &Stations<'_>, trial: &Trial) -> Vec<Shortcoming> {
+    let PointContext { config, workload, value, .. } = stations.pool.context;
     let absent = OperationRecord::default();
     let mut found = Vec::new();
     for name in config.weights_at(workload, value).keys() {
@@ -139,14 +139,16 @@ fn operations(pool: &Pool<'_>, trial: &Trial) -> Vec<Shortcoming> {
         for excess in missed(objective, record, config.min_samples) {
             let (observed, limit) = (latency(excess.observed_ms), latency(excess.limit_ms));
             let note = format!("p{:.0} of {name} was {observed}, over its objective of {limit}.", excess.q * 100.0);
-            found.push(Shortcoming::fault(Reason::Latency, note, pool.excuse_for_latency(excess)).of(name));
+            found.push(
+                Shortcoming::fault(Reason::Latency, note, stations.interference(Symptom::Latency(excess))).of(name),
+            );
         }
         let needed = config.min_samples.max(1);
         if attempts(record) < needed {
             let (had, needed) = (counted(attempts(record), "attempt"), count(needed));
             let advice = if trial.workers.iter().any(|worker| worker.stopped) {
                 " An error stops its worker, unless the connection has on_error = \"continue\"."
-            } else if pool.timeout_rate() >= MANY_ERRORS {
+            } else if stations.pool.timeout_rate() >= MANY_ERRORS {
                 ""
             } else {
                 " Run longer (--duration-secs)."
@@ -158,27 +160,30 @@ fn operations(pool: &Pool<'_>, trial: &Trial) -> Vec<Shortcoming> {
     found
 }
 
-fn idle_workers(pool: &Pool<'_>, trial: &Trial) -> Option<Shortcoming> {
+fn idle_workers(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
     let idle = trial.workers.iter().filter(|worker| worker.completed == 0).count() as u64;
-    (idle > 0 && !pool.setting.config.is_open_loop()).then(|| {
+    (idle > 0 && !stations.pool.context.config.is_open_loop()).then(|| {
         let workers = counted(trial.workers.len() as u64, "worker");
         let note = format!("{} of {workers} completed nothing in the window.", count(idle));
         let only_stopped = trial.workers.iter().all(|worker| worker.completed > 0 || worker.errors > 0);
-        let excuse = pool.excuse_for_errors(trial).filter(|_| only_stopped).or_else(|| pool.excuse_for_idleness());
-        Shortcoming::fault(Reason::IdleWorker, note, excuse)
+        let interference = stations
+            .interference(Symptom::Errors)
+            .filter(|_| only_stopped)
+            .or_else(|| stations.interference(Symptom::IdleWorker));
+        Shortcoming::fault(Reason::IdleWorker, note, interference)
     })
 }
 
-fn unheld(pool: &Pool<'_>, trial: &Trial) -> Option<Shortcoming> {
+fn unheld(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
     let due = trial.due.filter(|_| held_rate(trial) == Some(false))?;
     let share = percent(ratio(trial.finished as f64, due as f64)?);
     let mut note = format!("Only {} of the {} operations due finished ({share}).", count(trial.finished), count(due));
-    if pool.warmup_was_too_short() {
+    if stations.pool.warmup_was_too_short() {
         note += " Latency was steady, but longer than the warm-up. Warm up for longer (--warmup-secs).";
         return Some(Shortcoming::doubt(Reason::RateNotHeld, note));
     }
-    let excuse = pool.backlog().and_then(|backlog| pool.excuse_for_latency(backlog));
-    Some(Shortcoming::fault(Reason::RateNotHeld, note, excuse))
+    let interference = stations.interference(Symptom::Backlog);
+    Some(Shortcoming::fault(Reason::RateNotHeld, note, interference))
 }
 
 /// What a point's trials add up to.
@@ -187,35 +192,35 @@ pub struct Judgement {
     pub assessment: Assessment,
     pub reasons: Vec<Reason>,
     pub notes: Vec<String>,
-    /// The limit of the generator that left the point inconclusive.
-    pub excuse: Option<Excuse>,
+    /// What left the point inconclusive.
+    pub interference: Option<Interference>,
 }
 
 impl Judgement {
-    /// Takes the verdict from a point that the generator spoiled. A failure of the server stands.
-    pub fn spoil(&mut self, excuse: Excuse) {
-        if self.excuse.is_some() {
+    /// Takes the verdict from a point that the generator or the host spoiled. A failure of the server stands.
+    pub fn spoil(&mut self, interference: Interference) {
+        if self.interference.is_some() {
             return;
         }
-        self.notes.push(excuse.note());
+        self.notes.push(interference.note());
         if self.assessment != Assessment::Failed {
             self.assessment = Assessment::Inconclusive;
-            self.reasons.push(excuse.reason);
+            self.reasons.push(interference.reason);
             self.reasons.sort();
-            self.excuse = Some(excuse);
+            self.interference = Some(interference);
         }
     }
 }
 
-pub fn judge(setting: Setting<'_>, trials: &[Trial]) -> Judgement {
+pub fn judge(context: PointContext<'_>, trials: &[Trial]) -> Judgement {
     if trials.is_empty() {
         return Judgement::default();
     }
     let mut found: Vec<(u32, Shortcoming)> = (trials.iter())
-        .flat_map(|trial| shortcomings(setting, trial).into_iter().map(|shortcoming| (trial.repeat, shortcoming)))
+        .flat_map(|trial| shortcomings(context, trial).into_iter().map(|shortcoming| (trial.repeat, shortcoming)))
         .collect();
     found.sort_by_key(|(_, shortcoming)| (shortcoming.reason, !shortcoming.fails()));
-    let asked = setting.config.repeat;
+    let asked = context.config.repeat;
     let mut reasons: Vec<Reason> = found.iter().map(|(_, shortcoming)| shortcoming.reason).collect();
     let mut notes = notes(&found, asked);
     let ran: BTreeSet<u32> = trials.iter().map(|trial| trial.repeat).filter(|at| (1..=asked).contains(at)).collect();
@@ -230,9 +235,9 @@ pub fn judge(setting: Setting<'_>, trials: &[Trial]) -> Judgement {
         false => Assessment::Inconclusive,
     };
     reasons.sort_by_key(|&reason| reason != Reason::ServerDied);
-    let mut judgement = Judgement { assessment, reasons, notes, excuse: None };
-    if let Some(excuse) = found.into_iter().find_map(|(_, shortcoming)| shortcoming.excuse) {
-        judgement.spoil(excuse);
+    let mut judgement = Judgement { assessment, reasons, notes, interference: None };
+    if let Some(interference) = found.into_iter().find_map(|(_, shortcoming)| shortcoming.interference) {
+        judgement.spoil(interference);
     }
     judgement
 }

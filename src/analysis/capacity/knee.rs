@@ -1,9 +1,9 @@
 //! The walk up a series' values to where latency turns.
 
 use super::assessment::Judgement;
-use crate::analysis::diagnose::attribution::Excess;
-use crate::analysis::stats::pool::Pool;
-use crate::analysis::{Assessment, KneeRule, KneeStatus, Point, Reason};
+use crate::analysis::diagnose::attribution::{Excess, Symptom, own_delay_ms};
+use crate::analysis::diagnose::stations::Stations;
+use crate::analysis::{Assessment, Bracket, KneeRule, KneeStatus, LimitedBy, Point, Reason, Series};
 use crate::record::{Config, KneeRules, Parameter};
 
 /// A p99 rests on one sample in a hundred, so the rules ask for this many.
@@ -24,7 +24,7 @@ pub enum Reading {
 pub enum Doubt {
     NotMeasured,
     FewSamples,
-    Generator,
+    Interference,
     /// It did not qualify for a reason that says nothing of latency.
     Unqualified,
 }
@@ -59,14 +59,7 @@ pub fn has_rule(config: &Config) -> bool {
     config.parameter != Parameter::MaxInFlight && (config.knee.p99_ms.is_some() || config.knee.factor.is_some())
 }
 
-/// Whether the server fell short under this load. One that never started says nothing about load.
-pub fn failed_under_load(point: &Point) -> bool {
-    let is_about_load =
-        |reason: &Reason| !matches!(reason, Reason::Setup | Reason::MissingRepeat | Reason::TooFewSamples);
-    point.assessment == Assessment::Failed && point.reasons.iter().any(is_about_load)
-}
-
-/// The rules that a point's figures fire, whoever is to blame, the limit first.
+/// The rules that a point's figures fire, whoever answers for them, the limit first.
 fn fired(rules: KneeRules, point: &Point, previous: Option<&Point>) -> Vec<(KneeRule, Excess)> {
     let Some(p99) = point.latency_ms.p99 else { return Vec::new() };
     let base = previous.filter(|base| base.samples >= KNEE_SAMPLES && base.held_rate != Some(false));
@@ -81,29 +74,29 @@ fn fired(rules: KneeRules, point: &Point, previous: Option<&Point>) -> Vec<(Knee
     limits.into_iter().filter_map(|(rule, limit)| Some((rule, excess(limit?)))).collect()
 }
 
-/// Applies the rules to one point. If the generator fired one, that goes into the judgement.
-pub fn read(pool: &Pool<'_>, point: &Point, previous: Option<&Point>, judgement: &mut Judgement) -> Reading {
-    let config = pool.setting.config;
+/// Applies the rules to one point. If the generator or the host fired one, that goes into the judgement.
+pub fn read(stations: &Stations<'_>, point: &Point, previous: Option<&Point>, judgement: &mut Judgement) -> Reading {
+    let (pool, config) = (stations.pool, stations.pool.context.config);
     if pool.trials.is_empty() || !has_rule(config) {
         return Reading::Unclear(Doubt::NotMeasured);
     }
-    if judgement.excuse.is_some() {
-        return Reading::Unclear(Doubt::Generator);
+    if judgement.interference.is_some() {
+        return Reading::Unclear(Doubt::Interference);
     }
     if point.samples < KNEE_SAMPLES {
         return Reading::Unclear(Doubt::FewSamples);
     }
     let Some(&(rule, excess)) = fired(config.knee, point, previous).first() else { return Reading::Fine };
-    let Some(excuse) = pool.excuse_for_latency(excess) else { return Reading::Fired(rule) };
+    let Some(interference) = stations.interference(Symptom::Latency(excess)) else { return Reading::Fired(rule) };
     let is_jitter = rule == KneeRule::Factor
-        && excuse.reason == Reason::GeneratorLimited
-        && pool.own_delay_ms(0.99) < GROSS_LATENESS_MS;
+        && interference.reason == Reason::GeneratorLimited
+        && own_delay_ms(pool, 0.99) < GROSS_LATENESS_MS;
     if is_jitter {
-        judgement.notes.push(format!("The jump in p99 is not taken for the knee. {}", excuse.note()));
+        judgement.notes.push(format!("The jump in p99 is not taken for the knee. {}", interference.note()));
     } else {
-        judgement.spoil(excuse);
+        judgement.spoil(interference);
     }
-    Reading::Unclear(Doubt::Generator)
+    Reading::Unclear(Doubt::Interference)
 }
 
 pub fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome {
@@ -114,7 +107,7 @@ pub fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome 
     for (at, (point, reading)) in points.iter().zip(readings).enumerate() {
         let doubt = match *reading {
             Reading::Fired(rule) => return Outcome::Found { at, fine, rule },
-            _ if failed_under_load(point) => return Outcome::FailedFirst(at),
+            _ if point.failed_under_load() => return Outcome::FailedFirst(at),
             Reading::Unclear(Doubt::NotMeasured) => return Outcome::Unclear(at, Doubt::NotMeasured),
             Reading::Unclear(doubt) => Some(doubt),
             Reading::Fine => {
@@ -122,13 +115,13 @@ pub fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome 
                 (point.assessment != Assessment::Passed).then_some(Doubt::Unqualified)
             }
         };
-        // A limit of the generator says more than a thin point before it.
+        // Interference says more than a thin point before it.
         if let Some(doubt) = doubt
-            && (unclear.is_none() || doubt == Doubt::Generator)
+            && (unclear.is_none() || doubt == Doubt::Interference)
         {
             unclear = Some(Outcome::Unclear(at, doubt));
         }
-        if doubt == Some(Doubt::Generator)
+        if doubt == Some(Doubt::Interference)
             && points.get(at + 1).is_some_and(|next| next.assessment == Assessment::NotRun)
         {
             break;
@@ -138,7 +131,21 @@ pub fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome 
     unclear.unwrap_or(if applies { Outcome::NotReached } else { Outcome::NoRule })
 }
 
-/// Whether a limit of the generator left the point inconclusive.
-pub fn is_spoiled(point: &Point) -> bool {
-    point.reasons.iter().any(|reason| matches!(reason, Reason::GeneratorLimited | Reason::InFlightLimited))
+/// Where the knee lies, given how the walk ended. A failure is past the knee too.
+pub fn bracket(series: &Series) -> Bracket {
+    let points = &series.points;
+    let upper = match series.knee_status {
+        KneeStatus::Found => series.knee.map(|knee| knee.value),
+        KneeStatus::FailedFirst => points.iter().find(|point| point.failed_under_load()).map(|point| point.value),
+        _ => None,
+    };
+    let walked = points.iter().take_while(|point| point.samples > 0 && upper.is_none_or(|upper| point.value < upper));
+    let lower = walked.filter(|point| point.passed() && point.samples >= KNEE_SAMPLES).last().map(|point| point.value);
+    let limited_by = match points.get(series.count_up_to(lower)) {
+        None => Some(LimitedBy::HighestValue),
+        Some(next) if Some(next.value) == upper => lower.is_none().then_some(LimitedBy::LowestValue),
+        Some(next) if next.passed() => Some(LimitedBy::TooFewSamples),
+        Some(next) => Some(next.obstacle()),
+    };
+    Bracket { lower, upper, limited_by }
 }

@@ -3,5 +3,3 @@
 pub mod assessment;
 pub mod bracket;
 pub mod knee;
-pub mod requirement;
-pub mod series;

@@ -1,9 +1,9 @@
 //! Which runs can be set side by side, and what every comparison shares.
 
-use crate::analysis::capacity::series::partial_shards;
-use crate::analysis::{Finding, Report, Side, Verdict};
+use crate::analysis::capacity::bracket::partial_shards;
+use crate::analysis::{Report, Side, Verdict};
 use crate::humanize::{cut, latency, length, list};
-use crate::record::{Config, Level, Objective, Parameter};
+use crate::record::{Config, Finding, Level, Objective, Parameter};
 use std::collections::{BTreeMap, HashSet};
 
 /// Why a run cannot be compared with any other, as the end of a sentence about it.
@@ -30,8 +30,7 @@ pub fn terms(config: &Config) -> Vec<(&'static str, String)> {
         }
     };
     let objective = |name: &String, objective: Objective| {
-        let limits = [("p50", objective.p50_ms), ("p95", objective.p95_ms), ("p99", objective.p99_ms)];
-        format!("{name} {}", list(limits.iter().filter_map(|(q, ms)| Some(format!("{q} {} ms", (*ms)?)))))
+        format!("{name} {}", list(objective.limits().map(|(q, ms)| format!("p{} {ms} ms", q * 100.0))))
     };
     let sorted = |mut items: Vec<String>| {
         items.sort();

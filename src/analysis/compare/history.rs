@@ -1,7 +1,7 @@
 //! Saved runs over time: the trend of each workload, and the base for a new run.
 
 use super::comparable::{difference, terms, unfit};
-use crate::analysis::capacity::series::{best_throughput, partial_shards};
+use crate::analysis::capacity::bracket::partial_shards;
 use crate::analysis::explain::warnings::host_differences;
 use crate::analysis::{
     Bracket, Capacity, History, Kind, LimitedBy, Report, SCHEMA, Series, Trend, TrendRun, Warning, WarningKind, range,
@@ -79,7 +79,7 @@ fn trend(entries: &[(&Saved, &Series)]) -> Trend {
         capacity: series.capacity,
         bracket: series.bracket,
         died: series.died.is_some(),
-        throughput: best_throughput(&series.points),
+        throughput: series.best_throughput(),
     };
     Trend {
         target: first.config.target.clone(),
@@ -90,7 +90,7 @@ fn trend(entries: &[(&Saved, &Series)]) -> Trend {
         runs: entries.iter().map(run).collect(),
         knee_range: spread(|series| Some(series.knee?.value.0)),
         capacity_range: spread(|series| series.bracket.lower.map(Level::get)),
-        throughput_range: spread(|series| best_throughput(&series.points)),
+        throughput_range: spread(Series::best_throughput),
     }
 }
 

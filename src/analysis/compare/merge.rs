@@ -1,8 +1,8 @@
 //! Joins the shards of one run, and analyses their trials together.
 
-use crate::analysis::{MergedShard, Report, analyse};
+use crate::analysis::{Report, analyse};
 use crate::humanize::cut;
-use crate::record::{Config, Run, Status};
+use crate::record::{Config, MergedShard, Run, Status};
 use crate::{Error, Result};
 
 /// Pools the reports of a run's shards. With shards missing, the result claims no capacity and can

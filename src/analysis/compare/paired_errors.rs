@@ -1,7 +1,8 @@
 //! Whether the candidate of a comparison in pairs fails more often than the base, beyond chance.
 
+use crate::analysis::diagnose::{attribution::Symptom, stations::Stations};
 use crate::analysis::stats::estimate::{more_than_chance, sign_test};
-use crate::analysis::stats::pool::{Pool, died, was_measured};
+use crate::analysis::stats::pool::Pool;
 use crate::analysis::{Verdict, ratio, total};
 use crate::humanize::{count, counted};
 use crate::record::{Stage, Trial};
@@ -15,7 +16,7 @@ pub fn failed_share(side: &Pool<'_>) -> f64 {
     let stopped = trial.workers.iter().filter(|worker| worker.stopped).count();
     match trial.failure.as_ref().map(|failure| failure.stage) {
         Some(Stage::Setup) => 0.0,
-        _ if side.excuse_for_errors(trial).is_some() => 0.0,
+        _ if Stations::of(side).interference(Symptom::Errors).is_some() => 0.0,
         Some(Stage::Connection | Stage::Load) => 1.0,
         _ => side.error_rate().unwrap_or(0.0).max(ratio(stopped as f64, trial.workers.len() as f64).unwrap_or(0.0)),
     }
@@ -26,9 +27,9 @@ pub fn failed_share(side: &Pool<'_>) -> f64 {
 pub fn judge(pairs: &[Pair<'_>], chance: f64) -> Option<(Verdict, String)> {
     let in_pairs = |holds: &dyn Fn(&Pair<'_>) -> bool| pairs.iter().filter(|pair| holds(pair)).count();
     let of = |some: usize| format!("in {some} of {}", counted(pairs.len() as u64, "pair"));
-    let deaths = [0, 1].map(|side| in_pairs(&|pair| died(pair[side].trials[0])));
+    let deaths = [0, 1].map(|side| in_pairs(&|pair| pair[side].trials[0].died()));
     if let [0, deaths @ (1..)] = deaths
-        && in_pairs(&|[base, _]| was_measured(base.trials[0])) > 0
+        && in_pairs(&|[base, _]| base.trials[0].was_measured()) > 0
     {
         return Some((
             Verdict::Regression,

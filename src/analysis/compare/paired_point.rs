@@ -2,10 +2,12 @@
 
 use super::paired_errors::{self, Pair, failed_share};
 use crate::analysis::capacity::assessment::error_rate;
-use crate::analysis::explain::phrases::level;
+use crate::analysis::diagnose::attribution::{Symptom, own_delay_ms};
+use crate::analysis::diagnose::{stations::Stations, thresholds::MOST_OF_LATENCY};
+use crate::analysis::levels::level;
 use crate::analysis::stats::estimate::{Estimate, FEWEST_PAIRS, TRIM, sign_test};
 use crate::analysis::stats::interval::BUCKET_WIDTH;
-use crate::analysis::stats::pool::{Pool, Setting, held_rate, was_measured};
+use crate::analysis::stats::pool::{PointContext, Pool, held_rate};
 use crate::analysis::{Change, Metric, Paired, Point, Report, Verdict, ratio};
 use crate::humanize::counted;
 use crate::record::{Stage, Trial};
@@ -25,7 +27,7 @@ impl Ruling {
 }
 
 pub struct PairedPoint<'a> {
-    setting: Setting<'a>,
+    context: PointContext<'a>,
     pairs: Vec<Pair<'a>>,
 }
 
@@ -36,27 +38,26 @@ pub fn paired_points<'a>(base: &'a Report, candidate: &'a Report) -> Vec<PairedP
         let ran = |(a, b): &(&Point, &Point)| !(a.trials.is_empty() && b.trials.is_empty());
         for (a, b) in before.points.iter().zip(&after.points).filter(ran) {
             let (config, workload, host_cores) = (&base.config, before.workload.as_str(), base.host.cores);
-            let setting = Setting { config, workload, value: a.value, host_cores, lighter_service_ms: None };
+            let context = PointContext { config, workload, value: a.value, host_cores, lighter_service_ms: None };
             let partners: HashMap<u32, &Trial> = b.trials.iter().map(|trial| (trial.repeat, trial)).collect();
             let pair = |trial: &'a Trial| {
-                Some([trial, *partners.get(&trial.repeat)?].map(|trial| Pool::new(setting, vec![trial])))
+                Some([trial, *partners.get(&trial.repeat)?].map(|trial| Pool::new(context, vec![trial])))
             };
-            points.push(PairedPoint { setting, pairs: a.trials.iter().filter_map(pair).collect() });
+            points.push(PairedPoint { context, pairs: a.trials.iter().filter_map(pair).collect() });
         }
     }
     points
 }
 
 fn fell_behind(side: &Pool<'_>) -> bool {
-    held_rate(side.trials[0]) == Some(false)
-        && side.backlog().and_then(|backlog| side.excuse_for_latency(backlog)).is_none()
+    held_rate(side.trials[0]) == Some(false) && Stations::of(side).interference(Symptom::Backlog).is_none()
 }
 
 /// Both sides did the same work. Failures are quick, and would make the side that had them look fast.
 fn is_fair(pair: &Pair<'_>) -> bool {
     let [base, candidate] = pair.each_ref().map(failed_share);
     let rates = pair.each_ref().map(|side| error_rate(side.trials[0]).unwrap_or(0.0));
-    pair.iter().all(|side| was_measured(side.trials[0]))
+    pair.iter().all(|side| side.trials[0].was_measured())
         && base.max(candidate) < 0.5
         && (base - candidate).abs().max((rates[0] - rates[1]).abs()) <= 0.01
 }
@@ -79,15 +80,18 @@ fn figure(side: &Pool<'_>, metric: Metric) -> Option<f64> {
     figure.filter(|figure| (1e-9..1e18).contains(figure))
 }
 
-/// Whether the generator, and not the server, set a trial's figure.
+/// Whether the generator or the host, and not the server, set a trial's figure.
 fn hides_change(side: &Pool<'_>, metric: Metric) -> bool {
-    let is_own_delay = |q| side.latency.quantile_ms(q).is_some_and(|all| side.own_delay_ms(q) >= 0.5 * all);
-    let is_open = side.setting.config.is_open_loop();
+    let is_own_delay =
+        |q| side.latency.quantile_ms(q).is_some_and(|all| own_delay_ms(side, q) >= MOST_OF_LATENCY * all);
+    let is_open = side.context.config.is_open_loop();
     match metric {
         Metric::Cpu | Metric::Memory => false,
         Metric::P50 if is_open && is_own_delay(0.5) => true,
         Metric::P99 if is_open && is_own_delay(0.99) => true,
-        _ => side.generator_sets_pace().is_some() || side.excuse_for_errors(side.trials[0]).is_some(),
+        _ => [Symptom::Pace, Symptom::Errors]
+            .into_iter()
+            .any(|symptom| Stations::of(side).interference(symptom).is_some()),
     }
 }
 
@@ -102,7 +106,7 @@ fn signed_percent(ratio: f64) -> String {
 
 impl PairedPoint<'_> {
     fn place(&self) -> String {
-        format!("{} at {}", self.setting.workload, level(&self.setting.config.parameter, self.setting.value))
+        format!("{} at {}", self.context.workload, level(&self.context.config.parameter, self.context.value))
     }
 
     fn count(&self, holds: impl Fn(&Pair<'_>) -> bool) -> usize {
@@ -120,8 +124,8 @@ impl PairedPoint<'_> {
         let of_ratio = estimate(|[base, candidate]| candidate - base);
         let interval = of_ratio.and_then(|estimate| estimate.interval(confidence)).map(|bounds| bounds.map(f64::exp));
         let change = Change {
-            workload: self.setting.workload.to_owned(),
-            value: Some(self.setting.value),
+            workload: self.context.workload.to_owned(),
+            value: Some(self.context.value),
             metric,
             base: typical(estimate(|pair| pair[0])),
             candidate: typical(estimate(|pair| pair[1])),
@@ -164,7 +168,7 @@ impl PairedPoint<'_> {
             Some(format!("the candidate's correctness is unproven {}", of(unverified)))
         } else {
             (hidden > all / TRIM)
-                .then(|| format!("the generator was the limit {}, which would hide a change", of(hidden)))
+                .then(|| format!("the generator or the host was the limit {}, which would hide a change", of(hidden)))
         }
     }
 

@@ -1,12 +1,13 @@
 //! Where a series' knee, capacity or sufficient value lies among its swept values.
 
-use crate::analysis::capacity::knee::{KNEE_SAMPLES, failed_under_load};
-use crate::analysis::explain::phrases::{fate, level};
-use crate::analysis::{KneeStatus, Point, Series};
+use crate::analysis::explain::phrases::shortfall;
+use crate::analysis::levels::{level, levels};
+use crate::analysis::{Bracket, KneeStatus, LimitedBy, Point, Series};
 use crate::record::Level;
 
 /// Where a figure lies among the swept values. Higher is better.
-pub struct Place {
+#[derive(Default)]
+pub struct Position {
     /// The lowest and highest position that the measurements allow.
     pub bounds: [i32; 2],
     pub value: Option<Level>,
@@ -18,84 +19,52 @@ pub struct Place {
     pub is_lower_bound: bool,
 }
 
-impl Place {
-    fn at(series: &Series, bounds: [usize; 2], value: Option<Level>) -> Self {
-        let words = value.map_or("none".into(), |value| level(&series.parameter, value));
-        Self {
-            bounds: bounds.map(|at| at as i32),
-            value,
-            words,
-            note: None,
-            is_off_scale: false,
-            is_lower_bound: false,
+fn bounds(series: &Series, bracket: Bracket) -> [i32; 2] {
+    let under_upper =
+        bracket.upper.map_or(series.points.len(), |_| series.count_up_to(bracket.upper).saturating_sub(1));
+    [series.count_up_to(bracket.lower) as i32, under_upper as i32]
+}
+
+pub fn knee(series: &Series) -> Position {
+    let bracket = series.knee_bracket;
+    let [lower, upper] = [bracket.lower, bracket.upper].map(|end| end.map(|end| level(&series.parameter, end)));
+    let (upper, beyond) =
+        (upper.unwrap_or_default(), lower.map_or("undetermined".into(), |end| format!("beyond {end}")));
+    let (value, words, note) = match series.knee_status {
+        KneeStatus::Found => (bracket.upper, upper, None),
+        KneeStatus::FailedFirst => {
+            (bracket.upper, format!("a failure at {upper}"), Some("it failed there before any knee showed"))
         }
-    }
-
-    fn or_higher(self) -> Self {
-        Self { is_lower_bound: true, ..self }
-    }
-
-    fn qualified(self, words: impl Fn(&str) -> String, note: impl Into<String>) -> Self {
-        Self { words: words(&self.words), note: Some(note.into()), ..self }
-    }
-}
-
-fn first_failure(points: &[Point]) -> usize {
-    points.iter().position(failed_under_load).unwrap_or(points.len())
-}
-
-pub fn knee(series: &Series) -> Place {
-    let points = &series.points;
-    let value = |at: usize| points.get(at).map(|point| point.value);
-    let after_fine = |at: usize| {
-        points[..at]
-            .iter()
-            .rposition(|point| point.passed() && point.samples >= KNEE_SAMPLES)
-            .map_or(0, |fine| fine + 1)
+        KneeStatus::NotReached => (bracket.lower, beyond, Some("not reached, so this is a lower bound")),
+        KneeStatus::Undetermined => (None, beyond, Some("it is undetermined")),
     };
-    let found = series.knee.and_then(|knee| points.iter().position(|point| point.value == knee.value));
-    match (series.knee_status, found) {
-        (KneeStatus::Found, Some(at)) => Place::at(series, [after_fine(at), at], value(at)),
-        (KneeStatus::FailedFirst, _) => {
-            let at = first_failure(points);
-            Place::at(series, [after_fine(at), at], value(at))
-                .qualified(|words| format!("a failure at {words}"), "it failed there before any knee showed")
-        }
-        (KneeStatus::NotReached, _) => Place::at(series, [points.len(); 2], points.last().map(|top| top.value))
-            .qualified(|words| format!("beyond {words}"), "not reached, so this is a lower bound")
-            .or_higher(),
-        _ => {
-            // The walk for the knee ends at the first point without figures, and found none before it.
-            let lowest = after_fine(points.iter().take_while(|point| point.samples > 0).count());
-            let fine = points[..lowest].last().map(|fine| format!("beyond {}", level(&series.parameter, fine.value)));
-            let words = fine.unwrap_or("undetermined".into());
-            Place::at(series, [lowest, points.len()], None).qualified(|_| words.clone(), "it is undetermined")
-        }
-    }
+    let (bounds, is_lower_bound) = (bounds(series, bracket), series.knee_status == KneeStatus::NotReached);
+    Position { bounds, value, words, note: note.map(String::from), is_off_scale: false, is_lower_bound }
 }
 
-pub fn capacity(series: &Series) -> Place {
-    let points = &series.points;
-    let reached = points.iter().position(|point| Some(point.value) == series.bracket.lower).map_or(0, |at| at + 1);
-    let place = Place::at(series, [reached, first_failure(points)], points[..reached].last().map(|point| point.value));
-    let at_least = |words: &str| if reached > 0 { format!("at least {words}") } else { "unknown".into() };
-    match points.get(reached) {
-        None => place.qualified(at_least, "the top value qualified, so this is a lower bound").or_higher(),
-        Some(next) if !failed_under_load(next) => place.qualified(at_least, fate(&series.parameter, next)).or_higher(),
-        Some(_) if reached == 0 => Place { is_off_scale: true, ..place.qualified(str::to_owned, "no value qualified") },
-        Some(_) => place,
-    }
+pub fn capacity(series: &Series) -> Position {
+    let (parameter, bracket) = (&series.parameter, series.bracket);
+    let is_off_scale = bracket.limited_by == Some(LimitedBy::LowestValue);
+    let note = bracket.limited_by.map(|_| match series.points.get(series.count_up_to(bracket.lower)) {
+        _ if is_off_scale => "no value qualified".into(),
+        Some(next) => shortfall(parameter, next),
+        None => "the top value qualified, so this is a lower bound".into(),
+    });
+    let (words, is_lower_bound) =
+        (bracket.describe(|values| levels(parameter, values)), note.is_some() && !is_off_scale);
+    Position { bounds: bounds(series, bracket), value: bracket.lower, words, note, is_off_scale, is_lower_bound }
 }
 
 /// Fewer connections are better, so positions count down from the top.
-pub fn sufficient(series: &Series) -> Place {
-    let points = &series.points;
+pub fn sufficient(series: &Series) -> Position {
+    let (points, value) = (&series.points, series.sufficient);
     let enough = points.iter().position(Point::passed).unwrap_or(points.len());
-    let too_few = points.iter().take_while(|point| failed_under_load(point)).count();
-    let place = Place::at(series, [points.len() - enough, points.len() - too_few], series.sufficient);
-    match points.get(too_few) {
-        None => Place { is_off_scale: true, ..place.qualified(str::to_owned, "no value qualified") },
-        Some(next) if too_few < enough => place.qualified(str::to_owned, fate(&series.parameter, next)),
-        Some(_) => place,
-    }
+    let too_few = points.iter().take_while(|point| point.failed_under_load()).count();
+    let note = match points.get(too_few) {
+        None => Some("no value qualified".into()),
+        Some(next) => (too_few < enough).then(|| shortfall(&series.parameter, next)),
+    };
+    let bounds = [enough, too_few].map(|at| (points.len() - at) as i32);
+    let words = value.map_or("none".into(), |value| level(&series.parameter, value));
+    Position { bounds, value, words, note, is_off_scale: too_few == points.len(), is_lower_bound: false }
 }

@@ -1,13 +1,13 @@
 //! Two saved runs: by how many swept values did the knee and the capacity move?
 
 use super::comparable::{broken_invariant, difference, new_findings, old_finding, shared_finding, side, unfit};
-use super::position::{Place, capacity, knee, sufficient};
+use super::position::{Position, capacity, knee, sufficient};
 use crate::analysis::capacity::knee::has_rule;
-use crate::analysis::capacity::series::best_throughput;
-use crate::analysis::explain::phrases::{level, per_second};
+use crate::analysis::explain::phrases::per_second;
 use crate::analysis::explain::warnings::host_differences;
+use crate::analysis::levels::level;
 use crate::analysis::{
-    BottleneckKind, Change, Comparison, Kind, Metric, Report, SCHEMA, Series, Verdict, Warning, WarningKind, ratio,
+    Attribution, Change, Comparison, Kind, Metric, Report, SCHEMA, Series, Verdict, Warning, WarningKind, ratio,
 };
 use crate::humanize::{assignments, counted, latency};
 use crate::record::{Level, Parameter, Status};
@@ -125,7 +125,7 @@ fn swing(reports: [&Report; 2], series: [&Series; 2]) -> Option<(Change, String)
     let are_bounds = series.iter().all(|series| series.bracket.lower.is_some() && series.bracket.upper.is_none());
     let is_ladder = !reports[0].config.is_open_loop();
     let [from, to] = series.map(|series| match is_ladder {
-        true => series.points.iter().find(|point| point.throughput == best_throughput(&series.points)),
+        true => series.point(series.peak),
         false => series.points.last().filter(|_| are_bounds && series.knee.is_none()),
     });
     let (from, to) = (from?, to?);
@@ -135,7 +135,7 @@ fn swing(reports: [&Report; 2], series: [&Series; 2]) -> Option<(Change, String)
     };
     let slowdown = if is_ladder { ratio(base, candidate) } else { ratio(candidate, base) }?;
     let slower = if slowdown > 1.0 { 1 } else { 0 };
-    let is_the_servers = [from, to][slower].bottleneck.kind != BottleneckKind::Generator
+    let is_the_servers = [from, to][slower].attribution == Attribution::Server
         && reports[slower].warnings.iter().all(|warning| warning.kind != WarningKind::NoisyHost)
         && host_differences(&reports[0].host, &reports[1].host).is_none();
     let verdict = match slowdown {
@@ -184,12 +184,12 @@ fn sentence(verdict: Verdict, grounds: Vec<(Verdict, String)>, changes: &[Change
 struct Move<'a> {
     workload: &'a str,
     metric: Metric,
-    from: Place,
-    to: Place,
+    from: Position,
+    to: Position,
 }
 
 fn moves<'a>(base: &Report, before: &'a Series, after: &Series) -> Vec<Move<'a>> {
-    let moved = |metric, place: fn(&Series) -> Place| Move {
+    let moved = |metric, place: fn(&Series) -> Position| Move {
         workload: &before.workload,
         metric,
         from: place(before),

@@ -1,37 +1,23 @@
-//! Whether a shortfall is the generator's doing. The server answers only for what is not.
+//! The one answer to "was it the generator, or the host?". The server answers only for what was neither.
 
-use crate::analysis::Reason;
-use crate::analysis::stats::pool::{MANY_ERRORS, Pool};
-use crate::humanize::{counted, latency, percent};
-use crate::record::{Histogram, Parameter, Trial, cause};
+use super::stations::{Server, Stations, usual_service_ms};
+use super::thresholds::*;
+use crate::analysis::stats::pool::Pool;
+use crate::analysis::{Attribution, Reason};
+use crate::humanize::{counted, grouped, latency, percent};
+use crate::record::{Parameter, cause};
 
-/// A load thread that runs, or is ready to, for this share of the window sets the pace itself.
-const GENERATOR_FULL: f64 = 0.9;
-/// Service time up to this multiple of that under lighter load counts as flat.
-const FLAT: f64 = 1.5;
-/// With this many connections busy and nothing to compare with, a queue inside the server is the likelier cause.
-const AMPLE_CONNECTIONS: u32 = 128;
-
-/// A limit of the generator that explains a shortfall.
-#[derive(Clone, Debug)]
-pub struct Excuse {
-    pub reason: Reason,
-    /// A sentence with the figures.
-    pub evidence: String,
-    pub advice: &'static str,
+/// Something about a point that may not be the server's doing.
+#[derive(Clone, Copy)]
+pub enum Symptom {
+    Latency(Excess),
+    /// Operations that were due did not finish.
+    Backlog,
+    Errors,
+    IdleWorker,
+    /// It went no faster.
+    Pace,
 }
-
-impl Excuse {
-    fn generator(evidence: String, advice: &'static str) -> Self {
-        Self { reason: Reason::GeneratorLimited, evidence, advice }
-    }
-
-    pub fn note(&self) -> String {
-        format!("{} {}", self.evidence, self.advice)
-    }
-}
-
-const QUIETER: &str = "Run on a quieter machine, or give the generator its own cores with --pin.";
 
 /// A quantile of latency that is over what it may be.
 #[derive(Clone, Copy)]
@@ -42,156 +28,179 @@ pub struct Excess {
 }
 
 impl Excess {
-    /// A delay explains the excess if it is half the latency, or a fifth and all that is over the limit.
-    /// Half is enough because the burst that follows a delay queues at the server too.
     fn is_explained_by(self, delay_ms: f64) -> bool {
-        delay_ms >= 0.5 * self.observed_ms
-            || (delay_ms >= 0.2 * self.observed_ms && self.observed_ms - delay_ms <= self.limit_ms)
+        delay_ms >= MOST_OF_LATENCY * self.observed_ms
+            || (delay_ms >= PART_OF_LATENCY * self.observed_ms && self.observed_ms - delay_ms <= self.limit_ms)
     }
 }
 
-/// How many samples are over a limit.
-pub fn count_over(histogram: &Histogram, limit_ms: f64) -> u64 {
-    histogram.buckets_ms().filter(|bucket| bucket.0 > limit_ms).map(|bucket| bucket.1).sum()
+/// A limit of the generator or of the host that explains a symptom.
+#[derive(Clone, Debug)]
+pub struct Interference {
+    pub reason: Reason,
+    /// A sentence with the figures.
+    pub evidence: String,
+    advice: &'static str,
 }
 
-impl Pool<'_> {
-    pub fn excuse_for_latency(&self, excess: Excess) -> Option<Excuse> {
-        // A quota that both share stops both at once, and whoever used most of it answers for that.
-        let own_cores = self.per_second(|trial| trial.generator.cpu_seconds).unwrap_or(0.0);
-        if self.servers().iter().any(|server| server.exhausted_quota().is_some() && server.cores >= own_cores) {
-            return None;
+const QUIETER: &str = "Run on a quieter machine, or give the generator its own cores with --pin.";
+
+impl Interference {
+    fn generator(evidence: String, advice: &'static str) -> Self {
+        Self { reason: Reason::GeneratorLimited, evidence, advice }
+    }
+
+    pub fn attribution(&self) -> Attribution {
+        if self.reason == Reason::HostLimited { Attribution::Host } else { Attribution::Generator }
+    }
+
+    pub fn note(&self) -> String {
+        format!("{} {}", self.evidence, self.advice)
+    }
+}
+
+/// The generator's own delay at a quantile. Operations left unsent have no lateness sample, so a
+/// stall that lasts to the end of the window shows only in the heartbeat.
+pub fn own_delay_ms(pool: &Pool<'_>, q: f64) -> f64 {
+    let window_ms: f64 = pool.trials.iter().map(|trial| trial.window_ms).sum();
+    pool.lateness.quantile_ms(q).unwrap_or(0.0).max(pool.longest_stall_ms() - (1.0 - q) * window_ms.max(0.0))
+}
+
+impl Stations<'_> {
+    /// What explains a symptom, if the server does not. For each symptom the first rule that applies decides.
+    pub fn interference(&self, symptom: Symptom) -> Option<Interference> {
+        let (pool, config) = (self.pool, self.pool.context.config);
+        // Whatever made a backlog also made the tail.
+        let tail = || Some(Excess { q: 0.99, observed_ms: pool.latency.quantile_ms(0.99)?, limit_ms: 0.0 });
+        match symptom {
+            Symptom::Errors => self.own_errors(),
+            Symptom::IdleWorker => {
+                let stalls = |window_ms| pool.longest_stall_ms() >= MOST_OF_LATENCY * window_ms;
+                let stalled = pool.trials.iter().any(|trial| stalls(trial.window_ms));
+                stalled.then(|| self.stall()).or_else(|| self.busy_generator())
+            }
+            Symptom::Backlog => self.interference(Symptom::Latency(tail()?)),
+            // A quota that both share stops both at once, and whoever used most of it answers for that.
+            _ if self.any_server(|server| server.is_throttled() && server.cores.used >= self.generator_cores) => None,
+            Symptom::Latency(excess) => (self.late_generator(excess).or_else(|| self.busy_generator()))
+                // In a sweep of the connections, running out of them is the result.
+                .or_else(|| self.too_few_connections(excess).filter(|_| config.parameter != Parameter::MaxInFlight))
+                .or_else(|| self.crowded_host()),
+            Symptom::Pace => {
+                // When both ends are flat out, the busier one sets the pace.
+                let own = self.load_thread.map_or(0.0, |thread| thread.used);
+                let is_outdone = self.any_server(|server| server.is_cpu_bound() && server.thread.used >= own);
+                (self.busy_generator().filter(|_| !is_outdone).or_else(|| self.too_few_connections(tail()?)))
+                    .or_else(|| self.crowded_host())
+            }
         }
-        if !self.setting.config.is_open_loop() {
-            return self.stall_behind(excess).or_else(|| self.generator_out_of_cpu());
-        }
-        // In a sweep of the connections, running out of them is the result and no excuse.
-        let swept = self.setting.config.parameter == Parameter::MaxInFlight;
-        (self.lateness_behind(excess).or_else(|| self.generator_out_of_cpu()))
-            .or_else(|| self.connections_behind(excess).filter(|_| !swept))
     }
 
-    /// What was not finished is a backlog, and whatever made the backlog also made the tail.
-    pub fn backlog(&self) -> Option<Excess> {
-        Some(Excess { q: 0.99, observed_ms: self.latency.quantile_ms(0.99)?, limit_ms: 0.0 })
+    fn any_server(&self, test: impl Fn(&Server<'_>) -> bool) -> bool {
+        self.servers.iter().any(test)
     }
 
-    pub fn excuse_for_idleness(&self) -> Option<Excuse> {
-        let stalled = self.trials.iter().any(|trial| trial.generator.longest_stall_ms >= 0.5 * trial.window_ms);
-        stalled.then(|| self.stall()).or_else(|| self.generator_out_of_cpu())
-    }
-
-    pub fn excuse_for_errors(&self, trial: &Trial) -> Option<Excuse> {
-        let frozen = self.latency.max_ms().is_some_and(|max| self.longest_stall_ms() >= 0.5 * max);
-        let excuse = |cause: &str| match cause {
-            cause::OUT_OF_DESCRIPTORS => Some(Excuse::generator(
-                "The generator ran out of file descriptors.".into(),
-                "Raise the limit (ulimit -n), or use fewer connections.",
-            )),
-            cause::OUT_OF_PORTS => Some(Excuse::generator(
-                "The generator ran out of local ports.".into(),
-                "Reuse connections, or lower the load.",
-            )),
-            cause::TIMEOUT if frozen => Some(self.stall()),
-            _ => None,
+    /// Every error has to be the generator's.
+    fn own_errors(&self) -> Option<Interference> {
+        let pool = self.pool;
+        let was_frozen = pool.latency.max_ms().is_some_and(|max| pool.longest_stall_ms() >= MOST_OF_LATENCY * max);
+        let timeouts = if was_frozen { pool.errors_by(&[cause::TIMEOUT]) } else { 0 };
+        let all = pool.total(|trial| crate::analysis::total(trial.error_causes.iter().map(|error| error.count)));
+        let (lack, advice) = match self.connections.errors {
+            own if all == 0 || own.saturating_add(timeouts) < all => return None,
+            0 => return Some(self.stall()),
+            _ if pool.errors_by(&[cause::OUT_OF_PORTS]) > 0 => ("local ports", "Reuse connections, or lower the load."),
+            _ => ("file descriptors", "Raise the limit (ulimit -n), or use fewer connections."),
         };
-        trial.error_causes.iter().map(|error| excuse(&error.cause)).collect::<Option<Vec<_>>>()?.pop()
+        Some(Interference::generator(format!("The generator ran out of {lack}."), advice))
     }
 
-    fn stall(&self) -> Excuse {
-        Excuse::generator(
-            format!("The generator itself stood still for {}.", latency(self.longest_stall_ms())),
-            QUIETER,
-        )
+    fn stall(&self) -> Interference {
+        let length = latency(self.pool.longest_stall_ms());
+        Interference::generator(format!("The generator itself stood still for {length}."), QUIETER)
     }
 
-    /// The generator's own delay at a quantile. Operations left unsent have no lateness sample, so a
-    /// stall that lasts to the end of the window shows only in the heartbeat.
-    pub fn own_delay_ms(&self, q: f64) -> f64 {
-        let window_ms: f64 = self.trials.iter().map(|trial| trial.window_ms).sum();
-        self.lateness.quantile_ms(q).unwrap_or(0.0).max(self.longest_stall_ms() - (1.0 - q) * window_ms.max(0.0))
-    }
-
-    fn lateness_behind(&self, excess: Excess) -> Option<Excuse> {
-        let delay_ms = self.own_delay_ms(excess.q);
-        excess.is_explained_by(delay_ms).then(|| {
-            let (late, observed) = (latency(delay_ms), latency(excess.observed_ms));
-            let evidence = format!("The generator itself was {late} late at p{:.0}, of {observed}.", excess.q * 100.0);
-            Excuse::generator(evidence, QUIETER)
-        })
-    }
-
-    /// A stall of a closed loop lengthens one operation of each worker, so it explains only a thin tail.
-    fn stall_behind(&self, excess: Excess) -> Option<Excuse> {
-        let lengthened = self.total(|trial| trial.workers.len() as u64) as f64;
-        let allowed = (1.0 - excess.q) * self.latency.count() as f64;
-        let is_thin = count_over(&self.latency, excess.limit_ms) as f64 <= allowed + lengthened;
-        (is_thin && excess.is_explained_by(self.longest_stall_ms())).then(|| self.stall())
-    }
-
-    /// The share of the window that the busiest load thread ran.
-    pub fn generator_thread(&self) -> Option<f64> {
-        self.per_second(|trial| trial.generator.busiest_thread_cpu_seconds)
-    }
-
-    /// When both ends are flat out, the busier one sets the pace.
-    pub fn generator_sets_pace(&self) -> Option<Excuse> {
-        let own = self.generator_thread()?;
-        let outdone = self.servers().iter().any(|server| server.is_cpu_bound() && server.thread >= own);
-        self.generator_out_of_cpu().filter(|_| !outdone)
-    }
-
-    fn generator_out_of_cpu(&self) -> Option<Excuse> {
-        let running = self.generator_thread()?;
-        if running >= GENERATOR_FULL {
-            let evidence = format!("A load thread of the generator used {} of a core.", percent(running.min(1.0)));
-            return Some(Excuse::generator(evidence, "Give it more --threads, on a machine with more cores."));
+    fn late_generator(&self, excess: Excess) -> Option<Interference> {
+        let pool = self.pool;
+        if !pool.context.config.is_open_loop() {
+            // A stall of a closed loop lengthens one operation of each worker, so it explains only a thin tail.
+            let allowed = (1.0 - excess.q) * pool.latency.count() as f64;
+            let lengthened = pool.total(|trial| trial.workers.len() as u64) as f64;
+            let is_thin = pool.latency.count_over(excess.limit_ms) as f64 <= allowed + lengthened;
+            return (is_thin && excess.is_explained_by(pool.longest_stall_ms())).then(|| self.stall());
         }
-        let queued = self.per_second(|trial| trial.generator.run_queue_seconds)?;
-        // A server that fills the cores keeps the generator waiting too, and is still what ran out.
-        let servers = self.servers();
-        let crowded_out = servers.iter().any(|server| server.is_cpu_bound())
-            || servers.iter().map(|server| server.cores).sum::<f64>()
-                >= 0.6 * f64::from(self.setting.host_cores.max(1))
-            || (!self.setting.config.pin && servers.iter().any(|server| server.queued >= 2.0 * queued));
-        let is_starved = queued >= 0.5 || (queued >= 0.25 && running + queued >= GENERATOR_FULL);
-        (is_starved && !crowded_out).then(|| {
-            let (queued, running) = (percent(queued.min(1.0)), percent(running));
-            let evidence = format!(
-                "The generator was starved of CPU: it waited for a core {queued} of the time and ran {running}."
-            );
-            Excuse::generator(evidence, QUIETER)
-        })
+        let delay_ms = Some(own_delay_ms(pool, excess.q)).filter(|&delay_ms| excess.is_explained_by(delay_ms))?;
+        let (late, observed) = (latency(delay_ms), latency(excess.observed_ms));
+        let evidence = format!("The generator itself was {late} late at p{:.0}, of {observed}.", excess.q * 100.0);
+        Some(Interference::generator(evidence, QUIETER))
     }
 
-    /// Whether waiting for a free connection makes up the excess.
-    fn waited_for_connections(&self, excess: Excess) -> bool {
-        self.connection_wait.quantile_ms(excess.q).is_some_and(|wait_ms| excess.is_explained_by(wait_ms))
+    fn busy_generator(&self) -> Option<Interference> {
+        let (thread, context) = (self.load_thread?, self.pool.context);
+        let (running, queued) = (percent(thread.utilisation()), thread.saturation);
+        if thread.used >= GENERATOR_FULL {
+            let evidence = format!("A load thread of the generator used {running} of a core.");
+            return Some(Interference::generator(evidence, "Give it more --threads, on a machine with more cores."));
+        }
+        // A server that fills the cores keeps the generator waiting too, and is still what ran out.
+        let is_crowded_out = self.any_server(|server| server.is_cpu_bound())
+            || self.server_cores() >= SLACK * f64::from(context.host_cores.max(1))
+            || (!context.config.pin && self.any_server(|server| server.cores.saturation >= CAUSES_CROWDING * queued));
+        let is_starved = queued >= STARVED || (queued >= OFTEN_QUEUED && thread.used + queued >= GENERATOR_FULL);
+        let queued = percent(queued.min(1.0));
+        let evidence =
+            format!("The generator was starved of CPU: it waited for a core {queued} of the time and ran {running}.");
+        (is_starved && !is_crowded_out).then(|| Interference::generator(evidence, QUIETER))
     }
 
     /// A queue inside the server also ties up every connection, but it shows as a longer service time.
-    pub fn connections_behind(&self, excess: Excess) -> Option<Excuse> {
-        let setting = self.setting;
-        let connections = setting.config.workers_at(setting.value);
-        let mean_ms = self.service.mean_ms()?;
-        let own_median = || self.service.quantile_ms(0.5).filter(|_| connections < AMPLE_CONNECTIONS);
-        let usual_ms = setting.lighter_service_ms.or_else(own_median)?;
-        // Little's law. A frozen server makes operations wait although the usual service time needs few connections.
-        let needed = setting.config.rate_at(setting.value)? * usual_ms.min(mean_ms) / 1e3;
-        let limited = self.waited_for_connections(excess)
-            && self.error_rate() < Some(MANY_ERRORS)
-            && mean_ms <= FLAT * usual_ms
-            && needed >= 0.5 * f64::from(connections)
-            && !self.servers().iter().any(|server| server.is_cpu_bound());
-        limited.then(|| Excuse {
-            reason: Reason::InFlightLimited,
-            evidence: format!(
-                "Operations waited for the generator's {} while service time stayed near {}; this rate keeps about {} busy.",
-                counted(connections.into(), "connection"),
-                latency(usual_ms.min(mean_ms)),
-                crate::humanize::grouped(needed.ceil()),
-            ),
-            advice: "Raise max_in_flight (--max-in-flight).",
-        })
+    /// A frozen server makes operations wait although the usual service time needs few connections.
+    fn too_few_connections(&self, excess: Excess) -> Option<Interference> {
+        let (pool, connections) = (self.pool, self.connections);
+        let usual_ms = usual_service_ms(pool, connections.size)?;
+        let is_limit = connections.saturation > 0.0
+            && connections.utilisation() >= CONNECTIONS_BUSY
+            && excess.is_explained_by(pool.connection_wait.quantile_ms(excess.q)?)
+            && pool.error_rate() < Some(MANY_ERRORS)
+            && pool.service.mean_ms()? <= FLAT * usual_ms
+            && !self.any_server(|server| server.is_cpu_bound());
+        let evidence = format!(
+            "Operations waited for the generator's {} while service time stayed near {}; this rate keeps about {} busy.",
+            counted(connections.size as u64, "connection"),
+            latency(usual_ms),
+            grouped(connections.used.ceil()),
+        );
+        let advice = "Raise max_in_flight (--max-in-flight).";
+        is_limit.then_some(Interference { reason: Reason::InFlightLimited, evidence, advice })
+    }
+
+    /// Strangers can fill the machine and hardly touch a server that mostly sleeps, or one that has a core to itself.
+    fn crowded_host(&self) -> Option<Interference> {
+        let host = self.host?;
+        let is_starved = |server: &Server<'_>| {
+            let cores = server.cores;
+            !server.is_cpu_bound() && cores.saturation >= OFTEN_QUEUED && cores.used + cores.saturation >= FULL
+        };
+        let is_crowded = host.utilisation() >= FULL && self.other_work()? + host.saturation >= OTHER_WORK * host.size;
+        let advice = "Stop other work, or measure on a dedicated machine.";
+        let evidence = self.use_of_host().filter(|_| is_crowded && self.any_server(is_starved))?;
+        Some(Interference { reason: Reason::HostLimited, evidence, advice })
+    }
+
+    /// Who used the machine, in a sentence.
+    pub fn use_of_host(&self) -> Option<String> {
+        let (host, other) = (self.host?, self.other_work()?);
+        let (busy, servers, generator) = (percent(host.utilisation()), self.server_cores(), self.generator_cores);
+        let stolen = format!(" The hypervisor took {:.2}.", host.saturation);
+        Some(format!(
+            "The machine was {busy} busy: of {} cores {} used {servers:.2}, the generator {generator:.2} and other work {other:.2}.{}",
+            host.size,
+            self.whose(),
+            if stolen.ends_with(" 0.00.") { "" } else { &stolen },
+        ))
+    }
+
+    pub fn whose(&self) -> &'static str {
+        if self.servers.len() > 1 { "the server and its services" } else { "the server" }
     }
 }

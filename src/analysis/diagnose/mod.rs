@@ -2,3 +2,5 @@
 
 pub mod attribution;
 pub mod bottleneck;
+pub mod stations;
+pub mod thresholds;

@@ -1,34 +1,14 @@
-//! How swept values and reasons read inside a sentence.
+//! How points and reasons read inside a sentence.
 
+use crate::analysis::levels::{level, level_range, levels};
 use crate::analysis::{Assessment, Point, Reason};
-use crate::humanize::{grouped, latency, list, significant};
-use crate::record::{Level, Parameter};
-
-fn number(value: Level) -> String {
-    if value.0.fract() == 0.0 { grouped(value.0) } else { value.to_string() }
-}
-
-/// `1 client`, `500/s`, `8 in flight`.
-pub fn level(parameter: &Parameter, value: Level) -> String {
-    levels(parameter, &[value])
-}
-
-/// `1, 2 and 4 clients`.
-pub fn levels(parameter: &Parameter, values: &[Level]) -> String {
-    let numbers = list(values.iter().copied().map(number));
-    match parameter {
-        Parameter::Clients if values == [Level(1.0)] => "1 client".into(),
-        Parameter::Clients => format!("{numbers} clients"),
-        Parameter::Rate => format!("{numbers}/s"),
-        Parameter::MaxInFlight => format!("{numbers} in flight"),
-        Parameter::Weight(operation) => format!("{operation} weight {numbers}"),
-    }
-}
+use crate::humanize::{latency, list, significant};
+use crate::record::Parameter;
 
 /// `100 to 300/s`, or `100 and 200/s` for neighbours.
 pub fn span(parameter: &Parameter, points: &[Point]) -> String {
     match points {
-        [first, _, .., last] => levels(parameter, &[first.value, last.value]).replacen(" and ", " to ", 1),
+        [first, _, .., last] => level_range(parameter, [first.value, last.value]),
         _ => levels(parameter, &points.iter().map(|point| point.value).collect::<Vec<_>>()),
     }
 }
@@ -46,7 +26,7 @@ pub fn p99(point: &Point) -> String {
 }
 
 /// Why a point did not qualify, as a clause that names its value.
-pub fn fate(parameter: &Parameter, point: &Point) -> String {
+pub fn shortfall(parameter: &Parameter, point: &Point) -> String {
     let at = level(parameter, point.value);
     let has = |reason| point.reasons.contains(&reason);
     let failed = point.assessment == Assessment::Failed;
@@ -55,7 +35,8 @@ pub fn fate(parameter: &Parameter, point: &Point) -> String {
         _ if has(Reason::ServerDied) => None,
         Reason::GeneratorLimited => Some("the generator was the limit"),
         Reason::InFlightLimited => Some("max_in_flight was the limit"),
-        _ if has(Reason::GeneratorLimited) || has(Reason::InFlightLimited) => None,
+        Reason::HostLimited => Some("other work on the machine took the server's cores"),
+        _ if point.is_spoiled() => None,
         Reason::Latency => Some("latency missed its objective"),
         Reason::Errors => Some("operations failed"),
         Reason::IdleWorker => Some("a worker completed nothing").filter(|_| !has(Reason::Errors)),

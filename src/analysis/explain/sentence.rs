@@ -1,13 +1,13 @@
 //! A series' result in plain English. Every clause has to be true whatever the others say.
 
-use super::phrases::{fate, level, levels, p99, per_second, span};
+use super::phrases::{p99, per_second, shortfall, span};
 use crate::analysis::capacity::assessment::gist;
-use crate::analysis::capacity::knee::{Doubt, KNEE_SAMPLES, Outcome, failed_under_load, is_spoiled};
-use crate::analysis::capacity::series::{best_throughput, steady_throughput};
-use crate::analysis::stats::pool::{died, was_measured};
-use crate::analysis::{Assessment, BottleneckKind, Death, KneeRule, Point, Reason, Series};
+use crate::analysis::capacity::knee::{Doubt, KNEE_SAMPLES, Outcome};
+use crate::analysis::diagnose::thresholds::PART_OF_LATENCY;
+use crate::analysis::levels::{level, levels};
+use crate::analysis::{Assessment, Attribution, BottleneckKind, Death, KneeRule, Point, Reason, Series};
 use crate::humanize::{count, counted, cut, latency, list, percent};
-use crate::record::{Config, Finding, Level, Parameter, Run, Stage, Status};
+use crate::record::{Config, Finding, Level, Parameter, Run, Stage, Status, Trial};
 use indexmap::IndexSet;
 
 pub fn sentence(
@@ -25,9 +25,9 @@ pub fn sentence(
     };
     let findings = findings_clause(series, findings);
     let unclaimed = no_claim.map(|why| format!("No capacity is claimed: {why}."));
-    let parts = if !series.points.iter().flat_map(|point| &point.trials).any(was_measured) {
-        let tried = series.points.iter().find(|point| point.assessment != Assessment::NotRun);
-        let why = tried.map(|point| format!(": {}", fate(&series.parameter, point))).unwrap_or_default();
+    let parts = if !series.points.iter().flat_map(|point| &point.trials).any(Trial::was_measured) {
+        let tried = series.points.iter().find(|point| point.was_run());
+        let why = tried.map(|point| format!(": {}", shortfall(&series.parameter, point))).unwrap_or_default();
         vec![ended, Some(format!("Nothing was measured{why}.")), unclaimed, findings]
     } else {
         let findings = findings.or_else(|| Some(no_findings(series)));
@@ -50,7 +50,7 @@ pub fn sentence(
 
 /// The death at the lowest value.
 pub fn death(parameter: &Parameter, points: &[Point]) -> Option<Death> {
-    let trial = points.iter().flat_map(|point| &point.trials).find(|trial| died(trial))?;
+    let trial = points.iter().flat_map(|point| &point.trials).find(|trial| trial.died())?;
     let (message, at) = (&trial.failure.as_ref()?.message, level(parameter, trial.value));
     let output = message.split_once('\n').map(|(_, output)| output.to_owned()).or(trial.server_output.clone());
     let what = match gist(message).strip_prefix("the server ") {
@@ -65,14 +65,14 @@ pub fn death(parameter: &Parameter, points: &[Point]) -> Option<Death> {
 fn capacity(series: &Series, outcome: Outcome) -> Option<String> {
     let (parameter, points, bracket) = (&series.parameter, &series.points, series.bracket);
     series.capacity?;
-    let reached = points.iter().position(|point| Some(point.value) == bracket.lower).map_or(0, |at| at + 1);
+    let reached = series.count_up_to(bracket.lower);
     let why = match points.get(reached) {
         None => ", the highest value tested".into(),
-        // The knee's clause or the death has given this point's fate already.
+        // The knee's clause or the death has given this point's shortfall already.
         Some(next) if outcome == Outcome::FailedFirst(reached) || next.reasons.contains(&Reason::ServerDied) => {
             String::new()
         }
-        Some(next) => format!(": {}", fate(parameter, next)),
+        Some(next) => format!(": {}", shortfall(parameter, next)),
     };
     let values = |points: &[Point], passed: bool| -> Vec<Level> {
         points.iter().filter(|point| point.passed() == passed).map(|point| point.value).collect()
@@ -88,10 +88,9 @@ fn capacity(series: &Series, outcome: Outcome) -> Option<String> {
 }
 
 fn saturation(series: &Series) -> Option<String> {
-    let (value, best) = (series.saturation?, best_throughput(&series.points)?);
-    let peak = series.points.iter().find(|point| steady_throughput(point) == Some(best))?;
+    let (value, best, peak) = (series.saturation?, series.best_throughput()?, series.point(series.peak)?);
     let (at, best) = (level(&series.parameter, value), per_second(best));
-    let measured: Vec<&Point> = series.points.iter().filter(|point| steady_throughput(point).is_some()).collect();
+    let measured: Vec<&Point> = series.points.iter().filter(|point| point.steady_throughput().is_some()).collect();
     let clause = match measured[..] {
         [_] => format!("Throughput was {best} at {at}"),
         _ if series.parameter != Parameter::Clients => format!("The best throughput was {best}"),
@@ -101,9 +100,10 @@ fn saturation(series: &Series) -> Option<String> {
         }
         _ => format!("Throughput saturates at {at} and peaks at {best}"),
     };
-    Some(match peak.bottleneck.kind {
-        BottleneckKind::Generator => format!("{clause}; the generator set that limit, not the server."),
-        _ => format!("{clause}."),
+    Some(match peak.attribution {
+        Attribution::Generator => format!("{clause}; the generator set that limit, not the server."),
+        Attribution::Host => format!("{clause}; other work on the machine set that limit, not the server."),
+        Attribution::Server => format!("{clause}."),
     })
 }
 
@@ -131,7 +131,7 @@ fn knee(config: &Config, series: &Series, outcome: Outcome) -> Option<String> {
             "No knee showed before that.".into()
         }
         Outcome::FailedFirst(at) => {
-            format!("The server failed before any knee showed: {}.", fate(parameter, &points[at]))
+            format!("The server failed before any knee showed: {}.", shortfall(parameter, &points[at]))
         }
         Outcome::NotReached => {
             let top = points.last()?;
@@ -144,10 +144,10 @@ fn knee(config: &Config, series: &Series, outcome: Outcome) -> Option<String> {
                     let (had, needed) = (counted(point.samples, "sample"), count(KNEE_SAMPLES));
                     format!("at {} there were {had}, and the rules need {needed}", at_level(at))
                 }
-                Doubt::Generator if !is_spoiled(point) => {
+                Doubt::Interference if !point.is_spoiled() => {
                     format!("at {} the generator's own delay raised p99", at_level(at))
                 }
-                _ => fate(parameter, point),
+                _ => shortfall(parameter, point),
             };
             format!("The knee is undetermined: {why}.")
         }
@@ -207,13 +207,14 @@ fn rates(series: &Series) -> Option<String> {
 /// Only a lighter load tells a slow server with room to spare from a queue inside the server.
 fn may_lack_connections(series: &Series) -> bool {
     let Some(first) = series.points.first().filter(|_| series.parameter == Parameter::Rate) else { return false };
-    let waited = first.connection_wait_ms.zip(first.latency_ms.p99).is_some_and(|(wait, all)| wait.p99 >= 0.2 * all);
+    let waited =
+        first.connection_wait_ms.zip(first.latency_ms.p99).is_some_and(|(wait, all)| wait.p99 >= PART_OF_LATENCY * all);
     let is_idle = matches!(first.bottleneck.kind, BottleneckKind::Waiting | BottleneckKind::Unknown);
-    first.held_rate == Some(false) && failed_under_load(first) && waited && is_idle && first.errors == 0
+    first.held_rate == Some(false) && first.failed_under_load() && waited && is_idle && first.errors == 0
 }
 
 fn not_run(series: &Series) -> Option<String> {
-    let ran = series.points.iter().rposition(|point| point.assessment != Assessment::NotRun)?;
+    let ran = series.points.iter().rposition(|point| point.was_run())?;
     let rest = series.points.get(ran + 1..).filter(|rest| !rest.is_empty() && series.stopped.is_some())?;
     Some(format!("The stop rule left out {}.", span(&series.parameter, rest)))
 }
@@ -222,16 +223,16 @@ fn sufficient(config: &Config, series: &Series) -> String {
     let (parameter, points) = (&series.parameter, &series.points);
     let rate = config.rate.map_or("the rate".into(), |rate| level(&Parameter::Rate, Level(rate)));
     let Some(at) = points.iter().position(Point::passed) else {
-        let top = points.iter().rfind(|point| point.assessment != Assessment::NotRun);
-        let why = top.map(|top| format!(": {}", fate(parameter, top))).unwrap_or_default();
+        let top = points.iter().rfind(|point| point.was_run());
+        let why = top.map(|top| format!(": {}", shortfall(parameter, top))).unwrap_or_default();
         return format!("No value of max_in_flight qualified at {rate}{why}.");
     };
     let before = points[..at]
         .last()
-        .map_or(", and fewer were not tested".into(), |before| format!("; {}", fate(parameter, before)));
+        .map_or(", and fewer were not tested".into(), |before| format!("; {}", shortfall(parameter, before)));
     let after = points[at..].iter().find(|point| point.assessment == Assessment::Failed);
     let after =
-        after.map(|point| format!(" More is not always better: {}.", fate(parameter, point))).unwrap_or_default();
+        after.map(|point| format!(" More is not always better: {}.", shortfall(parameter, point))).unwrap_or_default();
     format!("{} is sufficient for {rate}{before}.{after}", level(parameter, points[at].value))
 }
 

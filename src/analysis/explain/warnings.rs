@@ -1,15 +1,18 @@
 //! Reasons to doubt a run's figures: at most one warning of each kind, however many points it concerns.
 
-use super::phrases::{level, per_second};
+use super::phrases::per_second;
+use crate::analysis::capacity::bracket::partial_shards;
 use crate::analysis::capacity::knee::{KNEE_SAMPLES, has_rule};
-use crate::analysis::capacity::series::partial_shards;
-use crate::analysis::stats::pool::{Pool, Setting, held_rate, was_measured};
+use crate::analysis::diagnose::{
+    stations::Stations,
+    thresholds::{OTHER_WORK, STOLEN},
+};
+use crate::analysis::levels::level;
+use crate::analysis::stats::pool::{PointContext, Pool, held_rate};
 use crate::analysis::{Point, Reason, Series, Warning, WarningKind as Kind, ratio, stats::drift};
 use crate::humanize::{bytes, counted, latency, list, percent};
-use crate::record::{AutoWarmup, Config, Histogram, Host, Run, Trial};
+use crate::record::{AutoWarmup, Config, Host, Run, Trial};
 
-const STOLEN_SHARE: f64 = 0.05;
-const OTHER_WORK_SHARE: f64 = 0.2;
 const THROUGHPUT_SPREAD: f64 = 1.25;
 const P99_SPREAD: f64 = 3.0;
 /// Under this, timers and the scheduler alone move a latency by such factors.
@@ -60,7 +63,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
         at_points(
             Kind::NoisyHost,
             "The machine was not quiet",
-            &|point| noise(point, run.host.cores),
+            &|point| noise(&pool_of(run, point)),
             "Stop other work, or measure on a dedicated machine.",
         ),
         when(
@@ -137,25 +140,27 @@ pub fn host_differences(a: &Host, b: &Host) -> Option<String> {
     (!pairs.is_empty()).then(|| list(pairs.iter().map(|(name, a, b)| format!("{name} ({a} against {b})"))))
 }
 
-fn noise(point: &Point, host_cores: u32) -> Sign {
-    let resources = &point.resources;
-    let stolen = resources.host_stolen?;
-    let other_work = || {
-        let services: f64 = resources.services.values().map(|service| service.cores).sum::<Option<f64>>()?;
-        let own = ratio(resources.server.cores? + services + resources.generator_cores?, host_cores.into())?;
-        Some((1.0 - resources.host_idle? - resources.host_io_wait? - stolen - own).min(1.0))
-    };
-    match other_work() {
-        Some(other) if other >= OTHER_WORK_SHARE.max(stolen) => {
-            Some((other, format!("other work took {} of the CPU", percent(other))))
-        }
-        _ => (stolen >= STOLEN_SHARE).then(|| (stolen, format!("the hypervisor took {} of the CPU", percent(stolen)))),
+fn pool_of<'a>(run: &'a Run, point: &'a Point) -> Pool<'a> {
+    let (config, host_cores) = (&run.config, run.host.cores);
+    Pool::new(
+        PointContext { config, workload: "", value: point.value, host_cores, lighter_service_ms: None },
+        point.pooled_trials(),
+    )
+}
+
+fn noise(pool: &Pool<'_>) -> Sign {
+    let stations = Stations::of(pool);
+    let host = stations.host?;
+    let (stolen, other) = (host.saturation / host.size, stations.other_work().unwrap_or(0.0) / host.size);
+    if other >= OTHER_WORK.max(stolen) {
+        return Some((other, format!("other work took {} of the CPU", percent(other))));
     }
+    (stolen >= STOLEN).then(|| (stolen, format!("the hypervisor took {} of the CPU", percent(stolen))))
 }
 
 /// The lowest and highest figure, without the outer tenths, so that many repeats do not disagree by number alone.
 fn spread(point: &Point, figure: impl Fn(&Trial) -> Option<f64>) -> Option<(f64, f64, f64)> {
-    let mut figures: Vec<f64> = point.trials.iter().filter(|trial| was_measured(trial)).filter_map(figure).collect();
+    let mut figures: Vec<f64> = point.trials.iter().filter(|trial| trial.was_measured()).filter_map(figure).collect();
     figures.sort_by(f64::total_cmp);
     let trimmed = figures.len() / 10;
     let (low, high) = (*figures.get(trimmed)?, figures[figures.len() - 1 - trimmed]);
@@ -177,7 +182,7 @@ fn disagreement(point: &Point) -> Sign {
         return Some((factor / THROUGHPUT_SPREAD, seen));
     }
     let p99 = |trial: &Trial| {
-        let all = Histogram::merged(trial.operations.values().map(|record| &record.latency));
+        let all = trial.latency();
         all.quantile_ms(0.99).filter(|_| all.count() >= KNEE_SAMPLES)
     };
     let (factor, low, high) = spread(point, p99).filter(|spread| spread.0 > P99_SPREAD && spread.2 > NOISE_FLOOR_MS)?;
@@ -189,9 +194,7 @@ fn drift(run: &Run, point: &Point) -> Sign {
     if point.held_rate == Some(false) || point.reasons.contains(&Reason::ServerDied) {
         return None;
     }
-    let (config, host_cores) = (&run.config, run.host.cores);
-    let setting = Setting { config, workload: "", value: point.value, host_cores, lighter_service_ms: None };
-    let pool = Pool::new(setting, point.pooled_trials());
+    let pool = pool_of(run, point);
     let unsettled = pool.trials.iter().find_map(|trial| trial.auto_warmup.filter(|warmup| !warmup.steady));
     let at_bound =
         |warmup: AutoWarmup| (1.0, format!("it was not steady after {} of warm-up", latency(warmup.length_ms)));

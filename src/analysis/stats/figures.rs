@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 
 /// Everything of a point but its verdicts and its trials.
 pub fn figures(pool: &Pool<'_>, trials: &[Trial]) -> Point {
-    let setting = pool.setting;
+    let context = pool.context;
     let names: IndexSet<&String> = pool.trials.iter().flat_map(|trial| trial.operations.keys()).collect();
     let operations: IndexMap<String, OperationSummary> =
         names.into_iter().map(|name| (name.clone(), operation(pool, name))).collect();
@@ -19,14 +19,14 @@ pub fn figures(pool: &Pool<'_>, trials: &[Trial]) -> Point {
     let (samples, errors) = (pool.total(|trial| trial.samples), pool.total(|trial| trial.errors));
     let error_causes = error_causes(trials);
     Point {
-        value: setting.value,
+        value: context.value,
         samples,
         errors: errors.max(total(error_causes.iter().map(|cause| cause.count))),
         error_rate: pool.error_rate(),
         connections: trials.iter().filter_map(|trial| trial.connections).max(),
         reconnects: total(trials.iter().map(|trial| trial.reconnects)),
         throughput: pool.per_second(|trial| Some(trial.completed as f64)),
-        asked_rate: setting.config.rate_at(setting.value),
+        asked_rate: context.config.rate_at(context.value),
         held_rate: trials.iter().filter_map(held_rate).min(),
         latency_ms,
         service_ms: Spread::of(&pool.service),
@@ -50,8 +50,8 @@ fn latency_of(pool: &Pool<'_>, only: Option<&str>) -> Latency {
     if pool.latency.count() == 0 {
         return Latency::default();
     }
-    let setting = pool.setting;
-    latency(&repeats, &mut random_for(setting.config.seed, setting.workload, setting.value, only.unwrap_or_default()))
+    let context = pool.context;
+    latency(&repeats, &mut random_for(context.config.seed, context.workload, context.value, only.unwrap_or_default()))
 }
 
 fn operation(pool: &Pool<'_>, name: &str) -> OperationSummary {

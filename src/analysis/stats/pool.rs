@@ -1,43 +1,39 @@
 //! Trials taken together: their merged histograms, and what they used of the machine.
 
 use super::interval::BUCKET_WIDTH;
-use crate::analysis::{ProcessResources, Resources, ServerResources, highest, ratio, total};
-use crate::record::{BLOCKS, Config, CpuQuota, Histogram, HostUsage, Level, ServerUsage, Stage, Trial, cause};
+use crate::analysis::{Point, ProcessResources, Reason, Resources, ServerResources, highest, ratio, total};
+use crate::record::{BLOCKS, Config, CpuQuota, Histogram, HostUsage, Level, ServerUsage, Trial, cause};
 use indexmap::IndexSet;
 
-/// A thread or a set of cores that is busy for this share of the time has nothing left to give.
-pub const FULL: f64 = 0.85;
-/// A group that is stopped in this share of the kernel's periods is held back by its quota.
-const THROTTLED: f64 = 0.2;
-/// From this share of failed attempts on, the failures shape the figures.
-pub const MANY_ERRORS: f64 = 0.05;
 /// The share of what was due that has to finish in the window.
 const HELD: f64 = 0.98;
 
-/// Whether the trial got as far as its window.
-pub fn was_measured(trial: &Trial) -> bool {
-    !trial.failure.as_ref().is_some_and(|failure| matches!(failure.stage, Stage::Setup | Stage::Connection))
-}
-
-/// Whether the server or a service ended by itself.
-pub fn died(trial: &Trial) -> bool {
-    trial.failure.as_ref().is_some_and(|failure| failure.stage == Stage::Load)
-}
-
 /// Whether an open-loop trial finished enough of what was due, give or take two operations.
 pub fn held_rate(trial: &Trial) -> Option<bool> {
-    trial.due.filter(|_| was_measured(trial)).map(|due| trial.finished as f64 + 2.0 >= HELD * due as f64)
+    trial.due.filter(|_| trial.was_measured()).map(|due| trial.finished as f64 + 2.0 >= HELD * due as f64)
+}
+
+impl Point {
+    /// The trials behind the figures: held and unheld ones are never pooled.
+    pub(crate) fn pooled_trials(&self) -> Vec<&Trial> {
+        pooled(&self.trials)
+    }
+
+    /// A window in which the server died is partly empty, so its throughput is no figure of the server's.
+    pub(crate) fn steady_throughput(&self) -> Option<f64> {
+        self.throughput.filter(|_| !self.reasons.contains(&Reason::ServerDied))
+    }
 }
 
 /// The trials that a point's figures come from: its unheld ones, if it has any.
 pub fn pooled(trials: &[Trial]) -> Vec<&Trial> {
     let unheld: Vec<&Trial> = trials.iter().filter(|trial| held_rate(trial) == Some(false)).collect();
-    if unheld.is_empty() { trials.iter().filter(|trial| was_measured(trial)).collect() } else { unheld }
+    if unheld.is_empty() { trials.iter().filter(|trial| trial.was_measured()).collect() } else { unheld }
 }
 
 /// The circumstances of one point.
 #[derive(Clone, Copy)]
-pub struct Setting<'a> {
+pub struct PointContext<'a> {
     pub config: &'a Config,
     pub workload: &'a str,
     pub value: Level,
@@ -48,7 +44,7 @@ pub struct Setting<'a> {
 
 /// One or more measured trials of a point.
 pub struct Pool<'a> {
-    pub setting: Setting<'a>,
+    pub context: PointContext<'a>,
     pub trials: Vec<&'a Trial>,
     pub latency: Histogram,
     pub service: Histogram,
@@ -57,11 +53,11 @@ pub struct Pool<'a> {
 }
 
 impl<'a> Pool<'a> {
-    pub fn new(setting: Setting<'a>, trials: Vec<&'a Trial>) -> Self {
+    pub fn new(context: PointContext<'a>, trials: Vec<&'a Trial>) -> Self {
         let merged =
             |part: fn(&Trial) -> Option<&Histogram>| Histogram::merged(trials.iter().copied().filter_map(part));
         Self {
-            setting,
+            context,
             latency: Histogram::merged(trials.iter().flat_map(|trial| trial.operations.values()).map(|of| &of.latency)),
             service: merged(|trial| trial.service.as_ref()),
             connection_wait: merged(|trial| trial.connection_wait.as_ref()),
@@ -79,13 +75,15 @@ impl<'a> Pool<'a> {
         self.quotient(|trial| Some((trial.errors as f64, trial.samples.saturating_sub(trial.unsent) as f64)))
     }
 
+    pub fn errors_by(&self, causes: &[&str]) -> u64 {
+        let all = self.trials.iter().flat_map(|trial| &trial.error_causes);
+        total(all.filter(|error| causes.contains(&&*error.cause)).map(|error| error.count))
+    }
+
     /// The share of the attempts that timed out.
     pub fn timeout_rate(&self) -> f64 {
-        let timeouts = |trial: &Trial| {
-            total(trial.error_causes.iter().filter(|error| error.cause == cause::TIMEOUT).map(|error| error.count))
-        };
-        self.quotient(|trial| Some((timeouts(trial) as f64, trial.samples.saturating_sub(trial.unsent) as f64)))
-            .unwrap_or(0.0)
+        let attempts = self.total(|trial| trial.samples.saturating_sub(trial.unsent));
+        ratio(self.errors_by(&[cause::TIMEOUT]) as f64, attempts as f64).unwrap_or(0.0)
     }
 
     /// One sum over another, from the trials that observed both.
@@ -105,7 +103,7 @@ impl<'a> Pool<'a> {
         let explains = |trial: &Trial| {
             let block = |at| Histogram::merged(trial.operations.values().filter_map(|of| of.blocks.get(at)));
             let (first, last, due) = (block(0), block(BLOCKS - 1), trial.due? as f64);
-            let warmup_ms = trial.auto_warmup.map_or(self.setting.config.warmup_ms, |warmup| warmup.length_ms);
+            let warmup_ms = trial.auto_warmup.map_or(self.context.config.warmup_ms, |warmup| warmup.length_ms);
             let silent = ratio(first.quantile_ms(0.95)? - warmup_ms, trial.window_ms)?;
             let growth_ms = last.quantile_ms(0.5)? - first.quantile_ms(0.5)? * (1.0 + BUCKET_WIDTH);
             let is_steady = trial.unsent == 0 && growth_ms <= (1.0 - HELD) * trial.window_ms;
@@ -122,19 +120,15 @@ impl<'a> Pool<'a> {
         let host = |part: fn(&HostUsage) -> f64| {
             self.quotient(|trial| trial.host.as_ref().map(|host| (part(host), host.total_seconds)))
         };
-        let services = self.service_names().into_iter();
+        let services: IndexSet<&String> = self.trials.iter().flat_map(|trial| trial.services.keys()).collect();
         Resources {
             server: self.server_resources(None),
-            services: services.map(|name| (name.to_owned(), self.server_resources(Some(name)))).collect(),
+            services: services.into_iter().map(|name| (name.to_owned(), self.server_resources(Some(name)))).collect(),
             generator_cores: self.per_second(|trial| trial.generator.cpu_seconds),
             host_idle: host(|host| host.idle_seconds),
             host_io_wait: host(|host| host.io_wait_seconds),
             host_stolen: host(|host| host.stolen_seconds),
         }
-    }
-
-    fn service_names(&self) -> IndexSet<&'a str> {
-        self.trials.iter().flat_map(|trial| trial.services.keys()).map(String::as_str).collect()
     }
 
     fn server_resources(&self, service: Option<&str>) -> ServerResources {
@@ -160,56 +154,9 @@ impl<'a> Pool<'a> {
                 .collect(),
         }
     }
-
-    /// The target and then its services, as far as their CPU was observed.
-    pub fn servers(&self) -> Vec<Server<'a>> {
-        let server = |service: Option<&'a str>| {
-            let resources = self.server_resources(service);
-            let allowed = self.trials.iter().find_map(|trial| usage(trial, service)?.cores);
-            Some(Server {
-                service,
-                cores: resources.cores?,
-                allowed: f64::from(allowed.unwrap_or(self.setting.host_cores).max(1)),
-                thread: resources.busiest_thread.unwrap_or(0.0),
-                queued: self.per_second(|trial| usage(trial, service)?.run_queue_seconds).unwrap_or(0.0),
-                disk_wait: resources.disk_wait,
-                disk_bytes: resources.disk_write_bytes_per_second.unwrap_or(0.0),
-                quota: resources.quota,
-                processes: resources.processes,
-            })
-        };
-        std::iter::once(None).chain(self.service_names().into_iter().map(Some)).filter_map(server).collect()
-    }
 }
 
-fn usage<'a>(trial: &'a Trial, service: Option<&str>) -> Option<&'a ServerUsage> {
+/// Of the target, or of one of its services.
+pub fn usage<'a>(trial: &'a Trial, service: Option<&str>) -> Option<&'a ServerUsage> {
     service.map_or(Some(&trial.server), |name| trial.services.get(name))
-}
-
-/// How busy the target or one service was, in cores or shares of the window.
-pub struct Server<'a> {
-    /// `None` for the target.
-    pub service: Option<&'a str>,
-    pub cores: f64,
-    pub allowed: f64,
-    /// Its busiest thread.
-    pub thread: f64,
-    /// Threads that were ready to run and had no core.
-    pub queued: f64,
-    pub disk_wait: Option<f64>,
-    /// Written each second.
-    pub disk_bytes: f64,
-    pub quota: Option<CpuQuota>,
-    pub processes: Vec<ProcessResources>,
-}
-
-impl Server<'_> {
-    pub fn is_cpu_bound(&self) -> bool {
-        self.thread >= FULL || self.cores >= FULL * self.allowed || self.exhausted_quota().is_some()
-    }
-
-    /// Its quota, if the kernel often stopped its group for being over it.
-    pub fn exhausted_quota(&self) -> Option<CpuQuota> {
-        self.quota.filter(|quota| quota.throttled_share >= THROTTLED)
-    }
 }

@@ -177,3 +177,25 @@ fn each_doubt_gives_one_warning_with_advice() {
         changed(|run| run.trials[0].timing_capture_complete = Some(false)),
     );
 }
+
+#[test]
+fn a_slow_point_is_attributed_to_whatever_ran_out_and_only_the_servers_is_an_upper_end() {
+    type Case = (fn(Trial) -> Trial, Attribution, Option<LimitedBy>);
+    let cases: [Case; 5] = [
+        (|trial| trial.using(1.0, 0.98, 0.1), Attribution::Server, None),
+        (|trial| crowded(trial.using(1.0, 0.98, 0.1), 0.02, 0.1), Attribution::Server, None),
+        (|trial| crowded(trial, 0.1, 0.1), Attribution::Server, None),
+        (|trial| trial.using(0.6, 0.6, 0.99), Attribution::Generator, Some(LimitedBy::Generator)),
+        (|trial| crowded(trial.using(0.5, 0.5, 0.05), 0.5, 0.1), Attribution::Host, Some(LimitedBy::Host)),
+    ];
+    for (usage, attribution, limited_by) in cases {
+        let series = series_of(single_sweep(&[200.0, 400.0]), |slot| match slot.value {
+            200.0 => slot.steady(200.0, 1.0),
+            _ => usage(slot.steady(400.0, 300.0)),
+        });
+        assert_eq!(series.points[1].attribution, attribution, "{}", series.sentence);
+        let upper = limited_by.is_none().then_some(Level(400.0));
+        assert_eq!(series.bracket, Bracket { lower: Some(Level(200.0)), upper, limited_by });
+        assert_eq!(series.knee_bracket, series.bracket);
+    }
+}

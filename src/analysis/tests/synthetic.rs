@@ -175,7 +175,7 @@ impl Slot<'_> {
         let mut trial = self.totalled(trial);
         if self.config.is_open_loop() {
             trial.due = Some(trial.samples);
-            trial.service = Some(Histogram::merged(trial.operations.values().map(|record| &record.latency)));
+            trial.service = Some(trial.latency());
             trial.connection_wait = Some(Histogram::of_ms([0.0]));
             trial.set_lateness(Histogram::of_ms([0.02, 0.03, 0.05]));
         }

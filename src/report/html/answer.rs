@@ -1,7 +1,7 @@
 //! A workload's result as the first screen gives it: a few large figures that claim no more than its sentence.
 
 use crate::humanize;
-use crate::report::view::{Cell, Tone, figures, names, series};
+use crate::report::view::{Cell, Tone, figures, names};
 use crate::report::{Assessment, BottleneckKind, KneeStatus, Level, Parameter, Series};
 
 pub struct Answer {
@@ -41,29 +41,24 @@ fn capacity(series: &Series) -> Cell {
 }
 
 fn saturation(series: &Series, value: Level) -> Cell {
-    match series.points.iter().rfind(|point| point.throughput.is_some()) {
-        Some(top) if top.value == value => Cell::toned(Tone::Muted, "not reached"),
-        _ => names::value(&series.parameter, value).into(),
-    }
+    let is_top = series.points.iter().rfind(|point| point.throughput.is_some()).is_some_and(|top| top.value == value);
+    Cell::from(names::value(&series.parameter, value)).with_aside(if is_top { "the highest tested" } else { "" })
 }
 
 fn knee(series: &Series) -> Cell {
-    match series.knee {
-        Some(knee) => names::value(&series.parameter, knee.value).into(),
-        None => Cell::toned(Tone::Muted, names::knee_status(series.knee_status)),
+    match series.knee_status {
+        KneeStatus::Found => series.knee_bracket.span(|values| names::values(&series.parameter, values)).into(),
+        status => Cell::toned(Tone::Muted, names::spaced(status)),
     }
 }
 
 fn best_throughput(series: &Series) -> Cell {
-    let measured = series.points.iter().filter_map(|point| Some((figures::known(point.throughput)?, point.value)));
-    match measured.max_by(|left, right| left.0.total_cmp(&right.0)) {
-        Some((rate, value)) => Cell::from(format!("{}/s", humanize::significant(rate))).with_aside(at(series, value)),
-        None => figures::UNKNOWN.into(),
-    }
+    let best = figures::figure(series.best_throughput(), |rate| format!("{}/s", humanize::significant(rate)));
+    best.with_aside(series.peak.map(|value| at(series, value)).unwrap_or_default())
 }
 
 fn what_ran_out(series: &Series) -> Cell {
-    let Some(point) = series::telling_point(series) else { return figures::UNKNOWN.into() };
+    let Some(point) = series.bottleneck_point() else { return figures::UNKNOWN.into() };
     let cell = match point.bottleneck.kind {
         BottleneckKind::None => Cell::toned(Tone::Muted, "nothing"),
         BottleneckKind::Unknown => Cell::toned(Tone::Muted, "unknown"),
@@ -87,7 +82,7 @@ mod tests {
             headlines(synthetic::interrupted()),
             [["at least 4 clients", "16 clients"], ["unknown", "undetermined"]]
         );
-        assert_eq!(headlines(synthetic::with_finding()), [["4 clients", "not reached"]]);
-        assert_eq!(headlines(synthetic::sweep_with_knee()), [["400/s", "500/s"]]);
+        assert_eq!(headlines(synthetic::with_finding()), [["4 clients", "16 clients"]]);
+        assert_eq!(headlines(synthetic::sweep_with_knee()), [["400/s", "between 400 and 500/s"]]);
     }
 }

@@ -97,7 +97,7 @@ fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
     let height = |row: usize| -(row as f64) - 0.5;
     let name = |change: &Change| match change.value {
         Some(value) => format!("{} at {}", names::metric(change.metric), compact(value.0)),
-        None => names::metric(change.metric).into(),
+        None => names::metric(change.metric),
     };
     let labels = rows.iter().enumerate().map(|(row, (change, ..))| (height(row), name(change)));
     let y = Axis::spanning(-(rows.len() as f64), 0.0).labelled(labels);

@@ -3,7 +3,7 @@
 use super::axis::{Axis, compact, round_latency};
 use super::chart::{Chart, Dot, EVERYWHERE, Shape};
 use crate::humanize;
-use crate::report::view::{figures, names, series::was_run};
+use crate::report::view::{figures, names};
 use crate::report::{Assessment, Parameter, Point, Series};
 
 /// Throughput has no interval, and the range of one or two trials understates its noise.
@@ -78,8 +78,7 @@ impl Figure {
 /// From the slowest trial behind the figure to the fastest.
 fn throughput_range(point: &Point) -> Option<[f64; 2]> {
     let measured = point.pooled_trials().into_iter().filter(|trial| trial.samples > 0);
-    let rates: Vec<f64> =
-        measured.filter_map(|trial| figures::known(Some(trial.completed as f64 * 1e3 / trial.window_ms))).collect();
+    let rates: Vec<f64> = measured.filter_map(|trial| figures::known(Some(trial.throughput()))).collect();
     let [low, high] = [f64::min, f64::max].map(|pick| rates.iter().copied().reduce(pick));
     Some([low?, high?]).filter(|_| rates.len() > 1)
 }
@@ -117,7 +116,7 @@ fn heights(traces: &[Trace]) -> Option<impl Iterator<Item = f64>> {
 
 fn throughput(series: &Series, traces: Vec<Trace>) -> Option<Chart> {
     let x = load_axis(series)?;
-    let run = series.points.iter().filter(|point| was_run(point));
+    let run = series.points.iter().filter(|point| point.was_run());
     let asked: Vec<[f64; 2]> =
         run.filter_map(|point| Some([point.value.0, figures::known(point.asked_rate)?])).collect();
     let all = heights(&traces)?.chain(asked.iter().map(|point| point[1]));
@@ -166,7 +165,7 @@ fn mark_knee_and_gaps(chart: &mut Chart, series: &Series) {
         chart.area("knee", [knee.previous.unwrap_or(knee.value).0, knee.value.0], EVERYWHERE);
         chart.vertical_rule("knee", knee.value.0, "knee");
     }
-    let last_run = series.points.iter().rposition(was_run).unwrap_or(0);
+    let last_run = series.points.iter().rposition(Point::was_run).unwrap_or(0);
     if let [last, first_unrun, ..] = &series.points[last_run..] {
         chart.area("unrun", [f64::midpoint(last.value.0, first_unrun.value.0), f64::INFINITY], EVERYWHERE);
         chart.key("unrun", "not run");

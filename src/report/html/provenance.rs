@@ -122,18 +122,10 @@ fn configuration(config: &Config) -> Vec<Note> {
 }
 
 fn operation((name, config): (&String, &OperationConfig)) -> String {
-    let objective = config.objective;
-    let limits = [("p50", objective.p50_ms), ("p95", objective.p95_ms), ("p99", objective.p99_ms)];
-    let limits = limits
-        .map(|(quantile, ms)| figures::known(ms).map(|ms| format!(", {quantile} at most {}", humanize::latency(ms))));
-    let sort = if config.writes {
-        "a write"
-    } else if config.stable {
-        "a stable read"
-    } else {
-        "a read"
-    };
-    format!("{name}: {sort}{}", limits.into_iter().flatten().collect::<String>())
+    let limit = |(q, ms): (f64, f64)| format!(", p{} at most {}", q * 100.0, humanize::latency(ms));
+    let read = if config.stable { "a stable read" } else { "a read" };
+    let limits: String = config.objective.limits().map(limit).collect();
+    format!("{name}: {}{limits}", if config.writes { "a write" } else { read })
 }
 
 fn knee_rules(config: &Config) -> String {

@@ -50,7 +50,7 @@ pub fn not_meant() -> Part {
 }
 
 fn was_run(series: &Series) -> bool {
-    series.points.iter().any(series::was_run)
+    series.points.iter().any(|point| point.was_run())
 }
 
 fn section_id(index: usize) -> String {
@@ -65,8 +65,8 @@ fn workload(series: &Series, limit_ms: Option<f64>, all_charts: bool) -> Vec<Par
         Part::charts(curves::of_series(series, limit_ms)),
         Part::Blocks(blocks),
     ];
-    let telling = series::telling_point(series).map(|point| point.value);
-    let run = series.points.iter().filter(|point| series::was_run(point));
+    let telling = series.bottleneck_point().map(|point| point.value);
+    let run = series.points.iter().filter(|point| point.was_run());
     parts.push(Block::Subheading("Each point in detail".into()).into());
     parts.extend(run.map(|each| point::fold(series, each, all_charts || telling == Some(each.value))));
     parts

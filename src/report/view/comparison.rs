@@ -1,7 +1,7 @@
 //! Two builds or two runs, figure by figure.
 
 use super::figures::{self, figure};
-use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, run, series};
+use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, run};
 use crate::humanize;
 use crate::report::{Change, Comparison, Level, Metric, Paired, Parameter, Series, Side, Verdict};
 use indexmap::IndexMap;
@@ -120,7 +120,7 @@ pub fn bottlenecks(comparison: &Comparison, workload: &str, changes: &[&Change])
     notes(named_sides(comparison).into_iter().filter_map(|(name, side)| {
         let series = series_of(side, workload)?;
         let at_regression = series.points.iter().find(|point| Some(point.value) == regressed);
-        let point = at_regression.or_else(|| series::telling_point(series))?;
+        let point = at_regression.or_else(|| series.bottleneck_point())?;
         let label = format!("{name}'s bottleneck at {}", names::value(&series.parameter, point.value));
         Some(Note::plain(label, format!("{}. {}", names::bottleneck(&point.bottleneck), point.bottleneck.evidence)))
     }))

@@ -1,8 +1,8 @@
 //! Figures that may be unknown, or come with an interval.
 
 use super::Cell;
+pub use crate::analysis::levels::number as level;
 use crate::humanize;
-use crate::record::Level;
 
 pub const UNKNOWN: &str = "–";
 
@@ -17,11 +17,6 @@ pub fn shown(number: Option<f64>, write: impl Fn(f64) -> String) -> String {
 
 pub fn figure(number: Option<f64>, write: impl Fn(f64) -> String) -> Cell {
     shown(number, write).into()
-}
-
-/// A swept value exactly as it was asked for.
-pub fn level(value: Level) -> String {
-    if value.0.fract() == 0.0 { humanize::grouped(value.0) } else { value.to_string() }
 }
 
 /// A latency, which is a lower bound if operations were left unsent. Its interval is in the same unit.

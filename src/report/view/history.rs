@@ -48,7 +48,7 @@ pub fn sweep(trend: &Trend) -> String {
 }
 
 pub fn knee(run: &TrendRun) -> String {
-    run.knee.map_or_else(|| names::knee_status(run.knee_status).into(), figures::level)
+    run.knee.map_or_else(|| names::spaced(run.knee_status), figures::level)
 }
 
 pub fn capacity(run: &TrendRun) -> String {

@@ -1,10 +1,10 @@
 //! The words for the report's enumerations.
 
-use super::{Tone, figures};
-use crate::humanize;
+use super::Tone;
+pub use crate::analysis::levels::level as value;
+use crate::analysis::levels::{level_range, levels};
 use crate::report::{
-    Assessment, Bottleneck, BottleneckKind, Git, KneeStatus, Level, Metric, Parameter, Reason, Stage, Status, Verdict,
-    WarningKind,
+    Assessment, Bottleneck, Git, Level, Metric, Parameter, Reason, Stage, Status, Verdict, WarningKind,
 };
 
 /// The title of a column or an axis of swept values.
@@ -19,78 +19,34 @@ pub fn parameter(parameter: &Parameter) -> String {
 
 /// Swept values with their unit: `1 client`, `100 and 200/s`.
 pub fn values(parameter: &Parameter, values: &[Level]) -> String {
-    let listed = match values {
-        [first, _, _, _, .., last] => {
-            format!("{} values from {} to {}", values.len(), figures::level(*first), figures::level(*last))
-        }
-        few => humanize::list(few.iter().copied().map(figures::level)),
+    match *values {
+        [first, _, _, _, .., last] => format!("{} values from {}", values.len(), level_range(parameter, [first, last])),
+        _ => levels(parameter, values),
+    }
+}
+
+/// A name of the JSON report, with spaces.
+pub fn spaced(variant: impl serde::Serialize) -> String {
+    serialised(variant).replace('_', " ")
+}
+
+pub fn assessment(assessment: Assessment) -> (Tone, String) {
+    let tone = match assessment {
+        Assessment::Passed => Tone::Good,
+        Assessment::Failed => Tone::Bad,
+        Assessment::Inconclusive => Tone::Doubt,
+        Assessment::NotRun => Tone::Muted,
     };
-    match parameter {
-        Parameter::Clients if listed == "1" => "1 client".into(),
-        Parameter::Clients => format!("{listed} clients"),
-        Parameter::Rate => format!("{listed}/s"),
-        Parameter::MaxInFlight => format!("{listed} in flight"),
-        Parameter::Weight(operation) => format!("{operation} weight {listed}"),
-    }
-}
-
-pub fn value(parameter: &Parameter, value: Level) -> String {
-    values(parameter, &[value])
-}
-
-pub fn knee_status(status: KneeStatus) -> &'static str {
-    match status {
-        KneeStatus::Found => "found",
-        KneeStatus::NotReached => "not reached",
-        KneeStatus::FailedFirst => "failed first",
-        KneeStatus::Undetermined => "undetermined",
-    }
-}
-
-pub fn assessment(assessment: Assessment) -> (Tone, &'static str) {
-    match assessment {
-        Assessment::Passed => (Tone::Good, "passed"),
-        Assessment::Failed => (Tone::Bad, "failed"),
-        Assessment::Inconclusive => (Tone::Doubt, "inconclusive"),
-        Assessment::NotRun => (Tone::Muted, "not run"),
-    }
-}
-
-pub fn reason(reason: Reason) -> &'static str {
-    match reason {
-        Reason::Latency => "latency",
-        Reason::Errors => "errors",
-        Reason::TooFewSamples => "too few samples",
-        Reason::IdleWorker => "idle worker",
-        Reason::Connection => "connection",
-        Reason::Setup => "setup",
-        Reason::Correctness => "correctness",
-        Reason::RateNotHeld => "rate not held",
-        Reason::GeneratorLimited => "generator limited",
-        Reason::InFlightLimited => "in-flight limited",
-        Reason::MissingRepeat => "missing repeat",
-        Reason::ServerDied => "server died",
-    }
+    (tone, spaced(assessment))
 }
 
 pub fn reasons(reasons: &[Reason]) -> String {
-    reasons.iter().copied().map(reason).collect::<Vec<_>>().join(", ")
+    reasons.iter().map(spaced).collect::<Vec<_>>().join(", ")
 }
 
 pub fn bottleneck(bottleneck: &Bottleneck) -> String {
-    let kind = match bottleneck.kind {
-        BottleneckKind::None => "none",
-        BottleneckKind::ServerCpu if bottleneck.service.is_some() => "CPU",
-        BottleneckKind::ServerCpu => "server CPU",
-        BottleneckKind::ServerOneCore => "one core",
-        BottleneckKind::CpuQuota => "CPU quota",
-        BottleneckKind::Disk => "disk",
-        BottleneckKind::Waiting => "waiting",
-        BottleneckKind::HostCpu => "host CPU",
-        BottleneckKind::Generator => "generator",
-        BottleneckKind::Unknown => "unknown",
-    };
-    bottleneck.service.as_ref().map_or_else(|| kind.into(), |service| format!("{service}: {kind}"))
+    let kind = spaced(bottleneck.kind).replace("cpu", "CPU").replace("server one", "one");
+    bottleneck.service.as_ref().map_or(kind.clone(), |service| format!("{service}: {}", kind.replace("server ", "")))
 }
 
 pub fn stage(stage: Stage) -> &'static str {
@@ -111,25 +67,15 @@ pub fn status(status: Status) -> (Tone, &'static str) {
     }
 }
 
-pub fn warning(kind: WarningKind) -> &'static str {
-    match kind {
-        WarningKind::NoisyHost => "Noisy host",
-        WarningKind::Tmpfs => "Writes to memory",
-        WarningKind::RepeatsDisagree => "Repeats disagree",
-        WarningKind::Drifting => "Latency drifts",
-        WarningKind::TooFewSamples => "Too few samples",
-        WarningKind::DebugBuild => "Debug build",
-        WarningKind::NotFresh => "Server not fresh",
-        WarningKind::NotObserved => "Server not observed",
-        WarningKind::UnlikeHosts => "Unlike hosts",
-        WarningKind::MissingShards => "Missing shards",
-        WarningKind::IncompleteTimings => "Incomplete timings",
-        WarningKind::DamagedFile => "Damaged file",
-        WarningKind::SharedFinding => "Finding in both",
-        WarningKind::UnlikeTargets => "Unlike targets",
-        WarningKind::UnlikeVariables => "Unlike variables",
-        WarningKind::OnlyNil => "Only nil",
-    }
+pub fn warning(kind: WarningKind) -> String {
+    let name = match kind {
+        WarningKind::Tmpfs => "writes to memory".into(),
+        WarningKind::Drifting => "latency drifts".into(),
+        WarningKind::NotFresh | WarningKind::NotObserved => format!("server {}", spaced(kind)),
+        WarningKind::SharedFinding => "finding in both".into(),
+        _ => spaced(kind),
+    };
+    name[..1].to_uppercase() + &name[1..]
 }
 
 pub fn verdict(verdict: Verdict) -> (Tone, &'static str) {
@@ -141,16 +87,10 @@ pub fn verdict(verdict: Verdict) -> (Tone, &'static str) {
     }
 }
 
-pub fn metric(metric: Metric) -> &'static str {
+pub fn metric(metric: Metric) -> String {
     match metric {
-        Metric::Throughput => "throughput",
-        Metric::P50 => "p50",
-        Metric::P99 => "p99",
-        Metric::Cpu => "CPU/op",
-        Metric::Memory => "memory",
-        Metric::Knee => "knee",
-        Metric::Capacity => "capacity",
-        Metric::Sufficient => "sufficient",
+        Metric::Cpu => "CPU/op".into(),
+        _ => spaced(metric),
     }
 }
 

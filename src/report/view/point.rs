@@ -3,7 +3,7 @@
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes};
 use crate::humanize;
-use crate::report::{ErrorCause, Histogram, Latency, Point, Spread, Trial};
+use crate::report::{ErrorCause, Latency, Point, Spread, Trial};
 
 const MOST_CAUSES: usize = 20;
 const MOST_FAILURES: usize = 3;
@@ -15,23 +15,20 @@ pub fn quantiles(latency: &Latency) -> [Cell; 4] {
         .map(|(ms, interval)| figures::latency(ms, interval, latency.lower_bound))
 }
 
+/// The columns of [`quantiles`].
+pub fn quantile_columns() -> [Column; 4] {
+    [("p50", "interval"), ("p95", ""), ("p99", "interval"), ("max", "")]
+        .map(|(title, aside)| Column::figure(title).with_aside(aside))
+}
+
 pub fn errors(count: u64) -> Cell {
     Cell::toned(if count > 0 { Tone::Bad } else { Tone::Plain }, humanize::count(count))
 }
 
 /// A row for each operation, with a flow's steps beneath it.
 pub fn operations(point: &Point) -> Table {
-    let columns = [
-        Column::text("operation"),
-        Column::figure("ops/s"),
-        Column::figure("samples"),
-        Column::figure("errors"),
-        Column::figure("mean"),
-        Column::figure("p50").with_aside("interval"),
-        Column::figure("p95"),
-        Column::figure("p99").with_aside("interval"),
-        Column::figure("max"),
-    ];
+    let counts = ["ops/s", "samples", "errors", "mean"].map(Column::figure);
+    let columns = [Column::text("operation")].into_iter().chain(counts).chain(quantile_columns());
     let row = |name: &str, depth: usize, counts: [Cell; 3], latency: &Latency| {
         let mean = figures::latency(latency.mean, None, latency.lower_bound);
         let cells = [name.into()].into_iter().chain(counts).chain([mean]).chain(quantiles(latency)).collect();
@@ -141,7 +138,7 @@ fn trials(point: &Point) -> Table {
     let more =
         ["connections", "reconnects", "warm-up", "drain", "completed by a worker", "idle workers", "stopped workers"];
     let row = |trial: &Trial| {
-        let latency = Histogram::merged(trial.operations.values().map(|record| &record.latency));
+        let latency = trial.latency();
         let quantile = |q: f64| figures::latency(latency.quantile_ms(q), None, trial.unsent > 0);
         let measured = |figure: f64| (trial.samples > 0).then_some(figure);
         // Left blank when zero, so that a column with nothing to tell is dropped.
@@ -153,7 +150,7 @@ fn trials(point: &Point) -> Table {
             .map(|(low, high)| figures::range([low as f64, high as f64], humanize::grouped));
         vec![
             humanize::count(trial.repeat.into()).into(),
-            figure(measured(trial.completed as f64 * 1e3 / trial.window_ms), humanize::significant),
+            figure(measured(trial.throughput()), humanize::significant),
             humanize::count(trial.samples).into(),
             quantile(0.5),
             quantile(0.99),

@@ -1,7 +1,6 @@
 //! What the server, its services, the generator and the host did at each point.
 
 use super::figures::{self, figure};
-use super::series::was_run;
 use super::{Block, Cell, Column, Table, names};
 use crate::humanize;
 use crate::report::{Point, Series, ServerResources};
@@ -12,7 +11,7 @@ const MOST_SERVICES: usize = 32;
 const MOST_PROCESSES: usize = 6;
 
 pub fn tables(series: &Series) -> Vec<Block> {
-    let points = || series.points.iter().filter(|point| was_run(point));
+    let points = || series.points.iter().filter(|point| point.was_run());
     let host_columns = ["generator cores", "host idle", "I/O wait", "stolen"].map(Column::figure);
     let rows = points().map(|point| {
         let resources = &point.resources;

@@ -3,7 +3,7 @@
 use super::{Block, Note, Tone, figures, first_notes, names, notes, point, series};
 use crate::humanize;
 use crate::report::{
-    Config, CrashCheck, Finding, Parameter, Report, RequirementResult, Series, Stage, Status, Trial, Units, Warning,
+    Config, CrashCheck, Finding, Parameter, Report, RequirementResult, Series, Status, Trial, Units, Warning,
 };
 
 pub const CAUTIONS: &str = "Only one operation in a hundred informs a p99, and another day's run may fall outside \
@@ -106,14 +106,12 @@ pub fn status(report: &Report) -> Note {
 /// No finding is good news only for the trials that got as far as being verified.
 pub fn correctness(report: &Report) -> Note {
     let total = trials(report).count() as u64;
-    let unverified = trials(report).filter(|trial| trial.failure.is_some()).count() as u64;
-    let unloaded = |trial: &Trial| {
-        trial.failure.as_ref().is_some_and(|failure| matches!(failure.stage, Stage::Setup | Stage::Connection))
-    };
+    let verified = crate::analysis::total(report.series.iter().map(|series| series.verified_trials));
+    let unverified = total.saturating_sub(verified);
     let (tone, text) = if !report.gates_passed {
         (Tone::Bad, format!("failed; {}", humanize::counted(report.findings.len() as u64, "finding")))
-    } else if trials(report).all(unloaded) {
-        (Tone::Doubt, "unproven; no trial was measured".into())
+    } else if verified == 0 {
+        (Tone::Doubt, "unproven; no trial was verified".into())
     } else if unverified > 0 {
         (Tone::Doubt, format!("no findings; {unverified} of {} ended unverified", humanize::counted(total, "trial")))
     } else {

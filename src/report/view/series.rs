@@ -3,7 +3,7 @@
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, point, resources, timings};
 use crate::humanize;
-use crate::report::{Assessment, BottleneckKind, ErrorCause, Level, Parameter, Point, Series, Stage, Trial};
+use crate::report::{BottleneckKind, ErrorCause, Level, Parameter, Point, Series};
 use indexmap::IndexMap;
 
 /// How much of each sort of detail a summary gives before it only counts the rest.
@@ -13,7 +13,7 @@ const MOST_FAILURES: usize = 3;
 
 pub fn summary(series: &Series) -> Vec<Block> {
     let mut blocks = vec![Block::Heading(series.workload.clone()), Block::Text(series.sentence.clone())];
-    if series.points.iter().any(was_run) {
+    if series.points.iter().any(Point::was_run) {
         blocks.extend(figures_explained(series));
     }
     blocks
@@ -25,25 +25,13 @@ pub fn figures_explained(series: &Series) -> Vec<Block> {
 
 fn flow_steps(series: &Series) -> Vec<Block> {
     let has_steps = |point: &&Point| point.operations.values().any(|operation| !operation.steps.is_empty());
-    let Some(point) = telling_point(series).filter(has_steps) else { return Vec::new() };
+    let Some(point) = series.bottleneck_point().filter(has_steps) else { return Vec::new() };
     let heading = format!("Flow steps at {}", names::value(&series.parameter, point.value));
     vec![Block::Subheading(heading), Block::Table(point::operations(point))]
 }
 
-pub fn was_run(point: &Point) -> bool {
-    point.assessment != Assessment::NotRun
-}
-
 pub fn is_knee(series: &Series, point: &Point) -> bool {
     series.knee.is_some_and(|knee| knee.value == point.value)
-}
-
-/// The point whose bottleneck answers "what ran out?": the knee, else the first failure, else the highest load.
-pub fn telling_point(series: &Series) -> Option<&Point> {
-    let mut measured = series.points.iter().filter(|point| point.samples > 0);
-    (measured.clone().find(|point| is_knee(series, point)))
-        .or_else(|| measured.clone().find(|point| point.assessment == Assessment::Failed))
-        .or_else(|| measured.next_back())
 }
 
 /// The table with a line a point, and the key to its marks.
@@ -52,22 +40,14 @@ fn points(series: &Series) -> Vec<Block> {
     let fixed_rate = is_open && series.parameter != Parameter::Rate;
     let mut columns = vec![Column::figure(names::parameter(&series.parameter))];
     columns.extend(fixed_rate.then(|| Column::figure("asked/s")));
-    columns.extend([
-        Column::figure(if is_open { "achieved/s" } else { "ops/s" }),
-        Column::figure("samples"),
-        Column::figure("p50").with_aside("interval"),
-        Column::figure("p95"),
-        Column::figure("p99").with_aside("interval"),
-        Column::figure("max"),
-        Column::figure("errors"),
-        Column::text("bottleneck"),
-        Column::text("result"),
-    ]);
+    columns.extend([if is_open { "achieved/s" } else { "ops/s" }, "samples"].map(Column::figure));
+    columns.extend(point::quantile_columns());
+    columns.extend([Column::figure("errors"), Column::text("bottleneck"), Column::text("result")]);
     let rows = series.points.iter().map(|point| {
         let marked = is_knee(series, point);
         let mut cells = vec![format!("{}{}", if marked { "knee → " } else { "" }, figures::level(point.value)).into()];
         cells.extend(fixed_rate.then(|| figure(point.asked_rate, |rate| figures::level(Level(rate)))));
-        if was_run(point) {
+        if point.was_run() {
             cells.extend(measurements(point));
         }
         cells.resize(columns.len() - 1, Cell::default());
@@ -89,7 +69,7 @@ fn points(series: &Series) -> Vec<Block> {
 
 pub fn result(point: &Point) -> Cell {
     let (tone, word) = names::assessment(point.assessment);
-    Cell::toned(tone, word).with_aside(if was_run(point) { names::reasons(&point.reasons) } else { String::new() })
+    Cell::toned(tone, word).with_aside(if point.was_run() { names::reasons(&point.reasons) } else { String::new() })
 }
 
 fn measurements(point: &Point) -> Vec<Cell> {
@@ -110,7 +90,7 @@ fn measurements(point: &Point) -> Vec<Cell> {
 fn explanation(series: &Series) -> Vec<Block> {
     let at = |values: &[Level]| names::values(&series.parameter, values);
     let mut remarks = Vec::new();
-    if let Some(point) = telling_point(series).filter(|point| !point.bottleneck.evidence.is_empty()) {
+    if let Some(point) = series.bottleneck_point().filter(|point| !point.bottleneck.evidence.is_empty()) {
         remarks.push(Note::plain(format!("Bottleneck at {}", at(&[point.value])), &point.bottleneck.evidence));
         let shares = Some(resources::by_process(&point.resources.server)).filter(|shares| !shares.is_empty());
         remarks.extend(
@@ -131,7 +111,7 @@ fn explanation(series: &Series) -> Vec<Block> {
         remarks.push(Note::plain(format!("Stopped at {}", at(&[stopped.value])), text));
     }
     remarks.extend(first_notes(error_causes(series), MOST_CAUSES, "cause"));
-    remarks.extend(telling_point(series).and_then(|point| connections(point, &at(&[point.value]))));
+    remarks.extend(series.bottleneck_point().and_then(|point| connections(point, &at(&[point.value]))));
     notes(remarks).into_iter().chain(failures(series)).chain(server_output(series)).collect()
 }
 
@@ -146,13 +126,9 @@ fn connections(point: &Point, at: &str) -> Option<Note> {
 /// What the server printed in the first trial with errors or findings. A failure's message has its own.
 fn server_output(series: &Series) -> Vec<Block> {
     let mut trials = series.points.iter().flat_map(|point| &point.trials);
-    let Some(trial) = trials.find(|trial| trial.server_output.is_some() && !died(trial)) else { return Vec::new() };
+    let Some(trial) = trials.find(|trial| trial.server_output.is_some() && !trial.died()) else { return Vec::new() };
     let place = format!("at {}, repeat {}", names::value(&series.parameter, trial.value), trial.repeat);
     point::server_output(&place, trial.server_output.as_deref())
-}
-
-fn died(trial: &Trial) -> bool {
-    trial.failure.as_ref().is_some_and(|failure| failure.stage == Stage::Load)
 }
 
 fn error_causes(series: &Series) -> Vec<Note> {
@@ -175,7 +151,7 @@ fn failures(series: &Series) -> Vec<Block> {
     let trials = series.points.iter().flat_map(|point| &point.trials);
     let mut failed: Vec<_> = trials.filter_map(|trial| Some((trial, trial.failure.as_ref()?))).collect();
     // The first death leads the report.
-    let first_death = failed.iter().position(|(trial, _)| died(trial));
+    let first_death = failed.iter().position(|(trial, _)| trial.died());
     first_death.map(|at| failed.remove(at));
     let total = failed.len();
     failed.dedup_by(|next, kept| next.1 == kept.1 || (next.1.stage, next.0.value) == (kept.1.stage, kept.0.value));

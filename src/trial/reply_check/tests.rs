@@ -108,8 +108,8 @@ fn long_numbers_are_captured_compared_and_counted_digit_for_digit() {
     assert!(error.details.ends_with("expected 123456789012345678901234567, got 123456789012345678901234568"));
 
     check.make_counter();
-    let found = DecodedReply::new(&reply).select(&check.select).unwrap();
-    assert_eq!(integer(found.as_ref()), Some(123_456_789_012_345_678_901_234_567));
+    let found = DecodedReply::new(&reply, &secrets).required(&check.select).unwrap();
+    assert_eq!(integer(&found), Some(123_456_789_012_345_678_901_234_567));
     let mut count = |body| check.apply(&Reply(200, body), &mut scope, &secrets).unwrap_err();
     assert!(count(r#"{"a":3.00000000000000000001}"#).details.ends_with("got 3.00000000000000000001"));
     assert_eq!(count(r#"{"a":1e400}"#).breaks, None);

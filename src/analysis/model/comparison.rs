@@ -1,6 +1,7 @@
 //! The JSON formats of `compare`, `ab` and `history`.
 
-use super::{Bracket, Capacity, Kind, KneeStatus, Report, Warning};
+use super::report::{Kind, Report, Warning};
+use super::series::{Bracket, Capacity, KneeStatus};
 use crate::record::{Finding, Git, Level, Status, Units};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -159,7 +160,7 @@ pub(crate) struct Trend {
     pub parameter: String,
     pub values: Vec<Level>,
     /// Oldest first.
-    #[serde(deserialize_with = "super::compare::history::read_saved")]
+    #[serde(deserialize_with = "crate::analysis::compare::history::read_saved")]
     pub runs: Vec<TrendRun>,
     /// The lowest and highest over the complete runs: the run-to-run spread.
     pub knee_range: Option<[f64; 2]>,

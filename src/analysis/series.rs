@@ -1,32 +1,21 @@
 //! One workload's points, and what they say together: capacity, saturation and the knee.
 
-use super::assessment::{judge, stop_reason};
-use super::knee::{self, Outcome, Reading};
-use crate::analysis::stats::interval::BUCKET_WIDTH;
-use crate::analysis::stats::pool::{Pool, Setting, pooled};
-use crate::analysis::{Bracket, Capacity, Knee, LimitedBy, Point, Reason, Series, Stopped, highest, total};
-use crate::analysis::{diagnose::bottleneck, explain::sentence, stats::figures};
-use crate::record::{Config, Finding, Level, MergedShard, Parameter, Run, Trial};
+use super::capacity::assessment::{judge, stop_reason};
+use super::capacity::bracket::no_claim;
+use super::capacity::knee::{self, Outcome, Reading};
+use super::diagnose::{bottleneck::diagnose, stations::Stations};
+use super::explain::sentence;
+use super::stats::pool::{PointContext, Pool, pooled};
+use super::stats::{figures, interval::BUCKET_WIDTH};
+use super::{
+    Assessment, Attribution, BottleneckKind, Bracket, Capacity, Knee, KneeStatus, LimitedBy, Point, Series, Stopped,
+};
+use crate::record::{Finding, Level, Parameter, Run, Trial};
 use serde::{Deserialize as _, Deserializer};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-/// Why a run claims no capacity, if it does not, as the end of a sentence.
-pub fn no_claim(config: &Config, shards: &[MergedShard]) -> Option<String> {
-    if config.debug_build {
-        Some("a debug build took part".into())
-    } else if config.timings {
-        Some("phase timings were on, which changes the work".into())
-    } else {
-        partial_shards(config, shards).map(|(held, count)| format!("this is only {held} of {count} shards"))
-    }
-}
-
-/// How many shards a run holds and of how many, unless it holds them all.
-pub fn partial_shards(config: &Config, shards: &[MergedShard]) -> Option<(usize, u32)> {
-    let held = shards.iter().map(|shard| shard.index).collect::<BTreeSet<_>>().len().max(1);
-    let count = config.shard.map(|shard| shard.count).or(shards.first().map(|shard| shard.count))?;
-    (held < count as usize).then_some((held, count))
-}
+/// The share of the best throughput at which a closed loop counts as saturated.
+const SATURATED: f64 = 0.95;
 
 /// `trials` are this workload's, by repeat.
 pub fn series(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) -> Series {
@@ -47,14 +36,11 @@ pub fn series(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding
     let mut series = Series {
         workload: workload.to_owned(),
         parameter: config.parameter.clone(),
-        sentence: String::new(),
         capacity: claims.then(|| Capacity {
             value: bracket.lower,
             ceiling_not_reached: bracket.limited_by == Some(LimitedBy::HighestValue),
         }),
         bracket,
-        died: sentence::death(&config.parameter, &points),
-        saturation: saturation(&points).filter(|_| !config.is_open_loop()),
         sufficient: points.iter().find(|point| sweeps_connections && point.passed()).map(|point| point.value),
         knee_status: outcome.status(),
         knee: match outcome {
@@ -68,7 +54,10 @@ pub fn series(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding
             Some(Stopped { value: point.value, reason })
         }),
         points,
+        ..Series::default()
     };
+    summarise(&mut series, outcome != Outcome::NoRule);
+    series.saturation = saturation(&series).filter(|_| !config.is_open_loop());
     series.sentence = sentence::sentence(run, &series, outcome, no_claim, findings);
     series
 }
@@ -79,12 +68,12 @@ fn points(run: &Run, workload: &str, trials: &[Vec<Trial>]) -> (Vec<Point>, Outc
     let (mut readings, mut grounds) = (Vec::new(), Vec::new());
     let mut lighter_service_ms = None;
     for (&value, trials) in config.values.iter().zip(trials) {
-        let setting = Setting { config, workload, value, host_cores: run.host.cores, lighter_service_ms };
-        let pool = Pool::new(setting, pooled(trials));
+        let context = PointContext { config, workload, value, host_cores: run.host.cores, lighter_service_ms };
+        let pool = Pool::new(context, pooled(trials));
         let mut point = figures::figures(&pool, trials);
         point.differs_from_previous = points.last().and_then(|previous| differ(previous, &point));
-        let mut judgement = judge(setting, trials);
-        readings.push(knee::read(&pool, &point, points.last(), &mut judgement));
+        let mut judgement = judge(context, trials);
+        readings.push(knee::read(&Stations::of(&pool), &point, points.last(), &mut judgement));
         points.push(Point {
             assessment: judgement.assessment,
             reasons: judgement.reasons,
@@ -92,11 +81,12 @@ fn points(run: &Run, workload: &str, trials: &[Vec<Trial>]) -> (Vec<Point>, Outc
             ..point
         });
         lighter_service_ms = lighter_service_ms.into_iter().chain(pool.service.mean_ms()).reduce(f64::min);
-        grounds.push((pool, judgement.excuse));
+        grounds.push((pool, judgement.interference));
     }
-    for (at, (pool, excuse)) in grounds.iter().enumerate() {
+    for (at, (pool, interference)) in grounds.into_iter().enumerate() {
         let turned = matches!(readings[at], Reading::Fired(_));
-        points[at].bottleneck = bottleneck::diagnose(pool, excuse.as_ref(), &points, at, turned);
+        (points[at].attribution, points[at].bottleneck) =
+            diagnose(&Stations::of(&pool), interference, (&points, at), turned);
     }
     let outcome = knee::walk(config, &points, &readings);
     (points, outcome)
@@ -108,29 +98,38 @@ fn differ(a: &Point, b: &Point) -> Option<bool> {
     Some(a[1] * (1.0 + BUCKET_WIDTH) < b[0] || b[1] * (1.0 + BUCKET_WIDTH) < a[0])
 }
 
+/// Fills in what follows from the points and the knee alone.
+fn summarise(series: &mut Series, has_knee_rule: bool) {
+    let points = &series.points;
+    let measured = || points.iter().filter(|point| point.samples > 0);
+    let first_failure = measured().find(|point| point.assessment == Assessment::Failed);
+    let telling = first_failure.or(measured().next_back()).map(|point| point.value);
+    series.bottleneck_at = series.knee.map(|knee| knee.value).or(telling);
+    let throughputs = points.iter().rev().filter_map(|point| Some((point.steady_throughput()?, point.value)));
+    series.peak = throughputs.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, value)| value);
+    let trials = points.iter().flat_map(|point| &point.trials);
+    series.verified_trials = trials.filter(|trial| trial.failure.is_none()).count() as u64;
+    series.died = sentence::death(&series.parameter, points);
+    series.knee_bracket = if has_knee_rule { knee::bracket(series) } else { Bracket::UNCLAIMED };
+}
+
+fn saturation(series: &Series) -> Option<Level> {
+    let best = series.best_throughput().filter(|&best| best > 0.0)?;
+    series.points.iter().find(|point| point.steady_throughput() >= Some(SATURATED * best)).map(|point| point.value)
+}
+
 /// Reads a report's series, and works out the fields that reports of the first release lack.
 pub fn read_saved<'de, D: Deserializer<'de>>(saved: D) -> Result<Vec<Series>, D::Error> {
     let mut all = Vec::<Series>::deserialize(saved)?;
     for series in all.iter_mut().filter(|series| series.bracket == Bracket::default()) {
         series.bracket = series.capacity.map_or(Bracket::UNCLAIMED, |_| Bracket::of_capacity(&series.points));
-        series.died = sentence::death(&series.parameter, &series.points);
+        summarise(series, series.parameter == Parameter::Rate || series.knee_status != KneeStatus::Undetermined);
         for point in &mut series.points {
-            point.reconnects = total(point.trials.iter().map(|trial| trial.reconnects));
+            point.reconnects = super::total(point.trials.iter().map(|trial| trial.reconnects));
+            if point.bottleneck.kind == BottleneckKind::Generator {
+                point.attribution = Attribution::Generator;
+            }
         }
     }
     Ok(all)
-}
-
-/// A window in which the server died is partly empty, so its throughput is no figure of the server's.
-pub fn steady_throughput(point: &Point) -> Option<f64> {
-    point.throughput.filter(|_| !point.reasons.contains(&Reason::ServerDied))
-}
-
-pub fn best_throughput(points: &[Point]) -> Option<f64> {
-    highest(points.iter().filter_map(steady_throughput))
-}
-
-fn saturation(points: &[Point]) -> Option<Level> {
-    let best = best_throughput(points).filter(|&best| best > 0.0)?;
-    points.iter().find(|point| steady_throughput(point) >= Some(0.95 * best)).map(|point| point.value)
 }

@@ -1,8 +1,9 @@
 //! `--require`: whether each workload reached the capacity asked of it.
 
-use super::series::no_claim;
-use crate::analysis::explain::phrases::{fate, level, levels};
-use crate::analysis::{Report, RequirementResult, Series, highest};
+use super::capacity::bracket::no_claim;
+use super::explain::phrases::shortfall;
+use super::levels::{level, levels};
+use super::{Report, RequirementResult, Series, highest};
 use crate::record::Level;
 
 /// A capacity that one workload, or every one, has to reach.
@@ -36,7 +37,7 @@ fn judge(report: &Report, series: &Series, value: Level) -> RequirementResult {
                 no_claim(&report.config, &report.shards).unwrap_or("a sweep of max_in_flight has none".into())
             )
         }
-        Some(next) => format!(": {}", fate(parameter, next)),
+        Some(next) => format!(": {}", shortfall(parameter, next)),
         None => ": no higher value was tested".into(),
     };
     let (workload, required) = (series.workload.clone(), level(parameter, value));

@@ -1,0 +1,137 @@
+//! Everything that operations can queue at, and how full each was, after Brendan Gregg's USE method.
+
+use super::thresholds::{AMPLE_CONNECTIONS, FULL, IO_WAIT_CREDIT, THROTTLED};
+use crate::analysis::stats::pool::{Pool, usage};
+use crate::analysis::{Resources, ServerResources};
+use crate::record::cause;
+
+/// One thing that operations can queue at.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Station {
+    /// How much of it there is, in cores or connections; 1 for a thread or a disk.
+    pub size: f64,
+    /// How much of it was in use, on average.
+    pub used: f64,
+    /// What had to wait for it. Each station says in what unit.
+    pub saturation: f64,
+    /// Attempts that failed for lack of it.
+    pub errors: u64,
+}
+
+impl Station {
+    fn new(size: f64, used: f64, saturation: f64) -> Self {
+        Self { size, used, saturation, errors: 0 }
+    }
+
+    pub fn utilisation(self) -> f64 {
+        (self.used / self.size).min(1.0)
+    }
+}
+
+/// The stations of one point. What was not observed is absent.
+pub struct Stations<'a> {
+    pub pool: &'a Pool<'a>,
+    /// The generator's busiest thread. Its saturation is the share of the time that it waited for a core.
+    pub load_thread: Option<Station>,
+    /// In use are those that the rate needs at the usual service time. Saturation is the p99 wait for one, in ms.
+    pub connections: Station,
+    /// The machine's cores. Its saturation is the cores that the hypervisor took.
+    pub host: Option<Station>,
+    /// The target, and then its services.
+    pub servers: Vec<Server<'a>>,
+    pub generator_cores: f64,
+}
+
+/// The stations of the target or of one service.
+pub struct Server<'a> {
+    /// `None` for the target.
+    pub service: Option<&'a str>,
+    /// The cores that it may run on. Their saturation is its threads that were ready and had no core.
+    pub cores: Station,
+    /// Its busiest thread, with the same saturation.
+    pub thread: Station,
+    /// Its cgroup's CPU quota. The saturation is the share of periods in which the kernel stopped the group.
+    pub quota: Option<Station>,
+    /// In use while one of its threads is blocked on it.
+    pub disk: Option<Station>,
+    pub resources: ServerResources,
+}
+
+impl<'a> Stations<'a> {
+    pub fn of(pool: &'a Pool<'a>) -> Self {
+        let Resources { server, mut services, generator_cores, host_idle, host_io_wait, host_stolen } =
+            pool.resources();
+        let cores = f64::from(pool.context.host_cores.max(1));
+        let waiting_cores = host_io_wait.unwrap_or(0.0) * cores;
+        let names = pool.trials.iter().flat_map(|trial| trial.services.keys());
+        let services = names.filter_map(|name| Some((Some(name.as_str()), services.shift_remove(name)?)));
+        let server_of = |(service, resources)| Server::of(pool, service, resources, waiting_cores);
+        let queued = pool.per_second(|trial| trial.generator.run_queue_seconds).unwrap_or(0.0);
+        let running = pool.per_second(|trial| trial.generator.busiest_thread_cpu_seconds);
+        let busy = host_idle.zip(host_io_wait).map(|(idle, io_wait)| (1.0 - idle - io_wait).clamp(0.0, 1.0));
+        Self {
+            pool,
+            load_thread: running.map(|running| Station::new(1.0, running, queued)),
+            connections: connections(pool),
+            host: busy.map(|busy| Station::new(cores, busy * cores, host_stolen.unwrap_or(0.0) * cores)),
+            servers: [(None, server)].into_iter().chain(services).filter_map(server_of).collect(),
+            generator_cores: generator_cores.unwrap_or(0.0),
+        }
+    }
+
+    pub fn server_cores(&self) -> f64 {
+        self.servers.iter().map(|server| server.cores.used).sum()
+    }
+
+    /// The cores that neither Kneepoint, the servers nor the hypervisor used. It needs the target to be observed.
+    pub fn other_work(&self) -> Option<f64> {
+        let host = self.host.filter(|_| self.servers.iter().any(|server| server.service.is_none()))?;
+        Some((host.used - host.saturation - self.server_cores() - self.generator_cores).max(0.0))
+    }
+}
+
+fn connections(pool: &Pool<'_>) -> Station {
+    let size = pool.trials.iter().map(|trial| trial.workers.len()).max().unwrap_or(0).max(1) as f64;
+    let rate = pool.context.config.rate_at(pool.context.value);
+    // Little's law.
+    let needed = rate.zip(usual_service_ms(pool, size)).map_or(0.0, |(rate, ms)| rate * ms / 1e3);
+    let errors = pool.errors_by(&[cause::OUT_OF_DESCRIPTORS, cause::OUT_OF_PORTS]);
+    Station { errors, ..Station::new(size, needed, pool.connection_wait.quantile_ms(0.99).unwrap_or(0.0)) }
+}
+
+/// The service time without a queue inside the server, as far as that is known.
+pub fn usual_service_ms(pool: &Pool<'_>, connections: f64) -> Option<f64> {
+    let own_median = || pool.service.quantile_ms(0.5).filter(|_| connections < AMPLE_CONNECTIONS);
+    Some(pool.context.lighter_service_ms.or_else(own_median)?.min(pool.service.mean_ms()?))
+}
+
+impl<'a> Server<'a> {
+    fn of(pool: &Pool<'_>, service: Option<&'a str>, resources: ServerResources, waiting_cores: f64) -> Option<Self> {
+        let allowed = pool.trials.iter().find_map(|trial| usage(trial, service)?.cores);
+        let queued = pool.per_second(|trial| usage(trial, service)?.run_queue_seconds).unwrap_or(0.0);
+        let cores = Station::new(allowed.unwrap_or(pool.context.host_cores).max(1).into(), resources.cores?, queued);
+        // A short window has few looks at a server's threads. The machine's I/O wait is exact, and is taken
+        // for that of a server which writes, as far as the looks bear it out: the rest may be a neighbour's.
+        let io_wait = if resources.disk_write_bytes_per_second > Some(0.0) { waiting_cores.min(1.0) } else { 0.0 };
+        Some(Self {
+            service,
+            cores,
+            thread: Station::new(1.0, resources.busiest_thread.unwrap_or(0.0), queued),
+            quota: resources.quota.map(|quota| Station::new(quota.cores, cores.used, quota.throttled_share)),
+            disk: resources.disk_wait.map(|seen| Station::new(1.0, seen.max(io_wait.min(IO_WAIT_CREDIT * seen)), 0.0)),
+            resources,
+        })
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.quota.is_some_and(|quota| quota.saturation >= THROTTLED)
+    }
+
+    pub fn is_cpu_bound(&self) -> bool {
+        self.thread.utilisation() >= FULL || self.cores.utilisation() >= FULL || self.is_throttled()
+    }
+
+    pub fn name(&self) -> String {
+        self.service.map_or("The server".into(), |name| format!("The service {name}"))
+    }
+}
