@@ -86,6 +86,15 @@ pub(crate) fn assignments<'a>(vars: impl IntoIterator<Item = (&'a String, &'a St
     if all.is_empty() { "no variables".into() } else { all }
 }
 
+/// A suggestion to append to a message, or nothing when no candidate is close.
+pub(crate) fn did_you_mean<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(wrong, candidate), candidate));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, nearest)) if score > 0.7 => format!("; did you mean `{nearest}`?"),
+        _ => String::new(),
+    }
+}
+
 /// At most `most` characters of the text, marked where it was cut.
 pub(crate) fn cut(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {

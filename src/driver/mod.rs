@@ -21,9 +21,9 @@ pub(crate) mod svn;
 mod tests;
 mod transport;
 
-pub use crate::plan::placeholders::Placeholders;
-pub use crate::plan::scope::Scope;
-pub use crate::plan::template::{BadValue, Template};
+pub use crate::placeholder::parser::Placeholders;
+pub use crate::placeholder::scope::Scope;
+pub use crate::placeholder::template::{BadValue, Template};
 pub(crate) use any::{AnyConnection, AnyDriver, AnyRequest};
 pub(crate) use built_in::{DriverContext, Reply};
 pub(crate) use compression::{UNREADABLE, decompress, decompress_start};

@@ -105,7 +105,8 @@ impl Pacer {
         let is_connected = client.is_connected();
         {
             let (mut queue, mut idle) = (self.queue.borrow_mut(), self.idle.borrow_mut());
-            if queue.next_time <= now && (is_connected || idle.connected.is_empty()) {
+            // At the gate every worker parks first, so that one with a session is chosen before any without.
+            if queue.next_time <= now && (is_connected || (is_used && idle.connected.is_empty())) {
                 queue.notice_stall(now);
                 // With another worker idle it waited for the pacer, not for a connection.
                 return Some(queue.take(if idle.is_empty() { now } else { 0 }));

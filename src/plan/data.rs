@@ -1,12 +1,10 @@
 //! Reads the CSV and JSON files that fill `{{data.NAME.COLUMN}}`.
 
-mod column;
 mod json;
 
 use super::source::read_text;
 use crate::humanize;
-pub(super) use column::Column;
-use column::{Columns, MAX_COLUMNS, Problem};
+use crate::placeholder::column::{Column, Columns, MAX_COLUMNS, Problem};
 use std::path::Path;
 
 const MAX_BYTES: u64 = 64 << 20;
@@ -162,7 +160,7 @@ fn position_of(name: &str, names: &[&str]) -> Result<usize, String> {
         (None, _) => Err(format!(
             "no column `{name}` in the header `{}`{} (the first row must name the columns, with no title above it)",
             humanize::cut(&names.join(", "), 200),
-            super::did_you_mean(name, names.iter().copied()),
+            crate::humanize::did_you_mean(name, names.iter().copied()),
         )),
     }
 }

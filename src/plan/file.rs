@@ -1,8 +1,8 @@
 //! The plan file's tables, key for key. The doc comments are the published schema's descriptions.
 
 use super::duration::{Length, Warmup};
-use super::text::Text;
 use crate::driver::protocols::{PROTOCOLS, Protocol, with_protocols};
+use crate::placeholder::text::Text;
 use crate::record::{Arrivals, Objective, Parameter};
 use indexmap::IndexMap;
 use schemars::JsonSchema;

@@ -7,20 +7,15 @@ pub(crate) mod duration;
 pub(crate) mod file;
 mod member_names;
 mod overrides;
-pub(crate) mod placeholders;
 mod resolve;
-pub(crate) mod scope;
 pub(crate) mod secrets;
 pub(crate) mod server;
 pub(crate) mod source;
 mod sweep;
 pub(crate) mod target;
-pub(crate) mod template;
-pub(crate) mod text;
 
 pub use overrides::Overrides;
 pub(crate) use resolve::{DataFile, Resolved};
-pub(crate) use source::did_you_mean;
 
 use crate::Result;
 use crate::error::Context as _;

@@ -2,14 +2,15 @@
 
 use super::builtin::{self, STORE};
 use super::file::{self, OnError, Order};
-use super::placeholders::{Placeholders, mentioned};
 use super::secrets::Secrets;
 use super::server::Server;
 use super::source::{At, Mistake, Source};
 use super::sweep::Sweep;
 use super::target::Target;
-use super::{Plan, data, did_you_mean};
+use super::{Plan, data};
 use crate::error::Context as _;
+use crate::humanize::did_you_mean;
+use crate::placeholder::parser::{Placeholders, mentioned};
 use crate::record::{Config, SocketOptions};
 use crate::{Error, Result, humanize};
 use indexmap::IndexMap;

@@ -188,15 +188,6 @@ impl Source {
     }
 }
 
-/// A suggestion to append to a message, or nothing when no candidate is close.
-pub(crate) fn did_you_mean<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(wrong, candidate), candidate));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((score, nearest)) if score > 0.7 => format!("; did you mean `{nearest}`?"),
-        _ => String::new(),
-    }
-}
-
 /// serde speaks of fields, structs and machine types; a plan's author knows keys, tables and numbers.
 fn in_plan_words(message: &str) -> String {
     for (serde_words, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
@@ -204,7 +195,7 @@ fn in_plan_words(message: &str) -> String {
             message.strip_prefix(serde_words).and_then(|rest| rest.rsplit_once("`, expected "))
         {
             let valid: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
-            let hint = did_you_mean(wrong, valid.iter().copied());
+            let hint = crate::humanize::did_you_mean(wrong, valid.iter().copied());
             return format!("unknown {noun} `{wrong}`{hint} (valid here: {})", valid.join(", "));
         }
     }

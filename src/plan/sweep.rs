@@ -1,10 +1,11 @@
 //! Flags over `[capacity]` over defaults, with the bounds of every value.
 
+use super::Overrides;
 use super::duration::{Length, Warmup};
 use super::file::Capacity;
 use super::source::{At, Source};
 use super::target::{MAX_WEIGHT, Target};
-use super::{Overrides, did_you_mean};
+use crate::humanize::did_you_mean;
 use crate::record::{Config, KneeRules, Level, Objective, OperationConfig, Parameter, StopRule};
 use crate::{Error, Result, humanize};
 use indexmap::IndexMap;

@@ -1,12 +1,13 @@
 //! A checked target: its servers, what the load does to them, and what must hold afterwards.
 
 use super::call::Call;
+use super::check_name;
 use super::file;
-use super::placeholders::mentioned;
 use super::server::{Action, Launch, Server, Step, each};
 use super::source::{At, Mistake};
-use super::{check_name, did_you_mean};
 use crate::driver::protocols::Protocol;
+use crate::humanize::did_you_mean;
+use crate::placeholder::parser::mentioned;
 use crate::record::Objective;
 use indexmap::IndexMap;
 use serde_json::Value;

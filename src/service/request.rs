@@ -6,7 +6,7 @@ use super::values;
 use crate::analysis::{PairTerms, Requirement, compare_pairs};
 use crate::experiment::Experiment;
 use crate::experiment::strategy::Pairs;
-use crate::plan::did_you_mean;
+use crate::humanize::did_you_mean;
 use crate::report::{Config, Document, Metric, Parameter, Report, Shard};
 use crate::{Error, Plan, Result, Runner, humanize};
 use clap::ValueHint;

@@ -36,7 +36,7 @@ impl Deployment<'_> {
         violations: &mut Vec<Violation>,
     ) -> Result<()> {
         let scenario = self.boot()?;
-        let connect_policy = self.connect_policy(&scenario, &self.spec(scheduled))?;
+        let connect_policy = self.connect_policy(&scenario, &self.spec(scheduled));
         let seeded = self.record_invariants(&scenario)?;
         // Somewhere in the second half, so that repeated checks do not all hit one phase of a periodic flush.
         let share = 0.5 + derive_seed(scheduled.seed, "kill") as f64 / u64::MAX as f64 / 2.0;

@@ -30,6 +30,8 @@ pub(super) struct Deployment<'a> {
     pub peers: Vec<Option<Arc<Peer>>>,
     /// How many of the servers have been ready.
     pub ready: usize,
+    /// The last server to get ready, which is the target, left the readiness call's connection open.
+    pub keeps_connections: std::cell::Cell<bool>,
 }
 
 impl<'a> Deployment<'a> {
@@ -55,6 +57,7 @@ impl<'a> Deployment<'a> {
             keepers,
             peers: Vec::new(),
             ready: 0,
+            keeps_connections: false.into(),
         })
     }
 

@@ -104,7 +104,7 @@ impl Deployment<'_> {
     ) -> Result<Measured> {
         let booted = self.boot().and_then(|scenario| {
             let spec = self.spec(scheduled);
-            Ok((self.connect_policy(&scenario, &spec)?, self.record_invariants(&scenario)?, scenario, spec))
+            Ok((self.connect_policy(&scenario, &spec), self.record_invariants(&scenario)?, scenario, spec))
         });
         let (connect_policy, seeded, scenario, spec) = match unless_interrupted(booted, self.runner)? {
             Ok(booted) => booted,

@@ -91,12 +91,15 @@ impl Deployment<'_> {
             _ => {}
         }
         if let Some(Action::Run(run)) = &server.ready {
+            self.keeps_connections.set(false);
             return self.run(position, run, left);
         }
         let mut caller = self.caller(position, "r");
-        Ok(match sequence.filter(|sequence| !sequence.steps.is_empty()) {
+        let outcome = match sequence.filter(|sequence| !sequence.steps.is_empty()) {
             Some(sequence) => caller.run_now(sequence, timer).await.map_err(|error| error.to_string()),
             None => caller.connection.get_ready(None, timer).await.map_err(|failure| failure.to_string()),
-        })
+        };
+        self.keeps_connections.set(caller.connection.is_connected());
+        Ok(outcome)
     }
 }

@@ -3,11 +3,10 @@
 use super::caller::{ConnectPolicy, Worker, WorkerContext};
 use super::deployment::Deployment;
 use super::probe::Probe;
-use super::scenario::{CallSequence, Scenario};
+use super::scenario::Scenario;
 use crate::Result;
 use crate::driver::protocols::Session;
 use crate::load::{self, CallError, Measured, Observer, OperationSpec, Spec};
-use crate::plan::server::Action;
 use crate::process;
 use crate::schedule::ScheduledTrial;
 use std::sync::Arc;
@@ -77,34 +76,19 @@ impl Deployment<'_> {
         }
     }
 
-    /// It may call the server, so it comes before the counters are read.
-    pub fn connect_policy(&self, scenario: &Scenario, spec: &Spec) -> Result<ConnectPolicy> {
+    pub fn connect_policy(&self, scenario: &Scenario, spec: &Spec) -> ConnectPolicy {
         let target = &self.resolved.target;
         let protocol = target.protocol();
         let has_sessions = scenario.login_is_per_connection || protocol.session == Session::Always;
-        Ok(match spec.rate {
+        match spec.rate {
             _ if self.peer(target.main_position()).endpoint.settings.single_use => ConnectPolicy::WithCall,
             Some(_) if has_sessions => ConnectPolicy::ForPool,
             Some(_) => ConnectPolicy::WithCall,
-            None if protocol.may_close_after_reply && !self.is_seen_to_keep_connections()? => ConnectPolicy::WithCall,
+            // A server that closes after each reply often serves one connection at a time, and connections that
+            // wait silently for the gate would block it and fill its listen queue.
+            None if protocol.may_close_after_reply && !self.keeps_connections.get() => ConnectPolicy::WithCall,
             None => ConnectPolicy::BeforeGate,
-        })
-    }
-
-    /// Repeats the readiness call. A server that closes after each reply often serves one connection at a time,
-    /// and connections that wait silently for the gate would block it and fill its listen queue.
-    fn is_seen_to_keep_connections(&self) -> Result<bool> {
-        let position = self.resolved.target.main_position();
-        if matches!(self.layout.server(position).ready, Some(Action::Run(_))) {
-            return Ok(false);
         }
-        let sequence = CallSequence::readiness(position, self.peer(position), &self.layout)?;
-        self.abort.block_on(async |timer| {
-            let mut caller = self.caller(position, "k");
-            // Only the connection's fate matters here.
-            let _ = caller.run_now(&sequence, timer).await;
-            Ok(caller.connection.is_connected())
-        })
     }
 
     /// The inner error is that of a worker which could not connect or log in.

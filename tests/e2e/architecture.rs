@@ -10,7 +10,11 @@ type Imports = BTreeMap<Vec<String>, Vec<Vec<String>>>;
 fn read_modules(folder: &Path, module: &[String], all: &mut Imports) {
     for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
-        let own = if name == "mod" || name == "lib" { module.to_vec() } else { [module, std::slice::from_ref(&name)].concat() };
+        let own = if name == "mod" || name == "lib" {
+            module.to_vec()
+        } else {
+            [module, std::slice::from_ref(&name)].concat()
+        };
         match name.as_str() {
             "tests" => {}
             _ if path.is_dir() => read_modules(&path, &own, all),

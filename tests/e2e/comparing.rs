@@ -62,7 +62,7 @@ fn saved_runs_are_compared_directly_and_through_a_history() {
     );
 
     sandbox.kneepoint("report good.json --require 64").exits(0);
-    sandbox.kneepoint("report bad.json --require work=8").exits(1).says("only up to 1 client");
+    sandbox.kneepoint("report bad.json --require work=8").exits(1).says("its capacity is 1 client");
 
     let refused = |cause, change: fn(&mut Value)| {
         edit(&sandbox, "good.json", "other.json", change);

@@ -51,7 +51,11 @@ fn version_1_histograms_give_the_same_figures_and_intervals_again() {
 fn a_version_1_history_gives_its_trend_and_a_base() {
     let sandbox = with_fixtures();
     let history = sandbox.kneepoint("history history-v1 --json").exits(0).json();
-    assert_kept(&sandbox.read_json("trends-v1.json"), &history, "history");
+    // The two runs have other variables, and the release was wrong to draw one trend through them.
+    assert_eq!(
+        each(&history["trends"], "vars"),
+        json!([{ "slots": "10", "lost": "0" }, { "slots": "3", "lost": "50" }])
+    );
 
     let latest = sandbox.list("history-v1").pop().unwrap();
     let comparison =
@@ -107,7 +111,8 @@ fn what_the_release_wrote_opens_whole_with_its_verdicts() {
 #[test]
 fn the_releases_trials_get_the_same_verdicts_again() {
     let sandbox = with_release();
-    let (saved, again) = (sandbox.read_json("shard.json"), sandbox.kneepoint("merge shard.json --json").exits(0).json());
+    let (saved, again) =
+        (sandbox.read_json("shard.json"), sandbox.kneepoint("merge shard.json --json").exits(0).json());
     for field in ["capacity", "saturation", "knee_status", "knee"] {
         assert_eq!(again["series"][0][field], saved["series"][0][field]);
     }

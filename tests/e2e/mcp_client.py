@@ -53,7 +53,7 @@ async def sweep_and_compare(client: Client) -> None:
     good = json.loads((ROOT / "out/good.json").read_text())
     assert (run["status"], run["findings"], run["cleanup_complete"]) == ("complete", [], True), run
     [series], [saved] = run["series"], good["series"]
-    assert series["sentence"] == saved["sentence"] and "No findings" in series["sentence"], series
+    assert series["sentence"] == saved["sentence"] and "There were no findings" in series["sentence"], series
     assert [point["value"] for point in series["points"]] == [20, 40]
     assert series["points"][0]["latency_ms"]["p99"] == saved["points"][0]["latency_ms"]["p99"] >= 1
     assert len(json.dumps(run)) < 6000, run

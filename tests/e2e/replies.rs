@@ -19,7 +19,7 @@ fn awkward(keys: &str) -> Sandbox {
 /// The errors of a run in which every call fails, and nothing is held against the server's correctness.
 fn errors(sandbox: &Sandbox, clients: u32) -> Value {
     let report = sandbox.measure(&format!("run --levels {clients}")).json();
-    assert_eq!((&report["status"], &report["findings"]), (&json!("complete"), &json!([])));
+    assert_eq!((&report["status"], &report["findings"]), (&json!("failed"), &json!([])));
     point(&report, 0)["error_causes"].clone()
 }
 

@@ -103,7 +103,7 @@ fn an_automatic_warm_up_gives_every_load_thread_the_same_whole_window() {
     let sandbox = Sandbox::with_plan("--service-ms 20 --slots 64", WORK);
     let measure =
         |warmup| sandbox.measure(&format!("run --rates 100 --threads 2 --warmup-secs {warmup}")).exits(0).json();
-    assert_eq!(trials(&measure("auto:500ms"))[0]["auto_warmup"], json!({ "length_ms": 500.0, "steady": false }));
+    assert_eq!(trials(&measure("auto:0.5"))[0]["auto_warmup"], json!({ "length_ms": 500.0, "steady": false }));
 
     let report = measure("auto:10m");
     let warmup = &trials(&report)[0]["auto_warmup"];

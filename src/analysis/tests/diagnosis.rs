@@ -8,7 +8,9 @@ fn at_plateau(usage: impl Fn(Trial) -> Trial) -> Bottleneck {
 }
 
 fn crowded(mut trial: Trial, server_queued: f64, generator_queued: f64) -> Trial {
-    (trial.server.run_queue_seconds, trial.generator.run_queue_seconds) = (Some(server_queued), Some(generator_queued));
+    let seconds = |share: f64| Some(share * trial.window_ms / 1e3);
+    (trial.server.run_queue_seconds, trial.generator.run_queue_seconds) =
+        (seconds(server_queued), seconds(generator_queued));
     trial.host.as_mut().unwrap().idle_seconds = 0.0;
     trial
 }

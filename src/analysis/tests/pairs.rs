@@ -180,7 +180,7 @@ fn a_finding_names_its_side() {
 #[test]
 fn pairs_that_could_not_have_shown_a_change_clear_nothing() {
     let limited = |completed| against_steady(|slot| doing(slot, completed).using(0.4, 0.4, 1.0));
-    assert_ruled(&limited(1_000.0), Inconclusive, "the generator was the limit in 10 of 10 pairs");
+    assert_ruled(&limited(1_000.0), Inconclusive, "the generator or the host was the limit in 10 of 10 pairs");
     assert_eq!(limited(1_000.0).paired.unwrap().pairs_needed, None);
     let whole = scheduled(pairs_of(10, &[16.0]), |slot| doing(slot, 1_000.0));
     let cut = Run { status: Status::Interrupted, trials: whole.trials[..6].to_vec(), ..whole.clone() };
@@ -193,7 +193,7 @@ fn an_open_loop_is_judged_by_p99_and_by_its_rate() {
     let taking = |ms| scheduled(config.clone(), |slot| slot.shaped(400.0, |_, _| ms));
     assert_ruled(&judged(taking(2.0), taking(3.0)), Regression, "p99 of head at 400/s changed by +50.0%");
     assert_ruled(&judged(taking(2.0), taking(2.0)), NoChange, "p99");
-    assert_ruled(&judged(taking(0.06), taking(0.06)), Inconclusive, "the generator was the limit");
+    assert_ruled(&judged(taking(0.06), taking(0.06)), Inconclusive, "the generator or the host was the limit");
     let overloaded = scheduled(config.clone(), |slot| slot.queued(&Queue::new(1, 5.0)));
     assert_ruled(&judged(taking(2.0), overloaded), Regression, "did not hold the rate in 4 of 4 pairs");
 }

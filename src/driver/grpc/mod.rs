@@ -13,7 +13,7 @@ use super::parsing::{decimal, not_the_protocol};
 use super::settings::awaits_setup;
 use super::transport::Dialer;
 use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template};
-use crate::plan::text::Text;
+use crate::placeholder::text::Text;
 use bytes::Bytes;
 use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;

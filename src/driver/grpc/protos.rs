@@ -2,7 +2,7 @@
 
 use super::imports::{Imports, edition_refusal};
 use crate::driver::settings::read_file;
-use crate::plan::did_you_mean;
+use crate::humanize::did_you_mean;
 use prost_reflect::prost::Message as _;
 use prost_reflect::prost_types::FileDescriptorSet;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, MethodDescriptor};

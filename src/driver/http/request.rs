@@ -2,8 +2,8 @@
 
 use crate::driver::settings::{awaits_setup, read_file};
 use crate::driver::{Placeholders, Settings, Template};
-use crate::plan::template::Escaping;
-use crate::plan::text::Text;
+use crate::placeholder::template::Escaping;
+use crate::placeholder::text::Text;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use http::{HeaderName, Method};

@@ -13,7 +13,7 @@ use super::framed_template::{FramedTemplate, insert};
 use super::transport::{Dialer, Idle, Wire};
 use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, without_effect};
 use crate::humanize;
-use crate::plan::text::Text;
+use crate::placeholder::text::Text;
 use bytes::BytesMut;
 use login::Login;
 use messages::{Answer, Message};

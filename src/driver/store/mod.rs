@@ -5,7 +5,7 @@ pub(crate) mod tests;
 
 use super::built_in::{BuiltIn, DriverContext};
 use super::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
-use crate::plan::text::Text;
+use crate::placeholder::text::Text;
 use crate::record::cause;
 use crate::store::{Client, ClientError, MAX_SUBMIT_BYTES, MAX_SUBMIT_FILES, Reply};
 use serde_json::{Value, json};

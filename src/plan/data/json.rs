@@ -1,7 +1,7 @@
 //! Data files in JSON: an array of objects, or one object on each line. Numbers stay text, so no digit is lost.
 
-use super::column::{Column, Columns, MAX_COLUMNS, Problem};
-use crate::plan::did_you_mean;
+use crate::humanize::did_you_mean;
+use crate::placeholder::column::{Column, Columns, MAX_COLUMNS, Problem};
 use indexmap::IndexMap;
 use serde::Deserializer as _;
 use serde::de::{Error as _, MapAccess, SeqAccess, Visitor};

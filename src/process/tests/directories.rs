@@ -5,45 +5,45 @@ use std::os::unix::fs::symlink;
 
 #[test]
 fn removal_opens_read_only_folders_and_follows_no_link() {
-    let (bench, neighbour) = (TrialContext::new(), open_folder());
+    let (sandbox, neighbour) = (Sandbox::new(), open_folder());
     fs::write(neighbour.path().join("file"), "mine").unwrap();
-    symlink(neighbour.path(), bench.keeper.dir().join("out")).unwrap();
-    assert!(bench.run(&bench.shell("mkdir -p a/b; touch a/b/file; mv out a; chmod 0 a/b; chmod 500 a .")).success);
-    bench.close_leaving_nothing(&[]);
+    symlink(neighbour.path(), sandbox.keeper.dir().join("out")).unwrap();
+    assert!(sandbox.run(&sandbox.shell("mkdir -p a/b; touch a/b/file; mv out a; chmod 0 a/b; chmod 500 a .")).success);
+    sandbox.close_leaving_nothing(&[]);
     assert_eq!(fs::read_to_string(neighbour.path().join("file")).unwrap(), "mine");
     assert_eq!(neighbour.path().metadata().unwrap().mode() & 0o777, 0o755);
 }
 
 #[test]
 fn a_file_is_written_only_inside_the_directory() {
-    let (bench, outside) = (TrialContext::new(), open_folder());
-    symlink(outside.path(), bench.keeper.dir().join("out")).unwrap();
-    symlink(outside.path().join("new"), bench.keeper.dir().join("dangling")).unwrap();
+    let (sandbox, outside) = (Sandbox::new(), open_folder());
+    symlink(outside.path(), sandbox.keeper.dir().join("out")).unwrap();
+    symlink(outside.path().join("new"), sandbox.keeper.dir().join("dangling")).unwrap();
     for path in ["../escape", "a/../../escape", "out/escape", "dangling", outside.path().join("x").to_str().unwrap()] {
-        let error = bench.keeper.write_file(Path::new(path), b"").unwrap_err();
+        let error = sandbox.keeper.write_file(Path::new(path), b"").unwrap_err();
         assert!(error.to_string().contains("leads outside"), "{path}: {error}");
     }
     assert!(is_empty(outside.path()));
-    bench.keeper.write_file(Path::new("./a/b/c"), b"text").unwrap();
-    assert_eq!(bench.read("a/b/c"), "text");
+    sandbox.keeper.write_file(Path::new("./a/b/c"), b"text").unwrap();
+    assert_eq!(sandbox.read("a/b/c"), "text");
 }
 
 #[test]
 fn a_copy_keeps_modes_and_links_and_shares_nothing_with_its_source() {
-    let (prepared, bench) = (TrialContext::with(Some("nobody"), None), TrialContext::with(Some("nobody"), None));
+    let (prepared, sandbox) = (Sandbox::with(Some("nobody"), None), Sandbox::with(Some("nobody"), None));
     let prepare = r#"mkdir data; head -c 5000000 /dev/urandom >data/big; echo 1 >data/small; chmod 640 data/big;
         ln -s data/big relative; ln -s "$PWD/data/small" absolute; chmod 510 data; chmod 750 ."#;
     assert!(prepared.run(&prepared.shell(prepare)).success);
-    bench.keeper.copy_from(prepared.keeper.dir(), &Cancel::new()).unwrap();
+    sandbox.keeper.copy_from(prepared.keeper.dir(), &Cancel::new()).unwrap();
     let listing =
-        |bench: &TrialContext| bench.run(&bench.shell("find . -printf '%p %y %m %u\n' | sort; cksum relative")).output;
-    assert_eq!(listing(&bench), listing(&prepared));
-    assert!(bench.run(&bench.shell("echo 2 >absolute")).success);
-    assert_eq!([prepared.read("data/small"), bench.read("data/small")], ["1\n", "2\n"]);
+        |sandbox: &Sandbox| sandbox.run(&sandbox.shell("find . -printf '%p %y %m %u\n' | sort; cksum relative")).output;
+    assert_eq!(listing(&sandbox), listing(&prepared));
+    assert!(sandbox.run(&sandbox.shell("echo 2 >absolute")).success);
+    assert_eq!([prepared.read("data/small"), sandbox.read("data/small")], ["1\n", "2\n"]);
 
     let cancel = Cancel::new();
     cancel.cancel();
-    assert!(matches!(TrialContext::new().keeper.copy_from(prepared.keeper.dir(), &cancel), Err(Error::Interrupted)));
+    assert!(matches!(Sandbox::new().keeper.copy_from(prepared.keeper.dir(), &cancel), Err(Error::Interrupted)));
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn an_unusable_parent_is_refused() {
 
 #[test]
 fn the_run_directory_waits_for_the_keepers_inside_it() {
-    let TrialContext { keeper, run, parent } = TrialContext::new();
+    let Sandbox { keeper, run, parent } = Sandbox::new();
     assert!(!run.close().complete);
     keeper.write_file(Path::new("still-here"), b"").unwrap();
     drop(keeper);

@@ -19,13 +19,13 @@ use std::time::{Duration, Instant};
 /// Longer than any test waits, so a test that sits through it fails.
 const FOREVER: Duration = Duration::from_secs(600);
 
-struct TrialContext {
+struct Sandbox {
     keeper: Keeper,
     run: RunDirectory,
     parent: tempfile::TempDir,
 }
 
-impl TrialContext {
+impl Sandbox {
     fn new() -> Self {
         Self::with(None, None)
     }

@@ -27,19 +27,19 @@ fn passes_alone() {
 fn a_killed_runner_leaves_nothing_and_its_server_stops_in_peace() {
     if let Some(folder) = as_runner() {
         let run = RunDirectory::create(&folder.join("temp")).unwrap();
-        let bench = TrialContext {
+        let sandbox = Sandbox {
             keeper: Keeper::start(&run, None, None).unwrap(),
             run,
             parent: tempfile::tempdir_in(folder.join("own")).unwrap(),
         };
-        let server = bench.shell(
+        let server = sandbox.shell(
             "trap 'sleep 0.1; touch proof && cp proof ../../../..; exit' TERM; setsid sleep 600 & echo ready $$ $!; wait",
         );
-        let processes = bench.serve(&server, term(FOREVER));
+        let processes = sandbox.serve(&server, term(FOREVER));
         let ids: Vec<_> = processes.iter().map(|process| (process.pid.as_raw(), process.started)).collect();
         fs::write(folder.join("ids"), serde_json::to_vec(&ids).unwrap()).unwrap();
         // A step is under way when the runner dies.
-        bench.run(&bench.shell(&format!("kill -9 {}; sleep 600", Pid::this())));
+        sandbox.run(&sandbox.shell(&format!("kill -9 {}; sleep 600", Pid::this())));
     }
     let folder = open_folder();
     let temp = folder.path().join("temp");
@@ -61,15 +61,15 @@ fn hurrying_ends_a_grace_period_under_way() {
     if as_runner().is_none() {
         return passes_alone();
     }
-    let bench = TrialContext::new();
-    let server = bench.perl(r#"$SIG{TERM} = sub { mkdir "asked" }; print "ready $$"; sleep 1 while 1"#);
-    let processes = bench.serve(&server, term(FOREVER));
-    let asked = bench.keeper.dir().join("asked");
+    let sandbox = Sandbox::new();
+    let server = sandbox.perl(r#"$SIG{TERM} = sub { mkdir "asked" }; print "ready $$"; sleep 1 while 1"#);
+    let processes = sandbox.serve(&server, term(FOREVER));
+    let asked = sandbox.keeper.dir().join("asked");
     std::thread::spawn(move || {
         eventually("the grace period begins", || asked.exists().then_some(()));
         hurry();
     });
-    bench.close_leaving_nothing(&processes);
+    sandbox.close_leaving_nothing(&processes);
 }
 
 #[test]
@@ -80,8 +80,8 @@ fn the_descriptor_limit_is_raised_for_servers_too_or_refused() {
     setrlimit(Resource::RLIMIT_NOFILE, 64, 500).unwrap();
     raise_descriptor_limit(200).unwrap();
     assert_eq!(getrlimit(Resource::RLIMIT_NOFILE).unwrap(), (500, 500));
-    let bench = TrialContext::new();
-    assert_eq!(bench.run(&bench.shell("ulimit -n")).output, "500");
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.run(&sandbox.shell("ulimit -n")).output, "500");
     let refusal = raise_descriptor_limit(1 << 40);
     assert!(matches!(&refusal, Err(Error::Refused(message)) if message.contains("the limit is 500")), "{refusal:?}");
 }

@@ -145,8 +145,8 @@ fn a_summary_tells_what_went_wrong() {
 fn no_finding_is_not_called_correct_unless_every_trial_was_verified() {
     let mut report = Report { gates_passed: true, findings: Vec::new(), ..samples::application() };
     assert!(report.to_string().contains("Correctness: no findings; 2 of 6 trials ended unverified"));
-    report.series[0].points.drain(..2);
-    assert!(report.to_string().contains("Correctness: unproven; no trial was measured"));
+    report.series[0].verified_trials = 0;
+    assert!(report.to_string().contains("Correctness: unproven; no trial was verified"));
 }
 
 #[test]

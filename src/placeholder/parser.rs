@@ -1,6 +1,6 @@
 //! Reads `{{...}}` in plan text, and knows which names mean something at each place in a plan.
 
-use super::data::Column;
+use super::column::Column;
 use super::scope::Scope;
 use super::template::{Escaping, Filter, Slot, Source, Template};
 use indexmap::IndexMap;
@@ -258,7 +258,7 @@ impl Placeholders {
         let built_in = ["worker", "seq", "unique", "each", "random.text", "random.int"];
         let known =
             self.fixed.keys().chain(self.locals.keys()).chain(self.data.keys()).map(String::as_str).chain(built_in);
-        let hint = super::did_you_mean(name.split_whitespace().next().unwrap_or(name), known);
+        let hint = crate::humanize::did_you_mean(name.split_whitespace().next().unwrap_or(name), known);
         match name.split_once('.') {
             Some(("var", var)) => format!("has no value; add `{var}` to [vars] or pass --var {var}=VALUE{hint}"),
             Some(("env", variable)) => format!("has no value; set {variable} in the environment"),

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-pub(super) const MAX_COLUMNS: usize = 1024;
+pub(crate) const MAX_COLUMNS: usize = 1024;
 
 /// A file's values, by column name.
 pub(crate) type Columns = IndexMap<String, Column>;
@@ -25,7 +25,7 @@ impl Column {
         &self.text[start as usize..self.ends[row] as usize]
     }
 
-    pub(super) fn push(&mut self, value: &str) {
+    pub(crate) fn push(&mut self, value: &str) {
         self.text.push_str(value);
         // No column is longer than its file.
         self.ends.push(self.text.len() as u32);
@@ -33,4 +33,4 @@ impl Column {
 }
 
 /// A line number and what is wrong there.
-pub(super) type Problem = (usize, String);
+pub(crate) type Problem = (usize, String);

@@ -1,6 +1,6 @@
 //! Text with its placeholders resolved as far as they can be before the gate.
 
-use super::data::Column;
+use super::column::Column;
 use super::scope::Scope;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -277,7 +277,7 @@ fn shown(value: &[u8]) -> String {
 }
 
 /// Leaves a URL's own syntax alone, escapes that are already there included.
-pub(super) fn encode_illegal(text: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn encode_illegal(text: &[u8], out: &mut Vec<u8>) {
     for (position, &byte) in text.iter().enumerate() {
         let is_legal = match byte {
             b'%' => text.get(position + 1..position + 3).is_some_and(|pair| pair.iter().all(u8::is_ascii_hexdigit)),
