@@ -44,7 +44,7 @@ pub use cancel::Cancel;
 pub use cli::run_command_line;
 pub use error::{Error, Result};
 pub use experiment::{Event, Runner};
-pub use plan::{Overrides, Plan};
+pub use plan::{Find, Overrides, Plan};
 pub use policy::Policy;
 pub use process::run_keeper_if_asked;
 pub use schedule::{Build, Schedule, ScheduledTrial};

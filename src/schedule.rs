@@ -1,6 +1,6 @@
 //! What a strategy asks for: trials, each with its variant, its shape and its seed.
 
-use crate::record::{Config, Level};
+use crate::record::{Config, Level, Purpose, Search};
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 use std::time::Duration;
@@ -9,10 +9,13 @@ use std::time::Duration;
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Schedule {
-    /// The trials, in order.
+    /// The trials, in order. A search knows only its next.
     pub trials: Vec<ScheduledTrial>,
-    /// Warm-up, window and pause, summed over them.
+    /// Warm-up, window and pause, summed over them; for a search, its budget.
     pub scheduled_seconds: f64,
+    /// The bounds of a search.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search: Option<Search>,
 }
 
 /// One trial of a schedule.
@@ -27,6 +30,8 @@ pub struct ScheduledTrial {
     pub repeat: u32,
     /// Its warm-up, window and pause.
     pub seconds: f64,
+    /// Why it is run.
+    pub purpose: Purpose,
     /// In a comparison of two builds, which one it runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub build: Option<Build>,
@@ -36,16 +41,7 @@ pub struct ScheduledTrial {
     #[serde(skip)]
     pub(crate) variant: usize,
     #[serde(skip)]
-    pub(crate) purpose: Purpose,
-    #[serde(skip)]
     pub(crate) shape: Shape,
-}
-
-/// Why a trial is run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    Measure,
-    CrashCheck,
 }
 
 /// The load over a trial's time.
@@ -66,7 +62,6 @@ pub(crate) struct Shape {
 impl Shape {
     /// The plan's own steady load at a swept value.
     pub fn steady(config: &Config, value: Level) -> Self {
-        let length = |ms: f64| Duration::from_nanos((ms * 1e6).round() as u64);
         Self {
             warmup: length(config.warmup_ms),
             warms_until_steady: config.warmup_auto,
@@ -80,6 +75,10 @@ impl Shape {
     pub fn seconds(&self) -> f64 {
         (self.warmup + self.window + self.pause).as_secs_f64()
     }
+}
+
+pub(crate) fn length(ms: f64) -> Duration {
+    Duration::from_nanos((ms * 1e6).round() as u64)
 }
 
 /// One side of a comparison in pairs.
@@ -125,6 +124,6 @@ impl Schedule {
     pub(crate) fn of(trials: Vec<ScheduledTrial>) -> Self {
         // Summed in whole microseconds, so that tenths of a second add up to a round figure.
         let scheduled_seconds = trials.iter().fold(0.0, |sum, trial| sum + (trial.seconds * 1e6).round()) / 1e6;
-        Self { trials, scheduled_seconds }
+        Self { trials, scheduled_seconds, search: None }
     }
 }

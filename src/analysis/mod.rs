@@ -14,12 +14,13 @@ mod stats;
 #[cfg(test)]
 pub(crate) mod tests;
 
-pub(crate) use capacity::assessment::stop_reason;
+pub(crate) use capacity::{assessment::stop_reason, search::Evidence, tried::Tried};
 pub(crate) use compare::comparable::unfit;
 pub(crate) use compare::history::{history, pick_base};
 pub(crate) use compare::pairs::{PairTerms, compare_pairs};
+pub(crate) use compare::runs::compare_by;
 pub use compare::{merge::merge, runs::compare};
-pub(crate) use explain::phrases::reason_name;
+pub(crate) use explain::phrases::{objectives, reason_name};
 pub use model::*;
 pub(crate) use requirement::Requirement;
 
@@ -30,6 +31,7 @@ use std::collections::{HashMap, HashSet};
 pub(crate) fn analyse(mut run: Run) -> Report {
     let mut trials = std::mem::take(&mut run.trials);
     trials.sort_by_key(|trial| trial.repeat);
+    trials.iter_mut().for_each(capacity::search::label_estimate);
     let findings = findings_in_order(&run, &trials);
     let mut by_workload: HashMap<String, Vec<Trial>> = HashMap::new();
     for trial in trials {
@@ -76,7 +78,7 @@ impl Report {
         fn key(finding: &Finding) -> (&str, u64, u32, &str, &str) {
             (&finding.workload, finding.value.0.to_bits(), finding.repeat, &finding.invariant, &finding.message)
         }
-        let trials = || self.points().flat_map(|point| &point.trials);
+        let trials = || self.series.iter().flat_map(Series::trials);
         let of_crashes = self.crash_checks.iter().flat_map(|check| &check.findings);
         let placed: HashSet<_> = trials().flat_map(|trial| &trial.findings).chain(of_crashes).map(key).collect();
         Run {

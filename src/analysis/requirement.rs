@@ -13,14 +13,18 @@ pub(crate) struct Requirement {
     pub value: f64,
 }
 
+impl Requirement {
+    /// The most that is required of a workload.
+    pub fn of(requirements: &[Self], workload: &str) -> Option<Level> {
+        let applying = requirements.iter().filter(|of| of.workload.as_ref().is_none_or(|name| name == workload));
+        highest(applying.map(|requirement| requirement.value)).map(Level)
+    }
+}
+
 impl Report {
     /// Judges each series by the most that is required of it, in place of any earlier requirement.
     pub(crate) fn require(&mut self, requirements: &[Requirement]) {
-        let result = |series: &Series| {
-            let applying =
-                requirements.iter().filter(|of| of.workload.as_ref().is_none_or(|name| *name == series.workload));
-            Some(judge(self, series, Level(highest(applying.map(|requirement| requirement.value))?)))
-        };
+        let result = |series: &Series| Some(judge(self, series, Requirement::of(requirements, &series.workload)?));
         self.requirements = self.series.iter().filter_map(result).collect();
     }
 }

@@ -3,14 +3,15 @@
 use super::capacity::assessment::{judge, stop_reason};
 use super::capacity::bracket::no_claim;
 use super::capacity::knee::{self, Outcome, Reading};
+use super::capacity::search::Evidence;
 use super::diagnose::{bottleneck::diagnose, stations::Stations};
-use super::explain::sentence;
+use super::explain::{self, next_command::next_command, sentence};
+use super::stats::figures;
 use super::stats::pool::{PointContext, Pool, pooled};
-use super::stats::{figures, interval::BUCKET_WIDTH};
 use super::{
     Assessment, Attribution, BottleneckKind, Bracket, Capacity, Knee, KneeStatus, LimitedBy, Point, Series, Stopped,
 };
-use crate::record::{Finding, Level, Parameter, Run, Trial};
+use crate::record::{Config, Finding, Level, Parameter, Run, Trial};
 use serde::{Deserialize as _, Deserializer};
 use std::collections::HashMap;
 
@@ -19,6 +20,13 @@ const SATURATED: f64 = 0.95;
 
 /// `trials` are this workload's, by repeat.
 pub fn series(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) -> Series {
+    match Evidence::of(run, workload, &trials) {
+        Some(evidence) => searched(run, &evidence, findings),
+        None => swept(run, workload, trials, findings),
+    }
+}
+
+fn swept(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) -> Series {
     let config = &run.config;
     let mut by_value: HashMap<u64, Vec<Trial>> = HashMap::new();
     for trial in trials {
@@ -26,21 +34,14 @@ pub fn series(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding
     }
     let trials: Vec<Vec<Trial>> =
         config.values.iter().map(|value| by_value.remove(&value.0.to_bits()).unwrap_or_default()).collect();
-    let (mut points, outcome) = points(run, workload, &trials);
+    let loads = config.values.iter().zip(&trials).map(|(&value, trials)| (value, trials.iter().collect()));
+    let (mut points, outcome) = points(run, workload, loads, None);
     points.iter_mut().zip(trials).for_each(|(point, trials)| point.trials = trials);
 
     let sweeps_connections = config.parameter == Parameter::MaxInFlight;
     let no_claim = no_claim(config, &run.shards);
-    let claims = no_claim.is_none() && !sweeps_connections;
-    let bracket = if claims { Bracket::of_capacity(&points) } else { Bracket::UNCLAIMED };
+    let bracket = (no_claim.is_none() && !sweeps_connections).then(|| Bracket::of_capacity(&points));
     let mut series = Series {
-        workload: workload.to_owned(),
-        parameter: config.parameter.clone(),
-        capacity: claims.then(|| Capacity {
-            value: bracket.lower,
-            ceiling_not_reached: bracket.limited_by == Some(LimitedBy::HighestValue),
-        }),
-        bracket,
         sufficient: points.iter().find(|point| sweeps_connections && point.passed()).map(|point| point.value),
         knee_status: outcome.status(),
         knee: match outcome {
@@ -53,26 +54,65 @@ pub fn series(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding
             let reason = point.trials.iter().find_map(|trial| stop_reason(config, trial))?;
             Some(Stopped { value: point.value, reason })
         }),
-        points,
-        ..Series::default()
+        ..claiming(config, workload, bracket, points)
     };
     summarise(&mut series, outcome != Outcome::NoRule);
     series.saturation = saturation(&series).filter(|_| !config.is_open_loop());
+    series.next_command = next_command(run, &series);
     series.sentence = sentence::sentence(run, &series, outcome, no_claim, findings);
     series
 }
 
-fn points(run: &Run, workload: &str, trials: &[Vec<Trial>]) -> (Vec<Point>, Outcome) {
+fn searched(run: &Run, evidence: &Evidence<'_>, findings: &[Finding]) -> Series {
+    let (bracket, no_claim) = (evidence.bracket(run.status), no_claim(&run.config, &run.shards));
+    let loads = evidence.loads.iter().map(|tried| (tried.value, tried.deciding()));
+    let (mut points, _) = points(run, evidence.workload, loads, evidence.service_ms);
+    for (point, tried) in points.iter_mut().zip(&evidence.loads) {
+        point.trials = tried.trials().cloned().collect();
+        evidence.qualify(point, bracket);
+    }
+    let mut series = Series {
+        estimate: evidence.estimate.cloned(),
+        ..claiming(&run.config, evidence.workload, no_claim.is_none().then_some(bracket), points)
+    };
+    summarise(&mut series, false);
+    series.bottleneck_at = evidence.telling_load().or(series.bottleneck_at);
+    series.sentence = explain::search::sentence(run, &series, no_claim, findings);
+    series
+}
+
+/// A series with its capacity, if it claims one.
+fn claiming(config: &Config, workload: &str, bracket: Option<Bracket>, points: Vec<Point>) -> Series {
+    let capacity = |bracket: Bracket| Capacity {
+        value: bracket.lower,
+        ceiling_not_reached: bracket.limited_by == Some(LimitedBy::HighestValue),
+    };
+    Series {
+        workload: workload.to_owned(),
+        parameter: config.parameter.clone(),
+        capacity: bracket.map(capacity),
+        bracket: bracket.unwrap_or(Bracket::UNCLAIMED),
+        points,
+        ..Series::default()
+    }
+}
+
+/// `loads` are ascending, each with the trials that its figures come from.
+fn points<'a>(
+    run: &'a Run,
+    workload: &'a str,
+    loads: impl Iterator<Item = (Level, Vec<&'a Trial>)>,
+    mut lighter_service_ms: Option<f64>,
+) -> (Vec<Point>, Outcome) {
     let config = &run.config;
     let mut points: Vec<Point> = Vec::new();
-    let (mut readings, mut grounds) = (Vec::new(), Vec::new());
-    let mut lighter_service_ms = None;
-    for (&value, trials) in config.values.iter().zip(trials) {
+    let (mut readings, mut pools, mut interferences) = (Vec::new(), Vec::new(), Vec::new());
+    for (value, trials) in loads {
         let context = PointContext { config, workload, value, host_cores: run.host.cores, lighter_service_ms };
-        let pool = Pool::new(context, pooled(trials));
-        let mut point = figures::figures(&pool, trials);
-        point.differs_from_previous = points.last().and_then(|previous| differ(previous, &point));
-        let mut judgement = judge(context, trials);
+        let pool = Pool::new(context, pooled(&trials));
+        let mut point = figures::figures(&pool, &trials);
+        point.differs_from_previous = points.last().and_then(|previous| previous.differs_from(&point));
+        let mut judgement = judge(context, &trials);
         readings.push(knee::read(&Stations::of(&pool), &point, points.last(), &mut judgement));
         points.push(Point {
             assessment: judgement.assessment,
@@ -80,22 +120,19 @@ fn points(run: &Run, workload: &str, trials: &[Vec<Trial>]) -> (Vec<Point>, Outc
             notes: judgement.notes,
             ..point
         });
-        lighter_service_ms = lighter_service_ms.into_iter().chain(pool.service.mean_ms()).reduce(f64::min);
-        grounds.push((pool, judgement.interference));
+        if config.search.is_none() {
+            lighter_service_ms = lighter_service_ms.into_iter().chain(pool.service.mean_ms()).reduce(f64::min);
+        }
+        pools.push(pool);
+        interferences.push(judgement.interference);
     }
-    for (at, (pool, interference)) in grounds.into_iter().enumerate() {
-        let turned = matches!(readings[at], Reading::Fired(_));
+    let outcome = knee::find(config, &points, &pools, &readings);
+    for (at, (pool, interference)) in pools.iter().zip(interferences).enumerate() {
+        let turned = matches!(readings[at], Reading::Fired(_)) || outcome.position() == Some(at);
         (points[at].attribution, points[at].bottleneck) =
-            diagnose(&Stations::of(&pool), interference, (&points, at), turned);
+            diagnose(&Stations::of(pool), interference, (&points, at), turned);
     }
-    let outcome = knee::walk(config, &points, &readings);
     (points, outcome)
-}
-
-fn differ(a: &Point, b: &Point) -> Option<bool> {
-    let (a, b) = (a.latency_ms.p99_interval?, b.latency_ms.p99_interval?);
-    // Two bounds in one bucket can differ, because neither is ever above its own histogram's maximum.
-    Some(a[1] * (1.0 + BUCKET_WIDTH) < b[0] || b[1] * (1.0 + BUCKET_WIDTH) < a[0])
 }
 
 /// Fills in what follows from the points and the knee alone.
@@ -107,9 +144,8 @@ fn summarise(series: &mut Series, has_knee_rule: bool) {
     series.bottleneck_at = series.knee.map(|knee| knee.value).or(telling);
     let throughputs = points.iter().rev().filter_map(|point| Some((point.steady_throughput()?, point.value)));
     series.peak = throughputs.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, value)| value);
-    let trials = points.iter().flat_map(|point| &point.trials);
-    series.verified_trials = trials.filter(|trial| trial.failure.is_none()).count() as u64;
-    series.died = sentence::death(&series.parameter, points);
+    series.verified_trials = series.trials().filter(|trial| trial.failure.is_none()).count() as u64;
+    series.died = sentence::death(series);
     series.knee_bracket = if has_knee_rule { knee::bracket(series) } else { Bracket::UNCLAIMED };
 }
 

@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 static JSON_MESSAGES: AtomicBool = AtomicBool::new(false);
 
-/// From now on each message is a line of JSON, shaped like those of `serve`.
-pub(super) fn use_json_messages() {
-    JSON_MESSAGES.store(true, Ordering::Relaxed);
+/// With `json`, each message from now on is a line of JSON, shaped like those of `serve`.
+pub(super) fn use_log_format(format: Option<&str>) {
+    JSON_MESSAGES.store(format == Some("json"), Ordering::Relaxed);
 }
 
 /// Whether standard error is watched by a person, and can be drawn on.

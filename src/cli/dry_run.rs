@@ -3,13 +3,33 @@
 use super::console;
 use super::exit::Exit;
 use super::progress::build_name;
-use crate::report::Config;
-use crate::report::view::{Block, Cell, Column, Table, figures, names};
+use crate::report::view::{Block, Cell, Column, Table, figures, names, run};
+use crate::report::{Config, Search};
 use crate::{Result, Schedule, ScheduledTrial, humanize};
 
 pub(super) fn show(schedule: &Schedule, config: &Config, json: bool) -> Result<Exit> {
-    if json { console::print_json(schedule) } else { console::print_blocks(&blocks(schedule, config)) }?;
+    match schedule.search {
+        _ if json => console::print_json(schedule),
+        Some(search) => console::print_blocks(&bounds(search, schedule, config)),
+        None => console::print_blocks(&blocks(schedule, config)),
+    }?;
     Ok(Exit::Success)
+}
+
+/// A search chooses each trial as it goes, so only its bounds are known beforehand.
+fn bounds(search: Search, schedule: &Schedule, config: &Config) -> Vec<Block> {
+    let seconds = schedule.scheduled_seconds;
+    vec![
+        Block::Title(format!("Search of {}", config.target)),
+        Block::SmallPrint(run::design(config)),
+        Block::Notes(run::search_terms(search, config)),
+        Block::Title(format!("Up to {seconds} s{}", in_minutes(seconds))),
+        Block::SmallPrint("All of that is booked at the start, and what the search does not use is returned.".into()),
+    ]
+}
+
+fn in_minutes(seconds: f64) -> String {
+    if seconds < 60.0 { String::new() } else { format!(" ({})", humanize::length(seconds)) }
 }
 
 fn blocks(schedule: &Schedule, config: &Config) -> Vec<Block> {
@@ -37,7 +57,7 @@ fn blocks(schedule: &Schedule, config: &Config) -> Vec<Block> {
     let [warmup, window, pause] =
         [config.warmup_ms, config.duration_ms, config.pause_ms].map(|ms| humanize::length(ms / 1e3));
     let seconds = schedule.scheduled_seconds;
-    let rounded = if seconds < 60.0 { String::new() } else { format!(" ({})", humanize::length(seconds)) };
+    let rounded = in_minutes(seconds);
     let may_stop = if config.stop.is_some() { ", and the stop rule may end a pass early" } else { "" };
     vec![
         Block::Title(format!("Schedule for {}", config.target)),

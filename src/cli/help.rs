@@ -14,7 +14,7 @@ fn examples(all: &[(&str, &str)]) -> String {
 pub(super) fn main() -> String {
     let examples = examples(&[
         ("See it work, on the built-in reference server", "run --quick --report quick.html"),
-        ("Measure one URL of a server that already runs", "run --quick --url http://127.0.0.1:8080/health"),
+        ("Find the rate that one URL takes at a p99 of 50 ms", "find --p99-ms 50 --url http://127.0.0.1:8080/health"),
         ("Write a plan for a server of your own; then `check` it and `run` it", "init http"),
     ]);
     format!(
@@ -31,6 +31,15 @@ pub(super) fn main() -> String {
 
 pub(super) fn of(command: &str) -> String {
     examples(match command {
+        "find" => &[
+            (
+                "Start a fresh server for each trial, and find the rate that one URL takes",
+                "find --p99-ms 50 --url http://127.0.0.1:{{port}}/health -- ./server --port {{port}}",
+            ),
+            ("Find how many clients a plan's server takes within its objectives", "find plan.toml --by clients"),
+            ("Take longer, for a closer answer", "find plan.toml --precision 2% --budget 5m"),
+            ("Fail a CI job unless the server takes 2,000 a second", "find plan.toml --require 2000 --history runs"),
+        ],
         "run" => &[
             ("Take a first look, and keep a page with charts", "run --quick --report quick.html"),
             (
@@ -58,6 +67,10 @@ pub(super) fn of(command: &str) -> String {
         ],
         "compare" => &[
             ("Compare two saved runs", "compare main.json new.json"),
+            (
+                "Count two searches as different only when they are 10% apart",
+                "compare main.json new.json --min-change 10%",
+            ),
             ("Compare with the last comparable run of main", "compare --history runs --branch main new.json"),
         ],
         "ab" => &[

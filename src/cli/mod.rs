@@ -17,7 +17,7 @@ mod serve;
 mod signals;
 
 use crate::Result;
-use crate::service::{AbRequest, Request, RunRequest};
+use crate::service::{AbRequest, FindRequest, Request, RunRequest};
 use crate::trial::DEBUG_MARK;
 use clap::error::ContextKind;
 use clap::{CommandFactory as _, FromArgMatches as _, Parser};
@@ -36,7 +36,9 @@ static VERSION: LazyLock<String> = LazyLock::new(|| {
 #[command(name = "kneepoint", bin_name = "kneepoint", version = VERSION.as_str(), after_help = help::main())]
 #[command(max_term_width = 110, args_override_self = true)]
 enum Command {
-    /// Measure a server at rising load, and find its capacity and its knee
+    /// Search for the highest load that a server takes within a latency limit
+    Find(measure::Args<FindRequest>),
+    /// Measure a server over a fixed list of loads, and show its capacity and its knee
     Run(measure::Args<RunRequest>),
     /// Write a commented starter plan that runs as it is
     Init(init::Args),
@@ -86,10 +88,12 @@ impl Command {
     fn execute(self) -> Result<Exit> {
         let done = |()| Exit::Success;
         match self {
+            Self::Find(args) => {
+                console::use_log_format(args.request.output.log_format.as_deref());
+                measure::run(args, Request::Find)
+            }
             Self::Run(args) => {
-                if args.request.log_format.as_deref() == Some("json") {
-                    console::use_json_messages();
-                }
+                console::use_log_format(args.request.output.log_format.as_deref());
                 measure::run(args, Request::Run)
             }
             Self::Init(args) => console::print(&crate::humanize::printable(&init::run(args)?)).map(done),

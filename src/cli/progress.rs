@@ -3,7 +3,7 @@
 use super::console;
 use crate::error::Context as _;
 use crate::report::view::{self, names};
-use crate::report::{Config, Parameter, Trial};
+use crate::report::{Config, Parameter, Purpose, Trial};
 use crate::{Build, Event, Result, ScheduledTrial, humanize};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,6 +16,8 @@ pub(super) struct Progress {
     pub bar: ProgressBar,
     target: String,
     parameter: Parameter,
+    /// A search knows only its budget, and not how many trials it will take.
+    is_search: bool,
     current: Arc<Mutex<Option<Current>>>,
 }
 
@@ -40,20 +42,22 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn time_left(seconds: f64) -> String {
-    format!("{} left", humanize::length(seconds.ceil()))
+fn time_left(seconds: f64, is_search: bool) -> String {
+    format!("{}{} left", if is_search { "up to " } else { "" }, humanize::length(seconds.ceil()))
 }
 
 impl Progress {
     pub fn new(config: &Config) -> Result<Self> {
         let current: Arc<Mutex<Option<Current>>> = Arc::default();
-        let drawn = current.clone();
+        let (drawn, is_search) = (current.clone(), config.search.is_some());
         let countdown = move |_: &ProgressState, line: &mut dyn std::fmt::Write| {
-            let _ = line.write_str(&lock(&drawn).as_ref().map(|now| time_left(now.seconds_left())).unwrap_or_default());
+            let left = lock(&drawn).as_ref().map(|now| time_left(now.seconds_left(), is_search));
+            let _ = line.write_str(&left.unwrap_or_default());
         };
-        let style = ProgressStyle::with_template("{bar:24} {countdown}  {wide_msg}").or_fail("cannot draw progress")?;
+        let template = if is_search { "{spinner} {countdown}  {wide_msg}" } else { "{bar:24} {countdown}  {wide_msg}" };
+        let style = ProgressStyle::with_template(template).or_fail("cannot draw progress")?;
         let bar = ProgressBar::hidden().with_style(style.with_key("countdown", countdown));
-        Ok(Self { bar, target: config.target.clone(), parameter: config.parameter.clone(), current })
+        Ok(Self { bar, target: config.target.clone(), parameter: config.parameter.clone(), is_search, current })
     }
 
     pub fn show(&self, event: &Event) {
@@ -61,7 +65,10 @@ impl Progress {
             Event::Started { directory, schedule } => {
                 let trials = humanize::counted(schedule.trials.len() as u64, "trial");
                 let length = humanize::length(schedule.scheduled_seconds);
-                self.say(&format!("Measuring {}: {trials}, {length} scheduled", self.target));
+                self.say(&match self.is_search {
+                    true => format!("Searching for the limit of {}, for up to {length}", self.target),
+                    false => format!("Measuring {}: {trials}, {length} scheduled", self.target),
+                });
                 self.say(&format!("Private directory: {}", directory.display()));
                 if console::is_interactive() {
                     self.bar.set_length(schedule.trials.len() as u64);
@@ -91,10 +98,12 @@ impl Progress {
     }
 
     fn name(&self, trial: &ScheduledTrial) -> String {
-        let which = match trial.build {
-            _ if trial.is_crash_check() => "crash check".into(),
-            Some(build) => format!("pair {}, {}", trial.repeat, build_name(build)),
-            None => format!("repeat {}", trial.repeat),
+        let which = match (trial.purpose, trial.build) {
+            (Purpose::Estimate, _) => return format!("{}, for a first guess", trial.workload),
+            (Purpose::CrashCheck, _) => "crash check".into(),
+            (Purpose::Narrow | Purpose::Confirm, _) => format!("{} trial", names::purpose(trial.purpose)),
+            (_, Some(build)) => format!("pair {}, {}", trial.repeat, build_name(build)),
+            (_, None) => format!("repeat {}", trial.repeat),
         };
         format!("{} at {}, {which}", trial.workload, names::value(&self.parameter, trial.value))
     }
@@ -103,9 +112,10 @@ impl Progress {
         // Copied, because drawing the bar takes this lock too.
         let Some(current) = lock(&self.current).clone() else { return };
         let (number, of, width) = (current.number, current.of, current.of.to_string().len());
-        let mut line = format!("[{number:>width$}/{of}] {}: {outcome}", self.name(&current.trial));
+        let count = if self.is_search { format!("{number:>2}") } else { format!("{number:>width$}/{of}") };
+        let mut line = format!("[{count}] {}: {outcome}", self.name(&current.trial));
         if !console::is_interactive() && number < of {
-            line += &format!(" ({})", time_left(current.seconds_left()));
+            line += &format!(" ({})", time_left(current.seconds_left(), false));
         }
         self.say(&line);
     }
@@ -125,15 +135,17 @@ pub(super) fn build_name(build: Build) -> &'static str {
 fn outcome(trial: &Trial) -> String {
     let latency = trial.latency();
     let mut parts = Vec::new();
-    if let Some(p99) = latency.quantile_ms(0.99) {
+    parts.extend((latency.count() > 0).then(|| format!("{}/s", humanize::significant(trial.throughput()))));
+    // The estimate is meant to queue, so its latency and its backlog say nothing.
+    let is_judged = trial.purpose != Purpose::Estimate;
+    if let Some(p99) = latency.quantile_ms(0.99).filter(|_| is_judged) {
         let at_least = if trial.unsent > 0 { "≥" } else { "" };
-        parts.push(format!("{}/s", humanize::significant(trial.throughput())));
         parts.push(format!("p99 {at_least}{}", humanize::latency(p99)));
     }
     let counts = [
         (trial.errors, "error"),
         (trial.warmup_errors, "warm-up error"),
-        (trial.unsent, "unsent operation"),
+        (if is_judged { trial.unsent } else { 0 }, "unsent operation"),
         (trial.findings.len() as u64, "finding"),
     ];
     parts.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| humanize::counted(*count, noun)));

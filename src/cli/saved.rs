@@ -77,6 +77,9 @@ pub(super) struct CompareArgs {
     /// That branch
     #[arg(long, value_name = "NAME", default_value = "main", requires = "history")]
     branch: String,
+    /// How far apart the brackets of two searches have to be [default: 5%]
+    #[arg(long, value_name = "PERCENT", value_parser = values::percent, allow_hyphen_values = true)]
+    min_change: Option<f64>,
     #[command(flatten)]
     output: OutputArgs,
 }
@@ -92,13 +95,13 @@ pub(super) fn compare(args: CompareArgs) -> Result<Exit> {
         }
     };
     let deliver = args.output.check(None)?;
-    let comparison = baseline.compare(&Report::load(new)?, new.display().to_string())?;
+    let comparison = baseline.compare(&Report::load(new)?, new.display().to_string(), args.min_change)?;
     Ok(Exit::of_comparison(&comparison).max(deliver(&Document::Comparison(Box::new(comparison)))))
 }
 
 #[derive(Debug, clap::Args)]
 pub(super) struct HistoryArgs {
-    /// A folder that `run --history` has added to
+    /// A folder that `run --history` or `find --history` has added to
     #[arg(value_hint = ValueHint::DirPath)]
     dir: PathBuf,
     #[command(flatten)]

@@ -31,7 +31,9 @@ pub(super) fn conduct(
             Outcome::CrashChecked(check) => {
                 emit(Event::CrashChecked { check: run.crash_checks.push_mut(check).clone() })
             }
-            Outcome::Measured(trial) => {
+            Outcome::Measured(mut trial) => {
+                (trial.purpose, trial.scheduled_ms) = (next.purpose, Some(next.seconds * 1e3));
+                trial.warmup_ms = Some(next.shape.warmup.as_secs_f64() * 1e3);
                 emit(Event::TrialFinished { trial: trial.clone() });
                 (overhead_seconds, stop) =
                     (overhead_seconds + trial.overhead_ms / 1e3, stop_reason(&run.config, &trial));

@@ -21,7 +21,7 @@ pub enum Event {
     TrialStarted {
         /// Its number, from 1.
         number: usize,
-        /// How many there will be. The stop rule can lower it.
+        /// How many there will be. The stop rule can lower it, and a search knows of none beyond this one.
         of: usize,
         /// What it runs.
         trial: ScheduledTrial,

@@ -1,7 +1,6 @@
 //! Executors run one trial of one variant. This one uses real servers; the tests have a simulated queue.
 
-use crate::record::{CrashCheck, Finding, Trial};
-use crate::schedule::Purpose;
+use crate::record::{CrashCheck, Finding, Purpose, Trial};
 use crate::trial::{TrialContext, TrialRunner};
 use crate::{Result, ScheduledTrial};
 use std::time::Duration;
@@ -31,7 +30,7 @@ impl Executor for RealServers<'_> {
         let (variant, context) = (&mut self.variants[trial.variant], &mut self.context);
         let outcome = match trial.purpose {
             Purpose::CrashCheck => variant.crash_check(trial, context).map(Outcome::CrashChecked),
-            Purpose::Measure => variant.measure(trial, context).map(|trial| Outcome::Measured(trial.into())),
+            _ => variant.measure(trial, context).map(|trial| Outcome::Measured(trial.into())),
         };
         findings.append(&mut context.loose_findings);
         outcome

@@ -3,8 +3,8 @@
 use super::conduct::conduct;
 use super::event::Event;
 use super::executor::RealServers;
-use super::strategy::{Strategy, Sweep, WithCrashChecks};
-use crate::analysis::{Report, analyse};
+use super::strategy::{Search, Strategy, Sweep, WithCrashChecks};
+use crate::analysis::{Report, Requirement, analyse};
 use crate::driver::{Custom, Driver};
 use crate::process::{self, RunDirectory};
 use crate::record::{Config, Run, Status};
@@ -86,25 +86,29 @@ impl Runner {
 
     /// A dry run: checks the plan and the policy, and makes no file and no process.
     pub fn schedule(&self, plan: &Plan) -> Result<Schedule> {
-        Ok(self.sweep(plan)?.schedule)
+        Ok(self.experiment(plan, &[])?.schedule)
     }
 
     /// Runs a plan to its end. It blocks, so async code calls it through `spawn_blocking`.
     ///
     /// An error means that no trial began. After that there is always a report, whose `status` tells how the run ended.
     pub fn run(&self, plan: &Plan) -> Result<Report> {
-        Ok(self.conduct(self.sweep(plan)?)?.remove(0))
+        Ok(self.conduct(self.experiment(plan, &[])?)?.remove(0))
     }
 
-    /// The experiment that a plan describes by itself.
-    pub(crate) fn sweep(&self, plan: &Plan) -> Result<Experiment> {
+    /// The experiment that a plan describes by itself. A search makes sure to decide what is `required`.
+    pub(crate) fn experiment(&self, plan: &Plan, required: &[Requirement]) -> Result<Experiment> {
         let variant = self.variant("", plan)?;
+        if variant.config().search.is_some() {
+            return self.admit(vec![variant], Search { required: required.into() });
+        }
         let strategy = WithCrashChecks(Sweep::new(variant.config()));
         self.admit(vec![variant], strategy)
     }
 
     pub(crate) fn variant(&self, name: &str, plan: &Plan) -> Result<Variant> {
-        let trials = TrialRunner::new(plan.resolve(process::allowed_cores().len())?, self.custom.clone())?;
+        let resolved = plan.resolve_within(process::allowed_cores().len(), self.policy.ceilings())?;
+        let trials = TrialRunner::new(resolved, self.custom.clone())?;
         Ok(Variant { name: name.into(), trials, allow_debug: plan.overrides.allow_debug })
     }
 

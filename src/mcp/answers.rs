@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::report::{
     Assessment, Attribution, Bottleneck, Bracket, Capacity, Change, Comparison, Document, ErrorCause, Finding, Knee,
-    KneeStatus, Level, Point, Reason, Series, Status, Stopped, Verdict, Warning,
+    KneeStatus, Level, Point, Reason, Search, Series, Status, Stopped, Verdict, Warning,
 };
 use crate::service::{Accepted, Finished, State};
 use schemars::JsonSchema;
@@ -32,9 +32,12 @@ pub(super) struct DryRun {
     values: Vec<Level>,
     workloads: Vec<String>,
     repeat: u32,
+    /// A search knows only its first.
     trial_count: usize,
-    /// Warm-up, window and pause, summed over the trials.
+    /// Warm-up, window and pause, summed over the trials; for a search, its whole budget.
     scheduled_seconds: f64,
+    /// The bounds of a search.
+    search: Option<Search>,
 }
 
 impl DryRun {
@@ -48,6 +51,7 @@ impl DryRun {
             repeat: config.repeat,
             trial_count: schedule.trials.len(),
             scheduled_seconds: schedule.scheduled_seconds,
+            search: schedule.search,
         }
     }
 }
@@ -88,9 +92,9 @@ pub(super) struct RunAnswer {
 #[derive(Serialize, JsonSchema)]
 struct Progress {
     trials_finished: usize,
-    /// It shrinks when the stop rule ends a pass.
+    /// It shrinks when the stop rule ends a pass, and grows with each trial of a search.
     trial_count: usize,
-    /// Of the schedule; starting and stopping servers comes on top.
+    /// Of the schedule, with the starting and stopping of servers as far as that is known; of a search, at most.
     seconds_left: f64,
 }
 

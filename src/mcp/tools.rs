@@ -3,7 +3,7 @@
 use super::Server;
 use super::answers::{ComparisonAnswer, DryRun, RunAnswer, Started};
 use crate::report::{Document, Report};
-use crate::service::{Accepted, Baseline, Request, RunRequest, Subject};
+use crate::service::{Accepted, Baseline, FindRequest, Output, Request, RunRequest, Subject, Terms};
 use crate::{Cancel, Result};
 use indexmap::IndexMap;
 use rmcp::handler::server::wrapper::{Json, Parameters};
@@ -60,6 +60,8 @@ struct DryRunArgs {
     plan: PathBuf,
     /// Values for the plan's {{var.NAME}} placeholders.
     vars: Option<Vars>,
+    /// To check a search instead of the plan's fixed list, its terms; {} for the defaults.
+    search: Option<Terms>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -69,6 +71,19 @@ struct RunArgs {
     plan: PathBuf,
     /// Values for the plan's {{var.NAME}} placeholders.
     vars: Option<Vars>,
+    /// New files under the root folder to write at the end: .json (to compare with later), .html, .md, .xml or .csv.
+    reports: Option<Vec<PathBuf>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct FindArgs {
+    /// The path of a plan file, relative to the server's root folder.
+    plan: PathBuf,
+    /// Values for the plan's {{var.NAME}} placeholders.
+    vars: Option<Vars>,
+    /// The terms of the search. Each has a default.
+    search: Option<Terms>,
     /// New files under the root folder to write at the end: .json (to compare with later), .html, .md, .xml or .csv.
     reports: Option<Vec<PathBuf>>,
 }
@@ -101,6 +116,9 @@ struct CompareArgs {
     history: Option<PathBuf>,
     /// With history, that branch; main by default.
     branch: Option<String>,
+    /// How far apart the brackets of two searches have to be, as a share; 0.05 by default.
+    #[schemars(range(min = 0, max = 1))]
+    min_change: Option<f64>,
 }
 
 // A tool gets its output schema only if its return type spells out `Json`, with no alias.
@@ -109,17 +127,21 @@ impl Server {
     /// Check a plan against the policy and say how long it would take. Starts nothing.
     #[tool(annotations(read_only_hint = true))]
     fn reliability_dry_run(&self, Parameters(args): Parameters<DryRunArgs>) -> Result<Json<DryRun>, Refusal> {
-        Ok(Json(DryRun::of(&self.accept(&args.plan, args.vars, None)?)))
+        Ok(Json(DryRun::of(&self.accept(&args.plan, args.vars, args.search, None)?)))
     }
 
     /// Start measuring a plan's server at rising load, and give the run's id at once. Follow it with
     /// reliability_get_run. One run measures at a time; other work on the machine, such as a build, spoils it.
     #[tool]
     async fn reliability_run_capacity(&self, Parameters(args): Parameters<RunArgs>) -> Result<Json<Started>, Refusal> {
-        let accepted = self.accept(&args.plan, args.vars, args.reports)?;
-        let mut job = self.service.start(accepted, Cancel::new(), |_| {})?;
-        job.admitted().await?;
-        Ok(Json(Started { run_id: job.id }))
+        self.start(self.accept(&args.plan, args.vars, None, args.reports)?).await
+    }
+
+    /// Start searching for the highest load that a plan's server takes within a latency limit, with no list of
+    /// loads to guess. Follow it with reliability_get_run; the answer is each series' bracket.
+    #[tool]
+    async fn reliability_find_limit(&self, Parameters(args): Parameters<FindArgs>) -> Result<Json<Started>, Refusal> {
+        self.start(self.accept(&args.plan, args.vars, Some(args.search.unwrap_or_default()), args.reports)?).await
     }
 
     /// Give a run's progress, and once it has ended each workload's sentence, capacity, knee and points,
@@ -146,7 +168,7 @@ impl Server {
     }
 
     /// Say whether a run's knee or capacity moved from that of a saved report, or of main's last run in a
-    /// history folder. A fall of two swept values or a new finding is a regression.
+    /// history folder. A fall of two swept values, a search's fall beyond min_change, or a new finding is a regression.
     #[tool(annotations(read_only_hint = true))]
     fn reliability_compare_run(
         &self,
@@ -157,11 +179,17 @@ impl Server {
             (None, Some(path)) => (Report::load(self.root.file(&path)?)?, path.display().to_string()),
             _ => return Err("give either run_id or candidate".into()),
         };
+        let min_change = args.min_change;
+        if min_change.is_some_and(|share| share <= 0.0 || share >= 1.0) {
+            return Err("give min_change as a share above 0 and under 1, such as 0.05".into());
+        }
         let comparison = match (args.base, args.history, args.branch.as_deref()) {
-            (Some(base), None, None) => Baseline::Report(&self.root.file(&base)?).compare(&candidate, label),
+            (Some(base), None, None) => {
+                Baseline::Report(&self.root.file(&base)?).compare(&candidate, label, min_change)
+            }
             (None, Some(history), branch) => {
                 let (folder, branch) = (&self.root.folder(&history)?, branch.unwrap_or("main"));
-                Baseline::History { folder, branch }.compare(&candidate, label)
+                Baseline::History { folder, branch }.compare(&candidate, label, min_change)
             }
             _ => return Err("give either base, or history with an optional branch".into()),
         };
@@ -170,15 +198,32 @@ impl Server {
 }
 
 impl Server {
-    fn accept(&self, plan: &Path, vars: Option<Vars>, reports: Option<Vec<PathBuf>>) -> Result<Accepted> {
+    fn accept(
+        &self,
+        plan: &Path,
+        vars: Option<Vars>,
+        search: Option<Terms>,
+        reports: Option<Vec<PathBuf>>,
+    ) -> Result<Accepted> {
         let plan = self.root.file(plan)?;
         let vars: Vec<_> = vars.into_iter().flatten().map(|(name, value)| (name, value.into_text())).collect();
-        let mut command = vec!["kneepoint".into(), "run".into(), plan.display().to_string()];
+        let name = if search.is_some() { "find" } else { "run" };
+        let mut command = vec!["kneepoint".into(), name.into(), plan.display().to_string()];
         command.extend(vars.iter().map(|(name, value)| format!("--var={name}={value}")));
-        let mut request = RunRequest::default();
-        request.subject = Subject::of_plan(plan, vars);
-        request.reports.paths = reports.iter().flatten().map(|path| self.root.locate(path)).collect::<Result<_>>()?;
-        self.service.accept(Request::Run(request), command, &|_| {})
+        command.extend(search.iter().flat_map(Terms::flags));
+        let (subject, mut output) = (Subject::of_plan(plan, vars), Output::default());
+        output.reports.paths = reports.iter().flatten().map(|path| self.root.locate(path)).collect::<Result<_>>()?;
+        let request = match search {
+            Some(terms) => Request::Find(FindRequest::new(terms, subject, output)),
+            None => Request::Run(RunRequest::new(subject, output)),
+        };
+        self.service.accept(request, command, &|_| {})
+    }
+
+    async fn start(&self, accepted: Accepted) -> Result<Json<Started>, Refusal> {
+        let mut job = self.service.start(accepted, Cancel::new(), |_| {})?;
+        job.admitted().await?;
+        Ok(Json(Started { run_id: job.id }))
     }
 
     fn finished(&self, id: &str) -> Result<Report, Refusal> {
@@ -192,7 +237,8 @@ impl Server {
 #[tool_handler(
     name = "kneepoint",
     instructions = "Kneepoint measures how much load a server takes before it degrades. A plan is a TOML file \
-                    under the root folder, usually capacity.toml. Dry-run it to learn its length, start it, then \
+                    under the root folder, usually capacity.toml. Dry-run it to learn its length. Start a search \
+                    with reliability_find_limit, or its fixed list of loads with reliability_run_capacity, then \
                     call reliability_get_run with wait_seconds until the status is no longer running. Read each \
                     series' sentence first. To judge a change, keep a .json report from before it and compare."
 )]

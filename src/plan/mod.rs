@@ -8,14 +8,16 @@ pub(crate) mod file;
 mod member_names;
 mod overrides;
 mod resolve;
+mod search;
 pub(crate) mod secrets;
 pub(crate) mod server;
 pub(crate) mod source;
 mod sweep;
 pub(crate) mod target;
 
-pub use overrides::Overrides;
+pub use overrides::{Find, Overrides};
 pub(crate) use resolve::{DataFile, Resolved};
+pub(crate) use search::Ceilings;
 
 use crate::Result;
 use crate::error::Context as _;

@@ -1,6 +1,6 @@
 //! What flags, or a program, may change in a plan.
 
-use crate::record::Shard;
+use crate::record::{Parameter, Shard};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,7 +14,9 @@ pub struct Overrides {
     pub levels: Option<Vec<u32>>,
     /// Sweep these rates in an open loop.
     pub rates: Option<Vec<f64>>,
-    /// The connections of an open loop.
+    /// Search for the limit, instead of sweeping a list.
+    pub find: Option<Find>,
+    /// The connections of an open loop; in a search, the most.
     pub max_in_flight: Option<u32>,
     /// The workloads to run.
     pub workloads: Option<Vec<String>>,
@@ -59,6 +61,24 @@ pub struct Overrides {
     pub(crate) log_format: Option<String>,
     /// The command line that led here, for the report.
     pub(crate) command: Vec<String>,
+}
+
+/// The terms of a search, as `kneepoint find` takes them. Each has a default.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Find {
+    /// The rate, which is the default, or the clients.
+    pub by: Option<Parameter>,
+    /// The p99 that every operation must meet, in place of the plan's objectives.
+    pub p99_ms: Option<f64>,
+    /// The lowest load to try.
+    pub from: Option<f64>,
+    /// The highest load to try.
+    pub to: Option<f64>,
+    /// How close the two ends must come, as a share; 0.05 by default.
+    pub precision: Option<f64>,
+    /// The time for each workload; two minutes by default.
+    pub budget: Option<Duration>,
 }
 
 impl std::str::FromStr for Shard {

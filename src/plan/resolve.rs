@@ -2,6 +2,7 @@
 
 use super::builtin::{self, STORE};
 use super::file::{self, OnError, Order};
+use super::search::Ceilings;
 use super::secrets::Secrets;
 use super::server::Server;
 use super::source::{At, Mistake, Source};
@@ -45,7 +46,8 @@ pub(crate) struct DataFile {
 impl Resolved {
     /// Whether a closed loop's worker goes on after an error.
     pub fn continues_after_error(&self) -> bool {
-        self.target.main().connection.on_error.map_or(self.config.stop.is_some(), |choice| choice == OnError::Continue)
+        let by_default = self.config.stop.is_some() || self.config.search.is_some();
+        self.target.main().connection.on_error.map_or(by_default, |choice| choice == OnError::Continue)
     }
 
     pub fn refuse(&self, mistake: Mistake) -> Error {
@@ -77,13 +79,18 @@ impl Resolved {
 }
 
 impl Plan {
-    /// `cores` is how many the run may use.
+    #[cfg(test)]
     pub(crate) fn resolve(&self, cores: usize) -> Result<Resolved> {
+        self.resolve_within(cores, Ceilings::default())
+    }
+
+    /// `cores` is how many the run may use. A search takes the bounds that it was not given from `ceilings`.
+    pub(crate) fn resolve_within(&self, cores: usize, ceilings: Ceilings) -> Result<Resolved> {
         let name = self.target_name()?;
         let reference_server = self.reference_server(name)?;
         let (target, written) = self.target(name, reference_server.as_ref())?;
         let sweep = Sweep { source: &self.source, table: &self.file.capacity, flags: &self.overrides, target: &target };
-        let swept = sweep.config()?;
+        let swept = self.overrides.find.as_ref().map_or_else(|| sweep.config(), |find| sweep.search(find, ceilings))?;
         let (main, flags) = (target.main(), &self.overrides);
         let config = Config {
             target: name.to_owned(),

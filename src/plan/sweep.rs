@@ -12,10 +12,11 @@ use indexmap::IndexMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-const DAY: f64 = 86_400.0;
-const CONNECTIONS: RangeInclusive<f64> = 1.0..=20_000.0;
-const RATE: RangeInclusive<f64> = 0.01..=10_000_000.0;
+pub(super) const DAY: f64 = 86_400.0;
+pub(super) const CONNECTIONS: RangeInclusive<f64> = 1.0..=20_000.0;
+pub(super) const RATE: RangeInclusive<f64> = 0.01..=10_000_000.0;
 const MILLISECONDS: RangeInclusive<f64> = 0.001..=3_600_000.0;
+pub(super) const WINDOW: RangeInclusive<f64> = 0.01..=DAY;
 const AUTO_WARMUP_BOUND: Duration = Duration::from_secs(30);
 const MAX_VALUES: usize = 100;
 const MAX_TRIALS: usize = 20_000;
@@ -29,12 +30,16 @@ pub(super) struct Sweep<'a> {
 
 /// Where a value was given, which is where a complaint must point.
 #[derive(Clone, Copy)]
-enum Origin {
+pub(super) enum Origin {
     Flag(&'static str),
     Key(&'static str),
 }
 
 use Origin::{Flag, Key};
+
+fn seconds(flag: Option<Duration>, key: Option<Length>) -> [Option<f64>; 2] {
+    [flag, key.map(|key| key.0)].map(|length| Some(length?.as_secs_f64()))
+}
 
 impl Sweep<'_> {
     pub fn config(&self) -> Result<Config> {
@@ -43,48 +48,53 @@ impl Sweep<'_> {
         let rate = self.rate(&parameter)?;
         let open_loop = rate.is_some() || parameter == Parameter::Rate;
         self.refuse_idle_keys(&parameter, open_loop)?;
-        let max_in_flight = self.max_in_flight(&parameter, open_loop)?;
-        let workloads = self.workloads(&parameter)?;
-        let seconds = |flag: Option<Duration>, key: Option<Length>| {
-            [flag, key.map(|key| key.0)].map(|length| Some(length?.as_secs_f64()))
-        };
+        let max_in_flight = self.max_in_flight(&parameter, open_loop)?.unwrap_or(128);
+        let (usual_duration, usual_warmup, usual_repeat) = if flags.quick { (2.0, 0.5, 1.0) } else { (10.0, 2.0, 2.0) };
+        let shared = self.shared(parameter, usual_warmup)?;
         let duration = seconds(flags.duration, table.point_duration);
-        let duration = self.pace("--duration-secs", "point_duration", duration, 0.01..=DAY)?;
-        let (warmup, warmup_auto) = self.warmup()?;
-        let pause = self.pace("--pause-secs", "pause", seconds(flags.pause, table.pause), 0.0..=DAY)?;
+        let duration = self.pace("--duration-secs", "point_duration", duration, WINDOW)?;
         let repeat = [flags.repeat, table.repeat].map(|count| count.map(f64::from));
         let repeat = self.pace("--repeat", "repeat", repeat, 1.0..=1000.0)?;
-        let (usual_duration, usual_warmup, usual_repeat) = if flags.quick { (2.0, 0.5, 1.0) } else { (10.0, 2.0, 2.0) };
         let repeat = repeat.unwrap_or(usual_repeat) as u32;
-        let trials = workloads.len() * values.len() * repeat as usize;
+        let trials = shared.workloads.len() * values.len() * repeat as usize;
         if trials > MAX_TRIALS {
             return Err(Error::Refused(format!(
                 "{trials} trials are over the limit of {MAX_TRIALS}; use fewer workloads, values or repeats"
             )));
         }
-        let samples = 1.0..=1e9;
-        let asked = self.within(Flag("--min-samples"), flags.min_samples.map(|n| n as f64), &samples)?;
-        let planned = self.within(Key("min_samples"), table.min_samples.map(|n| n as f64), &samples)?;
         let error_rate =
             self.within(Key("stop.error_rate"), table.stop.and_then(|stop| stop.error_rate), &(0.0..=1.0))?;
         let stops = open_loop || table.stop.is_some() || !self.target.main().is_spawned();
         Ok(Config {
-            operations: self.operations(&workloads)?,
-            parameter,
             values,
-            workloads,
             repeat,
             duration_ms: duration.unwrap_or(usual_duration) * 1e3,
+            rate,
+            max_in_flight,
+            knee: self.knee(open_loop)?,
+            stop: stops.then_some(StopRule { error_rate: error_rate.unwrap_or(0.05) }),
+            ..shared
+        })
+    }
+
+    /// The settings that a sweep and a search read alike.
+    pub(super) fn shared(&self, parameter: Parameter, usual_warmup: f64) -> Result<Config> {
+        let (table, flags, workloads) = (self.table, self.flags, self.workloads(&parameter)?);
+        let (warmup, warmup_auto) = self.warmup()?;
+        let pause = self.pace("--pause-secs", "pause", seconds(flags.pause, table.pause), 0.0..=DAY)?;
+        let samples = 1.0..=1e9;
+        let asked = self.within(Flag("--min-samples"), flags.min_samples.map(|n| n as f64), &samples)?;
+        let planned = self.within(Key("min_samples"), table.min_samples.map(|n| n as f64), &samples)?;
+        Ok(Config {
+            operations: self.operations(&workloads)?,
+            parameter,
+            workloads,
             warmup_ms: warmup.unwrap_or(usual_warmup) * 1e3,
             warmup_auto,
             pause_ms: pause.unwrap_or(0.0) * 1e3,
             clients: self.within(Key("clients"), table.clients.map(f64::from), &CONNECTIONS)?.unwrap_or(16.0) as u32,
-            rate,
-            max_in_flight,
             arrivals: table.arrivals.unwrap_or_default(),
             min_samples: asked.or(planned).unwrap_or(100.0) as u64,
-            knee: self.knee(open_loop)?,
-            stop: stops.then_some(StopRule { error_rate: error_rate.unwrap_or(0.05) }),
             seed: self.seed()?,
             ..Config::default()
         })
@@ -112,7 +122,7 @@ impl Sweep<'_> {
         Ok(self.within(Flag(flag), asked, &bounds)?.or(planned))
     }
 
-    fn refuse(&self, origin: Origin, problem: impl std::fmt::Display) -> Error {
+    pub(super) fn refuse(&self, origin: Origin, problem: impl std::fmt::Display) -> Error {
         match origin {
             Flag(flag) => Error::Refused(format!("{flag}: {problem}")),
             Key(keys) => self
@@ -121,7 +131,12 @@ impl Sweep<'_> {
         }
     }
 
-    fn within(&self, origin: Origin, value: Option<f64>, bounds: &RangeInclusive<f64>) -> Result<Option<f64>> {
+    pub(super) fn within(
+        &self,
+        origin: Origin,
+        value: Option<f64>,
+        bounds: &RangeInclusive<f64>,
+    ) -> Result<Option<f64>> {
         match value {
             Some(value) if !bounds.contains(&value) => {
                 let unit = if matches!(origin, Key("point_duration" | "warmup" | "pause")) { " s" } else { "" };
@@ -198,15 +213,18 @@ impl Sweep<'_> {
         Err(self.refuse(Key(key), problem))
     }
 
-    fn max_in_flight(&self, parameter: &Parameter, open_loop: bool) -> Result<u32> {
+    pub(super) fn max_in_flight(&self, parameter: &Parameter, open_loop: bool) -> Result<Option<u32>> {
         let flag = Flag("--max-in-flight");
         let planned = self.within(Key("max_in_flight"), self.table.max_in_flight.map(f64::from), &CONNECTIONS)?;
         match self.within(flag, self.flags.max_in_flight.map(f64::from), &CONNECTIONS)? {
-            Some(_) if !open_loop => Err(self.refuse(flag, "a closed loop has clients instead; add --rates")),
+            Some(_) if !open_loop => {
+                let remedy = if self.flags.find.is_some() { "bound them with --to" } else { "add --rates" };
+                Err(self.refuse(flag, format_args!("a closed loop has clients instead; {remedy}")))
+            }
             Some(_) if *parameter == Parameter::MaxInFlight => {
                 Err(self.refuse(flag, "the plan sweeps it; list the numbers in `values`"))
             }
-            asked => Ok(asked.or(planned).unwrap_or(128.0) as u32),
+            asked => Ok(asked.or(planned).map(|most| most as u32)),
         }
     }
 
@@ -274,6 +292,8 @@ impl Sweep<'_> {
     ) -> Result<IndexMap<String, OperationConfig>> {
         let read_p95 = self.within(Flag("--read-p95-ms"), self.flags.read_p95_ms, &MILLISECONDS)?;
         let write_p95 = self.within(Flag("--submit-p95-ms"), self.flags.write_p95_ms, &MILLISECONDS)?;
+        let p99 =
+            self.within(Flag("--p99-ms"), self.flags.find.as_ref().and_then(|find| find.p99_ms), &MILLISECONDS)?;
         let used = self
             .target
             .operations
@@ -281,12 +301,13 @@ impl Sweep<'_> {
             .filter(|(name, _)| workloads.values().any(|weights| weights.contains_key(*name)));
         let configs = used.map(|(name, operation)| {
             let (flag, default) = if operation.writes { (write_p95, 1000.0) } else { (read_p95, 100.0) };
-            let planned = operation.objective.unwrap_or(Objective { p95_ms: Some(default), ..Objective::default() });
+            let set = p99.map(|_| Objective { p99_ms: p99, ..Objective::default() }).or(operation.objective);
+            let planned = set.unwrap_or(Objective { p95_ms: Some(default), ..Objective::default() });
             let config = OperationConfig {
                 writes: operation.writes,
                 stable: operation.stable,
                 objective: Objective { p95_ms: flag.or(planned.p95_ms), ..planned },
-                objective_set: flag.is_some() || operation.objective.is_some(),
+                objective_set: flag.is_some() || set.is_some(),
             };
             (name.clone(), config)
         });

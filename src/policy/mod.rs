@@ -8,6 +8,7 @@ mod tests;
 pub(crate) use booking::Booking;
 
 use crate::error::Context;
+use crate::plan::Ceilings;
 use crate::plan::duration::Length;
 use crate::plan::source::{At, Mistake, Source};
 use crate::record::{Config, Level};
@@ -100,6 +101,10 @@ impl Policy {
         ))
     }
 
+    pub(crate) fn ceilings(&self) -> Ceilings {
+        Ceilings { rate: self.rules.max_rate, clients: self.rules.max_clients, in_flight: self.rules.max_in_flight }
+    }
+
     /// Refuses a run that breaks any rule, naming every one that it breaks. Makes and changes no file.
     pub(crate) fn admit(&self, config: &Config, scheduled_seconds: f64, remote_hosts: &[String]) -> Result<()> {
         let mut breaches = self.rules.breaches(config, scheduled_seconds, remote_hosts);
@@ -172,7 +177,8 @@ impl Rules {
             let (length, most) = (humanize::length(scheduled_seconds), humantime::format_duration(most));
             let exactly =
                 if scheduled_seconds < 60.0 { String::new() } else { format!(" ({} s)", rounded(scheduled_seconds)) };
-            format!("the schedule takes {length}{exactly}, which is over max_duration = \"{most}\"")
+            let what = if config.search.is_some() { "the search's --budget comes to" } else { "the schedule takes" };
+            format!("{what} {length}{exactly}, which is over max_duration = \"{most}\"")
         });
         let unlisted =
             remote_hosts.iter().filter(|host| !self.allow_hosts.iter().any(|listed| is_same_host(listed, host)));

@@ -16,15 +16,18 @@ pub struct Config {
     /// What is swept.
     #[schemars(with = "String")]
     pub parameter: Parameter,
-    /// The swept values, ascending.
+    /// The swept values, ascending; in a search, its two bounds.
     pub values: Vec<Level>,
+    /// The terms of a search, in which each trial's load follows from the trials before it.
+    #[serde(default)]
+    pub search: Option<Search>,
     /// Each workload's operations and their weights.
     pub workloads: IndexMap<String, IndexMap<String, u32>>,
     /// The operations that the workloads use.
     pub operations: IndexMap<String, OperationConfig>,
     /// Trials a point.
     pub repeat: u32,
-    /// The measured window.
+    /// The measured window; in a search, the shortest that confirms an end.
     pub duration_ms: f64,
     /// Unmeasured load before the window.
     pub warmup_ms: f64,
@@ -37,7 +40,7 @@ pub struct Config {
     pub clients: u32,
     /// Operations a second, unless swept. A rate makes the loop open.
     pub rate: Option<f64>,
-    /// Connections of an open loop, unless swept.
+    /// Connections of an open loop, unless swept; in a search, the most that a trial may have.
     pub max_in_flight: u32,
     /// How an open loop spaces its operations.
     pub arrivals: Arrivals,
@@ -111,6 +114,22 @@ impl Config {
         weights
     }
 
+    /// The operations that a trial needs for the workload's rarest to have `min_samples`, with a margin for chance.
+    pub(crate) fn operations_needed(&self, workload: &str) -> f64 {
+        let weights = self.weights_at(workload, Level(0.0));
+        let all: f64 = weights.values().copied().map(f64::from).sum();
+        let share = weights.values().min().map_or(1.0, |&rarest| f64::from(rarest) / all);
+        let (samples, is_exact) = (self.min_samples as f64, weights.len() == 1 && self.arrivals == Arrivals::Uniform);
+        (samples + if is_exact { 2.0 } else { 5.0 + 3.0 * samples.sqrt() }) / share
+    }
+
+    /// The objective that all of a workload's operations have, if they have the same.
+    pub(crate) fn shared_objective(&self, workload: &str) -> Option<Objective> {
+        let weights = self.weights_at(workload, Level(0.0));
+        let mut objectives = weights.keys().filter_map(|name| Some(self.operations.get(name)?.objective));
+        objectives.next().filter(|&first| objectives.all(|other| other == first))
+    }
+
     /// Whether a pass is this shard's. `workload` is a position in the run's list; `repeat` counts from 1.
     pub(crate) fn takes_pass(&self, workload: usize, repeat: u32) -> bool {
         self.shard.is_none_or(|shard| shard.takes(workload, repeat, self.repeat))
@@ -121,6 +140,26 @@ impl Config {
         let names = self.workloads.get(workload).into_iter().flat_map(IndexMap::keys);
         names.filter_map(|name| self.operations.get(name)).any(|operation| operation.writes)
     }
+}
+
+/// How far a search may go, and when it has its answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Search {
+    /// The lowest load that it may try.
+    pub from: Level,
+    /// The highest.
+    pub to: Level,
+    /// It is done when the upper end is within this share of the lower.
+    pub precision: f64,
+    /// The time for each workload, with the starting and stopping of its servers.
+    pub budget_ms: f64,
+    /// The shortest window of a trial that narrows the range.
+    pub short_ms: f64,
+    /// The clients of the trial that gives the first guess; in a search by clients, the first value tried.
+    pub first_clients: u32,
+    /// That trial goes no faster than `to`, because a flag or the policy set it.
+    pub first_is_paced: bool,
 }
 
 /// One value of the swept parameter.

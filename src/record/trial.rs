@@ -16,8 +16,17 @@ pub struct Trial {
     pub workload: String,
     /// The swept value.
     pub value: Level,
-    /// Which pass, from 1.
+    /// Which pass, from 1; in a search, which trial at this value.
     pub repeat: u32,
+    /// Why it was run.
+    #[serde(default)]
+    pub purpose: Purpose,
+    /// The warm-up that it was given; under `warmup = "auto"`, the bound.
+    #[serde(default)]
+    pub warmup_ms: Option<f64>,
+    /// Its warm-up, window and pause as they were booked.
+    #[serde(default)]
+    pub scheduled_ms: Option<f64>,
     /// The length of the measured window.
     pub window_ms: f64,
     /// Latency samples: attempts that overlapped the window, and operations left unsent.
@@ -94,6 +103,17 @@ impl Trial {
         self.completed as f64 * 1e3 / self.window_ms
     }
 
+    /// The mean time at the server, without any wait in the generator.
+    pub(crate) fn service_ms(&self) -> Option<f64> {
+        self.service.as_ref().map_or_else(|| self.latency().mean_ms(), Histogram::mean_ms)
+    }
+
+    /// The time that it took, from the start of its servers to the end of its pause.
+    pub(crate) fn elapsed_ms(&self) -> f64 {
+        let unused = self.auto_warmup.zip(self.warmup_ms).map_or(0.0, |(auto, bound)| bound - auto.length_ms);
+        self.scheduled_ms.unwrap_or(0.0) - unused + self.drain_ms + self.overhead_ms
+    }
+
     /// Whether it got as far as its window.
     pub(crate) fn was_measured(&self) -> bool {
         !self.failure.as_ref().is_some_and(|failure| matches!(failure.stage, Stage::Setup | Stage::Connection))
@@ -103,6 +123,24 @@ impl Trial {
     pub(crate) fn died(&self) -> bool {
         self.failure.as_ref().is_some_and(|failure| failure.stage == Stage::Load)
     }
+}
+
+/// Why a trial is run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Purpose {
+    /// To measure a value of a fixed list.
+    #[default]
+    Measure,
+    /// To kill the server under load, outside the figures.
+    CrashCheck,
+    /// To give a search its first guess, outside the figures.
+    Estimate,
+    /// To narrow a search's range, with a short window.
+    Narrow,
+    /// To confirm an end of that range, with a long one.
+    Confirm,
 }
 
 /// A warm-up that went on until latency was steady.

@@ -31,13 +31,17 @@ pub(crate) fn figures(report: &Report) -> Result<Vec<Figure>> {
     if let Some(why) = unfit {
         return Err(Error::Refused(format!("cannot export: the run {why}")));
     }
-    let of_series = |series| {
-        headlines(series).into_iter().chain(series.points.iter().flat_map(move |point| of_point(series, point)))
-    };
-    Ok(report.series.iter().flat_map(of_series).collect())
+    let mut figures = Vec::new();
+    for series in &report.series {
+        figures.extend(headlines(series, report.config.search.is_some()));
+        // Each search tries other loads, so its points would never line up.
+        let points = series.points.iter().filter(|_| report.config.search.is_none());
+        figures.extend(points.flat_map(|point| of_point(series, point)));
+    }
+    Ok(figures)
 }
 
-fn headlines(series: &Series) -> Vec<Figure> {
+fn headlines(series: &Series, is_search: bool) -> Vec<Figure> {
     let figure = |measure, better, value, is_lower_bound| Figure {
         subject: series.workload.clone(),
         measure,
@@ -47,11 +51,13 @@ fn headlines(series: &Series) -> Vec<Figure> {
         interval: None,
         is_lower_bound,
     };
-    let Bracket { lower, limited_by, .. } = series.bracket;
+    let Bracket { lower, upper, limited_by } = series.bracket;
     let capacity = match (lower, limited_by) {
         (None, Some(LimitedBy::LowestValue)) => Some(figure("capacity", Better::Bigger, 0.0, false)),
         _ => lower.map(|lower| figure("capacity", Better::Bigger, lower.get(), limited_by.is_some())),
     };
+    let interval = lower.zip(upper).filter(|_| is_search).map(|(lower, upper)| [lower.get(), upper.get()]);
+    let capacity = capacity.map(|capacity| Figure { interval, ..capacity });
     let knee = series.knee.map(|knee| figure("knee", Better::Bigger, knee.value.get(), false));
     let sufficient = series.sufficient.map(|value| figure("sufficient", Better::Smaller, value.get(), false));
     [capacity, knee, sufficient].into_iter().flatten().collect()

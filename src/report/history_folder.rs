@@ -46,11 +46,10 @@ pub(crate) fn read(dir: &Path) -> Result<(Vec<SavedRun>, Vec<Warning>)> {
         };
         match loaded {
             Ok(mut report) => {
-                report
-                    .series
-                    .iter_mut()
-                    .flat_map(|series| &mut series.points)
-                    .for_each(|point| point.trials = Vec::new());
+                for series in &mut report.series {
+                    series.estimate = None;
+                    series.points.iter_mut().for_each(|point| point.trials = Vec::new());
+                }
                 runs.push((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), report));
             }
             Err(cause) => warnings.push(Warning {

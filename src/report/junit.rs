@@ -3,7 +3,9 @@
 
 use super::document::Subject;
 use super::view::{self, Note, Tone, figures, names, one_line};
-use super::{Assessment, Comparison, Finding, Parameter, Point, Report, Stage, Status, Verdict, WarningKind};
+use super::{
+    Assessment, Comparison, Finding, Parameter, Point, Report, Stage, Status, TrialFailure, Verdict, WarningKind,
+};
 use crate::analysis::{History, TrendRun};
 use crate::humanize;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
@@ -35,7 +37,9 @@ fn run(report: &Report) -> Vec<TestSuite> {
     }
     let workloads = report.series.iter().map(|series| {
         let cases = series.points.iter().map(|each| point(&series.parameter, each));
-        suite(&series.workload, &series.sentence, cases)
+        let death = series.estimate.as_ref().filter(|trial| trial.died()).and_then(|trial| trial.failure.as_ref());
+        let estimate = death.map(|death| case("first guess", died(death), ""));
+        suite(&series.workload, &series.sentence, estimate.into_iter().chain(cases))
     });
     [suite("run", &warnings(&report.warnings), checks)].into_iter().chain(workloads).collect()
 }
@@ -45,7 +49,7 @@ fn point(parameter: &Parameter, point: &Point) -> TestCase {
     let death =
         point.trials.iter().filter_map(|trial| trial.failure.as_ref()).find(|failure| failure.stage == Stage::Load);
     let status = match point.assessment {
-        _ if let Some(death) = death => failed(NonSuccessKind::Failure, &format!("The server died: {}", death.message)),
+        _ if let Some(death) = death => died(death),
         Assessment::Passed => TestCaseStatus::success(),
         Assessment::NotRun => skipped("not run"),
         _ => skipped(&format!("{} ({}). {}", result.text, result.aside, point.notes.join(" "))),
@@ -63,6 +67,10 @@ fn point(parameter: &Parameter, point: &Point) -> TestCase {
         point.trials.iter().filter(|trial| trial.failure.is_none()).find_map(|trial| trial.server_output.as_ref());
     lines.extend(spoke.map(|output| format!("The server's last output:\n{output}")));
     case(&names::value(parameter, point.value), status, &lines.join("\n"))
+}
+
+fn died(death: &TrialFailure) -> TestCaseStatus {
+    failed(NonSuccessKind::Failure, &format!("The server died: {}", death.message))
 }
 
 fn changes(comparison: &Comparison) -> Vec<TestSuite> {

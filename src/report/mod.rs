@@ -28,6 +28,6 @@ pub use crate::analysis::{
 pub use crate::record::{
     Arrivals, AutoWarmup, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator, Git, Histogram,
     Host, HostUsage, KneeRules, Level, MergedShard, Objective, OperationConfig, OperationRecord, Parameter, Phase,
-    ProcessUsage, ServerUsage, Shard, SocketOptions, Spread, Stage, Status, StopRule, Timings, Trial, TrialFailure,
-    Units, Worker,
+    ProcessUsage, Purpose, Search, ServerUsage, Shard, SocketOptions, Spread, Stage, Status, StopRule, Timings, Trial,
+    TrialFailure, Units, Worker,
 };

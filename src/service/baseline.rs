@@ -1,7 +1,7 @@
 //! Finds the saved run that a new one is judged against.
 
 use crate::Result;
-use crate::analysis::{compare, pick_base};
+use crate::analysis::{compare_by, pick_base};
 use crate::report::{Comparison, Report, history_folder};
 use std::path::Path;
 
@@ -15,7 +15,7 @@ pub(crate) enum Baseline<'a> {
 }
 
 impl Baseline<'_> {
-    pub fn compare(&self, candidate: &Report, candidate_label: String) -> Result<Comparison> {
+    pub fn compare(&self, candidate: &Report, candidate_label: String, min_change: Option<f64>) -> Result<Comparison> {
         let (path, damaged) = match *self {
             Self::Report(path) => (path.to_owned(), Vec::new()),
             Self::History { folder, branch } => {
@@ -30,7 +30,7 @@ impl Baseline<'_> {
             }
         };
         // A folder is read without its trials, so the chosen file is read again in full.
-        let mut comparison = compare(&Report::load(&path)?, candidate)?;
+        let mut comparison = compare_by(&Report::load(&path)?, candidate, min_change)?;
         comparison.base.label = path.display().to_string();
         comparison.candidate.label = candidate_label;
         comparison.warnings.extend(damaged);

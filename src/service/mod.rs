@@ -1,6 +1,9 @@
 //! What every front end calls: it accepts or refuses a request, runs one at a time, and hands out the results.
 
+mod ab;
+mod accepted;
 mod baseline;
+mod capacity;
 mod jobs;
 mod options;
 mod request;
@@ -9,10 +12,13 @@ mod saving;
 mod tests;
 pub(crate) mod values;
 
+pub(crate) use ab::AbRequest;
+pub(crate) use accepted::Accepted;
 pub(crate) use baseline::Baseline;
+pub(crate) use capacity::{FindRequest, Output, RunRequest, Terms, check_workloads};
 pub(crate) use jobs::{Finished, Job, State};
 pub(crate) use options::{DEFAULT_PLAN, Subject};
-pub(crate) use request::{AbRequest, Accepted, Request, RunRequest, check_workloads};
+pub(crate) use request::Request;
 pub(crate) use saving::{Reports, Saved, Saving};
 
 pub(crate) use crate::trial::{CheckedCall, Preflight};

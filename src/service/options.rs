@@ -101,6 +101,18 @@ pub(super) struct Load {
     #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = number, allow_hyphen_values = true)]
     #[arg(conflicts_with = "levels")]
     rates: Option<Vec<f64>>,
+    /// Trials at each value [default: 2]
+    #[arg(long, value_name = "N", value_parser = whole::<u32>, allow_negative_numbers = true)]
+    repeat: Option<u32>,
+    #[command(flatten)]
+    trials: Trials,
+}
+
+// What each trial is like, whatever chooses its load.
+#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[command(next_help_heading = "Load (a flag overrides the plan)")]
+pub(super) struct Trials {
     /// The connections that carry an open loop [default: 128]
     #[arg(long, value_name = "N", value_parser = whole::<u32>, allow_negative_numbers = true)]
     max_in_flight: Option<u32>,
@@ -116,9 +128,6 @@ pub(super) struct Load {
     /// Rest after each trial [default: 0]
     #[arg(long = "pause-secs", value_name = "S", value_parser = seconds, allow_negative_numbers = true)]
     pause: Option<Length>,
-    /// Trials at each value [default: 2]
-    #[arg(long, value_name = "N", value_parser = whole::<u32>, allow_negative_numbers = true)]
-    repeat: Option<u32>,
     /// Load threads [default: a quarter of the cores, from 1 to 8]
     #[arg(long, value_name = "N", value_parser = whole::<u32>, allow_negative_numbers = true)]
     threads: Option<u32>,
@@ -145,18 +154,23 @@ struct Objectives {
 }
 
 impl Load {
+    pub fn apply(self, plan: Plan) -> Plan {
+        let Self { quick, levels, rates, repeat, trials } = self;
+        let mut plan = trials.apply(plan);
+        plan.overrides = Overrides { quick, levels, rates, repeat, ..plan.overrides };
+        plan
+    }
+}
+
+impl Trials {
     pub fn apply(self, mut plan: Plan) -> Plan {
         plan.overrides = Overrides {
-            quick: self.quick,
-            levels: self.levels,
-            rates: self.rates,
             max_in_flight: self.max_in_flight,
             workloads: self.mixes,
             duration: self.duration.map(|length| length.0),
             warmup: self.warmup.and_then(|warmup| warmup.length),
             warmup_auto: self.warmup.is_some_and(|warmup| warmup.auto),
             pause: self.pause.map(|length| length.0),
-            repeat: self.repeat,
             threads: self.threads,
             pin: self.pin,
             read_p95_ms: self.objectives.read_p95_ms,

@@ -12,7 +12,7 @@ fn file_server(duration: &str) -> Value {
     json!({
         "command": "run",
         "subject": { "url": "http://127.0.0.1:{{port}}/", "command": command },
-        "load": { "levels": [1], "repeat": 1, "duration": duration, "warmup": "0s" },
+        "load": { "levels": [1], "repeat": 1, "trials": { "duration": duration, "warmup": "0s" } },
     })
 }
 

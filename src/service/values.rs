@@ -28,13 +28,17 @@ pub(super) fn seconds(text: &str) -> Result<Length, String> {
     number(text).map(|seconds| Length(Duration::from_secs_f64(seconds)))
 }
 
+pub(super) fn length(text: &str) -> Result<Length, String> {
+    Length::try_from(serde_json::Value::from(text)).map_err(|why| why.replace("a string with", "it with"))
+}
+
 pub(super) fn warmup(text: &str) -> Result<Warmup, String> {
     Warmup::parse(text, |text| Ok(seconds(text)?.0))
         .map_err(|why| format!("{why} (`auto` and `auto:SECONDS` are also accepted)"))
 }
 
 /// `5` or `5%`, as a share.
-pub(super) fn percent(text: &str) -> Result<f64, String> {
+pub(crate) fn percent(text: &str) -> Result<f64, String> {
     match number(text.strip_suffix('%').unwrap_or(text))? {
         // 0.05 is far more often a share than a twentieth of a percent.
         percent if percent > 0.0 && percent < 1.0 && !text.ends_with('%') => {

@@ -76,6 +76,7 @@ fn saved_runs_are_compared_directly_and_through_a_history() {
     for (day, branch, run) in [(1, "main", "bad.json"), (2, "main", "good.json"), (3, "topic", "bad.json")] {
         edit(&sandbox, run, &format!("runs/{day}.json"), |report| {
             report["started_at"] = json!(format!("2001-01-0{day}T00:00:00Z"));
+            report["config"]["vars"] = json!({});
             report["host"]["git"] = json!({ "commit": day.to_string().repeat(40), "branch": branch, "dirty": false });
         });
     }

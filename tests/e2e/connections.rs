@@ -20,9 +20,9 @@ fn watch(fixture: &str, keys: &str, load: &str) -> (Value, u64) {
 #[test]
 fn a_server_that_takes_one_connection_at_a_time_is_never_blocked() {
     let login = format!("{WORK}worker_setup = [{{ http.path = '/login' }}]");
-    // Besides the load's: readiness, once more for a ladder, and the logins.
+    // Besides the load's: readiness, and the logins.
     for (keys, load, others) in
-        [(WORK, "--rates 50", 1), (WORK, "--levels 8", 2), (&login, "--rates 50", 129), (&login, "--levels 8", 10)]
+        [(WORK, "--rates 50", 1), (WORK, "--levels 8", 1), (&login, "--rates 50", 129), (&login, "--levels 8", 9)]
     {
         let (report, opened) = watch("--one-at-a-time --service-ms 1", keys, load);
         let calls = total(&report, "succeeded_total");
@@ -43,7 +43,7 @@ fn a_light_open_loop_keeps_to_a_few_connections_so_that_none_goes_stale() {
 #[test]
 fn a_ladder_connects_before_the_clock_starts_where_connections_are_kept() {
     let (report, opened) = watch("--service-ms 1", WORK, "--levels 8");
-    assert_eq!((opened, total(&report, "connections"), total(&report, "reconnects")), (10, 8, 0));
+    assert_eq!((opened, total(&report, "connections"), total(&report, "reconnects")), (9, 8, 0));
 }
 
 #[test]

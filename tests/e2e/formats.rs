@@ -1,7 +1,7 @@
 //! Files that the first release wrote, from real runs, must open whole in every later one.
 
 use crate::support::json::{assert_flawless, each, items, point};
-use crate::support::{RunningFixture, Sandbox, example, source};
+use crate::support::{KNEEPOINT, RunningFixture, Sandbox, example, source};
 use serde_json::{Value, json};
 
 fn with_fixtures() -> Sandbox {
@@ -130,4 +130,27 @@ fn a_report_of_the_release_gains_the_later_fields() {
     assert_eq!([&series["peak"], &series["bottleneck_at"], &series["verified_trials"]], [1200, 1200, 3]);
     // The release called this no change.
     sandbox.kneepoint("compare ladder.json died.json").exits(1).prints("server died");
+}
+
+#[test]
+fn the_releases_ledger_keeps_its_count() {
+    let sandbox = with_release();
+    let run = "run --policy policy.toml --levels 1 --mixes head --target store --files 256";
+    let used = crate::support::json::number(&sandbox.measure(run).exits(0).json()["units"]["used"]);
+    let months = sandbox.read_json("ledger.json")["used"].clone();
+    let charged: f64 = months.as_object().unwrap().values().filter_map(Value::as_f64).sum();
+    assert!((charged - 2.1 - used).abs() < 1e-6 && used > 0.0, "{months}");
+}
+
+#[test]
+fn the_releases_store_keeps_its_revisions() {
+    let sandbox = with_release();
+    let plan = format!(
+        r#"[targets.saved]
+        setup = [{{ run = ["sh", "-c", "cp $0/* $1 && gunzip $1/*.gz", "{{{{plan_dir}}}}/store", "{{{{dir}}}}"] }}]
+        command = ["{KNEEPOINT}", "serve", "--listen", "127.0.0.1:{{{{port}}}}", "--data-dir", "{{{{dir}}}}"]
+        operations.head = {{ store = {{ head = true }}, expect = {{ equals = 300 }} }}"#
+    );
+    sandbox.write("saved.toml", plan);
+    sandbox.kneepoint("check saved.toml").exits(0);
 }

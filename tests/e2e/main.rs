@@ -12,6 +12,7 @@ mod connections;
 mod crashes;
 mod fair_verdicts;
 mod faults;
+mod finding_limits;
 mod formats;
 mod invariants;
 mod ladder;

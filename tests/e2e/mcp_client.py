@@ -42,7 +42,7 @@ def save(name: str, report: dict[str, Any]) -> None:
 
 async def sweep_and_compare(client: Client) -> None:
     tools = (await client.list_tools()).tools
-    assert len(tools) == 5 and all(tool.description and tool.output_schema for tool in tools), tools
+    assert len(tools) == 6 and all(tool.description and tool.output_schema for tool in tools), tools
 
     schedule = await call(client, "dry_run", plan="sweep.toml", vars={"lost": 0})
     assert (schedule["values"], schedule["trial_count"], schedule["scheduled_seconds"]) == ([20, 40], 2, 1), schedule
@@ -92,6 +92,15 @@ async def cancel(client: Client) -> None:
     assert (run["status"], run["cleanup_complete"]) == ("interrupted", True), run
     assert await call(client, "cancel_run", run_id=run_id) == run
 
+    search = {"p99_ms": 60000, "by": "clients", "to": 2, "budget": "20s"}
+    schedule = await call(client, "dry_run", plan="sweep.toml", search=search)
+    assert (schedule["search"]["to"], schedule["scheduled_seconds"]) == (2, 20), schedule
+    started = await call(client, "find_limit", plan="sweep.toml", search=search, reports=["found.json"])
+    run = await follow(client, started["run_id"])
+    assert run["status"] == "complete" and run["series"][0]["points"][-1]["value"] == 2, run
+    command = json.loads((ROOT / "found.json").read_text())["config"]["command"]
+    assert command[1] == "find" and command[3:7] == ["--p99-ms=60000", "--by=clients", "--to=2", "--budget=20s"], command
+
     next_id = (await call(client, "run_capacity", plan="sweep.toml"))["run_id"]
     assert (await follow(client, next_id))["status"] == "complete"
 
@@ -108,6 +117,8 @@ async def refusals(client: Client) -> None:
         await refused(client, "is not a file", tool, plan="absent.toml")
         await refused(client, "`lsot`", tool, plan="sweep.toml", vars={"lsot": "1"})
     await refused(client, "leads outside", "run_capacity", plan="sweep.toml", reports=["../run.json"])
+    await refused(client, "rate 101 is over max_rate = 100", "find_limit", plan="sweep.toml", search={"to": 101})
+    await refused(client, "unknown field `rates`", "find_limit", plan="sweep.toml", search={"rates": [1]})
     await refused(client, "no-such-server", "run_capacity", plan="missing.toml")
     await refused(client, "there is no run", "get_run", run_id="0")
     await refused(client, "from 0 to 50", "get_run", run_id="0", wait_seconds=-1)

@@ -105,7 +105,7 @@ fn an_automatic_warm_up_gives_every_load_thread_the_same_whole_window() {
         |warmup| sandbox.measure(&format!("run --rates 100 --threads 2 --warmup-secs {warmup}")).exits(0).json();
     assert_eq!(trials(&measure("auto:0.5"))[0]["auto_warmup"], json!({ "length_ms": 500.0, "steady": false }));
 
-    let report = measure("auto:10m");
+    let report = measure("auto:600");
     let warmup = &trials(&report)[0]["auto_warmup"];
     assert!(warmup["steady"] == true && number(&warmup["length_ms"]) >= 5000.0, "{warmup}");
     let due_since_the_gate = (number(&warmup["length_ms"]) / 10.0).ceil() as u64 + 30;

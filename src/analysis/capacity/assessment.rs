@@ -2,10 +2,11 @@
 
 use crate::analysis::diagnose::attribution::{Excess, Interference, Symptom};
 use crate::analysis::diagnose::{stations::Stations, thresholds::MANY_ERRORS};
+use crate::analysis::stats::drift::growing_queue;
 use crate::analysis::stats::pool::{PointContext, Pool, held_rate};
 use crate::analysis::{Assessment, Reason, ratio};
 use crate::humanize::{count, counted, cut, latency, list, percent};
-use crate::record::{Config, Objective, OperationRecord, Parameter, Stage, Trial};
+use crate::record::{Config, Objective, OperationRecord, Parameter, Purpose, Stage, Trial};
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
 
@@ -109,7 +110,7 @@ fn shortcomings(context: PointContext<'_>, trial: &Trial) -> Vec<Shortcoming> {
     if trial.was_measured() && !trial.died() {
         found.extend(operations(&stations, trial));
         found.extend(idle_workers(&stations, trial));
-        found.extend(unheld(&stations, trial));
+        found.extend(unheld(&stations, trial).or_else(|| falling_behind(&stations, trial)));
     }
     found
 }
@@ -144,12 +145,14 @@ fn operations(stations: &Stations<'_>, trial: &Trial) -> Vec<Shortcoming> {
             );
         }
         let needed = config.min_samples.max(1);
-        if attempts(record) < needed {
+        if attempts(record) < needed && trial.purpose != Purpose::Narrow {
             let (had, needed) = (counted(attempts(record), "attempt"), count(needed));
             let advice = if trial.workers.iter().any(|worker| worker.stopped) {
                 " An error stops its worker, unless the connection has on_error = \"continue\"."
             } else if stations.pool.timeout_rate() >= MANY_ERRORS {
                 ""
+            } else if config.search.is_some() {
+                " A trial gets a quarter of the budget at most: raise --budget, or lower --min-samples."
             } else {
                 " Run longer (--duration-secs)."
             };
@@ -186,6 +189,13 @@ fn unheld(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
     Some(Shortcoming::fault(Reason::RateNotHeld, note, interference))
 }
 
+/// A search's short trial is over before a slow queue has cost it many operations.
+fn falling_behind(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
+    let rise = latency(trial.due.filter(|_| trial.purpose == Purpose::Narrow).and_then(|_| growing_queue(trial))?);
+    let note = format!("Latency rose by {rise} through a short window, so the server was falling behind.");
+    Some(Shortcoming::fault(Reason::RateNotHeld, note, stations.interference(Symptom::Backlog)))
+}
+
 /// What a point's trials add up to.
 #[derive(Default)]
 pub struct Judgement {
@@ -212,7 +222,7 @@ impl Judgement {
     }
 }
 
-pub fn judge(context: PointContext<'_>, trials: &[Trial]) -> Judgement {
+pub fn judge(context: PointContext<'_>, trials: &[&Trial]) -> Judgement {
     if trials.is_empty() {
         return Judgement::default();
     }
@@ -224,7 +234,7 @@ pub fn judge(context: PointContext<'_>, trials: &[Trial]) -> Judgement {
     let mut reasons: Vec<Reason> = found.iter().map(|(_, shortcoming)| shortcoming.reason).collect();
     let mut notes = notes(&found, asked);
     let ran: BTreeSet<u32> = trials.iter().map(|trial| trial.repeat).filter(|at| (1..=asked).contains(at)).collect();
-    if ran.len() < asked.max(1) as usize {
+    if ran.len() < asked.max(1) as usize && context.config.search.is_none() {
         reasons.push(Reason::MissingRepeat);
         notes.push(format!("Only {} of {} ran.", ran.len(), counted(asked.into(), "repeat")));
     }

@@ -61,13 +61,20 @@ impl Point {
 
     /// What kept a point that neither passed nor failed from a verdict.
     pub(super) fn obstacle(&self) -> LimitedBy {
+        LimitedBy::of(&self.reasons)
+    }
+}
+
+impl LimitedBy {
+    /// The first of these reasons that is an obstacle to a verdict.
+    pub(super) fn of(reasons: &[Reason]) -> Self {
         let named = [
-            (Reason::GeneratorLimited, LimitedBy::Generator),
-            (Reason::InFlightLimited, LimitedBy::MaxInFlight),
-            (Reason::HostLimited, LimitedBy::Host),
-            (Reason::TooFewSamples, LimitedBy::TooFewSamples),
+            (Reason::GeneratorLimited, Self::Generator),
+            (Reason::InFlightLimited, Self::MaxInFlight),
+            (Reason::HostLimited, Self::Host),
+            (Reason::TooFewSamples, Self::TooFewSamples),
         ];
-        named.iter().find(|(reason, _)| self.reasons.contains(reason)).map_or(LimitedBy::NotMeasured, |named| named.1)
+        named.iter().find(|(reason, _)| reasons.contains(reason)).map_or(Self::NotMeasured, |named| named.1)
     }
 }
 

@@ -3,6 +3,7 @@
 use super::assessment::Judgement;
 use crate::analysis::diagnose::attribution::{Excess, Symptom, own_delay_ms};
 use crate::analysis::diagnose::stations::Stations;
+use crate::analysis::stats::pool::Pool;
 use crate::analysis::{Assessment, Bracket, KneeRule, KneeStatus, LimitedBy, Point, Reason, Series};
 use crate::record::{Config, KneeRules, Parameter};
 
@@ -45,6 +46,10 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub fn position(self) -> Option<usize> {
+        if let Self::Found { at, .. } = self { Some(at) } else { None }
+    }
+
     pub fn status(self) -> KneeStatus {
         match self {
             Self::Found { .. } => KneeStatus::Found,
@@ -59,19 +64,28 @@ pub fn has_rule(config: &Config) -> bool {
     config.parameter != Parameter::MaxInFlight && (config.knee.p99_ms.is_some() || config.knee.factor.is_some())
 }
 
-/// The rules that a point's figures fire, whoever answers for them, the limit first.
-fn fired(rules: KneeRules, point: &Point, previous: Option<&Point>) -> Vec<(KneeRule, Excess)> {
-    let Some(p99) = point.latency_ms.p99 else { return Vec::new() };
-    let base = previous.filter(|base| base.samples >= KNEE_SAMPLES && base.held_rate != Some(false));
-    let grown = base.and_then(|base| Some(base.latency_ms.p99? * rules.factor?));
-    let factor =
-        grown.filter(|&grown| p99 >= grown && p99 > rules.floor_ms && point.differs_from_previous == Some(true));
-    let limits = [
-        (KneeRule::Limit, rules.p99_ms.filter(|&limit| p99 > limit)),
-        (KneeRule::Factor, factor.map(|grown| grown.max(rules.floor_ms))),
-    ];
-    let excess = |limit_ms| Excess { q: 0.99, observed_ms: p99, limit_ms };
-    limits.into_iter().filter_map(|(rule, limit)| Some((rule, excess(limit?)))).collect()
+/// The rule that a point's figures fire, whoever answers for them, the limit first.
+fn fired(rules: KneeRules, point: &Point, previous: Option<&Point>) -> Option<(KneeRule, Excess)> {
+    let observed_ms = point.latency_ms.p99?;
+    let limit = rules.p99_ms.filter(|&limit| observed_ms > limit);
+    let over_limit = limit.map(|limit_ms| (KneeRule::Limit, Excess { q: 0.99, observed_ms, limit_ms }));
+    over_limit.or_else(|| Some((KneeRule::Factor, growth(rules, previous?, point)?)))
+}
+
+/// The excess of a point whose p99 is the factor times that of a lighter one.
+fn growth(rules: KneeRules, base: &Point, point: &Point) -> Option<Excess> {
+    let (observed_ms, grown) = (point.latency_ms.p99?, base.latency_ms.p99? * rules.factor?);
+    let is_sound = base.samples >= KNEE_SAMPLES && base.held_rate != Some(false);
+    (is_sound && observed_ms >= grown && observed_ms > rules.floor_ms && base.differs_from(point)?).then_some(Excess {
+        q: 0.99,
+        observed_ms,
+        limit_ms: grown.max(rules.floor_ms),
+    })
+}
+
+/// The nearest lighter point from which p99 has grown by the factor.
+pub fn gradual_base(rules: KneeRules, points: &[Point], at: usize) -> Option<(&Point, Excess)> {
+    points[..at].iter().rev().find_map(|base| Some((base, growth(rules, base, &points[at])?)))
 }
 
 /// Applies the rules to one point. If the generator or the host fired one, that goes into the judgement.
@@ -86,7 +100,7 @@ pub fn read(stations: &Stations<'_>, point: &Point, previous: Option<&Point>, ju
     if point.samples < KNEE_SAMPLES {
         return Reading::Unclear(Doubt::FewSamples);
     }
-    let Some(&(rule, excess)) = fired(config.knee, point, previous).first() else { return Reading::Fine };
+    let Some((rule, excess)) = fired(config.knee, point, previous) else { return Reading::Fine };
     let Some(interference) = stations.interference(Symptom::Latency(excess)) else { return Reading::Fired(rule) };
     let is_jitter = rule == KneeRule::Factor
         && interference.reason == Reason::GeneratorLimited
@@ -99,7 +113,24 @@ pub fn read(stations: &Stations<'_>, point: &Point, previous: Option<&Point>, ju
     Reading::Unclear(Doubt::Interference)
 }
 
-pub fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome {
+/// In a close list p99 never jumps from one value to the next, so its climb over several counts instead.
+pub fn find(config: &Config, points: &[Point], pools: &[Pool<'_>], readings: &[Reading]) -> Outcome {
+    let outcome = walk(config, points, readings);
+    let end = match outcome {
+        Outcome::Found { .. } | Outcome::NoRule => return outcome,
+        Outcome::FailedFirst(at) => at + 1,
+        Outcome::NotReached | Outcome::Unclear(..) => points.len(),
+    };
+    let is_fine = |&at: &usize| readings[at] == Reading::Fine;
+    let has_climbed = |&at: &usize| {
+        let excess = gradual_base(config.knee, points, at).map(|(_, excess)| Symptom::Latency(excess));
+        excess.is_some_and(|excess| Stations::of(&pools[at]).interference(excess).is_none())
+    };
+    let found = |at| Outcome::Found { at, fine: (0..at).rfind(is_fine), rule: KneeRule::Gradual };
+    (0..end).filter(is_fine).find(has_climbed).map_or(outcome, found)
+}
+
+fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome {
     if !has_rule(config) {
         return Outcome::NoRule;
     }

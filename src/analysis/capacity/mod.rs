@@ -3,3 +3,5 @@
 pub mod assessment;
 pub mod bracket;
 pub mod knee;
+pub mod search;
+pub mod tried;

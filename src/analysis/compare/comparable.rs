@@ -39,21 +39,29 @@ pub fn terms(config: &Config) -> Vec<(&'static str, String)> {
     let or_none = |figure: Option<f64>| figure.map_or("none".into(), |figure| figure.to_string());
     let fixed = |parameter, text: String| if config.parameter == parameter { "swept".into() } else { text };
     let (knee, open) = (config.knee, config.is_open_loop());
-    vec![
+    let mut terms = vec![
+        ("commands", if config.search.is_some() { "find" } else { "run" }.into()),
         ("swept parameters", config.parameter.to_string()),
-        ("values", config.values.iter().map(Level::to_string).collect::<Vec<_>>().join(",")),
         ("workloads", sorted(config.workloads.iter().map(weights).collect())),
+        ("arrivals", if open { format!("{:?}", config.arrivals).to_lowercase() } else { String::new() }),
+        ("objectives", sorted(config.operations.iter().map(|(name, of)| objective(name, of.objective)).collect())),
+    ];
+    // A search chooses its own loads, windows and connections.
+    if config.search.is_some() {
+        return terms;
+    }
+    terms.extend([
+        ("values", config.values.iter().map(Level::to_string).collect::<Vec<_>>().join(",")),
         ("windows", length(config.duration_ms / 1e3)),
         ("warm-ups", if config.warmup_auto { "auto".into() } else { length(config.warmup_ms / 1e3) }),
         ("rates", fixed(Parameter::Rate, or_none(config.rate))),
         ("clients", fixed(Parameter::Clients, or_none((!open).then_some(config.clients.into())))),
         ("max_in_flight", fixed(Parameter::MaxInFlight, or_none(open.then_some(config.max_in_flight.into())))),
-        ("arrivals", if open { format!("{:?}", config.arrivals).to_lowercase() } else { String::new() }),
-        ("objectives", sorted(config.operations.iter().map(|(name, of)| objective(name, of.objective)).collect())),
         ("knee limits", or_none(knee.p99_ms)),
         ("knee factors", or_none(knee.factor)),
         ("knee floors", knee.factor.map(|_| latency(knee.floor_ms)).unwrap_or_default()),
-    ]
+    ]);
+    terms
 }
 
 /// The first setting that keeps two runs from being compared.

@@ -2,7 +2,7 @@
 
 use super::comparable::{difference, terms, unfit};
 use crate::analysis::capacity::bracket::partial_shards;
-use crate::analysis::explain::warnings::host_differences;
+use crate::analysis::explain::{phrases::objectives, warnings::host_differences};
 use crate::analysis::{
     Bracket, Capacity, History, Kind, LimitedBy, Report, SCHEMA, Series, Trend, TrendRun, Warning, WarningKind, range,
 };
@@ -86,7 +86,8 @@ fn trend(entries: &[(&Saved, &Series)]) -> Trend {
         vars: first.config.vars.clone(),
         workload: of_first.workload.clone(),
         parameter: of_first.parameter.to_string(),
-        values: of_first.points.iter().map(|point| point.value).collect(),
+        values: of_first.points.iter().map(|point| point.value).filter(|_| first.config.search.is_none()).collect(),
+        searched: first.config.search.map(|_| objectives(&first.config, &of_first.workload)),
         runs: entries.iter().map(run).collect(),
         knee_range: spread(|series| Some(series.knee?.value.0)),
         capacity_range: spread(|series| series.bracket.lower.map(Level::get)),
@@ -137,7 +138,7 @@ pub(crate) fn pick_base<'a>(runs: &'a [Saved], branch: &str, candidate: &Report)
         let last = of_branch.last().and_then(|(file, report)| Some(format!("the last, {file}, {}", objection(report)?)));
         let why = last.unwrap_or_else(|| format!("it holds {}, none of that branch", counted(runs.len() as u64, "run")));
         Error::Refused(format!(
-            "the history has no run of branch `{branch}` to compare with: {why}. Add one with `run --history DIR` on that branch"
+            "the history has no run of branch `{branch}` to compare with: {why}. Add one with --history DIR on that branch"
         ))
     })
 }

@@ -8,3 +8,4 @@ pub mod paired_point;
 pub mod pairs;
 pub mod position;
 pub mod runs;
+mod searches;

@@ -88,6 +88,7 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, terms: PairTerms) -
         changes,
         findings: findings.collect(),
         warnings: warnings(&base, &candidate),
+        min_change: None,
         paired: Some(paired),
         base: whole_side(terms.base_label, base),
         candidate: whole_side(terms.candidate_label, candidate),

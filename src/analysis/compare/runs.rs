@@ -1,7 +1,8 @@
-//! Two saved runs: by how many swept values did the knee and the capacity move?
+//! Two saved runs: did the knee or the capacity move?
 
 use super::comparable::{broken_invariant, difference, new_findings, old_finding, shared_finding, side, unfit};
 use super::position::{Position, capacity, knee, sufficient};
+use super::searches;
 use crate::analysis::capacity::knee::has_rule;
 use crate::analysis::explain::phrases::per_second;
 use crate::analysis::explain::warnings::host_differences;
@@ -21,13 +22,19 @@ const SURE_SWING: f64 = 1.5;
 /// From this factor on, two lower bounds are no ground for `no_change`.
 const DOUBTFUL_SWING: f64 = 1.25;
 
-/// Judges whether the candidate's knee or capacity has moved from the base's.
+/// Judges whether the candidate's knee or capacity has moved from the base's. Two searches differ when their
+/// brackets are more than 5% apart.
 ///
 /// # Errors
 ///
 /// [`Error::Refused`] for debug runs, timing runs and single shards, and for runs whose values,
 /// workloads, windows or rules differ.
 pub fn compare(base: &Report, candidate: &Report) -> Result<Comparison> {
+    compare_by(base, candidate, None)
+}
+
+/// `min_change` is for searches.
+pub(crate) fn compare_by(base: &Report, candidate: &Report, min_change: Option<f64>) -> Result<Comparison> {
     let sides = [("base", base), ("candidate", candidate)];
     if let Some((name, why)) = sides.iter().find_map(|(name, report)| Some((name, unfit(report)?))) {
         return Err(Error::Refused(format!("cannot compare: the {name} {why}")));
@@ -37,6 +44,11 @@ pub fn compare(base: &Report, candidate: &Report) -> Result<Comparison> {
             "cannot compare these runs: {difference}; measure both with the same settings"
         )));
     }
+    if min_change.is_some() && base.config.search.is_none() {
+        let remedy = "leave it out, since a move of two swept values is what counts between these runs";
+        return Err(Error::Refused(format!("--min-change applies to the reports of `kneepoint find`; {remedy}")));
+    }
+    let min_change = base.config.search.map(|_| min_change.unwrap_or(searches::MIN_CHANGE));
     let findings = new_findings(base, candidate);
     let unfinished = sides.iter().find(|(_, report)| report.status != Status::Complete);
     let mut grounds: Vec<(Verdict, String)> = Vec::new();
@@ -59,6 +71,13 @@ pub fn compare(base: &Report, candidate: &Report) -> Result<Comparison> {
             let clause = format!("the candidate's server died in {} at {at}, and the base's did not", after.workload);
             grounds.splice(..0, base_lived.then_some((Verdict::Regression, clause)));
         }
+        if let Some(min_change) = min_change {
+            let (change, clause) = searches::change(before, after, min_change);
+            let verdict = change.verdict.filter(|_| unfinished.is_none());
+            grounds.extend(verdict.map(|verdict| (verdict, clause)));
+            changes.push(Change { verdict, ..change });
+            continue;
+        }
         let moves = moves(base, before, after);
         for moved in &moves {
             let decides = unfinished.is_none() && moved.decides_among(&moves);
@@ -77,7 +96,7 @@ pub fn compare(base: &Report, candidate: &Report) -> Result<Comparison> {
         grounds.push((Verdict::Inconclusive, format!("the {name} run {how}, so its figures are incomplete")));
     }
     let verdict = Verdict::of_all(grounds.iter().map(|ground| ground.0));
-    let mut sentences = vec![sentence(verdict, grounds, &changes)];
+    let mut sentences = vec![sentence(verdict, grounds, &changes, min_change.is_some())];
     sentences.extend(old_finding(base, candidate));
     Ok(Comparison {
         schema: SCHEMA,
@@ -89,6 +108,7 @@ pub fn compare(base: &Report, candidate: &Report) -> Result<Comparison> {
         changes,
         findings: findings.into_iter().cloned().collect(),
         warnings: warnings(base, candidate),
+        min_change,
         ..Comparison::default()
     })
 }
@@ -153,13 +173,13 @@ fn swing(reports: [&Report; 2], series: [&Series; 2]) -> Option<(Change, String)
     Some((Change { workload, metric, base, candidate, ratio, verdict: Some(verdict), ..Change::default() }, clause))
 }
 
-fn sentence(verdict: Verdict, grounds: Vec<(Verdict, String)>, changes: &[Change]) -> String {
+fn sentence(verdict: Verdict, grounds: Vec<(Verdict, String)>, changes: &[Change], are_searches: bool) -> String {
     let mut clauses: Vec<String> = grounds
         .into_iter()
         .filter(|ground| ground.0 == verdict && !ground.1.is_empty())
         .map(|ground| ground.1)
         .collect();
-    if verdict != Verdict::NoChange {
+    if verdict != Verdict::NoChange || are_searches {
         return verdict.because(&clauses);
     }
     if !clauses.is_empty() {

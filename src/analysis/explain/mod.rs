@@ -1,5 +1,7 @@
 //! Results in plain English: phrases, the sentence of a series, and warnings.
 
+pub mod next_command;
 pub mod phrases;
+pub mod search;
 pub mod sentence;
 pub mod warnings;

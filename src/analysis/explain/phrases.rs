@@ -1,9 +1,9 @@
 //! How points and reasons read inside a sentence.
 
-use crate::analysis::levels::{level, level_range, levels};
+use crate::analysis::levels::{level, level_range, levels, number};
 use crate::analysis::{Assessment, Point, Reason};
 use crate::humanize::{latency, list, significant};
-use crate::record::Parameter;
+use crate::record::{Config, Level, Parameter};
 
 /// `100 to 300/s`, or `100 and 200/s` for neighbours.
 pub fn span(parameter: &Parameter, points: &[Point]) -> String {
@@ -23,6 +23,16 @@ pub fn p99(point: &Point) -> String {
     let at_least = if figures.lower_bound { "at least " } else { "" };
     let interval = figures.p99_interval.map(|[low, high]| format!(" ({} to {})", latency(low), latency(high)));
     format!("{at_least}{}{}", figures.p99.map_or("unknown".into(), latency), interval.unwrap_or_default())
+}
+
+/// `at p99 ≤ 50 ms`, as far as a workload's operations agree on it.
+pub fn objectives(config: &Config, workload: &str) -> String {
+    let limit = |(q, ms): (f64, f64)| format!("p{:.0} ≤ {} ms", q * 100.0, number(Level(ms)));
+    match config.shared_objective(workload).map(|objective| list(objective.limits().map(limit))) {
+        Some(limits) if limits.is_empty() => "at any latency".into(),
+        Some(limits) => format!("at {limits}"),
+        None => "within each operation's objective".into(),
+    }
 }
 
 /// Why a point did not qualify, as a clause that names its value.
@@ -49,6 +59,7 @@ pub fn shortfall(parameter: &Parameter, point: &Point) -> String {
         Reason::RateNotHeld => Some("the rate was not held"),
         Reason::TooFewSamples => Some("there were too few samples").filter(|_| !failed),
         Reason::MissingRepeat => Some("not every repeat ran").filter(|_| !failed),
+        Reason::Unconfirmed => Some("the result was not confirmed"),
     };
     match point.assessment {
         Assessment::NotRun => format!("nothing was run at {at}"),

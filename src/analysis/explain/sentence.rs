@@ -2,12 +2,12 @@
 
 use super::phrases::{p99, per_second, shortfall, span};
 use crate::analysis::capacity::assessment::gist;
-use crate::analysis::capacity::knee::{Doubt, KNEE_SAMPLES, Outcome};
+use crate::analysis::capacity::knee::{Doubt, KNEE_SAMPLES, Outcome, gradual_base};
 use crate::analysis::diagnose::thresholds::PART_OF_LATENCY;
 use crate::analysis::levels::{level, levels};
-use crate::analysis::{Assessment, Attribution, BottleneckKind, Death, KneeRule, Point, Reason, Series};
+use crate::analysis::{Assessment, Attribution, BottleneckKind, Death, KneeRule, Point, Reason, Series, ratio};
 use crate::humanize::{count, counted, cut, latency, list, percent};
-use crate::record::{Config, Finding, Level, Parameter, Run, Stage, Status, Trial};
+use crate::record::{Config, Finding, Level, Parameter, Purpose, Run, Stage, Status, Trial};
 use indexmap::IndexSet;
 
 pub fn sentence(
@@ -18,11 +18,7 @@ pub fn sentence(
     findings: &[Finding],
 ) -> String {
     let config = &run.config;
-    let ended = match run.status {
-        Status::Complete => None,
-        Status::Interrupted => Some("The run was interrupted.".to_owned()),
-        Status::Failed => Some("The run failed before its end.".to_owned()),
-    };
+    let ended = ending(run.status);
     let findings = findings_clause(series, findings);
     let unclaimed = no_claim.map(|why| format!("No capacity is claimed: {why}."));
     let parts = if !series.points.iter().flat_map(|point| &point.trials).any(Trial::was_measured) {
@@ -38,7 +34,8 @@ pub fn sentence(
             let knee = knee(config, series, outcome);
             let alike = alike(series).filter(|_| outcome != Outcome::NoRule);
             if config.is_open_loop() {
-                vec![ended, knee, capacity, alike, rates(series), not_run(series), findings]
+                let search = series.next_command.as_ref().map(|_| "To find the limit, use kneepoint find.".into());
+                vec![ended, knee, capacity, alike, rates(series), not_run(series), findings, search]
             } else {
                 vec![ended, capacity, saturation(series), knee, alike, not_run(series), findings]
             }
@@ -48,14 +45,26 @@ pub fn sentence(
     died.into_iter().chain(parts.into_iter().flatten()).collect::<Vec<_>>().join(" ")
 }
 
+pub fn ending(status: Status) -> Option<String> {
+    match status {
+        Status::Complete => None,
+        Status::Interrupted => Some("The run was interrupted.".into()),
+        Status::Failed => Some("The run failed before its end.".into()),
+    }
+}
+
 /// The death at the lowest value.
-pub fn death(parameter: &Parameter, points: &[Point]) -> Option<Death> {
-    let trial = points.iter().flat_map(|point| &point.trials).find(|trial| trial.died())?;
-    let (message, at) = (&trial.failure.as_ref()?.message, level(parameter, trial.value));
+pub fn death(series: &Series) -> Option<Death> {
+    let trial = series.trials().find(|trial| trial.died())?;
+    let at = match trial.purpose {
+        Purpose::Estimate => "in the trial that gave the first guess".into(),
+        _ => format!("at {}", level(&series.parameter, trial.value)),
+    };
+    let message = &trial.failure.as_ref()?.message;
     let output = message.split_once('\n').map(|(_, output)| output.to_owned()).or(trial.server_output.clone());
     let what = match gist(message).strip_prefix("the server ") {
-        Some(how) => format!("The server died at {at}: it {how}."),
-        None => format!("The server died at {at}: {}.", gist(message)),
+        Some(how) => format!("The server died {at}: it {how}."),
+        None => format!("The server died {at}: {}.", gist(message)),
     };
     let last_line = output.as_deref().and_then(|output| output.lines().rfind(|line| !line.trim().is_empty()));
     let last_words = last_line.map(|line| format!(" Its last output was \"{}\".", cut(line.trim(), 160)));
@@ -117,6 +126,11 @@ fn knee(config: &Config, series: &Series, outcome: Outcome) -> Option<String> {
                 KneeRule::Factor => {
                     format!("at least {} times that at {}", config.knee.factor?, at_level(at.checked_sub(1)?))
                 }
+                KneeRule::Gradual => {
+                    let (base, _) = gradual_base(config.knee, points, at)?;
+                    let base = format!("{} at {}", latency(base.latency_ms.p99?), level(parameter, base.value));
+                    format!("having climbed step by step to at least {} times its {base}", config.knee.factor?)
+                }
             };
             let high = p99(&points[at]);
             match fine {
@@ -135,7 +149,8 @@ fn knee(config: &Config, series: &Series, outcome: Outcome) -> Option<String> {
         }
         Outcome::NotReached => {
             let top = points.last()?;
-            format!("There is no knee up to {}, where p99 is {}.", level(parameter, top.value), p99(top))
+            let rise = rise(series, top).unwrap_or_default();
+            format!("There is no knee up to {}, where p99 is {}{rise}.", level(parameter, top.value), p99(top))
         }
         Outcome::Unclear(at, doubt) => {
             let point = &points[at];
@@ -159,6 +174,13 @@ fn knee(config: &Config, series: &Series, outcome: Outcome) -> Option<String> {
             _ => "No knee rule applies.".into(),
         },
     })
+}
+
+/// How far p99 rose from the lowest value to the top, if it did.
+fn rise(series: &Series, top: &Point) -> Option<String> {
+    let first = series.points.first().filter(|first| first.differs_from(top) == Some(true))?;
+    let factor = ratio(top.latency_ms.p99?, first.latency_ms.p99?).filter(|&factor| factor >= 1.05)?;
+    Some(format!(", {factor:.1} times that at {}", level(&series.parameter, first.value)))
 }
 
 /// Stretches of neighbours whose intervals overlap. Overlap does not carry over, so longer ones speak of neighbours.
@@ -236,7 +258,7 @@ fn sufficient(config: &Config, series: &Series) -> String {
     format!("{} is sufficient for {rate}{before}.{after}", level(parameter, points[at].value))
 }
 
-fn findings_clause(series: &Series, findings: &[Finding]) -> Option<String> {
+pub fn findings_clause(series: &Series, findings: &[Finding]) -> Option<String> {
     let own: Vec<&Finding> = findings.iter().filter(|finding| finding.workload == series.workload).collect();
     let first = level(&series.parameter, own.first()?.value);
     let invariants: IndexSet<&str> = own.iter().map(|finding| finding.invariant.as_str()).collect();

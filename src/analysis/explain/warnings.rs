@@ -30,7 +30,9 @@ type Sign = Option<(f64, String)>;
 pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
     let config = &run.config;
     let at_points = |kind, what: &str, sign: &dyn Fn(&Point) -> Sign, advice: &str| {
-        let points = || series.iter().flat_map(|series| series.points.iter().map(move |point| (series, point)));
+        let all = || series.iter().flat_map(|series| series.points.iter().map(move |point| (series, point)));
+        // A search's answer rests on its ends alone.
+        let points = || all().filter(|(of, point)| config.search.is_none() || is_an_end(of, point));
         let signs: Vec<_> = points().filter_map(|(series, point)| Some((sign(point)?, series, point))).collect();
         let ((_, seen), of, point) = signs.iter().max_by(|a, b| a.0.0.total_cmp(&b.0.0))?;
         let place = format!("{} at {}", of.workload, level(&of.parameter, point.value));
@@ -43,6 +45,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
     };
     let when = |applies: bool, kind, message: &str, advice: &str| applies.then(|| Warning::new(kind, message, advice));
     let in_memory = matches!(run.host.filesystem.as_deref(), Some("tmpfs" | "ramfs"));
+    let longer = if config.search.is_some() { "--budget" } else { "--duration-secs" };
     let warnings = [
         when(
             config.debug_build,
@@ -75,7 +78,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
         at_points(
             Kind::RepeatsDisagree,
             "Repeats disagreed",
-            &disagreement,
+            &|point| disagreement(point, config),
             "Use more repeats (--repeat), and `kneepoint ab` to decide between two builds.",
         ),
         at_points(
@@ -95,7 +98,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
             Kind::TooFewSamples,
             "There were too few samples",
             &|point| thinness(point, has_rule(config)),
-            "Run longer (--duration-secs). Few samples are no sign of low capacity.",
+            &format!("Run longer ({longer}). Few samples are no sign of low capacity."),
         ),
         when(
             !config.fresh_server,
@@ -117,6 +120,11 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
         ),
     ];
     warnings.into_iter().flatten().collect()
+}
+
+fn is_an_end(series: &Series, point: &Point) -> bool {
+    [series.bracket.lower, series.bottleneck_at].contains(&Some(point.value))
+        || point.reasons == [Reason::TooFewSamples]
 }
 
 /// The ways in which two machines differ that bear on a result.
@@ -167,7 +175,11 @@ fn spread(point: &Point, figure: impl Fn(&Trial) -> Option<f64>) -> Option<(f64,
     Some((ratio(high, low)?, low, high))
 }
 
-fn disagreement(point: &Point) -> Sign {
+/// A search retests by itself, and counts only trials that agree.
+fn disagreement(point: &Point, config: &Config) -> Sign {
+    if config.search.is_some() {
+        return None;
+    }
     let held = point.trials.iter().filter(|trial| held_rate(trial) == Some(true)).count();
     if held > 0 && point.held_rate == Some(false) {
         return Some((
@@ -191,7 +203,8 @@ fn disagreement(point: &Point) -> Sign {
 
 /// A backlog always drifts, and a death ends every trend; each says so itself.
 fn drift(run: &Run, point: &Point) -> Sign {
-    if point.held_rate == Some(false) || point.reasons.contains(&Reason::ServerDied) {
+    let is_past_the_limit = run.config.search.is_some() && !point.passed();
+    if is_past_the_limit || point.held_rate == Some(false) || point.reasons.contains(&Reason::ServerDied) {
         return None;
     }
     let pool = pool_of(run, point);

@@ -35,6 +35,9 @@ pub struct Comparison {
     pub warnings: Vec<Warning>,
     /// How an `ab` verdict was reached; `None` for `compare`.
     pub paired: Option<Paired>,
+    /// Between two searches, the share by which their brackets have to be apart.
+    #[serde(default)]
+    pub min_change: Option<f64>,
 }
 
 /// One side of a comparison.
@@ -127,7 +130,7 @@ pub struct Change {
     pub candidate: Option<f64>,
     /// Candidate over base.
     pub ratio: Option<f64>,
-    /// The ratio's interval, in `ab`.
+    /// The ratio's interval in `ab`; between two searches, the range that their brackets allow.
     pub interval: Option<[f64; 2]>,
     /// In `compare`, how many swept values it moved; negative is worse.
     pub shift: Option<i32>,
@@ -158,7 +161,11 @@ pub(crate) struct Trend {
     pub vars: IndexMap<String, String>,
     pub workload: String,
     pub parameter: String,
+    /// Empty for searches, which try other loads each time.
     pub values: Vec<Level>,
+    /// What its searches had to meet.
+    #[serde(default)]
+    pub searched: Option<String>,
     /// Oldest first.
     #[serde(deserialize_with = "crate::analysis::compare::history::read_saved")]
     pub runs: Vec<TrendRun>,

@@ -58,6 +58,9 @@ pub struct Point {
     pub bottleneck: Bottleneck,
     /// The trials, by repeat.
     pub trials: Vec<Trial>,
+    /// In a search, the repeats that its figures leave out: short trials beside long ones, and those of another outcome.
+    #[serde(default)]
+    pub set_aside: Vec<u32>,
 }
 
 /// Who answers for the speed of a point. Errors that the server returned fail the point in any case.
@@ -121,6 +124,8 @@ pub enum Reason {
     ServerDied,
     /// Other work or the hypervisor kept the server from its cores.
     HostLimited,
+    /// A search did not confirm what this load showed.
+    Unconfirmed,
 }
 
 /// Latency figures in milliseconds. No samples means `None`, never 0.

@@ -1,7 +1,7 @@
 //! One workload of a report.
 
 use super::point::{Point, Reason};
-use crate::record::{Level, Parameter};
+use crate::record::{Level, Parameter, Trial};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +38,7 @@ pub struct Series {
     /// The value with the best throughput.
     #[serde(default)]
     pub peak: Option<Level>,
-    /// The value whose bottleneck says what ran out: the knee, else the first failure, else the highest load.
+    /// The value whose bottleneck says what ran out: the knee or upper end, else the first failure, else the highest load.
     #[serde(default)]
     pub bottleneck_at: Option<Level>,
     /// The trials whose invariants were checked to the end.
@@ -46,11 +46,21 @@ pub struct Series {
     pub verified_trials: u64,
     /// Where the stop rule ended the sweep.
     pub stopped: Option<Stopped>,
-    /// One point a swept value, run or not.
+    /// For a sweep of rates that missed the knee, the command line that searches for the limit.
+    #[serde(default)]
+    pub next_command: Option<Vec<String>>,
+    /// In a search by rate, the trial that gave the first guess. It is outside the figures.
+    #[serde(default)]
+    pub estimate: Option<Trial>,
+    /// One point a swept value, run or not; in a search, one for each load that was tried.
     pub points: Vec<Point>,
 }
 
 impl Series {
+    pub(crate) fn trials(&self) -> impl Iterator<Item = &Trial> {
+        self.points.iter().flat_map(|point| &point.trials).chain(&self.estimate)
+    }
+
     pub(crate) fn point(&self, value: Option<Level>) -> Option<&Point> {
         self.points.iter().find(|point| Some(point.value) == value)
     }
@@ -102,6 +112,8 @@ pub enum LimitedBy {
     NotClaimed,
     /// Other work or the hypervisor spoiled the next value.
     Host,
+    /// A search ran out of time.
+    Budget,
 }
 
 /// A server or a service that ended by itself under load.
@@ -163,6 +175,8 @@ pub enum KneeRule {
     Limit,
     /// p99 grew by the factor from one value to the next.
     Factor,
+    /// p99 grew by the factor over several values.
+    Gradual,
 }
 
 /// Where and why the stop rule ended a sweep.

@@ -1,10 +1,10 @@
 //! Latency that changes through the window, so that no single figure describes it.
 
 use super::interval::tenth;
-use super::pool::Pool;
+use super::pool::{HELD, Pool};
 use crate::analysis::ratio;
 use crate::humanize::{latency, length, significant};
-use crate::record::{BLOCKS, Histogram};
+use crate::record::{BLOCKS, Histogram, Trial};
 use std::ops::Range;
 
 /// The factor by which a median has to move from the window's start to its end.
@@ -78,4 +78,13 @@ pub fn trend(pool: &Pool<'_>) -> Option<Drift> {
         ((0.95 * low..=1.05 * high).contains(&middle) && high - low >= LEAST_MOVE_MS).then_some((factor, seen))
     };
     pool.trials.first()?.operations.keys().filter_map(of_operation).max_by(|a, b| a.0.total_cmp(&b.0))
+}
+
+/// By how many milliseconds latency rose through a trial, if that shows a queue which grows faster than a held rate
+/// allows. With few operations, it tells that long before their count does.
+pub fn growing_queue(trial: &Trial) -> Option<f64> {
+    let [start, end] = [0..3, BLOCKS - 3..BLOCKS].map(|tenths| tenth(trial.operations.values(), tenths));
+    let rise_ms = end.quantile_ms(0.5)? - start.quantile_ms(0.5)?;
+    let apart_ms = trial.window_ms * (BLOCKS - 3) as f64 / BLOCKS as f64;
+    (end.quantile_ms(0.1)? > start.quantile_ms(0.9)? && rise_ms > (1.0 - HELD) * apart_ms).then_some(rise_ms)
 }

@@ -7,7 +7,7 @@ use crate::record::{ErrorCause, Histogram, OperationRecord, Spread, Trial};
 use indexmap::{IndexMap, IndexSet};
 
 /// Everything of a point but its verdicts and its trials.
-pub fn figures(pool: &Pool<'_>, trials: &[Trial]) -> Point {
+pub fn figures(pool: &Pool<'_>, trials: &[&Trial]) -> Point {
     let context = pool.context;
     let names: IndexSet<&String> = pool.trials.iter().flat_map(|trial| trial.operations.keys()).collect();
     let operations: IndexMap<String, OperationSummary> =
@@ -27,7 +27,7 @@ pub fn figures(pool: &Pool<'_>, trials: &[Trial]) -> Point {
         reconnects: total(trials.iter().map(|trial| trial.reconnects)),
         throughput: pool.per_second(|trial| Some(trial.completed as f64)),
         asked_rate: context.config.rate_at(context.value),
-        held_rate: trials.iter().filter_map(held_rate).min(),
+        held_rate: trials.iter().copied().filter_map(held_rate).min(),
         latency_ms,
         service_ms: Spread::of(&pool.service),
         connection_wait_ms: Spread::of(&pool.connection_wait),
@@ -68,7 +68,7 @@ fn operation(pool: &Pool<'_>, name: &str) -> OperationSummary {
 }
 
 /// Of every trial, pooled or not, so that no error goes unseen. The commonest comes first.
-fn error_causes(trials: &[Trial]) -> Vec<ErrorCause> {
+fn error_causes(trials: &[&Trial]) -> Vec<ErrorCause> {
     let mut causes: IndexMap<(&str, &str), ErrorCause> = IndexMap::new();
     for error in trials.iter().flat_map(|trial| &trial.error_causes) {
         let sum = causes.entry((&error.operation, &error.cause));

@@ -6,7 +6,7 @@ use crate::record::{BLOCKS, Config, CpuQuota, Histogram, HostUsage, Level, Serve
 use indexmap::IndexSet;
 
 /// The share of what was due that has to finish in the window.
-const HELD: f64 = 0.98;
+pub const HELD: f64 = 0.98;
 
 /// Whether an open-loop trial finished enough of what was due, give or take two operations.
 pub fn held_rate(trial: &Trial) -> Option<bool> {
@@ -14,9 +14,21 @@ pub fn held_rate(trial: &Trial) -> Option<bool> {
 }
 
 impl Point {
+    /// Its trials, but for those that a search set aside.
+    pub(crate) fn counted_trials(&self) -> Vec<&Trial> {
+        self.trials.iter().filter(|trial| !self.set_aside.contains(&trial.repeat)).collect()
+    }
+
     /// The trials behind the figures: held and unheld ones are never pooled.
     pub(crate) fn pooled_trials(&self) -> Vec<&Trial> {
-        pooled(&self.trials)
+        pooled(&self.counted_trials())
+    }
+
+    /// Whether the intervals of the two points' p99 are clear of each other.
+    pub(crate) fn differs_from(&self, other: &Self) -> Option<bool> {
+        let (a, b) = (self.latency_ms.p99_interval?, other.latency_ms.p99_interval?);
+        // Two bounds in one bucket can differ, because neither is ever above its own histogram's maximum.
+        Some(a[1] * (1.0 + BUCKET_WIDTH) < b[0] || b[1] * (1.0 + BUCKET_WIDTH) < a[0])
     }
 
     /// A window in which the server died is partly empty, so its throughput is no figure of the server's.
@@ -26,9 +38,9 @@ impl Point {
 }
 
 /// The trials that a point's figures come from: its unheld ones, if it has any.
-pub fn pooled(trials: &[Trial]) -> Vec<&Trial> {
-    let unheld: Vec<&Trial> = trials.iter().filter(|trial| held_rate(trial) == Some(false)).collect();
-    if unheld.is_empty() { trials.iter().filter(|trial| trial.was_measured()).collect() } else { unheld }
+pub fn pooled<'a>(trials: &[&'a Trial]) -> Vec<&'a Trial> {
+    let unheld: Vec<&Trial> = trials.iter().copied().filter(|trial| held_rate(trial) == Some(false)).collect();
+    if unheld.is_empty() { trials.iter().copied().filter(|trial| trial.was_measured()).collect() } else { unheld }
 }
 
 /// The circumstances of one point.
@@ -103,7 +115,8 @@ impl<'a> Pool<'a> {
         let explains = |trial: &Trial| {
             let block = |at| Histogram::merged(trial.operations.values().filter_map(|of| of.blocks.get(at)));
             let (first, last, due) = (block(0), block(BLOCKS - 1), trial.due? as f64);
-            let warmup_ms = trial.auto_warmup.map_or(self.context.config.warmup_ms, |warmup| warmup.length_ms);
+            let given_ms = trial.warmup_ms.unwrap_or(self.context.config.warmup_ms);
+            let warmup_ms = trial.auto_warmup.map_or(given_ms, |warmup| warmup.length_ms);
             let silent = ratio(first.quantile_ms(0.95)? - warmup_ms, trial.window_ms)?;
             let growth_ms = last.quantile_ms(0.5)? - first.quantile_ms(0.5)? * (1.0 + BUCKET_WIDTH);
             let is_steady = trial.unsent == 0 && growth_ms <= (1.0 - HELD) * trial.window_ms;

@@ -197,3 +197,35 @@ fn a_sweep_of_connections_gives_the_lowest_that_is_enough() {
     assert_says(&found.sentence, "4 in flight is sufficient for 300/s; at 2 in flight latency missed");
     assert_says(&series(&[1.0]).sentence, "No value of max_in_flight qualified at 300/s");
 }
+
+#[test]
+fn refining_the_list_keeps_the_knee() {
+    // Latency doubles with every 300 a second.
+    let sweep = |step: usize| {
+        let rates: Vec<f64> = (200..=1_000).step_by(step).map(f64::from).collect();
+        series_of(single_sweep(&rates), |slot| slot.steady(slot.value, 2_f64.powf(slot.value / 300.0)))
+    };
+    assert_eq!(knee_of(&sweep(400)), Some((600.0, KneeRule::Factor)));
+    for step in [200, 100, 50] {
+        let series = sweep(step);
+        let (value, rule) = knee_of(&series).unwrap();
+        assert!((500.0..=600.0).contains(&value) && rule == KneeRule::Gradual, "{}", series.sentence);
+        assert_says(&series.sentence, "having climbed step by step to at least 2 times its");
+    }
+}
+
+#[test]
+fn a_sweep_that_missed_the_knee_says_how_far_p99_rose_and_what_to_run() {
+    let typed = |config| {
+        let words = "kneepoint run --rates=100,200,300 --quick --repeat 1 --pin --url U -- server --quick --rates 1";
+        Config { command: words.split(' ').map(String::from).collect(), ..config }
+    };
+    let flat = with_means(typed, [2.0, 2.5, 3.0]);
+    assert_says(&flat.sentence, "times that at 100/s.");
+    assert_says(&flat.sentence, "use kneepoint find");
+    assert_eq!(
+        flat.next_command.unwrap().join(" "),
+        "kneepoint find --p99-ms 50 --pin --url U -- server --quick --rates 1"
+    );
+    assert_eq!(with_means(typed, [2.0, 2.0, 9.0]).next_command, None);
+}

@@ -1,8 +1,8 @@
 //! A crash check for each writing workload, after its last measurement.
 
 use super::Strategy;
-use crate::record::{Level, Run};
-use crate::schedule::{Purpose, Shape};
+use crate::record::{Level, Purpose, Run};
+use crate::schedule::Shape;
 use crate::{Schedule, ScheduledTrial};
 use std::time::Duration;
 

@@ -2,10 +2,12 @@
 
 mod crash_checks;
 mod pairs;
+mod search;
 mod sweep;
 
 pub(crate) use crash_checks::WithCrashChecks;
 pub(crate) use pairs::Pairs;
+pub(crate) use search::Search;
 pub(crate) use sweep::Sweep;
 
 use crate::Schedule;

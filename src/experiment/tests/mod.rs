@@ -1,5 +1,6 @@
 mod new_strategy;
 mod rules;
+pub(crate) mod searching;
 pub(crate) mod simulated;
 mod strategies;
 

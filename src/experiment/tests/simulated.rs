@@ -4,7 +4,7 @@ use crate::experiment::conduct::conduct;
 use crate::experiment::executor::{Executor, Outcome};
 use crate::experiment::strategy::Strategy;
 use crate::record::*;
-use crate::schedule::{Purpose, derive_seed};
+use crate::schedule::derive_seed;
 use crate::{Cancel, Event, Policy, Result, ScheduledTrial};
 use rand::{RngExt as _, SeedableRng as _};
 use rand_chacha::ChaCha8Rng;
@@ -33,11 +33,28 @@ pub(crate) struct Queue {
     pub uses_cpu: bool,
     /// Operations a second at which the load thread is full.
     pub generator_capacity: f64,
+    /// In a trial of more than this many seconds, the stage has only half of its capacity.
+    pub tires_after: f64,
+    /// The stage works in batches, and has its full capacity only with this many connections.
+    pub batch: f64,
+    /// Above this rate, the server gives a wrong answer.
+    pub breaks_above: f64,
 }
 
 impl Queue {
     pub fn new(capacity: f64, latency_ms: f64) -> Self {
-        Self { capacity, latency_ms, noise: 0.0, drift: 0.0, disturbed: 0.0, uses_cpu: true, generator_capacity: 1e9 }
+        Self {
+            capacity,
+            latency_ms,
+            noise: 0.0,
+            drift: 0.0,
+            disturbed: 0.0,
+            uses_cpu: true,
+            generator_capacity: 1e9,
+            tires_after: 1e9,
+            batch: 1.0,
+            breaks_above: 1e9,
+        }
     }
 }
 
@@ -94,7 +111,13 @@ impl Executor for Simulator<'_> {
         let disturbance = if random.random_bool(usual.disturbed) { random.random_range(0.33..0.8) } else { 1.0 };
         let luck = 1.0 + usual.noise * (random.random::<f64>() - random.random::<f64>());
         let speed = luck * disturbance * (1.0 - usual.drift * self.clock_ms / 60_000.0);
-        let trial = trial(Queue { capacity: usual.capacity * speed, ..usual }, scheduled, &mut random);
+        let tiredness = if scheduled.seconds > usual.tires_after { 0.5 } else { 1.0 };
+        let batching = (f64::from(scheduled.shape.workers) / usual.batch).min(1.0).sqrt();
+        let queue = Queue { capacity: usual.capacity * speed * tiredness * batching, ..usual };
+        let mut trial = trial(queue, scheduled, &mut random);
+        let (invariant, repeat) = ("counter".into(), scheduled.repeat);
+        let finding = Finding { invariant, workload, value, repeat, message: "A write was lost.".into() };
+        trial.findings.extend((trial.throughput() > usual.breaks_above).then_some(finding));
         self.clock_ms += scheduled.shape.warmup.as_secs_f64() * 1e3 + trial.window_ms + trial.drain_ms + OVERHEAD_MS;
         Ok(Outcome::Measured(trial.into()))
     }

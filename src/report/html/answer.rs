@@ -12,8 +12,9 @@ pub struct Answer {
     pub sentence: String,
 }
 
-pub fn of(series: &Series) -> Answer {
+pub fn of(series: &Series, is_search: bool) -> Answer {
     let mut figures = match (&series.parameter, series.knee_status, series.saturation) {
+        _ if is_search => vec![("Takes", capacity(series)), ("Fails at", upper_end(series))],
         (Parameter::MaxInFlight, ..) => vec![("Sufficient", sufficient(series))],
         // A ladder has no knee rule unless the plan sets one, and its saturation says more.
         (Parameter::Clients, KneeStatus::Undetermined | KneeStatus::FailedFirst, Some(value)) => {
@@ -38,6 +39,11 @@ fn sufficient(series: &Series) -> Cell {
 fn capacity(series: &Series) -> Cell {
     let text = series.bracket.describe(|values| names::values(&series.parameter, values));
     Cell::toned(if series.bracket.lower.is_some() { Tone::Plain } else { Tone::Doubt }, text)
+}
+
+fn upper_end(series: &Series) -> Cell {
+    let unknown = Cell::toned(Tone::Muted, "not found");
+    series.bracket.upper.map_or(unknown, |upper| names::value(&series.parameter, upper).into())
 }
 
 fn saturation(series: &Series, value: Level) -> Cell {
@@ -73,7 +79,7 @@ mod tests {
 
     fn headlines(run: crate::record::Run) -> Vec<[String; 2]> {
         let first_two = |answer: super::Answer| [0, 1].map(|index| answer.figures[index].1.text.clone());
-        analyse(run).series.iter().map(super::of).map(first_two).collect()
+        analyse(run).series.iter().map(|series| super::of(series, false)).map(first_two).collect()
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use super::axis::{Axis, compact, round_latency};
 use super::chart::{Chart, Dot, EVERYWHERE, Shape};
 use crate::humanize;
-use crate::report::view::{figures, names};
+use crate::report::view::{figures, names, series};
 use crate::report::{Assessment, Parameter, Point, Series};
 
 /// Throughput has no interval, and the range of one or two trials understates its noise.
@@ -164,6 +164,12 @@ fn mark_knee_and_gaps(chart: &mut Chart, series: &Series) {
     if let Some(knee) = series.knee {
         chart.area("knee", [knee.previous.unwrap_or(knee.value).0, knee.value.0], EVERYWHERE);
         chart.vertical_rule("knee", knee.value.0, "knee");
+    }
+    let end =
+        |value| series.point(value).filter(|point| series::mark(series, point).is_some_and(|mark| mark != "knee"));
+    if let (Some(lower), Some(upper)) = (end(series.bracket.lower), end(series.bracket.upper)) {
+        chart.area("knee", [lower.value.0, upper.value.0], EVERYWHERE);
+        chart.label_above("knee", f64::midpoint(lower.value.0, upper.value.0), "the limit lies here");
     }
     let last_run = series.points.iter().rposition(Point::was_run).unwrap_or(0);
     if let [last, first_unrun, ..] = &series.points[last_run..] {

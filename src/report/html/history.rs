@@ -41,9 +41,9 @@ fn trend(trend: &Trend) -> Vec<Part> {
     ];
     if !earlier.is_empty() {
         let summary = humanize::counted(earlier.len() as u64, "earlier run");
-        parts.push(Part::Fold(vec![summary.into()], vec![Block::Table(history::table(earlier)).into()]));
+        parts.push(Part::Fold(vec![summary.into()], vec![Block::Table(history::table(trend, earlier)).into()]));
     }
-    parts.push(Block::Table(history::table(latest)).into());
+    parts.push(Block::Table(history::table(trend, latest)).into());
     parts
 }
 

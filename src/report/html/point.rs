@@ -19,9 +19,9 @@ pub fn fold(series: &Series, point: &Point, with_charts: bool) -> Part {
         0 => "nothing measured".to_owned(),
         _ => format!("{} ops/s, p99 {p99}", figures::shown(point.throughput, humanize::significant)),
     };
-    let knee = if view::series::is_knee(series, point) { "knee" } else { "" };
+    let mark = view::series::mark(series, point).unwrap_or_default();
     let summary = vec![
-        Cell::from(names::value(&series.parameter, point.value)).with_aside(knee),
+        Cell::from(names::value(&series.parameter, point.value)).with_aside(mark),
         Cell::toned(Tone::Muted, gist),
         view::series::result(point),
     ];
@@ -31,7 +31,11 @@ pub fn fold(series: &Series, point: &Point, with_charts: bool) -> Part {
         parts.push(Part::charts([distribution(point, &trials), over_the_window(&trials), workers(&trials)]));
     }
     parts.push(Part::Blocks(view::point::tables(point)));
-    if point.pooled_trials().len() < point.trials.len() {
+    if !point.set_aside.is_empty() {
+        let counted = humanize::list(point.counted_trials().iter().map(|trial| trial.repeat));
+        parts.push(Block::SmallPrint(format!("This point's figures and charts come from repeat {counted}.")).into());
+    }
+    if point.pooled_trials().len() < point.counted_trials().len() {
         let remark = "Trials that held the rate are left out of this point's figures and charts.";
         parts.push(Block::SmallPrint(remark.into()).into());
     }

@@ -76,10 +76,11 @@ fn configuration(config: &Config) -> Vec<Note> {
     let socket = config.socket;
     let mut facts = vec![Note::plain("Target", format!("{} (protocol: {})", config.target, config.protocol))];
     facts.extend(config.plan_file.as_ref().map(|file| Note::plain("Plan", file)));
-    facts.extend([
-        Note::plain("Load", run::design(config)),
-        Note::plain("Swept", format!("{} at {values}", config.parameter)),
-    ]);
+    facts.push(Note::plain("Load", run::design(config)));
+    match config.search {
+        Some(search) => facts.extend(run::search_terms(search, config)),
+        None => facts.push(Note::plain("Swept", format!("{} at {values}", config.parameter))),
+    }
     let fixed_rate = figures::known(config.rate).filter(|_| config.parameter != Parameter::Rate);
     facts.extend(fixed_rate.map(|rate| Note::plain("Rate", names::value(&Parameter::Rate, Level(rate)))));
     facts.extend((config.pause_ms > 0.0).then(|| Note::plain("Pause", humanize::length(config.pause_ms / 1e3))));
@@ -131,8 +132,9 @@ fn operation((name, config): (&String, &OperationConfig)) -> String {
 fn knee_rules(config: &Config) -> String {
     let floor = humanize::latency(config.knee.floor_ms);
     let limit = figures::known(config.knee.p99_ms).map(|ms| format!("p99 over {}", humanize::latency(ms)));
-    let factor = figures::known(config.knee.factor)
-        .map(|factor| format!("p99 {factor} times that of the value before, and over {floor}"));
+    let factor = figures::known(config.knee.factor).map(|factor| {
+        format!("p99 {factor} times that of the value before, or else of an earlier one, and over {floor}")
+    });
     Some(lines([limit, factor].into_iter().flatten())).filter(|rules| !rules.is_empty()).unwrap_or("none".into())
 }
 

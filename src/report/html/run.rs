@@ -26,7 +26,10 @@ pub fn page(report: &Report) -> Page {
         Part::Blocks(run::ending(report.status, report.error.as_deref())),
     ];
     parts.extend(Part::section("findings", run::findings(&report.findings, Some(&config.parameter))));
-    let linked = |(index, series)| Answer { section: was_run(series).then(|| section_id(index)), ..answer::of(series) };
+    let linked = |(index, series)| Answer {
+        section: was_run(series).then(|| section_id(index)),
+        ..answer::of(series, config.search.is_some())
+    };
     parts.push(Part::Answers(report.series.iter().enumerate().map(linked).collect()));
     parts.extend(Part::section("requirements", run::requirements(report)));
     parts.extend(Part::section("crash-checks", run::crash_checks(report)));
@@ -34,7 +37,8 @@ pub fn page(report: &Report) -> Page {
 
     let all_charts = report.series.iter().map(|series| series.points.len()).sum::<usize>() <= MOST_POINTS_WITH_CHARTS;
     for (index, series) in report.series.iter().enumerate().filter(|(_, series)| was_run(series)) {
-        parts.push(Part::Section(section_id(index), workload(series, config.knee.p99_ms, all_charts)));
+        let searched_ms = config.search.and_then(|_| config.shared_objective(&series.workload)?.p99_ms);
+        parts.push(Part::Section(section_id(index), workload(series, config.knee.p99_ms.or(searched_ms), all_charts)));
     }
     parts.push(provenance::section(report));
     parts.push(not_meant());

@@ -100,6 +100,11 @@ fn ladder_at(speed: f64) -> Report {
     }))
 }
 
+/// A search of a server that takes 400 a second.
+pub fn search() -> Document {
+    Document::Capacity(Box::new(crate::experiment::tests::searching::sample()))
+}
+
 /// A candidate that is 15% slower.
 pub fn ab() -> Document {
     let (base, candidate) = (ladder_at(1_000.0), ladder_at(850.0));
@@ -181,6 +186,7 @@ pub fn history() -> Document {
         workload: "head".into(),
         parameter: "rate".into(),
         values: [100.0, 200.0, 300.0, 400.0, 500.0].map(Level).into(),
+        searched: None,
         runs: (1..=12).map(run).collect(),
         knee_range: Some([400.0, 500.0]),
         capacity_range: Some([300.0, 400.0]),
@@ -200,7 +206,7 @@ pub const HOSTILE: &str = "=SUM(alert(1))\x1b[2J\u{9b}\u{202e}\0</title></svg><s
 /// One document of each kind, with hostile text in every name and message.
 pub fn hostile() -> Vec<Document> {
     fn infect(key: &str, value: &mut Value) {
-        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric seed hdr sum_ns limited_by attribution";
+        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric seed hdr sum_ns limited_by attribution purpose";
         match value {
             Value::String(text) if !fixed.split(' ').any(|name| name == key) => text.insert_str(0, HOSTILE),
             Value::Array(list) => list.iter_mut().for_each(|child| infect(key, child)),
@@ -221,5 +227,5 @@ pub fn hostile() -> Vec<Document> {
         infect("", &mut json);
         load::parse(&json.to_string()).unwrap()
     };
-    [capacity(application()), ab(), history()].map(infected).into()
+    [capacity(application()), ab(), history(), search()].map(infected).into()
 }

@@ -128,6 +128,14 @@ pub fn bottlenecks(comparison: &Comparison, workload: &str, changes: &[&Change])
 
 /// How the verdict was reached.
 pub fn method(comparison: &Comparison) -> Vec<Note> {
+    if let Some(min_change) = comparison.min_change.map(humanize::percent) {
+        let method = format!(
+            "Each search gives a load that the server takes and one that it does not. They differ when these brackets \
+             are more than {min_change} apart, and the interval is the range of change that they allow. The searches \
+             ran at different times; to decide a smaller change, use kneepoint ab."
+        );
+        return vec![Note::plain("Method", method)];
+    }
     let Some(paired) = &comparison.paired else {
         let caution = "The two runs were measured at different times, so only a move of two or more swept values \
                        counts. To decide a smaller change, measure both builds in alternation with kneepoint ab.";

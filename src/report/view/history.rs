@@ -23,7 +23,7 @@ pub fn summary(history: &History) -> Vec<Block> {
         blocks.extend([
             Block::Heading(heading(trend)),
             Block::SmallPrint(sweep(trend)),
-            Block::Table(table(&trend.runs[earlier..])),
+            Block::Table(table(trend, &trend.runs[earlier..])),
         ]);
         if earlier > 0 {
             let earlier = humanize::counted(earlier as u64, "earlier run");
@@ -43,7 +43,11 @@ pub fn heading(trend: &Trend) -> String {
 }
 
 pub fn sweep(trend: &Trend) -> String {
-    let values = humanize::list(trend.values.iter().copied().map(figures::level));
+    if let Some(terms) = &trend.searched {
+        let runs = humanize::counted(trend.runs.len() as u64, "run");
+        return format!("{runs} of a search by {} for the highest load {terms}.", trend.parameter);
+    }
+    let values = numbers(&trend.values);
     format!("{} with {} at {values}.", humanize::counted(trend.runs.len() as u64, "run"), trend.parameter)
 }
 
@@ -52,10 +56,14 @@ pub fn knee(run: &TrendRun) -> String {
 }
 
 pub fn capacity(run: &TrendRun) -> String {
-    run.bracket.describe(|values| humanize::list(values.iter().copied().map(figures::level)))
+    run.bracket.describe(numbers)
 }
 
-pub fn table(runs: &[TrendRun]) -> Table {
+fn numbers(values: &[Level]) -> String {
+    humanize::list(values.iter().copied().map(figures::level))
+}
+
+pub fn table(trend: &Trend, runs: &[TrendRun]) -> Table {
     let columns = [
         Column::text("started"),
         Column::text("commit"),
@@ -77,8 +85,8 @@ pub fn table(runs: &[TrendRun]) -> Table {
             figures::time(&run.started_at).into(),
             commit.unwrap_or_default(),
             run.git.as_ref().and_then(|git| git.branch.as_deref()).unwrap_or_default().into(),
-            knee(run).into(),
-            capacity(run).into(),
+            if trend.searched.is_some() { Cell::default() } else { knee(run).into() },
+            if trend.searched.is_some() { run.bracket.span(numbers) } else { capacity(run) }.into(),
             figure(run.throughput, humanize::significant),
             Cell::toned(tone, status),
         ]

@@ -4,7 +4,7 @@ use super::Tone;
 pub use crate::analysis::levels::level as value;
 use crate::analysis::levels::{level_range, levels};
 use crate::report::{
-    Assessment, Bottleneck, Git, Level, Metric, Parameter, Reason, Stage, Status, Verdict, WarningKind,
+    Assessment, Bottleneck, Git, Level, Metric, Parameter, Purpose, Reason, Stage, Status, Verdict, WarningKind,
 };
 
 /// The title of a column or an axis of swept values.
@@ -47,6 +47,14 @@ pub fn reasons(reasons: &[Reason]) -> String {
 pub fn bottleneck(bottleneck: &Bottleneck) -> String {
     let kind = spaced(bottleneck.kind).replace("cpu", "CPU").replace("server one", "one");
     bottleneck.service.as_ref().map_or(kind.clone(), |service| format!("{service}: {}", kind.replace("server ", "")))
+}
+
+pub fn purpose(purpose: Purpose) -> &'static str {
+    match purpose {
+        Purpose::Narrow => "short",
+        Purpose::Confirm => "long",
+        _ => "",
+    }
 }
 
 pub fn stage(stage: Stage) -> &'static str {

@@ -149,7 +149,7 @@ fn trials(point: &Point) -> Table {
             .zip(completed().max())
             .map(|(low, high)| figures::range([low as f64, high as f64], humanize::grouped));
         vec![
-            humanize::count(trial.repeat.into()).into(),
+            Cell::from(humanize::count(trial.repeat.into())).with_aside(names::purpose(trial.purpose)),
             figure(measured(trial.throughput()), humanize::significant),
             humanize::count(trial.samples).into(),
             quantile(0.5),

@@ -1,9 +1,10 @@
 //! A whole run: what was asked, and whether its answer can be trusted.
 
 use super::{Block, Note, Tone, figures, first_notes, names, notes, point, series};
+use crate::analysis::objectives;
 use crate::humanize;
 use crate::report::{
-    Config, CrashCheck, Finding, Parameter, Report, RequirementResult, Series, Status, Trial, Units, Warning,
+    Config, CrashCheck, Finding, Parameter, Report, RequirementResult, Search, Series, Status, Trial, Units, Warning,
 };
 
 pub const CAUTIONS: &str = "Only one operation in a hundred informs a p99, and another day's run may fall outside \
@@ -47,14 +48,37 @@ pub fn design(config: &Config) -> String {
         }
         _ => load += &format!(", {}", humanize::counted(config.clients.into(), "client")),
     }
+    let window = humanize::length(config.duration_ms / 1e3);
+    let trials = match config.search.map(|search| humanize::length(search.short_ms / 1e3)) {
+        Some(short) => {
+            format!("a search with short trials of at least {short} and long ones of at least {window}, each")
+        }
+        None => format!("{} a point, each {window}", humanize::counted(config.repeat.into(), "trial")),
+    };
     format!(
-        "{load}; {} a point, each {} after {}{} of warm-up, on {}.",
-        humanize::counted(config.repeat.into(), "trial"),
-        humanize::length(config.duration_ms / 1e3),
+        "{load}; {trials} after {}{} of warm-up, on {}.",
         if config.warmup_auto { "up to " } else { "" },
         humanize::length(config.warmup_ms / 1e3),
         if config.fresh_server { "a fresh server" } else { "a server that was already running" },
     )
+}
+
+/// The bounds that a search keeps to.
+pub fn search_terms(search: Search, config: &Config) -> Vec<Note> {
+    let [from, to] = [search.from, search.to].map(|bound| names::value(&config.parameter, bound));
+    let goal = |workload: &String| Note::plain(workload, format!("the highest load {}", objectives(config, workload)));
+    let clients = humanize::counted(search.first_clients.into(), "client");
+    let first = match search.first_is_paced {
+        true => format!("{clients}, held to {to}"),
+        false => clients,
+    };
+    let terms = [
+        Note::plain("Range", format!("no trial under {from} or over {to}")),
+        Note::plain("First trial", first),
+        Note::plain("Precision", humanize::percent(search.precision)),
+        Note::plain("Budget", format!("{} for each workload", humanize::length(search.budget_ms / 1e3))),
+    ];
+    config.workloads.keys().map(goal).chain(terms).collect()
 }
 
 /// Said before any figure, when measuring did not reach its end.
@@ -92,7 +116,7 @@ pub fn requirements(report: &Report) -> Vec<Block> {
 }
 
 pub fn trials(report: &Report) -> impl Iterator<Item = &Trial> {
-    report.series.iter().flat_map(|series| &series.points).flat_map(|point| &point.trials)
+    report.series.iter().flat_map(Series::trials)
 }
 
 pub fn status(report: &Report) -> Note {

@@ -3,7 +3,7 @@
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, point, resources, timings};
 use crate::humanize;
-use crate::report::{BottleneckKind, ErrorCause, Level, Parameter, Point, Series};
+use crate::report::{BottleneckKind, ErrorCause, Level, Parameter, Point, Purpose, Series, Trial};
 use indexmap::IndexMap;
 
 /// How much of each sort of detail a summary gives before it only counts the rest.
@@ -20,7 +20,37 @@ pub fn summary(series: &Series) -> Vec<Block> {
 }
 
 pub fn figures_explained(series: &Series) -> Vec<Block> {
-    [points(series), explanation(series), flow_steps(series), timings::profile(series)].concat()
+    [points(series), explanation(series), flow_steps(series), timings::profile(series), next_command(series)].concat()
+}
+
+fn next_command(series: &Series) -> Vec<Block> {
+    let shown = |command: &Vec<String>| {
+        let note = Note::plain("Next", "This command searches for the limit, with no list of rates to guess.");
+        vec![Block::Notes(vec![note]), Block::Verbatim(humanize::command_line(command))]
+    };
+    series.next_command.as_ref().map(shown).unwrap_or_default()
+}
+
+fn is_searched(point: &Point) -> bool {
+    point.trials.iter().any(|trial| trial.purpose != Purpose::Measure)
+}
+
+/// What sets a point apart in its series, if anything.
+pub fn mark(series: &Series, point: &Point) -> Option<&'static str> {
+    match Some(point.value).filter(|_| is_searched(point)) {
+        None => is_knee(series, point).then_some("knee"),
+        value if value == series.bracket.lower => Some("takes"),
+        value => (value == series.bracket.upper).then_some("fails"),
+    }
+}
+
+/// `2 short, 1 long`.
+fn trials_of_search(point: &Point) -> Cell {
+    let counts = [Purpose::Narrow, Purpose::Confirm].into_iter().filter_map(|purpose| {
+        let count = point.trials.iter().filter(|trial| trial.purpose == purpose).count();
+        (count > 0).then(|| format!("{count} {}", names::purpose(purpose)))
+    });
+    counts.collect::<Vec<_>>().join(", ").into()
 }
 
 fn flow_steps(series: &Series) -> Vec<Block> {
@@ -40,13 +70,17 @@ fn points(series: &Series) -> Vec<Block> {
     let fixed_rate = is_open && series.parameter != Parameter::Rate;
     let mut columns = vec![Column::figure(names::parameter(&series.parameter))];
     columns.extend(fixed_rate.then(|| Column::figure("asked/s")));
+    let is_search = series.points.iter().any(is_searched);
+    columns.extend(is_search.then(|| Column::text("trials")));
     columns.extend([if is_open { "achieved/s" } else { "ops/s" }, "samples"].map(Column::figure));
     columns.extend(point::quantile_columns());
     columns.extend([Column::figure("errors"), Column::text("bottleneck"), Column::text("result")]);
     let rows = series.points.iter().map(|point| {
-        let marked = is_knee(series, point);
-        let mut cells = vec![format!("{}{}", if marked { "knee → " } else { "" }, figures::level(point.value)).into()];
+        let mark = mark(series, point).map(|mark| format!("{mark} → "));
+        let marked = mark.is_some();
+        let mut cells = vec![(mark.unwrap_or_default() + &figures::level(point.value)).into()];
         cells.extend(fixed_rate.then(|| figure(point.asked_rate, |rate| figures::level(Level(rate)))));
+        cells.extend(is_search.then(|| trials_of_search(point)));
         if point.was_run() {
             cells.extend(measurements(point));
         }
@@ -99,7 +133,11 @@ fn explanation(series: &Series) -> Vec<Block> {
     }
 
     let mut said: IndexMap<String, (Tone, Vec<Level>)> = IndexMap::new();
-    for point in series.points.iter().filter(|point| !point.notes.is_empty()) {
+    // Of a search's many loads, the table says enough for all but the ends.
+    let is_told = |point: &Point| {
+        !is_searched(point) || [series.bracket.lower, series.bottleneck_at].contains(&Some(point.value))
+    };
+    for point in series.points.iter().filter(|point| !point.notes.is_empty() && is_told(point)) {
         let (tone, _) = names::assessment(point.assessment);
         said.entry(point.notes.join(" ")).or_insert((tone, Vec::new())).1.push(point.value);
     }
@@ -125,10 +163,16 @@ fn connections(point: &Point, at: &str) -> Option<Note> {
 
 /// What the server printed in the first trial with errors or findings. A failure's message has its own.
 fn server_output(series: &Series) -> Vec<Block> {
-    let mut trials = series.points.iter().flat_map(|point| &point.trials);
+    let mut trials = series.points.iter().flat_map(Point::counted_trials).chain(&series.estimate);
     let Some(trial) = trials.find(|trial| trial.server_output.is_some() && !trial.died()) else { return Vec::new() };
-    let place = format!("at {}, repeat {}", names::value(&series.parameter, trial.value), trial.repeat);
-    point::server_output(&place, trial.server_output.as_deref())
+    point::server_output(&place(series, trial), trial.server_output.as_deref())
+}
+
+fn place(series: &Series, trial: &Trial) -> String {
+    match trial.purpose {
+        Purpose::Estimate => "in the trial that gave the first guess".into(),
+        _ => format!("at {}, repeat {}", names::value(&series.parameter, trial.value), trial.repeat),
+    }
 }
 
 fn error_causes(series: &Series) -> Vec<Note> {
@@ -148,8 +192,7 @@ fn error_causes(series: &Series) -> Vec<Note> {
 
 /// The first failure of each stage at each value. A broken server fails every trial in the same way.
 fn failures(series: &Series) -> Vec<Block> {
-    let trials = series.points.iter().flat_map(|point| &point.trials);
-    let mut failed: Vec<_> = trials.filter_map(|trial| Some((trial, trial.failure.as_ref()?))).collect();
+    let mut failed: Vec<_> = series.trials().filter_map(|trial| Some((trial, trial.failure.as_ref()?))).collect();
     // The first death leads the report.
     let first_death = failed.iter().position(|(trial, _)| trial.died());
     first_death.map(|at| failed.remove(at));
@@ -158,7 +201,7 @@ fn failures(series: &Series) -> Vec<Block> {
     failed.truncate(MOST_FAILURES);
     let mut blocks = Vec::new();
     for (trial, failure) in &failed {
-        let place = format!("at {}, repeat {}", names::value(&series.parameter, trial.value), trial.repeat);
+        let place = place(series, trial);
         blocks.extend(point::problem(format!("{} {place}", names::stage(failure.stage)), &failure.message));
     }
     if total > failed.len() {

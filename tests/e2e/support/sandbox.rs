@@ -84,11 +84,12 @@ impl Sandbox {
         command
     }
 
-    /// `kneepoint run ...` or `kneepoint ab ...`, kept short and inside the sandbox.
+    /// `kneepoint run`, `find` or `ab`, kept short and inside the sandbox.
     pub fn measuring(&self, words: &str) -> Command {
         let mut command = self.command(words);
         command.arg("--allow-debug").arg("--temp-dir").arg(self.runs());
-        for (flag, value) in SHORT_RUN.into_iter().filter(|(flag, _)| !words.contains(flag)) {
+        let applies = |flag: &str| flag != "--repeat" || !words.starts_with("find");
+        for (flag, value) in SHORT_RUN.into_iter().filter(|(flag, _)| !words.contains(flag) && applies(flag)) {
             command.args([flag, value]);
         }
         command

@@ -1,0 +1,180 @@
+//! What a search's trials show so far. The strategy and the report read the same evidence, in any order of trials.
+
+use super::tried::Tried;
+use crate::analysis::stats::pool::PointContext;
+use crate::analysis::{Assessment, Bracket, LimitedBy, Point, Reason, ratio};
+use crate::humanize::{counted, list};
+use crate::record::{Config, Level, Parameter, Purpose, Run, Search, Status, Trial};
+
+/// With fewer completions than this, latency tells the throughput better than their count does.
+const ENOUGH_TO_COUNT: u64 = 100;
+/// Once short trials have passed at this many loads that long ones fail at, only long ones are used.
+const TIMES_MISLED: usize = 3;
+
+/// One workload's trials, by load.
+pub(crate) struct Evidence<'a> {
+    pub config: &'a Config,
+    pub terms: Search,
+    pub workload: &'a str,
+    /// The lowest mean service time of any trial.
+    pub service_ms: Option<f64>,
+    pub estimate: Option<&'a Trial>,
+    /// Ascending.
+    pub(in crate::analysis) loads: Vec<Tried<'a>>,
+}
+
+impl<'a> Evidence<'a> {
+    /// `None` unless the run is a search.
+    pub fn of(run: &'a Run, workload: &'a str, trials: &'a [Trial]) -> Option<Self> {
+        let (config, terms) = (&run.config, run.config.search?);
+        let own = || trials.iter().filter(|trial| trial.workload == workload);
+        // A refusal is quicker than any real answer.
+        let service_ms = own().filter(|trial| trial.errors == 0).filter_map(Trial::service_ms).reduce(f64::min);
+        let (estimates, mut rest): (Vec<_>, Vec<_>) = own().partition(|trial| trial.purpose == Purpose::Estimate);
+        rest.sort_by(|a, b| a.value.0.total_cmp(&b.value.0).then(a.repeat.cmp(&b.repeat)));
+        let tried = |trials: &[&'a Trial]| {
+            let (value, host_cores) = (trials[0].value, run.host.cores);
+            Tried::new(PointContext { config, workload, value, host_cores, lighter_service_ms: service_ms }, trials)
+        };
+        let loads = rest.chunk_by(|a, b| a.value == b.value).map(tried).collect();
+        Some(Self { config, terms, workload, service_ms, estimate: estimates.first().copied(), loads })
+    }
+
+    pub fn trials(&self) -> impl Iterator<Item = &'a Trial> {
+        self.estimate.into_iter().chain(self.loads.iter().flat_map(Tried::trials))
+    }
+
+    pub fn at(&self, value: Level) -> Option<&Tried<'a>> {
+        self.loads.iter().find(|tried| tried.value == value)
+    }
+
+    /// Where the search starts from.
+    pub fn first_guess(&self) -> f64 {
+        self.estimate.map_or(self.terms.first_clients.into(), estimated_rate)
+    }
+
+    /// The service time under a paced load, which has no queue of a closed loop's making in it.
+    pub fn unqueued_service_ms(&self) -> Option<f64> {
+        self.loads.iter().flat_map(Tried::trials).filter_map(Trial::service_ms).reduce(f64::min)
+    }
+
+    /// What a closed loop can be expected to get done, going by the nearest load that was tried.
+    pub fn throughput_near(&self, value: Level) -> Option<f64> {
+        let distance = |tried: &&Tried<'_>| (tried.value.0 / value.0).ln().abs();
+        let nearest = self.loads.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
+        Some(nearest.trials().map(estimated_rate).reduce(f64::min)? * (value.0 / nearest.value.0).min(1.0))
+    }
+
+    pub fn connections_that_passed(&self) -> u32 {
+        self.loads.iter().flat_map(Tried::passes).map(|trial| trial.workers.len() as u32).max().unwrap_or(0)
+    }
+
+    pub fn short_trials_mislead(&self) -> bool {
+        self.loads.iter().filter(|tried| tried.misled()).count() >= TIMES_MISLED
+    }
+
+    /// The highest load that is known to be taken, and the loads above it. Nothing counts above a breakage.
+    fn confirmed(&self) -> (Option<&Tried<'a>>, &[Tried<'a>]) {
+        let sound = self.loads.iter().position(Tried::broke).unwrap_or(self.loads.len());
+        let at = self.loads[..sound].iter().rposition(Tried::is_taken);
+        (at.map(|at| &self.loads[at]), &self.loads[at.map_or(0, |at| at + 1)..])
+    }
+
+    pub fn has_a_lower_end(&self) -> bool {
+        self.confirmed().0.is_some()
+    }
+
+    /// The loads that the limit seems to lie between, confirmed or not.
+    pub fn range(&self) -> (Option<&Tried<'a>>, Option<&Tried<'a>>) {
+        let ((floor, above), trusts_short_trials) = (self.confirmed(), !self.short_trials_mislead());
+        let (under, rest) = above.split_at(above.iter().position(Tried::looks_bad).unwrap_or(above.len()));
+        (under.iter().rfind(|tried| tried.looks_good(trusts_short_trials)).or(floor), rest.first())
+    }
+
+    /// Whether two loads are as close as the search was asked to bring them.
+    pub fn are_close(&self, low: Level, high: Level) -> bool {
+        let is_whole = self.config.parameter != Parameter::Rate;
+        high.0 <= low.0 * (1.0 + self.terms.precision) * (1.0 + f64::EPSILON) || (is_whole && high.0 - low.0 <= 1.0)
+    }
+
+    /// A load that reads well, and is still exact enough for the precision.
+    pub fn rounded(&self, load: f64) -> f64 {
+        match self.config.parameter {
+            Parameter::Rate => with_digits(load, if self.terms.precision < 0.03 { 4 } else { 3 }),
+            _ => load.round(),
+        }
+    }
+
+    fn settled_above(&self) -> Option<&Tried<'a>> {
+        self.confirmed().1.iter().find(|tried| tried.is_too_much() || tried.obstacle().is_some())
+    }
+
+    /// The load that says what ran out: the upper end, or what stands in its place.
+    pub(in crate::analysis) fn telling_load(&self) -> Option<Level> {
+        self.settled_above().or(self.confirmed().0).map(|tried| tried.value)
+    }
+
+    /// The confirmed ends. A load that was spoiled is no upper end, and hides any above it.
+    pub(crate) fn bracket(&self, status: Status) -> Bracket {
+        let ((floor, above), settled) = (self.confirmed(), self.settled_above());
+        let lower = floor.map(|floor| floor.value);
+        let upper = settled.filter(|tried| tried.is_too_much()).map(|tried| tried.value);
+        let limited_by = match (lower, upper) {
+            _ if let Some(obstacle) = settled.and_then(Tried::obstacle) => Some(obstacle),
+            (Some(lower), Some(upper)) if self.are_close(lower, upper) => None,
+            (Some(lower), None) if lower >= self.terms.to => Some(LimitedBy::HighestValue),
+            (None, Some(upper)) if upper <= self.terms.from => Some(LimitedBy::LowestValue),
+            _ if status != Status::Complete => Some(LimitedBy::NotMeasured),
+            _ if above.iter().any(Tried::was_thin) => Some(LimitedBy::TooFewSamples),
+            _ => Some(LimitedBy::Budget),
+        };
+        Bracket { lower, upper, limited_by }
+    }
+
+    /// Says which trials a point's figures leave out, and takes back a verdict that the search has not confirmed.
+    pub(in crate::analysis) fn qualify(&self, point: &mut Point, bracket: Bracket) {
+        let Some(tried) = self.at(point.value) else { return };
+        let deciding: Vec<u32> = tried.deciding().iter().map(|trial| trial.repeat).collect();
+        point.set_aside = tried.trials().map(|trial| trial.repeat).filter(|at| !deciding.contains(at)).collect();
+        let is_open = Some(point.value) > bracket.lower && bracket.upper.is_none_or(|upper| point.value < upper);
+        if (is_open && point.failed_under_load()) || (point.passed() && Some(point.value) > bracket.lower) {
+            point.assessment = Assessment::Inconclusive;
+            point.reasons.push(Reason::Unconfirmed);
+        }
+        let passes: Vec<u32> = tried.passes().map(|trial| trial.repeat).collect();
+        let outvoted: Vec<&u32> = point.set_aside.iter().filter(|at| !passes.contains(at)).collect();
+        if tried.looks_good(true) && !outvoted.is_empty() {
+            let (some, all) = (outvoted.len(), counted(tried.trials().count() as u64, "trial"));
+            point.notes.push(format!(
+                "Of its {all}, {some} did not pass (repeat {}). The figures are those of a later one that did.",
+                list(outvoted)
+            ));
+        }
+    }
+}
+
+/// The successes a second that a trial's workers got done.
+fn estimated_rate(trial: &Trial) -> f64 {
+    let by_littles_law = || {
+        let failed = ratio(trial.errors as f64, trial.samples.saturating_sub(trial.unsent) as f64)?;
+        let most = ratio(trial.workers.len() as f64 * 1e3, trial.service_ms()?)?;
+        Some(trial.due.map_or(most, |_| most.min(trial.value.0)) * (1.0 - failed))
+    };
+    match trial.completed {
+        _ if trial.unsent == 0 && trial.errors == 0 && trial.due.is_some() => trial.value.0,
+        ENOUGH_TO_COUNT.. => trial.throughput(),
+        _ => by_littles_law().unwrap_or(0.0),
+    }
+}
+
+fn with_digits(number: f64, digits: usize) -> f64 {
+    format!("{number:.*e}", digits - 1).parse().unwrap_or(number)
+}
+
+/// The estimate has no rate of its own, so its findings and its death are given the rate that it reached.
+pub fn label_estimate(trial: &mut Trial) {
+    if trial.purpose == Purpose::Estimate {
+        trial.value = Level(with_digits(estimated_rate(trial), 3));
+        trial.findings.iter_mut().for_each(|finding| finding.value = trial.value);
+    }
+}

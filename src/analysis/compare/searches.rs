@@ -1,0 +1,45 @@
+//! Two searches of one workload: are their brackets apart?
+
+use crate::analysis::levels::levels;
+use crate::analysis::{Change, Metric, Series, Verdict, ratio};
+use crate::humanize::percent;
+use crate::record::Level;
+
+/// The share by which two brackets have to be apart, unless the user sets another.
+pub const MIN_CHANGE: f64 = 0.05;
+
+/// The change in capacity, and a clause that gives its verdict's ground.
+pub fn change(before: &Series, after: &Series, min_change: f64) -> (Change, String) {
+    let (base, candidate) = (before.bracket, after.bracket);
+    let over = |a: Option<Level>, b: Option<Level>| ratio(a?.0, b?.0);
+    // The least and the most that the limit can have been multiplied by.
+    let (least, most) = (over(candidate.lower, base.upper), over(candidate.upper, base.lower));
+    let [from, to] = [before, after].map(|of| of.bracket.span(|values| levels(&of.parameter, values)));
+    let subject = format!("the capacity of {}", before.workload);
+    let both = format!("it was {from}, and is {to}");
+    let (verdict, clause) = match (least, most) {
+        (_, Some(most)) if most < 1.0 - min_change => {
+            (Verdict::Regression, format!("{subject} fell by at least {} ({both})", percent(1.0 - most)))
+        }
+        (Some(least), _) if least > 1.0 + min_change => {
+            (Verdict::Improvement, format!("{subject} rose by at least {} ({both})", percent(least - 1.0)))
+        }
+        _ if base.limited_by.or(candidate.limited_by).is_none() => (
+            Verdict::NoChange,
+            format!("{subject} was not shown to move by more than {} ({both})", percent(min_change)),
+        ),
+        _ => (Verdict::Inconclusive, format!("{subject} is not known closely enough ({both})")),
+    };
+    let change = Change {
+        workload: before.workload.clone(),
+        metric: Metric::Capacity,
+        base: base.lower.map(Level::get),
+        candidate: candidate.lower.map(Level::get),
+        ratio: over(candidate.lower, base.lower).filter(|_| least.and(most).is_some()),
+        interval: least.zip(most).map(Into::into),
+        verdict: Some(verdict),
+        note: base.limited_by.or(candidate.limited_by).map(|_| both),
+        ..Change::default()
+    };
+    (change, clause)
+}

@@ -1,0 +1,138 @@
+//! The search for a limit. Short trials narrow a range, and long ones confirm both of its ends.
+//!
+//! A disturbance only makes a server look worse. So one long pass settles a load, a failure is tested again,
+//! and the range opens again when an end does not hold up.
+
+mod shapes;
+
+use super::Strategy;
+use crate::analysis::{Evidence, Requirement, Tried};
+use crate::record::{Level, Parameter, Purpose, Run};
+use crate::{Schedule, ScheduledTrial};
+use shapes::Shapes;
+
+/// The share of the estimated throughput that is tried first.
+const FIRST_SHARE: f64 = 0.9;
+/// The first step away from the first guess. Each later one is as long as all before it.
+const FIRST_STEP: f64 = 1.15;
+/// A longer step up would overload the server for nothing.
+const LONGEST_STEP_UP: f64 = 4.0;
+const LONGEST_STEP_DOWN: f64 = 16.0;
+/// Ends that are further apart than this factor say little, so narrowing comes before confirming the upper one.
+const WIDE: f64 = 1.25;
+
+/// Each workload in turn, within its own budget.
+pub(crate) struct Search {
+    /// A required load that lies between the ends is tried too.
+    pub required: Vec<Requirement>,
+}
+
+/// A trial to be run: its load, and whether it is short or long.
+type Step = (Level, Purpose);
+
+impl Strategy for Search {
+    fn ahead(&self, runs: &[Run]) -> Schedule {
+        let (run, workloads) = (&runs[0], &runs[0].config.workloads);
+        let current = run.trials.last().and_then(|trial| workloads.get_index_of(&trial.workload)).unwrap_or(0);
+        let schedule = |(position, workload): (usize, &String)| {
+            let evidence = Evidence::of(run, workload, &run.trials)?;
+            let (shapes, later) = (Shapes::of(&evidence), (workloads.len() - position - 1) as f64);
+            let trials = vec![self.next_trial(&evidence, &shapes)?];
+            let scheduled_seconds = shapes.seconds_left + later * evidence.terms.budget_ms / 1e3;
+            Some(Schedule { trials, scheduled_seconds, search: Some(evidence.terms) })
+        };
+        workloads.keys().enumerate().skip(current).find_map(schedule).unwrap_or_default()
+    }
+}
+
+impl Search {
+    fn next_trial(&self, evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<ScheduledTrial> {
+        let ran = evidence.trials().count();
+        if ran == 0 && evidence.config.parameter == Parameter::Rate {
+            return Some(shapes.estimate());
+        }
+        // No load mends a server that has never answered.
+        let is_hopeless = ran > 1 && evidence.trials().all(|trial| trial.succeeded_total == 0 && trial.errors > 0);
+        self.next_step(evidence, shapes).filter(|_| !is_hopeless).map(|step| shapes.trial(step))
+    }
+
+    /// The most useful trial that leaves enough of the budget to confirm what it finds.
+    fn next_step(&self, evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<Step> {
+        let (low, high) = evidence.range();
+        let narrow = if evidence.short_trials_mislead() { Purpose::Confirm } else { Purpose::Narrow };
+        let unconfirmed = low.filter(|low| low.needs_a_long_pass());
+        let for_low = Vec::from_iter(unconfirmed.map(|low| confirmation(evidence, shapes, low.value)));
+        let for_high = high.map(|high| retests(high, narrow)).unwrap_or_default();
+        let load = next_load(evidence, low, high).or_else(|| self.required_between(evidence, low?, high?));
+
+        if let Some(load) = load {
+            let (now, long) = ((load, narrow), (load, Purpose::Confirm));
+            let is_wide = low.zip(high).is_none_or(|(low, high)| high.value.0 > WIDE * low.value.0);
+            let fits = match is_wide {
+                true => shapes.fit(&[&[now, long]]) && shapes.fit(&[&[now], &for_low]),
+                false => shapes.fit(&[&[now, long], &for_high]) && shapes.fit(&[&[now, now, long], &for_low]),
+            };
+            // Until some load is confirmed, there has to be room for a second try.
+            let spare = [now, long, long];
+            if fits && (low.is_none() || evidence.has_a_lower_end() || shapes.fit(&[&spare])) {
+                return Some(now);
+            }
+        }
+        // A short retest may open the range again, and so save a long trial.
+        let quick = for_high.first().filter(|step| step.1 == Purpose::Narrow && shapes.fit(&[&for_high, &for_low, &for_low]));
+        let last_try = Vec::from_iter(load.map(|load| (load, Purpose::Confirm)));
+        let affordable = [for_low, for_high.clone(), last_try].into_iter().filter(|steps| shapes.fit(&[steps]));
+        quick.copied().or_else(|| affordable.flatten().next())
+    }
+
+    fn required_between(&self, evidence: &Evidence<'_>, low: &Tried<'_>, high: &Tried<'_>) -> Option<Level> {
+        let required = Requirement::of(&self.required, evidence.workload)?;
+        let required = if evidence.config.parameter == Parameter::Rate { required } else { Level(required.0.ceil()) };
+        (low.value < required && required < high.value).then_some(required)
+    }
+}
+
+/// The long trial that would settle a lower end. After a failed one, the last that the budget allows is run a
+/// little lower, where it is surer to pass.
+fn confirmation(evidence: &Evidence<'_>, shapes: &Shapes<'_>, low: Level) -> Step {
+    let long = (low, Purpose::Confirm);
+    let has_failed = evidence.trials().any(|trial| trial.purpose == Purpose::Confirm);
+    if evidence.has_a_lower_end() || !has_failed || shapes.fit(&[&[long, long]]) {
+        return long;
+    }
+    let lower = evidence.rounded(low.0 / (1.0 + evidence.terms.precision.min(0.05)));
+    (Level(lower.max(evidence.terms.from.0)), Purpose::Confirm)
+}
+
+/// The trials that would settle a load as the upper end, if each failed. The last is long.
+fn retests(high: &Tried<'_>, narrow: Purpose) -> Vec<Step> {
+    // After a short pass and a long failure, another short pass would tell nothing.
+    let first = if high.passed_short() { Purpose::Confirm } else { narrow };
+    let purpose = |left: usize| if left == 1 && high.lacks_a_long_failure() { Purpose::Confirm } else { first };
+    (1..=high.failures_missing()).rev().map(|left| (high.value, purpose(left))).collect()
+}
+
+/// An untried load that would narrow the range, unless it is narrow enough or at a bound.
+fn next_load(evidence: &Evidence<'_>, low: Option<&Tried<'_>>, high: Option<&Tried<'_>>) -> Option<Level> {
+    let (terms, is_rate) = (evidence.terms, evidence.config.parameter == Parameter::Rate);
+    let start = evidence.first_guess().clamp(terms.from.0, terms.to.0);
+    let step = |gone: f64, longest: f64| (FIRST_STEP * gone).clamp(if is_rate { FIRST_STEP } else { 2.0 }, longest);
+    let load = match (low, high) {
+        (None, None) if is_rate && start < terms.to.0 => FIRST_SHARE * start,
+        (None, None) => start,
+        (Some(low), None) => low.value.0 * step(low.value.0 / start, LONGEST_STEP_UP),
+        (None, Some(high)) => high.value.0 / step(start / high.value.0, LONGEST_STEP_DOWN),
+        (Some(low), Some(high)) if evidence.are_close(low.value, high.value) => return None,
+        (Some(low), Some(high)) => between(low.value.0, high, terms.precision),
+    };
+    let load = Level(evidence.rounded(load).clamp(terms.from.0, terms.to.0));
+    (low.is_none_or(|low| low.value < load) && high.is_none_or(|high| load < high.value)).then_some(load)
+}
+
+/// An overloaded server shows its limit in what it got done, so a wide range is first cut on both sides of that.
+fn between(low: f64, high: &Tried<'_>, precision: f64) -> f64 {
+    let around = |achieved: f64| [achieved / (1.0 + 0.6 * precision), achieved * (1.0 + 0.3 * precision)];
+    let cuts = high.achieved_in_overload().filter(|_| high.value.0 > WIDE * low).map(around);
+    let is_inside = |&cut: &f64| (low * (1.0 + precision / 2.0)..high.value.0 / (1.0 + precision)).contains(&cut);
+    cuts.into_iter().flatten().find(is_inside).unwrap_or((low * high.value.0).sqrt())
+}

@@ -1,0 +1,106 @@
+//! How long a search's trials last, how many connections they get, and whether the budget has room for them.
+
+use super::Step;
+use crate::ScheduledTrial;
+use crate::analysis::Evidence;
+use crate::record::{Level, Purpose, Trial};
+use crate::schedule::{Shape, length};
+
+/// A short trial needs this many operations to show a backlog.
+const SHORT_SAMPLES: f64 = 30.0;
+/// A long trial should have this many samples beyond its highest quantile.
+const TAIL_SAMPLES: f64 = 5.0;
+/// Enough for the bursts of most servers, and under the connection limit of most databases.
+const FEWEST_CONNECTIONS: f64 = 64.0;
+/// A trial gets this many times the connections that its rate keeps busy without a queue.
+const SPARE_CONNECTIONS: f64 = 3.0;
+/// A retest gets this many times as many, if they may be what was lacking.
+const MORE_CONNECTIONS: u32 = 4;
+/// The window must not open before the first replies have come.
+const WARMUP_IN_SERVICE_TIMES: f64 = 1.5;
+
+pub(super) struct Shapes<'a> {
+    evidence: &'a Evidence<'a>,
+    /// Of this workload's budget.
+    pub seconds_left: f64,
+    /// What a trial takes beyond its shape: starting, draining and stopping.
+    overhead_seconds: f64,
+}
+
+impl<'a> Shapes<'a> {
+    pub fn of(evidence: &'a Evidence<'a>) -> Self {
+        let seconds = |ms: fn(&Trial) -> f64| evidence.trials().map(ms).sum::<f64>() / 1e3;
+        // An automatic warm-up is booked up to its bound, and the units must last too.
+        let spent = seconds(Trial::elapsed_ms).max(seconds(|trial| trial.scheduled_ms.unwrap_or(0.0)));
+        // The median, since the first trial also runs the steps marked `once`, and an overload has a long drain.
+        let mut overheads: Vec<f64> = evidence.trials().map(|trial| trial.overhead_ms + trial.drain_ms).collect();
+        overheads.sort_by(f64::total_cmp);
+        let overhead_seconds = overheads.get(overheads.len() / 2).map_or(0.0, |ms| ms / 1e3);
+        Self { evidence, seconds_left: evidence.terms.budget_ms / 1e3 - spent, overhead_seconds }
+    }
+
+    /// Whether all these trials can still be run.
+    pub fn fit(&self, steps: &[&[Step]]) -> bool {
+        let seconds = |&step: &Step| self.shape(step).seconds() + self.overhead_seconds;
+        steps.iter().copied().flatten().map(seconds).sum::<f64>() <= self.seconds_left
+    }
+
+    /// A few clients that send as fast as the server answers, or as the highest rate allows.
+    pub fn estimate(&self) -> ScheduledTrial {
+        let Evidence { config, terms, workload, .. } = *self.evidence;
+        let (workers, rate) = (terms.first_clients, terms.first_is_paced.then_some(terms.to.0));
+        let shape = Shape { window: length(terms.short_ms), workers, rate, ..Shape::steady(config, terms.to) };
+        let value = Level(rate.unwrap_or(workers.into()));
+        ScheduledTrial { purpose: Purpose::Estimate, ..ScheduledTrial::new(config, workload, value, 1, shape) }
+    }
+
+    pub fn trial(&self, (value, purpose): Step) -> ScheduledTrial {
+        let Evidence { config, workload, .. } = *self.evidence;
+        let repeat = self.evidence.at(value).map_or(0, |tried| tried.trials().count()) as u32 + 1;
+        ScheduledTrial { purpose, ..ScheduledTrial::new(config, workload, value, repeat, self.shape((value, purpose))) }
+    }
+
+    fn shape(&self, (value, purpose): Step) -> Shape {
+        let (evidence, steady) = (self.evidence, Shape::steady(self.evidence.config, value));
+        // Every server of a search is the same program, so the first shows how long all must warm up.
+        let settled_ms = evidence.trials().find_map(|trial| Some(trial.auto_warmup?.length_ms));
+        let least_ms = WARMUP_IN_SERVICE_TIMES * steady.rate.and(evidence.unqueued_service_ms()).unwrap_or(0.0);
+        Shape {
+            warmup: length(settled_ms.unwrap_or(evidence.config.warmup_ms).max(least_ms).ceil()),
+            warms_until_steady: steady.warms_until_steady && settled_ms.is_none(),
+            window: length((self.window_ms(value, purpose) / 10.0).ceil() * 10.0),
+            workers: steady.rate.map_or(steady.workers, |_| self.connections(value)),
+            ..steady
+        }
+    }
+
+    fn window_ms(&self, value: Level, purpose: Purpose) -> f64 {
+        let Evidence { config, terms, workload, .. } = *self.evidence;
+        let throughput = config.rate_at(value).or_else(|| self.evidence.throughput_near(value));
+        // The time for so many operations, up to a share of the budget.
+        let time = |operations: f64, share: f64| {
+            (operations * 1e3 / throughput.unwrap_or(f64::MAX)).min(share * terms.budget_ms)
+        };
+        // Every client of a closed loop has to complete something.
+        let rounds = time(if config.is_open_loop() { 0.0 } else { 2.0 * value.0 }, 1.0 / 8.0);
+        if purpose == Purpose::Narrow {
+            return terms.short_ms.max(time(SHORT_SAMPLES, 1.0 / 12.0)).max(rounds);
+        }
+        let weights = config.weights_at(workload, value);
+        let limits = weights.keys().filter_map(|name| config.operations.get(name)).flat_map(|of| of.objective.limits());
+        let tail = TAIL_SAMPLES / (1.0 - limits.map(|(q, _)| q).fold(0.5, f64::max));
+        // A closed loop's throughput is known only roughly.
+        let needed = config.operations_needed(workload) * if config.is_open_loop() { 1.0 } else { 1.25 };
+        config.duration_ms.max(time(tail, 1.0 / 10.0)).max(time(needed, 1.0 / 4.0)).max(rounds)
+    }
+
+    fn connections(&self, rate: Level) -> u32 {
+        let (evidence, config) = (self.evidence, self.evidence.config);
+        // Little's law.
+        let busy = rate.0 * evidence.service_ms.unwrap_or(0.0) / 1e3;
+        let usual = ((SPARE_CONNECTIONS * busy).max(FEWEST_CONNECTIONS) as u32).max(evidence.connections_that_passed());
+        let may_lack = evidence.at(rate).is_some_and(|tried| tried.may_lack_connections());
+        let wanted = if may_lack { usual.saturating_mul(MORE_CONNECTIONS) } else { usual };
+        wanted.min(config.max_in_flight).next_multiple_of(config.threads.max(1)).min(config.max_in_flight)
+    }
+}

@@ -1,0 +1,115 @@
+//! The terms of a search: its bounds, and the lengths of trial that its budget allows.
+
+use super::overrides::Find;
+use super::sweep::{CONNECTIONS, DAY, Origin::Flag, RATE, Sweep, WINDOW};
+use crate::Result;
+use crate::humanize::length;
+use crate::record::{Config, KneeRules, Level, Parameter, Search};
+
+const BUDGET_SECONDS: f64 = 120.0;
+const PRECISION: f64 = 0.05;
+/// The most clients or connections, unless the user asks for more.
+const MOST_WORKERS: u32 = 1024;
+const FIRST_CLIENTS: u32 = 16;
+
+/// The most that a policy allows.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ceilings {
+    pub rate: Option<f64>,
+    pub clients: Option<u32>,
+    pub in_flight: Option<u32>,
+}
+
+impl Sweep<'_> {
+    /// A bound that the user gave stays as it is, for the policy to judge. The others keep under its ceilings.
+    pub(super) fn search(&self, find: &Find, ceilings: Ceilings) -> Result<Config> {
+        self.refuse_sweep_flags()?;
+        let by = find.by.clone().unwrap_or(Parameter::Rate);
+        if !matches!(by, Parameter::Rate | Parameter::Clients) {
+            return Err(self.refuse(Flag("--by"), format_args!("a search goes by rate or clients, not by {by}")));
+        }
+        let budget = find.budget.map(|budget| budget.as_secs_f64());
+        if let Some(budget) = budget.filter(|&budget| budget > DAY) {
+            return Err(self.refuse(Flag("--budget"), format_args!("{} is over the limit of a day", length(budget))));
+        }
+        let budget = budget.unwrap_or(BUDGET_SECONDS);
+        let usual_in_flight = ceilings.in_flight.unwrap_or(MOST_WORKERS).clamp(1, MOST_WORKERS);
+        let max_in_flight = self.max_in_flight(&by, by == Parameter::Rate)?.unwrap_or(usual_in_flight);
+        let mut config = self.shared(by, tenths((budget / 60.0).clamp(0.3, 2.0)))?;
+        if config.warmup_auto {
+            config.warmup_ms = config.warmup_ms.min(budget * 1e3 / 4.0);
+        }
+        let asked =
+            self.within(Flag("--duration-secs"), self.flags.duration.map(|long| long.as_secs_f64()), &WINDOW)?;
+        let long = asked.unwrap_or(tenths((budget / 20.0).clamp(1.0, 10.0)));
+        let short = tenths(long / 6.0).max(0.3).min(long);
+        let least = short + long + 2.0 * (config.warmup_ms + config.pause_ms) / 1e3;
+        if budget < least {
+            let problem = format!("{} is less than one short and one long trial take", length(budget));
+            let remedy = "raise it, or shorten the trials with --duration-secs and --warmup-secs";
+            return Err(self.refuse(Flag("--budget"), format_args!("{problem} ({}); {remedy}", length(least))));
+        }
+        let precision = find.precision.unwrap_or(PRECISION);
+        if !(0.005..1.0).contains(&precision) {
+            return Err(self.refuse(Flag("--precision"), "give a share from 0.5% to under 100%"));
+        }
+        let [from, to] = self.bounds(find, ceilings, &config, budget)?.map(Level);
+        let is_bounded = find.to.or(ceilings.rate).is_some() || ceilings.clients == Some(0);
+        let (first_clients, first_is_paced) = match config.parameter {
+            Parameter::Rate if is_bounded => (FIRST_CLIENTS.min(max_in_flight), true),
+            Parameter::Rate => (FIRST_CLIENTS.min(max_in_flight).min(ceilings.clients.unwrap_or(u32::MAX)), false),
+            _ => (FIRST_CLIENTS.clamp(from.0 as u32, to.0 as u32), false),
+        };
+        let (budget_ms, short_ms) = (budget * 1e3, short * 1e3);
+        Ok(Config {
+            values: vec![from, to],
+            search: Some(Search { from, to, precision, budget_ms, short_ms, first_clients, first_is_paced }),
+            repeat: 1,
+            duration_ms: long * 1e3,
+            max_in_flight,
+            knee: KneeRules { floor_ms: 1.0, ..KneeRules::default() },
+            ..config
+        })
+    }
+
+    fn bounds(&self, find: &Find, ceilings: Ceilings, config: &Config, budget: f64) -> Result<[f64; 2]> {
+        let (bounds, usual_from, usual_to) = if config.parameter == Parameter::Rate {
+            // Under this rate, a trial that takes a quarter of the budget has too few samples.
+            let needed = config.workloads.keys().map(|workload| config.operations_needed(workload)).fold(0.0, f64::max);
+            (RATE, (needed * 40.0 / budget).ceil() / 10.0, ceilings.rate.unwrap_or(f64::MAX))
+        } else {
+            (CONNECTIONS, 1.0, ceilings.clients.unwrap_or(MOST_WORKERS).min(MOST_WORKERS).into())
+        };
+        let given = |flag, value: Option<f64>| match self.within(Flag(flag), value, &bounds)? {
+            Some(value) if config.parameter != Parameter::Rate && value.fract() != 0.0 => {
+                Err(self.refuse(Flag(flag), format_args!("{value} is not a whole number, as clients must be")))
+            }
+            value => Ok(value),
+        };
+        let (from, to) = (given("--from", find.from)?, given("--to", find.to)?);
+        let to = to.unwrap_or(usual_to.clamp(from.unwrap_or(*bounds.start()), *bounds.end()));
+        match from.unwrap_or(usual_from.min(to)) {
+            from if from > to => Err(self.refuse(Flag("--from"), format_args!("{from} is above --to {to}; swap them"))),
+            from => Ok([from, to]),
+        }
+    }
+
+    fn refuse_sweep_flags(&self) -> Result<()> {
+        let flags = self.flags;
+        let given = [
+            ("--levels", flags.levels.is_some()),
+            ("--rates", flags.rates.is_some()),
+            ("--repeat", flags.repeat.is_some()),
+            ("--quick", flags.quick),
+            ("--shard", flags.shard.is_some()),
+            ("--crash-check", flags.crash_check),
+            ("--timings", flags.timings),
+        ];
+        let refusal = |(flag, _)| Err(self.refuse(Flag(flag), "it belongs to a fixed list, and a search has none"));
+        given.into_iter().find(|(_, is_given)| *is_given).map_or(Ok(()), refusal)
+    }
+}
+
+fn tenths(seconds: f64) -> f64 {
+    (seconds * 10.0).round() / 10.0
+}

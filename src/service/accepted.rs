@@ -1,0 +1,19 @@
+//! A request that nothing stands against.
+
+use super::saving::Saving;
+use crate::experiment::Experiment;
+use crate::report::{Config, Document, Report};
+
+pub(crate) struct Accepted {
+    pub experiment: Experiment,
+    /// Makes the answer from the variants' reports.
+    pub(super) conclude: Box<dyn FnOnce(Vec<Report>) -> Document + Send>,
+    pub(super) saving: Saving,
+}
+
+impl Accepted {
+    /// What is measured; of several variants, the first.
+    pub fn config(&self) -> &Config {
+        self.experiment.variants[0].config()
+    }
+}
