@@ -15,12 +15,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import ab, bottlenecks, crash, freeze, memory, pacer, peers, spans, stock, store, syncs
+from benchmarks import ab, bottlenecks, crash, find, freeze, memory, pacer, peers, spans, stock, store, syncs
 from benchmarks.common import ROOT, Bench, Unmeasured
 
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run
-    for module in (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, ab)
+    for module in (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, find, ab)
 }
 
 
@@ -35,13 +35,15 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", default=list(BENCHMARKS), help="the benchmarks to run")
     add(
-        "--skip", action="append", default=[], metavar="NAME", help="leave one out; ab alone takes a quarter of an hour"
+        "--skip", action="append", default=[], metavar="NAME", help="leave one out; find and ab take the longest"
     )
     add("--binary", type=Path, help="a release build of kneepoint; without it, this checkout is built")
     add("--rounds", type=positive, default=3, help="runs behind each median")
     add("--seconds", type=positive, default=2, help="one run's length in peers, pacer, store, bottlenecks and stock")
     add("--peer", action="append", choices=peers.NAMES, help="peers: only this one; repeatable")
     add("--server", action="append", choices=stock.NAMES, help="stock: only this one; repeatable")
+    add("--search", action="append", choices=find.NAMES, help="find: only this server; repeatable")
+    add("--searches", type=positive, default=10, help="find: searches of each fixture")
     add("--crashes", type=positive, default=50, help="crash: checks")
     add("--same", type=positive, default=20, help="ab: comparisons of the server with itself")
     add("--slower", type=positive, default=10, help="ab: comparisons with a planted slowdown")

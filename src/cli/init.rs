@@ -94,7 +94,8 @@ pub(super) fn run(args: Args) -> Result<String> {
     Ok(format!(
         "Wrote {written}. It runs as it is, with these Debian packages: {packages}\n\n\
          See what each call answers:  kneepoint check {plan}\n\
-         Measure:                     kneepoint run {plan} --report capacity.html\n"
+         Find the rate that it takes: kneepoint find {plan} --report limit.html\n\
+         Measure a ladder of clients: kneepoint run {plan} --report capacity.html\n"
     ))
 }
 

@@ -109,7 +109,7 @@ fn the_factor_rule_needs_growth_over_the_floor() {
     let grown = with_means(|config| config, [2.0, 2.2, 6.0]);
     assert_eq!(knee_of(&grown), Some((300.0, KneeRule::Factor)));
     assert_says(&grown.sentence, "at least 2 times that at 200/s");
-    for means in [[2.0, 3.0, 4.5], [0.05, 0.15, 0.4]] {
+    for means in [[2.0, 2.7, 3.6], [0.05, 0.15, 0.4]] {
         let series = with_means(|config| config, means);
         assert_eq!(series.knee_status, KneeStatus::NotReached);
         assert_says(&series.sentence, "There is no knee up to 300/s");

@@ -79,7 +79,8 @@ impl Search {
             }
         }
         // A short retest may open the range again, and so save a long trial.
-        let quick = for_high.first().filter(|step| step.1 == Purpose::Narrow && shapes.fit(&[&for_high, &for_low, &for_low]));
+        let quick =
+            for_high.first().filter(|step| step.1 == Purpose::Narrow && shapes.fit(&[&for_high, &for_low, &for_low]));
         let last_try = Vec::from_iter(load.map(|load| (load, Purpose::Confirm)));
         let affordable = [for_low, for_high.clone(), last_try].into_iter().filter(|steps| shapes.fit(&[steps]));
         quick.copied().or_else(|| affordable.flatten().next())
