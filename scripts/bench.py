@@ -15,13 +15,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import ab, bottlenecks, crash, find, freeze, memory, pacer, peers, spans, stock, store, syncs
+from benchmarks import ab, bottlenecks, builds, commits, crash, find, freeze, memory, pacer, pairing, peers, spans
+from benchmarks import stock, store, syncs
 from benchmarks.common import ROOT, Bench, Unmeasured
 
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run
-    for module in (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, find, ab)
-}
+    for module in (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, find)
+} | {"pairing": pairing.run, "ab": ab.run, "bisect": commits.run}
 
 
 def positive(text: str) -> int:
@@ -34,9 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", default=list(BENCHMARKS), help="the benchmarks to run")
-    add(
-        "--skip", action="append", default=[], metavar="NAME", help="leave one out; find and ab take the longest"
-    )
+    add("--skip", action="append", default=[], metavar="NAME", help="leave one out; find, ab and bisect are long")
     add("--binary", type=Path, help="a release build of kneepoint; without it, this checkout is built")
     add("--rounds", type=positive, default=3, help="runs behind each median")
     add("--seconds", type=positive, default=2, help="one run's length in peers, pacer, store, bottlenecks and stock")
@@ -45,10 +44,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--search", action="append", choices=find.NAMES, help="find: only this server; repeatable")
     add("--searches", type=positive, default=10, help="find: searches of each fixture")
     add("--crashes", type=positive, default=50, help="crash: checks")
-    add("--same", type=positive, default=20, help="ab: comparisons of the server with itself")
+    add("--same", type=positive, default=50, help="ab: comparisons of a build with itself")
     add("--slower", type=positive, default=10, help="ab: comparisons with a planted slowdown")
-    add("--pairs", type=positive, default=150, help="ab: pairs in a comparison")
-    add("--pair-ms", type=positive, default=50, help="ab: the window of one trial")
+    add("--build", action="append", choices=builds.NAMES, help="ab and pairing: only this server; repeatable")
+    add("--bisections", type=positive, default=10, help="bisect: runs")
     options = parser.parse_args()
     for name in options.names + options.skip:
         if name not in BENCHMARKS:

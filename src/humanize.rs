@@ -71,6 +71,16 @@ pub(crate) fn percent(share: f64) -> String {
     }
 }
 
+/// The change that a ratio stands for.
+pub(crate) fn signed_percent(ratio: f64) -> String {
+    let change = (ratio - 1.0) * 100.0;
+    match change.abs() {
+        ..0.05 => "0.0%".into(),
+        ..99.5 => format!("{change:+.1}%"),
+        _ => format!("{change:+.0}%"),
+    }
+}
+
 /// `a`, `a and b`, `a, b and c`.
 pub(crate) fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();

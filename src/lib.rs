@@ -36,6 +36,7 @@ mod service;
 // Used throughout.
 mod cancel;
 mod error;
+mod git;
 mod humanize;
 
 pub use analysis::{compare, merge};

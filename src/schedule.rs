@@ -1,6 +1,6 @@
 //! What a strategy asks for: trials, each with its variant, its shape and its seed.
 
-use crate::record::{Config, Level, Purpose, Search};
+use crate::record::{Config, Level, Purpose, Sampling, Search};
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 use std::time::Duration;
@@ -9,13 +9,16 @@ use std::time::Duration;
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Schedule {
-    /// The trials, in order. A search knows only its next.
+    /// The trials, in order. With a budget, only the next are known.
     pub trials: Vec<ScheduledTrial>,
-    /// Warm-up, window and pause, summed over them; for a search, its budget.
+    /// Warm-up, window and pause, summed over them; or else the budget.
     pub scheduled_seconds: f64,
     /// The bounds of a search.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub search: Option<Search>,
+    /// The terms of a comparison with a budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Sampling>,
 }
 
 /// One trial of a schedule.
@@ -40,6 +43,9 @@ pub struct ScheduledTrial {
     /// Its position among the experiment's variants.
     #[serde(skip)]
     pub(crate) variant: usize,
+    /// The variant of the neighbouring trial that it is run with, as a pair.
+    #[serde(skip)]
+    pub(crate) partner: Option<usize>,
     #[serde(skip)]
     pub(crate) shape: Shape,
 }
@@ -108,6 +114,7 @@ impl ScheduledTrial {
             build: None,
             seed: derive_seed(config.seed, &format!("{workload}/{value}/{repeat}")),
             variant: 0,
+            partner: None,
             purpose: Purpose::Measure,
             shape,
         }
@@ -124,6 +131,6 @@ impl Schedule {
     pub(crate) fn of(trials: Vec<ScheduledTrial>) -> Self {
         // Summed in whole microseconds, so that tenths of a second add up to a round figure.
         let scheduled_seconds = trials.iter().fold(0.0, |sum, trial| sum + (trial.seconds * 1e6).round()) / 1e6;
-        Self { trials, scheduled_seconds, search: None }
+        Self { trials, scheduled_seconds, ..Self::default() }
     }
 }

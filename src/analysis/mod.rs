@@ -15,11 +15,17 @@ mod stats;
 pub(crate) mod tests;
 
 pub(crate) use capacity::{assessment::stop_reason, search::Evidence, tried::Tried};
+pub(crate) use compare::bisection::{Bisector, Need};
 pub(crate) use compare::comparable::unfit;
+pub(crate) use compare::culprit::bisection;
 pub(crate) use compare::history::{history, pick_base};
+pub(crate) use compare::paired::{looks::LOOKS, point::PairedPoint, ruling::Question};
 pub(crate) use compare::pairs::{PairTerms, compare_pairs};
 pub(crate) use compare::runs::compare_by;
 pub use compare::{merge::merge, runs::compare};
+#[cfg(test)]
+pub(crate) use compare::{paired::point::paired_points, shifts::find_levels};
+pub(crate) use diagnose::stations::is_cpu_bound;
 pub(crate) use explain::phrases::{objectives, reason_name};
 pub use model::*;
 pub(crate) use requirement::Requirement;
@@ -94,6 +100,7 @@ impl Report {
             crash_checks: self.crash_checks.clone(),
             loose_findings: self.findings.iter().filter(|finding| !placed.contains(&key(finding))).cloned().collect(),
             shards: self.shards.clone(),
+            ..Run::default()
         }
     }
 

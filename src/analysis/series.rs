@@ -11,7 +11,7 @@ use super::stats::pool::{PointContext, Pool, pooled};
 use super::{
     Assessment, Attribution, BottleneckKind, Bracket, Capacity, Knee, KneeStatus, LimitedBy, Point, Series, Stopped,
 };
-use crate::record::{Config, Finding, Level, Parameter, Run, Trial};
+use crate::record::{Config, Finding, Level, Parameter, Purpose, Run, Trial};
 use serde::{Deserialize as _, Deserializer};
 use std::collections::HashMap;
 
@@ -28,13 +28,20 @@ pub fn series(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding
 
 fn swept(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) -> Series {
     let config = &run.config;
+    let (pilots, trials): (Vec<_>, Vec<_>) = trials.into_iter().partition(|trial| trial.purpose == Purpose::Pilot);
+    let mut values = config.values.clone();
+    if config.sampling.is_some_and(|sampling| sampling.picks_load) {
+        values = trials.iter().map(|trial| trial.value).collect();
+        values.sort_by(|a, b| a.0.total_cmp(&b.0));
+        values.dedup();
+    }
     let mut by_value: HashMap<u64, Vec<Trial>> = HashMap::new();
     for trial in trials {
         by_value.entry(trial.value.0.to_bits()).or_default().push(trial);
     }
     let trials: Vec<Vec<Trial>> =
-        config.values.iter().map(|value| by_value.remove(&value.0.to_bits()).unwrap_or_default()).collect();
-    let loads = config.values.iter().zip(&trials).map(|(&value, trials)| (value, trials.iter().collect()));
+        values.iter().map(|value| by_value.remove(&value.0.to_bits()).unwrap_or_default()).collect();
+    let loads = values.iter().zip(&trials).map(|(&value, trials)| (value, trials.iter().collect()));
     let (mut points, outcome) = points(run, workload, loads, None);
     points.iter_mut().zip(trials).for_each(|(point, trials)| point.trials = trials);
 
@@ -54,6 +61,7 @@ fn swept(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) ->
             let reason = point.trials.iter().find_map(|trial| stop_reason(config, trial))?;
             Some(Stopped { value: point.value, reason })
         }),
+        pilots,
         ..claiming(config, workload, bracket, points)
     };
     summarise(&mut series, outcome != Outcome::NoRule);

@@ -3,17 +3,61 @@
 use super::console;
 use super::exit::Exit;
 use super::progress::build_name;
-use crate::report::view::{Block, Cell, Column, Table, figures, names, run};
-use crate::report::{Config, Search};
+use crate::experiment::Experiment;
+use crate::report::view::{Block, Cell, Column, Note, Table, figures, names, run};
+use crate::report::{Config, Sampling, Search};
 use crate::{Result, Schedule, ScheduledTrial, humanize};
 
-pub(super) fn show(schedule: &Schedule, config: &Config, json: bool) -> Result<Exit> {
-    match schedule.search {
-        _ if json => console::print_json(schedule),
-        Some(search) => console::print_blocks(&bounds(search, schedule, config)),
-        None => console::print_blocks(&blocks(schedule, config)),
-    }?;
-    Ok(Exit::Success)
+pub(super) fn show(experiment: &Experiment, json: bool) -> Result<Exit> {
+    let (schedule, config) = (&experiment.schedule, experiment.variants[0].config());
+    let mut shown = match (schedule.search, schedule.sampling) {
+        _ if json => return console::print_json(schedule).map(|()| Exit::Success),
+        (Some(search), _) => bounds(search, schedule, config),
+        (_, Some(sampling)) => terms(sampling, experiment),
+        _ => blocks(schedule, config),
+    };
+    let resolved = &experiment.variants[0].trials.resolved;
+    for step in &resolved.build {
+        let command = resolved.secrets.hide(&humanize::command_line(&step.argv));
+        shown.push(Block::SmallPrint(format!("Each build first runs: {command}")));
+    }
+    console::print_blocks(&shown).map(|()| Exit::Success)
+}
+
+/// A comparison with a budget chooses each pair as it goes.
+fn terms(terms: Sampling, experiment: &Experiment) -> Vec<Block> {
+    let (variants, seconds) = (&experiment.variants, experiment.schedule.scheduled_seconds);
+    let config = variants[0].config();
+    let or_chosen =
+        |picks: bool, given: String| if picks { "chosen from a few trials of the base".into() } else { given };
+    let most = names::values(&config.parameter, &config.values[config.values.len() - 1..]);
+    let apart = config.apart.as_ref().map(|why| format!(", because {why}")).unwrap_or_default();
+    let (title, [first, last]) = match terms.comparisons {
+        1 => (format!("Comparison of {}", config.target), ["Base", "Candidate"]),
+        _ => (format!("Bisection of {}", humanize::counted(variants.len() as u64 - 1, "commit")), ["Good", "Bad"]),
+    };
+    let notes = vec![
+        Note::plain(first, &variants[0].name),
+        Note::plain(last, &variants[variants.len() - 1].name),
+        Note::plain("Workloads", humanize::list(config.workloads.keys())),
+        Note::plain(
+            "Load",
+            if terms.picks_load {
+                format!("near saturation, and at most {most}")
+            } else {
+                names::values(&config.parameter, &config.values)
+            },
+        ),
+        Note::plain("Warm-up", or_chosen(terms.picks_warmup, humanize::length(config.warmup_ms / 1e3))),
+        Note::plain("Window", or_chosen(terms.picks_window, humanize::length(config.duration_ms / 1e3))),
+        Note::plain("Pairing", names::serialised(config.pairing) + &apart),
+    ];
+    vec![
+        Block::Title(title),
+        Block::Notes(notes),
+        Block::Title(format!("Up to {seconds} s{}", in_minutes(seconds))),
+        Block::SmallPrint("All of that is booked at the start, and what is not used is returned.".into()),
+    ]
 }
 
 /// A search chooses each trial as it goes, so only its bounds are known beforehand.

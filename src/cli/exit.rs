@@ -2,6 +2,7 @@
 
 use super::console;
 use crate::Error;
+use crate::analysis::{Bisection, Outcome};
 use crate::report::{Comparison, Report, Status, Verdict};
 use std::process::ExitCode;
 
@@ -50,6 +51,15 @@ impl Exit {
         let unfinished = report.status != Status::Complete || !report.cleanup_complete;
         let fell_short = Self::FellShort.when(report.requirements.iter().any(|result| !result.met));
         Self::Finding.when(!report.gates_passed).max(Self::CouldNotMeasure.when(unfinished)).max(fell_short)
+    }
+
+    pub fn of_bisection(bisection: &Bisection) -> Self {
+        let outcome = match bisection.outcome {
+            Outcome::Found => Self::FellShort,
+            Outcome::NoRegression => Self::Success,
+            Outcome::Range | Outcome::Gradual | Outcome::Inconclusive => Self::Inconclusive,
+        };
+        outcome.max(Self::CouldNotMeasure.when(bisection.status != Status::Complete || !bisection.cleanup_complete))
     }
 
     pub fn of_comparison(comparison: &Comparison) -> Self {

@@ -15,16 +15,17 @@ pub(super) fn main() -> String {
     let examples = examples(&[
         ("See it work, on the built-in reference server", "run --quick --report quick.html"),
         ("Find the rate that one URL takes at a p99 of 50 ms", "find --p99-ms 50 --url http://127.0.0.1:8080/health"),
+        ("See whether your change made the server slower", "ab --base-ref main"),
         ("Write a plan for a server of your own; then `check` it and `run` it", "init http"),
     ]);
     format!(
         "{examples}\n\n{HEADING}Exit codes:{HEADING:#}
   0      complete and correct, even if some levels did not qualify
-  1      a regression, or a capacity under --require
+  1      a regression, a commit that bisect found, or a capacity under --require
   2      refused before starting
   3      a correctness finding
   4      could not measure, clean up or write a report
-  5      an inconclusive comparison
+  5      an inconclusive comparison or bisection
   128+N  interrupted by signal N; the finished trials are reported"
     )
 }
@@ -73,10 +74,19 @@ pub(super) fn of(command: &str) -> String {
             ),
             ("Compare with the last comparable run of main", "compare --history runs --branch main new.json"),
         ],
+        "bisect" => &[
+            ("Find the commit since a release that made the server slower", "bisect --good v1.4"),
+            ("Allow for slow builds", "bisect plan.toml --good v1.4 --bad main --budget 30m"),
+        ],
         "ab" => &[
+            ("Compare your working tree with main, in up to two minutes", "ab --base-ref main"),
+            (
+                "Look for 2% in a pull request, and write its summary",
+                "ab --base-ref origin/main --candidate-ref HEAD --min-change 2% --report summary.md",
+            ),
             (
                 "Compare two builds of a server whose command is {{var.bin}}",
-                "ab --base bin=old/server --candidate bin=new/server --levels 16 --duration-secs 2",
+                "ab --base bin=old/server --candidate bin=new/server --budget 1m",
             ),
             (
                 "Look for 3% more CPU for each operation of the reference server",

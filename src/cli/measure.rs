@@ -27,9 +27,9 @@ pub(super) fn run<R: clap::Args>(args: Args<R>, request: fn(R) -> Request) -> Re
     let service = args.machine.service()?;
     let accepted = service.accept(request(args.request), typed_command(), &console::note)?;
     if args.dry_run {
-        return dry_run::show(&accepted.experiment.schedule, accepted.config(), args.json);
+        return dry_run::show(&accepted.experiment, args.json);
     }
-    let progress = Progress::new(accepted.config())?;
+    let progress = Progress::new(&accepted.experiment)?;
     let bar = progress.bar.clone();
     let interruption = Interruption::watch({
         let bar = bar.clone();

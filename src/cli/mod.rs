@@ -17,7 +17,7 @@ mod serve;
 mod signals;
 
 use crate::Result;
-use crate::service::{AbRequest, FindRequest, Request, RunRequest};
+use crate::service::{AbRequest, BisectRequest, FindRequest, Request, RunRequest};
 use crate::trial::DEBUG_MARK;
 use clap::error::ContextKind;
 use clap::{CommandFactory as _, FromArgMatches as _, Parser};
@@ -48,9 +48,11 @@ enum Command {
     Report(saved::ReportArgs),
     /// Say whether the knee or the capacity moved between two saved runs
     Compare(saved::CompareArgs),
-    /// Say whether one build is slower than another, from alternating trials
+    /// Say whether one build is slower than another, such as your working tree than main
     Ab(measure::Args<AbRequest>),
-    /// Show knee and capacity over the runs saved in a folder
+    /// Find the commit that made a server slower
+    Bisect(measure::Args<BisectRequest>),
+    /// Show knee and capacity over the runs saved in a folder, and where they changed
     History(saved::HistoryArgs),
     /// Join the shards of one run
     Merge(saved::MergeArgs),
@@ -101,6 +103,7 @@ impl Command {
             Self::Report(args) => saved::report(args),
             Self::Compare(args) => saved::compare(args),
             Self::Ab(args) => measure::run(args, Request::Ab),
+            Self::Bisect(args) => measure::run(args, Request::Bisect),
             Self::History(args) => saved::history(args),
             Self::Merge(args) => saved::merge(args),
             Self::Serve(args) => serve::run(args).map(done),

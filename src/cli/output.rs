@@ -49,6 +49,7 @@ pub(super) fn judge(document: &Document) -> Exit {
             Exit::of_run(report)
         }
         Document::Comparison(comparison) => Exit::of_comparison(comparison),
+        Document::Bisection(bisection) => Exit::of_bisection(bisection),
         Document::History(_) => Exit::Success,
     }
 }

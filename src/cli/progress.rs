@@ -2,8 +2,9 @@
 
 use super::console;
 use crate::error::Context as _;
+use crate::experiment::Experiment;
 use crate::report::view::{self, names};
-use crate::report::{Config, Parameter, Purpose, Trial};
+use crate::report::{Parameter, Purpose, Trial};
 use crate::{Build, Event, Result, ScheduledTrial, humanize};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,14 +15,16 @@ const REDRAW: Duration = Duration::from_millis(500);
 
 pub(super) struct Progress {
     pub bar: ProgressBar,
+    /// What it is doing, for a run that knows only its budget and not how many trials it will take.
+    within_budget: Option<String>,
     target: String,
     parameter: Parameter,
-    /// A search knows only its budget, and not how many trials it will take.
-    is_search: bool,
-    current: Arc<Mutex<Option<Current>>>,
+    /// In a bisection, each commit's name.
+    commits: Vec<String>,
+    /// The trials under way, in the order that they will finish.
+    current: Arc<Mutex<Vec<Current>>>,
 }
 
-/// The trial under way.
 #[derive(Clone)]
 struct Current {
     number: usize,
@@ -29,6 +32,7 @@ struct Current {
     trial: ScheduledTrial,
     seconds_left: f64,
     since: Instant,
+    outcome: Option<String>,
 }
 
 impl Current {
@@ -42,22 +46,37 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn time_left(seconds: f64, is_search: bool) -> String {
-    format!("{}{} left", if is_search { "up to " } else { "" }, humanize::length(seconds.ceil()))
+fn time_left(seconds: f64, has_budget: bool) -> String {
+    format!("{}{} left", if has_budget { "up to " } else { "" }, humanize::length(seconds.ceil()))
 }
 
 impl Progress {
-    pub fn new(config: &Config) -> Result<Self> {
-        let current: Arc<Mutex<Option<Current>>> = Arc::default();
-        let (drawn, is_search) = (current.clone(), config.search.is_some());
+    pub fn new(experiment: &Experiment) -> Result<Self> {
+        let (variants, current): (_, Arc<Mutex<Vec<Current>>>) = (&experiment.variants, Arc::default());
+        let config = variants[0].config();
+        let (drawn, has_budget) = (current.clone(), config.has_budget());
         let countdown = move |_: &ProgressState, line: &mut dyn std::fmt::Write| {
-            let left = lock(&drawn).as_ref().map(|now| time_left(now.seconds_left(), is_search));
+            let left = lock(&drawn).first().map(|now| time_left(now.seconds_left(), has_budget));
             let _ = line.write_str(&left.unwrap_or_default());
         };
-        let template = if is_search { "{spinner} {countdown}  {wide_msg}" } else { "{bar:24} {countdown}  {wide_msg}" };
+        let template =
+            if has_budget { "{spinner} {countdown}  {wide_msg}" } else { "{bar:24} {countdown}  {wide_msg}" };
         let style = ProgressStyle::with_template(template).or_fail("cannot draw progress")?;
-        let bar = ProgressBar::hidden().with_style(style.with_key("countdown", countdown));
-        Ok(Self { bar, target: config.target.clone(), parameter: config.parameter.clone(), is_search, current })
+        let is_bisection = config.sampling.is_some_and(|terms| terms.comparisons > 1);
+        let doing = match &variants[..] {
+            [base, candidate] if !is_bisection => format!("Comparing {} with {}", candidate.name, base.name),
+            [_, later @ ..] if is_bisection => format!("Bisecting {}", humanize::counted(later.len() as u64, "commit")),
+            _ => format!("Searching for the limit of {}", config.target),
+        };
+        let short = |name: &String| name.split(' ').take(1).collect();
+        Ok(Self {
+            bar: ProgressBar::hidden().with_style(style.with_key("countdown", countdown)),
+            within_budget: has_budget.then_some(doing),
+            target: config.target.clone(),
+            parameter: config.parameter.clone(),
+            commits: variants.iter().filter(|_| is_bisection).map(|variant| short(&variant.name)).collect(),
+            current,
+        })
     }
 
     pub fn show(&self, event: &Event) {
@@ -65,9 +84,9 @@ impl Progress {
             Event::Started { directory, schedule } => {
                 let trials = humanize::counted(schedule.trials.len() as u64, "trial");
                 let length = humanize::length(schedule.scheduled_seconds);
-                self.say(&match self.is_search {
-                    true => format!("Searching for the limit of {}, for up to {length}", self.target),
-                    false => format!("Measuring {}: {trials}, {length} scheduled", self.target),
+                self.say(&match &self.within_budget {
+                    Some(doing) => format!("{doing}, for up to {length}"),
+                    None => format!("Measuring {}: {trials}, {length} scheduled", self.target),
                 });
                 self.say(&format!("Private directory: {}", directory.display()));
                 if console::is_interactive() {
@@ -76,10 +95,22 @@ impl Progress {
                     self.bar.enable_steady_tick(REDRAW);
                 }
             }
+            Event::Building { name } => {
+                let line = format!("Building {}", if name.is_empty() { &self.target } else { name });
+                self.bar.set_message(view::one_line(&line));
+                self.say(&line);
+            }
+            Event::Skipped { name, reason } => {
+                lock(&self.current).clear();
+                let gist = reason.lines().next().unwrap_or_default().trim_end_matches(" Its last output:");
+                self.say(&format!("Skipping {name}: {gist}"));
+            }
             Event::TrialStarted { number, of, trial, seconds_left } => {
-                let (number, of, seconds_left) = (*number, *of, *seconds_left);
-                let current = Current { number, of, trial: trial.clone(), seconds_left, since: Instant::now() };
-                *lock(&self.current) = Some(current);
+                let (number, of, seconds_left, since) = (*number, *of, *seconds_left, Instant::now());
+                let mut current = lock(&self.current);
+                current.retain(|earlier| earlier.outcome.is_none());
+                current.push(Current { number, of, trial: trial.clone(), seconds_left, since, outcome: None });
+                drop(current);
                 self.bar.set_length(of as u64);
                 self.bar.set_position(number.saturating_sub(1) as u64);
                 self.bar.set_message(view::one_line(&self.name(trial)));
@@ -100,6 +131,8 @@ impl Progress {
     fn name(&self, trial: &ScheduledTrial) -> String {
         let which = match (trial.purpose, trial.build) {
             (Purpose::Estimate, _) => return format!("{}, for a first guess", trial.workload),
+            (Purpose::Pilot, _) => "to choose the load".into(),
+            (_, Some(_)) if self.within_budget.is_some() => format!("pair {}", trial.repeat),
             (Purpose::CrashCheck, _) => "crash check".into(),
             (Purpose::Narrow | Purpose::Confirm, _) => format!("{} trial", names::purpose(trial.purpose)),
             (_, Some(build)) => format!("pair {}, {}", trial.repeat, build_name(build)),
@@ -109,15 +142,36 @@ impl Progress {
     }
 
     fn finish_trial(&self, outcome: &str) {
-        // Copied, because drawing the bar takes this lock too.
-        let Some(current) = lock(&self.current).clone() else { return };
-        let (number, of, width) = (current.number, current.of, current.of.to_string().len());
-        let count = if self.is_search { format!("{number:>2}") } else { format!("{number:>width$}/{of}") };
-        let mut line = format!("[{count}] {}: {outcome}", self.name(&current.trial));
-        if !console::is_interactive() && number < of {
-            line += &format!(" ({})", time_left(current.seconds_left(), false));
+        let all = {
+            let mut current = lock(&self.current);
+            let Some(next) = current.iter_mut().find(|trial| trial.outcome.is_none()) else { return };
+            next.outcome = Some(outcome.into());
+            // Copied, because drawing the bar takes this lock too.
+            current.clone()
+        };
+        let Some(last) = all.iter().rfind(|trial| trial.outcome.is_some()) else { return };
+        let (number, of, width) = (last.number, last.of, last.of.to_string().len());
+        let (name, left) = (self.name(&last.trial), time_left(last.seconds_left(), false));
+        match (&self.within_budget, &all[..]) {
+            (Some(_), [first, second]) => self.finish_pair(&name, [first, second]),
+            (Some(_), _) => self.say(&format!("[{number:>2}] {name}: {outcome}")),
+            _ if console::is_interactive() || number == of => {
+                self.say(&format!("[{number:>width$}/{of}] {name}: {outcome}"))
+            }
+            _ => self.say(&format!("[{number:>width$}/{of}] {name}: {outcome} ({left})")),
         }
-        self.say(&line);
+    }
+
+    /// There may be hundreds of pairs, so each gets one line.
+    fn finish_pair(&self, name: &str, mut pair: [&Current; 2]) {
+        pair.sort_by_key(|side| side.trial.variant);
+        let side = |Current { trial, outcome, .. }: &Current| {
+            let who = self.commits.get(trial.variant).map(String::as_str).or(trial.build.map(build_name))?;
+            Some(format!("{who} {}", outcome.as_ref()?))
+        };
+        if let [Some(base), Some(candidate)] = pair.map(side) {
+            self.say(&format!("{name}: {base}; {candidate}"));
+        }
     }
 
     fn say(&self, line: &str) {

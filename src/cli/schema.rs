@@ -1,6 +1,6 @@
 //! `kneepoint schema`.
 
-use crate::analysis::History;
+use crate::analysis::{Bisection, History};
 use crate::report::{Comparison, Report};
 use crate::{Plan, Policy};
 use schemars::{Schema, schema_for};
@@ -24,6 +24,8 @@ enum FileFormat {
     Comparison,
     /// The JSON of `history`
     History,
+    /// The JSON of `bisect`
+    Bisection,
 }
 
 impl Args {
@@ -34,6 +36,7 @@ impl Args {
             FileFormat::Report => schema_for!(Report),
             FileFormat::Comparison => schema_for!(Comparison),
             FileFormat::History => schema_for!(History),
+            FileFormat::Bisection => schema_for!(Bisection),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::proof::require_proof;
 use super::strategy::Strategy;
 use crate::analysis::{reason_name, stop_reason};
 use crate::policy::Booking;
-use crate::record::{Run, Stage, Trial};
+use crate::record::{BuildState, Host, Run, Trial};
 use crate::{Cancel, Error, Result, ScheduledTrial};
 
 /// Adds each trial to its variant's record in `runs`, which stay whole when it ends in an error.
@@ -18,34 +18,51 @@ pub(super) fn conduct(
     cancel: &Cancel,
     emit: &dyn Fn(Event),
 ) -> Result<()> {
+    let may_skip = |variant: usize| strategy.can_skip(variant);
+    // The last variant gives the others their data, and is the likeliest not to build.
+    for variant in (0..runs.len()).rev().filter(|&variant| !may_skip(variant)) {
+        build(executor, &mut runs[variant], variant, false, emit)?;
+    }
     let (mut schedule, mut number, mut overhead_seconds) = (strategy.ahead(runs), 0, 0.0);
-    while let Some((next, later)) = schedule.trials.split_first() {
+    while let Some(next) = schedule.trials.first() {
         cancel.check()?;
+        let (batch, later) = schedule.trials.split_at(1 + usize::from(next.partner.is_some()));
+        if let Some(unbuilt) = batch.iter().find(|trial| runs[trial.variant].build.is_pending) {
+            build(executor, &mut runs[unbuilt.variant], unbuilt.variant, true, emit)?;
+            schedule = strategy.ahead(runs);
+            continue;
+        }
         let mean_overhead = overhead_seconds / number.max(1) as f64;
         let seconds_left = schedule.scheduled_seconds + mean_overhead * schedule.trials.len() as f64;
-        number += 1;
-        emit(Event::TrialStarted { number, of: number + later.len(), trial: next.clone(), seconds_left });
-        booking.spend(next.seconds)?;
-        let (run, mut stop) = (&mut runs[next.variant], None);
-        match executor.execute(next, &mut run.loose_findings)? {
-            Outcome::CrashChecked(check) => {
-                emit(Event::CrashChecked { check: run.crash_checks.push_mut(check).clone() })
+        let of = number + schedule.trials.len();
+        for trial in batch {
+            number += 1;
+            emit(Event::TrialStarted { number, of, trial: trial.clone(), seconds_left });
+            booking.spend(trial.seconds)?;
+        }
+        let (mut stop, mut unstarted) = (None, None);
+        for (scheduled, trial) in batch.iter().zip(execute(executor, batch, &mut runs[next.variant], emit)?) {
+            let (run, Some(trial)) = (&mut runs[scheduled.variant], trial) else { continue };
+            let trial = run.trials.push_mut(as_scheduled(trial, scheduled));
+            emit(Event::TrialFinished { trial: trial.clone().into() });
+            (overhead_seconds, stop) =
+                (overhead_seconds + trial.overhead_ms / 1e3, stop.or(stop_reason(&run.config, trial)));
+            unstarted = unstarted.or(trial.setup_failure().map(|why| (scheduled.variant, why.to_owned())));
+        }
+        // Setup does not depend on the load, so the variant's next trial would fail too.
+        match unstarted {
+            Some((variant, reason)) if may_skip(variant) => {
+                emit(Event::Skipped { name: runs[variant].variant.clone(), reason })
             }
-            Outcome::Measured(mut trial) => {
-                (trial.purpose, trial.scheduled_ms) = (next.purpose, Some(next.seconds * 1e3));
-                trial.warmup_ms = Some(next.shape.warmup.as_secs_f64() * 1e3);
-                emit(Event::TrialFinished { trial: trial.clone() });
-                (overhead_seconds, stop) =
-                    (overhead_seconds + trial.overhead_ms / 1e3, stop_reason(&run.config, &trial));
-                require_setup(run.trials.push_mut(*trial))?;
-            }
+            Some((_, why)) => return Err(Error::Failed(why)),
+            None => {}
         }
         let ahead = strategy.ahead(runs);
         if let Some(reason) = stop.filter(|_| goes_above(next, later) && !goes_above(next, &ahead.trials)) {
             let reason = reason_name(reason).into();
             emit(Event::PassStopped { workload: next.workload.clone(), value: next.value, reason });
         }
-        if !ahead.trials.is_empty() && !executor.rest(next.shape.pause)? {
+        if !ahead.trials.is_empty() && !executor.rest(batch.iter().map(|trial| trial.shape.pause).sum())? {
             break;
         }
         schedule = ahead;
@@ -53,10 +70,62 @@ pub(super) fn conduct(
     require_proof(runs)
 }
 
-/// Setup does not depend on the load, so the next trial's would fail too.
-fn require_setup(trial: &Trial) -> Result<()> {
-    let failure = trial.failure.as_ref().filter(|failure| failure.stage == Stage::Setup);
-    failure.map_or(Ok(()), |failure| Err(Error::Failed(failure.message.clone())))
+fn build(
+    executor: &mut dyn Executor,
+    run: &mut Run,
+    variant: usize,
+    may_skip: bool,
+    emit: &dyn Fn(Event),
+) -> Result<()> {
+    if !run.build.is_pending {
+        return Ok(());
+    }
+    emit(Event::Building { name: run.variant.clone() });
+    let (elapsed, built) = executor.build(variant);
+    run.build = BuildState { is_pending: false, elapsed_ms: elapsed.as_secs_f64() * 1e3, failure: None };
+    let reason = match built {
+        Ok(host) => {
+            run.host = Host { git: run.host.git.take(), ..host };
+            return Ok(());
+        }
+        Err(Error::Interrupted) => return Err(Error::Interrupted),
+        Err(error) => run.build.failure.insert(error.to_string()).clone(),
+    };
+    if !may_skip {
+        let whose = if run.variant.is_empty() { String::new() } else { format!(" of {}", run.variant) };
+        return Err(Error::Failed(format!("the build{whose} failed: {reason}")));
+    }
+    emit(Event::Skipped { name: run.variant.clone(), reason });
+    Ok(())
+}
+
+/// Gives what each trial of the batch measured. `run` is the first one's record.
+fn execute(
+    executor: &mut dyn Executor,
+    batch: &[ScheduledTrial],
+    run: &mut Run,
+    emit: &dyn Fn(Event),
+) -> Result<[Option<Trial>; 2]> {
+    if let [first, second] = batch {
+        return executor.execute_pair([first, second], &mut run.loose_findings);
+    }
+    match executor.execute(&batch[0], &mut run.loose_findings)? {
+        Outcome::Measured(trial) => Ok([Some(*trial), None]),
+        Outcome::CrashChecked(check) => {
+            emit(Event::CrashChecked { check: run.crash_checks.push_mut(check).clone() });
+            Ok([None, None])
+        }
+    }
+}
+
+fn as_scheduled(trial: Trial, scheduled: &ScheduledTrial) -> Trial {
+    Trial {
+        purpose: scheduled.purpose,
+        partner: scheduled.partner,
+        scheduled_ms: Some(scheduled.seconds * 1e3),
+        warmup_ms: Some(scheduled.shape.warmup.as_secs_f64() * 1e3),
+        ..trial
+    }
 }
 
 fn goes_above(last: &ScheduledTrial, trials: &[ScheduledTrial]) -> bool {

@@ -16,12 +16,26 @@ pub enum Event {
         /// What it will do, unless the stop rule ends passes early.
         schedule: Schedule,
     },
-    /// A trial or a crash check begins.
+    /// A build's checkout and its `[build]` steps begin.
+    #[non_exhaustive]
+    Building {
+        /// Its ref or its variables; empty if the run has only one build.
+        name: String,
+    },
+    /// A bisection passes over a commit that does not build or start.
+    #[non_exhaustive]
+    Skipped {
+        /// The commit.
+        name: String,
+        /// What went wrong.
+        reason: String,
+    },
+    /// A trial or a crash check begins. Two that run side by side begin together, and finish in the same order.
     #[non_exhaustive]
     TrialStarted {
         /// Its number, from 1.
         number: usize,
-        /// How many there will be. The stop rule can lower it, and a search knows of none beyond this one.
+        /// How many there will be. The stop rule can lower it, and a run with a budget knows only the next.
         of: usize,
         /// What it runs.
         trial: ScheduledTrial,

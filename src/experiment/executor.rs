@@ -1,14 +1,23 @@
-//! Executors run one trial of one variant. This one uses real servers; the tests have a simulated queue.
+//! Executors build a variant and run its trials. This one uses real servers; the tests have a simulated queue.
 
-use crate::record::{CrashCheck, Finding, Purpose, Trial};
-use crate::trial::{TrialContext, TrialRunner};
+use crate::error::Context as _;
+use crate::process;
+use crate::record::{Config, CrashCheck, Finding, Host, Pairing, Purpose, Trial};
+use crate::trial::{Pairs, TrialContext, TrialRunner};
 use crate::{Result, ScheduledTrial};
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 pub(crate) trait Executor {
+    /// Checks a variant out and builds it. Gives the time that this took, and the machine with the variant's programs.
+    fn build(&mut self, variant: usize) -> (Duration, Result<Host>);
+
     /// What goes wrong with the server is in the outcome, and an error is the harness's.
     /// A trial that ends in an error leaves what it had found in `findings`.
     fn execute(&mut self, trial: &ScheduledTrial, findings: &mut Vec<Finding>) -> Result<Outcome>;
+
+    /// Two trials under the same noise, the first started first. After one that could not be set up, the other is left out.
+    fn execute_pair(&mut self, pair: [&ScheduledTrial; 2], findings: &mut Vec<Finding>) -> Result<[Option<Trial>; 2]>;
 
     /// Waits between two trials. False if the machine is unfit for another.
     fn rest(&mut self, pause: Duration) -> Result<bool>;
@@ -23,14 +32,46 @@ pub(crate) enum Outcome {
 pub(super) struct RealServers<'a> {
     pub variants: Vec<TrialRunner>,
     pub context: TrialContext<'a>,
+    pub pairs: Pairs,
+}
+
+/// The most connections that any of a plan's trials needs.
+pub(super) fn most_workers(config: &Config) -> u32 {
+    let sides = if config.pairing == Pairing::Trials { 1 } else { 2 };
+    config.values.iter().map(|&value| config.workers_at(value)).max().unwrap_or(1).saturating_mul(sides)
+}
+
+pub(super) fn host_of(variant: &TrialRunner, directory: &Path) -> Host {
+    let resolved = &variant.resolved;
+    let programs: Vec<PathBuf> = std::env::current_exe().into_iter().chain(variant.programs.clone()).collect();
+    let mut host = process::fingerprint(&resolved.placeholders.plan_dir, directory, &programs);
+    host.executables.iter_mut().for_each(|executable| executable.path = resolved.secrets.hide(&executable.path));
+    host
 }
 
 impl Executor for RealServers<'_> {
+    fn build(&mut self, variant: usize) -> (Duration, Result<Host>) {
+        let (began, variant) = (Instant::now(), &mut self.variants[variant]);
+        let built = variant.build(&mut self.context);
+        let inspected = built.and_then(|()| variant.inspect_machine(most_workers(&variant.resolved.config)));
+        let host = inspected.map(|()| host_of(variant, self.context.directory.path()));
+        (began.elapsed(), host)
+    }
+
+    fn execute_pair(&mut self, pair: [&ScheduledTrial; 2], findings: &mut Vec<Finding>) -> Result<[Option<Trial>; 2]> {
+        let variants = self.variants.get_disjoint_mut(pair.map(|trial| trial.variant));
+        let [first, second] = variants.or_fail("a pair needs two builds")?;
+        let trials = self.pairs.measure([(first, pair[0]), (second, pair[1])], &mut self.context);
+        findings.append(&mut self.context.loose_findings);
+        trials
+    }
+
     fn execute(&mut self, trial: &ScheduledTrial, findings: &mut Vec<Finding>) -> Result<Outcome> {
         let (variant, context) = (&mut self.variants[trial.variant], &mut self.context);
         let outcome = match trial.purpose {
             Purpose::CrashCheck => variant.crash_check(trial, context).map(Outcome::CrashChecked),
-            _ => variant.measure(trial, context).map(|trial| Outcome::Measured(trial.into())),
+            _ => (variant.measure(trial, context).inspect(|trial| self.pairs.note_memory(trial)))
+                .map(|trial| Outcome::Measured(trial.into())),
         };
         findings.append(&mut context.loose_findings);
         outcome

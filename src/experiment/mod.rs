@@ -10,5 +10,5 @@ pub(crate) mod strategy;
 pub(crate) mod tests;
 
 pub use event::Event;
-pub(crate) use runner::Experiment;
 pub use runner::Runner;
+pub(crate) use runner::{Experiment, Source, Variant};

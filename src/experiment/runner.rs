@@ -2,13 +2,13 @@
 
 use super::conduct::conduct;
 use super::event::Event;
-use super::executor::RealServers;
+use super::executor::{RealServers, host_of, most_workers};
 use super::strategy::{Search, Strategy, Sweep, WithCrashChecks};
 use crate::analysis::{Report, Requirement, analyse};
 use crate::driver::{Custom, Driver};
 use crate::process::{self, RunDirectory};
-use crate::record::{Config, Run, Status};
-use crate::trial::{Preflight, TrialContext, TrialRunner};
+use crate::record::{BuildState, Config, Git, Host, Run, Status};
+use crate::trial::{Pairs, Preflight, TrialContext, TrialRunner};
 use crate::{Cancel, Error, Plan, Policy, Result, Schedule};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,14 +27,40 @@ pub struct Runner {
 }
 
 /// A resolved plan that an experiment measures.
+#[derive(Clone)]
 pub(crate) struct Variant {
     /// What tells it from the experiment's other variants, if there are any.
     pub name: String,
     pub trials: TrialRunner,
+    /// The commit that it is built from, as far as that is known.
+    pub git: Source,
     allow_debug: bool,
 }
 
+/// Where a variant's commit is learnt.
+#[derive(Clone)]
+pub(crate) enum Source {
+    /// From the plan's folder.
+    Plan,
+    Known(Option<Git>),
+}
+
 impl Variant {
+    fn blank_run(&self, host: &Host, started_at: &str) -> Run {
+        let git = match &self.git {
+            Source::Plan => host.git.clone(),
+            Source::Known(git) => git.clone(),
+        };
+        Run {
+            variant: self.name.clone(),
+            config: self.config().clone(),
+            host: Host { git, ..host.clone() },
+            started_at: started_at.to_owned(),
+            build: BuildState { is_pending: self.trials.needs_build(), ..BuildState::default() },
+            ..Run::default()
+        }
+    }
+
     pub fn config(&self) -> &Config {
         &self.trials.resolved.config
     }
@@ -93,7 +119,7 @@ impl Runner {
     ///
     /// An error means that no trial began. After that there is always a report, whose `status` tells how the run ended.
     pub fn run(&self, plan: &Plan) -> Result<Report> {
-        Ok(self.conduct(self.experiment(plan, &[])?)?.remove(0))
+        Ok(analyse(self.conduct(self.experiment(plan, &[])?)?.remove(0)))
     }
 
     /// The experiment that a plan describes by itself. A search makes sure to decide what is `required`.
@@ -109,12 +135,12 @@ impl Runner {
     pub(crate) fn variant(&self, name: &str, plan: &Plan) -> Result<Variant> {
         let resolved = plan.resolve_within(process::allowed_cores().len(), self.policy.ceilings())?;
         let trials = TrialRunner::new(resolved, self.custom.clone())?;
-        Ok(Variant { name: name.into(), trials, allow_debug: plan.overrides.allow_debug })
+        Ok(Variant { name: name.into(), trials, git: Source::Plan, allow_debug: plan.overrides.allow_debug })
     }
 
     /// Makes no file and no process.
     pub(crate) fn admit(&self, variants: Vec<Variant>, strategy: impl Strategy + 'static) -> Result<Experiment> {
-        let blank = |variant: &Variant| Run { config: variant.config().clone(), ..Run::default() };
+        let blank = |variant: &Variant| variant.blank_run(&Host::default(), "");
         let schedule = strategy.ahead(&variants.iter().map(blank).collect::<Vec<_>>());
         for variant in &variants {
             self.apply_policy(&variant.trials, variant.config(), schedule.scheduled_seconds)?;
@@ -122,16 +148,16 @@ impl Runner {
         Ok(Experiment { variants, strategy: Box::new(strategy), schedule })
     }
 
-    /// Gives one report for each variant. An error means that no trial began.
-    pub(crate) fn conduct(&self, experiment: Experiment) -> Result<Vec<Report>> {
+    /// Gives one record for each variant. An error means that no trial began.
+    pub(crate) fn conduct(&self, experiment: Experiment) -> Result<Vec<Run>> {
         let Experiment { mut variants, strategy, schedule } = experiment;
         let (began, started_at) = (Instant::now(), humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
         for variant in &mut variants {
             refuse_debug(cfg!(debug_assertions), variant, "this")?;
-            let config = variant.config();
-            variant
-                .trials
-                .inspect_machine(config.values.iter().map(|&value| config.workers_at(value)).max().unwrap_or(1))?;
+            // A program that is still to be built is looked for afterwards.
+            if !variant.trials.needs_build() {
+                variant.trials.inspect_machine(most_workers(variant.config()))?;
+            }
         }
         let directory = self.make_directory()?;
         for variant in &mut variants {
@@ -139,12 +165,18 @@ impl Runner {
             refuse_debug(is_debug, variant, "the reference server in --bin-dir")?;
             variant.trials.resolved.config.debug_build |= is_debug;
         }
+        let shared = host_of(&variants[0].trials, directory.path());
+        let blank_run = |(at, variant): (usize, &Variant)| match at == 0 || variant.trials.needs_build() {
+            true => variant.blank_run(&shared, &started_at),
+            false => variant.blank_run(&host_of(&variant.trials, directory.path()), &started_at),
+        };
+        let mut runs: Vec<Run> = variants.iter().enumerate().map(blank_run).collect();
         let variants: Vec<TrialRunner> = variants.into_iter().map(|variant| variant.trials).collect();
-        let mut runs: Vec<Run> = variants.iter().map(|variant| blank_run(variant, &directory, &started_at)).collect();
         let mut booking = self.policy.reserve(schedule.scheduled_seconds)?;
         let emit = |event: Event| self.observer.iter().for_each(|observer| observer(&event));
         emit(Event::Started { directory: directory.path().into(), schedule });
-        let mut servers = RealServers { variants, context: self.context(&directory) };
+        let mut servers =
+            RealServers { variants, context: TrialContext::new(&directory, &self.cancel), pairs: Pairs::default() };
         let conducted = conduct(&*strategy, &mut servers, &mut runs, &mut booking, &self.cancel, &emit);
         let mut leftovers = servers.context.leftovers;
         leftovers.extend(directory.close().problems);
@@ -152,16 +184,23 @@ impl Runner {
         let (status, error) = ending(conducted.and(booking.settle().map(drop)), &leftovers);
         let (elapsed_ms, cleanup_complete) = (began.elapsed().as_secs_f64() * 1e3, leftovers.is_empty());
         let ended = |run| Run { status, error: error.clone(), elapsed_ms, cleanup_complete, units, ..run };
-        Ok(runs.into_iter().map(ended).map(analyse).collect())
+        Ok(runs.into_iter().map(ended).collect())
     }
 
     /// Makes each call once. It measures nothing, so only the policy's hosts apply to it.
     pub(crate) fn check(&self, plan: &Plan) -> Result<Preflight> {
         let mut variant = self.variant("", plan)?.trials;
         self.apply_policy(&variant, &Config::default(), 0.0)?;
-        variant.inspect_machine(1)?;
+        if !variant.needs_build() {
+            variant.inspect_machine(1)?;
+        }
         let directory = self.make_directory()?;
-        let preflight = variant.check(&mut self.context(&directory));
+        let mut context = TrialContext::new(&directory, &self.cancel);
+        let built = match variant.needs_build() {
+            true => variant.build(&mut context).and_then(|()| variant.inspect_machine(1)),
+            false => Ok(()),
+        };
+        let preflight = built.and_then(|()| variant.check(&mut context));
         let is_clean = directory.close().complete;
         match preflight {
             Ok(preflight) => Ok(Preflight { cleanup_complete: preflight.cleanup_complete && is_clean, ..preflight }),
@@ -176,12 +215,13 @@ impl Runner {
         admitted.map_err(|error| variant.resolved.secrets.hide_in(error))
     }
 
-    fn make_directory(&self) -> Result<RunDirectory> {
-        RunDirectory::create(&self.temp_dir.clone().unwrap_or_else(std::env::temp_dir))
+    /// The folder that a run's private directory is made in.
+    pub(crate) fn temp_parent(&self) -> PathBuf {
+        self.temp_dir.clone().unwrap_or_else(std::env::temp_dir)
     }
 
-    fn context<'a>(&'a self, directory: &'a RunDirectory) -> TrialContext<'a> {
-        TrialContext { directory, cancel: &self.cancel, leftovers: Vec::new(), loose_findings: Vec::new() }
+    fn make_directory(&self) -> Result<RunDirectory> {
+        RunDirectory::create(&self.temp_parent())
     }
 }
 
@@ -191,14 +231,6 @@ fn refuse_debug(is_debug: bool, variant: &Variant, which: &str) -> Result<()> {
     }
     let remedy = "build with --release, or pass --allow-debug";
     Err(Error::Refused(format!("{which} is a debug build, whose figures would mislead; {remedy}")))
-}
-
-fn blank_run(variant: &TrialRunner, directory: &RunDirectory, started_at: &str) -> Run {
-    let resolved = &variant.resolved;
-    let programs: Vec<PathBuf> = std::env::current_exe().into_iter().chain(variant.programs.clone()).collect();
-    let mut host = process::fingerprint(&resolved.placeholders.plan_dir, directory.path(), &programs);
-    host.executables.iter_mut().for_each(|executable| executable.path = resolved.secrets.hide(&executable.path));
-    Run { config: resolved.config.clone(), host, started_at: started_at.to_owned(), ..Run::default() }
 }
 
 fn ending(outcome: Result<()>, leftovers: &[String]) -> (Status, Option<String>) {

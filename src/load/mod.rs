@@ -5,7 +5,9 @@
 
 mod arrivals;
 mod clock;
+mod lockstep;
 mod pacer;
+mod rest;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -16,6 +18,7 @@ mod warmup;
 mod worker_handle;
 mod worker_pool;
 
+pub(crate) use lockstep::Lockstep;
 pub(crate) use tally::Measured;
 pub(crate) use threads::{Observer, run};
 pub(crate) use worker_handle::Timer;
@@ -44,6 +47,8 @@ pub(crate) struct Spec {
     /// In a closed loop, an error ends its worker.
     pub stops_on_error: bool,
     pub seed: u64,
+    /// Ties it to the other load of a pair.
+    pub lockstep: Option<Lockstep>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -111,6 +116,10 @@ struct Control {
 }
 
 impl Spec {
+    fn slices(&self) -> Option<&Lockstep> {
+        self.lockstep.as_ref().filter(|lockstep| lockstep.in_slices)
+    }
+
     fn window_after(&self, gate: u64) -> Range<u64> {
         self.window_from(gate + self.warmup.as_nanos() as u64)
     }

@@ -144,7 +144,7 @@ impl Pacer {
     }
 
     /// Paces until `end`, which an early halt may move.
-    pub async fn run<K: Clock>(&self, clock: K, mut alarm: K::Alarm, end: &Cell<u64>) {
+    pub async fn run<K: Clock>(&self, clock: K, alarm: &mut K::Alarm, end: &Cell<u64>) {
         loop {
             // Rearming the timer takes microseconds, so the workers just woken send first.
             if self.assign_due(clock.now(), end.get()) {
@@ -168,6 +168,19 @@ impl Pacer {
                 () = self.woken.notified() => {}
             }
         }
+    }
+
+    /// Makes everything that is not yet sent fall due later.
+    pub fn postpone(&self, by: u64) {
+        let mut queue = self.queue.borrow_mut();
+        queue.gate += by;
+        queue.next_time = queue.next_time.saturating_add(by);
+        queue.expected = queue.expected.saturating_add(by);
+        queue.stalls.iter_mut().for_each(|stall| *stall = stall.start + by..stall.end + by);
+        self.put_back
+            .borrow_mut()
+            .iter_mut()
+            .for_each(|(due, since)| (due.time, *since) = (due.time + by, *since + by));
     }
 
     /// Makes [`run`](Self::run) look at its queue and its end again.

@@ -272,3 +272,56 @@ fn threads_share_an_open_loop_evenly() {
     let threads = |workers, rate| Spec { most_threads: 4, ..spec(workers, rate, 0, 1) }.threads();
     assert_eq!([threads(1, None), threads(6, None), threads(6, Some(1.0)), threads(7, Some(1.0))], [1, 4, 3, 1]);
 }
+
+/// Two loads in slices, each on a server of its own. Gives their trials, and the milliseconds that both took.
+fn in_slices(spec: &Spec, servers: [Server; 2]) -> ([Trial; 2], u64) {
+    let sides = Lockstep::pair(true, 1).map(|lockstep| Spec { lockstep: Some(lockstep), ..spec.clone() });
+    let terms = lockstep::Terms {
+        gate: 0,
+        length: spec.window_after(0).end,
+        threads: 1,
+        is_open_loop: spec.rate.is_some(),
+        delay: 0,
+    };
+    sides[0].slices().unwrap().open(terms);
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_time().start_paused(true).build_local(Default::default()).unwrap().block_on(async {
+        let (clock, gate) = (RuntimeClock::new(), Instant::now());
+        let load = async |side: usize| {
+            let (spec, control, index) = (&sides[side], Arc::default(), ThreadIndex { thread: 0, threads: 1 });
+            let client = |_| Simulated(servers[side].clone(), gate, false);
+            let Ok(Ending::Measured(tally)) =
+                worker_pool::run(spec, index, clock, &control, client, async { Some(0) }).await
+            else {
+                panic!("the load was cut short")
+            };
+            Trial { slices: spec.slices().map(Lockstep::slices), ..tally::merge(spec, &[*tally]).trial }
+        };
+        (tokio::join!(load(0), load(1)).into(), gate.elapsed().as_millis() as u64)
+    })
+}
+
+#[test]
+fn slices_give_each_side_its_own_throughput_and_never_load_both() {
+    let ([fast, slow], elapsed) = in_slices(&spec(4, None, 100, 2_000), [server(1, 2), server(1, 3)]);
+    assert_near(Some(fast.throughput()), 500.0);
+    assert_near(Some(slow.throughput()), 333.0);
+    assert!((4_200..4_250).contains(&elapsed) && fast.slices > Some(50), "{elapsed} ms, {:?} slices", fast.slices);
+    assert_near(fast.latency().quantile_ms(0.5), 8.0);
+}
+
+#[test]
+fn a_slice_grows_to_be_long_beside_an_operation_and_its_queue() {
+    let ([trial, _], _) = in_slices(&spec(4, None, 0, 10_000), [server(1, 50), server(1, 50)]);
+    assert!(trial.slices < Some(20), "{:?}", trial.slices);
+    assert_near(Some(trial.throughput()), 20.0);
+}
+
+#[test]
+fn an_open_loop_in_slices_counts_no_rest_as_latency() {
+    let (trials, _) = in_slices(&spec(8, Some(200.0), 100, 2_000), [server(4, 2), server(4, 4)]);
+    for (trial, service) in trials.iter().zip([2.0, 4.0]) {
+        assert_eq!((trial.due, trial.unsent), (Some(400), 0));
+        assert_near(trial.latency().max_ms(), service);
+    }
+}

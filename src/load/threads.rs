@@ -1,6 +1,7 @@
 //! The runner's side of a load: starts the load threads, opens the gate and watches the window.
 
 use super::clock::{Clock, SystemClock};
+use super::lockstep::Terms;
 use super::tally::{self, Measured};
 use super::warmup::Warmup;
 use super::worker_pool::{self, Ending, ThreadIndex};
@@ -19,9 +20,9 @@ pub(crate) trait Observer {
 
     fn window_closes(&mut self);
 
-    /// Called every few milliseconds with the time since the gate. False halts the load and lets
-    /// it drain; an error abandons it.
-    fn keep_going(&mut self, elapsed: Duration) -> Result<bool>;
+    /// Called every few milliseconds with the load's own time since the gate, and whether it is sending.
+    /// False halts the load and lets it drain; an error abandons it.
+    fn keep_going(&mut self, elapsed: Duration, has_turn: bool) -> Result<bool>;
 }
 
 /// What a load thread tells the runner.
@@ -80,6 +81,9 @@ pub(crate) fn run<C: Client>(
         drop(sender);
         let outcome = spawned.and_then(|()| coordinate(spec, clock, control, &messages, &gate, observer, cancel));
         control.abort.store(true, Ordering::Relaxed);
+        if !matches!(outcome, Ok(Ok(_))) {
+            spec.lockstep.iter().for_each(|lockstep| lockstep.leave(clock.now()));
+        }
         outcome
     })
 }
@@ -87,6 +91,19 @@ pub(crate) fn run<C: Client>(
 /// Time for the load threads to wake and park their workers before the first operation is due.
 fn gate_delay(spec: &Spec) -> u64 {
     spec.rate.map_or(0, |_| 500_000 + 2_000 * u64::from(spec.workers))
+}
+
+/// The later of two loads' times, once both have come as far. `None` for a load that is alone.
+fn meet(spec: &Spec, time: u64, cancel: &Cancel) -> Result<Option<u64>> {
+    spec.lockstep.as_ref().map_or(Ok(None), |lockstep| lockstep.meet(time, cancel))
+}
+
+fn open_gate(spec: &Spec, clock: impl Clock, cancel: &Cancel) -> Result<u64> {
+    let (delay, own) = (gate_delay(spec), clock.now() + gate_delay(spec));
+    let gate = meet(spec, own, cancel)?.unwrap_or(own);
+    let (length, is_open_loop) = (spec.window_after(0).end, spec.rate.is_some());
+    spec.slices().inspect(|slices| slices.open(Terms { gate, length, threads: spec.threads(), is_open_loop, delay }));
+    Ok(gate)
 }
 
 fn coordinate(
@@ -102,14 +119,17 @@ fn coordinate(
     let (mut thread_ids, mut tallies) = (Vec::new(), Vec::new());
     let (mut opened_at, mut warmup) = (None, Warmup::default());
     let (mut window_opened, mut window_closed) = (false, false);
+    let own_time = || spec.slices().map_or((clock.now(), true), |slices| slices.own_time(clock.now()));
+    let now = || own_time().0;
     while tallies.len() < threads {
         cancel.check()?;
         if opened_at.is_none() && thread_ids.len() == threads {
+            meet(spec, 0, cancel)?;
             if spec.warmup.is_zero() {
                 observer.window_opens(&thread_ids);
                 window_opened = true;
             }
-            opened_at = Some(clock.now() + gate_delay(spec));
+            opened_at = Some(open_gate(spec, clock, cancel)?);
             gate.send_replace(opened_at);
         }
         let mut wait = Cancel::POLL;
@@ -119,18 +139,18 @@ fn coordinate(
                 warmup.sample(&control.warmup, clock.now(), opened_at..window.start);
                 window = control.warmup.end().map_or(window, |start| spec.window_from(start));
             }
-            if clock.now() >= window.start && !std::mem::replace(&mut window_opened, true) {
+            if now() >= window.start && !std::mem::replace(&mut window_opened, true) {
                 observer.window_opens(&thread_ids);
             }
-            if clock.now() >= window.end && !std::mem::replace(&mut window_closed, true) {
+            if now() >= window.end && !std::mem::replace(&mut window_closed, true) {
                 observer.window_closes();
             }
-            if !observer.keep_going(Duration::from_nanos(clock.now().saturating_sub(opened_at)))? {
+            if !observer.keep_going(Duration::from_nanos(now().saturating_sub(opened_at)), own_time().1)? {
                 control.halt.store(true, Ordering::Relaxed);
             }
             if !window_closed {
                 let next_edge = if window_opened { window.end } else { window.start };
-                wait = wait.min(Duration::from_nanos(next_edge.saturating_sub(clock.now())));
+                wait = wait.min(Duration::from_nanos(next_edge.saturating_sub(now())));
             }
         }
         match messages.recv_timeout(wait) {
@@ -147,10 +167,13 @@ fn coordinate(
     if window_opened && !window_closed {
         observer.window_closes();
     }
-    let length = Duration::from_nanos(opened_at.map_or(0, |opened_at| clock.now().saturating_sub(opened_at)));
+    let length = Duration::from_nanos(opened_at.map_or(0, |opened_at| now().saturating_sub(opened_at)));
     let mut measured = Measured { length, ..tally::merge(spec, &tallies) };
+    measured.trial.slices = spec.slices().map(|slices| slices.slices());
     measured.trial.auto_warmup = opened_at.filter(|_| spec.warms_until_steady && window_opened).map(|gate| {
         AutoWarmup { length_ms: (tallies[0].window.start - gate) as f64 / 1e6, steady: control.warmup.end().is_some() }
     });
+    // What follows a load is work that the other must not meet.
+    meet(spec, 0, cancel)?;
     Ok(Ok(measured))
 }

@@ -2,10 +2,12 @@
 
 use super::arrivals::{self, Due, DueTimes};
 use super::clock::{Alarm, Clock};
+use super::lockstep::{Lockstep, Turn};
 use super::pacer::Pacer;
+use super::rest::Rest;
 use super::tally::Tally;
 use super::warmup::Slice;
-use super::worker_handle::{Timer as _, WorkerHandle, WorkerTimer};
+use super::worker_handle::{Timer as _, WorkerHandle, WorkerTimer, let_others_run};
 use super::{Attempt, CallError, Client, Control, Spec};
 use crate::record::cause;
 use std::cell::{Cell, OnceCell, RefCell};
@@ -41,8 +43,9 @@ struct WorkerPool {
     cycle: Arc<[usize]>,
     /// Set at the gate of an open loop.
     pacer: OnceCell<Pacer>,
-    /// When sending ends: the window's end, unless the load is halted earlier.
+    /// When sending ends: at the end of the window or of a slice, unless the load is halted earlier.
     end: Cell<u64>,
+    rest: Rest,
     stops_on_error: bool,
     connecting: Semaphore,
     control: Arc<Control>,
@@ -68,6 +71,7 @@ pub(super) async fn run<C: Client, K: Clock>(
         cycle: arrivals::cycle(&weights).into(),
         pacer: OnceCell::new(),
         end: Cell::new(u64::MAX),
+        rest: Rest::new(numbers().count(), spec.slices().is_some()),
         stops_on_error: spec.stops_on_error && spec.rate.is_none(),
         connecting: Semaphore::new(CONNECTING_AT_ONCE),
         control: control.clone(),
@@ -96,7 +100,7 @@ pub(super) async fn run<C: Client, K: Clock>(
             }
         });
     }
-    let (heartbeat_alarm, pacer_alarm) = (clock.alarm()?, clock.alarm()?);
+    let (heartbeat_alarm, mut pacer_alarm) = (clock.alarm()?, clock.alarm()?);
     let load = async {
         for _ in &workers {
             tokio::select! {
@@ -107,10 +111,11 @@ pub(super) async fn run<C: Client, K: Clock>(
         let Some(gate) = gate.await else { return Ok(Some(Ending::Aborted)) };
         pool.open(spec, index, gate);
         opener.send_replace(());
-        let paced = pool.clone();
+        let (paced, slices) = (pool.clone(), spec.slices().cloned());
         tasks.spawn_local(async move {
-            if let Some(pacer) = paced.pacer.get() {
-                pacer.run(clock, pacer_alarm, &paced.end).await;
+            match slices {
+                Some(lockstep) => paced.take_turns(&lockstep, clock, &mut pacer_alarm).await,
+                None => paced.pace(clock, &mut pacer_alarm).await,
             }
         });
         while let Some(finished) = tasks.join_next().await {
@@ -129,13 +134,42 @@ pub(super) async fn run<C: Client, K: Clock>(
 impl WorkerPool {
     fn open(&self, spec: &Spec, index: ThreadIndex, gate: u64) {
         let window = spec.window_after(gate);
-        self.end.set(window.end);
+        self.end.set(if spec.slices().is_some() { 0 } else { window.end });
         self.tally.borrow_mut().window = window;
         if let Some(rate) = spec.rate {
             let times = DueTimes::new(rate, spec.arrivals, spec.seed, index.thread, index.threads);
             let cycle_position = arrivals::starting_position(index.thread, index.threads, self.cycle.len());
             self.pacer.get_or_init(|| Pacer::new(gate, times, self.cycle.clone(), cycle_position));
         }
+    }
+
+    async fn pace<K: Clock>(&self, clock: K, alarm: &mut K::Alarm) {
+        if let Some(pacer) = self.pacer.get() {
+            pacer.run(clock, alarm, &self.end).await;
+        }
+    }
+
+    /// Lets the workers send in this side's slices, and moves the window and the due times by each rest between them.
+    async fn take_turns<K: Clock>(&self, lockstep: &Lockstep, clock: K, alarm: &mut K::Alarm) {
+        let mut last = Turn::default();
+        self.rest.until_quiet().await;
+        while let Some(turn) = lockstep.next_turn(last.number).await {
+            if !self.rest.is_over() {
+                let (by, window) = (turn.rested.saturating_sub(last.rested), &mut self.tally.borrow_mut().window);
+                *window = window.start + by..window.end + by;
+                self.pacer.get().inspect(|pacer| pacer.postpone(by));
+                self.end.set(turn.end);
+                self.rest.has_turn.set(true);
+                self.rest.resume();
+            }
+            let_others_run().await;
+            self.pace(clock, alarm).await;
+            self.rest.until_quiet().await;
+            self.rest.has_turn.set(false);
+            lockstep.drained(turn, clock.now());
+            last = turn;
+        }
+        self.rest.finish();
     }
 
     /// The one worker loop. The two kinds of load differ only in where the due time comes from.
@@ -151,13 +185,15 @@ impl WorkerPool {
             let now = timer.now();
             let (due, sent, no_session) = if let Some(pacer) = self.pacer.get() {
                 let Some((due, no_session)) = self.next_due(pacer, client, &mut is_used, now, timer).await else {
-                    break;
+                    if self.rest.until_resumed().await { continue } else { break }
                 };
                 (due, timer.now(), no_session)
             } else if now < self.end.get() {
                 let operation = self.cycle[cycle_position];
                 cycle_position = if cycle_position + 1 == self.cycle.len() { 0 } else { cycle_position + 1 };
                 (Due { operation, time: now, waited: 0 }, now, None)
+            } else if self.rest.until_resumed().await {
+                continue;
             } else {
                 break;
             };
@@ -185,6 +221,7 @@ impl WorkerPool {
                 tokio::task::yield_now().await;
             }
         }
+        self.rest.worker_ended();
         let mut tally = self.tally.borrow_mut();
         tally.connections += u32::from(is_used);
         tally.reconnects += u64::from(client.reconnects());
@@ -259,7 +296,14 @@ impl WorkerPool {
             }
             let mut tally = self.tally.borrow_mut();
             let stall_in_window = now.min(tally.window.end).saturating_sub(expected.max(tally.window.start));
-            tally.longest_stall = tally.longest_stall.max(stall_in_window);
+            if self.rest.has_turn.get() {
+                tally.longest_stall = tally.longest_stall.max(stall_in_window);
+                // A server that takes one connection at a time answers the others only once the resting have closed.
+                if now >= tally.window.end && !self.rest.is_over() {
+                    self.end.set(tally.window.end);
+                    self.rest.finish();
+                }
+            }
             // After a stall of our own, replies may be waiting unread: they get one beat to be seen.
             workers.iter().for_each(|worker| worker.expire_if_late(expected));
             if expected >= self.end.get().saturating_add(longest_drain) {
@@ -268,6 +312,7 @@ impl WorkerPool {
             self.pacer.get().inspect(|pacer| pacer.wake_some_idle(round));
             if self.control.halt.load(Ordering::Relaxed) {
                 self.end_by(now);
+                self.rest.finish();
             }
         }
     }

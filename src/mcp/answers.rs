@@ -1,9 +1,11 @@
 //! What the tools give back: the report's fields under the report's names, without its bulk.
 
 use crate::Result;
+use crate::analysis::{Bisection, Culprit, Outcome, Step};
+use crate::record::Commit;
 use crate::report::{
     Assessment, Attribution, Bottleneck, Bracket, Capacity, Change, Comparison, Document, ErrorCause, Finding, Knee,
-    KneeStatus, Level, Point, Reason, Search, Series, Status, Stopped, Verdict, Warning,
+    KneeStatus, Level, Paired, Point, Reason, Sampling, Search, Series, Status, Stopped, Verdict, Warning,
 };
 use crate::service::{Accepted, Finished, State};
 use schemars::JsonSchema;
@@ -32,12 +34,14 @@ pub(super) struct DryRun {
     values: Vec<Level>,
     workloads: Vec<String>,
     repeat: u32,
-    /// A search knows only its first.
+    /// A run with a budget knows only its first.
     trial_count: usize,
-    /// Warm-up, window and pause, summed over the trials; for a search, its whole budget.
+    /// Warm-up, window and pause, summed over the trials; or else the whole budget.
     scheduled_seconds: f64,
     /// The bounds of a search.
     search: Option<Search>,
+    /// The terms of a comparison of builds or of a bisection.
+    sampling: Option<Sampling>,
 }
 
 impl DryRun {
@@ -52,6 +56,7 @@ impl DryRun {
             trial_count: schedule.trials.len(),
             scheduled_seconds: schedule.scheduled_seconds,
             search: schedule.search,
+            sampling: schedule.sampling,
         }
     }
 }
@@ -80,6 +85,10 @@ pub(super) struct RunAnswer {
     cleanup_complete: Option<bool>,
     /// At the end, one for each workload.
     series: Vec<SeriesAnswer>,
+    /// At the end of reliability_compare_builds.
+    comparison: Option<ComparisonAnswer>,
+    /// At the end of reliability_bisect.
+    bisection: Option<BisectionAnswer>,
     /// The first 20 broken invariants.
     findings: Vec<Finding>,
     finding_count: usize,
@@ -113,26 +122,47 @@ impl RunAnswer {
                 let progress = Progress { trials_finished: now.trials_finished, trial_count: now.trials, seconds_left };
                 Self { progress: Some(progress), ..with(&now.findings) }
             }
-            State::Ended(finished) if let Finished { document: Document::Capacity(report), saved } = &**finished => {
-                Self {
-                    status: match report.status {
-                        Status::Complete => RunStatus::Complete,
-                        Status::Interrupted => RunStatus::Interrupted,
-                        Status::Failed => RunStatus::Failed,
+            State::Starting => with(&[]),
+            State::Ended(finished) => {
+                let Finished { document, saved } = &**finished;
+                let own = match document {
+                    Document::Capacity(report) => Self {
+                        gates_passed: Some(report.gates_passed),
+                        series: report.series.iter().map(SeriesAnswer::of).collect(),
+                        ..with(&report.findings).ended(report.status, report.cleanup_complete, &report.warnings)
                     },
-                    error: report.error.clone(),
-                    gates_passed: Some(report.gates_passed),
-                    cleanup_complete: Some(report.cleanup_complete),
-                    series: report.series.iter().map(SeriesAnswer::of).collect(),
-                    warnings: report.warnings.clone(),
+                    Document::Comparison(of) => {
+                        let is_clean = of.paired.as_ref().is_none_or(|paired| paired.cleanup_complete);
+                        Self {
+                            gates_passed: Some(of.findings.is_empty()),
+                            comparison: Some((**of).clone().into()),
+                            ..with(&of.findings).ended(of.status, is_clean, &of.warnings)
+                        }
+                    }
+                    Document::Bisection(of) => Self {
+                        bisection: Some((**of).clone().into()),
+                        ..with(&[]).ended(of.status, of.cleanup_complete, &of.warnings)
+                    },
+                    Document::History(_) => with(&[]),
+                };
+                Self {
+                    error: document.error().map(str::to_owned),
                     report_errors: (saved.places.iter().filter(|place| place.is_err()).chain(&saved.rescue))
                         .map(|place| place.clone().unwrap_or_else(|error| error.to_string()))
                         .collect(),
-                    ..with(&report.findings)
+                    ..own
                 }
             }
-            State::Starting | State::Ended(_) => with(&[]),
         })
+    }
+
+    fn ended(self, status: Status, cleanup_complete: bool, warnings: &[Warning]) -> Self {
+        let status = match status {
+            Status::Complete => RunStatus::Complete,
+            Status::Interrupted => RunStatus::Interrupted,
+            Status::Failed => RunStatus::Failed,
+        };
+        Self { status, cleanup_complete: Some(cleanup_complete), warnings: warnings.into(), ..self }
     }
 }
 
@@ -231,9 +261,13 @@ pub(super) struct ComparisonAnswer {
     verdict: Verdict,
     /// The verdict in plain English.
     sentence: String,
-    /// The file that was compared against.
+    /// The file or the build that was compared against.
     base: String,
     changes: Vec<Change>,
+    /// Between builds, each operation of a mix.
+    operations: Vec<Change>,
+    /// Between builds, how they were measured.
+    paired: Option<Paired>,
     /// The first 20 findings that the base does not have.
     findings: Vec<Finding>,
     warnings: Vec<Warning>,
@@ -241,7 +275,25 @@ pub(super) struct ComparisonAnswer {
 
 impl From<Comparison> for ComparisonAnswer {
     fn from(comparison: Comparison) -> Self {
-        let Comparison { verdict, sentence, base, changes, findings, warnings, .. } = comparison;
-        Self { verdict, sentence, base: base.label, changes, findings: first(&findings, MOST_FINDINGS), warnings }
+        let Comparison { verdict, sentence, base, changes, operations, paired, findings, warnings, .. } = comparison;
+        let findings = first(&findings, MOST_FINDINGS);
+        Self { verdict, sentence, base: base.label, changes, operations, paired, findings, warnings }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct BisectionAnswer {
+    outcome: Outcome,
+    /// The answer in plain English.
+    sentence: String,
+    culprit: Option<Culprit>,
+    /// With the outcome range, the first 20 commits that may be the cause.
+    suspects: Vec<Commit>,
+    steps: Vec<Step>,
+}
+
+impl From<Bisection> for BisectionAnswer {
+    fn from(Bisection { outcome, sentence, culprit, suspects, steps, .. }: Bisection) -> Self {
+        Self { outcome, sentence, culprit, suspects: first(&suspects, MOST_FINDINGS), steps }
     }
 }

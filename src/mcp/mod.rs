@@ -1,6 +1,7 @@
 //! The Model Context Protocol front end: the command line's runs, as tools on standard input and output.
 
 mod answers;
+mod arguments;
 mod root;
 mod tools;
 

@@ -1,16 +1,14 @@
-//! The tools and their arguments. An unknown argument is an error, so that none is thought to have had effect.
+//! The tools.
 
 use super::Server;
 use super::answers::{ComparisonAnswer, DryRun, RunAnswer, Started};
+use super::arguments::*;
 use crate::report::{Document, Report};
 use crate::service::{Accepted, Baseline, FindRequest, Output, Request, RunRequest, Subject, Terms};
 use crate::{Cancel, Result};
-use indexmap::IndexMap;
 use rmcp::handler::server::wrapper::{Json, Parameters};
 use rmcp::model::{ContentBlock, IntoContents};
 use rmcp::{ServerHandler, tool, tool_handler, tool_router};
-use schemars::JsonSchema;
-use serde::Deserialize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -32,102 +30,19 @@ impl IntoContents for Refusal {
     }
 }
 
-type Vars = IndexMap<String, Scalar>;
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "a variable's value is a string, a number or a boolean")]
-#[schemars(inline)]
-enum Scalar {
-    Text(String),
-    Number(serde_json::Number),
-    Flag(bool),
-}
-
-impl Scalar {
-    fn into_text(self) -> String {
-        match self {
-            Self::Text(text) => text,
-            Self::Number(number) => number.to_string(),
-            Self::Flag(flag) => flag.to_string(),
-        }
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct DryRunArgs {
-    /// The path of a plan file, relative to the server's root folder.
-    plan: PathBuf,
-    /// Values for the plan's {{var.NAME}} placeholders.
-    vars: Option<Vars>,
-    /// To check a search instead of the plan's fixed list, its terms; {} for the defaults.
-    search: Option<Terms>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct RunArgs {
-    /// The path of a plan file, relative to the server's root folder.
-    plan: PathBuf,
-    /// Values for the plan's {{var.NAME}} placeholders.
-    vars: Option<Vars>,
-    /// New files under the root folder to write at the end: .json (to compare with later), .html, .md, .xml or .csv.
-    reports: Option<Vec<PathBuf>>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct FindArgs {
-    /// The path of a plan file, relative to the server's root folder.
-    plan: PathBuf,
-    /// Values for the plan's {{var.NAME}} placeholders.
-    vars: Option<Vars>,
-    /// The terms of the search. Each has a default.
-    search: Option<Terms>,
-    /// New files under the root folder to write at the end: .json (to compare with later), .html, .md, .xml or .csv.
-    reports: Option<Vec<PathBuf>>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct GetArgs {
-    run_id: String,
-    /// Wait up to this long for the run to end before answering.
-    #[schemars(range(min = 0, max = 50))]
-    wait_seconds: Option<f64>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct CancelArgs {
-    run_id: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct CompareArgs {
-    /// The finished run to judge.
-    run_id: Option<String>,
-    /// Instead of run_id, a saved JSON report to judge.
-    candidate: Option<PathBuf>,
-    /// The saved JSON report to compare with.
-    base: Option<PathBuf>,
-    /// Instead of base, a folder of saved runs, whose last comparable run of the branch is the base.
-    history: Option<PathBuf>,
-    /// With history, that branch; main by default.
-    branch: Option<String>,
-    /// How far apart the brackets of two searches have to be, as a share; 0.05 by default.
-    #[schemars(range(min = 0, max = 1))]
-    min_change: Option<f64>,
-}
-
 // A tool gets its output schema only if its return type spells out `Json`, with no alias.
 #[tool_router]
 impl Server {
     /// Check a plan against the policy and say how long it would take. Starts nothing.
     #[tool(annotations(read_only_hint = true))]
     fn reliability_dry_run(&self, Parameters(args): Parameters<DryRunArgs>) -> Result<Json<DryRun>, Refusal> {
-        Ok(Json(DryRun::of(&self.accept(&args.plan, args.vars, args.search, None)?)))
+        let accepted = match (args.search, args.builds, args.commits) {
+            (search, None, None) => self.accept(&args.plan, args.vars, search, None),
+            (None, Some(builds), None) => self.accept_words(self.words_of(builds)?, &args.plan, args.vars, None),
+            (None, None, Some(commits)) => self.accept_words(commits.words(), &args.plan, args.vars, None),
+            _ => return Err("give only one of search, builds and commits".into()),
+        };
+        Ok(Json(DryRun::of(&accepted?)))
     }
 
     /// Start measuring a plan's server at rising load, and give the run's id at once. Follow it with
@@ -142,6 +57,23 @@ impl Server {
     #[tool]
     async fn reliability_find_limit(&self, Parameters(args): Parameters<FindArgs>) -> Result<Json<Started>, Refusal> {
         self.start(self.accept(&args.plan, args.vars, Some(args.search.unwrap_or_default()), args.reports)?).await
+    }
+
+    /// Start measuring whether one build is slower than another, such as the working tree than main. It sees changes
+    /// of a few percent. Follow it with reliability_get_run; the answer is in comparison.
+    #[tool]
+    async fn reliability_compare_builds(
+        &self,
+        Parameters(args): Parameters<BuildsArgs>,
+    ) -> Result<Json<Started>, Refusal> {
+        self.start(self.accept_words(self.words_of(args.builds)?, &args.plan, args.vars, args.reports)?).await
+    }
+
+    /// Start searching for the git commit that made a plan's server slower. Follow it with reliability_get_run; the
+    /// answer is in bisection.
+    #[tool]
+    async fn reliability_bisect(&self, Parameters(args): Parameters<BisectArgs>) -> Result<Json<Started>, Refusal> {
+        self.start(self.accept_words(args.commits.words(), &args.plan, args.vars, args.reports)?).await
     }
 
     /// Give a run's progress, and once it has ended each workload's sentence, capacity, knee and points,
@@ -206,7 +138,7 @@ impl Server {
         reports: Option<Vec<PathBuf>>,
     ) -> Result<Accepted> {
         let plan = self.root.file(plan)?;
-        let vars: Vec<_> = vars.into_iter().flatten().map(|(name, value)| (name, value.into_text())).collect();
+        let vars = assignments(vars);
         let name = if search.is_some() { "find" } else { "run" };
         let mut command = vec!["kneepoint".into(), name.into(), plan.display().to_string()];
         command.extend(vars.iter().map(|(name, value)| format!("--var={name}={value}")));
@@ -218,6 +150,28 @@ impl Server {
             None => Request::Run(RunRequest::new(subject, output)),
         };
         self.service.accept(request, command, &|_| {})
+    }
+
+    fn words_of(&self, builds: Builds) -> Result<Vec<String>> {
+        builds.words(|folder| self.root.locate(folder.as_ref()))
+    }
+
+    /// `words` are a command and its own flags.
+    fn accept_words(
+        &self,
+        words: Vec<String>,
+        plan: &Path,
+        vars: Option<Vars>,
+        reports: Option<Vec<PathBuf>>,
+    ) -> Result<Accepted> {
+        let mut command: Vec<String> = ["kneepoint".into()].into_iter().chain(words).collect();
+        command.push(self.root.file(plan)?.display().to_string());
+        command.extend(assignments(vars).iter().map(|(name, value)| format!("--var={name}={value}")));
+        let mut whole = command.clone();
+        for path in reports.iter().flatten() {
+            whole.push(format!("--report={}", self.root.locate(path)?.display()));
+        }
+        self.service.accept(Request::of_command(&whole)?, command, &|_| {})
     }
 
     async fn start(&self, accepted: Accepted) -> Result<Json<Started>, Refusal> {
@@ -240,6 +194,7 @@ impl Server {
                     under the root folder, usually capacity.toml. Dry-run it to learn its length. Start a search \
                     with reliability_find_limit, or its fixed list of loads with reliability_run_capacity, then \
                     call reliability_get_run with wait_seconds until the status is no longer running. Read each \
-                    series' sentence first. To judge a change, keep a .json report from before it and compare."
+                    series' sentence first. To judge a change, call reliability_compare_builds with a base_ref; \
+                    to find the commit behind a regression, reliability_bisect."
 )]
 impl ServerHandler for Server {}

@@ -18,9 +18,28 @@ pub(crate) struct PlanFile {
     pub schema: Option<u32>,
     /// Defaults for `{{var.NAME}}`, which `--var` overrides.
     pub vars: IndexMap<String, Text>,
+    /// How to build the server from its source.
+    pub build: Build,
     pub capacity: Capacity,
     /// The servers that the plan can measure.
     pub targets: IndexMap<String, Target>,
+}
+
+/// Commands that are run once for each build, in the plan's folder, before its first trial.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Build {
+    /// One command's argv, or a list of them.
+    pub run: Option<Commands>,
+    /// How long each may take; "1h" by default.
+    pub timeout: Option<Length>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a command as in [\"make\", \"server\"], or a list of such commands")]
+pub(crate) enum Commands {
+    One(Vec<Text>),
+    Several(Vec<Vec<Text>>),
 }
 
 /// What to sweep, for how long, and how to judge it.

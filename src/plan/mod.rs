@@ -7,6 +7,7 @@ pub(crate) mod duration;
 pub(crate) mod file;
 mod member_names;
 mod overrides;
+mod pairs;
 mod resolve;
 mod search;
 pub(crate) mod secrets;
@@ -15,6 +16,7 @@ pub(crate) mod source;
 mod sweep;
 pub(crate) mod target;
 
+pub(crate) use overrides::PairFlags;
 pub use overrides::{Find, Overrides};
 pub(crate) use resolve::{DataFile, Resolved};
 pub(crate) use search::Ceilings;
@@ -81,6 +83,27 @@ impl Plan {
             .canonicalize()
             .or_refuse(format_args!("cannot open the folder {}", dir.display()))?;
         Ok(Self { overrides: Overrides::default(), file: source.decode()?, source, path: None, dir })
+    }
+
+    /// The folder that its relative paths count from, and its file's name there.
+    pub(crate) fn location(&self) -> (&Path, Option<&Path>) {
+        (&self.dir, self.path.as_ref().and_then(|path| Some(path.file_name()?.as_ref())))
+    }
+
+    /// The same file with another text, as another commit has it.
+    pub(crate) fn with_text(&self, name: &str, toml: &str) -> Result<Self> {
+        let (overrides, path) = (self.overrides.clone(), self.path.clone());
+        Ok(Self { overrides, path, ..Self::new(Source::parse(name, toml)?, &self.dir)? })
+    }
+
+    /// Its keys as they are written.
+    pub(crate) fn written(&self) -> &serde_json::Value {
+        self.source.value()
+    }
+
+    /// Whether it has a placeholder anywhere.
+    pub(crate) fn mentions(&self, placeholder: &str) -> bool {
+        crate::placeholder::parser::mentioned(self.source.value()).contains(placeholder)
     }
 
     pub(crate) fn schema() -> schemars::Schema {

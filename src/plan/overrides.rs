@@ -1,6 +1,6 @@
 //! What flags, or a program, may change in a plan.
 
-use crate::record::{Parameter, Shard};
+use crate::record::{Pairing, Parameter, Shard};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -58,9 +58,19 @@ pub struct Overrides {
     pub bin_dir: Option<PathBuf>,
     /// Record where the reference server's calls spend their time, claiming no capacity.
     pub timings: bool,
+    pub(crate) pairs: Option<PairFlags>,
     pub(crate) log_format: Option<String>,
     /// The command line that led here, for the report.
     pub(crate) command: Vec<String>,
+}
+
+/// What a comparison of builds adds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PairFlags {
+    pub pairing: Option<Pairing>,
+    pub budget: Option<Duration>,
+    /// How many comparisons are expected to share the budget.
+    pub comparisons: u32,
 }
 
 /// The terms of a search, as `kneepoint find` takes them. Each has a default.

@@ -4,7 +4,7 @@ use super::builtin::{self, STORE};
 use super::file::{self, OnError, Order};
 use super::search::Ceilings;
 use super::secrets::Secrets;
-use super::server::Server;
+use super::server::{Run, Server};
 use super::source::{At, Mistake, Source};
 use super::sweep::Sweep;
 use super::target::Target;
@@ -16,7 +16,7 @@ use crate::record::{Config, SocketOptions};
 use crate::{Error, Result, humanize};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const MAX_THREADS: u32 = 256;
 /// Shown for a password that the plan writes out.
@@ -29,6 +29,9 @@ pub(crate) struct Resolved {
     /// The placeholders that are the same in every trial.
     pub placeholders: Placeholders,
     pub data_files: Vec<DataFile>,
+    pub build: Vec<Run>,
+    /// Where commands run: the plan's folder, or its copy in a checkout.
+    pub command_dir: PathBuf,
     pub secrets: Secrets,
     /// The executable that is the reference server, when that is the target.
     pub reference_server: Option<PathBuf>,
@@ -46,12 +49,33 @@ pub(crate) struct DataFile {
 impl Resolved {
     /// Whether a closed loop's worker goes on after an error.
     pub fn continues_after_error(&self) -> bool {
-        let by_default = self.config.stop.is_some() || self.config.search.is_some();
+        let by_default = self.config.stop.is_some() || self.config.has_budget();
         self.target.main().connection.on_error.map_or(by_default, |choice| choice == OnError::Continue)
     }
 
     pub fn refuse(&self, mistake: Mistake) -> Error {
         self.secrets.hide_in(self.source.refuse(mistake))
+    }
+
+    pub fn build_argv(&self, step: &Run) -> Result<Vec<String>> {
+        let fill = |(at, word): (usize, &String)| {
+            self.placeholders.constant(word).map_err(|problem| self.refuse(step.at.index(at).mistake(problem)))
+        };
+        step.argv.iter().enumerate().map(fill).collect()
+    }
+
+    /// `source` is the root of the checkout that holds `dir`.
+    pub fn run_commands_in(&mut self, dir: &Path, source: &Path) {
+        self.command_dir = dir.into();
+        let folders = [("plan_dir", dir), ("source", source)];
+        self.placeholders.fixed.extend(folders.map(|(name, path)| (name.into(), path.display().to_string())));
+    }
+
+    pub fn read_data_from(&mut self, dir: &Path, source: &Path) -> Result<()> {
+        self.run_commands_in(dir, source);
+        self.placeholders.plan_dir = dir.into();
+        self.data_files.clear();
+        self.read_data().map_err(|mistake| self.refuse(mistake))
     }
 
     fn read_data(&mut self) -> Result<(), Mistake> {
@@ -90,7 +114,11 @@ impl Plan {
         let reference_server = self.reference_server(name)?;
         let (target, written) = self.target(name, reference_server.as_ref())?;
         let sweep = Sweep { source: &self.source, table: &self.file.capacity, flags: &self.overrides, target: &target };
-        let swept = self.overrides.find.as_ref().map_or_else(|| sweep.config(), |find| sweep.search(find, ceilings))?;
+        let swept = match (&self.overrides.find, self.overrides.pairs) {
+            (Some(find), _) => sweep.search(find, ceilings),
+            (None, Some(pairs)) => sweep.pairs(pairs, ceilings),
+            (None, None) => sweep.config(),
+        }?;
         let (main, flags) = (target.main(), &self.overrides);
         let config = Config {
             target: name.to_owned(),
@@ -118,11 +146,10 @@ impl Plan {
             ..swept
         };
         check_extras(&config, &target)?;
-        let mut placeholders = Placeholders { plan_dir: self.dir.clone(), ..Placeholders::default() };
-        placeholders.fixed.insert("plan_dir".into(), self.dir.display().to_string());
+        let mut placeholders = Placeholders::default();
         placeholders.fixed.extend(config.vars.iter().map(|(name, value)| (format!("var.{name}"), value.clone())));
         let mut secrets = Secrets::default();
-        for mention in &target.mentions {
+        for mention in target.mentions.iter().chain(&mentioned(&self.source.value()["build"])) {
             if let Some(Ok(value)) = mention.strip_prefix("env.").map(std::env::var) {
                 secrets.add(mention, &value);
                 placeholders.fixed.insert(mention.clone(), value);
@@ -135,10 +162,21 @@ impl Plan {
                 secrets.add_login(&username, &filled, if filled == password { HIDDEN } else { password });
             }
         }
-        let source = self.source.clone();
-        let mut resolved =
-            Resolved { config, target, placeholders, data_files: Vec::new(), secrets, reference_server, source };
-        resolved.read_data().map_err(|mistake| resolved.refuse(mistake))?;
+        let build = Run::of_build(&self.file.build).map_err(|mistake| self.source.refuse(mistake))?;
+        let mut resolved = Resolved {
+            config,
+            target,
+            placeholders,
+            data_files: Vec::new(),
+            build: if reference_server.is_some() { Vec::new() } else { build },
+            command_dir: PathBuf::new(),
+            secrets,
+            reference_server,
+            source: self.source.clone(),
+        };
+        let checkout = self.dir.ancestors().find(|folder| folder.join(".git").exists());
+        resolved.read_data_from(&self.dir, checkout.unwrap_or(&self.dir))?;
+        resolved.build.iter().try_for_each(|step| resolved.build_argv(step).map(drop))?;
         Ok(resolved)
     }
 
@@ -207,7 +245,8 @@ impl Plan {
     fn vars(&self) -> Result<IndexMap<String, String>> {
         let mut vars: IndexMap<String, String> =
             self.file.vars.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect();
-        let mentions = mentioned(&self.source.value()["targets"]);
+        let mentions: Vec<String> =
+            ["targets", "build"].iter().flat_map(|key| mentioned(&self.source.value()[key])).collect();
         let used = || mentions.iter().filter_map(|mention| mention.strip_prefix("var."));
         for (name, value) in &self.overrides.vars {
             // A misspelt name would otherwise measure the default build and say nothing.

@@ -11,6 +11,7 @@ use serde_json::Value;
 use std::time::Duration;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(600);
+const BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
 const MAX_SEED_COUNT: u64 = 100_000_000;
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
@@ -229,6 +230,15 @@ impl Run {
             timeout: wait(timeout, COMMAND_TIMEOUT, &at)?,
             at,
         })
+    }
+
+    pub(super) fn of_build(build: &file::Build) -> Result<Vec<Self>, Mistake> {
+        let (at, timeout) = (At::default().key("build").key("run"), build.timeout.or(Some(Length(BUILD_TIMEOUT))));
+        match &build.run {
+            None => Ok(Vec::new()),
+            Some(file::Commands::One(argv)) => Ok(vec![Self::check(argv, timeout, at)?]),
+            Some(file::Commands::Several(all)) => each(all, &at, |argv, at| Self::check(argv, timeout, at)),
+        }
     }
 
     fn instead_of_call(

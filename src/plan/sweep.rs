@@ -57,7 +57,7 @@ impl Sweep<'_> {
         let repeat = self.pace("--repeat", "repeat", repeat, 1.0..=1000.0)?;
         let repeat = repeat.unwrap_or(usual_repeat) as u32;
         let trials = shared.workloads.len() * values.len() * repeat as usize;
-        if trials > MAX_TRIALS {
+        if trials > MAX_TRIALS && flags.pairs.is_none_or(|pairs| pairs.budget.is_none()) {
             return Err(Error::Refused(format!(
                 "{trials} trials are over the limit of {MAX_TRIALS}; use fewer workloads, values or repeats"
             )));

@@ -177,7 +177,11 @@ impl Rules {
             let (length, most) = (humanize::length(scheduled_seconds), humantime::format_duration(most));
             let exactly =
                 if scheduled_seconds < 60.0 { String::new() } else { format!(" ({} s)", rounded(scheduled_seconds)) };
-            let what = if config.search.is_some() { "the search's --budget comes to" } else { "the schedule takes" };
+            let what = match (config.search, config.sampling) {
+                (Some(_), _) => "the search's --budget comes to",
+                (_, Some(_)) => "the --budget is",
+                _ => "the schedule takes",
+            };
             format!("{what} {length}{exactly}, which is over max_duration = \"{most}\"")
         });
         let unlisted =

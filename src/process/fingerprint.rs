@@ -29,7 +29,7 @@ pub(crate) fn fingerprint(plan_dir: &Path, temp_dir: &Path, executables: &[PathB
         filesystem: filesystem(temp_dir),
         rustc: option_env!("KNEEPOINT_RUSTC").map(String::from),
         kneepoint: env!("CARGO_PKG_VERSION").into(),
-        git: git_state(plan_dir, |name| std::env::var(name).ok()),
+        git: git_of(plan_dir),
         executables: hash_executables(executables),
     }
 }
@@ -45,6 +45,11 @@ fn filesystem(path: &Path) -> Option<String> {
     let path = path.canonicalize().ok()?;
     let holders = mounts.into_iter().filter(|(mount, _)| path.starts_with(mount));
     holders.max_by_key(|(mount, _)| mount.as_os_str().len()).map(|(_, kind)| kind)
+}
+
+/// The state of the checkout that holds a folder.
+pub(crate) fn git_of(folder: &Path) -> Option<Git> {
+    git_state(folder, |name| std::env::var(name).ok())
 }
 
 fn git_state(folder: &Path, variable: impl Fn(&str) -> Option<String>) -> Option<Git> {

@@ -1,7 +1,8 @@
-//! What this process may use of the machine: descriptors, cores and disk space.
+//! What this process may use of the machine: descriptors, cores, memory and disk space.
 
 use crate::error::Context;
 use crate::{Error, Result, humanize};
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::path::Path;
 use std::sync::LazyLock;
@@ -13,6 +14,9 @@ pub(crate) fn raise_descriptor_limit(needed: u64) -> Result<()> {
     let roomy = needed.saturating_mul(4).min(hard).max(needed);
     let reach = |limit: u64| limit <= soft || setrlimit(Resource::RLIMIT_NOFILE, limit, hard.max(limit)).is_ok();
     if reach(roomy) || reach(needed) {
+        // The kernel stalls every thread when it enlarges the table of descriptors, so that must not wait for a window.
+        let highest = FcntlArg::F_DUPFD_CLOEXEC(i32::try_from(needed).unwrap_or(i32::MAX) - 1);
+        let _ = fcntl(std::io::stderr(), highest).and_then(nix::unistd::close);
         return Ok(());
     }
     Err(Error::Refused(format!(
@@ -27,6 +31,14 @@ pub(crate) fn raise_descriptor_limit(needed: u64) -> Result<()> {
 pub(crate) fn free_bytes(path: &Path) -> Option<u64> {
     let found = nix::sys::statvfs::statvfs(path).ok().filter(|found| found.blocks() > 0)?;
     u64::try_from(u128::from(found.blocks_available()) * u128::from(found.fragment_size())).ok()
+}
+
+/// The memory that new processes can have, within a container's limit too.
+pub(crate) fn available_memory() -> Option<u64> {
+    let ram = sysinfo::MemoryRefreshKind::nothing().with_ram();
+    let system = sysinfo::System::new_with_specifics(sysinfo::RefreshKind::nothing().with_memory(ram)).ok()?;
+    let in_group = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(system.available_memory().min(in_group.unwrap_or(u64::MAX)))
 }
 
 struct Cores {

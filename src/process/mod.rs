@@ -29,11 +29,13 @@ mod tree;
 pub(crate) use account::check_user;
 pub(crate) use channel::Cleanup;
 pub(crate) use command::{Command, Finished, Stop, find_program};
-pub(crate) use fingerprint::fingerprint;
+pub(crate) use fingerprint::{fingerprint, git_of};
 pub(crate) use handle::Keeper;
 pub use keeper::run_keeper_if_asked;
 pub(crate) use keeper_process::hurry;
-pub(crate) use limits::{allowed_cores, free_bytes, pin_this_thread, raise_descriptor_limit, thread_id};
+pub(crate) use limits::{
+    allowed_cores, available_memory, free_bytes, pin_this_thread, raise_descriptor_limit, thread_id,
+};
 pub(crate) use listener::Listener;
 pub(crate) use monitor::{ResourceMonitor, Usage};
 pub(crate) use ports::free_port;

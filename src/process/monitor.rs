@@ -25,6 +25,7 @@ pub(crate) struct Usage {
     pub host: Option<HostUsage>,
     /// Only its CPU, run queue and memory are filled in.
     pub generator: Generator,
+    pub load_threads_cpu_seconds: Option<f64>,
 }
 
 #[derive(Debug)]
@@ -70,6 +71,7 @@ impl ResourceMonitor {
         let threads = || spent(&self.own.threads, &own.threads);
         Usage {
             servers,
+            load_threads_cpu_seconds: threads().map(|times| times.running).reduce(|sum, own| sum + own),
             host: own.host_usage_since(&self.own),
             generator: Generator {
                 cpu_seconds: own.cpu.zip(self.own.cpu).map(|(end, start)| end - start),

@@ -1,5 +1,6 @@
 //! The resolved plan, as a report keeps it.
 
+use super::{Pairing, Sampling};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,15 @@ pub struct Config {
     /// The terms of a search, in which each trial's load follows from the trials before it.
     #[serde(default)]
     pub search: Option<Search>,
+    /// In a comparison with a budget, its terms. `repeat` is then the most pairs.
+    #[serde(default)]
+    pub sampling: Option<Sampling>,
+    /// In a comparison of builds, how its pairs are to be measured.
+    #[serde(default)]
+    pub pairing: Pairing,
+    /// Why that is `trials` although another way was wanted.
+    #[serde(default)]
+    pub apart: Option<String>,
     /// Each workload's operations and their weights.
     pub workloads: IndexMap<String, IndexMap<String, u32>>,
     /// The operations that the workloads use.
@@ -85,6 +95,11 @@ pub struct Config {
 }
 
 impl Config {
+    /// Whether it chooses its trials as it goes.
+    pub(crate) fn has_budget(&self) -> bool {
+        self.search.is_some() || self.sampling.is_some()
+    }
+
     /// Whether operations are due at fixed times rather than when a worker is free.
     pub(crate) fn is_open_loop(&self) -> bool {
         self.rate.is_some() || self.parameter == Parameter::Rate

@@ -55,6 +55,21 @@ pub struct Git {
     pub dirty: bool,
 }
 
+/// A commit of the user's repository.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Commit {
+    /// Its full id.
+    pub commit: String,
+    /// The first line of its message.
+    pub subject: String,
+}
+
+impl Commit {
+    pub fn short(&self) -> String {
+        self.commit.chars().take(10).collect()
+    }
+}
+
 /// A program that took part in a run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

@@ -3,6 +3,7 @@
 mod config;
 mod histogram;
 mod host;
+mod pairs;
 mod timings;
 mod trial;
 
@@ -10,6 +11,7 @@ pub use config::*;
 pub use histogram::Histogram;
 pub(crate) use histogram::Recorder;
 pub use host::*;
+pub use pairs::*;
 pub use timings::*;
 pub use trial::*;
 
@@ -19,6 +21,8 @@ use serde::{Deserialize, Serialize};
 /// Everything a run observed: the input of the analysis.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Run {
+    /// What tells its variant from the experiment's others, if there are any.
+    pub variant: String,
     pub status: Status,
     pub error: Option<String>,
     pub started_at: String,
@@ -28,6 +32,7 @@ pub(crate) struct Run {
     pub config: Config,
     pub host: Host,
     pub units: Units,
+    pub build: BuildState,
     /// The finished trials, in the order they ran.
     pub trials: Vec<Trial>,
     pub crash_checks: Vec<CrashCheck>,
@@ -35,6 +40,11 @@ pub(crate) struct Run {
     pub loose_findings: Vec<Finding>,
     /// The runs that were merged into this one; empty for any other.
     pub shards: Vec<MergedShard>,
+}
+
+/// The trials in which two variants were paired with each other, for each of the two.
+pub(crate) fn trials_between(runs: &[Run], [a, b]: [usize; 2]) -> [Vec<&Trial>; 2] {
+    [[a, b], [b, a]].map(|[own, other]| runs[own].trials.iter().filter(|trial| trial.partner == Some(other)).collect())
 }
 
 /// How a run ended.

@@ -1,6 +1,6 @@
 //! What one trial counted.
 
-use super::{Histogram, HostUsage, Level, ServerUsage, Timings};
+use super::{Histogram, HostUsage, Level, Pairing, ServerUsage, Timings};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,18 @@ pub struct Trial {
     /// Why it was run.
     #[serde(default)]
     pub purpose: Purpose,
+    /// In a comparison of builds, how it shared the time with the other trial of its pair.
+    #[serde(default)]
+    pub pairing: Pairing,
+    /// Why the pair's two servers were not up together, as they were meant to be.
+    #[serde(default)]
+    pub apart: Option<String>,
+    /// Under `slices`, how many its warm-up and window were cut into.
+    #[serde(default)]
+    pub slices: Option<u32>,
+    /// The variant that ran the other trial of its pair.
+    #[serde(skip)]
+    pub(crate) partner: Option<usize>,
     /// The warm-up that it was given; under `warmup = "auto"`, the bound.
     #[serde(default)]
     pub warmup_ms: Option<f64>,
@@ -119,6 +131,11 @@ impl Trial {
         !self.failure.as_ref().is_some_and(|failure| matches!(failure.stage, Stage::Setup | Stage::Connection))
     }
 
+    /// Why its servers could not be started or seeded.
+    pub(crate) fn setup_failure(&self) -> Option<&str> {
+        Some(&self.failure.as_ref().filter(|failure| failure.stage == Stage::Setup)?.message)
+    }
+
     /// Whether the server or a service ended by itself.
     pub(crate) fn died(&self) -> bool {
         self.failure.as_ref().is_some_and(|failure| failure.stage == Stage::Load)
@@ -141,6 +158,8 @@ pub enum Purpose {
     Narrow,
     /// To confirm an end of that range, with a long one.
     Confirm,
+    /// To choose a comparison's load, warm-up and window, outside the figures.
+    Pilot,
 }
 
 /// A warm-up that went on until latency was steady.

@@ -1,9 +1,9 @@
-//! One row for each point, change or saved run, with unrounded figures under the JSON report's names.
+//! One row for each point, change, step or saved run, with unrounded figures under the JSON report's names.
 
 use super::document::Subject;
 use super::view::{figures, names, one_line};
 use super::{Change, Comparison, Level, Point, Report, Series};
-use crate::analysis::{Trend, TrendRun};
+use crate::analysis::{Bisection, Step, Trend, TrendRun};
 
 /// Each column's name and value.
 type Record = Vec<(&'static str, String)>;
@@ -18,11 +18,14 @@ pub(super) fn render(subject: Subject) -> String {
         }
         Subject::Comparison(comparison) => (
             change(comparison, &Change::default()),
-            comparison.changes.iter().map(|each| change(comparison, each)).collect(),
+            comparison.changes.iter().chain(&comparison.operations).map(|each| change(comparison, each)).collect(),
         ),
         Subject::History(history) => {
             let rows = history.trends.iter().flat_map(|trend| trend.runs.iter().map(|each| run(trend, each)));
             (run(&Trend::default(), &TrendRun::default()), rows.collect())
+        }
+        Subject::Bisection(bisection) => {
+            (step(bisection, &Step::default()), bisection.steps.iter().map(|each| step(bisection, each)).collect())
         }
     };
     let write = || -> Result<String, Box<dyn std::error::Error>> {
@@ -90,6 +93,26 @@ fn change(comparison: &Comparison, change: &Change) -> Record {
         ("verdict", plain(change.verdict.map(names::serialised))),
         ("note", text(change.note.as_deref().unwrap_or_default())),
         ("overall_verdict", names::serialised(comparison.verdict)),
+        ("operation", text(change.operation.as_deref().unwrap_or_default())),
+    ]
+}
+
+fn step(bisection: &Bisection, step: &Step) -> Record {
+    let change = step.change.clone().unwrap_or_default();
+    vec![
+        ("commit", text(&step.commit.commit)),
+        ("subject", text(&step.commit.subject)),
+        ("against", text(&step.against.commit)),
+        ("reading", names::serialised(step.reading)),
+        ("workload", text(&change.workload)),
+        ("operation", text(change.operation.as_deref().unwrap_or_default())),
+        ("metric", plain(step.change.as_ref().map(|change| names::serialised(change.metric)))),
+        ("ratio", number(change.ratio)),
+        ("ratio_low", bound(change.interval, 0)),
+        ("ratio_high", bound(change.interval, 1)),
+        ("pairs", plain(change.pairs)),
+        ("note", text(step.note.as_deref().unwrap_or_default())),
+        ("outcome", names::serialised(bisection.outcome)),
     ]
 }
 

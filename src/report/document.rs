@@ -1,6 +1,6 @@
-//! The three kinds of result, and the formats that they are written in.
+//! The kinds of result, and the formats that they are written in.
 
-use crate::analysis::{Comparison, History, Report};
+use crate::analysis::{Bisection, Comparison, History, Report};
 use serde::Serialize;
 use std::path::Path;
 
@@ -39,6 +39,7 @@ pub(crate) enum Document {
     Capacity(Box<Report>),
     Comparison(Box<Comparison>),
     History(Box<History>),
+    Bisection(Box<Bisection>),
 }
 
 impl Document {
@@ -47,6 +48,7 @@ impl Document {
         match self {
             Self::Capacity(report) => report.error.as_deref(),
             Self::Comparison(comparison) => comparison.error.as_deref(),
+            Self::Bisection(bisection) => bisection.error.as_deref(),
             Self::History(_) => None,
         }
     }
@@ -56,6 +58,7 @@ impl Document {
             Self::Capacity(report) => Subject::Capacity(report),
             Self::Comparison(comparison) => Subject::Comparison(comparison),
             Self::History(history) => Subject::History(history),
+            Self::Bisection(bisection) => Subject::Bisection(bisection),
         }
     }
 }
@@ -67,4 +70,5 @@ pub(super) enum Subject<'a> {
     Capacity(&'a Report),
     Comparison(&'a Comparison),
     History(&'a History),
+    Bisection(&'a Bisection),
 }

@@ -6,7 +6,7 @@ use super::view::{self, Note, Tone, figures, names, one_line};
 use super::{
     Assessment, Comparison, Finding, Parameter, Point, Report, Stage, Status, TrialFailure, Verdict, WarningKind,
 };
-use crate::analysis::{History, TrendRun};
+use crate::analysis::{Bisection, History, Trend, TrendRun};
 use crate::humanize;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
@@ -16,6 +16,7 @@ pub(super) fn render(subject: Subject) -> String {
         Subject::Capacity(report) => run(report),
         Subject::Comparison(comparison) => changes(comparison),
         Subject::History(history) => trends(history),
+        Subject::Bisection(bisection) => commits(bisection),
     });
     junit.to_string().expect("the XML is text, and a vector takes any write")
 }
@@ -112,10 +113,21 @@ fn trends(history: &History) -> Vec<TestSuite> {
         let capacity = view::history::capacity(run);
         case(&run.file, status, &format!("knee {}, capacity {capacity}", view::history::knee(run)))
     };
-    let trends = history.trends.iter();
-    trends
-        .map(|trend| suite(&view::history::heading(trend), &view::history::sweep(trend), trend.runs.iter().map(saved)))
-        .collect()
+    let of_trend = |trend: &Trend| {
+        let shifts = trend.shifts.iter().map(|shift| format!("\n{}", shift.sentence));
+        let output = view::history::sweep(trend) + &shifts.collect::<String>();
+        suite(&view::history::heading(trend), &output, trend.runs.iter().map(saved))
+    };
+    history.trends.iter().map(of_trend).collect()
+}
+
+fn commits(bisection: &Bisection) -> Vec<TestSuite> {
+    let checks = [
+        noted("answer", &view::bisection::answer(bisection)),
+        ending(bisection.status, bisection.error.as_deref()),
+        noted("cleanup", &view::run::cleanup(bisection.cleanup_complete)),
+    ];
+    vec![suite("bisection", &warnings(&bisection.warnings), checks)]
 }
 
 fn ending(status: Status, error: Option<&str>) -> TestCase {

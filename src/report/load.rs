@@ -37,6 +37,7 @@ pub(super) fn wrong_kind(path: &Path, found: &Document, wanted: &str) -> Error {
         Document::Capacity(_) => "a single run",
         Document::Comparison(_) => "a comparison",
         Document::History(_) => "a history",
+        Document::Bisection(_) => "a bisection",
     };
     refusal(path, format!("it holds {found}. Give {wanted}"))
 }
@@ -82,6 +83,7 @@ pub(super) fn parse(text: &str) -> Result<Document, String> {
         (Some(1..), Some(Kind::Capacity)) => body(text).map(Document::Capacity),
         (Some(1..), Some(Kind::Comparison)) => body(text).map(Document::Comparison),
         (Some(1..), Some(Kind::History)) => body(text).map(Document::History),
+        (Some(1..), Some(Kind::Bisection)) => body(text).map(Document::Bisection),
         _ => Err(format!("it is JSON without the `schema` and `kind` of a Kneepoint report. {GIVE_A_REPORT}")),
     }
 }

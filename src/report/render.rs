@@ -32,6 +32,7 @@ impl Subject<'_> {
             Self::Capacity(report) => view::run::summary(report),
             Self::Comparison(comparison) => view::comparison::summary(comparison),
             Self::History(history) => view::history::summary(history),
+            Self::Bisection(bisection) => view::bisection::summary(bisection),
         }
     }
 }

@@ -1,89 +1,124 @@
 //! The request that compares two builds.
 
 use super::accepted::Accepted;
-use super::options::{Caller, Load, Subject};
-use super::saving::{Reports, Saving};
+use super::builds::Builds;
+use super::commits::{Commits, of_variables};
+use super::options::Caller;
+use super::saving::Saving;
 use super::values;
-use crate::analysis::{PairTerms, compare_pairs};
-use crate::experiment::strategy::Pairs;
-use crate::report::{Document, Metric, Report};
-use crate::{Plan, Result, Runner};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use crate::analysis::{PairTerms, analyse, compare_pairs};
+use crate::experiment::Variant;
+use crate::experiment::strategy::{Pairs, Sampled};
+use crate::record::Run;
+use crate::report::Document;
+use crate::{Error, Plan, Result, Runner};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use std::time::Duration;
 
-const DEFAULT_PAIRS: u32 = 10;
+/// With `--base-ref`.
+const DEFAULT_BUDGET: Duration = Duration::from_secs(120);
 /// Stands for `--bin-dir` on one side, where the target is the reference server.
 const BIN_DIR: &str = "bin_dir";
 
-#[derive(Debug, clap::Args, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[command(mut_arg("repeat", |repeat| repeat.help("Pairs of trials at each value [default: 10]")))]
-#[command(mut_arg("quick", |quick| quick.help("Four levels and 2 s windows")))]
-#[command(next_help_heading = "The comparison")]
+#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[command(mut_arg("repeat", |repeat| repeat.help("Pairs of trials at each value; with a budget, the most [default: 10 without one]")))]
+#[command(mut_arg("budget", |budget| budget.help("Measure until there is a verdict or this time is spent, builds aside [default: 2m with --base-ref]")))]
+#[command(next_help_heading = "The two builds")]
 pub(crate) struct AbRequest {
+    /// The git branch, tag or commit to compare with
+    #[arg(long, value_name = "REF")]
+    base_ref: Option<String>,
+    /// The one that is judged [default: the working tree as it is]
+    #[arg(long, value_name = "REF")]
+    candidate_ref: Option<String>,
     /// A plan variable that chooses the base, or bin_dir=DIR for the reference server; repeatable
-    #[arg(long, value_name = "NAME=VALUE", required = true, value_parser = values::assignment)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = values::assignment)]
     base: Vec<(String, String)>,
     /// The same for the build that is judged
-    #[arg(long, value_name = "NAME=VALUE", required = true, value_parser = values::assignment)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = values::assignment)]
     candidate: Vec<(String, String)>,
-    /// What the verdict rests on [default: throughput in a closed loop, p99 in an open one]
-    #[arg(long, value_parser = trial_metric())]
-    metric: Option<Metric>,
-    /// The smallest change that counts
-    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = values::percent, allow_hyphen_values = true)]
-    min_change: f64,
     #[command(flatten)]
-    #[serde(default)]
-    subject: Subject,
-    #[command(flatten)]
-    #[serde(default)]
-    load: Load,
-    #[command(flatten)]
-    #[serde(default)]
-    reports: Reports,
+    builds: Builds,
 }
 
-/// The metrics that a single trial has.
-fn trial_metric() -> impl TypedValueParser<Value = Metric> {
-    let names = PossibleValuesParser::new(["throughput", "p50", "p99", "cpu", "memory"]);
-    names.try_map(|name| serde_json::from_value(name.into()))
+/// What chooses one side.
+struct Choice {
+    git_ref: Option<String>,
+    settings: Vec<(String, String)>,
 }
 
 impl AbRequest {
     pub(super) fn accept(self, runner: &Runner, caller: &Caller<'_>) -> Result<Accepted> {
-        let mut plan = self.load.apply(self.subject.plan(caller)?);
-        plan.overrides.repeat.get_or_insert(DEFAULT_PAIRS);
-        let base = runner.variant(&label(&self.base), &side(&plan, &self.base)?)?;
-        plan.overrides.seed = Some(base.config().seed);
-        let mut candidate = runner.variant(&label(&self.candidate), &side(&plan, &self.candidate)?)?;
-        candidate.trials.resolved.config.command.clone_from(&base.config().command);
-        let (base_label, candidate_label) = (base.name.clone(), candidate.name.clone());
-        let strategy = Pairs::new(base.config());
-        let experiment = runner.admit(vec![base, candidate], strategy)?;
-        let (metric, min_change) = (self.metric, self.min_change);
-        let conclude = move |mut reports: Vec<Report>| {
-            let (base, candidate) = (reports.remove(0), reports.remove(0));
-            let terms = PairTerms { base_label, candidate_label, metric, min_change, units: base.units };
+        if self.base_ref.is_none()
+            && (self.base.is_empty() || self.candidate.is_empty() || self.candidate_ref.is_some())
+        {
+            let remedy = "give --base-ref REF, or both --base NAME=VALUE and --candidate NAME=VALUE";
+            return Err(Error::Refused(format!("ab needs two builds; {remedy}")));
+        }
+        let (plan, question, reports) = self.builds.plan(self.base_ref.as_ref().map(|_| DEFAULT_BUDGET), caller)?;
+        let base = Choice { git_ref: self.base_ref, settings: self.base };
+        let candidate = Choice { git_ref: self.candidate_ref, settings: self.candidate };
+        let [base, candidate] = variants(plan, [&base, &candidate], runner, caller)?;
+        let terms = PairTerms { base_label: base.name.clone(), candidate_label: candidate.name.clone(), question };
+        let experiment = match base.config().sampling {
+            Some(_) => runner.admit(vec![base, candidate], Sampled { question }),
+            None => {
+                let strategy = Pairs::new(base.config());
+                runner.admit(vec![base, candidate], strategy)
+            }
+        }?;
+        let conclude = move |mut runs: Vec<Run>| {
+            let (base, candidate) = (analyse(runs.remove(0)), analyse(runs.remove(0)));
             Document::Comparison(compare_pairs(base, candidate, terms).into())
         };
-        Ok(Accepted { experiment, conclude: Box::new(conclude), saving: Saving::check(&self.reports, None)? })
+        Ok(Accepted { experiment, conclude: Box::new(conclude), saving: Saving::check(&reports, None)? })
     }
 }
 
-fn side(shared: &Plan, settings: &[(String, String)]) -> Result<Plan> {
-    let mut plan = shared.clone();
-    for (name, value) in settings {
-        if name == BIN_DIR && shared.is_of_reference_server()? {
-            plan.overrides.bin_dir = Some(value.into());
-        } else {
-            plan.overrides.vars.push((name.clone(), value.clone()));
+fn variants(plan: Plan, [base, candidate]: [&Choice; 2], runner: &Runner, caller: &Caller<'_>) -> Result<[Variant; 2]> {
+    let both = |mut plan: Plan, unnamed: Option<&str>| -> Result<[Variant; 2]> {
+        let first = runner.variant(&base.label(None), &base.apply(&plan)?)?;
+        plan.overrides.seed = Some(first.config().seed);
+        let mut second = runner.variant(&candidate.label(unnamed), &candidate.apply(&plan)?)?;
+        second.trials.resolved.config.command.clone_from(&first.config().command);
+        Ok([first, second])
+    };
+    let Some(base_ref) = &base.git_ref else {
+        let sources = of_variables(&plan, [&base.settings, &candidate.settings]);
+        let mut variants = both(plan, None)?;
+        variants.iter_mut().zip(sources).for_each(|(variant, source)| variant.git = source);
+        return Ok(variants);
+    };
+    let mut commits = Commits::of(&plan, runner, caller)?;
+    let old = commits.repository.commit("--base-ref", base_ref)?;
+    let new = candidate.git_ref.as_ref().map(|name| commits.repository.commit("--candidate-ref", name)).transpose()?;
+    let plan = if let Some(new) = &new { commits.plan_at(plan, new)? } else { plan };
+    let [first, second] = both(plan, Some("the working tree"))?;
+    let second = match &new {
+        Some(new) => commits.at(second, new, candidate.git_ref.as_deref()),
+        None => commits.working_tree(second),
+    };
+    Ok([commits.at(first, &old, Some(base_ref))?, second?])
+}
+
+impl Choice {
+    fn apply(&self, shared: &Plan) -> Result<Plan> {
+        let mut plan = shared.clone();
+        for (name, value) in &self.settings {
+            if name == BIN_DIR && shared.is_of_reference_server()? {
+                plan.overrides.bin_dir = Some(value.into());
+            } else {
+                plan.overrides.vars.push((name.clone(), value.clone()));
+            }
         }
+        Ok(plan)
     }
-    Ok(plan)
-}
 
-fn label(settings: &[(String, String)]) -> String {
-    settings.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
+    fn label(&self, unnamed: Option<&str>) -> String {
+        let tree = self.git_ref.as_deref().or(unnamed).map(str::to_owned);
+        let settings = self.settings.iter().map(|(name, value)| format!("{name}={value}"));
+        tree.into_iter().chain(settings).collect::<Vec<_>>().join(" ")
+    }
 }

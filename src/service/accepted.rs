@@ -2,12 +2,13 @@
 
 use super::saving::Saving;
 use crate::experiment::Experiment;
-use crate::report::{Config, Document, Report};
+use crate::record::Run;
+use crate::report::{Config, Document};
 
 pub(crate) struct Accepted {
     pub experiment: Experiment,
-    /// Makes the answer from the variants' reports.
-    pub(super) conclude: Box<dyn FnOnce(Vec<Report>) -> Document + Send>,
+    /// Makes the answer from the variants' records.
+    pub(super) conclude: Box<dyn FnOnce(Vec<Run>) -> Document + Send>,
     pub(super) saving: Saving,
 }
 

@@ -4,10 +4,11 @@ use super::accepted::Accepted;
 use super::options::{Caller, Load, Subject, Trials};
 use super::saving::{Reports, Saving};
 use super::values;
-use crate::analysis::Requirement;
+use crate::analysis::{Requirement, analyse};
 use crate::humanize::did_you_mean;
 use crate::plan::duration::Length;
-use crate::report::{Config, Document, Parameter, Report, Shard};
+use crate::record::Run;
+use crate::report::{Config, Document, Parameter, Shard};
 use crate::{Error, Find, Plan, Result, Runner, humanize};
 use clap::ValueHint;
 use schemars::JsonSchema;
@@ -156,9 +157,10 @@ fn accept(
     plan.overrides.log_format = output.log_format;
     let experiment = runner.experiment(&plan, &required)?;
     check_claims(&required, output.history.is_some(), experiment.variants[0].config(), caller)?;
-    let conclude = move |mut reports: Vec<Report>| {
-        reports[0].require(&required);
-        Document::Capacity(reports.remove(0).into())
+    let conclude = move |mut runs: Vec<Run>| {
+        let mut report = analyse(runs.remove(0));
+        report.require(&required);
+        Document::Capacity(report.into())
     };
     Ok(Accepted { experiment, conclude: Box::new(conclude), saving: Saving::check(&output.reports, output.history)? })
 }

@@ -3,7 +3,10 @@
 mod ab;
 mod accepted;
 mod baseline;
+mod bisect;
+mod builds;
 mod capacity;
+mod commits;
 mod jobs;
 mod options;
 mod request;
@@ -15,6 +18,7 @@ pub(crate) mod values;
 pub(crate) use ab::AbRequest;
 pub(crate) use accepted::Accepted;
 pub(crate) use baseline::Baseline;
+pub(crate) use bisect::BisectRequest;
 pub(crate) use capacity::{FindRequest, Output, RunRequest, Terms, check_workloads};
 pub(crate) use jobs::{Finished, Job, State};
 pub(crate) use options::{DEFAULT_PLAN, Subject};

@@ -2,27 +2,37 @@
 
 use super::ab::AbRequest;
 use super::accepted::Accepted;
+use super::bisect::BisectRequest;
 use super::capacity::{FindRequest, RunRequest};
 use super::options::Caller;
-use crate::{Result, Runner};
+use crate::{Error, Result, Runner};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// A question that takes a measurement to answer.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, clap::Parser, Deserialize, JsonSchema)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub(crate) enum Request {
     Run(RunRequest),
     Find(FindRequest),
     Ab(AbRequest),
+    Bisect(BisectRequest),
 }
 
 impl Request {
+    /// The request that a command line makes.
+    pub fn of_command(words: &[String]) -> Result<Self> {
+        clap::Parser::try_parse_from(words).map_err(|error: clap::Error| {
+            Error::Refused(error.to_string().trim_start_matches("error: ").split("\n\n").take(1).collect())
+        })
+    }
+
     pub(super) fn accept(self, runner: &Runner, caller: &Caller<'_>) -> Result<Accepted> {
         match self {
             Self::Run(request) => request.accept(runner, caller),
             Self::Find(request) => request.accept(runner, caller),
             Self::Ab(request) => request.accept(runner, caller),
+            Self::Bisect(request) => request.accept(runner, caller),
         }
     }
 }

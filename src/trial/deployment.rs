@@ -7,6 +7,7 @@ use super::layout::{Layout, Peer};
 use super::runner::{TrialRunner, require_free};
 use super::scenario::Scenario;
 use crate::driver::DriverContext;
+use crate::load::Lockstep;
 use crate::plan::Resolved;
 use crate::plan::server::{Action, Run, Step};
 use crate::process::{self, Finished, Keeper, RunDirectory};
@@ -32,6 +33,8 @@ pub(super) struct Deployment<'a> {
     pub ready: usize,
     /// The last server to get ready, which is the target, left the readiness call's connection open.
     pub keeps_connections: std::cell::Cell<bool>,
+    /// Ties its load to that of the other servers of a pair, which are up at the same time.
+    pub lockstep: Option<Lockstep>,
 }
 
 impl<'a> Deployment<'a> {
@@ -58,6 +61,7 @@ impl<'a> Deployment<'a> {
             peers: Vec::new(),
             ready: 0,
             keeps_connections: false.into(),
+            lockstep: None,
         })
     }
 
@@ -77,6 +81,15 @@ impl<'a> Deployment<'a> {
             self.seed(position, false)?;
         }
         Scenario::compile(&self.layout, |position| self.peer(position)).map(Arc::new)
+    }
+
+    /// Lets the other servers of a pair start, if they are the second. False if they did not get ready.
+    pub fn await_partner(&self) -> Result<bool> {
+        let Some(lockstep) = &self.lockstep else { return Ok(true) };
+        if lockstep.is_first() {
+            lockstep.meet(0, self.abort.cancel)?;
+        }
+        Ok(lockstep.meet(0, self.abort.cancel)?.is_some())
     }
 
     pub fn set_up<'s>(&mut self, position: usize, steps: impl IntoIterator<Item = &'s Step>) -> Result<()> {

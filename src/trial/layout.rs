@@ -150,7 +150,7 @@ impl<'a> Layout<'a> {
         Ok(Command {
             argv: argv.collect::<Result<_>>()?,
             env: env.collect::<Result<_>>()?,
-            cwd: placeholders.plan_dir.join(fill(server.cwd.as_deref().unwrap_or_default(), server.at.key("cwd"))?),
+            cwd: self.resolved.command_dir.join(fill(server.cwd.as_deref().unwrap_or_default(), server.at.key("cwd"))?),
         })
     }
 

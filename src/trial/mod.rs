@@ -1,6 +1,7 @@
 //! One trial: start, seed, warm, measure, drain, verify, stop. It records and gives no verdict.
 
 mod abort;
+mod build;
 mod caller;
 mod connection;
 mod crash;
@@ -9,6 +10,7 @@ mod deployment;
 mod invariants;
 mod layout;
 mod once_steps;
+mod pair;
 mod preflight;
 mod probe;
 mod probes;
@@ -19,10 +21,11 @@ mod scenario;
 mod seed;
 mod under_load;
 
+pub(crate) use pair::Pairs;
 pub(crate) use preflight::{CheckedCall, Preflight};
 pub(crate) use runner::{DEBUG_MARK, TrialRunner};
 
-use crate::load::Measured;
+use crate::load::{Lockstep, Measured};
 use crate::process::RunDirectory;
 use crate::record::{ErrorCause, Finding, Stage, Trial, TrialFailure};
 use crate::schedule::ScheduledTrial;
@@ -40,6 +43,14 @@ pub(crate) struct TrialContext<'a> {
     pub leftovers: Vec<String>,
     /// The findings of a trial that did not get to its end.
     pub loose_findings: Vec<Finding>,
+    /// For a trial whose servers are up beside those of its pair.
+    pub lockstep: Option<Lockstep>,
+}
+
+impl<'a> TrialContext<'a> {
+    pub fn new(directory: &'a RunDirectory, cancel: &'a Cancel) -> Self {
+        Self { directory, cancel, leftovers: Vec::new(), loose_findings: Vec::new(), lockstep: None }
+    }
 }
 
 impl TrialRunner {
@@ -52,6 +63,7 @@ impl TrialRunner {
     ) -> Result<(T, bool)> {
         let outcome = self.prepare(context.directory, context.cancel, &mut context.leftovers).and_then(|()| {
             let mut deployment = Deployment::open(self, context.directory, seed, context.cancel)?;
+            deployment.lockstep.clone_from(&context.lockstep);
             let outcome = work(&mut deployment);
             let is_clean = deployment.close(&mut context.leftovers);
             Ok((outcome?, is_clean))
@@ -110,6 +122,9 @@ impl Deployment<'_> {
             Ok(booted) => booted,
             Err(message) => return Ok(unmeasured(Stage::Setup, message)),
         };
+        if !self.await_partner()? {
+            return Ok(Measured::default());
+        }
         let mut measured = match self.load(&scenario, &spec, connect_policy, probes, None)? {
             Ok(loaded) => loaded.measured,
             Err(error) => {

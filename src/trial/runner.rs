@@ -4,9 +4,11 @@ use super::layout::{Address, Layout};
 use super::scenario::{CallSequence, Scenario};
 use crate::driver::{Custom, DriverContext};
 use crate::error::Context as _;
+use crate::git::Checkout;
 use crate::plan::Resolved;
 use crate::plan::server::{Action, Launch, Run, Server};
 use crate::process::{self, Command, Keeper, RunDirectory};
+use crate::record::Pairing;
 use crate::{Cancel, Error, Result};
 use indexmap::IndexMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs as _};
@@ -21,8 +23,10 @@ const SPARE_DESCRIPTORS: u64 = 128;
 pub(crate) const DEBUG_MARK: &str = "debug build";
 
 /// A plan that has been checked as far as it can be without starting anything.
+#[derive(Clone)]
 pub(crate) struct TrialRunner {
     pub resolved: Resolved,
+    pub checkout: Option<Checkout>,
     /// The servers' programs, once [`inspect_machine`](Self::inspect_machine) has found them.
     pub programs: Vec<PathBuf>,
     pub(super) custom: Option<Custom>,
@@ -35,6 +39,7 @@ pub(crate) struct TrialRunner {
 }
 
 /// What the steps marked `once` left.
+#[derive(Clone)]
 pub(super) struct Prepared {
     /// For each server, inside the run's directory.
     pub dirs: Vec<PathBuf>,
@@ -46,10 +51,20 @@ impl TrialRunner {
     pub fn new(resolved: Resolved, custom: Option<Custom>) -> Result<Self> {
         let addresses =
             resolved.target.servers.iter().map(|server| fixed_address(server, &resolved)).collect::<Result<_>>()?;
-        let mut runner =
-            Self { resolved, programs: Vec::new(), custom, addresses, prepared: None, commands: Vec::new() };
-        runner.commands = runner.compile_all()?;
-        Ok(runner)
+        let mut runner = Self {
+            resolved,
+            checkout: None,
+            programs: Vec::new(),
+            custom,
+            addresses,
+            prepared: None,
+            commands: Vec::new(),
+        };
+        runner.compile().map(|()| runner)
+    }
+
+    pub(super) fn compile(&mut self) -> Result<()> {
+        self.compile_all().map(|commands| self.commands = commands)
     }
 
     fn compile_all(&self) -> Result<Vec<(Command, bool)>> {
@@ -164,11 +179,14 @@ impl TrialRunner {
         Ok(answer.output.contains(DEBUG_MARK))
     }
 
-    /// The cores of the servers and of the load threads, under `--pin`.
+    /// The cores of the servers and of the load threads, if they have their own.
     pub(super) fn cores(&self) -> Option<(Vec<usize>, Vec<usize>)> {
-        let config = &self.resolved.config;
-        let mut cores = config.pin.then(process::allowed_cores)?;
-        let generator = cores.split_off(cores.len() - config.threads as usize);
+        let (config, mut cores) = (&self.resolved.config, process::allowed_cores());
+        let for_servers = match config.pairing {
+            Pairing::Together if cores.len() > 1 => 1,
+            _ => config.pin.then(|| cores.len() - config.threads as usize)?,
+        };
+        let generator = cores.split_off(for_servers);
         Some((cores, generator))
     }
 }

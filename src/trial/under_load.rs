@@ -30,7 +30,7 @@ impl Observer for LoadObserver<'_> {
         self.probes.iter_mut().for_each(|probe| probe.window_closes());
     }
 
-    fn keep_going(&mut self, elapsed: Duration) -> Result<bool> {
+    fn keep_going(&mut self, elapsed: Duration, has_turn: bool) -> Result<bool> {
         self.deployment.abort.check()?;
         if self.killed || self.deployment.death()?.is_some() {
             return Ok(false);
@@ -40,7 +40,7 @@ impl Observer for LoadObserver<'_> {
             self.deployment.keepers.iter().try_for_each(|keeper| keeper.kill_server())?;
             self.killed = true;
         }
-        self.probes.iter_mut().for_each(|probe| probe.sample());
+        self.probes.iter_mut().filter(|_| has_turn).for_each(|probe| probe.sample());
         Ok(!self.killed)
     }
 }
@@ -73,6 +73,7 @@ impl Deployment<'_> {
             longest_drain: Some(peer.connect_timeout + peer.call_timeout),
             stops_on_error: !resolved.continues_after_error(),
             seed: scheduled.seed,
+            lockstep: self.lockstep.clone(),
         }
     }
 

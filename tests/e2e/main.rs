@@ -7,6 +7,7 @@
 mod applications;
 mod architecture;
 mod bottlenecks;
+mod commits;
 mod comparing;
 mod connections;
 mod crashes;

@@ -35,7 +35,10 @@ fn server(sandbox: &Sandbox) -> Command {
 }
 
 fn through_the_sdk(scenario: &str) {
-    let sandbox = sandbox();
+    in_sandbox(sandbox(), scenario);
+}
+
+fn in_sandbox(sandbox: Sandbox, scenario: &str) {
     let mut client = sandbox.program(source("target/mcp-venv/bin/python"));
     client.arg(source("tests/e2e/mcp_client.py")).args([scenario, KNEEPOINT]).args(server(&sandbox).get_args());
     sandbox.finish(&mut client).exits(0);
@@ -44,6 +47,15 @@ fn through_the_sdk(scenario: &str) {
 #[test]
 fn an_agent_follows_a_sweep_reads_its_sentence_and_compares_it() {
     through_the_sdk("sweep_and_compare");
+}
+
+#[test]
+fn an_agent_compares_two_commits_and_bisects_them() {
+    let sandbox = Sandbox::new();
+    sandbox.write("policy.toml", "max_clients = 1");
+    sandbox.repository("root");
+    sandbox.commit("root", "Slow down", &[("ms", "10")]);
+    in_sandbox(sandbox, "builds");
 }
 
 #[test]

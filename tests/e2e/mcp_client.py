@@ -42,7 +42,7 @@ def save(name: str, report: dict[str, Any]) -> None:
 
 async def sweep_and_compare(client: Client) -> None:
     tools = (await client.list_tools()).tools
-    assert len(tools) == 6 and all(tool.description and tool.output_schema for tool in tools), tools
+    assert len(tools) == 8 and all(tool.description and tool.output_schema for tool in tools), tools
 
     schedule = await call(client, "dry_run", plan="sweep.toml", vars={"lost": 0})
     assert (schedule["values"], schedule["trial_count"], schedule["scheduled_seconds"]) == ([20, 40], 2, 1), schedule
@@ -125,8 +125,28 @@ async def refusals(client: Client) -> None:
     assert not (ROOT / "events").exists()
 
 
+async def builds(client: Client) -> None:
+    """The root is a repository whose last commit made every request five times as slow."""
+    terms = {"budget": "2m", "min_change": 0.5}
+    schedule = await call(client, "dry_run", plan="capacity.toml", builds={"base_ref": "HEAD~1", "terms": terms})
+    assert (schedule["scheduled_seconds"], schedule["sampling"]["picks_load"]) == (120, False), schedule
+    await refused(client, "there is no commit `--help`", "compare_builds", plan="capacity.toml", builds={"base_ref": "--help"})
+    outside = {"base": {"bin_dir": ".."}, "candidate": {"bin_dir": "."}}
+    await refused(client, "leads outside", "compare_builds", plan="capacity.toml", builds=outside)
+
+    sides = {"base_ref": "HEAD~1", "terms": terms}
+    started = await call(client, "compare_builds", plan="capacity.toml", builds=sides, reports=["ab.json"])
+    run = await follow(client, started["run_id"])
+    assert run["comparison"]["sentence"] == json.loads((ROOT / "ab.json").read_text())["sentence"], run
+    assert (run["comparison"]["verdict"], run["cleanup_complete"]) == ("regression", True), run
+
+    started = await call(client, "bisect", plan="capacity.toml", commits={"good": "HEAD~1", "terms": terms})
+    run = await follow(client, started["run_id"])
+    assert run["bisection"]["culprit"]["subject"] == "Slow down", run
+
+
 async def main(scenario: str, program: str, *arguments: str) -> None:
-    scenarios = {run.__name__: run for run in (sweep_and_compare, cancel, refusals)}
+    scenarios = {run.__name__: run for run in (sweep_and_compare, cancel, refusals, builds)}
     async with Client(StdioServerParameters(command=program, args=list(arguments))) as client:
         await scenarios[scenario](client)
 

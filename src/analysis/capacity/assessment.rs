@@ -234,7 +234,7 @@ pub fn judge(context: PointContext<'_>, trials: &[&Trial]) -> Judgement {
     let mut reasons: Vec<Reason> = found.iter().map(|(_, shortcoming)| shortcoming.reason).collect();
     let mut notes = notes(&found, asked);
     let ran: BTreeSet<u32> = trials.iter().map(|trial| trial.repeat).filter(|at| (1..=asked).contains(at)).collect();
-    if ran.len() < asked.max(1) as usize && context.config.search.is_none() {
+    if ran.len() < asked.max(1) as usize && !context.config.has_budget() {
         reasons.push(Reason::MissingRepeat);
         notes.push(format!("Only {} of {} ran.", ran.len(), counted(asked.into(), "repeat")));
     }

@@ -1,6 +1,7 @@
 //! Saved runs over time: the trend of each workload, and the base for a new run.
 
 use super::comparable::{difference, terms, unfit};
+use super::shifts::find_levels;
 use crate::analysis::capacity::bracket::partial_shards;
 use crate::analysis::explain::{phrases::objectives, warnings::host_differences};
 use crate::analysis::{
@@ -81,7 +82,7 @@ fn trend(entries: &[(&Saved, &Series)]) -> Trend {
         died: series.died.is_some(),
         throughput: series.best_throughput(),
     };
-    Trend {
+    let mut trend = Trend {
         target: first.config.target.clone(),
         vars: first.config.vars.clone(),
         workload: of_first.workload.clone(),
@@ -92,7 +93,10 @@ fn trend(entries: &[(&Saved, &Series)]) -> Trend {
         knee_range: spread(|series| Some(series.knee?.value.0)),
         capacity_range: spread(|series| series.bracket.lower.map(Level::get)),
         throughput_range: spread(Series::best_throughput),
-    }
+        ..Trend::default()
+    };
+    find_levels(&mut trend, &entries[entries.len() - 1].0.1.config);
+    trend
 }
 
 /// Reads a trend's runs. Those of the first release do not say whether the value above the capacity failed.

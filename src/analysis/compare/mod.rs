@@ -1,11 +1,13 @@
-//! The verdicts between runs: saved runs, trials in pairs, and histories.
+//! The verdicts between runs: saved runs, trials in pairs, bisections and histories.
 
+pub mod bisection;
 pub mod comparable;
+pub mod culprit;
 pub mod history;
 pub mod merge;
-pub mod paired_errors;
-pub mod paired_point;
+pub mod paired;
 pub mod pairs;
 pub mod position;
 pub mod runs;
 mod searches;
+pub mod shifts;

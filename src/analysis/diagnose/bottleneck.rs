@@ -7,11 +7,11 @@ use crate::analysis::levels::level;
 use crate::analysis::stats::{drift::slow_start, pool::Pool};
 use crate::analysis::{Assessment, Attribution, Bottleneck, BottleneckKind as Kind, Point, ProcessResources, Reason};
 use crate::humanize::{bytes, counted, latency, percent};
-use crate::record::Parameter;
+use crate::record::{Pairing, Parameter};
 
 /// The first that applies names the bottleneck.
-const RULES: [fn(&Evidence<'_>) -> Option<Bottleneck>; 8] =
-    [unmeasured, interference, quota, all_cores, one_thread, whole_host, disk, one_core_between_threads];
+const RULES: [fn(&Evidence<'_>) -> Option<Bottleneck>; 9] =
+    [unmeasured, interference, quota, all_cores, shared_cores, one_thread, whole_host, disk, one_core_between_threads];
 
 struct Evidence<'a> {
     stations: &'a Stations<'a>,
@@ -113,7 +113,9 @@ impl Evidence<'_> {
 fn unmeasured(Evidence { stations, point, .. }: &Evidence<'_>) -> Option<Bottleneck> {
     let died = point.reasons.contains(&Reason::ServerDied);
     let died = died.then_some("The server died, so its use of the machine does not show what ran out.");
-    let why = (stations.pool.latency.count() == 0).then_some("Nothing was measured.").or(died)?;
+    let shared = stations.pool.trials.iter().any(|trial| trial.pairing == Pairing::Together);
+    let shared = shared.then_some("Both builds ran at once, so their use of the machine does not show what ran out.");
+    let why = (stations.pool.latency.count() == 0).then_some("Nothing was measured.").or(died).or(shared)?;
     Some(found(Kind::Unknown, why.into()))
 }
 
@@ -144,6 +146,17 @@ fn all_cores(evidence: &Evidence<'_>) -> Option<Bottleneck> {
         evidence.fullest(|server| Some(server.cores)).filter(|most| most.1.utilisation() >= enough)?;
     let (share, allowed) = (percent(cores.utilisation()), counted(cores.size as u64, "core"));
     Some(server.ran_out(Kind::ServerCpu, format!("used {share} of the {allowed} it could run on")))
+}
+
+/// Under `--pin`, a server and its services have the same few cores, and can fill them between them.
+fn shared_cores(Evidence { stations, .. }: &Evidence<'_>) -> Option<Bottleneck> {
+    let size = stations.servers.first().filter(|_| stations.pool.context.config.pin)?.cores.size;
+    let used = Some(stations.server_cores() / size).filter(|&used| used >= FULL)?;
+    let (share, allowed) = (percent(used.min(1.0)), counted(size as u64, "core"));
+    Some(found(
+        Kind::ServerCpu,
+        format!("The server and its services together used {share} of the {allowed} they could run on."),
+    ))
 }
 
 fn one_thread(evidence: &Evidence<'_>) -> Option<Bottleneck> {
@@ -226,6 +239,9 @@ fn nothing_busy(evidence: &Evidence<'_>) -> Bottleneck {
             unknown("Operations failed while nothing was at its limit")
         }
         Some(_) if slow_start(pool).is_some() => unknown("The window began slowly, and nothing was at its limit"),
+        None if is_calm && stations.load_thread.is_some_and(|thread| thread.used >= FULL) => {
+            found(Kind::None, format!("The server was not at its limit: {usage}."))
+        }
         None if is_calm => found(Kind::None, format!("Nothing was at its limit: {usage}.")),
         None => unknown("The point failed with nothing at its limit"),
         Some(strain) if stations.load_thread.is_none_or(is_slack) && stations.servers.iter().all(has_slack) => found(

@@ -1,9 +1,9 @@
 //! Everything that operations can queue at, and how full each was, after Brendan Gregg's USE method.
 
 use super::thresholds::{AMPLE_CONNECTIONS, FULL, IO_WAIT_CREDIT, THROTTLED};
-use crate::analysis::stats::pool::{Pool, usage};
+use crate::analysis::stats::pool::{PointContext, Pool, usage};
 use crate::analysis::{Resources, ServerResources};
-use crate::record::cause;
+use crate::record::{Pairing, Run, Trial, cause};
 
 /// One thing that operations can queue at.
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,10 +84,19 @@ impl<'a> Stations<'a> {
     }
 
     /// The cores that neither Kneepoint, the servers nor the hypervisor used. It needs the target to be observed.
+    /// While both sides of a pair are up, the machine's figures have the other's work in them.
     pub fn other_work(&self) -> Option<f64> {
-        let host = self.host.filter(|_| self.servers.iter().any(|server| server.service.is_none()))?;
+        let is_alone = self.pool.trials.iter().all(|trial| trial.pairing == Pairing::Trials);
+        let host = self.host.filter(|_| is_alone && self.servers.iter().any(|server| server.service.is_none()))?;
         Some((host.used - host.saturation - self.server_cores() - self.generator_cores).max(0.0))
     }
+}
+
+/// Whether a server or a service had no CPU left in a trial.
+pub(crate) fn is_cpu_bound(run: &Run, trial: &Trial) -> bool {
+    let (config, workload, host_cores) = (&run.config, &*trial.workload, run.host.cores);
+    let context = PointContext { config, workload, value: trial.value, host_cores, lighter_service_ms: None };
+    Stations::of(&Pool::new(context, vec![trial])).servers.iter().any(Server::is_cpu_bound)
 }
 
 fn connections(pool: &Pool<'_>) -> Station {

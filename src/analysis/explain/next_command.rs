@@ -1,8 +1,8 @@
-//! The search to run after a sweep of rates that missed the knee.
+//! The command to run next: a search after a sweep that missed the knee, and a bisection after a loss.
 
 use crate::analysis::{KneeStatus, Series};
 use crate::humanize::without_flag;
-use crate::record::{Parameter, Run, Status};
+use crate::record::{Config, Parameter, Run, Status};
 
 /// The flags of `run` that `find` lacks, or that would tie it to the sweep's terms.
 const WITH_A_VALUE: [&str; 6] = ["--rates", "--repeat", "--duration-secs", "--seed", "--require", "--history"];
@@ -25,4 +25,25 @@ pub fn next_command(run: &Run, series: &Series) -> Option<Vec<String>> {
     let limit = config.knee.p99_ms.into_iter().flat_map(|ms| ["--p99-ms".to_owned(), ms.to_string()]);
     command.splice(1..2, ["find".to_owned()].into_iter().chain(limit));
     Some([command, servers].concat())
+}
+
+/// The flags of `run` and `find` that say what to measure. A bisection chooses the rest itself.
+const SUBJECT: [&str; 6] = ["--url", "--target", "--var", "--mixes", "--workloads", "--policy"];
+/// The flags of those commands that take no value.
+const SWITCHES: [&str; 7] = ["--quick", "--crash-check", "--timings", "--pin", "--json", "--allow-debug", "--dry-run"];
+
+/// For the server that a run measured. The reference server has no commits of the user's.
+pub fn bisect_command(config: &Config, good: String, bad: String) -> Option<Vec<String>> {
+    let mut command: Vec<String> = ["kneepoint", "bisect"].map(String::from).into();
+    let mut words = config.server.is_none().then_some(config.command.iter().skip(2))?;
+    while let Some(word) = words.next().filter(|word| *word != "--") {
+        let flag = word.split('=').next().filter(|flag| flag.starts_with("--"));
+        let value = flag.filter(|flag| flag == word && !SWITCHES.contains(flag)).and_then(|_| words.next());
+        if flag.is_none_or(|flag| SUBJECT.contains(&flag)) {
+            command.extend([word].into_iter().chain(value).cloned());
+        }
+    }
+    command.extend(["--good".into(), good, "--bad".into(), bad]);
+    command.extend(words.clone().next().map(|_| "--".into()).into_iter().chain(words.cloned()));
+    Some(command)
 }

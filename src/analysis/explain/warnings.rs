@@ -45,7 +45,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
     };
     let when = |applies: bool, kind, message: &str, advice: &str| applies.then(|| Warning::new(kind, message, advice));
     let in_memory = matches!(run.host.filesystem.as_deref(), Some("tmpfs" | "ramfs"));
-    let longer = if config.search.is_some() { "--budget" } else { "--duration-secs" };
+    let longer = if config.has_budget() { "--budget" } else { "--duration-secs" };
     let warnings = [
         when(
             config.debug_build,

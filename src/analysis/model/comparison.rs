@@ -1,9 +1,7 @@
-//! The JSON formats of `compare`, `ab` and `history`.
+//! The JSON format of `compare` and `ab`.
 
 use super::report::{Kind, Report, Warning};
-use super::series::{Bracket, Capacity, KneeStatus};
-use crate::record::{Finding, Git, Level, Status, Units};
-use indexmap::IndexMap;
+use crate::record::{Finding, Git, Level, Pairing, Status, Units};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +27,9 @@ pub struct Comparison {
     pub candidate: Side,
     /// Each figure that was compared.
     pub changes: Vec<Change>,
+    /// In `ab`, the latency of each operation of a mix.
+    #[serde(default)]
+    pub operations: Vec<Change>,
     /// For `compare`, the candidate's new findings; for `ab`, those of both sides.
     pub findings: Vec<Finding>,
     /// Reasons to doubt the verdict.
@@ -44,11 +45,11 @@ pub struct Comparison {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Side {
-    /// The report's file, or the variables that chose the build.
+    /// The report's file, or the ref or the variables that chose the build.
     pub label: String,
     /// When it was measured.
     pub started_at: String,
-    /// The checkout it was measured in.
+    /// The commit that was measured, if that is known.
     pub git: Option<Git>,
     /// For `ab`, this side's trials as a run of their own.
     pub report: Option<Box<Report>>,
@@ -62,12 +63,27 @@ pub struct Paired {
     pub metric: Metric,
     /// The smallest change that counts, as a share.
     pub min_change: f64,
-    /// Pairs asked for at each point.
+    /// Pairs asked for at each point; with a budget, the most that a point got.
     pub pairs: u32,
-    /// The confidence of each interval, after allowing for the number of points.
+    /// The lowest confidence of an interval, after allowing for the number of points and of looks.
     pub confidence: f64,
     /// When inconclusive, about how many pairs would decide.
     pub pairs_needed: Option<u32>,
+    /// How the two sides of a pair shared the time.
+    #[serde(default)]
+    pub pairing: Pairing,
+    /// Why that is `trials` although another way was wanted.
+    #[serde(default)]
+    pub apart: Option<String>,
+    /// The time that it was allowed, if it had a budget.
+    #[serde(default)]
+    pub budget_ms: Option<f64>,
+    /// The time that its trials took, with the starting and stopping of servers.
+    #[serde(default)]
+    pub measured_ms: Option<f64>,
+    /// A loss of more than this share is ruled out at every point.
+    #[serde(default)]
+    pub ruled_out: Option<f64>,
     /// What both sides cost together.
     pub units: Units,
     /// No process and no directory was left.
@@ -114,6 +130,11 @@ pub enum Metric {
     Sufficient,
 }
 
+impl Metric {
+    /// Those that a single trial has.
+    pub(crate) const OF_TRIALS: [Self; 5] = [Self::Throughput, Self::P50, Self::P99, Self::Cpu, Self::Memory];
+}
+
 /// One figure on both sides.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -122,6 +143,9 @@ pub struct Change {
     pub workload: String,
     /// The swept value; `None` for a figure of the whole series.
     pub value: Option<Level>,
+    /// The operation of a mix; `None` for a figure of the whole workload.
+    #[serde(default)]
+    pub operation: Option<String>,
     /// Which figure.
     pub metric: Metric,
     /// Its value in the base.
@@ -132,6 +156,9 @@ pub struct Change {
     pub ratio: Option<f64>,
     /// The ratio's interval in `ab`; between two searches, the range that their brackets allow.
     pub interval: Option<[f64; 2]>,
+    /// In `ab`, the confidence of that interval.
+    #[serde(default)]
+    pub confidence: Option<f64>,
     /// In `compare`, how many swept values it moved; negative is worse.
     pub shift: Option<i32>,
     /// In `ab`, the pairs in which both sides gave the figure.
@@ -140,57 +167,4 @@ pub struct Change {
     pub verdict: Option<Verdict>,
     /// What the numbers alone do not say, such as that one is a lower bound.
     pub note: Option<String>,
-}
-
-/// Knee and capacity over the runs saved in a folder.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct History {
-    pub schema: u32,
-    pub kind: Kind,
-    /// One trend for each workload and set of runs that can be compared with one another.
-    pub trends: Vec<Trend>,
-    pub warnings: Vec<Warning>,
-}
-
-/// One workload over comparable runs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Trend {
-    pub target: String,
-    /// The plan's variables, which all its runs share.
-    #[serde(default)]
-    pub vars: IndexMap<String, String>,
-    pub workload: String,
-    pub parameter: String,
-    /// Empty for searches, which try other loads each time.
-    pub values: Vec<Level>,
-    /// What its searches had to meet.
-    #[serde(default)]
-    pub searched: Option<String>,
-    /// Oldest first.
-    #[serde(deserialize_with = "crate::analysis::compare::history::read_saved")]
-    pub runs: Vec<TrendRun>,
-    /// The lowest and highest over the complete runs: the run-to-run spread.
-    pub knee_range: Option<[f64; 2]>,
-    pub capacity_range: Option<[f64; 2]>,
-    pub throughput_range: Option<[f64; 2]>,
-}
-
-/// One saved run in a trend.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct TrendRun {
-    pub file: String,
-    pub started_at: String,
-    pub git: Option<Git>,
-    pub status: Status,
-    pub gates_passed: bool,
-    pub knee_status: KneeStatus,
-    pub knee: Option<Level>,
-    pub capacity: Option<Capacity>,
-    #[serde(default)]
-    pub bracket: Bracket,
-    /// The server died under load.
-    #[serde(default)]
-    pub died: bool,
-    /// The best throughput of any point.
-    pub throughput: Option<f64>,
 }

@@ -20,6 +20,8 @@ pub enum Kind {
     Comparison,
     /// Knee and capacity over saved runs.
     History,
+    /// The search for the commit that caused a regression.
+    Bisection,
 }
 
 /// The result of a run. It holds enough to be analysed and rendered again without the server.

@@ -52,13 +52,16 @@ pub struct Series {
     /// In a search by rate, the trial that gave the first guess. It is outside the figures.
     #[serde(default)]
     pub estimate: Option<Trial>,
+    /// In a comparison with a budget, the base's trials that chose the load, warm-up and window. They are outside the figures.
+    #[serde(default)]
+    pub pilots: Vec<Trial>,
     /// One point a swept value, run or not; in a search, one for each load that was tried.
     pub points: Vec<Point>,
 }
 
 impl Series {
     pub(crate) fn trials(&self) -> impl Iterator<Item = &Trial> {
-        self.points.iter().flat_map(|point| &point.trials).chain(&self.estimate)
+        self.points.iter().flat_map(|point| &point.trials).chain(&self.estimate).chain(&self.pilots)
     }
 
     pub(crate) fn point(&self, value: Option<Level>) -> Option<&Point> {

@@ -5,3 +5,4 @@ pub mod estimate;
 pub mod figures;
 pub mod interval;
 pub mod pool;
+pub mod segments;

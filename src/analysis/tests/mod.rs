@@ -6,8 +6,10 @@ mod diagnosis;
 mod explaining;
 mod intervals;
 mod knees;
+mod levels;
 mod pairs;
 mod saved;
+mod sharing;
 pub(crate) mod synthetic;
 
 use super::stats::interval;
@@ -38,4 +40,12 @@ fn failed_at(slot: Slot<'_>, stage: Stage) -> Trial {
 #[track_caller]
 fn assert_says(text: &str, part: &str) {
     assert!(text.contains(part), "{text:?} lacks {part:?}");
+}
+
+pub(crate) fn pair_terms() -> PairTerms {
+    PairTerms {
+        base_label: "a".into(),
+        candidate_label: "b".into(),
+        question: Question { metric: None, min_change: 0.05 },
+    }
 }

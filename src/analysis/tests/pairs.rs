@@ -12,14 +12,7 @@ fn doing(slot: Slot<'_>, completed: f64) -> Trial {
 }
 
 fn judged(base: Run, candidate: Run) -> Comparison {
-    let terms = PairTerms {
-        base_label: "a".into(),
-        candidate_label: "b".into(),
-        metric: None,
-        min_change: 0.05,
-        units: Units::default(),
-    };
-    compare_pairs(analyse(base), analyse(candidate), terms)
+    compare_pairs(analyse(base), analyse(candidate), pair_terms())
 }
 
 fn pairs_of(pairs: u32, levels: &[f64]) -> Config {

@@ -143,7 +143,6 @@ proptest! {
         required.require(&[Requirement { workload: None, value: 2.0 }]);
         assert_finite(&required.requirements);
         assert_finite(&history(&[("a".into(), damaged), ("b".into(), sound.clone())], Vec::new()));
-        let terms = PairTerms { base_label: "a".into(), candidate_label: "b".into(), metric: None, min_change: 0.05, units: Units::default() };
-        assert_finite(&compare_pairs(sound, again, terms));
+        assert_finite(&compare_pairs(sound, again, pair_terms()));
     }
 }

@@ -1,12 +1,17 @@
 //! Strategies: pure functions from the trials so far to the trials ahead.
 
+mod bisect;
 mod crash_checks;
 mod pairs;
+mod pilot;
+mod sampled;
 mod search;
 mod sweep;
 
+pub(crate) use bisect::Bisect;
 pub(crate) use crash_checks::WithCrashChecks;
 pub(crate) use pairs::Pairs;
+pub(crate) use sampled::Sampled;
 pub(crate) use search::Search;
 pub(crate) use sweep::Sweep;
 
@@ -19,4 +24,9 @@ pub(crate) trait Strategy: Send {
     ///
     /// The answer for empty records is what the policy judges, the ledger books and `--dry-run` shows.
     fn ahead(&self, runs: &[Run]) -> Schedule;
+
+    /// Whether it can do without a variant that does not build or start. Such a one is built only when it is needed.
+    fn can_skip(&self, _variant: usize) -> bool {
+        false
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::Strategy;
 use super::sweep::Sweep;
-use crate::record::{Config, Run};
+use crate::record::{Config, Pairing, Run};
 use crate::schedule::derive_seed;
 use crate::{Build, Schedule, ScheduledTrial};
 use rand::SeedableRng as _;
@@ -12,17 +12,29 @@ use rand::seq::SliceRandom as _;
 pub(crate) struct Pairs(Sweep);
 
 impl Pairs {
-    /// Of each two pairs at a point, each side goes first in one, so that neither drift nor going second favours it.
     pub fn new(config: &Config) -> Self {
-        let pairs = Sweep::new(config).0.into_iter().flat_map(|trial| {
-            let block = format!("order/{}/{}/{}", trial.workload, trial.value, trial.repeat.div_ceil(2));
-            let mut order = [(0, Build::Base), (1, Build::Candidate)];
-            order.shuffle(&mut rand_chacha::ChaCha8Rng::seed_from_u64(derive_seed(config.seed, &block)));
-            order.rotate_left(trial.repeat as usize % 2);
-            order.map(|(variant, build)| ScheduledTrial { variant, build: Some(build), ..trial.clone() })
-        });
-        Self(Sweep(pairs.collect()))
+        let pairs = Sweep::new(config).0.into_iter().flat_map(|trial| pair(config, trial, [0, 1]));
+        // Trials that share nothing are run one by one, so that a stop takes effect at once.
+        let is_shared = config.pairing != Pairing::Trials;
+        Self(Sweep(
+            pairs.map(|trial| ScheduledTrial { partner: trial.partner.filter(|_| is_shared), ..trial }).collect(),
+        ))
     }
+}
+
+/// A trial for the base and one for the candidate. Of each two pairs at a point, each side goes first in one, so that
+/// neither drift nor going second favours it.
+pub(super) fn pair(config: &Config, trial: ScheduledTrial, [base, candidate]: [usize; 2]) -> [ScheduledTrial; 2] {
+    let block = format!("order/{}/{}/{}", trial.workload, trial.value, trial.repeat.div_ceil(2));
+    let mut order = [(base, candidate, Build::Base), (candidate, base, Build::Candidate)];
+    order.shuffle(&mut rand_chacha::ChaCha8Rng::seed_from_u64(derive_seed(config.seed, &block)));
+    order.rotate_left(trial.repeat as usize % 2);
+    order.map(|(variant, other, build)| ScheduledTrial {
+        variant,
+        partner: Some(other),
+        build: Some(build),
+        ..trial.clone()
+    })
 }
 
 impl Strategy for Pairs {

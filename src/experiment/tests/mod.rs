@@ -1,11 +1,15 @@
+pub(crate) mod bisecting;
 mod new_strategy;
 mod rules;
+mod sampling;
 pub(crate) mod searching;
 pub(crate) mod simulated;
 mod strategies;
 
-use crate::record::Config;
+use crate::plan::PairFlags;
+use crate::record::{Config, Pairing};
 use crate::{Overrides, Plan};
+use std::time::Duration;
 
 /// A plan with one GET of Python's file server.
 pub(crate) fn file_server() -> Plan {
@@ -20,4 +24,13 @@ fn config(mut plan: Plan, change: impl FnOnce(&mut Overrides)) -> Config {
     plan.overrides.seed = Some(1);
     change(&mut plan.overrides);
     Config { debug_build: false, ..plan.resolve(2).unwrap().config }
+}
+
+/// A comparison of builds with a budget in seconds.
+fn budgeted(budget: u64, pairing: Pairing, change: impl FnOnce(&mut Overrides)) -> Config {
+    config(file_server(), |flags| {
+        flags.pairs =
+            Some(PairFlags { pairing: Some(pairing), budget: Some(Duration::from_secs(budget)), comparisons: 1 });
+        change(flags);
+    })
 }

@@ -40,7 +40,7 @@ fn a_new_strategy_runs_on_simulated_and_on_real_servers() {
 
     let runner = Runner::new();
     let experiment = runner.admit(vec![runner.variant("", &plan).unwrap()], UntilEnoughSamples).unwrap();
-    let report = runner.conduct(experiment).unwrap().remove(0);
+    let report = crate::analysis::analyse(runner.conduct(experiment).unwrap().remove(0));
     assert_eq!((report.status, report.cleanup_complete), (Status::Complete, true), "{:?}", report.error);
     let trials = report.series[0].points.iter().flat_map(|point| &point.trials);
     assert_eq!(trials.map(|trial| (trial.value.get(), trial.window_ms)).collect::<Vec<_>>(), expected);

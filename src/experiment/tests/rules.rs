@@ -3,7 +3,7 @@
 use super::simulated::{Queue, simulate};
 use super::{config, file_server};
 use crate::Overrides;
-use crate::analysis::{PairTerms, analyse, compare_pairs};
+use crate::analysis::{analyse, compare_pairs, tests::pair_terms};
 use crate::experiment::strategy::{Pairs, Sweep};
 use crate::report::{BottleneckKind, Config, KneeStatus, Level, LimitedBy, Parameter, Series, Verdict};
 
@@ -55,9 +55,7 @@ fn pairs_see_a_tenth_through_a_drift_of_the_same_size() {
         });
         let queue = |capacity| Queue { noise: 0.02, drift: 0.03, ..Queue::new(capacity, 1.0) };
         let mut runs = simulate(&config, &Pairs::new(&config), &[queue(1_000.0), queue(candidate)]).runs;
-        let (base_label, candidate_label) = ("old".into(), "new".into());
-        let terms = PairTerms { base_label, candidate_label, metric: None, min_change: 0.05, units: runs[0].units };
-        compare_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), terms).verdict
+        compare_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), pair_terms()).verdict
     };
     for seed in 0..5 {
         assert_eq!([900.0, 1_000.0].map(|capacity| verdict(seed, capacity)), [Verdict::Regression, Verdict::NoChange]);

@@ -5,9 +5,10 @@ use crate::experiment::executor::{Executor, Outcome};
 use crate::experiment::strategy::Strategy;
 use crate::record::*;
 use crate::schedule::derive_seed;
-use crate::{Cancel, Event, Policy, Result, ScheduledTrial};
+use crate::{Cancel, Error, Event, Policy, Result, ScheduledTrial};
 use rand::{RngExt as _, SeedableRng as _};
 use rand_chacha::ChaCha8Rng;
+use rand_distr::StudentT;
 use std::cell::RefCell;
 use std::time::Duration;
 
@@ -39,6 +40,14 @@ pub(crate) struct Queue {
     pub batch: f64,
     /// Above this rate, the server gives a wrong answer.
     pub breaks_above: f64,
+    /// The scale of the differences between two starts of it, which have heavy tails and which no pairing takes out.
+    pub starts_differ: f64,
+    /// It has half of its capacity for this many seconds after its start. Only counts-only trials show that.
+    pub cold_seconds: f64,
+    /// How long its build takes, if it has one. A negative time is a build that fails.
+    pub build_seconds: f64,
+    /// A closed loop's trial has counts and one latency for each tenth, which is quick to make and to judge.
+    pub counts_only: bool,
 }
 
 impl Queue {
@@ -54,7 +63,16 @@ impl Queue {
             tires_after: 1e9,
             batch: 1.0,
             breaks_above: 1e9,
+            starts_differ: 0.0,
+            cold_seconds: 0.0,
+            build_seconds: 0.0,
+            counts_only: false,
         }
+    }
+
+    /// On a machine that drifts and disturbs one trial in ten.
+    pub fn unsteady(capacity: f64, starts_differ: f64) -> Self {
+        Self { noise: 0.1, drift: 0.03, disturbed: 0.1, starts_differ, counts_only: true, ..Self::new(capacity, 1.0) }
     }
 }
 
@@ -81,6 +99,7 @@ pub(crate) fn simulate_until(
 ) -> Simulated {
     let host = Host { cores: 2, ..Host::default() };
     let mut runs = vec![Run { config: config.clone(), host, cleanup_complete: true, ..Run::default() }; queues.len()];
+    runs.iter_mut().zip(queues).for_each(|(run, queue)| run.build.is_pending = queue.build_seconds != 0.0);
     let mut booking = Policy::default().reserve(strategy.ahead(&runs).scheduled_seconds).unwrap();
     let (events, cancel) = (RefCell::new(Vec::new()), Cancel::new());
     let emit = |event: Event| {
@@ -89,7 +108,7 @@ pub(crate) fn simulate_until(
         }
         events.borrow_mut().push(event);
     };
-    let mut executor = Simulator { queues, clock_ms: 0.0 };
+    let mut executor = Simulator { queues, pairing: config.pairing, clock_ms: 0.0 };
     let ending = conduct(strategy, &mut executor, &mut runs, &mut booking, &cancel, &emit);
     runs.iter_mut().for_each(|run| (run.units, run.elapsed_ms) = (booking.units(), executor.clock_ms));
     Simulated { runs, events: events.into_inner(), ending, seconds: executor.clock_ms / 1e3 }
@@ -97,34 +116,90 @@ pub(crate) fn simulate_until(
 
 struct Simulator<'a> {
     queues: &'a [Queue],
+    pairing: Pairing,
     clock_ms: f64,
 }
 
+impl Simulator<'_> {
+    /// `moment` is the time whose noise the trial meets.
+    fn measure(&mut self, scheduled: &ScheduledTrial, moment: f64) -> Trial {
+        let mut random = ChaCha8Rng::seed_from_u64(derive_seed(scheduled.seed, &moment.to_string()));
+        let usual = self.queues[scheduled.variant];
+        let disturbance = if random.random_bool(usual.disturbed) { random.random_range(0.33..0.8) } else { 1.0 };
+        let luck = 1.0 + usual.noise * (random.random::<f64>() - random.random::<f64>());
+        let mut own = ChaCha8Rng::seed_from_u64(scheduled.seed ^ (self.clock_ms as u64));
+        let start =
+            f64::exp(usual.starts_differ * own.sample::<f64, _>(StudentT::new(3.0).unwrap()).clamp(-30.0, 30.0));
+        let speed = luck * disturbance * start * (1.0 - usual.drift * moment / 60_000.0);
+        let tiredness = if scheduled.seconds > usual.tires_after { 0.5 } else { 1.0 };
+        let batching = (f64::from(scheduled.shape.workers) / usual.batch).min(1.0).sqrt();
+        let queue = Queue { capacity: usual.capacity * speed * tiredness * batching, ..usual };
+        let mut trial = if usual.counts_only { counts(queue, scheduled) } else { trial(queue, scheduled, &mut random) };
+        let (workload, value, repeat) = (scheduled.workload.clone(), scheduled.value, scheduled.repeat);
+        let finding =
+            Finding { invariant: "counter".into(), workload, value, repeat, message: "A write was lost.".into() };
+        trial.findings.extend((trial.throughput() > usual.breaks_above).then_some(finding));
+        self.clock_ms += scheduled.shape.warmup.as_secs_f64() * 1e3 + trial.window_ms + trial.drain_ms + OVERHEAD_MS;
+        trial
+    }
+}
+
 impl Executor for Simulator<'_> {
+    fn build(&mut self, variant: usize) -> (Duration, Result<Host>) {
+        let seconds = self.queues[variant].build_seconds;
+        self.clock_ms += seconds.abs() * 1e3;
+        let built =
+            if seconds > 0.0 { Ok(Host { cores: 2, ..Host::default() }) } else { Err(Error::Failed("no".into())) };
+        (Duration::from_secs_f64(seconds.abs()), built)
+    }
+
     fn execute(&mut self, scheduled: &ScheduledTrial, _: &mut Vec<Finding>) -> Result<Outcome> {
         let (workload, value) = (scheduled.workload.clone(), scheduled.value);
         if scheduled.purpose == Purpose::CrashCheck {
             return Ok(Outcome::CrashChecked(CrashCheck { workload, value, acknowledged: 1, ..CrashCheck::default() }));
         }
-        let mut random = ChaCha8Rng::seed_from_u64(derive_seed(scheduled.seed, &self.clock_ms.to_string()));
-        let usual = self.queues[scheduled.variant];
-        let disturbance = if random.random_bool(usual.disturbed) { random.random_range(0.33..0.8) } else { 1.0 };
-        let luck = 1.0 + usual.noise * (random.random::<f64>() - random.random::<f64>());
-        let speed = luck * disturbance * (1.0 - usual.drift * self.clock_ms / 60_000.0);
-        let tiredness = if scheduled.seconds > usual.tires_after { 0.5 } else { 1.0 };
-        let batching = (f64::from(scheduled.shape.workers) / usual.batch).min(1.0).sqrt();
-        let queue = Queue { capacity: usual.capacity * speed * tiredness * batching, ..usual };
-        let mut trial = trial(queue, scheduled, &mut random);
-        let (invariant, repeat) = ("counter".into(), scheduled.repeat);
-        let finding = Finding { invariant, workload, value, repeat, message: "A write was lost.".into() };
-        trial.findings.extend((trial.throughput() > usual.breaks_above).then_some(finding));
-        self.clock_ms += scheduled.shape.warmup.as_secs_f64() * 1e3 + trial.window_ms + trial.drain_ms + OVERHEAD_MS;
-        Ok(Outcome::Measured(trial.into()))
+        Ok(Outcome::Measured(self.measure(scheduled, self.clock_ms).into()))
+    }
+
+    fn execute_pair(&mut self, pair: [&ScheduledTrial; 2], _: &mut Vec<Finding>) -> Result<[Option<Trial>; 2]> {
+        let (pairing, began) = (self.pairing, self.clock_ms);
+        Ok(pair.map(|scheduled| {
+            let moment = if pairing == Pairing::Trials { self.clock_ms } else { began };
+            Some(Trial { pairing, ..self.measure(scheduled, moment) })
+        }))
     }
 
     fn rest(&mut self, pause: Duration) -> Result<bool> {
         self.clock_ms += pause.as_secs_f64() * 1e3;
         Ok(true)
+    }
+}
+
+fn counts(queue: Queue, scheduled: &ScheduledTrial) -> Trial {
+    let shape = scheduled.shape;
+    let (warmup, seconds, workers) = (shape.warmup.as_secs_f64(), shape.window.as_secs_f64(), f64::from(shape.workers));
+    let warm = queue.capacity.min(workers * 1e3 / queue.latency_ms);
+    let rate = |block: usize| {
+        if warmup + seconds * block as f64 / (BLOCKS as f64) < queue.cold_seconds { warm / 2.0 } else { warm }
+    };
+    let completed = ((0..BLOCKS).map(rate).sum::<f64>() * seconds / BLOCKS as f64) as u64;
+    let block = |at| Histogram::of_weighted_ms(&[workers * 1e3 / rate(at)], 1);
+    let blocks = if scheduled.purpose == Purpose::Pilot { (0..BLOCKS).map(block).collect() } else { Vec::new() };
+    let record = OperationRecord { samples: completed, completed, blocks, ..OperationRecord::default() };
+    let cpu_seconds = Some(seconds * warm / queue.capacity);
+    Trial {
+        workload: scheduled.workload.clone(),
+        value: scheduled.value,
+        repeat: scheduled.repeat,
+        window_ms: seconds * 1e3,
+        samples: completed,
+        completed,
+        succeeded_total: completed,
+        operations: [(scheduled.workload.clone(), record)].into(),
+        server: ServerUsage { cpu_seconds, busiest_thread_cpu_seconds: cpu_seconds, ..ServerUsage::default() },
+        overhead_ms: OVERHEAD_MS,
+        cleanup_complete: true,
+        ..Trial::default()
     }
 }
 

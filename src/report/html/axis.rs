@@ -135,6 +135,11 @@ fn trimmed(figure: &str) -> &str {
     if figure.contains('.') { figure.trim_end_matches('0').trim_end_matches('.') } else { figure }
 }
 
+/// A change in percent, for a label.
+pub fn signed(percent: f64) -> String {
+    format!("{}{}%", if percent > 0.0 { "+" } else { "" }, compact(percent).replace('-', "−"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,6 +1,6 @@
 //! The page of a comparison: the verdict, each change with its interval, and both curves overlaid.
 
-use super::axis::{Axis, compact};
+use super::axis::{Axis, compact, signed};
 use super::chart::{Chart, Dot, EVERYWHERE, Shape};
 use super::{Answer, Page, Part, curves, provenance, warnings_check};
 use crate::humanize;
@@ -91,13 +91,11 @@ fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
         let widest = if change.verdict.is_some() { 11.0 } else { 2.0 };
         [*ratio, bounds[0].min(widest), bounds[1].min(widest)].map(as_percent)
     });
-    let signed =
-        |percent: f64| format!("{}{}%", if percent > 0.0 { "+" } else { "" }, compact(percent).replace('-', "−"));
     let x = Axis::linear(reach.chain([-120.0 * least, 120.0 * least]), signed)?.halved();
     let height = |row: usize| -(row as f64) - 0.5;
     let name = |change: &Change| match change.value {
-        Some(value) => format!("{} at {}", names::metric(change.metric), compact(value.0)),
-        None => names::metric(change.metric),
+        Some(value) => format!("{} at {}", comparison::figure_name(change), compact(value.0)),
+        None => comparison::figure_name(change),
     };
     let labels = rows.iter().enumerate().map(|(row, (change, ..))| (height(row), name(change)));
     let y = Axis::spanning(-(rows.len() as f64), 0.0).labelled(labels);

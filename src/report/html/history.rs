@@ -1,18 +1,15 @@
 //! The page of a history: each workload's knee, capacity and throughput from run to run.
 
 use super::axis::{Axis, compact};
-use super::chart::{Chart, Dot, EVERYWHERE, Shape};
+use super::chart::{Chart, Dot, Shape};
 use super::{Page, Part};
 use crate::analysis::{History, Trend, TrendRun};
 use crate::humanize;
-use crate::report::Status;
 use crate::report::view::{Block, figures, history, names, run};
+use crate::report::{Metric, Status};
 
 /// Earlier runs than these are folded away.
 const MOST_OPEN_ROWS: usize = 20;
-
-/// A run's figure, and whether it is only a lower bound.
-type Reading = Option<(f64, bool)>;
 
 pub fn page(history: &History) -> Page {
     let section = |(index, each): (usize, &Trend)| Part::Section(format!("trend-{}", index + 1), trend(each));
@@ -25,19 +22,16 @@ pub fn page(history: &History) -> Page {
 }
 
 fn trend(trend: &Trend) -> Vec<Part> {
-    let capacity = |run: &TrendRun| Some((run.bracket.lower?.0, run.bracket.limited_by.is_some()));
     let charts = [
-        chart(trend, "knee", format!("Knee, {}", trend.parameter), trend.knee_range, |run| Some((run.knee?.0, false))),
-        chart(trend, "capacity", format!("Capacity, {}", trend.parameter), trend.capacity_range, capacity),
-        chart(trend, "best", "Best operations a second".into(), trend.throughput_range, |run| {
-            Some((run.throughput?, false))
-        }),
+        chart(trend, "knee", format!("Knee, {}", trend.parameter), Metric::Knee),
+        chart(trend, "capacity", format!("Capacity, {}", trend.parameter), Metric::Capacity),
+        chart(trend, "best", "Best operations a second".into(), Metric::Throughput),
     ];
     let (earlier, latest) = trend.runs.split_at(trend.runs.len().saturating_sub(MOST_OPEN_ROWS));
     let mut parts = vec![
         Part::Blocks(vec![Block::Heading(history::heading(trend)), Block::SmallPrint(history::sweep(trend))]),
+        Part::Blocks(history::levels(trend)),
         Part::charts(charts),
-        Part::Blocks(history::spread(trend).into_iter().collect()),
     ];
     if !earlier.is_empty() {
         let summary = humanize::counted(earlier.len() as u64, "earlier run");
@@ -47,23 +41,17 @@ fn trend(trend: &Trend) -> Vec<Part> {
     parts
 }
 
-fn chart(
-    trend: &Trend,
-    kind: &'static str,
-    title: String,
-    spread: Option<[f64; 2]>,
-    read: impl Fn(&TrendRun) -> Reading,
-) -> Option<Chart> {
+fn chart(trend: &Trend, kind: &'static str, title: String, metric: Metric) -> Option<Chart> {
     let is_sound = |run: &TrendRun| run.status == Status::Complete && run.gates_passed;
     let dot = |(index, run): (usize, &TrendRun)| {
-        let (y, lower_bound) = read(run)?;
+        let (y, lower_bound) = (run.figure(metric)?, metric == Metric::Capacity && run.bracket.limited_by.is_some());
         let shape = match (is_sound(run), lower_bound) {
             (false, _) => Shape::Hollow,
             (true, true) => Shape::Triangle,
             (true, false) => Shape::Solid,
         };
         let before = index.checked_sub(1).map(|before| &trend.runs[before]);
-        let joined = is_sound(run) && before.is_some_and(|before| is_sound(before) && read(before).is_some());
+        let joined = is_sound(run) && before.is_some_and(|before| is_sound(before) && before.figure(metric).is_some());
         let checkout = run.git.as_ref().map(|git| format!(", {}", names::checkout(git))).unwrap_or_default();
         let tip = format!("{}{checkout}: {}", figures::time(&run.started_at), humanize::significant(y));
         Some(Dot { x: index as f64, y, bar: None, shape, joined, tip })
@@ -79,9 +67,12 @@ fn chart(
     days.dedup_by(|next, kept| next.1 == kept.1);
     let x = Axis::spanning(0.0, trend.runs.len() as f64 - 1.0).with_margin(0.05).labelled(days).thinned();
     let mut chart = Chart::new(kind, title, "runs in order, by month and day", x, y);
-    if let Some(spread) = spread {
-        chart.area("spread", EVERYWHERE, spread);
-        chart.key("spread", "run-to-run spread");
+    let levels: Vec<_> = trend.levels.iter().filter(|level| level.metric == metric).collect();
+    for level in &levels {
+        chart.area("spread", [level.first_run as f64 - 0.25, level.last_run as f64 + 0.25], level.band);
+    }
+    if !levels.is_empty() {
+        chart.key("spread", "noise within a level");
     }
     chart.dots("first", dots);
     chart.shape_key(Shape::Triangle, "lower bound");

@@ -2,6 +2,7 @@
 
 mod answer;
 mod axis;
+mod bisection;
 mod chart;
 mod comparison;
 mod curves;
@@ -22,6 +23,7 @@ pub(super) fn render(subject: Subject) -> String {
         Subject::Capacity(report) => run::page(report),
         Subject::Comparison(comparison) => comparison::page(comparison),
         Subject::History(history) => history::page(history),
+        Subject::Bisection(bisection) => bisection::page(bisection),
     };
     // The templates escape markup. What could steer a terminal or reorder a line can only be users' text.
     humanize::printable(&page.to_string())

@@ -43,7 +43,7 @@ fn processor(host: &Host) -> String {
     format!("{} of {}", humanize::counted(host.cores.into(), "core"), host.cpu.as_deref().unwrap_or(&host.arch))
 }
 
-fn host(host: &Host) -> Vec<Note> {
+pub fn host(host: &Host) -> Vec<Note> {
     let kernel = host.kernel.as_ref().map(|kernel| format!("kernel {kernel}"));
     let system: Vec<String> = [host.os.clone(), kernel, Some(host.arch.clone())].into_iter().flatten().collect();
     let compiler = host.rustc.as_ref().map(|rustc| format!(", built with {rustc}")).unwrap_or_default();

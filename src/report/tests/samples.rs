@@ -18,6 +18,7 @@ pub fn all() -> Vec<(&'static str, Document)> {
         ("application", capacity(application())),
         ("ab", ab()),
         ("history", history()),
+        ("bisection", bisection()),
     ]
 }
 
@@ -180,7 +181,7 @@ pub fn history() -> Document {
             throughput: Some(knee - 80.0 + f64::from(day % 4) * 5.0),
         }
     };
-    let trend = Trend {
+    let mut trend = Trend {
         target: "store".into(),
         vars: [("pool".to_owned(), "4".to_owned())].into(),
         workload: "head".into(),
@@ -191,7 +192,10 @@ pub fn history() -> Document {
         knee_range: Some([400.0, 500.0]),
         capacity_range: Some([300.0, 400.0]),
         throughput_range: Some([320.0, 435.0]),
+        ..Trend::default()
     };
+    let command = ["kneepoint", "run", "plan.toml"].map(String::from).into();
+    crate::analysis::find_levels(&mut trend, &Config { command, ..Config::default() });
     Document::History(Box::new(History {
         schema: SCHEMA,
         kind: Kind::History,
@@ -200,13 +204,17 @@ pub fn history() -> Document {
     }))
 }
 
+pub fn bisection() -> Document {
+    Document::Bisection(crate::experiment::tests::bisecting::sample().into())
+}
+
 pub const HOSTILE: &str = "=SUM(alert(1))\x1b[2J\u{9b}\u{202e}\0</title></svg><script>alert(1)</script>\" onload=\"x]]> \
                            [link](https://example.invalid) @team **bold** a|b ``` \r\n# heading ";
 
 /// One document of each kind, with hostile text in every name and message.
 pub fn hostile() -> Vec<Document> {
     fn infect(key: &str, value: &mut Value) {
-        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric seed hdr sum_ns limited_by attribution purpose";
+        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric seed hdr sum_ns limited_by attribution purpose pairing outcome reading";
         match value {
             Value::String(text) if !fixed.split(' ').any(|name| name == key) => text.insert_str(0, HOSTILE),
             Value::Array(list) => list.iter_mut().for_each(|child| infect(key, child)),
@@ -227,5 +235,5 @@ pub fn hostile() -> Vec<Document> {
         infect("", &mut json);
         load::parse(&json.to_string()).unwrap()
     };
-    [capacity(application()), ab(), history(), search()].map(infected).into()
+    [capacity(application()), ab(), history(), search(), bisection()].map(infected).into()
 }

@@ -3,11 +3,11 @@
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, run};
 use crate::humanize;
-use crate::report::{Change, Comparison, Level, Metric, Paired, Parameter, Series, Side, Verdict};
+use crate::report::{Change, Comparison, Level, Metric, Paired, Pairing, Parameter, Report, Series, Side, Verdict};
 use indexmap::IndexMap;
 
 pub fn summary(comparison: &Comparison) -> Vec<Block> {
-    let mut blocks = vec![Block::Title(title(comparison))];
+    let mut blocks = vec![Block::Title(headline(comparison))];
     blocks.extend(deaths(comparison));
     blocks.extend(run::ending(comparison.status, comparison.error.as_deref()));
     blocks.push(Block::Notes(vec![verdict(comparison)]));
@@ -31,6 +31,29 @@ pub fn deaths(comparison: &Comparison) -> Vec<Block> {
 
 pub fn title(comparison: &Comparison) -> String {
     format!("{} against {}", comparison.candidate.label, comparison.base.label)
+}
+
+/// For builds measured in pairs, the verdict and the size of the change come before their names.
+fn headline(comparison: &Comparison) -> String {
+    if comparison.paired.is_none() {
+        return title(comparison);
+    }
+    let deciding = comparison.changes.iter().chain(&comparison.operations);
+    let sized = deciding.filter(|change| change.verdict == Some(comparison.verdict) && change.note.is_none());
+    let sized = sized.filter(|change| change.operation.is_none() || comparison.verdict != Verdict::NoChange);
+    // A whole workload says more than one of its operations.
+    let largest = sized.filter_map(|change| Some((change, figures::known(change.ratio)?))).max_by(|a, b| {
+        (a.0.operation.is_none().cmp(&b.0.operation.is_none())).then(a.1.ln().abs().total_cmp(&b.1.ln().abs()))
+    });
+    let size = largest.map(|(change, ratio)| format!(", {} {}", figure_name(change), figures::change(ratio)));
+    let word = names::verdict(comparison.verdict).1;
+    format!("{}{}{}: {}", word[..1].to_uppercase(), &word[1..], size.unwrap_or_default(), title(comparison))
+}
+
+/// `throughput`, or `p50 of login`.
+pub fn figure_name(change: &Change) -> String {
+    let operation = change.operation.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
+    format!("{}{operation}", names::metric(change.metric))
 }
 
 pub fn verdict(comparison: &Comparison) -> Note {
@@ -59,14 +82,15 @@ pub fn sides(comparison: &Comparison) -> Vec<Note> {
 
 pub fn by_workload(comparison: &Comparison) -> IndexMap<&str, Vec<&Change>> {
     let mut workloads: IndexMap<&str, Vec<&Change>> = IndexMap::new();
-    comparison.changes.iter().for_each(|change| workloads.entry(&change.workload).or_default().push(change));
+    let all = comparison.changes.iter().chain(&comparison.operations);
+    all.for_each(|change| workloads.entry(&change.workload).or_default().push(change));
     workloads
 }
 
 /// `p99 at 16 clients`, or `knee`.
 pub fn subject(change: &Change, parameter: Option<&Parameter>) -> String {
     let place = change.value.map(|value| format!(" at {}", run::swept_value(parameter, value)));
-    format!("{}{}", names::metric(change.metric), place.unwrap_or_default())
+    format!("{}{}", figure_name(change), place.unwrap_or_default())
 }
 
 pub fn amount(metric: Metric, number: f64) -> String {
@@ -141,18 +165,48 @@ pub fn method(comparison: &Comparison) -> Vec<Note> {
                        counts. To decide a smaller change, measure both builds in alternation with kneepoint ab.";
         return vec![Note::plain("Method", caution)];
     };
-    let mut all = vec![Note::plain("Method", terms(paired))];
-    all.extend(comparison.base.report.as_ref().map(|report| Note::plain("Load", run::design(&report.config))));
+    let mut all = vec![Note::plain("Method", terms(paired)), pairing(paired.pairing)];
+    all.extend(comparison.base.report.as_deref().map(load));
+    all.extend(paired.budget_ms.zip(paired.measured_ms).map(|(budget, measured)| {
+        let [measured, budget] = [(measured / 1e3).round(), budget / 1e3].map(humanize::length);
+        Note::plain("Time", format!("{measured} of a budget of {budget}"))
+    }));
     all.extend([run::cleanup(paired.cleanup_complete), run::units(paired.units)]);
     all
 }
 
+pub fn pairing(pairing: Pairing) -> Note {
+    let how = match pairing {
+        Pairing::Trials => "the two fresh servers of a pair were measured one after the other",
+        Pairing::Slices => {
+            "the two fresh servers of a pair were both up, and the load alternated between them in short slices"
+        }
+        Pairing::Together => {
+            "the two fresh servers of a pair were loaded at once on one core, so each shows about half its speed"
+        }
+    };
+    Note::plain("Pairing", format!("{}; {how}.", names::serialised(pairing)))
+}
+
+/// With a budget, the lengths are the trials' own.
+fn load(base: &Report) -> Note {
+    let of_series = |series: &Series| {
+        let trial = series.points.iter().flat_map(|point| &point.trials).next()?;
+        let [window, warmup] = [trial.window_ms, trial.warmup_ms?].map(|ms| humanize::length(ms / 1e3));
+        Some(format!(" Each trial of {} had {warmup} of warm-up and a window of {window}.", series.workload))
+    };
+    let lengths = base.series.iter().filter(|_| base.config.sampling.is_some()).filter_map(of_series);
+    Note::plain("Load", run::design(&base.config) + &lengths.collect::<String>())
+}
+
 fn terms(paired: &Paired) -> String {
     format!(
-        "{} of trials a point, in balanced order. The verdict rests on {}, and a change counts from {}. The intervals of changes are {}%.",
+        "{}{} of trials a point, in balanced order. The verdict rests on {}, and a change counts from {}. The intervals of changes are {}%{}.",
+        if paired.budget_ms.is_some() { "Up to " } else { "" },
         humanize::counted(paired.pairs.into(), "pair"),
         names::metric(paired.metric),
         humanize::percent(paired.min_change),
         (paired.confidence * 1e4).round() / 1e2,
+        if paired.budget_ms.is_some() { " or more, since the pairs are looked at several times" } else { "" },
     )
 }

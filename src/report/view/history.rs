@@ -4,12 +4,12 @@ use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Table, Tone, names, notes, run};
 use crate::analysis::{History, Trend, TrendRun};
 use crate::humanize;
-use crate::report::Level;
+use crate::report::{Level, Metric};
 
 pub const TITLE: &str = "Capacity over time";
 pub const EMPTY: &str = "There is no saved run to show.";
-pub const CAUTION: &str = "The spread runs from the lowest complete run to the highest, whatever their commits. Runs of \
-                           one build differ too, so decide between two builds with kneepoint ab.";
+pub const CAUTION: &str = "A level changes when two or more runs in a row lie well outside the noise of the others. \
+                           To decide a small change between two builds, use kneepoint ab.";
 /// A summary gives the latest runs of each trend.
 const MOST_RUNS: usize = 40;
 
@@ -29,7 +29,7 @@ pub fn summary(history: &History) -> Vec<Block> {
             let earlier = humanize::counted(earlier as u64, "earlier run");
             blocks.push(Block::SmallPrint(format!("Not shown: {earlier}, which the HTML, CSV and JSON reports hold.")));
         }
-        blocks.extend(spread(trend));
+        blocks.extend(levels(trend));
     }
     blocks.extend(run::warnings(&history.warnings));
     blocks.push(Block::SmallPrint(CAUTION.into()));
@@ -94,15 +94,24 @@ pub fn table(trend: &Trend, runs: &[TrendRun]) -> Table {
     Table::new(columns, runs.iter().map(row)).without_empty_columns()
 }
 
-pub fn spread(trend: &Trend) -> Option<Block> {
-    let level = |number: f64| figures::level(Level(number));
-    let parts = [
-        trend.knee_range.map(|bounds| format!("knee {}", figures::range(bounds, level))),
-        trend.capacity_range.map(|bounds| format!("capacity {}", figures::range(bounds, level))),
-        trend
-            .throughput_range
-            .map(|bounds| format!("best throughput {}/s", figures::range(bounds, humanize::significant))),
-    ];
-    let text = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
-    notes((!text.is_empty()).then(|| Note::plain("Run-to-run spread", text + ".")))
+/// Where the figures changed, with the command that finds the commit, and where they stand now.
+pub fn levels(trend: &Trend) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    for shift in &trend.shifts {
+        let (tone, label) = if shift.ratio < 1.0 { (Tone::Bad, "Loss") } else { (Tone::Good, "Gain") };
+        let lead = if shift.bisect_command.is_some() { " To find the commit:" } else { "" };
+        blocks.push(Block::Notes(vec![Note::new(tone, label, format!("{}{lead}", shift.sentence))]));
+        blocks.extend(shift.bisect_command.as_deref().map(|command| Block::Verbatim(humanize::command_line(command))));
+    }
+    let now = [Metric::Knee, Metric::Capacity, Metric::Throughput].into_iter().filter_map(|metric| {
+        let band = trend.levels.iter().rfind(|level| level.metric == metric)?.band;
+        let (name, unit) =
+            if metric == Metric::Throughput { ("best throughput".into(), "/s") } else { (names::metric(metric), "") };
+        Some(format!("{name} {}{unit}", figures::range(band, humanize::significant)))
+    });
+    let now = Some(now.collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty());
+    let doubt = trend.note.as_ref().map(|note| Note::new(Tone::Doubt, "Newest run", note));
+    blocks
+        .extend(notes(now.map(|text| Note::plain("Noise at the present level", text + ".")).into_iter().chain(doubt)));
+    blocks
 }

@@ -1,6 +1,7 @@
 //! What the renderings say, apart from how they look: headings, notes and tables of plain text.
 //! The terminal, Markdown and HTML each lay these out and do their own escaping.
 
+pub mod bisection;
 pub mod comparison;
 pub mod figures;
 pub mod history;

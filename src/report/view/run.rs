@@ -48,6 +48,10 @@ pub fn design(config: &Config) -> String {
         }
         _ => load += &format!(", {}", humanize::counted(config.clients.into(), "client")),
     }
+    let server = if config.fresh_server { "a fresh server" } else { "a server that was already running" };
+    if config.sampling.is_some() {
+        return format!("{load}; as many trials as a verdict needs, each on {server}.");
+    }
     let window = humanize::length(config.duration_ms / 1e3);
     let trials = match config.search.map(|search| humanize::length(search.short_ms / 1e3)) {
         Some(short) => {
@@ -56,10 +60,9 @@ pub fn design(config: &Config) -> String {
         None => format!("{} a point, each {window}", humanize::counted(config.repeat.into(), "trial")),
     };
     format!(
-        "{load}; {trials} after {}{} of warm-up, on {}.",
+        "{load}; {trials} after {}{} of warm-up, on {server}.",
         if config.warmup_auto { "up to " } else { "" },
         humanize::length(config.warmup_ms / 1e3),
-        if config.fresh_server { "a fresh server" } else { "a server that was already running" },
     )
 }
 

@@ -25,11 +25,15 @@ impl Probe for Resources {
     }
 
     fn finish(&mut self, deployment: &Deployment<'_>, trial: &mut Trial) -> Result<()> {
-        let Usage { mut servers, host, generator } = std::mem::take(&mut self.usage);
+        let Usage { mut servers, host, mut generator, load_threads_cpu_seconds } = std::mem::take(&mut self.usage);
         let services = deployment.resolved.target.services().iter().map(|service| service.name.clone());
         trial.server = servers.pop().unwrap_or_default();
         trial.services = services.zip(servers).collect();
         trial.host = host;
+        if deployment.lockstep.is_some() {
+            // The process's own time has the other side's load in it.
+            generator.cpu_seconds = load_threads_cpu_seconds;
+        }
         let Generator { threads, longest_stall_ms, lateness_ms, lateness, .. } = std::mem::take(&mut trial.generator);
         trial.generator = Generator { threads, longest_stall_ms, lateness_ms, lateness, ..generator };
         Ok(())

@@ -50,8 +50,7 @@ fn hooks_of(command: &str) -> (Trial, Vec<String>) {
     let plan = Plan::parse(&text, "").unwrap();
     let scheduled = Runner::new().schedule(&plan).unwrap().trials.remove(0);
     let (directory, cancel) = (RunDirectory::create(&std::env::temp_dir()).unwrap(), Cancel::new());
-    let mut context =
-        TrialContext { directory: &directory, cancel: &cancel, leftovers: Vec::new(), loose_findings: Vec::new() };
+    let mut context = TrialContext::new(&directory, &cancel);
     let recording = Recording::default();
     let mut runner = TrialRunner::new(plan.resolve(2).unwrap(), None).unwrap();
     let trial = runner.measure_with(&mut [Box::new(recording.clone())], &scheduled, &mut context).unwrap();

@@ -4,6 +4,7 @@ mod command;
 mod fixture;
 pub mod json;
 mod leftovers;
+mod repository;
 mod sandbox;
 
 pub use command::{Outcome, Running};

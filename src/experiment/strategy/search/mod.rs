@@ -39,7 +39,7 @@ impl Strategy for Search {
             let (shapes, later) = (Shapes::of(&evidence), (workloads.len() - position - 1) as f64);
             let trials = vec![self.next_trial(&evidence, &shapes)?];
             let scheduled_seconds = shapes.seconds_left + later * evidence.terms.budget_ms / 1e3;
-            Some(Schedule { trials, scheduled_seconds, search: Some(evidence.terms) })
+            Some(Schedule { trials, scheduled_seconds, search: Some(evidence.terms), sampling: None })
         };
         workloads.keys().enumerate().skip(current).find_map(schedule).unwrap_or_default()
     }

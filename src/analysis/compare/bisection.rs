@@ -1,0 +1,211 @@
+//! Where a bisection stands. It is worked out afresh from the pairs so far, so a step that further pairs overturn
+//! changes the way from there on.
+
+use super::paired::point::{Figure, PairedPoint, paired_points};
+use super::paired::ruling::{Judged, Question, Ruling};
+use crate::analysis::{Change, Outcome, Reading, Verdict};
+use crate::record::{Level, Run, trials_between};
+
+/// How sure a step has to be, and its fewest and most pairs. At the most, its estimate decides.
+const SURE: f64 = 0.99;
+const STEP_PAIRS: [usize; 2] = [4, 14];
+/// The same for the last comparison, of a commit with its parent.
+const CONFIRMING_PAIRS: [usize; 2] = [6, 24];
+/// The pairs that show whether a commit fails, where the loss is no matter of speed.
+const BREAKAGE_PAIRS: usize = 6;
+/// The share of the whole loss that a commit must have to be its cause.
+const CAUSE: f64 = 1.0 / 3.0;
+
+/// One record for each commit, oldest first.
+pub(crate) struct Bisector<'a> {
+    pub runs: &'a [Run],
+    pub question: Question,
+}
+
+/// The pair that has to be measured next.
+pub(crate) struct Need<'a> {
+    pub commits: [usize; 2],
+    pub workload: &'a str,
+    pub value: Level,
+}
+
+/// What differs between the ends.
+#[derive(Clone, Copy)]
+struct Focus<'a> {
+    at: (&'a str, Level),
+    figure: Figure<'a>,
+    /// The logarithm of the factor. `None` if the bad end fails in a way that has no ratio.
+    loss: Option<f64>,
+}
+
+/// The later of two commits against the earlier.
+pub(crate) struct Compared {
+    pub commits: [usize; 2],
+    pub reading: Reading,
+    pub change: Option<Change>,
+    pub note: Option<String>,
+    pairs: usize,
+}
+
+pub(crate) struct Standing<'a> {
+    /// The answer if no further pair comes.
+    pub outcome: Outcome,
+    /// What the ends say.
+    pub ends: Ruling,
+    /// The latest commit without the loss, and the earliest with it.
+    pub between: [usize; 2],
+    pub steps: Vec<Compared>,
+    pub need: Option<Need<'a>>,
+}
+
+impl<'a> Bisector<'a> {
+    pub fn standing(&self) -> Standing<'a> {
+        let between = [0, self.runs.len() - 1];
+        let (ends, step, focus) = self.ends(between);
+        let outcome = match ends.verdict {
+            Verdict::Regression => Outcome::Range,
+            Verdict::Inconclusive => Outcome::Inconclusive,
+            Verdict::NoChange | Verdict::Improvement => Outcome::NoRegression,
+        };
+        let mut standing = Standing { outcome, ends, between, steps: vec![step], need: None };
+        if let Some(focus) = focus {
+            let (workload, value) = focus.at;
+            let need = self.narrow(focus, &mut standing).or_else(|| self.confirm(focus, &mut standing));
+            standing.need = need.map(|commits| Need { commits, workload, value });
+        }
+        standing
+    }
+
+    fn ends(&self, commits: [usize; 2]) -> (Ruling, Compared, Option<Focus<'a>>) {
+        let (first, trials) = (&self.runs[0], trials_between(self.runs, commits));
+        let points = paired_points(&first.config, first.host.cores, &trials);
+        let judge = |point: &PairedPoint<'_>| {
+            let mut judged = point.judge(self.question, points.len());
+            if let Some(failing) =
+                fails(point).filter(|_| judged.change.note.is_none() && point.broken_invariant().is_some())
+            {
+                judged.ruling = Ruling::new(Verdict::Regression, format!("for {}, {failing}", point.place()));
+                (judged.change.verdict, judged.change.note) = (Some(Verdict::Regression), Some(failing));
+            }
+            judged
+        };
+        let judged: Vec<Judged> = points.iter().map(judge).collect();
+        let verdict = Verdict::of_all(judged.iter().map(|judged| judged.ruling.verdict));
+        let telling = points.iter().zip(&judged).filter(|(_, judged)| judged.ruling.verdict == verdict);
+        let figures = telling.flat_map(|(point, judged)| {
+            let changes = judged.operations.iter().filter(|change| change.verdict == Some(Verdict::Regression));
+            changes.chain([&judged.change]).map(move |change| (point, judged, change))
+        });
+        // The largest loss is the quickest to follow, and a failure is larger than any.
+        let size = |change: &Change| match (change.verdict == Some(verdict), &change.note) {
+            (false, _) => f64::NEG_INFINITY,
+            (true, Some(_)) => f64::INFINITY,
+            (true, None) => change.worse_by().map_or(0.0, |[by, _]| by),
+        };
+        let mut step = Compared { commits, reading: Reading::Undecided, change: None, note: None, pairs: 0 };
+        let Some((point, judged, change)) = figures.max_by(|a, b| size(a.2).total_cmp(&size(b.2))) else {
+            return (Ruling::new(Verdict::Inconclusive, "no pair of them was measured".into()), step, None);
+        };
+        let named =
+            point.operations(judged.change.metric).into_iter().find(|own| own.operation == change.operation.as_deref());
+        let figure = named.unwrap_or(Figure::whole(change.metric));
+        let loss = point.loss(figure).filter(|_| change.note.is_none()).map(|loss| loss.centre);
+        let focus = Focus { at: (point.context.workload, point.context.value), figure, loss };
+        (step.change, step.note) = (Some(change.clone()), change.note.clone());
+        step.reading = match verdict {
+            Verdict::Regression => Reading::Bad,
+            Verdict::Inconclusive => Reading::Undecided,
+            Verdict::NoChange | Verdict::Improvement => Reading::Good,
+        };
+        (judged.ruling.clone(), step, (verdict == Verdict::Regression).then_some(focus))
+    }
+
+    /// Halves the range for as long as the pairs allow, and gives the two commits that need another.
+    fn narrow(&self, focus: Focus<'a>, standing: &mut Standing<'a>) -> Option<[usize; 2]> {
+        loop {
+            let [low, high] = standing.between;
+            let is_new = |at: &usize| standing.steps.iter().all(|step| step.commits[1] != *at);
+            let middle = (low + 1..high).filter(is_new).min_by_key(|at| (2 * at).abs_diff(low + high))?;
+            let step = self.compare([0, middle], focus, |point, loss| {
+                let own = point.loss(focus.figure).filter(|_| point.pair_count() >= STEP_PAIRS[0])?;
+                let [least, most] = own.interval(SURE)?;
+                let is_clear = least > loss / 2.0 || most < loss / 2.0 || point.pair_count() >= STEP_PAIRS[1];
+                is_clear.then_some(own.centre > loss / 2.0)
+            });
+            match standing.steps.push_mut(step).reading {
+                Reading::Good => standing.between[0] = middle,
+                Reading::Bad => standing.between[1] = middle,
+                Reading::Skipped => {}
+                Reading::Undecided => return Some([0, middle]),
+            }
+        }
+    }
+
+    /// Compares the two commits that are left with each other.
+    fn confirm(&self, focus: Focus<'a>, standing: &mut Standing<'a>) -> Option<[usize; 2]> {
+        let (commits @ [low, high], last) = (standing.between, self.runs.len() - 1);
+        if commits != [0, last] {
+            let step = self.compare(commits, focus, |point, loss| {
+                let own = point.loss(focus.figure).filter(|_| point.pair_count() >= CONFIRMING_PAIRS[0])?;
+                let [least, most] = own.interval(SURE)?;
+                let is_cause = least > 0.0 && own.centre >= CAUSE * loss;
+                (is_cause || most < CAUSE * loss || point.pair_count() >= CONFIRMING_PAIRS[1]).then_some(is_cause)
+            });
+            let is_small =
+                |loss: f64| step.change.as_ref().and_then(Change::worse_by).is_some_and(|[_, most]| most < loss / 2.0);
+            let (reading, is_gradual) = (step.reading, focus.loss.is_some_and(is_small));
+            // A wrong step looks the same as a gradual loss, so the two that led here get all their pairs first.
+            let is_thin = |step: &&Compared| commits.contains(&step.commits[1]) && step.pairs < STEP_PAIRS[1];
+            let doubtful =
+                standing.steps[1..].iter().find(is_thin).filter(|_| focus.loss.is_some()).map(|step| step.commits);
+            standing.steps.retain(|earlier| earlier.commits != commits);
+            standing.steps.push(step);
+            match reading {
+                Reading::Undecided => return Some(commits),
+                Reading::Bad => {}
+                Reading::Good | Reading::Skipped => {
+                    standing.between = [0, last];
+                    standing.outcome = if is_gradual && doubtful.is_none() { Outcome::Gradual } else { Outcome::Range };
+                    return doubtful;
+                }
+            }
+        }
+        standing.outcome = if high - low == 1 { Outcome::Found } else { Outcome::Range };
+        None
+    }
+
+    /// `has_loss` judges the pairs by the loss between the ends, and gives `None` while they are too few.
+    fn compare(
+        &self,
+        commits: [usize; 2],
+        focus: Focus<'a>,
+        has_loss: impl Fn(&PairedPoint<'a>, f64) -> Option<bool>,
+    ) -> Compared {
+        let (first, later) = (&self.runs[0], &self.runs[commits[1]]);
+        let point = PairedPoint::new(&first.config, first.host.cores, focus.at, &trials_between(self.runs, commits));
+        let (pairs, change) = (point.pair_count(), point.change(focus.figure, SURE));
+        let unstarted =
+            || Some(format!("It did not start: {}", later.trials.iter().find_map(|trial| trial.setup_failure())?));
+        let unbuilt = later.build.failure.as_ref().map(|why| format!("It did not build: {why}"));
+        let is_unmeasurable =
+            focus.loss.is_some() && pairs >= STEP_PAIRS[0] && change.pairs < Some(pairs as u32 * 3 / 4);
+        let unmeasurable = || is_unmeasurable.then(|| "Its operations failed too often to be compared.".to_owned());
+        let skipped = unbuilt.or_else(unstarted).or_else(unmeasurable);
+        let failing = fails(&point).filter(|_| focus.loss.is_none());
+        let reading = match focus
+            .loss
+            .map_or((pairs >= BREAKAGE_PAIRS).then_some(failing.is_some()), |loss| has_loss(&point, loss))
+        {
+            _ if skipped.is_some() => Reading::Skipped,
+            Some(true) => Reading::Bad,
+            Some(false) => Reading::Good,
+            None => Reading::Undecided,
+        };
+        Compared { commits, reading, change: Some(change).filter(|_| pairs > 0), note: skipped.or(failing), pairs }
+    }
+}
+
+fn fails(point: &PairedPoint<'_>) -> Option<String> {
+    let invariant = point.broken_invariant().map(|name| format!("the candidate alone breaks the {name} invariant"));
+    invariant.or_else(|| point.breakage(SURE))
+}

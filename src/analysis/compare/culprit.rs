@@ -1,0 +1,140 @@
+//! The answer of a bisection, with its sentence.
+
+use super::bisection::{Bisector, Standing};
+use super::paired::ruling::Question;
+use crate::analysis::explain::warnings::warnings;
+use crate::analysis::{Bisection, Change, Culprit, Kind, Outcome, Reading, SCHEMA, Step, Verdict};
+use crate::humanize::{counted, cut, length, list, signed_percent};
+use crate::record::{Commit, Pairing, Run, Status};
+
+/// `runs` has a record for each of the `commits`, from the good one to the bad.
+pub(crate) fn bisection(runs: &[Run], commits: &[Commit], question: Question) -> Bisection {
+    let (standing, first) = (Bisector { runs, question }.standing(), &runs[0]);
+    let steps: Vec<Step> = (standing.steps.iter())
+        .filter(|step| step.change.is_some() || step.note.is_some())
+        .map(|step| Step {
+            commit: commits[step.commits[1]].clone(),
+            position: step.commits[1],
+            against: commits[step.commits[0]].clone(),
+            reading: step.reading,
+            change: step.change.clone(),
+            note: step.note.clone(),
+        })
+        .collect();
+    let (outcome, [low, high]) = (standing.outcome, standing.between);
+    let last_change = steps.last().and_then(|step| step.change.as_ref());
+    let is_apart = runs.iter().flat_map(|run| &run.trials).any(|trial| trial.apart.is_some());
+    let mut bisection = Bisection {
+        schema: SCHEMA,
+        kind: Kind::Bisection,
+        status: first.status,
+        error: first.error.clone(),
+        outcome,
+        sentence: String::new(),
+        culprit: (outcome == Outcome::Found).then(|| Culprit {
+            commit: commits[high].clone(),
+            ratio: last_change.and_then(|change| change.ratio),
+            interval: last_change.and_then(|change| change.interval),
+        }),
+        suspects: if outcome == Outcome::Range { commits[low + 1..=high].into() } else { Vec::new() },
+        good: commits[0].clone(),
+        bad: commits[commits.len() - 1].clone(),
+        commits: commits.len() - 1,
+        steps,
+        pairing: if is_apart { Pairing::Trials } else { first.config.pairing },
+        started_at: first.started_at.clone(),
+        elapsed_ms: first.elapsed_ms,
+        units: first.units,
+        cleanup_complete: first.cleanup_complete,
+        warnings: warnings(first, &[]),
+        config: first.config.clone(),
+        host: first.host.clone(),
+    };
+    bisection.sentence = sentence(&bisection, &standing, runs);
+    bisection
+}
+
+fn named(commit: &Commit) -> String {
+    format!("{} ({})", commit.short(), cut(&commit.subject, 80))
+}
+
+/// What a step found, as a clause.
+fn found(step: &Step) -> String {
+    let sized = |change: &Change| {
+        let operation = change.operation.as_ref().map(|name| format!("{name} in ")).unwrap_or_default();
+        Some(format!("{} of {operation}{} changed by {}", change.metric.name(), change.workload, change.size()?))
+    };
+    step.note.clone().or_else(|| sized(step.change.as_ref()?)).unwrap_or("too few pairs were measured".into())
+}
+
+fn sentence(bisection: &Bisection, standing: &Standing<'_>, runs: &[Run]) -> String {
+    let ends = format!("from {} to {}", bisection.good.short(), bisection.bad.short());
+    let (clause, all) = (&standing.ends.clause, counted(bisection.commits as u64, "commit"));
+    let cut_short = match bisection.status {
+        Status::Complete => {
+            let building: f64 = runs.iter().map(|run| run.build.elapsed_ms / 1e3).sum();
+            let builds =
+                if building >= 1.0 { format!(", {} of it on builds", length(building.round())) } else { String::new() };
+            format!("The time was spent{builds}; raise --budget.")
+        }
+        Status::Interrupted => "The run was interrupted.".into(),
+        _ => "The run failed before it could tell more.".into(),
+    };
+    let Some((whole, last)) = bisection.steps.first().zip(bisection.steps.last()) else {
+        return format!("Inconclusive: {ends}, {clause}. {cut_short}");
+    };
+    match (bisection.outcome, &bisection.suspects[..]) {
+        (Outcome::Inconclusive, _) if whole.note.is_some() => format!("Inconclusive: {ends}, {clause}."),
+        (Outcome::Inconclusive, _) => format!("Inconclusive: {ends}, {clause}. {cut_short}"),
+        (Outcome::NoRegression, _) => {
+            let how = if standing.ends.verdict == Verdict::Improvement { "better than" } else { "no worse than" };
+            format!("No regression: --bad is {how} --good. From one to the other, {clause}.")
+        }
+        (Outcome::Found, _) => {
+            let rest = remainder(whole, last).map(|all| format!(" That is only a part of the {all} {ends}."));
+            format!("Found {}: against its parent, {}.{}", named(&last.commit), found(last), rest.unwrap_or_default())
+        }
+        (Outcome::Gradual, _) => format!(
+            "The loss was gradual: over {all}, {}, and no one of them has half of that. Where half was reached, at {}, {}.",
+            found(whole),
+            named(&last.commit),
+            found(last)
+        ),
+        (Outcome::Range, suspects) => {
+            let skipped = bisection
+                .steps
+                .iter()
+                .filter(|step| step.reading == Reading::Skipped && suspects.contains(&step.commit));
+            let skipped: Vec<String> = skipped.map(|step| step.commit.short()).collect();
+            let why = match standing.need {
+                Some(_) => cut_short,
+                None if last.reading != Reading::Bad => {
+                    format!(
+                        "The search led to {}, which was not confirmed to be worse than its parent.",
+                        named(&last.commit)
+                    )
+                }
+                None if skipped.len() > 3 => format!("{} of them could not be built or measured.", skipped.len()),
+                None => format!("{} could not be built or measured.", list(skipped)),
+            };
+            let which = match suspects {
+                [only] => format!("probably {}, which is not yet confirmed against its parent", named(only)),
+                [first, .., last] => format!(
+                    "among {}, from {} to {}",
+                    counted(suspects.len() as u64, "commit"),
+                    named(first),
+                    named(last)
+                ),
+                [] => "unknown".into(),
+            };
+            format!("The cause is {which}. {why} Over all {all}, {}.", found(whole))
+        }
+    }
+}
+
+/// The whole loss, if one commit's is clearly less.
+fn remainder(whole: &Step, own: &Step) -> Option<String> {
+    let (whole, own) = (whole.change.as_ref()?, own.change.as_ref()?);
+    let ([all, most_of_all], [_, most]) = (whole.worse_by()?, own.worse_by()?);
+    (most < all - (most_of_all - all)).then(|| whole.ratio.map(signed_percent))?
+}

@@ -1,0 +1,148 @@
+//! Why a point's pairs may not show what the candidate does, however narrow their interval.
+
+use super::errors::Pair;
+use super::point::{Figure, PairedPoint, servers};
+use crate::analysis::diagnose::attribution::{Symptom, own_delay_ms};
+use crate::analysis::diagnose::stations::Stations;
+use crate::analysis::diagnose::thresholds::{GENERATOR_FULL, MOST_OF_LATENCY};
+use crate::analysis::stats::estimate::{Estimate, TRIM};
+use crate::analysis::stats::pool::Pool;
+use crate::analysis::{Metric, Reason};
+use crate::humanize::{bytes, percent, signed_percent};
+use crate::record::{Pairing, Stage, Trial};
+
+/// The CPU time of a server that uses fewer cores than this counts for less, in proportion.
+const BUSY_CORES: f64 = 0.25;
+/// How sure it has to be that no extra CPU time was put off until the other side's slices.
+const SURE_OF_CPU: f64 = 0.8;
+/// CPU time that moves against a change, by this share of it, may be what caused it.
+const AGAINST: f64 = 0.25;
+/// Bytes a second from which writes can keep the disk from the other side, and the share more that counts.
+const MANY_BYTES: f64 = 1_048_576.0;
+const MORE_BYTES: f64 = 0.1;
+/// The share of a server's CPU time outside its busiest thread from which it counts as running several.
+const OTHER_THREADS: f64 = 0.2;
+/// The share of the time on the disk from which two servers wait for each other there.
+const ON_THE_DISK: f64 = 0.1;
+
+/// Whether the generator or the host, and not the server, set a trial's figure.
+fn hides_change(side: &Pool<'_>, metric: Metric) -> bool {
+    let is_own_delay =
+        |q| side.latency.quantile_ms(q).is_some_and(|all| own_delay_ms(side, q) >= MOST_OF_LATENCY * all);
+    let is_open = side.context.config.is_open_loop();
+    match metric {
+        Metric::Cpu | Metric::Memory => false,
+        Metric::P50 if is_open && is_own_delay(0.5) => true,
+        Metric::P99 if is_open && is_own_delay(0.99) => true,
+        _ => {
+            let stations = Stations::of(side);
+            // Both sides of a shared stretch of time meet the same crowd, and their CPU time is checked besides.
+            let counts = |reason| {
+                side.trials[0].pairing == Pairing::Trials
+                    || reason == Reason::InFlightLimited
+                    || stations.load_thread.is_some_and(|thread| thread.used >= GENERATOR_FULL)
+            };
+            stations.interference(Symptom::Pace).is_some_and(|seen| counts(seen.reason))
+                || stations.interference(Symptom::Errors).is_some()
+        }
+    }
+}
+
+fn per_second(trial: &Trial, amount: Option<f64>) -> Option<f64> {
+    Some(amount? * 1e3 / trial.window_ms).filter(|rate| rate.is_finite())
+}
+
+fn cores(trial: &Trial) -> Option<f64> {
+    per_second(trial, servers(trial).map(|usage| usage.cpu_seconds).sum())
+}
+
+fn written(trial: &Trial) -> Option<f64> {
+    servers(trial).map(|usage| Some(usage.disk_write_bytes? as f64)).sum()
+}
+
+impl PairedPoint<'_> {
+    /// Why these pairs cannot clear the candidate. `used` of them gave the figure.
+    pub(super) fn blind_spot(&self, metric: Metric, used: usize) -> Option<String> {
+        let all = self.pairs.len();
+        let unverified = self.count(|[_, candidate]| {
+            let failure = candidate.trials[0].failure.as_ref();
+            failure.is_some_and(|failure| matches!(failure.stage, Stage::Verify | Stage::Deadline))
+        });
+        let hidden = self.count(|pair| pair.iter().any(|side| hides_change(side, metric)));
+        if all == 0 {
+            Some("only one side ran".into())
+        } else if all - used > all / TRIM {
+            Some(format!("a side failed or gave no {} {}", metric.name(), self.in_pairs(all - used)))
+        } else if unverified > 0 {
+            Some(format!("the candidate's correctness is unproven {}", self.in_pairs(unverified)))
+        } else {
+            (hidden > all / TRIM).then(|| {
+                let limit = format!("the generator or the host was the limit {}", self.in_pairs(hidden));
+                format!("{limit}, which would hide a change (--metric cpu does not depend on that)")
+            })
+        }
+    }
+
+    /// How sharing the time may have made a result. `moved` is the loss that was found, if one was, and `bar` the
+    /// least that counts; both are logarithms.
+    pub(super) fn sharing_doubt(&self, metric: Metric, moved: Option<f64>, bar: f64) -> Option<String> {
+        if self.pairing() == Pairing::Trials || matches!(metric, Metric::Cpu | Metric::Memory) {
+            return None;
+        }
+        let together = || self.unfair_together(moved, bar).filter(|_| self.pairing() == Pairing::Together);
+        let doubt = self.deferred_cpu(moved, bar).or_else(|| self.deferred_writes(moved)).or_else(together)?;
+        Some(format!("{doubt} (--pairing trials keeps the two apart)"))
+    }
+
+    fn typical(&self, of: impl Fn(&Pair<'_>) -> Option<f64>) -> Option<f64> {
+        Some(Estimate::of(self.pairs.iter().filter_map(of).collect(), 0.0)?.centre)
+    }
+
+    /// Work that a server puts off is free in its own time, and slows the other. Its CPU time still shows it.
+    fn deferred_cpu(&self, moved: Option<f64>, bar: f64) -> Option<String> {
+        let extra = self.loss(Figure::whole(Metric::Cpu))?;
+        let busiest = self.typical(|[a, b]| Some(cores(a.trials[0])?.max(cores(b.trials[0])?)))?;
+        let weight = (busiest / BUSY_CORES).min(1.0);
+        let is_doubt = match moved {
+            Some(loss) => -loss.signum() * weight * extra.centre >= bar.max(AGAINST * loss.abs()),
+            None => weight * extra.interval(SURE_OF_CPU)?[1] >= bar,
+        };
+        let [by, up_to] = [extra.centre, extra.interval(SURE_OF_CPU)?[1]].map(|log| signed_percent(log.exp()));
+        let size = if moved.is_none() && weight * extra.centre < bar { format!("up to {up_to}") } else { by };
+        is_doubt.then(|| {
+            format!("CPU time for each operation changed by {size}, and one side's work may fall in the other's time")
+        })
+    }
+
+    /// The kernel writes to the disk later, at either side's cost.
+    fn deferred_writes(&self, moved: Option<f64>) -> Option<String> {
+        // The doubt falls on the side that looks no worse.
+        let (side, name) = if moved > Some(0.0) { (0, "base") } else { (1, "candidate") };
+        let each = |trial: &Trial| Some(written(trial)? / trial.completed.max(1) as f64);
+        let [own, other] = [side, 1 - side].map(|side| self.typical(|pair| each(pair[side].trials[0])));
+        let rate = self.typical(|pair| per_second(pair[side].trials[0], written(pair[side].trials[0])))?;
+        let (own, other) =
+            own.zip(other).filter(|(own, other)| rate >= MANY_BYTES && *own >= (1.0 + MORE_BYTES) * other)?;
+        let (own, other) = (bytes(own), bytes(other));
+        Some(format!("the {name} wrote {own} for each operation against {other}, and both share the disk"))
+    }
+
+    /// On one core, the scheduler shares out by thread, and gives back time to a thread that has slept.
+    fn unfair_together(&self, moved: Option<f64>, bar: f64) -> Option<String> {
+        let of_both =
+            |of: &dyn Fn(&Trial) -> Option<f64>| [0, 1].map(|side| self.typical(|pair| of(pair[side].trials[0])));
+        let others =
+            |trial: &Trial| Some(1.0 - per_second(trial, trial.server.busiest_thread_cpu_seconds)? / cores(trial)?);
+        if of_both(&others).into_iter().flatten().any(|share| share >= OTHER_THREADS) {
+            return Some("a side ran several threads on the shared core, which goes to whichever has more".into());
+        }
+        if of_both(&|trial| trial.server.disk_wait_share).iter().all(|&share| share >= Some(ON_THE_DISK)) {
+            return Some("both sides waited for the disk, which they share".into());
+        }
+        let awake = |trial: &Trial| Some(cores(trial)? + per_second(trial, trial.server.run_queue_seconds)?);
+        let asleep = self.typical(|[base, candidate]| Some(awake(base.trials[0])? - awake(candidate.trials[0])?))?;
+        (asleep >= bar && moved <= Some(0.0)).then(|| {
+            format!("the candidate waited for {} more of the time, which a shared core hides", percent(asleep))
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! The levels of a trend's figures, and the runs at which they changed.
+
+use crate::analysis::explain::next_command::bisect_command;
+use crate::analysis::stats::segments::{median, noise, segments, threshold};
+use crate::analysis::{Metric, Shift, Stretch, Trend, TrendRun, range};
+use crate::humanize::{signed_percent, significant};
+use crate::record::{Commit, Config, Status};
+
+/// A run that is further from its level than this many standard deviations is left out of the band.
+const OUTLIER: f64 = 4.0;
+/// A figure from a list of values can flip between two neighbours, so its noise is at least this share of a step.
+const OF_A_STEP: f64 = 0.25;
+
+impl TrendRun {
+    pub fn figure(&self, metric: Metric) -> Option<f64> {
+        match metric {
+            Metric::Knee => self.knee.map(|knee| knee.get()),
+            Metric::Capacity => self.bracket.lower.map(|lower| lower.get()),
+            _ => self.throughput,
+        }
+    }
+
+    fn short_commit(&self) -> Option<String> {
+        Some(Commit { commit: self.git.as_ref()?.commit.clone(), ..Commit::default() }.short())
+    }
+}
+
+/// `config` is that of the newest run.
+pub fn find_levels(trend: &mut Trend, config: &Config) {
+    let steps: Vec<f64> = trend.values.windows(2).map(|pair| (pair[1].get() / pair[0].get()).ln().abs()).collect();
+    for metric in [Metric::Capacity, Metric::Knee, Metric::Throughput] {
+        let whole = trend.runs.iter().enumerate().filter(|(_, run)| run.status == Status::Complete);
+        let known = whole.filter_map(|(at, run)| Some((at, run.figure(metric).filter(|figure| *figure > 0.0)?.ln())));
+        let (positions, logs): (Vec<usize>, Vec<f64>) = known.unzip();
+        let noise = noise(&logs, if metric == Metric::Throughput { 0.0 } else { OF_A_STEP * median(&steps) });
+        let stretch = |within: std::ops::Range<usize>| {
+            let (own, level) = (&logs[within.clone()], median(&logs[within.clone()]));
+            let usual = own.iter().copied().filter(|log| (log - level).abs() <= OUTLIER * noise);
+            let band = range(usual).unwrap_or([level; 2]).map(f64::exp);
+            Stretch {
+                metric,
+                first_run: positions[within.start],
+                last_run: positions[within.end - 1],
+                level: level.exp(),
+                band,
+            }
+        };
+        let levels: Vec<Stretch> = segments(&logs, noise).into_iter().map(stretch).collect();
+        for pair in levels.windows(2) {
+            // The three figures mostly move together, and one line says it.
+            if trend.shifts.iter().all(|shift| shift.after != pair[1].first_run) {
+                trend.shifts.push(shift(&trend.runs, [&pair[0], &pair[1]], config));
+            }
+        }
+        let last = logs.last().zip(levels.last()).map(|(log, last)| log - last.level.ln());
+        let is_newest = positions.last() == Some(&(trend.runs.len() - 1));
+        let far = last.filter(|off| is_newest && logs.len() > 2 && off.abs() >= noise * threshold(logs.len()));
+        trend.note = trend.note.take().or(far.map(|off| {
+            let (name, by) = (metric.name(), signed_percent(off.exp()));
+            format!(
+                "In the newest run, {name} differs from its level by {by}. Another run will tell whether that lasts."
+            )
+        }));
+        trend.levels.extend(levels);
+    }
+    trend.shifts.sort_by_key(|shift| shift.after);
+}
+
+fn shift(runs: &[TrendRun], [old, new]: [&Stretch; 2], config: &Config) -> Shift {
+    let (before, after, ratio) = (&runs[old.last_run], &runs[new.first_run], new.level / old.level);
+    let commits = before.short_commit().zip(after.short_commit());
+    let is_dirty = [before, after].iter().any(|run| run.git.as_ref().is_some_and(|git| git.dirty));
+    let when = match &commits {
+        Some((from, to)) if from != to => format!("between commits {from} and {to}"),
+        Some((same, _)) if is_dirty => {
+            format!("between two runs of commit {same} with changes that were not committed")
+        }
+        Some((same, _)) => format!("between two runs of commit {same}, so look for a cause outside the repository"),
+        None => format!("between the runs of {} and {}", before.started_at, after.started_at),
+    };
+    let (name, how) = (old.metric.name(), if ratio < 1.0 { "fell" } else { "rose" });
+    let (from, to, by) = (significant(old.level), significant(new.level), signed_percent(ratio));
+    let lost = commits.filter(|(good, bad)| good != bad && ratio < 1.0);
+    Shift {
+        metric: old.metric,
+        before: old.last_run,
+        after: new.first_run,
+        ratio,
+        from_commit: before.git.as_ref().map(|git| git.commit.clone()),
+        to_commit: after.git.as_ref().map(|git| git.commit.clone()),
+        sentence: format!("The {name} {how} from {from} to {to} ({by}) {when}."),
+        bisect_command: lost.and_then(|(good, bad)| bisect_command(config, good, bad)),
+    }
+}

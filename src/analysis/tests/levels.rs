@@ -1,0 +1,71 @@
+//! The levels of a history, on runs whose true level is known.
+
+use super::*;
+use crate::analysis::stats::interval::random_for;
+use rand_distr::{Distribution as _, StandardNormal};
+
+/// Each run is of a commit that is its position ten times over.
+fn trend(throughputs: impl IntoIterator<Item = f64>, command: &str) -> Trend {
+    let run = |(at, throughput): (usize, f64)| TrendRun {
+        git: Some(Git { commit: at.to_string().repeat(10), ..Git::default() }),
+        throughput: Some(throughput),
+        ..TrendRun::default()
+    };
+    let mut trend = Trend { runs: throughputs.into_iter().enumerate().map(run).collect(), ..Trend::default() };
+    find_levels(&mut trend, &Config { command: command.split(' ').map(String::from).collect(), ..Config::default() });
+    trend
+}
+
+#[test]
+fn a_fall_of_a_third_is_a_change_of_level_with_its_commits_and_no_spread() {
+    let command = "kneepoint run bench/plan.toml --quick --rates 5,9 --var=a=1 --target api --history runs --seed 1";
+    let trend = trend([900.0, 920.0, 890.0, 910.0, 600.0, 610.0, 590.0], command);
+    let [shift] = &trend.shifts[..] else { panic!("{:?}", trend.shifts) };
+    assert_eq!(
+        shift.sentence,
+        "The throughput fell from 905 to 600 (-33.7%) between commits 3333333333 and 4444444444."
+    );
+    assert_eq!(
+        shift.bisect_command.as_ref().unwrap().join(" "),
+        "kneepoint bisect bench/plan.toml --var=a=1 --target api --good 3333333333 --bad 4444444444"
+    );
+    let bands: Vec<_> = trend.levels.iter().map(|level| level.band.map(f64::round)).collect();
+    assert_eq!(bands, [[890.0, 920.0], [590.0, 610.0]]);
+}
+
+#[test]
+fn the_command_keeps_the_server_of_a_url_and_a_gain_has_none() {
+    let trend = trend(
+        [9.0, 9.0, 9.0, 6.0, 6.0, 6.0, 12.0, 12.0, 12.0],
+        "kneepoint find --p99-ms 5 --url u -- ./server --pin 1",
+    );
+    let commands: Vec<_> =
+        trend.shifts.iter().map(|shift| shift.bisect_command.as_ref().map(|words| words.join(" "))).collect();
+    assert_eq!(
+        commands,
+        [Some("kneepoint bisect --url u --good 2222222222 --bad 3333333333 -- ./server --pin 1".into()), None]
+    );
+}
+
+#[test]
+fn one_odd_run_is_no_level_and_is_pointed_out_only_when_it_is_the_newest() {
+    let inside = trend([900.0, 910.0, 905.0, 500.0, 895.0, 900.0, 910.0], "kneepoint run");
+    assert_eq!((inside.shifts.len(), inside.levels[0].band.map(f64::round), inside.note), (0, [895.0, 910.0], None));
+    let newest = trend([900.0, 910.0, 895.0, 900.0, 600.0], "kneepoint run");
+    assert!(newest.shifts.is_empty() && newest.note.unwrap().contains("by -33.3%"));
+}
+
+#[test]
+fn noise_is_seldom_a_change_and_a_fifth_is_nearly_always_found_where_it_happened() {
+    let shifts = |seed: u64, fall: f64| {
+        let mut random = random_for(seed, "", Level(0.0), "");
+        let noisy = |at: usize| {
+            let luck: f64 = StandardNormal.sample(&mut random);
+            f64::exp(0.04 * luck) * if at < 17 { 1_000.0 } else { 1_000.0 * fall }
+        };
+        trend((0..30).map(noisy), "kneepoint run").shifts.iter().map(|shift| shift.after).collect::<Vec<_>>()
+    };
+    let alarms = (0..300).filter(|&seed| !shifts(seed, 1.0).is_empty()).count();
+    let found = (0..300).filter(|&seed| shifts(seed, 0.8) == [17]).count();
+    assert!(alarms <= 9 && found >= 270, "{alarms} {found}");
+}

@@ -1,0 +1,85 @@
+//! Bisections of simulated commits, whose speeds are known.
+
+use super::budgeted;
+use super::simulated::{Queue, simulate};
+use crate::analysis::{Bisection, Outcome, Question, Reading, bisection};
+use crate::experiment::strategy::Bisect;
+use crate::record::{Commit, Config, Pairing};
+
+/// `commit` changes the usual queue into that of one of 33 commits, the first of which is the good end.
+fn bisect(seed: u64, budget: u64, commit: impl Fn(usize, Queue) -> Queue) -> (Bisection, f64) {
+    let config =
+        budgeted(budget, Pairing::Slices, |flags| flags.pairs.iter_mut().for_each(|pairs| pairs.comparisons = 7));
+    let queues: Vec<Queue> =
+        (0..=32).map(|at| commit(at, Queue { build_seconds: 1.0, ..Queue::unsteady(1e4, 0.007) })).collect();
+    let commits: Vec<_> =
+        (0..=32).map(|at| Commit { commit: format!("{at:02}").repeat(20), subject: format!("Change {at}") }).collect();
+    let question = Question { metric: None, min_change: 0.05 };
+    let simulated = simulate(&Config { seed, ..config }, &Bisect { question, commits: 33 }, &queues);
+    simulated.ending.unwrap();
+    (bisection(&simulated.runs, &commits, question), simulated.seconds)
+}
+
+fn planted(slow_from: usize, broken: usize) -> impl Fn(usize, Queue) -> Queue {
+    move |at, usual| Queue {
+        capacity: if at >= slow_from { 9e3 } else { 1e4 },
+        build_seconds: if at == broken { -1.0 } else { 1.0 },
+        ..usual
+    }
+}
+
+pub(crate) fn sample() -> Bisection {
+    bisect(1, 600, planted(21, 16)).0
+}
+
+#[test]
+fn it_finds_the_commit_wherever_it_is_and_passes_over_one_that_does_not_build() {
+    for slow_from in (1..=32).filter(|at| ![16, 17].contains(at)) {
+        let (found, _) = bisect(slow_from as u64, 600, planted(slow_from, 16));
+        let culprit = found.culprit.expect(&found.sentence);
+        assert_eq!(culprit.commit.subject, format!("Change {slow_from}"));
+        assert!((0.87..0.93).contains(&culprit.ratio.unwrap()) && culprit.interval.unwrap()[1] < 1.0);
+        assert_eq!((found.steps[1].position, found.steps[1].reading), (16, Reading::Skipped));
+    }
+}
+
+#[test]
+fn a_commit_that_does_not_build_beside_the_cause_leaves_a_range() {
+    let (found, _) = bisect(1, 600, planted(17, 16));
+    let suspects: Vec<_> = found.suspects.iter().map(|commit| &*commit.subject).collect();
+    assert_eq!((found.outcome, found.culprit, suspects), (Outcome::Range, None, vec!["Change 16", "Change 17"]));
+    assert!(found.sentence.contains("1616161616 could not be built or measured."), "{}", found.sentence);
+}
+
+#[test]
+fn a_gradual_loss_has_no_culprit() {
+    for seed in 0..10 {
+        let (found, _) = bisect(seed, 600, |at, usual| Queue { capacity: 1e4 * 0.995_f64.powi(at as i32), ..usual });
+        assert_eq!((found.outcome, found.culprit), (Outcome::Gradual, None), "{}", found.sentence);
+    }
+}
+
+#[test]
+fn ends_that_do_not_differ_end_it() {
+    let (found, _) = bisect(1, 600, |_, usual| usual);
+    assert_eq!((found.outcome, found.steps.len()), (Outcome::NoRegression, 1), "{}", found.sentence);
+}
+
+#[test]
+fn the_budget_covers_the_builds_and_leaves_a_range_around_the_cause() {
+    let (found, seconds) = bisect(1, 180, |at, usual| Queue { build_seconds: 35.0, ..planted(5, 0)(at, usual) });
+    assert!(
+        seconds <= 180.0 && found.sentence.contains("of it on builds; raise --budget."),
+        "{seconds}: {}",
+        found.sentence
+    );
+    assert_eq!((found.outcome, found.suspects.len(), &*found.suspects[4].subject), (Outcome::Range, 8, "Change 5"));
+}
+
+#[test]
+fn it_finds_the_commit_that_breaks_an_invariant() {
+    let (found, _) = bisect(1, 600, |at, usual| Queue { breaks_above: if at >= 9 { 0.0 } else { 1e9 }, ..usual });
+    assert!(
+        found.sentence.starts_with("Found 0909090909 (Change 9): ") && found.sentence.contains("the counter invariant")
+    );
+}

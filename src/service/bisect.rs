@@ -1,0 +1,60 @@
+//! The request that finds the commit behind a regression.
+
+use super::accepted::Accepted;
+use super::builds::Builds;
+use super::commits::Commits;
+use super::options::Caller;
+use super::saving::Saving;
+use crate::analysis::bisection;
+use crate::experiment::Variant;
+use crate::experiment::strategy::Bisect;
+use crate::record::{Commit, Run};
+use crate::report::Document;
+use crate::{Result, Runner, humanize};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::time::Duration;
+
+const DEFAULT_BUDGET: Duration = Duration::from_secs(600);
+
+#[derive(Debug, clap::Args, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[command(mut_arg("repeat", |repeat| repeat.help("The most pairs of the two ends at each value")))]
+#[command(mut_arg("budget", |budget| budget.help("The most time for the whole, builds included [default: 10m]")))]
+#[command(mut_arg("min_change", |least| least.help("The smallest loss between the ends that counts [default: 5%]")))]
+#[command(mut_arg("pairing", |pairing| pairing.help("How the two servers of a pair share the time [default: slices]")))]
+#[command(next_help_heading = "The commits")]
+pub(crate) struct BisectRequest {
+    /// A git branch, tag or commit from before the regression
+    #[arg(long, value_name = "REF")]
+    good: String,
+    /// A later one that has it [default: HEAD]
+    #[arg(long, value_name = "REF")]
+    bad: Option<String>,
+    #[command(flatten)]
+    #[serde(default)]
+    builds: Builds,
+}
+
+impl BisectRequest {
+    pub(super) fn accept(self, runner: &Runner, caller: &Caller<'_>) -> Result<Accepted> {
+        let (mut plan, question, reports) = self.builds.plan(Some(DEFAULT_BUDGET), caller)?;
+        let commits = Commits::of(&plan, runner, caller)?;
+        let (good, bad) = (commits.repository.commit("--good", &self.good)?, self.bad.as_deref().unwrap_or("HEAD"));
+        let line = commits.repository.line(good, &commits.repository.commit("--bad", bad)?)?;
+        // The halvings, the two ends, and the commit against its parent.
+        let comparisons = (line.len() - 1).next_power_of_two().ilog2() + 2;
+        plan.overrides.pairs.iter_mut().for_each(|pairs| pairs.comparisons = comparisons);
+        let shared = runner.variant("", &plan)?;
+        let variant = |commit: &Commit| {
+            let name = format!("{} ({})", commit.short(), humanize::cut(&commit.subject, 60));
+            let mut own: Variant = shared.clone();
+            own.name = name;
+            commits.at(own, commit, None)
+        };
+        let strategy = Bisect { question, commits: line.len() };
+        let experiment = runner.admit(line.iter().map(variant).collect::<Result<_>>()?, strategy)?;
+        let conclude = move |runs: Vec<Run>| Document::Bisection(bisection(&runs, &line, question).into());
+        Ok(Accepted { experiment, conclude: Box::new(conclude), saving: Saving::check(&reports, None)? })
+    }
+}

@@ -1,0 +1,64 @@
+//! A variant's checkout and its `[build]` steps: once, and before any of its trials.
+
+use super::{TrialContext, TrialRunner};
+use crate::error::Context as _;
+use crate::git::Checkout;
+use crate::plan::server::Run;
+use crate::process::{Command, Keeper};
+use crate::{Error, Result, humanize};
+use std::path::Path;
+
+/// How many of a failed build's last lines are shown.
+const LAST_LINES: usize = 30;
+
+impl TrialRunner {
+    pub fn needs_build(&self) -> bool {
+        self.checkout.is_some() || !self.resolved.build.is_empty()
+    }
+
+    pub fn build(&mut self, context: &mut TrialContext<'_>) -> Result<()> {
+        // Closing the keeper also ends whatever a build tool leaves running.
+        let keeper = Keeper::start(context.directory, None, None)?;
+        let built = self
+            .check_out(&keeper, context)
+            .and_then(|()| self.resolved.build.iter().try_for_each(|step| self.run_build_step(step, &keeper, context)));
+        context.leftovers.extend(keeper.close().problems);
+        built.map_err(|error| self.resolved.secrets.hide_in(error))
+    }
+
+    fn check_out(&mut self, keeper: &Keeper, context: &TrialContext<'_>) -> Result<()> {
+        let Some(Checkout { tree, plan_folder, data_root }) = self.checkout.clone() else { return Ok(()) };
+        // The names are equally long, since the length of a path can move a program's speed.
+        let root = context.directory.path().join(format!("source-{:08x}", rand::random::<u32>()));
+        tree.check_out(&root, keeper, context.cancel)?;
+        let own = self.resolved.command_dir.clone();
+        let plan_dir =
+            |root: &Path| plan_folder.as_ref().map_or(own.clone(), |folder| root.join(folder).components().collect());
+        std::fs::create_dir_all(plan_dir(&root)).or_fail("cannot make the plan's folder in a checkout")?;
+        if let Some(data_root) = data_root.as_ref().map(|shared| shared.get_or_init(|| root.clone())) {
+            self.resolved.read_data_from(&plan_dir(data_root), data_root)?;
+        }
+        self.resolved.run_commands_in(&plan_dir(&root), &root);
+        self.compile()
+    }
+
+    fn run_build_step(&self, step: &Run, keeper: &Keeper, context: &TrialContext<'_>) -> Result<()> {
+        let argv = self.resolved.build_argv(step)?;
+        let shown = humanize::cut(&humanize::command_line(&argv), 200);
+        let command = Command { argv, env: Vec::new(), cwd: self.resolved.command_dir.clone() };
+        let finished = keeper.run(&command, step.timeout, context.cancel)?;
+        if finished.success {
+            return Ok(());
+        }
+        let lines: Vec<&str> = finished.output.trim_end().lines().collect();
+        let output = match lines[lines.len().saturating_sub(LAST_LINES)..].join("\n") {
+            output if output.is_empty() => output,
+            output => format!(" Its last output:\n{output}"),
+        };
+        let remedy = match self.checkout {
+            Some(_) => "Fix that commit, or make [build] work in a fresh checkout, which has no ignored files",
+            None => "Fix the source or the plan's [build]",
+        };
+        Err(Error::Failed(format!("`{shown}` ended with {}. {remedy}.{output}", finished.status)))
+    }
+}
