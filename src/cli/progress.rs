@@ -154,6 +154,7 @@ impl Progress {
         let (name, left) = (self.name(&last.trial), time_left(last.seconds_left(), false));
         match (&self.within_budget, &all[..]) {
             (Some(_), [first, second]) => self.finish_pair(&name, [first, second]),
+            _ if last.trial.purpose == Purpose::Pilot => self.say(&format!("{name}: {outcome}")),
             (Some(_), _) => self.say(&format!("[{number:>2}] {name}: {outcome}")),
             _ if console::is_interactive() || number == of => {
                 self.say(&format!("[{number:>width$}/{of}] {name}: {outcome}"))

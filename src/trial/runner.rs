@@ -184,6 +184,13 @@ impl TrialRunner {
         let (config, mut cores) = (&self.resolved.config, process::allowed_cores());
         let for_servers = match config.pairing {
             Pairing::Together if cores.len() > 1 => 1,
+            // Cores differ in speed from moment to moment. With both sides' load threads on the same ones, the
+            // scheduler gives both servers the same too.
+            Pairing::Slices if !config.pin => {
+                let generator =
+                    cores[cores.len().checked_sub(config.threads as usize).filter(|&rest| rest > 0)?..].into();
+                return Some((cores, generator));
+            }
             _ => config.pin.then(|| cores.len() - config.threads as usize)?,
         };
         let generator = cores.split_off(for_servers);

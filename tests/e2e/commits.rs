@@ -53,7 +53,8 @@ fn both_sides_use_the_plan_and_the_data_of_the_candidates_commit() {
     let sandbox = Sandbox::new();
     sandbox.repository("app");
     let old_plan = sandbox.read("app/capacity.toml");
-    let plan = old_plan.replace(WORK, "data.pages = 'pages.csv'\noperations.page.http.path = '/page/{{pages.n}}'\n");
+    let plan =
+        old_plan.replace(WORK, "data.pages.file = 'pages.csv'\noperations.page.http.path = '/page/{{data.pages.n}}'\n");
     sandbox.commit("app", "Ask for pages", &[("capacity.toml", &plan), ("pages.csv", "n\n1\n")]);
     sandbox.write("app/capacity.toml", old_plan);
     sandbox.write("app/pages.csv", "n\nno-such-page\n");

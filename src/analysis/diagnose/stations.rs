@@ -1,6 +1,6 @@
 //! Everything that operations can queue at, and how full each was, after Brendan Gregg's USE method.
 
-use super::thresholds::{AMPLE_CONNECTIONS, FULL, IO_WAIT_CREDIT, THROTTLED};
+use super::thresholds::{AMPLE_CONNECTIONS, FULL, IO_WAIT_CREDIT, STARVED, THROTTLED};
 use crate::analysis::stats::pool::{PointContext, Pool, usage};
 use crate::analysis::{Resources, ServerResources};
 use crate::record::{Pairing, Run, Trial, cause};
@@ -92,11 +92,14 @@ impl<'a> Stations<'a> {
     }
 }
 
-/// Whether a server or a service had no CPU left in a trial.
+/// Whether a server or a service wanted more CPU than it got in a trial.
 pub(crate) fn is_cpu_bound(run: &Run, trial: &Trial) -> bool {
     let (config, workload, host_cores) = (&run.config, &*trial.workload, run.host.cores);
     let context = PointContext { config, workload, value: trial.value, host_cores, lighter_service_ms: None };
-    Stations::of(&Pool::new(context, vec![trial])).servers.iter().any(Server::is_cpu_bound)
+    Stations::of(&Pool::new(context, vec![trial]))
+        .servers
+        .iter()
+        .any(|server| server.is_cpu_bound() || server.cores.saturation >= STARVED)
 }
 
 fn connections(pool: &Pool<'_>) -> Station {

@@ -10,6 +10,8 @@ const FIRST_CLIENTS: f64 = 8.0;
 /// The factor between two numbers of clients, and the gain in throughput that makes the higher worth having.
 const MORE_CLIENTS: f64 = 4.0;
 const GAIN: f64 = 1.25;
+/// Fewer clients do as well if the server uses this share of the CPU time.
+const AS_BUSY: f64 = 0.9;
 /// Latency that is this many times its final value shows a server that is still warming up.
 const COLD: f64 = 1.1;
 /// Times are in milliseconds.
@@ -33,13 +35,13 @@ pub(super) fn tune(run: &Run, terms: Sampling, workload: &str) -> Tuning {
     let most = config.values.last().map_or(1.0, |most| most.0);
     let first = if terms.picks_load { Level(FIRST_CLIENTS.min(most)) } else { config.values[0] };
     let chosen = chosen(&pilots);
+    let picks_any = terms.picks_load || terms.picks_warmup || terms.picks_window;
     let wanted = match pilots.last() {
-        None => (terms.picks_load || terms.picks_warmup || terms.picks_window)
-            .then_some((first, (share_ms / 40.0).clamp(500.0, 2e3))),
-        Some(last) if terms.picks_warmup && cold_blocks(last) > BLOCKS * 2 / 3 => {
-            Some((last.value, 3.0 * last.window_ms))
-        }
-        Some(last) => other_load(run, &pilots, most).filter(|_| terms.picks_load).map(|value| (value, last.window_ms)),
+        None => picks_any.then_some((first, (share_ms / 60.0).clamp(500.0, 2_000.0))),
+        Some(last) => match other_load(run, &pilots, most).filter(|_| terms.picks_load) {
+            Some(value) => Some((value, last.window_ms)),
+            None => window_to_see_warming(&pilots).filter(|_| terms.picks_warmup).map(|window| (last.value, window)),
+        },
     };
     let spent_ms: f64 = pilots.iter().map(|pilot| pilot.elapsed_ms()).sum();
     if let Some((value, window_ms)) = wanted.filter(|(_, window_ms)| spent_ms + window_ms <= share_ms / 5.0) {
@@ -54,7 +56,7 @@ pub(super) fn tune(run: &Run, terms: Sampling, workload: &str) -> Tuning {
         values = alone.into_iter().chain([chosen.map_or(first, |pilot| pilot.value)]).collect();
         values.dedup();
     }
-    let [warmup_ms, window_ms] = lengths(run, terms, chosen, share_ms / values.len() as f64 / 2.0);
+    let [warmup_ms, window_ms] = lengths(run, terms, chosen, cold_ms(&pilots), share_ms / values.len() as f64 / 2.0);
     let shape = |value| Shape { warmup: length(warmup_ms), window: length(window_ms), ..Shape::steady(config, value) };
     Tuning::Done(values.into_iter().map(|value| (value, shape(value))).collect())
 }
@@ -63,10 +65,21 @@ fn is_clean(pilot: &Trial) -> bool {
     pilot.errors == 0 && pilot.failure.is_none()
 }
 
+/// The cores that its servers kept busy.
+fn cores(pilot: &Trial) -> f64 {
+    let servers = std::iter::once(&pilot.server).chain(pilot.services.values());
+    servers.filter_map(|usage| usage.cpu_seconds).sum::<f64>() * 1e3 / pilot.window_ms
+}
+
 /// The pilot with the fewest clients that get about as much done as any, without errors if there is such a one.
 fn chosen<'a>(pilots: &[&'a Trial]) -> Option<&'a Trial> {
-    let best = pilots.iter().filter(|pilot| is_clean(pilot)).map(|pilot| pilot.throughput()).reduce(f64::max);
-    let is_fit = |pilot: &&Trial| best.is_none_or(|best| is_clean(pilot) && GAIN * pilot.throughput() > best);
+    let best = |of: fn(&Trial) -> f64| pilots.iter().copied().filter(|pilot| is_clean(pilot)).map(of).reduce(f64::max);
+    // The machine's speed can change between two pilots, and the cores that a busy server takes do not.
+    let is_as_busy = |pilot: &Trial| best(cores).is_some_and(|most| cores(pilot) >= AS_BUSY * most.max(1.0));
+    let is_fit = |pilot: &&Trial| {
+        best(Trial::throughput)
+            .is_none_or(|best| is_clean(pilot) && (GAIN * pilot.throughput() > best || is_as_busy(pilot)))
+    };
     let lightest = pilots.iter().copied().filter(is_fit).map(|pilot| pilot.value.0).reduce(f64::min)?;
     pilots.iter().rev().copied().find(|pilot| pilot.value.0 == lightest)
 }
@@ -75,10 +88,33 @@ fn other_load(run: &Run, pilots: &[&Trial], most: f64) -> Option<Level> {
     let (last, chosen) = (*pilots.last()?, chosen(pilots)?);
     let value = match is_clean(chosen) {
         false => (chosen.value.0 / MORE_CLIENTS).floor().max(1.0),
-        true if chosen.value == last.value && !is_cpu_bound(run, last) => (last.value.0 * MORE_CLIENTS).min(most),
-        true => return None,
+        true if chosen.value != last.value => return None,
+        true if !is_cpu_bound(run, last) && last.value >= pilots[0].value => (last.value.0 * MORE_CLIENTS).min(most),
+        // A shorter queue drains sooner, which makes for more slices and a more exact pair.
+        true => Some((2.0 * cores(last)).round() + 1.0).filter(|&few| pilots.len() == 1 && few < last.value.0 - 2.0)?,
     };
     pilots.iter().all(|pilot| pilot.value.0 != value).then_some(Level(value))
+}
+
+/// The longest pilots, which have seen most of the warming up.
+fn longest<'a>(pilots: &[&'a Trial]) -> Vec<&'a Trial> {
+    pilots.iter().copied().filter(|pilot| pilots.iter().all(|other| other.window_ms <= pilot.window_ms)).collect()
+}
+
+/// A cold start shows in every pilot, and a disturbance in one.
+fn cold_ms(pilots: &[&Trial]) -> f64 {
+    let each = longest(pilots).into_iter().map(|pilot| pilot.window_ms * cold_blocks(pilot) as f64 / BLOCKS as f64);
+    each.reduce(f64::min).unwrap_or(0.0)
+}
+
+/// The window of another pilot, if the first seemed slow to warm up, or all have been cold to their end.
+fn window_to_see_warming(pilots: &[&Trial]) -> Option<f64> {
+    let window_ms = longest(pilots).first()?.window_ms;
+    match cold_ms(pilots) / window_ms {
+        0.15.. if pilots.len() == 1 => Some(window_ms),
+        0.65.. => Some(3.0 * window_ms),
+        _ => None,
+    }
 }
 
 /// The tenths of a pilot's window before its latency came down. A low quantile takes least notice of other work.
@@ -90,14 +126,13 @@ fn cold_blocks(pilot: &Trial) -> usize {
 }
 
 /// The warm-up and the window, for a point at which each side has `side_ms` in all.
-fn lengths(run: &Run, terms: Sampling, pilot: Option<&Trial>, side_ms: f64) -> [f64; 2] {
+fn lengths(run: &Run, terms: Sampling, pilot: Option<&Trial>, cold_ms: f64, side_ms: f64) -> [f64; 2] {
     let of_pilot = |figure: &dyn Fn(&Trial) -> f64| pilot.map_or(0.0, figure);
     let overhead = of_pilot(&|pilot| pilot.overhead_ms);
-    let cold = of_pilot(&|pilot| 1.5 * pilot.window_ms * cold_blocks(pilot) as f64 / BLOCKS as f64);
-    let warmup = cold.min(side_ms / PAIRS[1] - SHORTEST_WINDOW).max(SHORTEST_WARMUP);
+    let warmup = (1.5 * cold_ms).min(side_ms / PAIRS[1] - SHORTEST_WINDOW).max(SHORTEST_WARMUP);
     let rate = of_pilot(&Trial::throughput).max(1.0);
     // Starting a server is dear, and a window much shorter than that would waste it.
-    let wanted = (OPERATIONS_A_WINDOW * 1e3 / rate).max(overhead + warmup);
+    let wanted = (OPERATIONS_A_WINDOW * 1e3 / rate).max((overhead + warmup) / 2.0);
     let window = wanted.min(side_ms / PAIRS[0] - overhead - warmup).max(SHORTEST_WINDOW);
     // On one core, each side gets half as far in a given time.
     let stretch = if run.config.pairing == Pairing::Together { 2.0 } else { 1.0 };

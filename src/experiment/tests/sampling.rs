@@ -51,6 +51,15 @@ fn false_alarms_are_at_most_one_in_a_hundred_through_drift_and_outliers() {
 }
 
 #[test]
+fn a_loss_of_just_the_size_that_counts_is_seldom_cleared() {
+    let config = budgeted(60, Pairing::Slices, |_| ());
+    let queues = [1e4, 9.8e3].map(|capacity| Queue::unsteady(capacity, 0.007));
+    let cleared =
+        (0..200).filter(|&seed| verdict(&sample(&config, seed, 0.02, queues).runs, 0.02) == Verdict::NoChange).count();
+    assert!(cleared <= 10, "{cleared}");
+}
+
+#[test]
 fn slices_see_three_percent_in_a_minute_where_trials_cannot() {
     let caught = |pairing| {
         let (config, queues) =
@@ -69,7 +78,7 @@ fn a_large_loss_is_decided_at_the_first_look_and_the_rest_is_returned() {
     assert!(simulated.seconds < 12.0, "{}", simulated.seconds);
     let paired = comparison(simulated, 0.02).paired.unwrap();
     assert_eq!((paired.pairs, paired.confidence, paired.pairing), (6, 0.9996, Pairing::Slices));
-    assert_eq!((paired.units.reserved, paired.units.used), (60.0, 7.5));
+    assert_eq!((paired.units.reserved, paired.units.used), (60.0, 8.0));
 }
 
 #[test]
@@ -87,7 +96,8 @@ fn it_keeps_to_its_budget_and_says_what_it_ruled_out() {
 fn the_time_goes_to_the_undecided_point() {
     // One client waits a millisecond for each reply on both sides, and sixteen are held back by the noisy stage.
     let config = budgeted(60, Pairing::Slices, |flags| flags.levels = Some(vec![1, 16]));
-    let runs = sample(&config, 1, 0.01, [Queue::unsteady(1e4, 0.03); 2]).runs;
+    let runs =
+        sample(&config, 1, 0.01, [Queue { latency_ms: 1.0, uses_cpu: false, ..Queue::unsteady(1e4, 0.03) }; 2]).runs;
     let pairs = |clients: f64| runs[1].trials.iter().filter(|trial| trial.value.get() == clients).count();
     assert!(pairs(1.0) == 6 && pairs(16.0) > 30, "{} and {}", pairs(1.0), pairs(16.0));
 }
@@ -99,8 +109,9 @@ fn the_load_comes_near_saturation_and_the_warmup_outlasts_a_cold_start() {
         let trial = sample(&config, 1, 0.05, [Queue { counts_only: true, ..queue }; 2]).runs.remove(1).trials.remove(0);
         (trial.value.get(), trial.warmup_ms.unwrap())
     };
-    assert_eq!(chosen(Queue::new(1_000.0, 1.0), 128.0), (8.0, 100.0));
+    assert_eq!(chosen(Queue::new(1_000.0, 1.0), 128.0), (3.0, 100.0));
+    assert_eq!(chosen(Queue::new(1_000.0, 6.0), 128.0), (8.0, 100.0));
     assert_eq!(chosen(Queue::new(3_000.0, 10.0), 128.0), (32.0, 100.0));
     assert_eq!(chosen(Queue::new(3_000.0, 10.0), 20.0), (20.0, 100.0));
-    assert_eq!(chosen(Queue { cold_seconds: 0.8, ..Queue::new(1_000.0, 1.0) }, 128.0), (8.0, 1_200.0));
+    assert_eq!(chosen(Queue { cold_seconds: 0.8, ..Queue::new(1_000.0, 1.0) }, 128.0), (3.0, 1_200.0));
 }

@@ -72,7 +72,7 @@ impl Queue {
 
     /// On a machine that drifts and disturbs one trial in ten.
     pub fn unsteady(capacity: f64, starts_differ: f64) -> Self {
-        Self { noise: 0.1, drift: 0.03, disturbed: 0.1, starts_differ, counts_only: true, ..Self::new(capacity, 1.0) }
+        Self { noise: 0.1, drift: 0.03, disturbed: 0.1, starts_differ, counts_only: true, ..Self::new(capacity, 0.1) }
     }
 }
 
@@ -186,7 +186,7 @@ fn counts(queue: Queue, scheduled: &ScheduledTrial) -> Trial {
     let block = |at| Histogram::of_weighted_ms(&[workers * 1e3 / rate(at)], 1);
     let blocks = if scheduled.purpose == Purpose::Pilot { (0..BLOCKS).map(block).collect() } else { Vec::new() };
     let record = OperationRecord { samples: completed, completed, blocks, ..OperationRecord::default() };
-    let cpu_seconds = Some(seconds * warm / queue.capacity);
+    let cpu_seconds = Some(seconds * warm / queue.capacity * if queue.uses_cpu { 1.0 } else { 0.01 });
     Trial {
         workload: scheduled.workload.clone(),
         value: scheduled.value,

@@ -217,7 +217,9 @@ pub fn hostile() -> Vec<Document> {
         let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric seed hdr sum_ns limited_by attribution purpose pairing outcome reading";
         match value {
             Value::String(text) if !fixed.split(' ').any(|name| name == key) => text.insert_str(0, HOSTILE),
-            Value::Array(list) => list.iter_mut().for_each(|child| infect(key, child)),
+            Value::Array(list) => {
+                list.iter_mut().for_each(|child| infect(if child.is_object() { "" } else { key }, child))
+            }
             Value::Object(map) => {
                 map.iter_mut().for_each(|(key, child)| infect(key, child));
                 if ["operations", "steps", "services", "workloads", "vars", "client", "targets"].contains(&key) {

@@ -77,7 +77,7 @@ pub fn steps(bisection: &Bisection) -> Vec<Block> {
 
 pub fn method(bisection: &Bisection) -> Vec<Note> {
     let method = "The two ends are compared first. A commit between them is bad if it has more than half of their \
-                  difference, and the cause has to be worse than its parent too. The intervals are 99% or more.";
+                  difference, and the cause has to be worse than its parent too.";
     let budget =
         bisection.config.sampling.map(|terms| format!(" of a budget of {}", humanize::length(terms.budget_ms / 1e3)));
     vec![

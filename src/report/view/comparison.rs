@@ -40,7 +40,6 @@ fn headline(comparison: &Comparison) -> String {
     }
     let deciding = comparison.changes.iter().chain(&comparison.operations);
     let sized = deciding.filter(|change| change.verdict == Some(comparison.verdict) && change.note.is_none());
-    let sized = sized.filter(|change| change.operation.is_none() || comparison.verdict != Verdict::NoChange);
     // A whole workload says more than one of its operations.
     let largest = sized.filter_map(|change| Some((change, figures::known(change.ratio)?))).max_by(|a, b| {
         (a.0.operation.is_none().cmp(&b.0.operation.is_none())).then(a.1.ln().abs().total_cmp(&b.1.ln().abs()))

@@ -1,7 +1,7 @@
 //! How sure an interval has to be. Each look at the data is a chance of a false alarm, so the looks are few and fixed.
 
 /// With a budget, a point may be settled after these numbers of pairs, and otherwise only when the time is spent.
-pub(crate) const LOOKS: [usize; 10] = [6, 10, 14, 20, 28, 40, 60, 100, 200, 500];
+pub(crate) const LOOKS: [usize; 10] = [6, 8, 12, 18, 28, 40, 60, 100, 200, 500];
 /// The chance of a false alarm at each of those looks, and at the last. With the operations', they add up to under 1%.
 const AT_A_LOOK: f64 = 0.0004;
 const AT_THE_END: f64 = 0.004;
@@ -26,6 +26,16 @@ impl Look {
             Self::Last => AT_THE_END,
         };
         1.0 - chance / points.max(1) as f64
+    }
+
+    /// Clearing a candidate raises no alarm, so it needs less. A loss as large as the smallest that counts is cleared in
+    /// about one run in twenty at the most, and more points do not make that likelier.
+    pub fn confidence_to_clear(self) -> Option<f64> {
+        match self {
+            Self::Fixed => None,
+            Self::Early => Some(0.99),
+            Self::Last => Some(0.96),
+        }
     }
 }
 

@@ -86,13 +86,21 @@ impl PairedPoint<'_> {
     /// The verdict at an early look, if this is one and it settles the point. It is one of so many `points`.
     pub fn settle(&self, question: Question, points: usize) -> Option<Judged> {
         let is_due = self.context.config.sampling.is_some() && LOOKS.contains(&self.pair_count());
-        is_due.then(|| self.judge_with(question, Look::Early.confidence(points))).filter(|judged| judged.is_settled)
+        is_due.then(|| self.look(question, Look::Early, points)).filter(|judged| judged.is_settled)
     }
 
     /// The verdict when no further pair will come.
     pub fn judge(&self, question: Question, points: usize) -> Judged {
         let look = if self.context.config.sampling.is_some() { Look::Last } else { Look::Fixed };
-        self.settle(question, points).unwrap_or_else(|| self.judge_with(question, look.confidence(points)))
+        self.settle(question, points).unwrap_or_else(|| self.look(question, look, points))
+    }
+
+    fn look(&self, question: Question, look: Look, points: usize) -> Judged {
+        let strict = self.judge_with(question, look.confidence(points));
+        let is_open = !strict.is_settled && strict.ruling.verdict != Verdict::Improvement;
+        let lenient =
+            look.confidence_to_clear().filter(|_| is_open).map(|confidence| self.judge_with(question, confidence));
+        lenient.filter(|judged| judged.ruling.verdict == Verdict::NoChange).unwrap_or(strict)
     }
 
     fn judge_with(&self, question: Question, confidence: f64) -> Judged {
