@@ -44,7 +44,7 @@ def one_slow_operation(bench: Bench) -> Json:
     """One call in ten takes 13% longer."""
     usual = builds.ITERATIONS["python"]
     mix = {"mix": {"work": 9, "rare": 1}}
-    plan = builds.python_plan(bench, usual, "--rare", "{{var.work}}", paths=("work", "rare"), mixes=mix)
+    plan = builds.python_plan(bench, usual, "--rare", "{{var.work}}", paths=("work", "rare"), workloads=mix)
     return builds.compare(bench, plan, (0, round(0.15 * usual)), "--mixes", "mix", "--budget", "1m")[0]
 
 

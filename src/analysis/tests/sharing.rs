@@ -51,6 +51,12 @@ fn work_that_is_put_off_until_the_other_sides_slice_is_never_no_change_nor_a_gai
     assert_doubted(compared(&slices, |_| (), defers), "CPU time for each operation changed by +10.0%");
     assert_doubted(compared(&slices, suffers, defers), "one side's work may fall in the other's time");
     assert_doubted(compared(&slices, defers, suffers), "CPU time for each operation changed by -9.1%");
+    let noisy = compared(
+        &slices,
+        |_| (),
+        |trial| (trial.completed, trial.server.cpu_seconds) = (940 + u64::from(trial.repeat % 2) * 120, Some(1.3)),
+    );
+    assert_eq!((noisy.verdict, noisy.paired.unwrap().ruled_out), (Inconclusive, None));
     assert_eq!(compared(&slices, |_| (), |_| ()).verdict, NoChange);
     assert_eq!(compared(&slices, |_| (), suffers).verdict, Regression);
     assert_eq!(compared(&slices, suffers, |_| ()).verdict, Improvement);

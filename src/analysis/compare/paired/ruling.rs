@@ -196,8 +196,13 @@ impl PairedPoint<'_> {
         if let Some(blind_spot) = blind_spot.filter(|_| is_blind) {
             return noted(Verdict::Inconclusive, blind_spot);
         }
-        let moved = self.loss(figure).filter(|_| has_moved).map(|loss| loss.centre);
-        match self.sharing_doubt(figure.metric, moved, bar.ln_1p()).filter(|_| sized.verdict != Verdict::Inconclusive) {
+        let (loss, bar) = (self.loss(figure), bar.ln_1p());
+        // An open result still claims to rule out whatever lies beyond its interval.
+        let ruled_out = loss
+            .and_then(|loss| loss.interval(confidence))
+            .filter(|_| !has_moved)
+            .map_or(bar, |[_, most]| most.max(bar));
+        match self.sharing_doubt(figure.metric, loss.filter(|_| has_moved).map(|loss| loss.centre), ruled_out) {
             Some(doubt) => {
                 let note = format!("{} changed by {}, but {doubt}", figure.metric.name(), size.unwrap_or_default());
                 noted(Verdict::Inconclusive, note)
