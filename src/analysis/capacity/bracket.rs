@@ -1,7 +1,7 @@
 //! The one form of a limit: a value known to be under it, one known to be over it, and why either is missing.
 
 use crate::analysis::{Assessment, Bracket, LimitedBy, Point, Reason};
-use crate::record::{Config, Level, MergedShard};
+use crate::record::{Config, Level, MergedShard, Pairing};
 use std::collections::BTreeSet;
 
 impl Bracket {
@@ -84,6 +84,8 @@ pub fn no_claim(config: &Config, shards: &[MergedShard]) -> Option<String> {
         Some("a debug build took part".into())
     } else if config.timings {
         Some("phase timings were on, which changes the work".into())
+    } else if config.pairing == Pairing::Together {
+        Some("the server shared its core with another build".into())
     } else {
         partial_shards(config, shards).map(|(held, count)| format!("this is only {held} of {count} shards"))
     }

@@ -34,9 +34,10 @@ pub fn find_levels(trend: &mut Trend, config: &Config) {
         let (positions, logs): (Vec<usize>, Vec<f64>) = known.unzip();
         let noise = noise(&logs, if metric == Metric::Throughput { 0.0 } else { OF_A_STEP * median(&steps) });
         let stretch = |within: std::ops::Range<usize>| {
-            let (own, level) = (&logs[within.clone()], median(&logs[within.clone()]));
-            let usual = own.iter().copied().filter(|log| (log - level).abs() <= OUTLIER * noise);
-            let band = range(usual).unwrap_or([level; 2]).map(f64::exp);
+            let level = median(&logs[within.clone()]);
+            let usual = within.clone().filter(|&at| (logs[at] - level).abs() <= OUTLIER * noise);
+            let band =
+                range(usual.filter_map(|at| trend.runs[positions[at]].figure(metric))).unwrap_or([level.exp(); 2]);
             Stretch {
                 metric,
                 first_run: positions[within.start],

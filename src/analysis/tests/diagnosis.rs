@@ -201,3 +201,30 @@ fn a_slow_point_is_attributed_to_whatever_ran_out_and_only_the_servers_is_an_upp
         assert_eq!(series.knee_bracket, series.bracket);
     }
 }
+
+#[test]
+fn a_server_and_its_service_can_fill_a_pinned_core_between_them() {
+    let config = Config { repeat: 1, pin: true, ..short_ladder(&[16.0]) };
+    let mut series = series_of(config, |slot| {
+        let mut trial = slot.steady(500.0, 32.0);
+        let half = Some(0.495 * trial.window_ms / 1e3);
+        trial.server =
+            ServerUsage { cpu_seconds: half, busiest_thread_cpu_seconds: half, cores: Some(1), ..trial.server };
+        trial.services.insert("db".into(), trial.server.clone());
+        trial
+    });
+    let Bottleneck { kind, evidence, .. } = series.points.remove(0).bottleneck;
+    assert_eq!(kind, Kind::ServerCpu);
+    assert_eq!(evidence, "The server and its services together used 99% of the 1 core they could run on.");
+}
+
+#[test]
+fn a_held_rate_beside_a_busy_generator_does_not_say_that_nothing_was_at_its_limit() {
+    let mut series = series_of(Config { repeat: 1, ..sweep(&[1_000.0]) }, |slot| {
+        let mut trial = slot.shaped(1_000.0, |_, _| 1.0);
+        trial.generator.busiest_thread_cpu_seconds = Some(0.98 * trial.window_ms / 1e3);
+        trial
+    });
+    let evidence = series.points.remove(0).bottleneck.evidence;
+    assert!(evidence.starts_with("The server was not at its limit"), "{evidence}");
+}

@@ -105,9 +105,10 @@ pub fn levels(trend: &Trend) -> Vec<Block> {
     }
     let now = [Metric::Knee, Metric::Capacity, Metric::Throughput].into_iter().filter_map(|metric| {
         let band = trend.levels.iter().rfind(|level| level.metric == metric)?.band;
-        let (name, unit) =
-            if metric == Metric::Throughput { ("best throughput".into(), "/s") } else { (names::metric(metric), "") };
-        Some(format!("{name} {}{unit}", figures::range(band, humanize::significant)))
+        Some(match metric {
+            Metric::Throughput => format!("best throughput {}/s", figures::range(band, humanize::significant)),
+            _ => format!("{} {}", names::metric(metric), figures::range(band, |number| figures::level(Level(number)))),
+        })
     });
     let now = Some(now.collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty());
     let doubt = trend.note.as_ref().map(|note| Note::new(Tone::Doubt, "Newest run", note));
