@@ -87,7 +87,9 @@ impl CallSequence {
         let texts = calls.iter().flat_map(|call| {
             [call.request.clone(), call.expect.equals.clone().into(), call.expect.contains.clone().into()]
         });
-        let headers = peer.endpoint.settings.headers.iter().map(|(_, value)| value.as_str().into());
+        // A sequence with no call, such as an absent `worker_setup`, sends no header and so takes no row.
+        let headers = peer.endpoint.settings.headers.iter().filter(|_| !calls.is_empty());
+        let headers = headers.map(|(_, value)| value.as_str().into());
         sequence.draw_on(&mentioned(&texts.chain(headers).collect()), layout);
         Ok(sequence)
     }

@@ -86,3 +86,12 @@ fn an_echoed_login_does_not_give_the_password_away() {
         }
     }
 }
+
+#[test]
+fn a_header_from_a_data_file_needs_no_worker_setup_in_a_check_or_a_run() {
+    let rest = "connection.headers.X-Page = '{{data.pages.name}}'\ndata.pages.file = 'pages.csv'\noperations.work.http.path = '/work'";
+    let sandbox = Sandbox::with_plan("", rest);
+    sandbox.write("pages.csv", "name\nfirst-page\nsecond-page\n");
+    sandbox.kneepoint("check --full").exits(0).prints("first-page");
+    sandbox.measure("run --levels 2").exits(0);
+}
