@@ -2,9 +2,9 @@
 
 use crate::error::Context as _;
 use crate::process;
-use crate::record::{Config, CrashCheck, Finding, Host, Pairing, Purpose, Trial};
+use crate::record::{Config, CrashCheck, Executable, Finding, Host, Pairing, Purpose, Trial};
 use crate::trial::{Pairs, TrialContext, TrialRunner};
-use crate::{Result, ScheduledTrial};
+use crate::{Error, Result, ScheduledTrial};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -33,6 +33,8 @@ pub(super) struct RealServers<'a> {
     pub variants: Vec<TrialRunner>,
     pub context: TrialContext<'a>,
     pub pairs: Pairs,
+    /// The programs of the variants that have been built.
+    pub programs: Vec<Executable>,
 }
 
 /// The most connections that any of a plan's trials needs.
@@ -49,12 +51,27 @@ pub(super) fn host_of(variant: &TrialRunner, directory: &Path) -> Host {
     host
 }
 
+impl RealServers<'_> {
+    fn build_and_inspect(&mut self, variant: usize) -> Result<Host> {
+        let variant = &mut self.variants[variant];
+        variant.build(&mut self.context)?;
+        variant.inspect_machine(most_workers(&variant.resolved.config))?;
+        variant.prepare_for_budget(&mut self.context)?;
+        let host = host_of(variant, self.context.directory.path());
+        let replaces = |own: &&Executable| self.programs.iter().any(|other| other.path == own.path && other != *own);
+        if let Some(Executable { path, .. }) = host.executables.iter().find(replaces) {
+            let remedy = "Make [build] put the program inside its own checkout.";
+            return Err(Error::Failed(format!("it replaced {path}, which the other side runs too. {remedy}")));
+        }
+        self.programs.extend_from_slice(&host.executables);
+        Ok(host)
+    }
+}
+
 impl Executor for RealServers<'_> {
     fn build(&mut self, variant: usize) -> (Duration, Result<Host>) {
-        let (began, variant) = (Instant::now(), &mut self.variants[variant]);
-        let built = variant.build(&mut self.context);
-        let inspected = built.and_then(|()| variant.inspect_machine(most_workers(&variant.resolved.config)));
-        let host = inspected.map(|()| host_of(variant, self.context.directory.path()));
+        let began = Instant::now();
+        let host = self.build_and_inspect(variant);
         (began.elapsed(), host)
     }
 

@@ -175,8 +175,12 @@ impl Runner {
         let mut booking = self.policy.reserve(schedule.scheduled_seconds)?;
         let emit = |event: Event| self.observer.iter().for_each(|observer| observer(&event));
         emit(Event::Started { directory: directory.path().into(), schedule });
-        let mut servers =
-            RealServers { variants, context: TrialContext::new(&directory, &self.cancel), pairs: Pairs::default() };
+        let mut servers = RealServers {
+            variants,
+            context: TrialContext::new(&directory, &self.cancel),
+            pairs: Pairs::default(),
+            programs: Vec::new(),
+        };
         let conducted = conduct(&*strategy, &mut servers, &mut runs, &mut booking, &self.cancel, &emit);
         let mut leftovers = servers.context.leftovers;
         leftovers.extend(directory.close().problems);

@@ -33,14 +33,21 @@ pub(crate) struct Checkout {
     pub data_root: Option<Arc<OnceLock<PathBuf>>>,
 }
 
+/// A command for a checkout. Inside a git hook, it would otherwise act on the user's repository.
+pub(crate) fn outside_hooks(argv: Vec<String>) -> Vec<String> {
+    let unset: Vec<_> =
+        REDIRECTIONS.iter().filter(|name| std::env::var_os(name).is_some()).flat_map(|name| ["-u", name]).collect();
+    let prefix = (!unset.is_empty()).then_some("env").into_iter().chain(unset);
+    prefix.map(String::from).chain(argv).collect()
+}
+
 impl Tree {
     /// Git runs under the keeper, so that it cannot go on writing after a kill.
     pub fn check_out(&self, to: &Path, keeper: &Keeper, cancel: &Cancel) -> Result<()> {
         let (repository, commit) = (&self.repository, self.git.commit.as_str());
         let git = |arguments: &[&str]| {
-            let unset = REDIRECTIONS.iter().flat_map(|name| ["-u", name]);
-            let words = ["env"].into_iter().chain(unset).chain(["git", "-c", "core.hooksPath=/dev/null"]);
-            let argv = words.chain(arguments.iter().copied()).map(String::from).collect();
+            let words = ["git", "-c", "core.hooksPath=/dev/null"].iter().chain(arguments);
+            let argv = outside_hooks(words.map(|word| word.to_string()).collect());
             let finished = keeper.run(&Command { argv, env: Vec::new(), cwd: to.into() }, LONGEST_CHECKOUT, cancel)?;
             let failure = format!(
                 "git cannot check out {commit} of {}. A partial clone or a submodule may need `git fetch`. It said:\n{}",

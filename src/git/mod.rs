@@ -3,5 +3,5 @@
 mod checkout;
 mod repository;
 
-pub(crate) use checkout::{Checkout, Tree};
+pub(crate) use checkout::{Checkout, Tree, outside_hooks};
 pub(crate) use repository::Repository;

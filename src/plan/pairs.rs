@@ -45,6 +45,9 @@ impl Sweep<'_> {
             picks_window: flags.duration.is_none() && table.point_duration.is_none(),
             picks_warmup: config.warmup_auto || (!has_warmup && table.warmup.is_none()),
         };
+        if flags.quick {
+            terms = Sampling { picks_load: false, picks_window: false, picks_warmup: config.warmup_auto, ..terms };
+        }
         // The seconds of one pair at every point.
         let round = |terms: Sampling| {
             let window = if terms.picks_window { SHORTEST_MS[0] } else { config.duration_ms };
@@ -52,7 +55,7 @@ impl Sweep<'_> {
             let points = config.workloads.len() * if terms.picks_load { 1 } else { config.values.len() };
             2.0 * points as f64 * (window + warmup + config.pause_ms) / 1e3
         };
-        let is_tight = |terms| ENOUGH_PAIRS * round(terms) * f64::from(comparisons) > budget;
+        let is_tight = |terms| !flags.quick && ENOUGH_PAIRS * round(terms) * f64::from(comparisons) > budget;
         terms.picks_window |= is_tight(terms) && flags.duration.is_none();
         terms.picks_load |= is_tight(terms) && !has_load && config.values.len() > 1;
         terms.picks_warmup |= is_tight(terms) && !has_warmup;
@@ -76,9 +79,7 @@ fn why_apart(server: &Server) -> Option<String> {
     let problem = match &server.launch {
         Launch::Spawn { port: Some(port), .. } => format!("has the fixed port {port}"),
         Launch::Spawn { .. } => server.is_detached().then_some("is detached, so two may clash")?.into(),
-        Launch::Address(address) => {
-            (!address.contains("var.")).then_some("is one running server for both sides")?.into()
-        }
+        Launch::Address(_) => "already runs, so work that it puts off cannot be seen".into(),
     };
     Some(format!("`{}` {problem}", server.name))
 }

@@ -6,7 +6,7 @@ use super::commits::{Commits, of_variables};
 use super::options::Caller;
 use super::saving::Saving;
 use super::values;
-use crate::analysis::{PairTerms, analyse, compare_pairs};
+use crate::analysis::{PairTerms, Warning, analyse, compare_pairs};
 use crate::experiment::Variant;
 use crate::experiment::strategy::{Pairs, Sampled};
 use crate::record::Run;
@@ -60,7 +60,8 @@ impl AbRequest {
         let (plan, question, reports) = self.builds.plan(self.base_ref.as_ref().map(|_| DEFAULT_BUDGET), caller)?;
         let base = Choice { git_ref: self.base_ref, settings: self.base };
         let candidate = Choice { git_ref: self.candidate_ref, settings: self.candidate };
-        let [base, candidate] = variants(plan, [&base, &candidate], runner, caller)?;
+        let ([base, candidate], warning) = variants(plan, [&base, &candidate], runner)?;
+        warning.iter().for_each(|warning| (caller.note)(&format!("{} {}", warning.message, warning.advice)));
         let terms = PairTerms { base_label: base.name.clone(), candidate_label: candidate.name.clone(), question };
         let experiment = match base.config().sampling {
             Some(_) => runner.admit(vec![base, candidate], Sampled { question }),
@@ -71,13 +72,15 @@ impl AbRequest {
         }?;
         let conclude = move |mut runs: Vec<Run>| {
             let (base, candidate) = (analyse(runs.remove(0)), analyse(runs.remove(0)));
-            Document::Comparison(compare_pairs(base, candidate, terms).into())
+            let mut comparison = compare_pairs(base, candidate, terms);
+            comparison.warnings.extend(warning);
+            Document::Comparison(comparison.into())
         };
         Ok(Accepted { experiment, conclude: Box::new(conclude), saving: Saving::check(&reports, None)? })
     }
 }
 
-fn variants(plan: Plan, [base, candidate]: [&Choice; 2], runner: &Runner, caller: &Caller<'_>) -> Result<[Variant; 2]> {
+fn variants(plan: Plan, [base, candidate]: [&Choice; 2], runner: &Runner) -> Result<([Variant; 2], Option<Warning>)> {
     let both = |mut plan: Plan, unnamed: Option<&str>| -> Result<[Variant; 2]> {
         let first = runner.variant(&base.label(None), &base.apply(&plan)?)?;
         plan.overrides.seed = Some(first.config().seed);
@@ -89,18 +92,19 @@ fn variants(plan: Plan, [base, candidate]: [&Choice; 2], runner: &Runner, caller
         let sources = of_variables(&plan, [&base.settings, &candidate.settings]);
         let mut variants = both(plan, None)?;
         variants.iter_mut().zip(sources).for_each(|(variant, source)| variant.git = source);
-        return Ok(variants);
+        return Ok((variants, None));
     };
-    let mut commits = Commits::of(&plan, runner, caller)?;
+    let mut commits = Commits::of(&plan, runner)?;
     let old = commits.repository.commit("--base-ref", base_ref)?;
     let new = candidate.git_ref.as_ref().map(|name| commits.repository.commit("--candidate-ref", name)).transpose()?;
     let plan = if let Some(new) = &new { commits.plan_at(plan, new)? } else { plan };
-    let [first, second] = both(plan, Some("the working tree"))?;
+    let [first, second] = both(plan.clone(), Some("the working tree"))?;
+    let warning = commits.shared_files(&plan, &first);
     let second = match &new {
         Some(new) => commits.at(second, new, candidate.git_ref.as_deref()),
         None => commits.working_tree(second),
     };
-    Ok([commits.at(first, &old, Some(base_ref))?, second?])
+    Ok(([commits.at(first, &old, Some(base_ref))?, second?], warning))
 }
 
 impl Choice {

@@ -39,13 +39,15 @@ pub(crate) struct BisectRequest {
 impl BisectRequest {
     pub(super) fn accept(self, runner: &Runner, caller: &Caller<'_>) -> Result<Accepted> {
         let (mut plan, question, reports) = self.builds.plan(Some(DEFAULT_BUDGET), caller)?;
-        let commits = Commits::of(&plan, runner, caller)?;
+        let commits = Commits::of(&plan, runner)?;
         let (good, bad) = (commits.repository.commit("--good", &self.good)?, self.bad.as_deref().unwrap_or("HEAD"));
         let line = commits.repository.line(good, &commits.repository.commit("--bad", bad)?)?;
         // The halvings, the two ends, and the commit against its parent.
         let comparisons = (line.len() - 1).next_power_of_two().ilog2() + 2;
         plan.overrides.pairs.iter_mut().for_each(|pairs| pairs.comparisons = comparisons);
         let shared = runner.variant("", &plan)?;
+        let warning = commits.shared_files(&plan, &shared);
+        warning.iter().for_each(|warning| (caller.note)(&format!("{} {}", warning.message, warning.advice)));
         let variant = |commit: &Commit| {
             let name = format!("{} ({})", commit.short(), humanize::cut(&commit.subject, 60));
             let mut own: Variant = shared.clone();
@@ -54,7 +56,11 @@ impl BisectRequest {
         };
         let strategy = Bisect { question, commits: line.len() };
         let experiment = runner.admit(line.iter().map(variant).collect::<Result<_>>()?, strategy)?;
-        let conclude = move |runs: Vec<Run>| Document::Bisection(bisection(&runs, &line, question).into());
+        let conclude = move |runs: Vec<Run>| {
+            let mut bisection = bisection(&runs, &line, question);
+            bisection.warnings.extend(warning);
+            Document::Bisection(bisection.into())
+        };
         Ok(Accepted { experiment, conclude: Box::new(conclude), saving: Saving::check(&reports, None)? })
     }
 }

@@ -1,6 +1,6 @@
 //! Variants that are commits of the user's repository.
 
-use super::options::Caller;
+use crate::analysis::{Warning, WarningKind};
 use crate::experiment::{Source, Variant};
 use crate::git::{Checkout, Repository, Tree};
 use crate::record::{Commit, Git};
@@ -17,12 +17,12 @@ pub(super) struct Commits {
 
 impl Commits {
     /// Of the repository that holds the plan; for a plan that uses `{{source}}` and is in none, of the current folder's.
-    pub fn of(plan: &Plan, runner: &Runner, caller: &Caller<'_>) -> Result<Self> {
+    pub fn of(plan: &Plan, runner: &Runner) -> Result<Self> {
         if plan.is_of_reference_server()? {
             let remedy = "give the plan of your own server, or --url with the command that starts it";
             return Err(Error::Refused(format!("the reference server is not built from your commits; {remedy}")));
         }
-        let (folder, written) = (plan.location().0, plan.written().to_string());
+        let folder = plan.location().0;
         let repository = Repository::around(folder).or_else(|_| Repository::around(Path::new(".")))?;
         let root = repository.root.canonicalize().unwrap_or(repository.root.clone());
         let plan_folder = folder.strip_prefix(&root).ok().map(PathBuf::from);
@@ -37,14 +37,21 @@ impl Commits {
             let remedy = "give --temp-dir a folder outside it";
             return Err(Error::Refused(format!("the checkouts would be made inside {}; {remedy}", root.display())));
         }
-        let inside = format!("{}/", root.display());
-        if written.contains(&inside) || plan.overrides.vars.iter().any(|(_, value)| value.contains(&inside)) {
-            (caller.note)(&format!(
-                "A path under {inside} is the same file for both sides. If it is a part of the server, write it from \
-                 the plan's folder or from {{{{source}}}}."
-            ));
-        }
         Ok(Self { repository, plan_folder, data_root: None })
+    }
+
+    /// A warning if the plan names the user's own tree, in so many words or through a variable or the environment.
+    pub fn shared_files(&self, plan: &Plan, variant: &Variant) -> Option<Warning> {
+        let root = self.repository.root.display().to_string();
+        let given = variant.trials.resolved.placeholders.fixed.iter().filter(|(name, _)| name.contains('.'));
+        let texts: Vec<String> = given.map(|(_, value)| value.clone()).chain([plan.written().to_string()]).collect();
+        let is_another_name =
+            |rest: &str| rest.starts_with(|next: char| next.is_alphanumeric() || "-_.".contains(next));
+        texts.iter().any(|text| text.split(&root).skip(1).any(|rest| !is_another_name(rest))).then(|| {
+            let message = format!("The plan has a path into {root}, which is the same file for every commit.");
+            let advice = "If it is a part of the server, write it from the plan's folder or from {{source}}.";
+            Warning::new(WarningKind::SharedFiles, message, advice)
+        })
     }
 
     /// The plan as a commit has it, if it has it. Its data then come from the first checkout too.

@@ -2,7 +2,7 @@
 
 use super::{TrialContext, TrialRunner};
 use crate::error::Context as _;
-use crate::git::Checkout;
+use crate::git::{Checkout, outside_hooks};
 use crate::plan::server::Run;
 use crate::process::{Command, Keeper};
 use crate::{Error, Result, humanize};
@@ -13,7 +13,20 @@ const LAST_LINES: usize = 30;
 
 impl TrialRunner {
     pub fn needs_build(&self) -> bool {
-        self.checkout.is_some() || !self.resolved.build.is_empty()
+        self.checkout.is_some() || !self.resolved.build.is_empty() || self.prepares_early()
+    }
+
+    /// Under a budget, the steps marked `once` would otherwise pass for what every trial costs.
+    fn prepares_early(&self) -> bool {
+        self.resolved.config.sampling.is_some() && self.has_once_steps()
+    }
+
+    pub fn prepare_for_budget(&mut self, context: &mut TrialContext<'_>) -> Result<()> {
+        if self.prepares_early() {
+            self.prepare(context.directory, context.cancel, &mut context.leftovers)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn build(&mut self, context: &mut TrialContext<'_>) -> Result<()> {
@@ -45,6 +58,7 @@ impl TrialRunner {
     fn run_build_step(&self, step: &Run, keeper: &Keeper, context: &TrialContext<'_>) -> Result<()> {
         let argv = self.resolved.build_argv(step)?;
         let shown = humanize::cut(&humanize::command_line(&argv), 200);
+        let argv = if self.checkout.is_some() { outside_hooks(argv) } else { argv };
         let command = Command { argv, env: Vec::new(), cwd: self.resolved.command_dir.clone() };
         let finished = keeper.run(&command, step.timeout, context.cancel)?;
         if finished.success {

@@ -10,10 +10,14 @@ use crate::{Cancel, Result};
 use std::path::PathBuf;
 
 impl TrialRunner {
+    pub(super) fn has_once_steps(&self) -> bool {
+        let servers = self.resolved.target.servers.iter();
+        servers.flat_map(|server| server.setup.iter().chain(&server.seed)).any(|step| step.once)
+    }
+
     /// Does nothing if there are no such steps, or they have been run.
     pub(super) fn prepare(&mut self, run: &RunDirectory, cancel: &Cancel, leftovers: &mut Vec<String>) -> Result<()> {
-        let mut steps = self.resolved.target.servers.iter().flat_map(|server| server.setup.iter().chain(&server.seed));
-        if self.prepared.is_some() || !steps.any(|step| step.once) {
+        if self.prepared.is_some() || !self.has_once_steps() {
             return Ok(());
         }
         let mut deployment = Deployment::open(self, run, derive_seed(self.resolved.config.seed, "once"), cancel)?;

@@ -178,3 +178,45 @@ fn the_script_of_the_documented_workflow_fails_a_slower_pull_request_and_passes_
         assert!(sandbox.read(&format!("{ms}/page")).starts_with(verdict));
     }
 }
+
+#[test]
+fn builds_that_would_give_both_sides_one_server_are_caught() {
+    let sandbox = Sandbox::new();
+    sandbox.repository("app");
+    sandbox.commit("app", "Slow down", &[("ms", "10")]);
+    let (plan, program) = (sandbox.read("app/capacity.toml"), sandbox.path("installed"));
+    let installs = format!(
+        "build.run = ['install', 'ms', {program:?}]\n[targets.fixture]\ncommand = [{program:?}, '{{{{port}}}}']\n{WORK}"
+    );
+    sandbox.write("app/capacity.toml", installs);
+    run(&sandbox, "ab app/capacity.toml --base-ref HEAD~1").exits(4).prints("the build of HEAD~1 failed: it replaced");
+
+    sandbox.write("app/capacity.toml", plan.replace("{{plan_dir}}/built", "{{env.ROOT}}/ms"));
+    let mut from_the_environment = command(&sandbox, "ab app/capacity.toml --base-ref HEAD~1 --repeat 1 --json");
+    let comparison = sandbox.finish(from_the_environment.env("ROOT", sandbox.path("app"))).exits(5).json();
+    assert!(items(&each(&comparison["warnings"], "kind")).contains(&json!("shared_files")));
+}
+
+#[test]
+fn a_build_inside_a_git_hook_does_not_act_on_the_users_repository() {
+    let sandbox = Sandbox::new();
+    sandbox.repository("app");
+    let plan = sandbox.read("app/capacity.toml").replace("cat built >> $0", "git add --force built && git tag built");
+    sandbox.commit("app", "Use git in the build", &[("capacity.toml", &plan)]);
+    let (before, mut in_hook) = (state(&sandbox), command(&sandbox, "ab app/capacity.toml --base-ref HEAD --repeat 1"));
+    in_hook.env("GIT_DIR", sandbox.path("app/.git")).env("GIT_INDEX_FILE", sandbox.path("app/.git/index"));
+    sandbox.finish(&mut in_hook).exits(5);
+    assert_eq!(state(&sandbox), before);
+}
+
+#[test]
+fn steps_marked_once_belong_to_the_build_so_a_commit_that_fails_them_is_skipped() {
+    let sandbox = Sandbox::new();
+    sandbox.repository("app");
+    let plan = sandbox.read("app/capacity.toml") + "setup = [{ run = ['grep', '-vx', '3', 'ms'], once = true }]\n";
+    sandbox.commit("app", "Fail the step", &[("ms", "3"), ("capacity.toml", &plan)]);
+    sandbox.commit("app", "Slow down", &[("ms", "10")]);
+    let found = run(&sandbox, "bisect app/capacity.toml --good HEAD~2 --min-change 50% --json").exits(5).json();
+    assert_eq!(each(&found["suspects"], "subject"), json!(["Fail the step", "Slow down"]));
+    assert!(text(&found["sentence"]).contains("could not be built or measured."), "{}", found["sentence"]);
+}

@@ -12,7 +12,7 @@ const STEP_PAIRS: [usize; 2] = [4, 14];
 /// The same for the last comparison, of a commit with its parent.
 const CONFIRMING_PAIRS: [usize; 2] = [6, 24];
 /// The pairs that show whether a commit fails, where the loss is no matter of speed.
-const BREAKAGE_PAIRS: usize = 6;
+const BREAKAGE_PAIRS: usize = 12;
 /// The share of the whole loss that a commit must have to be its cause.
 const CAUSE: f64 = 1.0 / 3.0;
 
@@ -81,9 +81,7 @@ impl<'a> Bisector<'a> {
         let points = paired_points(&first.config, first.host.cores, &trials);
         let judge = |point: &PairedPoint<'_>| {
             let mut judged = point.judge(self.question, points.len());
-            if let Some(failing) =
-                fails(point).filter(|_| judged.change.note.is_none() && point.broken_invariant().is_some())
-            {
+            if let Some(failing) = fails(point).filter(|_| point.broken_invariant().is_some()) {
                 judged.ruling = Ruling::new(Verdict::Regression, format!("for {}, {failing}", point.place()));
                 (judged.change.verdict, judged.change.note) = (Some(Verdict::Regression), Some(failing));
             }

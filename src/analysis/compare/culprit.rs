@@ -4,7 +4,7 @@ use super::bisection::{Bisector, Standing};
 use super::paired::ruling::Question;
 use crate::analysis::explain::warnings::warnings;
 use crate::analysis::{Bisection, Change, Culprit, Kind, Outcome, Reading, SCHEMA, Step, Verdict};
-use crate::humanize::{counted, cut, length, list, signed_percent};
+use crate::humanize::{counted, cut, length, list, percent, signed_percent};
 use crate::record::{Commit, Pairing, Run, Status};
 
 /// `runs` has a record for each of the `commits`, from the good one to the bad.
@@ -50,7 +50,7 @@ pub(crate) fn bisection(runs: &[Run], commits: &[Commit], question: Question) ->
         config: first.config.clone(),
         host: first.host.clone(),
     };
-    bisection.sentence = sentence(&bisection, &standing, runs);
+    bisection.sentence = sentence(&bisection, &standing, runs, question);
     bisection
 }
 
@@ -67,7 +67,7 @@ fn found(step: &Step) -> String {
     step.note.clone().or_else(|| sized(step.change.as_ref()?)).unwrap_or("too few pairs were measured".into())
 }
 
-fn sentence(bisection: &Bisection, standing: &Standing<'_>, runs: &[Run]) -> String {
+fn sentence(bisection: &Bisection, standing: &Standing<'_>, runs: &[Run], question: Question) -> String {
     let ends = format!("from {} to {}", bisection.good.short(), bisection.bad.short());
     let (clause, all) = (&standing.ends.clause, counted(bisection.commits as u64, "commit"));
     let cut_short = match bisection.status {
@@ -83,11 +83,14 @@ fn sentence(bisection: &Bisection, standing: &Standing<'_>, runs: &[Run]) -> Str
     let Some((whole, last)) = bisection.steps.first().zip(bisection.steps.last()) else {
         return format!("Inconclusive: {ends}, {clause}. {cut_short}");
     };
+    let is_capped = whole.change.as_ref().is_some_and(|change| change.pairs >= Some(bisection.config.repeat));
     match (bisection.outcome, &bisection.suspects[..]) {
         (Outcome::Inconclusive, _) if whole.note.is_some() => format!("Inconclusive: {ends}, {clause}."),
+        (Outcome::Inconclusive, _) if is_capped => format!("Inconclusive: {ends}, {clause}. Raise --repeat."),
         (Outcome::Inconclusive, _) => format!("Inconclusive: {ends}, {clause}. {cut_short}"),
         (Outcome::NoRegression, _) => {
-            let how = if standing.ends.verdict == Verdict::Improvement { "better than" } else { "no worse than" };
+            let within = format!("within {} of", percent(question.min_change));
+            let how = if standing.ends.verdict == Verdict::Improvement { "better than" } else { &within };
             format!("No regression: --bad is {how} --good. From one to the other, {clause}.")
         }
         (Outcome::Found, _) => {
@@ -108,7 +111,7 @@ fn sentence(bisection: &Bisection, standing: &Standing<'_>, runs: &[Run]) -> Str
             let skipped: Vec<String> = skipped.map(|step| step.commit.short()).collect();
             let why = match standing.need {
                 Some(_) => cut_short,
-                None if last.reading != Reading::Bad => {
+                None if skipped.is_empty() || last.reading == Reading::Good => {
                     format!(
                         "The search led to {}, which was not confirmed to be worse than its parent.",
                         named(&last.commit)

@@ -54,6 +54,9 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, terms: PairTerms) -
         (_, status) => status.map(|_| format!("the run failed before {unfinished}")),
     };
     rulings.extend(cut_short.map(|clause| Ruling::new(Verdict::Inconclusive, clause)));
+    if points.is_empty() && rulings.is_empty() && config.sampling.is_some() {
+        rulings.push(Ruling::new(Verdict::Inconclusive, "there was no time for a pair; raise --budget".into()));
+    }
     rulings.extend(judged.iter().map(|judged| judged.ruling.clone()));
     let changes = points.iter().zip(&judged).flat_map(|(point, judged)| {
         Metric::OF_TRIALS.map(|metric| match metric == judged.change.metric {

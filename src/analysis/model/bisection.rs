@@ -48,7 +48,7 @@ pub(crate) enum Outcome {
     Range,
     /// The loss is spread over many.
     Gradual,
-    /// `bad` is no worse than `good`.
+    /// `bad` is better than `good`, or too little worse to count.
     NoRegression,
     /// It is not known whether `bad` is worse.
     #[default]

@@ -90,7 +90,13 @@ impl PairedPoint<'_> {
             return None;
         }
         let together = || self.unfair_together(moved, bar).filter(|_| self.pairing() == Pairing::Together);
-        let doubt = self.deferred_cpu(moved, bar).or_else(|| self.deferred_writes(moved)).or_else(together)?;
+        let is_paced = self.pairing() == Pairing::Slices && self.context.config.is_open_loop();
+        let forgiven = (is_paced && metric == Metric::Throughput && moved.is_none())
+            .then(|| "a queue empties between slices, which hides a small overload".to_owned());
+        let doubt = forgiven
+            .or_else(|| self.deferred_cpu(moved, bar))
+            .or_else(|| self.deferred_writes(moved))
+            .or_else(together)?;
         Some(format!("{doubt} (--pairing trials keeps the two apart)"))
     }
 
