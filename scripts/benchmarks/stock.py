@@ -146,7 +146,7 @@ def beside_kernel(bench: Bench, name: str, plan: Json) -> None:
 def main_job(bench: Bench, name: str, plan: Json, kind: str, *load: Word) -> None:
     """Prints everything that the run said, to be read."""
     path = bench.plan(plan["targets"]["server"], **plan.get("capacity", {}))
-    command = bench.command(path, *load, "--pin", seconds=1.5, warmup="auto:8s" if name == "jvm" else 0.5)
+    command = bench.command(path, *load, "--pin", seconds=1.5, warmup="auto:8" if name == "jvm" else 0.5)
     run = report(execute(command, exits=(0, 3)))
     [series] = run["series"]
     trials = [trial for point in series["points"] for trial in point["trials"]]
