@@ -16,12 +16,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import ab, bottlenecks, builds, commits, crash, find, freeze, memory, pacer, pairing, peers, spans
-from benchmarks import stock, store, syncs
+from benchmarks import stock, store, syncs, watch
 from benchmarks.common import ROOT, Bench, Unmeasured
 
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run
-    for module in (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, find)
+    for module in (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, watch, find)
 } | {"pairing": pairing.run, "ab": ab.run, "bisect": commits.run}
 
 

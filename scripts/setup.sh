@@ -8,8 +8,6 @@ packages=(
   etcd-server nginx-light pgbouncer postgresql redis-server subversion
   gunicorn nodejs python3-jsonschema python3-psycopg2 python3-venv uvicorn
 )
-mcp_version=2.4.1
-mcp_venv=target/mcp-venv
 if grep -qsx ID=ubuntu /etc/os-release; then perf=linux-tools-generic; else perf=linux-perf; fi
 
 case "$*" in
@@ -50,9 +48,15 @@ if ((${#missing[@]})); then
   install_packages "${missing[@]}"
 fi
 
-# The official SDK is the client in the MCP tests.
-if ! "$mcp_venv/bin/python" -c "from importlib.metadata import version; assert version('mcp') == '$mcp_version'" 2>/dev/null; then
-  echo "Installing the MCP SDK in $mcp_venv" >&2
-  /usr/bin/python3 -m venv --clear "$mcp_venv"
-  "$mcp_venv/bin/python" -m pip install --quiet --disable-pip-version-check "mcp==$mcp_version"
-fi
+install_python_tool() {
+  local package=$1 version=$2 venv=$3
+  if ! "$venv/bin/python" -c "from importlib.metadata import version; assert version('$package') == '$version'" 2>/dev/null; then
+    echo "Installing $package in $venv" >&2
+    /usr/bin/python3 -m venv --clear "$venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$package==$version"
+  fi
+}
+
+# The tests' clients are other people's: the official MCP SDK, and one that is generated from openapi.json.
+install_python_tool mcp 2.4.1 target/mcp-venv
+install_python_tool openapi-python-client 0.29.1 target/openapi-venv

@@ -30,6 +30,7 @@ mod timings;
 
 // Requests, and the front ends that make them.
 mod cli;
+mod console;
 mod mcp;
 mod service;
 

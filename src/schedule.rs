@@ -1,12 +1,13 @@
 //! What a strategy asks for: trials, each with its variant, its shape and its seed.
 
 use crate::record::{Config, Level, Purpose, Sampling, Search};
+use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 use std::time::Duration;
 
 /// What a run will do if the stop rule never ends it early.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Schedule {
     /// The trials, in order. With a budget, only the next are known.
@@ -22,7 +23,7 @@ pub struct Schedule {
 }
 
 /// One trial of a schedule.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ScheduledTrial {
     /// Its workload.
@@ -39,6 +40,7 @@ pub struct ScheduledTrial {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub build: Option<Build>,
     #[serde(with = "crate::record::decimal")]
+    #[schemars(with = "String")]
     pub(crate) seed: u64,
     /// Its position among the experiment's variants.
     #[serde(skip)]
@@ -88,7 +90,7 @@ pub(crate) fn length(ms: f64) -> Duration {
 }
 
 /// One side of a comparison in pairs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Build {

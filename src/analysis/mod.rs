@@ -3,11 +3,13 @@
 //! Records may come from a damaged file, so sums saturate and every quotient goes through [`ratio`].
 
 mod capacity;
+mod check;
 mod compare;
 mod diagnose;
 mod explain;
 pub(crate) mod levels;
 mod model;
+mod provisional;
 mod requirement;
 mod series;
 mod stats;
@@ -15,6 +17,7 @@ mod stats;
 pub(crate) mod tests;
 
 pub(crate) use capacity::{assessment::stop_reason, search::Evidence, tried::Tried};
+pub(crate) use check::judge_calls;
 pub(crate) use compare::bisection::{Bisector, Need};
 pub(crate) use compare::comparable::unfit;
 pub(crate) use compare::culprit::bisection;

@@ -1,68 +1,44 @@
-//! Results on standard output, and everything else on standard error.
+//! `kneepoint console`.
 
-use crate::error::Context as _;
-use crate::report::view::Block;
-use crate::{Result, humanize, report};
-use serde::Serialize;
-use std::io::{self, ErrorKind, IsTerminal, Write as _};
-use std::sync::atomic::{AtomicBool, Ordering};
+use super::exit::Exit;
+use super::machine::Machine;
+use super::signals::Interruption;
+use super::stdio;
+use crate::Result;
+use crate::console::{Scope, Server};
+use crate::service::{Archive, Root};
+use clap::ValueHint;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-static JSON_MESSAGES: AtomicBool = AtomicBool::new(false);
+const DEFAULT_HISTORY: &str = ".kneepoint/history";
+const MOST_WAITING: usize = 16;
 
-/// With `json`, each message from now on is a line of JSON, shaped like those of `serve`.
-pub(super) fn use_log_format(format: Option<&str>) {
-    JSON_MESSAGES.store(format == Some("json"), Ordering::Relaxed);
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// The folder that every plan must be under
+    #[arg(long, value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
+    root: PathBuf,
+    /// The port on 127.0.0.1 [default: a free one]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Where finished runs are kept [default: .kneepoint/history under the root]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    history: Option<PathBuf>,
+    #[command(flatten)]
+    machine: Machine,
 }
 
-/// Whether standard error is watched by a person, and can be drawn on.
-pub(super) fn is_interactive() -> bool {
-    is_capable(&io::stderr()) && !JSON_MESSAGES.load(Ordering::Relaxed)
-}
-
-/// Whether results are to be coloured.
-pub(super) fn colour() -> bool {
-    takes_colour(&io::stdout())
-}
-
-fn is_capable(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
-}
-
-fn takes_colour(stream: &impl IsTerminal) -> bool {
-    is_capable(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-}
-
-/// A reader that has gone away is no error: it has what it wanted.
-pub(super) fn print(text: &str) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.or_fail("cannot write to standard output"),
-    }
-}
-
-pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
-    print(&report::json(value))
-}
-
-pub(super) fn print_blocks(blocks: &[Block]) -> Result<()> {
-    print(&report::terminal::render(blocks, colour()))
-}
-
-pub(super) fn note(text: &str) {
-    message("INFO", "", text);
-}
-
-pub(super) fn error(text: &str) {
-    message("ERROR", if takes_colour(&io::stderr()) { "\x1b[1;31merror:\x1b[0m " } else { "error: " }, text);
-}
-
-fn message(level: &str, label: &str, text: &str) {
-    let text = humanize::printable(text);
-    let line = match JSON_MESSAGES.load(Ordering::Relaxed) {
-        true => format!("{}\n", serde_json::json!({ "level": level, "fields": { "message": text } })),
-        false => format!("{label}{text}\n"),
-    };
-    // With standard error gone there is nowhere to complain, and the run is still worth finishing.
-    let _ = io::stderr().write_all(line.as_bytes());
+pub(super) fn run(args: Args) -> Result<Exit> {
+    let root = Root::open(&args.root)?;
+    let history = args.history.clone().unwrap_or_else(|| root.path().join(DEFAULT_HISTORY));
+    let archive = Archive::new(history.clone(), args.history.is_none())?;
+    let service = Arc::new(args.machine.service()?.watched().with_queue(MOST_WAITING).with_archive(archive));
+    let interruption = Interruption::watch(stdio::note)?;
+    let server = Server::start(service.clone(), Scope::Plans(root), args.port.unwrap_or(0))?;
+    stdio::print(&format!("{}\n", server.address()))?;
+    stdio::note(&format!("Open that address in a browser. Runs are kept in {}. Ctrl-C ends it.", history.display()));
+    interruption.wait();
+    service.jobs.close();
+    Ok(interruption.exit(Ok(Exit::Success)))
 }

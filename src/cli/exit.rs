@@ -1,8 +1,8 @@
 //! Exit codes, and which one a result earns.
 
-use super::console;
+use super::stdio;
 use crate::Error;
-use crate::analysis::{Bisection, Outcome};
+use crate::analysis::{Bisection, Check, Outcome};
 use crate::report::{Comparison, Report, Status, Verdict};
 use std::process::ExitCode;
 
@@ -36,7 +36,7 @@ impl From<Exit> for ExitCode {
 impl Exit {
     /// Tells the user of an error, and gives its code.
     pub fn after(error: &Error) -> Self {
-        console::error(&error.to_string());
+        stdio::error(&error.to_string());
         match error {
             Error::Refused(_) => Self::Refused,
             Error::Failed(_) | Error::Interrupted => Self::CouldNotMeasure,
@@ -51,6 +51,11 @@ impl Exit {
         let unfinished = report.status != Status::Complete || !report.cleanup_complete;
         let fell_short = Self::FellShort.when(report.requirements.iter().any(|result| !result.met));
         Self::Finding.when(!report.gates_passed).max(Self::CouldNotMeasure.when(unfinished)).max(fell_short)
+    }
+
+    pub fn of_check(check: &Check) -> Self {
+        let failed = Self::CouldNotMeasure.when(!check.passed || !check.preflight.cleanup_complete);
+        Self::Finding.when(!check.preflight.findings.is_empty()).max(failed)
     }
 
     pub fn of_bisection(bisection: &Bisection) -> Self {

@@ -16,6 +16,7 @@ pub(super) fn main() -> String {
         ("See it work, on the built-in reference server", "run --quick --report quick.html"),
         ("Find the rate that one URL takes at a p99 of 50 ms", "find --p99-ms 50 --url http://127.0.0.1:8080/health"),
         ("See whether your change made the server slower", "ab --base-ref main"),
+        ("Start and watch runs in a browser", "console"),
         ("Write a plan for a server of your own; then `check` it and `run` it", "init http"),
     ]);
     format!(
@@ -48,6 +49,7 @@ pub(super) fn of(command: &str) -> String {
                 "run --quick --url http://127.0.0.1:{{port}}/health -- ./server --port {{port}}",
             ),
             ("Find the arrival rate at which latency turns", "run plan.toml --rates 500,1000,2000,4000"),
+            ("Follow a run in a browser", "run plan.toml --watch"),
             ("See how long a plan would take", "run plan.toml --dry-run"),
             ("Fail a CI job unless 16 clients qualify", "run plan.toml --require 16 --report junit.xml"),
         ],
@@ -102,6 +104,13 @@ pub(super) fn of(command: &str) -> String {
             ("Join the halves", "merge 1.json 2.json --report whole.html"),
         ],
         "serve" => &[("Serve a store on a free port", "serve --listen 127.0.0.1:0 --data-dir store")],
+        "console" => &[
+            ("Run the plans under this folder from a browser", "console"),
+            (
+                "Serve the plans under bench/ on a fixed port, and share the runs of CI",
+                "console --root bench --port 7420 --history runs",
+            ),
+        ],
         "mcp" => {
             &[("Let an agent run the plans under bench/, within a policy", "mcp --root bench --policy policy.toml")]
         }

@@ -1,6 +1,6 @@
 //! The flags that belong to the machine and not to a request, and the service that they make.
 
-use super::console;
+use super::stdio;
 use crate::error::Context as _;
 use crate::service::Service;
 use crate::{Policy, Result, Runner};
@@ -33,7 +33,7 @@ impl Machine {
             (None, None) => Policy::default(),
         };
         if let Some(warning) = policy.warning() {
-            console::note(&format!("Warning: {warning}"));
+            stdio::note(&format!("Warning: {warning}"));
         }
         let runner = Runner::new().policy(policy);
         Ok(Service::new(self.temp_dir.iter().fold(runner, Runner::temp_dir), self.allow_debug))

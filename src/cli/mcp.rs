@@ -1,9 +1,9 @@
 //! `kneepoint mcp`.
 
-use super::console;
 use super::exit::Exit;
 use super::machine::Machine;
 use super::signals::Interruption;
+use super::stdio;
 use crate::{Result, mcp};
 use std::io::IsTerminal as _;
 use std::path::PathBuf;
@@ -20,8 +20,8 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Result<Exit> {
     let server = mcp::Server::new(&args.root, args.machine.service()?)?;
     if std::io::stdin().is_terminal() {
-        console::note("Waiting for an MCP client on standard input; an agent starts this for itself. Ctrl-D ends it.");
+        stdio::note("Waiting for an MCP client on standard input; an agent starts this for itself. Ctrl-D ends it.");
     }
-    let interruption = Interruption::watch(console::note)?;
+    let interruption = Interruption::watch(stdio::note)?;
     Ok(interruption.exit(server.serve_stdio(&interruption.cancel).map(|()| Exit::Success)))
 }

@@ -4,9 +4,11 @@ use super::exit::Exit;
 use super::machine::Machine;
 use super::progress::Progress;
 use super::signals::{self, Interruption};
-use super::{console, dry_run, output};
+use super::{output, stdio};
+use crate::console::{self, Scope};
 use crate::service::Request;
 use crate::{Result, humanize};
+use std::sync::Arc;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args<R: clap::Args> {
@@ -18,6 +20,9 @@ pub(super) struct Args<R: clap::Args> {
     /// Show the schedule and its length, and start nothing
     #[arg(long)]
     dry_run: bool,
+    /// Also serve a page that follows the run, and print its address on standard error
+    #[arg(long)]
+    watch: bool,
     #[command(flatten)]
     machine: Machine,
 }
@@ -25,18 +30,25 @@ pub(super) struct Args<R: clap::Args> {
 pub(super) fn run<R: clap::Args>(args: Args<R>, request: fn(R) -> Request) -> Result<Exit> {
     signals::outlive_file_size_limit()?;
     let service = args.machine.service()?;
-    let accepted = service.accept(request(args.request), typed_command(), &console::note)?;
+    let service = Arc::new(if args.watch { service.watched() } else { service });
+    let accepted = service.accept(request(args.request), typed_command(), &stdio::note)?;
     if args.dry_run {
-        return dry_run::show(&accepted.experiment, args.json);
+        let shown = match args.json {
+            true => stdio::print_json(&accepted.experiment.schedule),
+            false => stdio::print_blocks(&service.preview(&accepted)?),
+        };
+        return shown.map(|()| Exit::Success);
     }
+    let page = args.watch.then(|| console::Server::start(service.clone(), Scope::OneRun, 0)).transpose()?;
     let progress = Progress::new(&accepted.experiment)?;
     let bar = progress.bar.clone();
     let interruption = Interruption::watch({
         let bar = bar.clone();
-        move |text| bar.suspend(|| console::note(text))
+        move |text| bar.suspend(|| stdio::note(text))
     })?;
     let job = service.start(accepted, interruption.cancel.clone(), move |event| progress.show(event))?;
-    service.jobs.join_all();
+    page.iter().for_each(|page| bar.suspend(|| stdio::note(&format!("Watch it at {}", page.address()))));
+    service.jobs.await_idle();
     bar.finish_and_clear();
     Ok(interruption.exit(job.result().map(|finished| output::deliver_measured(&finished, args.json))))
 }
@@ -66,7 +78,7 @@ mod tests {
         let mut accepted = service.accept(Request::Run(args.request), Vec::new(), &|_| {}).unwrap();
         accepted.experiment.variants[0].trials.resolved.config.debug_build = false;
         let job = service.start(accepted, crate::Cancel::new(), |_| {}).unwrap();
-        service.jobs.join_all();
+        service.jobs.await_idle();
         output::judge(&job.result().unwrap().document)
     }
 

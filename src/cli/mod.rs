@@ -2,7 +2,6 @@
 
 mod check;
 mod console;
-mod dry_run;
 mod exit;
 mod help;
 mod init;
@@ -15,6 +14,7 @@ mod saved;
 mod schema;
 mod serve;
 mod signals;
+mod stdio;
 
 use crate::Result;
 use crate::service::{AbRequest, BisectRequest, FindRequest, Request, RunRequest};
@@ -58,6 +58,8 @@ enum Command {
     Merge(saved::MergeArgs),
     /// Run the reference server, a durable version store
     Serve(serve::Args),
+    /// Start, watch and compare runs in a browser, or through an HTTP API
+    Console(console::Args),
     /// Offer runs to a coding agent, over the Model Context Protocol
     Mcp(mcp::Args),
     /// Print the JSON Schema of a file format
@@ -91,14 +93,14 @@ impl Command {
         let done = |()| Exit::Success;
         match self {
             Self::Find(args) => {
-                console::use_log_format(args.request.output.log_format.as_deref());
+                stdio::use_log_format(args.request.output.log_format.as_deref());
                 measure::run(args, Request::Find)
             }
             Self::Run(args) => {
-                console::use_log_format(args.request.output.log_format.as_deref());
+                stdio::use_log_format(args.request.output.log_format.as_deref());
                 measure::run(args, Request::Run)
             }
-            Self::Init(args) => console::print(&crate::humanize::printable(&init::run(args)?)).map(done),
+            Self::Init(args) => stdio::print(&crate::humanize::printable(&init::run(args)?)).map(done),
             Self::Check(args) => check::run(args),
             Self::Report(args) => saved::report(args),
             Self::Compare(args) => saved::compare(args),
@@ -107,13 +109,14 @@ impl Command {
             Self::History(args) => saved::history(args),
             Self::Merge(args) => saved::merge(args),
             Self::Serve(args) => serve::run(args).map(done),
+            Self::Console(args) => console::run(args),
             Self::Mcp(args) => mcp::run(args),
-            Self::Schema(args) => console::print_json(&args.schema()).map(done),
+            Self::Schema(args) => stdio::print_json(&args.schema()).map(done),
             Self::Completions { shell } => {
                 // The generator panics on a closed pipe.
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "kneepoint", &mut script);
-                console::print(&String::from_utf8_lossy(&script)).map(done)
+                stdio::print(&String::from_utf8_lossy(&script)).map(done)
             }
         }
     }
@@ -127,12 +130,12 @@ fn help_or_usage(mut message: clap::Error) -> Result<Exit> {
         // It quotes what the user typed, so it goes out unstyled and escaped.
         let text = text.to_string();
         match text.strip_prefix("error: ") {
-            Some(problem) => console::error(problem.trim_end()),
-            None => console::note(text.trim_end()),
+            Some(problem) => stdio::error(problem.trim_end()),
+            None => stdio::note(text.trim_end()),
         }
         return Ok(Exit::Refused);
     }
-    console::print(&if console::colour() { text.ansi().to_string() } else { text.to_string() })?;
+    stdio::print(&if stdio::colour() { text.ansi().to_string() } else { text.to_string() })?;
     Ok(Exit::Success)
 }
 

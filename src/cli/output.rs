@@ -1,7 +1,7 @@
 //! Hands a result over. It is saved first, since standard output may be gone or slow.
 
 use super::exit::Exit;
-use super::{console, signals};
+use super::{signals, stdio};
 use crate::Result;
 use crate::report::{Document, Format};
 use crate::service::{Finished, Reports, Saved, Saving};
@@ -32,10 +32,10 @@ pub(super) fn deliver_measured(Finished { document, saved }: &Finished, json: bo
     let printed = print(document, json);
     // The JSON goes to a program or a file, so whoever reads the log would not learn what went wrong.
     if let Some(error) = document.error().filter(|_| json) {
-        console::error(error);
+        stdio::error(error);
     }
     if printed != Exit::Success {
-        console::note(document.terminal(false).trim_end());
+        stdio::note(document.terminal(false).trim_end());
     }
     let rescue = saved.rescue.clone().or_else(|| (json && printed != Exit::Success).then(|| Saved::rescue(document)));
     printed.max(announce(saved.places.iter().chain(&rescue))).max(judge(document))
@@ -45,30 +45,31 @@ pub(super) fn deliver_measured(Finished { document, saved }: &Finished, json: bo
 pub(super) fn judge(document: &Document) -> Exit {
     match document {
         Document::Capacity(report) => {
-            report.requirements.iter().filter(|result| !result.met).for_each(|result| console::error(&result.sentence));
+            report.requirements.iter().filter(|result| !result.met).for_each(|result| stdio::error(&result.sentence));
             Exit::of_run(report)
         }
         Document::Comparison(comparison) => Exit::of_comparison(comparison),
         Document::Bisection(bisection) => Exit::of_bisection(bisection),
+        Document::Check(check) => Exit::of_check(check),
         Document::History(_) => Exit::Success,
     }
 }
 
 fn print(document: &Document, json: bool) -> Exit {
-    let text = if json { document.render(Format::Json) } else { document.terminal(console::colour()) };
-    console::print(&text).map_or_else(|error| Exit::after(&error), |()| Exit::Success)
+    let text = if json { document.render(Format::Json) } else { document.terminal(stdio::colour()) };
+    stdio::print(&text).map_or_else(|error| Exit::after(&error), |()| Exit::Success)
 }
 
 fn announce<'a>(places: impl IntoIterator<Item = &'a Result<String>>) -> Exit {
     let mut exit = Exit::Success;
     for outcome in places {
         match outcome {
-            Ok(news) => console::note(news),
+            Ok(news) => stdio::note(news),
             Err(error) => exit = Exit::after(error),
         }
     }
     if signals::met_file_size_limit() {
-        console::note("A file reached the limit on file size. Raise that limit with `ulimit -f`.");
+        stdio::note("A file reached the limit on file size. Raise that limit with `ulimit -f`.");
     }
     exit
 }

@@ -1,11 +1,12 @@
 //! A run's events on standard error: a line for each trial, and on a terminal a bar beneath them.
 
-use super::console;
+use super::stdio;
 use crate::error::Context as _;
 use crate::experiment::Experiment;
+use crate::report::view::progress::{build_name, outcome, time_left, trial_name};
 use crate::report::view::{self, names};
-use crate::report::{Parameter, Purpose, Trial};
-use crate::{Build, Event, Result, ScheduledTrial, humanize};
+use crate::report::{Config, Purpose};
+use crate::{Event, Result, ScheduledTrial, humanize};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -17,8 +18,7 @@ pub(super) struct Progress {
     pub bar: ProgressBar,
     /// What it is doing, for a run that knows only its budget and not how many trials it will take.
     within_budget: Option<String>,
-    target: String,
-    parameter: Parameter,
+    config: Config,
     /// In a bisection, each commit's name.
     commits: Vec<String>,
     /// The trials under way, in the order that they will finish.
@@ -46,10 +46,6 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn time_left(seconds: f64, has_budget: bool) -> String {
-    format!("{}{} left", if has_budget { "up to " } else { "" }, humanize::length(seconds.ceil()))
-}
-
 impl Progress {
     pub fn new(experiment: &Experiment) -> Result<Self> {
         let (variants, current): (_, Arc<Mutex<Vec<Current>>>) = (&experiment.variants, Arc::default());
@@ -72,8 +68,7 @@ impl Progress {
         Ok(Self {
             bar: ProgressBar::hidden().with_style(style.with_key("countdown", countdown)),
             within_budget: has_budget.then_some(doing),
-            target: config.target.clone(),
-            parameter: config.parameter.clone(),
+            config: config.clone(),
             commits: variants.iter().filter(|_| is_bisection).map(|variant| short(&variant.name)).collect(),
             current,
         })
@@ -86,17 +81,17 @@ impl Progress {
                 let length = humanize::length(schedule.scheduled_seconds);
                 self.say(&match &self.within_budget {
                     Some(doing) => format!("{doing}, for up to {length}"),
-                    None => format!("Measuring {}: {trials}, {length} scheduled", self.target),
+                    None => format!("Measuring {}: {trials}, {length} scheduled", self.config.target),
                 });
                 self.say(&format!("Private directory: {}", directory.display()));
-                if console::is_interactive() {
+                if stdio::is_interactive() {
                     self.bar.set_length(schedule.trials.len() as u64);
                     self.bar.set_draw_target(ProgressDrawTarget::stderr());
                     self.bar.enable_steady_tick(REDRAW);
                 }
             }
             Event::Building { name } => {
-                let line = format!("Building {}", if name.is_empty() { &self.target } else { name });
+                let line = format!("Building {}", if name.is_empty() { &self.config.target } else { name });
                 self.bar.set_message(view::one_line(&line));
                 self.say(&line);
             }
@@ -113,32 +108,19 @@ impl Progress {
                 drop(current);
                 self.bar.set_length(of as u64);
                 self.bar.set_position(number.saturating_sub(1) as u64);
-                self.bar.set_message(view::one_line(&self.name(trial)));
+                self.bar.set_message(view::one_line(&trial_name(trial, &self.config)));
             }
             Event::TrialFinished { trial } => self.finish_trial(&outcome(trial)),
             Event::CrashChecked { check } => {
-                self.finish_trial(view::run::crash_check(check, &self.parameter).text.trim_end_matches('.'));
+                self.finish_trial(view::run::crash_check(check, &self.config.parameter).text.trim_end_matches('.'));
             }
             Event::PassStopped { workload, value, reason } => {
                 self.say(&format!(
                     "{workload} goes no higher than {}: {reason}",
-                    names::value(&self.parameter, *value)
+                    names::value(&self.config.parameter, *value)
                 ));
             }
         }
-    }
-
-    fn name(&self, trial: &ScheduledTrial) -> String {
-        let which = match (trial.purpose, trial.build) {
-            (Purpose::Estimate, _) => return format!("{}, for a first guess", trial.workload),
-            (Purpose::Pilot, _) => "to choose the load".into(),
-            (_, Some(_)) if self.within_budget.is_some() => format!("pair {}", trial.repeat),
-            (Purpose::CrashCheck, _) => "crash check".into(),
-            (Purpose::Narrow | Purpose::Confirm, _) => format!("{} trial", names::purpose(trial.purpose)),
-            (_, Some(build)) => format!("pair {}, {}", trial.repeat, build_name(build)),
-            (_, None) => format!("repeat {}", trial.repeat),
-        };
-        format!("{} at {}, {which}", trial.workload, names::value(&self.parameter, trial.value))
     }
 
     fn finish_trial(&self, outcome: &str) {
@@ -151,12 +133,12 @@ impl Progress {
         };
         let Some(last) = all.iter().rfind(|trial| trial.outcome.is_some()) else { return };
         let (number, of, width) = (last.number, last.of, last.of.to_string().len());
-        let (name, left) = (self.name(&last.trial), time_left(last.seconds_left(), false));
+        let (name, left) = (trial_name(&last.trial, &self.config), time_left(last.seconds_left(), false));
         match (&self.within_budget, &all[..]) {
             (Some(_), [first, second]) => self.finish_pair(&name, [first, second]),
             _ if last.trial.purpose == Purpose::Pilot => self.say(&format!("{name}: {outcome}")),
             (Some(_), _) => self.say(&format!("[{number:>2}] {name}: {outcome}")),
-            _ if console::is_interactive() || number == of => {
+            _ if stdio::is_interactive() || number == of => {
                 self.say(&format!("[{number:>width$}/{of}] {name}: {outcome}"))
             }
             _ => self.say(&format!("[{number:>width$}/{of}] {name}: {outcome} ({left})")),
@@ -176,34 +158,6 @@ impl Progress {
     }
 
     fn say(&self, line: &str) {
-        self.bar.suspend(|| console::note(&view::one_line(line)));
+        self.bar.suspend(|| stdio::note(&view::one_line(line)));
     }
-}
-
-pub(super) fn build_name(build: Build) -> &'static str {
-    match build {
-        Build::Base => "base",
-        Build::Candidate => "candidate",
-    }
-}
-
-fn outcome(trial: &Trial) -> String {
-    let latency = trial.latency();
-    let mut parts = Vec::new();
-    parts.extend((latency.count() > 0).then(|| format!("{}/s", humanize::significant(trial.throughput()))));
-    // The estimate is meant to queue, so its latency and its backlog say nothing.
-    let is_judged = trial.purpose != Purpose::Estimate;
-    if let Some(p99) = latency.quantile_ms(0.99).filter(|_| is_judged) {
-        let at_least = if trial.unsent > 0 { "≥" } else { "" };
-        parts.push(format!("p99 {at_least}{}", humanize::latency(p99)));
-    }
-    let counts = [
-        (trial.errors, "error"),
-        (trial.warmup_errors, "warm-up error"),
-        (if is_judged { trial.unsent } else { 0 }, "unsent operation"),
-        (trial.findings.len() as u64, "finding"),
-    ];
-    parts.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| humanize::counted(*count, noun)));
-    parts.extend(trial.failure.as_ref().map(|failure| names::stage(failure.stage).to_lowercase()));
-    if parts.is_empty() { "no samples".into() } else { parts.join(", ") }
 }

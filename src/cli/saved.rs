@@ -1,8 +1,8 @@
 //! The commands that read saved results: `report`, `compare`, `history` and `merge`.
 
-use super::console;
 use super::exit::Exit;
 use super::output::{OutputArgs, judge};
+use super::stdio;
 use crate::analysis::{self, Requirement};
 use crate::report::{Document, Report, export, history_folder};
 use crate::service::{Baseline, check_workloads, values};
@@ -38,7 +38,7 @@ enum Tracker {
 pub(super) fn report(args: ReportArgs) -> Result<Exit> {
     if let Some(tracker) = args.export {
         let figures = export::figures(&Report::load(&args.input)?)?;
-        console::print_json(&match tracker {
+        stdio::print_json(&match tracker {
             Tracker::Bencher => export::bencher(&figures),
             Tracker::GithubBigger => export::github_action(&figures, export::Better::Bigger),
             Tracker::GithubSmaller => export::github_action(&figures, export::Better::Smaller),

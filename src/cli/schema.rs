@@ -1,6 +1,6 @@
 //! `kneepoint schema`.
 
-use crate::analysis::{Bisection, History};
+use crate::analysis::{Bisection, Check, History};
 use crate::report::{Comparison, Report};
 use crate::{Plan, Policy};
 use schemars::{Schema, schema_for};
@@ -26,6 +26,8 @@ enum FileFormat {
     History,
     /// The JSON of `bisect`
     Bisection,
+    /// The JSON of `check`
+    Check,
 }
 
 impl Args {
@@ -37,6 +39,7 @@ impl Args {
             FileFormat::Comparison => schema_for!(Comparison),
             FileFormat::History => schema_for!(History),
             FileFormat::Bisection => schema_for!(Bisection),
+            FileFormat::Check => schema_for!(Check),
         }
     }
 }

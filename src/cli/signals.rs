@@ -51,6 +51,10 @@ impl Interruption {
         Ok(watched)
     }
 
+    pub fn wait(&self) {
+        self.first_signal.wait();
+    }
+
     /// A signal outranks whatever else became of the command.
     pub fn exit(&self, outcome: Result<Exit>) -> Exit {
         let exit = outcome.unwrap_or_else(|error| Exit::after(&error));

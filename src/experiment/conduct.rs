@@ -10,6 +10,7 @@ use crate::record::{BuildState, Host, Run, Trial};
 use crate::{Cancel, Error, Result, ScheduledTrial};
 
 /// Adds each trial to its variant's record in `runs`, which stay whole when it ends in an error.
+/// `recorded` sees them between trials.
 pub(super) fn conduct(
     strategy: &dyn Strategy,
     executor: &mut dyn Executor,
@@ -17,6 +18,7 @@ pub(super) fn conduct(
     booking: &mut Booking,
     cancel: &Cancel,
     emit: &dyn Fn(Event),
+    recorded: &dyn Fn(&[Run]),
 ) -> Result<()> {
     let may_skip = |variant: usize| strategy.can_skip(variant);
     // The last variant gives the others their data, and is the likeliest not to build.
@@ -58,6 +60,9 @@ pub(super) fn conduct(
             None => {}
         }
         let ahead = strategy.ahead(runs);
+        if !ahead.trials.is_empty() {
+            recorded(runs);
+        }
         if let Some(reason) = stop.filter(|_| goes_above(next, later) && !goes_above(next, &ahead.trials)) {
             let reason = reason_name(reason).into();
             emit(Event::PassStopped { workload: next.workload.clone(), value: next.value, reason });

@@ -11,4 +11,5 @@ pub(crate) mod tests;
 
 pub use event::Event;
 pub use runner::Runner;
+pub(crate) use runner::now;
 pub(crate) use runner::{Experiment, Source, Variant};

@@ -7,8 +7,8 @@ use super::strategy::{Search, Strategy, Sweep, WithCrashChecks};
 use crate::analysis::{Report, Requirement, analyse};
 use crate::driver::{Custom, Driver};
 use crate::process::{self, RunDirectory};
-use crate::record::{BuildState, Config, Git, Host, Run, Status};
-use crate::trial::{Pairs, Preflight, TrialContext, TrialRunner};
+use crate::record::{BuildState, Config, Git, Host, Preflight, Run, Status};
+use crate::trial::{Pairs, TrialContext, TrialRunner, Watcher};
 use crate::{Cancel, Error, Plan, Policy, Result, Schedule};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,6 +24,7 @@ pub struct Runner {
     temp_dir: Option<PathBuf>,
     custom: Option<Custom>,
     observer: Option<Observer>,
+    watcher: Option<Arc<dyn Watcher>>,
 }
 
 /// A resolved plan that an experiment measures.
@@ -110,6 +111,10 @@ impl Runner {
         Self { observer: Some(Arc::new(observer)), ..self }
     }
 
+    pub(crate) fn watched_by(self, watcher: Option<Arc<dyn Watcher>>) -> Self {
+        Self { watcher, ..self }
+    }
+
     /// A dry run: checks the plan and the policy, and makes no file and no process.
     pub fn schedule(&self, plan: &Plan) -> Result<Schedule> {
         Ok(self.experiment(plan, &[])?.schedule)
@@ -148,10 +153,18 @@ impl Runner {
         Ok(Experiment { variants, strategy: Box::new(strategy), schedule })
     }
 
+    /// Refuses now what would be refused when the experiment's turn came, as far as no other run can change that.
+    pub(crate) fn foresee(&self, experiment: &Experiment) -> Result<()> {
+        experiment.variants.iter().try_for_each(|variant| {
+            refuse_debug(cfg!(debug_assertions), variant, "this")?;
+            if variant.trials.needs_build() { Ok(()) } else { variant.trials.find_programs().map(drop) }
+        })
+    }
+
     /// Gives one record for each variant. An error means that no trial began.
     pub(crate) fn conduct(&self, experiment: Experiment) -> Result<Vec<Run>> {
         let Experiment { mut variants, strategy, schedule } = experiment;
-        let (began, started_at) = (Instant::now(), humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+        let (began, started_at) = (Instant::now(), now());
         for variant in &mut variants {
             refuse_debug(cfg!(debug_assertions), variant, "this")?;
             // A program that is still to be built is looked for afterwards.
@@ -173,15 +186,16 @@ impl Runner {
         let mut runs: Vec<Run> = variants.iter().enumerate().map(blank_run).collect();
         let variants: Vec<TrialRunner> = variants.into_iter().map(|variant| variant.trials).collect();
         let mut booking = self.policy.reserve(schedule.scheduled_seconds)?;
-        let emit = |event: Event| self.observer.iter().for_each(|observer| observer(&event));
+        let emit = |event: Event| self.emit(event);
+        let recorded = |runs: &[Run]| self.watcher.iter().for_each(|watcher| watcher.recorded(runs));
         emit(Event::Started { directory: directory.path().into(), schedule });
         let mut servers = RealServers {
             variants,
-            context: TrialContext::new(&directory, &self.cancel),
+            context: TrialContext { watcher: self.watcher.clone(), ..TrialContext::new(&directory, &self.cancel) },
             pairs: Pairs::default(),
             programs: Vec::new(),
         };
-        let conducted = conduct(&*strategy, &mut servers, &mut runs, &mut booking, &self.cancel, &emit);
+        let conducted = conduct(&*strategy, &mut servers, &mut runs, &mut booking, &self.cancel, &emit, &recorded);
         let mut leftovers = servers.context.leftovers;
         leftovers.extend(directory.close().problems);
         let units = booking.units();
@@ -191,14 +205,21 @@ impl Runner {
         Ok(runs.into_iter().map(ended).collect())
     }
 
-    /// Makes each call once. It measures nothing, so only the policy's hosts apply to it.
-    pub(crate) fn check(&self, plan: &Plan) -> Result<Preflight> {
-        let mut variant = self.variant("", plan)?.trials;
-        self.apply_policy(&variant, &Config::default(), 0.0)?;
+    /// A check is an experiment with no trial. It measures nothing, so only the policy's hosts apply to it.
+    pub(crate) fn admit_check(&self, plan: &Plan) -> Result<Experiment> {
+        let variant = Variant { allow_debug: true, ..self.variant("", plan)? };
+        self.apply_policy(&variant.trials, &Config::default(), 0.0)?;
+        Ok(Experiment { variants: vec![variant], strategy: Box::new(NoTrials), schedule: Schedule::default() })
+    }
+
+    /// Makes each call once.
+    pub(crate) fn check(&self, mut experiment: Experiment) -> Result<Preflight> {
+        let (mut variant, started_at) = (experiment.variants.remove(0).trials, now());
         if !variant.needs_build() {
             variant.inspect_machine(1)?;
         }
         let directory = self.make_directory()?;
+        self.emit(Event::Started { directory: directory.path().into(), schedule: experiment.schedule });
         let mut context = TrialContext::new(&directory, &self.cancel);
         let built = match variant.needs_build() {
             true => variant.build(&mut context).and_then(|()| variant.inspect_machine(1)),
@@ -207,11 +228,25 @@ impl Runner {
         let preflight = built.and_then(|()| variant.check(&mut context));
         let is_clean = directory.close().complete;
         match preflight {
-            Ok(preflight) => Ok(Preflight { cleanup_complete: preflight.cleanup_complete && is_clean, ..preflight }),
+            Ok(preflight) => Ok(Preflight {
+                cleanup_complete: preflight.cleanup_complete && is_clean,
+                started_at,
+                plan_file: variant.resolved.config.plan_file,
+                ..preflight
+            }),
             // The plan was accepted, so this is a step that failed.
             Err(Error::Refused(message)) => Err(Error::Failed(message)),
             Err(other) => Err(other),
         }
+    }
+
+    fn emit(&self, event: Event) {
+        self.observer.iter().for_each(|observer| observer(&event));
+    }
+
+    /// The units that the policy's ledger has left this month, if it keeps one.
+    pub(crate) fn units_left(&self) -> Result<Option<f64>> {
+        self.policy.units_left()
     }
 
     fn apply_policy(&self, variant: &TrialRunner, config: &Config, seconds: f64) -> Result<()> {
@@ -227,6 +262,19 @@ impl Runner {
     fn make_directory(&self) -> Result<RunDirectory> {
         RunDirectory::create(&self.temp_parent())
     }
+}
+
+struct NoTrials;
+
+impl Strategy for NoTrials {
+    fn ahead(&self, _: &[Run]) -> Schedule {
+        Schedule::default()
+    }
+}
+
+/// In RFC 3339 and UTC.
+pub(crate) fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
 }
 
 fn refuse_debug(is_debug: bool, variant: &Variant, which: &str) -> Result<()> {

@@ -6,6 +6,7 @@
 mod arrivals;
 mod clock;
 mod lockstep;
+mod meter;
 mod pacer;
 mod rest;
 mod tally;
@@ -49,6 +50,8 @@ pub(crate) struct Spec {
     pub seed: u64,
     /// Ties it to the other load of a pair.
     pub lockstep: Option<Lockstep>,
+    /// The observer is told of each second.
+    pub by_second: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -113,6 +116,7 @@ struct Control {
     /// Drop what is under way.
     abort: AtomicBool,
     warmup: warmup::Shared,
+    seconds: meter::Shares,
 }
 
 impl Spec {

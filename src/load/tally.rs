@@ -26,7 +26,7 @@ pub(super) struct Tally {
     broken: IndexMap<(usize, &'static str), Repeated>,
     finished: u64,
     warmup_errors: u64,
-    last_end: u64,
+    pub last_end: u64,
 }
 
 #[derive(Default)]

@@ -125,6 +125,21 @@ fn assert_near(measured: Option<f64>, expected: f64) {
 }
 
 #[test]
+fn a_watched_load_is_counted_second_by_second() {
+    let spec = Spec { by_second: true, stops_on_error: false, ..spec(8, Some(100.0), 1_000, 1_500) };
+    let mut seconds = Vec::new();
+    let trial = simulate_with(&spec, &Server { failing: 1_200..1_300, ..server(8, 4) }, async |control| {
+        sleep(ms(3_000)).await;
+        seconds.extend(std::iter::from_fn(|| control.seconds.take(1)));
+    });
+    let figures: Vec<_> =
+        seconds.iter().map(|second| (second.warmup, second.throughput.unwrap().round(), second.errors)).collect();
+    assert_eq!(figures, [(true, 100.0, 0), (false, 90.0, 10), (false, 100.0, 0)]);
+    assert_eq!(seconds.iter().map(|second| second.completed).sum::<u64>(), trial.succeeded_total);
+    assert_near(seconds[0].p99_ms, 4.0);
+}
+
+#[test]
 fn each_row_of_the_window_table_is_counted_as_it_says() {
     // 0-30 ends in the warm-up, 30-60 straddles its end, 60-120 is inside, 120-150 drains.
     let trial = simulate(&spec(1, None, 50, 90), &server(1, 30));
@@ -275,6 +290,10 @@ fn threads_share_an_open_loop_evenly() {
 
 /// Two loads in slices, each on a server of its own. Gives their trials, and the milliseconds that both took.
 fn in_slices(spec: &Spec, servers: [Server; 2]) -> ([Trial; 2], u64) {
+    in_slices_under(spec, servers, &Default::default())
+}
+
+fn in_slices_under(spec: &Spec, servers: [Server; 2], controls: &[Arc<Control>; 2]) -> ([Trial; 2], u64) {
     let sides = Lockstep::pair(true, 1).map(|lockstep| Spec { lockstep: Some(lockstep), ..spec.clone() });
     let terms = lockstep::Terms {
         gate: 0,
@@ -288,10 +307,10 @@ fn in_slices(spec: &Spec, servers: [Server; 2]) -> ([Trial; 2], u64) {
     builder.enable_time().start_paused(true).build_local(Default::default()).unwrap().block_on(async {
         let (clock, gate) = (RuntimeClock::new(), Instant::now());
         let load = async |side: usize| {
-            let (spec, control, index) = (&sides[side], Arc::default(), ThreadIndex { thread: 0, threads: 1 });
+            let (spec, control, index) = (&sides[side], &controls[side], ThreadIndex { thread: 0, threads: 1 });
             let client = |_| Simulated(servers[side].clone(), gate, false);
             let Ok(Ending::Measured(tally)) =
-                worker_pool::run(spec, index, clock, &control, client, async { Some(0) }).await
+                worker_pool::run(spec, index, clock, control, client, async { Some(0) }).await
             else {
                 panic!("the load was cut short")
             };
@@ -323,5 +342,14 @@ fn an_open_loop_in_slices_counts_no_rest_as_latency() {
     for (trial, service) in trials.iter().zip([2.0, 4.0]) {
         assert_eq!((trial.due, trial.unsent), (Some(400), 0));
         assert_near(trial.latency().max_ms(), service);
+    }
+}
+
+#[test]
+fn a_second_of_a_load_in_slices_is_one_of_its_own_time() {
+    let (spec, controls) = (Spec { by_second: true, ..spec(4, None, 0, 2_000) }, Default::default());
+    in_slices_under(&spec, [server(1, 2), server(1, 4)], &controls);
+    for (control, rate) in controls.iter().zip([500.0, 250.0]) {
+        (0..2).for_each(|_| assert_near(control.seconds.take(1).unwrap().throughput, rate));
     }
 }

@@ -7,7 +7,7 @@ use super::warmup::Warmup;
 use super::worker_pool::{self, Ending, ThreadIndex};
 use super::{CallError, Client, Control, Spec};
 use crate::error::Context as _;
-use crate::record::AutoWarmup;
+use crate::record::{AutoWarmup, Second};
 use crate::{Cancel, Error, Result};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
@@ -19,6 +19,9 @@ pub(crate) trait Observer {
     fn window_opens(&mut self, load_threads: &[i32]);
 
     fn window_closes(&mut self);
+
+    /// Called only if the load was asked to count [`by_second`](Spec::by_second).
+    fn second(&mut self, second: Second);
 
     /// Called every few milliseconds with the load's own time since the gate, and whether it is sending.
     /// False halts the load and lets it drain; an error abandons it.
@@ -145,6 +148,7 @@ fn coordinate(
             if now() >= window.end && !std::mem::replace(&mut window_closed, true) {
                 observer.window_closes();
             }
+            std::iter::from_fn(|| control.seconds.take(threads)).for_each(|second| observer.second(second));
             if !observer.keep_going(Duration::from_nanos(now().saturating_sub(opened_at)), own_time().1)? {
                 control.halt.store(true, Ordering::Relaxed);
             }
@@ -167,6 +171,7 @@ fn coordinate(
     if window_opened && !window_closed {
         observer.window_closes();
     }
+    std::iter::from_fn(|| control.seconds.take(1)).for_each(|second| observer.second(second));
     let length = Duration::from_nanos(opened_at.map_or(0, |opened_at| now().saturating_sub(opened_at)));
     let mut measured = Measured { length, ..tally::merge(spec, &tallies) };
     measured.trial.slices = spec.slices().map(|slices| slices.slices());

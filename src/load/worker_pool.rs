@@ -3,6 +3,7 @@
 use super::arrivals::{self, Due, DueTimes};
 use super::clock::{Alarm, Clock};
 use super::lockstep::{Lockstep, Turn};
+use super::meter::Meter;
 use super::pacer::Pacer;
 use super::rest::Rest;
 use super::tally::Tally;
@@ -53,6 +54,7 @@ struct WorkerPool {
     is_warming: Cell<bool>,
     /// Its latencies since the last heartbeat.
     slice: RefCell<Slice>,
+    meter: Option<RefCell<Meter>>,
 }
 
 /// Runs this thread's workers. `gate` is awaited once all are set up, and gives the time the load starts.
@@ -77,6 +79,7 @@ pub(super) async fn run<C: Client, K: Clock>(
         control: control.clone(),
         is_warming: Cell::new(spec.warms_until_steady),
         slice: RefCell::default(),
+        meter: spec.by_second.then(RefCell::default),
     });
     let workers: Vec<Rc<WorkerHandle>> = numbers().map(|_| Rc::default()).collect();
     let (set_up_sender, mut set_up) = mpsc::unbounded_channel();
@@ -128,7 +131,7 @@ pub(super) async fn run<C: Client, K: Clock>(
         ending = load => ending?,
         () = pool.heartbeat(clock, heartbeat_alarm, &workers, longest_drain) => Some(Ending::Aborted),
     };
-    Ok(cut_short.unwrap_or_else(|| pool.close()))
+    Ok(cut_short.unwrap_or_else(|| pool.close(clock.now())))
 }
 
 impl WorkerPool {
@@ -136,6 +139,7 @@ impl WorkerPool {
         let window = spec.window_after(gate);
         self.end.set(if spec.slices().is_some() { 0 } else { window.end });
         self.tally.borrow_mut().window = window;
+        self.meter.iter().for_each(|meter| meter.borrow_mut().start = gate);
         if let Some(rate) = spec.rate {
             let times = DueTimes::new(rate, spec.arrivals, spec.seed, index.thread, index.threads);
             let cycle_position = arrivals::starting_position(index.thread, index.threads, self.cycle.len());
@@ -158,6 +162,7 @@ impl WorkerPool {
                 let (by, window) = (turn.rested.saturating_sub(last.rested), &mut self.tally.borrow_mut().window);
                 *window = window.start + by..window.end + by;
                 self.pacer.get().inspect(|pacer| pacer.postpone(by));
+                self.meter.iter().for_each(|meter| meter.borrow_mut().start += by);
                 self.end.set(turn.end);
                 self.rest.has_turn.set(true);
                 self.rest.resume();
@@ -213,6 +218,10 @@ impl WorkerPool {
                 self.tally.borrow_mut().given_up += 1;
             }
             self.tally.borrow_mut().record(worker, due, sent, &attempt, self.stops_on_error);
+            if let Some(mut meter) = self.meter.as_ref().map(RefCell::borrow_mut) {
+                meter.advance(attempt.end, self.tally.borrow().window.start, &self.control.seconds);
+                meter.record(attempt.end - due.time, attempt.error.is_some());
+            }
             if attempt.error.is_some() {
                 if self.stops_on_error {
                     break;
@@ -298,6 +307,9 @@ impl WorkerPool {
             let stall_in_window = now.min(tally.window.end).saturating_sub(expected.max(tally.window.start));
             if self.rest.has_turn.get() {
                 tally.longest_stall = tally.longest_stall.max(stall_in_window);
+                if let Some(meter) = &self.meter {
+                    meter.borrow_mut().advance(now, tally.window.start, &self.control.seconds);
+                }
                 // A server that takes one connection at a time answers the others only once the resting have closed.
                 if now >= tally.window.end && !self.rest.is_over() {
                     self.end.set(tally.window.end);
@@ -317,8 +329,12 @@ impl WorkerPool {
         }
     }
 
-    fn close(&self) -> Ending {
+    fn close(&self, now: u64) -> Ending {
         let mut tally = self.tally.take();
+        if let Some(meter) = &self.meter {
+            let end = tally.last_end.max(tally.window.end.min(now));
+            meter.borrow_mut().close(end, tally.window.start, &self.control.seconds);
+        }
         while let Some(due) = self.pacer.get().and_then(|pacer| pacer.take_unsent(tally.window.end)) {
             // At millions a second the backlog takes a while to count.
             if self.control.abort.load(Ordering::Relaxed) {

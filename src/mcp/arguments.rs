@@ -1,32 +1,47 @@
 //! The tools' arguments. An unknown one is an error, so that none is thought to have had effect.
 
-use crate::report::view::names::serialised;
+use crate::plan::duration::Length;
 use crate::report::{Metric, Pairing};
-use crate::service::Terms;
+use crate::service::Scalar;
+use crate::service::starters::Kind;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use std::path::PathBuf;
 
 pub(super) type Vars = IndexMap<String, Scalar>;
 
+/// A command, and its options as a JSON object.
+pub(super) type Asked = (&'static str, Value);
+
 #[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "a variable's value is a string, a number or a boolean")]
-#[schemars(inline)]
-pub(super) enum Scalar {
-    Text(String),
-    Number(serde_json::Number),
-    Flag(bool),
+#[serde(deny_unknown_fields)]
+pub(super) struct NoArgs {}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StarterArgs {
+    /// What the plan measures; http by default.
+    pub kind: Option<Kind>,
+    /// A new file under the root folder to write it to, such as capacity.toml. Without it, nothing is written.
+    pub write_to: Option<PathBuf>,
 }
 
-impl Scalar {
-    fn into_text(self) -> String {
-        match self {
-            Self::Text(text) => text,
-            Self::Number(number) => number.to_string(),
-            Self::Flag(flag) => flag.to_string(),
-        }
-    }
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SchemaArgs {
+    /// Only this definition, such as Target, Operation or Capacity, for a shorter answer.
+    pub definition: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CheckArgs {
+    /// The path of a plan file, relative to the server's root folder.
+    pub plan: PathBuf,
+    /// Values for the plan's {{var.NAME}} placeholders.
+    pub vars: Option<Vars>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -154,7 +169,7 @@ pub(super) struct Commits {
 }
 
 /// How builds are judged. Each has a default.
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
 struct Judging {
@@ -168,50 +183,71 @@ struct Judging {
     pairing: Option<Pairing>,
 }
 
-pub(super) fn assignments(vars: Option<Vars>) -> Vec<(String, String)> {
-    vars.into_iter().flatten().map(|(name, value)| (name, value.into_text())).collect()
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+pub(super) struct Terms {
+    /// The p99 latency that every operation must meet; by default the plan's objectives.
+    p99_ms: Option<f64>,
+    /// Whether to search operations a second (the default), or clients that each wait for their reply.
+    by: Option<By>,
+    /// The lowest load to try.
+    from: Option<f64>,
+    /// The highest load to try.
+    to: Option<f64>,
+    /// How close the load that fails must come to the one that passes, as a share; 0.05 by default.
+    precision: Option<f64>,
+    /// The most time for each workload, such as "90s"; 2m by default.
+    budget: Option<Length>,
 }
 
-/// A flag with its value, in one word so that no value can pose as a flag.
-fn flag(name: &str, value: Option<String>) -> Option<String> {
-    value.map(|value| format!("--{name}={value}"))
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum By {
+    Rate,
+    Clients,
+}
+
+fn percent(share: Option<f64>) -> Option<String> {
+    share.map(|share| format!("{}%", (share * 1e6).round() / 1e4))
+}
+
+impl Terms {
+    pub fn asked(self) -> Asked {
+        let Self { p99_ms, by, from, to, precision, budget } = self;
+        let (precision, budget) =
+            (percent(precision), budget.map(|most| humantime::format_duration(most.0).to_string()));
+        (
+            "find",
+            json!({ "p99_ms": p99_ms, "by": by, "from": from, "to": to, "precision": precision, "budget": budget }),
+        )
+    }
 }
 
 impl Judging {
-    fn flags(self) -> impl Iterator<Item = String> {
-        let flags = [
-            flag("budget", self.budget),
-            flag("min-change", self.min_change.map(|share| format!("{}%", (share * 1e6).round() / 1e4))),
-            flag("metric", self.metric.map(serialised)),
-            flag("pairing", self.pairing.map(serialised)),
-        ];
-        flags.into_iter().flatten()
+    fn added_to(self, mut options: Value) -> Value {
+        options["budget"] = json!(self.budget);
+        options["min_change"] = json!(percent(self.min_change));
+        options["metric"] = json!(self.metric);
+        options["pairing"] = json!(self.pairing);
+        options
     }
 }
 
 impl Builds {
-    /// The command and its flags. `locate` vouches for a folder whose program would be run.
-    pub fn words(self, locate: impl Fn(&str) -> crate::Result<PathBuf>) -> crate::Result<Vec<String>> {
-        let mut words = vec!["ab".to_owned()];
-        words
-            .extend([flag("base-ref", self.base_ref), flag("candidate-ref", self.candidate_ref)].into_iter().flatten());
-        for (side, vars) in [("base", self.base), ("candidate", self.candidate)] {
-            for (name, value) in assignments(vars) {
-                let setting = format!("{name}={value}");
-                let folder = setting.strip_prefix("bin_dir=").map(&locate).transpose()?;
-                words
-                    .extend(flag(side, Some(folder.map_or(setting, |folder| format!("bin_dir={}", folder.display())))));
-            }
-        }
-        let mut terms = self.terms.unwrap_or_default();
+    pub fn asked(self) -> Asked {
+        let (Self { base_ref, candidate_ref, base, candidate, .. }, mut terms) =
+            (&self, self.terms.clone().unwrap_or_default());
         terms.budget.get_or_insert("2m".into());
-        Ok(words.into_iter().chain(terms.flags()).collect())
+        let sides =
+            json!({ "base_ref": base_ref, "candidate_ref": candidate_ref, "base": base, "candidate": candidate });
+        ("ab", terms.added_to(sides))
     }
 }
 
 impl Commits {
-    pub fn words(self) -> Vec<String> {
-        let ends = [Some("bisect".into()), flag("good", Some(self.good)), flag("bad", self.bad)];
-        ends.into_iter().flatten().chain(self.terms.unwrap_or_default().flags()).collect()
+    pub fn asked(self) -> Asked {
+        ("bisect", self.terms.unwrap_or_default().added_to(json!({ "good": self.good, "bad": self.bad })))
     }
 }

@@ -1,16 +1,15 @@
 //! The Model Context Protocol front end: the command line's runs, as tools on standard input and output.
 
+mod advice;
 mod answers;
 mod arguments;
-mod root;
 mod tools;
 
 use crate::error::Context as _;
-use crate::service::Service;
+use crate::service::{Root, Service};
 use crate::{Cancel, Result};
 use rmcp::ServiceExt as _;
 use rmcp::service::ServerInitializeError;
-use root::Root;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -44,8 +43,7 @@ impl Server {
         });
         // A read of standard input cannot be cancelled, so it is not waited for.
         runtime.shutdown_background();
-        service.jobs.cancel_all();
-        service.jobs.join_all();
+        service.jobs.close();
         outcome
     }
 

@@ -1,15 +1,18 @@
 //! The tools.
 
-use super::Server;
-use super::answers::{ComparisonAnswer, DryRun, RunAnswer, Started};
+use super::answers::{Advised, DryRun, PlanSchema, Started, Starter};
 use super::arguments::*;
-use crate::report::{Document, Report};
-use crate::service::{Accepted, Baseline, FindRequest, Output, Request, RunRequest, Subject, Terms};
-use crate::{Cancel, Result};
+use super::{Server, advice};
+use crate::report::Report;
+use crate::service::starters::{Files, Kind};
+use crate::service::summary::{ComparisonAnswer, RunAnswer};
+use crate::service::{Accepted, Baseline, DEFAULT_PLAN, Job, Plans, Submission};
+use crate::{Cancel, Plan, Result, humanize};
 use rmcp::handler::server::wrapper::{Json, Parameters};
 use rmcp::model::{ContentBlock, IntoContents};
 use rmcp::{ServerHandler, tool, tool_handler, tool_router};
-use std::path::{Path, PathBuf};
+use serde_json::json;
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// Clients commonly give up on a call after a minute.
@@ -33,30 +36,81 @@ impl IntoContents for Refusal {
 // A tool gets its output schema only if its return type spells out `Json`, with no alias.
 #[tool_router]
 impl Server {
+    /// List the plans under the root folder, each with its targets, workloads and variables, or its mistake.
+    #[tool(annotations(read_only_hint = true))]
+    fn reliability_list_plans(&self, Parameters(NoArgs {}): Parameters<NoArgs>) -> Json<Advised<Plans>> {
+        Json(self.root.plans().into())
+    }
+
+    /// Give a short, commented plan that runs as it is, to edit for your own server. It can also write it.
+    #[tool(annotations(destructive_hint = false))]
+    fn reliability_starter_plan(
+        &self,
+        Parameters(args): Parameters<StarterArgs>,
+    ) -> Result<Json<Advised<Starter>>, Refusal> {
+        let path = args.write_to.as_deref().map(|path| self.root.locate(path)).transpose()?;
+        let starter = Files::of(args.kind.unwrap_or(Kind::Http), path.as_deref().unwrap_or(DEFAULT_PLAN.as_ref()))?;
+        path.iter().try_for_each(|_| starter.write())?;
+        let files = starter.files.into_iter().map(|(path, text)| (self.root.shortened(&path.to_string_lossy()), text));
+        let answer = Starter { files: files.collect(), written: path.is_some(), packages: starter.packages };
+        Ok(Json(Advised { answer, next: advice::EDIT }))
+    }
+
+    /// Give the JSON Schema of a plan file, which explains every key. A starter plan is the quicker way in.
+    #[tool(annotations(read_only_hint = true))]
+    fn reliability_plan_schema(
+        &self,
+        Parameters(args): Parameters<SchemaArgs>,
+    ) -> Result<Json<Advised<PlanSchema>>, Refusal> {
+        let whole = Plan::schema().to_value();
+        let part = args.definition.as_ref().map_or(&whole, |name| &whole["$defs"][name]);
+        let known = || humanize::list(whole["$defs"].as_object().into_iter().flat_map(|all| all.keys()));
+        let schema =
+            part.as_object().cloned().ok_or_else(|| format!("give one of these as definition: {}", known()))?;
+        Ok(Json(Advised { answer: PlanSchema { schema }, next: advice::WRITE }))
+    }
+
+    /// Start a plan's server, make each call once, and give each request with its reply. It takes seconds, so call
+    /// it after every edit of a plan. The answer is in check.
+    #[tool]
+    async fn reliability_check_plan(
+        &self,
+        Parameters(args): Parameters<CheckArgs>,
+    ) -> Result<Json<Advised<RunAnswer>>, Refusal> {
+        let job = self.start(self.accept(("check", json!({})), args.plan, args.vars, None)?).await?;
+        job.wait(LONGEST_WAIT).await;
+        Ok(Json(Advised::run(&job)?))
+    }
+
     /// Check a plan against the policy and say how long it would take. Starts nothing.
     #[tool(annotations(read_only_hint = true))]
     fn reliability_dry_run(&self, Parameters(args): Parameters<DryRunArgs>) -> Result<Json<DryRun>, Refusal> {
-        let accepted = match (args.search, args.builds, args.commits) {
-            (search, None, None) => self.accept(&args.plan, args.vars, search, None),
-            (None, Some(builds), None) => self.accept_words(self.words_of(builds)?, &args.plan, args.vars, None),
-            (None, None, Some(commits)) => self.accept_words(commits.words(), &args.plan, args.vars, None),
+        let asked = match (args.search, args.builds, args.commits) {
+            (None, None, None) => ("run", json!({})),
+            (Some(search), None, None) => search.asked(),
+            (None, Some(builds), None) => builds.asked(),
+            (None, None, Some(commits)) => commits.asked(),
             _ => return Err("give only one of search, builds and commits".into()),
         };
-        Ok(Json(DryRun::of(&accepted?)))
+        Ok(Json(DryRun::of(&self.accept(asked, args.plan, args.vars, None)?)))
     }
 
     /// Start measuring a plan's server at rising load, and give the run's id at once. Follow it with
     /// reliability_get_run. One run measures at a time; other work on the machine, such as a build, spoils it.
     #[tool]
     async fn reliability_run_capacity(&self, Parameters(args): Parameters<RunArgs>) -> Result<Json<Started>, Refusal> {
-        self.start(self.accept(&args.plan, args.vars, None, args.reports)?).await
+        let job = self.start(self.accept(("run", json!({})), args.plan, args.vars, args.reports)?).await?;
+        Ok(Json(Started { run_id: job.id }))
     }
 
     /// Start searching for the highest load that a plan's server takes within a latency limit, with no list of
     /// loads to guess. Follow it with reliability_get_run; the answer is each series' bracket.
     #[tool]
-    async fn reliability_find_limit(&self, Parameters(args): Parameters<FindArgs>) -> Result<Json<Started>, Refusal> {
-        self.start(self.accept(&args.plan, args.vars, Some(args.search.unwrap_or_default()), args.reports)?).await
+    async fn reliability_find_limit(
+        &self,
+        Parameters(args): Parameters<FindArgs>,
+    ) -> Result<Json<Advised<Started>>, Refusal> {
+        self.begin(self.accept(args.search.unwrap_or_default().asked(), args.plan, args.vars, args.reports)?).await
     }
 
     /// Start measuring whether one build is slower than another, such as the working tree than main. It sees changes
@@ -65,27 +119,34 @@ impl Server {
     async fn reliability_compare_builds(
         &self,
         Parameters(args): Parameters<BuildsArgs>,
-    ) -> Result<Json<Started>, Refusal> {
-        self.start(self.accept_words(self.words_of(args.builds)?, &args.plan, args.vars, args.reports)?).await
+    ) -> Result<Json<Advised<Started>>, Refusal> {
+        self.begin(self.accept(args.builds.asked(), args.plan, args.vars, args.reports)?).await
     }
 
     /// Start searching for the git commit that made a plan's server slower. Follow it with reliability_get_run; the
     /// answer is in bisection.
     #[tool]
-    async fn reliability_bisect(&self, Parameters(args): Parameters<BisectArgs>) -> Result<Json<Started>, Refusal> {
-        self.start(self.accept_words(args.commits.words(), &args.plan, args.vars, args.reports)?).await
+    async fn reliability_bisect(
+        &self,
+        Parameters(args): Parameters<BisectArgs>,
+    ) -> Result<Json<Advised<Started>>, Refusal> {
+        self.begin(self.accept(args.commits.asked(), args.plan, args.vars, args.reports)?).await
     }
 
     /// Give a run's progress, and once it has ended each workload's sentence, capacity, knee and points,
     /// with the correctness findings.
     #[tool(annotations(read_only_hint = true))]
-    async fn reliability_get_run(&self, Parameters(args): Parameters<GetArgs>) -> Result<Json<RunAnswer>, Refusal> {
+    async fn reliability_get_run(
+        &self,
+        Parameters(args): Parameters<GetArgs>,
+    ) -> Result<Json<Advised<RunAnswer>>, Refusal> {
         let wait =
             Duration::try_from_secs_f64(args.wait_seconds.unwrap_or(0.0)).ok().filter(|wait| *wait <= LONGEST_WAIT);
         let wait =
             wait.ok_or_else(|| format!("give wait_seconds from 0 to {}, and call again", LONGEST_WAIT.as_secs()))?;
-        let state = self.service.jobs.find(&args.run_id)?.wait(wait).await;
-        Ok(Json(RunAnswer::of(args.run_id, state)?))
+        let job = self.service.run(&args.run_id)?;
+        job.wait(wait).await;
+        Ok(Json(Advised::run(&job)?))
     }
 
     /// Stop a run, wait for its cleanup, and give the results of the trials that finished.
@@ -93,10 +154,11 @@ impl Server {
     async fn reliability_cancel_run(
         &self,
         Parameters(args): Parameters<CancelArgs>,
-    ) -> Result<Json<RunAnswer>, Refusal> {
-        let mut run = self.service.jobs.find(&args.run_id)?;
-        run.cancel.cancel();
-        Ok(Json(RunAnswer::of(args.run_id, run.wait(LONGEST_WAIT).await)?))
+    ) -> Result<Json<Advised<RunAnswer>>, Refusal> {
+        let job = self.service.run(&args.run_id)?;
+        self.service.jobs.cancel(&job);
+        job.wait(LONGEST_WAIT).await;
+        Ok(Json(Advised::run(&job)?))
     }
 
     /// Say whether a run's knee or capacity moved from that of a saved report, or of main's last run in a
@@ -107,7 +169,7 @@ impl Server {
         Parameters(args): Parameters<CompareArgs>,
     ) -> Result<Json<ComparisonAnswer>, Refusal> {
         let (candidate, label) = match (args.run_id, args.candidate) {
-            (Some(id), None) => (self.finished(&id)?, id),
+            (Some(id), None) => (self.service.report(&id)?, id),
             (None, Some(path)) => (Report::load(self.root.file(&path)?)?, path.display().to_string()),
             _ => return Err("give either run_id or candidate".into()),
         };
@@ -125,76 +187,42 @@ impl Server {
             }
             _ => return Err("give either base, or history with an optional branch".into()),
         };
-        Ok(Json(comparison?.into()))
+        Ok(Json((&comparison?).into()))
     }
 }
 
 impl Server {
     fn accept(
         &self,
-        plan: &Path,
-        vars: Option<Vars>,
-        search: Option<Terms>,
-        reports: Option<Vec<PathBuf>>,
-    ) -> Result<Accepted> {
-        let plan = self.root.file(plan)?;
-        let vars = assignments(vars);
-        let name = if search.is_some() { "find" } else { "run" };
-        let mut command = vec!["kneepoint".into(), name.into(), plan.display().to_string()];
-        command.extend(vars.iter().map(|(name, value)| format!("--var={name}={value}")));
-        command.extend(search.iter().flat_map(Terms::flags));
-        let (subject, mut output) = (Subject::of_plan(plan, vars), Output::default());
-        output.reports.paths = reports.iter().flatten().map(|path| self.root.locate(path)).collect::<Result<_>>()?;
-        let request = match search {
-            Some(terms) => Request::Find(FindRequest::new(terms, subject, output)),
-            None => Request::Run(RunRequest::new(subject, output)),
-        };
-        self.service.accept(request, command, &|_| {})
-    }
-
-    fn words_of(&self, builds: Builds) -> Result<Vec<String>> {
-        builds.words(|folder| self.root.locate(folder.as_ref()))
-    }
-
-    /// `words` are a command and its own flags.
-    fn accept_words(
-        &self,
-        words: Vec<String>,
-        plan: &Path,
+        asked: Asked,
+        plan: PathBuf,
         vars: Option<Vars>,
         reports: Option<Vec<PathBuf>>,
     ) -> Result<Accepted> {
-        let mut command: Vec<String> = ["kneepoint".into()].into_iter().chain(words).collect();
-        command.push(self.root.file(plan)?.display().to_string());
-        command.extend(assignments(vars).iter().map(|(name, value)| format!("--var={name}={value}")));
-        let mut whole = command.clone();
-        for path in reports.iter().flatten() {
-            whole.push(format!("--report={}", self.root.locate(path)?.display()));
-        }
-        self.service.accept(Request::of_command(&whole)?, command, &|_| {})
+        let (command, mut options) = (asked.0.to_owned(), asked.1.as_object().cloned().unwrap_or_default());
+        options.insert("report".into(), json!(reports));
+        let submission = Submission { command, plan: Some(plan), vars: vars.unwrap_or_default(), options };
+        self.service.accept_under(&self.root, &submission, &|_| {})
     }
 
-    async fn start(&self, accepted: Accepted) -> Result<Json<Started>, Refusal> {
-        let mut job = self.service.start(accepted, Cancel::new(), |_| {})?;
-        job.admitted().await?;
-        Ok(Json(Started { run_id: job.id }))
+    async fn start(&self, accepted: Accepted) -> Result<Job> {
+        let job = self.service.start(accepted, Cancel::new(), |_| {})?;
+        self.service.jobs.admitted(&job).await.map(|()| job)
     }
 
-    fn finished(&self, id: &str) -> Result<Report, Refusal> {
-        match &self.service.jobs.find(id)?.result()?.document {
-            Document::Capacity(report) => Ok((**report).clone()),
-            _ => Err(format!("run {id} is a comparison already").into()),
-        }
+    async fn begin(&self, accepted: Accepted) -> Result<Json<Advised<Started>>, Refusal> {
+        Ok(Json(Advised { answer: Started { run_id: self.start(accepted).await?.id }, next: advice::FOLLOW }))
     }
 }
 
 #[tool_handler(
     name = "kneepoint",
-    instructions = "Kneepoint measures how much load a server takes before it degrades. A plan is a TOML file \
-                    under the root folder, usually capacity.toml. Dry-run it to learn its length. Start a search \
-                    with reliability_find_limit, or its fixed list of loads with reliability_run_capacity, then \
-                    call reliability_get_run with wait_seconds until the status is no longer running. Read each \
-                    series' sentence first. To judge a change, call reliability_compare_builds with a base_ref; \
-                    to find the commit behind a regression, reliability_bisect."
+    instructions = "Kneepoint measures how much load a server takes before it degrades, and whether a change moved \
+                    that point. A plan is a TOML file under the root folder, usually capacity.toml. Find one with \
+                    reliability_list_plans or make one with reliability_starter_plan, and try it with \
+                    reliability_check_plan. Then reliability_find_limit measures the capacity, \
+                    reliability_compare_builds with a base_ref judges a change, and reliability_bisect finds the \
+                    commit behind a regression. Follow each with reliability_get_run. Read an answer's sentence \
+                    first; its `next` says what to do then."
 )]
 impl ServerHandler for Server {}

@@ -6,6 +6,7 @@ mod data;
 pub(crate) mod duration;
 pub(crate) mod file;
 mod member_names;
+mod outline;
 mod overrides;
 mod pairs;
 mod resolve;
@@ -16,6 +17,7 @@ pub(crate) mod source;
 mod sweep;
 pub(crate) mod target;
 
+pub(crate) use outline::Outline;
 pub(crate) use overrides::PairFlags;
 pub use overrides::{Find, Overrides};
 pub(crate) use resolve::{DataFile, Resolved};

@@ -223,7 +223,7 @@ impl Plan {
     }
 
     /// The checked target, and its table as written.
-    fn target(&self, name: &str, reference_server: Option<&PathBuf>) -> Result<(Target, Value)> {
+    pub(super) fn target(&self, name: &str, reference_server: Option<&PathBuf>) -> Result<(Target, Value)> {
         let flags = &self.overrides;
         let Some(program) = reference_server else {
             let written = self.source.value()["targets"][name].clone();

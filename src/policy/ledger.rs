@@ -91,8 +91,8 @@ impl Allowance {
             .map_err(|fault| Error::Refused(format!("the ledger {} {fault}", self.path.display())))
     }
 
-    /// Why `units` more do not fit this month, if they do not.
-    pub fn shortfall(&self, ledger: &Ledger, units: f64, now: SystemTime) -> Option<String> {
+    /// A month's units that are left, used, and booked by runs under way.
+    pub fn balance(&self, ledger: &Ledger, now: SystemTime) -> [f64; 3] {
         let month = month_of(now);
         let (mut used, mut held) = (ledger.used.get(&month).copied().unwrap_or_default(), 0.0);
         for entry in ledger.bookings.iter().filter(|entry| entry.month == month) {
@@ -102,7 +102,12 @@ impl Allowance {
                 used += entry.used;
             }
         }
-        let [units, left, used, held] = [units, (self.monthly - used - held).max(0.0), used, held].map(rounded);
+        [(self.monthly - used - held).max(0.0), used, held].map(rounded)
+    }
+
+    /// Why `units` more do not fit this month, if they do not.
+    pub fn shortfall(&self, ledger: &Ledger, units: f64, now: SystemTime) -> Option<String> {
+        let (month, units, [left, used, held]) = (month_of(now), rounded(units), self.balance(ledger, now));
         (units > left).then(|| {
             format!(
                 "the run needs {units} units, and {left} of units.monthly = {} are left for {month} ({used} used, \

@@ -114,6 +114,11 @@ impl Policy {
         if breaches.is_empty() { Ok(()) } else { Err(self.refusal(&breaches)) }
     }
 
+    pub(crate) fn units_left(&self) -> Result<Option<f64>> {
+        let left = |allowance: &Allowance| Ok(allowance.balance(&allowance.read()?, SystemTime::now())[0]);
+        self.allowance.as_ref().map(left).transpose()
+    }
+
     /// Books a run's whole length. The balance is checked again, since another run may have drawn on it.
     pub(crate) fn reserve(&self, seconds: f64) -> Result<Booking> {
         self.reserve_at(seconds, SystemTime::now())

@@ -3,7 +3,9 @@
 mod config;
 mod histogram;
 mod host;
+mod live;
 mod pairs;
+mod preflight;
 mod timings;
 mod trial;
 
@@ -11,7 +13,9 @@ pub use config::*;
 pub use histogram::Histogram;
 pub(crate) use histogram::Recorder;
 pub use host::*;
+pub(crate) use live::*;
 pub use pairs::*;
+pub(crate) use preflight::*;
 pub use timings::*;
 pub use trial::*;
 

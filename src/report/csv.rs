@@ -1,9 +1,10 @@
-//! One row for each point, change, step or saved run, with unrounded figures under the JSON report's names.
+//! One row for each point, change, step, call or saved run, with unrounded figures under the JSON report's names.
 
 use super::document::Subject;
 use super::view::{figures, names, one_line};
 use super::{Change, Comparison, Level, Point, Report, Series};
 use crate::analysis::{Bisection, Step, Trend, TrendRun};
+use crate::record::CheckedCall;
 
 /// Each column's name and value.
 type Record = Vec<(&'static str, String)>;
@@ -27,6 +28,7 @@ pub(super) fn render(subject: Subject) -> String {
         Subject::Bisection(bisection) => {
             (step(bisection, &Step::default()), bisection.steps.iter().map(|each| step(bisection, each)).collect())
         }
+        Subject::Check(check) => (call(&CheckedCall::default()), check.preflight.calls.iter().map(call).collect()),
     };
     let write = || -> Result<String, Box<dyn std::error::Error>> {
         let mut writer = csv::Writer::from_writer(Vec::new());
@@ -137,6 +139,17 @@ fn run(trend: &Trend, run: &TrendRun) -> Record {
         ("capacity_upper", plain(run.bracket.upper)),
         ("limited_by", plain(run.bracket.limited_by.map(names::serialised))),
         ("vars", text(&trend.vars.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "))),
+    ]
+}
+
+fn call(call: &CheckedCall) -> Record {
+    vec![
+        ("role", text(&call.role)),
+        ("name", text(&call.name)),
+        ("elapsed_ms", number(Some(call.elapsed_ms))),
+        ("status", plain(call.status)),
+        ("selected", text(call.selected.as_deref().unwrap_or_default())),
+        ("error", text(call.error.as_deref().unwrap_or_default())),
     ]
 }
 

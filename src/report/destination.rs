@@ -106,13 +106,13 @@ pub(super) fn rescue_in(document: &Document, folders: &[PathBuf]) -> Result<Path
 }
 
 /// A JSON file's name that sorts by an RFC 3339 time and that no other run will draw.
-pub(super) fn unique_name(time: &str) -> String {
+pub(crate) fn unique_name(time: &str) -> String {
     let stamp: String = time.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
     format!("{stamp}-{:012x}.json", rand::random::<u64>() >> 16)
 }
 
 /// Makes the file, and the folders above it. Readers see all of it or nothing.
-pub(super) fn write_new(path: &Path, text: &str) -> io::Result<()> {
+pub(crate) fn write_new(path: &Path, text: &str) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     let mut file = tempfile::Builder::new()

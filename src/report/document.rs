@@ -1,6 +1,7 @@
 //! The kinds of result, and the formats that they are written in.
 
-use crate::analysis::{Bisection, Comparison, History, Report};
+use crate::analysis::{Bisection, Check, Comparison, History, Report};
+use crate::record::Status;
 use serde::Serialize;
 use std::path::Path;
 
@@ -21,7 +22,7 @@ pub enum Format {
 }
 
 impl Format {
-    pub(super) fn of_path(path: &Path) -> Option<Self> {
+    pub(crate) fn of_path(path: &Path) -> Option<Self> {
         match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
             "json" => Some(Self::Json),
             "html" => Some(Self::Html),
@@ -40,6 +41,7 @@ pub(crate) enum Document {
     Comparison(Box<Comparison>),
     History(Box<History>),
     Bisection(Box<Bisection>),
+    Check(Box<Check>),
 }
 
 impl Document {
@@ -49,7 +51,26 @@ impl Document {
             Self::Capacity(report) => report.error.as_deref(),
             Self::Comparison(comparison) => comparison.error.as_deref(),
             Self::Bisection(bisection) => bisection.error.as_deref(),
-            Self::History(_) => None,
+            Self::History(_) | Self::Check(_) => None,
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Capacity(report) => report.status,
+            Self::Comparison(comparison) => comparison.status,
+            Self::Bisection(bisection) => bisection.status,
+            Self::History(_) | Self::Check(_) => Status::Complete,
+        }
+    }
+
+    /// Leaves only the figures, for a run that is still under way.
+    pub fn withhold_verdicts(&mut self) {
+        match self {
+            Self::Capacity(report) => report.withhold_verdicts(),
+            Self::Comparison(comparison) => comparison.withhold_verdicts(),
+            Self::Bisection(bisection) => bisection.withhold_verdicts(),
+            Self::History(_) | Self::Check(_) => {}
         }
     }
 
@@ -59,6 +80,7 @@ impl Document {
             Self::Comparison(comparison) => Subject::Comparison(comparison),
             Self::History(history) => Subject::History(history),
             Self::Bisection(bisection) => Subject::Bisection(bisection),
+            Self::Check(check) => Subject::Check(check),
         }
     }
 }
@@ -71,4 +93,5 @@ pub(super) enum Subject<'a> {
     Comparison(&'a Comparison),
     History(&'a History),
     Bisection(&'a Bisection),
+    Check(&'a Check),
 }

@@ -26,8 +26,8 @@ pub(crate) fn add(dir: &Path, report: &Report) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Every run in the order of its file's name, and a warning for each JSON file that holds none.
-pub(crate) fn read(dir: &Path) -> Result<(Vec<SavedRun>, Vec<Warning>)> {
+/// Its JSON files, by name.
+pub(crate) fn files(dir: &Path) -> Result<Vec<PathBuf>> {
     let listed =
         fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>());
     let mut paths: Vec<PathBuf> = listed.map_err(|cause| {
@@ -36,15 +36,20 @@ pub(crate) fn read(dir: &Path) -> Result<(Vec<SavedRun>, Vec<Warning>)> {
     })?;
     paths.retain(|path| Format::of_path(path) == Some(Format::Json));
     paths.sort();
+    Ok(paths)
+}
 
+/// Opening a pipe would wait for ever.
+pub(crate) fn regular(path: &Path) -> Result<&Path> {
+    let irregular = || Error::Refused(format!("cannot read {}: it is not a regular file", path.display()));
+    path.is_file().then_some(path).ok_or_else(irregular)
+}
+
+/// Every run in the order of its file's name, and a warning for each JSON file that holds none.
+pub(crate) fn read(dir: &Path) -> Result<(Vec<SavedRun>, Vec<Warning>)> {
     let (mut runs, mut warnings) = (Vec::new(), Vec::new());
-    for path in paths {
-        // Opening a pipe would wait for ever.
-        let loaded = match path.is_file() {
-            true => Report::load(&path),
-            false => Err(Error::Refused(format!("cannot read {}: it is not a regular file", path.display()))),
-        };
-        match loaded {
+    for path in files(dir)? {
+        match regular(&path).and_then(Report::load) {
             Ok(mut report) => {
                 for series in &mut report.series {
                     series.estimate = None;

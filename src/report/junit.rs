@@ -6,7 +6,7 @@ use super::view::{self, Note, Tone, figures, names, one_line};
 use super::{
     Assessment, Comparison, Finding, Parameter, Point, Report, Stage, Status, TrialFailure, Verdict, WarningKind,
 };
-use crate::analysis::{Bisection, History, Trend, TrendRun};
+use crate::analysis::{Bisection, Check, History, Trend, TrendRun};
 use crate::humanize;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
@@ -17,6 +17,7 @@ pub(super) fn render(subject: Subject) -> String {
         Subject::Comparison(comparison) => changes(comparison),
         Subject::History(history) => trends(history),
         Subject::Bisection(bisection) => commits(bisection),
+        Subject::Check(check) => calls(check),
     });
     junit.to_string().expect("the XML is text, and a vector takes any write")
 }
@@ -128,6 +129,13 @@ fn commits(bisection: &Bisection) -> Vec<TestSuite> {
         noted("cleanup", &view::run::cleanup(bisection.cleanup_complete)),
     ];
     vec![suite("bisection", &warnings(&bisection.warnings), checks)]
+}
+
+fn calls(check: &Check) -> Vec<TestSuite> {
+    let calls = check.preflight.calls.iter().map(view::check::outcome).map(|note| noted(&note.label, &note));
+    let findings = check.preflight.findings.iter().map(|text| noted("correctness", &Note::new(Tone::Bad, "", text)));
+    let cleanup = noted("cleanup", &view::run::cleanup(check.preflight.cleanup_complete));
+    vec![suite("check", &check.sentence, calls.chain(findings).chain([cleanup]))]
 }
 
 fn ending(status: Status, error: Option<&str>) -> TestCase {

@@ -38,6 +38,7 @@ pub(super) fn wrong_kind(path: &Path, found: &Document, wanted: &str) -> Error {
         Document::Comparison(_) => "a comparison",
         Document::History(_) => "a history",
         Document::Bisection(_) => "a bisection",
+        Document::Check(_) => "a check",
     };
     refusal(path, format!("it holds {found}. Give {wanted}"))
 }
@@ -84,6 +85,7 @@ pub(super) fn parse(text: &str) -> Result<Document, String> {
         (Some(1..), Some(Kind::Comparison)) => body(text).map(Document::Comparison),
         (Some(1..), Some(Kind::History)) => body(text).map(Document::History),
         (Some(1..), Some(Kind::Bisection)) => body(text).map(Document::Bisection),
+        (Some(1..), Some(Kind::Check)) => body(text).map(Document::Check),
         _ => Err(format!("it is JSON without the `schema` and `kind` of a Kneepoint report. {GIVE_A_REPORT}")),
     }
 }

@@ -5,7 +5,7 @@ mod destination;
 mod document;
 pub(crate) mod export;
 pub(crate) mod history_folder;
-mod html;
+pub(crate) mod html;
 mod junit;
 mod load;
 mod markdown;
@@ -16,7 +16,7 @@ pub(crate) mod terminal;
 mod tests;
 pub(crate) mod view;
 
-pub(crate) use destination::{Destination, rescue};
+pub(crate) use destination::{Destination, rescue, unique_name, write_new};
 pub use document::Format;
 pub(crate) use {document::Document, render::json};
 

@@ -33,6 +33,7 @@ impl Subject<'_> {
             Self::Comparison(comparison) => view::comparison::summary(comparison),
             Self::History(history) => view::history::summary(history),
             Self::Bisection(bisection) => view::bisection::summary(bisection),
+            Self::Check(check) => view::check::summary(check),
         }
     }
 }

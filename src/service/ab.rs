@@ -1,6 +1,6 @@
 //! The request that compares two builds.
 
-use super::accepted::Accepted;
+use super::accepted::{Accepted, Work};
 use super::builds::Builds;
 use super::commits::{Commits, of_variables};
 use super::options::Caller;
@@ -12,8 +12,6 @@ use crate::experiment::strategy::{Pairs, Sampled};
 use crate::record::Run;
 use crate::report::Document;
 use crate::{Error, Plan, Result, Runner};
-use schemars::JsonSchema;
-use serde::Deserialize;
 use std::time::Duration;
 
 /// With `--base-ref`.
@@ -21,8 +19,7 @@ const DEFAULT_BUDGET: Duration = Duration::from_secs(120);
 /// Stands for `--bin-dir` on one side, where the target is the reference server.
 const BIN_DIR: &str = "bin_dir";
 
-#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, clap::Args)]
 #[command(mut_arg("repeat", |repeat| repeat.help("Pairs of trials at each value; with a budget, the most [default: 10 without one]")))]
 #[command(mut_arg("budget", |budget| budget.help("Measure until there is a verdict or this time is spent, builds aside [default: 2m with --base-ref]")))]
 #[command(next_help_heading = "The two builds")]
@@ -72,11 +69,11 @@ impl AbRequest {
         }?;
         let conclude = move |mut runs: Vec<Run>| {
             let (base, candidate) = (analyse(runs.remove(0)), analyse(runs.remove(0)));
-            let mut comparison = compare_pairs(base, candidate, terms);
-            comparison.warnings.extend(warning);
+            let mut comparison = compare_pairs(base, candidate, terms.clone());
+            comparison.warnings.extend(warning.clone());
             Document::Comparison(comparison.into())
         };
-        Ok(Accepted { experiment, conclude: Box::new(conclude), saving: Saving::check(&reports, None)? })
+        Ok(Accepted { command: "ab", experiment, work: Work::trials(conclude), saving: Saving::check(&reports, None)? })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The request that finds the commit behind a regression.
 
-use super::accepted::Accepted;
+use super::accepted::{Accepted, Work};
 use super::builds::Builds;
 use super::commits::Commits;
 use super::options::Caller;
@@ -11,14 +11,11 @@ use crate::experiment::strategy::Bisect;
 use crate::record::{Commit, Run};
 use crate::report::Document;
 use crate::{Result, Runner, humanize};
-use schemars::JsonSchema;
-use serde::Deserialize;
 use std::time::Duration;
 
 const DEFAULT_BUDGET: Duration = Duration::from_secs(600);
 
-#[derive(Debug, clap::Args, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, clap::Args)]
 #[command(mut_arg("repeat", |repeat| repeat.help("The most pairs of the two ends at each value")))]
 #[command(mut_arg("budget", |budget| budget.help("The most time for the whole, builds included [default: 10m]")))]
 #[command(mut_arg("min_change", |least| least.help("The smallest loss between the ends that counts [default: 5%]")))]
@@ -32,7 +29,6 @@ pub(crate) struct BisectRequest {
     #[arg(long, value_name = "REF")]
     bad: Option<String>,
     #[command(flatten)]
-    #[serde(default)]
     builds: Builds,
 }
 
@@ -58,9 +54,14 @@ impl BisectRequest {
         let experiment = runner.admit(line.iter().map(variant).collect::<Result<_>>()?, strategy)?;
         let conclude = move |runs: Vec<Run>| {
             let mut bisection = bisection(&runs, &line, question);
-            bisection.warnings.extend(warning);
+            bisection.warnings.extend(warning.clone());
             Document::Bisection(bisection.into())
         };
-        Ok(Accepted { experiment, conclude: Box::new(conclude), saving: Saving::check(&reports, None)? })
+        Ok(Accepted {
+            command: "bisect",
+            experiment,
+            work: Work::trials(conclude),
+            saving: Saving::check(&reports, None)?,
+        })
     }
 }

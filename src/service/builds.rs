@@ -9,16 +9,13 @@ use crate::plan::duration::Length;
 use crate::report::{Metric, Pairing};
 use crate::{Plan, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::time::Duration;
 
 const DEFAULT_PAIRS: u32 = 10;
 const MIN_CHANGE: f64 = 0.05;
 
-#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, clap::Args)]
 #[command(mut_arg("quick", |quick| quick.help("Four levels and 2 s windows")))]
 #[command(mut_arg("levels", |levels| levels.help("Compare at these numbers of clients [default: with a budget, near saturation; else 1,2,4,...,128]")))]
 #[command(mut_arg("duration", |window| window.help("Each trial's measured window [default: with a budget, chosen; else 10]")))]

@@ -1,6 +1,6 @@
 //! The requests that ask how much a server takes: over a fixed list, or by a search.
 
-use super::accepted::Accepted;
+use super::accepted::{Accepted, Work};
 use super::options::{Caller, Load, Subject, Trials};
 use super::saving::{Reports, Saving};
 use super::values;
@@ -11,12 +11,9 @@ use crate::record::Run;
 use crate::report::{Config, Document, Parameter, Shard};
 use crate::{Error, Find, Plan, Result, Runner, humanize};
 use clap::ValueHint;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use std::path::PathBuf;
 
-#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, clap::Args)]
 pub(crate) struct RunRequest {
     #[command(flatten)]
     subject: Subject,
@@ -38,8 +35,7 @@ pub(crate) struct RunRequest {
     pub output: Output,
 }
 
-#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, clap::Args)]
 #[command(mut_arg("max_in_flight", |most| most.help("The most connections that the search may choose [default: 1024]")))]
 #[command(mut_arg("duration", |long| long.help("The window that confirms an end [default: a twentieth of the budget, from 1 to 10]")))]
 pub(crate) struct FindRequest {
@@ -56,11 +52,9 @@ pub(crate) struct FindRequest {
     pub output: Output,
 }
 
-#[derive(Clone, Debug, Default, clap::Args, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, clap::Args)]
 #[command(next_help_heading = "The search")]
-#[schemars(inline)]
-pub(crate) struct Terms {
+struct Terms {
     /// The p99 latency that every operation must meet [default: the plan's objectives]
     #[arg(long, value_name = "MS", value_parser = values::number, allow_negative_numbers = true)]
     p99_ms: Option<f64>,
@@ -75,28 +69,22 @@ pub(crate) struct Terms {
     to: Option<f64>,
     /// How close the load that fails must come to the one that passes [default: 5%]
     #[arg(long, value_name = "PERCENT", value_parser = values::percent, allow_hyphen_values = true)]
-    #[schemars(
-        description = "How close the load that fails must come to the one that passes, as a share; 0.05 by default"
-    )]
     precision: Option<f64>,
     /// The most time for each workload, such as 90s or 5m [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = values::length, allow_hyphen_values = true)]
     budget: Option<Length>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[schemars(inline)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum By {
     Rate,
     Clients,
 }
 
-#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, clap::Args)]
 pub(crate) struct Output {
     #[command(flatten)]
-    pub reports: Reports,
+    reports: Reports,
     /// Also add the run to a folder, for `history` and `compare`
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     history: Option<PathBuf>,
@@ -106,10 +94,6 @@ pub(crate) struct Output {
 }
 
 impl RunRequest {
-    pub fn new(subject: Subject, output: Output) -> Self {
-        Self { subject, output, ..Self::default() }
-    }
-
     pub(super) fn accept(self, runner: &Runner, caller: &Caller<'_>) -> Result<Accepted> {
         let mut plan = self.load.apply(self.subject.plan(caller)?);
         let overrides = &mut plan.overrides;
@@ -119,31 +103,12 @@ impl RunRequest {
 }
 
 impl FindRequest {
-    pub fn new(terms: Terms, subject: Subject, output: Output) -> Self {
-        Self { terms, subject, output, ..Self::default() }
-    }
-
     pub(super) fn accept(self, runner: &Runner, caller: &Caller<'_>) -> Result<Accepted> {
         let mut plan = self.trials.apply(self.subject.plan(caller)?);
         let Terms { p99_ms, by, from, to, precision, budget } = self.terms;
         let by = (by == Some(By::Clients)).then_some(Parameter::Clients);
         plan.overrides.find = Some(Find { by, p99_ms, from, to, precision, budget: budget.map(|budget| budget.0) });
         accept(plan, self.require, self.output, runner, caller)
-    }
-}
-
-impl Terms {
-    /// The flags that say the same.
-    pub fn flags(&self) -> Vec<String> {
-        let flags = [
-            self.p99_ms.map(|ms| format!("--p99-ms={ms}")),
-            (self.by == Some(By::Clients)).then(|| "--by=clients".into()),
-            self.from.map(|from| format!("--from={from}")),
-            self.to.map(|to| format!("--to={to}")),
-            self.precision.map(|share| format!("--precision={}%", (share * 1e6).round() / 1e4)),
-            self.budget.map(|budget| format!("--budget={}", humantime::format_duration(budget.0))),
-        ];
-        flags.into_iter().flatten().collect()
     }
 }
 
@@ -154,6 +119,7 @@ fn accept(
     runner: &Runner,
     caller: &Caller<'_>,
 ) -> Result<Accepted> {
+    let command = if plan.overrides.find.is_some() { "find" } else { "run" };
     plan.overrides.log_format = output.log_format;
     let experiment = runner.experiment(&plan, &required)?;
     check_claims(&required, output.history.is_some(), experiment.variants[0].config(), caller)?;
@@ -162,7 +128,12 @@ fn accept(
         report.require(&required);
         Document::Capacity(report.into())
     };
-    Ok(Accepted { experiment, conclude: Box::new(conclude), saving: Saving::check(&output.reports, output.history)? })
+    Ok(Accepted {
+        command,
+        experiment,
+        work: Work::trials(conclude),
+        saving: Saving::check(&output.reports, output.history)?,
+    })
 }
 
 /// Says before the run what would otherwise disappoint after it.

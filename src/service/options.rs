@@ -1,11 +1,9 @@
-//! The options that several requests share. One declaration gives each its flag, its help and its JSON schema.
+//! The options that several requests share. One declaration gives each its flag, its help and its place in the API.
 
 use super::values::{assignment, number, seconds, warmup, whole};
 use crate::plan::duration::{Length, Warmup};
 use crate::{Error, Overrides, Plan, Result};
 use clap::ValueHint;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
 /// The plan that `init` writes and that a request falls back on.
@@ -14,14 +12,15 @@ pub(crate) const DEFAULT_PLAN: &str = "capacity.toml";
 /// What a request cannot say for itself.
 pub(super) struct Caller<'a> {
     pub allow_debug: bool,
+    /// Where the default plan is looked for.
+    pub folder: &'a Path,
     pub command: Vec<String>,
     pub note: &'a dyn Fn(&str),
 }
 
-#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What to measure")]
-pub(crate) struct Subject {
+pub(super) struct Subject {
     /// The plan file [default: capacity.toml if it is here, else the reference server]
     #[arg(help_heading = None::<&str>, value_hint = ValueHint::FilePath)]
     plan: Option<PathBuf>,
@@ -49,11 +48,8 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    pub fn of_plan(path: PathBuf, vars: Vec<(String, String)>) -> Self {
-        Self { plan: Some(path), vars, ..Self::default() }
-    }
-
     pub(super) fn plan(self, caller: &Caller<'_>) -> Result<Plan> {
+        let default = caller.folder.join(DEFAULT_PLAN);
         let mut plan = match (&self.url, &self.plan) {
             (Some(url), _) => Plan::url(url, &self.command)?,
             _ if !self.command.is_empty() => {
@@ -65,7 +61,7 @@ impl Subject {
             }
             (None, Some(path)) => Plan::load(path)?,
             // A dangling link is a mistake to report, and no reason to measure something else.
-            (None, None) if Path::new(DEFAULT_PLAN).symlink_metadata().is_ok() => Plan::load(DEFAULT_PLAN)?,
+            (None, None) if default.symlink_metadata().is_ok() => Plan::load(default)?,
             (None, None) => {
                 if self.target.is_none() {
                     (caller.note)(&format!("There is no {DEFAULT_PLAN} here, so the target is the reference server."));
@@ -87,8 +83,7 @@ impl Subject {
     }
 }
 
-#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Load (a flag overrides the plan)")]
 pub(super) struct Load {
     /// A first look: four levels, 2 s windows and no repeats
@@ -109,8 +104,7 @@ pub(super) struct Load {
 }
 
 // What each trial is like, whatever chooses its load.
-#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Load (a flag overrides the plan)")]
 pub(super) struct Trials {
     /// The connections that carry an open loop [default: 128]
@@ -138,8 +132,7 @@ pub(super) struct Trials {
     objectives: Objectives,
 }
 
-#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What qualifies")]
 struct Objectives {
     /// The p95 latency that a read must meet [default: 100]

@@ -1,27 +1,26 @@
-//! Requests as plain data. Each becomes an experiment with a conclusion.
+//! The requests, declared as their command lines. Each becomes an experiment with a conclusion.
 
 use super::ab::AbRequest;
 use super::accepted::Accepted;
 use super::bisect::BisectRequest;
 use super::capacity::{FindRequest, RunRequest};
+use super::check::CheckRequest;
 use super::options::Caller;
 use crate::{Error, Result, Runner};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 /// A question that takes a measurement to answer.
-#[derive(Debug, clap::Parser, Deserialize, JsonSchema)]
-#[serde(tag = "command", rename_all = "snake_case")]
+#[derive(Debug, clap::Parser)]
 pub(crate) enum Request {
-    Run(RunRequest),
     Find(FindRequest),
+    Run(RunRequest),
     Ab(AbRequest),
     Bisect(BisectRequest),
+    Check(CheckRequest),
 }
 
 impl Request {
     /// The request that a command line makes.
-    pub fn of_command(words: &[String]) -> Result<Self> {
+    pub(super) fn of_command(words: &[String]) -> Result<Self> {
         clap::Parser::try_parse_from(words).map_err(|error: clap::Error| {
             Error::Refused(error.to_string().trim_start_matches("error: ").split("\n\n").take(1).collect())
         })
@@ -33,6 +32,7 @@ impl Request {
             Self::Find(request) => request.accept(runner, caller),
             Self::Ab(request) => request.accept(runner, caller),
             Self::Bisect(request) => request.accept(runner, caller),
+            Self::Check(request) => request.accept(runner, caller),
         }
     }
 }

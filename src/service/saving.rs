@@ -3,17 +3,14 @@
 use crate::Result;
 use crate::report::{Destination, Document, history_folder, rescue};
 use clap::ValueHint;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use std::path::PathBuf;
 
-#[derive(Debug, Default, clap::Args, Deserialize, JsonSchema)]
-#[serde(transparent)]
+#[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub(crate) struct Reports {
     /// Also write a new .html, .json, .md, .xml (JUnit) or .csv file; repeatable
     #[arg(id = "reports", long = "report", value_name = "PATH", value_hint = ValueHint::FilePath)]
-    pub paths: Vec<PathBuf>,
+    paths: Vec<PathBuf>,
 }
 
 pub(crate) struct Saving {
@@ -22,6 +19,7 @@ pub(crate) struct Saving {
 }
 
 /// What to tell the user of each place.
+#[derive(Default)]
 pub(crate) struct Saved {
     pub places: Vec<Result<String>>,
     /// Where the JSON went instead, if it had to.
@@ -44,9 +42,10 @@ impl Saving {
         Saved { places, rescue: None }
     }
 
-    /// For a result that exists nowhere else, and so must outlive a failed write.
-    pub(super) fn save_or_rescue(&self, document: &Document) -> Saved {
-        let saved = self.save(document);
+    /// For a result that exists nowhere else, and so must outlive a failed write. `kept` is how archiving it went.
+    pub(super) fn save_or_rescue(&self, document: &Document, kept: Option<Result<String>>) -> Saved {
+        let mut saved = self.save(document);
+        saved.places.extend(kept);
         Saved { rescue: saved.places.iter().any(Result::is_err).then(|| Saved::rescue(document)), ..saved }
     }
 }

@@ -22,10 +22,10 @@ mod seed;
 mod under_load;
 
 pub(crate) use pair::Pairs;
-pub(crate) use preflight::{CheckedCall, Preflight};
+pub(crate) use probes::Watcher;
 pub(crate) use runner::{DEBUG_MARK, TrialRunner};
 
-use crate::load::{Lockstep, Measured};
+use crate::load::{Lockstep, Measured, Spec};
 use crate::process::RunDirectory;
 use crate::record::{ErrorCause, Finding, Stage, Trial, TrialFailure};
 use crate::schedule::ScheduledTrial;
@@ -33,6 +33,7 @@ use crate::{Cancel, Result, humanize};
 use deployment::{Deployment, unless_interrupted};
 use invariants::{Violation, broken_under_load};
 use probe::Probe;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Where trials run, and what they hand back even when they end in an error.
@@ -45,11 +46,12 @@ pub(crate) struct TrialContext<'a> {
     pub loose_findings: Vec<Finding>,
     /// For a trial whose servers are up beside those of its pair.
     pub lockstep: Option<Lockstep>,
+    pub watcher: Option<Arc<dyn Watcher>>,
 }
 
 impl<'a> TrialContext<'a> {
     pub fn new(directory: &'a RunDirectory, cancel: &'a Cancel) -> Self {
-        Self { directory, cancel, leftovers: Vec::new(), loose_findings: Vec::new(), lockstep: None }
+        Self { directory, cancel, leftovers: Vec::new(), loose_findings: Vec::new(), lockstep: None, watcher: None }
     }
 }
 
@@ -73,7 +75,11 @@ impl TrialRunner {
 
     /// Runs a trial. What goes wrong with the server is in the trial's `failure`; an error is the harness's.
     pub fn measure(&mut self, scheduled: &ScheduledTrial, context: &mut TrialContext<'_>) -> Result<Trial> {
-        self.measure_with(&mut probes::chosen(&self.resolved.config), scheduled, context)
+        self.measure_with(
+            &mut probes::chosen(&self.resolved.config, scheduled, context.watcher.clone()),
+            scheduled,
+            context,
+        )
     }
 
     fn measure_with(
@@ -82,10 +88,10 @@ impl TrialRunner {
         scheduled: &ScheduledTrial,
         context: &mut TrialContext<'_>,
     ) -> Result<Trial> {
-        let (began, mut violations) = (Instant::now(), Vec::new());
+        let (began, mut violations, by_second) = (Instant::now(), Vec::new(), context.watcher.is_some());
         let outcome = self.with_deployment(context, scheduled.seed, |deployment| {
             probes.iter_mut().try_for_each(|probe| probe.start(deployment))?;
-            let mut measured = deployment.boot_load_and_verify(scheduled, probes, &mut violations)?;
+            let mut measured = deployment.boot_load_and_verify(scheduled, by_second, probes, &mut violations)?;
             deployment.add_death_and_output(&mut measured.trial, !violations.is_empty())?;
             // Closing the deployment reports a server that could not be stopped.
             let _ = deployment.stop();
@@ -111,11 +117,12 @@ impl Deployment<'_> {
     fn boot_load_and_verify(
         &mut self,
         scheduled: &ScheduledTrial,
+        by_second: bool,
         probes: &mut [Box<dyn Probe>],
         violations: &mut Vec<Violation>,
     ) -> Result<Measured> {
         let booted = self.boot().and_then(|scenario| {
-            let spec = self.spec(scheduled);
+            let spec = Spec { by_second, ..self.spec(scheduled) };
             Ok((self.connect_policy(&scenario, &spec), self.record_invariants(&scenario)?, scenario, spec))
         });
         let (connect_policy, seeded, scenario, spec) = match unless_interrupted(booted, self.runner)? {

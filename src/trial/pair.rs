@@ -69,8 +69,11 @@ impl Pairs {
     ) -> Result<Result<[Option<Trial>; 2], String>> {
         let [leader, follower] = Lockstep::pair(pairing == Pairing::Slices, first.1.seed).map(Attendance);
         let (directory, cancel, free_before) = (context.directory, context.cancel, process::available_memory());
-        let beside =
-            |side: &Attendance| TrialContext { lockstep: Some(side.0.clone()), ..TrialContext::new(directory, cancel) };
+        let beside = |side: &Attendance| TrialContext {
+            lockstep: Some(side.0.clone()),
+            watcher: context.watcher.clone(),
+            ..TrialContext::new(directory, cancel)
+        };
         let (mut of_first, mut of_second) = (beside(&leader), beside(&follower));
         let (first, second) = std::thread::scope(|scope| {
             let second = scope.spawn(|| {

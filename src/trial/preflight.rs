@@ -9,9 +9,8 @@ use super::{TrialContext, TrialRunner};
 use crate::driver::{AnyConnection, Connection as _, Reply as _, json};
 use crate::load::{CallError, Measured, Timer as _};
 use crate::plan::call::Select;
-use crate::record::OperationRecord;
+use crate::record::{CheckedCall, FullCall, OperationRecord, Preflight};
 use crate::{Result, humanize};
-use serde::Serialize;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -19,45 +18,6 @@ const REPLY_EXCERPT: usize = 400;
 const REQUEST_EXCERPT: usize = 1000;
 /// How much can be shown of a body that the plan does not read.
 const UNREAD_BYTES: usize = 32 << 20;
-
-/// What one pass over a plan's calls showed.
-#[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct Preflight {
-    pub target: String,
-    /// From the first setup step until the server was ready and seeded.
-    pub ready_ms: f64,
-    pub calls: Vec<CheckedCall>,
-    pub findings: Vec<String>,
-    pub cleanup_complete: bool,
-}
-
-/// One call. Its text has secrets hidden, and is otherwise the server's.
-#[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct CheckedCall {
-    /// `worker_setup`, `operation`, `counter` or `verify`.
-    pub role: &'static str,
-    pub name: String,
-    pub elapsed_ms: f64,
-    /// `None` if nothing was sent.
-    pub request: Option<String>,
-    pub status: Option<u16>,
-    pub reply: String,
-    pub selected: Option<String>,
-    pub error: Option<String>,
-    /// What is odd about a call that succeeded.
-    pub remark: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub full: Option<FullCall>,
-}
-
-/// A call with nothing cut short.
-#[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct FullCall {
-    pub request: Option<String>,
-    /// The reply's, each as a name and a value.
-    pub headers: Vec<(String, String)>,
-    pub reply: String,
-}
 
 impl TrialRunner {
     pub fn check(&mut self, context: &mut TrialContext<'_>) -> Result<Preflight> {
@@ -89,7 +49,7 @@ impl Deployment<'_> {
             .extend(violations.into_iter().map(|violation| format!("{}: {}", violation.invariant, violation.message)));
         if let Some(error) = self.death()?.or(unverified) {
             preflight.calls.push(CheckedCall {
-                role: "verify",
+                role: "verify".into(),
                 name: "invariants".into(),
                 error: Some(error),
                 ..CheckedCall::default()
@@ -135,7 +95,7 @@ impl Deployment<'_> {
                 Some(step) => format!("{}: {step}", sequence.name),
                 None => sequence.name.clone(),
             };
-            CheckedCall { role, name, ..CheckedCall::default() }
+            CheckedCall { role: role.into(), name, ..CheckedCall::default() }
         };
         // The invariants were read with the same requests.
         sequence.steps.iter().for_each(|step| drop(step.request.take_sent()));

@@ -2,7 +2,7 @@
 
 use super::deployment::Deployment;
 use crate::Result;
-use crate::record::Trial;
+use crate::record::{Second, Trial};
 
 /// The hooks are called in this order, on the runner's thread. A trial that ends before its window skips the two
 /// that mark it, and one that ends in an error drops its probes wherever they are.
@@ -17,6 +17,9 @@ pub(super) trait Probe {
 
     /// Called every 20 ms or so from the gate to the end of the drain. Time spent here delays the window's edges.
     fn sample(&mut self) {}
+
+    /// Called for each second of the load, in a run that is watched.
+    fn second(&mut self, _second: Second) {}
 
     fn window_closes(&mut self) {}
 

@@ -131,15 +131,22 @@ impl TrialRunner {
         self.find_and_reserve(most_workers).map_err(|error| self.resolved.secrets.hide_in(error))
     }
 
-    fn find_and_reserve(&mut self, most_workers: u32) -> Result<()> {
+    /// Refuses a plan whose programs are missing, and gives those of its servers.
+    pub fn find_programs(&self) -> Result<Vec<PathBuf>> {
         if let Some(program) = self.resolved.reference_server.as_ref().filter(|program| !program.is_file()) {
             let remedy = "give --bin-dir the folder of a built `kneepoint`, such as target/release";
             return Err(Error::Refused(format!("the reference server {} does not exist; {remedy}", program.display())));
         }
+        let mut servers = Vec::new();
         for (command, is_server) in &self.commands {
-            let program = process::find_program(command)?;
-            self.programs.extend(is_server.then_some(program));
+            let program = process::find_program(command).map_err(|error| self.resolved.secrets.hide_in(error))?;
+            servers.extend(is_server.then_some(program));
         }
+        Ok(servers)
+    }
+
+    fn find_and_reserve(&mut self, most_workers: u32) -> Result<()> {
+        self.programs.extend(self.find_programs()?);
         for (server, address) in self.resolved.target.servers.iter().zip(&mut self.addresses) {
             server.user.as_deref().map(process::check_user).transpose()?;
             match (&server.launch, address) {

@@ -8,6 +8,7 @@ use crate::Result;
 use crate::driver::protocols::Session;
 use crate::load::{self, CallError, Measured, Observer, OperationSpec, Spec};
 use crate::process;
+use crate::record::Second;
 use crate::schedule::ScheduledTrial;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -28,6 +29,10 @@ impl Observer for LoadObserver<'_> {
 
     fn window_closes(&mut self) {
         self.probes.iter_mut().for_each(|probe| probe.window_closes());
+    }
+
+    fn second(&mut self, second: Second) {
+        self.probes.iter_mut().for_each(|probe| probe.second(second));
     }
 
     fn keep_going(&mut self, elapsed: Duration, has_turn: bool) -> Result<bool> {
@@ -74,6 +79,7 @@ impl Deployment<'_> {
             stops_on_error: !resolved.continues_after_error(),
             seed: scheduled.seed,
             lockstep: self.lockstep.clone(),
+            by_second: false,
         }
     }
 

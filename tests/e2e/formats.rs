@@ -31,8 +31,15 @@ pub fn assert_kept(saved: &Value, opened: &Value, at: &str) {
 fn version_1_documents_keep_every_field_and_render() {
     let sandbox = with_fixtures();
     let runs = sandbox.list("history-v1").into_iter().map(|name| format!("history-v1/{name}"));
-    let others = ["report-v1.json", "comparison-v1.json", "pairs-v1.json", "trends-v1.json", "bisection-v1.json"]
-        .map(String::from);
+    let others = [
+        "report-v1.json",
+        "comparison-v1.json",
+        "pairs-v1.json",
+        "trends-v1.json",
+        "bisection-v1.json",
+        "check-v1.json",
+    ]
+    .map(String::from);
     for name in runs.chain(others) {
         let renderings = ["html", "md", "xml", "csv"].map(|format| format!("--report {name}.{format}")).join(" ");
         let opened = sandbox.kneepoint(&format!("report {name} --json {renderings}")).exits(0).json();

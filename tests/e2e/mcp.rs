@@ -59,6 +59,14 @@ fn an_agent_compares_two_commits_and_bisects_them() {
 }
 
 #[test]
+fn an_agent_gets_from_an_empty_folder_to_a_plan_that_works() {
+    let sandbox = Sandbox::new();
+    sandbox.write("policy.toml", "max_rate = 100");
+    sandbox.open_folder("root");
+    in_sandbox(sandbox, "from_nothing");
+}
+
+#[test]
 fn one_run_measures_at_a_time_and_can_be_cancelled() {
     through_the_sdk("cancel");
 }

@@ -42,7 +42,7 @@ def save(name: str, report: dict[str, Any]) -> None:
 
 async def sweep_and_compare(client: Client) -> None:
     tools = (await client.list_tools()).tools
-    assert len(tools) == 8 and all(tool.description and tool.output_schema for tool in tools), tools
+    assert len(tools) == 12 and all(tool.description and tool.output_schema for tool in tools), tools
 
     schedule = await call(client, "dry_run", plan="sweep.toml", vars={"lost": 0})
     assert (schedule["values"], schedule["trial_count"], schedule["scheduled_seconds"]) == ([20, 40], 2, 1), schedule
@@ -139,14 +139,38 @@ async def builds(client: Client) -> None:
     run = await follow(client, started["run_id"])
     assert run["comparison"]["sentence"] == json.loads((ROOT / "ab.json").read_text())["sentence"], run
     assert (run["comparison"]["verdict"], run["cleanup_complete"]) == ("regression", True), run
+    assert "reliability_get_run" in started["next"] and "reliability_bisect" in run["next"], (started, run)
 
     started = await call(client, "bisect", plan="capacity.toml", commits={"good": "HEAD~1", "terms": terms})
     run = await follow(client, started["run_id"])
     assert run["bisection"]["culprit"]["subject"] == "Slow down", run
 
 
+async def from_nothing(client: Client) -> None:
+    """The root is empty."""
+    listed = await call(client, "list_plans")
+    assert listed["plans"] == [] and "reliability_starter_plan" in listed["next"], listed
+    shown = await call(client, "starter_plan", kind="grpc")
+    assert list(shown["files"]) == ["capacity.toml", "etcd-kv.proto"] and not any(ROOT.iterdir()), shown
+    await refused(client, "leads outside", "starter_plan", write_to="../capacity.toml")
+    starter = await call(client, "starter_plan", write_to="capacity.toml")
+    assert starter["files"] == {"capacity.toml": (ROOT / "capacity.toml").read_text()}, starter
+    await refused(client, "already exists", "starter_plan", write_to="capacity.toml")
+    assert [plan["path"] for plan in (await call(client, "list_plans"))["plans"]] == ["capacity.toml"]
+
+    assert "targets" in (await call(client, "plan_schema"))["schema"]["properties"]
+    assert "command" in (await call(client, "plan_schema", definition="Target"))["schema"]["properties"]
+    await refused(client, "Operation", "plan_schema", definition="operation")
+
+    run = await call(client, "check_plan", plan="capacity.toml")
+    assert run["check"]["passed"] and "reliability_compare_builds" in run["next"] and len(json.dumps(run)) < 4000, run
+    (ROOT / "wrong.toml").write_text(starter["files"]["capacity.toml"].replace('path = "/', 'path = "/absent'))
+    run = await call(client, "check_plan", plan="wrong.toml")
+    assert not run["check"]["passed"] and "404" in run["check"]["calls"][0]["error"] and "check again" in run["next"], run
+
+
 async def main(scenario: str, program: str, *arguments: str) -> None:
-    scenarios = {run.__name__: run for run in (sweep_and_compare, cancel, refusals, builds)}
+    scenarios = {run.__name__: run for run in (sweep_and_compare, cancel, refusals, builds, from_nothing)}
     async with Client(StdioServerParameters(command=program, args=list(arguments))) as client:
         await scenarios[scenario](client)
 

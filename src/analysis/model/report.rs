@@ -22,6 +22,8 @@ pub enum Kind {
     History,
     /// The search for the commit that caused a regression.
     Bisection,
+    /// Each call of a plan, made once.
+    Check,
 }
 
 /// The result of a run. It holds enough to be analysed and rendered again without the server.

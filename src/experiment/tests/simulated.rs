@@ -109,7 +109,7 @@ pub(crate) fn simulate_until(
         events.borrow_mut().push(event);
     };
     let mut executor = Simulator { queues, pairing: config.pairing, clock_ms: 0.0 };
-    let ending = conduct(strategy, &mut executor, &mut runs, &mut booking, &cancel, &emit);
+    let ending = conduct(strategy, &mut executor, &mut runs, &mut booking, &cancel, &emit, &|_| {});
     runs.iter_mut().for_each(|run| (run.units, run.elapsed_ms) = (booking.units(), executor.clock_ms));
     Simulated { runs, events: events.into_inner(), ending, seconds: executor.clock_ms / 1e3 }
 }

@@ -40,7 +40,7 @@ pub fn page(result: &Bisection) -> Page {
     Page { title: bisection::title(result), byline: vec![figures::time(&result.started_at)], parts }
 }
 
-fn chart(result: &Bisection) -> Option<Chart> {
+pub fn chart(result: &Bisection) -> Option<Chart> {
     let as_percent = |ratio: f64| (ratio - 1.0) * 100.0;
     let dot = |step: &Step| {
         let change = step.change.as_ref().filter(|_| step.against == result.good)?;

@@ -4,29 +4,60 @@ mod answer;
 mod axis;
 mod bisection;
 mod chart;
+mod check;
 mod comparison;
 mod curves;
 mod history;
+pub(crate) mod live;
 mod point;
 mod provenance;
 mod run;
 
-use super::document::Subject;
+use super::document::{Document, Subject};
 use super::view::{Block, Cell, Note, Tone};
 use crate::humanize;
 use answer::Answer;
 use askama::Template;
 use chart::Chart;
 
+/// The styles of every page, for one that links to them.
+pub(crate) const STYLE: &str =
+    concat!(include_str!("../../../templates/report/page.css"), include_str!("../../../templates/report/chart.css"));
+
 pub(super) fn render(subject: Subject) -> String {
-    let page = match subject {
+    written(page(subject))
+}
+
+/// A result's page in pieces, for another page to hold.
+pub(crate) struct Embedded {
+    pub title: String,
+    pub byline: Vec<String>,
+    /// Markup.
+    pub body: String,
+}
+
+pub(crate) fn embedded(document: &Document) -> Embedded {
+    let Page { title, byline, parts } = page(document.subject());
+    Embedded { title, byline, body: parts.into_iter().map(written).collect() }
+}
+
+pub(crate) fn blocks(blocks: Vec<Block>) -> String {
+    written(Part::Blocks(blocks))
+}
+
+fn page(subject: Subject) -> Page {
+    match subject {
         Subject::Capacity(report) => run::page(report),
         Subject::Comparison(comparison) => comparison::page(comparison),
         Subject::History(history) => history::page(history),
         Subject::Bisection(bisection) => bisection::page(bisection),
-    };
-    // The templates escape markup. What could steer a terminal or reorder a line can only be users' text.
-    humanize::printable(&page.to_string())
+        Subject::Check(check) => check::page(check),
+    }
+}
+
+/// The templates escape markup. What could steer a terminal or reorder a line can only be users' text.
+pub(crate) fn written(template: impl Template) -> String {
+    humanize::printable(&template.to_string())
 }
 
 #[derive(Template)]
@@ -73,7 +104,7 @@ impl Part {
 }
 
 impl Tone {
-    fn class(self) -> &'static str {
+    pub(crate) fn class(self) -> &'static str {
         match self {
             Self::Plain => "plain",
             Self::Good => "good",

@@ -60,6 +60,10 @@ impl Browser {
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Value {
+        self.try_call(method, params).unwrap_or_else(|error| panic!("{method}: {error}"))
+    }
+
+    pub fn try_call(&mut self, method: &str, params: Value) -> Result<Value, Value> {
         self.last_id += 1;
         let mut request = json!({"id": self.last_id, "method": method, "params": params});
         if let Some(session) = &self.session {
@@ -70,8 +74,7 @@ impl Browser {
         loop {
             let mut message = self.receive();
             if message["id"] == self.last_id {
-                assert!(message["error"].is_null(), "{method}: {message}");
-                return message["result"].take();
+                return if message["error"].is_null() { Ok(message["result"].take()) } else { Err(message) };
             }
             self.events.push(message);
         }
@@ -86,7 +89,11 @@ impl Browser {
         let path = self.folder.path().join(format!("{}.html", self.last_id));
         std::fs::write(&path, html).unwrap();
         self.events.clear();
-        let navigation = self.call("Page.navigate", json!({"url": format!("file://{}", path.display())}));
+        self.visit(&format!("file://{}", path.display()));
+    }
+
+    pub fn visit(&mut self, url: &str) {
+        let navigation = self.call("Page.navigate", json!({"url": url}));
         let is_loaded =
             |event: &Value| event["params"]["name"] == "load" && event["params"]["loaderId"] == navigation["loaderId"];
         while !self.events.iter().any(is_loaded) {
@@ -103,10 +110,15 @@ impl Browser {
 
     /// Console messages, dialogs, and requests for anything but the page itself.
     pub fn disturbances(&self) -> Vec<&Value> {
+        self.disturbances_beside(|url, is_page| is_page && url.starts_with("file://"))
+    }
+
+    /// The same, where `is_expected` says which requests are in order.
+    pub fn disturbances_beside(&self, is_expected: impl Fn(&str, bool) -> bool) -> Vec<&Value> {
         let disturbs = |event: &&Value| match event["method"].as_str().unwrap() {
             "Network.requestWillBeSent" => {
                 let (request, url) = (&event["params"], event["params"]["request"]["url"].as_str().unwrap());
-                !(url == "data:," || (request["type"] == "Document" && url.starts_with("file://")))
+                !(url == "data:," || is_expected(url, request["type"] == "Document"))
             }
             method => [
                 "Log.entryAdded",

@@ -208,6 +208,11 @@ pub fn bisection() -> Document {
     Document::Bisection(crate::experiment::tests::bisecting::sample().into())
 }
 
+pub fn check() -> Document {
+    let saved = include_str!("../../../tests/fixtures/formats/check-v1.json");
+    load::parse(saved).unwrap()
+}
+
 pub const HOSTILE: &str = "=SUM(alert(1))\x1b[2J\u{9b}\u{202e}\0</title></svg><script>alert(1)</script>\" onload=\"x]]> \
                            [link](https://example.invalid) @team **bold** a|b ``` \r\n# heading ";
 
@@ -237,5 +242,5 @@ pub fn hostile() -> Vec<Document> {
         infect("", &mut json);
         load::parse(&json.to_string()).unwrap()
     };
-    [capacity(application()), ab(), history(), search(), bisection()].map(infected).into()
+    [capacity(application()), ab(), history(), search(), bisection(), check()].map(infected).into()
 }

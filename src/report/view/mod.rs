@@ -2,11 +2,13 @@
 //! The terminal, Markdown and HTML each lay these out and do their own escaping.
 
 pub mod bisection;
+pub mod check;
 pub mod comparison;
 pub mod figures;
 pub mod history;
 pub mod names;
 pub mod point;
+pub mod progress;
 pub mod resources;
 pub mod run;
 pub mod series;

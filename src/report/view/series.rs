@@ -65,7 +65,7 @@ pub fn is_knee(series: &Series, point: &Point) -> bool {
 }
 
 /// The table with a line a point, and the key to its marks.
-fn points(series: &Series) -> Vec<Block> {
+pub fn points(series: &Series) -> Vec<Block> {
     let is_open = series.points.iter().any(|point| point.asked_rate.is_some());
     let fixed_rate = is_open && series.parameter != Parameter::Rate;
     let mut columns = vec![Column::figure(names::parameter(&series.parameter))];

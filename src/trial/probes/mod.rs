@@ -1,18 +1,28 @@
 //! The one list of probes.
 
+mod live;
 mod resources;
 #[cfg(test)]
 mod tests;
 mod timings;
 
+pub(crate) use live::Watcher;
+
 use super::probe::Probe;
+use crate::ScheduledTrial;
 use crate::record::Config;
+use std::sync::Arc;
 
 /// New probes for one trial. Each hook reaches them in this order.
-pub(super) fn chosen(config: &Config) -> Vec<Box<dyn Probe>> {
-    let all: [(bool, Box<dyn Probe>); _] = [
-        (true, Box::new(resources::Resources::default())),
-        (config.timings, Box::new(timings::PhaseTimings::default())),
+pub(super) fn chosen(
+    config: &Config,
+    trial: &ScheduledTrial,
+    watcher: Option<Arc<dyn Watcher>>,
+) -> Vec<Box<dyn Probe>> {
+    let all: [Option<Box<dyn Probe>>; _] = [
+        Some(Box::new(resources::Resources::default())),
+        config.timings.then(|| Box::new(timings::PhaseTimings::default()) as _),
+        watcher.map(|watcher| Box::new(live::Live { watcher, trial: trial.clone(), is_loaded: false }) as _),
     ];
-    all.into_iter().filter_map(|(is_wanted, probe)| is_wanted.then_some(probe)).collect()
+    all.into_iter().flatten().collect()
 }

@@ -1,6 +1,10 @@
 //! What every test needs: a folder of its own, the programs, and a proof that nothing was left behind.
 
 mod command;
+mod console;
+#[path = "../../../src/report/tests/devtools.rs"]
+#[allow(dead_code, reason = "the tests of the report use the rest")]
+mod devtools;
 mod fixture;
 pub mod json;
 mod leftovers;
@@ -8,6 +12,8 @@ mod repository;
 mod sandbox;
 
 pub use command::{Outcome, Running};
+pub use console::Console;
+pub use devtools::Browser;
 pub use fixture::{APPEND, PAGE, RunningFixture, WORK, example};
 pub use leftovers::SharedMemory;
 pub use sandbox::Sandbox;

@@ -9,12 +9,21 @@ const MAX_PATH_BYTES: usize = 4096;
 
 /// Absolute and free of links.
 #[derive(Clone, Debug)]
-pub(super) struct Root(PathBuf);
+pub(crate) struct Root(PathBuf);
 
 impl Root {
     pub fn open(folder: &Path) -> Result<Self> {
         let real = folder.read_dir().and_then(|_| folder.canonicalize());
         real.map(Self).or_refuse(format_args!("--root: cannot open the folder {}", folder.display()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// A path without the root's own, if it lies under it.
+    pub fn shortened(&self, path: &str) -> String {
+        Path::new(path).strip_prefix(&self.0).map_or(path.into(), |rest| rest.display().to_string())
     }
 
     /// The real path of a regular file. A pipe or a device could block the server or take its input.

@@ -1,27 +1,36 @@
-//! `--dry-run`: the schedule and its length.
+//! What a dry run says: the schedule, its length and its cost.
 
-use super::console;
-use super::exit::Exit;
-use super::progress::build_name;
 use crate::experiment::Experiment;
+use crate::report::view::progress::build_name;
 use crate::report::view::{Block, Cell, Column, Note, Table, figures, names, run};
-use crate::report::{Config, Sampling, Search};
-use crate::{Result, Schedule, ScheduledTrial, humanize};
+use crate::report::{Config, Level, Sampling, Search};
+use crate::{Schedule, ScheduledTrial, humanize};
 
-pub(super) fn show(experiment: &Experiment, json: bool) -> Result<Exit> {
+pub(super) fn of(experiment: &Experiment, units_left: Option<f64>) -> Vec<Block> {
     let (schedule, config) = (&experiment.schedule, experiment.variants[0].config());
     let mut shown = match (schedule.search, schedule.sampling) {
-        _ if json => return console::print_json(schedule).map(|()| Exit::Success),
         (Some(search), _) => bounds(search, schedule, config),
         (_, Some(sampling)) => terms(sampling, experiment),
+        _ if schedule.trials.is_empty() => no_trials(config),
         _ => blocks(schedule, config),
     };
+    let units = |count: f64| format!("{} unit{}", figures::level(Level(count)), if count == 1.0 { "" } else { "s" });
+    let left = units_left.map(|left| format!(" The policy has {} left this month.", units(left))).unwrap_or_default();
+    let booked = units(schedule.scheduled_seconds);
+    shown.push(Block::SmallPrint(format!("It books {booked}; a unit is a scheduled second.{left}")));
     let resolved = &experiment.variants[0].trials.resolved;
     for step in &resolved.build {
         let command = resolved.secrets.hide(&humanize::command_line(&step.argv));
         shown.push(Block::SmallPrint(format!("Each build first runs: {command}")));
     }
-    console::print_blocks(&shown).map(|()| Exit::Success)
+    shown
+}
+
+fn no_trials(config: &Config) -> Vec<Block> {
+    vec![
+        Block::Title(format!("Plan for {}", config.target)),
+        Block::Text("No trial is scheduled, so the server gets no load.".into()),
+    ]
 }
 
 /// A comparison with a budget chooses each pair as it goes.

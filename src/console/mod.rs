@@ -1,0 +1,11 @@
+//! The HTTP front end: an API for programs and pages for people, over the service.
+
+mod api;
+mod app;
+mod guard;
+mod pages;
+mod problem;
+mod server;
+
+pub(crate) use app::Scope;
+pub(crate) use server::Server;

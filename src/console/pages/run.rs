@@ -1,0 +1,189 @@
+//! A run's page: its progress while it lasts, and then its result.
+
+use super::form::Question;
+use super::layout::{Layout, ResultView, address, address_of, downloads, sentence};
+use crate::console::app::{Answer, App};
+use crate::console::guard::API;
+use crate::console::problem::Problem;
+use crate::report::html::{self, live};
+use crate::report::view::progress::{activity, time_left};
+use crate::report::view::{self, Block};
+use crate::service::{Finished, Job, State, Underway};
+use crate::{Error, humanize};
+use askama::Template;
+use axum::extract::{self, Path};
+use axum::response::{IntoResponse as _, Redirect, Response};
+use http::StatusCode;
+
+#[derive(Template)]
+#[template(path = "console/run.html")]
+struct Page {
+    address: String,
+    heading: Heading,
+    /// Markup, as are the next three. Once there is one, it is all that is shown.
+    ending: Option<String>,
+    status: String,
+    seconds: String,
+    results: String,
+    is_one_run: bool,
+}
+
+struct Heading {
+    question: &'static str,
+    subject: String,
+}
+
+#[derive(Default, Template)]
+#[template(path = "console/status.html")]
+struct Status {
+    phase: String,
+    detail: String,
+    time_left: String,
+    /// In thousandths.
+    done: u32,
+    findings: usize,
+}
+
+#[derive(Template)]
+#[template(path = "console/aborted.html")]
+struct Aborted {
+    heading: Heading,
+    /// None if it was cancelled.
+    error: Option<String>,
+    again: Option<String>,
+}
+
+pub(super) async fn page(extract::State(app): extract::State<App>, Path(id): Path<String>) -> Answer {
+    app.blocking(move |app| Ok(shown(app, &app.known(&id)?))).await
+}
+
+/// The run of a command with `--watch`.
+pub(super) async fn only(extract::State(app): extract::State<App>) -> Answer {
+    let job = app.service.jobs.all().pop().ok_or(Problem::new(StatusCode::NOT_FOUND, "the run has not begun"))?;
+    app.blocking(move |app| Ok(shown(app, &job))).await
+}
+
+pub(super) async fn cancel(extract::State(app): extract::State<App>, Path(id): Path<String>) -> Answer {
+    app.service.jobs.cancel(&app.job(id.clone()).await?);
+    Ok(Redirect::to(&address_of(&id)).into_response())
+}
+
+fn shown(app: &App, job: &Job) -> Response {
+    let (state, heading) = (job.state(), Heading::of(app, job));
+    let layout = Layout::of_run(app, job, &heading.subject);
+    layout.around(Page {
+        address: address_of(&job.id),
+        heading,
+        ending: ending(app, job, &state),
+        status: status(app, job, &state),
+        seconds: seconds(&state),
+        results: results(&state),
+        is_one_run: app.is_one_run(),
+    })
+}
+
+impl Heading {
+    fn of(app: &App, job: &Job) -> Self {
+        let plan = job.about.plan.as_ref().map(|plan| format!(" in {}", app.shortened(plan))).unwrap_or_default();
+        let question = Question::of(job.about.command).map_or(job.about.command, |question| question.text);
+        Self { question, subject: format!("{}{plan}", job.about.target) }
+    }
+}
+
+pub(super) fn status(app: &App, job: &Job, state: &State) -> String {
+    let mut status = match state {
+        State::Running(now) => underway(now),
+        State::Queued => {
+            let earlier = app
+                .service
+                .jobs
+                .all()
+                .iter()
+                .take_while(|other| other.id != job.id)
+                .filter(|other| !other.is_over())
+                .count();
+            let detail = format!(
+                "It waits for {}, since two at once would spoil both.",
+                humanize::counted(earlier as u64, "other run")
+            );
+            Status { phase: "Queued".into(), detail, ..Status::default() }
+        }
+        _ => Status { phase: "Getting ready".into(), ..Status::default() },
+    };
+    if job.is_cancelled() {
+        (status.phase, status.time_left) = ("Cancelled: cleaning up".into(), String::new());
+    }
+    html::written(status)
+}
+
+fn underway(now: &Underway) -> Status {
+    let (spent, left) = (now.began.elapsed().as_secs_f64(), now.seconds_left());
+    let place = match now.trials {
+        0 => String::new(),
+        _ if now.has_budget => format!("{} finished.", humanize::counted(now.trials_finished as u64, "trial")),
+        trials => format!("{} of {} finished.", now.trials_finished, humanize::counted(trials as u64, "trial")),
+    };
+    let subject = if now.subject.is_empty() { String::new() } else { format!("{}. ", now.subject) };
+    Status {
+        phase: activity(now.activity).into(),
+        detail: subject + &place,
+        // A build's length is not known.
+        time_left: if left > 0.0 && now.activity != crate::record::Activity::Building {
+            time_left(left, now.has_budget)
+        } else {
+            String::new()
+        },
+        done: if now.trials == 0 { 0 } else { (1e3 * spent / (spent + left.max(1.0))) as u32 },
+        findings: now.findings.len(),
+    }
+}
+
+pub(super) fn seconds(state: &State) -> String {
+    let readings: Vec<_> =
+        if let State::Running(now) = state { now.readings.iter().copied().collect() } else { Vec::new() };
+    or_note(live::seconds(&readings), "There has been no load yet.")
+}
+
+pub(super) fn results(state: &State) -> String {
+    let so_far = if let State::Running(now) = state { now.so_far.as_deref() } else { None };
+    or_note(so_far.map(live::results).unwrap_or_default(), "There are no figures yet. They come as trials finish.")
+}
+
+fn or_note(markup: String, note: &str) -> String {
+    if markup.trim().is_empty() { html::blocks(vec![Block::SmallPrint(view::one_line(note))]) } else { markup }
+}
+
+pub(super) fn ending(app: &App, job: &Job, state: &State) -> Option<String> {
+    let plan = job.about.plan.as_deref().map(|plan| app.shortened(plan));
+    let can_run = |plan: &String| app.root().is_ok_and(|root| root.file(plan.as_ref()).is_ok());
+    let presets = Question::of(job.about.command).map_or(&[][..], |question| question.preset);
+    let again = plan.filter(can_run).map(|plan| {
+        let mut pairs = vec![("plan", plan.as_str()), ("command", job.about.command)];
+        pairs.extend_from_slice(presets);
+        address("/new", pairs)
+    });
+    match state {
+        State::Ended(finished) => Some(html::written(result(app, job, finished, again))),
+        State::Aborted(error) => {
+            let error = (!matches!(error, Error::Interrupted)).then(|| sentence(&error.to_string()));
+            Some(html::written(Aborted { heading: Heading::of(app, job), error, again }))
+        }
+        _ => None,
+    }
+}
+
+fn result(app: &App, job: &Job, Finished { document, saved }: &Finished, again: Option<String>) -> ResultView {
+    let unsaved = saved.places.iter().filter(|place| place.is_err()).chain(&saved.rescue);
+    let mut remarks: Vec<String> =
+        unsaved.map(|place| sentence(&place.clone().unwrap_or_else(|error| error.to_string()))).collect();
+    let mut downloads = downloads(&job.id, |file| format!("{API}{}/{file}", address_of(&job.id)));
+    if app.is_one_run() {
+        downloads.clear();
+        remarks.push(
+            "The command has ended, so this page cannot be loaded again. To keep a report, run it with --report."
+                .into(),
+        );
+    }
+    let actions = again.map(|address| ("Measure this plan again", address)).into_iter().collect();
+    ResultView { page: html::embedded(document), downloads, actions, remarks }
+}

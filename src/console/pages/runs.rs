@@ -1,0 +1,167 @@
+//! Earlier runs: as a list, two against each other, and as a trend.
+
+use super::form::{QUESTIONS, Question};
+use super::layout::{Layout, ResultView, Tab, address, address_of, downloads, sentence};
+use crate::console::api::download;
+use crate::console::app::{Answer, App, Fields};
+use crate::report::view::{Tone, figures, names};
+use crate::report::{Document, html};
+use crate::service::{Entry, Filter, RunStatus};
+use crate::{Error, humanize};
+use askama::Template;
+use axum::extract::State;
+use http::Uri;
+
+const ON_A_PAGE: usize = 25;
+const STATUSES: [RunStatus; 5] =
+    [RunStatus::Complete, RunStatus::Interrupted, RunStatus::Failed, RunStatus::Running, RunStatus::Queued];
+
+#[derive(Template)]
+#[template(path = "console/runs.html")]
+struct List {
+    filter: Filter,
+    questions: &'static [Question],
+    statuses: [String; 5],
+    rows: Vec<Row>,
+    /// Which of how many these are.
+    extent: String,
+    newer: Option<String>,
+    older: Option<String>,
+    trend: String,
+    damaged: Vec<String>,
+}
+
+struct Row {
+    id: String,
+    address: String,
+    subject: String,
+    question: &'static str,
+    when: String,
+    status: String,
+    tone: Tone,
+    answer: String,
+    can_compare: bool,
+}
+
+#[derive(Template)]
+#[template(path = "console/trend.html")]
+struct Trend {
+    search: String,
+    /// None if there is no run to show.
+    result: Option<ResultView>,
+}
+
+pub(super) async fn list(State(app): State<App>, uri: Uri) -> Answer {
+    app.blocking(move |app| {
+        let given = Fields::of_query(&uri);
+        let (filter, offset) = (given.filter(), given.whole("offset", 0, u32::MAX as usize)?);
+        let (all, damaged) = app.service.runs(&filter)?;
+        let offset = offset.min(all.len().saturating_sub(1) / ON_A_PAGE * ON_A_PAGE);
+        let rows: Vec<Row> = all.iter().skip(offset).take(ON_A_PAGE).map(|entry| row(app, entry)).collect();
+        let chosen = ["search", "command", "status"].map(|name| (name, given.get(name)));
+        let page_at = |offset: usize| address("/runs", chosen.into_iter().chain([("offset", &*offset.to_string())]));
+        let total = humanize::counted(all.len() as u64, "run");
+        let list = List {
+            extent: if all.len() > ON_A_PAGE {
+                format!("{} to {} of {total}", offset + 1, offset + rows.len())
+            } else {
+                total
+            },
+            newer: (offset > 0).then(|| page_at(offset.saturating_sub(ON_A_PAGE))),
+            older: (offset + ON_A_PAGE < all.len()).then(|| page_at(offset + ON_A_PAGE)),
+            trend: address("/trend", chosen),
+            questions: &QUESTIONS,
+            statuses: STATUSES.map(names::serialised),
+            damaged: damaged.iter().map(|why| sentence(why)).collect(),
+            filter,
+            rows,
+        };
+        Ok(Layout::new(app, Tab::Runs, "Runs").around(list))
+    })
+    .await
+}
+
+fn row(app: &App, Entry { run_id, status, about, sentence: answer, error, git }: &Entry) -> Row {
+    let plan = about.plan.as_ref().map(|plan| format!(" in {}", app.shortened(plan))).unwrap_or_default();
+    let commit = git.as_ref().map(|git| format!(", {}", names::checkout(git))).unwrap_or_default();
+    let cause = error
+        .as_ref()
+        .and_then(|error| error.lines().next())
+        .map(|line| sentence(line.trim_end_matches(" Its last output:")));
+    Row {
+        id: run_id.clone(),
+        address: address_of(run_id),
+        subject: format!("{}{plan}", about.target),
+        question: Question::of(about.command).map_or(about.command, |question| question.text),
+        when: figures::time(&about.started_at) + &commit,
+        status: names::serialised(status),
+        tone: match status {
+            RunStatus::Complete => Tone::Muted,
+            RunStatus::Failed => Tone::Bad,
+            RunStatus::Interrupted => Tone::Doubt,
+            RunStatus::Queued | RunStatus::Running => Tone::Good,
+        },
+        answer: cause.or(answer.clone()).unwrap_or_default(),
+        can_compare: answer.is_some() && ["run", "find"].contains(&about.command),
+    }
+}
+
+/// The list sends two as `run`, of which the earlier is the base.
+pub(super) async fn compare(State(app): State<App>, uri: Uri) -> Answer {
+    app.blocking(move |app| {
+        let given = Fields::of_query(&uri);
+        let ticked: Vec<&str> = given.0.iter().filter(|(name, _)| name == "run").map(|(_, id)| id.as_str()).collect();
+        let [base, candidate] = match (&ticked[..], [given.get("base"), given.get("candidate")]) {
+            (&[newer, older], _) => [older, newer],
+            ([], named) if !named.contains(&"") => named,
+            _ => {
+                return Err(Error::Refused(
+                    "a comparison takes two runs; go back to the list and tick exactly two".into(),
+                )
+                .into());
+            }
+        };
+        let jobs = [app.known(base)?, app.known(candidate)?];
+        let mut comparison = app.service.compare(base, candidate, None)?;
+        if !given.get("download").is_empty() {
+            return download(given.get("download"), || Ok(Document::Comparison(comparison.into())));
+        }
+        [comparison.base.label, comparison.candidate.label] = jobs.map(|job| figures::time(&job.about.started_at));
+        let link =
+            |base, candidate, file| address("/compare", [("base", base), ("candidate", candidate), ("download", file)]);
+        let view = ResultView {
+            page: html::embedded(&Document::Comparison(comparison.into())),
+            downloads: downloads("comparison", |file| {
+                address("/compare", [("base", base), ("candidate", candidate), ("download", file)])
+            }),
+            actions: vec![
+                ("Open the base", address_of(base)),
+                ("Open the candidate", address_of(candidate)),
+                ("Swap them", link(candidate, base, "")),
+            ],
+            remarks: Vec::new(),
+        };
+        Ok(Layout::new(app, Tab::None, "Comparison").around(view))
+    })
+    .await
+}
+
+pub(super) async fn trend(State(app): State<App>, uri: Uri) -> Answer {
+    app.blocking(move |app| {
+        let given = Fields::of_query(&uri);
+        let document = app.service.trend(&given.filter())?;
+        if !given.get("download").is_empty() {
+            return download(given.get("download"), || Ok(document));
+        }
+        let chosen = ["search", "command", "status"].map(|name| (name, given.get(name)));
+        let result =
+            matches!(&document, Document::History(history) if !history.trends.is_empty()).then(|| ResultView {
+                page: html::embedded(&document),
+                downloads: downloads("trend", |file| address("/trend", chosen.into_iter().chain([("download", file)]))),
+                actions: vec![("List these runs", address("/runs", chosen))],
+                remarks: Vec::new(),
+            });
+        Ok(Layout::new(app, Tab::Trend, "Trend").around(Trend { search: given.get("search").into(), result }))
+    })
+    .await
+}

@@ -1,0 +1,112 @@
+//! The page that asks a question of a plan, and says what the answer would cost.
+
+use super::form::{Field, QUESTIONS, Question};
+use super::layout::{Layout, Mistake, Tab, address, address_of};
+use crate::console::app::{Answer, App, Fields, read_body};
+use crate::console::problem::Problem;
+use crate::report::html;
+use crate::report::view::Block;
+use crate::service::{DEFAULT_PLAN, Submission};
+use crate::{Plan, humanize};
+use askama::Template;
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{IntoResponse as _, Redirect};
+use http::{StatusCode, Uri};
+
+const MOST_SCHEDULE_ROWS: usize = 200;
+
+#[derive(Template)]
+#[template(path = "console/start.html")]
+struct Page {
+    /// Empty for the reference server.
+    plan: String,
+    question: &'static Question,
+    /// Each with its address.
+    questions: Vec<(&'static Question, String)>,
+    usual: Vec<Field>,
+    others: Vec<Field>,
+    preview: Result<Preview, Mistake>,
+}
+
+impl Page {
+    fn has_other_values(&self) -> bool {
+        self.others.iter().any(|field| !field.value.is_empty())
+    }
+}
+
+struct Preview {
+    length: String,
+    /// Markup.
+    details: String,
+    schedule: String,
+    notes: Vec<String>,
+    must_wait: bool,
+}
+
+pub(super) async fn page(State(app): State<App>, uri: Uri) -> Answer {
+    app.blocking(move |app| filled(app, Fields::of_query(&uri), None)).await
+}
+
+pub(super) async fn submit(State(app): State<App>, body: Body) -> Answer {
+    let given = Fields::of(&read_body(body).await?);
+    match app.start(question(&given)?.submission(&given)).await {
+        Ok((job, _)) => Ok(Redirect::to(&address_of(&job.id)).into_response()),
+        Err(problem) => app.blocking(move |app| filled(app, given, Some(problem))).await,
+    }
+}
+
+fn question(given: &Fields) -> Answer<&'static Question> {
+    match given.get("command") {
+        "" => Ok(&QUESTIONS[0]),
+        command => Question::of(command).ok_or(Problem::new(StatusCode::NOT_FOUND, "there is no such question")),
+    }
+}
+
+/// The form with what was `given`, and why it was refused if it was.
+fn filled(app: &App, given: Fields, refusal: Option<Problem>) -> Answer {
+    let (root, question) = (app.root()?, question(&given)?);
+    let plan = match given.get("plan") {
+        "" if root.file(DEFAULT_PLAN.as_ref()).is_ok() => DEFAULT_PLAN.to_owned(),
+        plan => plan.to_owned(),
+    };
+    let outline = if plan.is_empty() { Plan::reference()?.outline()? } else { root.plan(&plan).outline };
+    let [usual, others] = question.fields(&outline, &given);
+    let link = |other: &'static Question| {
+        let own = [("plan", plan.as_str()), ("command", other.command)];
+        (other, address("/new", own.into_iter().chain(other.preset.iter().copied())))
+    };
+    let status = refusal.as_ref().map_or(StatusCode::OK, |refusal| refusal.status);
+    let preview = refusal.map_or_else(|| preview(app, &question.submission(&given)), Err);
+    let preview = preview.map_err(|problem| Mistake::of(root, &plan, &problem.error));
+    let page = Page { questions: QUESTIONS.iter().map(link).collect(), question, usual, others, preview, plan };
+    Ok((status, Layout::new(app, Tab::None, question.text).around(page)).into_response())
+}
+
+fn preview(app: &App, submission: &Submission) -> Answer<Preview> {
+    let (accepted, notes) = app.accept(submission)?;
+    let (schedule, config) = (&accepted.experiment.schedule, accepted.config());
+    let length = humanize::length(schedule.scheduled_seconds);
+    let length = match schedule.trials.len() {
+        _ if config.has_budget() || config.warmup_auto => format!("Up to {length}"),
+        0 => "No load".into(),
+        _ => length,
+    };
+    let (mut details, mut tables) = (Vec::new(), Vec::new());
+    for block in app.service.preview(&accepted)? {
+        match block {
+            Block::Title(_) => {}
+            Block::Table(mut table) => {
+                let rest = table.rows.len().checked_sub(MOST_SCHEDULE_ROWS).filter(|&rest| rest > 0);
+                table.rows.truncate(MOST_SCHEDULE_ROWS);
+                tables.push(Block::Table(table));
+                tables.extend(
+                    rest.map(|rest| Block::SmallPrint(format!("{} more follow.", humanize::count(rest as u64)))),
+                );
+            }
+            other => details.push(other),
+        }
+    }
+    let must_wait = app.service.jobs.all().iter().any(|job| !job.is_over());
+    Ok(Preview { length, details: html::blocks(details), schedule: html::blocks(tables), notes, must_wait })
+}

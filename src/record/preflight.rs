@@ -1,0 +1,46 @@
+//! What `check` sent, and what came back.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What one pass over a plan's calls showed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Preflight {
+    pub target: String,
+    pub plan_file: Option<String>,
+    /// In RFC 3339 and UTC.
+    pub started_at: String,
+    /// From the first setup step until the server was ready and seeded.
+    pub ready_ms: f64,
+    pub calls: Vec<CheckedCall>,
+    pub findings: Vec<String>,
+    pub cleanup_complete: bool,
+}
+
+/// One call. Its text has secrets hidden, and is otherwise the server's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct CheckedCall {
+    /// `worker_setup`, `operation`, `counter` or `verify`.
+    pub role: String,
+    pub name: String,
+    pub elapsed_ms: f64,
+    /// `None` if nothing was sent.
+    pub request: Option<String>,
+    pub status: Option<u16>,
+    pub reply: String,
+    pub selected: Option<String>,
+    pub error: Option<String>,
+    /// What is odd about a call that succeeded.
+    pub remark: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub full: Option<FullCall>,
+}
+
+/// A call with nothing cut short.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct FullCall {
+    pub request: Option<String>,
+    /// The reply's, each as a name and a value.
+    pub headers: Vec<(String, String)>,
+    pub reply: String,
+}

@@ -1,0 +1,121 @@
+//! The pieces of a page that follows a run: its last seconds, and its results so far.
+
+use super::axis::{Axis, compact, round_latency};
+use super::chart::{Chart, Dot, Shape};
+use super::{Part, bisection, curves, written};
+use crate::record::Second;
+use crate::report::view::progress::{Reading, build_name};
+use crate::report::view::{self, Block, comparison, figures, series};
+use crate::report::{Document, Point, Series};
+use crate::{Build, humanize};
+
+/// The time axis is at least this long, so that the first seconds do not leap about.
+const SHORTEST_SPAN: f64 = 20.0;
+
+/// One figure of a second.
+struct Gauge {
+    kind: &'static str,
+    title: &'static str,
+    of: fn(&Second) -> Option<f64>,
+    write: fn(f64) -> String,
+    label: fn(f64) -> String,
+    /// The axis reaches at least this far.
+    least_top: f64,
+}
+
+const GAUGES: [Gauge; 3] = [
+    Gauge {
+        kind: "live-throughput",
+        title: "Operations a second",
+        of: |second| second.throughput,
+        write: humanize::significant,
+        label: compact,
+        least_top: 0.0,
+    },
+    Gauge {
+        kind: "live-p99",
+        title: "p99 latency",
+        of: |second| second.throughput.and(second.p99_ms),
+        write: humanize::latency,
+        label: |ms| if ms > 0.0 { round_latency(ms) } else { "0".into() },
+        least_top: 0.0,
+    },
+    Gauge {
+        kind: "live-errors",
+        title: "Errors",
+        of: |second| Some(second.errors as f64).filter(|&errors| errors > 0.0 || second.throughput.is_some()),
+        write: humanize::grouped,
+        label: compact,
+        least_top: 5.0,
+    },
+];
+
+/// Empty until there is a second to show.
+pub fn seconds(readings: &[Reading]) -> String {
+    written(Part::charts(GAUGES.iter().map(|gauge| gauge.chart(readings))))
+}
+
+impl Gauge {
+    fn chart(&self, readings: &[Reading]) -> Option<Chart> {
+        let shown = || readings.iter().filter_map(|reading| Some((reading, (self.of)(&reading.second)?)));
+        let (_, latest) = shown().next_back()?;
+        let y = Axis::linear(shown().map(|(_, figure)| figure).chain([self.least_top]), self.label)?;
+        let mut chart = Chart::new(self.kind, self.title, "seconds since the start", time_axis(readings)?, y);
+        chart.caption = format!("Latest: {}", (self.write)(latest));
+        for (build, class) in [(None, "first"), (Some(Build::Base), "base"), (Some(Build::Candidate), "first")] {
+            let mut last_trial = None;
+            let dot = |(reading, y): (&Reading, f64)| Dot {
+                x: reading.at_seconds,
+                y,
+                bar: None,
+                shape: if reading.second.warmup { Shape::Hollow } else { Shape::Solid },
+                joined: last_trial.replace(reading.trial) == Some(reading.trial),
+                tip: format!("Trial {}: {}", reading.trial, (self.write)(y)),
+            };
+            let dots: Vec<Dot> = shown().filter(|(reading, _)| reading.build == build).map(dot).collect();
+            build.iter().filter(|_| !dots.is_empty()).for_each(|&build| chart.key(class, build_name(build)));
+            chart.dots(class, dots);
+        }
+        chart.shape_key(Shape::Hollow, "warm-up");
+        Some(chart)
+    }
+}
+
+fn time_axis(readings: &[Reading]) -> Option<Axis> {
+    let (first, last) = (readings.first()?.at_seconds, readings.last()?.at_seconds);
+    let step = 5.0 * ((last - first) / SHORTEST_SPAN).max(1.0).log2().ceil().exp2();
+    let from = (first / step).floor() * step;
+    let to = ((last / step).ceil() * step).max(from + SHORTEST_SPAN);
+    let ticks = (0..).map(|count| from + f64::from(count) * step).take_while(|&tick| tick <= to);
+    Some(Axis::spanning(from, to).labelled(ticks.map(|tick| (tick, humanize::grouped(tick)))).thinned())
+}
+
+/// The figures of a document whose verdicts are withheld. Empty while it has none.
+pub fn results(document: &Document) -> String {
+    let parts: Vec<Part> = match document {
+        Document::Capacity(report) => report.series.iter().flat_map(workload).collect(),
+        Document::Comparison(of) => {
+            let table = |(name, changes): (&str, Vec<_>)| {
+                [vec![Block::Subheading(name.into())], comparison::table(&changes, comparison::parameter(of))].concat()
+            };
+            comparison::by_workload(of).into_iter().map(table).map(Part::Blocks).collect()
+        }
+        Document::Bisection(of) => {
+            let steps = view::bisection::steps(of).into_iter().filter(|block| matches!(block, Block::Table(_)));
+            [Part::charts([bisection::chart(of)])].into_iter().chain(steps.map(Part::from)).collect()
+        }
+        Document::History(_) | Document::Check(_) => Vec::new(),
+    };
+    parts.into_iter().map(written).collect()
+}
+
+fn workload(series: &Series) -> Vec<Part> {
+    if !series.points.iter().any(|point: &Point| figures::known(point.throughput).is_some()) {
+        return Vec::new();
+    }
+    vec![
+        Block::Subheading(series.workload.clone()).into(),
+        Part::charts(curves::of_series(series, None)),
+        Part::Blocks(series::points(series)),
+    ]
+}

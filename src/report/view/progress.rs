@@ -1,0 +1,78 @@
+//! A run that is under way, in words.
+
+use super::names;
+use crate::record::{Activity, Config, Purpose, Second, Trial};
+use crate::{Build, ScheduledTrial, humanize};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// A second of load, and where it belongs in its run.
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+pub struct Reading {
+    /// From the run's start to this second's end.
+    pub at_seconds: f64,
+    /// The number of its trial, from 1.
+    pub trial: usize,
+    /// In a comparison of two builds, which one.
+    pub build: Option<Build>,
+    #[serde(flatten)]
+    pub second: Second,
+}
+
+pub fn activity(activity: Activity) -> &'static str {
+    match activity {
+        Activity::Building => "Building",
+        Activity::Starting => "Starting a fresh server",
+        Activity::WarmingUp => "Warming up",
+        Activity::Measuring => "Measuring",
+        Activity::Verifying => "Checking the answers",
+        Activity::Resting => "Between two trials",
+        Activity::CrashCheck => "Checking a crash",
+        Activity::Checking => "Making each call once",
+    }
+}
+
+pub fn time_left(seconds: f64, has_budget: bool) -> String {
+    format!("{}{} left", if has_budget { "up to " } else { "" }, humanize::length(seconds.ceil()))
+}
+
+pub fn trial_name(trial: &ScheduledTrial, config: &Config) -> String {
+    let which = match (trial.purpose, trial.build) {
+        (Purpose::Estimate, _) => return format!("{}, for a first guess", trial.workload),
+        (Purpose::Pilot, _) => "to choose the load".into(),
+        (_, Some(_)) if config.has_budget() => format!("pair {}", trial.repeat),
+        (Purpose::CrashCheck, _) => "crash check".into(),
+        (Purpose::Narrow | Purpose::Confirm, _) => format!("{} trial", names::purpose(trial.purpose)),
+        (_, Some(build)) => format!("pair {}, {}", trial.repeat, build_name(build)),
+        (_, None) => format!("repeat {}", trial.repeat),
+    };
+    format!("{} at {}, {which}", trial.workload, names::value(&config.parameter, trial.value))
+}
+
+pub fn build_name(build: Build) -> &'static str {
+    match build {
+        Build::Base => "base",
+        Build::Candidate => "candidate",
+    }
+}
+
+pub fn outcome(trial: &Trial) -> String {
+    let latency = trial.latency();
+    let mut parts = Vec::new();
+    parts.extend((latency.count() > 0).then(|| format!("{}/s", humanize::significant(trial.throughput()))));
+    // The estimate is meant to queue, so its latency and its backlog say nothing.
+    let is_judged = trial.purpose != Purpose::Estimate;
+    if let Some(p99) = latency.quantile_ms(0.99).filter(|_| is_judged) {
+        let at_least = if trial.unsent > 0 { "≥" } else { "" };
+        parts.push(format!("p99 {at_least}{}", humanize::latency(p99)));
+    }
+    let counts = [
+        (trial.errors, "error"),
+        (trial.warmup_errors, "warm-up error"),
+        (if is_judged { trial.unsent } else { 0 }, "unsent operation"),
+        (trial.findings.len() as u64, "finding"),
+    ];
+    parts.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| humanize::counted(*count, noun)));
+    parts.extend(trial.failure.as_ref().map(|failure| names::stage(failure.stage).to_lowercase()));
+    if parts.is_empty() { "no samples".into() } else { parts.join(", ") }
+}

@@ -1,0 +1,115 @@
+//! The finished runs in a history folder, where a later process finds them. A run's id is its file's name.
+
+use super::job::{About, Finished, Job};
+use super::listing::{Entry, Filter};
+use super::saving::Saved;
+use crate::error::Context as _;
+use crate::report::{Document, Format, Report, Warning, history_folder, write_new};
+use crate::{Cancel, Error, Result, humanize};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
+
+/// `history` and `compare` read the folder itself, and expect only capacity reports there.
+const OTHER_KINDS: &str = "other";
+
+/// A file as it was when it was last read.
+type Version = (PathBuf, u64, Option<SystemTime>);
+
+/// Each with its file's name.
+type Reports = Vec<(String, Report)>;
+
+pub(crate) struct Archive {
+    folder: PathBuf,
+    /// The folder is Kneepoint's own choice, so it must not show as a change in the user's repository.
+    hides_from_git: bool,
+    /// Reading every report for each list would take CPU from the run under way.
+    read: Mutex<HashMap<Version, Result<Entry>>>,
+}
+
+impl Archive {
+    /// Makes nothing until a run is added.
+    pub fn new(folder: PathBuf, hides_from_git: bool) -> Result<Self> {
+        history_folder::check(&folder)?;
+        Ok(Self { folder, hides_from_git, read: Mutex::default() })
+    }
+
+    pub(super) fn add(&self, id: &str, document: &Document) -> Result<String> {
+        let inner = if matches!(document, Document::Capacity(_)) { "" } else { OTHER_KINDS };
+        let (path, ignore) = (self.folder.join(inner).join(format!("{id}.json")), self.folder.join(".gitignore"));
+        let hidden = if self.hides_from_git && !ignore.exists() { write_new(&ignore, "*\n") } else { Ok(()) };
+        let written = hidden.and_then(|()| write_new(&path, &document.render(Format::Json)));
+        written.or_fail(format_args!("cannot add the run to {}", self.folder.display()))?;
+        Ok(format!("Added {}", path.display()))
+    }
+
+    fn files(&self) -> Result<Vec<PathBuf>> {
+        let folders = [self.folder.clone(), self.folder.join(OTHER_KINDS)].into_iter().filter(|folder| folder.is_dir());
+        Ok(folders.map(|folder| history_folder::files(&folder)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// The id is only compared with the files' names, and never made part of a path.
+    pub(super) fn open(&self, id: &str) -> Result<Job> {
+        let unknown =
+            || Error::Refused(format!("there is no run `{}`; the list of runs has their ids", humanize::cut(id, 40)));
+        load(&self.files()?.into_iter().find(|path| id_of(path) == id).ok_or_else(unknown)?)
+    }
+
+    /// The runs, and what is wrong with each file that holds none.
+    pub(super) fn list(&self) -> Result<(Vec<Entry>, Vec<String>)> {
+        let mut read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut known, mut runs, mut damaged) = (std::mem::take(&mut *read), Vec::new(), Vec::new());
+        for path in self.files()?.into_iter().rev() {
+            let Ok(file) = path.metadata() else { continue };
+            let version = (path, file.len(), file.modified().ok());
+            let entry = known.remove(&version).unwrap_or_else(|| load(&version.0).map(|job| Entry::of(&job)));
+            match &entry {
+                Ok(entry) => runs.push(entry.clone()),
+                Err(why) => damaged.push(why.to_string()),
+            }
+            read.insert(version, entry);
+        }
+        Ok((runs, damaged))
+    }
+
+    pub(super) fn reports(&self, filter: &Filter) -> Result<(Reports, Vec<Warning>)> {
+        if !self.folder.exists() {
+            return Ok(Default::default());
+        }
+        let ((mut reports, damaged), (entries, _)) = (history_folder::read(&self.folder)?, self.list()?);
+        let chosen: Vec<&Entry> = entries.iter().filter(|entry| filter.admits(entry)).collect();
+        reports.retain(|(file, _)| chosen.iter().any(|entry| entry.run_id == id_of(file.as_ref())));
+        Ok((reports, damaged))
+    }
+}
+
+fn id_of(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn load(path: &Path) -> Result<Job> {
+    let document = Document::load(history_folder::regular(path)?)?;
+    let no_run = || Error::Refused(format!("{} holds no run, but something made from saved ones", path.display()));
+    let job = Job { id: id_of(path), ..Job::new(about(&document).ok_or_else(no_run)?, Cancel::new()) };
+    job.end(Ok(Finished { document, saved: Saved::default() }));
+    Ok(job)
+}
+
+fn about(document: &Document) -> Option<About> {
+    Some(match document {
+        Document::Capacity(report) => {
+            About::of(if report.config.search.is_some() { "find" } else { "run" }, &report.config, &report.started_at)
+        }
+        Document::Comparison(comparison) => {
+            let report = comparison.paired.as_ref().and(comparison.candidate.report.as_ref())?;
+            About::of("ab", &report.config, &report.started_at)
+        }
+        Document::Bisection(bisection) => About::of("bisect", &bisection.config, &bisection.started_at),
+        Document::Check(check) => {
+            let crate::record::Preflight { plan_file, target, started_at, .. } = check.preflight.clone();
+            About { command: "check", plan: plan_file, target, started_at }
+        }
+        Document::History(_) => return None,
+    })
+}

@@ -1,0 +1,163 @@
+//! A request that was started, as those who follow it see it.
+
+pub(crate) use super::feed::RunStatus;
+use super::feed::{Feed, Notice};
+use super::saving::Saved;
+use crate::record::{Activity, Config};
+use crate::report::view::progress::Reading;
+use crate::report::{Document, Finding, Status, unique_name};
+use crate::{Cancel, Error, Result};
+use schemars::JsonSchema;
+use serde::Serialize;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::watch;
+
+/// What a run was asked.
+#[derive(Clone, Default, Serialize, JsonSchema)]
+pub(crate) struct About {
+    pub command: &'static str,
+    /// Null for a run with no plan file.
+    pub plan: Option<String>,
+    pub target: String,
+    /// In RFC 3339 and UTC. For a run of this process, when it was accepted.
+    pub started_at: String,
+}
+
+impl About {
+    pub(super) fn of(command: &'static str, config: &Config, started_at: &str) -> Self {
+        Self { command, plan: config.plan_file.clone(), target: config.target.clone(), started_at: started_at.into() }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum State {
+    Queued,
+    /// It may still be refused.
+    Starting,
+    Running(Underway),
+    Ended(Arc<Finished>),
+    /// It gave no report.
+    Aborted(Error),
+}
+
+pub(crate) struct Finished {
+    pub document: Document,
+    pub saved: Saved,
+}
+
+#[derive(Clone)]
+pub(crate) struct Underway {
+    pub trials_finished: usize,
+    pub trials: usize,
+    /// It knows its budget, and not how many trials it will take.
+    pub has_budget: bool,
+    pub findings: Vec<Finding>,
+    pub began: Instant,
+    /// When it would end if the schedule held from the start of the current trial.
+    pub due: Instant,
+    pub activity: Activity,
+    /// The trial or the build that it is at, in words.
+    pub subject: String,
+    /// Only then does `activity` follow a trial, and only then are there readings and figures so far.
+    pub is_watched: bool,
+    /// The last seconds of load.
+    pub readings: VecDeque<Reading>,
+    pub so_far: Option<Arc<Document>>,
+}
+
+impl Underway {
+    pub fn seconds_left(&self) -> f64 {
+        self.due.saturating_duration_since(Instant::now()).as_secs_f64().ceil()
+    }
+}
+
+impl State {
+    pub fn is_over(&self) -> bool {
+        matches!(self, Self::Ended(_) | Self::Aborted(_))
+    }
+
+    pub fn status(&self) -> RunStatus {
+        match self {
+            Self::Queued => RunStatus::Queued,
+            Self::Starting | Self::Running(_) => RunStatus::Running,
+            Self::Ended(finished) => match finished.document.status() {
+                Status::Complete => RunStatus::Complete,
+                Status::Interrupted => RunStatus::Interrupted,
+                Status::Failed => RunStatus::Failed,
+            },
+            Self::Aborted(Error::Interrupted) => RunStatus::Interrupted,
+            Self::Aborted(_) => RunStatus::Failed,
+        }
+    }
+
+    /// Why it failed, if it did.
+    pub fn error(&self) -> Option<String> {
+        match self {
+            Self::Ended(finished) => finished.document.error().map(str::to_owned),
+            Self::Aborted(Error::Refused(why) | Error::Failed(why)) => Some(why.clone()),
+            _ => None,
+        }
+    }
+}
+
+/// A reader copies what it needs and lets go, so none can hold the run up.
+pub(crate) struct Live {
+    pub state: State,
+    pub feed: Feed,
+}
+
+#[derive(Clone)]
+pub(crate) struct Job {
+    /// Also the name of its file in an archive.
+    pub id: String,
+    pub about: About,
+    pub(super) cancel: Cancel,
+    pub(super) live: watch::Sender<Live>,
+}
+
+impl Job {
+    pub(super) fn new(about: About, cancel: Cancel) -> Self {
+        let id = unique_name(&about.started_at).trim_end_matches(".json").to_owned();
+        Self { id, about, cancel, live: watch::Sender::new(Live { state: State::Starting, feed: Feed::default() }) }
+    }
+
+    pub(super) fn end(&self, outcome: Result<Finished>) {
+        let state = outcome.map_or_else(State::Aborted, |finished| State::Ended(finished.into()));
+        self.live.send_modify(|live| {
+            live.feed.push(&Notice::Ended { status: state.status(), error: state.error() });
+            live.state = state;
+        });
+    }
+
+    pub fn follow(&self) -> watch::Receiver<Live> {
+        self.live.subscribe()
+    }
+
+    pub fn state(&self) -> State {
+        self.live.borrow().state.clone()
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.live.borrow().state.is_over()
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel.is_cancelled()
+    }
+
+    pub fn result(&self) -> Result<Arc<Finished>> {
+        match self.state() {
+            State::Ended(finished) => Ok(finished),
+            State::Aborted(error) => Err(error),
+            _ => Err(Error::Refused(format!("run {} is still measuring; wait for it to end", self.id))),
+        }
+    }
+
+    /// The state at the run's end, or after `limit` if that comes first.
+    pub async fn wait(&self, limit: Duration) -> State {
+        let _ = tokio::time::timeout(limit, self.follow().wait_for(|live| live.state.is_over())).await;
+        self.state()
+    }
+}

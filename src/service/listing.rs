@@ -1,0 +1,78 @@
+//! A run as one line of a list, and the choice among such lines.
+
+use super::job::{About, Job, RunStatus, State};
+use crate::report::view::names;
+use crate::report::{Document, Git};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+#[derive(Clone, Serialize, JsonSchema)]
+#[schemars(rename = "RunEntry")]
+pub(crate) struct Entry {
+    pub run_id: String,
+    pub status: RunStatus,
+    #[serde(flatten)]
+    pub about: About,
+    /// At the end, the answer in plain English; of several workloads, the first one's.
+    pub sentence: Option<String>,
+    /// Why it failed.
+    pub error: Option<String>,
+    /// At the end, the commit that was measured; of two, the candidate.
+    pub git: Option<Git>,
+}
+
+impl Entry {
+    pub fn of(job: &Job) -> Self {
+        let state = job.state();
+        let answer = if let State::Ended(finished) = &state { answer(&finished.document) } else { None };
+        let (sentence, git) = answer.map_or((None, None), |(sentence, git)| (Some(sentence), git));
+        Self {
+            run_id: job.id.clone(),
+            status: state.status(),
+            about: job.about.clone(),
+            sentence,
+            error: state.error(),
+            git,
+        }
+    }
+}
+
+fn answer(document: &Document) -> Option<(String, Option<Git>)> {
+    Some(match document {
+        Document::Capacity(report) => {
+            let first = report.series.first()?;
+            let whose = if report.series.len() > 1 { format!("{}: ", first.workload) } else { String::new() };
+            (whose + &first.sentence, report.host.git.clone())
+        }
+        Document::Comparison(comparison) => (comparison.sentence.clone(), comparison.candidate.git.clone()),
+        Document::Bisection(bisection) => (bisection.sentence.clone(), None),
+        Document::Check(check) => (format!("{}.", check.sentence), None),
+        Document::History(_) => return None,
+    })
+}
+
+/// An empty field admits every run.
+#[derive(Clone, Default)]
+pub(crate) struct Filter {
+    pub command: String,
+    pub status: String,
+    /// Words that must each be in its id, plan, target, branch or commit, in any case.
+    pub search: String,
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        [&self.command, &self.status, &self.search].iter().all(|field| field.trim().is_empty())
+    }
+
+    pub(super) fn admits(&self, entry: &Entry) -> bool {
+        let is = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
+        let About { command, plan, target, .. } = &entry.about;
+        let git = entry.git.iter().flat_map(|git| git.branch.iter().chain([&git.commit]));
+        let names: Vec<String> =
+            [&entry.run_id, target].into_iter().chain(plan).chain(git).map(|name| name.to_lowercase()).collect();
+        is(&self.command, command)
+            && is(&self.status, &names::serialised(entry.status))
+            && self.search.to_lowercase().split_whitespace().all(|word| names.iter().any(|name| name.contains(word)))
+    }
+}

@@ -1,0 +1,161 @@
+//! Turns what a run tells of itself into its job's state and events.
+
+use super::accepted::{Accepted, Conclusion, Work};
+use super::feed::Notice;
+use super::job::{Job, State, Underway};
+use crate::record::{Activity, Config, Run, Second, Trial};
+use crate::report::view::progress::{Reading, trial_name};
+use crate::trial::Watcher;
+use crate::{Event, ScheduledTrial};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+const MOST_READINGS: usize = 120;
+/// An analysis that takes longer than this is followed by a rest of so many times its length.
+const QUICK_ANALYSIS: Duration = Duration::from_millis(250);
+const REST_AFTER_SLOW_ANALYSIS: u32 = 20;
+
+pub(super) struct Progress {
+    job: Job,
+    config: Config,
+    is_watched: bool,
+    conclude: Option<Conclusion>,
+    /// The numbers and the variants of the last two trials to begin.
+    trials: Mutex<[(usize, usize); 2]>,
+    next_analysis: Mutex<Instant>,
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn after(seconds: f64) -> Instant {
+    Instant::now() + Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}
+
+impl Progress {
+    pub fn new(job: Job, accepted: &Accepted, is_watched: bool) -> Self {
+        let conclude = if let Work::Trials(conclude) = &accepted.work { Some(conclude.clone()) } else { None };
+        let (config, next_analysis) = (accepted.config().clone(), Instant::now().into());
+        Self { job, config, is_watched, conclude, trials: Mutex::default(), next_analysis }
+    }
+
+    /// Changes the state, and publishes the notice that the change gives.
+    fn update(&self, change: impl FnOnce(&mut Underway) -> Option<Notice>) {
+        self.job.live.send_if_modified(|live| {
+            let State::Running(now) = &mut live.state else { return false };
+            change(now).inspect(|notice| live.feed.push(notice)).is_some()
+        });
+    }
+
+    pub fn follow(&self, event: &Event) {
+        match event.clone() {
+            Event::Started { schedule, .. } => self.begin(schedule.trials.len(), schedule.scheduled_seconds),
+            Event::Building { name } => {
+                self.update(|now| {
+                    now.subject.clone_from(&name);
+                    Some(Notice::Building { name })
+                });
+                self.activity(Activity::Building);
+            }
+            Event::Skipped { name, reason } => self.update(|_| Some(Notice::Skipped { name, reason })),
+            Event::TrialStarted { number, of, trial, seconds_left } => {
+                let activity = if trial.is_crash_check() { Activity::CrashCheck } else { Activity::Starting };
+                let mut trials = lock(&self.trials);
+                *trials = [(number, trial.variant), trials[0]];
+                self.update(|now| {
+                    (now.trials, now.due, now.subject) = (of, after(seconds_left), trial_name(&trial, &self.config));
+                    Some(Notice::TrialStarted { number, of, seconds_left, trial })
+                });
+                self.activity(activity);
+            }
+            Event::TrialFinished { trial } => {
+                self.update(|now| {
+                    now.trials_finished += 1;
+                    now.findings.extend_from_slice(&trial.findings);
+                    Some(finished(&trial))
+                });
+                self.activity(Activity::Resting);
+            }
+            Event::CrashChecked { check } => self.update(|now| {
+                now.trials_finished += 1;
+                now.findings.extend_from_slice(&check.findings);
+                Some(Notice::CrashChecked { finding_count: check.findings.len() })
+            }),
+            Event::PassStopped { workload, value, reason } => {
+                self.update(|_| Some(Notice::PassStopped { workload, value, reason }));
+            }
+        }
+    }
+
+    fn begin(&self, trial_count: usize, scheduled_seconds: f64) {
+        let now = Underway {
+            trials_finished: 0,
+            trials: trial_count,
+            has_budget: self.config.has_budget(),
+            findings: Vec::new(),
+            began: Instant::now(),
+            due: after(scheduled_seconds),
+            activity: if self.conclude.is_some() { Activity::Starting } else { Activity::Checking },
+            subject: String::new(),
+            is_watched: self.is_watched,
+            readings: Default::default(),
+            so_far: None,
+        };
+        self.job.live.send_modify(|live| {
+            live.feed.push(&Notice::Started { trial_count, scheduled_seconds });
+            live.feed.push(&Notice::Phase { phase: now.activity });
+            live.state = State::Running(now);
+        });
+    }
+}
+
+fn finished(trial: &Trial) -> Notice {
+    Notice::TrialFinished {
+        workload: trial.workload.clone(),
+        value: trial.value,
+        repeat: trial.repeat,
+        samples: trial.samples,
+        errors: trial.errors,
+        throughput: (trial.samples > 0).then(|| trial.throughput()),
+        p99_ms: trial.latency().quantile_ms(0.99),
+        finding_count: trial.findings.len(),
+    }
+}
+
+impl Watcher for Progress {
+    fn activity(&self, phase: Activity) {
+        self.update(|now| (std::mem::replace(&mut now.activity, phase) != phase).then_some(Notice::Phase { phase }));
+    }
+
+    fn second(&self, trial: &ScheduledTrial, second: Second) {
+        let [last, before] = *lock(&self.trials);
+        let (number, _) = if last.1 == trial.variant { last } else { before };
+        self.update(|now| {
+            let at_seconds = now.began.elapsed().as_millis() as f64 / 1e3;
+            let reading = Reading { at_seconds, trial: number, build: trial.build, second };
+            if now.readings.len() == MOST_READINGS {
+                now.readings.pop_front();
+            }
+            now.readings.push_back(reading);
+            Some(Notice::Second(reading))
+        });
+    }
+
+    fn recorded(&self, runs: &[Run]) {
+        let (began, mut next) = (Instant::now(), lock(&self.next_analysis));
+        let Some(conclude) = self.conclude.as_ref().filter(|_| began >= *next) else { return };
+        let mut runs = runs.to_vec();
+        // A repeat that is still to come is not missing.
+        runs.iter_mut().filter(|run| run.config.sampling.is_none()).for_each(|run| run.config.repeat = 1);
+        let mut document = conclude(runs);
+        document.withhold_verdicts();
+        if began.elapsed() > QUICK_ANALYSIS {
+            *next = Instant::now() + began.elapsed() * REST_AFTER_SLOW_ANALYSIS;
+        }
+        self.update(|now| {
+            now.so_far = Some(Arc::new(document));
+            Some(Notice::Results)
+        });
+    }
+}

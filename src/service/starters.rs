@@ -1,0 +1,128 @@
+//! Starter plans, which run as they are.
+
+use super::options::DEFAULT_PLAN;
+use crate::error::Context as _;
+use crate::{Error, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::fs;
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Stands in a starter for the folder of PostgreSQL's programs, which Debian keeps off the `PATH`.
+const POSTGRES_BIN: &str = r#""@POSTGRES_BIN@""#;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+pub(crate) enum Kind {
+    /// An HTTP server of your own
+    Http,
+    /// A gRPC server of your own
+    Grpc,
+    /// Redis
+    Redis,
+    /// PostgreSQL
+    Postgres,
+    /// etcd, through its JSON gateway
+    Etcd,
+    /// nginx serving a file
+    Nginx,
+    /// Subversion's svnserve
+    Svn,
+    /// An example web app with a login and a PostgreSQL behind it
+    App,
+}
+
+struct Starter {
+    plan: &'static str,
+    /// The name and text of a file that the plan expects beside it.
+    companion: Option<(&'static str, &'static str)>,
+    packages: &'static str,
+}
+
+macro_rules! starter_file {
+    ($name:literal) => {
+        include_str!(concat!("../../templates/starters/", $name))
+    };
+}
+
+impl Kind {
+    fn starter(self) -> Starter {
+        let alone = |plan, packages| Starter { plan, companion: None, packages };
+        match self {
+            Self::Http => alone(starter_file!("http.toml"), "python3"),
+            Self::Redis => alone(starter_file!("redis.toml"), "redis-server"),
+            Self::Postgres => alone(starter_file!("postgres.toml"), "postgresql"),
+            Self::Etcd => alone(starter_file!("etcd.toml"), "etcd-server"),
+            Self::Nginx => alone(starter_file!("nginx.toml"), "nginx-light"),
+            Self::Svn => alone(starter_file!("svn.toml"), "subversion"),
+            Self::Grpc => Starter {
+                plan: starter_file!("grpc.toml"),
+                companion: Some(("etcd-kv.proto", starter_file!("etcd-kv.proto"))),
+                packages: "etcd-server",
+            },
+            Self::App => Starter {
+                plan: starter_file!("app.toml"),
+                companion: Some(("notes_app.py", starter_file!("notes_app.py"))),
+                packages: "gunicorn python3-psycopg2 postgresql",
+            },
+        }
+    }
+}
+
+/// A starter plan and whatever it expects beside it.
+pub(crate) struct Files {
+    /// The plan first.
+    pub files: Vec<(PathBuf, String)>,
+    /// The Debian packages that it needs.
+    pub packages: &'static str,
+}
+
+impl Files {
+    pub fn of(kind: Kind, plan_path: &Path) -> Result<Self> {
+        let starter = kind.starter();
+        let plan = if starter.plan.contains(POSTGRES_BIN) {
+            starter.plan.replace(POSTGRES_BIN, &toml::Value::from(postgres_bin()?).to_string())
+        } else {
+            starter.plan.to_owned()
+        };
+        let mut files = vec![(plan_path.to_owned(), plan)];
+        files.extend(starter.companion.map(|(name, text)| (plan_path.with_file_name(name), text.to_owned())));
+        Ok(Self { files, packages: starter.packages })
+    }
+
+    /// Writes all or none, and replaces no file.
+    pub fn write(&self) -> Result<()> {
+        for (done, (path, text)) in self.files.iter().enumerate() {
+            if let Err(error) = write_new(path, text) {
+                // These were made a moment ago, and are of no use without the rest.
+                self.files[..done].iter().for_each(|(path, _)| drop(fs::remove_file(path)));
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn postgres_bin() -> Result<String> {
+    match Command::new("pg_config").arg("--bindir").output() {
+        Ok(found) if found.status.success() => Ok(String::from_utf8_lossy(&found.stdout).trim_end().to_owned()),
+        _ => Err(Error::Refused(
+            "`pg_config --bindir` did not say where PostgreSQL is; install PostgreSQL, or put pg_config on the PATH"
+                .into(),
+        )),
+    }
+}
+
+fn write_new(path: &Path, text: &str) -> Result<()> {
+    let shown = path.display();
+    if path.symlink_metadata().is_ok() {
+        return Err(Error::Refused(format!(
+            "{shown} already exists and is left as it is; move it away, or write the plan in another folder with `kneepoint init KIND FOLDER/{DEFAULT_PLAN}`"
+        )));
+    }
+    let created = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::File::create_new(path));
+    created.and_then(|mut file| file.write_all(text.as_bytes())).or_refuse(format_args!("cannot write {shown}"))
+}

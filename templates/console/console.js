@@ -1,0 +1,149 @@
+// @ts-check
+// Keeps the pages fresh. All markup comes from Kneepoint's templates, which have escaped it.
+"use strict";
+
+const TYPING_PAUSE_MS = 300;
+const SLOW_LOAD_MS = 300;
+// Kneepoint sends something at least every second or so.
+const LONGEST_SILENCE_MS = 6000;
+const RETRY_MS = 3000;
+
+/** @param {string} id @returns {HTMLElement} */
+const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** The first visit has set the cookie, so the token need not stay in the address or the history. */
+function forgetToken() {
+  const address = new URL(location.href);
+  if (!address.searchParams.has("token")) return;
+  address.searchParams.delete("token");
+  history.replaceState(null, "", address);
+}
+
+function showSlowLoads() {
+  let timer = 0;
+  /** @param {Event} event */
+  const leaving = (event) => {
+    clearTimeout(timer);
+    if (!event.defaultPrevented) timer = setTimeout(() => (element("loading").hidden = false), SLOW_LOAD_MS);
+  };
+  addEventListener("submit", leaving);
+  addEventListener("click", (event) => {
+    const isPlain = !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
+    if (isPlain && event.target instanceof Element && event.target.closest("a[href^='/']:not([download])")) leaving(event);
+  });
+  addEventListener("pagehide", () => {
+    clearTimeout(timer);
+    element("loading").hidden = true;
+  });
+}
+
+/** Shows what the form would cost as it is filled in, and keeps it in the address. @param {HTMLFormElement} form */
+function preview(form) {
+  const shown = element("preview");
+  let timer = 0;
+  let latest = new AbortController();
+  /** @param {AbortSignal} signal */
+  const refresh = async (signal) => {
+    const given = [...new FormData(form)].filter(([, value]) => value !== "");
+    const address = `/new?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`;
+    history.replaceState(null, "", address);
+    try {
+      const page = new DOMParser().parseFromString(await (await fetch(address, { signal })).text(), "text/html");
+      shown.replaceChildren(.../** @type {HTMLElement} */ (page.getElementById("preview")).childNodes);
+    } catch {
+      if (signal.aborted) return;
+      const text = "Kneepoint did not answer. If you have started it again, open the new address that it printed.";
+      shown.replaceChildren(Object.assign(document.createElement("p"), { className: "notice bad", textContent: text }));
+    }
+    shown.ariaBusy = "false";
+  };
+  form.addEventListener("input", () => {
+    shown.ariaBusy = "true";
+    clearTimeout(timer);
+    latest.abort();
+    latest = new AbortController();
+    timer = setTimeout(refresh, TYPING_PAUSE_MS, latest.signal);
+  });
+  // A second press would start a second run.
+  const start = /** @type {HTMLButtonElement} */ (form.querySelector("button"));
+  form.addEventListener("submit", () => (start.disabled = true));
+  addEventListener("pageshow", () => (start.disabled = false));
+}
+
+/** @param {HTMLFormElement} form */
+function allowTwo(form) {
+  const compare = /** @type {HTMLButtonElement} */ (form.querySelector("button"));
+  const count = () => (compare.disabled = form.querySelectorAll(":checked").length !== 2);
+  form.addEventListener("change", count);
+  addEventListener("pageshow", count);
+}
+
+/** Replaces a piece of the page. A table that the reader is in keeps its focus and its scroll.
+ * @param {HTMLElement} piece @param {string} markup */
+function replace(piece, markup) {
+  const tables = () => /** @type {HTMLElement[]} */ ([...piece.querySelectorAll(".scroll")]);
+  const before = tables().map((table) => ({ left: table.scrollLeft, hasFocus: table === document.activeElement }));
+  piece.innerHTML = markup;
+  tables().slice(0, before.length).forEach((table, index) => {
+    table.scrollLeft = before[index].left;
+    if (before[index].hasFocus) table.focus({ preventScroll: true });
+  });
+}
+
+/** @param {HTMLElement} run @param {string} address */
+function follow(run, address) {
+  const lost = element("lost");
+  /** @type {EventSource | undefined} */
+  let source;
+  let timer = 0;
+  const stop = () => {
+    clearTimeout(timer);
+    source?.close();
+  };
+  /** @param {number} wait */
+  const reconnectAfter = (wait) => {
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      lost.hidden = false;
+      connect();
+    }, wait);
+  };
+  const connect = () => {
+    stop();
+    // A browser has six connections to one server, and tabs in the background must not hold them all.
+    if (!run.dataset.live || (document.hidden && !("onlyRun" in run.dataset))) return;
+    source = new EventSource(address);
+    reconnectAfter(LONGEST_SILENCE_MS);
+    source.onerror = () => {
+      lost.hidden = false;
+      reconnectAfter(RETRY_MS);
+    };
+    source.onmessage = (event) => {
+      /** @type {Record<string, string>} */
+      const pieces = JSON.parse(event.data);
+      lost.hidden = true;
+      reconnectAfter(LONGEST_SILENCE_MS);
+      Object.entries(pieces).forEach(([id, markup]) => replace(element(id), markup));
+      if (!("run" in pieces)) return;
+      stop();
+      delete run.dataset.live;
+      element("main").focus({ preventScroll: true });
+    };
+  };
+  const cancel = /** @type {HTMLFormElement} */ (element("cancel"));
+  cancel.addEventListener("submit", (event) => {
+    event.preventDefault();
+    fetch(cancel.action, { method: "POST", redirect: "manual" }).catch(() => (lost.hidden = false));
+  });
+  document.addEventListener("visibilitychange", () => "onlyRun" in run.dataset || connect());
+  connect();
+}
+
+forgetToken();
+showSlowLoads();
+document.querySelectorAll("form").forEach((form) => {
+  if (form.matches("#start")) preview(form);
+  if (form.matches("#choice")) allowTwo(form);
+});
+const run = document.getElementById("run");
+if (run?.dataset.live) follow(run, run.dataset.live);

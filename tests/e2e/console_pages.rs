@@ -1,0 +1,271 @@
+//! The console in a real browser.
+
+use crate::support::json::text;
+use crate::support::{Browser, Console, Running, Sandbox, WORK, eventually, example};
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+const MARKUP: &str = "<img src=x onerror=alert(1)>\"'&amp;";
+
+struct Visitor {
+    browser: Browser,
+    origin: String,
+}
+
+impl Visitor {
+    fn of(console: &Console) -> Self {
+        let mut visitor = Self { browser: Browser::start(), origin: String::new() };
+        visitor.browser.resize(1280);
+        visitor.enter(console);
+        visitor
+    }
+
+    fn enter(&mut self, console: &Console) {
+        self.origin = format!("http://127.0.0.1:{}", console.port);
+        self.browser.visit(&console.address);
+    }
+
+    fn go(&mut self, path: &str) {
+        self.browser.visit(&format!("{}{path}", self.origin));
+    }
+
+    /// A page that is being left answers nothing, which counts as not yet.
+    #[track_caller]
+    fn until(&mut self, condition: &str) {
+        let asked = json!({ "expression": format!("document.readyState === 'complete' && !!({condition})") });
+        let is_met = |reply: Value| reply["result"]["value"] == true;
+        let was_met = eventually(|| self.browser.try_call("Runtime.evaluate", asked.clone()).is_ok_and(is_met));
+        assert!(was_met, "`{condition}` never held on:\n{}", text(&self.browser.evaluate("document.body.innerText")));
+    }
+
+    #[track_caller]
+    fn sees(&mut self, words: &str) {
+        self.until(&format!("document.body.innerText.includes({})", json!(words)));
+    }
+
+    #[track_caller]
+    fn counts(&mut self, selector: &str, comparison: &str) {
+        self.until(&format!("document.querySelectorAll({}).length {comparison}", json!(selector)));
+    }
+
+    fn key(&mut self, name: &str, code: u32, typed: &str) {
+        for kind in ["keyDown", "keyUp"] {
+            let event = json!({ "type": kind, "key": name, "windowsVirtualKeyCode": code, "text": typed });
+            self.browser.call("Input.dispatchKeyEvent", event);
+        }
+    }
+
+    /// Gets there with the Tab key alone.
+    #[track_caller]
+    fn tab_to(&mut self, test: &str) {
+        let is_reached = (0..150).any(|_| {
+            self.key("Tab", 9, "");
+            self.browser.evaluate(&format!("(at => at !== document.body && {test})(document.activeElement)")) == true
+        });
+        assert!(is_reached, "no element with `{test}` takes the focus");
+    }
+
+    #[track_caller]
+    fn press(&mut self, label: &str) {
+        self.tab_to(&format!("at.innerText.startsWith({})", json!(label)));
+        self.key("Enter", 13, "\r");
+    }
+
+    fn fill(&mut self, field: &str, typed: &str) {
+        self.tab_to(&format!("at.name === '{field}'"));
+        self.browser.call("Input.insertText", json!({ "text": typed }));
+    }
+
+    fn tick_two(&mut self) {
+        for _ in 0..2 {
+            self.tab_to("at.name === 'run' && !at.checked");
+            self.key(" ", 32, " ");
+        }
+    }
+
+    fn path(&mut self) -> String {
+        text(&self.browser.evaluate("location.pathname + location.search")).into()
+    }
+
+    #[track_caller]
+    fn assert_fits_a_phone(&mut self) {
+        self.browser.resize(360);
+        assert_eq!(
+            self.browser.evaluate("document.documentElement.scrollWidth <= innerWidth"),
+            true,
+            "{}",
+            self.path()
+        );
+        self.browser.resize(1280);
+    }
+
+    /// No script failed, the policy blocked nothing, and nothing came from elsewhere.
+    #[track_caller]
+    fn assert_undisturbed(&self) {
+        assert_eq!(
+            self.browser.disturbances_beside(|url, _| url.starts_with("http://127.0.0.1:")),
+            Vec::<&Value>::new()
+        );
+    }
+}
+
+/// Each server takes the file `go` before it starts, so the test says when the next trial may begin.
+fn with_gated_plan() -> Sandbox {
+    let sandbox = Sandbox::with_root();
+    let script = "until rm go 2>/dev/null; do sleep 0.02; done; exec $0 --port $1";
+    let target =
+        format!("command = ['sh', '-c', '{script}', {:?}, '{{{{port}}}}']\nready_timeout = '10m'", example("fixture"));
+    let capacity =
+        "capacity = { point_duration = '1s', warmup = '0s', repeat = 1, min_samples = 1, stop.error_rate = 1 }";
+    sandbox.write("root/gated.toml", format!("{capacity}\n[targets.gated]\n{target}\n{WORK}"));
+    sandbox
+}
+
+#[test]
+fn a_sweep_is_started_by_keyboard_watched_reloaded_and_cancelled() {
+    let sandbox = with_gated_plan();
+    let console = sandbox.console("");
+    let mut visitor = Visitor::of(&console);
+    visitor.sees("Choose a plan");
+    assert_eq!(visitor.path(), "/");
+    visitor.assert_fits_a_phone();
+    visitor.press("gated.toml");
+    visitor.sees("Up to 2 min");
+    visitor.press("How does latency climb");
+    visitor.counts("[name=rates]", "== 1");
+    visitor.fill("rates", "10, 20, 400");
+    visitor.sees("rate 400 is over max_rate = 100");
+    visitor.key("Backspace", 8, "");
+    visitor.sees("It books 3 units");
+    visitor.assert_fits_a_phone();
+    assert!(!sandbox.path("root/.kneepoint").exists() && console.get("/runs").json(200)["total"] == 0);
+    visitor.press("Start");
+
+    visitor.sees("Starting a fresh server");
+    visitor.sees("There are no figures yet");
+    let points = "#results .chart-throughput .dot";
+    for finished in 1..=2 {
+        sandbox.write("root/go", "");
+        visitor.counts(points, &format!("== {finished}"));
+        visitor.sees(&format!("{finished} of 3 trials finished"));
+    }
+    let address = visitor.path();
+    visitor.go(&address);
+    visitor.counts(points, "== 2");
+    for chart in ["throughput", "p99", "errors"] {
+        visitor.counts(&format!("#seconds .chart-live-{chart} .dot"), ">= 2");
+    }
+    visitor.sees(" left");
+    visitor.assert_fits_a_phone();
+
+    visitor.press("Cancel");
+    visitor.sees("Capacity of gated");
+    visitor.sees("interrupted");
+    visitor.counts(".chart-throughput .dot", "== 2");
+    visitor.counts("a[download]", "== 5");
+    visitor.assert_fits_a_phone();
+    visitor.go(&format!("/api/v1{address}/report.html"));
+    visitor.until("getComputedStyle(document.body).maxWidth === '1180px'");
+    visitor.assert_undisturbed();
+    drop(console);
+    sandbox.assert_clean();
+}
+
+#[test]
+fn earlier_runs_are_filtered_opened_compared_and_seen_as_a_trend() {
+    let sandbox = Sandbox::with_root();
+    let console = sandbox.console("--history kept");
+    let mut visitor = Visitor::of(&console);
+    for (path, words) in [("/runs", "There is no run yet"), ("/trend", "There is no run to show")] {
+        visitor.go(path);
+        visitor.sees(words);
+    }
+    for command in ["run", "run", "check"] {
+        console.finish(json!({ "command": command, "plan": "short.toml" }));
+    }
+    drop(console);
+    sandbox.unmark_debug_runs("kept");
+
+    let console = sandbox.console("--history kept");
+    visitor.enter(&console);
+    visitor.press("Runs");
+    visitor.counts(".runs li", "== 3");
+    visitor.assert_fits_a_phone();
+    visitor.fill("search", "absent");
+    visitor.press("Filter");
+    visitor.sees("No run matches");
+    visitor.go("/runs?command=run");
+    visitor.counts(".runs li", "== 2");
+    visitor.press("fixture in short.toml");
+    visitor.sees("Capacity of fixture");
+    visitor.counts(".chart-throughput .dot", "== 2");
+
+    visitor.go("/runs");
+    visitor.tick_two();
+    visitor.press("Compare the two");
+    visitor.sees("Verdict");
+    visitor.counts(".chart-throughput .dot", "== 4");
+    visitor.assert_fits_a_phone();
+    visitor.press("Trend");
+    visitor.counts(".chart-best .dot", "== 2");
+    visitor.assert_fits_a_phone();
+    visitor.browser.call(
+        "Emulation.setEmulatedMedia",
+        json!({ "features": [{ "name": "prefers-color-scheme", "value": "dark" }] }),
+    );
+    visitor.until("getComputedStyle(document.body).backgroundColor === 'rgb(18, 21, 26)'");
+    visitor.assert_undisturbed();
+    for (path, words) in [("/runs/absent", "There is no run `absent`"), ("/compare?run=a", "tick exactly two")] {
+        visitor.go(path);
+        visitor.sees(words);
+    }
+}
+
+#[test]
+fn markup_in_a_name_stays_text_on_every_page() {
+    let sandbox = Sandbox::with_root();
+    let (name, file) = (json!(MARKUP), format!("{MARKUP}.toml"));
+    let capacity = "capacity = { values = [1], point_duration = '200ms', warmup = '0s', repeat = 1 }";
+    let command = sandbox.fixture_command("", "--say {{var.v}}");
+    let target = format!("[targets.{name}]\ncommand = {command}\noperations.{name}.http.path = '/work'");
+    sandbox.write(&format!("root/{file}"), format!("vars.v = {name}\n{capacity}\n{target}"));
+    sandbox.write("root/wrong.toml", format!("[capacity]\n{name} = 1"));
+    let console = sandbox.console("");
+    let ended = ["run", "check"].map(|command| console.finish(json!({ "command": command, "plan": file })));
+    let live = console.start(json!({ "plan": file, "options": { "duration_secs": 600 } }));
+
+    let mut visitor = Visitor::of(&console);
+    visitor.until("document.querySelector('mark').innerText.startsWith('2')");
+    let encoded: String = MARKUP.bytes().map(|byte| format!("%{byte:02X}")).collect();
+    let runs = [text(&ended[0]["run_id"]), text(&ended[1]["run_id"]), &live].map(|id| format!("/runs/{id}"));
+    let form = format!("/new?plan={encoded}.toml&command=run&rates={encoded}");
+    for path in ["/", "/runs", &format!("/runs?search={encoded}"), "/trend", &form]
+        .into_iter()
+        .chain(runs.iter().map(String::as_str))
+    {
+        visitor.go(path);
+        visitor.sees(MARKUP);
+        visitor.counts("img, [onerror]", "== 0");
+        visitor.assert_fits_a_phone();
+    }
+    visitor.counts("#seconds .dot", "> 3");
+    visitor.sees(&format!("{MARKUP} at 1 client"));
+    visitor.counts("img", "== 0");
+    visitor.assert_undisturbed();
+}
+
+#[test]
+fn a_lost_connection_says_so_and_a_watched_command_ends_with_its_result() {
+    let sandbox = with_gated_plan();
+    let watched = Console::of(sandbox.start("run root/gated.toml --levels 1 --watch"), Running::stderr);
+    let mut visitor = Visitor::of(&watched);
+    visitor.sees("Starting a fresh server");
+    watched.process.signal(Signal::SIGSTOP);
+    visitor.sees("The connection to Kneepoint is lost");
+    watched.process.signal(Signal::SIGCONT);
+    visitor.until("document.getElementById('lost').hidden");
+    sandbox.write("root/go", "");
+    visitor.sees("Capacity of gated");
+    visitor.sees("The command has ended");
+    watched.process.wait().exits(0);
+}
