@@ -39,9 +39,9 @@ fn plans_are_listed_with_what_they_offer_or_with_the_line_of_their_mistake() {
 fn a_dry_run_and_a_refusal_say_what_the_command_line_says_and_start_nothing() {
     let sandbox = Sandbox::with_root();
     sandbox.write("root/gone.toml", format!("[targets.gone]\ncommand = ['no-such-server', '{{{{port}}}}']\n{WORK}"));
+    let typed = sandbox.kneepoint("run root/short.toml --rates 10,30 --duration-secs 0.5 --seed 7 --dry-run --json");
     let console = sandbox.console("");
     let options = json!({ "rates": [10, 30.0], "duration_secs": 0.5, "seed": 7, "pin": false, "workloads": "append" });
-    let typed = sandbox.kneepoint("run root/short.toml --rates 10,30 --duration-secs 0.5 --seed 7 --dry-run --json");
     assert_eq!(
         console.post("/runs", json!({ "plan": "short.toml", "options": options, "dry_run": true })).body,
         typed.stdout

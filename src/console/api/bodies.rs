@@ -17,7 +17,7 @@ pub(super) const FORMATS: [(&str, Format, &str); 5] = [
     ("report.json", Format::Json, "application/json"),
     ("report.html", Format::Html, "text/html"),
     ("report.md", Format::Markdown, "text/markdown"),
-    ("report.xml", Format::Junit, "application/xml"),
+    ("report.xml", Format::Junit, "text/xml"),
     ("report.csv", Format::Csv, "text/csv"),
 ];
 

@@ -28,6 +28,7 @@ struct Comparison {
 pub(super) fn description(port: u16, cookie: &str) -> Value {
     let mut settings = SchemaSettings::openapi3();
     settings.transforms.insert(0, Box::new(RecursiveTransform(join_choices)));
+    settings.transforms.insert(0, Box::new(RecursiveTransform(flatten_tuple)));
     let mut types = settings.into_generator();
     let paths = paths(&mut types);
     types.subschema_for::<Notice>();
@@ -162,6 +163,13 @@ fn values_of(flag: &Flag) -> Value {
         Kind::Assignment => return json!({ "type": "object", "additionalProperties": of("string") }),
     };
     if flag.count == Count::One { one } else { json!({ "type": "array", "items": one }) }
+}
+
+/// OpenAPI 3.0 has no tuples. Ours hold one type, so they are lists of a fixed length.
+fn flatten_tuple(schema: &mut Schema) {
+    if let Some(mut items) = schema.remove("prefixItems") {
+        schema.insert("items".into(), items[0].take());
+    }
 }
 
 /// A choice among described strings becomes one enumeration, of which generators make one type.

@@ -6,7 +6,7 @@ use crate::console::api::download;
 use crate::console::app::{Answer, App, Fields};
 use crate::report::view::{Tone, figures, names};
 use crate::report::{Document, html};
-use crate::service::{Entry, Filter, RunStatus};
+use crate::service::{Entry, Filter, Job, RunStatus};
 use crate::{Error, humanize};
 use askama::Template;
 use axum::extract::State;
@@ -126,7 +126,15 @@ pub(super) async fn compare(State(app): State<App>, uri: Uri) -> Answer {
         if !given.get("download").is_empty() {
             return download(given.get("download"), || Ok(Document::Comparison(comparison.into())));
         }
-        [comparison.base.label, comparison.candidate.label] = jobs.map(|job| figures::time(&job.about.started_at));
+        let order = |job: &Job| (job.about.started_at.clone(), job.id.clone());
+        let mut labels = ["Earlier run", "Later run"];
+        labels.rotate_left(usize::from(order(&jobs[0]) > order(&jobs[1])));
+        for ((side, id), label) in
+            [(&mut comparison.base, base), (&mut comparison.candidate, candidate)].into_iter().zip(labels)
+        {
+            // With the reports at hand, the page can draw one curve over the other.
+            (side.label, side.report) = (label.into(), Some(app.service.report(id)?.into()));
+        }
         let link =
             |base, candidate, file| address("/compare", [("base", base), ("candidate", candidate), ("download", file)]);
         let view = ResultView {
