@@ -139,6 +139,19 @@ fn a_watched_load_is_counted_second_by_second() {
     assert_near(seconds[0].p99_ms, 4.0);
 }
 
+#[tokio::test(start_paused = true, flavor = "local")]
+async fn the_time_before_the_gate_is_no_second_of_load() {
+    let (spec, server) = (Spec { by_second: true, ..spec(1, None, 0, 1_000) }, server(1, 4));
+    let (clock, start, control) = (RuntimeClock::new(), Instant::now(), Arc::new(Control::default()));
+    let gate = async {
+        sleep(ms(2_500)).await;
+        Some(2_500_000_000)
+    };
+    let (index, client) = (ThreadIndex { thread: 0, threads: 1 }, |_| Simulated(server.clone(), start, false));
+    worker_pool::run(&spec, index, clock, &control, client, gate).await.unwrap();
+    assert_near(control.seconds.take(1).unwrap().throughput, 250.0);
+}
+
 #[test]
 fn each_row_of_the_window_table_is_counted_as_it_says() {
     // 0-30 ends in the warm-up, 30-60 straddles its end, 60-120 is inside, 120-150 drains.

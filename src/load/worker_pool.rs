@@ -54,7 +54,7 @@ struct WorkerPool {
     is_warming: Cell<bool>,
     /// Its latencies since the last heartbeat.
     slice: RefCell<Slice>,
-    meter: Option<RefCell<Meter>>,
+    meter: OnceCell<RefCell<Meter>>,
 }
 
 /// Runs this thread's workers. `gate` is awaited once all are set up, and gives the time the load starts.
@@ -79,7 +79,7 @@ pub(super) async fn run<C: Client, K: Clock>(
         control: control.clone(),
         is_warming: Cell::new(spec.warms_until_steady),
         slice: RefCell::default(),
-        meter: spec.by_second.then(RefCell::default),
+        meter: OnceCell::new(),
     });
     let workers: Vec<Rc<WorkerHandle>> = numbers().map(|_| Rc::default()).collect();
     let (set_up_sender, mut set_up) = mpsc::unbounded_channel();
@@ -139,7 +139,9 @@ impl WorkerPool {
         let window = spec.window_after(gate);
         self.end.set(if spec.slices().is_some() { 0 } else { window.end });
         self.tally.borrow_mut().window = window;
-        self.meter.iter().for_each(|meter| meter.borrow_mut().start = gate);
+        if spec.by_second {
+            self.meter.get_or_init(RefCell::default).borrow_mut().start = gate;
+        }
         if let Some(rate) = spec.rate {
             let times = DueTimes::new(rate, spec.arrivals, spec.seed, index.thread, index.threads);
             let cycle_position = arrivals::starting_position(index.thread, index.threads, self.cycle.len());
@@ -162,7 +164,7 @@ impl WorkerPool {
                 let (by, window) = (turn.rested.saturating_sub(last.rested), &mut self.tally.borrow_mut().window);
                 *window = window.start + by..window.end + by;
                 self.pacer.get().inspect(|pacer| pacer.postpone(by));
-                self.meter.iter().for_each(|meter| meter.borrow_mut().start += by);
+                self.meter.get().inspect(|meter| meter.borrow_mut().start += by);
                 self.end.set(turn.end);
                 self.rest.has_turn.set(true);
                 self.rest.resume();
@@ -218,7 +220,7 @@ impl WorkerPool {
                 self.tally.borrow_mut().given_up += 1;
             }
             self.tally.borrow_mut().record(worker, due, sent, &attempt, self.stops_on_error);
-            if let Some(mut meter) = self.meter.as_ref().map(RefCell::borrow_mut) {
+            if let Some(mut meter) = self.meter.get().map(RefCell::borrow_mut) {
                 meter.advance(attempt.end, self.tally.borrow().window.start, &self.control.seconds);
                 meter.record(attempt.end - due.time, attempt.error.is_some());
             }
@@ -307,7 +309,7 @@ impl WorkerPool {
             let stall_in_window = now.min(tally.window.end).saturating_sub(expected.max(tally.window.start));
             if self.rest.has_turn.get() {
                 tally.longest_stall = tally.longest_stall.max(stall_in_window);
-                if let Some(meter) = &self.meter {
+                if let Some(meter) = self.meter.get() {
                     meter.borrow_mut().advance(now, tally.window.start, &self.control.seconds);
                 }
                 // A server that takes one connection at a time answers the others only once the resting have closed.
@@ -331,7 +333,7 @@ impl WorkerPool {
 
     fn close(&self, now: u64) -> Ending {
         let mut tally = self.tally.take();
-        if let Some(meter) = &self.meter {
+        if let Some(meter) = self.meter.get() {
             let end = tally.last_end.max(tally.window.end.min(now));
             meter.borrow_mut().close(end, tally.window.start, &self.control.seconds);
         }

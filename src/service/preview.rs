@@ -114,9 +114,10 @@ fn blocks(schedule: &Schedule, config: &Config) -> Vec<Block> {
     let may_stop = if config.stop.is_some() { ", and the stop rule may end a pass early" } else { "" };
     vec![
         Block::Title(format!("Schedule for {}", config.target)),
-        Block::SmallPrint(format!(
-            "A trial is {up_to}{warmup} of warm-up, a window of {window} and a pause of {pause}."
-        )),
+        Block::SmallPrint(match config.pause_ms > 0.0 {
+            true => format!("A trial is {up_to}{warmup} of warm-up, a window of {window} and a pause of {pause}."),
+            false => format!("A trial is {up_to}{warmup} of warm-up and a window of {window}."),
+        }),
         Block::Table(Table::new(columns, (1..).zip(&schedule.trials).map(row)).without_empty_columns()),
         Block::Title(format!(
             "{}, {up_to}{seconds} s{rounded}",
