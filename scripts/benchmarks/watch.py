@@ -2,18 +2,21 @@
 
 The figure is the report's `generator.cpu_seconds`, which is the whole process's in the window, so it holds the drawing
 and the sending too. The reader takes both the page's stream and the API's events.
+
+A shared machine's speed drifts by far more than 3% from one run to the next. So a watched and a plain run share one
+core at the same time, and take turns at starting first.
 """
 
 import json
 import re
 import threading
 import urllib.request
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
 from . import servers
-from .common import Bench, alternate, points, ratio
+from .common import Bench, points, ratio
 from .processes import Process, Unmeasured, Word, execute
 
 LOADS: dict[str, list[Word]] = {"64 connections": ["--levels", 64], "10,000 a second": ["--rates", 10_000]}
@@ -51,8 +54,13 @@ def run(bench: Bench) -> None:
     with servers.from_plan(bench, "nginx") as server:
         plan = bench.plan(server.target(servers.GET))
         for label, load in LOADS.items():
-            sides = {name: partial(microseconds, bench, plan, load, name == "watched") for name in ("watched", "plain")}
-            costs = alternate(sides, ROUNDS_FOR_EACH * bench.options.rounds)
+            costs: dict[str, list[float]] = {"watched": [], "plain": []}
+            for turn in range(ROUNDS_FOR_EACH * bench.options.rounds):
+                with ThreadPoolExecutor() as pool:
+                    names = sorted(costs, reverse=turn % 2 == 1)
+                    runs = {name: pool.submit(microseconds, bench, plan, load, name == "watched") for name in names}
+                for name, running in runs.items():
+                    costs[name].append(running.result())
             change, shown = ratio(costs["watched"], costs["plain"])
             both = f"{shown}: {median(costs['watched']):.2f} and {median(costs['plain']):.2f} µs"
             bench.check(f"watched over plain, {label}", both, "within 3%", abs(change - 1) < 0.03)
