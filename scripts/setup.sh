@@ -7,6 +7,7 @@ packages=(
   build-essential git openssl parallel shellcheck strace
   etcd-server nginx-light pgbouncer postgresql redis-server subversion
   gunicorn nodejs python3-jsonschema python3-psycopg2 python3-venv uvicorn
+  python3-django python3-fastapi python3-multipart
 )
 if grep -qsx ID=ubuntu /etc/os-release; then perf=linux-tools-generic; else perf=linux-perf; fi
 

@@ -65,6 +65,8 @@ pub(crate) struct Shape {
     pub workers: u32,
     /// Operations a second, in an open loop.
     pub rate: Option<f64>,
+    /// The plan's think time applies.
+    pub thinks: bool,
 }
 
 impl Shape {
@@ -77,6 +79,7 @@ impl Shape {
             pause: length(config.pause_ms),
             workers: config.workers_at(value),
             rate: config.rate_at(value),
+            thinks: config.thinks(),
         }
     }
 

@@ -19,6 +19,8 @@ pub fn levels(parameter: &Parameter, values: &[Level]) -> String {
     match parameter {
         Parameter::Clients if values == [Level(1.0)] => "1 client".into(),
         Parameter::Clients => format!("{numbers} clients"),
+        Parameter::Users if values == [Level(1.0)] => "1 user".into(),
+        Parameter::Users => format!("{numbers} users"),
         Parameter::Rate => format!("{numbers}/s"),
         Parameter::MaxInFlight => format!("{numbers} in flight"),
         Parameter::Weight(operation) => format!("{operation} weight {numbers}"),

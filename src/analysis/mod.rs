@@ -40,7 +40,7 @@ use std::collections::{HashMap, HashSet};
 pub(crate) fn analyse(mut run: Run) -> Report {
     let mut trials = std::mem::take(&mut run.trials);
     trials.sort_by_key(|trial| trial.repeat);
-    trials.iter_mut().for_each(capacity::search::label_estimate);
+    trials.iter_mut().for_each(|trial| capacity::search::label_estimate(&run.config, trial));
     let findings = findings_in_order(&run, &trials);
     let mut by_workload: HashMap<String, Vec<Trial>> = HashMap::new();
     for trial in trials {

@@ -65,7 +65,7 @@ fn swept(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) ->
         ..claiming(config, workload, bracket, points)
     };
     summarise(&mut series, outcome != Outcome::NoRule);
-    series.saturation = saturation(&series).filter(|_| !config.is_open_loop());
+    series.saturation = saturation(&series).filter(|_| config.is_flat_out(workload));
     series.next_command = next_command(run, &series);
     series.sentence = sentence::sentence(run, &series, outcome, no_claim, findings);
     series

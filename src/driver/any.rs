@@ -58,6 +58,15 @@ macro_rules! any_driver {
                 }
             }
 
+            pub fn redirected(&self, request: &AnyRequest, reply: &AnyConnection) -> Option<Result<AnyRequest, Failure>> {
+                match (self, &request.compiled, reply) {
+                    $((Self::$driver(driver), Compiled::$driver(request), AnyConnection::$driver(reply)) => {
+                        Some(driver.redirected(request, reply)?.map(|next| Compiled::$driver(next.into()).into()))
+                    })*
+                    _ => unreachable!("{FOREIGN_REQUEST}"),
+                }
+            }
+
             pub async fn connect(&self, endpoint: &Endpoint) -> Result<AnyConnection, Failure> {
                 match self {
                     $(Self::$driver(driver) => Ok(AnyConnection::$driver(driver.connect(endpoint).await?.into()))),*

@@ -17,6 +17,15 @@ pub(crate) trait BuiltIn: Driver<Connection: Reply> + Sized {
 
     /// Keeps a reply's whole body, or else, in a protocol that can, no more than its first `most` bytes.
     fn discard_after(_request: &mut Self::Request, _most: Option<usize>) {}
+
+    /// The request to make next, if the reply to this one is a redirect.
+    fn redirected(
+        &self,
+        _request: &Self::Request,
+        _reply: &Self::Connection,
+    ) -> Option<Result<Self::Request, Failure>> {
+        None
+    }
 }
 
 /// What some drivers need beyond the plan.

@@ -21,9 +21,10 @@ pub(crate) mod svn;
 mod tests;
 mod transport;
 
+pub use crate::placeholder::escaping::BadValue;
 pub use crate::placeholder::parser::Placeholders;
 pub use crate::placeholder::scope::Scope;
-pub use crate::placeholder::template::{BadValue, Template};
+pub use crate::placeholder::template::Template;
 pub(crate) use any::{AnyConnection, AnyDriver, AnyRequest};
 pub(crate) use built_in::{DriverContext, Reply};
 pub(crate) use compression::{UNREADABLE, decompress, decompress_start};
@@ -148,6 +149,10 @@ pub struct Settings {
     pub(crate) tls: bool,
     pub(crate) ca: Option<PathBuf>,
     pub(crate) http2: bool,
+    pub(crate) cookies: Option<bool>,
+    pub(crate) follow_redirects: bool,
+    /// The Unix socket that takes the place of the address.
+    pub(crate) socket: Option<PathBuf>,
     /// Values still hold their placeholders, which may differ by worker and by call.
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) protos: Vec<PathBuf>,

@@ -8,7 +8,7 @@ macro_rules! with_protocols {
             $arguments
             http: crate::driver::http::HttpCall => Http2 | Http1 {
                 title: "HTTP",
-                settings: &["username", "password", "tls", "ca", "http2", "headers"],
+                settings: &["username", "password", "tls", "ca", "http2", "headers", "cookies", "follow_redirects"],
                 reply_parts: &[Status, Headers],
                 session: Session::Never,
                 may_close_after_reply: true,
@@ -38,6 +38,7 @@ macro_rules! with_protocols {
             store: crate::driver::store::StoreCall => Store {
                 title: "store",
                 reply_parts: &[Rows],
+                has_unix_sockets: false,
                 descriptors_a_worker: 3, // The socket, a journal and the file being added.
             }
             /// A call for a driver added through the library.
@@ -46,6 +47,7 @@ macro_rules! with_protocols {
                 settings: &["username", "password", "database"],
                 reply_parts: &[Status, Headers, Rows],
                 session: Session::AfterWorkerSetup,
+                has_unix_sockets: false,
             }
         }
     };
@@ -64,6 +66,7 @@ pub(crate) struct Protocol {
     /// Its servers may close every connection after one reply.
     pub may_close_after_reply: bool,
     pub is_always_http2: bool,
+    pub has_unix_sockets: bool,
     pub descriptors_a_worker: u64,
 }
 
@@ -93,6 +96,7 @@ const DEFAULTS: Protocol = Protocol {
     session: Session::Always,
     may_close_after_reply: false,
     is_always_http2: false,
+    has_unix_sockets: true,
     descriptors_a_worker: 1,
 };
 

@@ -12,6 +12,9 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 impl Settings {
     /// A setting that was silently ignored would make the report describe a run that never happened.
     pub(super) fn refuse_unused(&self, protocol: &Protocol) -> Result<(), String> {
+        if self.socket.is_some() && !protocol.has_unix_sockets {
+            return Err(format!("{} cannot use a `socket`; let the server listen on a port", protocol.title));
+        }
         let given = [
             ("username", self.username.is_some()),
             ("password", self.password.is_some()),
@@ -19,6 +22,8 @@ impl Settings {
             ("tls", self.tls),
             ("ca", self.ca.is_some()),
             ("http2", self.http2),
+            ("cookies", self.cookies.is_some()),
+            ("follow_redirects", self.follow_redirects),
             ("headers", !self.headers.is_empty()),
             ("protos", !self.protos.is_empty()),
             ("repository", self.repository.is_some()),

@@ -43,6 +43,10 @@ pub(crate) struct Spec {
     /// The warm-up ends once latency is steady, and `warmup` is its bound.
     pub warms_until_steady: bool,
     pub window: Duration,
+    /// The workers make the plan's pauses.
+    pub thinks: bool,
+    /// A closed loop's workers start evenly over this time, as users do who have not agreed on a moment.
+    pub arrival: Duration,
     /// What is still under way this long after the window is given up.
     pub longest_drain: Option<Duration>,
     /// In a closed loop, an error ends its worker.
@@ -91,6 +95,14 @@ pub(crate) struct Attempt<'a> {
     pub step_lengths: &'a [u64],
     /// It was a read, and found nothing.
     pub is_nil: bool,
+    /// Time before `end` that is no latency, such as thinking between steps.
+    pub unmeasured: u64,
+    /// How long a closed loop's worker thinks before its next operation.
+    pub think: u64,
+    /// It logged in again for this operation.
+    pub renewed: bool,
+    /// A first try was given up after steps that may have had an effect.
+    pub is_repeated: bool,
 }
 
 /// Why an attempt is no success.

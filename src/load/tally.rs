@@ -25,6 +25,7 @@ pub(super) struct Tally {
     causes: IndexMap<(usize, Cow<'static, str>), Repeated>,
     broken: IndexMap<(usize, &'static str), Repeated>,
     finished: u64,
+    renewals: u64,
     warmup_errors: u64,
     pub last_end: u64,
 }
@@ -89,7 +90,13 @@ impl Tally {
     /// Counts one attempt of the worker at the position `worker`. In a closed loop it was due when it was `sent`.
     #[inline]
     pub fn record(&mut self, worker: usize, due: Due, sent: u64, attempt: &Attempt<'_>, stops_worker: bool) {
-        let is_sample = attempt.end >= self.window.start;
+        // A flow that thinks past the window ends under a fading load. Only its errors count.
+        let is_late = attempt.unmeasured > 0 && due.time >= self.window.end && attempt.error.is_none();
+        let is_sample = attempt.end >= self.window.start && !is_late;
+        self.renewals += u64::from(attempt.renewed);
+        if attempt.is_repeated {
+            self.operations[due.operation].unknown += 1;
+        }
         let ended_in_window = self.window.contains(&attempt.end);
         self.finished += u64::from(ended_in_window);
         self.last_end = self.last_end.max(attempt.end);
@@ -221,6 +228,7 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
         unsent: over_operations(|record| record.unsent),
         finished: total(&|tally| tally.finished),
         warmup_errors: total(&|tally| tally.warmup_errors),
+        renewals: total(&|tally| tally.renewals),
         reconnects: total(&|tally| tally.reconnects),
         connections: Some(tallies.iter().map(|tally| tally.connections).sum()),
         due: tallies.iter().map(|tally| Some(tally.open_loop.as_ref()?.due)).sum(),

@@ -28,6 +28,8 @@ struct Server {
     steps: u32,
     /// How long a session takes to open, if it has them.
     login: Option<u64>,
+    /// A user's pause after each call.
+    think: u64,
 }
 
 fn server(slots: usize, service: u64) -> Server {
@@ -39,6 +41,7 @@ fn server(slots: usize, service: u64) -> Server {
         timeout: ms(30_000),
         steps: 1,
         login: None,
+        think: 0,
     }
 }
 
@@ -82,7 +85,11 @@ impl Client for Simulated {
             }
         };
         let mut cause = server.failing.contains(&(start / 1_000_000)).then_some("reset");
-        for _ in 0..server.steps {
+        let think = server.think * 1_000_000;
+        for step in 0..server.steps {
+            if step > 0 {
+                timer.think_until(timer.now() + think).await;
+            }
             if timer.within(timer.now(), server.timeout, pin!(call())).await.is_none() {
                 cause = Some("timeout");
                 break;
@@ -90,7 +97,13 @@ impl Client for Simulated {
         }
         let error = cause
             .map(|cause| Box::new(CallError { cause: cause.into(), may_have_acted: true, ..CallError::default() }));
-        Attempt { end: timer.now(), error, ..Attempt::default() }
+        Attempt {
+            end: timer.now(),
+            error,
+            unmeasured: u64::from(server.steps - 1) * think,
+            think,
+            ..Attempt::default()
+        }
     }
 }
 
@@ -122,6 +135,23 @@ fn simulate(spec: &Spec, server: &Server) -> Trial {
 fn assert_near(measured: Option<f64>, expected: f64) {
     let measured = measured.unwrap();
     assert!((measured - expected).abs() <= 0.015 * expected, "{measured} is not {expected}");
+}
+
+#[test]
+fn five_thousand_users_think_outside_the_latency_and_do_not_arrive_together() {
+    // Two calls of 1 ms, each with 4,999 ms of thought. All at once, they would queue for the two slots.
+    let spec = Spec { arrival: ms(10_000), ..spec(5_000, None, 10_000, 20_000) };
+    let trial = simulate(&spec, &Server { steps: 2, think: 4_999, ..server(2, 1) });
+    assert_near(Some(trial.throughput()), 500.0);
+    assert_near(trial.latency().quantile_ms(0.99), 2.0);
+    assert!(trial.drain_ms <= 5_001.0, "{}", trial.drain_ms);
+}
+
+#[test]
+fn a_rate_is_held_whatever_follows_an_operation() {
+    let trial = simulate(&spec(64, Some(100.0), 1_000, 2_000), &Server { steps: 2, think: 500, ..server(8, 4) });
+    assert_near(Some(trial.throughput()), 100.0);
+    assert_near(trial.latency().quantile_ms(0.99), 8.0);
 }
 
 #[test]

@@ -15,6 +15,9 @@ pub(crate) trait Timer {
 
     /// `None` if `limit` passed first, counting from `start`.
     async fn within<T>(&self, start: u64, limit: Duration, work: Pin<&mut impl Future<Output = T>>) -> Option<T>;
+
+    /// A user's pause. Only a load has any, and a halt cuts it short.
+    async fn think_until(&self, _time: u64) {}
 }
 
 #[derive(Default)]
@@ -27,6 +30,7 @@ pub(super) struct WorkerHandle {
     assigned: Cell<Option<Option<Due>>>,
     /// The trial's deadline has cut a wait short.
     pub given_up: Cell<bool>,
+    is_thinking: Cell<bool>,
 }
 
 impl WorkerHandle {
@@ -49,6 +53,12 @@ impl WorkerHandle {
     pub fn give_up(&self) {
         if self.deadline.take().is_some() {
             self.given_up.set(true);
+            self.wake();
+        }
+    }
+
+    pub fn stop_thinking(&self) {
+        if self.is_thinking.take() {
             self.wake();
         }
     }
@@ -86,6 +96,16 @@ impl<K: Clock> Timer for WorkerTimer<K> {
     #[inline]
     fn now(&self) -> u64 {
         self.clock.now()
+    }
+
+    async fn think_until(&self, time: u64) {
+        let Some(left) = time.checked_sub(self.now()).filter(|left| *left > 0) else { return };
+        // Boxed, so that a timer's state is no part of a worker that never thinks.
+        let (mut sleep, is_thinking) =
+            (Box::pin(tokio::time::sleep(Duration::from_nanos(left))), &self.worker.is_thinking);
+        is_thinking.set(true);
+        poll_fn(|context| if is_thinking.get() { sleep.as_mut().poll(context) } else { Poll::Ready(()) }).await;
+        is_thinking.set(false);
     }
 
     fn within<T>(

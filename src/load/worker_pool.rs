@@ -88,6 +88,7 @@ pub(super) async fn run<C: Client, K: Clock>(
     for (position, number) in numbers().enumerate() {
         let timer = WorkerTimer { clock, worker: workers[position].clone() };
         let cycle_position = arrivals::starting_position(number, spec.workers, pool.cycle.len());
+        let arrival = spec.arrival.mul_f64(f64::from(number) / f64::from(spec.workers)).as_nanos() as u64;
         let (pool, mut client, set_up, mut opened) =
             (pool.clone(), client(number), set_up_sender.clone(), opened.clone());
         tasks.spawn_local(async move {
@@ -99,6 +100,9 @@ pub(super) async fn run<C: Client, K: Clock>(
                 if position > 0 && client.lacks_session() { Ok(()) } else { Box::pin(client.set_up(&timer)).await };
             drop(turn);
             if set_up.send(outcome).is_ok() && opened.changed().await.is_ok() {
+                if arrival > 0 {
+                    Box::pin(pool.think_until(timer.now() + arrival, &timer)).await;
+                }
                 pool.work(position, cycle_position, &mut client, &timer).await;
             }
         });
@@ -209,6 +213,8 @@ impl WorkerPool {
                 None => client.perform(due.operation, sent, timer).await,
                 error => Attempt { end: sent, error, ..Attempt::default() },
             };
+            // The operation counts as one that began that much later.
+            let (due, sent) = (Due { time: due.time + attempt.unmeasured, ..due }, sent + attempt.unmeasured);
             if self.is_warming.get() {
                 self.warm(attempt.error.is_none().then_some(attempt.end - due.time));
             }
@@ -231,11 +237,23 @@ impl WorkerPool {
                 // A call can fail without ever waiting, and would then starve the thread.
                 tokio::task::yield_now().await;
             }
+            if attempt.think > 0 && self.pacer.get().is_none() {
+                Box::pin(self.think_until(attempt.end + attempt.think, timer)).await;
+            }
         }
         self.rest.worker_ended();
         let mut tally = self.tally.borrow_mut();
         tally.connections += u32::from(is_used);
         tally.reconnects += u64::from(client.reconnects());
+    }
+
+    /// A pause between operations, which need not outlast the load.
+    async fn think_until<K: Clock>(&self, time: u64, timer: &WorkerTimer<K>) {
+        while timer.now() < time.min(self.end.get()) {
+            // The end of a warm-up of open length moves the window's end.
+            let look_again = if self.is_warming.get() { timer.now() + 10 * HEARTBEAT } else { u64::MAX };
+            timer.think_until(time.min(self.end.get()).min(look_again)).await;
+        }
     }
 
     /// An open loop's next operation for a worker that is free `now`, and the reason if it could get no session for it.
@@ -326,6 +344,7 @@ impl WorkerPool {
             self.pacer.get().inspect(|pacer| pacer.wake_some_idle(round));
             if self.control.halt.load(Ordering::Relaxed) {
                 self.end_by(now);
+                workers.iter().for_each(|worker| worker.stop_thinking());
                 self.rest.finish();
             }
         }

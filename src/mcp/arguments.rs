@@ -207,6 +207,7 @@ pub(super) struct Terms {
 enum By {
     Rate,
     Clients,
+    Users,
 }
 
 fn percent(share: Option<f64>) -> Option<String> {

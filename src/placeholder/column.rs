@@ -1,5 +1,6 @@
 //! What the readers of data files give.
 
+use super::value::Type;
 use indexmap::IndexMap;
 
 pub(crate) const MAX_COLUMNS: usize = 1024;
@@ -11,7 +12,10 @@ pub(crate) type Columns = IndexMap<String, Column>;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Column {
     text: String,
+    /// Each value's end, times four, plus its type.
     ends: Vec<u32>,
+    /// The line of the first value that is null.
+    pub first_null: Option<usize>,
 }
 
 impl Column {
@@ -20,15 +24,16 @@ impl Column {
     }
 
     #[inline]
-    pub fn get(&self, row: usize) -> &str {
-        let start = row.checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        &self.text[start as usize..self.ends[row] as usize]
+    pub fn get(&self, row: usize) -> (&str, Type) {
+        let (start, end) = (row.checked_sub(1).map_or(0, |previous| self.ends[previous]), self.ends[row]);
+        let of = [Type::Unknown, Type::String, Type::Other][end as usize % 4];
+        (&self.text[start as usize / 4..end as usize / 4], of)
     }
 
-    pub(crate) fn push(&mut self, value: &str) {
+    pub(crate) fn push(&mut self, value: &str, of: Type) {
         self.text.push_str(value);
-        // No column is longer than its file.
-        self.ends.push(self.text.len() as u32);
+        // No column is longer than its file, which is far under a quarter of the range.
+        self.ends.push(self.text.len() as u32 * 4 + of as u32);
     }
 }
 

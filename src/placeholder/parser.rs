@@ -1,8 +1,11 @@
 //! Reads `{{...}}` in plan text, and knows which names mean something at each place in a plan.
 
 use super::column::Column;
+use super::escaping::Escaping;
+use super::filter::Filter;
 use super::scope::Scope;
-use super::template::{Escaping, Filter, Slot, Source, Template};
+use super::template::{Slot, Source, Template, TimeFormat};
+use super::value::{Type, Typed};
 use indexmap::IndexMap;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -10,13 +13,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 const MAX_RANDOM_TEXT: usize = 16 << 20;
-const LITERAL_BRACES: &str = r#"{{"{{"}}"#;
+pub(crate) const LITERAL_BRACES: &str = r#"{{"{{"}}"#;
 
 /// The placeholders that have a meaning at one place in a plan.
 #[derive(Clone, Debug, Default)]
 pub struct Placeholders {
     /// Values known before the gate, by full name: `dir`, `port.peer`, `var.bin`, `env.TOKEN`, `captured.seeded`.
     pub(crate) fixed: IndexMap<String, String>,
+    /// The types of those that seeding has captured.
+    pub(crate) types: IndexMap<String, Type>,
     /// A worker's own values: the slot of each full name.
     pub(crate) locals: IndexMap<String, usize>,
     /// Data columns by full name, each with its file's number.
@@ -24,6 +29,9 @@ pub struct Placeholders {
     pub(crate) each: Option<Arc<[String]>>,
     /// Every name that seeding or a worker's setup captures, whether or not it has yet.
     pub(crate) captured_before_gate: BTreeSet<String>,
+    pub(crate) keeps_cookies: bool,
+    /// The text is sent with every call, the first one too.
+    pub(crate) cookies_are_optional: bool,
     pub(crate) plan_dir: PathBuf,
     /// The plan is being checked: no trial exists, so ports, directories and captures are stand-ins.
     pub(crate) checking: bool,
@@ -85,7 +93,11 @@ impl Placeholders {
         for piece in split(text)? {
             match piece {
                 Piece::Literal(text) => template
-                    .push_slot(Slot { source: Source::Fixed(text.to_owned()), filter: None, escaping: literals })
+                    .push_slot(Slot {
+                        source: Source::Fixed(text.to_owned().into()),
+                        filters: Vec::new(),
+                        escaping: literals,
+                    })
                     .map_err(|e| e.0)?,
                 Piece::Placeholder(inside) => self.push_placeholder(inside, values, &mut template)?,
             }
@@ -165,7 +177,11 @@ impl Placeholders {
         let separator = |position: usize| if position == 0 { "" } else { "," };
         match value {
             Value::String(text) => match split(text)?.as_slice() {
-                [Piece::Placeholder(inside)] if filter_name(inside) == Some("number") => {
+                // TOML has no way to write it.
+                [Piece::Placeholder("null")] => template.push_literal("null"),
+                [Piece::Placeholder(inside)]
+                    if matches!(Filter::chain(inside)?[..], [.., Filter::Number | Filter::Json]) =>
+                {
                     self.push_placeholder(inside, Escaping::Raw, template)?
                 }
                 _ => self.push_json_string(text, template)?,
@@ -201,19 +217,10 @@ impl Placeholders {
     }
 
     fn push_placeholder(&self, inside: &str, escaping: Escaping, template: &mut Template) -> Result<(), String> {
-        let filter = match filter_name(inside) {
-            None => None,
-            Some("base64") => Some(Filter::Base64),
-            Some("hex") => Some(Filter::Hex),
-            Some("number") => Some(Filter::Number),
-            Some(other) => {
-                return Err(format!(
-                    "`{other}` in `{{{{{inside}}}}}` is not a filter; use one of base64, hex and number"
-                ));
-            }
-        };
+        let filters = Filter::chain(inside)?;
+        let escaping = if filters.contains(&Filter::Raw) { escaping.relaxed() } else { escaping };
         let source = self.source(name_of(inside)).map_err(|cause| format!("`{{{{{inside}}}}}` {cause}"))?;
-        let slot = Slot { source, filter, escaping };
+        let slot = Slot { source, filters, escaping };
         // A trial tries `each` again, now with what seeding has captured.
         let checked =
             if self.checking || matches!(slot.source, Source::Each(_)) { slot.check_values() } else { Ok(()) };
@@ -224,8 +231,12 @@ impl Placeholders {
         if let Some(&slot) = self.locals.get(name) {
             return Ok(Source::Local(slot));
         }
-        if let Some(value) = self.fixed.get(name) {
-            return Ok(Source::Fixed(value.clone()));
+        if let Some(text) = self.fixed.get(name).cloned() {
+            return Ok(Source::Fixed(Typed { text, of: self.types.get(name).copied().unwrap_or_default() }));
+        }
+        if let Some(name) = name.strip_prefix("cookie.") {
+            let cookie = Source::Cookie { name: name.into(), is_optional: self.cookies_are_optional };
+            return self.keeps_cookies.then_some(cookie).ok_or("needs `cookies = true` in `connection`".into());
         }
         if let Some((file, column)) = self.data.get(name) {
             return Ok(Source::Data { file: *file, column: column.clone() });
@@ -234,6 +245,11 @@ impl Placeholders {
             ["worker"] => Ok(Source::Worker),
             ["seq"] => Ok(Source::Seq),
             ["unique"] => Ok(Source::Unique),
+            ["uuid"] => Ok(Source::Uuid),
+            ["now"] => Ok(Source::Now(TimeFormat::Rfc3339)),
+            ["now.seconds"] => Ok(Source::Now(TimeFormat::Seconds)),
+            ["now.ms"] => Ok(Source::Now(TimeFormat::Milliseconds)),
+            ["null"] => Err("must be a whole string inside `json` or `equals`".into()),
             ["each"] => {
                 self.each.clone().map(Source::Each).ok_or_else(|| "needs an `each` list on its operation".into())
             }
@@ -255,7 +271,8 @@ impl Placeholders {
     }
 
     fn why_unknown(&self, name: &str) -> String {
-        let built_in = ["worker", "seq", "unique", "each", "random.text", "random.int"];
+        let built_in =
+            ["worker", "seq", "unique", "uuid", "now", "now.seconds", "now.ms", "each", "random.text", "random.int"];
         let known =
             self.fixed.keys().chain(self.locals.keys()).chain(self.data.keys()).map(String::as_str).chain(built_in);
         let hint = crate::humanize::did_you_mean(name.split_whitespace().next().unwrap_or(name), known);
@@ -274,8 +291,12 @@ fn name_of(inside: &str) -> &str {
     inside.split_once('|').map_or(inside, |(name, _)| name.trim())
 }
 
-fn filter_name(inside: &str) -> Option<&str> {
-    inside.split_once('|').map(|(_, filter)| filter.trim())
+/// The names of the placeholders in a text that have no filter.
+pub(crate) fn unfiltered(text: &str) -> impl Iterator<Item = &str> {
+    split(text).unwrap_or_default().into_iter().filter_map(|piece| match piece {
+        Piece::Placeholder(inside) if !inside.contains('|') => Some(inside),
+        _ => None,
+    })
 }
 
 /// The name of every placeholder in a part of a plan. Malformed text is left for its own check.

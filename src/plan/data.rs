@@ -5,6 +5,7 @@ mod json;
 use super::source::read_text;
 use crate::humanize;
 use crate::placeholder::column::{Column, Columns, MAX_COLUMNS, Problem};
+use crate::placeholder::value::Type;
 use std::path::Path;
 
 const MAX_BYTES: u64 = 64 << 20;
@@ -63,7 +64,7 @@ fn csv(text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns, Pr
         if row.iter().map(str::trim).take(width).eq(names[..width].iter().copied()) {
             return Err((line, "the header is repeated here; remove this line".into()));
         }
-        columns.iter_mut().zip(&positions).for_each(|(values, &position)| values.push(&row[position]));
+        columns.iter_mut().zip(&positions).for_each(|(values, &position)| values.push(&row[position], Type::Unknown));
     }
     Ok(wanted.iter().map(|name| (*name).to_owned()).zip(columns).collect())
 }
@@ -173,7 +174,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         std::fs::write(dir.path().join(file), content).unwrap();
         read(&dir.path().join(file), None, &["name", "note"]).map(|columns| {
-            columns.values().map(|column| (0..column.len()).map(|row| column.get(row).into()).collect()).collect()
+            columns.values().map(|column| (0..column.len()).map(|row| column.get(row).0.into()).collect()).collect()
         })
     }
 
@@ -225,7 +226,6 @@ mod tests {
             ("d.csv", "a,b;c\n1,2;3\n", "say which separates columns"),
             ("d.csv", "name,note\n", "has no rows"),
             ("d.jsonl", "{\"name\":1,\"note\":2}\n{\"name\":1}\n", "d.jsonl:2: this row has no `note`"),
-            ("d.jsonl", "{\"name\":null}", "d.jsonl:1: `name` is null"),
             ("d.json", "[\n{\"name\":1,\"note\":2},\n{\"name\":1}]", "d.json:3: this row has no `note`"),
             ("d.json", "[\n7]", "d.json:2: this row is not a JSON object"),
             ("d.json", "[\n{\"name\":1,\"note\":2},\n]", "d.json:3: not valid JSON"),

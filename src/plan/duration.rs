@@ -59,3 +59,38 @@ impl TryFrom<Value> for Warmup {
         .map_err(|problem| format!(r#"{problem}; or write "auto", or "auto:2m" to set its bound"#))
     }
 }
+
+/// A pause: a duration, or the shortest and the longest, as in ["500ms", "2s"].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(extend("type" = ["string", "array"]))]
+pub(crate) struct Think {
+    pub shortest: Duration,
+    pub longest: Duration,
+}
+
+impl Think {
+    const LONGEST: Duration = Duration::from_secs(600);
+
+    pub fn mean(self) -> Duration {
+        (self.shortest + self.longest) / 2
+    }
+}
+
+impl TryFrom<Value> for Think {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let [shortest, longest] = match value {
+            Value::Array(ends) => {
+                <[Value; 2]>::try_from(ends).map_err(|_| r#"a range has two ends, as in ["500ms", "2s"]"#)?
+            }
+            one => [one.clone(), one],
+        };
+        match (Length::try_from(shortest)?.0, Length::try_from(longest)?.0) {
+            (shortest, longest) if shortest > longest => Err("put the shorter pause first".into()),
+            (_, longest) if longest > Self::LONGEST => Err("a pause can be 10m at most; shorten it".into()),
+            (shortest, longest) => Ok(Self { shortest, longest }),
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! The plan file's tables, key for key. The doc comments are the published schema's descriptions.
 
-use super::duration::{Length, Warmup};
+use super::duration::{Length, Think, Warmup};
 use crate::driver::protocols::{PROTOCOLS, Protocol, with_protocols};
 use crate::placeholder::text::Text;
 use crate::record::{Arrivals, Objective, Parameter};
@@ -48,7 +48,7 @@ pub(crate) enum Commands {
 pub(crate) struct Capacity {
     /// A key of `targets`, or "store" for the reference server. Optional with one target.
     pub target: Option<String>,
-    /// clients (the default), rate, max_in_flight or weight.OPERATION.
+    /// clients (the default; users where the plan has think time), rate, max_in_flight or weight.OPERATION.
     #[schemars(with = "Option<String>")]
     pub parameter: Option<Parameter>,
     /// The parameter's values, ascending.
@@ -108,6 +108,8 @@ pub(crate) struct Target {
     pub address: Option<String>,
     /// The port of a server that cannot be told to use `{{port}}`.
     pub port: Option<u16>,
+    /// The Unix socket that the server listens on in place of a port, such as "{{dir}}/app.sock".
+    pub socket: Option<String>,
     /// Added to the environment of the server and of every `run`.
     pub env: IndexMap<String, Text>,
     /// The working directory; the plan's folder by default.
@@ -134,6 +136,8 @@ pub(crate) struct Target {
     pub data: IndexMap<String, Data>,
     /// Calls that each worker makes before the gate, keeping their captures and cookies.
     pub worker_setup: Vec<FlowStep>,
+    /// When a worker makes those calls again, because its login has expired.
+    pub renew_login: Option<RenewLogin>,
     /// What the load does. Each is also a workload by itself.
     pub operations: IndexMap<String, Operation>,
     /// Mixes of operations, by weight.
@@ -143,6 +147,17 @@ pub(crate) struct Target {
     /// For the target that `--url` makes, the URL's host without brackets. It is no key of a plan.
     #[serde(skip)]
     pub url_host: Option<String>,
+}
+
+/// At least one of the two. Renewing is counted, and is no part of any latency.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RenewLogin {
+    /// The age that a login must not reach.
+    pub after: Option<Length>,
+    /// The HTTP status, or a list of them, that says it has expired. The operation is then made again.
+    #[schemars(extend("type" = ["integer", "array"]))]
+    pub status: Option<Value>,
 }
 
 /// A command to run or a file to write.
@@ -202,6 +217,10 @@ pub(crate) struct Connection {
     pub ca: Option<String>,
     /// Speak HTTP/2.
     pub http2: bool,
+    /// Give each worker a cookie jar as a browser has. `{{cookie.NAME}}` reads it.
+    pub cookies: Option<bool>,
+    /// Follow redirects within the target, as part of the same call.
+    pub follow_redirects: bool,
     /// Sent with every HTTP or gRPC call.
     pub headers: IndexMap<String, Text>,
     /// The user to log in as.
@@ -272,9 +291,15 @@ pub(crate) struct Expect {
 pub(crate) struct CallKeys<'a> {
     /// Each protocol whose key is present, with its value.
     pub requests: Vec<(&'static Protocol, Value)>,
-    pub select: Option<&'a str>,
+    pub select: Option<&'a Value>,
     pub select_header: Option<&'a str>,
     pub expect: Option<&'a Expect>,
+}
+
+impl CallKeys<'_> {
+    pub fn reads_reply(&self) -> bool {
+        self.select.is_some() || self.select_header.is_some() || self.expect.is_some()
+    }
 }
 
 /// Declares a table that holds a call. `#[serde(flatten)]` would lose an error's key and line.
@@ -288,8 +313,9 @@ macro_rules! call_table {
         #[serde(default, deny_unknown_fields)]
         pub(crate) struct $name {
             $($(#[$key_doc])* $key: Option<$call>,)*
-            /// A JSONPath into the reply.
-            select: Option<String>,
+            /// A JSONPath into the reply, or a table: { css, attribute }, { header } or { regex }.
+            #[schemars(extend("type" = ["string", "object", "null"]))]
+            select: Option<Value>,
             /// A header of the reply, in place of `select`.
             select_header: Option<String>,
             expect: Option<Expect>,
@@ -301,7 +327,7 @@ macro_rules! call_table {
                 let requests = PROTOCOLS.iter().zip([$(json!(self.$key)),*]);
                 CallKeys {
                     requests: requests.filter(|(_, request)| !request.is_null()).collect(),
-                    select: self.select.as_deref(),
+                    select: self.select.as_ref(),
                     select_header: self.select_header.as_deref(),
                     expect: self.expect.as_ref(),
                 }
@@ -327,7 +353,7 @@ with_protocols!(call_table! {
         timeout: Option<Length>,
         /// How many times to make the call, with `{{seq}}` counting from 0.
         count: Option<u64>,
-        /// The name under which to keep the selected value, or a table of names and JSONPaths.
+        /// The name under which to keep the selected value, or a table of names and what `select` takes.
         #[schemars(extend("type" = ["string", "object"]))]
         capture: Option<Value>,
         /// The service to call, in its own protocol.
@@ -342,7 +368,9 @@ with_protocols!(call_table! {
     FlowStep {
         /// Its name in reports.
         name: Option<String>,
-        /// The name under which to keep the selected value, or a table of names and JSONPaths.
+        /// A user's pause after this step.
+        think: Option<Think>,
+        /// The name under which to keep the selected value, or a table of names and what `select` takes.
         #[schemars(extend("type" = ["string", "object"]))]
         capture: Option<Value>,
     }
@@ -362,6 +390,10 @@ with_protocols!(call_table! {
         /// Values for `{{each}}`, taken in turn.
         each: Option<Vec<Text>>,
         objective: Option<Objective>,
+        /// A user's pause after the operation.
+        think: Option<Think>,
+        /// It starts with no cookies, as a new visitor does.
+        new_session: bool,
     }
 });
 

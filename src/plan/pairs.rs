@@ -6,6 +6,7 @@ use super::server::{Launch, Server};
 use super::sweep::{DAY, Origin::Flag, Sweep};
 use crate::Result;
 use crate::humanize::length;
+use crate::placeholder::parser::mentioned;
 use crate::record::{Config, Level, Pairing, Parameter, Sampling};
 
 const MOST_PAIRS: u32 = 1_000;
@@ -17,12 +18,20 @@ const SHORTEST_MS: [f64; 2] = [400.0, 100.0];
 
 impl Sweep<'_> {
     pub(super) fn pairs(&self, asked: PairFlags, ceilings: Ceilings) -> Result<Config> {
-        let mut config = self.config()?;
+        // Users who mostly think hide a change, so a comparison that is free to choose its load has none.
+        let has_load = self.flags.levels.is_some() || self.flags.rates.is_some() || self.flags.quick;
+        let is_ladder = self.table.parameter.as_ref().is_none_or(Parameter::counts_workers_of_a_closed_loop);
+        let thinks = asked.budget.is_none() || has_load || !is_ladder;
+        let mut config = Sweep { thinks, ..*self }.config()?;
+        let dropped =
+            !thinks && config.operations.keys().any(|name| self.target.operations[name].think_time().is_some());
+        let thinking = config.thinks().then(|| "its users think for longer than a slice lasts".to_owned());
         let wanted = asked.pairing.unwrap_or(if asked.budget.is_some() { Pairing::Slices } else { Pairing::Trials });
-        config.apart = self.target.servers.iter().find_map(why_apart).filter(|_| wanted != Pairing::Trials);
+        config.apart =
+            self.target.servers.iter().find_map(why_apart).or(thinking).filter(|_| wanted != Pairing::Trials);
         config.pairing = if config.apart.is_some() { Pairing::Trials } else { wanted };
         match asked.budget.map(|budget| budget.as_secs_f64()) {
-            Some(budget) => self.sampled(config, budget, asked.comparisons, ceilings),
+            Some(budget) => self.sampled(config, (budget, asked.comparisons), dropped, ceilings),
             None if config.warmup_auto && config.pairing != Pairing::Trials => Err(self.refuse(
                 Flag("--pairing"),
                 "both sides need one length of warm-up; give --warmup-secs a number, or add --budget",
@@ -31,7 +40,13 @@ impl Sweep<'_> {
         }
     }
 
-    fn sampled(&self, mut config: Config, budget: f64, comparisons: u32, ceilings: Ceilings) -> Result<Config> {
+    fn sampled(
+        &self,
+        mut config: Config,
+        (budget, comparisons): (f64, u32),
+        drops_think_time: bool,
+        ceilings: Ceilings,
+    ) -> Result<Config> {
         let (flags, table) = (self.flags, self.table);
         if budget > DAY {
             return Err(self.refuse(Flag("--budget"), format_args!("{} is over the limit of a day", length(budget))));
@@ -41,7 +56,8 @@ impl Sweep<'_> {
         let mut terms = Sampling {
             budget_ms: budget * 1e3,
             comparisons,
-            picks_load: !has_load && table.values.is_none(),
+            drops_think_time,
+            picks_load: drops_think_time || (!has_load && table.values.is_none()),
             picks_window: flags.duration.is_none() && table.point_duration.is_none(),
             picks_warmup: config.warmup_auto || (!has_warmup && table.warmup.is_none()),
         };
@@ -59,13 +75,18 @@ impl Sweep<'_> {
         terms.picks_window |= is_tight(terms) && flags.duration.is_none();
         terms.picks_load |= is_tight(terms) && !has_load && config.values.len() > 1;
         terms.picks_warmup |= is_tight(terms) && !has_warmup;
+        // A pilot knows nothing of the time that users need to arrive.
+        if config.thinks() {
+            terms = Sampling { picks_window: false, picks_warmup: false, ..terms };
+        }
         if budget < round(terms) {
             let problem = format!("{} is less than one pair at every point takes", length(budget));
             let remedy = "raise it, or choose fewer points or shorter trials";
             return Err(self.refuse(Flag("--budget"), format_args!("{problem} ({}); {remedy}", length(round(terms)))));
         }
         if terms.picks_load {
-            let planned = table.values.as_ref().and(config.values.last()).map(|most| most.0 as u32);
+            let planned =
+                table.values.as_ref().and(config.values.last()).filter(|_| !drops_think_time).map(|most| most.0 as u32);
             let most = planned.unwrap_or(MOST_CLIENTS).min(ceilings.clients.unwrap_or(u32::MAX)).max(1);
             config.values = vec![Level(1.0), Level(most.into())];
         }
@@ -76,8 +97,14 @@ impl Sweep<'_> {
 
 /// What shows in the plan of two such servers getting in each other's way.
 fn why_apart(server: &Server) -> Option<String> {
+    let is_of_the_trial = |path: &String| {
+        mentioned(&path.as_str().into()).iter().any(|name| name.starts_with("dir") || name.starts_with("port"))
+    };
     let problem = match &server.launch {
         Launch::Spawn { port: Some(port), .. } => format!("has the fixed port {port}"),
+        Launch::Spawn { .. } if server.socket.as_ref().is_some_and(|path| !is_of_the_trial(path)) => {
+            "has its socket outside {{dir}}".into()
+        }
         Launch::Spawn { .. } => server.is_detached().then_some("is detached, so two may clash")?.into(),
         Launch::Address(_) => "already runs, so work that it puts off cannot be seen".into(),
     };

@@ -113,7 +113,13 @@ impl Plan {
         let name = self.target_name()?;
         let reference_server = self.reference_server(name)?;
         let (target, written) = self.target(name, reference_server.as_ref())?;
-        let sweep = Sweep { source: &self.source, table: &self.file.capacity, flags: &self.overrides, target: &target };
+        let sweep = Sweep {
+            source: &self.source,
+            table: &self.file.capacity,
+            flags: &self.overrides,
+            target: &target,
+            thinks: true,
+        };
         let swept = match (&self.overrides.find, self.overrides.pairs) {
             (Some(find), _) => sweep.search(find, ceilings),
             (None, Some(pairs)) => sweep.pairs(pairs, ceilings),

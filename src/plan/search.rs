@@ -1,7 +1,7 @@
 //! The terms of a search: its bounds, and the lengths of trial that its budget allows.
 
 use super::overrides::Find;
-use super::sweep::{CONNECTIONS, DAY, Origin::Flag, RATE, Sweep, WINDOW};
+use super::sweep::{CONNECTIONS, DAY, Origin::Flag, RATE, Sweep, USUAL_MOST_USERS, WINDOW, arrival_ms};
 use crate::Result;
 use crate::humanize::length;
 use crate::record::{Config, KneeRules, Level, Parameter, Search};
@@ -10,6 +10,8 @@ const BUDGET_SECONDS: f64 = 120.0;
 const PRECISION: f64 = 0.05;
 /// The most clients or connections, unless the user asks for more.
 const MOST_WORKERS: u32 = 1024;
+/// The usual budget grows by the think time of about as many trials as a search takes.
+const USUAL_TRIALS: f64 = 15.0;
 const FIRST_CLIENTS: u32 = 16;
 
 /// The most that a policy allows.
@@ -24,7 +26,12 @@ impl Sweep<'_> {
     /// A bound that the user gave stays as it is, for the policy to judge. The others keep under its ceilings.
     pub(super) fn search(&self, find: &Find, ceilings: Ceilings) -> Result<Config> {
         self.refuse_sweep_flags()?;
-        let by = find.by.clone().unwrap_or(Parameter::Rate);
+        let as_ladder = self.shared(Parameter::Clients, 0.0)?;
+        let by = match find.by.clone() {
+            None if !as_ladder.thinks() => Parameter::Rate,
+            None | Some(Parameter::Users) => Parameter::Clients,
+            Some(by) => by,
+        };
         if !matches!(by, Parameter::Rate | Parameter::Clients) {
             return Err(self.refuse(Flag("--by"), format_args!("a search goes by rate or clients, not by {by}")));
         }
@@ -32,12 +39,13 @@ impl Sweep<'_> {
         if let Some(budget) = budget.filter(|&budget| budget > DAY) {
             return Err(self.refuse(Flag("--budget"), format_args!("{} is over the limit of a day", length(budget))));
         }
-        let budget = budget.unwrap_or(BUDGET_SECONDS);
+        let idle_ms = arrival_ms(&as_ladder) + as_ladder.most_think_ms(|think| think.longest_between_steps_ms);
+        let budget = budget.unwrap_or((BUDGET_SECONDS + USUAL_TRIALS * idle_ms / 1e3).ceil().min(DAY));
         let usual_in_flight = ceilings.in_flight.unwrap_or(MOST_WORKERS).clamp(1, MOST_WORKERS);
         let max_in_flight = self.max_in_flight(&by, by == Parameter::Rate)?.unwrap_or(usual_in_flight);
         let mut config = self.shared(by, tenths((budget / 60.0).clamp(0.3, 2.0)))?;
         if config.warmup_auto {
-            config.warmup_ms = config.warmup_ms.min(budget * 1e3 / 4.0);
+            config.warmup_ms = config.warmup_ms.min(budget * 1e3 / 4.0).max(arrival_ms(&config));
         }
         let asked =
             self.within(Flag("--duration-secs"), self.flags.duration.map(|long| long.as_secs_f64()), &WINDOW)?;
@@ -58,6 +66,7 @@ impl Sweep<'_> {
         let (first_clients, first_is_paced) = match config.parameter {
             Parameter::Rate if is_bounded => (FIRST_CLIENTS.min(max_in_flight), true),
             Parameter::Rate => (FIRST_CLIENTS.min(max_in_flight).min(ceilings.clients.unwrap_or(u32::MAX)), false),
+            Parameter::Users => (FIRST_CLIENTS.min(to.0 as u32), false),
             _ => (FIRST_CLIENTS.clamp(from.0 as u32, to.0 as u32), false),
         };
         let (budget_ms, short_ms) = (budget * 1e3, short * 1e3);
@@ -78,7 +87,8 @@ impl Sweep<'_> {
             let needed = config.workloads.keys().map(|workload| config.operations_needed(workload)).fold(0.0, f64::max);
             (RATE, (needed * 40.0 / budget).ceil() / 10.0, ceilings.rate.unwrap_or(f64::MAX))
         } else {
-            (CONNECTIONS, 1.0, ceilings.clients.unwrap_or(MOST_WORKERS).min(MOST_WORKERS).into())
+            let most = if config.thinks() { USUAL_MOST_USERS } else { MOST_WORKERS };
+            (CONNECTIONS, 1.0, ceilings.clients.unwrap_or(most).min(most).into())
         };
         let given = |flag, value: Option<f64>| match self.within(Flag(flag), value, &bounds)? {
             Some(value) if config.parameter != Parameter::Rate && value.fract() != 0.0 => {

@@ -1,6 +1,6 @@
 //! Keeps values from the environment out of everything that Kneepoint shows or saves.
 
-use crate::placeholder::template::{Escaping, encode_illegal};
+use crate::placeholder::escaping::{Escaping, encode_illegal};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use percent_encoding::percent_decode_str;

@@ -21,6 +21,8 @@ pub(crate) struct Server {
     pub name: String,
     pub at: At,
     pub launch: Launch,
+    /// The Unix socket that it listens on, in place of a port.
+    pub socket: Option<String>,
     /// The host of `--url`, if that is where the server comes from.
     pub url_host: Option<String>,
     /// The protocol that its calls use, if it is called at all.
@@ -114,6 +116,7 @@ impl Server {
         Ok(Self {
             name: name.to_owned(),
             launch: Launch::check(table, &at)?,
+            socket: table.socket.clone(),
             url_host: table.url_host.clone(),
             protocol: None,
             env: table.env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),
@@ -163,7 +166,12 @@ fn wait(length: Option<Length>, default: Duration, at: &At) -> Result<Duration, 
 
 impl Launch {
     fn check(table: &file::Target, at: &At) -> Result<Self, Mistake> {
-        match (&table.command, &table.address) {
+        if table.socket.is_some() && (table.address.is_some() || table.port.is_some()) {
+            return Err(at.key("socket").mistake("takes the place of `address` and `port`; remove one of them"));
+        }
+        // A running server's socket is on this machine, and has no port to speak of.
+        let local = (table.socket.is_some() && table.command.is_none()).then(|| "localhost:80".to_owned());
+        match (&table.command, table.address.as_ref().or(local.as_ref())) {
             (Some(_), _) if table.port == Some(0) => {
                 Err(at.key("port").mistake("must be from 1 to 65535; leave it out to get a free one"))
             }
@@ -247,7 +255,7 @@ impl Run {
         keys: &CallKeys<'_>,
         at: &At,
     ) -> Result<Action, Mistake> {
-        if !keys.requests.is_empty() || keys.select.or(keys.select_header).is_some() || keys.expect.is_some() {
+        if !keys.requests.is_empty() || keys.reads_reply() {
             return Err(at
                 .key("run")
                 .mistake("a step is a `run` or a call with its `select` and `expect`; make them two steps"));

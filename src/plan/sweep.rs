@@ -18,14 +18,18 @@ pub(super) const RATE: RangeInclusive<f64> = 0.01..=10_000_000.0;
 const MILLISECONDS: RangeInclusive<f64> = 0.001..=3_600_000.0;
 pub(super) const WINDOW: RangeInclusive<f64> = 0.01..=DAY;
 const AUTO_WARMUP_BOUND: Duration = Duration::from_secs(30);
+pub(super) const USUAL_MOST_USERS: u32 = 10_000;
 const MAX_VALUES: usize = 100;
 const MAX_TRIALS: usize = 20_000;
 
+#[derive(Clone, Copy)]
 pub(super) struct Sweep<'a> {
     pub source: &'a Source,
     pub table: &'a Capacity,
     pub flags: &'a Overrides,
     pub target: &'a Target,
+    /// False leaves the plan's think time out.
+    pub thinks: bool,
 }
 
 /// Where a value was given, which is where a complaint must point.
@@ -41,10 +45,26 @@ fn seconds(flag: Option<Duration>, key: Option<Length>) -> [Option<f64>; 2] {
     [flag, key.map(|key| key.0)].map(|length| Some(length?.as_secs_f64()))
 }
 
+/// Until the first flows have reached their last step, and every user has arrived, the server has less than the load.
+pub(super) fn arrival_ms(config: &Config) -> f64 {
+    let spread = if config.is_open_loop() { 0.0 } else { config.most_think_ms(|think| think.mean_ms) };
+    config.most_think_ms(|think| think.longest_between_steps_ms).max(spread).ceil()
+}
+
+/// Users make few operations each, so their ladder starts where a window has enough samples.
+fn usual_ladder(config: &Config, seconds: f64, is_quick: bool) -> Vec<Level> {
+    let needed =
+        |workload: &String| config.operations_needed(workload) * config.think_time(workload, Level(1.0)).mean_ms;
+    let least = config.workloads.keys().map(needed).fold(0.0, f64::max) / 1e3 / seconds;
+    let (first, steps) = ((least.ceil() as u32).min(4096).next_power_of_two(), if is_quick { 7 } else { 8 });
+    let values = (0..steps).step_by(if is_quick { 2 } else { 1 }).map(|step| f64::from(first << step));
+    values.filter(|value| *value <= USUAL_MOST_USERS.into()).map(Level).collect()
+}
+
 impl Sweep<'_> {
     pub fn config(&self) -> Result<Config> {
         let (table, flags) = (self.table, self.flags);
-        let (parameter, values) = self.values()?;
+        let (parameter, given) = self.values()?;
         let rate = self.rate(&parameter)?;
         let open_loop = rate.is_some() || parameter == Parameter::Rate;
         self.refuse_idle_keys(&parameter, open_loop)?;
@@ -53,6 +73,8 @@ impl Sweep<'_> {
         let shared = self.shared(parameter, usual_warmup)?;
         let duration = seconds(flags.duration, table.point_duration);
         let duration = self.pace("--duration-secs", "point_duration", duration, WINDOW)?;
+        let duration = duration.unwrap_or(usual_duration);
+        let values = given.unwrap_or_else(|| usual_ladder(&shared, duration, flags.quick));
         let repeat = [flags.repeat, table.repeat].map(|count| count.map(f64::from));
         let repeat = self.pace("--repeat", "repeat", repeat, 1.0..=1000.0)?;
         let repeat = repeat.unwrap_or(usual_repeat) as u32;
@@ -64,14 +86,16 @@ impl Sweep<'_> {
         }
         let error_rate =
             self.within(Key("stop.error_rate"), table.stop.and_then(|stop| stop.error_rate), &(0.0..=1.0))?;
-        let stops = open_loop || table.stop.is_some() || !self.target.main().is_spawned();
+        // Thinking users, like a rate, leave a server idle up to its limit, and then latency shoots up.
+        let is_paced = open_loop || shared.thinks();
+        let stops = is_paced || table.stop.is_some() || !self.target.main().is_spawned();
         Ok(Config {
             values,
             repeat,
-            duration_ms: duration.unwrap_or(usual_duration) * 1e3,
+            duration_ms: duration * 1e3,
             rate,
             max_in_flight,
-            knee: self.knee(open_loop)?,
+            knee: self.knee(is_paced)?,
             stop: stops.then_some(StopRule { error_rate: error_rate.unwrap_or(0.05) }),
             ..shared
         })
@@ -85,7 +109,7 @@ impl Sweep<'_> {
         let samples = 1.0..=1e9;
         let asked = self.within(Flag("--min-samples"), flags.min_samples.map(|n| n as f64), &samples)?;
         let planned = self.within(Key("min_samples"), table.min_samples.map(|n| n as f64), &samples)?;
-        Ok(Config {
+        let mut config = Config {
             operations: self.operations(&workloads)?,
             parameter,
             workloads,
@@ -97,7 +121,12 @@ impl Sweep<'_> {
             min_samples: asked.or(planned).unwrap_or(100.0) as u64,
             seed: self.seed()?,
             ..Config::default()
-        })
+        };
+        if config.parameter == Parameter::Clients && config.thinks() {
+            config.parameter = Parameter::Users;
+        }
+        config.warmup_ms = config.warmup_ms.max(arrival_ms(&config));
+        Ok(config)
     }
 
     /// The warm-up's seconds, and whether they are only a bound.
@@ -153,8 +182,9 @@ impl Sweep<'_> {
         }
     }
 
-    fn values(&self) -> Result<(Parameter, Vec<Level>)> {
-        let planned = self.table.parameter.clone().unwrap_or_default();
+    /// A ladder may come without values. Whether its workers are users is settled later.
+    fn values(&self) -> Result<(Parameter, Option<Vec<Level>>)> {
+        let planned = self.table.parameter.clone().filter(|planned| *planned != Parameter::Users).unwrap_or_default();
         let (origin, parameter, values) = match (&self.flags.levels, &self.flags.rates, &self.table.values) {
             (Some(_), Some(_), _) => {
                 return Err(self.refuse(Flag("--rates"), "a run sweeps one thing; use --levels or --rates"));
@@ -167,8 +197,7 @@ impl Sweep<'_> {
             _ if planned != Parameter::Clients => {
                 return Err(self.refuse(Key("parameter"), format_args!("sweeping {planned} needs values = [...]")));
             }
-            _ if self.flags.quick => (Key("values"), planned, vec![1.0, 4.0, 16.0, 64.0]),
-            _ => (Key("values"), planned, vec![1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0]),
+            _ => return Ok((planned, None)),
         };
         if !(1..=MAX_VALUES).contains(&values.len()) {
             return Err(self.refuse(origin, format_args!("give from 1 to {MAX_VALUES} values, not {}", values.len())));
@@ -176,7 +205,7 @@ impl Sweep<'_> {
         let bounds = match parameter {
             Parameter::Rate => RATE,
             Parameter::Weight(_) => 0.0..=f64::from(MAX_WEIGHT),
-            Parameter::Clients | Parameter::MaxInFlight => CONNECTIONS,
+            Parameter::Clients | Parameter::Users | Parameter::MaxInFlight => CONNECTIONS,
         };
         for &value in &values {
             self.within(origin, Some(value), &bounds)?;
@@ -190,7 +219,7 @@ impl Sweep<'_> {
                 format_args!("{second} comes after {first}; list each value once, from lowest to highest"),
             ));
         }
-        Ok((parameter, values.into_iter().map(Level).collect()))
+        Ok((parameter, Some(values.into_iter().map(Level).collect())))
     }
 
     /// A key with no effect would have its author believe in a load that never ran.
@@ -308,17 +337,18 @@ impl Sweep<'_> {
                 stable: operation.stable,
                 objective: Objective { p95_ms: flag.or(planned.p95_ms), ..planned },
                 objective_set: flag.is_some() || set.is_some(),
+                think: operation.think_time().filter(|_| self.thinks),
             };
             (name.clone(), config)
         });
         Ok(configs.collect())
     }
 
-    fn knee(&self, open_loop: bool) -> Result<KneeRules> {
+    fn knee(&self, is_paced: bool) -> Result<KneeRules> {
         let knee = self.table.knee.unwrap_or_default();
         Ok(KneeRules {
             p99_ms: self.within(Key("knee.p99_ms"), knee.p99_ms, &MILLISECONDS)?,
-            factor: self.within(Key("knee.factor"), knee.factor, &(1.01..=1000.0))?.or(open_loop.then_some(2.0)),
+            factor: self.within(Key("knee.factor"), knee.factor, &(1.01..=1000.0))?.or(is_paced.then_some(2.0)),
             floor_ms: self.within(Key("knee.floor_ms"), knee.floor_ms, &(0.0..=*MILLISECONDS.end()))?.unwrap_or(1.0),
         })
     }

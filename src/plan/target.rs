@@ -2,21 +2,24 @@
 
 use super::call::Call;
 use super::check_name;
+use super::duration::Think;
 use super::file;
+use super::renewal::Renewal;
 use super::server::{Action, Launch, Server, Step, each};
 use super::source::{At, Mistake};
 use crate::driver::protocols::Protocol;
 use crate::humanize::did_you_mean;
 use crate::placeholder::parser::mentioned;
-use crate::record::Objective;
+use crate::record::{Objective, ThinkTime};
 use indexmap::IndexMap;
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 const MAX_SERVICES: usize = 16;
-const MAX_OPERATIONS: usize = 256;
-const MAX_STEPS: usize = 64;
+pub(super) const MAX_OPERATIONS: usize = 256;
+pub(super) const MAX_STEPS: usize = 64;
 pub(super) const MAX_WEIGHT: u32 = 10_000;
 
 #[derive(Clone, Debug)]
@@ -25,6 +28,7 @@ pub(crate) struct Target {
     pub servers: Vec<Server>,
     pub data: IndexMap<String, file::Data>,
     pub worker_setup: Vec<Call>,
+    pub renewal: Option<Renewal>,
     pub operations: IndexMap<String, Operation>,
     /// Each operation by itself, then the named mixes.
     pub workloads: IndexMap<String, IndexMap<String, u32>>,
@@ -46,6 +50,9 @@ pub(crate) struct Operation {
     pub writes: bool,
     pub stable: bool,
     pub objective: Option<Objective>,
+    /// The pause after it, beside that of its last step.
+    pub think: Option<Think>,
+    pub new_session: bool,
     pub mentions: BTreeSet<String>,
 }
 
@@ -80,7 +87,21 @@ impl Target {
             .iter()
             .map(|(name, counter)| Counter::check(name, counter, table, at.key("counters").key(name)));
         table.data.keys().try_for_each(|name| check_name(name, &at.key("data").key(name)))?;
+        if let Some(position) = table.worker_setup.iter().position(|step| step.think.is_some()) {
+            let at = at.key("worker_setup").index(position).key("think");
+            return Err(
+                at.mistake("a login is made before the clock starts, so a pause there changes nothing; remove it")
+            );
+        }
+        let forgets = operations.values().find(|operation| operation.new_session);
+        if let Some(operation) =
+            forgets.filter(|_| table.connection.cookies != Some(true) || !table.worker_setup.is_empty())
+        {
+            let problem = "empties the cookie jar, so it needs `cookies = true` in `connection`, and no `worker_setup`";
+            return Err(operation.at.key("new_session").mistake(problem));
+        }
         let mut target = Self {
+            renewal: Renewal::check(table, operations[0].calls[0].protocol, &at.key("renew_login"))?,
             servers: servers(name, table, &at, written)?,
             data: table.data.clone(),
             worker_setup: flow(&table.worker_setup, &at.key("worker_setup"))?,
@@ -184,7 +205,7 @@ fn servers(name: &str, table: &file::Target, at: &At, written: &Value) -> Result
     for (position, (service, service_table)) in table.services.iter().enumerate() {
         let at = at.key("services").key(service);
         check_name(service, &at)?;
-        let target_only = ["services", "data", "worker_setup", "operations", "workloads", "counters"];
+        let target_only = ["services", "data", "worker_setup", "renew_login", "operations", "workloads", "counters"];
         if let Some(key) = target_only.into_iter().find(|key| written["services"][service].get(key).is_some()) {
             return Err(at
                 .key(key)
@@ -217,7 +238,9 @@ fn flow(steps: &[file::FlowStep], at: &At) -> Result<Vec<Call>, Mistake> {
     if steps.len() > MAX_STEPS {
         return Err(at.mistake(format_args!("can have at most {MAX_STEPS} calls")));
     }
-    each(steps, at, |step, at| Call::check(step.call_keys(), step.capture.as_ref(), &at))
+    each(steps, at, |step, at| {
+        Ok(Call { think: step.think, ..Call::check(step.call_keys(), step.capture.as_ref(), &at)? })
+    })
 }
 
 fn known_operation(table: &file::Target, name: &str, at: &At) -> Result<(), Mistake> {
@@ -246,12 +269,28 @@ fn workloads(table: &file::Target, at: &At) -> Result<IndexMap<String, IndexMap<
 }
 
 impl Operation {
+    /// `None` if it has no pause.
+    pub fn think_time(&self) -> Option<ThinkTime> {
+        let steps: Vec<Think> = self.calls.iter().map(|call| call.think.unwrap_or_default()).collect();
+        let (between, all) = (&steps[..steps.len() - 1], [&steps[..], self.think.as_slice()].concat());
+        let ms = |pauses: &[Think], of: fn(Think) -> Duration| {
+            pauses.iter().copied().map(of).sum::<Duration>().as_secs_f64() * 1e3
+        };
+        let time = ThinkTime {
+            mean_ms: ms(&all, Think::mean),
+            longest_ms: ms(&all, |think| think.longest),
+            mean_between_steps_ms: ms(between, Think::mean),
+            longest_between_steps_ms: ms(between, |think| think.longest),
+        };
+        (time.longest_ms > 0.0).then_some(time)
+    }
+
     fn check(name: &str, table: &file::Operation, at: At, written: &Value) -> Result<Self, Mistake> {
         check_name(name, &at)?;
         let keys = table.call_keys();
         let calls = if table.steps.is_empty() {
             vec![Call::check(keys, None, &at)?]
-        } else if !keys.requests.is_empty() || keys.select.or(keys.select_header).is_some() || keys.expect.is_some() {
+        } else if !keys.requests.is_empty() || keys.reads_reply() {
             return Err(at
                 .key("steps")
                 .mistake("a flow's calls, with their `select` and `expect`, go in its steps; move them there"));
@@ -289,6 +328,8 @@ impl Operation {
             writes: table.writes,
             stable: table.stable,
             objective: table.objective,
+            think: table.think,
+            new_session: table.new_session,
             mentions: mentioned(written),
             at,
         })

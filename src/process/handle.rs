@@ -127,10 +127,15 @@ impl Keeper {
         let Some(keeper) = self.observable_root() else { return Listener::Unknown };
         let listener = Listener::on(port, keeper);
         if listener != Listener::Nobody {
-            let known = self.processes().into_iter().filter_map(Identity::of).collect();
-            self.state().known = known;
+            self.note_processes();
         }
         listener
+    }
+
+    /// Remembers the server's processes, so that they can be found if their keeper dies.
+    pub fn note_processes(&self) {
+        let known = self.processes().into_iter().filter_map(Identity::of).collect();
+        self.state().known = known;
     }
 
     /// The processes that run under the keeper now, parents first. A detached server has none.

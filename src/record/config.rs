@@ -105,6 +105,37 @@ impl Config {
         self.rate.is_some() || self.parameter == Parameter::Rate
     }
 
+    /// Whether its workers pause at all.
+    pub(crate) fn thinks(&self) -> bool {
+        self.operations.values().any(|operation| operation.think.is_some())
+    }
+
+    /// Whether a workload's workers send as fast as the server answers.
+    pub(crate) fn is_flat_out(&self, workload: &str) -> bool {
+        !self.is_open_loop() && self.think_time(workload, Level(1.0)).mean_ms == 0.0
+    }
+
+    /// The pauses of a workload's average operation, and the longest of any.
+    pub(crate) fn think_time(&self, workload: &str, value: Level) -> ThinkTime {
+        let weights = self.weights_at(workload, value);
+        let all: f64 = weights.values().copied().map(f64::from).sum();
+        weights.iter().fold(ThinkTime::default(), |sum, (name, &weight)| {
+            let (own, share) =
+                (self.operations.get(name).and_then(|of| of.think).unwrap_or_default(), f64::from(weight) / all);
+            ThinkTime {
+                mean_ms: sum.mean_ms + share * own.mean_ms,
+                longest_ms: sum.longest_ms.max(own.longest_ms),
+                mean_between_steps_ms: sum.mean_between_steps_ms + share * own.mean_between_steps_ms,
+                longest_between_steps_ms: sum.longest_between_steps_ms.max(own.longest_between_steps_ms),
+            }
+        })
+    }
+
+    /// The most that any of its workloads has of a figure of think time.
+    pub(crate) fn most_think_ms(&self, figure: fn(ThinkTime) -> f64) -> f64 {
+        self.workloads.keys().map(|workload| figure(self.think_time(workload, Level(1.0)))).fold(0.0, f64::max)
+    }
+
     /// The asked rate at a swept value, in an open loop.
     pub(crate) fn rate_at(&self, value: Level) -> Option<f64> {
         if self.parameter == Parameter::Rate { Some(value.0) } else { self.rate }
@@ -113,7 +144,7 @@ impl Config {
     /// The number of connections at a swept value.
     pub(crate) fn workers_at(&self, value: Level) -> u32 {
         match self.parameter {
-            Parameter::Clients | Parameter::MaxInFlight => value.0 as u32,
+            Parameter::Clients | Parameter::Users | Parameter::MaxInFlight => value.0 as u32,
             _ if self.is_open_loop() => self.max_in_flight,
             _ => self.clients,
         }
@@ -217,12 +248,21 @@ pub enum Parameter {
     MaxInFlight,
     /// The weight of the named operation.
     Weight(String),
+    /// Workers of a closed loop that pause as people do.
+    Users,
+}
+
+impl Parameter {
+    pub(crate) fn counts_workers_of_a_closed_loop(&self) -> bool {
+        matches!(self, Self::Clients | Self::Users)
+    }
 }
 
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Clients => f.write_str("clients"),
+            Self::Users => f.write_str("users"),
             Self::Rate => f.write_str("rate"),
             Self::MaxInFlight => f.write_str("max_in_flight"),
             Self::Weight(operation) => write!(f, "weight.{operation}"),
@@ -242,10 +282,11 @@ impl TryFrom<String> for Parameter {
     fn try_from(text: String) -> Result<Self, String> {
         match (text.as_str(), text.strip_prefix("weight.")) {
             ("clients", _) => Ok(Self::Clients),
+            ("users", _) => Ok(Self::Users),
             ("rate", _) => Ok(Self::Rate),
             ("max_in_flight", _) => Ok(Self::MaxInFlight),
             (_, Some(operation)) => Ok(Self::Weight(operation.to_owned())),
-            _ => Err(format!("`{text}` cannot be swept; use clients, rate, max_in_flight or weight.OPERATION")),
+            _ => Err(format!("`{text}` cannot be swept; use clients, users, rate, max_in_flight or weight.OPERATION")),
         }
     }
 }
@@ -274,6 +315,23 @@ pub struct OperationConfig {
     pub objective: Objective,
     /// The user set the objective, so breaking it triggers the stop rule.
     pub objective_set: bool,
+    /// The pauses of a user who makes it. They are no part of its latency.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub think: Option<ThinkTime>,
+}
+
+/// An operation's pauses, added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ThinkTime {
+    /// All of them, on average.
+    pub mean_ms: f64,
+    /// All of them, at most.
+    pub longest_ms: f64,
+    /// Those before its last step, on average.
+    pub mean_between_steps_ms: f64,
+    /// Those before its last step, at most.
+    pub longest_between_steps_ms: f64,
 }
 
 /// Upper limits on an operation's latency.

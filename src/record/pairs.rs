@@ -25,6 +25,9 @@ pub struct Sampling {
     pub budget_ms: f64,
     /// How many comparisons are expected to share that time: 1, unless it is a bisection.
     pub comparisons: u32,
+    /// The plan has think time, which is left out since it would only hide a change.
+    #[serde(default)]
+    pub drops_think_time: bool,
     /// It chooses the clients itself, and the run's `values` are their bounds.
     pub picks_load: bool,
     /// It chooses the window itself.

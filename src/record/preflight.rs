@@ -30,7 +30,7 @@ pub(crate) struct CheckedCall {
     pub reply: String,
     pub selected: Option<String>,
     pub error: Option<String>,
-    /// What is odd about a call that succeeded.
+    /// What is odd about the call.
     pub remark: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub full: Option<FullCall>,

@@ -61,6 +61,9 @@ pub struct Trial {
     pub unsent: u64,
     /// Connections replaced after an announced or idle close.
     pub reconnects: u64,
+    /// Logins that were made again under `renew_login`, in any phase.
+    #[serde(default)]
+    pub renewals: u64,
     /// Workers that used a connection: in an open loop, the size that the pool grew to.
     #[serde(default)]
     pub connections: Option<u32>,
@@ -234,6 +237,7 @@ pub(crate) mod cause {
     pub const PROTOCOL: &str = "protocol error";
     pub const REPLY_TOO_LARGE: &str = "reply too large";
     pub const TOO_MANY_CLIENTS: &str = "too many clients";
+    pub const REDIRECT: &str = "redirect";
     pub const WRONG_REPLY: &str = "wrong reply";
     /// This and the next are the generator's limits, not the server's.
     pub const OUT_OF_DESCRIPTORS: &str = "out of descriptors";

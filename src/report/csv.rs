@@ -77,6 +77,7 @@ fn point(report: &Report, series: &Series, point: &Point) -> Record {
         ("capacity_upper", plain(series.bracket.upper)),
         ("limited_by", plain(series.bracket.limited_by.map(names::serialised))),
         ("attribution", plain(was_run.then(|| names::serialised(point.attribution)))),
+        ("renewals", point.renewals.to_string()),
     ]
 }
 

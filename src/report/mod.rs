@@ -29,5 +29,5 @@ pub use crate::record::{
     Arrivals, AutoWarmup, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator, Git, Histogram,
     Host, HostUsage, KneeRules, Level, MergedShard, Objective, OperationConfig, OperationRecord, Pairing, Parameter,
     Phase, ProcessUsage, Purpose, Sampling, Search, ServerUsage, Shard, SocketOptions, Spread, Stage, Status, StopRule,
-    Timings, Trial, TrialFailure, Units, Worker,
+    ThinkTime, Timings, Trial, TrialFailure, Units, Worker,
 };

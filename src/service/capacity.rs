@@ -58,19 +58,19 @@ struct Terms {
     /// The p99 latency that every operation must meet [default: the plan's objectives]
     #[arg(long, value_name = "MS", value_parser = values::number, allow_negative_numbers = true)]
     p99_ms: Option<f64>,
-    /// Search operations a second, or clients that each wait for their reply [default: rate]
+    /// Search operations a second, or clients that each wait for their reply [default: rate; users if the plan has think time]
     #[arg(long, value_name = "LOAD")]
     by: Option<By>,
     /// The lowest load to try [default: the lowest that the budget has time to measure]
     #[arg(long, value_name = "N", value_parser = values::number, allow_negative_numbers = true)]
     from: Option<f64>,
-    /// The highest load to try [default: the policy's ceiling; 1024 clients at most]
+    /// The highest load to try [default: the policy's ceiling; 1024 clients or 10000 users at most]
     #[arg(long, value_name = "N", value_parser = values::number, allow_negative_numbers = true)]
     to: Option<f64>,
     /// How close the load that fails must come to the one that passes [default: 5%]
     #[arg(long, value_name = "PERCENT", value_parser = values::percent, allow_hyphen_values = true)]
     precision: Option<f64>,
-    /// The most time for each workload, such as 90s or 5m [default: 2m]
+    /// The most time for each workload, such as 90s or 5m [default: 2m, and more if the plan has think time]
     #[arg(long, value_name = "TIME", value_parser = values::length, allow_hyphen_values = true)]
     budget: Option<Length>,
 }
@@ -79,6 +79,7 @@ struct Terms {
 enum By {
     Rate,
     Clients,
+    Users,
 }
 
 #[derive(Debug, clap::Args)]
@@ -106,7 +107,7 @@ impl FindRequest {
     pub(super) fn accept(self, runner: &Runner, caller: &Caller<'_>) -> Result<Accepted> {
         let mut plan = self.trials.apply(self.subject.plan(caller)?);
         let Terms { p99_ms, by, from, to, precision, budget } = self.terms;
-        let by = (by == Some(By::Clients)).then_some(Parameter::Clients);
+        let by = by.map(|by| if by == By::Rate { Parameter::Rate } else { Parameter::Clients });
         plan.overrides.find = Some(Find { by, p99_ms, from, to, precision, budget: budget.map(|budget| budget.0) });
         accept(plan, self.require, self.output, runner, caller)
     }

@@ -52,7 +52,8 @@ fn terms(terms: Sampling, experiment: &Experiment) -> Vec<Block> {
         Note::plain(
             "Load",
             if terms.picks_load {
-                format!("near saturation, and at most {most}")
+                let how = if terms.drops_think_time { ", without the plan's think time" } else { "" };
+                format!("near saturation, and at most {most}{how}")
             } else {
                 names::values(&config.parameter, &config.values)
             },

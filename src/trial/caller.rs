@@ -1,17 +1,17 @@
 //! Whoever makes calls, a load worker or the harness: a connection, its placeholders' values, and its turn in the data.
 
 use super::connection::Connection;
-use super::layout::Peer;
 use super::reply_check::{failed, is_gone, wrong_reply};
 use super::scenario::{CallSequence, Scenario};
-use crate::driver::{AnyConnection, Failure, Scope};
-use crate::load::{Attempt, CallError, Client, Timer};
+use crate::driver::{Failure, Scope};
+use crate::load::{CallError, Timer};
+use crate::placeholder::cookie_jar::CookieJar;
+use crate::placeholder::value::Typed;
 use crate::plan::DataFile;
+use crate::plan::duration::Think;
 use crate::plan::file::Order;
 use crate::schedule::derive_seed;
 use rand::RngExt as _;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// What keeps one trial's callers apart from each other and from those of other trials.
 #[derive(Clone, Debug)]
@@ -26,22 +26,26 @@ pub(super) struct Caller {
     pub scope: Scope,
     /// The length of each step of the last flow.
     pub step_lengths: Vec<u64>,
+    /// It makes the pauses that the plan gives.
+    pub thinks: bool,
+    /// The time that the last flow spent in them.
+    pub thought: u64,
     data_files: Vec<DataFile>,
     /// How often each sequence has taken rows, by the number of its first call.
     turns: Vec<usize>,
     /// How many callers share the rows.
     stride: usize,
     /// The next sequence's row, where that is not for this caller to count.
-    dealt: Option<usize>,
+    pub dealt: Option<usize>,
 }
 
-/// Sees each reply of a sequence after its check: the step's position, the reply, and the outcome so far.
+/// Sees each reply of a sequence after its check: the step's position, its connection, and the outcome so far.
 pub(super) trait ReplyObserver:
-    FnMut(usize, &AnyConnection, Result<(), Box<CallError>>) -> Result<(), Box<CallError>>
+    FnMut(usize, &Connection, Result<(), Box<CallError>>) -> Result<(), Box<CallError>>
 {
 }
 
-impl<F: FnMut(usize, &AnyConnection, Result<(), Box<CallError>>) -> Result<(), Box<CallError>>> ReplyObserver for F {}
+impl<F: FnMut(usize, &Connection, Result<(), Box<CallError>>) -> Result<(), Box<CallError>>> ReplyObserver for F {}
 
 impl Caller {
     /// It is the caller `number` of `of` that share the rows of the data files.
@@ -60,6 +64,8 @@ impl Caller {
             connection,
             scope,
             step_lengths: Vec::new(),
+            thinks: false,
+            thought: 0,
             data_files: data_files.to_vec(),
             turns: Vec::new(),
             stride: of as usize,
@@ -80,10 +86,22 @@ impl Caller {
         outcome.map_err(|error| CallError { details: format!("in worker_setup, {}", error.details), ..*error }.into())
     }
 
-    /// Cookies cost every call a little, so they are kept only where there is a login.
+    /// Cookies cost every call a little, so they are kept only on request or where there is a login.
     pub fn get_ready_for(&mut self, scenario: &Scenario) {
-        self.scope.locals.resize(scenario.locals, String::new());
-        self.scope.cookies = (!scenario.worker_setup.steps.is_empty()).then(Vec::new);
+        self.scope.locals.resize(scenario.locals, Typed::default());
+        self.empty_cookie_jar(!scenario.worker_setup.steps.is_empty());
+    }
+
+    /// `by_default` says whether it has one where the plan is silent.
+    pub fn empty_cookie_jar(&mut self, by_default: bool) {
+        let asked = self.connection.peer.endpoint.settings.cookies;
+        self.scope.cookies = asked.unwrap_or(by_default).then(|| CookieJar::new(asked.is_some()));
+    }
+
+    /// A seeded length for a pause.
+    pub fn draw(&mut self, think: Think) -> u64 {
+        let [shortest, longest] = [think.shortest, think.longest].map(|length| length.as_nanos() as u64);
+        if self.thinks && longest > 0 { self.scope.random.random_range(shortest..=longest) } else { 0 }
     }
 
     /// Begins a seed step, in which `{{seq}}` counts from 0.
@@ -112,14 +130,39 @@ impl Caller {
     ) -> (u64, Result<(), Box<CallError>>) {
         self.scope.each = variant;
         self.step_lengths.clear();
+        self.thought = 0;
+        if sequence.new_session {
+            self.empty_cookie_jar(true);
+        }
         let (mut end, mut outcome) = (start, self.draw_values(sequence));
         for (position, step) in sequence.steps.iter().enumerate() {
             if outcome.is_err() {
                 break;
             }
+            let think = position.checked_sub(1).and_then(|previous| sequence.steps[previous].think);
+            if let Some(think) = think {
+                timer.think_until(end + self.draw(think)).await;
+            }
             let step_start = if position == 0 { start } else { timer.now() };
-            let reply;
-            (end, reply) = self.connection.call(step, &mut self.scope, sequence.is_read, step_start, timer).await;
+            self.thought += think.map_or(0, |_| step_start - end);
+            let (connection, scope, is_read) = (&mut self.connection, &mut self.scope, sequence.is_read);
+            // A redirect often sets the cookie that its next request needs, so each call gets a jar of its own.
+            let lends_jar = connection.follows_redirects()
+                && scope.cookies.is_none()
+                && connection.peer.endpoint.settings.cookies.is_none();
+            if lends_jar {
+                scope.cookies = Some(CookieJar::new(true));
+            }
+            let mut reply;
+            (end, reply) = connection.call(step, &step.request, scope, is_read, step_start, timer).await;
+            if connection.follows_redirects() && reply.is_ok() {
+                (end, reply) = Box::pin(connection.follow_redirects(step, scope, is_read, step_start, timer)).await;
+            } else {
+                connection.redirects.clear();
+            }
+            if lends_jar {
+                scope.cookies = None;
+            }
             outcome = match reply {
                 Ok(()) => {
                     let (reply, secrets) = (self.connection.reply(), &self.connection.peer.secrets);
@@ -127,7 +170,7 @@ impl Caller {
                     if let Some(baselines) = sequence.baselines.get().filter(|_| position + 1 == sequence.steps.len()) {
                         checked = checked.and_then(|()| step.check.compare(&baselines[variant], reply, secrets));
                     }
-                    on_reply(position, reply, checked)
+                    on_reply(position, &self.connection, checked)
                 }
                 Err(failure) => Err(failed(failure, &self.connection.peer.secrets)),
             };
@@ -152,7 +195,7 @@ impl Caller {
         for (slot, template) in &sequence.generate {
             let value = template.render_string(&mut self.scope);
             self.scope.locals[*slot] =
-                value.map_err(|error| failed(Failure::from(error), &self.connection.peer.secrets))?;
+                value.map_err(|error| failed(Failure::from(error), &self.connection.peer.secrets))?.into();
         }
         Ok(())
     }
@@ -184,6 +227,13 @@ impl Caller {
         } else if error.breaks == Some("stable") && self.scope.worker > 0 && self.scope.cookies.is_some() {
             error.details += &format!(" (the first was read as worker 0, and this as worker {})", self.scope.worker);
         }
+        if let Some(location) =
+            self.connection.redirects.last().filter(|_| error.cause != crate::record::cause::REDIRECT)
+        {
+            let location = self.connection.peer.secrets.excerpt(location, 100);
+            (error.details, error.may_have_acted) =
+                (format!("after a redirect to `{location}`, {}", error.details), true);
+        }
         if let Some(values) = &sequence.each {
             error.details =
                 format!("with each = {}, {}", crate::humanize::cut(&values[self.scope.each], 60), error.details);
@@ -196,111 +246,5 @@ impl Caller {
             error.may_have_acted = true;
             self.connection.discard();
         }
-    }
-}
-
-/// When a worker opens its connection.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum ConnectPolicy {
-    BeforeGate,
-    /// As part of the call that needs it, so that it is never silent.
-    WithCall,
-    /// When an open loop's pool is too small, and apart from any one operation.
-    ForPool,
-}
-
-/// What the workers of one load share.
-pub(super) struct WorkerContext {
-    pub size: u32,
-    pub peer: Arc<Peer>,
-    pub scenario: Arc<Scenario>,
-    /// The workload's operations, as positions in the scenario's.
-    pub operations: Vec<usize>,
-    pub connect_policy: ConnectPolicy,
-    /// In an open loop, how many rows each operation has taken: a few workers may have to get through them all.
-    pub rows_taken: Option<Vec<AtomicUsize>>,
-}
-
-/// A caller under load.
-pub(super) struct Worker {
-    caller: Caller,
-    context: Arc<WorkerContext>,
-    /// This worker's next value of `each`, for each of the workload's operations.
-    next_variants: Vec<usize>,
-}
-
-impl Worker {
-    pub fn new(number: u32, context: Arc<WorkerContext>, identity: &Identity) -> Self {
-        let (connection, scenario) = (Connection::new(context.peer.clone(), Some(number)), &context.scenario);
-        let caller =
-            Caller::new(connection, identity, &format!("w{number}"), number, context.size, &scenario.data_files);
-        let first_variant = |&position: &usize| number as usize % scenario.operations[position].variants();
-        Self { caller, next_variants: context.operations.iter().map(first_variant).collect(), context }
-    }
-}
-
-impl Client for Worker {
-    async fn set_up(&mut self, timer: &impl Timer) -> Result<(), CallError> {
-        let WorkerContext { scenario, operations, connect_policy, .. } = &*self.context;
-        let logged_in = self.caller.log_in(scenario, timer).await;
-        logged_in.map_err(|error| CallError { may_have_acted: false, ..*error })?;
-        let connection = &mut self.caller.connection;
-        if *connect_policy == ConnectPolicy::WithCall {
-            connection.discard();
-        } else {
-            for step in operations.iter().flat_map(|&position| &scenario.operations[position].steps) {
-                connection
-                    .get_ready(Some(step), timer)
-                    .await
-                    .map_err(|failure| *failed(failure, &connection.peer.secrets))?;
-            }
-        }
-        if *connect_policy != ConnectPolicy::ForPool {
-            connection.reconnects = 0;
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn lacks_session(&mut self) -> bool {
-        self.context.connect_policy == ConnectPolicy::ForPool && !self.is_connected()
-    }
-
-    #[inline]
-    fn is_connected(&mut self) -> bool {
-        self.caller.connection.is_connected()
-    }
-
-    fn reconnects(&self) -> u32 {
-        self.caller.connection.reconnects
-    }
-
-    #[inline]
-    async fn perform(&mut self, operation: usize, start: u64, timer: &impl Timer) -> Attempt<'_> {
-        let lost = if self.caller.connection.has_lost_session() {
-            Box::pin(self.caller.log_in(&self.context.scenario, timer)).await.err()
-        } else {
-            None
-        };
-        if let Some(mut error) = lost {
-            error.may_have_acted = false;
-            return Attempt { end: timer.now(), error: Some(error), ..Attempt::default() };
-        }
-        let sequence = &self.context.scenario.operations[self.context.operations[operation]];
-        if let Some(taken) = self.context.rows_taken.as_ref().filter(|_| !sequence.data_files.is_empty()) {
-            self.caller.dealt = Some(taken[operation].fetch_add(1, Ordering::Relaxed));
-        }
-        let next_variant = &mut self.next_variants[operation];
-        let variant = std::mem::replace(
-            next_variant,
-            if *next_variant + 1 == sequence.variants() { 0 } else { *next_variant + 1 },
-        );
-        let mut is_nil = false;
-        let on_reply = |step: usize, reply: &AnyConnection, checked| {
-            is_nil = sequence.is_read && sequence.steps[step].check.is_unexpected_nil(reply);
-            checked
-        };
-        let (end, outcome) = self.caller.run(sequence, variant, start, timer, on_reply).await;
-        Attempt { end, error: outcome.err(), step_lengths: &self.caller.step_lengths, is_nil }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::layout::Peer;
 use super::scenario::CompiledCall;
-use crate::driver::{AnyConnection, Connection as _, Effect, Endpoint, Failure, Scope};
+use crate::driver::{AnyConnection, AnyRequest, Connection as _, Effect, Endpoint, Failure, Scope};
 use crate::humanize;
 use crate::load::Timer;
 use crate::record::cause;
@@ -14,12 +14,17 @@ use std::time::Duration;
 /// Sooner, the server has dropped a busy connection, and that is its error.
 const SHORTEST_IDLE: u64 = 1_000_000_000;
 
+/// As many as browsers follow.
+const MOST_REDIRECTS: usize = 20;
+
 pub(super) struct Connection {
     pub peer: Arc<Peer>,
     /// Connections replaced without an error, since this was last reset.
     pub reconnects: u32,
     /// The connection has state that a new one would lack, so only its caller may replace it.
     pub holds_session: bool,
+    /// The `Location` of each redirect that the last call followed.
+    pub redirects: Vec<String>,
     endpoint: Endpoint,
     current: Option<AnyConnection>,
     /// Which calls this connection is ready for, by their numbers.
@@ -39,6 +44,7 @@ impl Connection {
             peer,
             reconnects: 0,
             holds_session: false,
+            redirects: Vec::new(),
             endpoint,
             current: None,
             prepared: Vec::new(),
@@ -84,11 +90,53 @@ impl Connection {
         Ok(())
     }
 
-    /// Makes one call, beginning at the time `start`. Gives the time it ended.
+    #[inline]
+    pub fn follows_redirects(&self) -> bool {
+        self.endpoint.settings.follow_redirects
+    }
+
+    /// Goes on with a call that has had its first reply, until one is no redirect or has an expected status.
+    pub async fn follow_redirects(
+        &mut self,
+        step: &CompiledCall,
+        scope: &mut Scope,
+        is_read: bool,
+        start: u64,
+        timer: &impl Timer,
+    ) -> (u64, Result<(), Failure>) {
+        self.redirects.clear();
+        let mut last = None;
+        while !step.check.expects_status(self.reply().status())
+            && let Some(next) = self.peer.driver.redirected(last.as_ref().unwrap_or(&step.request), self.reply())
+        {
+            let location = self.reply().header("location").unwrap_or_default();
+            let endless = || {
+                let detail = format_args!(
+                    "there were over {MOST_REDIRECTS} in a row, the last to `{location}`; a loop often lacks a cookie or a login"
+                );
+                Failure::unknown(cause::REDIRECT, detail)
+            };
+            let next = match next
+                .and_then(|next| (self.redirects.len() < MOST_REDIRECTS).then_some(next).ok_or_else(endless))
+            {
+                Ok(next) => last.insert(next),
+                Err(failure) => return (self.last_active, Err(failure)),
+            };
+            self.redirects.push(location);
+            self.release();
+            if let (end, Err(failure)) = self.call(step, next, scope, is_read, start, timer).await {
+                return (end, Err(failure));
+            }
+        }
+        (self.last_active, Ok(()))
+    }
+
+    /// Sends a step's request, or one that a redirect has made of it, from the time `start`. Gives the time it ended.
     #[inline]
     pub async fn call(
         &mut self,
         step: &CompiledCall,
+        request: &AnyRequest,
         scope: &mut Scope,
         is_read: bool,
         mut start: u64,
@@ -112,7 +160,7 @@ impl Connection {
             }
             let was_idle = start.saturating_sub(self.last_active) >= SHORTEST_IDLE;
             let (connection, limit) = (self.current.as_mut().expect("it was just made"), self.peer.call_timeout);
-            let outcome = timer.within(start, limit, pin!(connection.call(&step.request, scope))).await;
+            let outcome = timer.within(start, limit, pin!(connection.call(request, scope))).await;
             self.last_active = timer.now();
             let failure = match outcome {
                 Some(Ok(())) => return (self.last_active, Ok(())),

@@ -2,8 +2,9 @@
 
 use crate::driver::json::{self, Decimal};
 use crate::driver::{EXCERPT_BYTES, Failure, Reply, decompress, decompress_start, string_value};
-use crate::plan::call::Select;
 use crate::plan::secrets::Secrets;
+use crate::plan::select::Select;
+use scraper::Html;
 use serde_json::Value;
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -18,6 +19,7 @@ pub(super) struct DecodedReply<'a, C> {
     pub secrets: &'a Secrets,
     content: OnceCell<Result<Cow<'a, [u8]>, Failure>>,
     document: OnceCell<Result<Document, String>>,
+    page: OnceCell<Html>,
 }
 
 struct Document {
@@ -28,7 +30,7 @@ struct Document {
 
 impl<'a, C: Reply> DecodedReply<'a, C> {
     pub fn new(reply: &'a C, secrets: &'a Secrets) -> Self {
-        Self { reply, secrets, content: OnceCell::new(), document: OnceCell::new() }
+        Self { reply, secrets, content: OnceCell::new(), document: OnceCell::new(), page: OnceCell::new() }
     }
 
     /// The reply's bytes, decompressed. A failure says nothing on whether the reply was right.
@@ -70,6 +72,21 @@ impl<'a, C: Reply> DecodedReply<'a, C> {
                 self.reply.value_of(content).unwrap_or_else(|| Ok(string_value(content))).map(Some)
             }
             Select::Header(name) => Ok(self.reply.header(name).map(Value::from)),
+            Select::Element { selector, attribute, .. } => {
+                let source = self.find(&Select::Whole)?.unwrap_or_default();
+                let mut elements = self.page.get_or_init(|| Html::parse_document(&text_of(&source))).select(selector);
+                Ok(match attribute {
+                    Some(name) => {
+                        elements.find_map(|element| element.attr(&name.to_ascii_lowercase())).map(Value::from)
+                    }
+                    None => elements.next().map(|element| element.text().collect::<String>().trim().into()),
+                })
+            }
+            Select::Match { pattern, within } => Ok(self.find(within)?.and_then(|part| {
+                let text = text_of(&part);
+                let groups = pattern.captures(&text)?;
+                Some(groups.iter().skip(1).flatten().next().or(groups.get(0))?.as_str().into())
+            })),
             Select::Path { path, can_match_many, .. } => {
                 let Document { exact, rounded } = self.document.get_or_init(|| self.decode()).as_ref()?;
                 let found: Vec<&Value> = match rounded {

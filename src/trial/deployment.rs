@@ -4,7 +4,7 @@ use super::abort::AbortCheck;
 use super::caller::{Caller, Identity};
 use super::connection::Connection;
 use super::layout::{Layout, Peer};
-use super::runner::{TrialRunner, require_free};
+use super::runner::{TrialRunner, require_free, require_free_socket};
 use super::scenario::Scenario;
 use crate::driver::DriverContext;
 use crate::load::Lockstep;
@@ -69,6 +69,7 @@ impl<'a> Deployment<'a> {
     pub fn boot(&mut self) -> Result<Arc<Scenario>> {
         if let Some(prepared) = &self.runner.prepared {
             self.layout.shared.fixed.extend(prepared.captured.clone());
+            self.layout.shared.types.clone_from(&prepared.types);
             self.keepers
                 .iter()
                 .zip(&prepared.dirs)
@@ -113,7 +114,10 @@ impl<'a> Deployment<'a> {
             self.peers.push(self.layout.peer(position, &self.driver_context, scratch)?);
         }
         if let Some((command, stop)) = self.layout.launch(position)? {
-            require_free(self.layout.addresses[position].socket.port())?;
+            match self.layout.socket(position)? {
+                Some(path) => require_free_socket(&path)?,
+                None => require_free(self.layout.addresses[position].socket.port())?,
+            }
             self.keepers[position].spawn(&command, stop)?;
         }
         let began = std::time::Instant::now();
@@ -134,7 +138,7 @@ impl<'a> Deployment<'a> {
     pub fn caller(&self, position: usize, role: &str) -> Caller {
         let connection = Connection::new(self.peer(position).clone(), None);
         let mut caller = Caller::new(connection, &self.identity, role, 0, 1, &self.resolved.data_files);
-        caller.scope.cookies = Some(Vec::new());
+        caller.empty_cookie_jar(true);
         caller
     }
 

@@ -90,8 +90,8 @@ impl InvariantReader<'_> {
     async fn counter(&mut self, counter: &Counter, sequence: &CallSequence) -> Result<(i128, String), Box<CallError>> {
         let (check, secrets) = (&sequence.steps[0].check, &self.deployment.resolved.secrets);
         let (mut value, mut remark) = (0, String::new());
-        self.read(counter.server, sequence, 0, |_, reply, checked| {
-            let decoded = DecodedReply::new(reply, secrets);
+        self.read(counter.server, sequence, 0, |_, connection, checked| {
+            let decoded = DecodedReply::new(connection.reply(), secrets);
             match checked.and_then(|()| check.counter(&decoded))? {
                 Some(found) => value = found,
                 None => {
@@ -138,10 +138,10 @@ impl Deployment<'_> {
             {
                 let mut baselines = Vec::new();
                 for variant in 0..sequence.variants() {
-                    let read = reader.read(target.main_position(), sequence, variant, |step, reply, checked| {
+                    let read = reader.read(target.main_position(), sequence, variant, |step, connection, checked| {
                         checked?;
                         if step + 1 == sequence.steps.len() {
-                            baselines.push(sequence.steps[step].check.baseline(reply, secrets)?);
+                            baselines.push(sequence.steps[step].check.baseline(connection.reply(), secrets)?);
                         }
                         Ok(())
                     });

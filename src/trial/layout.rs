@@ -104,7 +104,23 @@ impl<'a> Layout<'a> {
         let mut placeholders = self.shared.clone();
         placeholders.fixed.insert("dir".into(), self.dirs[position].display().to_string());
         placeholders.fixed.insert("port".into(), self.addresses[position].socket.port().to_string());
+        let has_login =
+            position == self.resolved.target.main_position() && !self.resolved.target.worker_setup.is_empty();
+        placeholders.keeps_cookies = self.server(position).connection.cookies.unwrap_or(has_login);
         placeholders
+    }
+
+    /// The Unix socket that a server listens on, if it has one.
+    pub fn socket(&self, position: usize) -> Result<Option<PathBuf>> {
+        let (server, at) = (self.server(position), self.server(position).at.key("socket"));
+        let Some(written) = &server.socket else { return Ok(None) };
+        let path = self.resolved.command_dir.join(self.text(position, written, &at)?);
+        if std::os::unix::net::SocketAddr::from_pathname(&path).is_err() {
+            let remedy = "shorten it, or give --temp-dir a shorter path";
+            return Err(self
+                .error_at(&at, format_args!("{} is over the 107 bytes of a socket's path; {remedy}", path.display())));
+        }
+        Ok(Some(path))
     }
 
     /// A number that no other call of the trial has.
@@ -167,13 +183,17 @@ impl<'a> Layout<'a> {
         let (server, address) = (self.server(position), &self.addresses[position]);
         let Some(protocol) = server.protocol else { return Ok(None) };
         let placeholders = self.placeholders(position);
-        let settings = settings(server, address, &placeholders).map_err(|mistake| self.resolved.refuse(mistake))?;
+        let mut settings = settings(server, address, &placeholders).map_err(|mistake| self.resolved.refuse(mistake))?;
+        let mut host = address.host.clone();
+        if let Some(path) = self.socket(position)? {
+            (settings.socket, settings.authority, host) = (Some(path), "localhost".into(), "localhost".into());
+        }
         let driver = AnyDriver::new(protocol, &settings, &placeholders, driver_context);
         Ok(Some(Arc::new(Peer {
             driver: driver.map_err(|problem| self.error_at(&server.at.key("connection"), problem))?,
             endpoint: Endpoint {
                 address: address.socket,
-                host: address.host.clone(),
+                host,
                 settings: Arc::new(settings),
                 scratch_dir: scratch,
                 measured: false,
@@ -201,6 +221,9 @@ fn settings(server: &Server, address: &Address, placeholders: &Placeholders) -> 
         quick_ack: table.quick_ack,
         tls: table.tls,
         http2: table.http2,
+        cookies: table.cookies,
+        follow_redirects: table.follow_redirects,
+        socket: None,
         ca: table.ca.as_ref().map(|file| path("ca", file)).transpose()?,
         protos: table.protos.iter().map(|file| path("protos", file)).collect::<Result<_, _>>()?,
         headers: table.headers.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),

@@ -15,11 +15,13 @@ mod preflight;
 mod probe;
 mod probes;
 mod ready;
+mod remarks;
 mod reply_check;
 mod runner;
 mod scenario;
 mod seed;
 mod under_load;
+mod worker;
 
 pub(crate) use pair::Pairs;
 pub(crate) use probes::Watcher;
@@ -191,7 +193,7 @@ fn has_errors(trial: &Trial) -> bool {
 fn past_deadline(given_up: u64, drain: Duration, unverified: Option<String>) -> TrialFailure {
     let message = format!(
         "Kneepoint gave up {} still under way {} after the window had ended, which is `connect_timeout` plus \
-         `timeout`; raise `connection.timeout` if an operation may take that long{}",
+         `timeout` and any think time; raise `connection.timeout` if an operation may take that long{}",
         humanize::counted(given_up, "operation"),
         humanize::length(drain.as_secs_f64()),
         unverified.map_or(String::new(), |why| format!(". Correctness is unproven: {why}")),

@@ -58,6 +58,6 @@ impl Deployment<'_> {
             .or_fail(attempt)?;
         let mut captured = self.layout.shared.fixed.clone();
         captured.retain(|name, _| name.starts_with("captured."));
-        Ok(Prepared { dirs, captured })
+        Ok(Prepared { dirs, captured, types: self.layout.shared.types.clone() })
     }
 }

@@ -4,11 +4,12 @@ use super::abort::TokioTimer;
 use super::caller::Caller;
 use super::decoded_reply::DecodedReply;
 use super::deployment::{Deployment, unless_interrupted};
+use super::remarks::{self, UNREAD_BYTES};
 use super::scenario::{CallSequence, Scenario};
 use super::{TrialContext, TrialRunner};
-use crate::driver::{AnyConnection, Connection as _, Reply as _, json};
+use crate::driver::{Connection as _, Reply as _, json};
 use crate::load::{CallError, Measured, Timer as _};
-use crate::plan::call::Select;
+use crate::plan::select::Select;
 use crate::record::{CheckedCall, FullCall, OperationRecord, Preflight};
 use crate::{Result, humanize};
 use std::sync::Arc;
@@ -16,8 +17,6 @@ use std::time::Instant;
 
 const REPLY_EXCERPT: usize = 400;
 const REQUEST_EXCERPT: usize = 1000;
-/// How much can be shown of a body that the plan does not read.
-const UNREAD_BYTES: usize = 32 << 20;
 
 impl TrialRunner {
     pub fn check(&mut self, context: &mut TrialContext<'_>) -> Result<Preflight> {
@@ -100,12 +99,15 @@ impl Deployment<'_> {
         // The invariants were read with the same requests.
         sequence.steps.iter().for_each(|step| drop(step.request.take_sent()));
         let (mut calls, mut last_was_wrong, start) = (Vec::new(), false, timer.now());
-        let (end, outcome) = (caller.run(sequence, 0, start, timer, |step, reply, checked| {
+        let drops_cookies = caller.scope.cookies.is_none();
+        let (end, outcome) = (caller.run(sequence, 0, start, timer, |step, connection, checked| {
+            let reply = connection.reply();
             let (decoded, select) = (DecodedReply::new(reply, secrets), &sequence.steps[step].check.select);
             let part = (!matches!(select, Select::Whole)).then(|| decoded.select(select).ok()).flatten();
             let headers = reply.headers().into_iter().map(|(name, value)| (secrets.hide(&name), secrets.hide(&value)));
             calls.push(CheckedCall {
-                remark: remark(sequence, step, reply).filter(|_| checked.is_ok() && role != "counter"),
+                remark: remarks::of_reply(sequence, step, connection, drops_cookies)
+                    .filter(|_| checked.is_ok() && role != "counter"),
                 full: Some(FullCall {
                     request: None,
                     headers: headers.collect(),
@@ -136,19 +138,13 @@ impl Deployment<'_> {
             call.elapsed_ms = caller.step_lengths.get(step).copied().unwrap_or(end - start) as f64 / 1e6;
             let sent =
                 sequence.steps.get(step).and_then(|step| step.request.take_sent()).map(|sent| secrets.hide(&sent));
+            let of_request =
+                sequence.steps.get(step).zip(sent.as_deref()).and_then(|(step, sent)| remarks::of_request(step, sent));
+            call.remark = of_request.or(call.remark.take());
             call.request = sent.as_deref().map(|sent| humanize::cut(sent, REQUEST_EXCERPT));
             call.full.get_or_insert_default().request = sent;
         }
         preflight.calls.extend(calls);
         outcome
     }
-}
-
-fn remark(sequence: &CallSequence, step: usize, reply: &AnyConnection) -> Option<String> {
-    if sequence.is_read && sequence.steps[step].check.is_unexpected_nil(reply) {
-        let nil = "The reply is nil, so this call found nothing. Seed the key, or set `expect.present = false` if a miss is meant.";
-        return Some(nil.into());
-    }
-    let limit = humanize::bytes(UNREAD_BYTES as f64);
-    (reply.bytes().len() == UNREAD_BYTES).then(|| format!("Only the first {limit} of the body can be shown."))
 }

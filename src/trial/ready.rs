@@ -44,6 +44,8 @@ impl Deployment<'_> {
                 self.name(position),
                 humanize::length(server.ready_timeout.as_secs_f64()),
                 match (server.is_spawned(), server.url_host.is_some()) {
+                    _ if server.socket.is_some() =>
+                        "make it listen on its `socket`, or change `ready` or `ready_timeout`",
                     (true, true) =>
                         "make it answer the URL with a status under 500, or use a plan with a longer `ready_timeout`",
                     (true, false) =>
@@ -65,6 +67,7 @@ impl Deployment<'_> {
         // `::1` first, so that a server on 127.0.0.1 alone sees no connection from this.
         let has_moved = server.is_spawned()
             && server.protocol.is_some()
+            && server.socket.is_none()
             && current.socket.is_ipv4()
             && matches!(connect(&other).await, Ok(Ok(_)))
             && matches!(connect(current).await, Ok(Err(_)));
@@ -84,7 +87,7 @@ impl Deployment<'_> {
         timer: &TokioTimer,
     ) -> Result<Result<(), String>> {
         let (server, port) = (self.layout.server(position), self.layout.addresses[position].socket.port());
-        match server.is_spawned().then(|| self.keepers[position].listener(port)) {
+        match (server.is_spawned() && server.socket.is_none()).then(|| self.keepers[position].listener(port)) {
             Some(Listener::OtherProcess) => return Err(Error::Refused(port_taken(port))),
             // A service that is never called need not listen at all.
             Some(Listener::Nobody) if sequence.is_some() => return Ok(Err(format!("nothing listens on port {port}"))),
@@ -99,6 +102,9 @@ impl Deployment<'_> {
             Some(sequence) => caller.run_now(sequence, timer).await.map_err(|error| error.to_string()),
             None => caller.connection.get_ready(None, timer).await.map_err(|failure| failure.to_string()),
         };
+        if server.socket.is_some() && outcome.is_ok() {
+            self.keepers[position].note_processes();
+        }
         self.keeps_connections.set(caller.connection.is_connected());
         Ok(outcome)
     }

@@ -5,8 +5,10 @@ use crate::driver::json::{self, Decimal};
 use crate::driver::{Effect, Failure, MemoryReservation, Placeholders, Reply, Scope, Template, UNREADABLE};
 use crate::humanize;
 use crate::load::CallError;
-use crate::plan::call::{Call, Expect, Select};
+use crate::placeholder::value::{Type, Typed};
+use crate::plan::call::{Call, Expect};
 use crate::plan::secrets::Secrets;
+use crate::plan::select::Select;
 use crate::plan::source::Mistake;
 use crate::record::cause;
 use serde_json::Value;
@@ -68,11 +70,19 @@ impl ReplyCheck {
     /// Whether checking takes the reply's body, and not only its status and headers.
     pub fn reads_body(&self) -> bool {
         ((self.checks_selected() || self.is_counter) && self.selects_body())
-            || self.captures.iter().any(|(_, select)| !matches!(select, Select::Header(_)))
+            || self.captures.iter().any(|(_, select)| select.is_in_body())
     }
 
     pub fn selects_body(&self) -> bool {
-        !matches!(self.select, Select::Header(_))
+        self.select.is_in_body()
+    }
+
+    pub fn parses_html(&self) -> bool {
+        self.captures.iter().map(|(_, select)| select).chain([&self.select]).any(Select::is_in_html)
+    }
+
+    pub fn expects_status(&self, status: Option<u16>) -> bool {
+        status.is_some_and(|status| self.expect.statuses.contains(&status))
     }
 
     fn checks_selected(&self) -> bool {
@@ -147,10 +157,15 @@ impl ReplyCheck {
             let value = decoded.required(select)?;
             let text = text_of(&value);
             if scope.locals.len() <= *slot {
-                scope.locals.resize(slot + 1, String::new());
+                scope.locals.resize(slot + 1, Typed::default());
             }
-            (if matches!(select, Select::Whole) { without_line_end(&text) } else { &text })
-                .clone_into(&mut scope.locals[*slot]);
+            let kept = &mut scope.locals[*slot];
+            (if matches!(select, Select::Whole) { without_line_end(&text) } else { &text }).clone_into(&mut kept.text);
+            kept.of = match (select, &value) {
+                (Select::Path { .. }, Value::String(_)) => Type::String,
+                (_, Value::String(_)) => Type::Unknown,
+                _ => Type::Other,
+            };
         }
         Ok(())
     }
@@ -253,7 +268,13 @@ fn contrast(expected: &Value, found: &Value, secrets: &Secrets) -> String {
 fn wrong_status(status: u16, reply: &impl Reply, secrets: &Secrets) -> Box<CallError> {
     // Only a 4xx says that nothing was done. A 5xx may come from a proxy that gave up waiting.
     let may_have_acted = !(400..500).contains(&status);
-    let details = DecodedReply::new(reply, secrets).quoted();
+    let details = match reply.header("location").filter(|_| (300..400).contains(&status)) {
+        Some(location) => format!(
+            "its Location is `{}`; to go there, write connection.follow_redirects = true; to stop here, expect.status = {status}",
+            secrets.excerpt(&location, EXCERPT / 2)
+        ),
+        None => DecodedReply::new(reply, secrets).quoted(),
+    };
     Box::new(CallError { cause: format!("status {status}").into(), details, may_have_acted, breaks: None })
 }
 

@@ -5,6 +5,7 @@ use super::scenario::{CallSequence, Scenario};
 use crate::driver::{Custom, DriverContext};
 use crate::error::Context as _;
 use crate::git::Checkout;
+use crate::placeholder::value::Type;
 use crate::plan::Resolved;
 use crate::plan::server::{Action, Launch, Run, Server};
 use crate::process::{self, Command, Keeper, RunDirectory};
@@ -12,7 +13,8 @@ use crate::record::Pairing;
 use crate::{Cancel, Error, Result};
 use indexmap::IndexMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs as _};
-use std::path::PathBuf;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Stands for a trial's directory while the plan is checked.
@@ -44,6 +46,7 @@ pub(super) struct Prepared {
     /// For each server, inside the run's directory.
     pub dirs: Vec<PathBuf>,
     pub captured: IndexMap<String, String>,
+    pub types: IndexMap<String, Type>,
 }
 
 impl TrialRunner {
@@ -150,6 +153,7 @@ impl TrialRunner {
         for (server, address) in self.resolved.target.servers.iter().zip(&mut self.addresses) {
             server.user.as_deref().map(process::check_user).transpose()?;
             match (&server.launch, address) {
+                _ if server.socket.is_some() => {}
                 (Launch::Address(_), Some(address)) => address.socket = look_up(address)?,
                 (_, Some(address)) => require_free(address.socket.port())?,
                 (_, None) => {}
@@ -267,6 +271,17 @@ pub(super) fn require_free(port: u16) -> Result<()> {
         return Err(Error::Refused(port_taken(port)));
     }
     Ok(())
+}
+
+pub(super) fn require_free_socket(path: &Path) -> Result<()> {
+    match UnixStream::connect(path) {
+        Ok(_) => Err(Error::Refused(format!(
+            "a process that Kneepoint did not start is listening on {}, and would be measured in the server's place; \
+             stop it, or put the socket in {{{{dir}}}}",
+            path.display()
+        ))),
+        Err(_) => Ok(()),
+    }
 }
 
 pub(super) fn port_taken(port: u16) -> String {

@@ -5,9 +5,12 @@ use super::reply_check::{Baseline, ReplyCheck};
 use crate::Result;
 use crate::driver::protocols::Session;
 use crate::driver::{AnyRequest, EXCERPT_BYTES, Placeholders, Template};
-use crate::placeholder::parser::mentioned;
+use crate::placeholder::parser::{mentioned, unfiltered};
 use crate::plan::DataFile;
-use crate::plan::call::{Call, Select};
+use crate::plan::call::Call;
+use crate::plan::duration::Think;
+use crate::plan::renewal::Renewal;
+use crate::plan::select::Select;
 use crate::plan::server::Action;
 use crate::plan::target::{Counter, Operation};
 use std::collections::BTreeSet;
@@ -18,6 +21,10 @@ pub(super) struct CompiledCall {
     pub number: usize,
     pub request: AnyRequest,
     pub check: ReplyCheck,
+    /// The pause after it. Parsing a page is the generator's work, so it counts as one too, of no further length.
+    pub think: Option<Think>,
+    /// The captures that go into its path as they are.
+    pub captures_in_path: Vec<String>,
     /// What it selects is read whatever it expects, as in a stable read.
     is_compared: bool,
 }
@@ -36,12 +43,16 @@ pub(super) struct CallSequence {
     pub data_files: Vec<usize>,
     /// Sending it twice changes nothing that is checked.
     pub is_read: bool,
+    /// The pause after it, beside that of its last step.
+    pub think: Option<Think>,
+    pub new_session: bool,
     /// For a stable read, one for each value of `each`. Set once, before the load.
     pub baselines: OnceLock<Vec<Baseline>>,
 }
 
 pub(super) struct Scenario {
     pub worker_setup: CallSequence,
+    pub renewal: Option<Renewal>,
     /// In the order of the target's.
     pub operations: Vec<CallSequence>,
     pub counters: Vec<CallSequence>,
@@ -58,11 +69,17 @@ impl CompiledCall {
         let request = peer.driver.compile(&call.request, placeholders);
         let request = request.map_err(|problem| layout.error_at(&call.at.key(call.protocol.key), problem))?;
         let check = ReplyCheck::compile(call, placeholders).map_err(|mistake| layout.resolved.refuse(mistake))?;
-        Ok(Self::new(request, check, layout))
+        let in_path = unfiltered(call.request["path"].as_str().unwrap_or_default());
+        Ok(Self {
+            think: call.think.or(check.parses_html().then(Think::default)),
+            captures_in_path: in_path.filter(|name| name.starts_with("captured.")).map(str::to_owned).collect(),
+            ..Self::new(request, check, layout)
+        })
     }
 
     fn new(request: AnyRequest, check: ReplyCheck, layout: &Layout<'_>) -> Self {
-        let mut step = Self { number: layout.next_call_number(), request, check, is_compared: false };
+        let (number, captures_in_path) = (layout.next_call_number(), Vec::new());
+        let mut step = Self { number, request, check, think: None, captures_in_path, is_compared: false };
         step.keep_if_read(EXCERPT_BYTES);
         step
     }
@@ -132,6 +149,8 @@ impl CallSequence {
             generate,
             each: operation.each.clone(),
             is_read: !operation.writes && !is_counted,
+            think: operation.think,
+            new_session: operation.new_session,
             ..Self::of_calls(name, &operation.calls, peer, placeholders, layout)?
         };
         sequence.draw_on(&operation.mentions, layout);
@@ -172,7 +191,7 @@ impl Scenario {
         let sequences = [&mut self.worker_setup].into_iter().chain(&mut self.operations).chain(&mut self.counters);
         for step in sequences.flat_map(|sequence| &mut sequence.steps) {
             step.request.record_sent();
-            step.is_compared |= matches!(step.check.select, Select::Path { .. });
+            step.is_compared |= !matches!(step.check.select, Select::Whole);
             step.keep_if_read(most);
         }
     }
@@ -209,6 +228,7 @@ impl Scenario {
         }
         Ok(Self {
             worker_setup,
+            renewal: target.renewal.clone(),
             operations,
             counters,
             login_is_per_connection,

@@ -4,6 +4,7 @@ use super::deployment::Deployment;
 use super::scenario::CallSequence;
 use crate::Result;
 use crate::humanize;
+use crate::placeholder::value::Typed;
 use crate::plan::server::Action;
 use std::collections::HashMap;
 
@@ -43,9 +44,11 @@ impl Deployment<'_> {
                         return Err(self.layout.error_at(&step.at, format_args!("{which} failed: {error}{death}")));
                     }
                 }
-                let captured =
-                    placeholders.locals.into_iter().map(|(name, slot)| (name, caller.scope.locals[slot].clone()));
-                self.layout.shared.fixed.extend(captured);
+                for (name, slot) in placeholders.locals {
+                    let Typed { text, of } = caller.scope.locals[slot].clone();
+                    self.layout.shared.types.insert(name.clone(), of);
+                    self.layout.shared.fixed.insert(name, text);
+                }
             }
             Ok(())
         })

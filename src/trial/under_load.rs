@@ -1,15 +1,15 @@
 //! Puts a deployment under load, and calls the probes meanwhile.
 
-use super::caller::{ConnectPolicy, Worker, WorkerContext};
 use super::deployment::Deployment;
 use super::probe::Probe;
 use super::scenario::Scenario;
+use super::worker::{ConnectPolicy, Worker, WorkerContext};
 use crate::Result;
 use crate::driver::protocols::Session;
 use crate::load::{self, CallError, Measured, Observer, OperationSpec, Spec};
 use crate::process;
 use crate::record::Second;
-use crate::schedule::ScheduledTrial;
+use crate::schedule::{ScheduledTrial, length};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
@@ -66,6 +66,7 @@ impl Deployment<'_> {
             OperationSpec { name, weight, writes: operation.writes, steps: operation.step_names.clone() }
         });
         let peer = self.peer(resolved.target.main_position());
+        let think = Some(config.think_time(&scheduled.workload, value)).filter(|_| shape.thinks).unwrap_or_default();
         Spec {
             operations: operations.collect(),
             workers: shape.workers,
@@ -75,7 +76,9 @@ impl Deployment<'_> {
             warmup: shape.warmup,
             warms_until_steady: shape.warms_until_steady,
             window: shape.window,
-            longest_drain: Some(peer.connect_timeout + peer.call_timeout),
+            thinks: think.longest_ms > 0.0,
+            arrival: length(if shape.rate.is_some() { 0.0 } else { think.mean_ms }),
+            longest_drain: Some(peer.connect_timeout + peer.call_timeout + length(think.longest_between_steps_ms)),
             stops_on_error: !resolved.continues_after_error(),
             seed: scheduled.seed,
             lockstep: self.lockstep.clone(),
@@ -91,6 +94,8 @@ impl Deployment<'_> {
             _ if self.peer(target.main_position()).endpoint.settings.single_use => ConnectPolicy::WithCall,
             Some(_) if has_sessions => ConnectPolicy::ForPool,
             Some(_) => ConnectPolicy::WithCall,
+            // A user connects on arriving.
+            None if spec.thinks && !has_sessions => ConnectPolicy::WithCall,
             // A server that closes after each reply often serves one connection at a time, and connections that
             // wait silently for the gate would block it and fill its listen queue.
             None if protocol.may_close_after_reply && !self.keeps_connections.get() => ConnectPolicy::WithCall,
@@ -117,6 +122,7 @@ impl Deployment<'_> {
             rows_taken: spec.rate.map(|_| operations.iter().map(|_| AtomicUsize::new(0)).collect()),
             operations,
             connect_policy,
+            thinks: spec.thinks,
         });
         let (identity, cores) = (&self.identity, self.runner.cores());
         let worker = |number| Worker::new(number, context.clone(), identity);

@@ -73,7 +73,7 @@ fn terms_that_make_no_sense_are_refused_with_a_remedy() {
         ("--from 0", "out of bounds"),
         ("--by clients --to 2.5", "whole number"),
         ("--by clients --max-in-flight 4", "--to"),
-        ("--by users", "rate, clients"),
+        ("--by weight", "rate, clients"),
         ("--budget 60", "with a unit"),
         ("--budget 2M", "months"),
         ("--budget 1s", "one short and one long trial"),

@@ -30,6 +30,7 @@ mod refusals;
 mod released_api;
 mod released_interface;
 mod replies;
+mod sessions;
 mod shards;
 mod signals;
 mod stock_servers;

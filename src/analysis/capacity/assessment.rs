@@ -167,7 +167,9 @@ fn operations(stations: &Stations<'_>, trial: &Trial) -> Vec<Shortcoming> {
 
 fn idle_workers(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
     let idle = trial.workers.iter().filter(|worker| worker.completed == 0).count() as u64;
-    (idle > 0 && !stations.pool.context.config.is_open_loop()).then(|| {
+    let PointContext { config, workload, value, .. } = stations.pool.context;
+    let may_only_think = 2.0 * config.think_time(workload, value).longest_ms > trial.window_ms;
+    (idle > 0 && !config.is_open_loop() && !may_only_think).then(|| {
         let workers = counted(trial.workers.len() as u64, "worker");
         let note = format!("{} of {workers} completed nothing in the window.", count(idle));
         let only_stopped = trial.workers.iter().all(|worker| worker.completed > 0 || worker.errors > 0);

@@ -48,9 +48,14 @@ impl<'a> Evidence<'a> {
         self.loads.iter().find(|tried| tried.value == value)
     }
 
+    /// Whether a first trial at full speed tells roughly where the limit is.
+    pub fn is_estimated(&self) -> bool {
+        !self.config.is_flat_out(self.workload)
+    }
+
     /// Where the search starts from.
     pub fn first_guess(&self) -> f64 {
-        self.estimate.map_or(self.terms.first_clients.into(), estimated_rate)
+        self.estimate.map_or(self.terms.first_clients.into(), |trial| estimated_load(self.config, trial))
     }
 
     /// The service time under a paced load, which has no queue of a closed loop's making in it.
@@ -60,6 +65,11 @@ impl<'a> Evidence<'a> {
 
     /// What a closed loop can be expected to get done, going by the nearest load that was tried.
     pub fn throughput_near(&self, value: Level) -> Option<f64> {
+        let think_ms = self.config.think_time(self.workload, value).mean_ms;
+        if think_ms > 0.0 {
+            let asked = value.0 * 1e3 / (think_ms + self.service_ms.unwrap_or(0.0));
+            return Some(self.estimate.map_or(asked, |trial| asked.min(estimated_rate(trial))));
+        }
         let distance = |tried: &&Tried<'_>| (tried.value.0 / value.0).ln().abs();
         let nearest = self.loads.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
         Some(nearest.trials().map(estimated_rate).reduce(f64::min)? * (value.0 / nearest.value.0).min(1.0))
@@ -167,14 +177,22 @@ fn estimated_rate(trial: &Trial) -> f64 {
     }
 }
 
+/// The rate that the estimate reached, or the users who would make it.
+fn estimated_load(config: &Config, trial: &Trial) -> f64 {
+    match config.is_open_loop() {
+        true => estimated_rate(trial),
+        false => (estimated_rate(trial) * config.think_time(&trial.workload, trial.value).mean_ms / 1e3).ceil(),
+    }
+}
+
 fn with_digits(number: f64, digits: usize) -> f64 {
     format!("{number:.*e}", digits - 1).parse().unwrap_or(number)
 }
 
-/// The estimate has no rate of its own, so its findings and its death are given the rate that it reached.
-pub fn label_estimate(trial: &mut Trial) {
+/// The estimate has no load of its own, so its findings and its death are given the one that it reached.
+pub fn label_estimate(config: &Config, trial: &mut Trial) {
     if trial.purpose == Purpose::Estimate {
-        trial.value = Level(with_digits(estimated_rate(trial), 3));
+        trial.value = Level(with_digits(estimated_load(config, trial), 3));
         trial.findings.iter_mut().for_each(|finding| finding.value = trial.value);
     }
 }

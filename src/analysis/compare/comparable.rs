@@ -3,7 +3,7 @@
 use crate::analysis::capacity::bracket::partial_shards;
 use crate::analysis::{Report, Side, Verdict};
 use crate::humanize::{cut, latency, length, list};
-use crate::record::{Config, Finding, Level, Objective, Parameter};
+use crate::record::{Config, Finding, Level, Objective, OperationConfig, Parameter};
 use std::collections::{BTreeMap, HashSet};
 
 /// Why a run cannot be compared with any other, as the end of a sentence about it.
@@ -32,9 +32,10 @@ pub fn terms(config: &Config) -> Vec<(&'static str, String)> {
     let objective = |name: &String, objective: Objective| {
         format!("{name} {}", list(objective.limits().map(|(q, ms)| format!("p{} {ms} ms", q * 100.0))))
     };
+    let think = |(name, of): (&String, &OperationConfig)| Some(format!("{name} {}", length(of.think?.mean_ms / 1e3)));
     let sorted = |mut items: Vec<String>| {
         items.sort();
-        items.join(", ")
+        if items.is_empty() { "none".into() } else { items.join(", ") }
     };
     let or_none = |figure: Option<f64>| figure.map_or("none".into(), |figure| figure.to_string());
     let fixed = |parameter, text: String| if config.parameter == parameter { "swept".into() } else { text };
@@ -45,6 +46,7 @@ pub fn terms(config: &Config) -> Vec<(&'static str, String)> {
         ("workloads", sorted(config.workloads.iter().map(weights).collect())),
         ("arrivals", if open { format!("{:?}", config.arrivals).to_lowercase() } else { String::new() }),
         ("objectives", sorted(config.operations.iter().map(|(name, of)| objective(name, of.objective)).collect())),
+        ("think times", sorted(config.operations.iter().filter_map(think).collect())),
     ];
     // A search chooses its own loads, windows and connections.
     if config.search.is_some() {

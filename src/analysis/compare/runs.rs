@@ -143,7 +143,7 @@ fn warnings(base: &Report, candidate: &Report) -> Vec<Warning> {
 /// and a sweep that found no limit in its median latency at the top.
 fn swing(reports: [&Report; 2], series: [&Series; 2]) -> Option<(Change, String)> {
     let are_bounds = series.iter().all(|series| series.bracket.lower.is_some() && series.bracket.upper.is_none());
-    let is_ladder = !reports[0].config.is_open_loop();
+    let is_ladder = reports[0].config.is_flat_out(&series[0].workload);
     let [from, to] = series.map(|series| match is_ladder {
         true => series.point(series.peak),
         false => series.points.last().filter(|_| are_bounds && series.knee.is_none()),

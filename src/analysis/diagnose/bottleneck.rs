@@ -18,7 +18,7 @@ struct Evidence<'a> {
     point: &'a Point,
     /// The sign that operations queue somewhere, as the start of a sentence.
     strain: Option<String>,
-    /// A closed loop always runs as fast as something lets it; an open one only under strain.
+    /// Clients always run as fast as something lets them; a rate, or users who think, only under strain.
     is_held_back: bool,
     interference: Option<Interference>,
 }
@@ -31,7 +31,7 @@ pub fn diagnose(
     turned: bool,
 ) -> (Attribution, Bottleneck) {
     let (point, strain) = (&points[at], strain(stations.pool, points, at, turned));
-    let is_held_back = strain.is_some() || !stations.pool.context.config.is_open_loop();
+    let is_held_back = strain.is_some() || stations.pool.context.is_flat_out();
     let has_pace = is_held_back && point.samples > 0 && !point.reasons.contains(&Reason::ServerDied);
     let interference = spoiled_by.or_else(|| stations.interference(Symptom::Pace).filter(|_| has_pace));
     let attribution = interference.as_ref().map_or(Attribution::Server, Interference::attribution);
@@ -49,8 +49,10 @@ fn strain(pool: &Pool<'_>, points: &[Point], at: usize, turned: bool) -> Option<
     let means = points[..at].iter().filter_map(|lighter| Some((lighter.latency_ms.mean?, lighter.value)));
     let lightest = means.min_by(|a, b| a.0.total_cmp(&b.0));
     let grew = match config.parameter {
-        Parameter::Clients => lightest.filter(|lightest| mean >= CLOSED_LOOP_GROWTH * lightest.0),
-        Parameter::Rate => {
+        Parameter::Clients | Parameter::Users if pool.context.is_flat_out() => {
+            lightest.filter(|lightest| mean >= CLOSED_LOOP_GROWTH * lightest.0)
+        }
+        Parameter::Rate | Parameter::Users => {
             lightest.filter(|lightest| mean >= OPEN_LOOP_GROWTH * lightest.0 && mean > config.knee.floor_ms)
         }
         _ => None,
@@ -64,7 +66,7 @@ fn strain(pool: &Pool<'_>, points: &[Point], at: usize, turned: bool) -> Option<
     }
     // With no lighter level to go by, several clients are queueing unless more of them get more done.
     let scales = points[at + 1..].iter().any(|heavier| heavier.throughput > point.throughput.map(|own| SCALES * own));
-    let crowded = !config.is_open_loop() && lightest.is_none() && config.workers_at(point.value) > 1 && !scales;
+    let crowded = pool.context.is_flat_out() && lightest.is_none() && config.workers_at(point.value) > 1 && !scales;
     if crowded && mean > config.knee.floor_ms {
         return Some(format!("Operations took {} on average", latency(mean)));
     }

@@ -105,8 +105,9 @@ pub(crate) fn is_cpu_bound(run: &Run, trial: &Trial) -> bool {
 fn connections(pool: &Pool<'_>) -> Station {
     let size = pool.trials.iter().map(|trial| trial.workers.len()).max().unwrap_or(0).max(1) as f64;
     let rate = pool.context.config.rate_at(pool.context.value);
+    let thinking_ms = pool.context.config.think_time(pool.context.workload, pool.context.value).mean_between_steps_ms;
     // Little's law.
-    let needed = rate.zip(usual_service_ms(pool, size)).map_or(0.0, |(rate, ms)| rate * ms / 1e3);
+    let needed = rate.zip(usual_service_ms(pool, size)).map_or(0.0, |(rate, ms)| rate * (ms + thinking_ms) / 1e3);
     let errors = pool.errors_by(&[cause::OUT_OF_DESCRIPTORS, cause::OUT_OF_PORTS]);
     Station { errors, ..Station::new(size, needed, pool.connection_wait.quantile_ms(0.99).unwrap_or(0.0)) }
 }

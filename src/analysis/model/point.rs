@@ -46,6 +46,9 @@ pub struct Point {
     /// Connections replaced after an announced or idle close, over its trials.
     #[serde(default)]
     pub reconnects: u64,
+    /// Logins that were made again, over its trials.
+    #[serde(default)]
+    pub renewals: u64,
     /// Whether its p99 measured differently from that of the value before; `None` if either has none.
     pub differs_from_previous: Option<bool>,
     /// Errors by operation and cause.

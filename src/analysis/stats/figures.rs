@@ -24,6 +24,7 @@ pub fn figures(pool: &Pool<'_>, trials: &[&Trial]) -> Point {
         errors: errors.max(total(error_causes.iter().map(|cause| cause.count))),
         error_rate: pool.error_rate(),
         connections: trials.iter().filter_map(|trial| trial.connections).max(),
+        renewals: total(trials.iter().map(|trial| trial.renewals)),
         reconnects: total(trials.iter().map(|trial| trial.reconnects)),
         throughput: pool.per_second(|trial| Some(trial.completed as f64)),
         asked_rate: context.config.rate_at(context.value),

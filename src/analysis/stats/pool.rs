@@ -54,6 +54,12 @@ pub struct PointContext<'a> {
     pub lighter_service_ms: Option<f64>,
 }
 
+impl PointContext<'_> {
+    pub fn is_flat_out(self) -> bool {
+        self.config.is_flat_out(self.workload)
+    }
+}
+
 /// One or more measured trials of a point.
 pub struct Pool<'a> {
     pub context: PointContext<'a>,

@@ -37,9 +37,10 @@ pub(crate) fn ladder(workloads: &[&str], levels: &[f64]) -> Config {
     for name in config.workloads.values().flat_map(|weights| weights.keys()) {
         let writes = name == "submit";
         let objective = Objective { p95_ms: Some(if writes { 1_000.0 } else { 100.0 }), ..Default::default() };
-        config
-            .operations
-            .insert(name.clone(), OperationConfig { writes, stable: name == "tree", objective, objective_set: false });
+        config.operations.insert(
+            name.clone(),
+            OperationConfig { writes, stable: name == "tree", objective, objective_set: false, think: None },
+        );
     }
     config
 }

@@ -7,7 +7,7 @@ mod protos;
 mod tests;
 
 use super::built_in::{BuiltIn, DriverContext};
-use super::http::request::{Defaults, literal};
+use super::http::request::Defaults;
 use super::http::streams::{ALPN, Head, Reply, Streams, describe};
 use super::parsing::{decimal, not_the_protocol};
 use super::settings::awaits_setup;
@@ -132,7 +132,7 @@ impl Driver for Grpc {
         let mut headers = self.defaults.headers(&call.headers, placeholders)?;
         headers.set_default("te", "trailers");
         headers.set_default("content-type", "application/grpc");
-        let head = Head::new(&self.dialer, http::Method::POST, literal(format!("/{name}")), headers)?;
+        let head = Head::new(&self.defaults, http::Method::POST, Template::literal(format!("/{name}")), headers)?;
         Ok(Request { head, message, output: method.as_ref().map(MethodDescriptor::output), discards_after: None })
     }
 

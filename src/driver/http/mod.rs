@@ -1,7 +1,9 @@
 //! HTTP/1.1 and HTTP/2. Both take the same calls and keep cookies alike.
 
+mod body;
 mod cookies;
 mod framing;
+mod redirect;
 pub(super) mod request;
 pub(super) mod streams;
 #[cfg(test)]

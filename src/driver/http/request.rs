@@ -1,14 +1,16 @@
 //! A plan's HTTP call, checked and completed with the headers that go without saying.
 
-use crate::driver::settings::{awaits_setup, read_file};
+use super::body::{self, Fields, OneOrMany, Part};
+use super::cookies::CookieHeader;
 use crate::driver::{Placeholders, Settings, Template};
-use crate::placeholder::template::Escaping;
+use crate::placeholder::escaping::Escaping;
 use crate::placeholder::text::Text;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use http::{HeaderName, Method};
 use indexmap::IndexMap;
 use serde_json::Value;
+use url::Url;
 
 /// One HTTP request, with at most one kind of body.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -18,6 +20,9 @@ pub(crate) struct HttpCall {
     pub method: Option<String>,
     /// The path and query; `/` by default.
     pub path: Option<String>,
+    /// Added to the path's query, and encoded. A list repeats its name.
+    #[serde(default)]
+    pub query: Fields,
     /// Sent after `connection.headers`, and in place of any with the same name.
     #[serde(default)]
     pub headers: IndexMap<String, Text>,
@@ -25,8 +30,10 @@ pub(crate) struct HttpCall {
     pub body: Option<String>,
     /// The body as JSON.
     pub json: Option<Value>,
-    /// The body as an HTML form.
-    pub form: Option<IndexMap<String, Text>>,
+    /// The body as an HTML form. A list repeats its name.
+    pub form: Option<Fields>,
+    /// The body as a form that can upload files.
+    pub multipart: Option<IndexMap<String, OneOrMany<Part>>>,
     /// A file whose bytes are the body, with no placeholders filled.
     pub body_file: Option<String>,
 }
@@ -34,6 +41,10 @@ pub(crate) struct HttpCall {
 /// What the `connection` table adds to every request.
 pub(in crate::driver) struct Defaults {
     authority: String,
+    pub uses_tls: bool,
+    /// Where the connections go, whatever a `Host` header says.
+    pub server: Url,
+    pub follows_redirects: bool,
     authorization: Option<String>,
     headers: Vec<(String, String)>,
 }
@@ -49,6 +60,27 @@ pub(in crate::driver) struct Blueprint {
 /// Headers with their names as the plan spells them, which some HTTP/1.1 servers mind.
 pub(in crate::driver) struct Headers(pub Vec<(String, Template)>);
 
+impl HttpCall {
+    /// The body and its default content type.
+    fn body(&self, placeholders: &Placeholders) -> Result<Option<(Template, String)>, String> {
+        let typed = |body: Result<Template, String>, media_type: &str| Ok((body?, media_type.to_owned()));
+        let mut given = [
+            self.body.as_ref().map(|text| typed(placeholders.text(text), "text/plain; charset=utf-8")),
+            self.json.as_ref().map(|json| typed(placeholders.json(json), "application/json")),
+            self.form.as_ref().map(|form| typed(body::form(form, placeholders), "application/x-www-form-urlencoded")),
+            self.multipart.as_ref().map(|parts| body::multipart(parts, placeholders)),
+            (self.body_file.as_ref())
+                .map(|file| typed(body::file("body_file", file, placeholders), "application/octet-stream")),
+        ]
+        .into_iter()
+        .flatten();
+        match (given.next(), given.next()) {
+            (body, None) => body.transpose(),
+            _ => Err("a request has one body; keep one of `body`, `json`, `form`, `multipart` and `body_file`".into()),
+        }
+    }
+}
+
 impl Defaults {
     pub fn new(settings: &Settings) -> Result<Self, String> {
         let authorization = match (&settings.username, &settings.password) {
@@ -61,11 +93,21 @@ impl Defaults {
                 Some(format!("Basic {}", BASE64.encode(format!("{username}:{password}"))))
             }
         };
-        Ok(Self { authority: settings.authority.clone(), authorization, headers: settings.headers.clone() })
+        let Settings { authority, tls: uses_tls, follow_redirects: follows_redirects, headers, .. } = settings.clone();
+        // A name that no URL can hold, such as a scoped IPv6 address, matters only to cookies and redirects.
+        let server = site(uses_tls, &authority).or_else(|| site(uses_tls, "localhost")).expect("localhost is a host");
+        Ok(Self { authority, uses_tls, server, follows_redirects, authorization, headers })
+    }
+
+    /// Takes the plan's cookies out of the headers.
+    pub(super) fn cookie_header(&self, headers: &mut Headers) -> CookieHeader {
+        let host = headers.get("host").and_then(Template::constant).map(String::from_utf8_lossy);
+        let named = host.and_then(|host| site(self.uses_tls, &host));
+        CookieHeader { planned: headers.take("cookie"), origin: named.unwrap_or_else(|| self.server.clone()) }
     }
 
     pub fn blueprint(&self, call: &HttpCall, placeholders: &Placeholders) -> Result<Blueprint, String> {
-        let (body, content_type) = body(call, placeholders)?.unzip();
+        let (body, content_type) = call.body(placeholders)?.unzip();
         let method = match &call.method {
             Some(name) => Method::from_bytes(placeholders.constant(name)?.to_ascii_uppercase().as_bytes())
                 .map_err(|_| format!("`{name}` is not an HTTP method; use one word, such as GET or POST"))?,
@@ -77,12 +119,25 @@ impl Defaults {
         }
         let mut headers = self.headers(&call.headers, placeholders)?;
         if let Some(content_type) = content_type {
-            headers.set_default("Content-Type", content_type);
+            headers.set_default("Content-Type", &content_type);
+            if call.multipart.is_some()
+                && headers.get("content-type").and_then(Template::constant) != Some(content_type.as_bytes())
+            {
+                return Err(
+                    "the `Content-Type` of `multipart` holds a boundary that Kneepoint chooses; remove that header"
+                        .into(),
+                );
+            }
         }
         // Servers answer 411 to these methods when they come with no length.
         let body =
             body.or_else(|| [Method::POST, Method::PUT, Method::PATCH].contains(&method).then(Template::default));
-        Ok(Blueprint { method, path: placeholders.request_path(call.path.as_deref().unwrap_or("/"))?, headers, body })
+        let mut path = placeholders.request_path(call.path.as_deref().unwrap_or("/"))?;
+        let query = body::form(&call.query, placeholders)?;
+        if query.constant() != Some(b"") {
+            path.append_query(query);
+        }
+        Ok(Blueprint { method, path, headers, body })
     }
 
     /// `Host` first, then the connection's headers, then a call's `own`, each in place of any with its name.
@@ -98,7 +153,10 @@ impl Defaults {
         for (name, value) in shared.clone() {
             placeholders.check_shared_header(name, value)?;
         }
-        for (name, value) in shared.chain(own.iter().map(|(name, value)| (name, &value.0))) {
+        let lenient = Placeholders { cookies_are_optional: true, ..placeholders.clone() };
+        let shared = shared.map(|(name, value)| (name, value, &lenient));
+        for (name, value, placeholders) in shared.chain(own.iter().map(|(name, value)| (name, &value.0, placeholders)))
+        {
             let parsed = HeaderName::from_bytes(name.as_bytes()).map_err(|_| {
                 format!("`{}` is not a header name; use letters, digits and hyphens", name.escape_debug())
             })?;
@@ -117,10 +175,14 @@ impl Defaults {
     }
 }
 
+fn site(uses_tls: bool, authority: &str) -> Option<Url> {
+    Url::parse(&format!("{}://{authority}", if uses_tls { "https" } else { "http" })).ok()
+}
+
 impl Headers {
     pub fn set_default(&mut self, name: &str, value: &str) {
         if self.position(name).is_none() {
-            self.0.push((name.to_owned(), literal(value)));
+            self.0.push((name.to_owned(), Template::literal(value)));
         }
     }
 
@@ -135,37 +197,4 @@ impl Headers {
     fn position(&self, name: &str) -> Option<usize> {
         self.0.iter().position(|(present, _)| present.eq_ignore_ascii_case(name))
     }
-}
-
-pub(in crate::driver) fn literal(bytes: impl AsRef<[u8]>) -> Template {
-    let mut template = Template::default();
-    template.push_literal(bytes);
-    template
-}
-
-/// The body and its default content type.
-fn body(call: &HttpCall, placeholders: &Placeholders) -> Result<Option<(Template, &'static str)>, String> {
-    Ok(Some(match (&call.body, &call.json, &call.form, &call.body_file) {
-        (None, None, None, None) => return Ok(None),
-        (Some(text), None, None, None) => (placeholders.text(text)?, "text/plain; charset=utf-8"),
-        (None, Some(json), None, None) => (placeholders.json(json)?, "application/json"),
-        (None, None, Some(fields), None) => (form(fields, placeholders)?, "application/x-www-form-urlencoded"),
-        (None, None, None, Some(file)) => {
-            let path = placeholders.path(file)?;
-            let bytes = if awaits_setup(&path, placeholders) { Vec::new() } else { read_file("body_file", &path)? };
-            (literal(bytes), "application/octet-stream")
-        }
-        _ => return Err("a request has one body; keep one of `body`, `json`, `form` and `body_file`".into()),
-    }))
-}
-
-fn form(fields: &IndexMap<String, Text>, placeholders: &Placeholders) -> Result<Template, String> {
-    let mut form = Template::default();
-    for (position, (name, value)) in fields.iter().enumerate() {
-        form.push_literal(if position == 0 { "" } else { "&" });
-        form.append(placeholders.escaped(name, Escaping::Url)?);
-        form.push_literal("=");
-        form.append(placeholders.escaped(&value.0, Escaping::Url)?);
-    }
-    Ok(form)
 }

@@ -3,8 +3,9 @@
 //! The connection is driven by the call that waits on it and not by a task of its own, which would
 //! add two hand-overs to every latency.
 
-use super::request::Headers;
-use super::{MAX_HEAD_BYTES, cookies, header_text, joined, with_body};
+use super::cookies::{self, CookieHeader};
+use super::request::{Defaults, Headers};
+use super::{MAX_HEAD_BYTES, header_text, joined, with_body};
 use crate::driver::parsing::reply_too_large;
 use crate::driver::transport::{Dialer, Stream};
 use crate::driver::{Effect, Endpoint, Failure, MAX_REPLY_BYTES, MemoryReservation, Scope, Template, without_effect};
@@ -39,7 +40,7 @@ pub(in crate::driver) struct Head {
     constant_uri: Option<Uri>,
     constant_headers: HeaderMap,
     changing_headers: Vec<(HeaderName, Template)>,
-    cookie: Option<Template>,
+    pub(super) cookies: CookieHeader,
 }
 
 fn bad_value(detail: impl Display) -> Failure {
@@ -47,16 +48,16 @@ fn bad_value(detail: impl Display) -> Failure {
 }
 
 impl Head {
-    pub fn new(dialer: &Dialer, method: Method, path: Template, mut headers: Headers) -> Result<Self, String> {
+    pub fn new(defaults: &Defaults, method: Method, path: Template, mut headers: Headers) -> Result<Self, String> {
         let mut head = Self {
+            cookies: defaults.cookie_header(&mut headers),
             method,
-            scheme: if dialer.uses_tls() { Scheme::HTTPS } else { Scheme::HTTP },
+            scheme: if defaults.uses_tls { Scheme::HTTPS } else { Scheme::HTTP },
             host: headers.take("host").unwrap_or_default(),
             path,
             constant_uri: None,
             constant_headers: HeaderMap::new(),
             changing_headers: Vec::new(),
-            cookie: headers.take("cookie"),
         };
         for (name, value) in headers.0 {
             let name = HeaderName::try_from(name).map_err(|error| error.to_string())?;
@@ -88,10 +89,13 @@ impl Head {
             // HTTP/2 makes white space at either end an error, where HTTP/1.1 ignores it.
             headers.insert(name, HeaderValue::from_bytes(scratch.trim_ascii()).map_err(bad_value)?);
         }
-        if self.cookie.is_some() || cookies::has_any(scope) {
-            scratch.clear();
-            cookies::write(self.cookie.as_ref(), scope, scratch)?;
-            headers.insert(http::header::COOKIE, HeaderValue::from_bytes(scratch).map_err(bad_value)?);
+        if self.cookies.planned.is_some() || cookies::are_kept(scope) {
+            self.cookies.write(request.uri().path(), scope, scratch)?;
+            if !scratch.is_empty() {
+                request
+                    .headers_mut()
+                    .insert(http::header::COOKIE, HeaderValue::from_bytes(scratch).map_err(bad_value)?);
+            }
         }
         Ok(request)
     }
@@ -261,7 +265,7 @@ impl Streams {
         }
         if let Some(jar) = &mut scope.cookies {
             let set = self.reply.headers.get_all(http::header::SET_COOKIE);
-            set.iter().for_each(|value| cookies::keep(jar, value.as_bytes()));
+            set.iter().for_each(|value| jar.keep(value.as_bytes()));
         }
         Ok(())
     }

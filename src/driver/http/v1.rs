@@ -1,8 +1,10 @@
 //! HTTP/1.1: one request at a time on a connection, built ahead as far as the plan allows.
 
+use super::cookies::{self, CookieHeader};
 use super::framing::Response;
-use super::request::{Blueprint, Defaults, HttpCall, literal};
-use super::{cookies, joined, with_body};
+use super::redirect::{self, Sent};
+use super::request::{Blueprint, Defaults, HttpCall};
+use super::{joined, with_body};
 use crate::driver::built_in::{BuiltIn, DriverContext, Reply};
 use crate::driver::transport::{Dialer, Idle, Wire};
 use crate::driver::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
@@ -16,7 +18,7 @@ pub(crate) struct Http1 {
 pub(crate) struct Request {
     /// The request line and the headers, short of cookies, the length and the empty line.
     start: Template,
-    cookie: Option<Template>,
+    cookies: CookieHeader,
     body: Option<Template>,
     /// Every byte of the request, if none of them changes between calls.
     whole: Option<Vec<u8>>,
@@ -49,6 +51,25 @@ impl BuiltIn for Http1 {
     fn discard_after(request: &mut Request, most: Option<usize>) {
         request.discards_after = most;
     }
+
+    fn redirected(&self, request: &Request, reply: &Http1Connection) -> Option<Result<Request, Failure>> {
+        let location = redirect::location(reply)?;
+        let [head, changing_body] = &reply.rendered;
+        let mut lines = str::from_utf8(head).ok()?.lines();
+        let mut words = lines.next()?.split(' ');
+        let sent = Sent {
+            method: words.next()?.parse().ok()?,
+            path: words.next()?,
+            headers: lines
+                .filter_map(|line| line.split_once(": "))
+                .map(|(name, value)| (name, value.as_bytes()))
+                .collect(),
+            body: request.body.as_ref().map(|body| body.constant().unwrap_or(changing_body)),
+            cookies: &request.cookies,
+        };
+        let next = sent.redirected(location, &self.defaults.server).and_then(|next| Ok(self.build(next)?));
+        Some(next.map(|next| Request { discards_after: request.discards_after, ..next }))
+    }
 }
 
 impl Driver for Http1 {
@@ -57,36 +78,7 @@ impl Driver for Http1 {
     type Connection = Http1Connection;
 
     fn compile(&self, call: HttpCall, placeholders: &Placeholders) -> Result<Request, String> {
-        let Blueprint { method, path, mut headers, body } = self.defaults.blueprint(&call, placeholders)?;
-        if self.single_use {
-            headers.set_default("Connection", "close");
-        }
-        let options = headers.get("connection").and_then(Template::constant).unwrap_or_default();
-        let closes =
-            options.split(|&byte| byte == b',').any(|option| option.trim_ascii().eq_ignore_ascii_case(b"close"));
-        let cookie = headers.take("cookie");
-        let mut start = literal(format!("{method} "));
-        start.append(path);
-        start.push_literal(" HTTP/1.1\r\n");
-        for (name, value) in headers.0 {
-            start.push_literal(format!("{name}: "));
-            start.append(value);
-            start.push_literal("\r\n");
-        }
-        let mut request = Request {
-            start,
-            cookie,
-            body,
-            whole: None,
-            is_head: method == http::Method::HEAD,
-            closes,
-            discards_after: None,
-        };
-        if request.cookie.iter().chain(&request.body).chain([&request.start]).all(|part| part.constant().is_some()) {
-            let whole = request.render(&mut Scope::blank(), &mut Default::default()).map(|parts| parts.concat());
-            request.whole = Some(whole.map_err(|error| error.0)?);
-        }
-        Ok(request)
+        self.build(self.defaults.blueprint(&call, placeholders)?).map_err(|error| error.0)
     }
 
     fn ping(&self) -> Option<HttpCall> {
@@ -99,20 +91,58 @@ impl Driver for Http1 {
     }
 }
 
+impl Http1 {
+    fn build(&self, Blueprint { method, path, mut headers, body }: Blueprint) -> Result<Request, BadValue> {
+        if self.single_use {
+            headers.set_default("Connection", "close");
+        }
+        let options = headers.get("connection").and_then(Template::constant).unwrap_or_default();
+        let closes =
+            options.split(|&byte| byte == b',').any(|option| option.trim_ascii().eq_ignore_ascii_case(b"close"));
+        let cookies = self.defaults.cookie_header(&mut headers);
+        let mut start = Template::literal(format!("{method} "));
+        start.append(path);
+        start.push_literal(" HTTP/1.1\r\n");
+        for (name, value) in headers.0 {
+            start.push_literal(format!("{name}: "));
+            start.append(value);
+            start.push_literal("\r\n");
+        }
+        let mut request = Request {
+            start,
+            cookies,
+            body,
+            whole: None,
+            is_head: method == http::Method::HEAD,
+            closes,
+            discards_after: None,
+        };
+        let parts = || request.cookies.planned.iter().chain(&request.body).chain([&request.start]);
+        // A redirect is made from the head that was rendered.
+        if parts().all(|part| part.constant().is_some()) && !self.defaults.follows_redirects {
+            request.whole = Some(request.render(&mut Scope::blank(), &mut Default::default())?.concat());
+        }
+        Ok(request)
+    }
+}
+
 impl Request {
     /// The head and the body. A constant body is not copied, however large.
     fn render<'a>(&'a self, scope: &mut Scope, buffers: &'a mut [Vec<u8>; 2]) -> Result<[&'a [u8]; 2], BadValue> {
-        let has_cookies = cookies::has_any(scope);
+        let has_cookies = cookies::are_kept(scope);
         if let (Some(whole), false) = (&self.whole, has_cookies) {
             return Ok([whole, &[]]);
         }
         let [head, changing_body] = buffers;
         head.clear();
         self.start.render(scope, head)?;
-        if has_cookies || self.cookie.is_some() {
-            head.extend_from_slice(b"Cookie: ");
-            cookies::write(self.cookie.as_ref(), scope, head)?;
-            head.extend_from_slice(b"\r\n");
+        if has_cookies || self.cookies.planned.is_some() {
+            let path = head.split(|&byte| byte == b' ').nth(1).and_then(|path| str::from_utf8(path).ok());
+            let cookies = &mut *changing_body;
+            self.cookies.write(path.unwrap_or("/"), scope, cookies)?;
+            if !cookies.is_empty() || self.cookies.planned.is_some() {
+                [b"Cookie: ", &cookies[..], b"\r\n"].iter().for_each(|piece| head.extend_from_slice(piece));
+            }
         }
         let mut body: &[u8] = &[];
         if let Some(template) = &self.body {
@@ -152,8 +182,7 @@ impl Connection for Http1Connection {
             wire.settle(response.read);
         }
         if let (true, Some(jar)) = (response.sets_cookies, &mut scope.cookies) {
-            response
-                .with_header(wire.input(), "set-cookie", |values| values.for_each(|value| cookies::keep(jar, value)));
+            response.with_header(wire.input(), "set-cookie", |values| values.for_each(|value| jar.keep(value)));
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! HTTP/2, by prior knowledge in the clear and by ALPN over TLS.
 
+use super::redirect::{self, Sent};
 use super::request::{Blueprint, Defaults, HttpCall};
 use super::streams::{ALPN, Head, Streams, describe};
 use crate::driver::built_in::{BuiltIn, DriverContext, Reply};
@@ -16,6 +17,7 @@ pub(crate) struct Request {
     head: Head,
     body: Option<Body>,
     discards_after: Option<usize>,
+    follows_redirects: bool,
 }
 
 enum Body {
@@ -26,6 +28,8 @@ enum Body {
 pub(crate) struct Http2Connection {
     streams: Streams,
     rendered: Vec<u8>,
+    /// The last request, where a redirect may have to be made from it.
+    sent: Option<Box<(http::Request<()>, Bytes)>>,
 }
 
 impl BuiltIn for Http2 {
@@ -45,6 +49,30 @@ impl BuiltIn for Http2 {
     fn discard_after(request: &mut Request, most: Option<usize>) {
         request.discards_after = most;
     }
+
+    fn redirected(&self, request: &Request, reply: &Http2Connection) -> Option<Result<Request, Failure>> {
+        let (location, (head, body)) = (redirect::location(reply)?, reply.sent.as_deref()?);
+        let host = head.uri().authority().map(|host| ("host", host.as_str().as_bytes()));
+        let sent = Sent {
+            method: head.method().clone(),
+            path: head.uri().path_and_query()?.as_str(),
+            headers: head.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())).chain(host).collect(),
+            body: request.body.as_ref().map(|_| &body[..]),
+            cookies: &request.head.cookies,
+        };
+        let next = sent.redirected(location, &self.defaults.server);
+        let next = next.and_then(|next| self.build(next).map_err(Failure::protocol));
+        Some(next.map(|next| Request { discards_after: request.discards_after, ..next }))
+    }
+}
+
+impl Http2 {
+    fn build(&self, Blueprint { method, path, headers, body }: Blueprint) -> Result<Request, String> {
+        let body =
+            body.map(|body| body.constant().map(Bytes::copy_from_slice).map_or(Body::Changing(body), Body::Constant));
+        let head = Head::new(&self.defaults, method, path, headers)?;
+        Ok(Request { head, body, discards_after: None, follows_redirects: self.defaults.follows_redirects })
+    }
 }
 
 impl Driver for Http2 {
@@ -53,10 +81,7 @@ impl Driver for Http2 {
     type Connection = Http2Connection;
 
     fn compile(&self, call: HttpCall, placeholders: &Placeholders) -> Result<Request, String> {
-        let Blueprint { method, path, headers, body } = self.defaults.blueprint(&call, placeholders)?;
-        let body =
-            body.map(|body| body.constant().map(Bytes::copy_from_slice).map_or(Body::Changing(body), Body::Constant));
-        Ok(Request { head: Head::new(&self.dialer, method, path, headers)?, body, discards_after: None })
+        self.build(self.defaults.blueprint(&call, placeholders)?)
     }
 
     fn ping(&self) -> Option<HttpCall> {
@@ -64,7 +89,11 @@ impl Driver for Http2 {
     }
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<Http2Connection, Failure> {
-        Ok(Http2Connection { streams: Box::pin(Streams::open(&self.dialer, endpoint)).await?, rendered: Vec::new() })
+        Ok(Http2Connection {
+            streams: Box::pin(Streams::open(&self.dialer, endpoint)).await?,
+            rendered: Vec::new(),
+            sent: None,
+        })
     }
 }
 
@@ -92,6 +121,7 @@ impl Connection for Http2Connection {
 
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
         let (head, body) = request.render(scope, &mut self.rendered)?;
+        self.sent = request.follows_redirects.then(|| (head.clone(), body.clone()).into());
         self.streams.exchange(head, body, request.discards_after, scope).await
     }
 

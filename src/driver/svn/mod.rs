@@ -10,7 +10,7 @@ use super::framed_template::{FramedTemplate, insert};
 use super::parsing::{decimal, not_the_protocol, string_value};
 use super::transport::{Dialer, Wire};
 use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template, without_effect};
-use crate::placeholder::template::Escaping;
+use crate::placeholder::escaping::Escaping;
 use crate::placeholder::text::Text;
 use items::{Item, string};
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! The byte stream under every network driver: TCP, with TLS on request.
+//! The byte stream under every network driver: TCP or a Unix socket, with TLS on request.
 
 mod stream;
 pub(super) mod tls;
@@ -8,9 +8,13 @@ pub(super) use stream::Stream;
 pub(super) use wire::{Idle, Wire};
 
 use super::{Endpoint, Failure, Placeholders, Settings, without_effect};
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::time::Duration;
 use stream::Socket;
 use tls::Tls;
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
 
 /// Opens connections as the plan's settings say.
 pub(super) struct Dialer {
@@ -28,6 +32,9 @@ impl Dialer {
         if settings.quick_ack && !cfg!(target_os = "linux") {
             return Err("`connection.quick_ack` needs Linux; remove it".into());
         }
+        if settings.quick_ack && settings.socket.is_some() {
+            return Err("`connection.quick_ack` belongs to TCP, and a `socket` has no use for it; remove it".into());
+        }
         let tls = settings.tls.then(|| Tls::new(settings, placeholders, alpn)).transpose()?;
         Ok(Self { tls, quick_ack: settings.quick_ack, single_use: settings.single_use })
     }
@@ -42,6 +49,9 @@ impl Dialer {
 
     /// The first half of [`open`](Self::open), for a protocol that asks for TLS in the clear.
     pub async fn open_socket(&self, endpoint: &Endpoint) -> Result<Socket, Failure> {
+        if let Some(path) = &endpoint.settings.socket {
+            return Ok(Socket { tcp: Box::pin(open_unix(path)).await.map_err(without_effect)?, quick_ack: false });
+        }
         let tcp = TcpStream::connect(endpoint.address).await.map_err(without_effect)?;
         tcp.set_nodelay(true).map_err(without_effect)?;
         if self.single_use {
@@ -56,6 +66,21 @@ impl Dialer {
             // Boxed, or every worker's future would have room for a handshake.
             Some(tls) => Ok(Stream::Tls(Box::new(Box::pin(tls.handshake(socket, &endpoint.host)).await?))),
             None => Ok(Stream::Plain(socket)),
+        }
+    }
+}
+
+/// Reads and writes are the same system calls on both kinds of socket, so one type serves, and no call has to ask which.
+async fn open_unix(path: &Path) -> io::Result<TcpStream> {
+    loop {
+        match UnixStream::connect(path).await {
+            Ok(stream) => return TcpStream::from_std(OwnedFd::from(stream.into_std()?).into()),
+            // The listen queue is full. TCP would wait for room too.
+            Err(error) if error.kind() == ErrorKind::WouldBlock => tokio::time::sleep(Duration::from_millis(1)).await,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(io::Error::new(ErrorKind::ConnectionRefused, format!("{} does not exist", path.display())));
+            }
+            Err(error) => return Err(error),
         }
     }
 }

@@ -67,6 +67,17 @@ fn nearly_every_search_ends_within_a_tenth_of_the_limit_through_noise_drift_and_
 }
 
 #[test]
+fn a_plan_with_think_time_is_searched_by_users() {
+    let plan = "[targets.app]\ncommand = ['true']\noperations.get = { http = {}, think = ['1s', '3s'] }";
+    let find = Find { p99_ms: Some(50.0), ..Find::default() };
+    let config = config(Plan::parse(plan, "").unwrap(), |flags| flags.find = Some(find));
+    let series = analyse(simulate(&config, &ANY_LOAD, &[Queue::new(400.0, 10.0)]).runs.remove(0)).series.remove(0);
+    // 400 a second, from users who each take 2 s and what latency the objective allows.
+    assert_brackets(&series, 400.0 * 2.035);
+    assert!(series.sentence.contains(" users ") && series.points.len() < 8, "{}", series.sentence);
+}
+
+#[test]
 fn both_ends_are_confirmed_and_the_sentence_says_what_ran_out() {
     let report = sample();
     let series = &report.series[0];

@@ -108,7 +108,8 @@ pub(crate) fn simulate_until(
         }
         events.borrow_mut().push(event);
     };
-    let mut executor = Simulator { queues, pairing: config.pairing, clock_ms: 0.0 };
+    let think_ms = config.most_think_ms(|think| think.mean_ms);
+    let mut executor = Simulator { queues, pairing: config.pairing, think_ms, clock_ms: 0.0 };
     let ending = conduct(strategy, &mut executor, &mut runs, &mut booking, &cancel, &emit, &|_| {});
     runs.iter_mut().for_each(|run| (run.units, run.elapsed_ms) = (booking.units(), executor.clock_ms));
     Simulated { runs, events: events.into_inner(), ending, seconds: executor.clock_ms / 1e3 }
@@ -117,6 +118,7 @@ pub(crate) fn simulate_until(
 struct Simulator<'a> {
     queues: &'a [Queue],
     pairing: Pairing,
+    think_ms: f64,
     clock_ms: f64,
 }
 
@@ -134,7 +136,9 @@ impl Simulator<'_> {
         let tiredness = if scheduled.seconds > usual.tires_after { 0.5 } else { 1.0 };
         let batching = (f64::from(scheduled.shape.workers) / usual.batch).min(1.0).sqrt();
         let queue = Queue { capacity: usual.capacity * speed * tiredness * batching, ..usual };
-        let mut trial = if usual.counts_only { counts(queue, scheduled) } else { trial(queue, scheduled, &mut random) };
+        let think_ms = if scheduled.shape.thinks { self.think_ms } else { 0.0 };
+        let mut trial =
+            if usual.counts_only { counts(queue, scheduled) } else { trial(queue, scheduled, think_ms, &mut random) };
         let (workload, value, repeat) = (scheduled.workload.clone(), scheduled.value, scheduled.repeat);
         let finding =
             Finding { invariant: "counter".into(), workload, value, repeat, message: "A write was lost.".into() };
@@ -203,12 +207,12 @@ fn counts(queue: Queue, scheduled: &ScheduledTrial) -> Trial {
     }
 }
 
-fn trial(queue: Queue, scheduled: &ScheduledTrial, random: &mut ChaCha8Rng) -> Trial {
+fn trial(queue: Queue, scheduled: &ScheduledTrial, think_ms: f64, random: &mut ChaCha8Rng) -> Trial {
     let shape = scheduled.shape;
     let [warmup, window] = [shape.warmup, shape.window].map(|length| length.as_secs_f64() * 1e3);
     // By Little's law, the workers allow no more than this, and an operation is at the server for no longer than that.
-    let most = queue.capacity.min(f64::from(shape.workers) * 1e3 / queue.latency_ms);
-    let longest_service = f64::from(shape.workers) * 1e3 / most;
+    let most = queue.capacity.min(f64::from(shape.workers) * 1e3 / (queue.latency_ms + think_ms));
+    let longest_service = f64::from(shape.workers) * 1e3 / most - think_ms;
     let rate = shape.rate.unwrap_or(most.min(queue.generator_capacity));
     let weight = (rate * (warmup + window) / 1e3 / MOST_SIMULATED).ceil();
     let (mut blocks, mut services, mut waits, mut late) = (vec![Vec::new(); BLOCKS], vec![], vec![], vec![]);

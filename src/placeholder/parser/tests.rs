@@ -12,7 +12,7 @@ fn with(value: &str) -> Placeholders {
 
 fn render(template: &Template, local: &str) -> Result<String, String> {
     let mut scope = Scope::new(3, "u".into(), 1);
-    (scope.seq, scope.unique_count, scope.locals) = (7, 9, vec![local.to_owned()]);
+    (scope.seq, scope.unique_count, scope.locals) = (7, 9, vec![local.to_owned().into()]);
     template.render_string(&mut scope).map_err(|error| error.0)
 }
 
@@ -28,6 +28,27 @@ fn each_placeholder_and_filter_gives_its_value() {
     let text = fill("{{random.text 4096}}").unwrap();
     assert_eq!(text.len(), 4096);
     assert_eq!(text.chars().filter(char::is_ascii_alphanumeric).collect::<BTreeSet<_>>().len(), 62);
+}
+
+#[test]
+fn filters_chain_from_left_to_right() {
+    assert_eq!(fill("{{var.x | hex | base64}} {{var.x | json}}").unwrap(), r#"Njg2OQ== "hi""#);
+    let path = with("a/b c").request_path("/{{var.x}}/{{var.x | raw}}").unwrap();
+    assert_eq!(render(&path, "").unwrap(), "/a%2Fb%20c/a/b%20c");
+    let header = with("a\nb").read("{{var.x | raw}}", Escaping::Raw, Escaping::Header);
+    assert!(header.unwrap_err().contains("line break"));
+}
+
+#[test]
+fn uuids_differ_and_now_is_the_time() {
+    let both = fill("{{uuid}} {{uuid}}").unwrap();
+    let (first, second) = both.split_once(' ').unwrap();
+    assert!(first != second && uuid::Uuid::parse_str(first).unwrap().get_version_num() == 4, "{both}");
+    let clock = || std::time::UNIX_EPOCH.elapsed().unwrap();
+    let (before, ms, text) = (clock(), fill("{{now.ms}}").unwrap(), fill("{{now}}").unwrap());
+    let spelt = humantime::parse_rfc3339(&text).unwrap().duration_since(std::time::UNIX_EPOCH).unwrap();
+    assert!((before.as_millis()..=clock().as_millis()).contains(&ms.parse().unwrap()));
+    assert!((before.as_secs()..=clock().as_secs()).contains(&spelt.as_secs()));
 }
 
 #[test]

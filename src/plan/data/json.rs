@@ -2,6 +2,7 @@
 
 use crate::humanize::did_you_mean;
 use crate::placeholder::column::{Column, Columns, MAX_COLUMNS, Problem};
+use crate::placeholder::value::Type;
 use indexmap::IndexMap;
 use serde::Deserializer as _;
 use serde::de::{Error as _, MapAccess, SeqAccess, Visitor};
@@ -14,10 +15,8 @@ const SHAPE: &str = "the file must be an array of objects, or have one whole obj
 pub(super) fn read(text: &str, wanted: &[&str]) -> Result<Columns, Problem> {
     let mut columns: Columns = wanted.iter().map(|name| ((*name).to_owned(), Column::default())).collect();
     let mut add = |row: &str| {
-        add_row(row, &mut columns).map_err(|problem| {
-            let before = &text[..row.as_ptr().addr() - text.as_ptr().addr()];
-            (before.matches('\n').count() + 1, problem)
-        })
+        let line = || text[..row.as_ptr().addr() - text.as_ptr().addr()].matches('\n').count() + 1;
+        add_row(row, &mut columns, line).map_err(|problem| (line(), problem))
     };
     if text.trim_start().starts_with('[') {
         let (mut json, mut problem) = (Deserializer::from_str(text), None);
@@ -31,7 +30,7 @@ pub(super) fn read(text: &str, wanted: &[&str]) -> Result<Columns, Problem> {
     Ok(columns)
 }
 
-fn add_row(row: &str, columns: &mut Columns) -> Result<(), String> {
+fn add_row(row: &str, columns: &mut Columns, line: impl Fn() -> usize) -> Result<(), String> {
     let mut json = Deserializer::from_str(row);
     let members = json.deserialize_map(Members(columns)).and_then(|members| json.end().map(|()| members));
     let members = members.map_err(|error| {
@@ -46,12 +45,15 @@ fn add_row(row: &str, columns: &mut Columns) -> Result<(), String> {
                     did_you_mean(name, members.keys().map(String::as_str))
                 ));
             }
-            Some("null") => return Err(format!("`{name}` is null; give it a value, or \"\" for none")),
             Some(quoted) if quoted.starts_with('"') => column.push(
                 &serde_json::from_str::<String>(quoted)
                     .map_err(|_| format!("`{name}` holds a `\\u` escape that is half a character; correct it"))?,
+                Type::String,
             ),
-            Some(other) => column.push(&compact(other)),
+            Some(other) => {
+                column.first_null = column.first_null.or_else(|| (other == "null").then(&line));
+                column.push(&compact(other), Type::Other);
+            }
         }
     }
     Ok(())

@@ -12,7 +12,7 @@ const NOT_MEANT: [(&str, &str); 6] = [
     ("Not production capacity", "A short synthetic run on one machine certifies nothing about production."),
     ("Not an idle host", "The generator competes with the server for the same machine."),
     ("Not an overload test", "A closed loop slows down with its server. Only a rate sweep keeps pushing."),
-    ("Not users", "Concurrent operations are not logged-in users, who pause between requests."),
+    ("Clients are not users", "Users pause between requests. Only a plan with think time counts users."),
     ("Not one unit", "Operations of different kinds cost different amounts, so workloads do not compare."),
     ("Not a promise", run::CAUTIONS),
 ];

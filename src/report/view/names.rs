@@ -11,6 +11,7 @@ use crate::report::{
 pub fn parameter(parameter: &Parameter) -> String {
     match parameter {
         Parameter::Clients => "clients".into(),
+        Parameter::Users => "users".into(),
         Parameter::Rate => "asked/s".into(),
         Parameter::MaxInFlight => "in flight".into(),
         Parameter::Weight(operation) => format!("{operation} weight"),

@@ -135,8 +135,16 @@ fn waits(point: &Point) -> Table {
 
 fn trials(point: &Point) -> Table {
     let titles = ["repeat", "ops/s", "samples", "p50", "p99", "errors", "warm-up errors", "ambiguous", "unsent"];
-    let more =
-        ["connections", "reconnects", "warm-up", "drain", "completed by a worker", "idle workers", "stopped workers"];
+    let more = [
+        "connections",
+        "reconnects",
+        "renewed logins",
+        "warm-up",
+        "drain",
+        "completed by a worker",
+        "idle workers",
+        "stopped workers",
+    ];
     let row = |trial: &Trial| {
         let latency = trial.latency();
         let quantile = |q: f64| figures::latency(latency.quantile_ms(q), None, trial.unsent > 0);
@@ -160,6 +168,7 @@ fn trials(point: &Point) -> Table {
             unusual(trial.unsent),
             unusual(trial.connections.unwrap_or(0).into()),
             unusual(trial.reconnects),
+            unusual(trial.renewals),
             figure(trial.auto_warmup.map(|warmup| warmup.length_ms), humanize::latency),
             figure(measured(trial.drain_ms), humanize::latency),
             progress.unwrap_or_default().into(),

@@ -4,7 +4,8 @@ use super::{Block, Note, Tone, figures, first_notes, names, notes, point, series
 use crate::analysis::objectives;
 use crate::humanize;
 use crate::report::{
-    Config, CrashCheck, Finding, Parameter, Report, RequirementResult, Search, Series, Status, Trial, Units, Warning,
+    Config, CrashCheck, Finding, Parameter, Report, RequirementResult, Search, Series, Status, ThinkTime, Trial, Units,
+    Warning,
 };
 
 pub const CAUTIONS: &str = "Only one operation in a hundred informs a p99, and another day's run may fall outside \
@@ -42,12 +43,18 @@ pub fn design(config: &Config) -> String {
         false => "Closed loop".to_owned(),
     };
     match config.parameter {
-        Parameter::Clients | Parameter::MaxInFlight => {}
+        Parameter::Clients | Parameter::Users | Parameter::MaxInFlight => {}
         _ if config.is_open_loop() => {
             load += &format!(", at most {} in flight", humanize::count(config.max_in_flight.into()))
         }
-        _ => load += &format!(", {}", humanize::counted(config.clients.into(), "client")),
+        _ => {
+            load += &format!(
+                ", {}",
+                humanize::counted(config.clients.into(), if config.thinks() { "user" } else { "client" })
+            )
+        }
     }
+    load += &thinking(config).unwrap_or_default();
     let server = if config.fresh_server { "a fresh server" } else { "a server that was already running" };
     if config.sampling.is_some() {
         return format!("{load}; as many trials as a verdict needs, each on {server}.");
@@ -66,6 +73,19 @@ pub fn design(config: &Config) -> String {
     )
 }
 
+fn thinking(config: &Config) -> Option<String> {
+    if config.sampling.is_some_and(|terms| terms.drops_think_time) {
+        return Some(", without the plan's think time".into());
+    }
+    // A rate says when each operation starts, so a pause after one has no effect.
+    let mean = |think: ThinkTime| if config.is_open_loop() { think.mean_between_steps_ms } else { think.mean_ms };
+    let means = || config.operations.values().map(|operation| operation.think.map_or(0.0, mean));
+    let [least, most] = [means().reduce(f64::min)?, means().reduce(f64::max).filter(|most| *most > 0.0)?];
+    let [least, most] = [least, most].map(|ms| humanize::length(ms / 1e3));
+    let time = if least == most { most } else { format!("{least} to {most}") };
+    Some(format!(", with {time} of think time an operation, which latency leaves out"))
+}
+
 /// The bounds that a search keeps to.
 pub fn search_terms(search: Search, config: &Config) -> Vec<Note> {
     let [from, to] = [search.from, search.to].map(|bound| names::value(&config.parameter, bound));
@@ -73,6 +93,7 @@ pub fn search_terms(search: Search, config: &Config) -> Vec<Note> {
     let clients = humanize::counted(search.first_clients.into(), "client");
     let first = match search.first_is_paced {
         true => format!("{clients}, held to {to}"),
+        false if config.thinks() => format!("{clients} without think time"),
         false => clients,
     };
     let terms = [

@@ -150,7 +150,14 @@ fn explanation(series: &Series) -> Vec<Block> {
     }
     remarks.extend(first_notes(error_causes(series), MOST_CAUSES, "cause"));
     remarks.extend(series.bottleneck_point().and_then(|point| connections(point, &at(&[point.value]))));
+    remarks.extend(renewals(series));
     notes(remarks).into_iter().chain(failures(series)).chain(server_output(series)).collect()
+}
+
+fn renewals(series: &Series) -> Option<Note> {
+    let count = crate::analysis::total(series.trials().map(|trial| trial.renewals));
+    let text = format!("Workers renewed {}, outside the measured latency.", humanize::counted(count, "login"));
+    (count > 0).then(|| Note::plain("Logins", text))
 }
 
 /// A closed loop that keeps its connections has one for each client, which needs no saying.

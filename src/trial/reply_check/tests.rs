@@ -99,7 +99,10 @@ fn long_numbers_are_captured_compared_and_counted_digit_for_digit() {
     let (secrets, mut scope) = (Secrets::default(), Scope::blank());
     let reply = Reply(200, r#"{"a":123456789012345678901234567,"b":[0.10000000000000000001,1e400,-0]}"#);
     check_of("capture = { a = '$.a', b = '$.b' }").apply(&reply, &mut scope, &secrets).unwrap();
-    assert_eq!(scope.locals, ["123456789012345678901234567", "[0.10000000000000000001,1e400,-0]"]);
+    assert_eq!(
+        [&scope.locals[0].text, &scope.locals[1].text],
+        ["123456789012345678901234567", "[0.10000000000000000001,1e400,-0]"]
+    );
 
     let mut check = check_of("select = '$.a'");
     let baseline = check.baseline(&reply, &secrets).unwrap();

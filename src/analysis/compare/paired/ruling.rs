@@ -42,7 +42,12 @@ pub(crate) struct Judged {
 
 impl Question {
     pub fn metric(self, config: &Config) -> Metric {
-        let usual = if config.is_open_loop() { Metric::P99 } else { Metric::Throughput };
+        // The throughput of users who think is set by their pauses.
+        let usual = match (config.is_open_loop(), config.thinks()) {
+            (true, _) => Metric::P99,
+            (false, true) => Metric::P50,
+            (false, false) => Metric::Throughput,
+        };
         self.metric.filter(|metric| Metric::OF_TRIALS.contains(metric)).unwrap_or(usual)
     }
 }

@@ -61,7 +61,7 @@ async fn serves<D: Driver>(constructor: Constructor<D>, options: &str, version_a
     let target = Target::new(constructor, server.port, settings);
     let mut client = target.connect().await.unwrap();
 
-    client.scope.cookies = Some(Vec::new());
+    client.scope.cookies = Some(crate::placeholder::cookie_jar::CookieJar::new(false));
     assert_eq!(client.call(json!({ "path": "/login" })).await.unwrap(), "");
     assert_eq!((client.connection.status(), client.connection.header("x-two")), (Some(204), Some("a, b".into())));
     let headers = json!({ "Host": "other.test", "X-Note": "w{{worker}}", "Cookie": "a=b" });

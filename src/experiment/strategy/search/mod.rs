@@ -48,7 +48,7 @@ impl Strategy for Search {
 impl Search {
     fn next_trial(&self, evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<ScheduledTrial> {
         let ran = evidence.trials().count();
-        if ran == 0 && evidence.config.parameter == Parameter::Rate {
+        if ran == 0 && evidence.is_estimated() {
             return Some(shapes.estimate());
         }
         // No load mends a server that has never answered.
@@ -115,16 +115,24 @@ fn retests(high: &Tried<'_>, narrow: Purpose) -> Vec<Step> {
 
 /// An untried load that would narrow the range, unless it is narrow enough or at a bound.
 fn next_load(evidence: &Evidence<'_>, low: Option<&Tried<'_>>, high: Option<&Tried<'_>>) -> Option<Level> {
-    let (terms, is_rate) = (evidence.terms, evidence.config.parameter == Parameter::Rate);
+    let (terms, is_estimated) = (evidence.terms, evidence.is_estimated());
     let start = evidence.first_guess().clamp(terms.from.0, terms.to.0);
-    let step = |gone: f64, longest: f64| (FIRST_STEP * gone).clamp(if is_rate { FIRST_STEP } else { 2.0 }, longest);
+    let step =
+        |gone: f64, longest: f64| (FIRST_STEP * gone).clamp(if is_estimated { FIRST_STEP } else { 2.0 }, longest);
     let load = match (low, high) {
-        (None, None) if is_rate && start < terms.to.0 => FIRST_SHARE * start,
+        (None, None) if is_estimated && start < terms.to.0 => FIRST_SHARE * start,
         (None, None) => start,
         (Some(low), None) => low.value.0 * step(low.value.0 / start, LONGEST_STEP_UP),
         (None, Some(high)) => high.value.0 / step(start / high.value.0, LONGEST_STEP_DOWN),
         (Some(low), Some(high)) if evidence.are_close(low.value, high.value) => return None,
         (Some(low), Some(high)) => between(low.value.0, high, terms.precision),
+    };
+    // Among a few users, a small step would be rounded away.
+    let load = match (low, high) {
+        _ if evidence.config.parameter == Parameter::Rate => load,
+        (Some(low), None) => load.max(low.value.0 + 1.0),
+        (None, Some(high)) => load.min(high.value.0 - 1.0),
+        _ => load,
     };
     let load = Level(evidence.rounded(load).clamp(terms.from.0, terms.to.0));
     (low.is_none_or(|low| low.value < load) && high.is_none_or(|high| load < high.value)).then_some(load)

@@ -5,6 +5,7 @@ use crate::ScheduledTrial;
 use crate::analysis::Evidence;
 use crate::record::{Level, Purpose, Trial};
 use crate::schedule::{Shape, length};
+use std::time::Duration;
 
 /// A short trial needs this many operations to show a backlog.
 const SHORT_SAMPLES: f64 = 30.0;
@@ -18,6 +19,8 @@ const SPARE_CONNECTIONS: f64 = 3.0;
 const MORE_CONNECTIONS: u32 = 4;
 /// The window must not open before the first replies have come.
 const WARMUP_IN_SERVICE_TIMES: f64 = 1.5;
+
+const LONGEST_WARMUP_UNTHINKING: Duration = Duration::from_secs(2);
 
 pub(super) struct Shapes<'a> {
     evidence: &'a Evidence<'a>,
@@ -49,7 +52,10 @@ impl<'a> Shapes<'a> {
     pub fn estimate(&self) -> ScheduledTrial {
         let Evidence { config, terms, workload, .. } = *self.evidence;
         let (workers, rate) = (terms.first_clients, terms.first_is_paced.then_some(terms.to.0));
-        let shape = Shape { window: length(terms.short_ms), workers, rate, ..Shape::steady(config, terms.to) };
+        let steady = Shape::steady(config, terms.to);
+        // Nobody thinks in it, so it need not wait for users to arrive.
+        let warmup = if config.thinks() { steady.warmup.min(LONGEST_WARMUP_UNTHINKING) } else { steady.warmup };
+        let shape = Shape { warmup, window: length(terms.short_ms), workers, rate, thinks: false, ..steady };
         let value = Level(rate.unwrap_or(workers.into()));
         ScheduledTrial { purpose: Purpose::Estimate, ..ScheduledTrial::new(config, workload, value, 1, shape) }
     }
@@ -63,7 +69,9 @@ impl<'a> Shapes<'a> {
     fn shape(&self, (value, purpose): Step) -> Shape {
         let (evidence, steady) = (self.evidence, Shape::steady(self.evidence.config, value));
         // Every server of a search is the same program, so the first shows how long all must warm up.
-        let settled_ms = evidence.trials().find_map(|trial| Some(trial.auto_warmup?.length_ms));
+        let is_like_the_rest = |trial: &&Trial| !steady.thinks || trial.purpose != Purpose::Estimate;
+        let settled_ms =
+            evidence.trials().filter(is_like_the_rest).find_map(|trial| Some(trial.auto_warmup?.length_ms));
         let least_ms = WARMUP_IN_SERVICE_TIMES * steady.rate.and(evidence.unqueued_service_ms()).unwrap_or(0.0);
         Shape {
             warmup: length(settled_ms.unwrap_or(evidence.config.warmup_ms).max(least_ms).ceil()),
@@ -82,7 +90,7 @@ impl<'a> Shapes<'a> {
             (operations * 1e3 / throughput.unwrap_or(f64::MAX)).min(share * terms.budget_ms)
         };
         // Every client of a closed loop has to complete something.
-        let rounds = time(if config.is_open_loop() { 0.0 } else { 2.0 * value.0 }, 1.0 / 8.0);
+        let rounds = time(if config.is_flat_out(workload) { 2.0 * value.0 } else { 0.0 }, 1.0 / 8.0);
         if purpose == Purpose::Narrow {
             return terms.short_ms.max(time(SHORT_SAMPLES, 1.0 / 12.0)).max(rounds);
         }
@@ -96,8 +104,9 @@ impl<'a> Shapes<'a> {
 
     fn connections(&self, rate: Level) -> u32 {
         let (evidence, config) = (self.evidence, self.evidence.config);
-        // Little's law.
-        let busy = rate.0 * evidence.service_ms.unwrap_or(0.0) / 1e3;
+        // Little's law. Think time does not grow with the load, so it needs less to spare.
+        let thinking_ms = config.think_time(evidence.workload, rate).mean_between_steps_ms;
+        let busy = rate.0 * (evidence.service_ms.unwrap_or(0.0) + thinking_ms / 2.0) / 1e3;
         let usual = ((SPARE_CONNECTIONS * busy).max(FEWEST_CONNECTIONS) as u32).max(evidence.connections_that_passed());
         let may_lack = evidence.at(rate).is_some_and(|tried| tried.may_lack_connections());
         let wanted = if may_lack { usual.saturating_mul(MORE_CONNECTIONS) } else { usual };

@@ -1,0 +1,138 @@
+//! Forms, uploads and files as a request's body.
+
+use crate::driver::settings::{awaits_setup, read_file};
+use crate::driver::{Placeholders, Template};
+use crate::placeholder::escaping::Escaping;
+use crate::placeholder::text::Text;
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use std::path::Path;
+
+pub(crate) type Fields = IndexMap<String, OneOrMany<Text>>;
+
+/// A value, or a list of values that are each sent under the same name.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+pub(crate) enum OneOrMany<T> {
+    Many(Vec<T>),
+    One(T),
+}
+
+/// A field's text, or an upload.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum Part {
+    Field(Text),
+    Upload(Upload),
+}
+
+/// A part of a multipart body, with one of `file` and `content`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Upload {
+    /// A file whose bytes are sent.
+    file: Option<String>,
+    /// Text to send, such as "{{random.text 65536}}".
+    content: Option<Text>,
+    /// The name that the server is told; by default the file's own, or the field's.
+    filename: Option<String>,
+    /// By default it follows from the file name's extension.
+    content_type: Option<String>,
+}
+
+// A derived reader would only say that no variant matched.
+impl<'de, T: DeserializeOwned> Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        match Value::deserialize(input)? {
+            list @ Value::Array(_) => Vec::deserialize(list).map(Self::Many),
+            one => T::deserialize(one).map(Self::One),
+        }
+        .map_err(D::Error::custom)
+    }
+}
+
+impl<'de> Deserialize<'de> for Part {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        match Value::deserialize(input)? {
+            table @ Value::Object(_) => Upload::deserialize(table).map(Self::Upload),
+            text => Text::deserialize(text).map(Self::Field),
+        }
+        .map_err(D::Error::custom)
+    }
+}
+
+fn pairs<T>(fields: &IndexMap<String, OneOrMany<T>>) -> impl Iterator<Item = (&str, &T)> {
+    fields.iter().flat_map(|(name, values)| {
+        let values = match values {
+            OneOrMany::One(value) => std::slice::from_ref(value),
+            OneOrMany::Many(values) => values,
+        };
+        values.iter().map(move |value| (name.as_str(), value))
+    })
+}
+
+pub(super) fn form(fields: &Fields, placeholders: &Placeholders) -> Result<Template, String> {
+    let mut form = Template::default();
+    for (position, (name, value)) in pairs(fields).enumerate() {
+        form.push_literal(if position == 0 { "" } else { "&" });
+        form.append(placeholders.escaped(name, Escaping::Url)?);
+        form.push_literal("=");
+        form.append(placeholders.escaped(&value.0, Escaping::Url)?);
+    }
+    Ok(form)
+}
+
+/// `key` is the one that names the file.
+pub(super) fn file(key: &str, path: &str, placeholders: &Placeholders) -> Result<Template, String> {
+    let path = placeholders.path(path)?;
+    Ok(Template::literal(if awaits_setup(&path, placeholders) { Vec::new() } else { read_file(key, &path)? }))
+}
+
+/// The body and its content type.
+pub(super) fn multipart(
+    parts: &IndexMap<String, OneOrMany<Part>>,
+    placeholders: &Placeholders,
+) -> Result<(Template, String), String> {
+    // Not from the seed, so that no file and no captured reply can hold it.
+    let (boundary, mut body) = (format!("kneepoint{:024x}", rand::random::<u128>() >> 32), Template::default());
+    for (name, part) in pairs(parts) {
+        body.push_literal(format!("--{boundary}\r\nContent-Disposition: form-data; name=\""));
+        body.append(placeholders.escaped(name, Escaping::FieldName)?);
+        let rest = match part {
+            Part::Field(text) => placeholders.text(&text.0).map(|text| vec![Template::literal("\"\r\n\r\n"), text]),
+            Part::Upload(upload) => upload.after_name(name, placeholders),
+        };
+        rest.map_err(|problem| format!("multipart `{name}`: {problem}"))?
+            .into_iter()
+            .for_each(|piece| body.append(piece));
+        body.push_literal("\r\n");
+    }
+    body.push_literal(format!("--{boundary}--\r\n"));
+    Ok((body, format!("multipart/form-data; boundary={boundary}")))
+}
+
+impl Upload {
+    fn after_name(&self, field: &str, placeholders: &Placeholders) -> Result<Vec<Template>, String> {
+        let (content, own_name) = match (&self.file, &self.content) {
+            (Some(path), None) => {
+                (file("file", path, placeholders)?, Path::new(path).file_name().and_then(|name| name.to_str()))
+            }
+            (None, Some(text)) => (placeholders.text(&text.0)?, None),
+            _ => return Err(r#"write { file = "PATH" } or { content = "TEXT", filename = "NAME" }"#.into()),
+        };
+        let filename = self.filename.as_deref().or(own_name).unwrap_or(field);
+        let guessed = mime_guess::from_path(filename).first_raw().unwrap_or("application/octet-stream");
+        Ok(vec![
+            Template::literal("\"; filename=\""),
+            placeholders.escaped(filename, Escaping::FieldName)?,
+            Template::literal("\"\r\nContent-Type: "),
+            placeholders.escaped(self.content_type.as_deref().unwrap_or(guessed), Escaping::Header)?,
+            Template::literal("\r\n\r\n"),
+            content,
+        ])
+    }
+}

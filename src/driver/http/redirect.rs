@@ -1,0 +1,71 @@
+//! The request that a browser makes after a redirect, as the Fetch standard has it.
+
+use super::cookies::CookieHeader;
+use super::request::{Blueprint, Headers};
+use crate::driver::{Connection, Failure, Template};
+use crate::placeholder::escaping::encode_illegal;
+use crate::record::cause;
+use http::Method;
+use url::{Host, Position, Url};
+
+const OF_THE_BODY: [&str; 4] = ["content-type", "content-encoding", "content-language", "content-location"];
+
+/// A request as it went out, with its placeholders filled.
+pub(super) struct Sent<'a> {
+    pub method: Method,
+    pub path: &'a str,
+    pub headers: Vec<(&'a str, &'a [u8])>,
+    pub body: Option<&'a [u8]>,
+    pub cookies: &'a CookieHeader,
+}
+
+/// Where a reply sends its client, if it is a redirect.
+pub(super) fn location(reply: &impl Connection) -> Option<(u16, String)> {
+    Some((reply.status().filter(|status| matches!(status, 301..=303 | 307 | 308))?, reply.header("location")?))
+}
+
+impl Sent<'_> {
+    pub fn redirected(self, (status, location): (u16, String), server: &Url) -> Result<Blueprint, Failure> {
+        let origin = &self.cookies.origin;
+        let from = Url::parse(&format!("{}{}", &origin[..Position::BeforePath], self.path));
+        let to = from.and_then(|from| from.join(&location)).ok().filter(|to| is_within(to, origin, server));
+        let to = to.ok_or_else(|| {
+            let remedy = format!("to stop there, write expect.status = {status}");
+            Failure::unknown(cause::REDIRECT, format_args!("it leads out of the target, to `{location}`; {remedy}"))
+        })?;
+        let becomes_get = match status {
+            301 | 302 => self.method == Method::POST,
+            303 => self.method != Method::HEAD,
+            _ => false,
+        };
+        let is_dropped = |name: &str| {
+            let mut dropped = ["cookie", "content-length"].iter().chain(OF_THE_BODY.iter().filter(|_| becomes_get));
+            dropped.any(|dropped| dropped.eq_ignore_ascii_case(name))
+        };
+        let kept = self.headers.into_iter().filter(|(name, _)| !is_dropped(name));
+        let planned = self.cookies.planned.clone().map(|cookies| ("Cookie".to_owned(), cookies));
+        let mut path = Vec::new();
+        encode_illegal(to[Position::BeforePath..Position::AfterQuery].as_bytes(), &mut path);
+        Ok(Blueprint {
+            method: if becomes_get { Method::GET } else { self.method },
+            path: Template::literal(path),
+            headers: Headers(
+                kept.map(|(name, value)| (name.into(), Template::literal(value))).chain(planned).collect(),
+            ),
+            body: self.body.filter(|_| !becomes_get).map(Template::literal),
+        })
+    }
+}
+
+/// A server may call itself by the `Host` that it was sent or by its own address, with the port of either.
+fn is_within(to: &Url, origin: &Url, server: &Url) -> bool {
+    let is_loopback = |url: &Url| match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    };
+    let ours = [origin, server];
+    to.scheme() == server.scheme()
+        && ours.iter().any(|own| own.host() == to.host() || (is_loopback(own) && is_loopback(to)))
+        && ours.iter().any(|own| own.port_or_known_default() == to.port_or_known_default())
+}

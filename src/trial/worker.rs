@@ -1,0 +1,190 @@
+//! A caller under load: when it connects, which operation it makes, and when it logs in again.
+
+use super::caller::{Caller, Identity};
+use super::connection::Connection;
+use super::layout::Peer;
+use super::reply_check::failed;
+use super::scenario::Scenario;
+use crate::load::{Attempt, CallError, Client, Timer};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// When a worker opens its connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ConnectPolicy {
+    BeforeGate,
+    /// As part of the call that needs it, so that it is never silent.
+    WithCall,
+    /// When an open loop's pool is too small, and apart from any one operation.
+    ForPool,
+}
+
+/// What the workers of one load share.
+pub(super) struct WorkerContext {
+    pub size: u32,
+    pub peer: Arc<Peer>,
+    pub scenario: Arc<Scenario>,
+    /// The workload's operations, as positions in the scenario's.
+    pub operations: Vec<usize>,
+    pub connect_policy: ConnectPolicy,
+    pub thinks: bool,
+    /// In an open loop, how many rows each operation has taken: a few workers may have to get through them all.
+    pub rows_taken: Option<Vec<AtomicUsize>>,
+}
+
+/// A caller under load.
+pub(super) struct Worker {
+    caller: Caller,
+    context: Arc<WorkerContext>,
+    /// This worker's next value of `each`, for each of the workload's operations.
+    next_variants: Vec<usize>,
+    /// When its login has to be renewed.
+    expires: u64,
+}
+
+impl Worker {
+    pub fn new(number: u32, context: Arc<WorkerContext>, identity: &Identity) -> Self {
+        let (connection, scenario) = (Connection::new(context.peer.clone(), Some(number)), &context.scenario);
+        let mut caller =
+            Caller::new(connection, identity, &format!("w{number}"), number, context.size, &scenario.data_files);
+        caller.thinks = context.thinks;
+        let first_variant = |&position: &usize| number as usize % scenario.operations[position].variants();
+        Self {
+            caller,
+            next_variants: context.operations.iter().map(first_variant).collect(),
+            expires: u64::MAX,
+            context,
+        }
+    }
+
+    async fn log_in(&mut self, timer: &impl Timer) -> Result<(), Box<CallError>> {
+        let (scenario, began) = (&self.context.scenario, timer.now());
+        self.caller.log_in(scenario, timer).await.map_err(|error| CallError { may_have_acted: false, ..*error })?;
+        // Workers log in together, and would otherwise all renew together.
+        let is_first = self.expires == u64::MAX;
+        let early =
+            if is_first { f64::from(self.caller.scope.worker) / f64::from(self.context.size) / 2.0 } else { 0.0 };
+        let age = scenario.renewal.as_ref().and_then(|renewal| renewal.after).map(|age| age.mul_f64(1.0 - early));
+        self.expires = age.map_or(u64::MAX - 1, |age| began + age.as_nanos() as u64);
+        Ok(())
+    }
+
+    /// Makes one try. The attempt has no step lengths yet.
+    #[inline]
+    async fn attempt(&mut self, operation: usize, variant: usize, start: u64, timer: &impl Timer) -> Attempt<'static> {
+        let sequence = &self.context.scenario.operations[self.context.operations[operation]];
+        let mut is_nil = false;
+        let on_reply = |step: usize, connection: &Connection, checked| {
+            is_nil = sequence.is_read && sequence.steps[step].check.is_unexpected_nil(connection.reply());
+            checked
+        };
+        let (end, outcome) = self.caller.run(sequence, variant, start, timer, on_reply).await;
+        let mut think = 0;
+        if self.caller.thinks {
+            // After an error it also makes the pauses that it did not reach, or a failing server would get more load.
+            let unmade =
+                sequence.steps[self.caller.step_lengths.len().saturating_sub(1)..].iter().map(|step| step.think);
+            think = unmade.chain([sequence.think]).flatten().map(|pause| self.caller.draw(pause)).sum();
+        }
+        Attempt { end, error: outcome.err(), is_nil, unmeasured: self.caller.thought, think, ..Attempt::default() }
+    }
+
+    /// Only the last try is timed.
+    async fn attempt_renewing(
+        &mut self,
+        operation: usize,
+        variant: usize,
+        start: u64,
+        timer: &impl Timer,
+    ) -> Attempt<'static> {
+        let (mut is_repeated, dealt) = (false, self.caller.dealt);
+        if start < self.expires {
+            let first = self.attempt(operation, variant, start, timer).await;
+            let status = first.error.as_ref().and_then(|error| error.cause.strip_prefix("status ")?.parse().ok());
+            if !status
+                .zip(self.context.scenario.renewal.as_ref())
+                .is_some_and(|(status, on)| on.statuses.contains(&status))
+            {
+                return first;
+            }
+            (self.expires, is_repeated) = (0, self.caller.step_lengths.len() > 1);
+        }
+        let (renewed, again) = (self.log_in(timer).await, timer.now());
+        self.caller.dealt = dealt;
+        match renewed {
+            Ok(()) => {
+                let last = self.attempt(operation, variant, again, timer).await;
+                Attempt { unmeasured: last.unmeasured + (again - start), renewed: true, is_repeated, ..last }
+            }
+            Err(error) => Attempt { is_repeated, ..self.without_login(error, operation, timer) },
+        }
+    }
+
+    #[cold]
+    fn without_login(&mut self, error: Box<CallError>, operation: usize, timer: &impl Timer) -> Attempt<'static> {
+        let sequence = &self.context.scenario.operations[self.context.operations[operation]];
+        let pauses = sequence.steps.iter().map(|step| step.think).chain([sequence.think]).flatten();
+        let think = pauses.map(|pause| self.caller.draw(pause)).sum();
+        self.caller.step_lengths.clear();
+        Attempt { end: timer.now(), error: Some(error), think, ..Attempt::default() }
+    }
+}
+
+impl Client for Worker {
+    async fn set_up(&mut self, timer: &impl Timer) -> Result<(), CallError> {
+        self.log_in(timer).await.map_err(|error| *error)?;
+        let WorkerContext { scenario, operations, connect_policy, .. } = &*self.context;
+        let connection = &mut self.caller.connection;
+        if *connect_policy == ConnectPolicy::WithCall {
+            connection.discard();
+        } else {
+            for step in operations.iter().flat_map(|&position| &scenario.operations[position].steps) {
+                connection
+                    .get_ready(Some(step), timer)
+                    .await
+                    .map_err(|failure| *failed(failure, &connection.peer.secrets))?;
+            }
+        }
+        if *connect_policy != ConnectPolicy::ForPool {
+            connection.reconnects = 0;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn lacks_session(&mut self) -> bool {
+        self.context.connect_policy == ConnectPolicy::ForPool && !self.is_connected()
+    }
+
+    #[inline]
+    fn is_connected(&mut self) -> bool {
+        self.caller.connection.is_connected()
+    }
+
+    fn reconnects(&self) -> u32 {
+        self.caller.connection.reconnects
+    }
+
+    #[inline]
+    async fn perform(&mut self, operation: usize, start: u64, timer: &impl Timer) -> Attempt<'_> {
+        if self.caller.connection.has_lost_session()
+            && let Err(error) = Box::pin(self.log_in(timer)).await
+        {
+            return self.without_login(error, operation, timer);
+        }
+        let sequence = &self.context.scenario.operations[self.context.operations[operation]];
+        if let Some(taken) = self.context.rows_taken.as_ref().filter(|_| !sequence.data_files.is_empty()) {
+            self.caller.dealt = Some(taken[operation].fetch_add(1, Ordering::Relaxed));
+        }
+        let next_variant = &mut self.next_variants[operation];
+        let variant = std::mem::replace(
+            next_variant,
+            if *next_variant + 1 == sequence.variants() { 0 } else { *next_variant + 1 },
+        );
+        let attempt = match self.context.scenario.renewal {
+            Some(_) => Box::pin(self.attempt_renewing(operation, variant, start, timer)).await,
+            None => self.attempt(operation, variant, start, timer).await,
+        };
+        Attempt { step_lengths: &self.caller.step_lengths, ..attempt }
+    }
+}
