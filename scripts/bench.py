@@ -15,13 +15,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import ab, bottlenecks, builds, commits, crash, find, freeze, memory, pacer, pairing, peers, spans
-from benchmarks import stock, store, syncs, watch
+from benchmarks import ab, bottlenecks, builds, commits, crash, find, freeze, imports, memory, pacer, pairing, peers
+from benchmarks import spans, stock, store, syncs, watch
 from benchmarks.common import ROOT, Bench, Unmeasured
 
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run
-    for module in (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, watch, find)
+    for module in (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, watch, find, imports)
 } | {"pairing": pairing.run, "ab": ab.run, "bisect": commits.run}
 
 

@@ -61,3 +61,7 @@ install_python_tool() {
 # The tests' clients are other people's: the official MCP SDK, and one that is generated from openapi.json.
 install_python_tool mcp 2.4.1 target/mcp-venv
 install_python_tool openapi-python-client 0.29.1 target/openapi-venv
+if [[ $* == --bench ]]; then
+  # It has Chromium record a HAR file.
+  install_python_tool playwright 1.66.1 target/browser-venv
+fi

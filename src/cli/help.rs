@@ -17,6 +17,7 @@ pub(super) fn main() -> String {
         ("Find the rate that one URL takes at a p99 of 50 ms", "find --p99-ms 50 --url http://127.0.0.1:8080/health"),
         ("See whether your change made the server slower", "ab --base-ref main"),
         ("Start and watch runs in a browser", "console"),
+        ("Write a plan from your API's description", "import openapi.json -- ./server --port {{port}}"),
         ("Write a plan for a server of your own; then `check` it and `run` it", "init http"),
     ]);
     format!(
@@ -56,6 +57,11 @@ pub(super) fn of(command: &str) -> String {
         "init" => &[
             ("Write capacity.toml for an HTTP server", "init http"),
             ("Write a PostgreSQL plan somewhere else", "init postgres bench/postgres.toml"),
+        ],
+        "import" => &[
+            ("Write capacity.toml, and check it on a fresh server", "import openapi.json -- ./server --port {{port}}"),
+            ("Write a plan from a browser's recording", "import session.har -o visit.toml"),
+            ("See the plan that an access log would give", "import access.log --dry-run"),
         ],
         "check" => &[
             ("Try capacity.toml before a long run", "check"),

@@ -4,6 +4,7 @@ mod check;
 mod console;
 mod exit;
 mod help;
+mod import;
 mod init;
 mod machine;
 mod mcp;
@@ -42,6 +43,8 @@ enum Command {
     Run(measure::Args<RunRequest>),
     /// Write a commented starter plan that runs as it is
     Init(init::Args),
+    /// Write a plan from an OpenAPI document, a browser's recording, curl commands or an access log
+    Import(import::Args),
     /// Start the server once, make each call once, and show what came back
     Check(check::Args),
     /// Print a saved result, or render it in another format
@@ -101,6 +104,7 @@ impl Command {
                 measure::run(args, Request::Run)
             }
             Self::Init(args) => stdio::print(&crate::humanize::printable(&init::run(args)?)).map(done),
+            Self::Import(args) => import::run(args),
             Self::Check(args) => check::run(args),
             Self::Report(args) => saved::report(args),
             Self::Compare(args) => saved::compare(args),

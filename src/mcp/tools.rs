@@ -6,7 +6,7 @@ use super::{Server, advice};
 use crate::report::Report;
 use crate::service::starters::{Files, Kind};
 use crate::service::summary::{ComparisonAnswer, RunAnswer};
-use crate::service::{Accepted, Baseline, DEFAULT_PLAN, Job, Plans, Submission};
+use crate::service::{Accepted, Baseline, DEFAULT_PLAN, ImportRequest, Imported, Job, Plans, Submission};
 use crate::{Cancel, Plan, Result, humanize};
 use rmcp::handler::server::wrapper::{Json, Parameters};
 use rmcp::model::{ContentBlock, IntoContents};
@@ -54,6 +54,18 @@ impl Server {
         let files = starter.files.into_iter().map(|(path, text)| (self.root.shortened(&path.to_string_lossy()), text));
         let answer = Starter { files: files.collect(), written: path.is_some(), packages: starter.packages };
         Ok(Json(Advised { answer, next: advice::EDIT }))
+    }
+
+    /// Make a plan from an OpenAPI document, a browser's HAR file, curl commands or an access log. It can also write
+    /// it. It starts nothing, and secrets become {{env.NAME}}.
+    #[tool(annotations(destructive_hint = false))]
+    async fn reliability_import_plan(
+        &self,
+        Parameters(request): Parameters<ImportRequest>,
+    ) -> Result<Json<Advised<Imported>>, Refusal> {
+        let root = self.root.clone();
+        let answer = tokio::task::spawn_blocking(move || request.answer(&root)).await??;
+        Ok(Json(Advised { answer, next: advice::IMPORTED }))
     }
 
     /// Give the JSON Schema of a plan file, which explains every key. A starter plan is the quicker way in.
@@ -219,8 +231,8 @@ impl Server {
     name = "kneepoint",
     instructions = "Kneepoint measures how much load a server takes before it degrades, and whether a change moved \
                     that point. A plan is a TOML file under the root folder, usually capacity.toml. Find one with \
-                    reliability_list_plans or make one with reliability_starter_plan, and try it with \
-                    reliability_check_plan. Then reliability_find_limit measures the capacity, \
+                    reliability_list_plans or make one with reliability_starter_plan or reliability_import_plan, and \
+                    try it with reliability_check_plan. Then reliability_find_limit measures the capacity, \
                     reliability_compare_builds with a base_ref judges a change, and reliability_bisect finds the \
                     commit behind a regression. Follow each with reliability_get_run. Read an answer's sentence \
                     first; its `next` says what to do then."

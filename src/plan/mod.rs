@@ -5,6 +5,7 @@ pub(crate) mod call;
 mod data;
 pub(crate) mod duration;
 pub(crate) mod file;
+pub(crate) mod import;
 mod member_names;
 mod outline;
 mod overrides;

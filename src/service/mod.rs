@@ -11,8 +11,10 @@ mod check;
 mod commits;
 mod feed;
 pub(crate) mod flags;
+mod import;
 mod job;
 mod listing;
+mod new_files;
 mod options;
 mod plans;
 mod preview;
@@ -36,6 +38,7 @@ pub(crate) use bisect::BisectRequest;
 pub(crate) use capacity::{FindRequest, RunRequest, check_workloads};
 pub(crate) use check::CheckRequest;
 pub(crate) use feed::Notice;
+pub(crate) use import::{Import, ImportRequest, Imported};
 pub(crate) use job::{About, Finished, Job, Live, RunStatus, State, Underway};
 pub(crate) use listing::{Entry, Filter};
 pub(crate) use options::DEFAULT_PLAN;
@@ -124,6 +127,11 @@ impl Service {
             Ok(Finished { saved: saving.save_or_rescue(&document, kept), document })
         })?;
         Ok(job)
+    }
+
+    /// Tries an imported plan's calls on fresh servers, as `check` does.
+    pub fn check_import(&self, import: &mut Import, cancel: Cancel) -> Result<()> {
+        import.check(&self.runner, cancel)
     }
 
     /// A run of this process, or else one of the archive.

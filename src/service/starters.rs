@@ -1,12 +1,10 @@
 //! Starter plans, which run as they are.
 
+use super::new_files::write_new_files;
 use super::options::DEFAULT_PLAN;
-use crate::error::Context as _;
 use crate::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use std::fs;
-use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -93,16 +91,9 @@ impl Files {
         Ok(Self { files, packages: starter.packages })
     }
 
-    /// Writes all or none, and replaces no file.
     pub fn write(&self) -> Result<()> {
-        for (done, (path, text)) in self.files.iter().enumerate() {
-            if let Err(error) = write_new(path, text) {
-                // These were made a moment ago, and are of no use without the rest.
-                self.files[..done].iter().for_each(|(path, _)| drop(fs::remove_file(path)));
-                return Err(error);
-            }
-        }
-        Ok(())
+        let remedy = "move it away, or write the plan in another folder with `kneepoint init KIND FOLDER";
+        write_new_files(&self.files, &format!("{remedy}/{DEFAULT_PLAN}`"))
     }
 }
 
@@ -114,15 +105,4 @@ fn postgres_bin() -> Result<String> {
                 .into(),
         )),
     }
-}
-
-fn write_new(path: &Path, text: &str) -> Result<()> {
-    let shown = path.display();
-    if path.symlink_metadata().is_ok() {
-        return Err(Error::Refused(format!(
-            "{shown} already exists and is left as it is; move it away, or write the plan in another folder with `kneepoint init KIND FOLDER/{DEFAULT_PLAN}`"
-        )));
-    }
-    let created = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::File::create_new(path));
-    created.and_then(|mut file| file.write_all(text.as_bytes())).or_refuse(format_args!("cannot write {shown}"))
 }

@@ -153,6 +153,10 @@ async def from_nothing(client: Client) -> None:
     shown = await call(client, "starter_plan", kind="grpc")
     assert list(shown["files"]) == ["capacity.toml", "etcd-kv.proto"] and not any(ROOT.iterdir()), shown
     await refused(client, "leads outside", "starter_plan", write_to="../capacity.toml")
+    (ROOT / "calls").write_text("curl localhost/a -u ann:s3cr3t")
+    imported = await call(client, "import_plan", file="calls")
+    assert imported["variables"] == ["PASSWORD"] and "get_a" in imported["text"] and not imported["written"], imported
+    await refused(client, "leads outside", "import_plan", file="calls", write_to="../capacity.toml")
     starter = await call(client, "starter_plan", write_to="capacity.toml")
     assert starter["files"] == {"capacity.toml": (ROOT / "capacity.toml").read_text()}, starter
     await refused(client, "already exists", "starter_plan", write_to="capacity.toml")

@@ -9,7 +9,7 @@ use super::guard::{API, Guard};
 use super::problem::{Problem, json};
 use crate::report::{Document, Format};
 use crate::service::summary::RunAnswer;
-use crate::service::{Entry, Job, Submission, values};
+use crate::service::{Entry, ImportRequest, Job, Submission, values};
 use crate::{Error, humanize};
 use axum::Router;
 use axum::body::Body;
@@ -35,6 +35,7 @@ pub(super) fn routes(app: App, guard: &Guard) -> Router {
     Router::new()
         .route("/openapi.json", get(move || async move { json(StatusCode::OK, &openapi::description(port, &cookie)) }))
         .route("/plans", get(plans))
+        .route("/imports", post(import))
         .route("/runs", get(runs).post(start))
         .route("/runs/{id}", get(run).delete(cancel))
         .route("/runs/{id}/events", get(events::stream))
@@ -61,6 +62,11 @@ async fn decode<T: DeserializeOwned>(body: Body) -> Answer<T> {
 
 async fn plans(State(app): State<App>) -> Answer {
     app.blocking(|app| Ok(json(StatusCode::OK, &app.root()?.plans()))).await
+}
+
+async fn import(State(app): State<App>, body: Body) -> Answer {
+    let request: ImportRequest = decode(body).await?;
+    app.blocking(move |app| Ok(json(StatusCode::OK, &request.answer(app.root()?)?))).await
 }
 
 async fn start(State(app): State<App>, body: Body) -> Answer {

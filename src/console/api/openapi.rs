@@ -6,7 +6,7 @@ use crate::console::guard::API;
 use crate::console::problem::Problem;
 use crate::report::{Change, Finding, Format, Verdict, Warning};
 use crate::service::flags::{COMMANDS, Count, Flag, Kind};
-use crate::service::{Notice, Plans, RunStatus};
+use crate::service::{ImportRequest, Imported, Notice, Plans, RunStatus};
 use indexmap::IndexMap;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -107,6 +107,12 @@ fn paths(types: &mut SchemaGenerator) -> Value {
     let mut paths = json!({
         "/plans": {
             "get": operation("list_plans", "The plans under the root folder", &[], json!({ "200": body::<Plans>(types, "The plans") })),
+        },
+        "/imports": {
+            "post": taking(
+                operation("import_plan", "Make a plan from a description of requests", &[], json!({ "200": body::<Imported>(types, "The plan") })),
+                body::<ImportRequest>(types, "What to import"),
+            ),
         },
         "/runs": {
             "get": operation("list_runs", "Runs under way and finished", &choice, json!({ "200": body::<RunList>(types, "A page") })),

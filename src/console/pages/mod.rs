@@ -1,6 +1,7 @@
 //! The console's pages. They are made here from the report's templates; the script only keeps them fresh.
 
 mod form;
+mod import;
 mod layout;
 mod live;
 mod plans;
@@ -30,6 +31,7 @@ pub(super) fn routes(app: App) -> Router {
     Router::new()
         .route("/", home)
         .route("/new", get(start::page).post(start::submit))
+        .route("/import", get(import::page).post(import::submit))
         .route("/runs", get(runs::list))
         .route("/runs/{id}", get(run::page))
         .route("/runs/{id}/live", get(live::stream))

@@ -1,0 +1,44 @@
+//! The page that makes a plan from a description of requests.
+
+use super::layout::{Layout, Tab, address, sentence};
+use crate::console::app::{Answer, App, Fields, read_body};
+use crate::service::{DEFAULT_PLAN, ImportRequest, Imported};
+use askama::Template;
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::IntoResponse as _;
+use http::StatusCode;
+
+const TITLE: &str = "Import a plan";
+
+#[derive(Default, Template)]
+#[template(path = "console/import.html")]
+struct Page {
+    file: String,
+    plan: String,
+    refusal: Option<String>,
+    /// With the address of the plan's own page.
+    done: Option<(Imported, String)>,
+}
+
+pub(super) async fn page(State(app): State<App>) -> Answer {
+    app.root()?;
+    Ok(Layout::new(&app, Tab::Plans, TITLE).around(Page { plan: DEFAULT_PLAN.into(), ..Page::default() }))
+}
+
+pub(super) async fn submit(State(app): State<App>, body: Body) -> Answer {
+    let given = Fields::of(&read_body(body).await?);
+    app.blocking(move |app| {
+        let mut page = Page { file: given.get("file").into(), plan: given.get("plan").into(), ..Page::default() };
+        let request = ImportRequest { file: page.file.as_str().into(), write_to: Some(page.plan.as_str().into()) };
+        match request.answer(app.root()?) {
+            Ok(imported) => {
+                page.done = Some((imported, address("/new", [("plan", page.plan.as_str()), ("command", "check")])))
+            }
+            Err(error) => page.refusal = Some(sentence(&error.to_string())),
+        }
+        let status = if page.done.is_some() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+        Ok((status, Layout::new(app, Tab::Plans, TITLE).around(page)).into_response())
+    })
+    .await
+}

@@ -1,0 +1,198 @@
+//! A plan in the making. Its strings are plan text, so whatever was imported has its braces escaped.
+
+use super::json::for_each_string;
+use crate::humanize;
+use crate::placeholder::parser::mentioned;
+use crate::plan::target::MAX_OPERATIONS;
+use indexmap::IndexSet;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use std::collections::BTreeSet;
+use url::Url;
+
+pub(super) const MIX: &str = "mixed";
+const LONGEST_NAME: usize = 60;
+
+/// What a plan was imported from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+pub(crate) enum Kind {
+    Openapi,
+    Har,
+    Curl,
+    AccessLog,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Draft {
+    pub kind: Kind,
+    /// Where the requests went, if the input says.
+    pub(super) origin: Option<Url>,
+    pub(super) connection: Map<String, Value>,
+    /// Each comes after those whose captures it uses.
+    pub(super) seeds: Vec<Seed>,
+    pub(super) operations: Vec<Operation>,
+    /// What has no place in the plan, each with its name and the reason.
+    pub(super) left_out: IndexSet<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Step {
+    /// Its method and path, for a person.
+    pub label: String,
+    pub keys: Value,
+    /// Why it is commented out.
+    pub disabled: Option<String>,
+}
+
+/// A call that gives other calls an id.
+#[derive(Clone, Debug)]
+pub(super) struct Seed {
+    pub step: Step,
+    pub capture: String,
+    /// The name of the path parameter that the id is for.
+    pub parameter: String,
+    /// What stands for the id if the call does not work.
+    pub fallback: Value,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Operation {
+    pub name: String,
+    pub about: Option<String>,
+    pub keys: Map<String, Value>,
+    /// One step is a plain call.
+    pub steps: Vec<Step>,
+    pub weight: u32,
+    /// The rows of a data file of its own.
+    pub paths: Vec<String>,
+}
+
+impl Kind {
+    pub fn described(self) -> &'static str {
+        match self {
+            Self::Openapi => "an OpenAPI document",
+            Self::Har => "a browser's recording",
+            Self::Curl => "curl commands",
+            Self::AccessLog => "an access log",
+        }
+    }
+}
+
+impl Step {
+    pub fn new(label: String, http: Value) -> Self {
+        Self { label, keys: json!({ "http": http }), disabled: None }
+    }
+
+    pub fn writes(&self) -> bool {
+        !matches!(self.keys["http"]["method"].as_str(), None | Some("HEAD" | "OPTIONS"))
+    }
+
+    /// What follows `prefix` in the names of its placeholders.
+    pub fn uses(&self, prefix: &str) -> Vec<String> {
+        mentioned(&self.keys).iter().filter_map(|name| Some(name.strip_prefix(prefix)?.to_owned())).collect()
+    }
+
+    /// Puts a constant in place of a capture.
+    pub fn fix(&mut self, capture: &str, value: &Value) {
+        let (plain, typed) = (format!("{{{{captured.{capture}}}}}"), format!("{{{{captured.{capture} | json}}}}"));
+        let spelt = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        for_each_string(&mut self.keys, "", &mut |key, text| match key {
+            _ if text == typed => value.clone(),
+            "path" => text.replace(&plain, &super::recorded::in_url(&spelt)).into(),
+            _ => text.replace(&plain, &spelt).into(),
+        });
+    }
+}
+
+impl Operation {
+    pub fn of(step: Step) -> Self {
+        Self { name: step.label.clone(), steps: vec![step], weight: 1, ..Self::default() }
+    }
+
+    pub fn enabled_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| step.disabled.is_none())
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.enabled_steps().next().is_some()
+    }
+}
+
+/// Lower-case words joined by `_`, unlike every name that `is_taken`.
+pub(super) fn identifier(text: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let words = heck::ToSnakeCase::to_snake_case(text.replace(|c: char| !c.is_ascii_alphanumeric(), " ").as_str());
+    let stem = if words.is_empty() { "value" } else { words[..words.len().min(LONGEST_NAME)].trim_end_matches('_') };
+    let numbered = (2..).map(|number| format!("{stem}_{number}"));
+    std::iter::once(stem.to_owned()).chain(numbered).find(|name| !is_taken(name)).expect("the numbers do not end")
+}
+
+impl Draft {
+    pub(super) fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            origin: None,
+            connection: Map::new(),
+            seeds: Vec::new(),
+            operations: Vec::new(),
+            left_out: IndexSet::new(),
+        }
+    }
+
+    pub(super) fn leave_out(&mut self, what: &str, why: &str) {
+        self.left_out.insert(format!("{}: {}", humanize::cut(what, 160), humanize::cut(why, 240)));
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.operations.len() == MAX_OPERATIONS
+    }
+
+    pub(super) fn add(&mut self, operation: Operation) {
+        if self.is_full() {
+            return self.leave_out(&operation.name, &format!("a plan has at most {MAX_OPERATIONS} operations"));
+        }
+        let is_taken = |name: &str| name == MIX || self.operations.iter().any(|other| other.name == name);
+        let root = if operation.name.ends_with(" /") { "root" } else { "" };
+        self.operations
+            .push(Operation { name: identifier(&format!("{}{root}", operation.name), is_taken), ..operation });
+    }
+
+    pub(super) fn finished(self) -> Result<Self, String> {
+        if self.operation_count() > 0 {
+            return Ok(self);
+        }
+        let reasons: String = self.omissions().iter().take(10).map(|reason| format!("\n  {reason}")).collect();
+        Err(format!("holds no request that a plan can make; give {} with at least one{reasons}", self.kind.described()))
+    }
+
+    pub fn operation_count(&self) -> usize {
+        self.operations.iter().filter(|operation| operation.is_enabled()).count()
+    }
+
+    pub(super) fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.seeds.iter().map(|seed| &seed.step).chain(self.operations.iter().flat_map(|operation| &operation.steps))
+    }
+
+    pub(super) fn steps_mut(&mut self) -> impl Iterator<Item = &mut Step> {
+        let seeds = self.seeds.iter_mut().map(|seed| &mut seed.step);
+        seeds.chain(self.operations.iter_mut().flat_map(|operation| &mut operation.steps))
+    }
+
+    /// What is commented out, and then what is not in the plan at all.
+    pub fn omissions(&self) -> Vec<String> {
+        let disabled = self.steps().filter_map(|step| Some(format!("{}: {}", step.label, step.disabled.as_ref()?)));
+        disabled.chain(self.left_out.iter().cloned()).collect()
+    }
+
+    /// The environment variables that the plan needs.
+    pub fn variables(&self) -> BTreeSet<String> {
+        let shared = Step { keys: self.connection.clone().into(), ..Step::default() };
+        self.steps()
+            .filter(|step| step.disabled.is_none())
+            .chain([&shared])
+            .flat_map(|step| step.uses("env."))
+            .collect()
+    }
+}

@@ -1,0 +1,88 @@
+//! Strings and numbers within a schema's bounds.
+
+use super::schema::Schema;
+use crate::plan::import::secrets::escaped;
+use regex_syntax::hir::{Class, Hir, HirKind};
+use serde_json::Value;
+
+const USUAL_LENGTH: u64 = 12;
+const LONGEST: usize = 4_096;
+
+pub(super) fn string(name: &str, schema: &Schema<'_>) -> String {
+    let (least, most) =
+        (schema.get("minLength").as_u64().unwrap_or(0), schema.get("maxLength").as_u64().unwrap_or(u64::MAX));
+    let known = match schema.get("format").as_str().unwrap_or(if name.to_lowercase().ends_with("email") {
+        "email"
+    } else {
+        ""
+    }) {
+        "email" => "{{random.text 12}}@example.com",
+        "uuid" | "uuid4" => "{{uuid}}",
+        "date-time" => "{{now}}",
+        "date" => "2030-01-01",
+        "time" => "12:00:00",
+        "duration" => "PT1H",
+        "uri" | "url" | "uri-reference" => "https://example.com/",
+        "hostname" => "example.com",
+        "ipv4" => "192.0.2.1",
+        "ipv6" => "2001:db8::1",
+        "decimal" => "1.5",
+        _ => "",
+    };
+    let pattern = schema.get("pattern").as_str().and_then(|pattern| regex_syntax::parse(pattern).ok());
+    match (pattern, USUAL_LENGTH.max(least).min(most).min(1 << 20)) {
+        _ if !known.is_empty() => known.into(),
+        (Some(pattern), _) => {
+            let mut text = String::new();
+            spell(&pattern, least.clamp(1, LONGEST as u64) as u32, &mut text);
+            escaped(&text)
+        }
+        (None, 0) => String::new(),
+        (None, length) => format!("{{{{random.text {length}}}}}"),
+    }
+}
+
+/// Adds a short match. What may repeat does so until the text has `length` characters.
+fn spell(pattern: &Hir, length: u32, text: &mut String) {
+    match pattern.kind() {
+        HirKind::Literal(literal) => text.push_str(&String::from_utf8_lossy(&literal.0)),
+        HirKind::Class(Class::Unicode(class)) => {
+            let holds = |c: &char| class.iter().any(|range| (range.start()..=range.end()).contains(c));
+            text.extend(['a', 'A', '1'].into_iter().find(holds).or(class.iter().map(|range| range.start()).next()));
+        }
+        HirKind::Repetition(repetition) => {
+            for done in 0..repetition.max.unwrap_or(u32::MAX) {
+                let before = text.len();
+                if before >= LONGEST || (done >= repetition.min && before >= length as usize) {
+                    break;
+                }
+                spell(&repetition.sub, 0, text);
+                if text.len() == before {
+                    break;
+                }
+            }
+        }
+        HirKind::Capture(group) => spell(&group.sub, length, text),
+        HirKind::Concat(parts) => parts.iter().for_each(|part| spell(part, length, text)),
+        HirKind::Alternation(choices) => spell(&choices[0], length, text),
+        _ => {}
+    }
+}
+
+pub(super) fn number(schema: &Schema<'_>, is_whole: bool) -> Value {
+    // OpenAPI 3.0 marks a bound as exclusive, and 3.1 gives it under that name.
+    let bound = |key: &str, exclusive: &str| match (schema.get(exclusive), schema.get(key).as_f64()) {
+        (Value::Number(bound), _) => bound.as_f64().map(|bound| (bound, true)),
+        (mark, bound) => bound.map(|bound| (bound, *mark == true)),
+    };
+    let (low, high) = (bound("minimum", "exclusiveMinimum"), bound("maximum", "exclusiveMaximum"));
+    let is_allowed = |value: &f64| {
+        low.is_none_or(|(low, is_open)| *value > low || (*value == low && !is_open))
+            && high.is_none_or(|(high, is_open)| *value < high || (*value == high && !is_open))
+    };
+    let step = schema.get("multipleOf").as_f64().filter(|step| *step > 1.0).unwrap_or(1.0);
+    let [low, high] = [low, high].map(|bound| bound.map_or(0.0, |(bound, _)| bound));
+    let (up, down) = ((low / step).ceil() * step, (high / step).floor() * step);
+    let value = [step, up, up + step, down, down - step].into_iter().find(is_allowed).unwrap_or((low + high) / 2.0);
+    if is_whole || value.fract() == 0.0 { (value as i64).into() } else { value.into() }
+}

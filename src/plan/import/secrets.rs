@@ -1,0 +1,138 @@
+//! Turns imported text into plan text, with passwords, tokens and cookies as `{{env.NAME}}`.
+
+use super::draft::identifier;
+use crate::placeholder::parser::LITERAL_BRACES;
+use heck::ToSnakeCase as _;
+use indexmap::IndexMap;
+use regex::Regex;
+use std::sync::LazyLock;
+
+pub(super) const PASSWORD: &str = "PASSWORD";
+
+/// Tokens that show by their shape, and the password of a URL.
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let shapes = r"(eyJ[\w-]{5,}\.[\w-]{2,}\.[\w-]*)|\b((?:gh[pousr]_|sk[_-]|xox[abp]-|glpat-|AKIA)[\w-]{16,})";
+    Regex::new(&format!(r"{shapes}|://[^\s:/@]*:([^\s/@]+)@|\bBearer ([\w.~+/=-]{{12,}})")).expect("it is a regex")
+});
+/// A named value in XML, GraphQL, JSON or a query. Prose has no quotes after its colons.
+static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+    let value = r#"["']?\s*[:=]\s*(?:"((?:[^"\\]|\\.)+)"|'([^']+)')|=([^\s&"'<>;]+)|(?:\s[^<>]*)?>([^<>]+)</"#;
+    Regex::new(&format!(r"([A-Za-z][\w-]*)(?:{value})")).expect("it is a regex")
+});
+
+pub(super) fn escaped(text: &str) -> String {
+    text.replace("{{", LITERAL_BRACES)
+}
+
+pub(super) fn is_password(name: &str) -> bool {
+    let words = name.to_snake_case();
+    ["password", "passwd", "passphrase"].iter().any(|word| words.contains(word))
+        || words.rsplit('_').next().is_some_and(|last| ["pwd", "pass", "pw"].contains(&last))
+}
+
+/// Whether a field, a parameter or a header of this name holds a secret.
+pub(super) fn is_secret(name: &str) -> bool {
+    const ENDINGS: [&str; 16] = [
+        "token",
+        "secret",
+        "apikey",
+        "accesskey",
+        "privatekey",
+        "secretkey",
+        "authkey",
+        "subscriptionkey",
+        "credential",
+        "credentials",
+        "authorization",
+        "cookie",
+        "session",
+        "sessionid",
+        "sessid",
+        "signature",
+    ];
+    const LAST_WORDS: [&str; 10] = ["auth", "sid", "otp", "pin", "sig", "jwt", "csrf", "xsrf", "cvv", "cvc"];
+    let words = name.to_snake_case();
+    let is_a_cursor = ["page", "next", "continuation"].iter().any(|word| words.contains(word));
+    is_password(name)
+        || (!is_a_cursor && ENDINGS.iter().any(|ending| words.replace('_', "").ends_with(ending)))
+        || words.rsplit('_').next().is_some_and(|last| LAST_WORDS.contains(&last))
+}
+
+/// Names such as `key` also stand for everyday things, so their value decides.
+pub(super) fn holds_secret(name: &str, value: &str) -> bool {
+    let may = ["key", "code"].contains(&name.to_snake_case().rsplit('_').next().unwrap_or_default());
+    let is_random = value.len() >= 20 && value.contains(|c: char| c.is_ascii_digit()) && !value.contains(' ');
+    !value.is_empty() && (is_secret(name) || (may && is_random))
+}
+
+pub(super) fn has_token(text: &str) -> bool {
+    TOKEN.is_match(text)
+}
+
+/// The variable for a secret of this name.
+pub(super) fn variable(name: &str) -> String {
+    let name = identifier(name, |_| false).to_uppercase();
+    match name.trim_start_matches("X_") {
+        _ if is_password(&name) => PASSWORD.into(),
+        "AUTHORIZATION" => "TOKEN".into(),
+        name => name.into(),
+    }
+}
+
+pub(super) fn placeholder(variable: &str) -> String {
+    format!("{{{{env.{variable}}}}}")
+}
+
+/// The variable of each secret that has been met.
+#[derive(Default)]
+pub(super) struct Vault(IndexMap<String, String>);
+
+impl Vault {
+    pub fn keep(&mut self, name: &str, value: &str) -> String {
+        // Whoever wrote `$NAME` has chosen the variable.
+        let chosen = value.strip_prefix('$').map(|name| name.trim_matches(['{', '}'])).filter(|name| {
+            name.starts_with(|c: char| c.is_ascii_uppercase())
+                && name.chars().all(|c| c.is_ascii_uppercase() || c == '_')
+        });
+        let (stem, taken) = (variable(name), self.0.values().map(|name| name.to_lowercase()).collect::<Vec<_>>());
+        let new = || identifier(&stem, |name| taken.iter().any(|taken| taken == name)).to_uppercase();
+        placeholder(self.0.entry(value.into()).or_insert_with(|| chosen.map_or_else(new, str::to_owned)))
+    }
+
+    /// The value of a field as plan text.
+    pub fn field(&mut self, name: &str, value: &str) -> String {
+        if holds_secret(name, value) { self.keep(name, value) } else { self.text(value) }
+    }
+
+    /// Any text as plan text.
+    pub fn text(&mut self, text: &str) -> String {
+        let group =
+            |found: &regex::Captures<'_>, from: usize| found.iter().skip(from).flatten().next().map(|it| it.range());
+        let mut secrets: Vec<_> =
+            TOKEN.captures_iter(text).filter_map(|found| Some((group(&found, 1)?, "token"))).collect();
+        secrets.extend(NAMED.captures_iter(text).filter_map(|found| {
+            let (name, value) = (found.get(1)?.as_str(), group(&found, 2)?);
+            holds_secret(name, text[value.clone()].trim()).then_some((value, name))
+        }));
+        // A short or plain secret, such as `admin`, also stands in paths and names for other reasons.
+        let is_telling =
+            |known: &&String| known.len() >= 12 || (known.len() >= 8 && !known.chars().all(|c| c.is_ascii_lowercase()));
+        for known in self.0.keys().filter(is_telling) {
+            secrets.extend(text.match_indices(known).map(|(at, _)| (at..at + known.len(), "token")));
+        }
+        secrets.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
+        let (mut plan_text, mut done) = (String::new(), 0);
+        for (range, name) in secrets {
+            if range.start >= done {
+                plan_text += &(escaped(&text[done..range.start]) + &self.keep(name, &text[range.clone()]));
+            }
+            done = done.max(range.end);
+        }
+        plan_text + &escaped(&text[done..])
+    }
+
+    /// Text for a comment or a message.
+    pub fn hidden(&mut self, text: &str) -> String {
+        self.text(text).replace(LITERAL_BRACES, "{{")
+    }
+}

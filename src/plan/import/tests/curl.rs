@@ -1,0 +1,66 @@
+use super::*;
+
+fn call(command: &str) -> Value {
+    imported(command).app["operations"].as_object().unwrap().values().next().unwrap()["http"].clone()
+}
+
+#[test]
+fn each_browsers_spelling_gives_the_same_call() {
+    let expected = json!({ "method": "POST", "path": "/a?b=%20", "json": { "say": "it's \"é\"\n", "n": "{{null}}" } });
+    for command in [
+        r#"curl 'http://localhost/a?b=%20' \
+          -H 'accept: */*' -H 'content-type: application/json' -H 'sec-fetch-mode: cors' -H 'user-agent: M' \
+          --data-raw $'{"say":"it\'s \\"\u00e9\\"\\n","n":null}' ;"#,
+        "curl ^\"http://localhost/a?b=^%^20^\" ^\n -H ^\"content-type: application/json^\" ^\n \
+         --data-raw ^\"^{^\\^\"say^\\^\":^\\^\"it's ^\\^\\^\\^\"é^\\^\\^\\^\"^\\^\\n^\\^\",^\\^\"n^\\^\":null^}^\"",
+        r#"# A comment's quote
+           $ curl -sSXPOST "localhost/a?b=%20" --json "{\"say\":\"it's \\\"é\\\"\\n\",\"n\":null}""#,
+    ] {
+        assert_eq!(call(command), expected, "{command}");
+    }
+}
+
+#[test]
+fn options_become_their_keys() {
+    for (options, expected) in [
+        (
+            "-d a=1 -d a=2 --data-urlencode 'b=x&y'",
+            json!({ "method": "POST", "path": "/", "form": { "a": ["1", "2"], "b": "x&y" } }),
+        ),
+        ("-G -d a=1 -o out", json!({ "path": "/?a=1" })),
+        ("-I", json!({ "method": "HEAD", "path": "/" })),
+        (
+            "-F t=x -F 'f=@cat.png;type=image/x'",
+            json!({ "method": "POST", "path": "/", "multipart": { "t": "x", "f": { "file": "cat.png", "content_type": "image/x" } } }),
+        ),
+        (
+            r#"--json '{"n":123456789012345678901234567}'"#,
+            json!({ "method": "POST", "path": "/", "headers": { "Content-Type": "application/json" }, "body": r#"{"n":123456789012345678901234567}"# }),
+        ),
+    ] {
+        assert_eq!(call(&format!("curl http://localhost {options}")), expected);
+    }
+}
+
+#[test]
+fn no_secret_is_written_wherever_it_stands() {
+    let Outcome { text, app, omissions, .. } = imported(
+        r#"curl 'https://ann:s3cr3tA@api.example.com/a?api_key=s3cr3tB&q=1' -b 'sid=s3cr3tC' -H 'X-Auth-Token: s3cr3tD'
+        curl https://api.example.com/b/s3cr3tE-long -H 'Authorization: Bearer s3cr3tE-long' -d 'user[pwd]=s3cr3tF'
+        curl https://api.example.com/c --json '{"a":{"newPassword":"s3cr3tG","pin":4711},"q":"login(password: \"s3cr3tH\")"}'
+        curl https://api.example.com/d -H 'Content-Type: text/xml' -d '<Password>s3cr3tI</Password>'
+        curl https://api.example.com/e -u ann:s3cr3tA -F client_secret=s3cr3tJ -H "X-Api-Key: $MY_KEY"
+        curl https://other.example.com/eyJs3cr3tK.s3cr3t.s3cr3t --proxy-user me:s3cr3tL"#,
+    );
+    assert!(!format!("{text}{omissions}").contains("s3cr3t") && !text.contains("4711"), "{text}");
+    assert_eq!(app["connection"], json!({ "username": "ann", "password": "{{env.PASSWORD}}" }));
+    assert_eq!(app["address"], "127.0.0.1:8080");
+    assert_has(&text, &["/a?api_key={{env.API_KEY}}&q=1", "Bearer {{env.TOKEN}}", "{{env.COOKIE}}", "{{env.MY_KEY}}"]);
+    assert_has(&omissions, &["another host, https://other.example.com", "the option --proxy-user"]);
+}
+
+#[test]
+fn everyday_names_are_no_secrets() {
+    let body = json!({ "author": "ann", "max_tokens": 5, "key": "colour", "page_token": "p2", "passenger": "bob" });
+    assert_eq!(call(&format!("curl localhost --json '{body}'"))["json"], body);
+}
