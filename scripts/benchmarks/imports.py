@@ -22,7 +22,7 @@ def search(bench: Bench, label: str, folder: Path, file: Word, command: Sequence
     imported = report(execute([bench.binary, "import", file, "--json", "--", *command], cwd=folder))
     [series] = report(execute([bench.binary, "find", "--json"], cwd=folder))["series"]
     is_answered = imported["checked"] and series["bracket"]["lower"] is not None
-    bench.check(label, f"{imported['operations']} operations", "checked, and a figure", is_answered)
+    bench.check(label, f"operations: {imported['operations']}", "checked, and a figure", is_answered)
     bench.show("", series["sentence"])
 
 

@@ -17,7 +17,7 @@ use rand::RngExt as _;
 #[derive(Clone, Debug)]
 pub(super) struct Identity {
     pub seed: u64,
-    /// Starts every `{{unique}}`. Empty on a fresh server.
+    /// Starts every `{{unique}}`. Empty where no earlier trial can have left anything.
     pub token: String,
 }
 

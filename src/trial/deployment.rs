@@ -49,7 +49,13 @@ impl<'a> Deployment<'a> {
         let dirs = keepers.iter().map(|keeper| keeper.dir().to_owned()).collect();
         // A server that outlives the trial may still hold an earlier run's keys, whatever the seed.
         let is_fresh = resolved.target.servers.iter().all(|server| server.is_spawned() && !server.is_detached());
-        let token = if is_fresh { String::new() } else { format!("t{:012x}", rand::random::<u64>() >> 16) };
+        // One that is never told its directory keeps its files elsewhere, where the next trial finds them.
+        let has_own_files = resolved.target.mentions.iter().any(|name| name.split('.').next() == Some("dir"));
+        let token = match (is_fresh, has_own_files) {
+            (true, true) => String::new(),
+            (true, false) => format!("t{:08x}", seed >> 32),
+            (false, _) => format!("t{:012x}", rand::random::<u64>() >> 16),
+        };
         Ok(Self {
             runner,
             resolved,

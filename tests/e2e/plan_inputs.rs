@@ -32,6 +32,15 @@ fn whole_paths_come_from_data_seeding_and_a_flow() {
 }
 
 #[test]
+fn a_server_with_no_private_directory_never_sees_a_unique_token_twice() {
+    let sandbox = mirror("127.0.0.1", "operations.get.http.path = '/{{unique}}'");
+    let report = sandbox.measure("run --levels 1,2 --repeat 2").exits(0).json();
+    let requests = sandbox.read("requests");
+    let different: std::collections::BTreeSet<&str> = requests.lines().filter(|line| !line.contains(" / ")).collect();
+    assert_eq!(different.len() as u64, total(&report, "succeeded_total"));
+}
+
+#[test]
 fn an_operations_value_in_a_shared_header_is_refused_with_the_remedy() {
     for name in ["each", "generated.id", "captured.id"] {
         let operation = "each = [1], generate.id = 'x', steps = [{ http = {}, capture = 'id' }]";

@@ -50,7 +50,7 @@ pub(crate) fn read(name: &str, mut input: impl Read, back: &Path) -> Result<Draf
             _ if bytes.len() as u64 > MAX_BYTES => {
                 Err(format!("is over the limit of {} MiB; record or keep less", MAX_BYTES >> 20))
             }
-            Ok(text) if !text.contains('\0') => of_text(&text.replace("\r\n", "\n"), back),
+            Ok(text) if !text.contains('\0') => of_text(&text.replace("\r\n", "\n").replace('\r', "\n"), back),
             _ => Err(format!("is not UTF-8 text; give {KINDS}, saved as UTF-8")),
         }
     };

@@ -3,6 +3,7 @@
 use super::draft::{Draft, Step};
 use super::json::{depth, for_each_string};
 use super::secrets::{Vault, escaped, is_secret};
+use crate::humanize::cut;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use heck::ToSnakeCase as _;
@@ -13,6 +14,7 @@ use url::Url;
 pub(super) const MAX_BODY_BYTES: usize = 64 << 10;
 /// A plan has 32 levels, and needs some for its own tables.
 pub(super) const MAX_BODY_DEPTH: usize = 24;
+const LONGEST_LABEL: usize = 100;
 pub(super) const FORM: &str = "application/x-www-form-urlencoded";
 /// What a browser adds by itself, and what Kneepoint does.
 const AUTOMATIC_HEADERS: [&str; 20] = [
@@ -125,7 +127,10 @@ impl Translator<'_> {
         if request.method != "GET" || body.is_some() {
             http.insert("method".into(), request.method.as_str().into());
         }
-        http.insert("path".into(), self.path(&request.url).into());
+        let path = self.path(&request.url);
+        // Not from the URL, which may hold a token that has become a capture.
+        let route = path.split('?').next().unwrap_or(&path).replace("{{captured.", "{{");
+        http.insert("path".into(), path.into());
         let goes_without_saying = |key: &str| match media_type.split(';').next().unwrap_or_default().trim() {
             _ if key == "multipart" => true,
             "application/json" => key == "json",
@@ -136,7 +141,7 @@ impl Translator<'_> {
         }
         http.extend((!headers.is_empty()).then(|| ("headers".into(), headers.into())));
         http.extend(body.map(|(key, body)| (key.into(), body)));
-        Ok(Step::new(request.label(self.vault), http.into()))
+        Ok(Step::new(cut(&format!("{} {route}", request.method), LONGEST_LABEL), http.into()))
     }
 
     fn value(&mut self, name: &str, text: &str) -> String {
@@ -263,7 +268,7 @@ pub(super) fn plan_json(name: &str, value: &Value, text: &mut impl FnMut(&str, &
 
 impl Request {
     pub fn label(&self, vault: &mut Vault) -> String {
-        crate::humanize::cut(&vault.hidden(&format!("{} {}", self.method, self.url.path())), 100)
+        cut(&vault.hidden(&format!("{} {}", self.method, self.url.path())), LONGEST_LABEL)
     }
 }
 

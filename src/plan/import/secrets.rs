@@ -92,6 +92,7 @@ impl Vault {
         // Whoever wrote `$NAME` has chosen the variable.
         let chosen = value.strip_prefix('$').map(|name| name.trim_matches(['{', '}'])).filter(|name| {
             name.starts_with(|c: char| c.is_ascii_uppercase())
+                && (name.contains('_') || is_secret(name))
                 && name.chars().all(|c| c.is_ascii_uppercase() || c == '_')
         });
         let (stem, taken) = (variable(name), self.0.values().map(|name| name.to_lowercase()).collect::<Vec<_>>());

@@ -156,7 +156,9 @@ impl<'a> Reader<'a> {
             let value = Sampler::new(self.document, &mut self.vault, Use::Request).of_holder(name, holder)?;
             let repeats = place == "query" && parameter["explode"] != false;
             match value {
-                Value::Object(fields) if repeats && !fields.is_empty() => fields.iter().for_each(|(key, value)| {
+                // Its schema allows anything.
+                Value::Object(fields) if fields.is_empty() => places[place][escaped(name)] = 1.into(),
+                Value::Object(fields) if repeats => fields.iter().for_each(|(key, value)| {
                     let key = if parameter["style"] == "deepObject" {
                         format!("{}[{key}]", escaped(name))
                     } else {
@@ -197,8 +199,7 @@ impl<'a> Reader<'a> {
         let (mut text, mut done) = (escaped(&self.prefix), 0);
         for found in PARAMETER.captures_iter(path) {
             let (whole, name) = (found.get_match().range(), &found[1]);
-            let usual =
-                values.get(name).filter(|value| !value.is_array() && *value != "{}").cloned().unwrap_or(1.into());
+            let usual = values.get(name).filter(|value| !value.is_array()).cloned().unwrap_or(1.into());
             let id = self.id(&shape(&path[..whole.start]), name, &usual);
             let constant = Some(spelt(&usual)).map(|usual| if usual.contains("{{") { usual } else { in_url(&usual) });
             text += &(path[done..whole.start].replace('{', "%7B") + &id.or(constant).unwrap_or_default());

@@ -90,7 +90,8 @@ impl<'a, 'v> Sampler<'a, 'v> {
             (_, "boolean") => true.into(),
             (_, "null") => "{{null}}".into(),
             (_, "array") => self.list(name, schema)?,
-            _ => self.object(schema)?,
+            (_, "object") => self.object(schema)?,
+            (_, kind) => return Err(format!("`{name}` has the type `{kind}`, which OpenAPI does not have")),
         })
     }
 

@@ -50,6 +50,7 @@ fn a_cycle_is_left_where_it_can_be_and_refused_where_it_cannot() {
     assert_has(&refusal(body(needing(named("Node"))).as_bytes()), &["POST /a", "`$ref` cycle"]);
     assert_has(&refusal(body(named("Other")).as_bytes()), &["POST /a", "leads in a cycle"]);
     assert_has(&refusal(body(json!({ "$ref": "http://localhost/x.json" })).as_bytes()), &["in another file"]);
+    assert_has(&refusal(body(needing(json!({ "type": "Integer" }))).as_bytes()), &["the type `Integer`"]);
 
     let level = |number: usize| {
         let properties: Value = (0..10).map(|name| (name.to_string(), named(&(number + 1).to_string()))).collect();
@@ -72,7 +73,7 @@ security: [{ key: [] }]
 components: { securitySchemes: { key: { type: apiKey, in: header, name: X-API-Key } } }
 paths:
   /shops/{shop}/items/{id}:
-    get: { parameters: [{ name: sort, in: query, required: true, example: no }, { name: skip, in: query }] }
+    get: { parameters: [{ name: sort, in: query, required: true, example: no }, { name: skip, in: query }, { name: n, in: query, required: true }] }
     delete: {}
   /shops/{shopId}/items:
     post:
@@ -95,7 +96,8 @@ paths:
         },
     ]);
     assert_eq!(app["seed"], seeds);
-    let read = json!({ "path": "/v2/shops/{{captured.shop}}/items/{{captured.item_id}}", "query": { "sort": "no" } });
+    let read =
+        json!({ "path": "/v2/shops/{{captured.shop}}/items/{{captured.item_id}}", "query": { "sort": "no", "n": 1 } });
     assert_eq!(app["operations"]["get_shops_shop_items_id"], json!({ "http": read }));
     assert_eq!(app["connection"]["headers"], json!({ "X-API-Key": "{{env.API_KEY}}" }));
     assert_eq!(app["workloads"]["mixed"].as_object().unwrap().len(), 4);
