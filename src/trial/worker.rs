@@ -70,8 +70,15 @@ impl Worker {
     }
 
     /// Makes one try. The attempt has no step lengths yet.
+    /// The constant gives plans without renewal a copy with one caller, which is inlined.
     #[inline]
-    async fn attempt(&mut self, operation: usize, variant: usize, start: u64, timer: &impl Timer) -> Attempt<'static> {
+    async fn attempt<const RENEWS: bool>(
+        &mut self,
+        operation: usize,
+        variant: usize,
+        start: u64,
+        timer: &impl Timer,
+    ) -> Attempt<'static> {
         let sequence = &self.context.scenario.operations[self.context.operations[operation]];
         let mut is_nil = false;
         let on_reply = |step: usize, connection: &Connection, checked| {
@@ -99,7 +106,7 @@ impl Worker {
     ) -> Attempt<'static> {
         let (mut is_repeated, dealt) = (false, self.caller.dealt);
         if start < self.expires {
-            let first = self.attempt(operation, variant, start, timer).await;
+            let first = self.attempt::<true>(operation, variant, start, timer).await;
             let status = first.error.as_ref().and_then(|error| error.cause.strip_prefix("status ")?.parse().ok());
             if !status
                 .zip(self.context.scenario.renewal.as_ref())
@@ -113,7 +120,7 @@ impl Worker {
         self.caller.dealt = dealt;
         match renewed {
             Ok(()) => {
-                let last = self.attempt(operation, variant, again, timer).await;
+                let last = self.attempt::<true>(operation, variant, again, timer).await;
                 Attempt { unmeasured: last.unmeasured + (again - start), renewed: true, is_repeated, ..last }
             }
             Err(error) => Attempt { is_repeated, ..self.without_login(error, operation, timer) },
@@ -183,7 +190,7 @@ impl Client for Worker {
         );
         let attempt = match self.context.scenario.renewal {
             Some(_) => Box::pin(self.attempt_renewing(operation, variant, start, timer)).await,
-            None => self.attempt(operation, variant, start, timer).await,
+            None => self.attempt::<false>(operation, variant, start, timer).await,
         };
         Attempt { step_lengths: &self.caller.step_lengths, ..attempt }
     }

@@ -269,3 +269,19 @@ fn a_lost_connection_says_so_and_a_watched_command_ends_with_its_result() {
     visitor.sees("The command has ended");
     watched.process.wait().exits(0);
 }
+
+#[test]
+fn a_plan_is_imported_through_a_form_and_its_text_stays_text() {
+    let sandbox = Sandbox::with_root();
+    sandbox.write("root/calls", "curl localhost/a -d '<img src=x>'");
+    let console = sandbox.console("");
+    let mut visitor = Visitor::of(&console);
+    for (file, answer) in [("none", "is not a file"), ("calls", "<img src=x>")] {
+        visitor.go("/import");
+        visitor.browser.evaluate(&format!("document.querySelector('[name=file]').value = '{file}'"));
+        visitor.browser.evaluate("document.querySelector('main form button').click()");
+        visitor.sees(answer);
+    }
+    visitor.counts("main img", "=== 0");
+    assert!(sandbox.read("root/capacity.toml").contains("operations.post_a"));
+}
