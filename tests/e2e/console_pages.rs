@@ -273,7 +273,7 @@ fn a_lost_connection_says_so_and_a_watched_command_ends_with_its_result() {
 #[test]
 fn a_plan_is_imported_through_a_form_and_its_text_stays_text() {
     let sandbox = Sandbox::with_root();
-    sandbox.write("root/calls", "curl localhost/a -d '<img src=x>'");
+    sandbox.write("root/calls", "curl localhost/a -d 'b=<img src=x>'");
     let console = sandbox.console("");
     let mut visitor = Visitor::of(&console);
     for (file, answer) in [("none", "is not a file"), ("calls", "<img src=x>")] {
