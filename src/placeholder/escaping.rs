@@ -28,6 +28,11 @@ pub(crate) enum Escaping {
     JsonString,
 }
 
+/// Text as one segment of a path, or as a value in a query.
+pub(crate) fn in_url(text: &str) -> String {
+    percent_encode(text.as_bytes(), ALL_BUT_UNRESERVED).to_string()
+}
+
 impl Escaping {
     /// What is left of it under `| raw`: a value may then be syntax, but it cannot end its line.
     pub(super) fn relaxed(self) -> Self {

@@ -83,7 +83,7 @@ impl Import {
 
     pub(super) fn check(&mut self, runner: &Runner, cancel: Cancel) -> Result<()> {
         let (runner, folder) = (runner.clone().cancel_with(cancel), self.to.plan.parent().unwrap_or(Path::new("")));
-        self.draft.files(&self.to).iter().try_for_each(|(path, _)| refuse_existing(path, REMEDY))?;
+        self.draft.data_paths(&self.to).try_for_each(|path| refuse_existing(&path, REMEDY))?;
         fs::create_dir_all(folder).or_refuse(format_args!("cannot make the folder {}", folder.display()))?;
         let check = |text: &str| runner.check(runner.admit_check(&Plan::parse(text, folder)?)?);
         let mut tried = self.draft.clone();
@@ -132,7 +132,7 @@ impl ImportRequest {
         let input = File::open(root.file(&self.file)?).or_refuse(format_args!("cannot read {name}"))?;
         let plan = root.locate(self.write_to.as_deref().unwrap_or(super::DEFAULT_PLAN.as_ref()))?;
         let import = Import::read(&name, input, root.path(), plan, Vec::new(), self.write_to.is_some())?;
-        import.draft.files(&import.to).iter().try_for_each(|(path, _)| root.locate(path).map(drop))?;
+        import.draft.data_paths(&import.to).try_for_each(|path| root.locate(&path).map(drop))?;
         let imported = import.finish()?;
         let data_files = imported.data_files.iter().map(|(path, rows)| (root.shortened(path), *rows)).collect();
         Ok(Imported { plan: root.shortened(&imported.plan), data_files, ..imported })

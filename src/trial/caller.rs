@@ -98,8 +98,14 @@ impl Caller {
         self.scope.cookies = asked.unwrap_or(by_default).then(|| CookieJar::new(asked.is_some()));
     }
 
+    /// The length of all of a sequence's pauses from that after the step `first` on.
+    pub fn draw_from(&mut self, sequence: &CallSequence, first: usize) -> u64 {
+        let pauses = sequence.steps[first..].iter().map(|step| step.think).chain([sequence.think]);
+        pauses.flatten().map(|pause| self.draw(pause)).sum()
+    }
+
     /// A seeded length for a pause.
-    pub fn draw(&mut self, think: Think) -> u64 {
+    fn draw(&mut self, think: Think) -> u64 {
         let [shortest, longest] = [think.shortest, think.longest].map(|length| length.as_nanos() as u64);
         if self.thinks && longest > 0 { self.scope.random.random_range(shortest..=longest) } else { 0 }
     }

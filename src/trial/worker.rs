@@ -89,9 +89,7 @@ impl Worker {
         let mut think = 0;
         if self.caller.thinks {
             // After an error it also makes the pauses that it did not reach, or a failing server would get more load.
-            let unmade =
-                sequence.steps[self.caller.step_lengths.len().saturating_sub(1)..].iter().map(|step| step.think);
-            think = unmade.chain([sequence.think]).flatten().map(|pause| self.caller.draw(pause)).sum();
+            think = self.caller.draw_from(sequence, self.caller.step_lengths.len().saturating_sub(1));
         }
         Attempt { end, error: outcome.err(), is_nil, unmeasured: self.caller.thought, think, ..Attempt::default() }
     }
@@ -130,8 +128,7 @@ impl Worker {
     #[cold]
     fn without_login(&mut self, error: Box<CallError>, operation: usize, timer: &impl Timer) -> Attempt<'static> {
         let sequence = &self.context.scenario.operations[self.context.operations[operation]];
-        let pauses = sequence.steps.iter().map(|step| step.think).chain([sequence.think]).flatten();
-        let think = pauses.map(|pause| self.caller.draw(pause)).sum();
+        let think = self.caller.draw_from(sequence, 0);
         self.caller.step_lengths.clear();
         Attempt { end: timer.now(), error: Some(error), think, ..Attempt::default() }
     }

@@ -1,13 +1,11 @@
 //! The frame around every page, and the pieces that several share.
 
 use crate::console::app::App;
+use crate::placeholder::escaping::in_url;
 use crate::report::html;
 use crate::service::{Job, Root};
 use askama::Template;
 use axum::response::{Html, IntoResponse as _, Response};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tab {
@@ -53,7 +51,7 @@ impl Layout {
 }
 
 pub(super) fn address_of(run_id: &str) -> String {
-    format!("/runs/{}", utf8_percent_encode(run_id, RESERVED))
+    format!("/runs/{}", in_url(run_id))
 }
 
 /// Leaves out the fields that are empty.

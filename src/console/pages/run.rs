@@ -8,7 +8,7 @@ use crate::console::problem::Problem;
 use crate::report::html::{self, live};
 use crate::report::view::progress::{activity, time_left};
 use crate::report::view::{self, Block};
-use crate::service::{Finished, Job, State, Underway};
+use crate::service::{About, Finished, Job, State, Underway};
 use crate::{Error, humanize};
 use askama::Template;
 use axum::extract::{self, Path};
@@ -28,9 +28,9 @@ struct Page {
     is_one_run: bool,
 }
 
-struct Heading {
-    question: &'static str,
-    subject: String,
+pub(super) struct Heading {
+    pub question: &'static str,
+    pub subject: String,
 }
 
 #[derive(Default, Template)]
@@ -69,7 +69,7 @@ pub(super) async fn cancel(extract::State(app): extract::State<App>, Path(id): P
 }
 
 fn shown(app: &App, job: &Job) -> Response {
-    let (state, heading) = (job.state(), Heading::of(app, job));
+    let (state, heading) = (job.state(), Heading::of(app, &job.about));
     let layout = Layout::of_run(app, job, &heading.subject);
     layout.around(Page {
         address: address_of(&job.id),
@@ -83,10 +83,10 @@ fn shown(app: &App, job: &Job) -> Response {
 }
 
 impl Heading {
-    fn of(app: &App, job: &Job) -> Self {
-        let plan = job.about.plan.as_ref().map(|plan| format!(" in {}", app.shortened(plan))).unwrap_or_default();
-        let question = Question::of(job.about.command).map_or(job.about.command, |question| question.text);
-        Self { question, subject: format!("{}{plan}", job.about.target) }
+    pub fn of(app: &App, about: &About) -> Self {
+        let plan = about.plan.as_ref().map(|plan| format!(" in {}", app.shortened(plan))).unwrap_or_default();
+        let question = Question::of(about.command).map_or(about.command, |question| question.text);
+        Self { question, subject: format!("{}{plan}", about.target) }
     }
 }
 
@@ -166,7 +166,7 @@ pub(super) fn ending(app: &App, job: &Job, state: &State) -> Option<String> {
         State::Ended(finished) => Some(html::written(result(app, job, finished, again))),
         State::Aborted(error) => {
             let error = (!matches!(error, Error::Interrupted)).then(|| sentence(&error.to_string()));
-            Some(html::written(Aborted { heading: Heading::of(app, job), error, again }))
+            Some(html::written(Aborted { heading: Heading::of(app, &job.about), error, again }))
         }
         _ => None,
     }

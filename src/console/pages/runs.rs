@@ -2,6 +2,7 @@
 
 use super::form::{QUESTIONS, Question};
 use super::layout::{Layout, ResultView, Tab, address, address_of, downloads, sentence};
+use super::run::Heading;
 use crate::console::api::download;
 use crate::console::app::{Answer, App, Fields};
 use crate::report::view::{Tone, figures, names};
@@ -82,7 +83,7 @@ pub(super) async fn list(State(app): State<App>, uri: Uri) -> Answer {
 }
 
 fn row(app: &App, Entry { run_id, status, about, sentence: answer, error, git }: &Entry) -> Row {
-    let plan = about.plan.as_ref().map(|plan| format!(" in {}", app.shortened(plan))).unwrap_or_default();
+    let Heading { question, subject } = Heading::of(app, about);
     let commit = git.as_ref().map(|git| format!(", {}", names::checkout(git))).unwrap_or_default();
     let cause = error
         .as_ref()
@@ -91,8 +92,8 @@ fn row(app: &App, Entry { run_id, status, about, sentence: answer, error, git }:
     Row {
         id: run_id.clone(),
         address: address_of(run_id),
-        subject: format!("{}{plan}", about.target),
-        question: Question::of(about.command).map_or(about.command, |question| question.text),
+        subject,
+        question,
         when: figures::time(&about.started_at) + &commit,
         status: names::serialised(status),
         tone: match status {
@@ -135,13 +136,12 @@ pub(super) async fn compare(State(app): State<App>, uri: Uri) -> Answer {
             // With the reports at hand, the page can draw one curve over the other.
             (side.label, side.report) = (label.into(), Some(app.service.report(id)?.into()));
         }
-        let link =
-            |base, candidate, file| address("/compare", [("base", base), ("candidate", candidate), ("download", file)]);
+        let link = |base: &str, candidate: &str, file: &str| {
+            address("/compare", [("base", base), ("candidate", candidate), ("download", file)])
+        };
         let view = ResultView {
             page: html::embedded(&Document::Comparison(comparison.into())),
-            downloads: downloads("comparison", |file| {
-                address("/compare", [("base", base), ("candidate", candidate), ("download", file)])
-            }),
+            downloads: downloads("comparison", |file| link(base, candidate, file)),
             actions: vec![
                 ("Open the base", address_of(base)),
                 ("Open the candidate", address_of(candidate)),

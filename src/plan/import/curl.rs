@@ -1,9 +1,10 @@
 //! curl commands: an operation for each.
 
 use super::draft::{Draft, Kind, Operation, Step};
-use super::recorded::{Body, Part, Request, Translator, header, in_url};
+use super::recorded::{Body, Part, Request, Translator, header, of_commonest_origin};
 use super::secrets::{Vault, escaped};
 use super::shell;
+use crate::placeholder::escaping::in_url;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Value, json};
@@ -72,9 +73,7 @@ pub(super) fn read(text: &str, back: &Path) -> Result<Draft, String> {
             _ => draft.leave_out(&format!("command {number}"), "it is not curl"),
         }
     }
-    let mut origins = indexmap::IndexMap::<_, (usize, &Url)>::new();
-    requests.iter().for_each(|request| origins.entry(request.url.origin()).or_insert((0, &request.url)).0 += 1);
-    let main = origins.values().rev().max_by_key(|(count, _)| *count).map(|(_, url)| (*url).clone());
+    let main = of_commonest_origin(requests.iter().map(|request| &request.url));
     // The first pass meets every secret, so that the second knows it wherever it stands.
     for draft in [&mut Draft::new(Kind::Curl), &mut draft] {
         for request in &requests {

@@ -1,7 +1,8 @@
 //! A plan in the making. Its strings are plan text, so whatever was imported has its braces escaped.
 
-use super::json::for_each_string;
+use super::json::{for_each_string, spelt};
 use crate::humanize;
+use crate::placeholder::escaping::in_url;
 use crate::placeholder::parser::mentioned;
 use crate::plan::target::MAX_OPERATIONS;
 use indexmap::IndexSet;
@@ -98,10 +99,10 @@ impl Step {
     /// Puts a constant in place of a capture.
     pub fn fix(&mut self, capture: &str, value: &Value) {
         let (plain, typed) = (format!("{{{{captured.{capture}}}}}"), format!("{{{{captured.{capture} | json}}}}"));
-        let spelt = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let spelt = spelt(value);
         for_each_string(&mut self.keys, "", &mut |key, text| match key {
             _ if text == typed => value.clone(),
-            "path" => text.replace(&plain, &super::recorded::in_url(&spelt)).into(),
+            "path" => text.replace(&plain, &in_url(&spelt)).into(),
             _ => text.replace(&plain, &spelt).into(),
         });
     }

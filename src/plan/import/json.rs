@@ -53,9 +53,18 @@ pub(super) fn depth(value: &Value) -> usize {
     }
 }
 
+/// A string as it is, and anything else as JSON.
+pub(super) fn spelt(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Whether the last word of a name such as `itemId` or `X-Item-Id` is one of these.
+pub(super) fn ends_with_word(name: &str, words: &[&str]) -> bool {
+    name.to_snake_case().rsplit('_').next().is_some_and(|last| words.contains(&last))
+}
+
 pub(super) fn is_an_id(name: &str) -> bool {
-    let words = name.to_snake_case();
-    ["id", "ids", "uuid", "pk", "slug", "key", "version"].contains(&words.rsplit('_').next().unwrap_or_default())
+    ends_with_word(name, &["id", "ids", "uuid", "pk", "slug", "key", "version"])
 }
 
 /// Where a reply holds the value for a path's `parameter`: `item_id` may be under that name, or under `id`.

@@ -1,13 +1,14 @@
 //! A request that was really made, as a plan's call.
 
 use super::draft::{Draft, Step};
-use super::json::{depth, for_each_string};
+use super::json::{depth, ends_with_word, for_each_string};
 use super::secrets::{Vault, escaped, is_secret};
 use crate::humanize::cut;
+use crate::placeholder::escaping::in_url;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use heck::ToSnakeCase as _;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use indexmap::IndexMap;
+use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -39,7 +40,6 @@ const AUTOMATIC_HEADERS: [&str; 20] = [
     "expect",
     "proxy-authorization",
 ];
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub(super) struct Request {
     pub method: String,
@@ -66,8 +66,11 @@ pub(super) enum Part {
 /// Gives the placeholder for a value that an earlier reply gave, from its name and its text.
 pub(super) type Lookup<'a> = &'a mut dyn FnMut(&str, &str) -> Option<String>;
 
-pub(super) fn in_url(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
+/// Of the URLs whose origin is the commonest, the first.
+pub(super) fn of_commonest_origin<'a>(urls: impl Iterator<Item = &'a Url>) -> Option<Url> {
+    let mut counts = IndexMap::new();
+    urls.for_each(|url| counts.entry(url.origin()).or_insert((0, url)).0 += 1);
+    counts.values().rev().max_by_key(|(count, _)| *count).map(|(_, url)| (*url).clone())
 }
 
 pub(super) fn header<'a>(headers: &'a [(String, String)], wanted: &str) -> Option<&'a str> {
@@ -86,7 +89,7 @@ pub(super) fn make_distinct(step: &mut Step) -> Vec<(String, String)> {
     for body in ["json", "form", "multipart"] {
         let Some(body) = step.keys["http"].get_mut(body) else { continue };
         for_each_string(body, "", &mut |key, text| {
-            let is_a_name = NAMES.contains(&key.to_snake_case().rsplit('_').next().unwrap_or_default());
+            let is_a_name = ends_with_word(key, &NAMES);
             if !is_a_name || text.is_empty() || text.contains("{{") {
                 return text.into();
             }

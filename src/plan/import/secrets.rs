@@ -1,6 +1,7 @@
 //! Turns imported text into plan text, with passwords, tokens and cookies as `{{env.NAME}}`.
 
 use super::draft::identifier;
+use super::json::ends_with_word;
 use crate::placeholder::parser::LITERAL_BRACES;
 use heck::ToSnakeCase as _;
 use indexmap::IndexMap;
@@ -27,7 +28,7 @@ pub(super) fn escaped(text: &str) -> String {
 pub(super) fn is_password(name: &str) -> bool {
     let words = name.to_snake_case();
     ["password", "passwd", "passphrase"].iter().any(|word| words.contains(word))
-        || words.rsplit('_').next().is_some_and(|last| ["pwd", "pass", "pw"].contains(&last))
+        || ends_with_word(name, &["pwd", "pass", "pw"])
 }
 
 /// Whether a field, a parameter or a header of this name holds a secret.
@@ -55,12 +56,12 @@ pub(super) fn is_secret(name: &str) -> bool {
     let is_a_cursor = ["page", "next", "continuation"].iter().any(|word| words.contains(word));
     is_password(name)
         || (!is_a_cursor && ENDINGS.iter().any(|ending| words.replace('_', "").ends_with(ending)))
-        || words.rsplit('_').next().is_some_and(|last| LAST_WORDS.contains(&last))
+        || ends_with_word(name, &LAST_WORDS)
 }
 
 /// Names such as `key` also stand for everyday things, so their value decides.
 pub(super) fn holds_secret(name: &str, value: &str) -> bool {
-    let may = ["key", "code"].contains(&name.to_snake_case().rsplit('_').next().unwrap_or_default());
+    let may = ends_with_word(name, &["key", "code"]);
     let is_random = value.len() >= 20 && value.contains(|c: char| c.is_ascii_digit()) && !value.contains(' ');
     !value.is_empty() && (is_secret(name) || (may && is_random))
 }

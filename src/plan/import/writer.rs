@@ -81,18 +81,25 @@ fn section(about: Option<&str>, disabled: Option<&str>, header: &str, keys: &Val
 }
 
 impl Draft {
+    fn with_data(&self) -> impl Iterator<Item = &Operation> {
+        self.operations.iter().filter(|operation| !operation.paths.is_empty())
+    }
+
+    pub fn data_paths(&self, to: &Destination) -> impl Iterator<Item = PathBuf> {
+        self.with_data().map(|operation| to.plan.with_file_name(to.data_file(operation)))
+    }
+
     /// The plan, and then its data files.
     pub fn files(&self, to: &Destination) -> Vec<(PathBuf, String)> {
-        let data = self.operations.iter().filter(|operation| !operation.paths.is_empty()).map(|operation| {
+        let data = self.with_data().map(|operation| {
             let mut rows = csv::Writer::from_writer(Vec::new());
             ["path"]
                 .into_iter()
                 .chain(operation.paths.iter().map(String::as_str))
                 .for_each(|row| rows.write_record([row]).expect("a vector takes any write"));
-            let text = String::from_utf8_lossy(&rows.into_inner().expect("a vector takes any write")).into();
-            (to.plan.with_file_name(to.data_file(operation)), text)
+            String::from_utf8_lossy(&rows.into_inner().expect("a vector takes any write")).into()
         });
-        [(to.plan.clone(), self.text(to))].into_iter().chain(data).collect()
+        [(to.plan.clone(), self.text(to))].into_iter().chain(self.data_paths(to).zip(data)).collect()
     }
 
     pub(super) fn text(&self, to: &Destination) -> String {

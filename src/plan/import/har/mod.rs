@@ -5,7 +5,7 @@ mod entry;
 
 use super::draft::{Draft, Kind, Operation, Step};
 use super::json::for_each_string;
-use super::recorded::{Translator, header, make_distinct};
+use super::recorded::{Translator, header, make_distinct, of_commonest_origin};
 use super::secrets::{PASSWORD, Vault};
 use crate::humanize::{counted, list};
 use crate::plan::target::MAX_STEPS;
@@ -56,11 +56,7 @@ fn main_site(all: &[Exchange]) -> Option<Url> {
     };
     let usable = || all.iter().filter(|exchange| !exchange.is_static && exchange.obstacle().is_none());
     let first = usable().find(|exchange| exchange.status < 300).or(usable().next())?;
-    let mut counts = IndexMap::new();
-    for Exchange { request, .. } in usable().filter(|other| site(&other.request.url) == site(&first.request.url)) {
-        counts.entry(request.url.origin()).or_insert((0, &request.url)).0 += 1;
-    }
-    counts.values().rev().max_by_key(|(count, _)| *count).map(|(_, url)| (*url).clone())
+    of_commonest_origin(usable().map(|other| &other.request.url).filter(|url| site(url) == site(&first.request.url)))
 }
 
 fn chosen(all: Vec<Exchange>, draft: &mut Draft, vault: &mut Vault) -> Vec<Exchange> {

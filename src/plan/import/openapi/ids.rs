@@ -1,9 +1,9 @@
 //! The seed steps that give routes and bodies their ids.
 
+use super::Reader;
 use super::sample::{Sampler, Use};
-use super::{Reader, spelt};
 use crate::plan::import::draft::{Seed, identifier};
-use crate::plan::import::json::{depth, id_path, is_an_id};
+use crate::plan::import::json::{depth, id_path, is_an_id, spelt};
 use crate::plan::target::MAX_STEPS;
 use heck::ToSnakeCase as _;
 use serde_json::Value;

@@ -7,10 +7,11 @@ mod scalar;
 mod schema;
 
 use super::draft::{Draft, Kind, Operation, Step, identifier};
-use super::json::depth;
-use super::recorded::{FORM, MAX_BODY_BYTES, MAX_BODY_DEPTH, in_url};
+use super::json::{depth, spelt};
+use super::recorded::{FORM, MAX_BODY_BYTES, MAX_BODY_DEPTH};
 use super::secrets::{Vault, escaped, placeholder, variable};
 use crate::humanize::cut;
+use crate::placeholder::escaping::in_url;
 use indexmap::IndexMap;
 use reference::resolved;
 use regex::{Captures, Regex};
@@ -42,10 +43,6 @@ fn shape(path: &str) -> String {
 
 fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
-}
-
-fn spelt(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 pub(super) fn read(document: &Value) -> Result<Draft, String> {
