@@ -51,7 +51,6 @@ pub(super) fn run(Args { file, command, output, dry_run, json, machine }: Args) 
     let interruption = Interruption::watch(stdio::note)?;
     let conclude = || {
         if checks {
-            stdio::note("Trying each call on a fresh server.");
             service.check_import(&mut import, interruption.cancel.clone())?;
         }
         let imported = import.finish()?;

@@ -102,7 +102,7 @@ impl Step {
         let spelt = spelt(value);
         for_each_string(&mut self.keys, "", &mut |key, text| match key {
             _ if text == typed => value.clone(),
-            "path" => text.replace(&plain, &in_url(&spelt)).into(),
+            "path" => text.replace(&plain, &in_path(value)).into(),
             _ => text.replace(&plain, &spelt).into(),
         });
     }
@@ -120,6 +120,12 @@ impl Operation {
     pub fn is_enabled(&self) -> bool {
         self.enabled_steps().next().is_some()
     }
+}
+
+/// A value as a segment of a path. One with a placeholder is encoded when that is filled.
+pub(super) fn in_path(value: &Value) -> String {
+    let text = spelt(value);
+    if text.contains("{{") { text } else { in_url(&text) }
 }
 
 /// Lower-case words joined by `_`, unlike every name that `is_taken`.

@@ -53,7 +53,7 @@ pub(super) fn is_secret(name: &str) -> bool {
     ];
     const LAST_WORDS: [&str; 10] = ["auth", "sid", "otp", "pin", "sig", "jwt", "csrf", "xsrf", "cvv", "cvc"];
     let words = name.to_snake_case();
-    let is_a_cursor = ["page", "next", "continuation"].iter().any(|word| words.contains(word));
+    let is_a_cursor = words.rsplit('_').nth(1).is_some_and(|word| ["page", "next", "continuation"].contains(&word));
     is_password(name)
         || (!is_a_cursor && ENDINGS.iter().any(|ending| words.replace('_', "").ends_with(ending)))
         || ends_with_word(name, &LAST_WORDS)

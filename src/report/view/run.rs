@@ -83,7 +83,7 @@ fn thinking(config: &Config) -> Option<String> {
     let [least, most] = [means().reduce(f64::min)?, means().reduce(f64::max).filter(|most| *most > 0.0)?];
     let [least, most] = [least, most].map(|ms| humanize::length(ms / 1e3));
     let time = if least == most { most } else { format!("{least} to {most}") };
-    Some(format!(", with {time} of think time an operation, which latency leaves out"))
+    Some(format!(", with a mean think time of {time} an operation, which latency leaves out"))
 }
 
 /// The bounds that a search keeps to.

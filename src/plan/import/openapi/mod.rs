@@ -6,12 +6,11 @@ mod sample;
 mod scalar;
 mod schema;
 
-use super::draft::{Draft, Kind, Operation, Step, identifier};
+use super::draft::{Draft, Kind, Operation, Step, identifier, in_path};
 use super::json::{depth, spelt};
 use super::recorded::{FORM, MAX_BODY_BYTES, MAX_BODY_DEPTH};
 use super::secrets::{Vault, escaped, placeholder, variable};
 use crate::humanize::cut;
-use crate::placeholder::escaping::in_url;
 use indexmap::IndexMap;
 use reference::resolved;
 use regex::{Captures, Regex};
@@ -198,8 +197,7 @@ impl<'a> Reader<'a> {
             let (whole, name) = (found.get_match().range(), &found[1]);
             let usual = values.get(name).filter(|value| !value.is_array()).cloned().unwrap_or(1.into());
             let id = self.id(&shape(&path[..whole.start]), name, &usual);
-            let constant = Some(spelt(&usual)).map(|usual| if usual.contains("{{") { usual } else { in_url(&usual) });
-            text += &(path[done..whole.start].replace('{', "%7B") + &id.or(constant).unwrap_or_default());
+            text += &(path[done..whole.start].replace('{', "%7B") + &id.unwrap_or_else(|| in_path(&usual)));
             done = whole.end;
         }
         text + &path[done..].replace('{', "%7B")

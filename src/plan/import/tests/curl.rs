@@ -60,6 +60,12 @@ fn no_secret_is_written_wherever_it_stands() {
 }
 
 #[test]
+fn only_a_whole_word_makes_a_token_a_cursor() {
+    let text = imported("curl localhost -d pagerduty_token=s3cr3tA -d next_auth_token=s3cr3tB -d nextToken=p2").text;
+    assert!(!text.contains("s3cr3t") && text.contains("p2"), "{text}");
+}
+
+#[test]
 fn everyday_names_are_no_secrets() {
     let body = json!({ "author": "ann", "max_tokens": 5, "key": "colour", "page_token": "p2", "passenger": "bob" });
     assert_eq!(call(&format!("curl localhost --json '{body}'"))["json"], body);

@@ -111,3 +111,12 @@ fn a_documents_text_cannot_become_keys() {
     let text = imported(json!({ "openapi": "3.0.0", "paths": paths, "webhooks": { evil: {} } }).to_string()).text;
     assert_eq!(toml::from_str::<toml::Table>(&text).unwrap().keys().collect::<Vec<_>>(), ["capacity", "targets"]);
 }
+
+#[test]
+fn an_id_that_could_not_be_seeded_keeps_its_placeholder() {
+    for (fallback, path) in [("{{uuid}}", "/items/{{uuid}}"), ("a b", "/items/a%20b")] {
+        let mut step = draft::Step::new(String::new(), json!({ "path": "/items/{{captured.id}}" }));
+        step.fix("id", &fallback.into());
+        assert_eq!(step.keys["http"]["path"], path);
+    }
+}
