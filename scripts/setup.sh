@@ -10,10 +10,11 @@ packages=(
   python3-django python3-fastapi python3-multipart
 )
 if grep -qsx ID=ubuntu /etc/os-release; then perf=linux-tools-generic; else perf=linux-perf; fi
+packages+=("$perf")
 
 case "$*" in
   "") ;;
-  --bench) packages+=(curl default-jdk-headless golang-go hey nghttp2-client redis-tools time wrk "$perf") ;;
+  --bench) packages+=(curl default-jdk-headless golang-go hey nghttp2-client redis-tools time wrk python3-flask) ;;
   *) echo "usage: scripts/setup.sh [--bench]" >&2; exit 2 ;;
 esac
 # Ubuntu has Chromium under another name.
@@ -61,6 +62,7 @@ install_python_tool() {
 # The tests' clients are other people's: the official MCP SDK, and one that is generated from openapi.json.
 install_python_tool mcp 2.4.1 target/mcp-venv
 install_python_tool openapi-python-client 0.29.1 target/openapi-venv
+install_python_tool py-spy 0.4.4 target/py-spy-venv
 if [[ $* == --bench ]]; then
   # It has Chromium record a HAR file.
   install_python_tool playwright 1.66.1 target/browser-venv

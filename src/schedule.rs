@@ -1,8 +1,8 @@
 //! What a strategy asks for: trials, each with its variant, its shape and its seed.
 
-use crate::record::{Config, Level, Purpose, Sampling, Search};
+use crate::record::{Config, Level, ProfileMode, Purpose, Sampling, Search};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use std::time::Duration;
 
@@ -50,6 +50,16 @@ pub struct ScheduledTrial {
     pub(crate) partner: Option<usize>,
     #[serde(skip)]
     pub(crate) shape: Shape,
+    #[serde(skip)]
+    pub(crate) profile: Option<ProfileRequest>,
+}
+
+/// What the bottleneck asks of a profiled trial.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ProfileRequest {
+    pub mode: ProfileMode,
+    /// A service to profile beside the target.
+    pub service: Option<String>,
 }
 
 /// The load over a trial's time.
@@ -93,7 +103,7 @@ pub(crate) fn length(ms: f64) -> Duration {
 }
 
 /// One side of a comparison in pairs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Build {
@@ -122,6 +132,7 @@ impl ScheduledTrial {
             partner: None,
             purpose: Purpose::Measure,
             shape,
+            profile: None,
         }
     }
 }

@@ -9,6 +9,7 @@ mod diagnose;
 mod explain;
 pub(crate) mod levels;
 mod model;
+pub(crate) mod profile;
 mod provisional;
 mod requirement;
 mod series;
@@ -49,6 +50,7 @@ pub(crate) fn analyse(mut run: Run) -> Report {
     let series: Vec<Series> = (run.config.workloads.keys())
         .map(|workload| series::series(&run, workload, by_workload.remove(workload).unwrap_or_default(), &findings))
         .collect();
+    let profiles = profile::of_run(&run.profiled, &series);
     Report {
         schema: SCHEMA,
         kind: Kind::Capacity,
@@ -66,6 +68,7 @@ pub(crate) fn analyse(mut run: Run) -> Report {
         series,
         requirements: Vec::new(),
         crash_checks: run.crash_checks,
+        profiles,
         shards: run.shards,
     }
 }

@@ -40,6 +40,7 @@ pub(super) fn of(command: &str) -> String {
                 "find --p99-ms 50 --url http://127.0.0.1:{{port}}/health -- ./server --port {{port}}",
             ),
             ("Find how many clients a plan's server takes within its objectives", "find plan.toml --by clients"),
+            ("Also see which functions take the time at the limit", "find plan.toml --profile --report limit.html"),
             ("Take longer, for a closer answer", "find plan.toml --precision 2% --budget 5m"),
             ("Fail a CI job unless the server takes 2,000 a second", "find plan.toml --require 2000 --history runs"),
         ],
@@ -88,6 +89,7 @@ pub(super) fn of(command: &str) -> String {
         ],
         "ab" => &[
             ("Compare your working tree with main, in up to two minutes", "ab --base-ref main"),
+            ("Also name the function that grew", "ab --base-ref main --profile"),
             (
                 "Look for 2% in a pull request, and write its summary",
                 "ab --base-ref origin/main --candidate-ref HEAD --min-change 2% --report summary.md",

@@ -136,7 +136,9 @@ impl Progress {
         let (name, left) = (trial_name(&last.trial, &self.config), time_left(last.seconds_left(), false));
         match (&self.within_budget, &all[..]) {
             (Some(_), [first, second]) => self.finish_pair(&name, [first, second]),
-            _ if last.trial.purpose == Purpose::Pilot => self.say(&format!("{name}: {outcome}")),
+            _ if matches!(last.trial.purpose, Purpose::Pilot | Purpose::Profile) => {
+                self.say(&format!("{name}: {outcome}"))
+            }
             (Some(_), _) => self.say(&format!("[{number:>2}] {name}: {outcome}")),
             _ if stdio::is_interactive() || number == of => {
                 self.say(&format!("[{number:>width$}/{of}] {name}: {outcome}"))

@@ -12,7 +12,8 @@ use subtle::ConstantTimeEq as _;
 
 pub(super) const API: &str = "/api/v1";
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; \
+                      connect-src 'self'; img-src 'self' data:; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const ON_EVERY_RESPONSE: [(&str, &str); 6] = [
     ("content-security-policy", POLICY),

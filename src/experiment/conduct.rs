@@ -6,7 +6,7 @@ use super::proof::require_proof;
 use super::strategy::Strategy;
 use crate::analysis::{reason_name, stop_reason};
 use crate::policy::Booking;
-use crate::record::{BuildState, Host, Run, Trial};
+use crate::record::{BuildState, Host, Purpose, Run, Trial};
 use crate::{Cancel, Error, Result, ScheduledTrial};
 
 /// Adds each trial to its variant's record in `runs`, which stay whole when it ends in an error.
@@ -45,6 +45,12 @@ pub(super) fn conduct(
         let (mut stop, mut unstarted) = (None, None);
         for (scheduled, trial) in batch.iter().zip(execute(executor, batch, &mut runs[next.variant], emit)?) {
             let (run, Some(trial)) = (&mut runs[scheduled.variant], trial) else { continue };
+            if scheduled.purpose == Purpose::Profile {
+                emit(Event::TrialFinished {
+                    trial: run.profiled.push_mut(as_scheduled(trial, scheduled)).clone().into(),
+                });
+                continue;
+            }
             let trial = run.trials.push_mut(as_scheduled(trial, scheduled));
             emit(Event::TrialFinished { trial: trial.clone().into() });
             (overhead_seconds, stop) =
@@ -134,5 +140,7 @@ fn as_scheduled(trial: Trial, scheduled: &ScheduledTrial) -> Trial {
 }
 
 fn goes_above(last: &ScheduledTrial, trials: &[ScheduledTrial]) -> bool {
-    trials.iter().any(|trial| trial.workload == last.workload && trial.value > last.value)
+    trials
+        .iter()
+        .any(|trial| trial.purpose != Purpose::Profile && trial.workload == last.workload && trial.value > last.value)
 }

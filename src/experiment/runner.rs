@@ -3,7 +3,7 @@
 use super::conduct::conduct;
 use super::event::Event;
 use super::executor::{RealServers, host_of, most_workers};
-use super::strategy::{Search, Strategy, Sweep, WithCrashChecks};
+use super::strategy::{Profiled, Search, Strategy, Sweep, WithCrashChecks};
 use crate::analysis::{Report, Requirement, analyse};
 use crate::driver::{Custom, Driver};
 use crate::process::{self, RunDirectory};
@@ -131,9 +131,9 @@ impl Runner {
     pub(crate) fn experiment(&self, plan: &Plan, required: &[Requirement]) -> Result<Experiment> {
         let variant = self.variant("", plan)?;
         if variant.config().search.is_some() {
-            return self.admit(vec![variant], Search { required: required.into() });
+            return self.admit(vec![variant], Profiled { inner: Search { required: required.into() }, sides: None });
         }
-        let strategy = WithCrashChecks(Sweep::new(variant.config()));
+        let strategy = Profiled { inner: WithCrashChecks(Sweep::new(variant.config())), sides: None };
         self.admit(vec![variant], strategy)
     }
 

@@ -42,7 +42,7 @@ fn after_complete(document: &Document) -> &'static str {
         }
         Document::Comparison(comparison) => match comparison.verdict {
             Verdict::Regression => {
-                "Read comparison.sentence for what got worse. Correct it and compare again; if several commits lie \
+                "Read comparison.sentence for what got worse; with profile auto, it names the function. Correct it and compare again; if several commits lie \
                  between the builds, reliability_bisect finds the one."
             }
             Verdict::Inconclusive => {

@@ -1,7 +1,7 @@
 //! The tools' arguments. An unknown one is an error, so that none is thought to have had effect.
 
 use crate::plan::duration::Length;
-use crate::report::{Metric, Pairing};
+use crate::report::{Metric, Pairing, Profiler};
 use crate::service::Scalar;
 use crate::service::starters::Kind;
 use indexmap::IndexMap;
@@ -57,6 +57,8 @@ pub(super) struct DryRunArgs {
     pub builds: Option<Builds>,
     /// To check a bisection instead, its terms.
     pub commits: Option<Commits>,
+    /// Count the trials that a profile adds.
+    pub profile: Option<Profiler>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -66,6 +68,8 @@ pub(super) struct RunArgs {
     pub plan: PathBuf,
     /// Values for the plan's {{var.NAME}} placeholders.
     pub vars: Option<Vars>,
+    /// Add trials under a profiler, usually auto, to see which functions take the time. The answer is in profiles.
+    pub profile: Option<Profiler>,
     /// New files under the root folder to write at the end: .json (to compare with later), .html, .md, .xml or .csv.
     pub reports: Option<Vec<PathBuf>>,
 }
@@ -79,6 +83,8 @@ pub(super) struct FindArgs {
     pub vars: Option<Vars>,
     /// The terms of the search. Each has a default.
     pub search: Option<Terms>,
+    /// Add trials under a profiler, usually auto, to see which functions take the time. The answer is in profiles.
+    pub profile: Option<Profiler>,
     /// New files under the root folder to write at the end: .json (to compare with later), .html, .md, .xml or .csv.
     pub reports: Option<Vec<PathBuf>>,
 }
@@ -124,6 +130,8 @@ pub(super) struct BuildsArgs {
     /// Values for the plan's {{var.NAME}} placeholders.
     pub vars: Option<Vars>,
     pub builds: Builds,
+    /// Add trials under a profiler, usually auto, to see which functions take the time. The answer is in profiles.
+    pub profile: Option<Profiler>,
     /// New files under the root folder to write at the end: .json, .html, .md, .xml or .csv.
     pub reports: Option<Vec<PathBuf>>,
 }
@@ -136,6 +144,8 @@ pub(super) struct BisectArgs {
     /// Values for the plan's {{var.NAME}} placeholders.
     pub vars: Option<Vars>,
     pub commits: Commits,
+    /// Add trials under a profiler, usually auto, to see which functions take the time. The answer is in profiles.
+    pub profile: Option<Profiler>,
     /// New files under the root folder to write at the end: .json, .html, .md, .xml or .csv.
     pub reports: Option<Vec<PathBuf>>,
 }
@@ -251,4 +261,9 @@ impl Commits {
     pub fn asked(self) -> Asked {
         ("bisect", self.terms.unwrap_or_default().added_to(json!({ "good": self.good, "bad": self.bad })))
     }
+}
+
+pub(super) fn profiled((command, mut options): Asked, profiler: Option<Profiler>) -> Asked {
+    options["profile"] = json!(profiler);
+    (command, options)
 }

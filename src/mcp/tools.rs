@@ -104,14 +104,16 @@ impl Server {
             (None, None, Some(commits)) => commits.asked(),
             _ => return Err("give only one of search, builds and commits".into()),
         };
-        Ok(Json(DryRun::of(&self.accept(asked, args.plan, args.vars, None)?)))
+        Ok(Json(DryRun::of(&self.accept(profiled(asked, args.profile), args.plan, args.vars, None)?)))
     }
 
     /// Start measuring a plan's server at rising load, and give the run's id at once. Follow it with
     /// reliability_get_run. One run measures at a time; other work on the machine, such as a build, spoils it.
     #[tool]
     async fn reliability_run_capacity(&self, Parameters(args): Parameters<RunArgs>) -> Result<Json<Started>, Refusal> {
-        let job = self.start(self.accept(("run", json!({})), args.plan, args.vars, args.reports)?).await?;
+        let job = self
+            .start(self.accept(profiled(("run", json!({})), args.profile), args.plan, args.vars, args.reports)?)
+            .await?;
         Ok(Json(Started { run_id: job.id }))
     }
 
@@ -122,7 +124,13 @@ impl Server {
         &self,
         Parameters(args): Parameters<FindArgs>,
     ) -> Result<Json<Advised<Started>>, Refusal> {
-        self.begin(self.accept(args.search.unwrap_or_default().asked(), args.plan, args.vars, args.reports)?).await
+        self.begin(self.accept(
+            profiled(args.search.unwrap_or_default().asked(), args.profile),
+            args.plan,
+            args.vars,
+            args.reports,
+        )?)
+        .await
     }
 
     /// Start measuring whether one build is slower than another, such as the working tree than main. It sees changes
@@ -132,7 +140,7 @@ impl Server {
         &self,
         Parameters(args): Parameters<BuildsArgs>,
     ) -> Result<Json<Advised<Started>>, Refusal> {
-        self.begin(self.accept(args.builds.asked(), args.plan, args.vars, args.reports)?).await
+        self.begin(self.accept(profiled(args.builds.asked(), args.profile), args.plan, args.vars, args.reports)?).await
     }
 
     /// Start searching for the git commit that made a plan's server slower. Follow it with reliability_get_run; the
@@ -142,7 +150,7 @@ impl Server {
         &self,
         Parameters(args): Parameters<BisectArgs>,
     ) -> Result<Json<Advised<Started>>, Refusal> {
-        self.begin(self.accept(args.commits.asked(), args.plan, args.vars, args.reports)?).await
+        self.begin(self.accept(profiled(args.commits.asked(), args.profile), args.plan, args.vars, args.reports)?).await
     }
 
     /// Give a run's progress, and once it has ended each workload's sentence, capacity, knee and points,

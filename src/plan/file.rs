@@ -3,7 +3,7 @@
 use super::duration::{Length, Think, Warmup};
 use crate::driver::protocols::{PROTOCOLS, Protocol, with_protocols};
 use crate::placeholder::text::Text;
-use crate::record::{Arrivals, Objective, Parameter};
+use crate::record::{Arrivals, Objective, Parameter, Profiler};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -129,6 +129,9 @@ pub(crate) struct Target {
     pub stop: Stop,
     /// The server lives outside the spawned tree, as in a container. Needs `stop.run`.
     pub detached: bool,
+    /// How `--profile` profiles it: "auto", "perf", "py-spy", "v8", "async-profiler" or a command. A service that has
+    /// this key is always profiled.
+    pub profile: Option<Profile>,
     pub connection: Connection,
     /// Servers that the target needs, started in this order before it.
     pub services: IndexMap<String, Target>,
@@ -184,6 +187,17 @@ pub(crate) struct VerifyStep {
     pub run: Vec<Text>,
     /// How long it may take; "10m" by default.
     pub timeout: Option<Length>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = "expected \"auto\", \"perf\", \"py-spy\", \"v8\", \"async-profiler\" or { run = [...] }")]
+pub(crate) enum Profile {
+    Named(Profiler),
+    Command {
+        /// A command that samples `{{pid}}`, or all of `{{pids}}`, for `{{seconds}}`, and prints folded stacks.
+        run: Vec<Text>,
+    },
 }
 
 /// How the server is stopped.

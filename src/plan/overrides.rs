@@ -1,6 +1,6 @@
 //! What flags, or a program, may change in a plan.
 
-use crate::record::{Pairing, Parameter, Shard};
+use crate::record::{Pairing, Parameter, Profiler, Shard};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -58,6 +58,8 @@ pub struct Overrides {
     pub bin_dir: Option<PathBuf>,
     /// Record where the reference server's calls spend their time, claiming no capacity.
     pub timings: bool,
+    /// Add trials under a profiler, outside the figures.
+    pub profile: Option<Profiler>,
     pub(crate) pairs: Option<PairFlags>,
     pub(crate) log_format: Option<String>,
     /// The command line that led here, for the report.

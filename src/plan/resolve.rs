@@ -132,6 +132,7 @@ impl Plan {
             timings: flags.timings,
             debug_build: cfg!(debug_assertions),
             crash_check: flags.crash_check,
+            profile: flags.profile,
             threads: self.threads(cores)?,
             pin: flags.pin,
             shard: flags.shard,

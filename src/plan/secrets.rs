@@ -20,7 +20,7 @@ struct Spelling {
 }
 
 impl Secrets {
-    pub(super) fn add(&mut self, placeholder: &str, value: &str) {
+    pub fn add(&mut self, placeholder: &str, value: &str) {
         // Servers trim a header, and show the password of a database's URL by itself.
         let login = value.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
         let password = login.and_then(|(login, _)| login.split_once(':')).map_or("", |(_, password)| password);

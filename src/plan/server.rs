@@ -6,6 +6,7 @@ use super::file::{self, CallKeys};
 use super::source::{At, Mistake};
 use crate::driver::protocols::Protocol;
 use crate::placeholder::text::Text;
+use crate::record::Profiler;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 use std::time::Duration;
@@ -35,6 +36,8 @@ pub(crate) struct Server {
     pub ready_timeout: Duration,
     pub seed: Vec<Step>,
     pub verify: Vec<Run>,
+    pub profiler: Option<Profiler>,
+    pub profile_command: Option<Run>,
     pub connection: file::Connection,
     pub connect_timeout: Duration,
     pub call_timeout: Duration,
@@ -113,7 +116,19 @@ impl Server {
         if let Some(name) = table.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             return Err(at.key("env").key(name).mistake("is not a name that a variable can have"));
         }
+        let (profiler, profile_command) = match &table.profile {
+            None => (None, None),
+            Some(file::Profile::Named(Profiler::Command)) => {
+                return Err(at.key("profile").mistake("give the command itself, as in { run = [...] }"));
+            }
+            Some(file::Profile::Named(profiler)) => (Some(*profiler), None),
+            Some(file::Profile::Command { run }) => {
+                (Some(Profiler::Command), Some(Run::check(run, None, at.key("profile").key("run"))?))
+            }
+        };
         Ok(Self {
+            profiler,
+            profile_command,
             name: name.to_owned(),
             launch: Launch::check(table, &at)?,
             socket: table.socket.clone(),

@@ -183,6 +183,7 @@ impl Rules {
             let exactly =
                 if scheduled_seconds < 60.0 { String::new() } else { format!(" ({} s)", rounded(scheduled_seconds)) };
             let what = match (config.search, config.sampling) {
+                _ if config.profile.is_some() => "with its profiled trials, the run takes up to",
                 (Some(_), _) => "the search's --budget comes to",
                 (_, Some(_)) => "the --budget is",
                 _ => "the schedule takes",

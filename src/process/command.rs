@@ -53,6 +53,11 @@ impl Command {
         Self { cwd: self.absolute_cwd(), ..self.clone() }
     }
 
+    /// A variable of the environment that it will run in.
+    pub fn variable(&self, name: &str) -> Option<OsString> {
+        self.env.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.into()).or_else(|| std::env::var_os(name))
+    }
+
     fn absolute_cwd(&self) -> PathBuf {
         std::path::absolute(Path::new(".").join(&self.cwd)).unwrap_or_else(|_| self.cwd.clone())
     }
@@ -62,8 +67,7 @@ impl Command {
         if self.program().contains('/') {
             return vec![cwd.join(self.program()).components().collect()];
         }
-        let own_path = self.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, value)| OsString::from(value));
-        let path = own_path.or_else(|| std::env::var_os("PATH")).unwrap_or_else(|| "/usr/bin:/bin".into());
+        let path = self.variable("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         let folders = std::env::split_paths(&path).chain(SYSTEM_FOLDERS.map(PathBuf::from));
         folders.map(|folder| cwd.join(folder).join(self.program())).collect()
     }

@@ -20,6 +20,7 @@ mod ports;
 mod procfs;
 mod quota;
 mod run_directory;
+pub(crate) mod runtime;
 mod task_clock;
 #[cfg(test)]
 #[cfg(target_os = "linux")]

@@ -1,6 +1,6 @@
 //! The resolved plan, as a report keeps it.
 
-use super::{Pairing, Sampling};
+use super::{Pairing, Profiler, Sampling};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -70,6 +70,9 @@ pub struct Config {
     pub debug_build: bool,
     /// Crash checks were asked for.
     pub crash_check: bool,
+    /// The profiler that was asked for, if profiles were.
+    #[serde(default)]
+    pub profile: Option<Profiler>,
     /// The most load threads a trial uses.
     pub threads: u32,
     /// Server and generator had separate cores.

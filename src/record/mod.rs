@@ -6,6 +6,7 @@ mod host;
 mod live;
 mod pairs;
 mod preflight;
+mod profile;
 mod timings;
 mod trial;
 
@@ -16,6 +17,7 @@ pub use host::*;
 pub(crate) use live::*;
 pub use pairs::*;
 pub(crate) use preflight::*;
+pub use profile::*;
 pub use timings::*;
 pub use trial::*;
 
@@ -39,6 +41,8 @@ pub(crate) struct Run {
     pub build: BuildState,
     /// The finished trials, in the order they ran.
     pub trials: Vec<Trial>,
+    /// Trials under a profiler. They are kept apart, so that no figure and no verdict reads them.
+    pub profiled: Vec<Trial>,
     pub crash_checks: Vec<CrashCheck>,
     /// Findings of a trial that was interrupted, and so is not among `trials`.
     pub loose_findings: Vec<Finding>,

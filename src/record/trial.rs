@@ -1,6 +1,6 @@
 //! What one trial counted.
 
-use super::{Histogram, HostUsage, Level, Pairing, ServerUsage, Timings};
+use super::{Capture, Histogram, HostUsage, Level, Pairing, ServerUsage, Timings};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -101,6 +101,9 @@ pub struct Trial {
     pub timings: Option<Timings>,
     /// Whether those timings cover every call.
     pub timing_capture_complete: Option<bool>,
+    /// What profilers saw. A report has it in `profiles`.
+    #[serde(skip)]
+    pub(crate) captures: Vec<Capture>,
     /// Time spent outside warm-up, window and drain: starting, seeding, verifying, cleaning up.
     pub overhead_ms: f64,
     /// No process and no directory of the trial was left.
@@ -111,6 +114,15 @@ impl Trial {
     /// Of all its operations together.
     pub(crate) fn latency(&self) -> Histogram {
         Histogram::merged(self.operations.values().map(|record| &record.latency))
+    }
+
+    pub(crate) fn is_measurement_at(&self, workload: &str, value: Level) -> bool {
+        self.purpose == Purpose::Measure && self.workload == workload && self.value == value
+    }
+
+    /// Of the target, or of one of its services.
+    pub(crate) fn usage(&self, service: Option<&str>) -> Option<&ServerUsage> {
+        service.map_or(Some(&self.server), |name| self.services.get(name))
     }
 
     /// Successes a second.
@@ -163,6 +175,8 @@ pub enum Purpose {
     Confirm,
     /// To choose a comparison's load, warm-up and window, outside the figures.
     Pilot,
+    /// To see which functions the time goes to, outside the figures.
+    Profile,
 }
 
 /// A warm-up that went on until latency was steady.

@@ -45,7 +45,7 @@ impl Destination {
         let (Some(format), Some(name), Some(parent), false) =
             (Format::of_path(path), path.file_name(), path.parent(), is_folder)
         else {
-            let remedy = "End the name in .json, .html, .md, .xml (JUnit) or .csv";
+            let remedy = "End the name in .json, .html, .md, .xml (JUnit), .csv or .folded";
             return Err(refusal(path, "its extension names no format", remedy));
         };
         let unwritable = |cause: io::Error| refusal(path, cause, "Choose a path in a folder that you can write to");
@@ -66,11 +66,23 @@ impl Destination {
         &self.given
     }
 
+    pub fn refuse_stacks(&self) -> Result<()> {
+        match self.format {
+            Format::Folded => {
+                Err(refusal(&self.given, "only a profile has stacks", "Give --profile to run, find, ab or bisect"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn write(&self, document: &Document) -> Result<()> {
         self.write_subject(document.subject())
     }
 
     pub(super) fn write_subject(&self, subject: Subject) -> Result<()> {
+        if subject.profiles().is_empty() {
+            self.refuse_stacks()?;
+        }
         write_new(&self.resolved, &subject.render(self.format)).map_err(|cause| {
             let cause = match cause.kind() {
                 ErrorKind::AlreadyExists => "a file has appeared there, and it is not overwritten".to_owned(),

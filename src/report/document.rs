@@ -1,6 +1,6 @@
 //! The kinds of result, and the formats that they are written in.
 
-use crate::analysis::{Bisection, Check, Comparison, History, Report};
+use crate::analysis::{Bisection, Check, Comparison, History, Profile, Report};
 use crate::record::Status;
 use serde::Serialize;
 use std::path::Path;
@@ -19,6 +19,8 @@ pub enum Format {
     Junit,
     /// One row a point, for a spreadsheet.
     Csv,
+    /// The stacks of its profiles, for a flame graph tool.
+    Folded,
 }
 
 impl Format {
@@ -29,6 +31,7 @@ impl Format {
             "md" => Some(Self::Markdown),
             "xml" => Some(Self::Junit),
             "csv" => Some(Self::Csv),
+            "folded" => Some(Self::Folded),
             _ => None,
         }
     }
@@ -64,6 +67,10 @@ impl Document {
         }
     }
 
+    pub fn has_profiles(&self) -> bool {
+        !self.subject().profiles().is_empty()
+    }
+
     /// Leaves only the figures, for a run that is still under way.
     pub fn withhold_verdicts(&mut self) {
         match self {
@@ -94,4 +101,15 @@ pub(super) enum Subject<'a> {
     History(&'a History),
     Bisection(&'a Bisection),
     Check(&'a Check),
+}
+
+impl<'a> Subject<'a> {
+    pub fn profiles(self) -> &'a [Profile] {
+        match self {
+            Self::Capacity(report) => &report.profiles,
+            Self::Comparison(comparison) => &comparison.profiles,
+            Self::Bisection(bisection) => &bisection.profiles,
+            _ => &[],
+        }
+    }
 }

@@ -4,6 +4,7 @@ mod csv;
 mod destination;
 mod document;
 pub(crate) mod export;
+mod folded;
 pub(crate) mod history_folder;
 pub(crate) mod html;
 mod junit;
@@ -21,13 +22,14 @@ pub use document::Format;
 pub(crate) use {document::Document, render::json};
 
 pub use crate::analysis::{
-    Assessment, Attribution, Bottleneck, BottleneckKind, Bracket, Capacity, Change, Comparison, Death, Kind, Knee,
-    KneeRule, KneeStatus, Latency, LimitedBy, Metric, OperationSummary, Paired, Point, ProcessResources, Reason,
-    Report, RequirementResult, Resources, Series, ServerResources, Side, Stopped, Verdict, Warning, WarningKind,
+    Assessment, Attribution, Bottleneck, BottleneckKind, Bracket, Capacity, Change, Comparison, Death, FunctionTime,
+    Kind, Knee, KneeRule, KneeStatus, Latency, LimitedBy, Metric, OperationSummary, Paired, Point, ProcessResources,
+    Profile, ProfileChange, Reason, Report, RequirementResult, Resources, Series, ServerResources, Side, Stopped,
+    Verdict, Warning, WarningKind,
 };
 pub use crate::record::{
     Arrivals, AutoWarmup, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator, Git, Histogram,
     Host, HostUsage, KneeRules, Level, MergedShard, Objective, OperationConfig, OperationRecord, Pairing, Parameter,
-    Phase, ProcessUsage, Purpose, Sampling, Search, ServerUsage, Shard, SocketOptions, Spread, Stage, Status, StopRule,
-    ThinkTime, Timings, Trial, TrialFailure, Units, Worker,
+    Phase, ProcessUsage, ProfileMode, Profiler, Purpose, Sampling, Search, ServerUsage, Shard, SocketOptions, Spread,
+    Stage, Status, StopRule, ThinkTime, Timings, Trial, TrialFailure, Units, Worker,
 };

@@ -2,7 +2,7 @@
 
 use super::document::{Document, Format, Subject};
 use super::view::{self, Block};
-use super::{csv, html, junit, markdown, terminal};
+use super::{csv, folded, html, junit, markdown, terminal};
 use crate::humanize;
 use serde::Serialize;
 
@@ -24,6 +24,7 @@ impl Subject<'_> {
             Format::Markdown => markdown::render(&self.summary()),
             Format::Junit => junit::render(self),
             Format::Csv => csv::render(self),
+            Format::Folded => folded::render(self.profiles()),
         }
     }
 

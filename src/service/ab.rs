@@ -6,9 +6,10 @@ use super::commits::{Commits, of_variables};
 use super::options::Caller;
 use super::saving::Saving;
 use super::values;
+use crate::analysis::profile::Sides;
 use crate::analysis::{PairTerms, Warning, analyse, compare_pairs};
 use crate::experiment::Variant;
-use crate::experiment::strategy::{Pairs, Sampled};
+use crate::experiment::strategy::{Pairs, Profiled, Sampled};
 use crate::record::Run;
 use crate::report::Document;
 use crate::{Error, Plan, Result, Runner};
@@ -60,16 +61,22 @@ impl AbRequest {
         let ([base, candidate], warning) = variants(plan, [&base, &candidate], runner)?;
         warning.iter().for_each(|warning| (caller.note)(&format!("{} {}", warning.message, warning.advice)));
         let terms = PairTerms { base_label: base.name.clone(), candidate_label: candidate.name.clone(), question };
+        let sides = Sides { question, is_bisection: false };
         let experiment = match base.config().sampling {
-            Some(_) => runner.admit(vec![base, candidate], Sampled { question }),
+            Some(_) => {
+                runner.admit(vec![base, candidate], Profiled { inner: Sampled { question }, sides: Some(sides) })
+            }
             None => {
-                let strategy = Pairs::new(base.config());
+                let strategy = Profiled { inner: Pairs::new(base.config()), sides: Some(sides) };
                 runner.admit(vec![base, candidate], strategy)
             }
         }?;
         let conclude = move |mut runs: Vec<Run>| {
+            let profiled = sides.compare(&mut runs);
             let (base, candidate) = (analyse(runs.remove(0)), analyse(runs.remove(0)));
             let mut comparison = compare_pairs(base, candidate, terms.clone());
+            comparison.sentence += &profiled.sentence;
+            (comparison.profiles, comparison.profile_changes) = (profiled.profiles, profiled.changes);
             comparison.warnings.extend(warning.clone());
             Document::Comparison(comparison.into())
         };

@@ -5,9 +5,9 @@ use super::builds::Builds;
 use super::commits::Commits;
 use super::options::Caller;
 use super::saving::Saving;
-use crate::analysis::bisection;
+use crate::analysis::{bisection, profile::Sides};
 use crate::experiment::Variant;
-use crate::experiment::strategy::Bisect;
+use crate::experiment::strategy::{Bisect, Profiled};
 use crate::record::{Commit, Run};
 use crate::report::Document;
 use crate::{Result, Runner, humanize};
@@ -50,10 +50,13 @@ impl BisectRequest {
             own.name = name;
             commits.at(own, commit, None)
         };
-        let strategy = Bisect { question, commits: line.len() };
+        let sides = Sides { question, is_bisection: true };
+        let strategy = Profiled { inner: Bisect { question, commits: line.len() }, sides: Some(sides) };
         let experiment = runner.admit(line.iter().map(variant).collect::<Result<_>>()?, strategy)?;
-        let conclude = move |runs: Vec<Run>| {
-            let mut bisection = bisection(&runs, &line, question);
+        let conclude = move |mut runs: Vec<Run>| {
+            let (profiled, mut bisection) = (sides.compare(&mut runs), bisection(&runs, &line, question));
+            bisection.sentence += &profiled.sentence;
+            (bisection.profiles, bisection.profile_changes) = (profiled.profiles, profiled.changes);
             bisection.warnings.extend(warning.clone());
             Document::Bisection(bisection.into())
         };

@@ -1,15 +1,13 @@
 //! What `ab` and `bisect` share: how two builds are measured against each other.
 
-use super::options::{Caller, Load, Subject};
+use super::options::{Caller, Load, Profiling, Subject};
 use super::saving::Reports;
-use super::values;
+use super::values::{self, one_of};
 use crate::analysis::Question;
 use crate::plan::PairFlags;
 use crate::plan::duration::Length;
 use crate::report::{Metric, Pairing};
 use crate::{Plan, Result};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use serde::de::DeserializeOwned;
 use std::time::Duration;
 
 const DEFAULT_PAIRS: u32 = 10;
@@ -39,19 +37,16 @@ pub(super) struct Builds {
     #[command(flatten)]
     load: Load,
     #[command(flatten)]
+    profiling: Profiling,
+    #[command(flatten)]
     reports: Reports,
-}
-
-fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
-    names: &'static [&'static str],
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
 impl Builds {
     /// `budget` applies if none was given.
     pub fn plan(self, budget: Option<Duration>, caller: &Caller<'_>) -> Result<(Plan, Question, Reports)> {
         let mut plan = self.load.apply(self.subject.plan(caller)?);
+        plan.overrides.profile = self.profiling.profile;
         let budget = self.budget.map(|budget| budget.0).or(budget);
         plan.overrides.pairs = Some(PairFlags { pairing: self.pairing, budget, comparisons: 1 });
         plan.overrides.repeat = plan.overrides.repeat.or(budget.is_none().then_some(DEFAULT_PAIRS));

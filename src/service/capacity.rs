@@ -1,7 +1,7 @@
 //! The requests that ask how much a server takes: over a fixed list, or by a search.
 
 use super::accepted::{Accepted, Work};
-use super::options::{Caller, Load, Subject, Trials};
+use super::options::{Caller, Load, Profiling, Subject, Trials};
 use super::saving::{Reports, Saving};
 use super::values;
 use crate::analysis::{Requirement, analyse};
@@ -29,8 +29,10 @@ pub(crate) struct RunRequest {
     #[arg(long, help_heading = "Other kinds of run")]
     timings: bool,
     /// Run part I of N of the schedule, for `merge`
-    #[arg(long, value_name = "I/N", help_heading = "Other kinds of run")]
+    #[arg(long, value_name = "I/N", conflicts_with = "profile", help_heading = "Other kinds of run")]
     shard: Option<Shard>,
+    #[command(flatten)]
+    profiling: Profiling,
     #[command(flatten)]
     pub output: Output,
 }
@@ -48,6 +50,8 @@ pub(crate) struct FindRequest {
     /// Exit with 1 unless the server is confirmed to take N; repeatable
     #[arg(long, value_name = "[WORKLOAD=]N", value_parser = values::requirement, allow_negative_numbers = true)]
     require: Vec<Requirement>,
+    #[command(flatten)]
+    profiling: Profiling,
     #[command(flatten)]
     pub output: Output,
 }
@@ -99,6 +103,7 @@ impl RunRequest {
         let mut plan = self.load.apply(self.subject.plan(caller)?);
         let overrides = &mut plan.overrides;
         (overrides.crash_check, overrides.timings, overrides.shard) = (self.crash_check, self.timings, self.shard);
+        plan.overrides.profile = self.profiling.profile;
         accept(plan, self.require, self.output, runner, caller)
     }
 }
@@ -109,6 +114,7 @@ impl FindRequest {
         let Terms { p99_ms, by, from, to, precision, budget } = self.terms;
         let by = by.map(|by| if by == By::Rate { Parameter::Rate } else { Parameter::Clients });
         plan.overrides.find = Some(Find { by, p99_ms, from, to, precision, budget: budget.map(|budget| budget.0) });
+        plan.overrides.profile = self.profiling.profile;
         accept(plan, self.require, self.output, runner, caller)
     }
 }

@@ -1,7 +1,8 @@
 //! The options that several requests share. One declaration gives each its flag, its help and its place in the API.
 
-use super::values::{assignment, number, seconds, warmup, whole};
+use super::values::{assignment, number, one_of, seconds, warmup, whole};
 use crate::plan::duration::{Length, Warmup};
+use crate::record::Profiler;
 use crate::{Error, Overrides, Plan, Result};
 use clap::ValueHint;
 use std::path::{Path, PathBuf};
@@ -130,6 +131,15 @@ pub(super) struct Trials {
     pin: bool,
     #[command(flatten)]
     objectives: Objectives,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Which code is it?")]
+pub(super) struct Profiling {
+    /// Add trials under a profiler, outside the figures, and show each function's time [default NAME: auto]
+    #[arg(long, value_name = "NAME", num_args = 0..=1, require_equals = true, default_missing_value = "auto")]
+    #[arg(value_parser = one_of::<Profiler>(&Profiler::NAMES))]
+    pub profile: Option<Profiler>,
 }
 
 #[derive(Debug, clap::Args)]

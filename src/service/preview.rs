@@ -3,7 +3,7 @@
 use crate::experiment::Experiment;
 use crate::report::view::progress::build_name;
 use crate::report::view::{Block, Cell, Column, Note, Table, figures, names, run};
-use crate::report::{Config, Level, Sampling, Search};
+use crate::report::{Config, Level, Purpose, Sampling, Search};
 use crate::{Schedule, ScheduledTrial, humanize};
 
 pub(super) fn of(experiment: &Experiment, units_left: Option<f64>) -> Vec<Block> {
@@ -14,6 +14,15 @@ pub(super) fn of(experiment: &Experiment, units_left: Option<f64>) -> Vec<Block>
         _ if schedule.trials.is_empty() => no_trials(config),
         _ => blocks(schedule, config),
     };
+    let profiled =
+        Schedule::of(schedule.trials.iter().filter(|trial| trial.purpose == Purpose::Profile).cloned().collect());
+    if !profiled.trials.is_empty() {
+        let trials = humanize::counted(profiled.trials.len() as u64, "profiled trial");
+        let length = humanize::length(profiled.scheduled_seconds);
+        shown.push(Block::SmallPrint(format!(
+            "That includes up to {length} for {trials}, at loads that the results will choose."
+        )));
+    }
     let units = |count: f64| format!("{} unit{}", figures::level(Level(count)), if count == 1.0 { "" } else { "s" });
     let left = units_left.map(|left| format!(" The policy has {} left this month.", units(left))).unwrap_or_default();
     let booked = units(schedule.scheduled_seconds);
@@ -101,8 +110,12 @@ fn blocks(schedule: &Schedule, config: &Config) -> Vec<Block> {
         let cells = [
             number.to_string(),
             trial.workload.clone(),
-            figures::level(trial.value),
-            if trial.is_crash_check() { "crash check".into() } else { trial.repeat.to_string() },
+            if trial.purpose == Purpose::Profile { figures::UNKNOWN.into() } else { figures::level(trial.value) },
+            match trial.purpose {
+                Purpose::CrashCheck => "crash check".into(),
+                Purpose::Profile => "profile".into(),
+                _ => trial.repeat.to_string(),
+            },
             trial.build.map(build_name).unwrap_or_default().into(),
             format!("{}{}", if trial.is_crash_check() { "" } else { up_to }, humanize::length(trial.seconds)),
         ];

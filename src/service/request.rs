@@ -27,12 +27,18 @@ impl Request {
     }
 
     pub(super) fn accept(self, runner: &Runner, caller: &Caller<'_>) -> Result<Accepted> {
-        match self {
+        let accepted = match self {
             Self::Run(request) => request.accept(runner, caller),
             Self::Find(request) => request.accept(runner, caller),
             Self::Ab(request) => request.accept(runner, caller),
             Self::Bisect(request) => request.accept(runner, caller),
             Self::Check(request) => request.accept(runner, caller),
+        }?;
+        if accepted.config().profile.is_none() {
+            accepted.saving.refuse_stacks()?;
         }
+        let last = accepted.experiment.variants.last();
+        last.iter().flat_map(|variant| variant.trials.profile_advice()).for_each(|advice| (caller.note)(&advice));
+        Ok(accepted)
     }
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub(crate) struct Reports {
-    /// Also write a new .html, .json, .md, .xml (JUnit) or .csv file; repeatable
+    /// Also write a new .html, .json, .md, .xml (JUnit), .csv or .folded (stacks) file; repeatable
     #[arg(id = "reports", long = "report", value_name = "PATH", value_hint = ValueHint::FilePath)]
     paths: Vec<PathBuf>,
 }
@@ -30,6 +30,11 @@ impl Saving {
     pub fn check(reports: &Reports, history: Option<PathBuf>) -> Result<Self> {
         history.as_deref().map(history_folder::check).transpose()?;
         Ok(Self { destinations: Destination::check_all(&reports.paths)?, history })
+    }
+
+    /// For a result that will have no profile.
+    pub(super) fn refuse_stacks(&self) -> Result<()> {
+        self.destinations.iter().try_for_each(Destination::refuse_stacks)
     }
 
     /// Tries every place.

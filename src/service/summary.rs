@@ -4,14 +4,16 @@ use super::job::{Job, RunStatus, State};
 use crate::analysis::{Bisection, Check, Culprit, Outcome, Step};
 use crate::record::{Activity, CheckedCall, Commit};
 use crate::report::{
-    Assessment, Attribution, Bottleneck, Bracket, Capacity, Change, Comparison, Document, ErrorCause, Finding, Knee,
-    KneeStatus, Level, Paired, Point, Reason, Series, Stopped, Verdict, Warning,
+    Assessment, Attribution, Bottleneck, Bracket, Capacity, Change, Comparison, Document, ErrorCause, Finding,
+    FunctionTime, Knee, KneeStatus, Level, Paired, Point, Profile, ProfileChange, ProfileMode, Reason, Series, Stopped,
+    Verdict, Warning,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
 /// An answer has to fit in a model's context.
 const MOST_FINDINGS: usize = 20;
+const MOST_FUNCTIONS: usize = 10;
 const MOST_ERROR_CAUSES: usize = 3;
 
 fn first<T: Clone>(all: &[T], most: usize) -> Vec<T> {
@@ -38,6 +40,10 @@ pub(crate) struct RunAnswer {
     bisection: Option<BisectionAnswer>,
     /// Of `check`.
     check: Option<CheckAnswer>,
+    /// With a profile, the ten functions that take most at each profiled load.
+    profiles: Vec<ProfileAnswer>,
+    /// With a profile of two builds, the ten functions that grew most.
+    profile_changes: Vec<ProfileChange>,
     /// The first 20 broken invariants.
     findings: Vec<Finding>,
     finding_count: usize,
@@ -107,17 +113,21 @@ impl RunAnswer {
             Document::Capacity(report) => Self {
                 gates_passed: Some(report.gates_passed),
                 series: report.series.iter().map(SeriesAnswer::of).collect(),
-                ..ended(report.cleanup_complete, &report.warnings).with(&report.findings)
+                ..ended(report.cleanup_complete, &report.warnings)
+                    .with(&report.findings)
+                    .profiled(&report.profiles, &[])
             },
             Document::Comparison(of) => Self {
                 gates_passed: Some(of.findings.is_empty()),
                 comparison: Some((&**of).into()),
                 ..ended(of.paired.as_ref().is_none_or(|paired| paired.cleanup_complete), &of.warnings)
                     .with(&of.findings)
+                    .profiled(&of.profiles, &of.profile_changes)
             },
-            Document::Bisection(of) => {
-                Self { bisection: Some((**of).clone().into()), ..ended(of.cleanup_complete, &of.warnings) }
-            }
+            Document::Bisection(of) => Self {
+                bisection: Some((**of).clone().into()),
+                ..ended(of.cleanup_complete, &of.warnings).profiled(&of.profiles, &of.profile_changes)
+            },
             Document::Check(check) => Self {
                 gates_passed: Some(check.preflight.findings.is_empty()),
                 check: Some((**check).clone().into()),
@@ -125,6 +135,11 @@ impl RunAnswer {
             },
             Document::History(_) => Self::default(),
         }
+    }
+
+    fn profiled(self, profiles: &[Profile], changes: &[ProfileChange]) -> Self {
+        let profiles = profiles.iter().map(ProfileAnswer::of).collect();
+        Self { profiles, profile_changes: first(changes, MOST_FUNCTIONS), ..self }
     }
 
     fn with(self, findings: &[Finding]) -> Self {
@@ -285,5 +300,28 @@ struct BisectionAnswer {
 impl From<Bisection> for BisectionAnswer {
     fn from(Bisection { outcome, sentence, culprit, suspects, steps, .. }: Bisection) -> Self {
         Self { outcome, sentence, culprit, suspects: first(&suspects, MOST_FINDINGS), steps }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ProfileAnswer {
+    workload: String,
+    value: Level,
+    build: Option<crate::Build>,
+    service: Option<String>,
+    mode: ProfileMode,
+    us_per_op: Option<f64>,
+    functions: Vec<FunctionTime>,
+    notes: Vec<String>,
+    /// Why there is no profile.
+    error: Option<String>,
+}
+
+impl ProfileAnswer {
+    fn of(profile: &Profile) -> Self {
+        let &Profile { value, build, mode, us_per_op, .. } = profile;
+        let (workload, service) = (profile.workload.clone(), profile.service.clone());
+        let (functions, notes) = (first(&profile.functions, MOST_FUNCTIONS), profile.notes.clone());
+        Self { workload, value, build, service, mode, us_per_op, functions, notes, error: profile.error.clone() }
     }
 }

@@ -2,6 +2,8 @@
 
 use crate::analysis::Requirement;
 use crate::plan::duration::{Length, Warmup};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::de::DeserializeOwned;
 use std::time::Duration;
 
 /// Above every bound of a plan, and low enough to become a length of time.
@@ -60,6 +62,13 @@ pub(crate) fn requirement(text: &str) -> Result<Requirement, String> {
     let (workload, value) = text.rsplit_once('=').map_or((None, text), |(name, value)| (Some(name.into()), value));
     let value = number(value).map_err(|why| format!("expected N or WORKLOAD=N, and as for N, {why}"))?;
     Ok(Requirement { workload, value })
+}
+
+/// One of some names, as the JSON formats spell them.
+pub(super) fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
+    names: &'static [&'static str],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
 #[cfg(test)]

@@ -35,6 +35,11 @@ pub(super) struct Deployment<'a> {
     pub keeps_connections: std::cell::Cell<bool>,
     /// Ties its load to that of the other servers of a pair, which are up at the same time.
     pub lockstep: Option<Lockstep>,
+    pub directory: &'a RunDirectory,
+    /// What probes add to a server's environment: its position, a variable that holds options, and one more option.
+    pub added_options: Vec<(usize, &'static str, String)>,
+    /// What probes could not clean up.
+    pub leftovers: Vec<String>,
 }
 
 impl<'a> Deployment<'a> {
@@ -68,6 +73,9 @@ impl<'a> Deployment<'a> {
             ready: 0,
             keeps_connections: false.into(),
             lockstep: None,
+            directory: run,
+            added_options: Vec::new(),
+            leftovers: Vec::new(),
         })
     }
 
@@ -119,7 +127,11 @@ impl<'a> Deployment<'a> {
             let scratch = self.keepers[position].harness_dir().to_owned();
             self.peers.push(self.layout.peer(position, &self.driver_context, scratch)?);
         }
-        if let Some((command, stop)) = self.layout.launch(position)? {
+        if let Some((mut command, stop)) = self.layout.launch(position)? {
+            for (_, variable, option) in self.added_options.iter().filter(|(of, ..)| *of == position) {
+                let options = command.variable(variable).unwrap_or_default();
+                command.env.push((variable.to_string(), format!("{} {option}", options.display())));
+            }
             match self.layout.socket(position)? {
                 Some(path) => require_free_socket(&path)?,
                 None => require_free(self.layout.addresses[position].socket.port())?,
@@ -220,6 +232,7 @@ impl<'a> Deployment<'a> {
     /// Stops everything and removes the directories. Adds whatever is left behind to `leftovers`.
     pub fn close(self, leftovers: &mut Vec<String>) -> bool {
         let before = leftovers.len();
+        leftovers.extend(self.leftovers);
         leftovers.extend(self.keepers.into_iter().rev().flat_map(|keeper| keeper.close().problems));
         leftovers.len() == before
     }

@@ -151,7 +151,19 @@ impl<'a> Layout<'a> {
     }
 
     pub fn command(&self, position: usize, run: &Run) -> Result<Command> {
-        let (server, placeholders) = (self.server(position), self.placeholders(position));
+        self.command_with(position, run, &self.placeholders(position))
+    }
+
+    /// The plan's own profiler, with the values of `pid`, `pids` and `seconds`.
+    pub fn profile_command(&self, position: usize, values: [String; 3]) -> Result<Option<Command>> {
+        let mut placeholders = self.placeholders(position);
+        placeholders.fixed.extend(["pid", "pids", "seconds"].map(String::from).into_iter().zip(values));
+        let run = self.server(position).profile_command.as_ref();
+        run.map(|run| self.command_with(position, run, &placeholders)).transpose()
+    }
+
+    fn command_with(&self, position: usize, run: &Run, placeholders: &Placeholders) -> Result<Command> {
+        let server = self.server(position);
         let fill = |text: &str, at: At| {
             let filled = placeholders.constant(text).map_err(|problem| self.error_at(&at, problem))?;
             if filled.contains('\0') {

@@ -14,6 +14,7 @@ mod pair;
 mod preflight;
 mod probe;
 mod probes;
+mod profilers;
 mod ready;
 mod remarks;
 mod reply_check;

@@ -21,8 +21,8 @@ pub(super) trait Probe {
     /// Called for each second of the load, in a run that is watched.
     fn second(&mut self, _second: Second) {}
 
-    fn window_closes(&mut self) {}
+    fn window_closes(&mut self, _deployment: &Deployment<'_>) {}
 
     /// The servers have stopped, and their directories are still there.
-    fn finish(&mut self, deployment: &Deployment<'_>, trial: &mut Trial) -> Result<()>;
+    fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()>;
 }

@@ -1,6 +1,7 @@
 //! What all trials of one plan share, and the checks that are made before any of them.
 
 use super::layout::{Address, Layout};
+use super::profilers;
 use super::scenario::{CallSequence, Scenario};
 use crate::driver::{Custom, DriverContext};
 use crate::error::Context as _;
@@ -36,8 +37,8 @@ pub(crate) struct TrialRunner {
     pub(super) addresses: Vec<Option<Address>>,
     /// Set by the first trial.
     pub(super) prepared: Option<Prepared>,
-    /// Commands whose programs must exist already, and whether each starts a server.
-    commands: Vec<(Command, bool)>,
+    /// Commands whose programs must exist already, each with the position of the server that it starts, if any.
+    commands: Vec<(Command, Option<usize>)>,
 }
 
 /// What the steps marked `once` left.
@@ -70,7 +71,7 @@ impl TrialRunner {
         self.compile_all().map(|commands| self.commands = commands)
     }
 
-    fn compile_all(&self) -> Result<Vec<(Command, bool)>> {
+    fn compile_all(&self) -> Result<Vec<(Command, Option<usize>)>> {
         let servers = &self.resolved.target.servers;
         let dirs = vec![STAND_IN_DIR.into(); servers.len()];
         let mut layout = Layout::new(&self.resolved, dirs, &self.addresses, |taken| Ok(10_000 + taken.len() as u16))?;
@@ -88,8 +89,8 @@ impl TrialRunner {
                 }
             }
             if let Some((command, stop)) = layout.launch(position)? {
-                commands.add(command, true);
-                stop.run.into_iter().for_each(|command| commands.add(command, false));
+                commands.add(command, Some(position));
+                stop.run.into_iter().for_each(|command| commands.add(command, None));
             }
             peers.push(layout.peer(position, &driver_context, PathBuf::new())?);
             server.ready.iter().try_for_each(|action| commands.add_action(action, position, &layout))?;
@@ -113,6 +114,11 @@ impl TrialRunner {
         }
         for (position, server) in servers.iter().enumerate() {
             server.verify.iter().try_for_each(|run| commands.add_run(run, position, &layout))?;
+            let profiler = layout.profile_command(position, ["1"; 3].map(String::from))?;
+            profiler
+                .into_iter()
+                .filter(|_| self.resolved.config.profile.is_some())
+                .for_each(|own| commands.add(own, None));
         }
         Scenario::compile(&layout, |position| {
             peers[position].as_deref().expect("a server that is called has a protocol")
@@ -140,12 +146,22 @@ impl TrialRunner {
             let remedy = "give --bin-dir the folder of a built `kneepoint`, such as target/release";
             return Err(Error::Refused(format!("the reference server {} does not exist; {remedy}", program.display())));
         }
-        let mut servers = Vec::new();
-        for (command, is_server) in &self.commands {
+        let mut servers = IndexMap::new();
+        for (command, server) in &self.commands {
             let program = process::find_program(command).map_err(|error| self.resolved.secrets.hide_in(error))?;
-            servers.extend(is_server.then_some(program));
+            servers.extend(server.map(|position| (position, program)));
         }
-        Ok(servers)
+        let mut profiled = (0..self.addresses.len()).filter(|&at| profilers::is_profiled(&self.resolved, at));
+        profiled.try_for_each(|at| profilers::require(&self.resolved, at, servers.get(&at).map(PathBuf::as_path)))?;
+        Ok(servers.into_values().collect())
+    }
+
+    /// What will make its profiles say less than they could.
+    pub fn profile_advice(&self) -> impl Iterator<Item = String> {
+        self.commands.iter().filter_map(|(command, server)| {
+            let position = server.filter(|&position| profilers::is_profiled(&self.resolved, position))?;
+            profilers::advice(&self.resolved, position, &process::find_program(command).ok()?)
+        })
     }
 
     fn find_and_reserve(&mut self, most_workers: u32) -> Result<()> {
@@ -212,22 +228,22 @@ impl TrialRunner {
 /// A plan's commands in the order they run.
 #[derive(Default)]
 struct Commands {
-    checkable: Vec<(Command, bool)>,
+    checkable: Vec<(Command, Option<usize>)>,
     any_ran: bool,
 }
 
 impl Commands {
-    fn add(&mut self, command: Command, is_server: bool) {
+    fn add(&mut self, command: Command, server: Option<usize>) {
         let (program, in_trial) = (&command.argv[0], command.cwd.join(&command.argv[0]).starts_with(STAND_IN_DIR));
         // An earlier step may be what builds it.
         let may_come_later =
             program.contains('/') && (in_trial || (self.any_ran && !command.cwd.join(program).exists()));
-        self.any_ran |= !is_server;
-        self.checkable.extend((!may_come_later).then_some((command, is_server)));
+        self.any_ran |= server.is_none();
+        self.checkable.extend((!may_come_later).then_some((command, server)));
     }
 
     fn add_run(&mut self, run: &Run, position: usize, layout: &Layout<'_>) -> Result<()> {
-        layout.command(position, run).map(|command| self.add(command, false))
+        layout.command(position, run).map(|command| self.add(command, None))
     }
 
     fn add_action(&mut self, action: &Action, position: usize, layout: &Layout<'_>) -> Result<()> {

@@ -28,7 +28,7 @@ impl Observer for LoadObserver<'_> {
     }
 
     fn window_closes(&mut self) {
-        self.probes.iter_mut().for_each(|probe| probe.window_closes());
+        self.probes.iter_mut().for_each(|probe| probe.window_closes(self.deployment));
     }
 
     fn second(&mut self, second: Second) {

@@ -26,6 +26,7 @@ mod mcp;
 mod output;
 mod plan_inputs;
 mod policy;
+mod profiles;
 mod real_servers;
 mod refusals;
 mod released_api;

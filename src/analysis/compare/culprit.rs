@@ -41,6 +41,8 @@ pub(crate) fn bisection(runs: &[Run], commits: &[Commit], question: Question) ->
         bad: commits[commits.len() - 1].clone(),
         commits: commits.len() - 1,
         steps,
+        profiles: Vec::new(),
+        profile_changes: Vec::new(),
         pairing: if is_apart { Pairing::Trials } else { first.config.pairing },
         started_at: first.started_at.clone(),
         elapsed_ms: first.elapsed_ms,

@@ -98,6 +98,8 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, terms: PairTerms) -
         findings: findings.collect(),
         warnings: warnings(&base, &candidate),
         min_change: None,
+        profiles: Vec::new(),
+        profile_changes: Vec::new(),
         paired: Some(paired),
         base: whole_side(terms.base_label, base),
         candidate: whole_side(terms.candidate_label, candidate),

@@ -1,7 +1,7 @@
 //! Everything that operations can queue at, and how full each was, after Brendan Gregg's USE method.
 
 use super::thresholds::{AMPLE_CONNECTIONS, FULL, IO_WAIT_CREDIT, STARVED, THROTTLED};
-use crate::analysis::stats::pool::{PointContext, Pool, usage};
+use crate::analysis::stats::pool::{PointContext, Pool};
 use crate::analysis::{Resources, ServerResources};
 use crate::record::{Pairing, Run, Trial, cause};
 
@@ -120,8 +120,8 @@ pub fn usual_service_ms(pool: &Pool<'_>, connections: f64) -> Option<f64> {
 
 impl<'a> Server<'a> {
     fn of(pool: &Pool<'_>, service: Option<&'a str>, resources: ServerResources, waiting_cores: f64) -> Option<Self> {
-        let allowed = pool.trials.iter().find_map(|trial| usage(trial, service)?.cores);
-        let queued = pool.per_second(|trial| usage(trial, service)?.run_queue_seconds).unwrap_or(0.0);
+        let allowed = pool.trials.iter().find_map(|trial| trial.usage(service)?.cores);
+        let queued = pool.per_second(|trial| trial.usage(service)?.run_queue_seconds).unwrap_or(0.0);
         let cores = Station::new(allowed.unwrap_or(pool.context.host_cores).max(1).into(), resources.cores?, queued);
         // A short window has few looks at a server's threads. The machine's I/O wait is exact, and is taken
         // for that of a server which writes, as far as the looks bear it out: the rest may be a neighbour's.

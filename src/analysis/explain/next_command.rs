@@ -30,7 +30,8 @@ pub fn next_command(run: &Run, series: &Series) -> Option<Vec<String>> {
 /// The flags of `run` and `find` that say what to measure. A bisection chooses the rest itself.
 const SUBJECT: [&str; 6] = ["--url", "--target", "--var", "--mixes", "--workloads", "--policy"];
 /// The flags of those commands that take no value.
-const SWITCHES: [&str; 7] = ["--quick", "--crash-check", "--timings", "--pin", "--json", "--allow-debug", "--dry-run"];
+const SWITCHES: [&str; 8] =
+    ["--profile", "--quick", "--crash-check", "--timings", "--pin", "--json", "--allow-debug", "--dry-run"];
 
 /// For the server that a run measured. The reference server has no commits of the user's.
 pub fn bisect_command(config: &Config, good: String, bad: String) -> Option<Vec<String>> {

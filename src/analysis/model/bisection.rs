@@ -1,6 +1,7 @@
 //! The JSON format of `bisect`.
 
 use super::comparison::Change;
+use super::profile::{Profile, ProfileChange};
 use super::report::{Kind, Warning};
 use crate::record::{Commit, Config, Host, Pairing, Status, Units};
 use schemars::JsonSchema;
@@ -27,6 +28,12 @@ pub(crate) struct Bisection {
     pub commits: usize,
     /// Each comparison that was made, in order. The first is that of the two ends.
     pub steps: Vec<Step>,
+    /// Under `--profile`, the profiles of the two commits that the loss lies between.
+    #[serde(default)]
+    pub profiles: Vec<Profile>,
+    /// Each function in those profiles, the largest growth first.
+    #[serde(default)]
+    pub profile_changes: Vec<ProfileChange>,
     /// How the two sides of a pair shared the time.
     pub pairing: Pairing,
     pub started_at: String,

@@ -1,5 +1,6 @@
 //! The JSON format of `compare` and `ab`.
 
+use super::profile::{Profile, ProfileChange};
 use super::report::{Kind, Report, Warning};
 use crate::record::{Finding, Git, Level, Pairing, Status, Units};
 use schemars::JsonSchema;
@@ -30,6 +31,12 @@ pub struct Comparison {
     /// In `ab`, the latency of each operation of a mix.
     #[serde(default)]
     pub operations: Vec<Change>,
+    /// Under `--profile`, each side's profile at the load that shows the change best.
+    #[serde(default)]
+    pub profiles: Vec<Profile>,
+    /// Each function in those profiles, the largest growth first.
+    #[serde(default)]
+    pub profile_changes: Vec<ProfileChange>,
     /// For `compare`, the candidate's new findings; for `ab`, those of both sides.
     pub findings: Vec<Finding>,
     /// Reasons to doubt the verdict.

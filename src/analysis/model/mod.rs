@@ -5,9 +5,10 @@ mod check;
 mod comparison;
 mod history;
 mod point;
+mod profile;
 mod report;
 mod series;
 
 pub(crate) use check::Check;
 pub(crate) use {bisection::*, history::*};
-pub use {comparison::*, point::*, report::*, series::*};
+pub use {comparison::*, point::*, profile::*, report::*, series::*};

@@ -1,5 +1,6 @@
 //! The capacity report: a run's record with the verdicts drawn from it.
 
+use super::profile::Profile;
 use super::series::Series;
 use crate::record::{Config, CrashCheck, Finding, Host, Level, MergedShard, Status, Units};
 use schemars::JsonSchema;
@@ -62,6 +63,9 @@ pub struct Report {
     /// The capacities that `--require` asked for, and whether each was reached.
     #[serde(default)]
     pub requirements: Vec<RequirementResult>,
+    /// The results of `--profile`, outside the figures.
+    #[serde(default)]
+    pub profiles: Vec<Profile>,
     /// The results of `--crash-check`, outside the figures.
     pub crash_checks: Vec<CrashCheck>,
     /// For a merged report, the shards it was made of.

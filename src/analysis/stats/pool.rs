@@ -2,7 +2,7 @@
 
 use super::interval::BUCKET_WIDTH;
 use crate::analysis::{Point, ProcessResources, Reason, Resources, ServerResources, highest, ratio, total};
-use crate::record::{BLOCKS, Config, CpuQuota, Histogram, HostUsage, Level, ServerUsage, Trial, cause};
+use crate::record::{BLOCKS, Config, CpuQuota, Histogram, HostUsage, Level, Trial, cause};
 use indexmap::IndexSet;
 
 /// The share of what was due that has to finish in the window.
@@ -151,7 +151,7 @@ impl<'a> Pool<'a> {
     }
 
     fn server_resources(&self, service: Option<&str>) -> ServerResources {
-        let of = |trial| usage(trial, service);
+        let of = |trial: &'a Trial| trial.usage(service);
         ServerResources {
             cores: self.per_second(|trial| of(trial)?.cpu_seconds),
             busiest_thread: self.per_second(|trial| of(trial)?.busiest_thread_cpu_seconds),
@@ -173,9 +173,4 @@ impl<'a> Pool<'a> {
                 .collect(),
         }
     }
-}
-
-/// Of the target, or of one of its services.
-pub fn usage<'a>(trial: &'a Trial, service: Option<&str>) -> Option<&'a ServerUsage> {
-    service.map_or(Some(&trial.server), |name| trial.services.get(name))
 }

@@ -13,12 +13,13 @@ pub(super) const USUAL_PAGE: usize = 50;
 pub(super) const MOST_ON_A_PAGE: usize = 200;
 
 /// Each report's file name, format and media type.
-pub(super) const FORMATS: [(&str, Format, &str); 5] = [
+pub(super) const FORMATS: [(&str, Format, &str); 6] = [
     ("report.json", Format::Json, "application/json"),
     ("report.html", Format::Html, "text/html"),
     ("report.md", Format::Markdown, "text/markdown"),
     ("report.xml", Format::Junit, "text/xml"),
     ("report.csv", Format::Csv, "text/csv"),
+    ("report.folded", Format::Folded, "text/plain"),
 ];
 
 #[derive(Deserialize, JsonSchema)]

@@ -148,7 +148,9 @@ pub(super) fn download(file: &str, document: impl FnOnce() -> Answer<Document>) 
     let styles =
         text.split_once("<style>").and_then(|(_, rest)| rest.split_once("</style>")).filter(|_| format == Format::Html);
     let hash = base64::engine::general_purpose::STANDARD.encode(Sha256::digest(styles.unwrap_or_default().0));
-    let policy = format!("default-src 'none'; style-src 'sha256-{hash}'; img-src data:; frame-ancestors 'none'");
+    let policy = format!(
+        "default-src 'none'; style-src 'sha256-{hash}'; style-src-attr 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+    );
     let charset = if format == Format::Json { "" } else { "; charset=utf-8" };
     Ok(([(CONTENT_TYPE, format!("{media_type}{charset}")), (CONTENT_SECURITY_POLICY, policy)], text).into_response())
 }

@@ -22,6 +22,7 @@ pub(super) struct Question {
 }
 
 const WORKLOADS: (&str, &str, &str) = ("mixes", "Workloads", "Names with commas between them. Empty means all.");
+const PROFILE: (&str, &str, &str) = ("profile", "Profiler", "Choose auto to also see which functions take the time.");
 const SMALLEST_CHANGE: (&str, &str, &str) =
     ("min_change", "Smallest change that counts", "Such as 2%. Empty means 5%.");
 
@@ -38,6 +39,7 @@ pub(super) const QUESTIONS: [Question; 5] = [
             ),
             ("budget", "Time for each workload", "Such as 90s or 5m. Empty means 2m."),
             WORKLOADS,
+            PROFILE,
         ],
         preset: &[],
     },
@@ -51,6 +53,7 @@ pub(super) const QUESTIONS: [Question; 5] = [
             ("duration_secs", "Seconds at each load", "Empty means the plan's setting, or 10."),
             ("repeat", "Trials at each load", "Empty means the plan's setting, or 2."),
             WORKLOADS,
+            PROFILE,
         ],
         preset: &[],
     },
@@ -63,6 +66,7 @@ pub(super) const QUESTIONS: [Question; 5] = [
             SMALLEST_CHANGE,
             ("budget", "Time to spend", "Such as 90s or 5m. Empty means 2m against a git ref."),
             WORKLOADS,
+            PROFILE,
         ],
         preset: &[("base_ref", "HEAD")],
     },
@@ -76,6 +80,7 @@ pub(super) const QUESTIONS: [Question; 5] = [
             SMALLEST_CHANGE,
             ("budget", "Time to spend", "Such as 30m, builds included. Empty means 10m."),
             WORKLOADS,
+            PROFILE,
         ],
         preset: &[("good", "HEAD~1")],
     },

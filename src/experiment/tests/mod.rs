@@ -1,5 +1,6 @@
 pub(crate) mod bisecting;
 mod new_strategy;
+pub(crate) mod profiling;
 mod rules;
 mod sampling;
 pub(crate) mod searching;

@@ -36,7 +36,9 @@ pub fn page(result: &Bisection) -> Page {
         Block::Verbatim(humanize::command_line(&result.config.command)).into(),
         Part::Fold(vec!["Host".into()], vec![Part::Facts(provenance::host(&result.host))]),
     ];
-    parts.extend([Part::Section("steps".into(), steps), Part::Section("provenance".into(), method)]);
+    parts.push(Part::Section("steps".into(), steps));
+    parts.extend(super::profile::compared(&result.profiles, &result.profile_changes, Some(&result.config.parameter)));
+    parts.push(Part::Section("provenance".into(), method));
     Page { title: bisection::title(result), byline: vec![figures::time(&result.started_at)], parts }
 }
 

@@ -30,6 +30,7 @@ pub fn page(comparison: &Comparison) -> Page {
     for (index, (name, changes)) in comparison::by_workload(comparison).into_iter().enumerate() {
         parts.push(Part::Section(format!("workload-{}", index + 1), workload(comparison, name, &changes)));
     }
+    parts.extend(super::profile::compared(&comparison.profiles, &comparison.profile_changes, parameter(comparison)));
     let mut method =
         vec![Block::Heading("How it was measured".into()).into(), Part::Facts(comparison::method(comparison))];
     for (name, side) in named_sides(comparison) {

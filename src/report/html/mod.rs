@@ -7,9 +7,11 @@ mod chart;
 mod check;
 mod comparison;
 mod curves;
+mod flame;
 mod history;
 pub(crate) mod live;
 mod point;
+mod profile;
 mod provenance;
 mod run;
 
@@ -78,6 +80,7 @@ enum Part {
     Checks(Vec<Note>),
     Answers(Vec<Answer>),
     Charts(Vec<Chart>),
+    Flame(flame::Flame),
     /// Names and values in two columns.
     Facts(Vec<Note>),
     /// Closed until the reader opens it.

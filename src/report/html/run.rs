@@ -40,6 +40,7 @@ pub fn page(report: &Report) -> Page {
         let searched_ms = config.search.and_then(|_| config.shared_objective(&series.workload)?.p99_ms);
         parts.push(Part::Section(section_id(index), workload(series, config.knee.p99_ms.or(searched_ms), all_charts)));
     }
+    parts.extend(super::profile::of_run(&report.profiles, &config.parameter));
     parts.push(provenance::section(report));
     parts.push(not_meant());
     Page { title: run::title(report), byline: vec![provenance::byline(report), run::design(config)], parts }

@@ -4,6 +4,7 @@ mod browser;
 mod devtools;
 mod files;
 mod layout;
+mod profiles;
 mod samples;
 
 use super::{Document, Format, load};

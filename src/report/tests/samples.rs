@@ -19,6 +19,8 @@ pub fn all() -> Vec<(&'static str, Document)> {
         ("ab", ab()),
         ("history", history()),
         ("bisection", bisection()),
+        ("profile", profile()),
+        ("ab-profile", ab_profile()),
     ]
 }
 
@@ -208,6 +210,17 @@ pub fn bisection() -> Document {
     Document::Bisection(crate::experiment::tests::bisecting::sample().into())
 }
 
+pub fn profile() -> Document {
+    capacity(crate::experiment::tests::profiling::sample())
+}
+
+pub fn ab_profile() -> Document {
+    let (Document::Comparison(plain), of) = (ab(), crate::experiment::tests::profiling::compared(1, 850.0)) else {
+        panic!()
+    };
+    Document::Comparison(Comparison { profiles: of.profiles, profile_changes: of.changes, ..*plain }.into())
+}
+
 pub fn check() -> Document {
     let saved = include_str!("../../../tests/fixtures/formats/check-v1.json");
     load::parse(saved).unwrap()
@@ -219,7 +232,7 @@ pub const HOSTILE: &str = "=SUM(alert(1))\x1b[2J\u{9b}\u{202e}\0</title></svg><s
 /// One document of each kind, with hostile text in every name and message.
 pub fn hostile() -> Vec<Document> {
     fn infect(key: &str, value: &mut Value) {
-        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric seed hdr sum_ns limited_by attribution purpose pairing outcome reading";
+        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric seed hdr sum_ns limited_by attribution purpose pairing outcome reading profile profiler mode build";
         match value {
             Value::String(text) if !fixed.split(' ').any(|name| name == key) => text.insert_str(0, HOSTILE),
             Value::Array(list) => {
@@ -242,5 +255,7 @@ pub fn hostile() -> Vec<Document> {
         infect("", &mut json);
         load::parse(&json.to_string()).unwrap()
     };
-    [capacity(application()), ab(), history(), search(), bisection(), check()].map(infected).into()
+    [capacity(application()), ab(), history(), search(), bisection(), check(), profile(), ab_profile()]
+        .map(infected)
+        .into()
 }

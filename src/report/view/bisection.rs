@@ -1,7 +1,7 @@
 //! The search for a commit, step by step.
 
 use super::figures::{self, figure};
-use super::{Block, Cell, Column, Note, Row, Table, Tone, comparison, names, notes, run};
+use super::{Block, Cell, Column, Note, Row, Table, Tone, comparison, names, notes, profile, run};
 use crate::analysis::{Bisection, Outcome, Reading, Step};
 use crate::humanize;
 
@@ -10,6 +10,8 @@ pub fn summary(bisection: &Bisection) -> Vec<Block> {
     blocks.extend(run::ending(bisection.status, bisection.error.as_deref()));
     blocks.push(Block::Notes(vec![answer(bisection)]));
     blocks.extend(steps(bisection));
+    let parameter = Some(&bisection.config.parameter);
+    blocks.extend(profile::changes(&bisection.profiles, &bisection.profile_changes, parameter, profile::FEW));
     blocks.extend(run::warnings(&bisection.warnings));
     blocks.extend([Block::Heading("How it was measured".into()), Block::Notes(method(bisection))]);
     blocks

@@ -1,7 +1,7 @@
 //! Two builds or two runs, figure by figure.
 
 use super::figures::{self, figure};
-use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, run};
+use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, profile, run};
 use crate::humanize;
 use crate::report::{Change, Comparison, Level, Metric, Paired, Pairing, Parameter, Report, Series, Side, Verdict};
 use indexmap::IndexMap;
@@ -17,6 +17,12 @@ pub fn summary(comparison: &Comparison) -> Vec<Block> {
         blocks.extend(table(&changes, parameter(comparison)));
         blocks.extend(bottlenecks(comparison, workload, &changes));
     }
+    blocks.extend(profile::changes(
+        &comparison.profiles,
+        &comparison.profile_changes,
+        parameter(comparison),
+        profile::FEW,
+    ));
     blocks.extend(run::findings(&comparison.findings, parameter(comparison)));
     blocks.extend(run::warnings(&comparison.warnings));
     blocks.extend([Block::Heading("How it was measured".into()), Block::Notes(method(comparison))]);

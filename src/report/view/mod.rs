@@ -8,6 +8,7 @@ pub mod figures;
 pub mod history;
 pub mod names;
 pub mod point;
+pub mod profile;
 pub mod progress;
 pub mod resources;
 pub mod run;

@@ -39,6 +39,8 @@ pub fn time_left(seconds: f64, has_budget: bool) -> String {
 pub fn trial_name(trial: &ScheduledTrial, config: &Config) -> String {
     let which = match (trial.purpose, trial.build) {
         (Purpose::Estimate, _) => return format!("{}, for a first guess", trial.workload),
+        (Purpose::Profile, None) => "under the profiler".into(),
+        (Purpose::Profile, Some(build)) => format!("the {} under the profiler", build_name(build)),
         (Purpose::Pilot, _) => "to choose the load".into(),
         (_, Some(_)) if config.has_budget() => format!("pair {}", trial.repeat),
         (Purpose::CrashCheck, _) => "crash check".into(),

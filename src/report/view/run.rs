@@ -17,6 +17,7 @@ pub fn summary(report: &Report) -> Vec<Block> {
     blocks.extend(deaths(report, ""));
     blocks.extend(ending(report.status, report.error.as_deref()));
     blocks.extend(report.series.iter().flat_map(series::summary));
+    blocks.extend(super::profile::summary(&report.profiles, &report.config.parameter));
     blocks.extend(requirements(report));
     blocks.extend(findings(&report.findings, Some(&report.config.parameter)));
     blocks.extend(crash_checks(report));

@@ -37,11 +37,11 @@ impl Probe for Live {
         self.watcher.second(&self.trial, second);
     }
 
-    fn window_closes(&mut self) {
+    fn window_closes(&mut self, _: &Deployment<'_>) {
         self.watcher.activity(Activity::Verifying);
     }
 
-    fn finish(&mut self, _: &Deployment<'_>, _: &mut Trial) -> Result<()> {
+    fn finish(&mut self, _: &mut Deployment<'_>, _: &mut Trial) -> Result<()> {
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! The one list of probes.
 
 mod live;
+mod profile;
 mod resources;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,9 @@ pub(super) fn chosen(
     let all: [Option<Box<dyn Probe>>; _] = [
         Some(Box::new(resources::Resources::default())),
         config.timings.then(|| Box::new(timings::PhaseTimings::default()) as _),
+        trial.profile.clone().map(|request| {
+            Box::new(profile::Profile { request, window: trial.shape.window, recordings: Vec::new() }) as _
+        }),
         watcher.map(|watcher| Box::new(live::Live { watcher, trial: trial.clone(), is_loaded: false }) as _),
     ];
     all.into_iter().flatten().collect()

@@ -20,11 +20,11 @@ impl Probe for Resources {
         self.monitor.iter_mut().for_each(ResourceMonitor::sample);
     }
 
-    fn window_closes(&mut self) {
+    fn window_closes(&mut self, _: &Deployment<'_>) {
         self.usage = self.monitor.take().map(ResourceMonitor::finish).unwrap_or_default();
     }
 
-    fn finish(&mut self, deployment: &Deployment<'_>, trial: &mut Trial) -> Result<()> {
+    fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
         let Usage { mut servers, host, mut generator, load_threads_cpu_seconds } = std::mem::take(&mut self.usage);
         let services = deployment.resolved.target.services().iter().map(|service| service.name.clone());
         trial.server = servers.pop().unwrap_or_default();

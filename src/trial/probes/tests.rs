@@ -30,11 +30,11 @@ impl Probe for Recording {
         self.0.borrow_mut().push("sample".into());
     }
 
-    fn window_closes(&mut self) {
+    fn window_closes(&mut self, _: &Deployment<'_>) {
         self.0.borrow_mut().push("closes".into());
     }
 
-    fn finish(&mut self, deployment: &Deployment<'_>, trial: &mut Trial) -> Result<()> {
+    fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
         assert!(deployment.keepers[0].dir().is_dir());
         self.note("finish", deployment);
         trial.server_output = Some("added by the probe".into());

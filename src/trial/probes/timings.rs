@@ -16,7 +16,7 @@ impl Probe for PhaseTimings {
         Ok(())
     }
 
-    fn finish(&mut self, deployment: &Deployment<'_>, trial: &mut Trial) -> Result<()> {
+    fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
         let Some(capture) = self.0.take().filter(|_| !trial.workers.is_empty()) else { return Ok(()) };
         let timings = trial.timings.insert(capture.finish(deployment.abort.cancel));
         trial.timing_capture_complete = Some(timings.incomplete.is_empty());

@@ -86,7 +86,7 @@ impl Figure<'_> {
 impl<'a> PairedPoint<'a> {
     pub fn new(config: &'a Config, host_cores: u32, at: (&'a str, Level), trials: &[Vec<&'a Trial>; 2]) -> Self {
         let context = PointContext { config, workload: at.0, value: at.1, host_cores, lighter_service_ms: None };
-        let is_here = |trial: &&Trial| trial.purpose == Purpose::Measure && (&*trial.workload, trial.value) == at;
+        let is_here = |trial: &&Trial| trial.is_measurement_at(at.0, at.1);
         let [base, candidate] = trials.each_ref().map(|side| side.iter().copied().filter(is_here));
         let partners: HashMap<u32, &Trial> = candidate.map(|trial| (trial.repeat, trial)).collect();
         let pair = |trial: &'a Trial| {

@@ -1,0 +1,69 @@
+//! Where each operation's time goes, function by function.
+
+use crate::Build;
+use crate::record::{Level, ProfileMode, Profiler, Stacks};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One server at one load, from trials that are outside the figures.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The workload.
+    pub workload: String,
+    /// The swept value.
+    pub value: Level,
+    /// In a comparison, which side.
+    pub build: Option<Build>,
+    /// The service that was profiled, if not the target itself.
+    pub service: Option<String>,
+    /// What took the samples.
+    pub profiler: Profiler,
+    /// Whether it shows CPU time or wall-clock time.
+    pub mode: ProfileMode,
+    /// How many it took.
+    pub samples: u64,
+    /// The time that the functions share, in microseconds for each successful operation.
+    pub us_per_op: Option<f64>,
+    /// Up to 1,000 functions, the one with the most time of its own first.
+    pub functions: Vec<FunctionTime>,
+    /// What to know before trusting it, each with its remedy.
+    pub notes: Vec<String>,
+    /// Why there is no profile, if there is none.
+    pub error: Option<String>,
+    pub(crate) stacks: Stacks,
+}
+
+/// One function's part of an operation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FunctionTime {
+    /// Its name, without hashes, addresses, line numbers and folders.
+    pub name: String,
+    /// Microseconds in its own code.
+    pub self_us_per_op: f64,
+    /// Microseconds in it and in all that it calls.
+    pub total_us_per_op: f64,
+}
+
+/// The time in one function's own code, on both sides of a comparison.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ProfileChange {
+    /// The function.
+    pub name: String,
+    /// The service that it belongs to, if not the target itself.
+    pub service: Option<String>,
+    /// Microseconds for each operation in the base.
+    pub base_us_per_op: f64,
+    /// The same in the candidate.
+    pub candidate_us_per_op: f64,
+    /// Its time grew, and its share grew by more than sampling noise.
+    pub grew: bool,
+}
+
+impl ProfileChange {
+    pub(crate) fn growth(&self) -> f64 {
+        self.candidate_us_per_op - self.base_us_per_op
+    }
+}

@@ -1,0 +1,13 @@
+//! Profiles: which loads deserve one, each function's time, and which function grew.
+//!
+//! A profiler slows a server, and the machine's speed drifts. So a profile gives only the shares, and the time that
+//! they divide comes from the measured trials.
+
+mod changes;
+mod focus;
+mod functions;
+
+#[cfg(test)]
+pub(crate) use changes::Compared;
+pub(crate) use focus::{Focus, Sides};
+pub(super) use functions::of_run;

@@ -1,0 +1,98 @@
+//! What kind of program a server is, which decides how it is profiled.
+
+use super::{procfs, tree};
+use nix::unistd::Pid;
+use std::fs::File;
+use std::io::Read as _;
+use std::os::unix::fs::FileExt as _;
+use std::path::Path;
+
+const ELF: &[u8] = b"\x7fELF";
+/// Native programs that start some other program, or hold an interpreter.
+const LAUNCHERS: [&str; 18] = [
+    "sh", "bash", "dash", "zsh", "env", "nice", "taskset", "timeout", "setsid", "stdbuf", "sudo", "make", "cargo",
+    "go", "uv", "uvx", "uwsgi", "docker",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Runtime {
+    Native,
+    Python,
+    Node,
+    Jvm,
+}
+
+impl Runtime {
+    fn named(file: &str) -> Option<Self> {
+        match file.rsplit('/').next()?.trim_start_matches("lib").split(['.', '-']).next()? {
+            "python" | "python2" | "python3" => Some(Self::Python),
+            "node" | "nodejs" => Some(Self::Node),
+            "java" | "jvm" => Some(Self::Jvm),
+            _ => None,
+        }
+    }
+
+    /// By its executable, and else by the libraries that it has loaded.
+    pub fn of_process(pid: Pid) -> Self {
+        let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+        let is_code = |line: &&str| line.split(' ').nth(1).is_some_and(|modes| modes.contains('x'));
+        String::from_utf8_lossy(&maps).lines().filter(is_code).find_map(Self::named).unwrap_or(Self::Native)
+    }
+
+    /// `None` where only the running server can tell, as behind a shell script.
+    pub fn of_program(path: &Path) -> Option<Self> {
+        let mut start = Vec::new();
+        File::open(path).ok()?.take(256).read_to_end(&mut start).ok()?;
+        let name = path.file_name()?.to_str()?;
+        let text = String::from_utf8_lossy(&start);
+        let by_interpreter = || text.strip_prefix("#!")?.lines().next()?.split(' ').find_map(Self::named);
+        let native = (start.starts_with(ELF) && !LAUNCHERS.contains(&name)).then_some(Self::Native);
+        Self::named(name).or_else(by_interpreter).or(native)
+    }
+}
+
+/// The process that has the most sockets, and so does the serving. Of equals, the one that was started last.
+pub(crate) fn serving(processes: &[Pid]) -> Option<Pid> {
+    processes.iter().copied().max_by_key(|&pid| procfs::sockets(pid).map_or(0, |sockets| sockets.len()))
+}
+
+pub(crate) fn has_threads(pid: Pid) -> bool {
+    procfs::threads(pid).len() > 1
+}
+
+/// Those of some processes, listed parents first, that are not under another of them.
+pub(crate) fn outermost(processes: impl Iterator<Item = Pid>) -> impl Iterator<Item = Pid> {
+    let mut covered = Vec::new();
+    processes.filter(move |pid| {
+        let is_new = !covered.contains(pid);
+        covered.extend(if is_new { tree::descendants(*pid) } else { Vec::new() });
+        is_new
+    })
+}
+
+/// Whether a 64-bit ELF file lacks its symbol table.
+pub(crate) fn is_stripped(path: &Path) -> bool {
+    const SYMBOL_TABLE: u64 = 2;
+    let lacks_table = || {
+        let file = File::open(path).ok()?;
+        let number = |at: u64, length: usize| {
+            let mut bytes = [0; 8];
+            file.read_exact_at(&mut bytes[..length], at).ok().map(|()| u64::from_le_bytes(bytes))
+        };
+        let is_little_endian_64 = number(4, 2)? == 0x0102;
+        let (sections, size, count) = (number(0x28, 8)?, number(0x3a, 2)?, number(0x3c, 2)?);
+        let kind = |section: u64| number(sections.checked_add(section * size + 4)?, 4);
+        Some(is_little_endian_64 && (0..count).all(|section| kind(section) != Some(SYMBOL_TABLE)))
+    };
+    lacks_table().unwrap_or(false)
+}
+
+/// A kernel setting that keeps a program from looking into other processes, unless it runs with privileges.
+pub(crate) fn restriction(program: &Path, setting: &str, highest_open: i32) -> Option<i32> {
+    #[cfg(target_os = "linux")]
+    if rustix::fs::getxattr(program, "security.capability", &mut [0_u8; 64]).is_ok() {
+        return None;
+    }
+    let level = std::fs::read_to_string(Path::new("/proc/sys").join(setting.replace('.', "/"))).ok()?;
+    level.trim().parse().ok().filter(|&level| level > highest_open && !nix::unistd::geteuid().is_root())
+}

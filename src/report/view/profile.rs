@@ -1,0 +1,110 @@
+//! Profiles: the functions that take most, and those that changed most.
+
+use super::progress::build_name;
+use super::{Block, Cell, Column, Note, Row, Table, Tone, names, notes, point};
+use crate::humanize;
+use crate::report::{Parameter, Profile, ProfileChange, ProfileMode};
+
+/// How many functions a summary lists.
+pub const FEW: usize = 8;
+const LONGEST_NAME: usize = 100;
+
+pub fn time(us: f64) -> String {
+    humanize::latency(us / 1e3)
+}
+
+pub fn signed_time(us: f64) -> String {
+    format!("{}{}", if us < 0.0 { "−" } else { "+" }, time(us.abs()))
+}
+
+fn kind(profile: &Profile) -> &'static str {
+    if profile.mode == ProfileMode::Wall { "wall-clock time" } else { "CPU time" }
+}
+
+fn place(profile: &Profile, parameter: &Parameter) -> String {
+    let service = profile.service.as_ref().map(|name| format!(", in {name}")).unwrap_or_default();
+    format!("{} at {}{service}", profile.workload, names::value(parameter, profile.value))
+}
+
+pub fn heading(profile: &Profile, parameter: &Parameter) -> String {
+    let side = profile.build.map(|build| format!("the {}: ", build_name(build))).unwrap_or_default();
+    format!("Profile of {side}{}", place(profile, parameter))
+}
+
+/// What it shows, and what is wrong with it.
+pub fn about(profile: &Profile) -> Vec<Block> {
+    let whose = profile.build.map(|build| format!(" of the {}", build_name(build))).unwrap_or_default();
+    if let Some(error) = &profile.error {
+        return point::problem(format!("No profile{whose}"), error);
+    }
+    let (samples, profiler) = (humanize::counted(profile.samples, "sample"), profile.profiler.name());
+    let text = match profile.us_per_op {
+        Some(us) => {
+            format!("An operation{whose} took {} of {}, divided by {samples} from {profiler}.", time(us), kind(profile))
+        }
+        None => format!("The {}{whose} is divided by {samples} from {profiler}.", kind(profile)),
+    };
+    let remarks =
+        profile.notes.iter().map(|note| Note::new(Tone::Doubt, format!("Note{}", whose.replace(" of", " on")), note));
+    [Block::Text(text)].into_iter().chain(notes(remarks)).collect()
+}
+
+pub fn functions(profile: &Profile, most: usize) -> Option<Block> {
+    let all = profile.us_per_op.filter(|&us| us > 0.0)?;
+    let columns = [
+        Column::text("function"),
+        Column::figure("own time"),
+        Column::figure("share"),
+        Column::figure("with its calls"),
+    ];
+    let rows = profile.functions.iter().filter(|function| function.self_us_per_op > 0.0).take(most).map(|function| {
+        let (own, name) = (function.self_us_per_op, humanize::cut(&function.name, LONGEST_NAME));
+        Vec::from([name, time(own), humanize::percent(own / all), time(function.total_us_per_op)].map(Cell::from))
+    });
+    Some(Block::Table(Table::new(columns, rows)))
+}
+
+pub fn summary(profiles: &[Profile], parameter: &Parameter) -> Vec<Block> {
+    let of_profile = |profile| {
+        [Block::Heading(heading(profile, parameter))].into_iter().chain(about(profile)).chain(functions(profile, FEW))
+    };
+    profiles.iter().flat_map(of_profile).collect()
+}
+
+/// The largest changes either way, the largest growth first.
+pub fn changes(
+    profiles: &[Profile],
+    changes: &[ProfileChange],
+    parameter: Option<&Parameter>,
+    most: usize,
+) -> Vec<Block> {
+    let Some((first, parameter)) = profiles.first().zip(parameter) else { return Vec::new() };
+    let mut shown: Vec<&ProfileChange> = changes.iter().collect();
+    shown.sort_by(|a, b| b.grew.cmp(&a.grew).then(b.growth().abs().total_cmp(&a.growth().abs())));
+    shown.truncate(most);
+    shown.sort_by(|a, b| b.growth().total_cmp(&a.growth()));
+    let columns = [
+        Column::text("function"),
+        Column::figure("base"),
+        Column::figure("candidate"),
+        Column::figure("change"),
+        Column::text("reading"),
+    ];
+    let row = |change: &&ProfileChange| {
+        let service = change.service.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+        let name = service + &humanize::cut(&change.name, LONGEST_NAME);
+        let figures =
+            [name, time(change.base_us_per_op), time(change.candidate_us_per_op), signed_time(change.growth())];
+        let reading = if change.grew { Cell::toned(Tone::Bad, "grew") } else { Cell::default() };
+        Row { cells: figures.map(Cell::from).into_iter().chain([reading]).collect(), depth: 0, marked: change.grew }
+    };
+    let mut blocks = vec![Block::Heading(format!("Profiles of {}", place(first, parameter)))];
+    blocks.extend(profiles.iter().flat_map(about));
+    if !shown.is_empty() {
+        blocks.push(Block::Table(Table::new(columns, shown.iter().map(row)).without_empty_columns()));
+        let key = "Each figure is the time of one operation in the function's own code. Only a function marked \"grew\" \
+                   took a larger share by more than sampling noise.";
+        blocks.push(Block::SmallPrint(key.into()));
+    }
+    blocks
+}

@@ -1,0 +1,44 @@
+//! `--profile`: the call stacks of the target, and of some of its services, during the window.
+
+use crate::Result;
+use crate::record::Trial;
+use crate::schedule::ProfileRequest;
+use crate::trial::profilers::{self, Recording};
+use crate::trial::{deployment::Deployment, probe::Probe};
+use std::time::Duration;
+
+pub(super) struct Profile {
+    pub request: ProfileRequest,
+    pub window: Duration,
+    pub recordings: Vec<Recording>,
+}
+
+impl Probe for Profile {
+    fn start(&mut self, deployment: &mut Deployment<'_>) -> Result<()> {
+        for (position, server) in deployment.resolved.target.servers.iter().enumerate().rev() {
+            if profilers::is_profiled(deployment.resolved, position)
+                || Some(&server.name) == self.request.service.as_ref()
+            {
+                self.recordings.push(Recording::prepare(deployment, position, self.request.mode)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn window_opens(&mut self, deployment: &Deployment<'_>, _: &[i32]) {
+        self.recordings.iter_mut().for_each(|recording| recording.start(deployment, self.window));
+    }
+
+    fn window_closes(&mut self, deployment: &Deployment<'_>) {
+        self.recordings.iter_mut().for_each(|recording| recording.stop(deployment));
+    }
+
+    fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
+        for recording in self.recordings.drain(..) {
+            let (capture, leftovers) = recording.finish(deployment, trial);
+            trial.captures.push(capture);
+            deployment.leftovers.extend(leftovers);
+        }
+        deployment.abort.cancel.check()
+    }
+}
