@@ -56,10 +56,6 @@ pub(crate) fn serving(processes: &[Pid]) -> Option<Pid> {
     processes.iter().copied().max_by_key(|&pid| procfs::sockets(pid).map_or(0, |sockets| sockets.len()))
 }
 
-pub(crate) fn has_threads(pid: Pid) -> bool {
-    procfs::threads(pid).len() > 1
-}
-
 /// Those of some processes, listed parents first, that are not under another of them.
 pub(crate) fn outermost(processes: impl Iterator<Item = Pid>) -> impl Iterator<Item = Pid> {
     let mut covered = Vec::new();

@@ -16,7 +16,7 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-/// Samples a second. They are odd, so as not to keep step with a timer. py-spy pauses the server for each.
+/// Samples a second. They are odd, so as not to keep step with a timer. py-spy's samples cost more than the others'.
 const PERF_RATE: f64 = 997.0;
 const PY_SPY_RATE: f64 = 397.0;
 const V8_RATE: f64 = 1000.0;
@@ -34,9 +34,6 @@ pub struct Recording {
     files: Keeper,
     /// One for each profiler process.
     recorders: Vec<Keeper>,
-    /// py-spy cannot tell a thread that runs from one that waits for a core. Among several threads, the one that
-    /// holds the interpreter's lock is the one that runs.
-    follows_gil: bool,
     began: Instant,
     length: Duration,
 }
@@ -64,7 +61,7 @@ impl Recording {
         }
         let service = (position != resolved.target.main_position()).then(|| server.name.clone());
         let capture = Capture { service, profiler, wanted, ..Capture::default() };
-        Ok(Self { position, capture, files, recorders: Vec::new(), follows_gil: false, began: Instant::now(), length: Duration::ZERO })
+        Ok(Self { position, capture, files, recorders: Vec::new(), began: Instant::now(), length: Duration::ZERO })
     }
 
     /// Keeps the first reason why there will be no profile.
@@ -82,8 +79,6 @@ impl Recording {
             let has_wall_clock = !matches!(profiler, Profiler::Perf | Profiler::Command);
             (own.capture.profiler, own.began) = (profiler, Instant::now());
             own.capture.mode = if has_wall_clock { own.capture.wanted } else { ProfileMode::Cpu };
-            own.follows_gil = (profiler, own.capture.mode) == (Profiler::PySpy, ProfileMode::Cpu)
-                && processes.iter().any(|&pid| runtime::has_threads(pid));
             for command in own.commands(deployment, &processes, window)? {
                 let stop = Stop { signal: Signal::SIGINT, grace: PATIENCE, run: None, detached: false };
                 own.recorders.push_mut(Keeper::start(deployment.directory, None, None)?).spawn(&command, stop)?;
@@ -120,7 +115,9 @@ impl Recording {
         let py_spy = |pid: Pid| {
             let mut own = words(["record", "--subprocesses", "--nolineno", "--format", "raw", "--rate", &rate]);
             own.extend(words(["--output", &output(pid), "--pid", &pid.to_string()]));
-            own.extend(is_wall.then_some("--idle").or(self.follows_gil.then_some("--gil")).map(String::from));
+            // py-spy takes a thread that waits for a core, or that its own pause woke, for one that runs. So it follows
+            // the interpreter's lock, and pauses nothing.
+            own.extend(if is_wall { words(["--idle"]) } else { words(["--gil", "--nonblocking"]) });
             self.tool(own)
         };
         let async_profiler = |pid: Pid| {
@@ -210,7 +207,8 @@ impl Recording {
     fn read(&self, deployment: &Deployment<'_>, cores: f64) -> Result<Stacks> {
         let Capture { profiler, mode, .. } = self.capture;
         let (mut reader, unreadable) = (Reader::new(&deployment.resolved.secrets), "its samples cannot be read");
-        let mut unsampled = self.follows_gil.then_some((Stacks::WITHOUT_GIL, self.length.as_secs_f64()));
+        let follows_gil = (profiler, mode) == (Profiler::PySpy, ProfileMode::Cpu);
+        let mut unsampled = follows_gil.then_some((Stacks::WITHOUT_GIL, self.length.as_secs_f64()));
         if profiler == Profiler::Perf && !self.outputs("data").is_empty() {
             let (text, fields) = (PathBuf::from(self.file("perf.txt")), "tid,time,event,ip,sym,dso");
             let script =
