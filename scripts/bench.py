@@ -16,13 +16,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import ab, bottlenecks, builds, commits, crash, find, freeze, imports, memory, pacer, pairing, peers
-from benchmarks import profiles, spans, stock, store, syncs, watch
+from benchmarks import holding, profiles, spans, stock, store, syncs, watch
 from benchmarks.common import ROOT, Bench, Unmeasured
 
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run
     for module in (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, watch, find, imports)
-} | {"pairing": pairing.run, "ab": ab.run, "bisect": commits.run, "profiles": profiles.run}
+} | {"pairing": pairing.run, "ab": ab.run, "bisect": commits.run, "profiles": profiles.run, "holding": holding.run}
 
 
 def positive(text: str) -> int:
@@ -50,6 +50,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--bisections", type=positive, default=10, help="bisect: runs")
     add("--profiles", type=positive, default=10, help="profiles: comparisons of each kind")
     add("--profiled", action="append", choices=profiles.NAMES, help="profiles: only this server; repeatable")
+    add("--answers", type=positive, default=10, help="holding: runs on each fixture")
+    add("--part", action="append", choices=list(holding.PARTS), help="holding: only this part; repeatable")
     options = parser.parse_args()
     for name in options.names + options.skip:
         if name not in BENCHMARKS:

@@ -77,6 +77,17 @@ pub(crate) struct Shape {
     pub rate: Option<f64>,
     /// The plan's think time applies.
     pub thinks: bool,
+    pub burst: Option<Burst>,
+    /// The window is recorded in steps of this length, and keeps them if it is cut short.
+    pub step: Option<Duration>,
+}
+
+/// A stretch of an open loop's window with another rate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Burst {
+    pub after: Duration,
+    pub length: Duration,
+    pub rate: f64,
 }
 
 impl Shape {
@@ -90,6 +101,8 @@ impl Shape {
             workers: config.workers_at(value),
             rate: config.rate_at(value),
             thinks: config.thinks(),
+            burst: None,
+            step: None,
         }
     }
 

@@ -5,6 +5,7 @@
 mod capacity;
 mod check;
 mod compare;
+mod course;
 mod diagnose;
 mod explain;
 pub(crate) mod levels;
@@ -16,6 +17,7 @@ mod series;
 mod stats;
 #[cfg(test)]
 pub(crate) mod tests;
+mod tuning;
 
 pub(crate) use capacity::{assessment::stop_reason, search::Evidence, tried::Tried};
 pub(crate) use check::judge_calls;
@@ -29,13 +31,18 @@ pub(crate) use compare::runs::compare_by;
 pub use compare::{merge::merge, runs::compare};
 #[cfg(test)]
 pub(crate) use compare::{paired::point::paired_points, shifts::find_levels};
+pub(crate) use course::{soak::soak, spike::spike};
 pub(crate) use diagnose::stations::is_cpu_bound;
 pub(crate) use explain::phrases::{objectives, reason_name};
 pub use model::*;
 pub(crate) use requirement::Requirement;
+pub(crate) use tuning::{field::Field, ranking::tuning};
 
 use crate::record::{Finding, Run, Trial};
 use std::collections::{HashMap, HashSet};
+
+/// A steady load is this share of the most that a server takes.
+pub(crate) const STEADY_SHARE: f64 = 0.6;
 
 /// Draws every verdict from a run. The order of its trials does not matter.
 pub(crate) fn analyse(mut run: Run) -> Report {
@@ -82,6 +89,28 @@ fn findings_in_order(run: &Run, trials: &[Trial]) -> Vec<Finding> {
         (run.config.workloads.get_index_of(&workload), value.0.to_bits(), repeat, invariant, message)
     });
     findings
+}
+
+impl Header {
+    fn of(kind: Kind, run: &Run, findings: Vec<Finding>) -> Self {
+        Self {
+            schema: SCHEMA,
+            kind,
+            status: run.status,
+            error: run.error.clone(),
+            sentence: String::new(),
+            workload: run.config.workloads.keys().next().cloned().unwrap_or_default(),
+            started_at: run.started_at.clone(),
+            elapsed_ms: run.elapsed_ms,
+            gates_passed: findings.is_empty(),
+            cleanup_complete: run.cleanup_complete,
+            findings,
+            warnings: explain::warnings::warnings(run, &[]),
+            units: run.units,
+            config: run.config.clone(),
+            host: run.host.clone(),
+        }
+    }
 }
 
 impl Report {

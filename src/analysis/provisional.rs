@@ -1,6 +1,6 @@
 //! The results of a run that is still under way: its figures, without the verdicts that only its end can give.
 
-use super::model::{Bisection, Change, Comparison, Report, Series};
+use super::model::{Bisection, Change, Comparison, Header, Report, Series, Soak, Spike, Tuning};
 
 const UNDER_WAY: &str = "The run is still under way, so there is no answer yet.";
 
@@ -36,5 +36,33 @@ impl Bisection {
         (self.outcome, self.sentence, self.culprit) = (Default::default(), UNDER_WAY.into(), None);
         self.suspects.clear();
         self.warnings.clear();
+    }
+}
+
+impl Header {
+    fn withhold_verdicts(&mut self) {
+        self.sentence = UNDER_WAY.into();
+        self.warnings.clear();
+    }
+}
+
+impl Spike {
+    pub(crate) fn withhold_verdicts(&mut self) {
+        self.header.withhold_verdicts();
+        self.answer = Default::default();
+    }
+}
+
+impl Soak {
+    pub(crate) fn withhold_verdicts(&mut self) {
+        self.header.withhold_verdicts();
+        self.answer = Default::default();
+    }
+}
+
+impl Tuning {
+    pub(crate) fn withhold_verdicts(&mut self) {
+        self.header.withhold_verdicts();
+        (self.answer.verdict, self.answer.recommended) = (Default::default(), None);
     }
 }

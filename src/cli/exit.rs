@@ -2,7 +2,7 @@
 
 use super::stdio;
 use crate::Error;
-use crate::analysis::{Bisection, Check, Outcome};
+use crate::analysis::{Bisection, Check, Choice, Header, Outcome, Recovery, Soak, Spike, Tuning, Wear};
 use crate::report::{Comparison, Report, Status, Verdict};
 use std::process::ExitCode;
 
@@ -65,6 +65,38 @@ impl Exit {
             Outcome::Range | Outcome::Gradual | Outcome::Inconclusive => Self::Inconclusive,
         };
         outcome.max(Self::CouldNotMeasure.when(bisection.status != Status::Complete || !bisection.cleanup_complete))
+    }
+
+    fn and_ending(self, header: &Header) -> Self {
+        self.max(Self::CouldNotMeasure.when(header.status != Status::Complete || !header.cleanup_complete))
+    }
+
+    pub fn of_spike(Spike { header, answer, .. }: &Spike) -> Self {
+        let verdict = match answer.verdict {
+            Recovery::Recovered => Self::Success,
+            Recovery::NotRecovered => Self::FellShort,
+            Recovery::Inconclusive => Self::Inconclusive,
+        };
+        verdict.and_ending(header).max(Self::Finding.when(!header.gates_passed))
+    }
+
+    pub fn of_soak(Soak { header, answer, .. }: &Soak) -> Self {
+        let verdict = match answer.verdict {
+            Wear::Stable => Self::Success,
+            Wear::Degrading => Self::FellShort,
+            Wear::Inconclusive => Self::Inconclusive,
+        };
+        verdict.and_ending(header).max(Self::Finding.when(!header.gates_passed))
+    }
+
+    /// A setting that breaks an invariant only loses the race, as long as another one wins it.
+    pub fn of_tuning(Tuning { header, answer }: &Tuning) -> Self {
+        let verdict = match answer.verdict {
+            Choice::Confirmed => Self::Success,
+            Choice::NoneQualified => Self::FellShort.max(Self::Finding.when(!header.gates_passed)),
+            Choice::Inconclusive => Self::Inconclusive,
+        };
+        verdict.and_ending(header)
     }
 
     pub fn of_comparison(comparison: &Comparison) -> Self {

@@ -23,11 +23,12 @@ pub(super) fn main() -> String {
     format!(
         "{examples}\n\n{HEADING}Exit codes:{HEADING:#}
   0      complete and correct, even if some levels did not qualify
-  1      a regression, a commit that bisect found, or a capacity under --require
+  1      a regression, a commit that bisect found, a capacity under --require,
+         a server that did not recover or wears out, or no setting that qualifies
   2      refused before starting
   3      a correctness finding
   4      could not measure, clean up or write a report
-  5      an inconclusive comparison or bisection
+  5      an inconclusive verdict
   128+N  interrupted by signal N; the finished trials are reported"
     )
 }
@@ -54,6 +55,21 @@ pub(super) fn of(command: &str) -> String {
             ("Follow a run in a browser", "run plan.toml --watch"),
             ("See how long a plan would take", "run plan.toml --dry-run"),
             ("Fail a CI job unless 16 clients qualify", "run plan.toml --require 16 --report junit.xml"),
+        ],
+        "spike" => &[
+            ("Find the limit, send twice that for 5 s, and time the recovery", "spike --report spike.html"),
+            ("Choose the rates yourself", "spike plan.toml --rate 500 --peak 3000 --spike-secs 10 --duration-secs 60"),
+        ],
+        "soak" => &[
+            ("Hold 60% of the limit for ten minutes", "soak --report soak.html"),
+            ("Hold 200 a second overnight", "soak plan.toml --rate 200 --duration-secs 28800"),
+        ],
+        "tune" => &[
+            (
+                "Choose the plan's {{var.workers}} and {{var.pool}}",
+                "tune --try workers=1,2,4,8 --try pool=5,20 --budget 10m",
+            ),
+            ("Compare three servers' p99 at one rate", "tune --try server=./a,./b,./c --rate 1000"),
         ],
         "init" => &[
             ("Write capacity.toml for an HTTP server", "init http"),

@@ -18,7 +18,9 @@ mod signals;
 mod stdio;
 
 use crate::Result;
-use crate::service::{AbRequest, BisectRequest, FindRequest, Request, RunRequest};
+use crate::service::{
+    AbRequest, BisectRequest, FindRequest, Request, RunRequest, SoakRequest, SpikeRequest, TuneRequest,
+};
 use crate::trial::DEBUG_MARK;
 use clap::error::ContextKind;
 use clap::{CommandFactory as _, FromArgMatches as _, Parser};
@@ -41,6 +43,12 @@ enum Command {
     Find(measure::Args<FindRequest>),
     /// Measure a server over a fixed list of loads, and show its capacity and its knee
     Run(measure::Args<RunRequest>),
+    /// Race settings against each other, and say which to use
+    Tune(measure::Args<TuneRequest>),
+    /// Say whether a server comes back after a burst, and how soon
+    Spike(measure::Args<SpikeRequest>),
+    /// Say whether a server leaks or slows down under a long, steady load
+    Soak(measure::Args<SoakRequest>),
     /// Write a commented starter plan that runs as it is
     Init(init::Args),
     /// Write a plan from an OpenAPI document, a browser's recording, curl commands or an access log
@@ -110,6 +118,9 @@ impl Command {
             Self::Compare(args) => saved::compare(args),
             Self::Ab(args) => measure::run(args, Request::Ab),
             Self::Bisect(args) => measure::run(args, Request::Bisect),
+            Self::Spike(args) => measure::run(args, Request::Spike),
+            Self::Soak(args) => measure::run(args, Request::Soak),
+            Self::Tune(args) => measure::run(args, Request::Tune),
             Self::History(args) => saved::history(args),
             Self::Merge(args) => saved::merge(args),
             Self::Serve(args) => serve::run(args).map(done),

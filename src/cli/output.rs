@@ -51,6 +51,9 @@ pub(super) fn judge(document: &Document) -> Exit {
         Document::Comparison(comparison) => Exit::of_comparison(comparison),
         Document::Bisection(bisection) => Exit::of_bisection(bisection),
         Document::Check(check) => Exit::of_check(check),
+        Document::Spike(spike) => Exit::of_spike(spike),
+        Document::Soak(soak) => Exit::of_soak(soak),
+        Document::Tuning(tuning) => Exit::of_tuning(tuning),
         Document::History(_) => Exit::Success,
     }
 }

@@ -60,6 +60,10 @@ impl Progress {
         let style = ProgressStyle::with_template(template).or_fail("cannot draw progress")?;
         let is_bisection = config.sampling.is_some_and(|terms| terms.comparisons > 1);
         let doing = match &variants[..] {
+            _ if config.race.is_some() => format!("Racing {}", humanize::counted(variants.len() as u64, "setting")),
+            _ if let Some(course) = config.course => {
+                format!("Searching for the limit of {}, and then a {}", config.target, course.command())
+            }
             [base, candidate] if !is_bisection => format!("Comparing {} with {}", candidate.name, base.name),
             [_, later @ ..] if is_bisection => format!("Bisecting {}", humanize::counted(later.len() as u64, "commit")),
             _ => format!("Searching for the limit of {}", config.target),

@@ -1,6 +1,6 @@
 //! `kneepoint schema`.
 
-use crate::analysis::{Bisection, Check, History};
+use crate::analysis::{Bisection, Check, History, Soak, Spike, Tuning};
 use crate::report::{Comparison, Report};
 use crate::{Plan, Policy};
 use schemars::{Schema, schema_for};
@@ -28,6 +28,12 @@ enum FileFormat {
     Bisection,
     /// The JSON of `check`
     Check,
+    /// The JSON of `spike`
+    Spike,
+    /// The JSON of `soak`
+    Soak,
+    /// The JSON of `tune`
+    Tuning,
 }
 
 impl Args {
@@ -40,6 +46,9 @@ impl Args {
             FileFormat::History => schema_for!(History),
             FileFormat::Bisection => schema_for!(Bisection),
             FileFormat::Check => schema_for!(Check),
+            FileFormat::Spike => schema_for!(Spike),
+            FileFormat::Soak => schema_for!(Soak),
+            FileFormat::Tuning => schema_for!(Tuning),
         }
     }
 }

@@ -53,6 +53,9 @@ pub(super) fn conduct(
             }
             let trial = run.trials.push_mut(as_scheduled(trial, scheduled));
             emit(Event::TrialFinished { trial: trial.clone().into() });
+            if let Some(why) = trial.cut_short() {
+                return cancel.check().and(Err(Error::Failed(why.into())));
+            }
             (overhead_seconds, stop) =
                 (overhead_seconds + trial.overhead_ms / 1e3, stop.or(stop_reason(&run.config, trial)));
             unstarted = unstarted.or(trial.setup_failure().map(|why| (scheduled.variant, why.to_owned())));

@@ -155,23 +155,24 @@ impl Runner {
 
     /// Refuses now what would be refused when the experiment's turn came, as far as no other run can change that.
     pub(crate) fn foresee(&self, experiment: &Experiment) -> Result<()> {
-        experiment.variants.iter().try_for_each(|variant| {
-            refuse_debug(cfg!(debug_assertions), variant, "this")?;
+        experiment.variants.iter().try_for_each(|variant| refuse_debug(cfg!(debug_assertions), variant, "this"))?;
+        let find = |variant: &Variant| {
             if variant.trials.needs_build() { Ok(()) } else { variant.trials.find_programs().map(drop) }
-        })
+        };
+        skipped(&*experiment.strategy, experiment.variants.iter().map(find).collect()).map(drop)
     }
 
     /// Gives one record for each variant. An error means that no trial began.
     pub(crate) fn conduct(&self, experiment: Experiment) -> Result<Vec<Run>> {
         let Experiment { mut variants, strategy, schedule } = experiment;
         let (began, started_at) = (Instant::now(), now());
-        for variant in &mut variants {
-            refuse_debug(cfg!(debug_assertions), variant, "this")?;
+        variants.iter().try_for_each(|variant| refuse_debug(cfg!(debug_assertions), variant, "this"))?;
+        let inspect = |variant: &mut Variant| match variant.trials.needs_build() {
             // A program that is still to be built is looked for afterwards.
-            if !variant.trials.needs_build() {
-                variant.trials.inspect_machine(most_workers(variant.config()))?;
-            }
-        }
+            true => Ok(()),
+            false => variant.trials.inspect_machine(most_workers(variant.config())),
+        };
+        let unfit = skipped(&*strategy, variants.iter_mut().map(inspect).collect())?;
         let directory = self.make_directory()?;
         for variant in &mut variants {
             let is_debug = variant.trials.server_is_debug_build(&directory, &self.cancel)?;
@@ -184,6 +185,7 @@ impl Runner {
             false => variant.blank_run(&host_of(&variant.trials, directory.path()), &started_at),
         };
         let mut runs: Vec<Run> = variants.iter().enumerate().map(blank_run).collect();
+        runs.iter_mut().zip(unfit).for_each(|(run, why)| run.build.failure = why);
         let variants: Vec<TrialRunner> = variants.into_iter().map(|variant| variant.trials).collect();
         let mut booking = self.policy.reserve(schedule.scheduled_seconds)?;
         let emit = |event: Event| self.emit(event);
@@ -262,6 +264,16 @@ impl Runner {
     fn make_directory(&self) -> Result<RunDirectory> {
         RunDirectory::create(&self.temp_parent())
     }
+}
+
+/// Why each variant cannot run on this machine. That is a refusal unless the strategy can go on with the others.
+fn skipped(strategy: &dyn Strategy, inspected: Vec<Result<()>>) -> Result<Vec<Option<String>>> {
+    let has_a_fit_one = inspected.iter().any(Result::is_ok);
+    let reason = |(variant, outcome): (usize, Result<()>)| match outcome {
+        Err(error) if !(has_a_fit_one && strategy.can_skip(variant)) => Err(error),
+        outcome => Ok(outcome.err().map(|error| error.to_string())),
+    };
+    inspected.into_iter().enumerate().map(reason).collect()
 }
 
 struct NoTrials;

@@ -1,6 +1,8 @@
 //! Which operation comes next, and when it is due: pure functions of a count and a seed.
 
+use super::Spec;
 use crate::record::Arrivals;
+use crate::schedule::Burst;
 use rand::SeedableRng as _;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution as _, Exp1};
@@ -40,6 +42,8 @@ pub(super) struct DueTimes {
     first: f64,
     count: u64,
     poisson: Option<(ChaCha8Rng, f64)>,
+    /// When a burst starts, how long it lasts, and by what factor it raises the rate.
+    burst: Option<[f64; 3]>,
 }
 
 impl DueTimes {
@@ -49,7 +53,20 @@ impl DueTimes {
             random.set_stream(thread.into());
             (random, 0.0)
         });
-        Self { gap: 1e9 * f64::from(threads) / rate, first: 1e9 * f64::from(thread) / rate, count: 0, poisson }
+        Self {
+            gap: 1e9 * f64::from(threads) / rate,
+            first: 1e9 * f64::from(thread) / rate,
+            count: 0,
+            poisson,
+            burst: None,
+        }
+    }
+
+    pub fn with_burst(self, spec: &Spec) -> Self {
+        let terms = |(burst, rate): (Burst, f64)| {
+            [(spec.warmup + burst.after).as_nanos() as f64, burst.length.as_nanos() as f64, burst.rate / rate]
+        };
+        Self { burst: spec.burst.zip(spec.rate).map(terms), ..self }
     }
 
     pub fn advance(&mut self) -> u64 {
@@ -63,7 +80,11 @@ impl DueTimes {
             None => self.first + self.count as f64 * self.gap,
         };
         self.count += 1;
-        time.round() as u64
+        // A burst runs through the steady schedule faster.
+        let gained = self
+            .burst
+            .map_or(0.0, |[start, length, factor]| ((time - start) / factor).clamp(0.0, length) * (factor - 1.0));
+        (time - gained).round() as u64
     }
 }
 

@@ -9,6 +9,7 @@ mod lockstep;
 mod meter;
 mod pacer;
 mod rest;
+mod steps;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ pub(crate) use threads::{Observer, run};
 pub(crate) use worker_handle::Timer;
 
 use crate::record::Arrivals;
+use crate::schedule::Burst;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
@@ -38,6 +40,11 @@ pub(crate) struct Spec {
     pub most_threads: u32,
     /// Makes the loop open.
     pub rate: Option<f64>,
+    pub burst: Option<Burst>,
+    /// An open loop's window is also counted in steps of this length, and keeps them if it is stopped early.
+    pub step: Option<Duration>,
+    /// An operation that has waited this long for a connection is given up.
+    pub patience: Option<Duration>,
     pub arrivals: Arrivals,
     pub warmup: Duration,
     /// The warm-up ends once latency is steady, and `warmup` is its bound.
@@ -63,6 +70,8 @@ pub(crate) struct OperationSpec {
     pub name: String,
     pub weight: u32,
     pub writes: bool,
+    /// The latency up to which it counts as in time.
+    pub objective: Option<Duration>,
     /// The names of a flow's steps.
     pub steps: Vec<String>,
 }
@@ -127,6 +136,8 @@ struct Control {
     halt: AtomicBool,
     /// Drop what is under way.
     abort: AtomicBool,
+    /// Start nothing new and drop what is under way, but keep what was counted.
+    cut_short: AtomicBool,
     warmup: warmup::Shared,
     seconds: meter::Shares,
 }

@@ -1,6 +1,7 @@
 //! Window accounting. Each load thread owns a tally, and they are merged after the join.
 
 use super::arrivals::Due;
+use super::steps::{self, Steps};
 use super::{Attempt, CallError, Spec};
 use crate::record::{BLOCKS, ErrorCause, Generator, Histogram, OperationRecord, Recorder, Spread, Trial, Worker};
 use indexmap::IndexMap;
@@ -48,6 +49,7 @@ struct OpenLoop {
     lateness: Recorder,
     waiting: Recorder,
     service: Recorder,
+    steps: Option<Steps>,
 }
 
 /// Something that happened `count` times, and the first one's details.
@@ -65,6 +67,8 @@ pub(crate) struct Measured {
     pub length: Duration,
     /// Operations that were still under way at the deadline.
     pub given_up: u64,
+    /// What stopped a load that is counted in steps.
+    pub cut_short: Option<crate::Error>,
     /// Failed attempts that the server may have acted on, reads too, by operation.
     pub unknown: IndexMap<String, u64>,
     /// Replies that broke an invariant in any phase, by operation and invariant.
@@ -82,7 +86,7 @@ impl Tally {
         Self {
             operations: steps.map(|steps| OperationTally { steps, ..OperationTally::default() }).collect(),
             workers: workers.map(|number| (number, Worker::default())).collect(),
-            open_loop: spec.rate.map(|_| OpenLoop::default()),
+            open_loop: spec.rate.map(|_| OpenLoop { steps: Steps::new(spec), ..OpenLoop::default() }),
             ..Self::default()
         }
     }
@@ -107,6 +111,7 @@ impl Tally {
             if let Some(open_loop) = &mut self.open_loop {
                 open_loop.lateness.record(sent.saturating_sub(due.time + due.waited));
                 open_loop.service.record(attempt.end - sent);
+                open_loop.steps.iter_mut().for_each(|steps| steps.record(&self.window, due, sent, attempt));
             }
         }
         match &attempt.error {
@@ -126,6 +131,8 @@ impl Tally {
         if due.time < end && end > self.window.start {
             self.operations[due.operation].unsent += 1;
             self.sample(due, end);
+            let steps = self.open_loop.as_mut().and_then(|open_loop| open_loop.steps.as_mut());
+            steps.into_iter().for_each(|steps| steps.record_unsent(&self.window, due));
         } else if let Some(open_loop) = &mut self.open_loop {
             open_loop.due += u64::from(self.window.contains(&due.time));
         }
@@ -218,8 +225,11 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
     let over_operations = |count: fn(&OperationRecord) -> u64| operations.values().map(count).sum();
     let longest_ms = |length: fn(&Tally) -> u64| tallies.iter().map(length).max().unwrap_or(0) as f64 / 1e6;
     let lateness = merged(&|tally| Some(&tally.open_loop.as_ref()?.lateness));
+    let window = tallies.iter().map(|tally| tally.window.end.saturating_sub(tally.window.start)).min().unwrap_or(0);
+    let steps: Vec<&Steps> = tallies.iter().filter_map(|tally| tally.open_loop.as_ref()?.steps.as_ref()).collect();
     let trial = Trial {
-        window_ms: spec.window.as_secs_f64() * 1e3,
+        window_ms: spec.window.min(Duration::from_nanos(window)).as_secs_f64() * 1e3,
+        timeline: steps::merge(spec, &steps, window),
         samples: over_operations(|record| record.samples),
         completed: over_operations(|record| record.completed),
         errors: over_operations(|record| record.errors),
@@ -255,5 +265,12 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
         operations,
         ..Trial::default()
     };
-    Measured { trial, length: Duration::ZERO, given_up: total(&|tally| tally.given_up), unknown, broken }
+    Measured {
+        trial,
+        length: Duration::ZERO,
+        cut_short: None,
+        given_up: total(&|tally| tally.given_up),
+        unknown,
+        broken,
+    }
 }

@@ -108,7 +108,8 @@ impl Client for Simulated {
 }
 
 fn spec(workers: u32, rate: Option<f64>, warmup: u64, window: u64) -> Spec {
-    let operations = vec![OperationSpec { name: "op".into(), weight: 1, writes: true, steps: Vec::new() }];
+    let operations =
+        vec![OperationSpec { name: "op".into(), weight: 1, writes: true, objective: Some(ms(100)), steps: Vec::new() }];
     Spec { operations, workers, rate, warmup: ms(warmup), window: ms(window), stops_on_error: true, ..Spec::default() }
 }
 
@@ -395,4 +396,37 @@ fn a_second_of_a_load_in_slices_is_one_of_its_own_time() {
     for (control, rate) in controls.iter().zip([500.0, 250.0]) {
         (0..2).for_each(|_| assert_near(control.seconds.take(1).unwrap().throughput, rate));
     }
+}
+
+/// 50 a second for 2 s, 200 a second for 1 s, and 50 a second for 3 s.
+fn spiked(patience: u64) -> Spec {
+    let burst = Some(Burst { after: ms(2_000), length: ms(1_000), rate: 200.0 });
+    Spec { burst, step: Some(ms(1_000)), patience: Some(ms(patience)), ..spec(4, Some(50.0), 1_000, 6_000) }
+}
+
+#[test]
+fn a_burst_falls_due_in_its_own_step_and_its_queue_drains_as_theory_says() {
+    let steps = simulate(&spiked(30_000), &server(1, 10)).timeline.unwrap().steps;
+    assert_eq!(Vec::from_iter(steps.iter().map(|step| step.due)), [50, 50, 200, 50, 50, 50]);
+    // 100 operations too many, worked off at 50 a second.
+    assert_eq!(Vec::from_iter(steps.iter().map(|step| step.completed / 10)), [5, 5, 9, 10, 10, 5]);
+    assert_eq!(Vec::from_iter(steps.iter().map(|step| step.in_time)), [50, 50, 19, 0, 9, 50]);
+}
+
+#[test]
+fn an_operation_that_waits_past_its_timeout_is_given_up_and_counted() {
+    let trial = simulate(&spiked(300), &server(1, 10));
+    let burst = trial.timeline.unwrap().steps[2];
+    assert_eq!((burst.due, burst.given_up / 10, burst.given_up, trial.ambiguous), (200, 6, trial.errors, 0));
+    assert!(burst.p99_ms < Some(370.0));
+}
+
+#[test]
+fn a_load_in_steps_keeps_them_when_it_is_cut_short() {
+    let spec = Spec { step: Some(ms(1_000)), ..spec(4, Some(50.0), 0, 240_000) };
+    let trial = simulate_with(&spec, &Server { frozen: 3_400..99_000, ..server(1, 10) }, async |control| {
+        sleep(ms(3_505)).await;
+        [&control.halt, &control.cut_short].iter().for_each(|flag| flag.store(true, Ordering::Relaxed));
+    });
+    assert_eq!((trial.window_ms, trial.errors, trial.timeline.unwrap().steps.len()), (3_510.0, 0, 3));
 }

@@ -120,12 +120,14 @@ fn coordinate(
 ) -> Result<Result<Measured, CallError>> {
     let threads = spec.threads() as usize;
     let (mut thread_ids, mut tallies) = (Vec::new(), Vec::new());
-    let (mut opened_at, mut warmup) = (None, Warmup::default());
+    let (mut opened_at, mut warmup, mut cut_short) = (None, Warmup::default(), None);
     let (mut window_opened, mut window_closed) = (false, false);
     let own_time = || spec.slices().map_or((clock.now(), true), |slices| slices.own_time(clock.now()));
     let now = || own_time().0;
     while tallies.len() < threads {
-        cancel.check()?;
+        if opened_at.is_none() {
+            cancel.check()?;
+        }
         if opened_at.is_none() && thread_ids.len() == threads {
             meet(spec, 0, cancel)?;
             if spec.warmup.is_zero() {
@@ -149,8 +151,15 @@ fn coordinate(
                 observer.window_closes();
             }
             std::iter::from_fn(|| control.seconds.take(threads)).for_each(|second| observer.second(second));
-            if !observer.keep_going(Duration::from_nanos(now().saturating_sub(opened_at)), own_time().1)? {
-                control.halt.store(true, Ordering::Relaxed);
+            let elapsed = Duration::from_nanos(now().saturating_sub(opened_at));
+            match cancel.check().and_then(|()| observer.keep_going(elapsed, own_time().1)) {
+                Ok(true) => {}
+                Ok(false) => control.halt.store(true, Ordering::Relaxed),
+                Err(error) if spec.step.is_some() && window_opened => {
+                    [&control.halt, &control.cut_short].iter().for_each(|flag| flag.store(true, Ordering::Relaxed));
+                    cut_short.get_or_insert(error);
+                }
+                Err(error) => return Err(error),
             }
             if !window_closed {
                 let next_edge = if window_opened { window.end } else { window.start };
@@ -173,7 +182,7 @@ fn coordinate(
     }
     std::iter::from_fn(|| control.seconds.take(1)).for_each(|second| observer.second(second));
     let length = Duration::from_nanos(opened_at.map_or(0, |opened_at| now().saturating_sub(opened_at)));
-    let mut measured = Measured { length, ..tally::merge(spec, &tallies) };
+    let mut measured = Measured { length, cut_short, ..tally::merge(spec, &tallies) };
     measured.trial.slices = spec.slices().map(|slices| slices.slices());
     measured.trial.auto_warmup = opened_at.filter(|_| spec.warms_until_steady && window_opened).map(|gate| {
         AutoWarmup { length_ms: (tallies[0].window.start - gate) as f64 / 1e6, steady: control.warmup.end().is_some() }

@@ -48,6 +48,7 @@ struct WorkerPool {
     end: Cell<u64>,
     rest: Rest,
     stops_on_error: bool,
+    patience: u64,
     connecting: Semaphore,
     control: Arc<Control>,
     /// The warm-up may yet end early.
@@ -75,6 +76,7 @@ pub(super) async fn run<C: Client, K: Clock>(
         end: Cell::new(u64::MAX),
         rest: Rest::new(numbers().count(), spec.slices().is_some()),
         stops_on_error: spec.stops_on_error && spec.rate.is_none(),
+        patience: spec.patience.map_or(u64::MAX, |length| length.as_nanos() as u64),
         connecting: Semaphore::new(CONNECTING_AT_ONCE),
         control: control.clone(),
         is_warming: Cell::new(spec.warms_until_steady),
@@ -135,7 +137,13 @@ pub(super) async fn run<C: Client, K: Clock>(
         ending = load => ending?,
         () = pool.heartbeat(clock, heartbeat_alarm, &workers, longest_drain) => Some(Ending::Aborted),
     };
-    Ok(cut_short.unwrap_or_else(|| pool.close(clock.now())))
+    Ok(cut_short.unwrap_or_else(|| pool.close(clock.now(), spec.step.is_some())))
+}
+
+#[cold]
+fn given_up() -> Box<CallError> {
+    let details = "it had waited for a free connection for longer than its timeout".into();
+    Box::new(CallError { cause: cause::GIVEN_UP.into(), details, ..CallError::default() })
 }
 
 impl WorkerPool {
@@ -147,7 +155,7 @@ impl WorkerPool {
             self.meter.get_or_init(RefCell::default).borrow_mut().start = gate;
         }
         if let Some(rate) = spec.rate {
-            let times = DueTimes::new(rate, spec.arrivals, spec.seed, index.thread, index.threads);
+            let times = DueTimes::new(rate, spec.arrivals, spec.seed, index.thread, index.threads).with_burst(spec);
             let cycle_position = arrivals::starting_position(index.thread, index.threads, self.cycle.len());
             self.pacer.get_or_init(|| Pacer::new(gate, times, self.cycle.clone(), cycle_position));
         }
@@ -194,11 +202,12 @@ impl WorkerPool {
         let mut is_used = false;
         loop {
             let now = timer.now();
-            let (due, sent, no_session) = if let Some(pacer) = self.pacer.get() {
+            let (due, sent, obstacle) = if let Some(pacer) = self.pacer.get() {
                 let Some((due, no_session)) = self.next_due(pacer, client, &mut is_used, now, timer).await else {
                     if self.rest.until_resumed().await { continue } else { break }
                 };
-                (due, timer.now(), no_session)
+                let sent = timer.now();
+                (due, sent, no_session.or_else(|| (sent.saturating_sub(due.time) > self.patience).then(given_up)))
             } else if now < self.end.get() {
                 let operation = self.cycle[cycle_position];
                 cycle_position = if cycle_position + 1 == self.cycle.len() { 0 } else { cycle_position + 1 };
@@ -209,7 +218,7 @@ impl WorkerPool {
                 break;
             };
             is_used = true;
-            let mut attempt = match no_session {
+            let mut attempt = match obstacle {
                 None => client.perform(due.operation, sent, timer).await,
                 error => Attempt { end: sent, error, ..Attempt::default() },
             };
@@ -221,8 +230,11 @@ impl WorkerPool {
             if let Some(error) = attempt.error.as_mut().filter(|error| error.cause == cause::TIMEOUT)
                 && timer.worker.given_up.take()
             {
+                if self.control.cut_short.load(Ordering::Relaxed) {
+                    break;
+                }
                 (error.cause, error.details) =
-                    ("deadline".into(), "it was still under way at the trial's deadline".into());
+                    (cause::DEADLINE.into(), "it was still under way at the trial's deadline".into());
                 self.tally.borrow_mut().given_up += 1;
             }
             self.tally.borrow_mut().record(worker, due, sent, &attempt, self.stops_on_error);
@@ -338,7 +350,9 @@ impl WorkerPool {
             }
             // After a stall of our own, replies may be waiting unread: they get one beat to be seen.
             workers.iter().for_each(|worker| worker.expire_if_late(expected));
-            if expected >= self.end.get().saturating_add(longest_drain) {
+            if expected >= self.end.get().saturating_add(longest_drain)
+                || self.control.cut_short.load(Ordering::Relaxed)
+            {
                 workers.iter().for_each(|worker| worker.give_up());
             }
             self.pacer.get().inspect(|pacer| pacer.wake_some_idle(round));
@@ -350,8 +364,11 @@ impl WorkerPool {
         }
     }
 
-    fn close(&self, now: u64) -> Ending {
+    fn close(&self, now: u64, may_end_early: bool) -> Ending {
         let mut tally = self.tally.take();
+        if may_end_early {
+            tally.window.end = self.end.get().clamp(tally.window.start + 1, tally.window.end);
+        }
         if let Some(meter) = self.meter.get() {
             let end = tally.last_end.max(tally.window.end.min(now));
             meter.borrow_mut().close(end, tally.window.start, &self.control.seconds);

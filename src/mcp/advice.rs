@@ -40,6 +40,12 @@ fn after_complete(document: &Document) -> &'static str {
         Document::Capacity(_) | Document::History(_) => {
             "Read each series' sentence, and the warnings. To judge a change, call reliability_compare_builds with a base_ref."
         }
+        Document::Spike(_) | Document::Soak(_) => {
+            "Report sentence and the warnings. If it is inconclusive, sentence says what to change."
+        }
+        Document::Tuning(_) => {
+            "Read sentence. If the verdict is confirmed, put tuning.recommended into the server's settings."
+        }
         Document::Comparison(comparison) => match comparison.verdict {
             Verdict::Regression => {
                 "Read comparison.sentence for what got worse; with profile auto, it names the function. Correct it and compare again; if several commits lie \

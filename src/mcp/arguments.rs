@@ -57,6 +57,12 @@ pub(super) struct DryRunArgs {
     pub builds: Option<Builds>,
     /// To check a bisection instead, its terms.
     pub commits: Option<Commits>,
+    /// To check a spike instead, its terms; {} for the defaults.
+    pub spike: Option<Burst>,
+    /// To check a soak instead, its terms.
+    pub soak: Option<Steady>,
+    /// To check a race between settings instead, its terms.
+    pub race: Option<Race>,
     /// Count the trials that a profile adds.
     pub profile: Option<Profiler>,
 }
@@ -148,6 +154,65 @@ pub(super) struct BisectArgs {
     pub profile: Option<Profiler>,
     /// New files under the root folder to write at the end: .json, .html, .md, .xml or .csv.
     pub reports: Option<Vec<PathBuf>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WithTerms<T> {
+    /// The path of a plan file, relative to the server's root folder.
+    pub plan: PathBuf,
+    /// Values for the plan's {{var.NAME}} placeholders.
+    pub vars: Option<Vars>,
+    pub terms: Option<T>,
+    /// New files under the root folder to write at the end: .json, .html, .md, .xml or .csv.
+    pub reports: Option<Vec<PathBuf>>,
+}
+
+/// The fields of these three are named as their commands' flags.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline, description = "Each has a default.")]
+pub(super) struct Burst {
+    /// The steady operations a second; by default 60% of the limit, which it searches for.
+    rate: Option<f64>,
+    /// The burst's operations a second; by default twice the limit.
+    peak: Option<f64>,
+    /// The burst's length; 5 by default.
+    spike_secs: Option<f64>,
+    /// The length of the steady load before the burst, and again after it; 30 by default.
+    duration_secs: Option<f64>,
+    /// The one workload to run.
+    workloads: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+pub(super) struct Steady {
+    /// Operations a second; by default 60% of the limit, which it searches for.
+    rate: Option<f64>,
+    /// The soak's length; 600 by default, and at most a day.
+    duration_secs: Option<f64>,
+    /// The one workload to run.
+    workloads: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+pub(super) struct Race {
+    /// Each plan variable with the values to try, such as ["workers=1,2,4", "pool=5,20"].
+    r#try: Vec<String>,
+    /// What to rank by; throughput by default.
+    metric: Option<Metric>,
+    /// The most time, such as "10m"; 5m by default.
+    budget: Option<String>,
+    /// Race with this many clients.
+    clients: Option<u32>,
+    /// Race at this many operations a second instead.
+    rate: Option<f64>,
+    /// The one workload to run.
+    workloads: Option<String>,
 }
 
 /// Two builds: give base_ref, or base and candidate.

@@ -97,12 +97,18 @@ impl Server {
     /// Check a plan against the policy and say how long it would take. Starts nothing.
     #[tool(annotations(read_only_hint = true))]
     fn reliability_dry_run(&self, Parameters(args): Parameters<DryRunArgs>) -> Result<Json<DryRun>, Refusal> {
-        let asked = match (args.search, args.builds, args.commits) {
-            (None, None, None) => ("run", json!({})),
-            (Some(search), None, None) => search.asked(),
-            (None, Some(builds), None) => builds.asked(),
-            (None, None, Some(commits)) => commits.asked(),
-            _ => return Err("give only one of search, builds and commits".into()),
+        let mut given = [
+            args.search.map(Terms::asked),
+            args.builds.map(Builds::asked),
+            args.commits.map(Commits::asked),
+            args.spike.map(|terms| ("spike", json!(terms))),
+            args.soak.map(|terms| ("soak", json!(terms))),
+            args.race.map(|terms| ("tune", json!(terms))),
+        ]
+        .into_iter()
+        .flatten();
+        let (asked, None) = (given.next().unwrap_or(("run", json!({}))), given.next()) else {
+            return Err("give only one of search, builds, commits, spike, soak and race".into());
         };
         Ok(Json(DryRun::of(&self.accept(profiled(asked, args.profile), args.plan, args.vars, None)?)))
     }
@@ -151,6 +157,36 @@ impl Server {
         Parameters(args): Parameters<BisectArgs>,
     ) -> Result<Json<Advised<Started>>, Refusal> {
         self.begin(self.accept(profiled(args.commits.asked(), args.profile), args.plan, args.vars, args.reports)?).await
+    }
+
+    /// Start measuring whether a server comes back after a burst of load, and how soon. Follow it with
+    /// reliability_get_run; the answer is in sentence and spike.
+    #[tool]
+    async fn reliability_spike(
+        &self,
+        Parameters(args): Parameters<WithTerms<Burst>>,
+    ) -> Result<Json<Advised<Started>>, Refusal> {
+        self.begin(self.accept(("spike", json!(args.terms)), args.plan, args.vars, args.reports)?).await
+    }
+
+    /// Start measuring whether a server leaks or slows down under a long, steady load. Follow it with
+    /// reliability_get_run; the answer is in sentence and soak.
+    #[tool]
+    async fn reliability_soak(
+        &self,
+        Parameters(args): Parameters<WithTerms<Steady>>,
+    ) -> Result<Json<Advised<Started>>, Refusal> {
+        self.begin(self.accept(("soak", json!(args.terms)), args.plan, args.vars, args.reports)?).await
+    }
+
+    /// Start racing values of plan variables against each other, such as workers and pool sizes; terms.try is
+    /// required. Follow it with reliability_get_run; the answer is in sentence and tuning.
+    #[tool]
+    async fn reliability_tune(
+        &self,
+        Parameters(args): Parameters<WithTerms<Race>>,
+    ) -> Result<Json<Advised<Started>>, Refusal> {
+        self.begin(self.accept(("tune", json!(args.terms)), args.plan, args.vars, args.reports)?).await
     }
 
     /// Give a run's progress, and once it has ended each workload's sentence, capacity, knee and points,
@@ -242,7 +278,8 @@ impl Server {
                     reliability_list_plans or make one with reliability_starter_plan or reliability_import_plan, and \
                     try it with reliability_check_plan. Then reliability_find_limit measures the capacity, \
                     reliability_compare_builds with a base_ref judges a change, and reliability_bisect finds the \
-                    commit behind a regression. Follow each with reliability_get_run. Read an answer's sentence \
+                    commit behind a regression. reliability_spike and reliability_soak say whether it holds, and \
+                    reliability_tune chooses settings. Follow each with reliability_get_run. Read an answer's sentence \
                     first; its `next` says what to do then."
 )]
 impl ServerHandler for Server {}

@@ -2,6 +2,7 @@
 
 pub(crate) mod builtin;
 pub(crate) mod call;
+mod course;
 mod data;
 pub(crate) mod duration;
 pub(crate) mod file;
@@ -10,6 +11,7 @@ mod member_names;
 mod outline;
 mod overrides;
 mod pairs;
+mod race;
 pub(crate) mod renewal;
 mod resolve;
 mod search;
@@ -21,8 +23,8 @@ mod sweep;
 pub(crate) mod target;
 
 pub(crate) use outline::Outline;
-pub(crate) use overrides::PairFlags;
 pub use overrides::{Find, Overrides};
+pub(crate) use overrides::{PairFlags, RaceFlags};
 pub(crate) use resolve::{DataFile, Resolved};
 pub(crate) use search::Ceilings;
 

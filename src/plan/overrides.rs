@@ -1,6 +1,6 @@
 //! What flags, or a program, may change in a plan.
 
-use crate::record::{Pairing, Parameter, Profiler, Shard};
+use crate::record::{Course, Pairing, Parameter, Profiler, Shard};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -60,6 +60,8 @@ pub struct Overrides {
     pub timings: bool,
     /// Add trials under a profiler, outside the figures.
     pub profile: Option<Profiler>,
+    pub(crate) course: Option<Course>,
+    pub(crate) race: Option<RaceFlags>,
     pub(crate) pairs: Option<PairFlags>,
     pub(crate) log_format: Option<String>,
     /// The command line that led here, for the report.
@@ -73,6 +75,17 @@ pub(crate) struct PairFlags {
     pub budget: Option<Duration>,
     /// How many comparisons are expected to share the budget.
     pub comparisons: u32,
+}
+
+/// What a race between settings adds.
+#[derive(Clone, Debug)]
+pub(crate) struct RaceFlags {
+    pub tries: indexmap::IndexMap<String, Vec<String>>,
+    pub budget: Duration,
+    pub clients: Option<u32>,
+    pub rate: Option<f64>,
+    /// What it ranks by means something only at a fixed rate.
+    pub needs_a_rate: bool,
 }
 
 /// The terms of a search, as `kneepoint find` takes them. Each has a default.

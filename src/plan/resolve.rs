@@ -121,6 +121,8 @@ impl Plan {
             thinks: true,
         };
         let swept = match (&self.overrides.find, self.overrides.pairs) {
+            _ if let Some(race) = &self.overrides.race => sweep.race(race, ceilings),
+            (Some(find), _) if let Some(course) = self.overrides.course => sweep.course(course, find, ceilings),
             (Some(find), _) => sweep.search(find, ceilings),
             (None, Some(pairs)) => sweep.pairs(pairs, ceilings),
             (None, None) => sweep.config(),

@@ -9,7 +9,7 @@ use crate::record::{Config, KneeRules, Level, Parameter, Search};
 const BUDGET_SECONDS: f64 = 120.0;
 const PRECISION: f64 = 0.05;
 /// The most clients or connections, unless the user asks for more.
-const MOST_WORKERS: u32 = 1024;
+pub(super) const MOST_WORKERS: u32 = 1024;
 /// The usual budget grows by the think time of about as many trials as a search takes.
 const USUAL_TRIALS: f64 = 15.0;
 const FIRST_CLIENTS: u32 = 16;
@@ -120,6 +120,6 @@ impl Sweep<'_> {
     }
 }
 
-fn tenths(seconds: f64) -> f64 {
+pub(super) fn tenths(seconds: f64) -> f64 {
     (seconds * 10.0).round() / 10.0
 }

@@ -11,7 +11,7 @@ use crate::error::Context;
 use crate::plan::Ceilings;
 use crate::plan::duration::Length;
 use crate::plan::source::{At, Mistake, Source};
-use crate::record::{Config, Level};
+use crate::record::Config;
 use crate::{Error, Result, humanize};
 use ledger::Allowance;
 use schemars::JsonSchema;
@@ -168,14 +168,14 @@ impl Rules {
     }
 
     fn breaches(&self, config: &Config, scheduled_seconds: f64, remote_hosts: &[String]) -> Vec<String> {
-        let over = |key: &str, ceiling: Option<f64>, asked: &dyn Fn(Level) -> Option<f64>| {
-            let (ceiling, highest) = (ceiling?, config.values.iter().copied().filter_map(asked).reduce(f64::max)?);
-            (highest > ceiling).then(|| format!("{key} {highest} is over max_{key} = {ceiling}"))
+        let over = |key: &str, ceiling: Option<f64>, highest: Option<f64>| {
+            let (ceiling, highest) = ceiling.zip(highest).filter(|(ceiling, highest)| highest > ceiling)?;
+            Some(format!("{key} {highest} is over max_{key} = {ceiling}"))
         };
-        let workers = |value| Some(f64::from(config.workers_at(value)));
+        let workers = config.values.iter().map(|&value| config.workers_at(value)).max().map(f64::from);
         let too_many = match config.is_open_loop() {
-            true => over("in_flight", self.max_in_flight.map(f64::from), &workers),
-            false => over("clients", self.max_clients.map(f64::from), &workers),
+            true => over("in_flight", self.max_in_flight.map(f64::from), workers),
+            false => over("clients", self.max_clients.map(f64::from), workers),
         };
         let too_long = self.max_duration.filter(|most| rounded(scheduled_seconds) > rounded(most.0.as_secs_f64()));
         let too_long = too_long.map(|Length(most)| {
@@ -184,6 +184,8 @@ impl Rules {
                 if scheduled_seconds < 60.0 { String::new() } else { format!(" ({} s)", rounded(scheduled_seconds)) };
             let what = match (config.search, config.sampling) {
                 _ if config.profile.is_some() => "with its profiled trials, the run takes up to",
+                (Some(_), _) if config.course.is_some() => "with its search, the run takes up to",
+                _ if config.race.is_some() => "the --budget is",
                 (Some(_), _) => "the search's --budget comes to",
                 (_, Some(_)) => "the --budget is",
                 _ => "the schedule takes",
@@ -193,7 +195,7 @@ impl Rules {
         let unlisted =
             remote_hosts.iter().filter(|host| !self.allow_hosts.iter().any(|listed| is_same_host(listed, host)));
         let unlisted = unlisted.map(|host| format!("the host {host:?} is not loopback and is not in allow_hosts"));
-        [over("rate", self.max_rate, &|value| config.rate_at(value)), too_many, too_long]
+        [over("rate", self.max_rate, config.highest_rate()), too_many, too_long]
             .into_iter()
             .flatten()
             .chain(unlisted)

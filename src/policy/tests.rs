@@ -1,6 +1,7 @@
 //! Ceilings, and a ledger shared by concurrent and killed runs. No host named here is ever contacted.
 
 use super::*;
+use crate::record::Level;
 use crate::record::{Parameter, Units};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

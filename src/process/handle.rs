@@ -185,6 +185,11 @@ impl Keeper {
         self.observable_root().filter(|_| self.state().stop.is_some())
     }
 
+    /// All that the server is given to write in.
+    pub(super) fn server_folders(&self) -> [std::path::PathBuf; 2] {
+        [self.directories.server.clone(), self.directories.temp.clone()]
+    }
+
     pub(super) fn cores(&self) -> usize {
         self.cores
     }

@@ -10,6 +10,7 @@ mod disk_wait;
 mod files;
 mod fingerprint;
 mod handle;
+mod holdings;
 mod keeper;
 mod keeper_process;
 mod limits;
@@ -32,6 +33,7 @@ pub(crate) use channel::Cleanup;
 pub(crate) use command::{Command, Finished, Stop, find_program};
 pub(crate) use fingerprint::{fingerprint, git_of};
 pub(crate) use handle::Keeper;
+pub(crate) use holdings::{CpuGauge, Gauge};
 pub use keeper::run_keeper_if_asked;
 pub(crate) use keeper_process::hurry;
 pub(crate) use limits::{

@@ -116,6 +116,15 @@ fn process_cpu(_: Pid) -> Option<f64> {
     None
 }
 
+pub(super) fn own_cpu_seconds() -> Option<f64> {
+    clock_seconds(ClockId::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// Of all that has run under a keeper.
+pub(super) fn tree_cpu_seconds(keeper: Pid) -> Option<f64> {
+    TreeSample::take(keeper).map(|tree| tree.own_cpu.values().sum::<f64>() + procfs::seconds(tree.reaped_ticks))
+}
+
 /// The counters of the generator and of the machine.
 #[derive(Debug)]
 struct OwnSample {
@@ -135,7 +144,7 @@ impl OwnSample {
         }
         Self {
             at: Instant::now(),
-            cpu: clock_seconds(ClockId::CLOCK_PROCESS_CPUTIME_ID),
+            cpu: own_cpu_seconds(),
             threads: read_threads(load_threads),
             core_ticks: procfs::core_ticks(&allowed_cores()),
         }

@@ -68,6 +68,9 @@ pub(super) struct Resident {
     pub anonymous: u64,
     pub files: u64,
     pub address_space: u64,
+    /// The private memory that it may write to, used or not.
+    pub reserved: u64,
+    pub swapped: u64,
 }
 
 impl Resident {
@@ -81,6 +84,8 @@ impl Resident {
             anonymous: bytes("RssAnon:")?,
             files: bytes("RssFile:")?,
             address_space: bytes("VmSize:")?,
+            reserved: bytes("VmData:").unwrap_or(0),
+            swapped: bytes("VmSwap:").unwrap_or(0),
         })
     }
 }
@@ -179,6 +184,17 @@ pub(super) fn user_id(pid: Pid) -> Option<u32> {
 pub(super) fn written_bytes(pid: Pid) -> Option<i64> {
     let text = as_owner(pid, || read(&format!("/proc/{pid}/io"))).ok()?;
     labelled(&text, "write_bytes:")?.checked_signed_diff(labelled(&text, "cancelled_write_bytes:")?)
+}
+
+/// `None` if there is no such limit.
+pub(super) fn soft_limit(pid: Pid, label: &str) -> Option<u64> {
+    labelled(&read(&format!("/proc/{pid}/limits")).ok()?, label)
+}
+
+/// How many a process has open, or `None` if we may not look.
+pub(super) fn descriptors(pid: Pid) -> Option<u64> {
+    let count = as_owner(pid, || Ok(fs::read_dir(format!("/proc/{pid}/fd"))?.count() as u64));
+    count.ok().or_else(|| has_ended(pid).then_some(0))
 }
 
 /// The inodes of a process's sockets, or `None` if we may not look.

@@ -1,6 +1,6 @@
 //! The resolved plan, as a report keeps it.
 
-use super::{Pairing, Profiler, Sampling};
+use super::{Course, Pairing, Profiler, Race, Sampling};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,12 @@ pub struct Config {
     /// In a comparison with a budget, its terms. `repeat` is then the most pairs.
     #[serde(default)]
     pub sampling: Option<Sampling>,
+    /// The terms of a spike or a soak.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) course: Option<Course>,
+    /// The terms of a race between settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) race: Option<Race>,
     /// In a comparison of builds, how its pairs are to be measured.
     #[serde(default)]
     pub pairing: Pairing,
@@ -100,7 +106,7 @@ pub struct Config {
 impl Config {
     /// Whether it chooses its trials as it goes.
     pub(crate) fn has_budget(&self) -> bool {
-        self.search.is_some() || self.sampling.is_some()
+        self.search.is_some() || self.sampling.is_some() || self.race.is_some()
     }
 
     /// Whether operations are due at fixed times rather than when a worker is free.
@@ -142,6 +148,12 @@ impl Config {
     /// The asked rate at a swept value, in an open loop.
     pub(crate) fn rate_at(&self, value: Level) -> Option<f64> {
         if self.parameter == Parameter::Rate { Some(value.0) } else { self.rate }
+    }
+
+    /// The most operations a second that any of its trials may be asked for.
+    pub(crate) fn highest_rate(&self) -> Option<f64> {
+        let of_course = self.course.iter().flat_map(|course| [course.rate, course.peak]);
+        self.values.iter().map(|&value| self.rate_at(value)).chain(of_course).flatten().reduce(f64::max)
     }
 
     /// The number of connections at a swept value.

@@ -7,6 +7,8 @@ mod live;
 mod pairs;
 mod preflight;
 mod profile;
+mod race;
+mod timeline;
 mod timings;
 mod trial;
 
@@ -18,6 +20,8 @@ pub(crate) use live::*;
 pub use pairs::*;
 pub(crate) use preflight::*;
 pub use profile::*;
+pub(crate) use race::*;
+pub(crate) use timeline::*;
 pub use timings::*;
 pub use trial::*;
 

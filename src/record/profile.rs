@@ -134,7 +134,7 @@ impl TryFrom<Encoded> for Stacks {
     type Error = &'static str;
 
     fn try_from(Encoded { names, samples }: Encoded) -> Result<Self, Self::Error> {
-        let mut stacks = Self::default();
+        let mut stacks = Self { names: names.iter().cloned().collect(), ..Self::default() };
         for (key, count) in samples {
             let frames = key.split(';').map(|position| Some(names.get(position.parse::<usize>().ok()?)?.as_str()));
             stacks.add(frames.collect::<Option<Vec<_>>>().ok_or("a stack names a function that is not listed")?, count);

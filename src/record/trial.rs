@@ -1,6 +1,6 @@
 //! What one trial counted.
 
-use super::{Capture, Histogram, HostUsage, Level, Pairing, ServerUsage, Timings};
+use super::{Capture, Histogram, HostUsage, Level, Pairing, ServerUsage, Timeline, Timings};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -104,6 +104,9 @@ pub struct Trial {
     /// What profilers saw. A report has it in `profiles`.
     #[serde(skip)]
     pub(crate) captures: Vec<Capture>,
+    /// A spike or a soak step by step. Its report has it in `timeline`.
+    #[serde(skip)]
+    pub(crate) timeline: Option<Timeline>,
     /// Time spent outside warm-up, window and drain: starting, seeding, verifying, cleaning up.
     pub overhead_ms: f64,
     /// No process and no directory of the trial was left.
@@ -151,6 +154,11 @@ impl Trial {
         Some(&self.failure.as_ref().filter(|failure| failure.stage == Stage::Setup)?.message)
     }
 
+    /// Why it was stopped before its end.
+    pub(crate) fn cut_short(&self) -> Option<&str> {
+        Some(&self.failure.as_ref().filter(|failure| failure.stage == Stage::CutShort)?.message)
+    }
+
     /// Whether the server or a service ended by itself.
     pub(crate) fn died(&self) -> bool {
         self.failure.as_ref().is_some_and(|failure| failure.stage == Stage::Load)
@@ -177,6 +185,10 @@ pub enum Purpose {
     Pilot,
     /// To see which functions the time goes to, outside the figures.
     Profile,
+    /// To see whether the server comes back after a burst.
+    Spike,
+    /// To see whether it wears out.
+    Soak,
 }
 
 /// A warm-up that went on until latency was steady.
@@ -248,6 +260,9 @@ pub(crate) mod cause {
     pub const RESET: &str = "reset";
     pub const CLOSED: &str = "closed";
     pub const TIMEOUT: &str = "timeout";
+    /// It waited for a connection for longer than its timeout.
+    pub const GIVEN_UP: &str = "given up";
+    pub const DEADLINE: &str = "deadline";
     pub const PROTOCOL: &str = "protocol error";
     pub const REPLY_TOO_LARGE: &str = "reply too large";
     pub const TOO_MANY_CLIENTS: &str = "too many clients";
@@ -299,6 +314,8 @@ pub enum Stage {
     Verify,
     /// The trial passed its deadline, and what was still under way was given up.
     Deadline,
+    /// A spike or a soak was stopped before its end, and keeps what it had seen.
+    CutShort,
 }
 
 /// What the load generator itself cost and suffered in the window.

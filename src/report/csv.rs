@@ -1,10 +1,10 @@
-//! One row for each point, change, step, call or saved run, with unrounded figures under the JSON report's names.
+//! One row for each point, change, step, setting, call or saved run, with unrounded figures under the JSON report's names.
 
 use super::document::Subject;
 use super::view::{figures, names, one_line};
 use super::{Change, Comparison, Level, Point, Report, Series};
-use crate::analysis::{Bisection, Step, Trend, TrendRun};
-use crate::record::CheckedCall;
+use crate::analysis::{Bisection, Ranked, Step, Trend, TrendRun, Tuning, TuningAnswer};
+use crate::record::{CheckedCall, LoadStep, Timeline};
 
 /// Each column's name and value.
 type Record = Vec<(&'static str, String)>;
@@ -29,6 +29,11 @@ pub(super) fn render(subject: Subject) -> String {
             (step(bisection, &Step::default()), bisection.steps.iter().map(|each| step(bisection, each)).collect())
         }
         Subject::Check(check) => (call(&CheckedCall::default()), check.preflight.calls.iter().map(call).collect()),
+        Subject::Spike(spike) => steps(&spike.record.timeline, &names::serialised(spike.answer.verdict)),
+        Subject::Soak(soak) => steps(&soak.record.timeline, &names::serialised(soak.answer.verdict)),
+        Subject::Tuning(Tuning { answer, .. }) => {
+            (setting(answer, &Ranked::default()), answer.ranking.iter().map(|each| setting(answer, each)).collect())
+        }
     };
     let write = || -> Result<String, Box<dyn std::error::Error>> {
         let mut writer = csv::Writer::from_writer(Vec::new());
@@ -140,6 +145,50 @@ fn run(trend: &Trend, run: &TrendRun) -> Record {
         ("capacity_upper", plain(run.bracket.upper)),
         ("limited_by", plain(run.bracket.limited_by.map(names::serialised))),
         ("vars", text(&trend.vars.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "))),
+    ]
+}
+
+fn steps(timeline: &Timeline, verdict: &str) -> (Record, Vec<Record>) {
+    let row = |(at, step): (usize, &LoadStep)| {
+        let held =
+            timeline.servers.iter().find(|server| server.service.is_none()).and_then(|server| server.steps.get(at));
+        vec![
+            ("start_seconds", number(Some(at as f64 * timeline.step_ms / 1e3))),
+            ("due", step.due.to_string()),
+            ("completed", step.completed.to_string()),
+            ("in_time", step.in_time.to_string()),
+            ("refused", step.refused.to_string()),
+            ("timed_out", step.timed_out.to_string()),
+            ("given_up", step.given_up.to_string()),
+            ("p50_ms", number(step.p50_ms)),
+            ("p99_ms", number(step.p99_ms)),
+            ("server_cores", number(held.map(|held| held.cores))),
+            ("memory_bytes", plain(held.map(|held| held.memory_bytes))),
+            ("descriptors", plain(held.and_then(|held| held.descriptors))),
+            ("threads", plain(held.map(|held| held.threads))),
+            ("disk_bytes", plain(held.map(|held| held.disk_bytes))),
+            ("verdict", verdict.into()),
+        ]
+    };
+    (row((0, &LoadStep::default())), timeline.steps.iter().enumerate().map(row).collect())
+}
+
+fn setting(answer: &TuningAnswer, ranked: &Ranked) -> Record {
+    vec![
+        ("vars", text(&super::view::tuning::name(ranked))),
+        ("standing", names::serialised(ranked.standing)),
+        ("recommended", (answer.recommended.as_ref() == Some(&ranked.vars)).to_string()),
+        ("metric", names::serialised(answer.metric)),
+        ("figure", number(ranked.figure)),
+        ("figure_low", bound(ranked.interval, 0)),
+        ("figure_high", bound(ranked.interval, 1)),
+        ("ratio", number(ranked.ratio)),
+        ("throughput", number(ranked.throughput)),
+        ("p99_ms", number(ranked.p99_ms)),
+        ("cpu_ms_per_operation", number(ranked.cpu_ms_per_operation)),
+        ("memory_bytes", number(ranked.memory_bytes)),
+        ("trials", ranked.trials.to_string()),
+        ("reason", text(ranked.reason.as_deref().unwrap_or_default())),
     ]
 }
 

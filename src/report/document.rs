@@ -1,6 +1,6 @@
 //! The kinds of result, and the formats that they are written in.
 
-use crate::analysis::{Bisection, Check, Comparison, History, Profile, Report};
+use crate::analysis::{Bisection, Check, Comparison, Header, History, Profile, Report, Soak, Spike, Tuning};
 use crate::record::Status;
 use serde::Serialize;
 use std::path::Path;
@@ -45,16 +45,28 @@ pub(crate) enum Document {
     History(Box<History>),
     Bisection(Box<Bisection>),
     Check(Box<Check>),
+    Spike(Box<Spike>),
+    Soak(Box<Soak>),
+    Tuning(Box<Tuning>),
 }
 
 impl Document {
+    pub fn header(&self) -> Option<&Header> {
+        match self {
+            Self::Spike(spike) => Some(&spike.header),
+            Self::Soak(soak) => Some(&soak.header),
+            Self::Tuning(tuning) => Some(&tuning.header),
+            _ => None,
+        }
+    }
+
     /// Why the measuring failed, if it did.
     pub fn error(&self) -> Option<&str> {
         match self {
             Self::Capacity(report) => report.error.as_deref(),
             Self::Comparison(comparison) => comparison.error.as_deref(),
             Self::Bisection(bisection) => bisection.error.as_deref(),
-            Self::History(_) | Self::Check(_) => None,
+            _ => self.header()?.error.as_deref(),
         }
     }
 
@@ -63,7 +75,7 @@ impl Document {
             Self::Capacity(report) => report.status,
             Self::Comparison(comparison) => comparison.status,
             Self::Bisection(bisection) => bisection.status,
-            Self::History(_) | Self::Check(_) => Status::Complete,
+            _ => self.header().map_or(Status::Complete, |header| header.status),
         }
     }
 
@@ -77,6 +89,9 @@ impl Document {
             Self::Capacity(report) => report.withhold_verdicts(),
             Self::Comparison(comparison) => comparison.withhold_verdicts(),
             Self::Bisection(bisection) => bisection.withhold_verdicts(),
+            Self::Spike(spike) => spike.withhold_verdicts(),
+            Self::Soak(soak) => soak.withhold_verdicts(),
+            Self::Tuning(tuning) => tuning.withhold_verdicts(),
             Self::History(_) | Self::Check(_) => {}
         }
     }
@@ -88,6 +103,9 @@ impl Document {
             Self::History(history) => Subject::History(history),
             Self::Bisection(bisection) => Subject::Bisection(bisection),
             Self::Check(check) => Subject::Check(check),
+            Self::Spike(spike) => Subject::Spike(spike),
+            Self::Soak(soak) => Subject::Soak(soak),
+            Self::Tuning(tuning) => Subject::Tuning(tuning),
         }
     }
 }
@@ -101,6 +119,9 @@ pub(super) enum Subject<'a> {
     History(&'a History),
     Bisection(&'a Bisection),
     Check(&'a Check),
+    Spike(&'a Spike),
+    Soak(&'a Soak),
+    Tuning(&'a Tuning),
 }
 
 impl<'a> Subject<'a> {

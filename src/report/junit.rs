@@ -18,6 +18,22 @@ pub(super) fn render(subject: Subject) -> String {
         Subject::History(history) => trends(history),
         Subject::Bisection(bisection) => commits(bisection),
         Subject::Check(check) => calls(check),
+        Subject::Spike(spike) => with_verdict(view::course::of_spike(spike), []),
+        Subject::Soak(soak) => with_verdict(
+            view::course::of_soak(soak),
+            soak.answer
+                .trends
+                .iter()
+                .map(|trend| Note::new(view::course::wear(trend.verdict).tone, trend.subject(), &trend.note)),
+        ),
+        // A setting that loses fails nothing.
+        Subject::Tuning(of) => with_verdict(
+            view::tuning::of(of),
+            of.answer.ranking.iter().map(|ranked| match &ranked.reason {
+                Some(why) => Note::new(Tone::Doubt, view::tuning::name(ranked), why),
+                None => Note::plain(view::tuning::name(ranked), view::tuning::standing(&of.answer, ranked).text),
+            }),
+        ),
     });
     junit.to_string().expect("the XML is text, and a vector takes any write")
 }
@@ -92,7 +108,7 @@ fn changes(comparison: &Comparison) -> Vec<TestSuite> {
     let workloads = view::comparison::by_workload(comparison).into_iter().map(|(workload, changes)| {
         let cases = changes.into_iter().filter_map(|change| {
             let [base, candidate] = [change.base, change.candidate]
-                .map(|number| figures::shown(number, |number| view::comparison::amount(change.metric, number)));
+                .map(|number| figures::shown(number, |number| change.metric.amount(number)));
             let interval = change.interval.map(|bounds| format!(" ({})", figures::range(bounds, figures::change)));
             let (interval, note) = (interval.unwrap_or_default(), change.note.as_deref().unwrap_or_default());
             let text = format!("from {base} to {candidate}{interval}. {note}");
@@ -129,6 +145,18 @@ fn commits(bisection: &Bisection) -> Vec<TestSuite> {
         noted("cleanup", &view::run::cleanup(bisection.cleanup_complete)),
     ];
     vec![suite("bisection", &warnings(&bisection.warnings), checks)]
+}
+
+fn with_verdict(verdict: view::verdict::Verdict<'_>, parts: impl IntoIterator<Item = Note>) -> Vec<TestSuite> {
+    let header = verdict.header;
+    let mut cases = vec![
+        noted("verdict", &verdict.answer()),
+        ending(header.status, header.error.as_deref()),
+        noted("cleanup", &view::run::cleanup(header.cleanup_complete)),
+    ];
+    cases.extend(header.config.race.is_none().then(|| findings(&header.findings, Some(&header.config.parameter))));
+    cases.extend(parts.into_iter().map(|note| noted(&note.label, &note)));
+    vec![suite(&names::serialised(header.kind), &warnings(&header.warnings), cases)]
 }
 
 fn calls(check: &Check) -> Vec<TestSuite> {

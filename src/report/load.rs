@@ -39,6 +39,9 @@ pub(super) fn wrong_kind(path: &Path, found: &Document, wanted: &str) -> Error {
         Document::History(_) => "a history",
         Document::Bisection(_) => "a bisection",
         Document::Check(_) => "a check",
+        Document::Spike(_) => "a spike",
+        Document::Soak(_) => "a soak",
+        Document::Tuning(_) => "a race between settings",
     };
     refusal(path, format!("it holds {found}. Give {wanted}"))
 }
@@ -86,6 +89,9 @@ pub(super) fn parse(text: &str) -> Result<Document, String> {
         (Some(1..), Some(Kind::History)) => body(text).map(Document::History),
         (Some(1..), Some(Kind::Bisection)) => body(text).map(Document::Bisection),
         (Some(1..), Some(Kind::Check)) => body(text).map(Document::Check),
+        (Some(1..), Some(Kind::Spike)) => body(text).map(Document::Spike),
+        (Some(1..), Some(Kind::Soak)) => body(text).map(Document::Soak),
+        (Some(1..), Some(Kind::Tuning)) => body(text).map(Document::Tuning),
         _ => Err(format!("it is JSON without the `schema` and `kind` of a Kneepoint report. {GIVE_A_REPORT}")),
     }
 }

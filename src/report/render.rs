@@ -35,6 +35,9 @@ impl Subject<'_> {
             Self::History(history) => view::history::summary(history),
             Self::Bisection(bisection) => view::bisection::summary(bisection),
             Self::Check(check) => view::check::summary(check),
+            Self::Spike(spike) => view::course::of_spike(spike).summary(),
+            Self::Soak(soak) => view::course::of_soak(soak).summary(),
+            Self::Tuning(tuning) => view::tuning::of(tuning).summary(),
         }
     }
 }

@@ -110,6 +110,13 @@ fn about(document: &Document) -> Option<About> {
             let crate::record::Preflight { plan_file, target, started_at, .. } = check.preflight.clone();
             About { command: "check", plan: plan_file, target, started_at }
         }
-        Document::History(_) => return None,
+        _ => {
+            let header = document.header()?;
+            About::of(
+                header.config.course.map_or("tune", |course| course.command()),
+                &header.config,
+                &header.started_at,
+            )
+        }
     })
 }

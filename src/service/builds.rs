@@ -11,7 +11,6 @@ use crate::{Plan, Result};
 use std::time::Duration;
 
 const DEFAULT_PAIRS: u32 = 10;
-const MIN_CHANGE: f64 = 0.05;
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("quick", |quick| quick.help("Four levels and 2 s windows")))]
@@ -21,7 +20,7 @@ const MIN_CHANGE: f64 = 0.05;
 #[command(next_help_heading = "The comparison")]
 pub(super) struct Builds {
     /// What the verdict rests on [default: throughput in a closed loop, p99 in an open one]
-    #[arg(long, value_parser = one_of::<Metric>(&["throughput", "p50", "p99", "cpu", "memory"]))]
+    #[arg(long, value_parser = one_of::<Metric>(values::METRICS))]
     metric: Option<Metric>,
     /// The smallest change that counts [default: 5%]
     #[arg(long, value_name = "PERCENT", value_parser = values::percent, allow_hyphen_values = true)]
@@ -50,6 +49,10 @@ impl Builds {
         let budget = self.budget.map(|budget| budget.0).or(budget);
         plan.overrides.pairs = Some(PairFlags { pairing: self.pairing, budget, comparisons: 1 });
         plan.overrides.repeat = plan.overrides.repeat.or(budget.is_none().then_some(DEFAULT_PAIRS));
-        Ok((plan, Question { metric: self.metric, min_change: self.min_change.unwrap_or(MIN_CHANGE) }, self.reports))
+        Ok((
+            plan,
+            Question { metric: self.metric, min_change: self.min_change.unwrap_or(values::MIN_CHANGE) },
+            self.reports,
+        ))
     }
 }

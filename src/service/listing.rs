@@ -47,7 +47,7 @@ fn answer(document: &Document) -> Option<(String, Option<Git>)> {
         Document::Comparison(comparison) => (comparison.sentence.clone(), comparison.candidate.git.clone()),
         Document::Bisection(bisection) => (bisection.sentence.clone(), None),
         Document::Check(check) => (format!("{}.", check.sentence), None),
-        Document::History(_) => return None,
+        _ => document.header().map(|header| (header.sentence.clone(), header.host.git.clone()))?,
     })
 }
 

@@ -9,6 +9,7 @@ mod builds;
 mod capacity;
 mod check;
 mod commits;
+mod course;
 mod feed;
 pub(crate) mod flags;
 mod import;
@@ -28,6 +29,7 @@ mod submission;
 pub(crate) mod summary;
 #[cfg(test)]
 mod tests;
+mod tune;
 pub(crate) mod values;
 
 pub(crate) use ab::AbRequest;
@@ -37,6 +39,7 @@ pub(crate) use baseline::Baseline;
 pub(crate) use bisect::BisectRequest;
 pub(crate) use capacity::{FindRequest, RunRequest, check_workloads};
 pub(crate) use check::CheckRequest;
+pub(crate) use course::{SoakRequest, SpikeRequest};
 pub(crate) use feed::Notice;
 pub(crate) use import::{Import, ImportRequest, Imported};
 pub(crate) use job::{About, Finished, Job, Live, RunStatus, State, Underway};
@@ -47,6 +50,7 @@ pub(crate) use request::Request;
 pub(crate) use root::Root;
 pub(crate) use saving::{Reports, Saved, Saving};
 pub(crate) use submission::{Scalar, Submission};
+pub(crate) use tune::TuneRequest;
 
 use crate::analysis::{compare_by, history};
 use crate::report::view::Block;

@@ -1,6 +1,7 @@
 //! What a dry run says: the schedule, its length and its cost.
 
 use crate::experiment::Experiment;
+use crate::record::{Course, Race};
 use crate::report::view::progress::build_name;
 use crate::report::view::{Block, Cell, Column, Note, Table, figures, names, run};
 use crate::report::{Config, Level, Purpose, Sampling, Search};
@@ -9,6 +10,8 @@ use crate::{Schedule, ScheduledTrial, humanize};
 pub(super) fn of(experiment: &Experiment, units_left: Option<f64>) -> Vec<Block> {
     let (schedule, config) = (&experiment.schedule, experiment.variants[0].config());
     let mut shown = match (schedule.search, schedule.sampling) {
+        _ if let Some(course) = config.course => long_trial(course, schedule, config),
+        _ if let Some(race) = &config.race => settings(race, schedule, config),
         (Some(search), _) => bounds(search, schedule, config),
         (_, Some(sampling)) => terms(sampling, experiment),
         _ if schedule.trials.is_empty() => no_trials(config),
@@ -71,12 +74,60 @@ fn terms(terms: Sampling, experiment: &Experiment) -> Vec<Block> {
         Note::plain("Window", or_chosen(terms.picks_window, humanize::length(config.duration_ms / 1e3))),
         Note::plain("Pairing", names::serialised(config.pairing) + &apart),
     ];
+    budgeted(title, notes, seconds)
+}
+
+fn budgeted(title: String, notes: Vec<Note>, seconds: f64) -> Vec<Block> {
     vec![
         Block::Title(title),
         Block::Notes(notes),
         Block::Title(format!("Up to {seconds} s{}", in_minutes(seconds))),
         Block::SmallPrint("All of that is booked at the start, and what is not used is returned.".into()),
     ]
+}
+
+fn long_trial(course: Course, schedule: &Schedule, config: &Config) -> Vec<Block> {
+    let stretch = |rate: Option<f64>, otherwise: &str, ms: f64| {
+        format!(
+            "{} for {}",
+            rate.map_or(otherwise.into(), |rate| format!("{}/s", figures::level(Level(rate)))),
+            humanize::length(ms / 1e3)
+        )
+    };
+    let steady = stretch(course.rate, "60% of the limit", course.steady_ms);
+    let mut notes = vec![Note::plain("Workload", humanize::list(config.workloads.keys()))];
+    notes.extend(config.search.map(|search| {
+        Note::plain("First", format!("a search for the limit, for up to {}", humanize::length(search.budget_ms / 1e3)))
+    }));
+    notes.push(Note::plain(
+        "Load",
+        match course.burst_ms {
+            Some(ms) => format!("{steady}, then {}, and then {steady}", stretch(course.peak, "twice the limit", ms)),
+            None => steady,
+        },
+    ));
+    budgeted(format!("A {} of {}", course.command(), config.target), notes, schedule.scheduled_seconds)
+}
+
+fn settings(race: &Race, schedule: &Schedule, config: &Config) -> Vec<Block> {
+    let mut notes: Vec<Note> =
+        race.tries.iter().map(|(name, values)| Note::plain(name, humanize::list(values))).collect();
+    let load = if race.picks_load {
+        "chosen from a first round of all settings".into()
+    } else {
+        names::values(&config.parameter, &config.values)
+    };
+    let [warmup, window] = [config.warmup_ms, config.duration_ms].map(|ms| humanize::length(ms / 1e3));
+    notes.extend([
+        Note::plain("Workload", humanize::list(config.workloads.keys())),
+        Note::plain("Load", load),
+        Note::plain("Each trial", format!("{warmup} of warm-up and a window of {window}")),
+    ]);
+    budgeted(
+        format!("A race of {} of {}", humanize::counted(race.variants() as u64, "setting"), config.target),
+        notes,
+        schedule.scheduled_seconds,
+    )
 }
 
 /// A search chooses each trial as it goes, so only its bounds are known beforehand.

@@ -5,7 +5,9 @@ use super::accepted::Accepted;
 use super::bisect::BisectRequest;
 use super::capacity::{FindRequest, RunRequest};
 use super::check::CheckRequest;
+use super::course::{SoakRequest, SpikeRequest};
 use super::options::Caller;
+use super::tune::TuneRequest;
 use crate::{Error, Result, Runner};
 
 /// A question that takes a measurement to answer.
@@ -15,6 +17,9 @@ pub(crate) enum Request {
     Run(RunRequest),
     Ab(AbRequest),
     Bisect(BisectRequest),
+    Spike(SpikeRequest),
+    Soak(SoakRequest),
+    Tune(TuneRequest),
     Check(CheckRequest),
 }
 
@@ -32,6 +37,9 @@ impl Request {
             Self::Find(request) => request.accept(runner, caller),
             Self::Ab(request) => request.accept(runner, caller),
             Self::Bisect(request) => request.accept(runner, caller),
+            Self::Spike(request) => request.accept(runner, caller),
+            Self::Soak(request) => request.accept(runner, caller),
+            Self::Tune(request) => request.accept(runner, caller),
             Self::Check(request) => request.accept(runner, caller),
         }?;
         if accepted.config().profile.is_none() {

@@ -1,7 +1,7 @@
 //! A run in short: the report's fields under the report's names, without its bulk.
 
 use super::job::{Job, RunStatus, State};
-use crate::analysis::{Bisection, Check, Culprit, Outcome, Step};
+use crate::analysis::{Bisection, Check, Culprit, Header, Outcome, SoakAnswer, SpikeAnswer, Step, TuningAnswer};
 use crate::record::{Activity, CheckedCall, Commit};
 use crate::report::{
     Assessment, Attribution, Bottleneck, Bracket, Capacity, Change, Comparison, Document, ErrorCause, Finding,
@@ -38,6 +38,11 @@ pub(crate) struct RunAnswer {
     comparison: Option<ComparisonAnswer>,
     /// Of `bisect`.
     bisection: Option<BisectionAnswer>,
+    /// Of `spike`, `soak` and `tune`, the answer in plain English.
+    sentence: Option<String>,
+    spike: Option<SpikeAnswer>,
+    soak: Option<SoakAnswer>,
+    tuning: Option<TuningAnswer>,
     /// Of `check`.
     check: Option<CheckAnswer>,
     /// With a profile, the ten functions that take most at each profiled load.
@@ -109,7 +114,15 @@ impl RunAnswer {
             warnings: warnings.into(),
             ..Self::default()
         };
+        let of_header = |header: &Header| Self {
+            sentence: Some(header.sentence.clone()),
+            gates_passed: Some(header.gates_passed),
+            ..ended(header.cleanup_complete, &header.warnings).with(&header.findings)
+        };
         match document {
+            Document::Spike(of) => Self { spike: Some(of.answer.clone()), ..of_header(&of.header) },
+            Document::Soak(of) => Self { soak: Some(of.answer.clone()), ..of_header(&of.header) },
+            Document::Tuning(of) => Self { tuning: Some(of.answer.clone()), ..of_header(&of.header) },
             Document::Capacity(report) => Self {
                 gates_passed: Some(report.gates_passed),
                 series: report.series.iter().map(SeriesAnswer::of).collect(),

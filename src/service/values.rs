@@ -6,6 +6,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::de::DeserializeOwned;
 use std::time::Duration;
 
+pub(super) const MIN_CHANGE: f64 = 0.05;
+pub(super) const METRICS: &[&str] = &["throughput", "p50", "p99", "cpu", "memory"];
 /// Above every bound of a plan, and low enough to become a length of time.
 const HUGE: f64 = 1e12;
 

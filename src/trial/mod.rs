@@ -156,6 +156,10 @@ impl Deployment<'_> {
             }
         };
         violations.extend(broken_under_load(&measured));
+        if let Some(why) = &measured.cut_short {
+            measured.trial.failure = Some(TrialFailure { stage: Stage::CutShort, message: why.to_string() });
+            return Ok(measured);
+        }
         let death = if has_errors(&measured.trial) { self.death_behind_errors()? } else { self.death()? };
         if death.is_none() {
             let unverified =
@@ -170,7 +174,7 @@ impl Deployment<'_> {
 
     /// Puts a death in the place of whatever it caused, and adds the server's output to a trial that went wrong.
     fn add_death_and_output(&self, trial: &mut Trial, has_findings: bool) -> Result<()> {
-        if trial.failure.is_some() {
+        if trial.failure.as_ref().is_some_and(|failure| failure.stage != Stage::CutShort) {
             self.death_behind_errors()?;
         }
         if let Some((position, end)) = self.dead()?.filter(|(position, _)| *position < self.ready) {

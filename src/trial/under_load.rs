@@ -63,7 +63,9 @@ impl Deployment<'_> {
         let config = &resolved.config;
         let operations = config.weights_at(&scheduled.workload, value).into_iter().map(|(name, weight)| {
             let operation = &resolved.target.operations[&name];
-            OperationSpec { name, weight, writes: operation.writes, steps: operation.step_names.clone() }
+            let limits = config.operations.get(&name).into_iter().flat_map(|of| of.objective.limits());
+            let objective = limits.map(|(_, ms)| length(ms)).max();
+            OperationSpec { name, weight, objective, writes: operation.writes, steps: operation.step_names.clone() }
         });
         let peer = self.peer(resolved.target.main_position());
         let think = Some(config.think_time(&scheduled.workload, value)).filter(|_| shape.thinks).unwrap_or_default();
@@ -72,6 +74,9 @@ impl Deployment<'_> {
             workers: shape.workers,
             most_threads: config.threads,
             rate: shape.rate,
+            burst: shape.burst,
+            step: shape.step,
+            patience: shape.step.map(|_| peer.call_timeout),
             arrivals: config.arrivals,
             warmup: shape.warmup,
             warms_until_steady: shape.warms_until_steady,

@@ -18,6 +18,7 @@ mod fair_verdicts;
 mod faults;
 mod finding_limits;
 mod formats;
+mod holding;
 mod importing;
 mod invariants;
 mod ladder;

@@ -99,7 +99,7 @@ fn shortcomings(context: PointContext<'_>, trial: &Trial) -> Vec<Shortcoming> {
                 stations.interference(Symptom::Errors),
             ),
             Stage::Load => Shortcoming::fault(Reason::ServerDied, note("The trial was cut short"), None),
-            Stage::Verify => Shortcoming::doubt(Reason::Correctness, note("Correctness is unproven")),
+            Stage::Verify | Stage::CutShort => Shortcoming::doubt(Reason::Correctness, note("Correctness is unproven")),
             Stage::Deadline => Shortcoming::fault(Reason::Latency, note("The trial passed its deadline"), None),
         });
     }

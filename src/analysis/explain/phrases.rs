@@ -69,6 +69,18 @@ pub fn shortfall(parameter: &Parameter, point: &Point) -> String {
 
 impl crate::analysis::Metric {
     /// The figure's name inside a sentence.
+    /// A figure with its unit.
+    pub(crate) fn amount(self, number: f64) -> String {
+        match self {
+            Self::Throughput => per_second(number),
+            Self::Memory => crate::humanize::bytes(number),
+            Self::Knee | Self::Capacity | Self::Sufficient => {
+                crate::analysis::levels::number(crate::record::Level(number))
+            }
+            _ => crate::humanize::latency(number),
+        }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Throughput => "throughput",

@@ -25,6 +25,12 @@ pub enum Kind {
     Bisection,
     /// Each call of a plan, made once.
     Check,
+    /// Whether a server comes back after a burst.
+    Spike,
+    /// Whether it wears out.
+    Soak,
+    /// A race between settings.
+    Tuning,
 }
 
 /// The result of a run. It holds enough to be analysed and rendered again without the server.

@@ -17,7 +17,10 @@ const BLIND_SPOTS: [(&str, &str); 3] = [
         "code without symbols, which shows under its file's name in brackets. Build the server without stripping it, or \
          install its debug symbols",
     ),
-    (Stacks::KERNEL, "the kernel, which perf was not allowed to sample. Run as root, or set kernel.perf_event_paranoid to 1"),
+    (
+        Stacks::KERNEL,
+        "the kernel, which perf was not allowed to sample. Run as root, or set kernel.perf_event_paranoid to 1",
+    ),
     (Stacks::WITHOUT_GIL, "code that runs without Python's interpreter lock. --profile=perf names those functions"),
 ];
 

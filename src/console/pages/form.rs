@@ -22,11 +22,13 @@ pub(super) struct Question {
 }
 
 const WORKLOADS: (&str, &str, &str) = ("mixes", "Workloads", "Names with commas between them. Empty means all.");
+const STEADY_RATE: (&str, &str, &str) =
+    ("rate", "Requests a second", "Empty means 60% of the server's limit, which it searches for.");
 const PROFILE: (&str, &str, &str) = ("profile", "Profiler", "Choose auto to also see which functions take the time.");
 const SMALLEST_CHANGE: (&str, &str, &str) =
     ("min_change", "Smallest change that counts", "Such as 2%. Empty means 5%.");
 
-pub(super) const QUESTIONS: [Question; 5] = [
+pub(super) const QUESTIONS: [Question; 8] = [
     Question {
         command: "find",
         text: "How much load does it take?",
@@ -83,6 +85,36 @@ pub(super) const QUESTIONS: [Question; 5] = [
             PROFILE,
         ],
         preset: &[("good", "HEAD~1")],
+    },
+    Question {
+        command: "spike",
+        text: "Does it come back after a burst?",
+        explanation: "Sends a steady load, a burst and the steady load again, and times the recovery.",
+        usual: &[
+            STEADY_RATE,
+            ("peak", "Requests a second in the burst", "Empty means twice the server's limit."),
+            ("spike_secs", "Seconds of burst", "Empty means 5."),
+            ("duration_secs", "Seconds before and after it", "Empty means 30."),
+        ],
+        preset: &[],
+    },
+    Question {
+        command: "soak",
+        text: "Does it wear out?",
+        explanation: "Holds a steady load, and looks for leaks and for latency that creeps up.",
+        usual: &[STEADY_RATE, ("duration_secs", "Seconds", "Empty means 600.")],
+        preset: &[],
+    },
+    Question {
+        command: "tune",
+        text: "Which settings are best?",
+        explanation: "Races values of the plan's variables against each other.",
+        usual: &[
+            ("try", "Values to try", "Such as workers=1,2,4 pool=5,20."),
+            ("metric", "Rank by", "Empty means throughput."),
+            ("budget", "Time to spend", "Such as 10m. Empty means 5m."),
+        ],
+        preset: &[],
     },
     Question {
         command: "check",

@@ -179,13 +179,13 @@ fn result(app: &App, job: &Job, Finished { document, saved }: &Finished, again: 
     let mut downloads = downloads(&job.id, |file| format!("{API}{}/{file}", address_of(&job.id)));
     if app.is_one_run() {
         downloads.clear();
-    } else if document.has_profiles() {
-        let address = format!("{API}{}/report.folded", address_of(&job.id));
-        downloads.push(("Folded stacks", address, format!("{}.folded", job.id)));
         remarks.push(
             "The command has ended, so this page cannot be loaded again. To keep a report, run it with --report."
                 .into(),
         );
+    } else if document.has_profiles() {
+        let address = format!("{API}{}/report.folded", address_of(&job.id));
+        downloads.push(("Folded stacks", address, format!("{}.folded", job.id)));
     }
     let actions = again.map(|address| ("Measure this plan again", address)).into_iter().collect();
     ResultView { page: html::embedded(document), downloads, actions, remarks }

@@ -1,18 +1,22 @@
 //! Strategies: pure functions from the trials so far to the trials ahead.
 
 mod bisect;
+mod course;
 mod crash_checks;
 mod pairs;
 mod pilot;
 mod profiled;
+mod race;
 mod sampled;
 mod search;
 mod sweep;
 
 pub(crate) use bisect::Bisect;
+pub(crate) use course::LongTrial;
 pub(crate) use crash_checks::WithCrashChecks;
 pub(crate) use pairs::Pairs;
 pub(crate) use profiled::Profiled;
+pub(crate) use race::Racing;
 pub(crate) use sampled::Sampled;
 pub(crate) use search::Search;
 pub(crate) use sweep::Sweep;

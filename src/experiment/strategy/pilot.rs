@@ -22,7 +22,7 @@ const OPERATIONS_A_WINDOW: f64 = 300.0;
 const PAIRS: [f64; 2] = [20.0, 12.0];
 
 pub(super) enum Tuning {
-    Pilot(ScheduledTrial),
+    Pilot(Box<ScheduledTrial>),
     Done(Vec<(Level, Shape)>),
 }
 
@@ -47,7 +47,7 @@ pub(super) fn tune(run: &Run, terms: Sampling, workload: &str) -> Tuning {
     if let Some((value, window_ms)) = wanted.filter(|(_, window_ms)| spent_ms + window_ms <= share_ms / 5.0) {
         let shape = Shape { warmup: length(0.0), window: length(window_ms), ..Shape::steady(config, value) };
         let trial = ScheduledTrial::new(config, workload, value, pilots.len() as u32 + 1, shape);
-        return Tuning::Pilot(ScheduledTrial { purpose: Purpose::Pilot, ..trial });
+        return Tuning::Pilot(Box::new(ScheduledTrial { purpose: Purpose::Pilot, ..trial }));
     }
     let mut values = config.values.clone();
     if terms.picks_load {

@@ -29,8 +29,9 @@ pub(super) fn next_pair(runs: &[Run], variants: [usize; 2], at: (&str, Level), s
 
 /// The trials, if there is time for them with what starting and stopping a server has taken so far.
 pub(super) fn within(left_ms: f64, trials: Vec<ScheduledTrial>, runs: &[Run]) -> Option<Vec<ScheduledTrial>> {
-    let extras = runs[0].trials.iter().map(|trial| trial.overhead_ms + trial.drain_ms);
-    let extra_ms = extras.sum::<f64>() / runs[0].trials.len().max(1) as f64;
+    let extras: Vec<f64> =
+        runs.iter().flat_map(|run| &run.trials).map(|trial| trial.overhead_ms + trial.drain_ms).collect();
+    let extra_ms = extras.iter().sum::<f64>() / extras.len().max(1) as f64;
     (trials.iter().map(|trial| trial.seconds * 1e3 + extra_ms).sum::<f64>() <= left_ms).then_some(trials)
 }
 
@@ -51,7 +52,7 @@ impl Sampled {
         let mut points = Vec::new();
         for workload in base.config.workloads.keys() {
             match tune(base, terms, workload) {
-                Tuning::Pilot(pilot) => return Some(vec![pilot]),
+                Tuning::Pilot(pilot) => return Some(vec![*pilot]),
                 Tuning::Done(loads) => {
                     points.extend(loads.into_iter().map(|(value, shape)| ((&**workload, value), shape)))
                 }

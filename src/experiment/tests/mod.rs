@@ -1,6 +1,8 @@
 pub(crate) mod bisecting;
+pub(crate) mod holding;
 mod new_strategy;
 pub(crate) mod profiling;
+pub(crate) mod racing;
 mod rules;
 mod sampling;
 pub(crate) mod searching;

@@ -139,6 +139,7 @@ impl Simulator<'_> {
         let think_ms = if scheduled.shape.thinks { self.think_ms } else { 0.0 };
         let mut trial =
             if usual.counts_only { counts(queue, scheduled) } else { trial(queue, scheduled, think_ms, &mut random) };
+        trial.timeline = super::holding::timeline(usual, scheduled, &mut own);
         trial.captures.extend(super::profiling::capture(usual, scheduled, &mut own));
         let (workload, value, repeat) = (scheduled.workload.clone(), scheduled.value, scheduled.repeat);
         let finding =

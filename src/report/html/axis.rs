@@ -50,6 +50,13 @@ impl Axis {
         Some(axis.labelled((first..=last).map(|index| f64::from(index) * step).map(|tick| (tick, write(tick)))))
     }
 
+    /// From zero to exactly `high`, with round labels.
+    pub fn up_to(high: f64) -> Option<Self> {
+        let round = Self::linear([high], compact).filter(|_| high > 0.0)?;
+        let labels = round.ticks.into_iter().map(|tick| (tick.at * round.high, tick.label));
+        Some(Self::spanning(0.0, high).labelled(labels.filter(|(figure, _)| *figure <= high * 1.0001)))
+    }
+
     /// Ends on 1, 2 or 5 times a power of ten. Figures of zero are drawn at the bottom.
     pub fn logarithmic(figures: impl IntoIterator<Item = f64>, write: impl Fn(f64) -> String) -> Option<Self> {
         let [low, high] = extent(figures.into_iter().filter(|figure| *figure > 1e-9))?;

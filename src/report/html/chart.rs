@@ -3,6 +3,8 @@
 use super::axis::{Axis, is_drawable};
 use askama::Template;
 
+const LONGEST_ROW_NAME: usize = 40;
+
 #[derive(Template)]
 #[template(path = "report/chart.html")]
 pub struct Chart {
@@ -139,6 +141,29 @@ impl Chart {
             caption: String::new(),
             rows: None,
         }
+    }
+
+    /// A chart with a row for each item. Its name stands over the row, where a phone has room for it too.
+    pub fn of_rows(
+        kind: &'static str,
+        title: impl Into<String>,
+        x_title: &str,
+        x: Axis,
+        names: impl Iterator<Item = String>,
+    ) -> Self {
+        let labels: Vec<_> = names
+            .enumerate()
+            .map(|(row, name)| (Self::row(row), crate::humanize::cut(&name, LONGEST_ROW_NAME)))
+            .collect();
+        Self {
+            rows: Some(labels.len()),
+            ..Self::new(kind, title, x_title, x, Axis::spanning(-(labels.len() as f64), 0.0).labelled(labels))
+        }
+    }
+
+    /// The height of a row.
+    pub fn row(row: usize) -> f64 {
+        -(row as f64) - 0.7
     }
 
     /// An infinite figure stands for the plot's edge.

@@ -1,6 +1,6 @@
 //! The page of a comparison: the verdict, each change with its interval, and both curves overlaid.
 
-use super::axis::{Axis, compact, signed};
+use super::axis::{Axis, signed};
 use super::chart::{Chart, Dot, EVERYWHERE, Shape};
 use super::{Answer, Page, Part, curves, provenance, warnings_check};
 use crate::humanize;
@@ -95,16 +95,8 @@ fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
         [*ratio, bounds[0].min(widest), bounds[1].min(widest)].map(as_percent)
     });
     let x = Axis::linear(reach.chain([-120.0 * least, 120.0 * least]), signed)?.halved();
-    let height = |row: usize| -(row as f64) - 0.5;
-    let name = |change: &Change| match change.value {
-        Some(value) => format!("{} at {}", comparison::figure_name(change), compact(value.0)),
-        None => comparison::figure_name(change),
-    };
-    let labels = rows.iter().enumerate().map(|(row, (change, ..))| (height(row), name(change)));
-    let y = Axis::spanning(-(rows.len() as f64), 0.0).labelled(labels);
-
-    let mut chart = Chart::new("changes", "Change from base to candidate", "candidate against base", x, y);
-    chart.rows = Some(rows.len());
+    let names = rows.iter().map(|(change, ..)| comparison::subject(change, parameter(comparison)));
+    let mut chart = Chart::of_rows("changes", "Change from base to candidate", "candidate against base", x, names);
     chart.area("unrun", [-100.0 * least, 100.0 * least], EVERYWHERE);
     chart.key("unrun", format!("under {}: too small to count", humanize::percent(least)));
     chart.vertical_rule("ink", 0.0, "");
@@ -119,8 +111,8 @@ fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
         let subject = comparison::subject(change, parameter(comparison));
         let dot = Dot {
             x: as_percent(ratio),
-            y: height(row),
-            bar: Some(bounds.map(|bound| [as_percent(bound), height(row)])),
+            y: Chart::row(row),
+            bar: Some(bounds.map(|bound| [as_percent(bound), Chart::row(row)])),
             shape: if change.verdict.is_some() { Shape::Solid } else { Shape::Hollow },
             joined: false,
             tip: format!("{subject}: {} ({})", figures::change(ratio), figures::range(bounds, figures::change)),

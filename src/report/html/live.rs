@@ -104,6 +104,9 @@ pub fn results(document: &Document) -> String {
             let steps = view::bisection::steps(of).into_iter().filter(|block| matches!(block, Block::Table(_)));
             [Part::charts([bisection::chart(of)])].into_iter().chain(steps.map(Part::from)).collect()
         }
+        Document::Spike(of) => of.record.search.iter().flat_map(workload).collect(),
+        Document::Soak(of) => of.record.search.iter().flat_map(workload).collect(),
+        Document::Tuning(of) => vec![view::tuning::table(&of.answer).into()],
         Document::History(_) | Document::Check(_) => Vec::new(),
     };
     parts.into_iter().map(written).collect()

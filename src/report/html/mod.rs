@@ -13,10 +13,13 @@ pub(crate) mod live;
 mod point;
 mod profile;
 mod provenance;
+mod ranking;
 mod run;
+mod timeline;
+mod verdict;
 
 use super::document::{Document, Subject};
-use super::view::{Block, Cell, Note, Tone};
+use super::view::{self, Block, Cell, Note, Tone};
 use crate::humanize;
 use answer::Answer;
 use askama::Template;
@@ -54,6 +57,14 @@ fn page(subject: Subject) -> Page {
         Subject::History(history) => history::page(history),
         Subject::Bisection(bisection) => bisection::page(bisection),
         Subject::Check(check) => check::page(check),
+        Subject::Spike(of) => verdict::page(
+            view::course::of_spike(of),
+            timeline::charts(&of.header, &of.record.timeline, of.answer.recovery_seconds),
+        ),
+        Subject::Soak(of) => {
+            verdict::page(view::course::of_soak(of), timeline::charts(&of.header, &of.record.timeline, None))
+        }
+        Subject::Tuning(of) => verdict::page(view::tuning::of(of), Vec::from_iter(ranking::chart(&of.answer))),
     }
 }
 

@@ -8,7 +8,7 @@ use crate::record::BLOCKS;
 use crate::report::view::{self, Block, Cell, Tone, figures, names};
 use crate::report::{Histogram, OperationRecord, Point, Series, Trial};
 
-const COLOURS: [&str; 6] = ["first", "second", "third", "fourth", "fifth", "base"];
+pub const COLOURS: [&str; 6] = ["first", "second", "third", "fourth", "fifth", "base"];
 /// More bars than this would be under two pixels wide, so neighbouring workers share one.
 const MOST_BARS: usize = 128;
 const TAIL_STEPS: u32 = 60;

@@ -5,9 +5,9 @@ use crate::humanize;
 use crate::report::view::{Block, Note, figures, names, run};
 use crate::report::{Config, Host, Level, OperationConfig, Parameter, Report};
 
-pub fn byline(report: &Report) -> String {
-    let mut pieces = vec![figures::time(&report.started_at), processor(&report.host)];
-    pieces.extend(report.host.git.as_ref().map(names::checkout));
+pub fn byline(started_at: &str, host: &Host) -> String {
+    let mut pieces = vec![figures::time(started_at), processor(host)];
+    pieces.extend(host.git.as_ref().map(names::checkout));
     pieces.join(" · ")
 }
 

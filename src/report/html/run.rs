@@ -43,7 +43,11 @@ pub fn page(report: &Report) -> Page {
     parts.extend(super::profile::of_run(&report.profiles, &config.parameter));
     parts.push(provenance::section(report));
     parts.push(not_meant());
-    Page { title: run::title(report), byline: vec![provenance::byline(report), run::design(config)], parts }
+    Page {
+        title: run::title(report),
+        byline: vec![provenance::byline(&report.started_at, &report.host), run::design(config)],
+        parts,
+    }
 }
 
 pub fn not_meant() -> Part {

@@ -22,7 +22,10 @@ fn renderings(document: &Document) -> Vec<String> {
 fn a_saved_document_renders_to_the_same_bytes() {
     for (name, document) in samples::all() {
         let saved = load::parse(&document.render(Format::Json)).unwrap();
-        assert!(renderings(&saved) == renderings(&document), "{name}");
+        for (again, first) in renderings(&saved).iter().zip(renderings(&document)) {
+            assert_eq!(again.lines().zip(first.lines()).find(|(a, b)| a != b), None, "{name}");
+            assert_eq!(again.len(), first.len(), "{name}");
+        }
     }
 }
 

@@ -19,6 +19,9 @@ pub fn all() -> Vec<(&'static str, Document)> {
         ("ab", ab()),
         ("history", history()),
         ("bisection", bisection()),
+        ("spike", spike()),
+        ("soak", soak()),
+        ("tuning", tuning()),
         ("profile", profile()),
         ("ab-profile", ab_profile()),
     ]
@@ -210,8 +213,21 @@ pub fn bisection() -> Document {
     Document::Bisection(crate::experiment::tests::bisecting::sample().into())
 }
 
+pub fn spike() -> Document {
+    Document::Spike(crate::experiment::tests::holding::spike_sample().into())
+}
+
+pub fn soak() -> Document {
+    Document::Soak(crate::experiment::tests::holding::soak_sample().into())
+}
+
+pub fn tuning() -> Document {
+    Document::Tuning(crate::experiment::tests::racing::sample().into())
+}
+
 pub fn profile() -> Document {
-    capacity(crate::experiment::tests::profiling::sample())
+    // Saving it once rounds the simulator's latencies to real buckets.
+    load::parse(&capacity(crate::experiment::tests::profiling::sample()).render(crate::report::Format::Json)).unwrap()
 }
 
 pub fn ab_profile() -> Document {
@@ -232,7 +248,7 @@ pub const HOSTILE: &str = "=SUM(alert(1))\x1b[2J\u{9b}\u{202e}\0</title></svg><s
 /// One document of each kind, with hostile text in every name and message.
 pub fn hostile() -> Vec<Document> {
     fn infect(key: &str, value: &mut Value) {
-        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric seed hdr sum_ns limited_by attribution purpose pairing outcome reading profile profiler mode build";
+        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric seed hdr sum_ns limited_by attribution purpose pairing outcome reading profile profiler mode build standing";
         match value {
             Value::String(text) if !fixed.split(' ').any(|name| name == key) => text.insert_str(0, HOSTILE),
             Value::Array(list) => {
@@ -255,7 +271,7 @@ pub fn hostile() -> Vec<Document> {
         infect("", &mut json);
         load::parse(&json.to_string()).unwrap()
     };
-    [capacity(application()), ab(), history(), search(), bisection(), check(), profile(), ab_profile()]
+    [capacity(application()), ab(), history(), search(), bisection(), check(), profile(), ab_profile(), tuning()]
         .map(infected)
         .into()
 }

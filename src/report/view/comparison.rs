@@ -3,7 +3,7 @@
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, profile, run};
 use crate::humanize;
-use crate::report::{Change, Comparison, Level, Metric, Paired, Pairing, Parameter, Report, Series, Side, Verdict};
+use crate::report::{Change, Comparison, Paired, Pairing, Parameter, Report, Series, Side, Verdict};
 use indexmap::IndexMap;
 
 pub fn summary(comparison: &Comparison) -> Vec<Block> {
@@ -98,15 +98,6 @@ pub fn subject(change: &Change, parameter: Option<&Parameter>) -> String {
     format!("{}{}", figure_name(change), place.unwrap_or_default())
 }
 
-pub fn amount(metric: Metric, number: f64) -> String {
-    match metric {
-        Metric::Throughput => format!("{}/s", humanize::significant(number)),
-        Metric::P50 | Metric::P99 | Metric::Cpu => humanize::latency(number),
-        Metric::Memory => humanize::bytes(number),
-        Metric::Knee | Metric::Capacity | Metric::Sufficient => figures::level(Level(number)),
-    }
-}
-
 /// One workload's changes, and the notes on them.
 pub fn table(changes: &[&Change], parameter: Option<&Parameter>) -> Vec<Block> {
     let has_intervals = changes.iter().any(|change| change.interval.is_some());
@@ -128,8 +119,8 @@ pub fn table(changes: &[&Change], parameter: Option<&Parameter>) -> Vec<Block> {
         };
         let cells = vec![
             subject(change, parameter).into(),
-            figure(change.base, |number| amount(change.metric, number)),
-            figure(change.candidate, |number| amount(change.metric, number)),
+            figure(change.base, |number| change.metric.amount(number)),
+            figure(change.candidate, |number| change.metric.amount(number)),
             figure(change.ratio, figures::change).with_aside(interval.unwrap_or_default()),
             change.shift.map(shift).unwrap_or_default().into(),
             change.pairs.map(|pairs| humanize::count(pairs.into())).unwrap_or_default().into(),

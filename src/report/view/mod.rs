@@ -4,6 +4,7 @@
 pub mod bisection;
 pub mod check;
 pub mod comparison;
+pub mod course;
 pub mod figures;
 pub mod history;
 pub mod names;
@@ -14,6 +15,8 @@ pub mod resources;
 pub mod run;
 pub mod series;
 pub mod timings;
+pub mod tuning;
+pub mod verdict;
 
 use crate::humanize;
 

@@ -64,6 +64,7 @@ pub fn stage(stage: Stage) -> &'static str {
         Stage::Connection => "Connecting failed",
         Stage::Load => "The server died under load",
         Stage::Verify => "Verification could not be done",
+        Stage::CutShort => "The trial was cut short",
         Stage::Deadline => "The trial passed its deadline",
     }
 }

@@ -37,8 +37,14 @@ pub fn time_left(seconds: f64, has_budget: bool) -> String {
 }
 
 pub fn trial_name(trial: &ScheduledTrial, config: &Config) -> String {
+    let setting = config.race.as_ref().map(|race| race.name(trial.variant));
     let which = match (trial.purpose, trial.build) {
         (Purpose::Estimate, _) => return format!("{}, for a first guess", trial.workload),
+        (Purpose::Spike, _) => "with a burst".into(),
+        (Purpose::Soak, _) => format!("for {}", humanize::length(trial.shape.window.as_secs_f64())),
+        (Purpose::Pilot, _) if let Some(setting) = &setting => return format!("{setting}, to choose the load"),
+        (Purpose::Confirm, _) if let Some(setting) = &setting => format!("{setting}, to confirm"),
+        _ if let Some(setting) = &setting => format!("{setting}, round {}", trial.repeat),
         (Purpose::Profile, None) => "under the profiler".into(),
         (Purpose::Profile, Some(build)) => format!("the {} under the profiler", build_name(build)),
         (Purpose::Pilot, _) => "to choose the load".into(),

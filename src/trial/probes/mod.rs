@@ -1,5 +1,6 @@
 //! The one list of probes.
 
+mod holdings;
 mod live;
 mod profile;
 mod resources;
@@ -26,6 +27,7 @@ pub(super) fn chosen(
         trial.profile.clone().map(|request| {
             Box::new(profile::Profile { request, window: trial.shape.window, recordings: Vec::new() }) as _
         }),
+        trial.shape.step.map(|step| Box::new(holdings::HoldingsByStep::new(step)) as _),
         watcher.map(|watcher| Box::new(live::Live { watcher, trial: trial.clone(), is_loaded: false }) as _),
     ];
     all.into_iter().flatten().collect()

@@ -88,7 +88,9 @@ impl Sandbox {
     pub fn measuring(&self, words: &str) -> Command {
         let mut command = self.command(words);
         command.arg("--allow-debug").arg("--temp-dir").arg(self.runs());
-        let applies = |flag: &str| flag != "--repeat" || !words.starts_with("find");
+        let applies = |flag: &str| {
+            flag != "--repeat" || !["find", "spike", "soak", "tune"].iter().any(|name| words.starts_with(name))
+        };
         for (flag, value) in SHORT_RUN.into_iter().filter(|(flag, _)| !words.contains(flag) && applies(flag)) {
             command.args([flag, value]);
         }

@@ -62,17 +62,18 @@ impl Figure<'_> {
         if self.metric == Metric::Throughput { -1.0 } else { 1.0 }
     }
 
-    fn of(self, side: &Pool<'_>) -> Option<f64> {
-        let trial = side.trials[0];
-        let latency = match self.operation {
-            Some(name) => &trial.operations.get(name).filter(|record| record.samples >= FEWEST_SAMPLES)?.latency,
-            None => &side.latency,
+    pub fn of(self, trial: &Trial) -> Option<f64> {
+        let quantile = |q: f64| match self.operation {
+            Some(name) => {
+                trial.operations.get(name).filter(|record| record.samples >= FEWEST_SAMPLES)?.latency.quantile_ms(q)
+            }
+            None => trial.latency().quantile_ms(q),
         };
         let figure = match self.metric {
             // Half an operation gives a side that completed nothing a ratio, and a bad one.
             Metric::Throughput => ratio((trial.completed as f64).max(0.5), trial.window_ms / 1e3),
-            Metric::P50 => latency.quantile_ms(0.5),
-            Metric::P99 => latency.quantile_ms(0.99),
+            Metric::P50 => quantile(0.5),
+            Metric::P99 => quantile(0.99),
             Metric::Cpu => {
                 ratio(servers(trial).map(|usage| usage.cpu_seconds).sum::<Option<f64>>()? * 1e3, trial.completed as f64)
             }
@@ -133,7 +134,7 @@ impl<'a> PairedPoint<'a> {
     fn logarithms(&self, figure: Figure<'_>) -> Vec<[f64; 2]> {
         let did_something = |pair: &&Pair<'_>| pair.iter().any(|side| side.trials[0].completed > 0);
         let fair = self.pairs.iter().filter(|pair| is_fair(pair)).filter(did_something);
-        fair.filter_map(|[a, b]| Some([figure.of(a)?.ln(), figure.of(b)?.ln()])).collect()
+        fair.filter_map(|[a, b]| Some([figure.of(a.trials[0])?.ln(), figure.of(b.trials[0])?.ln()])).collect()
     }
 
     /// The logarithm of the factor by which the candidate is worse.

@@ -1,0 +1,270 @@
+//! Whether a server wore out under a steady load.
+
+use super::growth::{FEWEST_STEPS, Growth};
+use super::record::{MANY_ERRORS, error_share, keeps_up, read};
+use crate::analysis::explain::phrases::per_second;
+use crate::analysis::{CourseRecord, Header, Kind, Resource, ResourceTrend, Soak, SoakAnswer, Wear, ratio};
+use crate::humanize::{bytes, counted, latency, length, list, percent, significant};
+use crate::record::{Collector, Holdings, Run, ServerTimeline};
+
+const MIB: f64 = 1024.0 * 1024.0;
+/// Less growth than this many descriptors or threads is no trend.
+const FEWEST_HANDLES: f64 = 8.0;
+/// A collector lets at least this much garbage pile up, or half of what the server had.
+const GARBAGE: f64 = 32.0 * MIB;
+/// The factor by which median latency has to rise steadily, the one that needs no steadiness, and the least milliseconds.
+const SLOWER: (f64, f64, f64) = (1.5, 4.0, 0.25);
+
+impl Resource {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Descriptors => "open descriptors",
+            Self::Threads => "threads",
+            Self::Disk => "disk use",
+            Self::Latency => "median latency",
+            Self::Errors => "errors",
+        }
+    }
+
+    pub(crate) fn amount(self, figure: f64) -> String {
+        match self {
+            Self::Memory | Self::Disk if figure.abs() >= 10.0 => bytes(figure.abs()),
+            Self::Memory | Self::Disk => format!("{} B", significant(figure.abs())),
+            Self::Descriptors | Self::Threads if figure.fract() == 0.0 => crate::humanize::grouped(figure.abs()),
+            Self::Descriptors | Self::Threads => significant(figure.abs()),
+            Self::Latency => latency(figure.abs()),
+            Self::Errors => percent(figure),
+        }
+    }
+
+    pub(crate) fn held(self, holdings: &Holdings) -> Option<u64> {
+        match self {
+            Self::Memory => Some(holdings.memory_bytes),
+            Self::Descriptors => holdings.descriptors,
+            Self::Threads => Some(holdings.threads),
+            Self::Disk => Some(holdings.disk_bytes),
+            Self::Latency | Self::Errors => None,
+        }
+    }
+
+    pub(crate) const HELD: [Self; 4] = [Self::Memory, Self::Descriptors, Self::Threads, Self::Disk];
+}
+
+impl ResourceTrend {
+    pub(crate) fn subject(&self) -> String {
+        self.service.as_ref().map_or(self.resource.name().into(), |name| format!("{} of {name}", self.resource.name()))
+    }
+}
+
+struct Reader<'a> {
+    record: &'a CourseRecord,
+    writes: bool,
+    /// The operations completed by the end of each step.
+    operations: Vec<f64>,
+}
+
+pub(crate) fn soak(run: Run) -> Soak {
+    let (mut header, record) = read(Kind::Soak, run);
+    let sums = record.timeline.steps.iter().scan(0.0, |sum, step| {
+        *sum += step.completed as f64;
+        Some(*sum)
+    });
+    let reader = Reader { record: &record, writes: header.config.writes(&header.workload), operations: sums.collect() };
+    let held =
+        record.timeline.servers.iter().flat_map(|server| Resource::HELD.map(|resource| reader.held(server, resource)));
+    let trends: Vec<ResourceTrend> = held.chain([reader.latency(), reader.errors()]).flatten().collect();
+    let (verdict, clause) = judge(&header, &record, &trends);
+    header.sentence = format!("{verdict:?}: {clause}");
+    Soak { header, answer: SoakAnswer { verdict, trends }, record }
+}
+
+impl Reader<'_> {
+    fn growth(&self, figures: impl Iterator<Item = Option<f64>>) -> Option<Growth> {
+        let steps = self.operations.iter().zip(figures).filter_map(|(&operations, figure)| Some((operations, figure?)));
+        Growth::of(&steps.collect::<Vec<_>>())
+    }
+
+    fn of_server(&self, server: &ServerTimeline, figure: impl Fn(&Holdings) -> Option<u64>) -> Option<Growth> {
+        self.growth(server.steps.iter().map(|holdings| figure(holdings).map(|amount| amount as f64)))
+    }
+
+    fn held(&self, server: &ServerTimeline, resource: Resource) -> Option<ResourceTrend> {
+        let growth = self.of_server(server, |holdings| resource.held(holdings))?;
+        let (least, limit) = match resource {
+            Resource::Memory => (MIB.max(growth.start() / 100.0), server.limits.memory_bytes),
+            Resource::Disk => (MIB, server.limits.disk_bytes),
+            Resource::Descriptors => (FEWEST_HANDLES, server.limits.descriptors),
+            _ => (FEWEST_HANDLES, server.limits.threads),
+        };
+        let fullest =
+            self.of_server(server, |holdings| holdings.most_descriptors).filter(|_| resource == Resource::Descriptors);
+        let (limited, is_steady) = (fullest.as_ref().unwrap_or(&growth), growth.is_steady(least));
+        let room = limit.map(|limit| (limit as f64 - limited.end()).max(0.0));
+        let seconds_to_limit =
+            room.filter(|_| is_steady).and_then(|room| ratio(room, limited.slope() * self.record.rate?));
+        // A stall makes Kneepoint open more connections, and each may hold a descriptor or a thread.
+        let connections = self.record.trial.as_ref().and_then(|trial| trial.connections).unwrap_or(0);
+        let is_of_connections = least == FEWEST_HANDLES && growth.amount() <= f64::from(connections);
+        let (verdict, note) = match () {
+            () if is_steady => self.steady(server, resource, &growth, seconds_to_limit),
+            () if resource == Resource::Descriptors && room.is_some_and(|room| room < FEWEST_HANDLES) => {
+                (Wear::Degrading, format!("reached the limit of {}", resource.amount(limit? as f64)))
+            }
+            () if growth.amount() <= least => (Wear::Stable, "did not grow".into()),
+            () if growth.has_levelled_off(least) => (Wear::Stable, "levelled off".into()),
+            () if is_of_connections => (Wear::Stable, "grew with Kneepoint's connections".into()),
+            () if resource == Resource::Disk && self.writes => (Wear::Stable, "grew as the workload wrote".into()),
+            () => (
+                Wear::Inconclusive,
+                format!(
+                    "grew by {}, unevenly or ever more slowly, so it may yet level off",
+                    resource.amount(growth.amount())
+                ),
+            ),
+        };
+        let slope = if is_steady { growth.slope() } else { growth.late_slope() };
+        Some(ResourceTrend {
+            service: server.service.clone(),
+            seconds_to_limit,
+            ..trend(resource, &growth, slope, verdict, note)
+        })
+    }
+
+    /// Whether steady growth is a leak, or has a harmless cause that it cannot be told from.
+    fn steady(
+        &self,
+        server: &ServerTimeline,
+        resource: Resource,
+        growth: &Growth,
+        to_limit: Option<f64>,
+    ) -> (Wear, String) {
+        let of = |figure: fn(&Holdings) -> u64| self.of_server(server, |holdings| Some(figure(holdings)));
+        let asks_for_more = of(|holdings| holdings.reserved_bytes).is_some_and(|reserved| {
+            reserved.amount() >= growth.amount() / 4.0
+                && (server.collector != Some(Collector::Jvm) || reserved.rises() >= 3)
+        });
+        let (verdict, caveat) = match resource {
+            Resource::Disk if self.writes => (Wear::Stable, ", as the workload wrote"),
+            Resource::Disk if !of(|holdings| holdings.files).is_some_and(|files| files.is_steady(FEWEST_HANDLES)) => {
+                (Wear::Inconclusive, ", in files such as logs, which does no harm if something rotates them")
+            }
+            Resource::Memory if self.writes => {
+                (Wear::Inconclusive, ", which may be a leak or the data that the workload writes")
+            }
+            Resource::Memory if !asks_for_more => {
+                (Wear::Inconclusive, ", inside a heap that it had already reserved, which may be garbage")
+            }
+            Resource::Memory if server.collector.is_some() && growth.amount() < GARBAGE.max(growth.start() / 2.0) => {
+                (Wear::Inconclusive, ", which may be garbage that is yet to be collected")
+            }
+            _ => (Wear::Degrading, ""),
+        };
+        let what = match resource {
+            Resource::Memory => "use up the machine's free memory",
+            Resource::Disk => "fill the disk",
+            _ => "reach the limit",
+        };
+        let outlook = to_limit.map(|seconds| format!("; at that pace it would {what} in about {}", roughly(seconds)));
+        let [each, start, end] = [growth.slope(), growth.start(), growth.end()].map(|figure| resource.amount(figure));
+        (
+            verdict,
+            format!(
+                "grew steadily by {each} an operation, from {start} to {end}{caveat}{}",
+                outlook.unwrap_or_default()
+            ),
+        )
+    }
+
+    fn latency(&self) -> Option<ResourceTrend> {
+        let growth = self.growth(self.record.timeline.steps.iter().map(|step| step.p50_ms))?;
+        let (start, end, (steady, sudden, least_ms)) = (growth.start(), growth.end(), SLOWER);
+        let rose = |how: &str| format!("rose{how} from {} to {}", latency(start), latency(end));
+        let (verdict, note) = match end / start {
+            factor if factor < steady || end - start < least_ms => (Wear::Stable, "kept its level".into()),
+            _ if self.record.host_was_robbed() => {
+                (Wear::Inconclusive, rose("") + ", while the hypervisor took much of the machine")
+            }
+            _ if growth.is_steady(least_ms) => (Wear::Degrading, rose(" steadily")),
+            factor if factor >= sudden => (Wear::Degrading, rose("")),
+            _ => (Wear::Inconclusive, rose(" unevenly") + ", which other work on the machine may explain"),
+        };
+        Some(trend(Resource::Latency, &growth, growth.slope(), verdict, note))
+    }
+
+    fn errors(&self) -> Option<ResourceTrend> {
+        let steps = Some(&self.record.timeline.steps).filter(|steps| steps.len() >= FEWEST_STEPS)?;
+        let [start, end] = [&steps[..steps.len() / 5], &steps[steps.len() * 9 / 10..]].map(error_share);
+        let (verdict, note) = match error_share(steps) {
+            _ if end > MANY_ERRORS && end > 5.0 * start => {
+                (Wear::Degrading, format!("rose from {} to {} of the operations", percent(start), percent(end)))
+            }
+            0.0 => (Wear::Stable, "did not occur".into()),
+            all if all > MANY_ERRORS => {
+                (Wear::Inconclusive, format!("took {} of the operations, with no rising trend", percent(all)))
+            }
+            all => (Wear::Stable, format!("took {} of the operations", percent(all))),
+        };
+        Some(ResourceTrend {
+            resource: Resource::Errors,
+            start: Some(start),
+            end: Some(end),
+            verdict,
+            note,
+            ..ResourceTrend::default()
+        })
+    }
+}
+
+fn trend(resource: Resource, growth: &Growth, slope: f64, verdict: Wear, note: String) -> ResourceTrend {
+    let (start, end) = (Some(growth.start()), Some(growth.end()));
+    ResourceTrend { resource, per_operation: Some(slope), verdict, start, end, note, ..ResourceTrend::default() }
+}
+
+/// A forecast deserves one unit.
+fn roughly(seconds: f64) -> String {
+    let units = [(86_400.0, "day"), (3_600.0, "hour"), (60.0, "minute")];
+    let (length, noun) = units.into_iter().find(|(length, _)| seconds >= 2.0 * length).unwrap_or((1.0, "second"));
+    counted((seconds / length).round() as u64, noun)
+}
+
+fn judge(header: &Header, record: &CourseRecord, trends: &[ResourceTrend]) -> (Wear, String) {
+    if let Some(why) = record.why_unmeasured(header.status) {
+        return (Wear::Inconclusive, why);
+    }
+    let (steps, trial) = (&record.timeline.steps, record.trial.clone().unwrap_or_default());
+    let span = format!("{} at {}", length((trial.window_ms / 1e3).round()), per_second(trial.value.0));
+    let said = |verdict: Wear| {
+        let clauses =
+            trends.iter().filter(|trend| trend.verdict == verdict).map(|of| format!("{} {}", of.subject(), of.note));
+        clauses.collect::<Vec<_>>().join(". Also, ")
+    };
+    let worst = trends.iter().map(|trend| trend.verdict).max();
+    if let Some(death) = record.death() {
+        let cause = (worst == Some(Wear::Degrading)).then(|| format!(" Until then, {}.", said(Wear::Degrading)));
+        return (Wear::Degrading, format!("{death} after {span}.{}", cause.unwrap_or_default()));
+    }
+    let stopped = trial.cut_short().map_or("", |_| " The soak was stopped before its end.");
+    let (verdict, clause) = match worst {
+        None => (Wear::Inconclusive, format!("{span} is too short to show a trend. Raise --duration-secs.")),
+        Some(_) if !keeps_up(&steps[..steps.len() / 5]) => {
+            (Wear::Inconclusive, format!("from the start, {span} brought errors or a growing queue. Lower --rate."))
+        }
+        Some(Wear::Stable) if record.timeline.servers.iter().all(|server| server.service.is_some()) => (
+            Wear::Inconclusive,
+            format!(
+                "over {span}, latency and errors kept their level, but the server does not run under Kneepoint, so a leak would not show."
+            ),
+        ),
+        Some(Wear::Stable) => {
+            let mut followed: Vec<Resource> = Resource::HELD.into_iter().chain([Resource::Latency]).collect();
+            followed.retain(|&resource| trends.iter().any(|trend| trend.resource == resource));
+            (
+                Wear::Stable,
+                format!("over {span}, no wear showed in {}.", list(followed.into_iter().map(Resource::name))),
+            )
+        }
+        Some(verdict) => (verdict, format!("over {span}, {}.", said(verdict))),
+    };
+    (verdict, clause + stopped)
+}

@@ -1,0 +1,117 @@
+//! The answer of a race, with its sentence.
+
+use super::field::{CONFIDENCE, Field};
+use crate::analysis::compare::paired::ruling::Question;
+use crate::analysis::levels::level;
+use crate::analysis::stats::estimate::{Estimate, FEWEST_PAIRS};
+use crate::analysis::{Choice, Header, Kind, Metric, Place, Ranked, Tuning, TuningAnswer, findings_in_order};
+use crate::humanize::{assignments, counted, signed_percent};
+use crate::record::{Finding, Purpose, Run, Status, Trial};
+
+/// `runs` has a record for each variant.
+pub(crate) fn tuning(runs: &[Run], question: Question) -> Tuning {
+    let (field, race) = (Field::before(runs, question, u32::MAX), runs[0].config.race.clone().unwrap_or_default());
+    let findings = runs.iter().flat_map(|run| {
+        let named = |found: Finding| Finding { message: format!("With {}: {}", run.variant, found.message), ..found };
+        findings_in_order(run, &run.trials).into_iter().map(named)
+    });
+    let mut header = Header::of(Kind::Tuning, &runs[0], findings.collect());
+    let (best, metric) = (field.best(), field.figure.metric);
+    let is_new = |trial: &Trial| trial.purpose == Purpose::Confirm;
+    let new_trials: Vec<&Trial> =
+        best.iter().flat_map(|&best| &field.entrants[best].trials).copied().filter(|trial| is_new(trial)).collect();
+    let is_overtaken = (0..runs.len()).filter(|&other| field.entrants[other].out.is_none()).any(|other| {
+        let loss = best.and_then(|best| Estimate::of(field.losses(best, other, is_new), 0.0));
+        loss.is_some_and(|loss| {
+            loss.centre > question.min_change && loss.interval(CONFIDENCE).is_some_and(|[least, _]| least > 0.0)
+        })
+    });
+    let answer = TuningAnswer {
+        verdict: match best {
+            Some(_) if new_trials.len() >= FEWEST_PAIRS && !is_overtaken => Choice::Confirmed,
+            None if field.entrants.iter().all(|entrant| entrant.out.is_some()) => Choice::NoneQualified,
+            _ => Choice::Inconclusive,
+        },
+        recommended: field.cheapest().map(|variant| race.vars(variant)),
+        metric,
+        min_change: question.min_change,
+        load: field.entrants.iter().flat_map(|entrant| &entrant.trials).next().map(|trial| trial.value),
+        ranking: field
+            .order()
+            .into_iter()
+            .map(|variant| Ranked { vars: race.vars(variant), ..ranked(&field, variant) })
+            .collect(),
+        confirmed_figure: Field::typical(metric, &new_trials).map(|figure| figure.centre.exp()),
+    };
+    header.sentence = sentence(&header, &answer, is_overtaken);
+    Tuning { header, answer }
+}
+
+fn ranked(field: &Field<'_>, variant: usize) -> Ranked {
+    let (entrant, sign) = (&field.entrants[variant], field.figure.sign());
+    let typical = |metric| Field::typical(metric, &entrant.trials);
+    let plain = |metric| typical(metric).map(|figure| figure.centre.exp());
+    let interval = |estimate: Estimate, sign: f64| {
+        let [a, b] = estimate.interval(CONFIDENCE)?.map(|bound| (sign * bound).exp());
+        Some([a.min(b), a.max(b)]).filter(|bounds| bounds[1].is_finite())
+    };
+    let loss = field.best().filter(|&best| best != variant).and_then(|best| field.loss(variant, best));
+    Ranked {
+        standing: field.place(variant),
+        reason: entrant.out.as_ref().map(|(_, why)| why.clone()),
+        figure: plain(field.figure.metric),
+        interval: typical(field.figure.metric).and_then(|figure| interval(figure, 1.0)),
+        ratio: loss.map(|loss| (sign * loss.centre).exp()),
+        ratio_interval: loss.and_then(|loss| interval(loss, sign)),
+        throughput: plain(Metric::Throughput),
+        p99_ms: plain(Metric::P99),
+        cpu_ms_per_operation: plain(Metric::Cpu),
+        memory_bytes: plain(Metric::Memory),
+        trials: entrant.trials.len(),
+        ..Ranked::default()
+    }
+}
+
+fn sentence(header: &Header, answer: &TuningAnswer, is_overtaken: bool) -> String {
+    let at = answer.load.map(|load| format!(" at {}", level(&header.config.parameter, load))).unwrap_or_default();
+    let cut_short =
+        if header.status == Status::Complete { "Raise --budget." } else { "The run did not reach its end." };
+    let Some((best, recommended)) = answer.ranking.first().zip(answer.recommended.as_ref()) else {
+        return match answer.ranking.first().filter(|_| answer.verdict == Choice::NoneQualified) {
+            Some(first) => format!(
+                "No setting qualified{at}. With {}: {}",
+                assignments(&first.vars),
+                first.reason.clone().unwrap_or_default()
+            ),
+            None => format!("Inconclusive: no setting was measured. {cut_short}"),
+        };
+    };
+    let (name, metric) = (assignments(&best.vars), answer.metric);
+    let figure = answer.confirmed_figure.or(best.figure).map(|figure| metric.amount(figure)).unwrap_or_default();
+    if answer.verdict != Choice::Confirmed {
+        let why = if is_overtaken {
+            "another did better in new trials"
+        } else {
+            "there were too few new trials to confirm that"
+        };
+        return format!("Inconclusive: {name} led in {}{at}, but {why}. {cut_short}", metric.name());
+    }
+    let count = |place: Place| answer.ranking.iter().filter(|ranked| ranked.standing == place).count() as u64;
+    let lead = match *recommended == best.vars {
+        true => format!("Use {name}. It had the best {}{at}, and gave {figure} in new trials.", metric.name()),
+        false => format!(
+            "Use {}. It did not measure differently from the best, {name}, and is the cheapest such in memory and CPU. \
+             The best's {}{at} was {figure} in new trials.",
+            assignments(recommended),
+            metric.name()
+        ),
+    };
+    let next = answer.ranking.iter().find(|ranked| matches!(ranked.standing, Place::Worse | Place::Unsure));
+    let behind = next.and_then(|next| {
+        let doubt = if next.standing == Place::Unsure { ", which is within the noise" } else { "" };
+        Some(format!(" With {}, it differed by {}{doubt}.", assignments(&next.vars), signed_percent(next.ratio?)))
+    });
+    let out = count(Place::Failed) + count(Place::MissedObjectives);
+    let out = (out > 0).then(|| format!(" {} did not qualify.", counted(out, "setting")));
+    [Some(lead), behind, out].into_iter().flatten().collect()
+}

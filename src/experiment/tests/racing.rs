@@ -1,0 +1,86 @@
+//! Races between simulated settings whose best is known.
+
+use super::simulated::{Queue, simulate};
+use super::{config, file_server};
+use crate::analysis::{Choice, Metric, Place, Question, Tuning, tuning};
+use crate::experiment::strategy::Racing;
+use crate::plan::RaceFlags;
+use crate::record::Config;
+use std::time::Duration;
+
+fn race(seed: u64, metric: Option<Metric>, queues: &[Queue]) -> Tuning {
+    let tries = [("n".to_owned(), (0..queues.len()).map(|number| number.to_string()).collect())].into();
+    let flags = RaceFlags {
+        tries,
+        budget: Duration::from_secs(200),
+        clients: None,
+        rate: None,
+        needs_a_rate: metric.is_some(),
+    };
+    let config = Config { seed, ..config(file_server(), |own| own.race = Some(flags)) };
+    let question = Question { metric, min_change: 0.05 };
+    let simulated = simulate(&config, &Racing { question }, queues);
+    assert!(simulated.seconds <= 200.0, "{}", simulated.seconds);
+    tuning(&simulated.runs, question)
+}
+
+fn order(tuning: &Tuning) -> Vec<(&str, Place)> {
+    tuning.answer.ranking.iter().map(|ranked| (ranked.vars["n"].as_str(), ranked.standing)).collect()
+}
+
+pub(crate) fn sample() -> Tuning {
+    let wrong = Queue { breaks_above: 0.0, ..Queue::new(9_000.0, 1.0) };
+    let unbuilt = Queue { build_seconds: -1.0, ..wrong };
+    race(1, None, &[Queue::new(100.0, 1.0), Queue::new(1_000.0, 1.0), wrong, unbuilt, Queue::new(2_000.0, 1.0)])
+}
+
+#[test]
+fn a_setting_that_breaks_an_invariant_or_does_not_start_never_wins() {
+    let tuning = sample();
+    let expected = [
+        ("4", Place::Best),
+        ("1", Place::Worse),
+        ("0", Place::MissedObjectives),
+        ("2", Place::Failed),
+        ("3", Place::Failed),
+    ];
+    assert_eq!((order(&tuning), tuning.answer.verdict), (expected.into(), Choice::Confirmed));
+    assert!(tuning.answer.ranking[3].reason.as_ref().unwrap().contains("counter invariant"));
+    assert!(
+        tuning.header.sentence.starts_with("Use n=4. It had the best throughput at 32 clients"),
+        "{}",
+        tuning.header.sentence
+    );
+}
+
+#[test]
+fn the_best_is_found_on_a_noisy_machine_and_clear_losers_drop_out_early() {
+    let queues = [1_000.0, 2_500.0, 4_000.0, 5_000.0, 4_000.0, 2_000.0].map(|capacity| Queue::unsteady(capacity, 0.01));
+    let races: Vec<Tuning> = (0..40).map(|seed| race(seed, None, &queues)).collect();
+    let is_right =
+        |of: &&Tuning| of.answer.verdict == Choice::Confirmed && of.answer.recommended.as_ref().unwrap()["n"] == "3";
+    assert!(races.iter().filter(is_right).count() >= 38);
+    assert!(races.iter().all(|of| of.answer.ranking[5].trials <= 4));
+}
+
+#[test]
+fn of_equal_settings_the_cheapest_is_recommended() {
+    let tuning = race(1, None, &[Queue::new(2_040.0, 1.0), Queue { uses_cpu: false, ..Queue::new(2_000.0, 1.0) }]);
+    assert_eq!(order(&tuning), [("0", Place::Best), ("1", Place::Tied)]);
+    assert_eq!(tuning.answer.recommended.unwrap()["n"], "1");
+}
+
+#[test]
+fn the_load_comes_down_until_some_setting_meets_the_objectives() {
+    let slow = race(1, None, &[Queue::new(60.0, 10.0), Queue::new(150.0, 10.0)]);
+    assert_eq!((slow.answer.load.unwrap().0, order(&slow)[0].0), (8.0, "1"));
+    assert_eq!(race(1, None, &[Queue::new(4.0, 250.0); 2]).answer.verdict, Choice::NoneQualified);
+}
+
+#[test]
+fn latency_is_ranked_at_a_rate_that_the_fastest_takes_with_ease() {
+    let tuning =
+        race(1, Some(Metric::P50), &[Queue::new(1_000.0, 4.0), Queue::new(1_000.0, 2.0), Queue::new(300.0, 1.0)]);
+    assert_eq!(order(&tuning), [("1", Place::Best), ("0", Place::Worse), ("2", Place::MissedObjectives)]);
+    assert!((570.0..630.0).contains(&tuning.answer.load.unwrap().0));
+}

@@ -1,0 +1,119 @@
+//! One long trial, step by step. The number of steps is bounded, so a day takes no more room than a minute.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What a `spike` or a `soak` was asked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Course {
+    /// The steady operations a second, unless they follow from a search.
+    pub rate: Option<f64>,
+    /// The length of a soak, or of each steady stretch of a spike.
+    pub steady_ms: f64,
+    /// The length of a spike's burst; null for a soak.
+    pub burst_ms: Option<f64>,
+    /// The burst's operations a second, unless they follow from a search.
+    pub peak: Option<f64>,
+    /// The policy's ceiling, which a rate that follows from a search keeps under.
+    pub most_rate: Option<f64>,
+}
+
+impl Course {
+    pub fn window_ms(self) -> f64 {
+        self.burst_ms.map_or(self.steady_ms, |burst_ms| 2.0 * self.steady_ms + burst_ms)
+    }
+
+    pub fn command(self) -> &'static str {
+        if self.burst_ms.is_some() { "spike" } else { "soak" }
+    }
+}
+
+/// A window in steps of equal length.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Timeline {
+    pub step_ms: f64,
+    /// The operations a second of a burst, if there was one.
+    pub peak: Option<f64>,
+    pub steps: Vec<LoadStep>,
+    /// The cores that Kneepoint itself kept busy in each step.
+    pub generator_cores: Vec<f64>,
+    /// The servers whose processes could be observed.
+    pub servers: Vec<ServerTimeline>,
+}
+
+/// The operations that fell due in one step, whenever they ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct LoadStep {
+    pub due: u64,
+    /// Those that succeeded within their latency objective.
+    pub in_time: u64,
+    /// Those that failed for any reason but time.
+    pub refused: u64,
+    /// Those that were sent, and had no reply within the timeout.
+    pub timed_out: u64,
+    /// Those that waited for a connection for longer than the timeout, and were never sent.
+    pub given_up: u64,
+    /// Those that were still waiting when the load ended.
+    pub unsent: u64,
+    /// Latency of the successes, from the due time, and at most 7% high.
+    pub p50_ms: Option<f64>,
+    pub p90_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+    /// The mean time of the successes at the server, without any wait in Kneepoint.
+    pub service_ms: Option<f64>,
+    /// Successes that ended in this step, whenever they fell due.
+    pub completed: u64,
+    /// The same with failures.
+    pub finished: u64,
+}
+
+impl LoadStep {
+    pub fn errors(&self) -> u64 {
+        self.refused.saturating_add(self.timed_out).saturating_add(self.given_up)
+    }
+}
+
+/// What one server held at the end of each step.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ServerTimeline {
+    /// Null for the target.
+    pub service: Option<String>,
+    pub collector: Option<Collector>,
+    pub steps: Vec<Holdings>,
+    /// The most that it could have held, as far as that was known at the start.
+    pub limits: Limits,
+}
+
+/// A runtime that frees memory only now and then.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Collector {
+    Node,
+    Jvm,
+}
+
+/// Summed over a server's processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Holdings {
+    /// The cores that it kept busy in the step.
+    pub cores: f64,
+    /// Its own memory, resident or swapped out, without files and shared segments.
+    pub memory_bytes: u64,
+    /// The memory that it has asked the kernel for, used or not.
+    pub reserved_bytes: u64,
+    pub descriptors: Option<u64>,
+    /// Those of the one process that has most, since the limit is for each.
+    pub most_descriptors: Option<u64>,
+    pub threads: u64,
+    /// In its private directory and its temporary one.
+    pub disk_bytes: u64,
+    pub files: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Limits {
+    pub memory_bytes: Option<u64>,
+    pub descriptors: Option<u64>,
+    pub threads: Option<u64>,
+    pub disk_bytes: Option<u64>,
+}

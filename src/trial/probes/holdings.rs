@@ -1,0 +1,67 @@
+//! What the servers hold at the end of each step of a spike or a soak.
+
+use crate::Result;
+use crate::process::{CpuGauge, Gauge};
+use crate::record::{ServerTimeline, Trial};
+use crate::trial::{deployment::Deployment, probe::Probe};
+use std::time::{Duration, Instant};
+
+pub(super) struct HoldingsByStep {
+    step: Duration,
+    /// While the window is open, when it opened.
+    opened: Option<(Instant, CpuGauge)>,
+    generator_cores: Vec<f64>,
+    servers: Vec<(Gauge, ServerTimeline)>,
+}
+
+impl HoldingsByStep {
+    pub fn new(step: Duration) -> Self {
+        Self { step, opened: None, generator_cores: Vec::new(), servers: Vec::new() }
+    }
+
+    /// One reading stands for every step that has ended since the last, counting `early` ahead.
+    fn read(&mut self, early: Duration) {
+        let Some((opened, generator)) = &mut self.opened else { return };
+        let steps = (opened.elapsed() + early).div_duration_f64(self.step) as usize;
+        if steps > self.generator_cores.len() {
+            self.generator_cores.resize(steps, generator.cores());
+            self.servers.iter_mut().for_each(|(gauge, timeline)| timeline.steps.resize(steps, gauge.read()));
+        }
+    }
+}
+
+impl Probe for HoldingsByStep {
+    fn window_opens(&mut self, deployment: &Deployment<'_>, _: &[i32]) {
+        let target = &deployment.resolved.target;
+        self.opened = Some((Instant::now(), CpuGauge::of_generator()));
+        for (position, keeper) in deployment.keepers.iter().enumerate().rev() {
+            let Some(mut gauge) = Gauge::of(keeper) else { continue };
+            let service = target.services().get(position).map(|service| service.name.clone());
+            let timeline =
+                ServerTimeline { service, collector: gauge.collector(), limits: gauge.limits(), steps: Vec::new() };
+            self.servers.push((gauge, timeline));
+        }
+    }
+
+    fn sample(&mut self) {
+        self.read(Duration::ZERO);
+    }
+
+    fn window_closes(&mut self, _: &Deployment<'_>) {
+        self.read(self.step / 2);
+        self.opened = None;
+    }
+
+    fn finish(&mut self, _: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
+        let Some(timeline) = &mut trial.timeline else { return Ok(()) };
+        self.generator_cores.truncate(timeline.steps.len());
+        timeline.generator_cores = std::mem::take(&mut self.generator_cores);
+        for (_, mut server) in self.servers.drain(..) {
+            server.steps.truncate(timeline.steps.len());
+            // A dead server holds nothing, which is no trend.
+            server.steps.retain(|holdings| holdings.threads > 0);
+            timeline.servers.push(server);
+        }
+        Ok(())
+    }
+}
