@@ -20,6 +20,13 @@ pub(super) fn run(args: Args) -> Result<String> {
     starter.write()?;
     let written: Vec<String> = starter.files.iter().map(|(path, _)| path.display().to_string()).collect();
     let (plan, written, packages) = (humanize::command_line(&written[..1]), written.join(" and "), starter.packages);
+    if matches!(args.kind, Kind::Llm) {
+        return Ok(format!(
+            "Wrote {written}. It needs llama.cpp's llama-server and a model file, or the address of your own server.\n\n\
+             See what the model answers:     kneepoint check {plan} --var model=PATH\n\
+             Find the clients that it takes: kneepoint find {plan} --var model=PATH --by clients --budget 10m\n"
+        ));
+    }
     Ok(format!(
         "Wrote {written}. It runs as it is, with these Debian packages: {packages}\n\n\
          See what each call answers:  kneepoint check {plan}\n\

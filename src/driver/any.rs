@@ -3,7 +3,7 @@
 use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::custom::{FOREIGN_REQUEST, forward_accessors};
 use super::protocols::{Protocol, with_protocols};
-use super::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings};
+use super::{Connection, Driver, Endpoint, Failure, Message, Placeholders, Scope, Settings, Streaming, Transcript};
 use serde::Deserialize;
 use serde_json::Value;
 use std::sync::Mutex;
@@ -24,7 +24,9 @@ macro_rules! any_driver {
         }
 
         pub(crate) enum AnyConnection {
-            $($driver(Box<<$driver as Driver>::Connection>)),*
+            $($driver(Box<<$driver as Driver>::Connection>),)*
+            /// What is kept of a stream that has ended.
+            Transcript(Box<Transcript>),
         }
 
         impl AnyDriver {
@@ -79,14 +81,27 @@ macro_rules! any_driver {
                 match &mut self.compiled { $(Compiled::$driver(request) => $driver::discard_after(request, most)),* }
             }
 
+            pub fn streaming(&self) -> Streaming {
+                match &self.compiled { $(Compiled::$driver(request) => $driver::streaming(request)),* }
+            }
+
             fn describe(&self, scope: &mut Scope) -> Result<String, Failure> {
                 match &self.compiled { $(Compiled::$driver(request) => $driver::describe(request, scope)),* }
             }
         }
 
         macro_rules! to_variant {
+            ($any:expr, $method:ident.await) => {
+                match $any {
+                    $(Self::$driver(connection) => connection.$method().await,)*
+                    Self::Transcript(transcript) => transcript.$method().await,
+                }
+            };
             ($any:expr, $method:ident $arguments:tt) => {
-                match $any { $(Self::$driver(connection) => connection.$method $arguments),* }
+                match $any {
+                    $(Self::$driver(connection) => connection.$method $arguments,)*
+                    Self::Transcript(transcript) => transcript.$method $arguments,
+                }
             };
         }
 
@@ -133,6 +148,30 @@ impl Reply for AnyConnection {
     #[inline]
     fn is_nil(&self) -> bool {
         to_variant!(self, is_nil())
+    }
+
+    fn is_list_of_messages(&self) -> bool {
+        to_variant!(self, is_list_of_messages())
+    }
+
+    fn is_streaming(&self) -> bool {
+        to_variant!(self, is_streaming())
+    }
+
+    async fn next_message(&mut self) -> Result<bool, Failure> {
+        to_variant!(self, next_message.await)
+    }
+
+    fn message(&self) -> Result<Message<'_>, Failure> {
+        to_variant!(self, message())
+    }
+
+    fn sent(&self) -> Option<&[u8]> {
+        to_variant!(self, sent())
+    }
+
+    fn leave_stream(&mut self) {
+        to_variant!(self, leave_stream())
     }
 
     fn headers(&self) -> Vec<(String, String)> {

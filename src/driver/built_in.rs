@@ -1,7 +1,7 @@
 //! What a driver in the table of protocols provides, beyond what a library user's driver must.
 
 use super::custom::{Custom, CustomConnection};
-use super::{Connection, Driver, Failure, Placeholders, Scope, Settings};
+use super::{Connection, Driver, Failure, Message, Placeholders, Scope, Settings, Streaming};
 use serde_json::Value;
 
 pub(crate) trait BuiltIn: Driver<Connection: Reply> + Sized {
@@ -17,6 +17,11 @@ pub(crate) trait BuiltIn: Driver<Connection: Reply> + Sized {
 
     /// Keeps a reply's whole body, or else, in a protocol that can, no more than its first `most` bytes.
     fn discard_after(_request: &mut Self::Request, _most: Option<usize>) {}
+
+    /// The call of a request that streams returns once the stream has begun, and [`Reply::next_message`] goes on.
+    fn streaming(_request: &Self::Request) -> Streaming {
+        Streaming::No
+    }
 
     /// The request to make next, if the reply to this one is a redirect.
     fn redirected(
@@ -56,6 +61,33 @@ pub(crate) trait Reply: Connection {
     fn is_nil(&self) -> bool {
         false
     }
+
+    fn is_list_of_messages(&self) -> bool {
+        false
+    }
+
+    /// The last call has begun a stream. One that the server refused has an ordinary reply instead.
+    fn is_streaming(&self) -> bool {
+        false
+    }
+
+    /// Waits for the stream's next message. False at the end that the protocol gives it.
+    async fn next_message(&mut self) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
+    /// The message that has just come. The clock has been read by now, so decoding belongs here.
+    fn message(&self) -> Result<Message<'_>, Failure> {
+        Ok(Message::of(self.bytes()))
+    }
+
+    /// The message that the last call sent, in a protocol whose replies are matched to it.
+    fn sent(&self) -> Option<&[u8]> {
+        None
+    }
+
+    /// No more of the stream is wanted.
+    fn leave_stream(&mut self) {}
 
     /// Every header, in order.
     fn headers(&self) -> Vec<(String, String)> {

@@ -10,6 +10,7 @@ pub(crate) mod grpc;
 pub(crate) mod http;
 pub(crate) mod json;
 mod memory_limit;
+mod messages;
 mod parsing;
 pub(crate) mod postgres;
 pub(crate) mod protocols;
@@ -20,6 +21,7 @@ pub(crate) mod svn;
 #[cfg(test)]
 mod tests;
 mod transport;
+pub(crate) mod websocket;
 
 pub use crate::placeholder::escaping::BadValue;
 pub use crate::placeholder::parser::Placeholders;
@@ -33,6 +35,7 @@ pub(crate) use failure::Effect;
 pub use failure::Failure;
 use failure::without_effect;
 pub(crate) use memory_limit::MemoryReservation;
+pub(crate) use messages::{Message, Streaming, Transcript};
 pub(crate) use parsing::string_value;
 
 use serde::de::DeserializeOwned;

@@ -12,6 +12,19 @@ macro_rules! with_protocols {
                 reply_parts: &[Status, Headers],
                 session: Session::Never,
                 may_close_after_reply: true,
+                has_streams: true,
+            }
+            websocket: crate::driver::websocket::WebSocketCall => WebSocket {
+                title: "WebSocket",
+                settings: &["username", "password", "tls", "ca", "headers", "cookies", "follow_redirects"],
+                reply_parts: &[Status, Headers],
+                session: Session::Never,
+                may_close_after_reply: true,
+                has_streams: true,
+                waits_for_one_message: true,
+                also_speaks: Some("http"),
+                is_pinged: true,
+                descriptors_a_worker: 3,
             }
             grpc: crate::driver::grpc::GrpcCall => Grpc {
                 title: "gRPC",
@@ -19,6 +32,7 @@ macro_rules! with_protocols {
                 reply_parts: &[Headers],
                 session: Session::Never,
                 is_always_http2: true,
+                has_streams: true,
             }
             /// A Redis command and its arguments.
             redis: crate::driver::redis::RedisCall => Redis {
@@ -66,6 +80,13 @@ pub(crate) struct Protocol {
     /// Its servers may close every connection after one reply.
     pub may_close_after_reply: bool,
     pub is_always_http2: bool,
+    pub has_streams: bool,
+    /// Its streams have no end of their own, so a call ends with the first message unless `receive` says otherwise.
+    pub waits_for_one_message: bool,
+    /// The key of a protocol whose calls its driver takes too.
+    pub also_speaks: Option<&'static str>,
+    /// Its servers ping idle connections, and close those that do not answer.
+    pub is_pinged: bool,
     pub has_unix_sockets: bool,
     pub descriptors_a_worker: u64,
 }
@@ -96,6 +117,10 @@ const DEFAULTS: Protocol = Protocol {
     session: Session::Always,
     may_close_after_reply: false,
     is_always_http2: false,
+    has_streams: false,
+    waits_for_one_message: false,
+    also_speaks: None,
+    is_pinged: false,
     has_unix_sockets: true,
     descriptors_a_worker: 1,
 };

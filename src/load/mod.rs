@@ -10,6 +10,7 @@ mod meter;
 mod pacer;
 mod rest;
 mod steps;
+mod streams;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -21,16 +22,20 @@ mod worker_handle;
 mod worker_pool;
 
 pub(crate) use lockstep::Lockstep;
+pub(crate) use streams::{ModelReply, StreamEvent};
 pub(crate) use tally::Measured;
 pub(crate) use threads::{Observer, run};
 pub(crate) use worker_handle::Timer;
 
-use crate::record::Arrivals;
+use crate::record::{Arrivals, Objective};
 use crate::schedule::Burst;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
+
+/// How often a worker that thinks looks up, where it has reason to, in nanoseconds.
+pub(crate) const LOOK_AGAIN: u64 = 250_000_000;
 
 /// The load of one trial.
 #[derive(Clone, Debug, Default)]
@@ -70,8 +75,7 @@ pub(crate) struct OperationSpec {
     pub name: String,
     pub weight: u32,
     pub writes: bool,
-    /// The latency up to which it counts as in time.
-    pub objective: Option<Duration>,
+    pub objective: Objective,
     /// The names of a flow's steps.
     pub steps: Vec<String>,
 }
@@ -86,6 +90,11 @@ pub(crate) trait Client: 'static {
 
     /// Also closes a connection that the server is done with.
     fn is_connected(&mut self) -> bool;
+
+    /// Its connection has to be looked at now and then while it thinks.
+    fn needs_tending(&self) -> bool {
+        false
+    }
 
     /// Connections replaced without an error, since the gate.
     fn reconnects(&self) -> u32;

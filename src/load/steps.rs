@@ -2,7 +2,7 @@
 
 use super::arrivals::Due;
 use super::{Attempt, Spec};
-use crate::record::{LoadStep, Timeline, cause};
+use crate::record::{LoadStep, Measure, Timeline, cause};
 use std::ops::Range;
 
 /// Coarse, since there is one for each step: it takes 5 KiB, and rounds up by at most a sixteenth.
@@ -28,8 +28,10 @@ impl Steps {
         let length = spec.step?.as_nanos();
         let latencies = Latencies::new_with_bounds(1, HOUR, 1).expect("the bounds are constants");
         let blank = Step { counts: LoadStep::default(), latencies, service_ns: 0.0 };
-        let objectives =
-            spec.operations.iter().map(|of| of.objective.map_or(u64::MAX, |limit| limit.as_nanos() as u64));
+        let objectives = spec
+            .operations
+            .iter()
+            .map(|of| of.objective.loosest_ms(Measure::Latency).map_or(u64::MAX, |ms| (ms * 1e6) as u64));
         Some(Self {
             length: length as u64,
             objectives: objectives.collect(),

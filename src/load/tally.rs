@@ -2,8 +2,11 @@
 
 use super::arrivals::Due;
 use super::steps::{self, Steps};
-use super::{Attempt, CallError, Spec};
-use crate::record::{BLOCKS, ErrorCause, Generator, Histogram, OperationRecord, Recorder, Spread, Trial, Worker};
+use super::streams::{self, StreamEvent, StreamTally};
+use super::{Attempt, CallError, OperationSpec, Spec};
+use crate::record::{
+    BLOCKS, ErrorCause, Generator, Histogram, Objective, OperationRecord, Recorder, Spread, Trial, Worker,
+};
 use indexmap::IndexMap;
 use std::borrow::Cow;
 use std::ops::Range;
@@ -41,6 +44,9 @@ struct OperationTally {
     unsent: u64,
     blocks: [Recorder; BLOCKS],
     steps: Vec<Recorder>,
+    objective: Objective,
+    /// Made at the first message, since only a gRPC server may know which of its methods stream.
+    stream: Option<Box<StreamTally>>,
 }
 
 #[derive(Default)]
@@ -82,9 +88,13 @@ fn note<K: std::hash::Hash + Eq>(seen: &mut IndexMap<K, Repeated>, key: K, count
 impl Tally {
     /// Made before the gate, since it allocates, and so before its window is known.
     pub fn new(spec: &Spec, workers: impl Iterator<Item = u32>) -> Self {
-        let steps = spec.operations.iter().map(|operation| vec![Recorder::default(); operation.steps.len()]);
+        let blank = |operation: &OperationSpec| OperationTally {
+            steps: vec![Recorder::default(); operation.steps.len()],
+            objective: operation.objective,
+            ..OperationTally::default()
+        };
         Self {
-            operations: steps.map(|steps| OperationTally { steps, ..OperationTally::default() }).collect(),
+            operations: spec.operations.iter().map(blank).collect(),
             workers: workers.map(|number| (number, Worker::default())).collect(),
             open_loop: spec.rate.map(|_| OpenLoop { steps: Steps::new(spec), ..OpenLoop::default() }),
             ..Self::default()
@@ -126,10 +136,20 @@ impl Tally {
         }
     }
 
+    /// `late` is how long after its due time the operation was sent.
+    pub fn record_stream(&mut self, (operation, late): (usize, u64), event: StreamEvent, at: u64) {
+        let OperationTally { stream, objective, .. } = &mut self.operations[operation];
+        stream.get_or_insert_default().record(event, at, late, &self.window, *objective);
+    }
+
     /// Counts an operation that was never sent. Sending ended at `end`, which a halt makes early.
     pub fn record_unsent(&mut self, due: Due, end: u64) {
         if due.time < end && end > self.window.start {
             self.operations[due.operation].unsent += 1;
+            self.operations[due.operation]
+                .stream
+                .iter_mut()
+                .for_each(|stream| stream.first_message.record(end - due.time));
             self.sample(due, end);
             let steps = self.open_loop.as_mut().and_then(|open_loop| open_loop.steps.as_mut());
             steps.into_iter().for_each(|steps| steps.record_unsent(&self.window, due));
@@ -205,6 +225,9 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
                 .collect(),
             latency,
             blocks,
+            stream: streams::merge(&Vec::from_iter(
+                tallies.iter().filter_map(|tally| tally.operations[position].stream.as_deref()),
+            )),
             nil_replies: sum(|counts| counts.nil_replies),
         };
         operations.insert(operation.name.clone(), record);

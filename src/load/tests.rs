@@ -108,8 +108,13 @@ impl Client for Simulated {
 }
 
 fn spec(workers: u32, rate: Option<f64>, warmup: u64, window: u64) -> Spec {
-    let operations =
-        vec![OperationSpec { name: "op".into(), weight: 1, writes: true, objective: Some(ms(100)), steps: Vec::new() }];
+    let operations = vec![OperationSpec {
+        name: "op".into(),
+        weight: 1,
+        writes: true,
+        objective: Objective { p95_ms: Some(100.0), ..Objective::default() },
+        steps: Vec::new(),
+    }];
     Spec { operations, workers, rate, warmup: ms(warmup), window: ms(window), stops_on_error: true, ..Spec::default() }
 }
 

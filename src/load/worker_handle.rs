@@ -2,7 +2,9 @@
 
 use super::arrivals::Due;
 use super::clock::Clock;
-use std::cell::{Cell, OnceCell};
+use super::streams::StreamEvent;
+use super::tally::Tally;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -18,6 +20,9 @@ pub(crate) trait Timer {
 
     /// A user's pause. Only a load has any, and a halt cuts it short.
     async fn think_until(&self, _time: u64) {}
+
+    /// A stream's messages are counted as they come, since it may have no end. Only a load counts them.
+    fn note(&self, _event: StreamEvent, _at: u64) {}
 }
 
 #[derive(Default)]
@@ -90,12 +95,19 @@ impl WorkerHandle {
 pub(super) struct WorkerTimer<K> {
     pub clock: K,
     pub worker: Rc<WorkerHandle>,
+    pub tally: Rc<RefCell<Tally>>,
+    /// The operation under way, and how long after its due time it was sent.
+    pub current: Cell<(usize, u64)>,
 }
 
 impl<K: Clock> Timer for WorkerTimer<K> {
     #[inline]
     fn now(&self) -> u64 {
         self.clock.now()
+    }
+
+    fn note(&self, event: StreamEvent, at: u64) {
+        self.tally.borrow_mut().record_stream(self.current.get(), event, at);
     }
 
     async fn think_until(&self, time: u64) {

@@ -9,7 +9,7 @@ use super::rest::Rest;
 use super::tally::Tally;
 use super::warmup::Slice;
 use super::worker_handle::{Timer as _, WorkerHandle, WorkerTimer, let_others_run};
-use super::{Attempt, CallError, Client, Control, Spec};
+use super::{Attempt, CallError, Client, Control, LOOK_AGAIN, Spec};
 use crate::record::cause;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
@@ -40,7 +40,7 @@ pub(super) struct ThreadIndex {
 }
 
 struct WorkerPool {
-    tally: RefCell<Tally>,
+    tally: Rc<RefCell<Tally>>,
     cycle: Arc<[usize]>,
     /// Set at the gate of an open loop.
     pacer: OnceCell<Pacer>,
@@ -70,7 +70,7 @@ pub(super) async fn run<C: Client, K: Clock>(
     let numbers = || (index.thread..spec.workers).step_by(index.threads as usize);
     let weights: Vec<u32> = spec.operations.iter().map(|operation| operation.weight).collect();
     let pool = Rc::new(WorkerPool {
-        tally: RefCell::new(Tally::new(spec, numbers())),
+        tally: RefCell::new(Tally::new(spec, numbers())).into(),
         cycle: arrivals::cycle(&weights).into(),
         pacer: OnceCell::new(),
         end: Cell::new(u64::MAX),
@@ -88,7 +88,12 @@ pub(super) async fn run<C: Client, K: Clock>(
     let (opener, opened) = watch::channel(());
     let mut tasks = JoinSet::new();
     for (position, number) in numbers().enumerate() {
-        let timer = WorkerTimer { clock, worker: workers[position].clone() };
+        let timer = WorkerTimer {
+            clock,
+            worker: workers[position].clone(),
+            tally: pool.tally.clone(),
+            current: Cell::default(),
+        };
         let cycle_position = arrivals::starting_position(number, spec.workers, pool.cycle.len());
         let arrival = spec.arrival.mul_f64(f64::from(number) / f64::from(spec.workers)).as_nanos() as u64;
         let (pool, mut client, set_up, mut opened) =
@@ -103,7 +108,7 @@ pub(super) async fn run<C: Client, K: Clock>(
             drop(turn);
             if set_up.send(outcome).is_ok() && opened.changed().await.is_ok() {
                 if arrival > 0 {
-                    Box::pin(pool.think_until(timer.now() + arrival, &timer)).await;
+                    Box::pin(pool.think_until(timer.now() + arrival, &mut client, &timer)).await;
                 }
                 pool.work(position, cycle_position, &mut client, &timer).await;
             }
@@ -218,6 +223,7 @@ impl WorkerPool {
                 break;
             };
             is_used = true;
+            timer.current.set((due.operation, sent.saturating_sub(due.time)));
             let mut attempt = match obstacle {
                 None => client.perform(due.operation, sent, timer).await,
                 error => Attempt { end: sent, error, ..Attempt::default() },
@@ -250,7 +256,8 @@ impl WorkerPool {
                 tokio::task::yield_now().await;
             }
             if attempt.think > 0 && self.pacer.get().is_none() {
-                Box::pin(self.think_until(attempt.end + attempt.think, timer)).await;
+                let until = attempt.end + attempt.think;
+                Box::pin(self.think_until(until, client, timer)).await;
             }
         }
         self.rest.worker_ended();
@@ -260,10 +267,11 @@ impl WorkerPool {
     }
 
     /// A pause between operations, which need not outlast the load.
-    async fn think_until<K: Clock>(&self, time: u64, timer: &WorkerTimer<K>) {
+    async fn think_until<K: Clock>(&self, time: u64, client: &mut impl Client, timer: &WorkerTimer<K>) {
         while timer.now() < time.min(self.end.get()) {
             // The end of a warm-up of open length moves the window's end.
-            let look_again = if self.is_warming.get() { timer.now() + 10 * HEARTBEAT } else { u64::MAX };
+            let is_watchful = self.is_warming.get() || (client.needs_tending() && client.is_connected());
+            let look_again = if is_watchful { timer.now() + LOOK_AGAIN } else { u64::MAX };
             timer.think_until(time.min(self.end.get()).min(look_again)).await;
         }
     }

@@ -253,7 +253,7 @@ struct Judging {
     /// The smallest change that counts, as a share; 0.05 by default.
     #[schemars(range(min = 0, max = 1))]
     min_change: Option<f64>,
-    /// throughput, p50, p99, cpu or memory.
+    /// throughput, p50, p99, cpu, memory, or for streams such as first_message_p95 and gap_p99.
     metric: Option<Metric>,
     pairing: Option<Pairing>,
 }

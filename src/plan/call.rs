@@ -4,6 +4,7 @@ use super::duration::Think;
 use super::file::CallKeys;
 use super::select::Select;
 use super::source::{At, Mistake};
+use super::stream::Stream;
 use crate::driver::protocols::{PROTOCOLS, Protocol, ReplyPart};
 use serde_json::Value;
 
@@ -13,6 +14,7 @@ pub(crate) struct Call {
     pub at: At,
     pub protocol: &'static Protocol,
     pub request: Value,
+    pub stream: Stream,
     pub select: Select,
     pub expect: Expect,
     /// Full placeholder names, such as `captured.id`, and where their values come from.
@@ -57,6 +59,7 @@ impl Call {
         let expect = keys.expect.map(|expect| Expect::check(expect, protocol, &at.key("expect"))).transpose()?;
         let captures = captures(capture, &select, protocol, &at.key("capture"))?;
         Ok(Self {
+            stream: Stream::check(&request, protocol, &at.key(protocol.key))?,
             at: at.clone(),
             protocol,
             request,

@@ -19,6 +19,7 @@ pub(crate) mod secrets;
 pub(crate) mod select;
 pub(crate) mod server;
 pub(crate) mod source;
+pub(crate) mod stream;
 mod sweep;
 pub(crate) mod target;
 

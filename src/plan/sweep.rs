@@ -19,6 +19,7 @@ const MILLISECONDS: RangeInclusive<f64> = 0.001..=3_600_000.0;
 pub(super) const WINDOW: RangeInclusive<f64> = 0.01..=DAY;
 const AUTO_WARMUP_BOUND: Duration = Duration::from_secs(30);
 pub(super) const USUAL_MOST_USERS: u32 = 10_000;
+const FIRST_TOKEN_MS: f64 = 2_000.0;
 const MAX_VALUES: usize = 100;
 const MAX_TRIALS: usize = 20_000;
 
@@ -331,7 +332,15 @@ impl Sweep<'_> {
         let configs = used.map(|(name, operation)| {
             let (flag, default) = if operation.writes { (write_p95, 1000.0) } else { (read_p95, 100.0) };
             let set = p99.map(|_| Objective { p99_ms: p99, ..Objective::default() }).or(operation.objective);
-            let planned = set.unwrap_or(Objective { p95_ms: Some(default), ..Objective::default() });
+            // A stream may take as long as it has things to say.
+            let usual = match operation.calls.iter().map(|call| &call.stream).find(|stream| stream.is_declared) {
+                Some(stream) if stream.is_of_a_model => {
+                    Objective { first_message_p95_ms: Some(FIRST_TOKEN_MS), ..Objective::default() }
+                }
+                Some(_) => Objective { first_message_p95_ms: Some(default), ..Objective::default() },
+                None => Objective { p95_ms: Some(default), ..Objective::default() },
+            };
+            let planned = set.unwrap_or(usual);
             let config = OperationConfig {
                 writes: operation.writes,
                 stable: operation.stable,

@@ -122,7 +122,7 @@ impl Target {
 
     /// The protocol of the load.
     pub fn protocol(&self) -> &'static Protocol {
-        self.operations[0].calls[0].protocol
+        self.main().protocol.unwrap_or(self.operations[0].calls[0].protocol)
     }
 
     pub fn main_position(&self) -> usize {
@@ -148,8 +148,12 @@ impl Target {
             }));
         let mut protocols = vec![None; self.servers.len()];
         for (server, call) in calls {
-            let spoken = protocols[server].get_or_insert(call.protocol).key;
-            if spoken != call.protocol.key {
+            let known = protocols[server].get_or_insert(call.protocol);
+            if call.protocol.also_speaks == Some(known.key) {
+                *known = call.protocol;
+            }
+            let spoken = known.key;
+            if spoken != call.protocol.key && known.also_speaks != Some(call.protocol.key) {
                 let name = &self.servers[server].name;
                 return Err(call.at.key(call.protocol.key).mistake(format_args!(
                     "`{name}` speaks {spoken} in its other calls, and a server speaks one protocol; a seed step or counter can call another server with service = \"NAME\""
@@ -316,9 +320,12 @@ impl Operation {
         if table.each.as_ref().is_some_and(Vec::is_empty) {
             return Err(at.key("each").mistake("is empty; list at least one value"));
         }
-        let limits = table.objective.map(|objective| [objective.p50_ms, objective.p95_ms, objective.p99_ms]);
-        if limits.is_some_and(|limits| limits == [None; 3] || limits.into_iter().flatten().any(|ms| ms <= 0.0)) {
-            return Err(at.key("objective").mistake("needs p50_ms, p95_ms or p99_ms, each above 0"));
+        let is_usable =
+            |objective: Objective| objective.limits().map(|(.., ms)| ms > 0.0 && ms.is_finite()).min() == Some(true);
+        if !table.objective.is_none_or(is_usable) {
+            return Err(at
+                .key("objective")
+                .mistake("needs a limit above 0, such as p95_ms, or for a stream first_message_p95_ms"));
         }
         Ok(Self {
             calls,

@@ -1,6 +1,6 @@
 //! The resolved plan, as a report keeps it.
 
-use super::{Course, Pairing, Profiler, Race, Sampling};
+use super::{Course, Measure, Pairing, Profiler, Race, Sampling};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -360,12 +360,55 @@ pub struct Objective {
     pub p95_ms: Option<f64>,
     /// On the 99th percentile.
     pub p99_ms: Option<f64>,
+    /// On the median of the time to a stream's first message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_message_p50_ms: Option<f64>,
+    /// On the 95th percentile of the time to a stream's first message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_message_p95_ms: Option<f64>,
+    /// On the 99th percentile of the time to a stream's first message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_message_p99_ms: Option<f64>,
+    /// On the median of the gaps between a stream's messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap_p50_ms: Option<f64>,
+    /// On the 95th percentile of the gaps between a stream's messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap_p95_ms: Option<f64>,
+    /// On the 99th percentile of the gaps between a stream's messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap_p99_ms: Option<f64>,
+    /// On the median of a model's time for each output token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_per_token_p50_ms: Option<f64>,
+    /// On the 95th percentile of a model's time for each output token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_per_token_p95_ms: Option<f64>,
+    /// On the 99th percentile of a model's time for each output token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_per_token_p99_ms: Option<f64>,
 }
 
 impl Objective {
-    /// Each limit that is set, with its quantile.
-    pub(crate) fn limits(self) -> impl Iterator<Item = (f64, f64)> {
-        [(0.5, self.p50_ms), (0.95, self.p95_ms), (0.99, self.p99_ms)].into_iter().filter_map(|(q, ms)| Some((q, ms?)))
+    /// Each limit that is set: on what, at which quantile, and in milliseconds.
+    pub(crate) fn limits(self) -> impl Iterator<Item = (Measure, f64, f64)> {
+        let all = [
+            (Measure::Latency, [self.p50_ms, self.p95_ms, self.p99_ms]),
+            (Measure::FirstMessage, [self.first_message_p50_ms, self.first_message_p95_ms, self.first_message_p99_ms]),
+            (Measure::Gap, [self.gap_p50_ms, self.gap_p95_ms, self.gap_p99_ms]),
+            (
+                Measure::TimePerToken,
+                [self.time_per_token_p50_ms, self.time_per_token_p95_ms, self.time_per_token_p99_ms],
+            ),
+        ];
+        all.into_iter().flat_map(|(measure, limits)| {
+            [0.5, 0.95, 0.99].into_iter().zip(limits).filter_map(move |(q, ms)| Some((measure, q, ms?)))
+        })
+    }
+
+    /// What one operation must keep to: the limit at the highest quantile that has one.
+    pub(crate) fn loosest_ms(self, measure: Measure) -> Option<f64> {
+        self.limits().filter(|(own, ..)| *own == measure).map(|(.., ms)| ms).last()
     }
 }
 

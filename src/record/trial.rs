@@ -1,6 +1,6 @@
 //! What one trial counted.
 
-use super::{Capture, Histogram, HostUsage, Level, Pairing, ServerUsage, Timeline, Timings};
+use super::{Capture, Histogram, HostUsage, Level, Pairing, ServerUsage, StreamRecord, Timeline, Timings};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -115,8 +115,12 @@ pub struct Trial {
 
 impl Trial {
     /// Of all its operations together.
+    pub(crate) fn histogram(&self, measure: super::Measure) -> Histogram {
+        Histogram::merged(self.operations.values().filter_map(|record| record.histogram(measure)))
+    }
+
     pub(crate) fn latency(&self) -> Histogram {
-        Histogram::merged(self.operations.values().map(|record| &record.latency))
+        self.histogram(super::Measure::Latency)
     }
 
     pub(crate) fn is_measurement_at(&self, workload: &str, value: Level) -> bool {
@@ -238,6 +242,9 @@ pub struct OperationRecord {
     pub blocks: Vec<Histogram>,
     /// For a flow, each step's latency.
     pub steps: IndexMap<String, Histogram>,
+    /// If its reply is a stream.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream: Option<Box<StreamRecord>>,
 }
 
 /// Failed attempts that share an operation and a cause.
@@ -263,6 +270,7 @@ pub(crate) mod cause {
     /// It waited for a connection for longer than its timeout.
     pub const GIVEN_UP: &str = "given up";
     pub const DEADLINE: &str = "deadline";
+    pub const STOPPED_SHORT: &str = "stream stopped short";
     pub const PROTOCOL: &str = "protocol error";
     pub const REPLY_TOO_LARGE: &str = "reply too large";
     pub const TOO_MANY_CLIENTS: &str = "too many clients";

@@ -47,6 +47,9 @@ pub(super) fn render(subject: Subject) -> String {
 fn point(report: &Report, series: &Series, point: &Point) -> Record {
     let (latency, server) = (&point.latency_ms, &point.resources.server);
     let was_run = point.was_run();
+    // One row has no room for the streams of several operations.
+    let streams: Vec<_> = point.operations.values().filter_map(|operation| operation.stream.as_ref()).collect();
+    let stream = streams.first().filter(|_| streams.len() == 1);
     vec![
         ("workload", text(&series.workload)),
         ("parameter", text(&series.parameter.to_string())),
@@ -83,6 +86,17 @@ fn point(report: &Report, series: &Series, point: &Point) -> Record {
         ("limited_by", plain(series.bracket.limited_by.map(names::serialised))),
         ("attribution", plain(was_run.then(|| names::serialised(point.attribution)))),
         ("renewals", point.renewals.to_string()),
+        ("first_message_p50_ms", number(stream.and_then(|of| of.first_message_ms.p50))),
+        ("first_message_p95_ms", number(stream.and_then(|of| of.first_message_ms.p95))),
+        ("gap_p50_ms", number(stream.and_then(|of| of.gap_ms.p50))),
+        ("gap_p99_ms", number(stream.and_then(|of| of.gap_ms.p99))),
+        ("messages_per_second", number(stream.and_then(|of| of.messages_per_second))),
+        (
+            "time_per_output_token_p50_ms",
+            number(stream.and_then(|of| of.tokens.as_ref()?.time_per_output_token_ms.p50)),
+        ),
+        ("tokens_per_second", number(stream.and_then(|of| of.tokens.as_ref()?.tokens_per_second))),
+        ("goodput", number(stream.and_then(|of| of.tokens.as_ref()?.goodput))),
     ]
 }
 

@@ -25,11 +25,11 @@ pub use crate::analysis::{
     Assessment, Attribution, Bottleneck, BottleneckKind, Bracket, Capacity, Change, Comparison, Death, FunctionTime,
     Kind, Knee, KneeRule, KneeStatus, Latency, LimitedBy, Metric, OperationSummary, Paired, Point, ProcessResources,
     Profile, ProfileChange, Reason, Report, RequirementResult, Resources, Series, ServerResources, Side, Stopped,
-    Verdict, Warning, WarningKind,
+    StreamSummary, TokenSummary, Verdict, Warning, WarningKind,
 };
 pub use crate::record::{
     Arrivals, AutoWarmup, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator, Git, Histogram,
     Host, HostUsage, KneeRules, Level, MergedShard, Objective, OperationConfig, OperationRecord, Pairing, Parameter,
     Phase, ProcessUsage, ProfileMode, Profiler, Purpose, Sampling, Search, ServerUsage, Shard, SocketOptions, Spread,
-    Stage, Status, StopRule, ThinkTime, Timings, Trial, TrialFailure, Units, Worker,
+    Stage, Status, StopRule, StreamRecord, ThinkTime, Timings, TokenRecord, Trial, TrialFailure, Units, Worker,
 };

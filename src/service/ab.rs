@@ -1,6 +1,6 @@
 //! The request that compares two builds.
 
-use super::accepted::{Accepted, Work};
+use super::accepted::{Accepted, Work, check_metric};
 use super::builds::Builds;
 use super::commits::{Commits, of_variables};
 use super::options::Caller;
@@ -60,6 +60,7 @@ impl AbRequest {
         let candidate = Choice { git_ref: self.candidate_ref, settings: self.candidate };
         let ([base, candidate], warning) = variants(plan, [&base, &candidate], runner)?;
         warning.iter().for_each(|warning| (caller.note)(&format!("{} {}", warning.message, warning.advice)));
+        check_metric(question.metric, &base)?;
         let terms = PairTerms { base_label: base.name.clone(), candidate_label: candidate.name.clone(), question };
         let sides = Sides { question, is_bisection: false };
         let experiment = match base.config().sampling {

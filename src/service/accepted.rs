@@ -3,10 +3,10 @@
 use super::job::About;
 use super::saving::Saving;
 use crate::analysis::judge_calls;
-use crate::experiment::{Experiment, now};
+use crate::experiment::{Experiment, Variant, now};
 use crate::record::Run;
-use crate::report::{Config, Document};
-use crate::{Result, Runner};
+use crate::report::{Config, Document, Metric};
+use crate::{Error, Result, Runner};
 use std::sync::Arc;
 
 /// Makes the answer from the variants' records.
@@ -30,6 +30,21 @@ pub(super) enum Work {
 impl Work {
     pub fn trials(conclude: impl Fn(Vec<Run>) -> Document + Send + Sync + 'static) -> Self {
         Self::Trials(Arc::new(conclude))
+    }
+}
+
+/// A metric that no trial would have should not take a whole run to show.
+pub(super) fn check_metric(metric: Option<Metric>, variant: &Variant) -> Result<()> {
+    let (resolved, Some(metric)) = (&variant.trials.resolved, metric.filter(|metric| metric.is_of_streams())) else {
+        return Ok(());
+    };
+    let mut calls = resolved.config.operations.keys().flat_map(|name| &resolved.target.operations[name].calls);
+    match calls.any(|call| call.stream.is_declared || call.protocol.is_always_http2) {
+        true => Ok(()),
+        false => Err(Error::Refused(format!(
+            "--metric: no operation's reply is a stream, so none has a {}; choose another",
+            metric.name()
+        ))),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The request that finds the commit behind a regression.
 
-use super::accepted::{Accepted, Work};
+use super::accepted::{Accepted, Work, check_metric};
 use super::builds::Builds;
 use super::commits::Commits;
 use super::options::Caller;
@@ -42,6 +42,7 @@ impl BisectRequest {
         let comparisons = (line.len() - 1).next_power_of_two().ilog2() + 2;
         plan.overrides.pairs.iter_mut().for_each(|pairs| pairs.comparisons = comparisons);
         let shared = runner.variant("", &plan)?;
+        check_metric(question.metric, &shared)?;
         let warning = commits.shared_files(&plan, &shared);
         warning.iter().for_each(|warning| (caller.note)(&format!("{} {}", warning.message, warning.advice)));
         let variant = |commit: &Commit| {

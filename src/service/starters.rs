@@ -29,6 +29,8 @@ pub(crate) enum Kind {
     Nginx,
     /// Subversion's svnserve
     Svn,
+    /// A model server with OpenAI's chat endpoint
+    Llm,
     /// An example web app with a login and a PostgreSQL behind it
     App,
 }
@@ -56,6 +58,7 @@ impl Kind {
             Self::Etcd => alone(starter_file!("etcd.toml"), "etcd-server"),
             Self::Nginx => alone(starter_file!("nginx.toml"), "nginx-light"),
             Self::Svn => alone(starter_file!("svn.toml"), "subversion"),
+            Self::Llm => alone(starter_file!("llm.toml"), "none; it needs llama.cpp's llama-server, and a model file"),
             Self::Grpc => Starter {
                 plan: starter_file!("grpc.toml"),
                 companion: Some(("etcd-kv.proto", starter_file!("etcd-kv.proto"))),

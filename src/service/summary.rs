@@ -6,8 +6,9 @@ use crate::record::{Activity, CheckedCall, Commit};
 use crate::report::{
     Assessment, Attribution, Bottleneck, Bracket, Capacity, Change, Comparison, Document, ErrorCause, Finding,
     FunctionTime, Knee, KneeStatus, Level, Paired, Point, Profile, ProfileChange, ProfileMode, Reason, Series, Stopped,
-    Verdict, Warning,
+    StreamSummary, Verdict, Warning,
 };
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -232,6 +233,9 @@ struct PointAnswer {
     /// In an open loop, whether the asked rate was kept up.
     held_rate: Option<bool>,
     latency_ms: LatencyAnswer,
+    /// By operation, for those whose replies are streams.
+    #[serde(skip_serializing_if = "IndexMap::is_empty", default)]
+    streams: IndexMap<String, StreamSummary>,
     bottleneck: Bottleneck,
 }
 
@@ -262,6 +266,11 @@ impl PointAnswer {
             throughput: point.throughput,
             held_rate: point.held_rate,
             latency_ms: LatencyAnswer { p50, p95, p99, max, p99_interval, lower_bound },
+            streams: point
+                .operations
+                .iter()
+                .filter_map(|(name, of)| Some((name.clone(), of.stream.clone()?)))
+                .collect(),
             bottleneck: point.bottleneck.clone(),
         }
     }

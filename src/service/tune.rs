@@ -1,6 +1,6 @@
 //! The request that races settings against each other.
 
-use super::accepted::{Accepted, Work};
+use super::accepted::{Accepted, Work, check_metric};
 use super::options::{Caller, Subject, Trials};
 use super::saving::{Reports, Saving};
 use super::values::{self, one_of};
@@ -65,6 +65,7 @@ impl TuneRequest {
             let mut own = plan.clone();
             own.overrides.vars.extend(race.vars(number));
             let variant = runner.variant(&race.name(number), &own)?;
+            check_metric(self.metric, &variant)?;
             plan.overrides.seed = Some(variant.config().seed);
             Ok(variant)
         };

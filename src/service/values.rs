@@ -7,7 +7,22 @@ use serde::de::DeserializeOwned;
 use std::time::Duration;
 
 pub(super) const MIN_CHANGE: f64 = 0.05;
-pub(super) const METRICS: &[&str] = &["throughput", "p50", "p99", "cpu", "memory"];
+pub(super) const METRICS: &[&str] = &[
+    "throughput",
+    "p50",
+    "p99",
+    "cpu",
+    "memory",
+    "first_message_p50",
+    "first_message_p95",
+    "first_message_p99",
+    "gap_p50",
+    "gap_p95",
+    "gap_p99",
+    "time_per_token_p50",
+    "time_per_token_p95",
+    "time_per_token_p99",
+];
 /// Above every bound of a plan, and low enough to become a length of time.
 const HUGE: f64 = 1e12;
 

@@ -2,9 +2,9 @@
 
 use super::connection::Connection;
 use super::reply_check::{failed, is_gone, wrong_reply};
-use super::scenario::{CallSequence, Scenario};
+use super::scenario::{CallSequence, CompiledCall, Scenario};
 use crate::driver::{Failure, Scope};
-use crate::load::{CallError, Timer};
+use crate::load::{CallError, ModelReply, StreamEvent, Timer};
 use crate::placeholder::cookie_jar::CookieJar;
 use crate::placeholder::value::Typed;
 use crate::plan::DataFile;
@@ -30,6 +30,8 @@ pub(super) struct Caller {
     pub thinks: bool,
     /// The time that the last flow spent in them.
     pub thought: u64,
+    /// That of the step under way, until it has passed its checks.
+    model_reply: Option<ModelReply>,
     data_files: Vec<DataFile>,
     /// How often each sequence has taken rows, by the number of its first call.
     turns: Vec<usize>,
@@ -66,6 +68,7 @@ impl Caller {
             step_lengths: Vec::new(),
             thinks: false,
             thought: 0,
+            model_reply: None,
             data_files: data_files.to_vec(),
             turns: Vec::new(),
             stride: of as usize,
@@ -147,7 +150,8 @@ impl Caller {
             }
             let think = position.checked_sub(1).and_then(|previous| sequence.steps[previous].think);
             if let Some(think) = think {
-                timer.think_until(end + self.draw(think)).await;
+                let until = end + self.draw(think);
+                Box::pin(self.connection.think_until(until, timer)).await;
             }
             let step_start = if position == 0 { start } else { timer.now() };
             self.thought += think.map_or(0, |_| step_start - end);
@@ -169,6 +173,9 @@ impl Caller {
             if lends_jar {
                 scope.cookies = None;
             }
+            if step.stream.is_some() && reply.is_ok() {
+                (end, reply) = Box::pin(self.read_stream(sequence, position, start, timer)).await;
+            }
             outcome = match reply {
                 Ok(()) => {
                     let (reply, secrets) = (self.connection.reply(), &self.connection.peer.secrets);
@@ -181,6 +188,11 @@ impl Caller {
                 Err(failure) => Err(failed(failure, &self.connection.peer.secrets)),
             };
             self.connection.release();
+            if step.stream.is_some()
+                && let Some(reply) = self.model_reply.take().filter(|_| outcome.is_ok())
+            {
+                timer.note(StreamEvent::Reply(reply), end);
+            }
             if !sequence.step_names.is_empty() {
                 self.step_lengths.push(end - step_start);
             }
@@ -191,6 +203,22 @@ impl Caller {
         self.scope.seq += 1;
         self.scope.unique_count += 1;
         (end, outcome)
+    }
+
+    /// An operation has one first message, however many of its steps stream.
+    async fn read_stream(
+        &mut self,
+        sequence: &CallSequence,
+        position: usize,
+        start: u64,
+        timer: &impl Timer,
+    ) -> (u64, Result<(), Failure>) {
+        let step = &sequence.steps[position];
+        let Some(rules) = &step.stream else { return (timer.now(), Ok(())) };
+        let is_first = !sequence.steps[..position].iter().any(CompiledCall::has_messages);
+        let (origin, call) = (is_first.then_some(start + self.thought), (&step.request, &**rules));
+        let (end, outcome) = self.connection.read_stream(call, origin, &mut self.scope, timer).await;
+        (end, outcome.map(|reply| self.model_reply = reply))
     }
 
     #[inline]

@@ -2,9 +2,10 @@
 
 use super::layout::Peer;
 use super::scenario::CompiledCall;
-use crate::driver::{AnyConnection, AnyRequest, Connection as _, Effect, Endpoint, Failure, Scope};
+use super::streaming::{Reading, StreamRules};
+use crate::driver::{AnyConnection, AnyRequest, Connection as _, Effect, Endpoint, Failure, Reply as _, Scope};
 use crate::humanize;
-use crate::load::Timer;
+use crate::load::{LOOK_AGAIN, ModelReply, Timer};
 use crate::record::cause;
 use std::pin::pin;
 use std::sync::Arc;
@@ -27,6 +28,8 @@ pub(super) struct Connection {
     pub redirects: Vec<String>,
     endpoint: Endpoint,
     current: Option<AnyConnection>,
+    /// What is kept of the last call's stream, until the reply is released.
+    transcript: Option<AnyConnection>,
     /// Which calls this connection is ready for, by their numbers.
     prepared: Vec<bool>,
     last_active: u64,
@@ -47,6 +50,7 @@ impl Connection {
             redirects: Vec::new(),
             endpoint,
             current: None,
+            transcript: None,
             prepared: Vec::new(),
             last_active: 0,
             closed_quietly: false,
@@ -181,15 +185,62 @@ impl Connection {
         }
     }
 
+    /// Reads on in a reply that has begun, if it is a stream. Gives the time it ended.
+    pub async fn read_stream(
+        &mut self,
+        (request, rules): (&AnyRequest, &StreamRules),
+        origin: Option<u64>,
+        scope: &mut Scope,
+        timer: &impl Timer,
+    ) -> (u64, Result<Option<ModelReply>, Failure>) {
+        let Some(connection) = self.current.as_mut().filter(|own| own.is_streaming()) else {
+            return (self.last_active, Ok(None));
+        };
+        let Peer { connect_timeout, call_timeout: timeout, secrets, .. } = &*self.peer;
+        let longest = (*connect_timeout + *timeout).as_nanos() as u64;
+        let deadline = if self.endpoint.measured { u64::MAX } else { self.last_active + longest };
+        let reading = Reading { streaming: request.streaming(), origin, timeout: *timeout, deadline, secrets };
+        let outcome = rules.read(connection, reading, scope, timer).await;
+        self.last_active = outcome.as_ref().map_or(timer.now(), |whole| whole.end);
+        match &outcome {
+            Ok(_) => connection.leave_stream(),
+            Err(_) => self.discard(),
+        }
+        let kept = outcome.map(|whole| {
+            self.transcript = Some(AnyConnection::Transcript(whole.transcript.into()));
+            whole.model_reply
+        });
+        (self.last_active, kept)
+    }
+
+    /// A user's pause between two calls.
+    pub async fn think_until(&mut self, time: u64, timer: &impl Timer) {
+        while self.peer.is_pinged
+            && self.is_connected()
+            && let next = timer.now() + LOOK_AGAIN
+            && next < time
+        {
+            timer.think_until(next).await;
+            // Only a halt ends a pause early.
+            if timer.now() < next {
+                return;
+            }
+        }
+        timer.think_until(time).await;
+    }
+
     /// The reply to a call that has just succeeded.
     #[inline]
     pub fn reply(&self) -> &AnyConnection {
-        self.current.as_ref().expect("a call that succeeds leaves its connection")
+        self.transcript.as_ref().or(self.current.as_ref()).expect("a call that succeeds leaves its connection")
     }
 
     /// Called once a reply has been read. A server that has announced a close may serve nobody until we close too.
     #[inline]
     pub fn release(&mut self) {
+        if self.transcript.is_some() {
+            self.transcript = None;
+        }
         if self.endpoint.settings.single_use && self.current.is_some() {
             self.close_quietly();
         }

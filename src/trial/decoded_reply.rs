@@ -87,20 +87,32 @@ impl<'a, C: Reply> DecodedReply<'a, C> {
                 let groups = pattern.captures(&text)?;
                 Some(groups.iter().skip(1).flatten().next().or(groups.get(0))?.as_str().into())
             })),
-            Select::Path { path, can_match_many, .. } => {
+            Select::Path { path, can_match_many, text } => {
                 let Document { exact, rounded } = self.document.get_or_init(|| self.decode()).as_ref()?;
-                let found: Vec<&Value> = match rounded {
-                    None => path.query(exact).all(),
-                    Some(rounded) => {
-                        let located = path.query_located(rounded);
-                        located.locations().filter_map(|location| exact.pointer(&location.to_json_pointer())).collect()
-                    }
+                let query = |exact: &'_ Value, rounded: Option<&Value>| -> Vec<Value> {
+                    let Some(rounded) = rounded else { return path.query(exact).all().into_iter().cloned().collect() };
+                    let located = path.query_located(rounded);
+                    located
+                        .locations()
+                        .filter_map(|location| exact.pointer(&location.to_json_pointer()))
+                        .cloned()
+                        .collect()
                 };
-                Ok(if *can_match_many && !found.is_empty() {
-                    Some(found.into_iter().cloned().collect())
-                } else {
-                    found.first().copied().cloned()
-                })
+                let mut found = query(exact, rounded.as_ref());
+                // A path that names a field of a message means the last message that has one.
+                let messages = exact
+                    .as_array()
+                    .filter(|_| found.is_empty() && self.reply.is_list_of_messages() && !text.starts_with("$["));
+                let in_message = |at: usize| query(&exact[at], rounded.as_ref().map(|rounded| &rounded[at]));
+                found.extend(
+                    (0..messages.map_or(0, Vec::len))
+                        .rev()
+                        .map(in_message)
+                        .find(|found| !found.is_empty())
+                        .into_iter()
+                        .flatten(),
+                );
+                Ok(if *can_match_many && !found.is_empty() { Some(found.into()) } else { found.into_iter().next() })
             }
         }
     }

@@ -29,6 +29,7 @@ pub(super) struct Peer {
     pub connect_timeout: Duration,
     pub call_timeout: Duration,
     pub secrets: Secrets,
+    pub is_pinged: bool,
 }
 
 pub(super) struct Layout<'a> {
@@ -213,6 +214,7 @@ impl<'a> Layout<'a> {
             connect_timeout: server.connect_timeout,
             call_timeout: server.call_timeout,
             secrets: self.resolved.secrets.clone(),
+            is_pinged: protocol.is_pinged,
         })))
     }
 }

@@ -9,6 +9,7 @@ mod decoded_reply;
 mod deployment;
 mod invariants;
 mod layout;
+mod model_reply;
 mod once_steps;
 mod pair;
 mod preflight;
@@ -21,6 +22,7 @@ mod reply_check;
 mod runner;
 mod scenario;
 mod seed;
+mod streaming;
 mod under_load;
 mod worker;
 

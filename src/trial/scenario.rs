@@ -2,9 +2,10 @@
 
 use super::layout::{Layout, Peer};
 use super::reply_check::{Baseline, ReplyCheck};
+use super::streaming::StreamRules;
 use crate::Result;
 use crate::driver::protocols::Session;
-use crate::driver::{AnyRequest, EXCERPT_BYTES, Placeholders, Template};
+use crate::driver::{AnyRequest, EXCERPT_BYTES, Placeholders, Streaming, Template};
 use crate::placeholder::parser::{mentioned, unfiltered};
 use crate::plan::DataFile;
 use crate::plan::call::Call;
@@ -13,6 +14,7 @@ use crate::plan::renewal::Renewal;
 use crate::plan::select::Select;
 use crate::plan::server::Action;
 use crate::plan::target::{Counter, Operation};
+use crate::record::Measure;
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
@@ -21,6 +23,8 @@ pub(super) struct CompiledCall {
     pub number: usize,
     pub request: AnyRequest,
     pub check: ReplyCheck,
+    /// If its reply may be a stream.
+    pub stream: Option<Box<StreamRules>>,
     /// The pause after it. Parsing a page is the generator's work, so it counts as one too, of no further length.
     pub think: Option<Think>,
     /// The captures that go into its path as they are.
@@ -67,26 +71,34 @@ impl CompiledCall {
     /// Adds the call's captures to `placeholders`.
     pub fn compile(call: &Call, peer: &Peer, placeholders: &mut Placeholders, layout: &Layout<'_>) -> Result<Self> {
         let request = peer.driver.compile(&call.request, placeholders);
-        let request = request.map_err(|problem| layout.error_at(&call.at.key(call.protocol.key), problem))?;
+        let refuse = |problem| layout.error_at(&call.at.key(call.protocol.key), problem);
+        let request = request.map_err(refuse)?;
+        let stream = (request.streaming() != Streaming::No).then(|| StreamRules::compile(&call.stream, placeholders));
+        let stream = stream.transpose().map_err(refuse)?.map(Box::new);
         let check = ReplyCheck::compile(call, placeholders).map_err(|mistake| layout.resolved.refuse(mistake))?;
         let in_path = unfiltered(call.request["path"].as_str().unwrap_or_default());
         Ok(Self {
             think: call.think.or(check.parses_html().then(Think::default)),
             captures_in_path: in_path.filter(|name| name.starts_with("captured.")).map(str::to_owned).collect(),
-            ..Self::new(request, check, layout)
+            ..Self::new(request, check, stream, layout)
         })
     }
 
-    fn new(request: AnyRequest, check: ReplyCheck, layout: &Layout<'_>) -> Self {
+    fn new(request: AnyRequest, check: ReplyCheck, stream: Option<Box<StreamRules>>, layout: &Layout<'_>) -> Self {
         let (number, captures_in_path) = (layout.next_call_number(), Vec::new());
-        let mut step = Self { number, request, check, think: None, captures_in_path, is_compared: false };
+        let mut step = Self { number, request, check, stream, think: None, captures_in_path, is_compared: false };
         step.keep_if_read(EXCERPT_BYTES);
         step
+    }
+
+    pub fn has_messages(&self) -> bool {
+        self.request.streaming() != Streaming::No && self.stream.as_ref().is_some_and(|rules| rules.messages != Some(0))
     }
 
     /// Of a body that nothing reads, only the first `most` bytes are kept.
     fn keep_if_read(&mut self, most: usize) {
         let is_read = self.check.reads_body() || (self.is_compared && self.check.selects_body());
+        self.stream.iter_mut().for_each(|stream| stream.keeps = is_read);
         self.request.discard_after((!is_read).then_some(most));
     }
 }
@@ -119,7 +131,7 @@ impl CallSequence {
             _ => {
                 let ping = peer.driver.ping(&placeholders).transpose();
                 let ping = ping.map_err(|problem| layout.error_at(&server.at.key("connection"), problem))?;
-                ping.map(|request| CompiledCall::new(request, ReplyCheck::for_ping(), layout))
+                ping.map(|request| CompiledCall::new(request, ReplyCheck::for_ping(), None, layout))
             }
         };
         Ok(Self { steps: Vec::from_iter(step), is_read: true, ..Self::default() })
@@ -158,6 +170,21 @@ impl CallSequence {
             last.is_compared = true;
             last.keep_if_read(EXCERPT_BYTES);
         }
+        let has = |measure: Measure| match measure {
+            Measure::Latency => true,
+            Measure::TimePerToken => operation.calls.iter().any(|call| call.stream.is_of_a_model),
+            _ => sequence.steps.iter().any(|step| step.stream.is_some()),
+        };
+        if let Some((measure, q, _)) =
+            operation.objective.unwrap_or_default().limits().find(|&(measure, ..)| !has(measure))
+        {
+            let kind = if measure == Measure::TimePerToken { "openai" } else { "sse" };
+            let problem = format!(
+                r#"limits the {}, which no call here has; add stream = "{kind}" to its `http`, or remove that limit"#,
+                measure.name(q)
+            );
+            return Err(layout.error_at(&operation.at.key("objective"), problem));
+        }
         let varies = |name: &&String| {
             matches!(name.as_str(), "worker" | "seq") || name.starts_with("data.") || name.starts_with("random.int")
         };
@@ -193,6 +220,7 @@ impl Scenario {
             step.request.record_sent();
             step.is_compared |= !matches!(step.check.select, Select::Whole);
             step.keep_if_read(most);
+            step.stream.iter_mut().for_each(|stream| stream.keeps = true);
         }
     }
 
@@ -201,10 +229,15 @@ impl Scenario {
         let target = &layout.resolved.target;
         let main = target.main_position();
         let mut logged_in = layout.placeholders(main);
-        let worker_setup = CallSequence {
+        let mut worker_setup = CallSequence {
             step_names: (1..=target.worker_setup.len()).map(|step| format!("step {step}")).collect(),
             ..CallSequence::of_calls("worker_setup", &target.worker_setup, peer(main), &mut logged_in, layout)?
         };
+        worker_setup
+            .steps
+            .iter_mut()
+            .filter_map(|step| step.stream.as_mut())
+            .for_each(|rules| rules.is_counted = false);
         let mut locals = logged_in.locals.len();
         let mut operations = Vec::new();
         for (name, operation) in &target.operations {

@@ -63,8 +63,7 @@ impl Deployment<'_> {
         let config = &resolved.config;
         let operations = config.weights_at(&scheduled.workload, value).into_iter().map(|(name, weight)| {
             let operation = &resolved.target.operations[&name];
-            let limits = config.operations.get(&name).into_iter().flat_map(|of| of.objective.limits());
-            let objective = limits.map(|(_, ms)| length(ms)).max();
+            let objective = config.operations.get(&name).map(|of| of.objective).unwrap_or_default();
             OperationSpec { name, weight, objective, writes: operation.writes, steps: operation.step_names.clone() }
         });
         let peer = self.peer(resolved.target.main_position());

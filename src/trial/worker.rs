@@ -165,6 +165,10 @@ impl Client for Worker {
         self.caller.connection.is_connected()
     }
 
+    fn needs_tending(&self) -> bool {
+        self.context.peer.is_pinged
+    }
+
     fn reconnects(&self) -> u32 {
         self.caller.connection.reconnects
     }

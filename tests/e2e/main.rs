@@ -37,6 +37,7 @@ mod sessions;
 mod shards;
 mod signals;
 mod stock_servers;
+mod streams;
 mod support;
 mod sweeps;
 mod targets;

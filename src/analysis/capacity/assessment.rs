@@ -6,7 +6,7 @@ use crate::analysis::stats::drift::growing_queue;
 use crate::analysis::stats::pool::{PointContext, Pool, held_rate};
 use crate::analysis::{Assessment, Reason, ratio};
 use crate::humanize::{count, counted, cut, latency, list, percent};
-use crate::record::{Config, Objective, OperationRecord, Parameter, Purpose, Stage, Trial};
+use crate::record::{Config, Measure, Objective, OperationRecord, Parameter, Purpose, Stage, Trial};
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
 
@@ -37,13 +37,14 @@ fn attempts(record: &OperationRecord) -> u64 {
 }
 
 /// The limits of an objective that were missed. With too few samples, only a miss far beyond chance counts.
-fn missed(objective: Objective, record: &OperationRecord, min_samples: u64) -> impl Iterator<Item = Excess> {
-    objective.limits().filter_map(move |(q, limit_ms)| {
-        let observed_ms = record.latency.quantile_ms(q)?;
-        let expected = (1.0 - q) * record.latency.count() as f64;
+fn missed(objective: Objective, record: &OperationRecord, min_samples: u64) -> impl Iterator<Item = (Measure, Excess)> {
+    objective.limits().filter_map(move |(measure, q, limit_ms)| {
+        let samples = record.histogram(measure)?;
+        let observed_ms = samples.quantile_ms(q)?;
+        let expected = (1.0 - q) * samples.count() as f64;
         let by_chance = expected + 3.0 * (expected * q).sqrt() + 2.0;
-        let is_sure = attempts(record) >= min_samples || record.latency.count_over(limit_ms) as f64 > by_chance;
-        (observed_ms > limit_ms && is_sure).then_some(Excess { q, observed_ms, limit_ms })
+        let is_sure = attempts(record) >= min_samples || samples.count_over(limit_ms) as f64 > by_chance;
+        (observed_ms > limit_ms && is_sure).then_some((measure, Excess { q, observed_ms, limit_ms }))
     })
 }
 
@@ -137,12 +138,22 @@ fn operations(stations: &Stations<'_>, trial: &Trial) -> Vec<Shortcoming> {
     for name in config.weights_at(workload, value).keys() {
         let record = trial.operations.get(name).unwrap_or(&absent);
         let objective = config.operations.get(name).map(|operation| operation.objective).unwrap_or_default();
-        for excess in missed(objective, record, config.min_samples) {
+        for (measure, excess) in missed(objective, record, config.min_samples) {
             let (observed, limit) = (latency(excess.observed_ms), latency(excess.limit_ms));
-            let note = format!("p{:.0} of {name} was {observed}, over its objective of {limit}.", excess.q * 100.0);
+            let note =
+                format!("The {} of {name} was {observed}, over its objective of {limit}.", measure.name(excess.q));
             found.push(
                 Shortcoming::fault(Reason::Latency, note, stations.interference(Symptom::Latency(excess))).of(name),
             );
+        }
+        let unseen =
+            objective.limits().find(|&(measure, ..)| record.histogram(measure).is_none_or(|of| of.count() == 0));
+        if let Some((measure, q, _)) =
+            unseen.filter(|(measure, ..)| *measure != Measure::Latency && record.completed > 0)
+        {
+            let note =
+                format!("The objective of {name} limits the {}, and its replies had no such figure.", measure.name(q));
+            found.push(Shortcoming::doubt(Reason::TooFewSamples, note).of(name));
         }
         let needed = config.min_samples.max(1);
         // Windows that Kneepoint itself keeps short are judged together, and not one by one.

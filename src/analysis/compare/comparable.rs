@@ -30,7 +30,7 @@ pub fn terms(config: &Config) -> Vec<(&'static str, String)> {
         }
     };
     let objective = |name: &String, objective: Objective| {
-        format!("{name} {}", list(objective.limits().map(|(q, ms)| format!("p{} {ms} ms", q * 100.0))))
+        format!("{name} {}", list(objective.limits().map(|(measure, q, ms)| format!("{} {ms} ms", measure.name(q)))))
     };
     let think = |(name, of): (&String, &OperationConfig)| Some(format!("{name} {}", length(of.think?.mean_ms / 1e3)));
     let sorted = |mut items: Vec<String>| {

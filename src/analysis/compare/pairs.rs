@@ -59,10 +59,15 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, terms: PairTerms) -
     }
     rulings.extend(judged.iter().map(|judged| judged.ruling.clone()));
     let changes = points.iter().zip(&judged).flat_map(|(point, judged)| {
-        Metric::OF_TRIALS.map(|metric| match metric == judged.change.metric {
+        let deciding = judged.change.metric;
+        let metrics: indexmap::IndexSet<Metric> =
+            Metric::OF_TRIALS.into_iter().chain([deciding]).chain(Metric::OF_STREAMS).collect();
+        let changes = metrics.into_iter().map(move |metric| match metric == deciding {
             true => judged.change.clone(),
             false => point.change(Figure::whole(metric), confidence(judged)),
-        })
+        });
+        changes
+            .filter(move |change| !change.metric.is_of_streams() || change.metric == deciding || change.ratio.is_some())
     });
     let changes = changes.collect();
     let operations: Vec<Change> = judged.iter().flat_map(|judged| judged.operations.clone()).collect();

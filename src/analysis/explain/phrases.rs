@@ -27,7 +27,9 @@ pub fn p99(point: &Point) -> String {
 
 /// `at p99 ≤ 50 ms`, as far as a workload's operations agree on it.
 pub fn objectives(config: &Config, workload: &str) -> String {
-    let limit = |(q, ms): (f64, f64)| format!("p{:.0} ≤ {} ms", q * 100.0, number(Level(ms)));
+    let limit = |(measure, q, ms): (crate::record::Measure, f64, f64)| {
+        format!("{} ≤ {} ms", measure.name(q), number(Level(ms)))
+    };
     match config.shared_objective(workload).map(|objective| list(objective.limits().map(limit))) {
         Some(limits) if limits.is_empty() => "at any latency".into(),
         Some(limits) => format!("at {limits}"),
@@ -91,6 +93,15 @@ impl crate::analysis::Metric {
             Self::Knee => "knee",
             Self::Capacity => "capacity",
             Self::Sufficient => "sufficient max_in_flight",
+            Self::FirstMessageP50 => "first message p50",
+            Self::FirstMessageP95 => "first message p95",
+            Self::FirstMessageP99 => "first message p99",
+            Self::GapP50 => "gap p50",
+            Self::GapP95 => "gap p95",
+            Self::GapP99 => "gap p99",
+            Self::TimePerTokenP50 => "time per token p50",
+            Self::TimePerTokenP95 => "time per token p95",
+            Self::TimePerTokenP99 => "time per token p99",
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::profile::{Profile, ProfileChange};
 use super::report::{Kind, Report, Warning};
-use crate::record::{Finding, Git, Level, Pairing, Status, Units};
+use crate::record::{Finding, Git, Level, Measure, Pairing, Status, Units};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -114,7 +114,7 @@ pub enum Verdict {
 }
 
 /// A figure that can be compared.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Metric {
@@ -135,11 +135,53 @@ pub enum Metric {
     Capacity,
     /// The lowest `max_in_flight` that qualified.
     Sufficient,
+    /// The median of the time to a stream's first message, in milliseconds.
+    FirstMessageP50,
+    /// The 95th percentile of the time to a stream's first message, in milliseconds.
+    FirstMessageP95,
+    /// The 99th percentile of the time to a stream's first message, in milliseconds.
+    FirstMessageP99,
+    /// The median of the gaps between a stream's messages, in milliseconds.
+    GapP50,
+    /// The 95th percentile of the gaps between a stream's messages, in milliseconds.
+    GapP95,
+    /// The 99th percentile of the gaps between a stream's messages, in milliseconds.
+    GapP99,
+    /// The median of a model's time for each output token, in milliseconds.
+    TimePerTokenP50,
+    /// The 95th percentile of a model's time for each output token, in milliseconds.
+    TimePerTokenP95,
+    /// The 99th percentile of a model's time for each output token, in milliseconds.
+    TimePerTokenP99,
 }
 
 impl Metric {
     /// Those that a single trial has.
     pub(crate) const OF_TRIALS: [Self; 5] = [Self::Throughput, Self::P50, Self::P99, Self::Cpu, Self::Memory];
+    /// Those that are shown beside them for a stream.
+    pub(crate) const OF_STREAMS: [Self; 3] = [Self::FirstMessageP95, Self::GapP99, Self::TimePerTokenP50];
+
+    /// What it is a quantile of, and which.
+    pub(crate) fn quantile(self) -> Option<(Measure, f64)> {
+        Some(match self {
+            Self::P50 => (Measure::Latency, 0.5),
+            Self::P99 => (Measure::Latency, 0.99),
+            Self::FirstMessageP50 => (Measure::FirstMessage, 0.5),
+            Self::FirstMessageP95 => (Measure::FirstMessage, 0.95),
+            Self::FirstMessageP99 => (Measure::FirstMessage, 0.99),
+            Self::GapP50 => (Measure::Gap, 0.5),
+            Self::GapP95 => (Measure::Gap, 0.95),
+            Self::GapP99 => (Measure::Gap, 0.99),
+            Self::TimePerTokenP50 => (Measure::TimePerToken, 0.5),
+            Self::TimePerTokenP95 => (Measure::TimePerToken, 0.95),
+            Self::TimePerTokenP99 => (Measure::TimePerToken, 0.99),
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn is_of_streams(self) -> bool {
+        self.quantile().is_some_and(|(measure, _)| measure != Measure::Latency)
+    }
 }
 
 /// One figure on both sides.

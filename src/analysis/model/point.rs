@@ -173,6 +173,39 @@ pub struct OperationSummary {
     pub latency_ms: Latency,
     /// For a flow, each step's latency, without intervals.
     pub steps: IndexMap<String, Latency>,
+    /// If its reply is a stream.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream: Option<StreamSummary>,
+}
+
+/// The messages of one streaming operation at one point. Its latencies have no intervals.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct StreamSummary {
+    /// From when an operation was due until its first message, or a model's first token.
+    pub first_message_ms: Latency,
+    /// From each message to the next.
+    pub gap_ms: Latency,
+    /// Over all of its streams.
+    pub messages_per_second: Option<f64>,
+    /// With `stream = "openai"`.
+    pub tokens: Option<TokenSummary>,
+}
+
+/// A model server's output, by vLLM's definitions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct TokenSummary {
+    /// The same as `first_message_ms`.
+    pub time_to_first_token_ms: Latency,
+    /// Of each reply: (latency - time to first token) / (tokens - 1).
+    pub time_per_output_token_ms: Latency,
+    /// Output tokens a second, over all replies.
+    pub tokens_per_second: Option<f64>,
+    /// Replies a second that met the objectives on latency, the first token and the time per token.
+    pub goodput: Option<f64>,
+    /// Some replies had no `usage`, so their chunks were counted, and a chunk may hold several tokens.
+    pub chunks_were_counted: bool,
 }
 
 /// What the machine did during a point's windows. Shares run from 0 to 1.

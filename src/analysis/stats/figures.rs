@@ -2,8 +2,8 @@
 
 use super::interval::{latency, plain_latency, random_for};
 use super::pool::{Pool, held_rate};
-use crate::analysis::{Latency, OperationSummary, Point, total};
-use crate::record::{ErrorCause, Histogram, OperationRecord, Spread, Trial};
+use crate::analysis::{Latency, OperationSummary, Point, StreamSummary, TokenSummary, total};
+use crate::record::{ErrorCause, Histogram, Measure, OperationRecord, Spread, StreamRecord, Trial};
 use indexmap::{IndexMap, IndexSet};
 
 /// Everything of a point but its verdicts and its trials.
@@ -65,7 +65,35 @@ fn operation(pool: &Pool<'_>, name: &str) -> OperationSummary {
         throughput: pool.per_second(|trial| Some(trial.operations.get(name).map_or(0, |of| of.completed) as f64)),
         latency_ms: latency_of(pool, Some(name)),
         steps: steps.into_iter().map(|name| (name.clone(), step(name))).collect(),
+        stream: stream(pool, name),
     }
+}
+
+fn stream(pool: &Pool<'_>, name: &str) -> Option<StreamSummary> {
+    let records = || pool.trials.iter().filter_map(|trial| trial.operations.get(name));
+    let streams = || records().filter_map(|record| record.stream.as_deref());
+    let times = |measure| plain_latency(&Histogram::merged(records().filter_map(|record| record.histogram(measure))));
+    let per_second = |count: &dyn Fn(&StreamRecord) -> Option<u64>| {
+        pool.per_second(|trial| Some(trial.operations.get(name)?.stream.as_deref().and_then(count).unwrap_or(0) as f64))
+    };
+    let first_message_ms =
+        Latency { lower_bound: records().any(|record| record.unsent > 0), ..times(Measure::FirstMessage) };
+    let tokens = streams().any(|stream| stream.tokens.is_some()).then(|| TokenSummary {
+        time_to_first_token_ms: first_message_ms.clone(),
+        time_per_output_token_ms: times(Measure::TimePerToken),
+        tokens_per_second: per_second(&|stream| Some(stream.tokens.as_ref()?.output)),
+        goodput: per_second(&|stream| Some(stream.tokens.as_ref()?.good_replies)),
+        chunks_were_counted: streams()
+            .filter_map(|stream| stream.tokens.as_ref())
+            .any(|of| of.replies_without_usage > 0),
+    });
+    let messages_per_second = per_second(&|stream| Some(stream.messages));
+    streams().next().map(|_| StreamSummary {
+        first_message_ms,
+        gap_ms: times(Measure::Gap),
+        messages_per_second,
+        tokens,
+    })
 }
 
 /// Of every trial, pooled or not, so that no error goes unseen. The commonest comes first.

@@ -1,93 +1,96 @@
-//! Unary gRPC, with messages read from the plan's .proto files and written as JSON.
+//! gRPC, with messages written as JSON, and described by the plan's .proto files or by the server itself.
 
 mod any;
+mod framing;
 mod imports;
 mod protos;
+mod reflection;
 #[cfg(test)]
 mod tests;
 
-use super::built_in::{BuiltIn, DriverContext};
+use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::http::request::Defaults;
-use super::http::streams::{ALPN, Head, Reply, Streams, describe};
-use super::parsing::{decimal, not_the_protocol};
+use super::http::streams::{ALPN, Exchange, Head, Streams, describe};
 use super::settings::awaits_setup;
 use super::transport::Dialer;
-use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template};
+use super::{
+    BadValue, Connection, Driver, Endpoint, Failure, Message, Placeholders, Scope, Settings, Streaming, Template,
+};
+use super::{decompress, json};
 use crate::placeholder::text::Text;
+use crate::record::cause;
 use bytes::Bytes;
+use framing::PREFIX_BYTES;
 use indexmap::IndexMap;
-use percent_encoding::percent_decode_str;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, MethodDescriptor, SerializeOptions};
-use protos::PREFIX_BYTES;
 use serde_json::{Value, json};
+use std::ops::Range;
+use std::sync::OnceLock;
 
-/// Each status by its number, and whether a call that ends with it may still have changed something.
-const STATUSES: [(&str, Effect); 17] = [
-    ("OK", Effect::Unknown),
-    ("CANCELLED", Effect::Unknown),
-    ("UNKNOWN", Effect::Unknown),
-    ("INVALID_ARGUMENT", Effect::None),
-    ("DEADLINE_EXCEEDED", Effect::Unknown),
-    ("NOT_FOUND", Effect::None),
-    ("ALREADY_EXISTS", Effect::None),
-    ("PERMISSION_DENIED", Effect::None),
-    // Also what a server says when its finished reply is too large to send.
-    ("RESOURCE_EXHAUSTED", Effect::Unknown),
-    ("FAILED_PRECONDITION", Effect::None),
-    ("ABORTED", Effect::None),
-    ("OUT_OF_RANGE", Effect::None),
-    ("UNIMPLEMENTED", Effect::None),
-    ("INTERNAL", Effect::Unknown),
-    ("UNAVAILABLE", Effect::Unknown),
-    ("DATA_LOSS", Effect::Unknown),
-    ("UNAUTHENTICATED", Effect::None),
-];
-
-/// One unary gRPC call.
+/// One gRPC call.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GrpcCall {
     /// `package.Service/Method`.
     pub method: String,
-    /// The request in protobuf's JSON mapping; empty by default.
+    /// The request in protobuf's JSON mapping; empty by default. A method that takes a stream also takes a list.
     pub json: Option<Value>,
     /// Metadata, sent after `connection.headers`.
     #[serde(default)]
     pub headers: IndexMap<String, Text>,
+    /// The stream ends after this many messages.
+    pub messages: Option<u64>,
+    /// It ends at the message with this text, or at the one that { select, equals, contains } describes.
+    #[schemars(extend("type" = ["string", "object", "null"]))]
+    pub until: Option<Value>,
 }
 
 pub(crate) struct Grpc {
     dialer: Dialer,
     defaults: Defaults,
-    /// `None` while a plan is checked whose setup writes them.
+    /// `None` if the server is asked, and while a plan is checked whose setup writes them.
     protos: Option<DescriptorPool>,
 }
 
 pub(crate) struct Request {
     head: Head,
-    message: Message,
-    output: Option<MessageDescriptor>,
+    name: String,
+    written: Value,
+    json: Template,
+    /// The plan ends the stream, so our side stays open until then.
+    has_an_end: bool,
+    /// From the plan's protos, or else from the server before the first call.
+    method: OnceLock<Method>,
+    reflection: Vec<Head>,
     discards_after: Option<usize>,
 }
 
-enum Message {
-    /// With the JSON that it was made from.
-    Encoded(Bytes, Template),
-    Changing(Template, MessageDescriptor),
+struct Method {
+    descriptor: MethodDescriptor,
+    output: MessageDescriptor,
+    streaming: Streaming,
+    /// The request's bytes, if they never change.
+    encoded: Option<Bytes>,
 }
 
 pub(crate) struct GrpcConnection {
     streams: Streams,
     rendered: Vec<u8>,
     output: Option<MessageDescriptor>,
+    stream: Option<Box<OpenStream>>,
+}
+
+struct OpenStream {
+    exchange: Exchange,
+    has_ended: bool,
+    /// The last message in the reply's body, with its prefix.
+    message: Range<usize>,
 }
 
 impl BuiltIn for Grpc {
     fn new(settings: &Settings, placeholders: &Placeholders, _: &DriverContext) -> Result<Self, String> {
-        if settings.protos.is_empty() {
-            return Err("gRPC needs `connection.protos`: a list of .proto files or descriptor sets".into());
-        }
-        let can_load = !settings.protos.iter().any(|path| awaits_setup(path, placeholders));
+        let can_load =
+            !settings.protos.is_empty() && !settings.protos.iter().any(|path| awaits_setup(path, placeholders));
         Ok(Self {
             dialer: Dialer::new(settings, placeholders, Some(ALPN))?,
             defaults: Defaults::new(settings)?,
@@ -96,17 +99,42 @@ impl BuiltIn for Grpc {
     }
 
     fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
-        let head = request.head.render(scope, &mut Vec::new())?;
-        let (Message::Encoded(_, template) | Message::Changing(template, _)) = &request.message;
-        let json = template.render_string(scope)?;
-        if let Message::Changing(_, input) = &request.message {
-            protos::encode(input, json.as_bytes()).map_err(super::BadValue)?;
-        }
+        let (head, json) = (request.head.render(scope, &mut Vec::new())?, request.json.render_string(scope)?);
+        request
+            .method
+            .get()
+            .map(|method| protos::encode_all(&method.descriptor, json.as_bytes()))
+            .transpose()
+            .map_err(BadValue)?;
         Ok(describe(&head, &json))
     }
 
     fn discard_after(request: &mut Request, most: Option<usize>) {
         request.discards_after = most;
+    }
+
+    fn streaming(request: &Request) -> Streaming {
+        request.method.get().map_or(Streaming::Unknown, |method| method.streaming)
+    }
+}
+
+impl Request {
+    /// Stand-ins need not fit their fields, so nothing is encoded while the plan `is_checked`.
+    fn resolve(&self, pool: &DescriptorPool, is_checked: bool) -> Result<(), String> {
+        let descriptor = protos::method(pool, &self.name)?;
+        let streaming = match (descriptor.is_server_streaming(), descriptor.is_client_streaming()) {
+            (true, _) => Streaming::Many,
+            _ if self.has_an_end => {
+                return Err(format!("`{}` gives one reply; remove `messages` and `until`", self.name));
+            }
+            (_, true) => Streaming::One,
+            _ => Streaming::No,
+        };
+        protos::check(&descriptor, &self.written)?;
+        let constant = self.json.constant().filter(|_| !is_checked);
+        let encoded = constant.map(|json| protos::encode_all(&descriptor, json)).transpose()?.map(Bytes::from);
+        self.method.get_or_init(|| Method { output: descriptor.output(), descriptor, streaming, encoded });
+        Ok(())
     }
 }
 
@@ -116,86 +144,70 @@ impl Driver for Grpc {
     type Connection = GrpcConnection;
 
     fn compile(&self, call: GrpcCall, placeholders: &Placeholders) -> Result<Request, String> {
-        let name = placeholders.constant(&call.method)?;
-        let name = name.trim_start_matches('/');
-        let method = self.protos.as_ref().map(|pool| protos::unary_method(pool, name)).transpose()?;
-        let json = call.json.unwrap_or_else(|| json!({}));
-        let template = placeholders.json(&json)?;
-        let input = method.as_ref().map(MethodDescriptor::input);
-        input.iter().try_for_each(|input| protos::check(input, &json))?;
-        // Stand-ins need not fit their fields, so nothing more can be told while the plan is checked.
-        let message = match (input.filter(|_| !placeholders.checking), template.constant()) {
-            (None, _) => Message::Encoded(Bytes::new(), template),
-            (Some(input), Some(text)) => Message::Encoded(protos::encode(&input, text)?.into(), template),
-            (Some(input), None) => Message::Changing(template, input),
+        let name = placeholders.constant(&call.method)?.trim_start_matches('/').to_owned();
+        let head = |path: &str| {
+            let mut headers = self.defaults.headers(&call.headers, placeholders)?;
+            // Reflection is asked once for all workers, so it has none of one worker's values.
+            headers.0.retain(|(_, value)| value.constant().is_some() || !reflection::PATHS.contains(&path));
+            headers.set_default("te", "trailers");
+            headers.set_default("content-type", "application/grpc");
+            Head::new(&self.defaults, http::Method::POST, Template::literal(path), headers)
         };
-        let mut headers = self.defaults.headers(&call.headers, placeholders)?;
-        headers.set_default("te", "trailers");
-        headers.set_default("content-type", "application/grpc");
-        let head = Head::new(&self.defaults, http::Method::POST, Template::literal(format!("/{name}")), headers)?;
-        Ok(Request { head, message, output: method.as_ref().map(MethodDescriptor::output), discards_after: None })
+        let written = call.json.clone().unwrap_or_else(|| json!({}));
+        let request = Request {
+            head: head(&format!("/{name}"))?,
+            name,
+            json: placeholders.json(&written)?,
+            written,
+            has_an_end: call.messages.is_some() || call.until.is_some(),
+            method: OnceLock::new(),
+            reflection: reflection::PATHS.into_iter().map(head).collect::<Result<_, _>>()?,
+            discards_after: None,
+        };
+        self.protos.iter().try_for_each(|pool| request.resolve(pool, placeholders.checking)).map(|()| request)
     }
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<GrpcConnection, Failure> {
         let streams = Box::pin(Streams::open(&self.dialer, endpoint)).await?;
-        Ok(GrpcConnection { streams, rendered: Vec::new(), output: None })
-    }
-}
-
-/// How the message is compressed, if its first byte says that it is.
-fn coding(reply: &Reply) -> Option<String> {
-    reply.body.starts_with(&[1]).then(|| reply.header("grpc-encoding"))?.filter(|name| name != "identity")
-}
-
-/// Succeeds on status OK with exactly one message.
-fn check_status(reply: &Reply) -> Result<(), Failure> {
-    // A call that fails at once has its trailers in the place of headers.
-    let trailers = reply.trailers.as_ref().or(reply.body.is_empty().then_some(&reply.headers));
-    let status = trailers.and_then(|trailers| trailers.get("grpc-status"));
-    let Some(status) = status.map(http::HeaderValue::as_bytes) else {
-        return Err(match reply.status {
-            Some(200) | None => Failure::protocol("the reply has no grpc-status; is this a gRPC server?"),
-            Some(status) => Failure::unknown(format!("status {status}"), "an HTTP error in the place of a gRPC reply"),
-        });
-    };
-    if status != b"0" {
-        let known =
-            decimal(status).and_then(|number| STATUSES.get(usize::try_from(number).ok()?).filter(|_| number > 0));
-        let (name, effect) = known.unwrap_or(&("UNKNOWN", Effect::Unknown));
-        let message = reply.header("grpc-message").unwrap_or_else(|| "no message".into());
-        let detail = percent_decode_str(&message).decode_utf8_lossy();
-        return Err(Failure::rejected(format!("grpc {name}"), detail).with_effect(*effect));
-    }
-    match reply.body.split_first_chunk::<PREFIX_BYTES>() {
-        Some((&[flag, length @ ..], _))
-            if u64::from(u32::from_be_bytes(length)) + PREFIX_BYTES as u64 == reply.length
-                && (flag == 0 || coding(reply).is_some()) =>
-        {
-            Ok(())
-        }
-        _ => Err(not_the_protocol("one gRPC message", &reply.body)),
+        Ok(GrpcConnection { streams, rendered: Vec::new(), output: None, stream: None })
     }
 }
 
 impl Connection for GrpcConnection {
     type Request = Request;
 
+    async fn prepare(&mut self, request: &Request) -> Result<(), Failure> {
+        if request.method.get().is_none() {
+            let service = request.name.split('/').next().unwrap_or_default();
+            let pool = Box::pin(reflection::describe(&mut self.streams, &request.reflection, service)).await?;
+            request.resolve(&pool, false).map_err(BadValue)?;
+        }
+        Ok(())
+    }
+
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
+        let method = request.method.get().ok_or_else(|| Failure::protocol("the call was not prepared"))?;
         let head = request.head.render(scope, &mut self.rendered)?;
-        let message = match &request.message {
-            Message::Encoded(bytes, _) => bytes.clone(),
-            Message::Changing(template, input) => {
+        let body = match &method.encoded {
+            Some(bytes) => bytes.clone(),
+            None => {
                 self.rendered.clear();
-                template.render(scope, &mut self.rendered)?;
-                protos::encode(input, &self.rendered).map_err(super::BadValue)?.into()
+                request.json.render(scope, &mut self.rendered)?;
+                protos::encode_all(&method.descriptor, &self.rendered).map_err(BadValue)?.into()
             }
         };
         // A clone writes to a count that all load threads share, so it is made only for a change.
-        if self.output != request.output {
-            self.output.clone_from(&request.output);
+        if self.output.as_ref() != Some(&method.output) {
+            self.output = Some(method.output.clone());
         }
-        self.streams.exchange(head, message, request.discards_after, scope).await?;
-        check_status(&self.streams.reply)
+        if method.streaming != Streaming::No {
+            let exchange =
+                self.streams.send(head, body, request.has_an_end && method.descriptor.is_client_streaming())?;
+            self.stream = Some(OpenStream { exchange, has_ended: false, message: 0..0 }.into());
+            return Ok(());
+        }
+        self.streams.exchange(head, body, request.discards_after, scope).await?;
+        framing::check_status(&self.streams.reply).and_then(|()| framing::check_one_message(&self.streams.reply))
     }
 
     fn bytes(&self) -> &[u8] {
@@ -203,7 +215,7 @@ impl Connection for GrpcConnection {
     }
 
     fn value(&self) -> Option<Result<Value, String>> {
-        super::Reply::value_of(self, self.bytes())
+        self.value_of(self.bytes())
     }
 
     fn header(&self, name: &str) -> Option<String> {
@@ -215,7 +227,7 @@ impl Connection for GrpcConnection {
     }
 }
 
-impl super::Reply for GrpcConnection {
+impl Reply for GrpcConnection {
     fn value_of(&self, content: &[u8]) -> Option<Result<Value, String>> {
         let output = self.output.as_ref()?;
         let unreadable = |error: &dyn std::fmt::Display| format!("the reply is not a {}: {error}", output.full_name());
@@ -228,10 +240,47 @@ impl super::Reply for GrpcConnection {
     }
 
     fn codings(&self) -> Option<String> {
-        coding(&self.streams.reply)
+        framing::coding(&self.streams.reply, 0)
     }
 
     fn headers(&self) -> Vec<(String, String)> {
         self.streams.reply.all_headers()
+    }
+
+    fn is_streaming(&self) -> bool {
+        self.stream.is_some()
+    }
+
+    async fn next_message(&mut self) -> Result<bool, Failure> {
+        let Some(stream) = &mut self.stream else { return Ok(false) };
+        let whole = |bytes: &[u8]| framing::length(bytes).filter(|&length| length <= bytes.len());
+        if !stream.has_ended && whole(&self.streams.reply.body[stream.message.end..]).is_none() {
+            self.streams.reply.body.drain(..std::mem::take(&mut stream.message).end);
+            stream.has_ended =
+                self.streams.read_until(&mut stream.exchange, |reply| whole(&reply.body).is_some()).await?;
+        }
+        let (start, rest) = (stream.message.end, &self.streams.reply.body[stream.message.end..]);
+        if let Some(length) = whole(rest) {
+            stream.message = start..start + length;
+            return Ok(true);
+        }
+        framing::check_status(&self.streams.reply)?;
+        if rest.is_empty() {
+            Ok(false)
+        } else {
+            Err(Failure::unknown(cause::STOPPED_SHORT, "the stream ended inside a message"))
+        }
+    }
+
+    fn message(&self) -> Result<Message<'_>, Failure> {
+        let (reply, at) = (&self.streams.reply, self.stream.as_ref().map_or(0..0, |stream| stream.message.clone()));
+        let bytes = reply.body.get(at.start + PREFIX_BYTES..at.end).unwrap_or_default();
+        let content = framing::coding(reply, at.start).map_or(Ok(bytes.into()), |coding| decompress(&coding, bytes))?;
+        let value = self.value_of(&content).transpose().map_err(Failure::protocol)?.unwrap_or_default();
+        Ok(Message::of(json::text(&value).into_bytes()))
+    }
+
+    fn leave_stream(&mut self) {
+        self.stream = None;
     }
 }

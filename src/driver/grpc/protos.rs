@@ -4,13 +4,13 @@ use super::imports::{Imports, edition_refusal};
 use crate::driver::settings::read_file;
 use crate::humanize::did_you_mean;
 use prost_reflect::prost::Message as _;
-use prost_reflect::prost_types::FileDescriptorSet;
+use prost_reflect::prost_types::{FileDescriptorProto, FileDescriptorSet};
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, MethodDescriptor};
 use protox::file::{FileResolver as _, GoogleFileResolver};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use std::path::{Path, PathBuf};
 
-pub(super) const PREFIX_BYTES: usize = 5;
 /// An `Any` may hold a type of these files though nothing imports them.
 const WELL_KNOWN: [&str; 7] = ["any", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers"];
 
@@ -25,13 +25,17 @@ pub(super) fn load(paths: &[PathBuf]) -> Result<DescriptorPool, String> {
     let (sources, sets): (Vec<_>, Vec<_>) = files.iter().partition(|path| path.extension() == Some("proto".as_ref()));
     let mut pool = compile(&sources, &roots)?;
     sets.into_iter().try_for_each(|path| add_set(&mut pool, path))?;
+    Ok(with_well_known(pool))
+}
+
+pub(super) fn with_well_known(mut pool: DescriptorPool) -> DescriptorPool {
     for name in WELL_KNOWN {
         if let Ok(file) = GoogleFileResolver::new().open_file(&format!("google/protobuf/{name}.proto")) {
             // This fails only where the plan's own files define the same types.
             let _ = pool.add_file_descriptor_proto(file.file_descriptor_proto().clone());
         }
     }
-    Ok(pool)
+    pool
 }
 
 fn add_set(pool: &mut DescriptorPool, path: &Path) -> Result<(), String> {
@@ -43,15 +47,20 @@ fn add_set(pool: &mut DescriptorPool, path: &Path) -> Result<(), String> {
             path.display()
         )
     };
-    // The pool panics on a syntax that it does not know.
-    for file in FileDescriptorSet::decode(&*bytes).map_err(|error| not_a_set(&error))?.file {
-        match file.syntax.as_deref() {
-            None | Some("proto2" | "proto3") => {}
-            Some("editions") => return Err(edition_refusal(format_args!("{} in {}", file.name(), path.display()))),
-            Some(other) => return Err(not_a_set(&format_args!("{} has the unknown syntax {other:?}", file.name()))),
+    let set = FileDescriptorSet::decode(&*bytes).map_err(|error| not_a_set(&error))?;
+    set.file.iter().try_for_each(|file| refuse_syntax(file, &path.display()))?;
+    pool.decode_file_descriptor_set(&*bytes).map_err(|error| not_a_set(&error))
+}
+
+/// The pool panics on a syntax that it does not know.
+pub(super) fn refuse_syntax(file: &FileDescriptorProto, place: &dyn std::fmt::Display) -> Result<(), String> {
+    match file.syntax.as_deref() {
+        None | Some("proto2" | "proto3") => Ok(()),
+        Some("editions") => Err(edition_refusal(format_args!("{} in {place}", file.name()))),
+        Some(other) => {
+            Err(format!("{} in {place} has the unknown syntax {other:?}; use proto2 or proto3", file.name()))
         }
     }
-    pool.decode_file_descriptor_set(&*bytes).map_err(|error| not_a_set(&error))
 }
 
 fn compile(sources: &[&PathBuf], roots: &[PathBuf]) -> Result<DescriptorPool, String> {
@@ -76,19 +85,26 @@ fn path_of(method: &MethodDescriptor) -> String {
     format!("{}/{}", method.parent_service().full_name(), method.name())
 }
 
-pub(super) fn unary_method(pool: &DescriptorPool, name: &str) -> Result<MethodDescriptor, String> {
+pub(super) fn method(pool: &DescriptorPool, name: &str) -> Result<MethodDescriptor, String> {
     let methods: Vec<_> = pool.services().flat_map(|service| service.methods().collect::<Vec<_>>()).collect();
     let Some(method) = methods.iter().find(|method| path_of(method) == name) else {
         let hint = did_you_mean(name, methods.iter().map(path_of).collect::<Vec<_>>().iter().map(String::as_str));
-        return Err(format!("`connection.protos` has no method `{name}`, written as package.Service/Method{hint}"));
+        return Err(format!("there is no method `{name}`, written as package.Service/Method{hint}"));
     };
-    if method.is_client_streaming() || method.is_server_streaming() {
-        return Err(format!("`{name}` streams, and only unary methods can be measured"));
-    }
     Ok(method.clone())
 }
 
-/// JSON as a message with gRPC's prefix: not compressed, and its length.
+/// A method's request: one message, or a list of them if it takes a stream.
+pub(super) fn encode_all(method: &MethodDescriptor, json: &[u8]) -> Result<Vec<u8>, String> {
+    let list = method.is_client_streaming().then(|| serde_json::from_slice::<Vec<&RawValue>>(json).ok()).flatten();
+    let Some(list) = list else { return encode(&method.input(), json) };
+    list.iter()
+        .map(|message| encode(&method.input(), message.get().as_bytes()))
+        .collect::<Result<Vec<_>, _>>()
+        .map(|all| all.concat())
+}
+
+/// JSON as a message with gRPC's prefix.
 pub(super) fn encode(input: &MessageDescriptor, json: &[u8]) -> Result<Vec<u8>, String> {
     let message = DynamicMessage::deserialize(input.clone(), &mut serde_json::Deserializer::from_slice(json)).map_err(
         |error| {
@@ -102,21 +118,18 @@ pub(super) fn encode(input: &MessageDescriptor, json: &[u8]) -> Result<Vec<u8>, 
             format!("`json` is not a {} ({cause}); its fields are {fields}", input.full_name())
         },
     )?;
-    let length = message.encoded_len();
-    let mut framed = Vec::with_capacity(PREFIX_BYTES + length);
-    framed.push(0);
-    framed.extend_from_slice(&(length as u32).to_be_bytes());
-    message.encode(&mut framed).map_err(|error| error.to_string())?;
-    Ok(framed)
+    Ok(super::framing::framed(&message))
 }
 
 /// What can be checked of a request before its placeholders have values: the rest of it, and the
 /// names of their fields.
-pub(super) fn check(input: &MessageDescriptor, json: &Value) -> Result<(), String> {
-    if input.package_name() == "google.protobuf" && json.to_string().contains("{{") {
-        return Ok(());
-    }
-    encode(input, without_placeholders(json, input).to_string().as_bytes()).map(drop)
+pub(super) fn check(method: &MethodDescriptor, json: &Value) -> Result<(), String> {
+    let (input, list) = (method.input(), json.as_array().filter(|_| method.is_client_streaming()));
+    let is_open = |json: &Value| {
+        (input.package_name() == "google.protobuf" || json.is_string()) && json.to_string().contains("{{")
+    };
+    let mut messages = list.map_or(std::slice::from_ref(json), Vec::as_slice).iter().filter(|json| !is_open(json));
+    messages.try_for_each(|json| encode(&input, without_placeholders(json, &input).to_string().as_bytes()).map(drop))
 }
 
 /// Sets each field that holds a placeholder to null, which any field takes.
@@ -176,7 +189,7 @@ mod tests {
         assert!(refusal.contains("google/api/annotations.proto") && refusal.contains("add the folder"), "{refusal}");
         let pool = load(&[types, shop, bank, folder.path().join("vendor")]).unwrap();
         for method in ["Shop/Get", "Bank/Get"] {
-            assert_eq!(unary_method(&pool, method).unwrap().input().full_name(), "common.Id");
+            assert_eq!(super::method(&pool, method).unwrap().input().full_name(), "common.Id");
         }
         assert!(load(&[folder.path().into()]).unwrap_err().contains("only folders"));
     }
@@ -204,7 +217,8 @@ mod tests {
     #[test]
     fn any_holds_listed_well_known_and_unknown_types() {
         let folder = tempfile::tempdir().unwrap();
-        let source = "syntax = 'proto3'; import 'google/protobuf/any.proto'; message Box { repeated google.protobuf.Any items = 1; }";
+        let source = "syntax = 'proto3'; import 'google/protobuf/any.proto'; message Box { repeated google.protobuf.Any items = 1; }
+            service Post { rpc Send(Box) returns (Box); }";
         let parcel = save(&folder, "box.proto", source);
         let note = save(&folder, "note.proto", "syntax = 'proto3'; message Note { int32 n = 1; }");
         let message = |paths: &[PathBuf]| load(paths).unwrap().get_message_by_name("Box").unwrap();
@@ -217,7 +231,7 @@ mod tests {
         let bytes = encode(&knowing, request.to_string().as_bytes()).unwrap();
         let read = |output: &MessageDescriptor, bytes: &[u8]| {
             any::to_json(
-                DynamicMessage::decode(output.clone(), &bytes[PREFIX_BYTES..]).unwrap(),
+                DynamicMessage::decode(output.clone(), &bytes[super::super::PREFIX_BYTES..]).unwrap(),
                 &SerializeOptions::new(),
             )
         };
@@ -226,8 +240,12 @@ mod tests {
             read(&lacking, &bytes),
             Ok(holding(json!({ "@type": "type.googleapis.com/Note", "value": "CAU=" })))
         );
-        let refusal = check(&lacking, &request).unwrap_err();
+        let send = |of: &MessageDescriptor| method(of.parent_pool(), "Post/Send").unwrap();
+        let refusal = check(&send(&lacking), &request).unwrap_err();
         assert!(refusal.contains("unknown type Note; add its file"), "{refusal}");
-        assert_eq!(check(&knowing, &holding(json!({ "@type": "type.googleapis.com/Note", "n": "{{seq}}" }))), Ok(()));
+        assert_eq!(
+            check(&send(&knowing), &holding(json!({ "@type": "type.googleapis.com/Note", "n": "{{seq}}" }))),
+            Ok(())
+        );
     }
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::driver::Effect;
 use crate::driver::http::tests::frames::{END_STREAM, data, headers, opening};
 use crate::driver::tests::{Dialogue, Server, Step, Target, failed};
 use crate::process::free_port;
@@ -117,6 +118,29 @@ async fn success_is_status_ok_with_one_message() {
     assert_eq!(failed(scripted().outcome(&[Step::Send(at_once)]).await, "grpc NOT_FOUND", Effect::None), "no é 100%");
 }
 
+#[tokio::test]
+async fn a_stream_is_read_wherever_its_frames_are_split_and_no_part_of_it_is_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "syntax = 'proto3'; message M { string s = 1; } service S { rpc Watch(M) returns (stream M); }";
+    std::fs::write(folder.path().join("s.proto"), source).unwrap();
+    let call = json!({ "method": "S/Watch", "json": { "s": "marker" } });
+    let dialogue = Dialogue { settings: with_protos([folder.path().join("s.proto")]), call, ..scripted() };
+    let body = b"\0\0\0\0\x03\x0a\x01a\0\0\0\0\0\0\0\0\0\x04\x0a\x02bc";
+    let read = async |answer: Step| {
+        let mut client = dialogue.client(&[answer]).await;
+        client.send(dialogue.call.clone()).await.unwrap();
+        client.messages(usize::MAX).await
+    };
+    let (whole, end) = ([r#"{"s":"a"}"#, r#"{"s":""}"#, r#"{"s":"bc"}"#], headers(END_STREAM, &[("grpc-status", "0")]));
+    for at in 1..body.len() {
+        let frames = [head(), data(0, &body[..at]), data(0, &body[at..]), end.clone()].concat();
+        assert_eq!(read(Step::Send(frames.clone())).await.unwrap(), whole);
+        assert_eq!(read(Step::Trickle(frames)).await.unwrap(), whole);
+        assert_eq!(read(Step::Send(reply(&body[..at], "0"))).await.is_ok(), [8, 13].contains(&at), "{at}");
+    }
+    failed(read(Step::Send(reply(body, "14"))).await, "grpc UNAVAILABLE", Effect::Unknown);
+}
+
 #[test]
 fn protos_are_read_as_people_save_them_and_calls_are_checked_against_them() {
     let folder = tempfile::tempdir().unwrap();
@@ -136,7 +160,7 @@ fn protos_are_read_as_people_save_them_and_calls_are_checked_against_them() {
     let target = Target::new(Grpc::new, 0, with_protos([service]));
     for (call, words) in [
         (json!({ "method": "S/Gett" }), "did you mean `S/Get`"),
-        (json!({ "method": "S/Watch" }), "only unary"),
+        (json!({ "method": "S/Watch", "json": [{}] }), "is not a"),
         (json!({ "method": "S/Get", "json": { "n": "x" } }), "`json` is not a M"),
         (json!({ "method": "S/Get", "json": { "at": "{{unique}}", "inner": { "m": "{{seq}}" } } }), "'m'"),
     ] {
@@ -144,7 +168,6 @@ fn protos_are_read_as_people_save_them_and_calls_are_checked_against_them() {
         assert!(refusal.contains(words), "{refusal}");
     }
     for (protos, words) in [
-        (vec![], "needs `connection.protos`"),
         (vec![folder.path().join("none.proto")], "cannot read"),
         (vec![save("broken.proto", "\r\nmessage {")], "broken.proto:3:"),
         (vec![save("lacking.proto", "import \"none.proto\";")], "imports count from"),

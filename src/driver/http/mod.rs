@@ -2,13 +2,14 @@
 
 mod body;
 mod cookies;
+mod events;
 mod framing;
 mod redirect;
 pub(super) mod request;
 pub(super) mod streams;
 #[cfg(test)]
 pub(super) mod tests;
-mod v1;
+pub(super) mod v1;
 mod v2;
 
 pub(crate) use request::HttpCall;
@@ -19,7 +20,7 @@ pub(crate) use v2::Http2;
 const MAX_HEAD_BYTES: usize = 256 << 10;
 
 /// Every value of a repeated header as one, or `None` if there is none.
-fn joined<'a>(values: impl Iterator<Item = &'a [u8]>) -> Option<String> {
+pub(super) fn joined<'a>(values: impl Iterator<Item = &'a [u8]>) -> Option<String> {
     let unfolded = |value| String::from_utf8_lossy(value).lines().map(str::trim).collect::<Vec<_>>().join(" ");
     values.map(unfolded).reduce(|all, next| format!("{all}, {next}"))
 }

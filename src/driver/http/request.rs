@@ -2,6 +2,7 @@
 
 use super::body::{self, Fields, OneOrMany, Part};
 use super::cookies::CookieHeader;
+use super::events::StreamKind;
 use crate::driver::{Placeholders, Settings, Template};
 use crate::placeholder::escaping::Escaping;
 use crate::placeholder::text::Text;
@@ -36,6 +37,13 @@ pub(crate) struct HttpCall {
     pub multipart: Option<IndexMap<String, OneOrMany<Part>>>,
     /// A file whose bytes are the body, with no placeholders filled.
     pub body_file: Option<String>,
+    /// The reply is a stream of messages, which ends with its body unless `messages` or `until` is given.
+    pub stream: Option<StreamKind>,
+    /// The stream ends after this many messages.
+    pub messages: Option<u64>,
+    /// It ends at the message with this text, or at the one that { select, equals, contains, event } describes.
+    #[schemars(extend("type" = ["string", "object", "null"]))]
+    pub until: Option<Value>,
 }
 
 /// What the `connection` table adds to every request.
@@ -118,6 +126,13 @@ impl Defaults {
             return Err("CONNECT opens a tunnel, which has no reply to time; use another method".into());
         }
         let mut headers = self.headers(&call.headers, placeholders)?;
+        match call.stream {
+            None if call.messages.is_some() || call.until.is_some() => {
+                return Err(r#"`messages` and `until` end a stream; add stream = "sse" or "lines""#.into());
+            }
+            Some(StreamKind::Sse | StreamKind::Openai) => headers.set_default("Accept", "text/event-stream"),
+            _ => {}
+        }
         if let Some(content_type) = content_type {
             headers.set_default("Content-Type", &content_type);
             if call.multipart.is_some()

@@ -166,6 +166,14 @@ impl AsRef<[u8]> for OutgoingBody {
     }
 }
 
+/// A request that has been sent. Dropping it before its reply's end cancels the stream.
+pub(in crate::driver) struct Exchange {
+    response: h2::client::ResponseFuture,
+    _outgoing: h2::SendStream<Bytes>,
+    incoming: Option<h2::RecvStream>,
+    head_bytes: usize,
+}
+
 pub(in crate::driver) struct Streams {
     sender: SendRequest<Bytes>,
     /// `None` once it has ended. Dropping it fails the stream that waits on it.
@@ -216,6 +224,74 @@ impl Streams {
         })
     }
 
+    /// Sends a request. `keeps_open` leaves our side of the stream open after the body.
+    #[inline]
+    pub fn send(&mut self, request: http::Request<()>, body: Bytes, keeps_open: bool) -> Result<Exchange, Failure> {
+        (self.reply.status, self.reply.trailers, self.reply.length) = (None, None, 0);
+        self.reply.body.clear();
+        self.reply.reservation.give_back_if_short(&mut self.reply.body);
+        let head_bytes = request.uri().path_and_query().map_or(0, |path| path.as_str().len())
+            + request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>();
+        let (response, mut outgoing) =
+            self.sender.send_request(request, body.is_empty() && !keeps_open).map_err(|error| {
+                self.connection = None;
+                unsent(error)
+            })?;
+        if !body.is_empty() {
+            // h2 holds the body and lets it out as the server's windows allow.
+            let body = Bytes::from_owner(OutgoingBody { body, _in_flight: self.bodies_in_flight.clone() });
+            outgoing.send_data(body, !keeps_open).map_err(failure)?;
+        }
+        Ok(Exchange { response, _outgoing: outgoing, incoming: None, head_bytes })
+    }
+
+    /// Takes in whatever has come of the reply. Ready at its end.
+    #[inline]
+    fn poll_reply(
+        &mut self,
+        exchange: &mut Exchange,
+        discards_after: Option<usize>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Failure>> {
+        self.drive(cx);
+        // Only driving the connection moves the stream on, so the stream need wake nobody.
+        let cx = &mut Context::from_waker(Waker::noop());
+        let incoming = match &mut exchange.incoming {
+            Some(incoming) => incoming,
+            None => {
+                let (head, body) = ready!(Pin::new(&mut exchange.response).poll(cx)).map_err(unanswered)?.into_parts();
+                (self.reply.status, self.reply.headers) = (Some(head.status.as_u16()), head.headers);
+                exchange.incoming.insert(body)
+            }
+        };
+        while let Some(data) = ready!(incoming.poll_data(cx)).transpose().map_err(failure)? {
+            self.reply.receive(&data, discards_after)?;
+            incoming.flow_control().release_capacity(data.len()).map_err(failure)?;
+        }
+        self.reply.trailers = ready!(incoming.poll_trailers(cx)).map_err(failure)?;
+        Poll::Ready(Ok(()))
+    }
+
+    /// Reads on until the [`reply`](Self::reply) is enough, or to its end. True at the end.
+    pub async fn read_until(
+        &mut self,
+        exchange: &mut Exchange,
+        is_enough: impl Fn(&Reply) -> bool,
+    ) -> Result<bool, Failure> {
+        let outcome = poll_fn(|cx| match self.poll_reply(exchange, None, cx) {
+            Poll::Pending if is_enough(&self.reply) => Poll::Ready(Ok(false)),
+            progress => progress.map_ok(|()| true),
+        });
+        outcome.await.map_err(|failure| self.give_up(failure, exchange.head_bytes))
+    }
+
+    pub fn keep_cookies(&self, scope: &mut Scope) {
+        if let Some(jar) = &mut scope.cookies {
+            let set = self.reply.headers.get_all(http::header::SET_COOKIE);
+            set.iter().for_each(|value| jar.keep(value.as_bytes()));
+        }
+    }
+
     /// Sends a request and reads its whole [`reply`](Self::reply).
     pub async fn exchange(
         &mut self,
@@ -224,49 +300,13 @@ impl Streams {
         discards_after: Option<usize>,
         scope: &mut Scope,
     ) -> Result<(), Failure> {
-        (self.reply.status, self.reply.trailers, self.reply.length) = (None, None, 0);
-        self.reply.body.clear();
-        self.reply.reservation.give_back_if_short(&mut self.reply.body);
-        let head_bytes = request.uri().path_and_query().map_or(0, |path| path.as_str().len())
-            + request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>();
-        let (mut response, mut outgoing) = self.sender.send_request(request, body.is_empty()).map_err(|error| {
-            self.connection = None;
-            unsent(error)
-        })?;
-        if !body.is_empty() {
-            // h2 holds the body and lets it out as the server's windows allow.
-            outgoing
-                .send_data(Bytes::from_owner(OutgoingBody { body, _in_flight: self.bodies_in_flight.clone() }), true)
-                .map_err(failure)?;
-        }
-        let mut incoming = None;
-        let outcome = poll_fn(|cx| {
-            self.drive(cx);
-            // Only driving the connection moves the stream on, so the stream need wake nobody.
-            let cx = &mut Context::from_waker(Waker::noop());
-            let incoming = match &mut incoming {
-                Some(incoming) => incoming,
-                None => {
-                    let (head, body) = ready!(Pin::new(&mut response).poll(cx)).map_err(unanswered)?.into_parts();
-                    (self.reply.status, self.reply.headers) = (Some(head.status.as_u16()), head.headers);
-                    incoming.insert(body)
-                }
-            };
-            while let Some(data) = ready!(incoming.poll_data(cx)).transpose().map_err(failure)? {
-                self.reply.receive(&data, discards_after)?;
-                incoming.flow_control().release_capacity(data.len()).map_err(failure)?;
-            }
-            self.reply.trailers = ready!(incoming.poll_trailers(cx)).map_err(failure)?;
-            Poll::Ready(Ok(()))
-        });
-        outcome.await.map_err(|failure| self.give_up(failure, head_bytes))?;
+        let mut exchange = self.send(request, body, false)?;
+        let outcome = poll_fn(|cx| self.poll_reply(&mut exchange, discards_after, cx)).await;
+        outcome.map_err(|failure| self.give_up(failure, exchange.head_bytes))?;
         if self.is_sending() {
             self.finish_sending().await;
         }
-        if let Some(jar) = &mut scope.cookies {
-            let set = self.reply.headers.get_all(http::header::SET_COOKIE);
-            set.iter().for_each(|value| jar.keep(value.as_bytes()));
-        }
+        self.keep_cookies(scope);
         Ok(())
     }
 

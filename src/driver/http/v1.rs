@@ -1,13 +1,17 @@
 //! HTTP/1.1: one request at a time on a connection, built ahead as far as the plan allows.
 
 use super::cookies::{self, CookieHeader};
+use super::events::{Events, StreamKind};
 use super::framing::Response;
 use super::redirect::{self, Sent};
 use super::request::{Blueprint, Defaults, HttpCall};
 use super::{joined, with_body};
 use crate::driver::built_in::{BuiltIn, DriverContext, Reply};
-use crate::driver::transport::{Dialer, Idle, Wire};
+use crate::driver::transport::{Dialer, Idle, Stream, Wire, poll_now};
 use crate::driver::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
+use crate::driver::{Message, Streaming};
+use crate::record::cause;
+use std::task::{Context, Poll, ready};
 
 pub(crate) struct Http1 {
     dialer: Dialer,
@@ -25,12 +29,15 @@ pub(crate) struct Request {
     is_head: bool,
     closes: bool,
     discards_after: Option<usize>,
+    stream: Option<StreamKind>,
 }
 
 pub(crate) struct Http1Connection {
     wire: Wire,
     rendered: [Vec<u8>; 2],
     response: Response,
+    /// While a reply is read as a stream.
+    events: Option<Box<Events>>,
 }
 
 impl BuiltIn for Http1 {
@@ -52,6 +59,10 @@ impl BuiltIn for Http1 {
         request.discards_after = most;
     }
 
+    fn streaming(request: &Request) -> Streaming {
+        request.stream.map_or(Streaming::No, |_| Streaming::Many)
+    }
+
     fn redirected(&self, request: &Request, reply: &Http1Connection) -> Option<Result<Request, Failure>> {
         let location = redirect::location(reply)?;
         let [head, changing_body] = &reply.rendered;
@@ -68,7 +79,7 @@ impl BuiltIn for Http1 {
             cookies: &request.cookies,
         };
         let next = sent.redirected(location, &self.defaults.server).and_then(|next| Ok(self.build(next)?));
-        Some(next.map(|next| Request { discards_after: request.discards_after, ..next }))
+        Some(next.map(|next| Request { discards_after: request.discards_after, stream: request.stream, ..next }))
     }
 }
 
@@ -78,7 +89,8 @@ impl Driver for Http1 {
     type Connection = Http1Connection;
 
     fn compile(&self, call: HttpCall, placeholders: &Placeholders) -> Result<Request, String> {
-        self.build(self.defaults.blueprint(&call, placeholders)?).map_err(|error| error.0)
+        let request = self.build(self.defaults.blueprint(&call, placeholders)?).map_err(|error| error.0)?;
+        Ok(Request { stream: call.stream, ..request })
     }
 
     fn ping(&self) -> Option<HttpCall> {
@@ -87,7 +99,7 @@ impl Driver for Http1 {
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<Http1Connection, Failure> {
         let wire = Wire::new(self.dialer.open(endpoint).await?);
-        Ok(Http1Connection { wire, rendered: Default::default(), response: Response::default() })
+        Ok(Http1Connection { wire, rendered: Default::default(), response: Response::default(), events: None })
     }
 }
 
@@ -116,6 +128,7 @@ impl Http1 {
             is_head: method == http::Method::HEAD,
             closes,
             discards_after: None,
+            stream: None,
         };
         let parts = || request.cookies.planned.iter().chain(&request.body).chain([&request.start]);
         // A redirect is made from the head that was rendered.
@@ -128,7 +141,11 @@ impl Http1 {
 
 impl Request {
     /// The head and the body. A constant body is not copied, however large.
-    fn render<'a>(&'a self, scope: &mut Scope, buffers: &'a mut [Vec<u8>; 2]) -> Result<[&'a [u8]; 2], BadValue> {
+    pub(in crate::driver) fn render<'a>(
+        &'a self,
+        scope: &mut Scope,
+        buffers: &'a mut [Vec<u8>; 2],
+    ) -> Result<[&'a [u8]; 2], BadValue> {
         let has_cookies = cookies::are_kept(scope);
         if let (Some(whole), false) = (&self.whole, has_cookies) {
             return Ok([whole, &[]]);
@@ -167,7 +184,10 @@ impl Connection for Http1Connection {
     type Request = Request;
 
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
-        let Self { wire, rendered, response } = self;
+        if let Some(kind) = request.stream {
+            return Box::pin(self.begin_stream(request, kind, scope)).await;
+        }
+        let Self { wire, rendered, response, .. } = self;
         *response = Response::new(request.is_head, request.discards_after);
         let bytes = request.render(scope, rendered)?;
         let outcome = wire.exchange(bytes, |input| Ok(response.advance(input)?.then_some(()))).await;
@@ -181,9 +201,7 @@ impl Connection for Http1Connection {
             }
             wire.settle(response.read);
         }
-        if let (true, Some(jar)) = (response.sets_cookies, &mut scope.cookies) {
-            response.with_header(wire.input(), "set-cookie", |values| values.for_each(|value| jar.keep(value)));
-        }
+        self.keep_cookies(scope);
         Ok(())
     }
 
@@ -205,7 +223,105 @@ impl Connection for Http1Connection {
     }
 }
 
+impl Http1Connection {
+    #[inline]
+    fn keep_cookies(&self, scope: &mut Scope) {
+        if let (true, Some(jar)) = (self.response.sets_cookies, &mut scope.cookies) {
+            self.response
+                .with_header(self.wire.input(), "set-cookie", |values| values.for_each(|value| jar.keep(value)));
+        }
+    }
+
+    /// Sends a handshake, and reads the reply to its end or to the change of protocol.
+    pub(in crate::driver) async fn ask_to_switch(
+        &mut self,
+        head: [&[u8]; 2],
+        scope: &mut Scope,
+    ) -> Result<(), Failure> {
+        self.response = Response::new(false, Some(crate::driver::EXCERPT_BYTES));
+        self.wire.exchange(head, |input| Ok(self.response.advance(input)?.then_some(()))).await?;
+        self.keep_cookies(scope);
+        Ok(())
+    }
+
+    pub(in crate::driver) fn into_switched(self) -> (Stream, Vec<u8>) {
+        self.wire.into_rest(self.response.read)
+    }
+
+    /// Returns at the head of a success, and at the end of any other reply.
+    async fn begin_stream(&mut self, request: &Request, kind: StreamKind, scope: &mut Scope) -> Result<(), Failure> {
+        let Self { wire, rendered, response, .. } = self;
+        // The body is taken away as it comes, so it may have any length.
+        *response = Response::new(request.is_head, Some(usize::MAX));
+        let (bytes, is_success) =
+            (request.render(scope, rendered)?, |of: &Response| of.has_head() && of.status / 100 == 2);
+        let read = |input: &mut Vec<u8>| {
+            Ok(Some(response.advance(input)?).filter(|&is_whole| is_whole || is_success(response)))
+        };
+        let outcome = wire.exchange(bytes, read).await;
+        let is_whole = (response.ends_at_close() && wire.has_ended()) || outcome?;
+        response.keep_alive &= !request.closes;
+        if is_success(response) {
+            wire.finish_sending(bytes).await;
+            let mut events = Events::new(kind, self.codings())?;
+            events.push(self.bytes())?;
+            events.has_ended = is_whole;
+            self.events = Some(events);
+        }
+        if is_whole && self.response.keep_alive {
+            self.wire.settle(self.response.read);
+        }
+        self.keep_cookies(scope);
+        Ok(())
+    }
+
+    fn poll_message(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Failure>> {
+        let Self { wire, response, events: Some(events), .. } = self else { return Poll::Ready(Ok(false)) };
+        loop {
+            if let Some(has_message) = events.advance()? {
+                return Poll::Ready(Ok(has_message));
+            }
+            events.has_ended = match ready!(wire.poll_more(cx))? {
+                Some(input) => {
+                    response.forget_body(input);
+                    let is_whole = response.advance(input)?;
+                    events.push(&input[response.body.clone()])?;
+                    is_whole
+                }
+                None if response.ends_at_close() => true,
+                None => {
+                    return Poll::Ready(Err(Failure::unknown(
+                        cause::STOPPED_SHORT,
+                        "the server ended the connection before the end of the body",
+                    )));
+                }
+            };
+            if events.has_ended && response.keep_alive {
+                wire.settle(response.read);
+            }
+        }
+    }
+}
+
 impl Reply for Http1Connection {
+    fn is_streaming(&self) -> bool {
+        self.events.is_some()
+    }
+
+    async fn next_message(&mut self) -> Result<bool, Failure> {
+        std::future::poll_fn(|cx| self.poll_message(cx)).await
+    }
+
+    fn message(&self) -> Result<Message<'_>, Failure> {
+        Ok(self.events.as_ref().map_or(Message::of(self.bytes()), |events| events.message()))
+    }
+
+    /// The connection serves again only if the body's end is here already.
+    fn leave_stream(&mut self) {
+        let _ = poll_now(|cx| self.poll_message(cx));
+        self.events = None;
+    }
+
     fn codings(&self) -> Option<String> {
         let names = ["content-encoding", "transfer-encoding"];
         self.response.is_coded.then(|| names.iter().filter_map(|name| self.header(name)).collect::<Vec<_>>().join(", "))

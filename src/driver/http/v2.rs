@@ -1,11 +1,14 @@
 //! HTTP/2, by prior knowledge in the clear and by ALPN over TLS.
 
+use super::events::{Events, StreamKind};
 use super::redirect::{self, Sent};
 use super::request::{Blueprint, Defaults, HttpCall};
-use super::streams::{ALPN, Head, Streams, describe};
+use super::streams::{ALPN, Exchange, Head, Streams, describe};
 use crate::driver::built_in::{BuiltIn, DriverContext, Reply};
 use crate::driver::transport::Dialer;
-use crate::driver::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
+use crate::driver::{
+    Connection, Driver, Endpoint, Failure, Message, Placeholders, Scope, Settings, Streaming, Template,
+};
 use bytes::Bytes;
 
 pub(crate) struct Http2 {
@@ -18,6 +21,7 @@ pub(crate) struct Request {
     body: Option<Body>,
     discards_after: Option<usize>,
     follows_redirects: bool,
+    stream: Option<StreamKind>,
 }
 
 enum Body {
@@ -30,6 +34,8 @@ pub(crate) struct Http2Connection {
     rendered: Vec<u8>,
     /// The last request, where a redirect may have to be made from it.
     sent: Option<Box<(http::Request<()>, Bytes)>>,
+    /// While a reply is read as a stream.
+    streaming: Option<(Box<Exchange>, Box<Events>)>,
 }
 
 impl BuiltIn for Http2 {
@@ -50,6 +56,10 @@ impl BuiltIn for Http2 {
         request.discards_after = most;
     }
 
+    fn streaming(request: &Request) -> Streaming {
+        request.stream.map_or(Streaming::No, |_| Streaming::Many)
+    }
+
     fn redirected(&self, request: &Request, reply: &Http2Connection) -> Option<Result<Request, Failure>> {
         let (location, (head, body)) = (redirect::location(reply)?, reply.sent.as_deref()?);
         let host = head.uri().authority().map(|host| ("host", host.as_str().as_bytes()));
@@ -62,7 +72,7 @@ impl BuiltIn for Http2 {
         };
         let next = sent.redirected(location, &self.defaults.server);
         let next = next.and_then(|next| self.build(next).map_err(Failure::protocol));
-        Some(next.map(|next| Request { discards_after: request.discards_after, ..next }))
+        Some(next.map(|next| Request { discards_after: request.discards_after, stream: request.stream, ..next }))
     }
 }
 
@@ -71,7 +81,13 @@ impl Http2 {
         let body =
             body.map(|body| body.constant().map(Bytes::copy_from_slice).map_or(Body::Changing(body), Body::Constant));
         let head = Head::new(&self.defaults, method, path, headers)?;
-        Ok(Request { head, body, discards_after: None, follows_redirects: self.defaults.follows_redirects })
+        Ok(Request {
+            head,
+            body,
+            discards_after: None,
+            follows_redirects: self.defaults.follows_redirects,
+            stream: None,
+        })
     }
 }
 
@@ -81,7 +97,7 @@ impl Driver for Http2 {
     type Connection = Http2Connection;
 
     fn compile(&self, call: HttpCall, placeholders: &Placeholders) -> Result<Request, String> {
-        self.build(self.defaults.blueprint(&call, placeholders)?)
+        Ok(Request { stream: call.stream, ..self.build(self.defaults.blueprint(&call, placeholders)?)? })
     }
 
     fn ping(&self) -> Option<HttpCall> {
@@ -93,6 +109,7 @@ impl Driver for Http2 {
             streams: Box::pin(Streams::open(&self.dialer, endpoint)).await?,
             rendered: Vec::new(),
             sent: None,
+            streaming: None,
         })
     }
 }
@@ -122,7 +139,20 @@ impl Connection for Http2Connection {
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
         let (head, body) = request.render(scope, &mut self.rendered)?;
         self.sent = request.follows_redirects.then(|| (head.clone(), body.clone()).into());
-        self.streams.exchange(head, body, request.discards_after, scope).await
+        let Some(kind) = request.stream else {
+            return self.streams.exchange(head, body, request.discards_after, scope).await;
+        };
+        let (mut exchange, is_success) =
+            (Box::new(self.streams.send(head, body, false)?), |status: u16| status / 100 == 2);
+        let has_ended = self.streams.read_until(&mut exchange, |reply| reply.status.is_some_and(is_success)).await?;
+        self.streams.keep_cookies(scope);
+        if self.status().is_some_and(is_success) {
+            let mut events = Events::new(kind, self.codings())?;
+            events.push(self.bytes())?;
+            events.has_ended = has_ended;
+            self.streaming = Some((exchange, events));
+        }
+        Ok(())
     }
 
     fn bytes(&self) -> &[u8] {
@@ -143,6 +173,30 @@ impl Connection for Http2Connection {
 }
 
 impl Reply for Http2Connection {
+    fn is_streaming(&self) -> bool {
+        self.streaming.is_some()
+    }
+
+    async fn next_message(&mut self) -> Result<bool, Failure> {
+        let Some((exchange, events)) = &mut self.streaming else { return Ok(false) };
+        loop {
+            if let Some(has_message) = events.advance()? {
+                return Ok(has_message);
+            }
+            self.streams.reply.body.clear();
+            events.has_ended = self.streams.read_until(exchange, |reply| !reply.body.is_empty()).await?;
+            events.push(&self.streams.reply.body)?;
+        }
+    }
+
+    fn message(&self) -> Result<Message<'_>, Failure> {
+        Ok(self.streaming.as_ref().map_or(Message::of(self.bytes()), |(_, events)| events.message()))
+    }
+
+    fn leave_stream(&mut self) {
+        self.streaming = None;
+    }
+
     fn codings(&self) -> Option<String> {
         self.header("content-encoding")
     }

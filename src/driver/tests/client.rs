@@ -106,3 +106,16 @@ impl<D: Driver> Debug for Client<D> {
         f.write_str("a connection")
     }
 }
+
+impl<D: Driver<Connection: crate::driver::Reply>> Client<D> {
+    /// The messages of the stream that the last call began, to its end or up to `most`.
+    pub async fn messages(&mut self, most: usize) -> Result<Vec<String>, Failure> {
+        use crate::driver::Reply as _;
+        let mut all = Vec::new();
+        while all.len() < most && timeout(PATIENCE, self.connection.next_message()).await.unwrap()? {
+            all.push(String::from_utf8_lossy(&self.connection.message()?.data).into());
+        }
+        self.connection.leave_stream();
+        Ok(all)
+    }
+}

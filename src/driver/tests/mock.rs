@@ -16,6 +16,8 @@ pub enum Step {
     /// Reads until these bytes have come.
     Await(&'static [u8]),
     Send(Vec<u8>),
+    /// What a function makes of all that has come.
+    Answer(fn(&[u8]) -> Vec<u8>),
     /// A byte at a time, with a turn for the client after each.
     Trickle(Vec<u8>),
     /// Over and over, until the client hangs up.
@@ -66,6 +68,10 @@ async fn play(mut stream: TcpStream, script: Vec<Step>, received: &Mutex<Vec<u8>
                 receive(&mut stream, received).await?;
             },
             Step::Send(bytes) => stream.write_all(&bytes).await?,
+            Step::Answer(answer) => {
+                let bytes = answer(&received.lock().unwrap());
+                stream.write_all(&bytes).await?;
+            }
             Step::Trickle(bytes) => {
                 for byte in bytes {
                     stream.write_u8(byte).await?;

@@ -4,7 +4,7 @@ mod stream;
 pub(super) mod tls;
 mod wire;
 
-pub(super) use stream::Stream;
+pub(super) use stream::{Stream, poll_now};
 pub(super) use wire::{Idle, Wire};
 
 use super::{Endpoint, Failure, Placeholders, Settings, without_effect};

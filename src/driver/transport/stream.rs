@@ -107,6 +107,6 @@ forward_writes!(Stream, |stream| match stream {
 
 /// Polls once, to be woken by nobody. Tokio's cooperative budget is set aside, since a spent one
 /// would make a closed socket look quiet.
-pub(super) fn poll_now<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
+pub(in crate::driver) fn poll_now<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
     pin!(tokio::task::coop::unconstrained(poll_fn(poll))).poll(&mut Context::from_waker(Waker::noop()))
 }

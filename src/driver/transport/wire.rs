@@ -101,6 +101,22 @@ impl Wire {
         })
     }
 
+    /// Goes on with a reply that was handed over before its end, and gives all of the input once there is more.
+    /// `None` at an orderly end of the stream.
+    pub fn poll_more(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<&mut Vec<u8>>, Failure>> {
+        self.reservation.reserve(&mut self.input, 1)?;
+        Poll::Ready(match ready!(self.poll_fill(cx)) {
+            Ok(1..) => Ok(Some(&mut self.input)),
+            Ok(0) if self.ended => Ok(None),
+            other => Err(self.lost(other.err().unwrap_or(io::ErrorKind::UnexpectedEof.into()))),
+        })
+    }
+
+    /// For a protocol that takes the connection over: the stream, and the input after its first `used` bytes.
+    pub fn into_rest(mut self, used: usize) -> (Stream, Vec<u8>) {
+        (self.stream, self.input.split_off(used))
+    }
+
     pub fn is_sending(&self) -> bool {
         self.sending == Sending::UnderWay
     }

@@ -3,8 +3,8 @@
 use super::axis::{Axis, compact, round_latency};
 use super::chart::{Chart, Dot, EVERYWHERE, Shape};
 use crate::humanize;
-use crate::report::view::{figures, names, series};
-use crate::report::{Assessment, Parameter, Point, Series};
+use crate::report::view::{figures, names, series, streams};
+use crate::report::{Assessment, Parameter, Point, Series, StreamSummary};
 
 /// Throughput has no interval, and the range of one or two trials understates its noise.
 const LEAST_THROUGHPUT_STEP: f64 = 0.02;
@@ -89,6 +89,35 @@ pub fn of_series(series: &Series, limit_ms: Option<f64>) -> [Option<Chart>; 2] {
     [throughput(series, achieved), latency(series, "Latency", quantiles, limit_ms)].map(|chart| {
         let mut chart = chart?;
         mark_knee_and_gaps(&mut chart, series);
+        Some(chart)
+    })
+}
+
+/// The first message and the gaps of each streaming operation.
+pub fn of_streams(series: &Series) -> impl Iterator<Item = Option<Chart>> {
+    streams::of(series).into_iter().map(|(name, points)| {
+        let trace = |class, label, of: fn(&StreamSummary) -> Option<f64>| {
+            let dot = |(point, stream): &(&Point, &StreamSummary)| {
+                let (y, shape) =
+                    (figures::known(of(stream))?, if point.passed() { Shape::Solid } else { Shape::Hollow });
+                let is_bound = stream.first_message_ms.lower_bound && class == "second";
+                let tip = format!(
+                    "{label} at {}: {}{}",
+                    names::value(&series.parameter, point.value),
+                    if is_bound { "≥" } else { "" },
+                    humanize::latency(y)
+                );
+                Some(Dot { x: point.value.0, y, shape, joined: true, tip, bar: None })
+            };
+            Trace { class, label, dots: points.iter().filter_map(dot).collect() }
+        };
+        let mut traces = vec![
+            trace("second", "first message p95", |of| of.first_message_ms.p95),
+            trace("first", "gap p99", |of| of.gap_ms.p99),
+        ];
+        traces.retain(|trace| !trace.dots.is_empty());
+        let mut chart = latency(series, &format!("Streams of {}", humanize::cut(name, 40)), traces, None)?;
+        chart.caption.clear();
         Some(chart)
     })
 }

@@ -123,7 +123,9 @@ fn configuration(config: &Config) -> Vec<Note> {
 }
 
 fn operation((name, config): (&String, &OperationConfig)) -> String {
-    let limit = |(q, ms): (f64, f64)| format!(", p{} at most {}", q * 100.0, humanize::latency(ms));
+    let limit = |(measure, q, ms): (crate::record::Measure, f64, f64)| {
+        format!(", {} at most {}", measure.name(q), humanize::latency(ms))
+    };
     let read = if config.stable { "a stable read" } else { "a read" };
     let limits: String = config.objective.limits().map(limit).collect();
     format!("{name}: {}{limits}", if config.writes { "a write" } else { read })

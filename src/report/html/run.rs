@@ -71,7 +71,7 @@ fn workload(series: &Series, limit_ms: Option<f64>, all_charts: bool) -> Vec<Par
     blocks.extend(view::resources::tables(series));
     let mut parts = vec![
         Block::Heading(series.workload.clone()).into(),
-        Part::charts(curves::of_series(series, limit_ms)),
+        Part::charts(curves::of_series(series, limit_ms).into_iter().chain(curves::of_streams(series))),
         Part::Blocks(blocks),
     ];
     let telling = series.bottleneck_point().map(|point| point.value);

@@ -14,6 +14,7 @@ pub mod progress;
 pub mod resources;
 pub mod run;
 pub mod series;
+pub mod streams;
 pub mod timings;
 pub mod tuning;
 pub mod verdict;

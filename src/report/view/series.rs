@@ -20,7 +20,15 @@ pub fn summary(series: &Series) -> Vec<Block> {
 }
 
 pub fn figures_explained(series: &Series) -> Vec<Block> {
-    [points(series), explanation(series), flow_steps(series), timings::profile(series), next_command(series)].concat()
+    [
+        points(series),
+        explanation(series),
+        super::streams::tables(series),
+        flow_steps(series),
+        timings::profile(series),
+        next_command(series),
+    ]
+    .concat()
 }
 
 fn next_command(series: &Series) -> Vec<Block> {

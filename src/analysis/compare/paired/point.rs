@@ -63,22 +63,23 @@ impl Figure<'_> {
     }
 
     pub fn of(self, trial: &Trial) -> Option<f64> {
-        let quantile = |q: f64| match self.operation {
-            Some(name) => {
-                trial.operations.get(name).filter(|record| record.samples >= FEWEST_SAMPLES)?.latency.quantile_ms(q)
-            }
-            None => trial.latency().quantile_ms(q),
+        let quantile = |(measure, q)| match self.operation {
+            Some(name) => trial
+                .operations
+                .get(name)
+                .filter(|record| record.samples >= FEWEST_SAMPLES)?
+                .histogram(measure)?
+                .quantile_ms(q),
+            None => trial.histogram(measure).quantile_ms(q),
         };
         let figure = match self.metric {
             // Half an operation gives a side that completed nothing a ratio, and a bad one.
             Metric::Throughput => ratio((trial.completed as f64).max(0.5), trial.window_ms / 1e3),
-            Metric::P50 => quantile(0.5),
-            Metric::P99 => quantile(0.99),
             Metric::Cpu => {
                 ratio(servers(trial).map(|usage| usage.cpu_seconds).sum::<Option<f64>>()? * 1e3, trial.completed as f64)
             }
             Metric::Memory => servers(trial).map(|usage| Some(usage.peak_rss_bytes? as f64)).sum(),
-            Metric::Knee | Metric::Capacity | Metric::Sufficient => None,
+            other => other.quantile().and_then(quantile),
         };
         figure.filter(|figure| (1e-9..1e18).contains(figure))
     }
@@ -125,7 +126,8 @@ impl<'a> PairedPoint<'a> {
     pub fn operations(&self, deciding: Metric) -> Vec<Figure<'a>> {
         let PointContext { config, workload, value, .. } = self.context;
         let weights = config.weights_at(workload, value);
-        let is_wanted = weights.len() > 1 && !matches!(deciding, Metric::Cpu | Metric::Memory);
+        let is_wanted =
+            weights.len() > 1 && !matches!(deciding, Metric::Cpu | Metric::Memory) && !deciding.is_of_streams();
         let metric = if deciding == Metric::P99 { deciding } else { Metric::P50 };
         let names = config.operations.keys().filter(|name| is_wanted && weights.contains_key(*name));
         names.map(|name| Figure { metric, operation: Some(name) }).collect()
@@ -139,7 +141,7 @@ impl<'a> PairedPoint<'a> {
 
     /// The logarithm of the factor by which the candidate is worse.
     pub fn loss(&self, figure: Figure<'_>) -> Option<Estimate> {
-        let resolution = if matches!(figure.metric, Metric::P50 | Metric::P99) { BUCKET_WIDTH / 2.0 } else { 0.0 };
+        let resolution = if figure.metric.quantile().is_some() { BUCKET_WIDTH / 2.0 } else { 0.0 };
         let losses = self.logarithms(figure).into_iter().map(|[base, candidate]| figure.sign() * (candidate - base));
         Estimate::of(losses.collect(), resolution)
     }

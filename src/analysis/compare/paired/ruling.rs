@@ -48,7 +48,7 @@ impl Question {
             (false, true) => Metric::P50,
             (false, false) => Metric::Throughput,
         };
-        self.metric.filter(|metric| Metric::OF_TRIALS.contains(metric)).unwrap_or(usual)
+        self.metric.filter(|metric| Metric::OF_TRIALS.contains(metric) || metric.is_of_streams()).unwrap_or(usual)
     }
 }
 

@@ -117,6 +117,16 @@ impl Response {
         if self.discards_after.is_some() { Ok(length) } else { within_limit(length).map(|_| length) }
     }
 
+    pub fn has_head(&self) -> bool {
+        self.awaiting != Awaiting::Head
+    }
+
+    /// Drops the body so far from the input.
+    pub fn forget_body(&mut self, input: &mut Vec<u8>) {
+        input.drain(self.body.clone());
+        (self.read, self.body.end) = (self.read - self.body.len(), self.body.start);
+    }
+
     /// Whether an orderly end of the stream completes the response.
     pub fn ends_at_close(&self) -> bool {
         self.awaiting == Awaiting::Close

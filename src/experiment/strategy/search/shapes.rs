@@ -96,7 +96,7 @@ impl<'a> Shapes<'a> {
         }
         let weights = config.weights_at(workload, value);
         let limits = weights.keys().filter_map(|name| config.operations.get(name)).flat_map(|of| of.objective.limits());
-        let tail = TAIL_SAMPLES / (1.0 - limits.map(|(q, _)| q).fold(0.5, f64::max));
+        let tail = TAIL_SAMPLES / (1.0 - limits.map(|(_, q, _)| q).fold(0.5, f64::max));
         // A closed loop's throughput is known only roughly.
         let needed = config.operations_needed(workload) * if config.is_open_loop() { 1.0 } else { 1.25 };
         config.duration_ms.max(time(tail, 1.0 / 10.0)).max(time(needed, 1.0 / 4.0)).max(rounds)
