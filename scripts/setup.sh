@@ -55,7 +55,7 @@ install_python_tool() {
   if ! "$venv/bin/python" -c "from importlib.metadata import version; assert version('$package') == '$version'" 2>/dev/null; then
     echo "Installing $package in $venv" >&2
     /usr/bin/python3 -m venv --clear "$venv"
-    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$package==$version"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$package==$version" "${@:4}"
   fi
 }
 
@@ -67,4 +67,6 @@ install_python_tool py-spy 0.4.4 target/py-spy-venv
 if [[ $* == --bench ]]; then
   # It has Chromium record a HAR file.
   install_python_tool playwright 1.66.1 target/browser-venv
+  # These fetch a small model, and write it in llama.cpp's format.
+  install_python_tool gguf 0.19.0 target/model-venv huggingface-hub
 fi

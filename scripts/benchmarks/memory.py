@@ -3,21 +3,26 @@
 from pathlib import Path
 
 from . import servers
-from .common import Bench, points
-from .processes import execute
+from .common import Bench, Json, points
+from .processes import Word, execute
 
 MANY = 10_000
 
 
-def peak_mib(bench: Bench, plan: Path, connections: int, seconds: float) -> float:
+def measured_with_peak(bench: Bench, command: list[Word]) -> tuple[Json, float]:
+    """A run's one point, and Kneepoint's peak in MiB."""
     # A child's peak starts at the size of its parent, so the parent has to be smaller than Python.
     figure = bench.directory() / "peak"
-    command = bench.command(plan, "--levels", connections, seconds=seconds)
-    [point] = points(execute(["time", "--format", "%M", "--output", figure, *command], bench.generator_core))
+    [point] = points(execute(["time", "--format", "%M", "--output", figure, *command]))
+    return point, int(figure.read_text(encoding="utf-8")) / 1024
+
+
+def peak_mib(bench: Bench, plan: Path, connections: int, seconds: float) -> float:
+    point, mib = measured_with_peak(bench, bench.command(plan, "--levels", connections, seconds=seconds))
     if connections == MANY:
         working = sum(worker["completed"] > 0 for worker in point["trials"][0]["workers"])
         bench.check(f"of {MANY:,} connections, those that did work", f"{working:,}", "all", working == MANY)
-    return int(figure.read_text(encoding="utf-8")) / 1024
+    return mib
 
 
 def run(bench: Bench) -> None:

@@ -75,7 +75,7 @@ fn an_objective_on_the_first_message_decides_capacity_and_ab_compares_it() {
         r#"operations.slow = { http = { path = "/events?first={{var.first}}", stream = "sse" }, objective.first_message_p95_ms = 10 }"#,
     );
     let report = sandbox.measure("run --levels 4 --var first=20 --min-samples 1").json();
-    assert_reason(point(&report, 0), "objective");
+    assert_reason(point(&report, 0), "latency");
     let words = "ab --base first=5 --candidate first=300 --levels 2 --duration-secs 1 --metric first_message_p50";
     let comparison = sandbox.measure(words).json();
     assert_eq!(comparison["changes"][0]["metric"], "first_message_p50");
@@ -99,21 +99,21 @@ fn the_model_starter_counts_tokens_from_usage_or_says_that_it_counted_chunks() {
     let plan = format!("{before}\ncommand = {}{}", node_command("h1"), &rest[rest.find("\nready").unwrap()..]);
     for (usage, each_reply) in [("include_usage = true", 8.0), ("include_usage = false", 4.0)] {
         sandbox.write("capacity.toml", plan.replace("include_usage = true", usage));
-        let report = flawless(&sandbox, "--report a.md");
+        let report = flawless(&sandbox, &format!("--report {each_reply}.md"));
         let record = &trials(&report)[0]["operations"]["chat"];
         assert_eq!(
             number(&record["stream"]["tokens"]["output_total"]),
             each_reply * number(&record["succeeded_total"])
         );
         assert!(number(&stream(&report, 0)["first_message_ms"]["p50"]) >= 19.0);
-        assert_eq!(sandbox.read("a.md").contains("chunks were counted"), each_reply == 4.0);
+        assert_eq!(sandbox.read(&format!("{each_reply}.md")).contains("chunks were counted"), each_reply == 4.0);
     }
 }
 
 #[test]
 fn websockets_keep_their_login_match_replies_and_answer_pings() {
     let sandbox = node(
-        r#"login = [{ http.path = "/login" }]
+        r#"worker_setup = [{ http.path = "/login" }]
         operations.rpc = { websocket = { path = "/private", send = { id = "{{unique}}" }, receive.select = "$.id" }, select = "$.result", expect.equals = "right" }
         operations.text = { websocket.send = "hé", expect.equals = "text hé" }
         operations.binary = { websocket.send_base64 = "AP8=", expect.equals = "binary 00ff" }
