@@ -90,7 +90,7 @@ def save(name: str, value: Any) -> None:
 
 def flags() -> Iterator[str]:
     """A line for each flag, ending in `=` if it takes a value, and one for each value that the help lists."""
-    for command in re.findall(r"^  (\w+)  ", kneepoint("--help").stdout.partition("Commands:")[2], re.MULTILINE):
+    for command in re.findall(r"^  (\w+)  ", kneepoint("--help").stdout.partition("Options:")[0], re.MULTILINE):
         if command == "help":
             continue
         page = " ".join(kneepoint(f"{command} -h").stdout.partition("Examples:")[0].splitlines(keepends=True))

@@ -7,19 +7,32 @@ those of a very short run, which leaves out starting, connecting and reporting.
 import re
 import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
 from . import servers
+from .builds import SUBJECTS
 from .common import Bench, Json, alternate, ratio, successes
 from .processes import Finished, Process, Unmeasured, Word, execute
 from .servers import GET, HOST, Server
 
-NAMES = ("wrk", "hey", "h2load", "redis-benchmark", "pgbench")
-TARGETS = {"wrk": 1.0, "redis-benchmark": 1.0, "pgbench": 1.2}
-AIMS = {"wrk": ", aiming for 0.85"}
+NAMES = ("wrk", "hey", "h2load", "wrk-tls", "wrk-lua", "redis-benchmark", "pgbench")
+# At 1 connection, and at 64.
+TARGETS = {
+    "wrk": (0.85, 0.75),
+    "h2load": (1.0, 1.0),
+    "wrk-tls": (1.0, 1.0),
+    "wrk-lua": (0.5, 0.5),
+    "redis-benchmark": (1.0, 1.0),
+    "pgbench": (1.2, 1.2),
+}
+ORDER: Json = {
+    "http": {"path": "/orders", "json": {"user": "{{random.int 1 100000}}", "note": "{{random.text 16}}"}},
+    "select": "$.status",
+    "expect": {"equals": "created"},
+}
 CONNECTIONS = (1, 64)
 SHORT_SECONDS = 0.05
 
@@ -47,15 +60,15 @@ def kneepoint(bench: Bench, target: Json, connections: int, seconds: float) -> W
     return Work(finished.cpu_seconds, successes(finished))
 
 
-def wrk(bench: Bench, server: Server, connections: int, seconds: float) -> Work:
+def wrk(bench: Bench, words: Sequence[Word], connections: int, seconds: float) -> Work:
     def interrupt(process: Process) -> None:
         """wrk takes only whole seconds, but reports when it is interrupted."""
         time.sleep(2 * seconds)
         process.send_signal(signal.SIGINT)
 
-    command: list[Word] = ["wrk", "-t", 1, "-c", connections, "-d", max(1, int(seconds)), server.url]
+    command: list[Word] = ["wrk", "-t", 1, "-c", connections, "-d", max(1, int(seconds)), *words]
     finished = execute(command, bench.generator_core, meanwhile=interrupt if seconds < 1 else None)
-    return counted(finished, r"(\d+) requests in", "Socket errors|Non-2xx")
+    return counted(finished, r"(\d+) requests in", "Socket errors|Non-2xx|wrong replies")
 
 
 def hey(bench: Bench, server: Server, connections: int, seconds: float) -> Work:
@@ -112,16 +125,28 @@ def compare(bench: Bench, target: Json, peers: Mapping[str, Tool]) -> None:
             label = f"CPU over {name}'s, {connections} connection{'s' * (connections > 1)}"
             figure = f"{text}: {median(costs['Kneepoint']):.2f} and {median(costs[name]):.2f} µs"
             if name in TARGETS:
-                bench.check(label, figure, f"at most {TARGETS[name]}{AIMS.get(name, '')}", times <= TARGETS[name])
+                most = TARGETS[name][connections > 1]
+                bench.check(label, figure, f"at most {most}", times <= most)
             else:
                 bench.show(label, figure)
 
 
 def run(bench: Bench) -> None:
     chosen = bench.options.peer or NAMES
-    if plain := {tool.__name__: tool for tool in (wrk, hey) if tool.__name__ in chosen}:
+    if "wrk" in chosen or "hey" in chosen:
         with servers.from_plan(bench, "nginx") as server:
-            compare(bench, server.target(GET), {name: partial(tool, bench, server) for name, tool in plain.items()})
+            tools: dict[str, Tool] = {"wrk": partial(wrk, bench, [server.url]), "hey": partial(hey, bench, server)}
+            compare(bench, server.target(GET), {name: tool for name, tool in tools.items() if name in chosen})
+    if "wrk-tls" in chosen:
+        changes = {"access_log {{dir}}/access.log;": "access_log off; keepalive_requests 1000000000;"}
+        with servers.running(bench, servers.read_plan("stock/nginx-tls", changes)["targets"]["server"]) as server:
+            target = server.target(GET, **server.described["connection"])
+            compare(bench, target, {"wrk-tls": partial(wrk, bench, [server.url.replace("http", "https")])})
+    if "wrk-lua" in chosen:
+        reply = """location /orders { return 200 '{"id":4711,"status":"created","items":[{"sku":"a-1","count":2}]}'; }"""
+        with servers.from_plan(bench, "nginx", {"{{port}};": "{{port}}; " + reply}) as server:
+            words: list[Word] = ["-s", SUBJECTS / "order.lua", server.url]
+            compare(bench, server.target(ORDER), {"wrk-lua": partial(wrk, bench, words)})
     if "h2load" in chosen:
         with servers.from_plan(bench, "nginx", {"{{port}};": "{{port}} http2;"}) as server:
             compare(bench, server.target(GET, http2=True), {"h2load": partial(h2load, bench, server)})

@@ -33,6 +33,7 @@ pub use compare::{merge::merge, runs::compare};
 pub(crate) use compare::{paired::point::paired_points, shifts::find_levels};
 pub(crate) use course::{soak::soak, spike::spike};
 pub(crate) use diagnose::stations::is_cpu_bound;
+pub(crate) use explain::next_command::same_subject;
 pub(crate) use explain::phrases::{objectives, reason_name};
 pub use model::*;
 pub(crate) use requirement::Requirement;

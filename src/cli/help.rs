@@ -1,9 +1,32 @@
-//! The examples under each command's `--help`.
+//! What `--help` adds to the grammar: the commands by question, and examples.
 
 use clap::builder::styling::Style;
 
 const HEADING: Style = Style::new().bold().underline();
 const COMMAND: Style = Style::new().bold();
+
+/// Each heading with its commands.
+const GROUPS: [(&str, &[&str]); 7] = [
+    ("How much does it take?", &["find", "run", "tune"]),
+    ("Why? Add --profile to find, run, ab or bisect to see the functions.", &[]),
+    ("Did my change move that?", &["ab", "bisect", "compare", "history"]),
+    ("Does it hold?", &["spike", "soak"]),
+    ("Describe your server:", &["init", "import", "check"]),
+    ("Read and share results:", &["report", "merge", "console", "mcp"]),
+    ("Other commands:", &["serve", "schema", "completions", "man"]),
+];
+
+pub(super) fn template(main: &clap::Command) -> String {
+    let line = |name: &&str| {
+        let about = main.find_subcommand(name)?.get_about()?;
+        Some(format!("  {COMMAND}{name:<13}{COMMAND:#}{about}\n"))
+    };
+    let groups = GROUPS.map(|(heading, names)| {
+        format!("{HEADING}{heading}{HEADING:#}\n{}\n", names.iter().filter_map(line).collect::<String>())
+    });
+    let start = "{about-with-newline}\n{usage-heading} {usage}\n\n";
+    format!("{start}{}{HEADING}Options:{HEADING:#}\n{{options}}{{after-help}}", groups.concat())
+}
 
 /// Each example is what it does and how it is typed.
 fn examples(all: &[(&str, &str)]) -> String {
@@ -138,6 +161,7 @@ pub(super) fn of(command: &str) -> String {
         "mcp" => {
             &[("Let an agent run the plans under bench/, within a policy", "mcp --root bench --policy policy.toml")]
         }
+        "man" => &[("Let `man kneepoint-find` work", "man ~/.local/share/man/man1")],
         "schema" => &[("Let an editor check and complete plans", "schema plan > plan.schema.json")],
         "completions" => &[
             ("bash", "completions bash > ~/.local/share/bash-completion/completions/kneepoint"),

@@ -18,6 +18,7 @@ mod signals;
 mod stdio;
 
 use crate::Result;
+use crate::error::Context as _;
 use crate::service::{
     AbRequest, BisectRequest, FindRequest, Request, RunRequest, SoakRequest, SpikeRequest, TuneRequest,
 };
@@ -39,37 +40,37 @@ static VERSION: LazyLock<String> = LazyLock::new(|| {
 #[command(name = "kneepoint", bin_name = "kneepoint", version = VERSION.as_str(), after_help = help::main())]
 #[command(max_term_width = 110, args_override_self = true)]
 enum Command {
-    /// Search for the highest load that a server takes within a latency limit
+    /// Search for the highest load within a latency limit
     Find(measure::Args<FindRequest>),
-    /// Measure a server over a fixed list of loads, and show its capacity and its knee
+    /// Measure a list of loads, and show where latency turns up
     Run(measure::Args<RunRequest>),
     /// Race settings against each other, and say which to use
     Tune(measure::Args<TuneRequest>),
     /// Say whether a server comes back after a burst, and how soon
     Spike(measure::Args<SpikeRequest>),
-    /// Say whether a server leaks or slows down under a long, steady load
+    /// Say whether a server leaks or slows down under a steady load
     Soak(measure::Args<SoakRequest>),
     /// Write a commented starter plan that runs as it is
     Init(init::Args),
-    /// Write a plan from an OpenAPI document, a browser's recording, curl commands or an access log
+    /// Write a plan from OpenAPI, a HAR file, curl or an access log
     Import(import::Args),
-    /// Start the server once, make each call once, and show what came back
+    /// Make each call once, and show what came back
     Check(check::Args),
     /// Print a saved result, or render it in another format
     Report(saved::ReportArgs),
-    /// Say whether the knee or the capacity moved between two saved runs
+    /// Say whether the limit moved between two saved runs
     Compare(saved::CompareArgs),
-    /// Say whether one build is slower than another, such as your working tree than main
+    /// Say whether one build is slower than another
     Ab(measure::Args<AbRequest>),
     /// Find the commit that made a server slower
     Bisect(measure::Args<BisectRequest>),
-    /// Show knee and capacity over the runs saved in a folder, and where they changed
+    /// Show the limit over a folder of saved runs, and where it moved
     History(saved::HistoryArgs),
     /// Join the shards of one run
     Merge(saved::MergeArgs),
     /// Run the reference server, a durable version store
     Serve(serve::Args),
-    /// Start, watch and compare runs in a browser, or through an HTTP API
+    /// Start, watch and compare runs in a browser or over HTTP
     Console(console::Args),
     /// Offer runs to a coding agent, over the Model Context Protocol
     Mcp(mcp::Args),
@@ -79,6 +80,11 @@ enum Command {
     Completions {
         /// The shell that will load it
         shell: clap_complete::Shell,
+    },
+    /// Write the manual pages into a folder
+    Man {
+        /// The folder, which is made if it is missing
+        dir: std::path::PathBuf,
     },
 }
 
@@ -94,10 +100,12 @@ pub fn run_command_line() -> ExitCode {
 impl Command {
     /// The grammar, with each command's examples.
     fn described() -> clap::Command {
-        Self::command().mut_subcommands(|command| {
+        let command = Self::command().mut_subcommands(|command| {
             let examples = help::of(command.get_name());
             command.after_help(examples)
-        })
+        });
+        let template = help::template(&command);
+        command.help_template(template)
     }
 
     fn execute(self) -> Result<Exit> {
@@ -127,6 +135,10 @@ impl Command {
             Self::Console(args) => console::run(args),
             Self::Mcp(args) => mcp::run(args),
             Self::Schema(args) => stdio::print_json(&args.schema()).map(done),
+            Self::Man { dir } => std::fs::create_dir_all(&dir)
+                .and_then(|()| clap_mangen::generate_to(Self::described(), &dir))
+                .or_fail(format!("cannot write the manual pages into {}", dir.display()))
+                .map(done),
             Self::Completions { shell } => {
                 // The generator panics on a closed pipe.
                 let mut script = Vec::new();
@@ -161,6 +173,14 @@ mod tests {
     #[test]
     fn the_flags_are_consistent() {
         Command::command().debug_assert();
+    }
+
+    #[test]
+    fn the_help_lists_every_command_once() {
+        let help = Command::described().render_help().to_string();
+        for command in Command::command().get_subcommands() {
+            assert_eq!(help.matches(&format!("\n  {:<13}", command.get_name())).count(), 1, "{command} in {help}");
+        }
     }
 
     #[test]

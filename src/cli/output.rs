@@ -3,6 +3,7 @@
 use super::exit::Exit;
 use super::{signals, stdio};
 use crate::Result;
+use crate::report::terminal::Window;
 use crate::report::{Document, Format};
 use crate::service::{Finished, Reports, Saved, Saving};
 use std::path::PathBuf;
@@ -35,7 +36,7 @@ pub(super) fn deliver_measured(Finished { document, saved }: &Finished, json: bo
         stdio::error(error);
     }
     if printed != Exit::Success {
-        stdio::note(document.terminal(false).trim_end());
+        stdio::note(document.terminal(Window::PLAIN).trim_end());
     }
     let rescue = saved.rescue.clone().or_else(|| (json && printed != Exit::Success).then(|| Saved::rescue(document)));
     printed.max(announce(saved.places.iter().chain(&rescue))).max(judge(document))
@@ -59,7 +60,7 @@ pub(super) fn judge(document: &Document) -> Exit {
 }
 
 fn print(document: &Document, json: bool) -> Exit {
-    let text = if json { document.render(Format::Json) } else { document.terminal(stdio::colour()) };
+    let text = if json { document.render(Format::Json) } else { document.terminal(stdio::window()) };
     stdio::print(&text).map_or_else(|error| Exit::after(&error), |()| Exit::Success)
 }
 

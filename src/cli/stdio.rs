@@ -1,6 +1,7 @@
 //! Results on standard output, and everything else on standard error.
 
 use crate::error::Context as _;
+use crate::report::terminal::Window;
 use crate::report::view::Block;
 use crate::{Result, humanize, report};
 use serde::Serialize;
@@ -22,6 +23,11 @@ pub(super) fn is_interactive() -> bool {
 /// Whether results are to be coloured.
 pub(super) fn colour() -> bool {
     takes_colour(&io::stdout())
+}
+
+pub(super) fn window() -> Window {
+    let measured = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
+    Window::new(measured.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()), colour())
 }
 
 fn is_capable(stream: &impl IsTerminal) -> bool {
@@ -46,7 +52,7 @@ pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
 }
 
 pub(super) fn print_blocks(blocks: &[Block]) -> Result<()> {
-    print(&report::terminal::render(blocks, colour()))
+    print(&report::terminal::render(blocks, window()))
 }
 
 pub(super) fn note(text: &str) {

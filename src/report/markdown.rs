@@ -1,6 +1,6 @@
 //! Lays a summary out as GitHub-flavoured Markdown, for a pull request.
 
-use super::view::{Block, Cell, Note, Table, one_line};
+use super::view::{Block, Cell, Note, Table, code_spans, one_line};
 use crate::humanize;
 
 pub(super) fn render(blocks: &[Block]) -> String {
@@ -13,8 +13,8 @@ fn block(block: &Block) -> String {
         Block::Heading(text) => format!("### {}", escaped(text)),
         Block::Subheading(text) => format!("#### {}", escaped(text)),
         Block::Text(text) => paragraph(text),
-        Block::SmallPrint(text) => format!("<sub>{}</sub>", escaped(text)),
-        Block::Verbatim(text) => {
+        Block::SmallPrint(text) => format!("<sub>{}</sub>", prose(text)),
+        Block::Verbatim(text) | Block::Command(text) => {
             let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
             let fence = "`".repeat(longest_run.max(2) + 1);
             format!("{fence}text\n{}\n{fence}", humanize::printable(text))
@@ -25,7 +25,13 @@ fn block(block: &Block) -> String {
 }
 
 fn note(note: &Note) -> String {
-    format!("- **{}:** {}", escaped(&note.label), escaped(&note.text))
+    format!("- **{}:** {}", escaped(&note.label), prose(&note.text))
+}
+
+/// Nothing in a code span is markup.
+fn prose(text: &str) -> String {
+    let piece = |(text, is_code)| if is_code { format!("`{text}`") } else { without_markup(text) };
+    code_spans(one_line(text).trim()).into_iter().map(piece).collect()
 }
 
 fn table(table: &Table) -> String {
@@ -49,7 +55,7 @@ fn cell(cell: &Cell, marked: bool) -> String {
 
 /// At the start of a line, more characters have a meaning: `- `, `1. `, `===`.
 fn paragraph(text: &str) -> String {
-    let mut text = escaped(text);
+    let mut text = prose(text);
     let digits = text.bytes().take_while(u8::is_ascii_digit).count();
     let rest = &text[digits..];
     if (digits == 0 && rest.starts_with(['-', '+', '='])) || rest.starts_with(". ") || rest.starts_with(") ") {
@@ -58,10 +64,14 @@ fn paragraph(text: &str) -> String {
     text
 }
 
-/// Text that makes no markup and no link, and mentions nobody.
 fn escaped(text: &str) -> String {
+    without_markup(one_line(text).trim())
+}
+
+/// Text that makes no markup and no link, and mentions nobody.
+fn without_markup(text: &str) -> String {
     let mut shown = String::new();
-    for character in one_line(text).trim().chars() {
+    for character in text.chars() {
         match character {
             '<' => shown.push_str("&lt;"),
             '>' => shown.push_str("&gt;"),

@@ -32,7 +32,7 @@ macro_rules! result_methods {
         #[doc = concat!("The text that ", $commands, " prints, without colour.")]
         impl fmt::Display for $result {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&terminal::render(&Subject::$kind(self).summary(), false))
+                f.write_str(&terminal::render(&Subject::$kind(self).summary().answer_last(), terminal::Window::PLAIN))
             }
         }
     };

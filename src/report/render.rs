@@ -1,7 +1,8 @@
 //! Rendering is a pure function of the result, so a saved report gives the same bytes as the run that wrote it.
 
 use super::document::{Document, Format, Subject};
-use super::view::{self, Block};
+use super::terminal::Window;
+use super::view::{self, Summary};
 use super::{csv, folded, html, junit, markdown, terminal};
 use crate::humanize;
 use serde::Serialize;
@@ -11,8 +12,8 @@ impl Document {
         self.subject().render(format)
     }
 
-    pub fn terminal(&self, colour: bool) -> String {
-        terminal::render(&self.subject().summary(), colour)
+    pub fn terminal(&self, window: Window) -> String {
+        terminal::render(&self.subject().summary().answer_last(), window)
     }
 }
 
@@ -21,14 +22,14 @@ impl Subject<'_> {
         match format {
             Format::Json => json(&self),
             Format::Html => html::render(self),
-            Format::Markdown => markdown::render(&self.summary()),
+            Format::Markdown => markdown::render(&self.summary().answer_first()),
             Format::Junit => junit::render(self),
             Format::Csv => csv::render(self),
             Format::Folded => folded::render(self.profiles()),
         }
     }
 
-    pub fn summary(self) -> Vec<Block> {
+    pub fn summary(self) -> Summary {
         match self {
             Self::Capacity(report) => view::run::summary(report),
             Self::Comparison(comparison) => view::comparison::summary(comparison),

@@ -1,23 +1,38 @@
-//! Lays a summary out for a terminal. The width is fixed, so that the text depends on the document alone.
+//! Lays a summary out for a terminal, within the width of its window.
 
-use super::view::{Block, Cell, Column, Note, Table, Tone, one_line};
+use super::view::{Block, Cell, Column, Note, Rank, Table, Tone, one_line};
 use crate::humanize;
 use unicode_width::UnicodeWidthStr as _;
 
-const WIDTH: usize = 120;
 const GAP: &str = "  ";
 /// One long name does not push a whole table off the screen.
 const MOST_CELL_CHARACTERS: usize = 60;
+const FEWEST_CELL_CHARACTERS: usize = 14;
 
-pub(crate) fn render(blocks: &[Block], colour: bool) -> String {
-    let mut screen = Screen { text: String::new(), colour };
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    width: usize,
+    colour: bool,
+}
+
+impl Window {
+    /// For a file or a pipe. Wider lines are hard to read in any window.
+    pub const PLAIN: Self = Self { width: 120, colour: false };
+
+    pub fn new(width: Option<usize>, colour: bool) -> Self {
+        Self { width: width.map_or(Self::PLAIN.width, |width| width.clamp(40, Self::PLAIN.width)), colour }
+    }
+}
+
+pub(crate) fn render(blocks: &[Block], Window { width, colour }: Window) -> String {
+    let mut screen = Screen { text: String::new(), width, colour };
     let mut previous: Option<&Block> = None;
     for block in blocks {
         let belongs_to_previous = matches!(
             (previous, block),
             (None | Some(Block::Heading(_) | Block::Subheading(_)), _)
                 | (Some(Block::Title(_) | Block::Table(_)), Block::SmallPrint(_))
-                | (_, Block::Verbatim(_))
+                | (_, Block::Verbatim(_) | Block::Command(_))
         );
         if !belongs_to_previous {
             screen.text.push('\n');
@@ -30,6 +45,7 @@ pub(crate) fn render(blocks: &[Block], colour: bool) -> String {
 
 struct Screen {
     text: String,
+    width: usize,
     colour: bool,
 }
 
@@ -65,9 +81,11 @@ impl Screen {
         match block {
             Block::Title(text) | Block::Subheading(text) => self.paragraph(BOLD, text),
             Block::Heading(text) => {
-                let text = one_line(text);
-                let rule = "─".repeat(WIDTH.saturating_sub(text.width() + 1));
-                self.line(&format!("{} {}", self.styled(BOLD, &text), self.styled(DIM, &rule)));
+                let mut lines = wrap(text, self.width, self.width);
+                let last = lines.pop().unwrap_or_default();
+                lines.iter().for_each(|line| self.line(&self.styled(BOLD, line)));
+                let rule = "─".repeat(self.width.saturating_sub(last.width() + 1));
+                self.line(&format!("{} {}", self.styled(BOLD, &last), self.styled(DIM, &rule)));
             }
             Block::Text(text) => self.paragraph("", text),
             Block::SmallPrint(text) => self.paragraph(DIM, text),
@@ -76,38 +94,57 @@ impl Screen {
                     .lines()
                     .for_each(|line| self.line(&format!("  {} {line}", self.styled(DIM, "│"))));
             }
+            // In one piece, so that it can be copied.
+            Block::Command(text) => self.line(&format!("{GAP}{}", self.styled(BOLD, &one_line(text)))),
             Block::Notes(notes) => notes.iter().for_each(|note| self.note(note)),
             Block::Table(table) => self.table(table),
         }
     }
 
     fn paragraph(&mut self, style: Style, text: &str) {
-        wrap(text, WIDTH, WIDTH).iter().for_each(|line| self.line(&self.styled(style, line)));
+        wrap(text, self.width, self.width).iter().for_each(|line| self.line(&self.styled(style, line)));
     }
 
     fn note(&mut self, note: &Note) {
-        let label = one_line(&note.label) + ":";
-        let lines = wrap(&note.text, WIDTH.saturating_sub(label.width() + 1), WIDTH - GAP.len());
-        let label = self.styled(if note.tone == Tone::Plain { BOLD } else { style(note.tone) }, &label);
-        self.line(&format!("{label} {}", lines[0]));
+        let label_style = if note.tone == Tone::Plain { BOLD } else { style(note.tone) };
+        let mut labels = wrap(&format!("{}:", note.label), self.width, self.width);
+        let label = labels.pop().unwrap_or_default();
+        labels.iter().for_each(|line| self.line(&self.styled(label_style, line)));
+        let lines = wrap(&note.text, self.width.saturating_sub(label.width() + 1), self.width - GAP.len());
+        self.line(&format!("{} {}", self.styled(label_style, &label), lines[0]));
         lines[1..].iter().for_each(|line| self.line(&format!("{GAP}{line}")));
     }
 
+    /// Gives up the least telling columns until the rest fit, and says which.
     fn table(&mut self, table: &Table) {
-        let title = |column: &Column| Cell::toned(Tone::Muted, &column.title).with_aside(column.aside);
-        let header: Vec<Cell> = table.columns.iter().map(|column| fitted(&title(column), 0)).collect();
-        let body = table.rows.iter().map(|row| {
-            let indent = |index: usize| if index == 0 { row.depth } else { 0 };
-            (row.cells.iter().enumerate().map(|(index, cell)| fitted(cell, indent(index))).collect(), row.marked)
-        });
-        let rows: Vec<(Vec<Cell>, bool)> = [(header, false)].into_iter().chain(body).collect();
-        let widest =
-            |index: usize, part: fn(&Cell) -> usize| rows.iter().map(|row| part(&row.0[index])).max().unwrap_or(0);
-        let widths: Vec<[usize; 2]> = (0..table.columns.len())
-            .map(|index| [widest(index, |cell| cell.text.width()), widest(index, |cell| cell.aside.width())])
-            .collect();
+        let (mut table, mut longest, mut left_out) =
+            (table.clone(), MOST_CELL_CHARACTERS.min(self.width / 2), Vec::new());
+        while Grid::of(&table, longest).width() > self.width {
+            let last = |test: &dyn Fn(&Column) -> bool| table.columns.iter().rposition(test).filter(|at| *at > 0);
+            let has_interval = |column: &Column| !column.aside.is_empty();
+            let interval = last(&|column| has_interval(column) && column.rank < Rank::Leading);
+            let column = last(&|column| column.rank == Rank::Minor)
+                .or_else(|| last(&|column| column.rank == Rank::Usual).filter(|_| interval.is_none()));
+            if let Some(index) = column {
+                left_out.push(table.remove_column(index).title);
+            } else if let Some(index) = interval.or_else(|| last(&has_interval)) {
+                let column = &mut table.columns[index];
+                left_out.push(format!("the {} of {}", std::mem::take(&mut column.aside), column.title));
+                table.rows.iter_mut().for_each(|row| row.cells[index].aside.clear());
+            } else if longest > FEWEST_CELL_CHARACTERS {
+                longest -= 1;
+            } else {
+                break;
+            }
+        }
+        self.grid(&table, &Grid::of(&table, longest));
+        if !left_out.is_empty() {
+            self.paragraph(DIM, &format!("Left out for lack of room: {}.", humanize::list(left_out.iter().rev())));
+        }
+    }
 
-        for (cells, marked) in &rows {
+    fn grid(&mut self, table: &Table, Grid { rows, widths, .. }: &Grid) {
+        for (cells, marked) in rows {
             let (mut line, mut used, mut overflow) = (String::new(), 0, None);
             for (index, cell) in cells.iter().enumerate() {
                 let [text_width, aside_width] = widths[index];
@@ -121,27 +158,65 @@ impl Screen {
                     line += &format!("{padding}{text}{aside}{aside_padding}{gap}");
                 } else if index + 1 == cells.len()
                     && !aside.is_empty()
-                    && used + cell.text.width() + cell.aside.width() > WIDTH
+                    && used + cell.text.width() + cell.aside.width() > self.width
                 {
                     // Long reasons go beneath their row, where a wrapping terminal would tear the table.
                     line += &text;
-                    overflow = Some(
-                        " ".repeat(used.min(WIDTH.saturating_sub(cell.aside.width()) + 1).saturating_sub(1)) + &aside,
-                    );
+                    let indent = used.min(self.width.saturating_sub(cell.aside.width()) + 1).saturating_sub(1);
+                    overflow = Some((" ".repeat(indent), &cell.aside));
                 } else {
                     line += &format!("{text}{aside}{padding}{aside_padding}{gap}");
                 }
                 used += text_width + aside_width + gap.len();
             }
             self.line(&line);
-            overflow.iter().for_each(|line| self.line(line));
+            if let Some((indent, aside)) = overflow {
+                let lines = wrap(aside, self.width - 1, self.width - 1);
+                lines.iter().for_each(|line| self.line(&format!("{indent} {}", self.styled(DIM, line))));
+            }
         }
     }
 }
 
-/// The cell as it will be printed.
-fn fitted(cell: &Cell, depth: usize) -> Cell {
-    let text = GAP.repeat(depth) + &humanize::cut(&one_line(&cell.text), MOST_CELL_CHARACTERS);
+/// A table's cells as they will be printed, its titles first.
+struct Grid {
+    rows: Vec<(Vec<Cell>, bool)>,
+    /// Of each column's texts, and of its asides.
+    widths: Vec<[usize; 2]>,
+    /// The asides of a last column of text can go beneath their rows.
+    ends_in_text: bool,
+}
+
+impl Grid {
+    fn of(table: &Table, longest: usize) -> Self {
+        let title = |column: &Column| Cell::toned(Tone::Muted, &column.title).with_aside(column.aside);
+        let header: Vec<Cell> = table.columns.iter().map(|column| fitted(&title(column), 0, longest)).collect();
+        let body = table.rows.iter().map(|row| {
+            // A figure that is cut short would be a wrong one.
+            let cell = |(index, cell): (usize, &Cell)| {
+                let longest = if table.columns[index].numeric { usize::MAX } else { longest };
+                fitted(cell, if index == 0 { row.depth } else { 0 }, longest)
+            };
+            (row.cells.iter().enumerate().map(cell).collect(), row.marked)
+        });
+        let rows: Vec<(Vec<Cell>, bool)> = [(header, false)].into_iter().chain(body).collect();
+        let widest =
+            |index: usize, part: fn(&Cell) -> usize| rows.iter().map(|row| part(&row.0[index])).max().unwrap_or(0);
+        let widths = (0..table.columns.len())
+            .map(|index| [widest(index, |cell| cell.text.width()), widest(index, |cell| cell.aside.width())])
+            .collect();
+        Self { rows, widths, ends_in_text: table.columns.last().is_some_and(|column| !column.numeric) }
+    }
+
+    fn width(&self) -> usize {
+        let Some(([text, aside], others)) = self.widths.split_last() else { return 0 };
+        let with_gap = |[text, aside]: &[usize; 2]| text + aside + if *aside > 0 { 1 } else { GAP.len() };
+        others.iter().map(with_gap).sum::<usize>() + text + if self.ends_in_text { 0 } else { *aside }
+    }
+}
+
+fn fitted(cell: &Cell, depth: usize, longest: usize) -> Cell {
+    let text = GAP.repeat(depth) + &humanize::cut(&one_line(&cell.text), longest);
     let aside = if cell.aside.is_empty() { String::new() } else { format!(" ({})", one_line(&cell.aside)) };
     Cell { text, aside, tone: cell.tone }
 }
@@ -159,7 +234,7 @@ fn wrap(text: &str, first_width: usize, width: usize) -> Vec<String> {
     }
     let (mut lines, mut line, mut room) = (Vec::new(), String::new(), first_width);
     for piece in pieces {
-        if !line.is_empty() && line.width() + 1 + piece.width() > room {
+        if line.width() + usize::from(!line.is_empty()) + piece.width() > room && (!line.is_empty() || room < width) {
             lines.push(std::mem::take(&mut line));
             room = width;
         }

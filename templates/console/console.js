@@ -78,15 +78,15 @@ function allowTwo(form) {
   addEventListener("pageshow", count);
 }
 
-/** Replaces a piece of the page. A table that the reader is in keeps its focus and its scroll.
+/** Replaces a piece of the page. A table or a point that the reader is on keeps its focus and its scroll.
  * @param {HTMLElement} piece @param {string} markup */
 function replace(piece, markup) {
-  const tables = () => /** @type {HTMLElement[]} */ ([...piece.querySelectorAll(".scroll")]);
-  const before = tables().map((table) => ({ left: table.scrollLeft, hasFocus: table === document.activeElement }));
+  const stops = () => /** @type {HTMLElement[]} */ ([".scroll", ".point"].flatMap((kind) => [...piece.querySelectorAll(kind)]));
+  const before = stops().map((stop) => ({ left: stop.scrollLeft, hasFocus: stop === document.activeElement }));
   piece.innerHTML = markup;
-  tables().slice(0, before.length).forEach((table, index) => {
-    table.scrollLeft = before[index].left;
-    if (before[index].hasFocus) table.focus({ preventScroll: true });
+  stops().slice(0, before.length).forEach((stop, index) => {
+    stop.scrollLeft = before[index].left;
+    if (before[index].hasFocus) stop.focus({ preventScroll: true });
   });
 }
 

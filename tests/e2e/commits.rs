@@ -156,11 +156,20 @@ fn sides_that_variables_choose_are_labelled_with_their_own_commits() {
 }
 
 #[test]
-fn the_script_of_the_documented_workflow_fails_a_slower_pull_request_and_passes_another() {
+fn the_documented_workflow_fails_a_slower_pull_request_and_passes_another() {
     let manual = std::fs::read_to_string(source("docs/ci.md")).unwrap();
     let step = manual.split_once("- name: Compare with the base branch").unwrap().1.split_once("run: |\n").unwrap().1;
     let script: String =
         step.lines().take_while(|line| line.starts_with("          ")).flat_map(|line| [line.trim(), "\n"]).collect();
+    assert_gates(&script);
+}
+
+#[test]
+fn the_action_fails_a_slower_pull_request_and_passes_another() {
+    assert_gates(&format!("ARGS='--levels \"1\"' {}", source("scripts/gate.sh").display()));
+}
+
+fn assert_gates(script: &str) {
     let sandbox = Sandbox::new();
     sandbox.repository("origin");
     sandbox.git(".", &["clone", "origin", "app"]);
@@ -171,7 +180,7 @@ fn the_script_of_the_documented_workflow_fails_a_slower_pull_request_and_passes_
         sandbox.commit("app", "Change", &[("ms", ms)]);
         sandbox.open_folder(ms);
         let mut shell = sandbox.program("bash");
-        shell.args(["-e", "-c", &script]).current_dir(sandbox.path("app")).env("GITHUB_BASE_REF", "main");
+        shell.args(["-e", "-c", script]).current_dir(sandbox.path("app")).env("GITHUB_BASE_REF", "main");
         shell.env("PATH", format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap()));
         shell.env("RUNNER_TEMP", sandbox.path(ms)).env("GITHUB_STEP_SUMMARY", sandbox.path(ms).join("page"));
         sandbox.finish(&mut shell).exits(exit);

@@ -23,6 +23,7 @@ mod importing;
 mod invariants;
 mod ladder;
 mod library;
+mod manual;
 mod mcp;
 mod output;
 mod plan_inputs;

@@ -10,7 +10,7 @@ use crate::analysis::{
 use crate::humanize::counted;
 use crate::record::{Level, Status};
 use crate::{Error, Result};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize as _, Deserializer};
 use std::collections::BTreeMap;
 
@@ -48,12 +48,28 @@ pub(crate) fn history(runs: &[Saved], damaged: Vec<Warning>) -> History {
         );
         Warning::new(WarningKind::DebugBuild, message, "Save only runs of release builds.")
     }));
-    History {
-        schema: SCHEMA,
-        kind: Kind::History,
-        trends: groups.values().flat_map(|group| trends(group)).collect(),
-        warnings,
-    }
+    let with_terms = |group: &Vec<&Saved>| {
+        let config = &group[0].1.config;
+        let switch = |is_on: bool| if is_on { "yes" } else { "no" }.to_owned();
+        let builds = vec![("debug build", switch(config.debug_build)), ("timings", switch(config.timings))];
+        let all = [builds, terms(config)].concat();
+        trends(group).into_iter().map(|trend| (trend, all.clone())).collect::<Vec<_>>()
+    };
+    let all: Vec<_> = groups.values().flat_map(with_terms).collect();
+    let trends = all.iter().map(|own| Trend { set_apart_by: set_apart_by(own, &all), ..own.0.clone() }).collect();
+    History { schema: SCHEMA, kind: Kind::History, trends, warnings }
+}
+
+type WithTerms = (Trend, Vec<(&'static str, String)>);
+
+/// Its own value of the first setting that differs, for each trend of the same name.
+fn set_apart_by((trend, own): &WithTerms, all: &[WithTerms]) -> Option<String> {
+    let is_namesake =
+        |other: &Trend| (&other.target, &other.vars, &other.workload) == (&trend.target, &trend.vars, &trend.workload);
+    let namesakes = all.iter().filter(|(other, _)| is_namesake(other));
+    let differing = namesakes.filter_map(|(_, theirs)| own.iter().zip(theirs).find(|(own, theirs)| own != theirs));
+    let said: IndexSet<String> = differing.map(|((name, value), _)| format!("{name}: {value}")).collect();
+    (!said.is_empty()).then(|| Vec::from_iter(said).join("; "))
 }
 
 fn trends(group: &[&Saved]) -> Vec<Trend> {

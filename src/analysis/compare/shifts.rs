@@ -1,6 +1,6 @@
 //! The levels of a trend's figures, and the runs at which they changed.
 
-use crate::analysis::explain::next_command::bisect_command;
+use crate::analysis::explain::next_command::same_subject;
 use crate::analysis::stats::segments::{median, noise, segments, threshold};
 use crate::analysis::{Metric, Shift, Stretch, Trend, TrendRun, range};
 use crate::humanize::{signed_percent, significant};
@@ -90,6 +90,6 @@ fn shift(runs: &[TrendRun], [old, new]: [&Stretch; 2], config: &Config) -> Shift
         from_commit: before.git.as_ref().map(|git| git.commit.clone()),
         to_commit: after.git.as_ref().map(|git| git.commit.clone()),
         sentence: format!("The {name} {how} from {from} to {to} ({by}) {when}."),
-        bisect_command: lost.and_then(|(good, bad)| bisect_command(config, good, bad)),
+        bisect_command: lost.and_then(|(good, bad)| same_subject(config, "bisect", &["--good", &good, "--bad", &bad])),
     }
 }

@@ -1,4 +1,4 @@
-//! The command to run next: a search after a sweep that missed the knee, and a bisection after a loss.
+//! The command to run next: a search after a sweep that missed the knee, or another question about the same server.
 
 use crate::analysis::{KneeStatus, Series};
 use crate::humanize::without_flag;
@@ -27,16 +27,16 @@ pub fn next_command(run: &Run, series: &Series) -> Option<Vec<String>> {
     Some([command, servers].concat())
 }
 
-/// The flags of `run` and `find` that say what to measure. A bisection chooses the rest itself.
+/// The flags that say what to measure, and not how.
 const SUBJECT: [&str; 6] = ["--url", "--target", "--var", "--mixes", "--workloads", "--policy"];
 /// The flags of those commands that take no value.
-const SWITCHES: [&str; 8] =
-    ["--profile", "--quick", "--crash-check", "--timings", "--pin", "--json", "--allow-debug", "--dry-run"];
+const SWITCHES: [&str; 9] =
+    ["--watch", "--profile", "--quick", "--crash-check", "--timings", "--pin", "--json", "--allow-debug", "--dry-run"];
 
-/// For the server that a run measured. The reference server has no commits of the user's.
-pub fn bisect_command(config: &Config, good: String, bad: String) -> Option<Vec<String>> {
-    let mut command: Vec<String> = ["kneepoint", "bisect"].map(String::from).into();
-    let mut words = config.server.is_none().then_some(config.command.iter().skip(2))?;
+/// Another command for the server that a run measured, unless that is the reference server.
+pub(crate) fn same_subject(config: &Config, verb: &str, flags: &[&str]) -> Option<Vec<String>> {
+    let mut command: Vec<String> = ["kneepoint", verb].map(String::from).into();
+    let mut words = (config.server.is_none() && config.command.len() > 1).then_some(config.command.iter().skip(2))?;
     while let Some(word) = words.next().filter(|word| *word != "--") {
         let flag = word.split('=').next().filter(|flag| flag.starts_with("--"));
         let value = flag.filter(|flag| flag == word && !SWITCHES.contains(flag)).and_then(|_| words.next());
@@ -44,7 +44,7 @@ pub fn bisect_command(config: &Config, good: String, bad: String) -> Option<Vec<
             command.extend([word].into_iter().chain(value).cloned());
         }
     }
-    command.extend(["--good".into(), good, "--bad".into(), bad]);
+    command.extend(flags.iter().copied().map(String::from));
     command.extend(words.clone().next().map(|_| "--".into()).into_iter().chain(words.cloned()));
     Some(command)
 }

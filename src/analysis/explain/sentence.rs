@@ -110,7 +110,9 @@ fn saturation(series: &Series) -> Option<String> {
         _ => format!("Throughput saturates at {at} and peaks at {best}"),
     };
     Some(match peak.attribution {
-        Attribution::Generator => format!("{clause}; the generator set that limit, not the server."),
+        Attribution::Generator => {
+            format!("{clause}; the generator set that limit, not the server, which can do at least as much.")
+        }
         Attribution::Host => format!("{clause}; other work on the machine set that limit, not the server."),
         Attribution::Server => format!("{clause}."),
     })

@@ -32,6 +32,9 @@ pub(crate) struct Trend {
     /// What its searches had to meet.
     #[serde(default)]
     pub searched: Option<String>,
+    /// The settings in which it differs from another trend of the same target, variables and workload.
+    #[serde(default)]
+    pub set_apart_by: Option<String>,
     /// Oldest first.
     #[serde(deserialize_with = "crate::analysis::compare::history::read_saved")]
     pub runs: Vec<TrendRun>,

@@ -1,7 +1,7 @@
 //! A workload's result as the first screen gives it: a few large figures that claim no more than its sentence.
 
 use crate::humanize;
-use crate::report::view::{Cell, Tone, figures, names};
+use crate::report::view::{Cell, Tone, figures, names, series};
 use crate::report::{Assessment, BottleneckKind, KneeStatus, Level, Parameter, Series};
 
 pub struct Answer {
@@ -18,11 +18,12 @@ pub fn of(series: &Series, is_search: bool) -> Answer {
         (Parameter::MaxInFlight, ..) => vec![("Sufficient", sufficient(series))],
         // A ladder has no knee rule unless the plan sets one, and its saturation says more.
         (Parameter::Clients, KneeStatus::Undetermined | KneeStatus::FailedFirst, Some(value)) => {
-            vec![("Capacity", capacity(series)), ("Saturation", saturation(series, value))]
+            vec![("Capacity", capacity(series)), ("Throughput stops rising at", saturation(series, value))]
         }
-        _ => vec![("Capacity", capacity(series)), ("Knee", knee(series))],
+        _ => vec![("Capacity", capacity(series)), ("Latency turns up (the knee)", knee(series))],
     };
     figures.extend([("Best throughput", best_throughput(series)), ("What ran out", what_ran_out(series))]);
+    figures.extend(memory(series).map(|cell| ("Peak memory", cell)));
     Answer { name: series.workload.clone(), section: None, figures, sentence: series.sentence.clone() }
 }
 
@@ -54,7 +55,7 @@ fn saturation(series: &Series, value: Level) -> Cell {
 fn knee(series: &Series) -> Cell {
     match series.knee_status {
         KneeStatus::Found => series.knee_bracket.span(|values| names::values(&series.parameter, values)).into(),
-        status => Cell::toned(Tone::Muted, names::spaced(status)),
+        status => Cell::toned(Tone::Muted, names::no_knee(status).0).with_aside(names::no_knee(status).1),
     }
 }
 
@@ -65,12 +66,30 @@ fn best_throughput(series: &Series) -> Cell {
 
 fn what_ran_out(series: &Series) -> Cell {
     let Some(point) = series.bottleneck_point() else { return figures::UNKNOWN.into() };
-    let cell = match point.bottleneck.kind {
-        BottleneckKind::None => Cell::toned(Tone::Muted, "nothing"),
-        BottleneckKind::Unknown => Cell::toned(Tone::Muted, "unknown"),
-        _ => names::bottleneck(&point.bottleneck).into(),
+    let (tone, words) = match point.bottleneck.kind {
+        BottleneckKind::None => (Tone::Muted, "nothing"),
+        BottleneckKind::Unknown => (Tone::Muted, "cannot tell"),
+        BottleneckKind::ServerCpu => (Tone::Plain, "the server's CPU"),
+        BottleneckKind::ServerOneCore => (Tone::Plain, "one CPU core"),
+        BottleneckKind::CpuQuota => (Tone::Plain, "the CPU quota"),
+        BottleneckKind::Disk => (Tone::Plain, "the disk"),
+        BottleneckKind::Waiting => (Tone::Plain, "perhaps a lock or a pool"),
+        BottleneckKind::HostCpu => (Tone::Plain, "the machine's CPU"),
+        BottleneckKind::Generator => (Tone::Doubt, "Kneepoint's own CPU"),
     };
-    cell.with_aside(at(series, point.value))
+    let whose = point.bottleneck.service.as_ref().map(|name| format!(", in {name}")).unwrap_or_default();
+    let why = match point.bottleneck.kind {
+        BottleneckKind::Waiting => "; operations waited while nothing was busy",
+        BottleneckKind::Generator => "; the server may do more",
+        _ => "",
+    };
+    Cell::toned(tone, words).with_aside(format!("{}{whose}{why}", at(series, point.value)))
+}
+
+fn memory(series: &Series) -> Option<Cell> {
+    let point = series::cost_point(series)?;
+    let peak = humanize::bytes(point.resources.server.peak_rss_bytes? as f64);
+    Some(Cell::from(peak).with_aside(at(series, point.value)))
 }
 
 #[cfg(test)]
@@ -86,7 +105,7 @@ mod tests {
     fn a_headline_claims_no_more_than_was_measured() {
         assert_eq!(
             headlines(synthetic::interrupted()),
-            [["at least 4 clients", "16 clients"], ["unknown", "undetermined"]]
+            [["at least 4 clients", "16 clients"], ["unknown", "cannot tell"]]
         );
         assert_eq!(headlines(synthetic::with_finding()), [["4 clients", "16 clients"]]);
         assert_eq!(headlines(synthetic::sweep_with_knee()), [["400/s", "between 400 and 500/s"]]);

@@ -39,9 +39,32 @@ impl Axis {
 
     /// From zero or below to zero or above, ending on round figures.
     pub fn linear(figures: impl IntoIterator<Item = f64>, write: impl Fn(f64) -> String) -> Option<Self> {
+        Self::in_steps(5.0, figures, write)
+    }
+
+    /// The same with fewer labels, for the horizontal axis of a phone.
+    pub fn sparse(figures: impl IntoIterator<Item = f64>, write: impl Fn(f64) -> String) -> Option<Self> {
+        Self::in_steps(3.0, figures, write)
+    }
+
+    /// Ratios, labelled as changes on both sides of none. Large ones get a logarithmic scale, as no loss passes 100%.
+    pub fn of_ratios(ratios: impl IntoIterator<Item = f64>) -> Option<Self> {
+        let [low, high] = extent(ratios)?;
+        if high <= 2.5 {
+            let axis = Self::sparse([low, high].map(|ratio| (ratio - 1.0) * 100.0), signed)?;
+            return Some(Self { low: 1.0 + axis.low / 100.0, high: 1.0 + axis.high / 100.0, ..axis });
+        }
+        let powers = |base: f64| (low.clamp(1e-6, 0.99).log(base).floor() as i32, high.log(base).ceil() as i32);
+        let base = [2.0, 4.0, 10.0].into_iter().find(|&base| powers(base).1 - powers(base).0 <= 4).unwrap_or(100.0);
+        let (first, last) = powers(base);
+        let ticks = (first..=last).map(|power| base.powi(power)).map(|ratio| (ratio, signed((ratio - 1.0) * 100.0)));
+        Some(Self { log: true, ..Self::spanning(base.powi(first), base.powi(last)) }.labelled(ticks).thinned())
+    }
+
+    fn in_steps(steps: f64, figures: impl IntoIterator<Item = f64>, write: impl Fn(f64) -> String) -> Option<Self> {
         let [low, high] = extent(figures)?;
         let (low, high) = (low.min(0.0), high.max(0.0));
-        let (high, rough) = if high - low < 1e-9 { (1.0, 1.0) } else { (high, (high - low) / 5.0) };
+        let (high, rough) = if high - low < 1e-9 { (1.0, 1.0) } else { (high, (high - low) / steps) };
         let power = 10_f64.powf(rough.log10().floor());
         let step =
             [1.0, 2.0, 5.0].map(|digit| digit * power).into_iter().find(|step| *step >= rough).unwrap_or(10.0 * power);
@@ -100,15 +123,6 @@ impl Axis {
         self
     }
 
-    /// Keeps zero and every second label from it, for a plot that is narrower than most.
-    pub fn halved(mut self) -> Self {
-        let zero = self.ticks.iter().position(|tick| tick.at >= self.at(0.0)).unwrap_or(0);
-        if self.ticks.len() > 4 {
-            self.ticks = self.ticks.into_iter().skip(zero % 2).step_by(2).collect();
-        }
-        self
-    }
-
     pub fn is_logarithmic(&self) -> bool {
         self.log
     }
@@ -144,7 +158,7 @@ fn trimmed(figure: &str) -> &str {
 
 /// A change in percent, for a label.
 pub fn signed(percent: f64) -> String {
-    format!("{}{}%", if percent > 0.0 { "+" } else { "" }, compact(percent).replace('-', "−"))
+    format!("{}{}%", if percent > 0.0 { "+" } else { "" }, trimmed(&humanize::significant(percent)).replace('-', "−"))
 }
 
 #[cfg(test)]
@@ -167,6 +181,12 @@ mod tests {
             ["100 µs", "1 ms", "10 ms", "100 ms", "1 s"]
         );
         assert!(Axis::logarithmic([0.0, f64::INFINITY], compact).is_none());
+    }
+
+    #[test]
+    fn changes_have_labels_on_both_sides_and_no_impossible_loss() {
+        assert_eq!(labels(&Axis::of_ratios([0.94, 1.3]).unwrap()), ["−20%", "0%", "+20%", "+40%"]);
+        assert_eq!(labels(&Axis::of_ratios([0.94, 11.0]).unwrap()), ["−75%", "0%", "+300%", "+1,500%"]);
     }
 
     #[test]

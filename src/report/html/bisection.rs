@@ -47,7 +47,14 @@ pub fn chart(result: &Bisection) -> Option<Chart> {
     let dot = |step: &Step| {
         let change = step.change.as_ref().filter(|_| step.against == result.good)?;
         let ratio = figures::known(change.ratio)?;
-        let tip = format!("{} {}: {}", step.commit.short(), step.commit.subject, figures::change(ratio));
+        let bounds = change.interval.map(|bounds| format!(" ({})", figures::range(bounds, figures::change)));
+        let (commit, subject) = (step.commit.short(), humanize::cut(&step.commit.subject, 80));
+        let tip = format!(
+            "{commit} {subject}\n{}{}, {}",
+            figures::change(ratio),
+            bounds.unwrap_or_default(),
+            names::spaced(step.reading)
+        );
         let dot = Dot { x: step.position as f64, y: as_percent(ratio), tip, ..Dot::default() };
         Some((step.reading, dot.with_interval(change.interval.map(|bounds| bounds.map(as_percent)))))
     };

@@ -1,9 +1,12 @@
 //! A chart as inline SVG. Positions are percentages, so the plot fits any width while its text keeps its size.
 
-use super::axis::{Axis, is_drawable};
+use super::axis::{Axis, compact, is_drawable};
 use askama::Template;
 
 const LONGEST_ROW_NAME: usize = 40;
+/// Dots within these percentages of the plot cannot be pointed at one by one, so they share a tip.
+const TOO_CLOSE: Spot = Spot { x: 1.0, y: 2.0 };
+const MOST_IN_A_TIP: usize = 4;
 
 #[derive(Template)]
 #[template(path = "report/chart.html")]
@@ -19,6 +22,7 @@ pub struct Chart {
     paths: Vec<Path>,
     lines: Vec<Line>,
     dots: Vec<Placed>,
+    tips: Vec<Tip>,
     labels: Vec<Label>,
     pub caption: String,
     /// For a chart with a row for each item, how many there are.
@@ -35,7 +39,7 @@ pub struct Dot {
     pub shape: Shape,
     /// A line leads here from the dot before.
     pub joined: bool,
-    /// Shown under the pointer.
+    /// Its full figures, shown on hover, focus and touch.
     pub tip: String,
 }
 
@@ -86,7 +90,11 @@ struct Placed {
     class: &'static str,
     at: Spot,
     shape: Shape,
-    tip: String,
+}
+
+struct Tip {
+    at: Spot,
+    texts: Vec<String>,
 }
 
 struct Label {
@@ -137,6 +145,7 @@ impl Chart {
             paths: Vec::new(),
             lines: Vec::new(),
             dots: Vec::new(),
+            tips: Vec::new(),
             labels: Vec::new(),
             caption: String::new(),
             rows: None,
@@ -192,7 +201,26 @@ impl Chart {
             if let Some([from, to]) = dot.bar {
                 self.lines.push(Line { class, role: "interval", from: self.spot(from), to: self.spot(to) });
             }
-            self.dots.push(Placed { class, at, shape: dot.shape, tip: dot.tip });
+            self.dots.push(Placed { class, at, shape: dot.shape });
+            self.tip(at, dot.tip);
+        }
+    }
+
+    fn tip(&mut self, at: Spot, text: String) {
+        let is_here = |tip: &&mut Tip| (tip.at.x - at.x).abs() < TOO_CLOSE.x && (tip.at.y - at.y).abs() < TOO_CLOSE.y;
+        match self.tips.iter_mut().rev().find(is_here).filter(|tip| tip.texts.len() < MOST_IN_A_TIP) {
+            Some(tip) if tip.texts.contains(&text) => {}
+            Some(tip) => tip.texts.push(text),
+            None => self.tips.push(Tip { at, texts: vec![text] }),
+        }
+    }
+
+    /// Shades a stretch of the horizontal axis, with its meaning in the legend and its ends written above.
+    pub fn band(&mut self, ends: [f64; 2], meaning: String) {
+        self.area("knee", ends, EVERYWHERE);
+        self.key("band", meaning);
+        for (x, anchor) in ends.into_iter().zip(["end", "start"]).filter(|(x, _)| x.is_finite()) {
+            self.labels.push(Label { class: "knee", at: self.spot([x, f64::INFINITY]), anchor, text: compact(x) });
         }
     }
 
@@ -220,10 +248,6 @@ impl Chart {
     pub fn vertical_rule(&mut self, class: &'static str, x: f64, text: &str) {
         let [from, to] = EVERYWHERE.map(|y| self.spot([x, y]));
         self.lines.push(Line { class, role: "rule", from, to });
-        self.label_above(class, x, text);
-    }
-
-    pub fn label_above(&mut self, class: &'static str, x: f64, text: &str) {
         let at = self.spot([x, f64::INFINITY]);
         self.labels.extend((!text.is_empty()).then(|| Label { class, at, anchor: "middle", text: text.into() }));
     }

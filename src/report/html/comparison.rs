@@ -1,6 +1,6 @@
 //! The page of a comparison: the verdict, each change with its interval, and both curves overlaid.
 
-use super::axis::{Axis, signed};
+use super::axis::Axis;
 use super::chart::{Chart, Dot, EVERYWHERE, Shape};
 use super::{Answer, Page, Part, curves, provenance, warnings_check};
 use crate::humanize;
@@ -22,6 +22,7 @@ pub fn page(comparison: &Comparison) -> Page {
     let mut parts = vec![
         Part::Blocks(comparison::deaths(comparison)),
         Part::Answers(vec![answer]),
+        Part::Blocks(comparison::overview(comparison).into_iter().collect()),
         Part::Checks(checks(comparison)),
         Part::Blocks(run::ending(comparison.status, comparison.error.as_deref())),
     ];
@@ -67,7 +68,7 @@ fn workload(comparison: &Comparison, name: &str, changes: &[&Change]) -> Vec<Par
         let limit_ms = comparison.candidate.report.as_ref().and_then(|report| report.config.knee.p99_ms);
         parts.push(Part::charts(curves::overlaid(base, candidate, limit_ms)));
     }
-    parts.push(Part::Blocks(comparison::table(changes, parameter(comparison))));
+    parts.push(Part::Blocks(comparison::table(comparison, changes)));
     parts.extend(comparison::bottlenecks(comparison, name, changes).map(Part::from));
     for (title, side) in named_sides(comparison) {
         let fold = |series| {
@@ -80,7 +81,6 @@ fn workload(comparison: &Comparison, name: &str, changes: &[&Change]) -> Vec<Par
 
 /// A row for each change: its estimate and interval, against no change and against the smallest that counts.
 fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
-    let as_percent = |ratio: f64| (ratio - 1.0) * 100.0;
     let estimated =
         changes.iter().filter_map(|change| Some((*change, figures::known(change.ratio)?, change.interval?)));
     let mut rows: Vec<(&Change, f64, [f64; 2])> = estimated.collect();
@@ -92,14 +92,14 @@ fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
     // One wild interval of a figure that decides nothing must not flatten the rest.
     let reach = rows.iter().flat_map(|(change, ratio, bounds)| {
         let widest = if change.verdict.is_some() { 11.0 } else { 2.0 };
-        [*ratio, bounds[0].min(widest), bounds[1].min(widest)].map(as_percent)
+        [*ratio, bounds[0].min(widest), bounds[1].min(widest)]
     });
-    let x = Axis::linear(reach.chain([-120.0 * least, 120.0 * least]), signed)?.halved();
+    let x = Axis::of_ratios(reach.chain([1.0 - 1.2 * least, 1.0 + 1.2 * least]))?;
     let names = rows.iter().map(|(change, ..)| comparison::subject(change, parameter(comparison)));
     let mut chart = Chart::of_rows("changes", "Change from base to candidate", "candidate against base", x, names);
-    chart.area("unrun", [-100.0 * least, 100.0 * least], EVERYWHERE);
+    chart.area("unrun", [1.0 - least, 1.0 + least], EVERYWHERE);
     chart.key("unrun", format!("under {}: too small to count", humanize::percent(least)));
-    chart.vertical_rule("ink", 0.0, "");
+    chart.vertical_rule("ink", 1.0, "");
     for (row, (change, ratio, bounds)) in rows.into_iter().enumerate() {
         let class = match change.verdict {
             Some(Verdict::Regression) => "bad",
@@ -109,13 +109,20 @@ fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
             None => "base",
         };
         let subject = comparison::subject(change, parameter(comparison));
+        let [base, candidate] =
+            [change.base, change.candidate].map(|side| figures::shown(side, |own| change.metric.amount(own)));
         let dot = Dot {
-            x: as_percent(ratio),
+            x: ratio,
             y: Chart::row(row),
-            bar: Some(bounds.map(|bound| [as_percent(bound), Chart::row(row)])),
+            bar: Some(bounds.map(|bound| [bound, Chart::row(row)])),
             shape: if change.verdict.is_some() { Shape::Solid } else { Shape::Hollow },
             joined: false,
-            tip: format!("{subject}: {} ({})", figures::change(ratio), figures::range(bounds, figures::change)),
+            tip: format!(
+                "{subject}: {} ({}){}\nfrom {base} to {candidate}",
+                figures::change(ratio),
+                figures::range(bounds, figures::change),
+                change.verdict.map(|verdict| format!(", {}", names::verdict(verdict).1)).unwrap_or_default(),
+            ),
         };
         chart.dots(class, [dot]);
     }

@@ -3,8 +3,8 @@
 use super::axis::{Axis, compact, round_latency};
 use super::chart::{Chart, Dot, EVERYWHERE, Shape};
 use crate::humanize;
-use crate::report::view::{figures, names, series, streams};
-use crate::report::{Assessment, Parameter, Point, Series, StreamSummary};
+use crate::report::view::{Cell, figures, names, series, streams};
+use crate::report::{Assessment, Bracket, Parameter, Point, Series, StreamSummary};
 
 /// Throughput has no interval, and the range of one or two trials understates its noise.
 const LEAST_THROUGHPUT_STEP: f64 = 0.02;
@@ -33,13 +33,6 @@ impl Figure {
         }
     }
 
-    fn write(self, figure: f64) -> String {
-        match self {
-            Self::Throughput => format!("{}/s", humanize::significant(figure)),
-            Self::P50 | Self::P99 => humanize::latency(figure),
-        }
-    }
-
     /// Whether to draw a slope. For p99 the analysis has said; for the rest, the bars must be clear of each other.
     fn differs(self, before: &Point, point: &Point) -> bool {
         let span = |point: &Point| {
@@ -55,7 +48,8 @@ impl Figure {
         }
     }
 
-    fn trace(self, series: &Series, class: &'static str, label: &'static str) -> Trace {
+    /// `side` tells the two runs of a comparison apart.
+    fn trace(self, series: &Series, class: &'static str, label: &'static str, side: &str) -> Trace {
         let dot = |(index, point): (usize, &Point)| {
             let (figure, interval) = self.of(point);
             let y = figures::known(figure)?;
@@ -65,14 +59,32 @@ impl Figure {
                 Point { assessment: Assessment::Passed, .. } => Shape::Solid,
                 _ => Shape::Hollow,
             };
-            let bounds = interval.map(|bounds| format!(" ({})", figures::range(bounds, |bound| self.write(bound))));
-            let place = names::value(&series.parameter, point.value);
-            let tip = format!("{label} at {place}: {}{}", self.write(y), bounds.unwrap_or_default());
+            let tip = tip(series, point, side);
             let joined = index > 0 && self.differs(&series.points[index - 1], point);
             Some(Dot { x: point.value.0, y, bar: None, shape, joined, tip }.with_interval(interval))
         };
         Trace { class, label, dots: series.points.iter().enumerate().filter_map(dot).collect() }
     }
+}
+
+/// All that the table says of a point.
+fn tip(series: &Series, point: &Point, side: &str) -> String {
+    let (latency, result) = (&point.latency_ms, series::result(point));
+    let with_aside =
+        |cell: Cell| if cell.aside.is_empty() { cell.text } else { format!("{} ({})", cell.text, cell.aside) };
+    let [p50, p99] = [(latency.p50, latency.p50_interval), (latency.p99, latency.p99_interval)]
+        .map(|(ms, interval)| with_aside(figures::latency(ms, interval, latency.lower_bound)));
+    let trials =
+        throughput_range(point).map(|range| format!(" (trials {})", figures::range(range, humanize::significant)));
+    format!(
+        "{side}{}: {}\n{}/s{}{}, {}\np50 {p50}, p99 {p99}",
+        names::value(&series.parameter, point.value),
+        with_aside(result),
+        figures::shown(point.throughput, humanize::significant),
+        trials.unwrap_or_default(),
+        if point.held_rate == Some(false) { ", rate not held" } else { "" },
+        humanize::counted(point.errors, "error"),
+    )
 }
 
 /// From the slowest trial behind the figure to the fastest.
@@ -84,8 +96,8 @@ fn throughput_range(point: &Point) -> Option<[f64; 2]> {
 }
 
 pub fn of_series(series: &Series, limit_ms: Option<f64>) -> [Option<Chart>; 2] {
-    let achieved = vec![Figure::Throughput.trace(series, "first", "achieved")];
-    let quantiles = vec![Figure::P99.trace(series, "second", "p99"), Figure::P50.trace(series, "first", "p50")];
+    let achieved = vec![Figure::Throughput.trace(series, "first", "achieved", "")];
+    let quantiles = vec![Figure::P99.trace(series, "second", "p99", ""), Figure::P50.trace(series, "first", "p50", "")];
     [throughput(series, achieved), latency(series, "Latency", quantiles, limit_ms)].map(|chart| {
         let mut chart = chart?;
         mark_knee_and_gaps(&mut chart, series);
@@ -123,7 +135,12 @@ pub fn of_streams(series: &Series) -> impl Iterator<Item = Option<Chart>> {
 }
 
 pub fn overlaid(base: &Series, candidate: &Series, limit_ms: Option<f64>) -> [Option<Chart>; 2] {
-    let both = |figure: Figure| vec![figure.trace(base, "base", "base"), figure.trace(candidate, "first", "candidate")];
+    let both = |figure: Figure| {
+        vec![
+            figure.trace(base, "base behind", "base", "base, "),
+            figure.trace(candidate, "first", "candidate", "candidate, "),
+        ]
+    };
     [throughput(base, both(Figure::Throughput)), latency(base, "p99 latency", both(Figure::P99), limit_ms)]
 }
 
@@ -171,7 +188,7 @@ fn latency(series: &Series, title: &str, traces: Vec<Trace>, limit_ms: Option<f6
     let limit_ms = figures::known(limit_ms);
     let y = Axis::logarithmic(heights(&traces)?.chain(limit_ms), round_latency)?;
     let mut chart = Chart::new("latency", title, load_title(series), load_axis(series)?, y);
-    chart.caption = "Bars are 95% intervals. Points that did not measure differently are not joined.".into();
+    chart.caption = "Half of the operations were answered within p50, and 99 in 100 within p99. Bars are 95% intervals. Points that did not measure differently are not joined.".into();
     if let Some(limit) = limit_ms {
         chart.horizontal_rule("limit", limit, format!("p99 limit {}", round_latency(limit)));
     }
@@ -190,15 +207,16 @@ fn drawn(mut chart: Chart, traces: Vec<Trace>) -> Chart {
 }
 
 fn mark_knee_and_gaps(chart: &mut Chart, series: &Series) {
+    let span = |bracket: Bracket| bracket.span(|values| names::values(&series.parameter, values));
     if let Some(knee) = series.knee {
-        chart.area("knee", [knee.previous.unwrap_or(knee.value).0, knee.value.0], EVERYWHERE);
-        chart.vertical_rule("knee", knee.value.0, "knee");
+        let lower = series.knee_bracket.lower.map_or(f64::NEG_INFINITY, |lower| lower.0);
+        chart.band([lower, knee.value.0], format!("latency turns up {}", span(series.knee_bracket)));
+        chart.vertical_rule("knee", knee.value.0, "");
     }
     let end =
         |value| series.point(value).filter(|point| series::mark(series, point).is_some_and(|mark| mark != "knee"));
     if let (Some(lower), Some(upper)) = (end(series.bracket.lower), end(series.bracket.upper)) {
-        chart.area("knee", [lower.value.0, upper.value.0], EVERYWHERE);
-        chart.label_above("knee", f64::midpoint(lower.value.0, upper.value.0), "the limit lies here");
+        chart.band([lower.value.0, upper.value.0], format!("the limit lies {}", span(series.bracket)));
     }
     let last_run = series.points.iter().rposition(Point::was_run).unwrap_or(0);
     if let [last, first_unrun, ..] = &series.points[last_run..] {

@@ -53,20 +53,25 @@ fn chart(trend: &Trend, kind: &'static str, title: String, metric: Metric) -> Op
         let before = index.checked_sub(1).map(|before| &trend.runs[before]);
         let joined = is_sound(run) && before.is_some_and(|before| is_sound(before) && before.figure(metric).is_some());
         let checkout = run.git.as_ref().map(|git| format!(", {}", names::checkout(git))).unwrap_or_default();
-        let tip = format!("{}{checkout}: {}", figures::time(&run.started_at), humanize::significant(y));
+        let figure = match metric {
+            Metric::Knee => history::knee(run),
+            Metric::Capacity => history::capacity(run),
+            _ => humanize::significant(y),
+        };
+        let doubt = if is_sound(run) { "" } else { ", incomplete or incorrect" };
+        let tip = format!("{}{checkout}\n{figure}{doubt}", figures::time(&run.started_at));
         Some(Dot { x: index as f64, y, bar: None, shape, joined, tip })
     };
     let dots: Vec<Dot> = trend.runs.iter().enumerate().filter_map(dot).collect();
     let y = Axis::linear(dots.iter().map(|dot| dot.y * 1.05), compact)?;
-    let days = trend
-        .runs
-        .iter()
-        .enumerate()
-        .map(|(index, run)| (index as f64, run.started_at.get(5..10).unwrap_or_default().to_owned()));
-    let mut days: Vec<(f64, String)> = days.collect();
-    days.dedup_by(|next, kept| next.1 == kept.1);
-    let x = Axis::spanning(0.0, trend.runs.len() as f64 - 1.0).with_margin(0.05).labelled(days).thinned();
-    let mut chart = Chart::new(kind, title, "runs in order, by month and day", x, y);
+    let commits: Option<Vec<String>> =
+        trend.runs.iter().map(|run| Some(run.git.as_ref()?.commit.chars().take(7).collect())).collect();
+    let x_title = if commits.is_some() { "runs in order, by commit" } else { "runs in order, by month and day" };
+    let days = || trend.runs.iter().map(|run| run.started_at.get(5..10).unwrap_or_default().to_owned()).collect();
+    let mut labels: Vec<(f64, String)> = (0..).map(f64::from).zip(commits.unwrap_or_else(days)).collect();
+    labels.dedup_by(|next, kept| next.1 == kept.1);
+    let x = Axis::spanning(0.0, trend.runs.len() as f64 - 1.0).with_margin(0.05).labelled(labels).thinned();
+    let mut chart = Chart::new(kind, title, x_title, x, y);
     let levels: Vec<_> = trend.levels.iter().filter(|level| level.metric == metric).collect();
     for level in &levels {
         chart.area("spread", [level.first_run as f64 - 0.25, level.last_run as f64 + 0.25], level.band);

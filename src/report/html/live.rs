@@ -96,7 +96,7 @@ pub fn results(document: &Document) -> String {
         Document::Capacity(report) => report.series.iter().flat_map(workload).collect(),
         Document::Comparison(of) => {
             let table = |(name, changes): (&str, Vec<_>)| {
-                [vec![Block::Subheading(name.into())], comparison::table(&changes, comparison::parameter(of))].concat()
+                [vec![Block::Subheading(name.into())], comparison::table(of, &changes)].concat()
             };
             comparison::by_workload(of).into_iter().map(table).map(Part::Blocks).collect()
         }

@@ -15,11 +15,12 @@ mod profile;
 mod provenance;
 mod ranking;
 mod run;
+pub(crate) mod text;
 mod timeline;
 mod verdict;
 
 use super::document::{Document, Subject};
-use super::view::{self, Block, Cell, Note, Tone};
+use super::view::{self, Block, Cell, Note, Rank, Tone};
 use crate::humanize;
 use answer::Answer;
 use askama::Template;

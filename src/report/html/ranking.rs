@@ -17,7 +17,7 @@ pub fn chart(answer: &TuningAnswer) -> Option<Chart> {
         Metric::Memory => (compact, "MiB; less is better"),
         _ => (|ms| if ms > 0.0 { round_latency(ms) } else { "0".into() }, "less is better"),
     };
-    let x = Axis::linear(reach, label)?.halved();
+    let x = Axis::sparse(reach, label)?;
     let mut chart = Chart::of_rows(
         "ranking",
         format!("Ranking by {}", names::metric(metric)),

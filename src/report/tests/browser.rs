@@ -204,7 +204,7 @@ fn check_comparison(browser: &mut Browser) {
         assert_eq!(bar.class == "interval bad", change["verdict"] == "regression");
     }
     let curves = Drawn::of(browser, ".chart-throughput");
-    for (side, colour) in [("base", "base"), ("candidate", "first")] {
+    for (side, colour) in [("base", "base behind"), ("candidate", "first")] {
         curves.assert_dots(colour, &measured(&json[side]["report"]["series"][0]), "/throughput");
     }
 }
@@ -219,6 +219,75 @@ fn check_history(browser: &mut Browser) {
         .for_each(|(dot, run)| assert_near(f64::midpoint(dot.top, dot.bottom), chart.y_of(&run["knee"])));
     assert_near(chart.marks("spread")[0].bottom, chart.y_of(&trend["knee_range"][0]));
     assert_near(chart.marks("spread")[0].top, chart.y_of(&trend["knee_range"][1]));
+}
+
+/// The texts of the tips that are shown, each only if it lies wholly on the screen.
+const TIPS: &str = r#"[...document.querySelectorAll('.point span')].filter(tip => tip.checkVisibility()).map(tip => {
+  const box = tip.getBoundingClientRect();
+  return box.left >= 0 && box.right <= innerWidth ? tip.innerText : 'cut off';
+})"#;
+
+#[test]
+fn a_point_gives_its_full_figures_on_focus_hover_and_touch() {
+    let mut browser = Browser::start();
+    browser.resize(360);
+    browser.open(&samples::capacity(samples::short_sweep()).render(Format::Html));
+    let only_tip = |browser: &mut Browser| {
+        let [tip]: [String; 1] = serde_json::from_value(browser.evaluate(TIPS)).unwrap();
+        tip
+    };
+    assert_eq!(browser.evaluate(TIPS), json!([]));
+    browser.evaluate("document.querySelector('.chart-throughput .point').focus()");
+    assert!(only_tip(&mut browser).starts_with("200/s: passed"));
+    (0..3).for_each(|_| browser.press_tab());
+    let overloaded = only_tip(&mut browser);
+    for words in ["500/s: failed", "rate not held", "p99 ≥", "0 errors"] {
+        assert!(overloaded.contains(words), "{words} in {overloaded}");
+    }
+
+    browser.evaluate("document.activeElement.blur(); document.querySelector('.chart-throughput').scrollIntoView()");
+    let chart = Drawn::of(&mut browser, ".chart-throughput");
+    // A finger lands beside the dot.
+    let beside =
+        |at: usize| json!({"x": chart.marks("dot first")[at].right + 5.0, "y": chart.marks("dot first")[at].top});
+    let mut pointer = beside(1);
+    pointer["type"] = "mouseMoved".into();
+    browser.call("Input.dispatchMouseEvent", pointer);
+    assert!(only_tip(&mut browser).starts_with("300/s: passed"));
+    browser.call("Emulation.setTouchEmulationEnabled", json!({"enabled": true}));
+    let mut tap = beside(2);
+    tap["gestureSourceType"] = "touch".into();
+    browser.call("Input.synthesizeTapGesture", tap);
+    assert!(only_tip(&mut browser).starts_with("400/s: passed"));
+}
+
+#[test]
+fn a_phone_starts_with_what_matters_and_keeps_the_names_of_rows() {
+    let mut browser = Browser::start();
+    browser.resize(360);
+    let in_view = "[...document.querySelector('#workload-1 table').querySelectorAll('th')].filter(title => {
+        const { left, right } = title.getBoundingClientRect();
+        return left >= 0 && right <= innerWidth;
+    }).map(title => title.innerText)";
+    for (document, wanted) in [
+        (samples::capacity(samples::short_sweep()), ["asked/s", "p99", "result"]),
+        (samples::ab(), ["figure", "change", "verdict"]),
+    ] {
+        browser.open(&document.render(Format::Html));
+        let first = browser.evaluate(in_view);
+        assert!(wanted.iter().all(|title| first.as_array().unwrap().contains(&json!(title))), "{first}");
+        browser.evaluate("document.querySelector('#workload-1 .scroll').scrollLeft = 2000");
+        let scrolled = browser.evaluate(in_view);
+        assert!(scrolled != first && scrolled[0] == wanted[0], "{scrolled}");
+    }
+
+    let mut report = samples::application();
+    let point = &mut report.series[0].points[0];
+    point.operations = [("get_".repeat(40), point.operations[0].clone())].into();
+    browser.open(&report.render(Format::Html));
+    browser.resize(720);
+    browser.call("Emulation.setEmulatedMedia", json!({"media": "print"}));
+    assert_eq!(browser.evaluate(CROWDING), json!([]), "on paper");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::samples;
 use crate::analysis::{analyse, tests::synthetic};
+use crate::report::terminal::Window;
 use crate::report::*;
 use unicode_width::UnicodeWidthStr as _;
 
@@ -79,12 +80,75 @@ fn markdown_has_the_same_table() {
 }
 
 #[test]
-fn terminal_text_fits_its_width() {
-    for (name, document) in samples::all() {
-        let text = document.terminal(false);
-        let too_wide: Vec<&str> = text.lines().filter(|line| line.width() > 124).collect();
-        assert!(too_wide.is_empty(), "{name}: {too_wide:#?}");
+fn terminal_text_fits_its_window() {
+    for ((name, document), width) in samples::all().iter().flat_map(|sample| [60, 80, 120].map(|width| (sample, width)))
+    {
+        let text = document.terminal(Window::new(Some(width), false));
+        let is_for_copying = |line: &&str| line.starts_with("  kneepoint ") || line.starts_with("  │");
+        let too_wide: Vec<&str> = text.lines().filter(|line| line.width() > width && !is_for_copying(line)).collect();
+        assert!(too_wide.is_empty(), "{name} at {width}: {too_wide:#?}");
     }
+    let narrow = samples::capacity(three_points()).terminal(Window::new(Some(64), false));
+    insta::assert_snapshot!(paragraph(&narrow, "asked/s"), @"");
+}
+
+#[test]
+fn the_terminal_ends_on_the_answer_and_markdown_starts_with_it() {
+    let mut report = samples::short_sweep();
+    report.config.command = ["kneepoint", "run", "shop.toml", "--rates", "200,300"].map(String::from).into();
+    report.config.server = None;
+    report.series[0].points[2].resources.server.peak_rss_bytes = Some(48 << 20);
+    let text = report.to_string();
+    let answer = text.split_once("\nAnswer ─").unwrap().1.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(answer.contains(&report.series[0].sentence) && answer.contains("At 400/s the server used up to 48.0 MiB"));
+    assert!(text.ends_with("\n  kneepoint find shop.toml\n") && !text.contains("Cleanup"), "{text}");
+    let markdown = report.render(Format::Markdown);
+    assert!(
+        markdown.find("The knee lies").unwrap() < markdown.find("| asked/s").unwrap() && markdown.contains("Cleanup")
+    );
+    report.cleanup_complete = false;
+    assert!(report.to_string().contains("Cleanup: incomplete"));
+}
+
+#[test]
+fn a_message_s_backticks_become_code_and_stray_ones_stay() {
+    let mut report = three_points();
+    report.series[0].sentence = "Set `a<b>`, not ``c`` or d`e`.".into();
+    assert!(report.render(Format::Html).contains("Set <code>a&#60;b&#62;</code>, not ``c`` or d`e`."));
+    assert!(report.render(Format::Markdown).contains(r"Set `a<b>`, not \`\`c\`\` or d\`e\`."));
+}
+
+#[test]
+fn a_regression_by_errors_gives_their_rate_and_cause() {
+    let Document::Comparison(mut comparison) = samples::ab() else { panic!() };
+    let failing = &mut comparison.candidate.report.as_mut().unwrap().series[0].points[1];
+    (failing.errors, failing.error_rate) = (250, Some(0.25));
+    failing.error_causes =
+        vec![ErrorCause { operation: "head".into(), cause: "status 503".into(), count: 250, example: String::new() }];
+    for change in &mut comparison.changes[2..] {
+        *change = Change { pairs: Some(0), base: None, candidate: None, ratio: None, interval: None, ..change.clone() };
+    }
+    let markdown = comparison.render(Format::Markdown);
+    assert!(markdown.contains("| **errors at 16 clients** | **0%** | **25%** |  |  | **regression** |"), "{markdown}");
+    assert!(
+        markdown.contains("status 503, in the candidate at 16 clients") && !markdown.contains("p99 at 16"),
+        "{markdown}"
+    );
+}
+
+#[test]
+fn a_comparison_of_several_workloads_has_an_overview() {
+    let Document::Comparison(mut comparison) = samples::ab() else { panic!() };
+    assert!(!comparison.render(Format::Markdown).contains("| workload |"));
+    let same = Change {
+        workload: "sync".into(),
+        ratio: Some(1.0),
+        interval: None,
+        verdict: Some(Verdict::NoChange),
+        ..comparison.changes[0].clone()
+    };
+    comparison.changes.push(same);
+    insta::assert_snapshot!(paragraph(&comparison.render(Format::Markdown), "| workload |"), @"");
 }
 
 #[test]
@@ -134,8 +198,6 @@ fn a_summary_tells_what_went_wrong() {
         "182 ms",
         "It tests a process crash",
         "Correctness: failed; 1 finding",
-        "72 reserved, 72 used, 0 returned",
-        "Only one operation in a hundred informs a p99",
     ];
     expected.iter().for_each(|words| assert!(text.contains(words), "{words} in {text}"));
     assert!(analyse(synthetic::interrupted()).to_string().contains("Interrupted: Only the trials that finished"));

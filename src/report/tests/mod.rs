@@ -7,6 +7,7 @@ mod layout;
 mod profiles;
 mod samples;
 
+use super::terminal::Window;
 use super::{Document, Format, load};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -15,7 +16,11 @@ use std::sync::LazyLock;
 const FORMATS: [Format; 5] = [Format::Json, Format::Html, Format::Markdown, Format::Junit, Format::Csv];
 
 fn renderings(document: &Document) -> Vec<String> {
-    FORMATS.map(|format| document.render(format)).into_iter().chain([document.terminal(true)]).collect()
+    FORMATS
+        .map(|format| document.render(format))
+        .into_iter()
+        .chain([document.terminal(Window::new(None, true))])
+        .collect()
 }
 
 #[test]
@@ -32,16 +37,17 @@ fn a_saved_document_renders_to_the_same_bytes() {
 #[test]
 fn markup_formulas_and_escapes_come_out_as_text() {
     for document in samples::hostile() {
-        for text in FORMATS.map(|format| document.render(format)).into_iter().chain([document.terminal(false)]) {
+        for text in FORMATS.map(|format| document.render(format)).into_iter().chain([document.terminal(Window::PLAIN)])
+        {
             assert!(!text.contains(['\x1b', '\r', '\0', '\u{9b}', '\u{202e}']), "{text}");
             assert!(text.contains("alert(1)"), "the text is shown, not dropped: {text}");
         }
         assert_eq!(load::parse(&document.render(Format::Json)).unwrap(), document);
 
-        let coloured = document.terminal(true);
+        let coloured = document.terminal(Window::new(None, true));
         let own_styles = ["0", "1", "2", "31", "32", "33"].map(|style| format!("\x1b[{style}m"));
         let uncoloured = own_styles.iter().fold(coloured.clone(), |text, style| text.replace(style, ""));
-        assert!(coloured != uncoloured && uncoloured == document.terminal(false));
+        assert!(coloured != uncoloured && uncoloured == document.terminal(Window::PLAIN));
 
         for format in [Format::Html, Format::Junit] {
             let text = document.render(format);
@@ -142,7 +148,7 @@ proptest! {
         for text in [Format::Markdown, Format::Junit, Format::Csv].map(|format| document.render(format)) {
             prop_assert!(text.ends_with('\n'));
         }
-        prop_assert!(document.terminal(true).ends_with('\n'));
+        prop_assert!(document.terminal(Window::new(None, true)).ends_with('\n'));
         let html = document.render(Format::Html);
         prop_assert!(!html.contains("\"NaN%") && !html.contains("\"inf%") && html.len() < 1 << 20);
     }

@@ -1,20 +1,20 @@
 //! The search for a commit, step by step.
 
 use super::figures::{self, figure};
-use super::{Block, Cell, Column, Note, Row, Table, Tone, comparison, names, notes, profile, run};
+use super::{Block, Cell, Column, Note, Row, Summary, Table, Tone, comparison, names, notes, profile, run};
 use crate::analysis::{Bisection, Outcome, Reading, Step};
 use crate::humanize;
 
-pub fn summary(bisection: &Bisection) -> Vec<Block> {
-    let mut blocks = vec![Block::Title(title(bisection))];
-    blocks.extend(run::ending(bisection.status, bisection.error.as_deref()));
-    blocks.push(Block::Notes(vec![answer(bisection)]));
-    blocks.extend(steps(bisection));
+pub fn summary(bisection: &Bisection) -> Summary {
     let parameter = Some(&bisection.config.parameter);
-    blocks.extend(profile::changes(&bisection.profiles, &bisection.profile_changes, parameter, profile::FEW));
-    blocks.extend(run::warnings(&bisection.warnings));
-    blocks.extend([Block::Heading("How it was measured".into()), Block::Notes(method(bisection))]);
-    blocks
+    let grown = profile::changes(&bisection.profiles, &bisection.profile_changes, parameter, profile::FEW);
+    Summary {
+        opening: [vec![Block::Title(title(bisection))], run::ending(bisection.status, bisection.error.as_deref())]
+            .concat(),
+        answer: vec![Block::Notes(vec![answer(bisection)])],
+        details: [steps(bisection), grown, run::warnings(&bisection.warnings)].concat(),
+        method: method(bisection),
+    }
 }
 
 pub fn title(bisection: &Bisection) -> String {
@@ -28,7 +28,7 @@ pub fn answer(bisection: &Bisection) -> Note {
         Outcome::NoRegression => Tone::Good,
         Outcome::Range | Outcome::Gradual | Outcome::Inconclusive => Tone::Doubt,
     };
-    Note::new(tone, "Answer", &bisection.sentence)
+    Note::new(tone, "Verdict", &bisection.sentence)
 }
 
 pub fn reading(reading: Reading) -> Cell {
@@ -51,9 +51,9 @@ pub fn steps(bisection: &Bisection) -> Vec<Block> {
     let columns = [
         Column::text("commit"),
         Column::text("against"),
-        Column::figure("change").with_aside("interval"),
-        Column::figure("pairs"),
-        Column::text("reading"),
+        Column::figure("change").with_aside("interval").leading(),
+        Column::figure("pairs").minor(),
+        Column::text("reading").leading(),
         Column::text("subject"),
     ];
     let row = |(at, step): (usize, &Step)| {

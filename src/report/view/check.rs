@@ -1,6 +1,6 @@
 //! A check: each call with its request and its reply.
 
-use super::{Block, Note, Tone, notes, run};
+use super::{Block, Note, Summary, Tone, notes, run};
 use crate::analysis::Check;
 use crate::humanize;
 use crate::record::CheckedCall;
@@ -9,8 +9,8 @@ use crate::record::CheckedCall;
 const MOST_REQUEST_LINES: usize = 16;
 const MOST_REPLY_LINES: usize = 8;
 
-pub fn summary(check: &Check) -> Vec<Block> {
-    [vec![Block::Title(title(check))], details(check)].concat()
+pub fn summary(check: &Check) -> Summary {
+    Summary { opening: vec![Block::Title(title(check))], details: details(check), ..Summary::default() }
 }
 
 pub fn title(check: &Check) -> String {
@@ -25,7 +25,7 @@ pub fn details(check: &Check) -> Vec<Block> {
     ))];
     blocks.extend(preflight.calls.iter().flat_map(call));
     blocks.extend(notes(preflight.findings.iter().map(|finding| Note::new(Tone::Bad, "Finding", finding))));
-    blocks.push(Block::Notes(vec![result(check), run::cleanup(preflight.cleanup_complete)]));
+    blocks.push(Block::Notes(vec![run::cleanup(preflight.cleanup_complete), result(check)]));
     blocks
 }
 

@@ -1,32 +1,63 @@
 //! Two builds or two runs, figure by figure.
 
 use super::figures::{self, figure};
-use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes, profile, run};
+use super::{
+    Block, Cell, Column, Note, Row, Summary, Table, Tone, first_notes, names, next, notes, point, profile, run,
+};
 use crate::humanize;
-use crate::report::{Change, Comparison, Paired, Pairing, Parameter, Report, Series, Side, Verdict};
+use crate::report::{Change, Comparison, Paired, Pairing, Parameter, Point, Report, Series, Side, Verdict};
 use indexmap::IndexMap;
 
-pub fn summary(comparison: &Comparison) -> Vec<Block> {
-    let mut blocks = vec![Block::Title(headline(comparison))];
-    blocks.extend(deaths(comparison));
-    blocks.extend(run::ending(comparison.status, comparison.error.as_deref()));
-    blocks.push(Block::Notes(vec![verdict(comparison)]));
-    blocks.push(Block::Notes(sides(comparison)));
+const MOST_NOTES: usize = 8;
+
+pub fn summary(comparison: &Comparison) -> Summary {
+    let mut opening = vec![Block::Title(headline(comparison))];
+    opening.extend(deaths(comparison));
+    opening.extend(run::ending(comparison.status, comparison.error.as_deref()));
+    let mut details = vec![Block::Notes(sides(comparison))];
     for (workload, changes) in by_workload(comparison) {
-        blocks.push(Block::Heading(workload.into()));
-        blocks.extend(table(&changes, parameter(comparison)));
-        blocks.extend(bottlenecks(comparison, workload, &changes));
+        details.push(Block::Heading(workload.into()));
+        details.extend(table(comparison, &changes));
+        details.extend(bottlenecks(comparison, workload, &changes));
     }
-    blocks.extend(profile::changes(
-        &comparison.profiles,
-        &comparison.profile_changes,
-        parameter(comparison),
-        profile::FEW,
-    ));
-    blocks.extend(run::findings(&comparison.findings, parameter(comparison)));
-    blocks.extend(run::warnings(&comparison.warnings));
-    blocks.extend([Block::Heading("How it was measured".into()), Block::Notes(method(comparison))]);
-    blocks
+    let (profiles, grown) = (&comparison.profiles, &comparison.profile_changes);
+    details.extend(profile::changes(profiles, grown, parameter(comparison), profile::FEW));
+    details.extend(run::findings(&comparison.findings, parameter(comparison)));
+    details.extend(run::warnings(&comparison.warnings));
+    let answer = overview(comparison).into_iter().chain([Block::Notes(vec![verdict(comparison)])]);
+    let answer = answer.chain(next::after_comparison(comparison)).collect();
+    Summary { opening, answer, details, method: method(comparison) }
+}
+
+/// For several workloads, each one's verdict and the largest change that has that verdict.
+pub fn overview(comparison: &Comparison) -> Option<Block> {
+    let workloads = Some(by_workload(comparison)).filter(|all| all.len() > 1)?;
+    let row = |(name, changes): (&&str, &Vec<&Change>)| {
+        let verdict = Verdict::of_all(changes.iter().filter_map(|change| change.verdict));
+        let size = |change: &Change| figures::known(change.ratio).map_or(0.0, |ratio| ratio.ln().abs());
+        let deciding = changes.iter().filter(|change| change.verdict == Some(verdict));
+        let largest = deciding.max_by(|a, b| size(a).total_cmp(&size(b)));
+        let (tone, word) = names::verdict(verdict);
+        let cells = vec![
+            (*name).into(),
+            largest.map(|change| subject(change, parameter(comparison))).unwrap_or_default().into(),
+            largest.map(|change| change_cell(change)).unwrap_or_default(),
+            Cell::toned(tone, word),
+        ];
+        Row { cells, depth: 0, marked: verdict == Verdict::Regression }
+    };
+    let columns = [
+        Column::text("workload"),
+        Column::text("figure"),
+        Column::figure("change").leading(),
+        Column::text("verdict").leading(),
+    ];
+    Some(Block::Table(Table::new(columns, workloads.iter().map(row)).without_empty_columns()))
+}
+
+fn change_cell(change: &Change) -> Cell {
+    let interval = change.interval.map(|bounds| figures::range(bounds, figures::change));
+    figure(change.ratio, figures::change).with_aside(interval.unwrap_or_default())
 }
 
 pub fn deaths(comparison: &Comparison) -> Vec<Block> {
@@ -98,20 +129,35 @@ pub fn subject(change: &Change, parameter: Option<&Parameter>) -> String {
     format!("{}{}", figure_name(change), place.unwrap_or_default())
 }
 
-/// One workload's changes, and the notes on them.
-pub fn table(changes: &[&Change], parameter: Option<&Parameter>) -> Vec<Block> {
+/// Both sides' points at each value where either had errors.
+fn with_errors<'a>(comparison: &'a Comparison, workload: &str) -> Vec<[&'a Point; 2]> {
+    let [Some(base), Some(candidate)] = [&comparison.base, &comparison.candidate].map(|side| series_of(side, workload))
+    else {
+        return Vec::new();
+    };
+    let pairs = base.points.iter().filter_map(|point| Some([point, candidate.point(Some(point.value))?]));
+    pairs.filter(|pair| pair.iter().any(|point| point.errors > 0)).collect()
+}
+
+/// One workload's changes and errors, and the notes on them.
+pub fn table(comparison: &Comparison, changes: &[&Change]) -> Vec<Block> {
+    let parameter = parameter(comparison);
+    let failing = changes.first().map(|first| with_errors(comparison, &first.workload)).unwrap_or_default();
+    let is_left_out = |change: &Change| {
+        let has_errors = failing.iter().any(|[base, _]| Some(base.value) == change.value);
+        change.pairs == Some(0) && (has_errors || change.verdict.is_none())
+    };
     let has_intervals = changes.iter().any(|change| change.interval.is_some());
     let columns = [
         Column::text("figure"),
         Column::figure("base"),
         Column::figure("candidate"),
-        Column::figure("change").with_aside(if has_intervals { "interval" } else { "" }),
+        Column::figure("change").with_aside(if has_intervals { "interval" } else { "" }).leading(),
         Column::figure("values moved"),
-        Column::figure("pairs"),
-        Column::text("verdict"),
+        Column::figure("pairs").minor(),
+        Column::text("verdict").leading(),
     ];
     let row = |change: &&Change| {
-        let interval = change.interval.map(|bounds| figures::range(bounds, figures::change));
         let verdict = change.verdict.map(names::verdict).map(|(tone, word)| Cell::toned(tone, word));
         let shift = |shift: i32| match shift {
             0 => "none".to_owned(),
@@ -121,16 +167,38 @@ pub fn table(changes: &[&Change], parameter: Option<&Parameter>) -> Vec<Block> {
             subject(change, parameter).into(),
             figure(change.base, |number| change.metric.amount(number)),
             figure(change.candidate, |number| change.metric.amount(number)),
-            figure(change.ratio, figures::change).with_aside(interval.unwrap_or_default()),
+            change_cell(change),
             change.shift.map(shift).unwrap_or_default().into(),
             change.pairs.map(|pairs| humanize::count(pairs.into())).unwrap_or_default().into(),
             verdict.unwrap_or_default(),
         ];
         Row { cells, depth: 0, marked: change.verdict == Some(Verdict::Regression) }
     };
+    let mut rows: Vec<Row> = Vec::new();
+    let mut remarks: Vec<Note> = Vec::new();
+    for pair @ [base, _] in &failing {
+        let at = run::swept_value(parameter, base.value);
+        let unmeasured = changes.iter().find(|change| change.value == Some(base.value) && change.pairs == Some(0));
+        let verdicts = changes.iter().filter(|change| change.value == Some(base.value) && is_left_out(change));
+        let verdict = verdicts.filter_map(|change| change.verdict).next();
+        let mut cells = vec![format!("errors at {at}").into()];
+        cells.extend(pair.map(|point| figure(point.error_rate, humanize::percent)));
+        cells.resize(columns.len() - 1, Cell::default());
+        cells.push(verdict.map(names::verdict).map(|(tone, word)| Cell::toned(tone, word)).unwrap_or_default());
+        rows.push(Row { cells, depth: 0, marked: verdict == Some(Verdict::Regression) });
+        for (side, point) in ["base", "candidate"].into_iter().zip(pair) {
+            let place = format!(", in the {side} at {at}");
+            remarks.extend(point.error_causes.iter().take(2).map(|cause| point::error_cause(cause, &place)));
+        }
+        remarks.extend(unmeasured.map(|_| {
+            Note::plain(format!("Speed at {at}"), "It is not compared, since a side that fails can look fast.")
+        }));
+    }
+    rows.extend(changes.iter().filter(|change| !is_left_out(change)).map(row));
     let remark = |change: &&Change| Some(Note::new(Tone::Plain, subject(change, parameter), change.note.as_ref()?));
-    let table = Block::Table(Table::new(columns, changes.iter().map(row)).without_empty_columns());
-    [table].into_iter().chain(notes(first_notes(changes.iter().filter_map(remark).collect(), 8, "note"))).collect()
+    remarks.extend(changes.iter().filter_map(remark));
+    let table = (!rows.is_empty()).then(|| Block::Table(Table::new(columns, rows).without_empty_columns()));
+    table.into_iter().chain(notes(first_notes(remarks, MOST_NOTES, "note"))).collect()
 }
 
 /// What ran out on each side: at the first value that regressed, or else where each says most.
@@ -159,7 +227,7 @@ pub fn method(comparison: &Comparison) -> Vec<Note> {
     let Some(paired) = &comparison.paired else {
         let caution = "The two runs were measured at different times, so only a move of two or more swept values \
                        counts. To decide a smaller change, measure both builds in alternation with kneepoint ab.";
-        return vec![Note::plain("Method", caution)];
+        return vec![Note::new(Tone::Doubt, "Method", caution)];
     };
     let mut all = vec![Note::plain("Method", terms(paired)), pairing(paired.pairing)];
     all.extend(comparison.base.report.as_deref().map(load));

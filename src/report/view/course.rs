@@ -42,7 +42,8 @@ pub fn of_spike(Spike { header, answer, record }: &Spike) -> Verdict<'_> {
     }));
     let title = format!("Spike of {}, {}", header.config.target, header.workload);
     let details = stretches(header, record).into_iter().chain(trouble(record)).collect();
-    Verdict { header, title, tone, figures, details, method: method(header, record) }
+    let next = if answer.verdict == Recovery::Recovered { super::next::after_spike(header) } else { Vec::new() };
+    Verdict { header, title, tone, figures, details, method: method(header, record), next }
 }
 
 /// The stretch before the burst, the burst, and the two halves of what follows.
@@ -67,7 +68,9 @@ fn stretches(header: &Header, CourseRecord { timeline, rate: steady, .. }: &Cour
             figure(Some(sum(|step| step.in_time) as f64 / sum(|step| step.due) as f64), humanize::percent),
         ])
     };
-    let columns = ["asked", "achieved", "worst p50", "worst p99", "errors", "in time"].map(Column::figure);
+    let [asked, achieved, p50, p99, errors, in_time] =
+        ["asked", "achieved", "worst p50", "worst p99", "errors", "in time"].map(Column::figure);
+    let columns = [asked, achieved, p50.minor(), p99.leading(), errors, in_time.leading()];
     let rows = names.into_iter().zip(edges.array_windows()).filter_map(row);
     Some(Block::Table(Table::new([Column::text("stretch")].into_iter().chain(columns), rows)))
 }
@@ -102,13 +105,13 @@ pub fn of_soak(Soak { header, answer, record }: &Soak) -> Verdict<'_> {
         Column::figure("early"),
         Column::figure("at the end"),
         Column::figure("in 1,000 operations"),
-        Column::text("verdict"),
+        Column::text("verdict").leading(),
     ];
     let table = Table::new(columns, answer.trends.iter().map(row)).without_empty_columns();
     let details =
         (!answer.trends.is_empty()).then_some(Block::Table(table)).into_iter().chain(trouble(record)).collect();
     let title = format!("Soak of {}, {}", header.config.target, header.workload);
-    Verdict { header, title, tone: verdict.tone, figures, details, method: method(header, record) }
+    Verdict { header, title, tone: verdict.tone, figures, details, method: method(header, record), next: Vec::new() }
 }
 
 /// The long trial's errors, and its failure.

@@ -1,7 +1,7 @@
 //! Knee and capacity over saved runs.
 
 use super::figures::{self, figure};
-use super::{Block, Cell, Column, Note, Table, Tone, names, notes, run};
+use super::{Block, Cell, Column, Note, Summary, Table, Tone, names, notes, run};
 use crate::analysis::{History, Trend, TrendRun};
 use crate::humanize;
 use crate::report::{Level, Metric};
@@ -13,8 +13,8 @@ pub const CAUTION: &str = "A level changes when two or more runs in a row lie we
 /// A summary gives the latest runs of each trend.
 const MOST_RUNS: usize = 40;
 
-pub fn summary(history: &History) -> Vec<Block> {
-    let mut blocks = vec![Block::Title(TITLE.into())];
+pub fn summary(history: &History) -> Summary {
+    let mut blocks = Vec::new();
     if history.trends.is_empty() {
         blocks.push(Block::Text(EMPTY.into()));
     }
@@ -32,14 +32,15 @@ pub fn summary(history: &History) -> Vec<Block> {
         blocks.extend(levels(trend));
     }
     blocks.extend(run::warnings(&history.warnings));
-    blocks.push(Block::SmallPrint(CAUTION.into()));
-    blocks
+    let opening = vec![Block::Title(TITLE.into()), Block::SmallPrint(CAUTION.into())];
+    Summary { opening, details: blocks, ..Summary::default() }
 }
 
 pub fn heading(trend: &Trend) -> String {
     let vars =
         if trend.vars.is_empty() { String::new() } else { format!(" with {}", humanize::assignments(&trend.vars)) };
-    format!("{} on {}{vars}", trend.workload, trend.target)
+    let apart = trend.set_apart_by.as_ref().map(|terms| format!(" ({})", humanize::cut(terms, 80))).unwrap_or_default();
+    format!("{} on {}{vars}{apart}", trend.workload, trend.target)
 }
 
 pub fn sweep(trend: &Trend) -> String {
@@ -52,7 +53,10 @@ pub fn sweep(trend: &Trend) -> String {
 }
 
 pub fn knee(run: &TrendRun) -> String {
-    run.knee.map_or_else(|| names::spaced(run.knee_status), figures::level)
+    run.knee.map_or_else(
+        || names::no_knee(run.knee_status).0.into(),
+        |knee| format!("at or below {}", figures::level(knee)),
+    )
 }
 
 pub fn capacity(run: &TrendRun) -> String {
@@ -67,9 +71,9 @@ pub fn table(trend: &Trend, runs: &[TrendRun]) -> Table {
     let columns = [
         Column::text("started"),
         Column::text("commit"),
-        Column::text("branch"),
+        Column::text("branch").minor(),
         Column::figure("knee"),
-        Column::figure("capacity"),
+        Column::figure("capacity").leading(),
         Column::figure("best ops/s"),
         Column::text("run"),
     ];
@@ -101,7 +105,7 @@ pub fn levels(trend: &Trend) -> Vec<Block> {
         let (tone, label) = if shift.ratio < 1.0 { (Tone::Bad, "Loss") } else { (Tone::Good, "Gain") };
         let lead = if shift.bisect_command.is_some() { " To find the commit:" } else { "" };
         blocks.push(Block::Notes(vec![Note::new(tone, label, format!("{}{lead}", shift.sentence))]));
-        blocks.extend(shift.bisect_command.as_deref().map(|command| Block::Verbatim(humanize::command_line(command))));
+        blocks.extend(shift.bisect_command.as_deref().map(|command| Block::Command(humanize::command_line(command))));
     }
     let now = [Metric::Knee, Metric::Capacity, Metric::Throughput].into_iter().filter_map(|metric| {
         let band = trend.levels.iter().rfind(|level| level.metric == metric)?.band;

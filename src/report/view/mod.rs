@@ -8,6 +8,7 @@ pub mod course;
 pub mod figures;
 pub mod history;
 pub mod names;
+pub mod next;
 pub mod point;
 pub mod profile;
 pub mod progress;
@@ -39,10 +40,42 @@ pub enum Block {
     Subheading(String),
     Text(String),
     SmallPrint(String),
-    /// A server's output or a command, with its lines kept.
+    /// A server's output, with its lines kept.
     Verbatim(String),
+    /// One to copy and run.
+    Command(String),
     Notes(Vec<Note>),
     Table(Table),
+}
+
+/// A result in its parts, which a page and a terminal put in different orders.
+#[derive(Default)]
+pub struct Summary {
+    /// The title, and what has to be known before any figure.
+    pub opening: Vec<Block>,
+    pub answer: Vec<Block>,
+    pub details: Vec<Block>,
+    /// How it was measured, and whether all was well.
+    pub method: Vec<Note>,
+}
+
+impl Summary {
+    /// A page is read from its top.
+    pub fn answer_first(self) -> Vec<Block> {
+        [self.opening, self.answer, self.details, section("How it was measured", self.method)].concat()
+    }
+
+    /// In a terminal the eye rests at the end. Of the method, only what went wrong is worth a line.
+    pub fn answer_last(mut self) -> Vec<Block> {
+        self.method.retain(|note| matches!(note.tone, Tone::Bad | Tone::Doubt));
+        let rule = (!self.answer.is_empty()).then(|| Block::Heading("Answer".into()));
+        [self.opening, self.details, Vec::from_iter(notes(self.method)), Vec::from_iter(rule), self.answer].concat()
+    }
+}
+
+/// The notes under a heading, or nothing if there are none.
+pub fn section(heading: &str, all: Vec<Note>) -> Vec<Block> {
+    notes(all).map(|notes| vec![Block::Heading(heading.into()), notes]).unwrap_or_default()
 }
 
 /// A labelled remark.
@@ -92,11 +125,22 @@ pub struct Column {
     pub aside: &'static str,
     /// Figures are set flush right.
     pub numeric: bool,
+    pub rank: Rank,
+}
+
+/// What a column's fate is where there is no room for all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// The first to go.
+    Minor,
+    Usual,
+    /// Stays in view beside the row's name.
+    Leading,
 }
 
 impl Column {
     pub fn text(title: impl Into<String>) -> Self {
-        Self { title: title.into(), aside: "", numeric: false }
+        Self { title: title.into(), aside: "", numeric: false, rank: Rank::Usual }
     }
 
     pub fn figure(title: impl Into<String>) -> Self {
@@ -105,6 +149,14 @@ impl Column {
 
     pub fn with_aside(self, aside: &'static str) -> Self {
         Self { aside, ..self }
+    }
+
+    pub fn leading(self) -> Self {
+        Self { rank: Rank::Leading, ..self }
+    }
+
+    pub fn minor(self) -> Self {
+        Self { rank: Rank::Minor, ..self }
     }
 }
 
@@ -163,15 +215,38 @@ impl Table {
     pub fn without_empty_columns(mut self) -> Self {
         for index in (1..self.columns.len()).rev() {
             if self.rows.iter().all(|row| matches!(row.cells[index].text.as_str(), "" | figures::UNKNOWN)) {
-                self.columns.remove(index);
-                self.rows.iter_mut().for_each(|row| drop(row.cells.remove(index)));
+                self.remove_column(index);
             }
         }
         self
+    }
+
+    pub fn remove_column(&mut self, index: usize) -> Column {
+        self.rows.iter_mut().for_each(|row| drop(row.cells.remove(index)));
+        self.columns.remove(index)
     }
 }
 
 /// Untrusted text for a place that holds one line.
 pub fn one_line(text: &str) -> String {
     humanize::printable(text).replace(['\n', '\t', '\u{2028}', '\u{2029}'], " ")
+}
+
+/// A message in pieces, each with whether it is a name or a command that the message has put in backticks.
+/// Backticks that stand in any other way are a user's text, and stay.
+pub fn code_spans(mut text: &str) -> Vec<(&str, bool)> {
+    let (mut pieces, mut from) = (Vec::new(), 0);
+    while let Some(open) = text[from..].find('`').map(|at| from + at) {
+        from = open + 1;
+        let Some((code, after)) = text[from..].split_once('`') else { break };
+        let before = &text[..open];
+        let stands_alone = (before.is_empty() || before.ends_with([' ', '(']))
+            && (after.is_empty() || after.starts_with([' ', ')', '.', ',', ';', ':', '?']));
+        if stands_alone && !code.is_empty() && code == code.trim() && !code.contains('\n') {
+            pieces.extend([(before, false), (code, true)]);
+            (text, from) = (after, 0);
+        }
+    }
+    pieces.push((text, false));
+    pieces
 }

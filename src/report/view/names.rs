@@ -4,7 +4,8 @@ use super::Tone;
 pub use crate::analysis::levels::level as value;
 use crate::analysis::levels::{level_range, levels};
 use crate::report::{
-    Assessment, Bottleneck, Git, Level, Metric, Parameter, Purpose, Reason, Stage, Status, Verdict, WarningKind,
+    Assessment, Bottleneck, Git, KneeStatus, Level, Metric, Parameter, Purpose, Reason, Stage, Status, Verdict,
+    WarningKind,
 };
 
 /// The title of a column or an axis of swept values.
@@ -48,6 +49,15 @@ pub fn reasons(reasons: &[Reason]) -> String {
 pub fn bottleneck(bottleneck: &Bottleneck) -> String {
     let kind = spaced(bottleneck.kind).replace("cpu", "CPU").replace("server one", "one");
     bottleneck.service.as_ref().map_or(kind.clone(), |service| format!("{service}: {}", kind.replace("server ", "")))
+}
+
+/// Why there is no knee to name: in a word or two, and then in plain words.
+pub fn no_knee(status: KneeStatus) -> (&'static str, &'static str) {
+    match status {
+        KneeStatus::NotReached => ("not reached", "latency did not turn up at the loads tried"),
+        KneeStatus::FailedFirst => ("not seen", "the server failed before its latency turned up"),
+        KneeStatus::Found | KneeStatus::Undetermined => ("cannot tell", ""),
+    }
 }
 
 pub fn purpose(purpose: Purpose) -> &'static str {

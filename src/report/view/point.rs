@@ -17,8 +17,8 @@ pub fn quantiles(latency: &Latency) -> [Cell; 4] {
 
 /// The columns of [`quantiles`].
 pub fn quantile_columns() -> [Column; 4] {
-    [("p50", "interval"), ("p95", ""), ("p99", "interval"), ("max", "")]
-        .map(|(title, aside)| Column::figure(title).with_aside(aside))
+    let [p50, p95, p99, max] = ["p50", "p95", "p99", "max"].map(Column::figure);
+    [p50.with_aside("interval"), p95.minor(), p99.with_aside("interval").leading(), max.minor()]
 }
 
 pub fn errors(count: u64) -> Cell {

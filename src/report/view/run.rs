@@ -1,6 +1,6 @@
 //! A whole run: what was asked, and whether its answer can be trusted.
 
-use super::{Block, Note, Tone, figures, first_notes, names, notes, point, series};
+use super::{Block, Note, Summary, Tone, figures, first_notes, names, next, notes, point, section, series};
 use crate::analysis::objectives;
 use crate::humanize;
 use crate::report::{
@@ -12,25 +12,28 @@ pub const CAUTIONS: &str = "Only one operation in a hundred informs a p99, and a
                             its 95% interval.";
 const MOST_FINDINGS: usize = 10;
 
-pub fn summary(report: &Report) -> Vec<Block> {
-    let mut blocks = vec![Block::Title(title(report)), Block::SmallPrint(design(&report.config))];
-    blocks.extend(deaths(report, ""));
-    blocks.extend(ending(report.status, report.error.as_deref()));
-    blocks.extend(report.series.iter().flat_map(series::summary));
-    blocks.extend(super::profile::summary(&report.profiles, &report.config.parameter));
-    blocks.extend(requirements(report));
-    blocks.extend(findings(&report.findings, Some(&report.config.parameter)));
-    blocks.extend(crash_checks(report));
-    blocks.extend(warnings(&report.warnings));
-    blocks.push(Block::Heading("Run".into()));
-    blocks.push(Block::Notes(vec![
-        status(report),
-        correctness(report),
-        cleanup(report.cleanup_complete),
-        units(report.units),
-    ]));
-    blocks.push(Block::SmallPrint(CAUTIONS.into()));
-    blocks
+pub fn summary(report: &Report) -> Summary {
+    let heading = vec![Block::Title(title(report)), Block::SmallPrint(design(&report.config))];
+    let answers = report.series.iter().map(series::answer).chain(report.requirements.iter().map(requirement));
+    let details = [
+        report.series.iter().flat_map(series::summary).collect(),
+        super::profile::summary(&report.profiles, &report.config.parameter),
+        findings(&report.findings, Some(&report.config.parameter)),
+        crash_checks(report),
+        warnings(&report.warnings),
+    ];
+    Summary {
+        opening: [heading, deaths(report, ""), ending(report.status, report.error.as_deref())].concat(),
+        answer: notes(answers).into_iter().chain(next::after_run(report)).collect(),
+        details: details.concat(),
+        method: vec![
+            status(report),
+            correctness(report),
+            cleanup(report.cleanup_complete),
+            units(report.units),
+            Note::new(Tone::Muted, "Caution", CAUTIONS),
+        ],
+    }
 }
 
 pub fn title(report: &Report) -> String {
@@ -233,8 +236,4 @@ pub fn crash_checks(report: &Report) -> Vec<Block> {
         blocks.push(Block::SmallPrint(remark.into()));
     }
     blocks
-}
-
-fn section(heading: &str, all: Vec<Note>) -> Vec<Block> {
-    notes(all).map(|notes| vec![Block::Heading(heading.into()), notes]).unwrap_or_default()
 }

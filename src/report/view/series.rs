@@ -11,32 +11,35 @@ const MOST_NOTES: usize = 5;
 const MOST_CAUSES: usize = 5;
 const MOST_FAILURES: usize = 3;
 
+/// Its sentence, and what the server needed for the highest load that it took.
+pub fn answer(series: &Series) -> Note {
+    let cost = cost_point(series).and_then(|point| {
+        let server = &point.resources.server;
+        let memory = humanize::bytes(server.peak_rss_bytes? as f64);
+        let cpu = figures::known(server.cpu_ms_per_operation).map(humanize::latency);
+        let cpu = cpu.map(|cpu| format!(", and {cpu} of CPU for each operation")).unwrap_or_default();
+        Some(format!(
+            " At {} the server used up to {memory} of memory{cpu}.",
+            names::value(&series.parameter, point.value)
+        ))
+    });
+    Note::plain(&series.workload, series.sentence.clone() + &cost.unwrap_or_default())
+}
+
+pub fn cost_point(series: &Series) -> Option<&Point> {
+    series.point(series.bracket.lower.or(series.peak))
+}
+
 pub fn summary(series: &Series) -> Vec<Block> {
-    let mut blocks = vec![Block::Heading(series.workload.clone()), Block::Text(series.sentence.clone())];
-    if series.points.iter().any(Point::was_run) {
-        blocks.extend(figures_explained(series));
+    match series.points.iter().any(Point::was_run) {
+        true => [vec![Block::Heading(series.workload.clone())], figures_explained(series)].concat(),
+        false => Vec::new(),
     }
-    blocks
 }
 
 pub fn figures_explained(series: &Series) -> Vec<Block> {
-    [
-        points(series),
-        explanation(series),
-        super::streams::tables(series),
-        flow_steps(series),
-        timings::profile(series),
-        next_command(series),
-    ]
-    .concat()
-}
-
-fn next_command(series: &Series) -> Vec<Block> {
-    let shown = |command: &Vec<String>| {
-        let note = Note::plain("Next", "This command searches for the limit, with no list of rates to guess.");
-        vec![Block::Notes(vec![note]), Block::Verbatim(humanize::command_line(command))]
-    };
-    series.next_command.as_ref().map(shown).unwrap_or_default()
+    [points(series), explanation(series), super::streams::tables(series), flow_steps(series), timings::profile(series)]
+        .concat()
 }
 
 fn is_searched(point: &Point) -> bool {
@@ -79,10 +82,11 @@ pub fn points(series: &Series) -> Vec<Block> {
     let mut columns = vec![Column::figure(names::parameter(&series.parameter))];
     columns.extend(fixed_rate.then(|| Column::figure("asked/s")));
     let is_search = series.points.iter().any(is_searched);
-    columns.extend(is_search.then(|| Column::text("trials")));
-    columns.extend([if is_open { "achieved/s" } else { "ops/s" }, "samples"].map(Column::figure));
+    columns.extend(is_search.then(|| Column::text("trials").minor()));
+    columns.push(Column::figure(if is_open { "achieved/s" } else { "ops/s" }).leading());
+    columns.push(Column::figure("samples").minor());
     columns.extend(point::quantile_columns());
-    columns.extend([Column::figure("errors"), Column::text("bottleneck"), Column::text("result")]);
+    columns.extend([Column::figure("errors"), Column::text("bottleneck"), Column::text("result").leading()]);
     let rows = series.points.iter().map(|point| {
         let mark = mark(series, point).map(|mark| format!("{mark} → "));
         let marked = mark.is_some();
@@ -103,6 +107,10 @@ pub fn points(series: &Series) -> Vec<Block> {
         any(|point| point.held_rate == Some(false)).then_some("* The asked rate was not held."),
         any(|point| point.latency_ms.lower_bound)
             .then_some("≥ Some operations were never sent: the true latency is higher."),
+        any(|point| point.bottleneck.kind == BottleneckKind::Waiting)
+            .then_some("Waiting means that operations queued while nothing was busy, as they do for a lock or a pool."),
+        any(|point| point.bottleneck.kind == BottleneckKind::Generator)
+            .then_some("The generator is Kneepoint itself: where it was the bottleneck, the server may do more."),
     ];
     let key: Vec<&str> = key.into_iter().flatten().collect();
     blocks.extend((!key.is_empty()).then(|| Block::SmallPrint(key.join(" "))));

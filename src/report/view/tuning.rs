@@ -27,13 +27,13 @@ pub fn name(ranked: &Ranked) -> String {
 pub fn table(answer: &TuningAnswer) -> Block {
     let columns = [
         Column::text("setting"),
-        Column::figure(names::metric(answer.metric)),
+        Column::figure(names::metric(answer.metric)).leading(),
         Column::figure("against the best").with_aside("interval"),
         Column::figure("p99"),
         Column::figure("CPU/op"),
         Column::figure("memory"),
-        Column::figure("trials"),
-        Column::text("standing"),
+        Column::figure("trials").minor(),
+        Column::text("standing").leading(),
     ];
     let row = |ranked: &Ranked| {
         let beside = |metric: Metric, own: Option<f64>| {
@@ -79,5 +79,6 @@ pub fn of(Tuning { header, answer }: &Tuning) -> Verdict<'_> {
         figures,
         details: [table(answer)].into_iter().chain(notes(answer.ranking.iter().filter_map(reason))).collect(),
         method: vec![Note::plain("Method", method)],
+        next: Vec::new(),
     }
 }

@@ -1,6 +1,6 @@
 //! What the results of `spike`, `soak` and `tune` have in common: one verdict, its details, and how it was reached.
 
-use super::{Block, Cell, Note, Tone, run};
+use super::{Block, Cell, Note, Summary, Tone, run};
 use crate::analysis::Header;
 use crate::humanize;
 
@@ -12,11 +12,12 @@ pub struct Verdict<'a> {
     pub figures: Vec<(&'static str, Cell)>,
     pub details: Vec<Block>,
     pub method: Vec<Note>,
+    pub next: Vec<Block>,
 }
 
 impl Verdict<'_> {
     pub fn answer(&self) -> Note {
-        Note::new(self.tone, "Answer", &self.header.sentence)
+        Note::new(self.tone, "Verdict", &self.header.sentence)
     }
 
     /// What went wrong, and the reasons to doubt it.
@@ -36,9 +37,12 @@ impl Verdict<'_> {
             .concat()
     }
 
-    pub fn summary(self) -> Vec<Block> {
-        let start = vec![Block::Title(self.title.clone()), Block::Notes(vec![self.answer()])];
-        let method = vec![Block::Heading("How it was measured".into()), Block::Notes(self.whole_method())];
-        [start, self.details.clone(), self.cautions(), method].concat()
+    pub fn summary(self) -> Summary {
+        Summary {
+            opening: vec![Block::Title(self.title.clone())],
+            answer: [vec![Block::Notes(vec![self.answer()])], self.next.clone()].concat(),
+            details: [self.details.clone(), self.cautions()].concat(),
+            method: self.whole_method(),
+        }
     }
 }
