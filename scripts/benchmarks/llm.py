@@ -4,7 +4,6 @@ import http.client
 import re
 import shutil
 import time
-import tomllib
 
 from . import servers
 from .builds import SUBJECTS
@@ -38,16 +37,15 @@ def run(bench: Bench) -> None:
     # One server for all trials, so that its counter covers them all.
     plan = re.sub(r"(?ms)^command = \[.*?\]$", f'address = "{HOST}:{port}"', starter.read_text(encoding="utf-8"))
     starter.write_text(plan, encoding="utf-8")
-    each = tomllib.loads(plan)["targets"]["model"]["operations"]["chat"]["http"]["json"]["max_tokens"]
     flags: list[Word] = ["--parallel", 4, "--ctx-size", 4096, "--threads", 1, "--metrics"]
     with servers.listening(bench, ["llama-server", "-m", MODEL, *flags, "--host", HOST, "--port", port], port) as server:
         before = tokens_written(server)
-        search = report(execute([bench.binary, "find", starter, "--by", "clients", "--budget", "4m", "--json"]))
+        search = report(execute([bench.binary, "find", starter, "--by", "clients", "--budget", "5m", "--json"]))
         theirs = tokens_written(server) - before
     [series] = search["series"]
     chats = [trial["operations"]["chat"] for point in series["points"] for trial in point["trials"]]
     ours = sum(chat["stream"]["tokens"]["output_total"] for chat in chats)
     print(f"    {series['sentence']}")
-    # The preflight's one reply is in no trial.
-    figure = f"{ours:,} + {each} in the preflight, and {theirs:,}"
-    bench.check("output tokens: ours, and the server's", figure, "equal", ours + each == theirs)
+    lower = series["bracket"]["lower"]
+    bench.check("clients that the server takes", str(lower), "an answer", lower is not None)
+    bench.check("output tokens: ours, and the server's", f"{ours:,} and {theirs:,}", "equal", ours == theirs)

@@ -3,26 +3,21 @@
 from pathlib import Path
 
 from . import servers
-from .common import Bench, Json, points
-from .processes import Word, execute
+from .common import Bench, points
+from .processes import execute
 
 MANY = 10_000
 
 
-def measured_with_peak(bench: Bench, command: list[Word]) -> tuple[Json, float]:
-    """A run's one point, and Kneepoint's peak in MiB."""
+def peak_mib(bench: Bench, plan: Path, connections: int, seconds: float) -> float:
     # A child's peak starts at the size of its parent, so the parent has to be smaller than Python.
     figure = bench.directory() / "peak"
-    [point] = points(execute(["time", "--format", "%M", "--output", figure, *command]))
-    return point, int(figure.read_text(encoding="utf-8")) / 1024
-
-
-def peak_mib(bench: Bench, plan: Path, connections: int, seconds: float) -> float:
-    point, mib = measured_with_peak(bench, bench.command(plan, "--levels", connections, seconds=seconds))
+    command = bench.command(plan, "--levels", connections, seconds=seconds)
+    [point] = points(execute(["time", "--format", "%M", "--output", figure, *command], bench.generator_core))
     if connections == MANY:
         working = sum(worker["completed"] > 0 for worker in point["trials"][0]["workers"])
         bench.check(f"of {MANY:,} connections, those that did work", f"{working:,}", "all", working == MANY)
-    return mib
+    return int(figure.read_text(encoding="utf-8")) / 1024
 
 
 def run(bench: Bench) -> None:

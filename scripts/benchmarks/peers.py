@@ -143,8 +143,8 @@ def run(bench: Bench) -> None:
             target = server.target(GET, **server.described["connection"])
             compare(bench, target, {"wrk-tls": partial(wrk, bench, [server.url.replace("http", "https")])})
     if "wrk-lua" in chosen:
-        reply = """location /orders { return 200 '{"id":4711,"status":"created","items":[{"sku":"a-1","count":2}]}'; }"""
-        with servers.from_plan(bench, "nginx", {"{{port}};": "{{port}}; " + reply}) as server:
+        reply = """'{"id":4711,"status":"created","items":[{"sku":"a-1","count":2}]}'"""
+        with servers.from_plan(bench, "nginx", {'"ok"': reply}) as server:
             words: list[Word] = ["-s", SUBJECTS / "order.lua", server.url]
             compare(bench, server.target(ORDER), {"wrk-lua": partial(wrk, bench, words)})
     if "h2load" in chosen:

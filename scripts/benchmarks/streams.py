@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from .common import ROOT, Bench, Json, points
-from .memory import measured_with_peak
 from .processes import execute
 
 FIXTURES = ROOT / "tests/fixtures/streams"
@@ -47,8 +46,10 @@ def exactness(bench: Bench) -> None:
         bench.check(f"{name}: first message and gap", f"{first:.1f} and {gap:.1f} ms", wanted, met)
 
 
-def peak(bench: Bench, plan: Path, clients: int, seconds: int) -> tuple[Json, float]:
-    return measured_with_peak(bench, bench.command(plan, "--levels", clients, seconds=seconds))
+def peak(bench: Bench, plan: Path, clients: int, seconds: float) -> tuple[Json, float]:
+    """A run's one point, and the kernel's figure for Kneepoint's peak in MiB. `time` would give the server's."""
+    [point] = points(execute(bench.command(plan, "--levels", clients, "--min-samples", 1, seconds=seconds)))
+    return point, point["trials"][0]["generator"]["peak_rss_bytes"] / 2**20
 
 
 def many(bench: Bench) -> None:
@@ -63,8 +64,7 @@ def endless(bench: Bench) -> None:
     peaks = []
     for messages in (50_000, 1_000_000):
         plan = bench.plan(events("first=0&gap=0&count=1e12", messages=messages))
-        command = bench.command(plan, "--levels", 1, "--min-samples", 1, seconds=messages / 50_000)
-        peaks.append(measured_with_peak(bench, command)[1])
+        peaks.append(peak(bench, plan, 1, messages / 50_000)[1])
     figure = f"{peaks[0]:.1f} and {peaks[1]:.1f} MiB"
     bench.check("peak with 50,000 and a million messages a stream", figure, "not growing", peaks[1] < peaks[0] + 10)
 

@@ -9,6 +9,7 @@ mod framed_template;
 pub(crate) mod grpc;
 pub(crate) mod http;
 pub(crate) mod json;
+pub(crate) mod json_walk;
 mod memory_limit;
 mod messages;
 mod parsing;

@@ -1,6 +1,7 @@
 //! The part of a reply that a plan selects or captures.
 
 use super::source::{At, Mistake};
+use crate::driver::json_walk::{self, Step};
 use crate::driver::protocols::{Protocol, ReplyPart};
 use regex::{Regex, RegexBuilder};
 use scraper::Selector;
@@ -25,6 +26,8 @@ pub(crate) enum Select {
         text: String,
         path: JsonPath,
         can_match_many: bool,
+        /// If it is only names and numbers.
+        steps: Option<Vec<Step>>,
     },
     /// The first element that matches: its attribute, or else its text.
     Element {
@@ -113,7 +116,7 @@ impl Select {
         })?;
         let unquoted: String = standard.split(['\'', '"']).step_by(2).collect();
         let can_match_many = unquoted.contains(['*', '?', ':', ',']) || unquoted.contains("..");
-        Ok(Self::Path { text: text.to_owned(), path, can_match_many })
+        Ok(Self::Path { text: text.to_owned(), path, can_match_many, steps: json_walk::steps(text) })
     }
 }
 

@@ -32,7 +32,7 @@ fn mistakes_in_a_target_give_their_line_and_remedy() {
         ("expect = { rows = 1 }", "has no rows; use `length`"),
         ("expect = { status = 42 }", "42 is not a status"),
         ("each = []", "list at least one value"),
-        ("objective = { p95_ms = 0 }", "each above 0"),
+        ("objective = { p95_ms = 0 }", "a limit above 0"),
         ("stable = true\nwrites = true", "remove `stable` or `writes`"),
         ("[targets.t.workloads]\nmix = { gett = 1 }", "plan:6: targets.t.workloads.mix.gett: `gett` is not one of"),
         ("[targets.t.workloads]\nget = { get = 1 }", "is also an operation"),

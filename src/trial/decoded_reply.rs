@@ -1,6 +1,7 @@
 //! The parts of a reply that a plan selects, and how values compare.
 
 use crate::driver::json::{self, Decimal};
+use crate::driver::json_walk::{self, Step};
 use crate::driver::{EXCERPT_BYTES, Failure, Reply, decompress, decompress_start, string_value};
 use crate::plan::secrets::Secrets;
 use crate::plan::select::Select;
@@ -87,7 +88,8 @@ impl<'a, C: Reply> DecodedReply<'a, C> {
                 let groups = pattern.captures(&text)?;
                 Some(groups.iter().skip(1).flatten().next().or(groups.get(0))?.as_str().into())
             })),
-            Select::Path { path, can_match_many, text } => {
+            Select::Path { steps: Some(steps), .. } if let Some(found) = self.walk(steps) => Ok(Some(found)),
+            Select::Path { path, can_match_many, text, .. } => {
                 let Document { exact, rounded } = self.document.get_or_init(|| self.decode()).as_ref()?;
                 let query = |exact: &'_ Value, rounded: Option<&Value>| -> Vec<Value> {
                     let Some(rounded) = rounded else { return path.query(exact).all().into_iter().cloned().collect() };
@@ -115,6 +117,13 @@ impl<'a, C: Reply> DecodedReply<'a, C> {
                 Ok(if *can_match_many && !found.is_empty() { Some(found.into()) } else { found.into_iter().next() })
             }
         }
+    }
+
+    /// The quick way to a value that is there. Why one is not takes the whole document to say.
+    fn walk(&self, steps: &[Step]) -> Option<Value> {
+        let is_body = self.reply.status().is_some() && !self.reply.is_list_of_messages();
+        let content = self.content().ok().filter(|content| is_body && self.reply.value_of(content).is_none())?;
+        json::parse(json_walk::value_at(content, steps)?.as_bytes()).ok()
     }
 
     fn decode(&self) -> Result<Document, String> {

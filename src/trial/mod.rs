@@ -15,6 +15,7 @@ mod pair;
 mod preflight;
 mod probe;
 mod probes;
+mod profiler_choice;
 mod profilers;
 mod ready;
 mod remarks;

@@ -21,6 +21,8 @@ pub(super) struct ReplyCheck {
     pub select: Select,
     expect: Expect,
     equals: Option<Template>,
+    /// The same, if it has no placeholder.
+    constant_equals: Option<Value>,
     contains: Option<Template>,
     /// A slot of the scope, and what goes into it.
     captures: Vec<(usize, Select)>,
@@ -40,12 +42,14 @@ impl ReplyCheck {
     pub fn compile(call: &Call, placeholders: &mut Placeholders) -> Result<Self, Mistake> {
         let (expect, at) = (&call.expect, call.at.key("expect"));
         let equals = expect.equals.as_ref().map(|value| placeholders.json(value)).transpose();
+        let equals = equals.map_err(|problem| at.key("equals").mistake(problem))?;
         let contains = expect.contains.as_ref().map(|text| placeholders.text(text)).transpose();
         let has_expectations = expect.equals.is_some() || expect.contains.is_some() || expect.present.is_some();
         Ok(Self {
             select: call.select.clone(),
             expect: expect.clone(),
-            equals: equals.map_err(|problem| at.key("equals").mistake(problem))?,
+            constant_equals: equals.as_ref().and_then(|template| json::parse(template.constant()?).ok()),
+            equals,
             contains: contains.map_err(|problem| at.key("contains").mistake(problem))?,
             captures: call
                 .captures
@@ -189,12 +193,15 @@ impl ReplyCheck {
         let found = found.ok_or_else(|| decoded.absent(select))?;
         let mut fill = |template: &Template| template.render_string(scope).map_err(|error| secrets.hide(&error.0));
         if let Some(template) = &self.equals {
-            let expected: Value =
-                json::parse(fill(template)?.as_bytes()).map_err(|error| format!("`equals` is not a value: {error}"))?;
+            let expected = match &self.constant_equals {
+                Some(constant) => constant,
+                None => &json::parse(fill(template)?.as_bytes())
+                    .map_err(|error| format!("`equals` is not a value: {error}"))?,
+            };
             let is_line =
                 matches!((select, &found), (Select::Whole, Value::String(text)) if expected == without_line_end(text));
-            if !is_line && !same(&expected, &found) {
-                return Err(format!("in {select}, {}", contrast(&expected, &found, secrets)));
+            if !is_line && !same(expected, &found) {
+                return Err(format!("in {select}, {}", contrast(expected, &found, secrets)));
             }
         }
         if let Some(wanted) =

@@ -1,7 +1,7 @@
 //! What all trials of one plan share, and the checks that are made before any of them.
 
 use super::layout::{Address, Layout};
-use super::profilers;
+use super::profiler_choice;
 use super::scenario::{CallSequence, Scenario};
 use crate::driver::{Custom, DriverContext};
 use crate::error::Context as _;
@@ -151,16 +151,17 @@ impl TrialRunner {
             let program = process::find_program(command).map_err(|error| self.resolved.secrets.hide_in(error))?;
             servers.extend(server.map(|position| (position, program)));
         }
-        let mut profiled = (0..self.addresses.len()).filter(|&at| profilers::is_profiled(&self.resolved, at));
-        profiled.try_for_each(|at| profilers::require(&self.resolved, at, servers.get(&at).map(PathBuf::as_path)))?;
+        let mut profiled = (0..self.addresses.len()).filter(|&at| profiler_choice::is_profiled(&self.resolved, at));
+        profiled
+            .try_for_each(|at| profiler_choice::require(&self.resolved, at, servers.get(&at).map(PathBuf::as_path)))?;
         Ok(servers.into_values().collect())
     }
 
     /// What will make its profiles say less than they could.
     pub fn profile_advice(&self) -> impl Iterator<Item = String> {
         self.commands.iter().filter_map(|(command, server)| {
-            let position = server.filter(|&position| profilers::is_profiled(&self.resolved, position))?;
-            profilers::advice(&self.resolved, position, &process::find_program(command).ok()?)
+            let position = server.filter(|&position| profiler_choice::is_profiled(&self.resolved, position))?;
+            profiler_choice::advice(&self.resolved, position, &process::find_program(command).ok()?)
         })
     }
 

@@ -215,7 +215,7 @@ fn earlier_runs_are_filtered_opened_compared_and_seen_as_a_trend() {
     );
     visitor.until("getComputedStyle(document.body).backgroundColor === 'rgb(18, 21, 26)'");
     visitor.assert_undisturbed();
-    for (path, words) in [("/runs/absent", "There is no run `absent`"), ("/compare?run=a", "tick exactly two")] {
+    for (path, words) in [("/runs/absent", "There is no run absent"), ("/compare?run=a", "tick exactly two")] {
         visitor.go(path);
         visitor.sees(words);
     }

@@ -38,6 +38,11 @@ fn version_1_documents_keep_every_field_and_render() {
         "trends-v1.json",
         "bisection-v1.json",
         "check-v1.json",
+        "spike-v1.json",
+        "soak-v1.json",
+        "tuning-v1.json",
+        "profiles-v1.json",
+        "streams-v1.json",
     ]
     .map(String::from);
     for name in runs.chain(others) {

@@ -67,6 +67,11 @@ fn an_agent_gets_from_an_empty_folder_to_a_plan_that_works() {
 }
 
 #[test]
+fn an_agent_asks_whether_a_server_holds_and_which_setting_to_use() {
+    through_the_sdk("holding");
+}
+
+#[test]
 fn one_run_measures_at_a_time_and_can_be_cancelled() {
     through_the_sdk("cancel");
 }

@@ -146,6 +146,20 @@ async def builds(client: Client) -> None:
     assert run["bisection"]["culprit"]["subject"] == "Slow down", run
 
 
+async def holding(client: Client) -> None:
+    burst = {"rate": 20, "peak": 40, "spike_secs": 1, "duration_secs": 2}
+    for tool, terms, answer in (("spike", burst, "spike"), ("soak", {"rate": 20, "duration_secs": 5}, "soak")):
+        started = await call(client, tool, plan="sweep.toml", terms=terms, reports=[f"{tool}.json"])
+        run, saved = await follow(client, started["run_id"]), json.loads((ROOT / f"{tool}.json").read_text())
+        assert (run["sentence"], run[answer]["verdict"]) == (saved["sentence"], saved["verdict"]), run
+    await refused(client, "over max_rate = 100", "spike", plan="sweep.toml", terms={**burst, "peak": 101})
+
+    race = {"try": ["lost=1,0"], "rate": 50, "budget": "15s"}
+    run = await follow(client, (await call(client, "tune", plan="sweep.toml", terms=race))["run_id"])
+    loser = run["tuning"]["ranking"][-1]
+    assert (loser["vars"], loser["standing"]) == ({"lost": "1"}, "failed"), run
+
+
 async def from_nothing(client: Client) -> None:
     """The root is empty."""
     listed = await call(client, "list_plans")
@@ -174,7 +188,7 @@ async def from_nothing(client: Client) -> None:
 
 
 async def main(scenario: str, program: str, *arguments: str) -> None:
-    scenarios = {run.__name__: run for run in (sweep_and_compare, cancel, refusals, builds, from_nothing)}
+    scenarios = {run.__name__: run for run in (sweep_and_compare, cancel, refusals, builds, holding, from_nothing)}
     async with Client(StdioServerParameters(command=program, args=list(arguments))) as client:
         await scenarios[scenario](client)
 

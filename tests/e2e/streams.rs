@@ -1,6 +1,6 @@
 //! Replies that are streams, from uvicorn, Node, its `ws` package, grpcio and etcd.
 
-use crate::support::json::{assert_flawless, assert_reason, each, number, point, text, trials};
+use crate::support::json::{assert_flawless, assert_reason, each, items, number, point, text, trials};
 use crate::support::{Sandbox, assert_has, source};
 use serde_json::{Value, json};
 
@@ -78,8 +78,8 @@ fn an_objective_on_the_first_message_decides_capacity_and_ab_compares_it() {
     assert_reason(point(&report, 0), "latency");
     let words = "ab --base first=5 --candidate first=300 --levels 2 --duration-secs 1 --metric first_message_p50";
     let comparison = sandbox.measure(words).json();
-    assert_eq!(comparison["changes"][0]["metric"], "first_message_p50");
-    assert!(number(&comparison["changes"][0]["candidate"]) >= 299.0);
+    let deciding = items(&comparison["changes"]).iter().find(|change| !change["verdict"].is_null()).unwrap();
+    assert!(deciding["metric"] == "first_message_p50" && number(&deciding["candidate"]) >= 299.0, "{deciding}");
 }
 
 #[test]

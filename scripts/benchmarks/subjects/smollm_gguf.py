@@ -44,7 +44,8 @@ def add_weights(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
         if ".q_proj." in name or ".k_proj." in name:
             # llama.cpp rotates neighbouring rows, where the checkpoint pairs the two halves of a head.
             values = values.reshape(-1, 2, half_a_head, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
-        writer.add_tensor(names.get_name(name, (".weight",)), values.astype(np.float16) if values.ndim > 1 else values)
+        kind = gguf.GGMLQuantizationType.Q8_0 if values.ndim > 1 else gguf.GGMLQuantizationType.F32
+        writer.add_tensor(names.get_name(name, (".weight",)), gguf.quants.quantize(values, kind), raw_dtype=kind)
 
 
 def main() -> None:

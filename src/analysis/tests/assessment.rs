@@ -21,7 +21,12 @@ fn one_bad_repeat_fails_the_point() {
     assert_judged(&with_second(good), Passed, &[], "");
     assert_judged(&with_second(|slot| slot.shaped(200.0, |_, _| 100.0)), Passed, &[], "");
     let slow = with_second(|slot| slot.shaped(200.0, |_, _| 101.0));
-    assert_judged(&slow, Failed, &[Reason::Latency], "Repeat 2: p95 of head was 101 ms, over its objective of 100 ms.");
+    assert_judged(
+        &slow,
+        Failed,
+        &[Reason::Latency],
+        "Repeat 2: The p95 of head was 101 ms, over its objective of 100 ms.",
+    );
     let erring = with_second(|slot| good(slot).failing(1, "status 503"));
     assert_judged(&erring, Failed, &[Reason::Errors], "1 of 200 attempts failed (head: status 503).");
     assert_eq!((erring.error_rate, erring.error_causes[0].count), (Some(1.0 / 400.0), 1));

@@ -1,6 +1,6 @@
 //! gRPC's messages in a body, and the status after them.
 
-use crate::driver::http::streams::Reply;
+use crate::driver::http::session::Reply;
 use crate::driver::parsing::{decimal, not_the_protocol};
 use crate::driver::{Effect, Failure};
 use percent_encoding::percent_decode_str;
@@ -50,9 +50,8 @@ pub(super) fn coding(reply: &Reply, start: usize) -> Option<String> {
 
 pub(super) fn check_status(reply: &Reply) -> Result<(), Failure> {
     // A call that fails at once has its trailers in the place of headers.
-    let trailers = reply.trailers.as_ref().or((reply.length == 0).then_some(&reply.headers));
-    let status = trailers.and_then(|trailers| trailers.get("grpc-status"));
-    let Some(status) = status.map(http::HeaderValue::as_bytes) else {
+    let status = reply.trailers.get("grpc-status").or(reply.headers.get("grpc-status").filter(|_| reply.length == 0));
+    let Some(status) = status else {
         return Err(match reply.status {
             Some(200) | None => Failure::protocol("the reply has no grpc-status; is this a gRPC server?"),
             Some(status) => Failure::unknown(format!("status {status}"), "an HTTP error in the place of a gRPC reply"),

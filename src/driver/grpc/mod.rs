@@ -10,7 +10,7 @@ mod tests;
 
 use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::http::request::Defaults;
-use super::http::streams::{ALPN, Exchange, Head, Streams, describe};
+use super::http::session::{ALPN, Fields, Head, Session, describe};
 use super::settings::awaits_setup;
 use super::transport::Dialer;
 use super::{
@@ -74,14 +74,13 @@ struct Method {
 }
 
 pub(crate) struct GrpcConnection {
-    streams: Streams,
+    session: Box<Session>,
     rendered: Vec<u8>,
     output: Option<MessageDescriptor>,
-    stream: Option<Box<OpenStream>>,
+    stream: Option<OpenStream>,
 }
 
 struct OpenStream {
-    exchange: Exchange,
     has_ended: bool,
     /// The last message in the reply's body, with its prefix.
     message: Range<usize>,
@@ -99,7 +98,9 @@ impl BuiltIn for Grpc {
     }
 
     fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
-        let (head, json) = (request.head.render(scope, &mut Vec::new())?, request.json.render_string(scope)?);
+        let mut head = Fields::default();
+        request.head.render(scope, &mut Vec::new(), &mut head)?;
+        let json = request.json.render_string(scope)?;
         request
             .method
             .get()
@@ -168,8 +169,8 @@ impl Driver for Grpc {
     }
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<GrpcConnection, Failure> {
-        let streams = Box::pin(Streams::open(&self.dialer, endpoint)).await?;
-        Ok(GrpcConnection { streams, rendered: Vec::new(), output: None, stream: None })
+        let session = Box::pin(Session::open(&self.dialer, endpoint)).await?;
+        Ok(GrpcConnection { session, rendered: Vec::new(), output: None, stream: None })
     }
 }
 
@@ -179,7 +180,7 @@ impl Connection for GrpcConnection {
     async fn prepare(&mut self, request: &Request) -> Result<(), Failure> {
         if request.method.get().is_none() {
             let service = request.name.split('/').next().unwrap_or_default();
-            let pool = Box::pin(reflection::describe(&mut self.streams, &request.reflection, service)).await?;
+            let pool = Box::pin(reflection::describe(&mut self.session, &request.reflection, service)).await?;
             request.resolve(&pool, false).map_err(BadValue)?;
         }
         Ok(())
@@ -187,7 +188,7 @@ impl Connection for GrpcConnection {
 
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
         let method = request.method.get().ok_or_else(|| Failure::protocol("the call was not prepared"))?;
-        let head = request.head.render(scope, &mut self.rendered)?;
+        request.head.render(scope, &mut self.rendered, &mut self.session.head)?;
         let body = match &method.encoded {
             Some(bytes) => bytes.clone(),
             None => {
@@ -201,17 +202,16 @@ impl Connection for GrpcConnection {
             self.output = Some(method.output.clone());
         }
         if method.streaming != Streaming::No {
-            let exchange =
-                self.streams.send(head, body, request.has_an_end && method.descriptor.is_client_streaming())?;
-            self.stream = Some(OpenStream { exchange, has_ended: false, message: 0..0 }.into());
+            self.session.send(body, request.has_an_end && method.descriptor.is_client_streaming(), None)?;
+            self.stream = Some(OpenStream { has_ended: false, message: 0..0 });
             return Ok(());
         }
-        self.streams.exchange(head, body, request.discards_after, scope).await?;
-        framing::check_status(&self.streams.reply).and_then(|()| framing::check_one_message(&self.streams.reply))
+        self.session.exchange(body, request.discards_after, scope).await?;
+        framing::check_status(self.session.reply()).and_then(|()| framing::check_one_message(self.session.reply()))
     }
 
     fn bytes(&self) -> &[u8] {
-        self.streams.reply.body.get(PREFIX_BYTES..).unwrap_or_default()
+        self.session.reply().body.get(PREFIX_BYTES..).unwrap_or_default()
     }
 
     fn value(&self) -> Option<Result<Value, String>> {
@@ -219,11 +219,11 @@ impl Connection for GrpcConnection {
     }
 
     fn header(&self, name: &str) -> Option<String> {
-        self.streams.reply.header(name)
+        self.session.reply().header(name)
     }
 
     fn is_open(&mut self) -> bool {
-        self.streams.is_open()
+        self.session.is_open()
     }
 }
 
@@ -240,11 +240,11 @@ impl Reply for GrpcConnection {
     }
 
     fn codings(&self) -> Option<String> {
-        framing::coding(&self.streams.reply, 0)
+        framing::coding(self.session.reply(), 0)
     }
 
     fn headers(&self) -> Vec<(String, String)> {
-        self.streams.reply.all_headers()
+        self.session.reply().all_headers()
     }
 
     fn is_streaming(&self) -> bool {
@@ -254,17 +254,16 @@ impl Reply for GrpcConnection {
     async fn next_message(&mut self) -> Result<bool, Failure> {
         let Some(stream) = &mut self.stream else { return Ok(false) };
         let whole = |bytes: &[u8]| framing::length(bytes).filter(|&length| length <= bytes.len());
-        if !stream.has_ended && whole(&self.streams.reply.body[stream.message.end..]).is_none() {
-            self.streams.reply.body.drain(..std::mem::take(&mut stream.message).end);
-            stream.has_ended =
-                self.streams.read_until(&mut stream.exchange, |reply| whole(&reply.body).is_some()).await?;
+        if !stream.has_ended && whole(&self.session.reply().body[stream.message.end..]).is_none() {
+            self.session.body().drain(..std::mem::take(&mut stream.message).end);
+            stream.has_ended = self.session.read_until(|reply| whole(&reply.body).is_some()).await?;
         }
-        let (start, rest) = (stream.message.end, &self.streams.reply.body[stream.message.end..]);
+        let (start, rest) = (stream.message.end, &self.session.reply().body[stream.message.end..]);
         if let Some(length) = whole(rest) {
             stream.message = start..start + length;
             return Ok(true);
         }
-        framing::check_status(&self.streams.reply)?;
+        framing::check_status(self.session.reply())?;
         if rest.is_empty() {
             Ok(false)
         } else {
@@ -273,7 +272,7 @@ impl Reply for GrpcConnection {
     }
 
     fn message(&self) -> Result<Message<'_>, Failure> {
-        let (reply, at) = (&self.streams.reply, self.stream.as_ref().map_or(0..0, |stream| stream.message.clone()));
+        let (reply, at) = (self.session.reply(), self.stream.as_ref().map_or(0..0, |stream| stream.message.clone()));
         let bytes = reply.body.get(at.start + PREFIX_BYTES..at.end).unwrap_or_default();
         let content = framing::coding(reply, at.start).map_or(Ok(bytes.into()), |coding| decompress(&coding, bytes))?;
         let value = self.value_of(&content).transpose().map_err(Failure::protocol)?.unwrap_or_default();
@@ -282,5 +281,6 @@ impl Reply for GrpcConnection {
 
     fn leave_stream(&mut self) {
         self.stream = None;
+        self.session.cancel();
     }
 }

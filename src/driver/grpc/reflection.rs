@@ -2,7 +2,7 @@
 
 use super::framing::{self, PREFIX_BYTES};
 use super::protos;
-use crate::driver::http::streams::{Head, Streams};
+use crate::driver::http::session::{Head, Session};
 use crate::driver::{Failure, Scope};
 use indexmap::IndexMap;
 use prost::Message as _;
@@ -40,15 +40,16 @@ fn unusable(problem: impl std::fmt::Display) -> Failure {
     Failure::rejected("no reflection", format_args!("{problem}; list the service's .proto file in `connection.protos`"))
 }
 
-async fn ask(streams: &mut Streams, heads: &[Head], question: &Question) -> Result<Vec<Vec<u8>>, Failure> {
+async fn ask(session: &mut Session, heads: &[Head], question: &Question) -> Result<Vec<Vec<u8>>, Failure> {
     let scope = &mut Scope::blank();
     for head in heads {
-        streams.exchange(head.render(scope, &mut Vec::new())?, framing::framed(question).into(), None, scope).await?;
-        match framing::check_status(&streams.reply) {
+        head.render(scope, &mut Vec::new(), &mut session.head)?;
+        session.exchange(framing::framed(question).into(), None, scope).await?;
+        match framing::check_status(session.reply()) {
             Err(failure) if failure.cause == "grpc UNIMPLEMENTED" => continue,
             outcome => outcome?,
         }
-        let answer = Answer::decode(streams.reply.body.get(PREFIX_BYTES..).unwrap_or_default()).map_err(unusable)?;
+        let answer = Answer::decode(session.reply().body.get(PREFIX_BYTES..).unwrap_or_default()).map_err(unusable)?;
         let wanted = question.symbol.iter().chain(&question.file).cloned().collect::<String>();
         return answer
             .found
@@ -59,12 +60,12 @@ async fn ask(streams: &mut Streams, heads: &[Head], question: &Question) -> Resu
 }
 
 /// `heads` are those of requests to the [`PATHS`].
-pub(super) async fn describe(streams: &mut Streams, heads: &[Head], service: &str) -> Result<DescriptorPool, Failure> {
+pub(super) async fn describe(session: &mut Session, heads: &[Head], service: &str) -> Result<DescriptorPool, Failure> {
     let mut files: IndexMap<String, (Vec<String>, Vec<u8>)> = IndexMap::new();
     let mut question = Some(Question { file: None, symbol: Some(service.into()) });
     while let Some(asked) = question {
         let known = files.len();
-        for encoded in ask(streams, heads, &asked).await? {
+        for encoded in ask(session, heads, &asked).await? {
             let file = FileDescriptorProto::decode(&encoded[..]).map_err(unusable)?;
             protos::refuse_syntax(&file, &"the server's description").map_err(unusable)?;
             files.insert(file.name().into(), (file.dependency, encoded));

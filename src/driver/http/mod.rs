@@ -6,7 +6,7 @@ mod events;
 mod framing;
 mod redirect;
 pub(super) mod request;
-pub(super) mod streams;
+pub(super) mod session;
 #[cfg(test)]
 pub(super) mod tests;
 pub(super) mod v1;

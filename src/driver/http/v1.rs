@@ -188,7 +188,7 @@ impl Connection for Http1Connection {
             return Box::pin(self.begin_stream(request, kind, scope)).await;
         }
         let Self { wire, rendered, response, .. } = self;
-        *response = Response::new(request.is_head, request.discards_after);
+        response.await_next(request.is_head, request.discards_after);
         let bytes = request.render(scope, rendered)?;
         let outcome = wire.exchange(bytes, |input| Ok(response.advance(input)?.then_some(()))).await;
         if !(response.ends_at_close() && wire.has_ended()) {
@@ -238,7 +238,7 @@ impl Http1Connection {
         head: [&[u8]; 2],
         scope: &mut Scope,
     ) -> Result<(), Failure> {
-        self.response = Response::new(false, Some(crate::driver::EXCERPT_BYTES));
+        self.response.await_next(false, Some(crate::driver::EXCERPT_BYTES));
         self.wire.exchange(head, |input| Ok(self.response.advance(input)?.then_some(()))).await?;
         self.keep_cookies(scope);
         Ok(())
@@ -252,7 +252,7 @@ impl Http1Connection {
     async fn begin_stream(&mut self, request: &Request, kind: StreamKind, scope: &mut Scope) -> Result<(), Failure> {
         let Self { wire, rendered, response, .. } = self;
         // The body is taken away as it comes, so it may have any length.
-        *response = Response::new(request.is_head, Some(usize::MAX));
+        response.await_next(request.is_head, Some(usize::MAX));
         let (bytes, is_success) =
             (request.render(scope, rendered)?, |of: &Response| of.has_head() && of.status / 100 == 2);
         let read = |input: &mut Vec<u8>| {

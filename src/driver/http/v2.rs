@@ -3,7 +3,7 @@
 use super::events::{Events, StreamKind};
 use super::redirect::{self, Sent};
 use super::request::{Blueprint, Defaults, HttpCall};
-use super::streams::{ALPN, Exchange, Head, Streams, describe};
+use super::session::{ALPN, Fields, Head, Session, describe};
 use crate::driver::built_in::{BuiltIn, DriverContext, Reply};
 use crate::driver::transport::Dialer;
 use crate::driver::{
@@ -30,12 +30,12 @@ enum Body {
 }
 
 pub(crate) struct Http2Connection {
-    streams: Streams,
+    session: Box<Session>,
     rendered: Vec<u8>,
-    /// The last request, where a redirect may have to be made from it.
-    sent: Option<Box<(http::Request<()>, Bytes)>>,
+    /// The last request's body, where a redirect may have to be made from it.
+    sent_body: Bytes,
     /// While a reply is read as a stream.
-    streaming: Option<(Box<Exchange>, Box<Events>)>,
+    events: Option<Box<Events>>,
 }
 
 impl BuiltIn for Http2 {
@@ -48,7 +48,8 @@ impl BuiltIn for Http2 {
     }
 
     fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
-        let (head, body) = request.render(scope, &mut Vec::new())?;
+        let mut head = Fields::default();
+        let body = request.render(scope, &mut Vec::new(), &mut head)?;
         Ok(describe(&head, &String::from_utf8_lossy(&body)))
     }
 
@@ -61,13 +62,12 @@ impl BuiltIn for Http2 {
     }
 
     fn redirected(&self, request: &Request, reply: &Http2Connection) -> Option<Result<Request, Failure>> {
-        let (location, (head, body)) = (redirect::location(reply)?, reply.sent.as_deref()?);
-        let host = head.uri().authority().map(|host| ("host", host.as_str().as_bytes()));
+        let (location, head) = (redirect::location(reply)?, &reply.session.head);
         let sent = Sent {
-            method: head.method().clone(),
-            path: head.uri().path_and_query()?.as_str(),
-            headers: head.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())).chain(host).collect(),
-            body: request.body.as_ref().map(|_| &body[..]),
+            method: http::Method::from_bytes(head.get(":method")?).ok()?,
+            path: str::from_utf8(head.get(":path")?).ok()?,
+            headers: head.regular().chain([("host", head.get(":authority")?)]).collect(),
+            body: request.body.as_ref().map(|_| &reply.sent_body[..]),
             cookies: &request.head.cookies,
         };
         let next = sent.redirected(location, &self.defaults.server);
@@ -106,17 +106,18 @@ impl Driver for Http2 {
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<Http2Connection, Failure> {
         Ok(Http2Connection {
-            streams: Box::pin(Streams::open(&self.dialer, endpoint)).await?,
+            session: Box::pin(Session::open(&self.dialer, endpoint)).await?,
             rendered: Vec::new(),
-            sent: None,
-            streaming: None,
+            sent_body: Bytes::new(),
+            events: None,
         })
     }
 }
 
 impl Request {
-    fn render(&self, scope: &mut Scope, scratch: &mut Vec<u8>) -> Result<(http::Request<()>, Bytes), Failure> {
-        let mut head = self.head.render(scope, scratch)?;
+    /// Fills the head, and gives the body.
+    fn render(&self, scope: &mut Scope, scratch: &mut Vec<u8>, head: &mut Fields) -> Result<Bytes, Failure> {
+        self.head.render(scope, scratch, head)?;
         let body = match &self.body {
             None => Bytes::new(),
             Some(Body::Constant(bytes)) => bytes.clone(),
@@ -127,9 +128,9 @@ impl Request {
             }
         };
         if self.body.is_some() {
-            head.headers_mut().insert(http::header::CONTENT_LENGTH, body.len().into());
+            head.push(b"content-length", itoa::Buffer::new().format(body.len()).as_bytes());
         }
-        Ok((head, body))
+        Ok(body)
     }
 }
 
@@ -137,64 +138,67 @@ impl Connection for Http2Connection {
     type Request = Request;
 
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
-        let (head, body) = request.render(scope, &mut self.rendered)?;
-        self.sent = request.follows_redirects.then(|| (head.clone(), body.clone()).into());
+        let body = request.render(scope, &mut self.rendered, &mut self.session.head)?;
+        if request.follows_redirects {
+            self.sent_body = body.clone();
+        }
         let Some(kind) = request.stream else {
-            return self.streams.exchange(head, body, request.discards_after, scope).await;
+            return self.session.exchange(body, request.discards_after, scope).await;
         };
-        let (mut exchange, is_success) =
-            (Box::new(self.streams.send(head, body, false)?), |status: u16| status / 100 == 2);
-        let has_ended = self.streams.read_until(&mut exchange, |reply| reply.status.is_some_and(is_success)).await?;
-        self.streams.keep_cookies(scope);
+        self.session.send(body, false, None)?;
+        let is_success = |status: u16| status / 100 == 2;
+        let has_ended = self.session.read_until(|reply| reply.status.is_some_and(is_success)).await?;
+        self.session.keep_cookies(scope);
         if self.status().is_some_and(is_success) {
             let mut events = Events::new(kind, self.codings())?;
             events.push(self.bytes())?;
             events.has_ended = has_ended;
-            self.streaming = Some((exchange, events));
+            self.events = Some(events);
         }
         Ok(())
     }
 
     fn bytes(&self) -> &[u8] {
-        &self.streams.reply.body
+        &self.session.reply().body
     }
 
     fn status(&self) -> Option<u16> {
-        self.streams.reply.status
+        self.session.reply().status
     }
 
     fn header(&self, name: &str) -> Option<String> {
-        self.streams.reply.header(name)
+        self.session.reply().header(name)
     }
 
     fn is_open(&mut self) -> bool {
-        self.streams.is_open()
+        self.session.is_open()
     }
 }
 
 impl Reply for Http2Connection {
     fn is_streaming(&self) -> bool {
-        self.streaming.is_some()
+        self.events.is_some()
     }
 
     async fn next_message(&mut self) -> Result<bool, Failure> {
-        let Some((exchange, events)) = &mut self.streaming else { return Ok(false) };
+        let Some(events) = &mut self.events else { return Ok(false) };
         loop {
             if let Some(has_message) = events.advance()? {
                 return Ok(has_message);
             }
-            self.streams.reply.body.clear();
-            events.has_ended = self.streams.read_until(exchange, |reply| !reply.body.is_empty()).await?;
-            events.push(&self.streams.reply.body)?;
+            self.session.body().clear();
+            events.has_ended = self.session.read_until(|reply| !reply.body.is_empty()).await?;
+            events.push(&self.session.reply().body)?;
         }
     }
 
     fn message(&self) -> Result<Message<'_>, Failure> {
-        Ok(self.streaming.as_ref().map_or(Message::of(self.bytes()), |(_, events)| events.message()))
+        Ok(self.events.as_ref().map_or(Message::of(self.bytes()), |events| events.message()))
     }
 
     fn leave_stream(&mut self) {
-        self.streaming = None;
+        self.events = None;
+        self.session.cancel();
     }
 
     fn codings(&self) -> Option<String> {
@@ -202,6 +206,6 @@ impl Reply for Http2Connection {
     }
 
     fn headers(&self) -> Vec<(String, String)> {
-        self.streams.reply.all_headers()
+        self.session.reply().all_headers()
     }
 }

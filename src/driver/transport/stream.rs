@@ -19,6 +19,16 @@ pub(in crate::driver) enum Stream {
 }
 
 impl Stream {
+    /// False only if a read would have to wait. It makes no system call.
+    #[inline]
+    pub fn may_have_news(&self) -> bool {
+        let (socket, has_unread) = match self {
+            Self::Plain(socket) => (socket, false),
+            Self::Tls(tls) => (tls.get_ref().0, !tls.get_ref().1.wants_read()),
+        };
+        has_unread || socket.tcp.try_io(tokio::io::Interest::READABLE, || Ok(())).is_ok()
+    }
+
     /// Whether there was a TLS handshake that did not settle on this protocol.
     pub fn declined(&self, alpn: &str) -> bool {
         matches!(self, Self::Tls(tls) if tls.get_ref().1.alpn_protocol() != Some(alpn.as_bytes()))

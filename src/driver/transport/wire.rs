@@ -142,7 +142,7 @@ impl Wire {
         if !self.in_step {
             return Idle::Closed;
         }
-        if self.input.len() == self.used && self.may_have_news() {
+        if self.input.len() == self.used && self.stream.may_have_news() {
             if self.reservation.reserve(&mut self.input, 1).is_err() {
                 return Idle::Closed;
             }
@@ -165,13 +165,6 @@ impl Wire {
         if self.in_step {
             (self.sent, self.sending, self.in_step) = (0, Sending::UnderWay, false);
             let _ = poll_now(|cx| self.poll_send(cx, [message, &[]]));
-        }
-    }
-
-    fn may_have_news(&self) -> bool {
-        match &self.stream {
-            Stream::Plain(socket) => socket.tcp.try_io(tokio::io::Interest::READABLE, || Ok(())).is_ok(),
-            Stream::Tls(_) => true,
         }
     }
 

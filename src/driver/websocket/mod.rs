@@ -40,7 +40,7 @@ pub(crate) struct WebSocketCall {
 #[derive(serde::Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Call {
-    Socket(WebSocketCall),
+    Socket(Box<WebSocketCall>),
     Http(Box<HttpCall>),
 }
 
@@ -107,7 +107,7 @@ impl Driver for WebSocket {
     fn compile(&self, call: Call, placeholders: &Placeholders) -> Result<Request, String> {
         let WebSocketCall { path, mut headers, send, send_base64, binary, .. } = match call {
             Call::Http(call) => return Ok(Request { http: self.0.compile(*call, placeholders)?, talk: None }),
-            Call::Socket(call) => call,
+            Call::Socket(call) => *call,
         };
         let message = match (&send, &send_base64) {
             (Some(_), Some(_)) => return Err("a call sends one message; keep `send` or `send_base64`".into()),

@@ -254,10 +254,12 @@ fn a_point_gives_its_full_figures_on_focus_hover_and_touch() {
     pointer["type"] = "mouseMoved".into();
     browser.call("Input.dispatchMouseEvent", pointer);
     assert!(only_tip(&mut browser).starts_with("300/s: passed"));
+    browser.call("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": 0, "y": 0}));
     browser.call("Emulation.setTouchEmulationEnabled", json!({"enabled": true}));
-    let mut tap = beside(2);
-    tap["gestureSourceType"] = "touch".into();
-    browser.call("Input.synthesizeTapGesture", tap);
+    browser.evaluate("window.tapped = new Promise(done => addEventListener('click', () => done()))");
+    browser.call("Input.dispatchTouchEvent", json!({"type": "touchStart", "touchPoints": [beside(2)]}));
+    browser.call("Input.dispatchTouchEvent", json!({"type": "touchEnd", "touchPoints": []}));
+    browser.call("Runtime.evaluate", json!({"expression": "tapped", "awaitPromise": true}));
     assert!(only_tip(&mut browser).starts_with("400/s: passed"));
 }
 

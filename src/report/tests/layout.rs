@@ -59,11 +59,12 @@ fn paragraph(text: &str, first: &str) -> String {
 #[test]
 fn the_terminal_table_is_aligned_and_marks_what_is_not_as_it_seems() {
     insta::assert_snapshot!(paragraph(&three_points().to_string(), "asked/s"), @r"
-         asked/s  achieved/s  samples      p50 (interval)     p95      p99 (interval)      max  errors  bottleneck    result
-           1,000       1,000   10,000   500 µs (450–625)  1.00 ms  2.00 ms (1.50–2.50) 2.50 ms       0  unknown       passed
-    knee → 2,000      *1,512   20,000  ≥400 ms (360–500)  ≥800 ms  ≥1.60 s (1.20–2.00) ≥2.00 s       3  数据库: disk  failed
+         asked/s  achieved/s  samples      p50 (interval)     p95      p99 (interval)  errors  bottleneck    result
+           1,000       1,000   10,000   500 µs (450–625)  1.00 ms  2.00 ms (1.50–2.50)      0  unknown       passed
+    knee → 2,000      *1,512   20,000  ≥400 ms (360–500)  ≥800 ms  ≥1.60 s (1.20–2.00)      3  数据库: disk  failed
                                                                                                      (errors, rate not held)
-           4,000                                                                                                      not run
+           4,000                                                                                             not run
+    Left out for lack of room: max.
     * The asked rate was not held. ≥ Some operations were never sent: the true latency is higher.
     ");
 }
@@ -89,7 +90,17 @@ fn terminal_text_fits_its_window() {
         assert!(too_wide.is_empty(), "{name} at {width}: {too_wide:#?}");
     }
     let narrow = samples::capacity(three_points()).terminal(Window::new(Some(64), false));
-    insta::assert_snapshot!(paragraph(&narrow, "asked/s"), @"");
+    insta::assert_snapshot!(paragraph(&narrow, "asked/s"), @r"
+         asked/s  achieved/s      p50      p99 (interval)  result
+           1,000       1,000   500 µs  2.00 ms (1.50–2.50) passed
+    knee → 2,000      *1,512  ≥400 ms  ≥1.60 s (1.20–2.00) failed
+                                             (errors, rate not held)
+           4,000                                           not run
+    Left out for lack of room: errors, bottleneck, the interval of
+    p50, samples, p95 and max.
+    * The asked rate was not held. ≥ Some operations were never
+    sent: the true latency is higher.
+    ");
 }
 
 #[test]
@@ -148,7 +159,12 @@ fn a_comparison_of_several_workloads_has_an_overview() {
         ..comparison.changes[0].clone()
     };
     comparison.changes.push(same);
-    insta::assert_snapshot!(paragraph(&comparison.render(Format::Markdown), "| workload |"), @"");
+    insta::assert_snapshot!(paragraph(&comparison.render(Format::Markdown), "| workload |"), @r"
+    | workload | figure | change | verdict |
+    | :-- | :-- | --: | :-- |
+    | **head** | **throughput at 16 clients** | **−15.0%** (−18.4% to −11.6%) | **regression** |
+    | sync | throughput at 1 client | 0.0% | no change |
+    ");
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use crate::Result;
 use crate::record::Trial;
 use crate::schedule::ProfileRequest;
-use crate::trial::profilers::{self, Recording};
+use crate::trial::profiler_choice::is_profiled;
+use crate::trial::profilers::Recording;
 use crate::trial::{deployment::Deployment, probe::Probe};
 use std::time::Duration;
 
@@ -16,9 +17,7 @@ pub(super) struct Profile {
 impl Probe for Profile {
     fn start(&mut self, deployment: &mut Deployment<'_>) -> Result<()> {
         for (position, server) in deployment.resolved.target.servers.iter().enumerate().rev() {
-            if profilers::is_profiled(deployment.resolved, position)
-                || Some(&server.name) == self.request.service.as_ref()
-            {
+            if is_profiled(deployment.resolved, position) || Some(&server.name) == self.request.service.as_ref() {
                 self.recordings.push(Recording::prepare(deployment, position, self.request.mode)?);
             }
         }

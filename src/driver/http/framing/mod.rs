@@ -12,6 +12,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 const MAX_HEADERS: usize = 256;
+const MOST_REMEMBERED_BYTES: usize = 512;
 const MAX_CHUNK_LINE_BYTES: usize = 16 << 10;
 
 /// A response as far as it has been read. Its ranges point into the input.
@@ -31,6 +32,9 @@ pub(super) struct Response {
     /// How much of the body is kept, if not all.
     discards_after: Option<usize>,
     awaiting: Awaiting,
+    /// Heads mostly repeat until their date changes, and comparing one costs far less than parsing it.
+    last_head: Vec<u8>,
+    last_fields: Fields,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,8 +50,9 @@ enum Awaiting {
 }
 
 impl Response {
-    pub fn new(answers_head: bool, discards_after: Option<usize>) -> Self {
-        Self { answers_head, discards_after, ..Self::default() }
+    pub fn await_next(&mut self, answers_head: bool, discards_after: Option<usize>) {
+        let (last_head, last_fields) = (std::mem::take(&mut self.last_head), self.last_fields);
+        *self = Self { answers_head, discards_after, last_head, last_fields, ..Self::default() };
     }
 
     /// Reads on in `input`, and drops from it what is of no more use. True once the response is whole.
@@ -157,19 +162,32 @@ impl Response {
         visit(head.ok().flatten().map_or(&[], |(_, head)| head.headers))
     }
 
-    fn read_head(&mut self, rest: &[u8]) -> Result<bool, Failure> {
+    /// The length of the head that `rest` starts with, and what it says.
+    fn head_at(&mut self, rest: &[u8]) -> Result<Option<(usize, Fields)>, Failure> {
+        if !self.last_head.is_empty() && rest.starts_with(&self.last_head) {
+            return Ok(Some((self.last_head.len(), self.last_fields)));
+        }
         let mut room = [MaybeUninit::uninit(); MAX_HEADERS];
-        let Some((length, head)) = parse_head(rest, &mut room)? else { return Ok(false) };
+        let Some((length, head)) = parse_head(rest, &mut room)? else { return Ok(None) };
+        self.last_fields = Fields::of(&head);
+        self.last_head.clear();
+        if length <= MOST_REMEMBERED_BYTES {
+            self.last_head.extend_from_slice(&rest[..length]);
+        }
+        Ok(Some((length, self.last_fields)))
+    }
+
+    fn read_head(&mut self, rest: &[u8]) -> Result<bool, Failure> {
+        let Some((length, fields)) = self.head_at(rest)? else { return Ok(false) };
         self.head_start = self.read;
         self.read += length;
         self.body = self.read..self.read;
-        self.status = match head.code {
+        self.status = match fields.code {
             Some(100 | 102..200) => return Ok(true),
             Some(status @ 101..) => status,
             _ => return Err(Failure::protocol("the status is under 100")),
         };
-        let fields = Fields::of(head.headers);
-        let is_1_1 = head.version == Some(1);
+        let is_1_1 = fields.is_1_1;
         self.sets_cookies = fields.sets_cookies;
         self.is_coded = fields.is_coded;
         self.keep_alive = !fields.close && (is_1_1 || fields.keep_alive) && self.status != 101;
@@ -192,9 +210,11 @@ impl Response {
     }
 }
 
-/// What the headers say about framing and about the connection.
-#[derive(Default)]
+/// What a head says about framing and about the connection.
+#[derive(Clone, Copy, Debug, Default)]
 struct Fields {
+    code: Option<u16>,
+    is_1_1: bool,
     length: Length,
     /// Whether the last transfer coding is `chunked`, if there is any.
     chunked: Option<bool>,
@@ -204,7 +224,7 @@ struct Fields {
     is_coded: bool,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Length {
     #[default]
     Absent,
@@ -213,9 +233,9 @@ enum Length {
 }
 
 impl Fields {
-    fn of(headers: &[Header<'_>]) -> Self {
-        let mut fields = Self::default();
-        for header in headers {
+    fn of(head: &httparse::Response<'_, '_>) -> Self {
+        let mut fields = Self { code: head.code, is_1_1: head.version == Some(1), ..Self::default() };
+        for header in &*head.headers {
             let is = |name: &str| header.name.eq_ignore_ascii_case(name);
             let items = || header.value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
             if is("content-length") {

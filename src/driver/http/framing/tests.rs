@@ -15,7 +15,22 @@ struct Read {
 }
 
 fn read(bytes: &[u8], answers_head: bool, sizes: &[usize]) -> Result<Read, String> {
-    feed(Response::new(answers_head, None), bytes, sizes)
+    feed(awaiting(answers_head, None), bytes, sizes)
+}
+
+fn awaiting(answers_head: bool, discards_after: Option<usize>) -> Response {
+    Response { answers_head, discards_after, ..Response::default() }
+}
+
+#[test]
+fn a_remembered_head_counts_only_for_the_same_bytes() {
+    let mut response = Response::default();
+    for (length, answers_head, body) in [(2, false, "ab"), (2, false, "ab"), (2, true, ""), (3, false, "abc")] {
+        let mut input = format!("HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\nabc").into_bytes();
+        response.await_next(answers_head, None);
+        assert!(response.advance(&mut input).unwrap());
+        assert_eq!(&input[response.body.clone()], body.as_bytes());
+    }
 }
 
 /// Feeds `bytes` in pieces of the given sizes, in a cycle, and then ends the stream.
@@ -153,7 +168,7 @@ fn of_a_body_that_nothing_reads_only_the_start_is_kept() {
     ] {
         let bytes = format!("HTTP/1.1 200 OK\r\n{rest}");
         for size in [1, 7_001, bytes.len()] {
-            let read = feed(Response::new(false, Some(12_345)), bytes.as_bytes(), &[size]).unwrap();
+            let read = feed(awaiting(false, Some(12_345)), bytes.as_bytes(), &[size]).unwrap();
             assert!(read.body == body.as_bytes()[..12_345] && read.used == bytes.len(), "{size}");
         }
     }

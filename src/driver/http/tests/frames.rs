@@ -26,10 +26,10 @@ pub fn headers(flags: u8, fields: &[(&str, &str)]) -> Vec<u8> {
     frame(1, flags | END_HEADERS, 1, &fields.iter().flat_map(literal).collect::<Vec<_>>())
 }
 
-pub fn reset(reason: h2::Reason) -> Vec<u8> {
-    frame(3, 0, 1, &u32::from(reason).to_be_bytes())
+pub fn reset(code: u32) -> Vec<u8> {
+    frame(3, 0, 1, &code.to_be_bytes())
 }
 
-pub fn go_away(last_stream: u32, reason: h2::Reason) -> Vec<u8> {
-    frame(7, 0, 0, &[last_stream, reason.into()].map(u32::to_be_bytes).concat())
+pub fn go_away(last_stream: u32, code: u32) -> Vec<u8> {
+    frame(7, 0, 0, &[last_stream, code].map(u32::to_be_bytes).concat())
 }

@@ -6,8 +6,12 @@ use crate::driver::http::Http2;
 use crate::driver::tests::{Dialogue, Mock, Step, Target, failed};
 use crate::driver::{Connection as _, Effect, Settings};
 use crate::record::cause;
-use h2::Reason;
 use serde_json::json;
+
+const NO_ERROR: u32 = 0;
+const INTERNAL_ERROR: u32 = 2;
+const REFUSED_STREAM: u32 = 7;
+const ENHANCE_YOUR_CALM: u32 = 11;
 
 fn scripted() -> Dialogue<Http2> {
     let call = json!({ "body": "a write" });
@@ -28,16 +32,16 @@ async fn faults_are_named() {
 async fn only_an_orderly_goaway_before_the_request_allows_sending_it_again() {
     let too_short = [headers(0, &[(":status", "200"), ("content-length", "5")]), data(END_STREAM, b"ab")].concat();
     for (answer, cause, effect) in [
-        (go_away(0, Reason::NO_ERROR), cause::CLOSED, Effect::TurnedAway),
-        (go_away(0, Reason::ENHANCE_YOUR_CALM), "http2 ENHANCE_YOUR_CALM", Effect::None),
-        (go_away(1, Reason::NO_ERROR), cause::CLOSED, Effect::Unknown),
-        (go_away(1, Reason::INTERNAL_ERROR), "http2 INTERNAL_ERROR", Effect::Unknown),
-        (reset(Reason::REFUSED_STREAM), "http2 REFUSED_STREAM", Effect::None),
-        (reset(Reason::INTERNAL_ERROR), "http2 INTERNAL_ERROR", Effect::Unknown),
-        (reset(Reason::NO_ERROR), "http2 NO_ERROR", Effect::Unknown),
-        (reset(Reason::from(0x1234)), "http2 unknown error", Effect::Unknown),
-        ([ok(), reset(Reason::REFUSED_STREAM)].concat(), "http2 REFUSED_STREAM", Effect::Unknown),
-        ([ok(), go_away(0, Reason::NO_ERROR)].concat(), cause::CLOSED, Effect::Unknown),
+        (go_away(0, NO_ERROR), cause::CLOSED, Effect::TurnedAway),
+        (go_away(0, ENHANCE_YOUR_CALM), "http2 ENHANCE_YOUR_CALM", Effect::None),
+        (go_away(1, NO_ERROR), cause::CLOSED, Effect::Unknown),
+        (go_away(1, INTERNAL_ERROR), "http2 INTERNAL_ERROR", Effect::Unknown),
+        (reset(REFUSED_STREAM), "http2 REFUSED_STREAM", Effect::None),
+        (reset(INTERNAL_ERROR), "http2 INTERNAL_ERROR", Effect::Unknown),
+        (reset(NO_ERROR), "http2 NO_ERROR", Effect::Unknown),
+        (reset(0x1234), "http2 unknown error", Effect::Unknown),
+        ([ok(), reset(REFUSED_STREAM)].concat(), "http2 REFUSED_STREAM", Effect::Unknown),
+        ([ok(), go_away(0, NO_ERROR)].concat(), cause::CLOSED, Effect::Unknown),
         (too_short, cause::PROTOCOL, Effect::Unknown),
     ] {
         failed(scripted().outcome(&[Step::Send(answer), Step::Close]).await, cause, effect);
@@ -48,11 +52,11 @@ async fn only_an_orderly_goaway_before_the_request_allows_sending_it_again() {
 async fn a_reply_is_whole_despite_hints_a_goaway_and_a_reset_after_its_end() {
     let reply = [
         headers(0, &[(":status", "103")]),
-        go_away(1, Reason::NO_ERROR),
+        go_away(1, NO_ERROR),
         ok(),
         data(0, b"done"),
         headers(END_STREAM, &[("x-sum", "9")]),
-        reset(Reason::NO_ERROR),
+        reset(NO_ERROR),
     ];
     let mut client = scripted().client(&[Step::Send(reply.concat()), Step::Close]).await;
     assert_eq!(client.call(scripted().call).await.unwrap(), "done");
@@ -86,6 +90,49 @@ async fn a_server_without_http2_is_told_from_one_that_hangs_up() {
         let outcome = Target::new(Http2::new, mock.port, Settings::default()).connect().await;
         assert!(failed(outcome, cause, Effect::None).contains("HTTP/2"));
     }
+}
+
+#[tokio::test]
+async fn padding_priority_continuations_and_unknown_frames_are_read_past() {
+    let block = &headers(0, &[(":status", "200"), ("x-part", "two")])[9..];
+    let (padded, with_priority) = (0x8, 0x20);
+    let reply = [
+        frame(0xfa, 0, 1, b"an extension"),
+        frame(1, padded | with_priority, 1, &[&[2, 0, 0, 0, 0, 15], &block[..5], &[0; 2]].concat()),
+        frame(9, 4, 1, &block[5..]),
+        data(padded | END_STREAM, b"\x03whole\0\0\0"),
+    ];
+    scripted().needs_the_whole_reply(&reply.concat(), json!("whole")).await;
+}
+
+#[tokio::test]
+async fn frames_out_of_place_are_protocol_errors() {
+    for answer in [
+        data(END_STREAM, b"before its headers"),
+        headers(END_STREAM, &[("x-no", "status")]),
+        headers(END_STREAM, &[(":status", "103")]),
+        [ok(), ok()].concat(),
+        [ok(), data(0x8, b"\x09short")].concat(),
+        [frame(1, 0, 1, &[0x88]), data(END_STREAM, b"amid headers")].concat(),
+        frame(1, 5, 1, &[0xff, 0x7f]),
+        frame(1, 5, 3, &[0x88]),
+        frame(5, 4, 1, &[0, 0, 0, 2]),
+        frame(3, 0, 1, &[0]),
+    ] {
+        failed(scripted().outcome(&[Step::Send(answer)]).await, cause::PROTOCOL, Effect::Unknown);
+    }
+    let endless_headers = [Step::Send(frame(1, 0, 1, &[])), Step::Repeat(frame(9, 0, 1, &[0x88; 1000]))];
+    assert!(failed(scripted().outcome(&endless_headers).await, cause::PROTOCOL, Effect::Unknown).contains("limit"));
+}
+
+#[tokio::test]
+async fn a_body_keeps_within_the_window_that_the_server_sets() {
+    let narrow = Step::Send(frame(4, 0, 0, &[0, 4, 0, 0, 0, 3]));
+    let three_then_four = [Step::Await(b"\0\0\x03\0\0\0\0\0\x01a w"), Step::Send(frame(8, 0, 1, &[0, 0, 0, 4]))];
+    let end = [Step::Await(b"\0\0\x04\0\x01\0\0\0\x01rite"), Step::Send([ok(), data(END_STREAM, b"done")].concat())];
+    let mock = Mock::start([&[narrow], &three_then_four[..], &end].concat()).await;
+    let mut client = Target::new(Http2::new, mock.port, Settings::default()).connect().await.unwrap();
+    assert_eq!(client.call(scripted().call).await.unwrap(), "done");
 }
 
 #[test]
