@@ -18,13 +18,14 @@ from .common import Bench, Json, alternate, ratio, successes
 from .processes import Finished, Process, Unmeasured, Word, execute
 from .servers import GET, HOST, Server
 
-NAMES = ("wrk", "hey", "h2load", "wrk-tls", "wrk-lua", "redis-benchmark", "pgbench")
+NAMES = ("wrk", "hey", "h2load", "wrk-tls", "wrk-lua", "k6", "redis-benchmark", "pgbench")
 # At 1 connection, and at 64.
 TARGETS = {
     "wrk": (0.85, 0.75),
     "h2load": (1.0, 1.0),
     "wrk-tls": (1.0, 1.0),
     "wrk-lua": (0.5, 0.5),
+    "k6": (0.1, 0.1),
     "redis-benchmark": (1.0, 1.0),
     "pgbench": (1.2, 1.2),
 }
@@ -77,6 +78,14 @@ def hey(bench: Bench, server: Server, connections: int, seconds: float) -> Work:
     if work.requests >= 1_000_000:
         raise Unmeasured("hey counts only its first million replies; lower --seconds")
     return work
+
+
+def k6(bench: Bench, server: Server, connections: int, seconds: float) -> Work:
+    command: list[Word] = ["k6", "run", "--quiet", "--no-usage-report", "--address", "", "--env", f"URL={server.url}"]
+    command += ["--vus", connections, "--duration", f"{max(seconds, 1)}s", SUBJECTS / "order.mjs"]
+    if seconds < 1:
+        command += ["--iterations", connections]
+    return counted(execute(command, bench.generator_core), r"right replies: (\d+)", r"wrong replies: [1-9]")
 
 
 def h2load(bench: Bench, server: Server, connections: int, seconds: float) -> Work:
@@ -133,20 +142,24 @@ def compare(bench: Bench, target: Json, peers: Mapping[str, Tool]) -> None:
 
 def run(bench: Bench) -> None:
     chosen = bench.options.peer or NAMES
+
+    def among(tools: Mapping[str, Tool]) -> dict[str, Tool]:
+        return {name: tool for name, tool in tools.items() if name in chosen}
+
     if "wrk" in chosen or "hey" in chosen:
         with servers.from_plan(bench, "nginx") as server:
-            tools: dict[str, Tool] = {"wrk": partial(wrk, bench, [server.url]), "hey": partial(hey, bench, server)}
-            compare(bench, server.target(GET), {name: tool for name, tool in tools.items() if name in chosen})
+            tools = among({"wrk": partial(wrk, bench, [server.url]), "hey": partial(hey, bench, server)})
+            compare(bench, server.target(GET), tools)
     if "wrk-tls" in chosen:
         changes = {"access_log {{dir}}/access.log;": "access_log off; keepalive_requests 1000000000;"}
         with servers.running(bench, servers.read_plan("stock/nginx-tls", changes)["targets"]["server"]) as server:
             target = server.target(GET, **server.described["connection"])
             compare(bench, target, {"wrk-tls": partial(wrk, bench, [server.url.replace("http", "https")])})
-    if "wrk-lua" in chosen:
+    if "wrk-lua" in chosen or "k6" in chosen:
         reply = """'{"id":4711,"status":"created","items":[{"sku":"a-1","count":2}]}'"""
         with servers.from_plan(bench, "nginx", {'"ok"': reply}) as server:
             words: list[Word] = ["-s", SUBJECTS / "order.lua", server.url]
-            compare(bench, server.target(ORDER), {"wrk-lua": partial(wrk, bench, words)})
+            compare(bench, server.target(ORDER), among({"wrk-lua": partial(wrk, bench, words), "k6": partial(k6, bench, server)}))
     if "h2load" in chosen:
         with servers.from_plan(bench, "nginx", {"{{port}};": "{{port}} http2;"}) as server:
             compare(bench, server.target(GET, http2=True), {"h2load": partial(h2load, bench, server)})

@@ -86,6 +86,9 @@ impl Command {
         }
         let cause = match (places.iter().find(|path| path.is_file()), places.as_slice()) {
             (Some(file), _) => format!("{} is not executable; run chmod +x on it", file.display()),
+            _ if program.contains('=') && !program.contains(' ') => {
+                "no shell reads a command, so to set a variable start it with `env`, or give `env` in the plan".into()
+            }
             _ if program.contains(' ') => {
                 "no program has that name; no shell reads a command, so give each argument as its own string".into()
             }

@@ -35,7 +35,9 @@ pub(super) fn render(subject: Subject) -> String {
             }),
         ),
     });
-    junit.to_string().expect("the XML is text, and a vector takes any write")
+    let xml = junit.to_string().expect("the XML is text, and a vector takes any write");
+    // The schema allows this count on each suite, and not on the element around them, which comes first.
+    xml.replacen(&format!(r#" skipped="{}""#, junit.skipped), "", 1)
 }
 
 fn run(report: &Report) -> Vec<TestSuite> {

@@ -117,15 +117,16 @@ impl Screen {
 
     /// Gives up the least telling columns until the rest fit, and says which.
     fn table(&mut self, table: &Table) {
-        let (mut table, mut longest, mut left_out) =
-            (table.clone(), MOST_CELL_CHARACTERS.min(self.width / 2), Vec::new());
+        let (mut table, mut longest, mut left_out) = (table.clone(), MOST_CELL_CHARACTERS, Vec::new());
         while Grid::of(&table, longest).width() > self.width {
             let last = |test: &dyn Fn(&Column) -> bool| table.columns.iter().rposition(test).filter(|at| *at > 0);
             let has_interval = |column: &Column| !column.aside.is_empty();
             let interval = last(&|column| has_interval(column) && column.rank < Rank::Leading);
             let column = last(&|column| column.rank == Rank::Minor)
                 .or_else(|| last(&|column| column.rank == Rank::Usual).filter(|_| interval.is_none()));
-            if let Some(index) = column {
+            if longest > self.width / 2 {
+                longest -= 1;
+            } else if let Some(index) = column {
                 left_out.push(table.remove_column(index).title);
             } else if let Some(index) = interval.or_else(|| last(&has_interval)) {
                 let column = &mut table.columns[index];

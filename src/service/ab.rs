@@ -22,7 +22,7 @@ const BIN_DIR: &str = "bin_dir";
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("repeat", |repeat| repeat.help("Pairs of trials at each value; with a budget, the most [default: 10 without one]")))]
-#[command(mut_arg("budget", |budget| budget.help("Measure until there is a verdict or this time is spent, builds aside [default: 2m with --base-ref]")))]
+#[command(mut_arg("budget", |budget| budget.help("Measure until there is a verdict or this time is spent, builds and profiles aside [default: 2m with --base-ref]")))]
 #[command(next_help_heading = "The two builds")]
 pub(crate) struct AbRequest {
     /// The git branch, tag or commit to compare with

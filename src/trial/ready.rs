@@ -49,7 +49,8 @@ impl Deployment<'_> {
                     (true, true) =>
                         "make it answer the URL with a status under 500, or use a plan with a longer `ready_timeout`",
                     (true, false) =>
-                        "make it listen on 127.0.0.1 or ::1 at {{port}}, or change `ready` or `ready_timeout`",
+                        "make it listen on 127.0.0.1 or ::1 at {{port}}, which you can pass in `command` or as \
+                         env = { PORT = \"{{port}}\" }, or change `ready` or `ready_timeout`",
                     (false, true) => "it must be running, and answer the URL with a status under 500",
                     (false, false) => "start it, or correct the address",
                 },

@@ -154,6 +154,7 @@ impl<'a> Evidence<'a> {
         let passes: Vec<u32> = tried.passes().map(|trial| trial.repeat).collect();
         let outvoted: Vec<&u32> = point.set_aside.iter().filter(|at| !passes.contains(at)).collect();
         if tried.looks_good(true) && !outvoted.is_empty() {
+            point.outvoted = outvoted.len() as u32;
             let (some, all) = (outvoted.len(), counted(tried.trials().count() as u64, "trial"));
             point.notes.push(format!(
                 "Of its {all}, {some} did not pass (repeat {}). The figures are those of a later one that did.",

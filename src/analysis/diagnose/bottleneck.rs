@@ -197,7 +197,7 @@ fn one_core_between_threads(evidence: &Evidence<'_>) -> Option<Bottleneck> {
     let server = evidence.stations.servers.iter().find(is_stuck)?;
     let why = match (server.unevenness(), server.workers().count()) {
         (Some(uneven), _) => uneven,
-        (None, 0 | 1) => ", as threads do that take turns under one lock".into(),
+        (None, 0 | 1) => ", as one busy thread does, or several that take turns under one lock".into(),
         (None, workers) => format!(", spread over {workers} processes, which may take turns under one lock"),
     };
     let Station { size, used, .. } = server.cores;

@@ -17,7 +17,7 @@ pub fn sentence(run: &Run, series: &Series, no_claim: Option<String>, findings: 
             let cost = format!("{}, {}.", counted(trials, "trial"), length(seconds.round().max(1.0)));
             let limit = no_claim.map_or_else(|| limit(run, series), |why| format!("No capacity is claimed: {why}."));
             let gap = run.config.search.and_then(|terms| gap(series, terms));
-            vec![Some(limit), cause(series), gap, findings_clause(series, findings), Some(cost)]
+            vec![Some(limit), cause(series), close_call(series), gap, findings_clause(series, findings), Some(cost)]
         }
     };
     let died = series.died.as_ref().map(|death| death.sentence.clone());
@@ -37,6 +37,13 @@ fn limit(run: &Run, series: &Series) -> String {
         (None, Some(upper)) => format!("Does not take {upper} {terms}, and no lower load was confirmed."),
         (None, None) => format!("Kneepoint cannot tell what the server takes {terms}."),
     }
+}
+
+/// One long pass settles a load, so the reader has to hear when as many trials failed there.
+fn close_call(series: &Series) -> Option<String> {
+    let point = series.point(series.bracket.lower).filter(|point| 2 * point.outvoted as usize >= point.trials.len())?;
+    let (at, all) = (level(&series.parameter, point.value), counted(point.trials.len() as u64, "trial"));
+    Some(format!("At {at}, {} of {all} did not pass, so leave a margin under it.", point.outvoted))
 }
 
 /// What went wrong at the upper end.

@@ -64,6 +64,9 @@ pub struct Point {
     /// In a search, the repeats that its figures leave out: short trials beside long ones, and those of another outcome.
     #[serde(default)]
     pub set_aside: Vec<u32>,
+    /// How many of those did not pass, at a load that passed in the end.
+    #[serde(default)]
+    pub outvoted: u32,
 }
 
 /// Who answers for the speed of a point. Errors that the server returned fail the point in any case.

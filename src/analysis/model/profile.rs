@@ -2,6 +2,7 @@
 
 use crate::Build;
 use crate::record::{Level, ProfileMode, Profiler, Stacks};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,25 @@ pub struct Profile {
     /// Why there is no profile, if there is none.
     pub error: Option<String>,
     pub(crate) stacks: Stacks,
+}
+
+impl Profile {
+    /// A sentence to follow one that names a function, since that may be deep in a library.
+    pub(crate) fn caller_of(&self, function: &str) -> String {
+        // Node's own functions have no file, or one of Node's.
+        let is_named = |name: &&str| {
+            *name != function && (self.profiler != Profiler::V8 || (name.contains(" (") && !name.contains(" (node:")))
+        };
+        let (mut callers, mut all) = (IndexMap::<&str, f64>::new(), 0.0);
+        for (mut frames, count) in self.stacks.iter() {
+            if frames.next_back() == Some(function) {
+                all += count as f64;
+                frames.rfind(is_named).into_iter().for_each(|name| *callers.entry(name).or_default() += count as f64);
+            }
+        }
+        let usual = callers.into_iter().find(|(_, count)| *count > all / 2.0);
+        usual.map(|(name, _)| format!(" It mostly runs under {}.", crate::humanize::cut(name, 120))).unwrap_or_default()
+    }
 }
 
 /// One function's part of an operation.
@@ -65,5 +85,20 @@ pub struct ProfileChange {
 impl ProfileChange {
     pub(crate) fn growth(&self) -> f64 {
         self.candidate_us_per_op - self.base_us_per_op
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_of_node_s_own_is_traced_to_the_user_s() {
+        let mut profile = Profile { profiler: Profiler::V8, ..Profile::default() };
+        profile.stacks.add(["serve (app.js)", "hash (app.js)", "pbkdf2Sync (node:crypto)", "run"], 9);
+        profile.stacks.add(["serve (app.js)", "run"], 8);
+        assert_eq!(profile.caller_of("run"), " It mostly runs under hash (app.js).");
+        profile.stacks.add(["run"], 1);
+        assert_eq!(profile.caller_of("run"), "");
     }
 }

@@ -120,11 +120,13 @@ fn sentence(compared: &Compared) -> String {
     };
     let is_wall =
         compared.profiles.iter().any(|profile| profile.service == change.service && profile.mode == ProfileMode::Wall);
+    let candidate = compared.profiles.iter().rfind(|profile| profile.service == change.service);
     let [before, after] = [change.base_us_per_op, change.candidate_us_per_op].map(|us| latency(us / 1e3));
     format!(
-        " In the profiles, {}{} grew from {before} to {after} of {} time an operation.",
+        " In the profiles, {}{} grew from {before} to {after} of {} time an operation.{}",
         cut(&change.name, 120),
         change.service.as_ref().map(|name| format!(" in {name}")).unwrap_or_default(),
         if is_wall { "wall-clock" } else { "CPU" },
+        candidate.map(|profile| profile.caller_of(&change.name)).unwrap_or_default(),
     )
 }

@@ -21,7 +21,11 @@ const BLIND_SPOTS: [(&str, &str); 3] = [
         Stacks::KERNEL,
         "the kernel, which perf was not allowed to sample. Run as root, or set kernel.perf_event_paranoid to 1",
     ),
-    (Stacks::WITHOUT_GIL, "code that runs without Python's interpreter lock. --profile=perf names those functions"),
+    (
+        Stacks::WITHOUT_GIL,
+        "code that runs without Python's interpreter lock, or in moments that py-spy missed. --profile=perf names such \
+         code, and a longer --duration-secs leaves less to chance",
+    ),
 ];
 
 /// One profile for each server of each profiled trial.

@@ -13,6 +13,9 @@ use crate::driver::{Message, Streaming};
 use crate::record::cause;
 use std::task::{Context, Poll, ready};
 
+/// Copying a body of this size costs less than a write in two parts.
+const MOST_JOINED_BYTES: usize = 1024;
+
 pub(crate) struct Http1 {
     dialer: Dialer,
     defaults: Defaults,
@@ -26,6 +29,8 @@ pub(crate) struct Request {
     body: Option<Template>,
     /// Every byte of the request, if none of them changes between calls.
     whole: Option<Vec<u8>>,
+    /// A redirect is made from the head as it was rendered.
+    keeps_head: bool,
     is_head: bool,
     closes: bool,
     discards_after: Option<usize>,
@@ -125,14 +130,14 @@ impl Http1 {
             cookies,
             body,
             whole: None,
+            keeps_head: self.defaults.follows_redirects,
             is_head: method == http::Method::HEAD,
             closes,
             discards_after: None,
             stream: None,
         };
         let parts = || request.cookies.planned.iter().chain(&request.body).chain([&request.start]);
-        // A redirect is made from the head that was rendered.
-        if parts().all(|part| part.constant().is_some()) && !self.defaults.follows_redirects {
+        if parts().all(|part| part.constant().is_some()) && !request.keeps_head {
             request.whole = Some(request.render(&mut Scope::blank(), &mut Default::default())?.concat());
         }
         Ok(request)
@@ -140,7 +145,7 @@ impl Http1 {
 }
 
 impl Request {
-    /// The head and the body. A constant body is not copied, however large.
+    /// The head and the body. A large constant body is not copied.
     pub(in crate::driver) fn render<'a>(
         &'a self,
         scope: &mut Scope,
@@ -176,6 +181,9 @@ impl Request {
             }
         }
         head.extend_from_slice(b"\r\n");
+        if body.len() <= MOST_JOINED_BYTES && !self.keeps_head {
+            head.extend_from_slice(std::mem::take(&mut body));
+        }
         Ok([head, body])
     }
 }

@@ -18,7 +18,7 @@ pub fn of(series: &Series, is_search: bool) -> Answer {
         (Parameter::MaxInFlight, ..) => vec![("Sufficient", sufficient(series))],
         // A ladder has no knee rule unless the plan sets one, and its saturation says more.
         (Parameter::Clients, KneeStatus::Undetermined | KneeStatus::FailedFirst, Some(value)) => {
-            vec![("Capacity", capacity(series)), ("Throughput stops rising at", saturation(series, value))]
+            vec![("Capacity", capacity(series)), saturation(series, value)]
         }
         _ => vec![("Capacity", capacity(series)), ("Latency turns up (the knee)", knee(series))],
     };
@@ -47,9 +47,11 @@ fn upper_end(series: &Series) -> Cell {
     series.bracket.upper.map_or(unknown, |upper| names::value(&series.parameter, upper).into())
 }
 
-fn saturation(series: &Series, value: Level) -> Cell {
+fn saturation(series: &Series, value: Level) -> (&'static str, Cell) {
     let is_top = series.points.iter().rfind(|point| point.throughput.is_some()).is_some_and(|top| top.value == value);
-    Cell::from(names::value(&series.parameter, value)).with_aside(if is_top { "the highest tested" } else { "" })
+    let (label, aside) =
+        if is_top { ("Most throughput at", "the highest tested") } else { ("Throughput stops rising at", "") };
+    (label, Cell::from(names::value(&series.parameter, value)).with_aside(aside))
 }
 
 fn knee(series: &Series) -> Cell {

@@ -77,12 +77,11 @@ fn tip(series: &Series, point: &Point, side: &str) -> String {
     let trials =
         throughput_range(point).map(|range| format!(" (trials {})", figures::range(range, humanize::significant)));
     format!(
-        "{side}{}: {}\n{}/s{}{}, {}\np50 {p50}, p99 {p99}",
+        "{side}{}: {}\n{}/s{}, {}\np50 {p50}, p99 {p99}",
         names::value(&series.parameter, point.value),
         with_aside(result),
         figures::shown(point.throughput, humanize::significant),
         trials.unwrap_or_default(),
-        if point.held_rate == Some(false) { ", rate not held" } else { "" },
         humanize::counted(point.errors, "error"),
     )
 }

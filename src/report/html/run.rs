@@ -31,6 +31,7 @@ pub fn page(report: &Report) -> Page {
         ..answer::of(series, config.search.is_some())
     };
     parts.push(Part::Answers(report.series.iter().enumerate().map(linked).collect()));
+    parts.extend(view::notes(view::profile::answers(&report.profiles, &config.parameter)).map(Part::from));
     parts.push(Part::Blocks(view::next::after_run(report)));
     parts.extend(Part::section("requirements", run::requirements(report)));
     parts.extend(Part::section("crash-checks", run::crash_checks(report)));

@@ -12,13 +12,20 @@ pub(crate) fn prose(text: impl AsRef<str>) -> Safe<String> {
     Safe(code_spans(text.as_ref()).into_iter().map(piece).collect())
 }
 
-/// A long name may break after its own separators, and so need not break in the middle of a word.
+/// A long name may break between the words that it is made of, and so need not break in the middle of one.
 pub(crate) fn name(text: impl AsRef<str>) -> Safe<String> {
-    let word = |word: &str| match word.len() > LONGEST_WHOLE_WORD {
-        true => word.split_inclusive(['_', '/', '.', '=']).map(escaped).collect::<Vec<_>>().join("<wbr>"),
-        false => escaped(word),
-    };
-    Safe(text.as_ref().split_inclusive(' ').map(word).collect())
+    let mut markup = String::new();
+    for word in text.as_ref().split_inclusive(' ') {
+        let mut start = 0;
+        for (at, pair) in (1..).zip(word.as_bytes().windows(2)).filter(|_| word.len() > LONGEST_WHOLE_WORD) {
+            if b"_/.=:".contains(&pair[0]) || (pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()) {
+                markup += &(escaped(&word[start..at]) + "<wbr>");
+                start = at;
+            }
+        }
+        markup += &escaped(&word[start..]);
+    }
+    Safe(markup)
 }
 
 fn escaped(text: &str) -> String {

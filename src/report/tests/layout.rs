@@ -247,6 +247,8 @@ fn junit_fails_for_what_fails_the_command() {
         [count("<failure"), count("<error")]
     };
     assert_eq!(totals(three_points().render(Format::Junit)), [0, 0]);
+    let root = r#"<testsuites name="kneepoint" tests="6" failures="0" errors="0">"#;
+    assert_eq!(three_points().render(Format::Junit).lines().nth(1), Some(root), "the schema allows no more");
     assert!(three_points().render(Format::Junit).contains("<skipped message=\"failed (errors, rate not held)."));
     assert_eq!(totals(Report { cleanup_complete: false, ..three_points() }.render(Format::Junit)), [1, 0]);
     assert_eq!(totals(analyse(synthetic::with_finding()).render(Format::Junit)), [1, 0]);

@@ -11,7 +11,7 @@ pub fn summary(bisection: &Bisection) -> Summary {
     Summary {
         opening: [vec![Block::Title(title(bisection))], run::ending(bisection.status, bisection.error.as_deref())]
             .concat(),
-        answer: vec![Block::Notes(vec![answer(bisection)])],
+        answer: vec![Block::Text(bisection.sentence.clone())],
         details: [steps(bisection), grown, run::warnings(&bisection.warnings)].concat(),
         method: method(bisection),
     }

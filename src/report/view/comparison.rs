@@ -24,7 +24,7 @@ pub fn summary(comparison: &Comparison) -> Summary {
     details.extend(profile::changes(profiles, grown, parameter(comparison), profile::FEW));
     details.extend(run::findings(&comparison.findings, parameter(comparison)));
     details.extend(run::warnings(&comparison.warnings));
-    let answer = overview(comparison).into_iter().chain([Block::Notes(vec![verdict(comparison)])]);
+    let answer = overview(comparison).into_iter().chain([Block::Text(comparison.sentence.clone())]);
     let answer = answer.chain(next::after_comparison(comparison)).collect();
     Summary { opening, answer, details, method: method(comparison) }
 }
@@ -90,10 +90,6 @@ fn headline(comparison: &Comparison) -> String {
 pub fn figure_name(change: &Change) -> String {
     let operation = change.operation.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
     format!("{}{operation}", names::metric(change.metric))
-}
-
-pub fn verdict(comparison: &Comparison) -> Note {
-    Note::new(names::verdict(comparison.verdict).0, "Verdict", &comparison.sentence)
 }
 
 pub fn parameter(comparison: &Comparison) -> Option<&Parameter> {

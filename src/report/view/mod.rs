@@ -242,7 +242,7 @@ pub fn code_spans(mut text: &str) -> Vec<(&str, bool)> {
         let before = &text[..open];
         let stands_alone = (before.is_empty() || before.ends_with([' ', '(']))
             && (after.is_empty() || after.starts_with([' ', ')', '.', ',', ';', ':', '?']));
-        if stands_alone && !code.is_empty() && code == code.trim() && !code.contains('\n') {
+        if stands_alone && !code.is_empty() && code == code.trim() {
             pieces.extend([(before, false), (code, true)]);
             (text, from) = (after, 0);
         }

@@ -14,7 +14,8 @@ fn offer(purpose: &str, command: Option<Vec<String>>) -> Vec<Block> {
 
 /// A report that a program made has no command line.
 fn with_profile(config: &Config) -> Option<Vec<String>> {
-    let mut command = Some(config.command.clone()).filter(|command| command.len() > 1 && config.fresh_server)?;
+    let mut command = Some(humanize::without_flag(&config.command, "--seed"))
+        .filter(|command| command.len() > 1 && config.fresh_server)?;
     command.insert(command.iter().position(|word| word == "--").unwrap_or(command.len()), "--profile".into());
     Some(command)
 }
@@ -25,7 +26,8 @@ pub fn after_run(report: &Report) -> Vec<Block> {
         return offer("This command searches for the limit, with no list of rates to guess.", Some(search));
     }
     let is_sound = report.status == Status::Complete && report.gates_passed && config.shard.is_none();
-    if !is_sound || !report.series.iter().any(|series| series.bracket.lower.is_some()) {
+    let has_died = report.series.iter().any(|series| series.died.is_some());
+    if !is_sound || has_died || !report.series.iter().any(|series| series.bracket.lower.is_some()) {
         Vec::new()
     } else if config.server.is_some() {
         let starter = ["kneepoint", "init", "http"].map(String::from).into();

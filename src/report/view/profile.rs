@@ -31,6 +31,30 @@ pub fn heading(profile: &Profile, parameter: &Parameter) -> String {
     format!("Profile of {side}{}", place(profile, parameter))
 }
 
+/// For each workload and server, the function that takes most at the highest load that was profiled.
+pub fn answers(profiles: &[Profile], parameter: &Parameter) -> Vec<Note> {
+    let is_highest = |own: &&Profile| {
+        !profiles
+            .iter()
+            .any(|other| (&other.workload, &other.service) == (&own.workload, &own.service) && other.value > own.value)
+    };
+    let answer = |profile: &Profile| {
+        let (all, top) = (profile.us_per_op.filter(|&us| us > 0.0)?, profile.functions.first()?);
+        let text = format!(
+            "For {}, the largest part of an operation's {} is in {}: {} of {} ({}).{}",
+            place(profile, parameter),
+            kind(profile),
+            humanize::cut(&top.name, LONGEST_NAME),
+            time(top.self_us_per_op),
+            time(all),
+            humanize::percent(top.self_us_per_op / all),
+            profile.caller_of(&top.name),
+        );
+        Some(Note::plain("Profile", text))
+    };
+    profiles.iter().filter(is_highest).filter_map(answer).collect()
+}
+
 /// What it shows, and what is wrong with it.
 pub fn about(profile: &Profile) -> Vec<Block> {
     let whose = profile.build.map(|build| format!(" of the {}", build_name(build))).unwrap_or_default();
@@ -40,9 +64,13 @@ pub fn about(profile: &Profile) -> Vec<Block> {
     let (samples, profiler) = (humanize::counted(profile.samples, "sample"), profile.profiler.name());
     let text = match profile.us_per_op {
         Some(us) => {
-            format!("An operation{whose} took {} of {}, divided by {samples} from {profiler}.", time(us), kind(profile))
+            format!(
+                "An operation{whose} took {} of {}. Its split rests on {samples} from {profiler}.",
+                time(us),
+                kind(profile)
+            )
         }
-        None => format!("The {}{whose} is divided by {samples} from {profiler}.", kind(profile)),
+        None => format!("The split of the {}{whose} rests on {samples} from {profiler}.", kind(profile)),
     };
     let remarks =
         profile.notes.iter().map(|note| Note::new(Tone::Doubt, format!("Note{}", whose.replace(" of", " on")), note));

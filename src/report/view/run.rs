@@ -14,7 +14,9 @@ const MOST_FINDINGS: usize = 10;
 
 pub fn summary(report: &Report) -> Summary {
     let heading = vec![Block::Title(title(report)), Block::SmallPrint(design(&report.config))];
-    let answers = report.series.iter().map(series::answer).chain(report.requirements.iter().map(requirement));
+    let profiled = super::profile::answers(&report.profiles, &report.config.parameter);
+    let answers =
+        report.series.iter().map(series::answer).chain(profiled).chain(report.requirements.iter().map(requirement));
     let details = [
         report.series.iter().flat_map(series::summary).collect(),
         super::profile::summary(&report.profiles, &report.config.parameter),

@@ -107,6 +107,9 @@ pub fn points(series: &Series) -> Vec<Block> {
         any(|point| point.held_rate == Some(false)).then_some("* The asked rate was not held."),
         any(|point| point.latency_ms.lower_bound)
             .then_some("≥ Some operations were never sent: the true latency is higher."),
+        any(|point| point.asked_rate.is_some_and(|asked| point.throughput > Some(1.03 * asked))).then_some(
+            "More than was asked can finish by chance, or when the server works off a queue from the warm-up.",
+        ),
         any(|point| point.bottleneck.kind == BottleneckKind::Waiting)
             .then_some("Waiting means that operations queued while nothing was busy, as they do for a lock or a pool."),
         any(|point| point.bottleneck.kind == BottleneckKind::Generator)

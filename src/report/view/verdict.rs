@@ -40,7 +40,7 @@ impl Verdict<'_> {
     pub fn summary(self) -> Summary {
         Summary {
             opening: vec![Block::Title(self.title.clone())],
-            answer: [vec![Block::Notes(vec![self.answer()])], self.next.clone()].concat(),
+            answer: [vec![Block::Text(self.header.sentence.clone())], self.next.clone()].concat(),
             details: [self.details.clone(), self.cautions()].concat(),
             method: self.whole_method(),
         }
