@@ -30,6 +30,9 @@ pub(crate) enum Effect {
 }
 
 impl Failure {
+    /// The detail of a connection that ended before any byte of the reply.
+    pub(crate) const NO_ANSWER: &str = "the server ended the connection without answering";
+
     /// The call was never sent, or the server refused it and changed nothing.
     /// `cause` is a short name that groups like failures; `detail` describes this one.
     pub fn rejected(cause: impl Into<Cow<'static, str>>, detail: impl Display) -> Self {

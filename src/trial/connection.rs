@@ -33,6 +33,8 @@ pub(super) struct Connection {
     /// Which calls this connection is ready for, by their numbers.
     prepared: Vec<bool>,
     last_active: u64,
+    /// The last reply was a stream. llama.cpp closes the connection after each, and does not say so.
+    follows_stream: bool,
     /// The last connection ended with no error.
     closed_quietly: bool,
 }
@@ -53,6 +55,7 @@ impl Connection {
             transcript: None,
             prepared: Vec::new(),
             last_active: 0,
+            follows_stream: false,
             closed_quietly: false,
         }
     }
@@ -76,6 +79,7 @@ impl Connection {
                 let connecting = pin!(driver.connect(&self.endpoint));
                 let connected = timer.within(timer.now(), *connect_timeout, connecting).await;
                 self.prepared.clear();
+                self.follows_stream = false;
                 let replaces = std::mem::take(&mut self.closed_quietly);
                 let connection = connected.ok_or_else(|| timed_out("no connection", *connect_timeout))??;
                 self.reconnects += u32::from(replaces);
@@ -163,6 +167,7 @@ impl Connection {
                 start = self.last_active;
             }
             let was_idle = start.saturating_sub(self.last_active) >= SHORTEST_IDLE;
+            let follows_stream = std::mem::take(&mut self.follows_stream);
             let (connection, limit) = (self.current.as_mut().expect("it was just made"), self.peer.call_timeout);
             let outcome = timer.within(start, limit, pin!(connection.call(request, scope))).await;
             self.last_active = timer.now();
@@ -171,8 +176,9 @@ impl Connection {
                 Some(Err(failure)) => failure,
                 None => timed_out("no whole reply", limit),
             };
-            let may_resend =
-                failure.effect == Effect::TurnedAway || (failure.effect == Effect::Unanswered && is_read && was_idle);
+            let crossed_a_close = (was_idle && failure.effect == Effect::Unanswered)
+                || (follows_stream && failure.detail == Failure::NO_ANSWER);
+            let may_resend = failure.effect == Effect::TurnedAway || (crossed_a_close && is_read);
             if may_resend && !self.holds_session && std::mem::take(&mut is_first_try) {
                 self.close_quietly();
                 continue;
@@ -202,6 +208,7 @@ impl Connection {
         let reading = Reading { streaming: request.streaming(), origin, timeout: *timeout, deadline, secrets };
         let outcome = rules.read(connection, reading, scope, timer).await;
         self.last_active = outcome.as_ref().map_or(timer.now(), |whole| whole.end);
+        self.follows_stream = true;
         match &outcome {
             Ok(_) => connection.leave_stream(),
             Err(_) => self.discard(),

@@ -83,6 +83,16 @@ fn an_objective_on_the_first_message_decides_capacity_and_ab_compares_it() {
 }
 
 #[test]
+fn a_server_may_close_after_each_stream_unannounced_but_no_write_is_sent_twice() {
+    let call = r#"operations.feed.http = { path = "/events?end=drop&count=1", stream = "sse" }"#;
+    let report = flawless(&node(call), "--duration-secs 1");
+    assert!(number(&point(&report, 0)["reconnects"]) > 0.0);
+    let report =
+        node(&format!("{call}\noperations.feed.writes = true")).measure("run --levels 1 --duration-secs 1").json();
+    assert_reason(point(&report, 0), "errors");
+}
+
+#[test]
 fn uvicorn_streams_events() {
     let command = json!(["uvicorn", "--port", "{{port}}", "--app-dir", source("tests/fixtures/streams"), "events:app"]);
     let keys = r#"env.PYTHONDONTWRITEBYTECODE = "1"

@@ -32,7 +32,8 @@ fn limit(run: &Run, series: &Series) -> String {
         (Some(lower), Some(upper)) => format!("Takes {lower} and not {upper} {terms}."),
         (Some(lower), None) => format!("Takes at least {lower} {terms}."),
         (None, Some(upper)) if limited_by == Some(LimitedBy::LowestValue) => {
-            format!("The server started, but does not take even {upper} {terms}.")
+            let but = if run.config.fresh_server { "started, but " } else { "" };
+            format!("The server {but}does not take even {upper} {terms}.")
         }
         (None, Some(upper)) => format!("Does not take {upper} {terms}, and no lower load was confirmed."),
         (None, None) => format!("Kneepoint cannot tell what the server takes {terms}."),

@@ -220,7 +220,7 @@ impl Wire {
             failure.cause = cause::RESET.into();
         }
         if self.input.is_empty() {
-            failure.detail = "the server ended the connection without answering".into();
+            failure.detail = Failure::NO_ANSWER.into();
             let was_read = failure.cause == cause::CLOSED && self.took_all_it_was_sent();
             return if was_read { failure } else { failure.with_effect(Effect::Unanswered) };
         }

@@ -123,8 +123,7 @@ impl Recording {
         let async_profiler = |pid: Pid| {
             // Its timer needs no permission, as its `cpu` event would.
             let (event, interval) = (if is_wall { "wall" } else { "ctimer" }, (1e9 / self.rate()).round().to_string());
-            let own =
-                words(["-d", "86400", "-e", event, "-i", &interval, "--dot", "-o", "collapsed", "-f", &output(pid)]);
+            let own = words(["-d", "86400", "-e", event, "-i", &interval, "-o", "collapsed", "-f", &output(pid)]);
             self.tool([own, vec![pid.to_string()]].concat())
         };
         let commands: Vec<Command> = match self.capture.profiler {

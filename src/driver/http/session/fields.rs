@@ -38,6 +38,16 @@ impl Fields {
         self.all(name).next()
     }
 
+    /// Whether HTTP/2 allows these in a reply. Browsers refuse one that has others.
+    pub fn are_well_formed(&self) -> bool {
+        let is_allowed = |(at, (name, _)): (usize, (&[u8], &[u8]))| match name {
+            b":status" => at == 0,
+            b"" | b"connection" | b"keep-alive" | b"proxy-connection" | b"transfer-encoding" | b"upgrade" => false,
+            _ => name.iter().all(|byte| matches!(byte, b'!'..=b'9' | b';'..=b'@' | b'['..=b'~')),
+        };
+        memchr::memchr3(0, b'\r', b'\n', &self.bytes).is_none() && self.iter().enumerate().all(is_allowed)
+    }
+
     pub fn count(&self) -> usize {
         self.bounds.len()
     }

@@ -31,6 +31,7 @@ pub(in crate::driver) const ALPN: &str = "h2";
 
 /// Common servers refuse no request whose headers are smaller.
 const LARGE_HEAD_BYTES: usize = 4 << 10;
+const MOST_IDLE_READS: usize = 16;
 const FIRST_BUFFER_BYTES: usize = 1024;
 
 pub(in crate::driver) struct Session {
@@ -62,7 +63,7 @@ impl Session {
         let mut session =
             Box::new(Self { stream, input, written: 0, needs_flush: false, is_broken: false, head, state });
         poll_fn(|cx| session.poll_until(cx, |state| state.takes_requests)).await;
-        match session.state.failure.take() {
+        match session.state.failure.take().or(session.state.complaint.take()) {
             None => Ok(session),
             Some(failure) if failure.cause == cause::PROTOCOL => Err(not_spoken(&failure.detail)),
             Some(failure) => Err(without_effect(Failure {
@@ -106,10 +107,15 @@ impl Session {
         self.send(body, false, discards_after)?;
         self.read_until(|_| false).await?;
         // A server may accept before it has read the body. One that refuses does not want the rest.
-        if self.state.is_sending() && self.reply().status >= Some(300) {
+        let is_sending = self.state.is_sending() || self.needs_flush;
+        if is_sending && self.reply().status >= Some(300) {
             self.state.is_over = true;
-        } else if self.state.is_sending() {
-            poll_fn(|cx| self.poll_until(cx, |state| !state.is_sending())).await;
+        } else if is_sending {
+            poll_fn(|cx| {
+                ready!(self.poll_until(cx, |state| !state.is_sending()));
+                if self.state.failure.is_some() { Poll::Ready(()) } else { self.poll_write(cx) }
+            })
+            .await;
         }
         self.keep_cookies(scope);
         Ok(())
@@ -129,11 +135,17 @@ impl Session {
 
     /// False after a GOAWAY, and when stream ids have run out.
     pub fn is_open(&mut self) -> bool {
-        // One read at most, so that a flood of frames holds nobody up.
-        if self.state.can_begin() && self.stream.may_have_news() {
-            let _ = poll_now(|cx| self.poll_read(cx));
+        // A close may stand behind other frames, and a flood of them must hold nobody up.
+        for _ in 0..MOST_IDLE_READS {
+            if !self.state.can_begin() || !self.stream.may_have_news() || poll_now(|cx| self.poll_read(cx)).is_pending()
+            {
+                break;
+            }
         }
-        self.state.can_begin()
+        if self.state.can_begin() && !self.state.output.is_empty() {
+            let _ = poll_now(|cx| self.poll_write(cx));
+        }
+        self.state.can_begin() && !self.is_broken
     }
 
     /// Ready too once the stream or the connection has failed.

@@ -44,6 +44,11 @@ impl Reply {
 
     /// After that [`section`](Self::section) was filled.
     pub(super) fn take_section(&mut self, is_last: bool) -> Result<(), Failure> {
+        if !self.section().are_well_formed() {
+            return Err(Failure::protocol(
+                "the reply has a header that HTTP/2 forbids; see what the server sends with `curl -v`",
+            ));
+        }
         match (self.status, self.headers.get(":status").and_then(decimal)) {
             (None, Some(100..200)) if !is_last => {}
             (None, Some(status @ 200..1000)) => self.status = Some(status as u16),
@@ -70,7 +75,7 @@ impl Reply {
     fn end(&mut self) -> Result<(), Failure> {
         let has_body = !self.answers_head && !matches!(self.status, Some(204 | 304));
         if let Some(announced) =
-            self.headers.get("content-length").filter(|text| has_body && decimal(text) != Some(self.length))
+            self.headers.all("content-length").find(|text| has_body && decimal(text) != Some(self.length))
         {
             let (announced, length) = (announced.escape_ascii(), self.length);
             return Err(Failure::protocol(format_args!("the reply announced {announced} bytes, and had {length}")));

@@ -27,7 +27,7 @@ pub(super) struct State {
     /// No further stream may begin.
     pub is_over: bool,
     /// The error that a GOAWAY gave for a close that is still to come.
-    complaint: Option<Failure>,
+    pub complaint: Option<Failure>,
     stream: u32,
     /// The server has not ended the stream, and nobody has reset it.
     is_receiving: bool,

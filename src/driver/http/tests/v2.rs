@@ -111,6 +111,10 @@ async fn frames_out_of_place_are_protocol_errors() {
         data(END_STREAM, b"before its headers"),
         headers(END_STREAM, &[("x-no", "status")]),
         headers(END_STREAM, &[(":status", "103")]),
+        headers(END_STREAM, &[(":status", "200"), ("connection", "close")]),
+        headers(END_STREAM, &[(":status", "200"), ("X-Upper", "a")]),
+        headers(END_STREAM, &[(":status", "200"), ("x-two", "li\nnes")]),
+        headers(END_STREAM, &[(":status", "200"), ("content-length", "0"), ("content-length", "1")]),
         [ok(), ok()].concat(),
         [ok(), data(0x8, b"\x09short")].concat(),
         [frame(1, 0, 1, &[0x88]), data(END_STREAM, b"amid headers")].concat(),
@@ -123,6 +127,13 @@ async fn frames_out_of_place_are_protocol_errors() {
     }
     let endless_headers = [Step::Send(frame(1, 0, 1, &[])), Step::Repeat(frame(9, 0, 1, &[0x88; 1000]))];
     assert!(failed(scripted().outcome(&endless_headers).await, cause::PROTOCOL, Effect::Unknown).contains("limit"));
+}
+
+#[tokio::test]
+async fn a_goaway_that_comes_with_the_settings_gives_its_code() {
+    let mock = Mock::start([Step::Send([frame(4, 0, 0, &[]), go_away(0, ENHANCE_YOUR_CALM)].concat())]).await;
+    let outcome = Target::new(Http2::new, mock.port, Settings::default()).connect().await;
+    failed(outcome, "http2 ENHANCE_YOUR_CALM", Effect::None);
 }
 
 #[tokio::test]
