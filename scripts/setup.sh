@@ -14,7 +14,7 @@ packages+=("$perf")
 
 case "$*" in
   "") ;;
-  --bench) packages+=(curl default-jdk-headless golang-go hey nghttp2-client redis-tools time wrk python3-flask) ;;
+  --bench) packages+=(curl default-jdk-headless golang-go hey liburing-dev nghttp2-client redis-tools time wrk python3-flask) ;;
   *) echo "usage: scripts/setup.sh [--bench]" >&2; exit 2 ;;
 esac
 # Ubuntu has Chromium under another name.

@@ -5,6 +5,7 @@ those of a very short run, which leaves out starting, connecting and reporting.
 """
 
 import re
+import shutil
 import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -81,6 +82,8 @@ def hey(bench: Bench, server: Server, connections: int, seconds: float) -> Work:
 
 
 def k6(bench: Bench, server: Server, connections: int, seconds: float) -> Work:
+    if not shutil.which("k6"):
+        raise Unmeasured("k6 is not on the PATH; install it, for example from conda-forge")
     command: list[Word] = ["k6", "run", "--quiet", "--no-usage-report", "--address", "", "--env", f"URL={server.url}"]
     command += ["--vus", connections, "--duration", f"{max(seconds, 1)}s", SUBJECTS / "order.mjs"]
     if seconds < 1:
@@ -119,16 +122,17 @@ def microseconds_a_request(tool: Tool, connections: int, seconds: int, start_up:
     return 1e6 * (whole.cpu_seconds - start_up.cpu_seconds) / (whole.requests - start_up.requests)
 
 
+def sides(bench: Bench, tools: Mapping[str, Tool], connections: int) -> dict[str, Callable[[], float]]:
+    return {
+        name: partial(microseconds_a_request, tool, connections, bench.options.seconds, tool(connections, SHORT_SECONDS))
+        for name, tool in tools.items()
+    }
+
+
 def compare(bench: Bench, target: Json, peers: Mapping[str, Tool]) -> None:
     tools: dict[str, Tool] = {"Kneepoint": partial(kneepoint, bench, target), **peers}
     for connections in CONNECTIONS:
-        sides = {
-            name: partial(
-                microseconds_a_request, tool, connections, bench.options.seconds, tool(connections, SHORT_SECONDS)
-            )
-            for name, tool in tools.items()
-        }
-        costs = alternate(sides, bench.options.rounds)
+        costs = alternate(sides(bench, tools, connections), bench.options.rounds)
         for name in peers:
             times, text = ratio(costs["Kneepoint"], costs[name])
             label = f"CPU over {name}'s, {connections} connection{'s' * (connections > 1)}"

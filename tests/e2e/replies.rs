@@ -1,6 +1,6 @@
 //! Replies as ordinary servers send them: compressed, huge, endless, nil, and with long numbers.
 
-use crate::support::json::{assert_flawless, each, point, text, trials};
+use crate::support::json::{assert_flawless, each, number, point, text, trials};
 use crate::support::{Sandbox, assert_has};
 use serde_json::{Value, json};
 
@@ -81,9 +81,11 @@ fn an_endless_body_ends_in_bounded_memory() {
     let call = "operations.get.http.path = '/endless'\n";
     let unread = errors(&awkward(&format!("{call}connection.timeout = '2s'")), 32);
     assert_eq!(each(&unread, "cause"), json!(["timeout"]));
-    let read = errors(&awkward(&format!("{call}connection.timeout = '60s'\noperations.get.expect.contains = 'y'")), 32);
-    assert_eq!(each(&read, "cause"), json!(["reply too large"]));
-    assert_has(&read.to_string(), "over its limit of 512 MiB");
+    let reading = awkward(&format!("{call}connection.timeout = '60s'\noperations.get.expect.contains = 'y'"));
+    let report = reading.measure("run --levels 32").json();
+    assert_eq!(each(&point(&report, 0)["error_causes"], "cause"), json!(["reply too large"]));
+    // Which limit is met first is up to the scheduler. Without the one on all replies, these would take up to 2 GiB.
+    assert!(number(&trials(&report)[0]["generator"]["peak_rss_bytes"]) < f64::from(1 << 30));
 }
 
 #[test]

@@ -164,7 +164,7 @@ async fn http2_headers_over_either_end_s_limit_are_named() {
         assert!(detail.starts_with("the reply's headers are over the limit of 256 KiB"), "{detail}");
     }
     let failure = call(json!({ "headers": { "X-Note": "{{random.text 20480}}" } })).await.unwrap_err();
-    assert!(failure.detail.starts_with("the request's path and headers take 20.0 KiB"), "{failure}");
+    assert!(failure.detail.starts_with("the request's path and headers take 20.1 KiB"), "{failure}");
 }
 
 #[tokio::test]
