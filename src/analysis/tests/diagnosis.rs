@@ -64,7 +64,11 @@ fn each_bottleneck_has_its_evidence() {
             Kind::ServerOneCore,
             "spread over 2 processes",
         ),
-        (|trial| in_processes(trial.using(1.0, 0.3, 0.1), &[1.0, 0.0]), Kind::ServerOneCore, "take turns under one lock"),
+        (
+            |trial| in_processes(trial.using(1.0, 0.3, 0.1), &[1.0, 0.0]),
+            Kind::ServerOneCore,
+            "take turns under one lock",
+        ),
         (|trial| trial.using(1.8, 0.5, 0.1), Kind::ServerCpu, "90% of the 2 cores"),
         (|trial| trial.using(1.0, 0.98, 0.1), Kind::ServerOneCore, "one thread at 98%"),
         (|trial| trial.using(1.0, 0.1, 0.1), Kind::ServerOneCore, "take turns"),
