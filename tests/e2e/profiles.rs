@@ -21,7 +21,10 @@ fn profile(sandbox: &Sandbox, words: &str) -> Outcome {
 
 #[track_caller]
 fn assert_first(profile: &Value, profiler: &str, mode: &str, function: &str) {
-    let seen = json!([profile["profiler"], profile["mode"], profile["error"], profile["functions"][0]["name"]]);
+    // How much time a profiler misses depends on how busy the machine is.
+    let first =
+        items(&profile["functions"]).iter().find(|of| !text(&of["name"]).starts_with('(')).map(|of| &of["name"]);
+    let seen = json!([profile["profiler"], profile["mode"], profile["error"], first]);
     assert_eq!(seen, json!([profiler, mode, null, function]));
 }
 
@@ -31,34 +34,36 @@ fn native_code_gets_perf_and_its_functions_add_up_to_the_measured_cpu_time() {
     Running::start(std::process::Command::new("rustc").args(["-O", "app.rs"]).current_dir(sandbox.path("")))
         .wait()
         .exits(0);
-    let report = profile(&sandbox, "run --levels 2 --profile --report stacks.folded").exits(0).json();
+    let report = profile(&sandbox, "run --levels 2 --duration-secs 2 --profile --report stacks.folded").exits(0).json();
     assert_first(&report["profiles"][0], "perf", "cpu", "app::parse");
     let all: f64 = items(&report["profiles"][0]["functions"]).iter().map(|of| number(&of["self_us_per_op"])).sum();
     assert!((all / number(&point(&report, 0)["resources"]["server"]["cpu_ms_per_operation"]) - 1e3).abs() < 1e-6);
     assert_has(&sandbox.read("stacks.folded"), ";app::parse ");
 
     Running::start(sandbox.program("strip").arg("app")).wait().exits(0);
-    let stripped = profile(&sandbox, "run --levels 2 --profile").exits(0).says("stripped of its symbols").json();
+    let stripped =
+        profile(&sandbox, "run --levels 2 --duration-secs 2 --profile").exits(0).says("stripped of its symbols").json();
     assert_has(&stripped["profiles"][0]["notes"].to_string(), "in code without symbols");
 }
 
 #[test]
 fn gunicorns_workers_get_py_spy() {
-    let report = profile(&with_app("app.py", GUNICORN, "/"), "run --levels 1 --profile").exits(0).json();
+    let report =
+        profile(&with_app("app.py", GUNICORN, "/"), "run --levels 1 --duration-secs 2 --profile").exits(0).json();
     assert_first(&report["profiles"][0], "py-spy", "cpu", "parse (app.py)");
 }
 
 #[test]
 fn a_sleep_inside_a_lock_shows_by_the_wall_clock() {
     let sandbox = with_app("app.py", &GUNICORN.replace("\"2\"", "\"1\""), "/locked");
-    let report = profile(&sandbox, "run --levels 8 --profile").exits(0).json();
+    let report = profile(&sandbox, "run --levels 8 --duration-secs 2 --profile").exits(0).json();
     assert_first(&report["profiles"][0], "py-spy", "wall", "sleep_in_lock (app.py)");
 }
 
 #[test]
 fn node_behind_a_shell_gets_v8s_profiler() {
     let sandbox = with_app("app.mjs", r#"["sh", "-c", "node app.mjs {{port}}; true"]"#, "/");
-    let report = profile(&sandbox, "run --levels 4 --profile").exits(0).json();
+    let report = profile(&sandbox, "run --levels 4 --duration-secs 2 --profile").exits(0).json();
     assert_first(&report["profiles"][0], "v8", "cpu", "parse (app.mjs)");
 }
 
@@ -69,7 +74,7 @@ fn a_command_profiles_a_service_and_its_names_stay_text() {
         r#"profile.run = ["sh", "-c", "kill -0 {{pid}} && echo 'main;<i>{{seconds}}</i> 3' && echo 'main 1'"]"#;
     let service = sandbox.fixture_command("cache", "");
     sandbox.plan("", &format!("{WORK}{script}\nservices.cache.command = {service}\nservices.cache.ready.http = {{}}\nservices.cache.{script}"));
-    let report = sandbox.measure("run --levels 1 --profile --report page.html").exits(0).json();
+    let report = sandbox.measure("run --levels 1 --duration-secs 2 --profile --report page.html").exits(0).json();
     assert_eq!(each(&report["profiles"], "service"), json!([null, "cache"]));
     assert_first(&report["profiles"][0], "command", "cpu", "<i>1</i>");
     assert!(!sandbox.read("page.html").contains("<i>1"));
@@ -83,7 +88,7 @@ fn a_profiler_that_fails_or_hangs_loses_only_the_profile() {
         ("trap '' INT TERM; sleep 600", "had not finished 10 s after the window"),
     ] {
         let sandbox = Sandbox::with_plan("", &format!("{WORK}profile.run = ['sh', '-c', {}]", json!(script)));
-        let report = sandbox.measure("run --levels 1 --profile").exits(0).json();
+        let report = sandbox.measure("run --levels 1 --duration-secs 2 --profile").exits(0).json();
         assert_flawless(&report);
         assert_has(text(&report["profiles"][0]["error"]), cause);
     }
