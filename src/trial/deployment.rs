@@ -52,13 +52,14 @@ impl<'a> Deployment<'a> {
         let keepers: Vec<Keeper> =
             resolved.target.servers.iter().map(|server| keeper(&server.user)).collect::<Result<_>>()?;
         let dirs = keepers.iter().map(|keeper| keeper.dir().to_owned()).collect();
-        // A server that outlives the trial may still hold an earlier run's keys, whatever the seed.
+        // A server that outlives the trial may still hold earlier keys.
         let is_fresh = resolved.target.servers.iter().all(|server| server.is_spawned() && !server.is_detached());
         // One that is never told its directory keeps its files elsewhere, where the next trial finds them.
         let has_own_files = resolved.target.mentions.iter().any(|name| name.split('.').next() == Some("dir"));
+        // Not from the seed, which a pair's two sides share, as do a first guess and a later trial at its load.
         let token = match (is_fresh, has_own_files) {
             (true, true) => String::new(),
-            (true, false) => format!("t{:08x}", seed >> 32),
+            (true, false) => format!("t{:08x}", rand::random::<u32>()),
             (false, _) => format!("t{:012x}", rand::random::<u64>() >> 16),
         };
         Ok(Self {

@@ -2,6 +2,7 @@
 
 use crate::support::json::{assert_flawless, total};
 use crate::support::{Sandbox, source};
+use std::collections::BTreeSet;
 
 /// A plan for tests/fixtures/mirror.py, listening on `host`.
 fn mirror(host: &str, keys: &str) -> Sandbox {
@@ -33,11 +34,15 @@ fn whole_paths_come_from_data_seeding_and_a_flow() {
 
 #[test]
 fn a_server_with_no_private_directory_never_sees_a_unique_token_twice() {
-    let sandbox = mirror("127.0.0.1", "operations.get.http.path = '/{{unique}}'");
-    let report = sandbox.measure("run --levels 1,2 --repeat 2").exits(0).json();
-    let requests = sandbox.read("requests");
-    let different: std::collections::BTreeSet<&str> = requests.lines().filter(|line| !line.contains(" / ")).collect();
-    assert_eq!(different.len() as u64, total(&report, "succeeded_total"));
+    for path in ["/{{unique}}", "/{{uuid}}"] {
+        let sandbox = mirror("127.0.0.1", &format!("operations.get.http.path = '{path}'"));
+        // The second run's trials have the seeds of the first's, as one side of a comparison has the other's.
+        let run = || sandbox.measure("run --levels 1,2 --repeat 2 --seed 7").exits(0).json();
+        let sent = total(&run(), "succeeded_total") + total(&run(), "succeeded_total");
+        let requests = sandbox.read("requests");
+        let different: BTreeSet<&str> = requests.lines().filter(|line| !line.contains(" / ")).collect();
+        assert_eq!(different.len() as u64, sent, "{path}");
+    }
 }
 
 #[test]
