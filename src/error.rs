@@ -35,3 +35,9 @@ impl<T, E: Display> Context<T> for Result<T, E> {
         self.map_err(|cause| Error::Failed(format!("{attempt}: {cause}")))
     }
 }
+
+impl From<clap::Error> for Error {
+    fn from(error: clap::Error) -> Self {
+        Self::Refused(error.to_string().trim_start_matches("error: ").split("\n\n").take(1).collect())
+    }
+}

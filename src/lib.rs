@@ -30,8 +30,9 @@ pub mod report;
 mod store;
 mod timings;
 
-// Requests, and the front ends that make them.
+// The commands, and the front ends that offer them.
 mod cli;
+mod commands;
 mod console;
 mod mcp;
 mod service;
@@ -42,13 +43,13 @@ mod error;
 mod git;
 mod humanize;
 
-pub use analysis::{compare, merge};
 pub use cancel::Cancel;
 #[doc(hidden)]
 pub use cli::run_command_line;
+pub use commands::{compare::compare, merge::merge};
 pub use error::{Error, Result};
 pub use experiment::{Event, Runner};
-pub use plan::{Find, Overrides, Plan};
+pub use plan::{Find, Overrides, Plan, Warmup};
 pub use policy::Policy;
 pub use process::run_keeper_if_asked;
 pub use schedule::{Build, Schedule, ScheduledTrial};

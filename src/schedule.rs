@@ -157,6 +157,10 @@ pub(crate) fn derive_seed(seed: u64, purpose: &str) -> u64 {
 }
 
 impl Schedule {
+    pub(crate) fn has_load(&self) -> bool {
+        self.trials.iter().any(|trial| trial.purpose != Purpose::Preflight)
+    }
+
     pub(crate) fn of(trials: Vec<ScheduledTrial>) -> Self {
         // Summed in whole microseconds, so that tenths of a second add up to a round figure.
         let scheduled_seconds = trials.iter().fold(0.0, |sum, trial| sum + (trial.seconds * 1e6).round()) / 1e6;

@@ -2,43 +2,27 @@
 //!
 //! Records may come from a damaged file, so sums saturate and every quotient goes through [`ratio`].
 
-mod capacity;
-mod check;
-mod compare;
-mod course;
+pub(crate) mod capacity;
+pub(crate) mod compare;
 mod diagnose;
-mod explain;
+pub(crate) mod explain;
 pub(crate) mod levels;
 mod model;
 pub(crate) mod profile;
-mod provisional;
 mod requirement;
-mod series;
-mod stats;
+pub(crate) mod series;
+pub(crate) mod stats;
 #[cfg(test)]
 pub(crate) mod tests;
-mod tuning;
 
 pub(crate) use capacity::{assessment::stop_reason, search::Evidence, tried::Tried, warming::longer_warmup_ms};
-pub(crate) use check::judge_calls;
-pub(crate) use compare::bisection::{Bisector, Need};
 pub(crate) use compare::comparable::unfit;
-pub(crate) use compare::culprit::bisection;
-pub(crate) use compare::history::{history, pick_base};
 pub(crate) use compare::paired::point::{LONGEST_WAIT_FOR_THEM_MS, OPERATIONS_TO_WARM, PairedPoint, is_cold};
-pub(crate) use compare::paired::{looks::LOOKS, question::Question};
-pub(crate) use compare::pairs::{PairTerms, compare_pairs};
-pub(crate) use compare::runs::compare_by;
-pub use compare::{merge::merge, runs::compare};
-#[cfg(test)]
-pub(crate) use compare::{paired::point::paired_points, shifts::find_levels};
-pub(crate) use course::{soak::soak, spike::spike};
+pub(crate) use compare::paired::{criteria::Criteria, looks::LOOKS};
 pub(crate) use diagnose::stations::is_cpu_bound;
-pub(crate) use explain::next_command::same_subject;
 pub(crate) use explain::phrases::{cpu_per_operation, cpu_with_services, objectives, reason_name, total_and_parts};
 pub use model::*;
 pub(crate) use requirement::Requirement;
-pub(crate) use tuning::{field::Field, ranking::tuning};
 
 use crate::record::{Finding, Run, Trial};
 use std::collections::{HashMap, HashSet};
@@ -60,29 +44,16 @@ pub(crate) fn analyse(mut run: Run) -> Report {
         .map(|workload| series::series(&run, workload, by_workload.remove(workload).unwrap_or_default(), &findings))
         .collect();
     let profiles = profile::of_run(&run.profiled, &series);
-    Report {
-        schema: SCHEMA,
-        kind: Kind::Capacity,
-        warnings: explain::warnings::warnings(&run, &series),
-        status: run.status,
-        error: run.error,
-        started_at: run.started_at,
-        elapsed_ms: run.elapsed_ms,
-        gates_passed: findings.is_empty(),
-        cleanup_complete: run.cleanup_complete,
-        findings,
-        config: run.config,
-        host: run.host,
-        units: run.units,
-        series,
-        requirements: Vec::new(),
-        crash_checks: run.crash_checks,
-        profiles,
-        shards: run.shards,
+    let mut header = Header::of(Report::KIND, &run, findings);
+    header.warnings = explain::warnings::warnings(&run, &series);
+    if let Some(first) = series.first() {
+        let whose = if series.len() > 1 { format!("{}: ", first.workload) } else { String::new() };
+        header.sentence = whose + &first.sentence;
     }
+    Report { header, series, requirements: Vec::new(), crash_checks: run.crash_checks, profiles, shards: run.shards }
 }
 
-fn findings_in_order(run: &Run, trials: &[Trial]) -> Vec<Finding> {
+pub(crate) fn findings_in_order(run: &Run, trials: &[Trial]) -> Vec<Finding> {
     let of_trials = trials.iter().flat_map(|trial| &trial.findings);
     let of_crashes = run.crash_checks.iter().flat_map(|check| &check.findings);
     let mut findings: Vec<Finding> = of_trials.chain(of_crashes).chain(&run.loose_findings).cloned().collect();
@@ -94,14 +65,11 @@ fn findings_in_order(run: &Run, trials: &[Trial]) -> Vec<Finding> {
 }
 
 impl Header {
-    fn of(kind: Kind, run: &Run, findings: Vec<Finding>) -> Self {
-        Self {
-            schema: SCHEMA,
-            kind,
+    /// The sentence and the verdict are still to be added.
+    pub(crate) fn of(kind: &str, run: &Run, findings: Vec<Finding>) -> Self {
+        let mut header = Self {
             status: run.status,
             error: run.error.clone(),
-            sentence: String::new(),
-            workload: run.config.workloads.keys().next().cloned().unwrap_or_default(),
             started_at: run.started_at.clone(),
             elapsed_ms: run.elapsed_ms,
             gates_passed: findings.is_empty(),
@@ -111,7 +79,21 @@ impl Header {
             units: run.units,
             config: run.config.clone(),
             host: run.host.clone(),
+            ..Self::new(kind)
+        };
+        header.conclude(Outcome::Passed);
+        header
+    }
+
+    /// The same for an experiment with many variants. Each finding says which one had it.
+    pub(crate) fn of_variants(kind: &str, runs: &[Run]) -> Self {
+        let mut findings = Vec::new();
+        for run in runs {
+            for finding in findings_in_order(run, &run.trials) {
+                findings.push(Finding { message: format!("With {}: {}", run.variant, finding.message), ..finding });
+            }
         }
+        Self::of(kind, &runs[0], findings)
     }
 }
 
@@ -149,13 +131,13 @@ impl Report {
         })
     }
 
-    fn points(&self) -> impl Iterator<Item = &Point> {
+    pub(crate) fn points(&self) -> impl Iterator<Item = &Point> {
         self.series.iter().flat_map(|series| &series.points)
     }
 }
 
 /// A quotient, unless it is no number or too large to have been measured.
-fn ratio(over: f64, under: f64) -> Option<f64> {
+pub(crate) fn ratio(over: f64, under: f64) -> Option<f64> {
     Some(over / under).filter(|quotient| quotient.abs() < 1e18)
 }
 
@@ -164,10 +146,10 @@ pub(crate) fn total(counts: impl IntoIterator<Item = u64>) -> u64 {
 }
 
 /// The lowest and the highest of some figures.
-fn range(figures: impl IntoIterator<Item = f64>) -> Option<[f64; 2]> {
+pub(crate) fn range(figures: impl IntoIterator<Item = f64>) -> Option<[f64; 2]> {
     figures.into_iter().map(|figure| [figure; 2]).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
 }
 
-fn highest(figures: impl IntoIterator<Item = f64>) -> Option<f64> {
+pub(crate) fn highest(figures: impl IntoIterator<Item = f64>) -> Option<f64> {
     figures.into_iter().reduce(f64::max)
 }

@@ -3,12 +3,12 @@
 use super::capacity::bracket::no_claim;
 use super::explain::phrases::shortfall;
 use super::levels::{level, levels};
-use super::{Report, RequirementResult, Series, highest};
+use super::{Outcome, Report, RequirementResult, Series, highest};
 use crate::humanize::counted;
 use crate::record::Level;
 
 /// A capacity that one workload, or every one, has to reach.
-#[derive(Clone, Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Requirement {
     pub workload: Option<String>,
     pub value: f64,
@@ -27,6 +27,8 @@ impl Report {
     pub(crate) fn require(&mut self, requirements: &[Requirement]) {
         let result = |series: &Series| Some(judge(self, series, Requirement::of(requirements, &series.workload)?));
         self.requirements = self.series.iter().filter_map(result).collect();
+        let all_met = self.requirements.iter().all(|result| result.met);
+        self.header.conclude(if all_met { Outcome::Passed } else { Outcome::FellShort });
     }
 }
 

@@ -2,19 +2,17 @@
 
 use super::capacity::assessment::{judge_with, stop_reason};
 use super::capacity::bracket::no_claim;
-use super::capacity::knee::{self, Outcome, Reading};
+use super::capacity::knee::{self, KneeSearch, Reading};
 use super::capacity::rare_errors::RareErrors;
 use super::capacity::search::Evidence;
 use super::capacity::warming::is_superseded;
 use super::diagnose::{bottleneck::diagnose, stations::Stations};
-use super::explain::{self, next_command::next_command, sentence};
+use super::explain::{self, sentence};
 use super::stats::figures;
 use super::stats::pool::{PointContext, Pool, pooled};
-use super::{
-    Assessment, Attribution, BottleneckKind, Bracket, Capacity, Knee, KneeStatus, LimitedBy, Point, Series, Stopped,
-};
-use crate::record::{Config, Finding, Level, Parameter, Purpose, Run, Trial};
-use serde::{Deserialize as _, Deserializer};
+use super::{Assessment, Bracket, Capacity, Knee, KneeStatus, LimitedBy, Point, Series, Stopped};
+use crate::record::{Config, Finding, Level, Mode, Parameter, Purpose, Run, Status, Trial};
+
 use std::collections::HashMap;
 
 /// The share of the best throughput at which a closed loop counts as saturated.
@@ -37,7 +35,7 @@ fn swept(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) ->
     let mut are_pilots = trials.iter().map(is_pilot).collect::<Vec<_>>().into_iter();
     let (pilots, trials): (Vec<_>, Vec<_>) = trials.into_iter().partition(|_| are_pilots.next() == Some(true));
     let mut values = config.values.clone();
-    if config.sampling.is_some_and(|sampling| sampling.picks_load) {
+    if config.sampling().is_some_and(|sampling| sampling.picks_load) {
         values = trials.iter().map(|trial| trial.value).collect();
         values.sort_by(|a, b| a.0.total_cmp(&b.0));
         values.dedup();
@@ -59,7 +57,7 @@ fn swept(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) ->
         sufficient: points.iter().find(|point| sweeps_connections && point.passed()).map(|point| point.value),
         knee_status: outcome.status(),
         knee: match outcome {
-            Outcome::Found { at, rule, .. } => {
+            KneeSearch::Found { at, rule, .. } => {
                 Some(Knee { value: points[at].value, previous: points[..at].last().map(|point| point.value), rule })
             }
             _ => None,
@@ -72,12 +70,12 @@ fn swept(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) ->
         long_lives,
         ..claiming(config, workload, bracket, points)
     };
-    summarise(&mut series, outcome != Outcome::NoRule);
-    if let Outcome::Found { fine: Some(fine), .. } = outcome {
+    summarise(&mut series, outcome != KneeSearch::NoRule);
+    if let KneeSearch::Found { fine: Some(fine), .. } = outcome {
         series.knee_bracket = knee::bracket(&series, Some(series.points[fine].value));
     }
     series.saturation = saturation(&series).filter(|_| config.is_flat_out(workload));
-    series.next_command = next_command(run, &series);
+
     series.sentence = sentence::sentence(run, &series, outcome, no_claim, findings);
     series
 }
@@ -122,7 +120,7 @@ fn points<'a>(
     workload: &'a str,
     loads: impl Iterator<Item = (Level, Vec<&'a Trial>, RareErrors)>,
     mut lighter_service_ms: Option<f64>,
-) -> (Vec<Point>, Outcome) {
+) -> (Vec<Point>, KneeSearch) {
     let config = &run.config;
     let mut points: Vec<Point> = Vec::new();
     let (mut readings, mut pools, mut interferences) = (Vec::new(), Vec::new(), Vec::new());
@@ -139,7 +137,7 @@ fn points<'a>(
             notes: judgement.notes,
             ..point
         });
-        if config.search.is_none() {
+        if config.search().is_none() {
             lighter_service_ms = lighter_service_ms.into_iter().chain(pool.service.mean_ms()).reduce(f64::min);
         }
         pools.push(pool);
@@ -155,7 +153,7 @@ fn points<'a>(
 }
 
 /// Fills in what follows from the points and the knee alone.
-fn summarise(series: &mut Series, has_knee_rule: bool) {
+pub fn summarise(series: &mut Series, has_knee_rule: bool) {
     let points = &series.points;
     let measured = || points.iter().filter(|point| point.samples > 0);
     let first_failure = measured().find(|point| point.assessment == Assessment::Failed);
@@ -173,21 +171,16 @@ fn saturation(series: &Series) -> Option<Level> {
     series.points.iter().find(|point| point.steady_throughput() >= Some(SATURATED * best)).map(|point| point.value)
 }
 
-/// Reads a report's series, and works out the fields that reports of the first release lack.
-pub fn read_saved<'de, D: Deserializer<'de>>(saved: D) -> Result<Vec<Series>, D::Error> {
-    let mut all = Vec::<Series>::deserialize(saved)?;
-    for series in all.iter_mut().filter(|series| series.bracket == Bracket::default()) {
-        series.bracket = series.capacity.map_or(Bracket::UNCLAIMED, |_| Bracket::of_capacity(&series.points));
-        summarise(series, series.parameter == Parameter::Rate || series.knee_status != KneeStatus::Undetermined);
-        for point in &mut series.points {
-            point.reconnects = super::total(point.trials.iter().map(|trial| trial.reconnects));
-            if point.bottleneck.kind == BottleneckKind::Generator {
-                point.attribution = Attribution::Generator;
-            }
-        }
+impl Series {
+    /// Whether every rate of a sweep lay on one side of the knee. More rates mend no error and no limit of the generator.
+    pub(crate) fn missed_the_knee(&self, config: &Config, status: Status) -> bool {
+        let Some(first) = self.points.first() else { return false };
+        let all_under = self.knee.is_none() && self.points.iter().all(Point::passed);
+        let all_over =
+            (first.failed_under_load() && first.errors == 0 && first.held_rate.is_some() && self.died.is_none())
+                || (self.knee_status == KneeStatus::Found && self.knee_bracket.upper == Some(first.value));
+        let is_typed_sweep =
+            config.parameter == Parameter::Rate && config.mode == Mode::List && !config.command.is_empty();
+        is_typed_sweep && (all_under || all_over) && self.capacity.is_some() && status == Status::Complete
     }
-    for resources in all.iter_mut().flat_map(|series| &mut series.points).map(|point| &mut point.resources) {
-        resources.total_cpu_ms_per_operation = resources.total(|server| server.cpu_ms_per_operation);
-    }
-    Ok(all)
 }

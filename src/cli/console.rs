@@ -27,13 +27,17 @@ pub(super) struct Args {
     history: Option<PathBuf>,
     #[command(flatten)]
     machine: Machine,
+    /// Let a debug build measure, claiming no capacity
+    #[arg(long)]
+    allow_debug: bool,
 }
 
 pub(super) fn run(args: Args) -> Result<Exit> {
     let root = Root::open(&args.root)?;
     let history = args.history.clone().unwrap_or_else(|| root.path().join(DEFAULT_HISTORY));
     let archive = Archive::new(history.clone(), args.history.is_none())?;
-    let service = Arc::new(args.machine.service()?.watched().with_queue(MOST_WAITING).with_archive(archive));
+    let service =
+        Arc::new(args.machine.service(args.allow_debug)?.watched().with_queue(MOST_WAITING).with_archive(archive));
     let interruption = Interruption::watch(stdio::note)?;
     let server = Server::start(service.clone(), Scope::Plans(root), args.port.unwrap_or(0))?;
     stdio::print(&format!("{}\n", server.address()))?;

@@ -1,29 +1,38 @@
 //! What `--help` adds to the grammar: the commands by question, and examples.
 
+use crate::commands::shared::options::PROFILE;
+use crate::commands::{self, Topic};
 use clap::builder::styling::Style;
 
 const HEADING: Style = Style::new().bold().underline();
 const COMMAND: Style = Style::new().bold();
 
-/// Each heading with its commands.
-const GROUPS: [(&str, &[&str]); 7] = [
-    ("How much does it take?", &["find", "run", "tune"]),
-    ("Why? Add --profile to find, run, ab or bisect to see the functions.", &[]),
-    ("Did my change move that?", &["ab", "bisect", "compare", "history"]),
-    ("Does it hold?", &["spike", "soak"]),
-    ("Describe your server:", &["init", "import", "check"]),
-    ("Read and share results:", &["report", "merge", "console", "mcp"]),
-    ("Other commands:", &["serve", "schema", "completions", "man"]),
+/// Each heading, with the command line's own commands that stand under it before those of the registry.
+const TOPICS: [(Option<Topic>, &str, &[&str]); 6] = [
+    (Some(Topic::Capacity), "How much does it take?", &[]),
+    (Some(Topic::Change), "Did my change move that?", &[]),
+    (Some(Topic::Holding), "Does it hold?", &[]),
+    (Some(Topic::Plans), "Describe your server:", &["init", "import"]),
+    (Some(Topic::Results), "Read and share results:", &["report", "console", "mcp"]),
+    (None, "Other commands:", &["serve", "schema", "completions", "man"]),
 ];
 
 pub(super) fn template(main: &clap::Command) -> String {
-    let line = |name: &&str| {
+    let line = |name: &str| {
         let about = main.find_subcommand(name)?.get_about()?;
         Some(format!("  {COMMAND}{name:<13}{COMMAND:#}{about}\n"))
     };
-    let groups = GROUPS.map(|(heading, names)| {
-        format!("{HEADING}{heading}{HEADING:#}\n{}\n", names.iter().filter_map(line).collect::<String>())
-    });
+    let mut groups = Vec::from(TOPICS.map(|(topic, heading, own)| {
+        let registered =
+            commands::ALL.iter().filter(|command| Some(command.topic) == topic).map(|command| command.name);
+        format!(
+            "{HEADING}{heading}{HEADING:#}\n{}\n",
+            own.iter().copied().chain(registered).filter_map(line).collect::<String>()
+        )
+    }));
+    let profiling = commands::ALL.iter().filter(|command| command.takes.contains(&PROFILE)).map(|command| command.name);
+    let profiling = crate::humanize::list(profiling).replace(" and ", " or ");
+    groups.insert(1, format!("{HEADING}Why? Add --profile to {profiling} to see the functions.{HEADING:#}\n\n"));
     let start = "{about-with-newline}\n{usage-heading} {usage}\n\n";
     format!("{start}{}{HEADING}Options:{HEADING:#}\n{{options}}{{after-help}}", groups.concat())
 }
@@ -46,7 +55,7 @@ pub(super) fn main() -> String {
     format!(
         "{examples}\n\n{HEADING}Exit codes:{HEADING:#}
   0      complete and correct, even if some levels did not qualify
-  1      a regression, a commit that bisect found, a capacity under --require,
+  1      a regression, the commit behind one, a capacity under --require,
          a server that did not recover or wears out, or no setting that qualifies
   2      refused before starting
   3      a correctness finding
@@ -58,42 +67,6 @@ pub(super) fn main() -> String {
 
 pub(super) fn of(command: &str) -> String {
     examples(match command {
-        "find" => &[
-            (
-                "Start a fresh server for each trial, and find the rate that one URL takes",
-                "find --p99-ms 50 --url http://127.0.0.1:{{port}}/health -- ./server --port {{port}}",
-            ),
-            ("Find how many clients a plan's server takes within its objectives", "find plan.toml --by clients"),
-            ("Also see which functions take the time at the limit", "find plan.toml --profile --report limit.html"),
-            ("Take longer, for a closer answer", "find plan.toml --precision 2% --budget 5m"),
-            ("Fail a CI job unless the server takes 2,000 a second", "find plan.toml --require 2000 --history runs"),
-        ],
-        "run" => &[
-            ("Take a first look, and keep a page with charts", "run --quick --report quick.html"),
-            (
-                "Start a fresh server for each trial, and GET one URL",
-                "run --quick --url http://127.0.0.1:{{port}}/health -- ./server --port {{port}}",
-            ),
-            ("Find the arrival rate at which latency turns", "run plan.toml --rates 500,1000,2000,4000"),
-            ("Follow a run in a browser", "run plan.toml --watch"),
-            ("See how long a plan would take", "run plan.toml --dry-run"),
-            ("Fail a CI job unless 16 clients qualify", "run plan.toml --require 16 --report junit.xml"),
-        ],
-        "spike" => &[
-            ("Find the limit, send twice that for 5 s, and time the recovery", "spike --report spike.html"),
-            ("Choose the rates yourself", "spike plan.toml --rate 500 --peak 3000 --spike-secs 10 --duration-secs 60"),
-        ],
-        "soak" => &[
-            ("Hold 60% of the limit for ten minutes", "soak --report soak.html"),
-            ("Hold 200 a second overnight", "soak plan.toml --rate 200 --duration-secs 28800"),
-        ],
-        "tune" => &[
-            (
-                "Choose the plan's {{var.workers}} and {{var.pool}}",
-                "tune --try workers=1,2,4,8 --try pool=5,20 --budget 10m",
-            ),
-            ("Compare three servers' p99 at one rate", "tune --try server=./a,./b,./c --rate 1000"),
-        ],
         "init" => &[
             ("Write capacity.toml for an HTTP server", "init http"),
             ("Write a PostgreSQL plan somewhere else", "init postgres bench/postgres.toml"),
@@ -104,52 +77,12 @@ pub(super) fn of(command: &str) -> String {
             ("Write one from a Postman collection and its environment", "import shop.json --environment local.json"),
             ("See the plan that an access log would give", "import access.log --dry-run"),
         ],
-        "check" => &[
-            ("Try capacity.toml before a long run", "check"),
-            ("Try another build of the server", "check plan.toml --var bin=target/release/server"),
-        ],
         "report" => &[
             (
                 "Make a page and a pull request comment from a saved run",
                 "report run.json --report run.html --report run.md",
             ),
             ("Hand the figures to Bencher", "report run.json --export bencher > bencher.json"),
-        ],
-        "compare" => &[
-            ("Compare two saved runs", "compare main.json new.json"),
-            (
-                "Count two searches as different only when they are 10% apart",
-                "compare main.json new.json --min-change 10%",
-            ),
-            ("Compare with the last comparable run of main", "compare --history runs --branch main new.json"),
-        ],
-        "bisect" => &[
-            ("Find the commit since a release that made the server slower", "bisect --good v1.4"),
-            ("Allow for slow builds", "bisect plan.toml --good v1.4 --bad main --budget 30m"),
-        ],
-        "ab" => &[
-            ("Compare your working tree with main, in up to two minutes", "ab --base-ref main"),
-            ("Also name the function that grew", "ab --base-ref main --profile"),
-            (
-                "Look for 2% in a pull request, and write its summary",
-                "ab --base-ref origin/main --candidate-ref HEAD --min-change 2% --report summary.md",
-            ),
-            (
-                "Compare two builds of a server whose command is {{var.bin}}",
-                "ab --base bin=old/server --candidate bin=new/server --budget 1m",
-            ),
-            (
-                "Look for 3% more CPU for each operation of the reference server",
-                "ab --base bin_dir=old --candidate bin_dir=new --metric cpu --min-change 3%",
-            ),
-        ],
-        "history" => &[
-            ("Add a run to a folder", "run --history runs"),
-            ("Chart that folder", "history runs --report trend.html"),
-        ],
-        "merge" => &[
-            ("Run one half of the schedule on each of two machines", "run --shard 1/2 --report 1.json"),
-            ("Join the halves", "merge 1.json 2.json --report whole.html"),
         ],
         "serve" => &[("Serve a store on a free port", "serve --listen 127.0.0.1:0 --data-dir store")],
         "console" => &[
@@ -169,6 +102,6 @@ pub(super) fn of(command: &str) -> String {
             ("zsh, into a folder on $fpath", "completions zsh > ~/.zfunc/_kneepoint"),
             ("fish", "completions fish > ~/.config/fish/completions/kneepoint.fish"),
         ],
-        _ => &[],
+        name => commands::named(name).map_or(&[], |command| command.examples),
     })
 }

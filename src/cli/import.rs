@@ -7,14 +7,14 @@ use super::stdio;
 use crate::Result;
 use crate::error::Context as _;
 use crate::humanize::{command_line, counted, list, printable};
-use crate::service::{DEFAULT_PLAN, Import, Imported, Input};
+use crate::plan::DEFAULT_PLAN;
+use crate::service::{Import, Imported, Input};
 use clap::ValueHint;
 use std::path::PathBuf;
 
 const MOST_SHOWN: usize = 20;
 
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("allow_debug", |flag| flag.hide(true)))]
 pub(super) struct Args {
     /// An OpenAPI or Swagger document, a Postman collection, a HAR file, curl commands or an access log; - is standard input
     #[arg(value_hint = ValueHint::FilePath)]
@@ -39,7 +39,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(Args { file, command, environment, output, dry_run, json, machine }: Args) -> Result<Exit> {
-    let (service, checks) = (machine.service()?, !command.is_empty() && !dry_run);
+    let (service, checks) = (machine.service(false)?, !command.is_empty() && !dry_run);
     let input = match file.display().to_string() {
         name if name == "-" => Input { name: "standard input".into(), bytes: Box::new(std::io::stdin()) },
         name if name.contains("://") => {

@@ -1,6 +1,6 @@
 //! `kneepoint init`: writes a starter plan that runs as it is.
 
-use crate::service::DEFAULT_PLAN;
+use crate::plan::DEFAULT_PLAN;
 use crate::service::starters::{Files, Kind};
 use crate::{Result, humanize};
 use std::path::PathBuf;

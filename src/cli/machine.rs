@@ -1,30 +1,15 @@
-//! The flags that belong to the machine and not to a request, and the service that they make.
+//! The service that the machine's flags make.
 
 use super::stdio;
+pub(super) use crate::commands::shared::options::Machine;
 use crate::error::Context as _;
 use crate::service::Service;
 use crate::{Policy, Result, Runner};
-use clap::ValueHint;
-use std::path::PathBuf;
 
 const POLICY_VARIABLE: &str = "KNEEPOINT_POLICY";
 
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "This machine")]
-pub(super) struct Machine {
-    /// Ceilings that no run may exceed [default: $KNEEPOINT_POLICY]
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    policy: Option<PathBuf>,
-    /// Where to make the run's private directory [default: the system's, or /var/tmp if that is in memory]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    temp_dir: Option<PathBuf>,
-    /// Let a debug build measure, claiming no capacity
-    #[arg(long)]
-    allow_debug: bool,
-}
-
 impl Machine {
-    pub fn service(&self) -> Result<Service> {
+    pub(super) fn service(&self, allow_debug: bool) -> Result<Service> {
         // CI systems set a variable to nothing where they mean to leave it out.
         let inherited = std::env::var_os(POLICY_VARIABLE).filter(|path| !path.is_empty());
         let policy = match (&self.policy, inherited) {
@@ -36,6 +21,6 @@ impl Machine {
             stdio::note(&format!("Warning: {warning}"));
         }
         let runner = Runner::new().policy(policy);
-        Ok(Service::new(self.temp_dir.iter().fold(runner, Runner::temp_dir), self.allow_debug))
+        Ok(Service::new(self.temp_dir.iter().fold(runner, Runner::temp_dir), allow_debug))
     }
 }

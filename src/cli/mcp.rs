@@ -15,10 +15,13 @@ pub(super) struct Args {
     root: PathBuf,
     #[command(flatten)]
     machine: Machine,
+    /// Let a debug build measure, claiming no capacity
+    #[arg(long)]
+    allow_debug: bool,
 }
 
 pub(super) fn run(args: Args) -> Result<Exit> {
-    let server = mcp::Server::new(&args.root, args.machine.service()?)?;
+    let server = mcp::Server::new(&args.root, args.machine.service(args.allow_debug)?)?;
     if std::io::stdin().is_terminal() {
         stdio::note("Waiting for an MCP client on standard input; an agent starts this for itself. Ctrl-D ends it.");
     }

@@ -1,6 +1,5 @@
 //! The command line: arguments in, text and an exit code out. The work is the library's.
 
-mod check;
 mod console;
 mod exit;
 mod help;
@@ -11,21 +10,21 @@ mod mcp;
 mod measure;
 mod output;
 mod progress;
-mod saved;
+mod report;
 mod schema;
 mod serve;
 mod signals;
 mod stdio;
 
 use crate::Result;
+use crate::commands;
+use crate::commands::shared::{command::Work, options::Output};
 use crate::error::Context as _;
-use crate::service::{
-    AbRequest, BisectRequest, FindRequest, Request, RunRequest, SoakRequest, SpikeRequest, TuneRequest,
-};
 use crate::trial::DEBUG_MARK;
 use clap::error::ContextKind;
 use clap::{CommandFactory as _, FromArgMatches as _, Parser};
 use exit::Exit;
+use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
@@ -39,35 +38,13 @@ static VERSION: LazyLock<String> = LazyLock::new(|| {
 #[derive(Debug, Parser)]
 #[command(name = "kneepoint", bin_name = "kneepoint", version = VERSION.as_str(), after_help = help::main())]
 #[command(max_term_width = 110, args_override_self = true)]
-enum Command {
-    /// Search for the highest load within a latency limit
-    Find(measure::Args<FindRequest>),
-    /// Measure a list of loads, and show where latency turns up
-    Run(measure::Args<RunRequest>),
-    /// Race settings against each other, and say which to use
-    Tune(measure::Args<TuneRequest>),
-    /// Say whether a server comes back after a burst, and how soon
-    Spike(measure::Args<SpikeRequest>),
-    /// Say whether a server leaks or slows down under a steady load
-    Soak(measure::Args<SoakRequest>),
+enum OwnCommand {
     /// Write a commented starter plan that runs as it is
     Init(init::Args),
     /// Write a plan from OpenAPI, Postman, a HAR file, curl or an access log
     Import(import::Args),
-    /// Make each call once, and show what came back
-    Check(check::Args),
     /// Print a saved result, or render it in another format
-    Report(saved::ReportArgs),
-    /// Say whether the limit moved between two saved runs
-    Compare(saved::CompareArgs),
-    /// Say whether one build is slower than another
-    Ab(measure::Args<AbRequest>),
-    /// Find the commit that made a server slower
-    Bisect(measure::Args<BisectRequest>),
-    /// Show the limit over a folder of saved runs, and where it moved
-    History(saved::HistoryArgs),
-    /// Join the shards of one run
-    Merge(saved::MergeArgs),
+    Report(report::Args),
     /// Run the reference server, a durable version store
     Serve(serve::Args),
     /// Start, watch and compare runs in a browser or over HTTP
@@ -90,59 +67,60 @@ enum Command {
 
 /// The whole of the `kneepoint` executable. It is no part of the library's API.
 pub fn run_command_line() -> ExitCode {
-    let outcome = match Command::described().try_get_matches().and_then(|matches| Command::from_arg_matches(&matches)) {
-        Ok(command) => command.execute(),
+    execute(std::env::args_os().collect())
+}
+
+pub(crate) fn execute(words: Vec<OsString>) -> ExitCode {
+    let outcome = match grammar().try_get_matches_from(&words) {
+        Ok(matches) => dispatch(&matches, &words),
         Err(instead) => help_or_usage(instead),
     };
     outcome.unwrap_or_else(|error| Exit::after(&error)).into()
 }
 
-impl Command {
-    /// The grammar, with each command's examples.
-    fn described() -> clap::Command {
-        let command = Self::command().mut_subcommands(|command| {
-            let examples = help::of(command.get_name());
-            command.after_help(examples)
-        });
-        let template = help::template(&command);
-        command.help_template(template)
-    }
+/// The command line's own commands and those of the registry, each with its examples.
+fn grammar() -> clap::Command {
+    let all = OwnCommand::command().subcommands(commands::ALL.iter().map(commands::Command::grammar));
+    let all = all.mut_subcommands(|command| {
+        let examples = help::of(command.get_name());
+        command.after_help(examples)
+    });
+    let template = help::template(&all);
+    all.help_template(template)
+}
 
+fn dispatch(all: &clap::ArgMatches, words: &[OsString]) -> Result<Exit> {
+    let Some((command, matches)) = all.subcommand().and_then(|(name, own)| Some((commands::named(name)?, own))) else {
+        return OwnCommand::from_arg_matches(all)?.execute();
+    };
+    if let Work::Read(read) = command.work {
+        let (document, history) = read(matches)?;
+        let delivered = output::deliver_derived(&*document, &Output::from_arg_matches(matches)?, history)?;
+        return Ok(delivered.max(output::judge(&*document)));
+    }
+    let typed = words[1..].iter().map(|word| word.to_string_lossy().into_owned());
+    measure::run(command, matches, &["kneepoint".to_owned()].into_iter().chain(typed).collect::<Vec<_>>())
+}
+
+impl OwnCommand {
     fn execute(self) -> Result<Exit> {
         let done = |()| Exit::Success;
         match self {
-            Self::Find(args) => {
-                stdio::use_log_format(args.request.output.log_format.as_deref());
-                measure::run(args, Request::Find)
-            }
-            Self::Run(args) => {
-                stdio::use_log_format(args.request.output.log_format.as_deref());
-                measure::run(args, Request::Run)
-            }
             Self::Init(args) => stdio::print(&crate::humanize::printable(&init::run(args)?)).map(done),
             Self::Import(args) => import::run(args),
-            Self::Check(args) => check::run(args),
-            Self::Report(args) => saved::report(args),
-            Self::Compare(args) => saved::compare(args),
-            Self::Ab(args) => measure::run(args, Request::Ab),
-            Self::Bisect(args) => measure::run(args, Request::Bisect),
-            Self::Spike(args) => measure::run(args, Request::Spike),
-            Self::Soak(args) => measure::run(args, Request::Soak),
-            Self::Tune(args) => measure::run(args, Request::Tune),
-            Self::History(args) => saved::history(args),
-            Self::Merge(args) => saved::merge(args),
+            Self::Report(args) => report::run(args),
             Self::Serve(args) => serve::run(args).map(done),
             Self::Console(args) => console::run(args),
             Self::Mcp(args) => mcp::run(args),
             Self::Schema(args) => stdio::print_json(&args.schema()).map(done),
             Self::Man { dir } => std::fs::create_dir_all(&dir)
-                .and_then(|()| clap_mangen::generate_to(Self::described(), &dir))
+                .and_then(|()| clap_mangen::generate_to(grammar(), &dir))
                 .or_fail(format!("cannot write the manual pages into {}", dir.display()))
                 .map(done),
             Self::Completions { shell } => {
                 // The generator panics on a closed pipe.
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Self::command(), "kneepoint", &mut script);
+                clap_complete::generate(shell, &mut grammar(), "kneepoint", &mut script);
                 stdio::print(&String::from_utf8_lossy(&script)).map(done)
             }
         }
@@ -172,27 +150,27 @@ mod tests {
 
     #[test]
     fn the_flags_are_consistent() {
-        Command::command().debug_assert();
+        grammar().debug_assert();
     }
 
     #[test]
     fn the_help_lists_every_command_once() {
-        let help = Command::described().render_help().to_string();
-        for command in Command::command().get_subcommands() {
+        let help = grammar().render_help().to_string();
+        for command in grammar().get_subcommands() {
             assert_eq!(help.matches(&format!("\n  {:<13}", command.get_name())).count(), 1, "{command} in {help}");
         }
     }
 
     #[test]
     fn every_example_in_the_help_is_a_valid_command() {
-        let main = Command::described();
+        let main = grammar();
         for command in main.get_subcommands().chain([&main]) {
             let help = command.get_after_help().unwrap().to_string();
             let examples: Vec<&str> = help.lines().filter_map(|line| line.trim().strip_prefix("$ ")).collect();
             assert!(!examples.is_empty(), "{command} has no example");
             for example in examples {
                 let words = example.split(' ').take_while(|word| *word != ">");
-                Command::try_parse_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
+                grammar().try_get_matches_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
             }
         }
     }

@@ -3,36 +3,24 @@
 use super::exit::Exit;
 use super::{signals, stdio};
 use crate::Result;
+use crate::commands::shared::options::Output;
 use crate::report::terminal::Window;
-use crate::report::{Document, Format};
-use crate::service::{Finished, Reports, Saved, Saving};
+use crate::report::{Document, Format, Report};
+use crate::service::{Finished, Saved, Saving};
 use std::path::PathBuf;
 
-#[derive(Debug, clap::Args)]
-pub(super) struct OutputArgs {
-    #[command(flatten)]
-    reports: Reports,
-    /// Print JSON, and nothing else, on standard output
-    #[arg(long)]
-    json: bool,
-}
-
-impl OutputArgs {
-    /// Checks the places, and gives what delivers to them a result that can be made again from its inputs.
-    pub fn check(self, history: Option<PathBuf>) -> Result<impl Fn(&Document) -> Exit> {
-        signals::outlive_file_size_limit()?;
-        let saving = Saving::check(&self.reports, history)?;
-        Ok(move |document: &Document| {
-            let saved = saving.save(document);
-            print(document, self.json).max(announce(&saved.places))
-        })
-    }
+/// For a result that can be made again from its inputs.
+pub(super) fn deliver_derived(document: &dyn Document, to: &Output, history: Option<PathBuf>) -> Result<Exit> {
+    signals::outlive_file_size_limit()?;
+    let saved = Saving::check(&to.reports, history)?.save(document);
+    Ok(print(document, to.json).max(announce(&saved.places)))
 }
 
 pub(super) fn deliver_measured(Finished { document, saved }: &Finished, json: bool) -> Exit {
+    let document = &**document;
     let printed = print(document, json);
     // The JSON goes to a program or a file, so whoever reads the log would not learn what went wrong.
-    if let Some(error) = document.error().filter(|_| json) {
+    if json && let Some(error) = &document.header().error {
         stdio::error(error);
     }
     if printed != Exit::Success {
@@ -43,23 +31,15 @@ pub(super) fn deliver_measured(Finished { document, saved }: &Finished, json: bo
 }
 
 /// The exit code that a result earns. It also tells of each requirement that was not met.
-pub(super) fn judge(document: &Document) -> Exit {
-    match document {
-        Document::Capacity(report) => {
-            report.requirements.iter().filter(|result| !result.met).for_each(|result| stdio::error(&result.sentence));
-            Exit::of_run(report)
-        }
-        Document::Comparison(comparison) => Exit::of_comparison(comparison),
-        Document::Bisection(bisection) => Exit::of_bisection(bisection),
-        Document::Check(check) => Exit::of_check(check),
-        Document::Spike(spike) => Exit::of_spike(spike),
-        Document::Soak(soak) => Exit::of_soak(soak),
-        Document::Tuning(tuning) => Exit::of_tuning(tuning),
-        Document::History(_) => Exit::Success,
+pub(super) fn judge(document: &dyn Document) -> Exit {
+    let requirements = document.downcast::<Report>().into_iter().flat_map(|report| &report.requirements);
+    for unmet in requirements.filter(|result| !result.met) {
+        stdio::error(&unmet.sentence);
     }
+    document.header().result.into()
 }
 
-fn print(document: &Document, json: bool) -> Exit {
+fn print(document: &dyn Document, json: bool) -> Exit {
     let text = if json { document.render(Format::Json) } else { document.terminal(stdio::window()) };
     stdio::print(&text).map_or_else(|error| Exit::after(&error), |()| Exit::Success)
 }

@@ -1,9 +1,9 @@
 //! A run's events on standard error: a line for each trial, and on a terminal a bar beneath them.
 
 use super::stdio;
+use crate::commands::{Narration, Prepared};
 use crate::error::Context as _;
-use crate::experiment::Experiment;
-use crate::report::view::progress::{build_name, outcome, time_left, trial_name};
+use crate::report::view::progress::{build_name, outcome, time_left};
 use crate::report::view::{self, names};
 use crate::report::{Config, Purpose};
 use crate::{Event, Result, ScheduledTrial, humanize};
@@ -16,11 +16,8 @@ const REDRAW: Duration = Duration::from_millis(500);
 
 pub(super) struct Progress {
     pub bar: ProgressBar,
-    /// What it is doing, for a run that knows only its budget and not how many trials it will take.
-    within_budget: Option<String>,
+    narration: Narration,
     config: Config,
-    /// In a bisection, each commit's name.
-    commits: Vec<String>,
     /// The trials under way, in the order that they will finish.
     current: Arc<Mutex<Vec<Current>>>,
 }
@@ -47,9 +44,8 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Progress {
-    pub fn new(experiment: &Experiment) -> Result<Self> {
-        let (variants, current): (_, Arc<Mutex<Vec<Current>>>) = (&experiment.variants, Arc::default());
-        let config = variants[0].config();
+    pub fn new(prepared: &Prepared) -> Result<Self> {
+        let (config, current): (_, Arc<Mutex<Vec<Current>>>) = (prepared.experiment.config(), Arc::default());
         let (drawn, has_budget) = (current.clone(), config.has_budget());
         let countdown = move |_: &ProgressState, line: &mut dyn std::fmt::Write| {
             let left = lock(&drawn).first().map(|now| time_left(now.seconds_left(), has_budget));
@@ -58,34 +54,24 @@ impl Progress {
         let template =
             if has_budget { "{spinner} {countdown}  {wide_msg}" } else { "{bar:24} {countdown}  {wide_msg}" };
         let style = ProgressStyle::with_template(template).or_fail("cannot draw progress")?;
-        let is_bisection = config.sampling.is_some_and(|terms| terms.comparisons > 1);
-        let doing = match &variants[..] {
-            _ if config.race.is_some() => format!("Racing {}", humanize::counted(variants.len() as u64, "setting")),
-            _ if let Some(course) = config.course => {
-                format!("Searching for the limit of {}, and then a {}", config.target, course.command())
-            }
-            [base, candidate] if !is_bisection => format!("Comparing {} with {}", candidate.name, base.name),
-            [_, later @ ..] if is_bisection => format!("Bisecting {}", humanize::counted(later.len() as u64, "commit")),
-            _ => format!("Searching for the limit of {}", config.target),
-        };
-        let short = |name: &String| name.split(' ').take(1).collect();
         Ok(Self {
             bar: ProgressBar::hidden().with_style(style.with_key("countdown", countdown)),
-            within_budget: has_budget.then_some(doing),
+            narration: prepared.narration.clone(),
             config: config.clone(),
-            commits: variants.iter().filter(|_| is_bisection).map(|variant| short(&variant.name)).collect(),
             current,
         })
     }
 
     pub fn show(&self, event: &Event) {
         match event {
+            Event::Started { schedule, .. } if !schedule.has_load() => {}
             Event::Started { directory, schedule } => {
                 let trials = humanize::counted(schedule.trials.len() as u64, "trial");
                 let length = humanize::length(schedule.scheduled_seconds);
-                self.say(&match &self.within_budget {
-                    Some(doing) => format!("{doing}, for up to {length}"),
-                    None => format!("Measuring {}: {trials}, {length} scheduled", self.config.target),
+                self.say(&if self.config.has_budget() {
+                    format!("{}, for up to {length}", self.narration.goal)
+                } else {
+                    format!("Measuring {}: {trials}, {length} scheduled", self.config.target)
                 });
                 self.say(&format!("Private directory: {}", directory.display()));
                 if stdio::is_interactive() {
@@ -112,7 +98,7 @@ impl Progress {
                 drop(current);
                 self.bar.set_length(of as u64);
                 self.bar.set_position(number.saturating_sub(1) as u64);
-                self.bar.set_message(view::one_line(&trial_name(trial, &self.config)));
+                self.bar.set_message(view::one_line(&(self.narration.trial_name)(trial, &self.config)));
             }
             Event::TrialFinished { trial } => self.finish_trial(&outcome(trial)),
             Event::CrashChecked { check } => {
@@ -137,17 +123,20 @@ impl Progress {
         };
         let Some(last) = all.iter().rfind(|trial| trial.outcome.is_some()) else { return };
         let (number, of, width) = (last.number, last.of, last.of.to_string().len());
-        let (name, left) = (trial_name(&last.trial, &self.config), time_left(last.seconds_left(), false));
-        match (&self.within_budget, &all[..]) {
-            (Some(_), [first, second]) => self.finish_pair(&name, [first, second]),
-            _ if matches!(last.trial.purpose, Purpose::Pilot | Purpose::Profile) => {
-                self.say(&format!("{name}: {outcome}"))
-            }
-            (Some(_), _) => self.say(&format!("[{number:>2}] {name}: {outcome}")),
-            _ if stdio::is_interactive() || number == of => {
-                self.say(&format!("[{number:>width$}/{of}] {name}: {outcome}"))
-            }
-            _ => self.say(&format!("[{number:>width$}/{of}] {name}: {outcome} ({left})")),
+        let (name, left) =
+            ((self.narration.trial_name)(&last.trial, &self.config), time_left(last.seconds_left(), false));
+        if self.config.has_budget()
+            && let [first, second] = &all[..]
+        {
+            self.finish_pair(&name, [first, second]);
+        } else if matches!(last.trial.purpose, Purpose::Pilot | Purpose::Profile) {
+            self.say(&format!("{name}: {outcome}"));
+        } else if self.config.has_budget() {
+            self.say(&format!("[{number:>2}] {name}: {outcome}"));
+        } else if stdio::is_interactive() || number == of {
+            self.say(&format!("[{number:>width$}/{of}] {name}: {outcome}"));
+        } else {
+            self.say(&format!("[{number:>width$}/{of}] {name}: {outcome} ({left})"));
         }
     }
 
@@ -155,7 +144,7 @@ impl Progress {
     fn finish_pair(&self, name: &str, mut pair: [&Current; 2]) {
         pair.sort_by_key(|side| side.trial.variant);
         let side = |Current { trial, outcome, .. }: &Current| {
-            let who = self.commits.get(trial.variant).map(String::as_str).or(trial.build.map(build_name))?;
+            let who = self.narration.sides.get(trial.variant).map(String::as_str).or(trial.build.map(build_name))?;
             Some(format!("{who} {}", outcome.as_ref()?))
         };
         if let [Some(base), Some(candidate)] = pair.map(side) {

@@ -1,7 +1,7 @@
 //! The one loop that joins a strategy to an executor. It alone spends units, emits events and honours a cancel.
 
 use super::event::Event;
-use super::executor::{Executor, Outcome};
+use super::executor::{Executed, Executor};
 use super::proof::require_proof;
 use super::strategy::Strategy;
 use crate::analysis::{reason_name, stop_reason};
@@ -124,9 +124,13 @@ fn execute(
         return executor.execute_pair([first, second], &mut run.loose_findings);
     }
     match executor.execute(&batch[0], &mut run.loose_findings)? {
-        Outcome::Measured(trial) => Ok([Some(*trial), None]),
-        Outcome::CrashChecked(check) => {
+        Executed::Measured(trial) => Ok([Some(*trial), None]),
+        Executed::CrashChecked(check) => {
             emit(Event::CrashChecked { check: run.crash_checks.push_mut(check).clone() });
+            Ok([None, None])
+        }
+        Executed::Called(preflight) => {
+            run.preflight = Some(preflight);
             Ok([None, None])
         }
     }

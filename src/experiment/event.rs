@@ -22,7 +22,7 @@ pub enum Event {
         /// Its ref or its variables; empty if the run has only one build.
         name: String,
     },
-    /// A bisection passes over a commit that does not build or start.
+    /// A commit or a setting that does not build or start is passed over.
     #[non_exhaustive]
     Skipped {
         /// The commit.

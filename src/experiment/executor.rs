@@ -2,7 +2,7 @@
 
 use crate::error::Context as _;
 use crate::process;
-use crate::record::{Config, CrashCheck, Executable, Finding, Host, Pairing, Purpose, Trial};
+use crate::record::{Config, CrashCheck, Executable, Finding, Host, Pairing, Preflight, Purpose, Trial};
 use crate::trial::{OwnCodeCheck, Pairs, TrialContext, TrialRunner};
 use crate::{Error, Result, ScheduledTrial};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ pub(crate) trait Executor {
 
     /// What goes wrong with the server is in the outcome, and an error is the harness's.
     /// A trial that ends in an error leaves what it had found in `findings`.
-    fn execute(&mut self, trial: &ScheduledTrial, findings: &mut Vec<Finding>) -> Result<Outcome>;
+    fn execute(&mut self, trial: &ScheduledTrial, findings: &mut Vec<Finding>) -> Result<Executed>;
 
     /// Two trials under the same noise, the first started first. After one that could not be set up, the other is left out.
     fn execute_pair(&mut self, pair: [&ScheduledTrial; 2], findings: &mut Vec<Finding>) -> Result<[Option<Trial>; 2]>;
@@ -23,9 +23,10 @@ pub(crate) trait Executor {
     fn rest(&mut self, pause: Duration) -> Result<bool>;
 }
 
-pub(crate) enum Outcome {
+pub(crate) enum Executed {
     Measured(Box<Trial>),
     CrashChecked(CrashCheck),
+    Called(Preflight),
 }
 
 /// Starts fresh servers for each trial.
@@ -36,6 +37,7 @@ pub(super) struct RealServers<'a> {
     /// The programs of the variants that have been built.
     pub programs: Vec<Executable>,
     pub own_code: OwnCodeCheck,
+    pub has_load: bool,
 }
 
 /// The most connections that any of a plan's trials needs.
@@ -56,7 +58,7 @@ impl RealServers<'_> {
     fn build_and_inspect(&mut self, variant: usize) -> Result<Host> {
         let variant = &mut self.variants[variant];
         variant.build(&mut self.context)?;
-        variant.inspect_machine(most_workers(&variant.resolved.config))?;
+        variant.inspect_machine(if self.has_load { most_workers(&variant.resolved.config) } else { 1 })?;
         variant.prepare_for_budget(&mut self.context)?;
         let host = host_of(variant, self.context.directory.path());
         let replaces = |own: &&Executable| self.programs.iter().any(|other| other.path == own.path && other != *own);
@@ -86,13 +88,14 @@ impl Executor for RealServers<'_> {
         self.own_code.after_trials(watched, &mut self.variants, &mut self.context).map(|()| trials)
     }
 
-    fn execute(&mut self, trial: &ScheduledTrial, findings: &mut Vec<Finding>) -> Result<Outcome> {
+    fn execute(&mut self, trial: &ScheduledTrial, findings: &mut Vec<Finding>) -> Result<Executed> {
         let watched = self.own_code.watch(&self.variants, &[trial.variant])?;
         let (variant, context) = (&mut self.variants[trial.variant], &mut self.context);
         let outcome = match trial.purpose {
-            Purpose::CrashCheck => variant.crash_check(trial, context).map(Outcome::CrashChecked),
+            Purpose::Preflight => variant.check(context).map(Executed::Called),
+            Purpose::CrashCheck => variant.crash_check(trial, context).map(Executed::CrashChecked),
             _ => (variant.measure(trial, context).inspect(|trial| self.pairs.note_memory(trial)))
-                .map(|trial| Outcome::Measured(trial.into())),
+                .map(|trial| Executed::Measured(trial.into())),
         };
         findings.append(&mut context.loose_findings);
         let outcome = outcome?;

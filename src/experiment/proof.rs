@@ -5,7 +5,9 @@ use crate::{Error, Result};
 
 /// Refuses to call a run complete when it has measured nothing, or a check that it was asked for could not be made.
 pub(super) fn require_proof(runs: &[Run]) -> Result<()> {
-    require_a_success(runs)?;
+    if runs.iter().all(|run| run.preflight.is_none()) {
+        require_a_success(runs)?;
+    }
     let mut checks = runs.iter().flat_map(|run| &run.crash_checks);
     if let Some((workload, why)) = checks.find_map(|check| Some((&check.workload, check.failure.as_ref()?))) {
         return Err(Error::Failed(format!("the crash check of `{workload}` proved nothing: {why}")));

@@ -3,11 +3,12 @@
 use super::conduct::conduct;
 use super::event::Event;
 use super::executor::{RealServers, host_of, most_workers};
-use super::strategy::{Profiled, Search, Strategy, Sweep, WithCrashChecks};
+use super::strategy::{EachCallOnce, Profiled, Search, Strategy, Sweep, WithCrashChecks};
 use crate::analysis::{Report, Requirement, analyse};
 use crate::driver::{Custom, Driver};
+use crate::plan::Configure;
 use crate::process::{self, RunDirectory};
-use crate::record::{BuildState, Config, Git, Host, Preflight, Run, Status};
+use crate::record::{BuildState, Config, Git, Host, Run, Status};
 use crate::trial::{OwnCodeCheck, Pairs, TrialContext, TrialRunner, Watcher};
 use crate::{Cancel, Error, Plan, Policy, Result, Schedule};
 use std::path::PathBuf;
@@ -75,6 +76,13 @@ pub(crate) struct Experiment {
     pub schedule: Schedule,
 }
 
+impl Experiment {
+    /// What is measured; of several variants, the first.
+    pub fn config(&self) -> &Config {
+        self.variants[0].config()
+    }
+}
+
 impl Runner {
     /// A runner with no ceilings, which loads only servers on loopback.
     pub fn new() -> Self {
@@ -129,16 +137,16 @@ impl Runner {
 
     /// The experiment that a plan describes by itself. A search makes sure to decide what is `required`.
     pub(crate) fn experiment(&self, plan: &Plan, required: &[Requirement]) -> Result<Experiment> {
-        let variant = self.variant("", plan)?;
-        if variant.config().search.is_some() {
+        let variant = self.variant("", plan, &|settings| settings.list_or_search())?;
+        if variant.config().search().is_some() {
             return self.admit(vec![variant], Profiled { inner: Search { required: required.into() }, sides: None });
         }
         let strategy = Profiled { inner: WithCrashChecks(Sweep::new(variant.config())), sides: None };
         self.admit(vec![variant], strategy)
     }
 
-    pub(crate) fn variant(&self, name: &str, plan: &Plan) -> Result<Variant> {
-        let resolved = plan.resolve_within(process::allowed_cores().len(), self.policy.ceilings())?;
+    pub(crate) fn variant(&self, name: &str, plan: &Plan, configure: Configure<'_>) -> Result<Variant> {
+        let resolved = plan.resolve_within(process::allowed_cores().len(), self.policy.ceilings(), configure)?;
         let name = resolved.label(name);
         let trials = TrialRunner::new(resolved, self.custom.clone())?;
         Ok(Variant { name, trials, git: Source::Plan, allow_debug: plan.overrides.allow_debug })
@@ -149,7 +157,10 @@ impl Runner {
         let blank = |variant: &Variant| variant.blank_run(&Host::default(), "");
         let schedule = strategy.ahead(&variants.iter().map(blank).collect::<Vec<_>>());
         for variant in &variants {
-            self.apply_policy(&variant.trials, variant.config(), schedule.scheduled_seconds)?;
+            // Where there is no load, only the policy's hosts apply.
+            let config = if schedule.has_load() { variant.config() } else { &Config::default() };
+            let admitted = self.policy.admit(config, schedule.scheduled_seconds, &variant.trials.remote_hosts());
+            admitted.map_err(|error| variant.trials.resolved.secrets.hide_in(error))?;
         }
         Ok(Experiment { variants, strategy: Box::new(strategy), schedule })
     }
@@ -168,12 +179,17 @@ impl Runner {
         let Experiment { mut variants, strategy, schedule } = experiment;
         let (began, started_at) = (Instant::now(), now());
         variants.iter().try_for_each(|variant| refuse_debug(cfg!(debug_assertions), variant, "this"))?;
-        let inspect = |variant: &mut Variant| match variant.trials.needs_build() {
-            true => variant.trials.inspect_before_build(most_workers(variant.config())),
-            false => variant.trials.inspect_machine(most_workers(variant.config())),
+        let has_load = schedule.has_load();
+        let inspect = |variant: &mut Variant| {
+            let workers = if has_load { most_workers(variant.config()) } else { 1 };
+            if variant.trials.needs_build() {
+                variant.trials.inspect_before_build(workers)
+            } else {
+                variant.trials.inspect_machine(workers)
+            }
         };
         let unfit = skipped(&*strategy, variants.iter_mut().map(inspect).collect())?;
-        let directory = self.make_directory()?;
+        let directory = RunDirectory::create(&self.temp_parent())?;
         for variant in &mut variants {
             let is_debug = variant.trials.server_is_debug_build(&directory, &self.cancel)?;
             refuse_debug(is_debug, variant, "the reference server in --bin-dir")?;
@@ -187,8 +203,9 @@ impl Runner {
         let mut runs: Vec<Run> = variants.iter().enumerate().map(blank_run).collect();
         runs.iter_mut().zip(unfit).for_each(|(run, why)| run.build.failure = why);
         let variants: Vec<TrialRunner> = variants.into_iter().map(|variant| variant.trials).collect();
-        let mut booking = self.policy.reserve(schedule.scheduled_seconds)?;
-        let emit = |event: Event| self.emit(event);
+        let policy = if has_load { &self.policy } else { &Policy::default() };
+        let mut booking = policy.reserve(schedule.scheduled_seconds)?;
+        let emit = |event: Event| self.observer.iter().for_each(|observer| observer(&event));
         let recorded = |runs: &[Run]| self.watcher.iter().for_each(|watcher| watcher.recorded(runs));
         emit(Event::Started { directory: directory.path().into(), schedule });
         let mut servers = RealServers {
@@ -196,6 +213,7 @@ impl Runner {
             context: TrialContext { watcher: self.watcher.clone(), ..TrialContext::new(&directory, &self.cancel) },
             pairs: Pairs::default(),
             programs: Vec::new(),
+            has_load,
             own_code: OwnCodeCheck::new(runs.iter().map(|run| run.variant.clone()).collect()),
         };
         let conducted = conduct(&*strategy, &mut servers, &mut runs, &mut booking, &self.cancel, &emit, &recorded);
@@ -208,45 +226,10 @@ impl Runner {
         Ok(runs.into_iter().map(ended).collect())
     }
 
-    /// A check is an experiment with no trial. It measures nothing, so only the policy's hosts apply to it.
-    pub(crate) fn admit_check(&self, plan: &Plan) -> Result<Experiment> {
-        let variant = Variant { allow_debug: true, ..self.variant("", plan)? };
-        self.apply_policy(&variant.trials, &Config::default(), 0.0)?;
-        Ok(Experiment { variants: vec![variant], strategy: Box::new(NoTrials), schedule: Schedule::default() })
-    }
-
-    /// Makes each call once.
-    pub(crate) fn check(&self, mut experiment: Experiment) -> Result<Preflight> {
-        let (mut variant, started_at) = (experiment.variants.remove(0).trials, now());
-        if variant.needs_build() {
-            variant.inspect_before_build(1)?;
-        } else {
-            variant.inspect_machine(1)?;
-        }
-        let directory = self.make_directory()?;
-        self.emit(Event::Started { directory: directory.path().into(), schedule: experiment.schedule });
-        let mut context = TrialContext::new(&directory, &self.cancel);
-        let built = match variant.needs_build() {
-            true => variant.build(&mut context).and_then(|()| variant.inspect_machine(1)),
-            false => Ok(()),
-        };
-        let preflight = built.and_then(|()| variant.check(&mut context));
-        let is_clean = directory.close().complete;
-        match preflight {
-            Ok(preflight) => Ok(Preflight {
-                cleanup_complete: preflight.cleanup_complete && is_clean,
-                started_at,
-                plan_file: variant.resolved.config.plan_file,
-                ..preflight
-            }),
-            // The plan was accepted, so this is a step that failed.
-            Err(Error::Refused(message)) => Err(Error::Failed(message)),
-            Err(other) => Err(other),
-        }
-    }
-
-    fn emit(&self, event: Event) {
-        self.observer.iter().for_each(|observer| observer(&event));
+    /// The experiment that makes each call once. It measures nothing, so any build may run it.
+    pub(crate) fn admit_preflight(&self, plan: &Plan) -> Result<Experiment> {
+        let variant = self.variant("", plan, &|settings| settings.list_or_search())?;
+        self.admit(vec![Variant { allow_debug: true, ..variant }], EachCallOnce)
     }
 
     /// The units that the policy's ledger has left this month, if it keeps one.
@@ -254,18 +237,9 @@ impl Runner {
         self.policy.units_left()
     }
 
-    fn apply_policy(&self, variant: &TrialRunner, config: &Config, seconds: f64) -> Result<()> {
-        let admitted = self.policy.admit(config, seconds, &variant.remote_hosts());
-        admitted.map_err(|error| variant.resolved.secrets.hide_in(error))
-    }
-
     /// The folder that a run's private directory is made in.
     pub(crate) fn temp_parent(&self) -> PathBuf {
         self.temp_dir.clone().unwrap_or_else(process::default_temp_parent)
-    }
-
-    fn make_directory(&self) -> Result<RunDirectory> {
-        RunDirectory::create(&self.temp_parent())
     }
 }
 
@@ -277,14 +251,6 @@ fn skipped(strategy: &dyn Strategy, inspected: Vec<Result<()>>) -> Result<Vec<Op
         outcome => Ok(outcome.err().map(|error| error.to_string())),
     };
     inspected.into_iter().enumerate().map(reason).collect()
-}
-
-struct NoTrials;
-
-impl Strategy for NoTrials {
-    fn ahead(&self, _: &[Run]) -> Schedule {
-        Schedule::default()
-    }
 }
 
 /// In RFC 3339 and UTC.

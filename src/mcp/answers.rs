@@ -71,13 +71,14 @@ pub(super) struct DryRun {
     scheduled_seconds: f64,
     /// The bounds of a search.
     search: Option<Search>,
-    /// The terms of a comparison of builds or of a bisection.
+    /// The terms of a comparison of builds or of commits.
     sampling: Option<Sampling>,
 }
 
 impl DryRun {
     pub fn of(accepted: &Accepted) -> Self {
-        let (config, schedule) = (accepted.config().clone(), &accepted.experiment.schedule);
+        let (config, schedule) =
+            (accepted.prepared.experiment.config().clone(), &accepted.prepared.experiment.schedule);
         Self {
             target: config.target,
             parameter: config.parameter.to_string(),

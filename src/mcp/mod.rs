@@ -3,6 +3,7 @@
 mod advice;
 mod answers;
 mod arguments;
+mod measuring;
 mod tools;
 
 use crate::error::Context as _;

@@ -1,25 +1,28 @@
-//! The tools.
+//! The tools that are no command's, and the server's description of itself.
 
-use super::answers::{Advised, DryRun, PlanSchema, Started, Starter};
+use super::answers::{Advised, PlanSchema, Starter};
 use super::arguments::*;
-use super::{Server, advice};
+use super::{Server, advice, measuring};
+use crate::commands::compare::baseline::Baseline;
+use crate::commands::shared::comparison::ComparisonAnswer;
+use crate::plan::DEFAULT_PLAN;
 use crate::report::Report;
 use crate::service::starters::{Files, Kind};
-use crate::service::summary::{ComparisonAnswer, RunAnswer};
-use crate::service::{Accepted, Baseline, DEFAULT_PLAN, ImportRequest, Imported, Job, Plans, Submission};
-use crate::{Cancel, Plan, Result, humanize};
+use crate::service::summary::RunAnswer;
+use crate::service::{ImportRequest, Imported, Plans};
+use crate::{Plan, Result, commands, humanize};
+use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::handler::server::wrapper::{Json, Parameters};
-use rmcp::model::{ContentBlock, IntoContents};
+use rmcp::model::{ContentBlock, Implementation, IntoContents, ServerCapabilities, ServerConfig};
 use rmcp::{ServerHandler, tool, tool_handler, tool_router};
-use serde_json::json;
-use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 /// Clients commonly give up on a call after a minute.
-const LONGEST_WAIT: Duration = Duration::from_secs(50);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(50);
 
 /// A refusal is a tool's error, which the model reads, and not the protocol's.
-struct Refusal(String);
+pub(super) struct Refusal(String);
 
 impl<T: std::fmt::Display> From<T> for Refusal {
     fn from(cause: T) -> Self {
@@ -82,113 +85,6 @@ impl Server {
         Ok(Json(Advised { answer: PlanSchema { schema }, next: advice::WRITE }))
     }
 
-    /// Start a plan's server, make each call once, and give each request with its reply. It takes seconds, so call
-    /// it after every edit of a plan. The answer is in check.
-    #[tool]
-    async fn reliability_check_plan(
-        &self,
-        Parameters(args): Parameters<CheckArgs>,
-    ) -> Result<Json<Advised<RunAnswer>>, Refusal> {
-        let job = self.start(self.accept(("check", json!({})), args.plan, args.vars, None)?).await?;
-        job.wait(LONGEST_WAIT).await;
-        Ok(Json(Advised::run(&job)?))
-    }
-
-    /// Check a plan against the policy and say how long it would take. Starts nothing.
-    #[tool(annotations(read_only_hint = true))]
-    fn reliability_dry_run(&self, Parameters(args): Parameters<DryRunArgs>) -> Result<Json<DryRun>, Refusal> {
-        let mut given = [
-            args.search.map(Terms::asked),
-            args.builds.map(Builds::asked),
-            args.commits.map(Commits::asked),
-            args.spike.map(|terms| ("spike", json!(terms))),
-            args.soak.map(|terms| ("soak", json!(terms))),
-            args.race.map(|terms| ("tune", json!(terms))),
-        ]
-        .into_iter()
-        .flatten();
-        let (asked, None) = (given.next().unwrap_or(("run", json!({}))), given.next()) else {
-            return Err("give only one of search, builds, commits, spike, soak and race".into());
-        };
-        Ok(Json(DryRun::of(&self.accept(profiled(asked, args.profile), args.plan, args.vars, None)?)))
-    }
-
-    /// Start measuring a plan's server at rising load, and give the run's id at once. Follow it with
-    /// reliability_get_run. One run measures at a time; other work on the machine, such as a build, spoils it.
-    #[tool]
-    async fn reliability_run_capacity(&self, Parameters(args): Parameters<RunArgs>) -> Result<Json<Started>, Refusal> {
-        let job = self
-            .start(self.accept(profiled(("run", json!({})), args.profile), args.plan, args.vars, args.reports)?)
-            .await?;
-        Ok(Json(Started { run_id: job.id }))
-    }
-
-    /// Start searching for the highest load that a plan's server takes within a latency limit, with no list of
-    /// loads to guess. Follow it with reliability_get_run; the answer is each series' bracket.
-    #[tool]
-    async fn reliability_find_limit(
-        &self,
-        Parameters(args): Parameters<FindArgs>,
-    ) -> Result<Json<Advised<Started>>, Refusal> {
-        self.begin(self.accept(
-            profiled(args.search.unwrap_or_default().asked(), args.profile),
-            args.plan,
-            args.vars,
-            args.reports,
-        )?)
-        .await
-    }
-
-    /// Start measuring whether one build is slower than another, such as the working tree than main. It sees changes
-    /// of a few percent. Follow it with reliability_get_run; the answer is in comparison.
-    #[tool]
-    async fn reliability_compare_builds(
-        &self,
-        Parameters(args): Parameters<BuildsArgs>,
-    ) -> Result<Json<Advised<Started>>, Refusal> {
-        self.begin(self.accept(profiled(args.builds.asked(), args.profile), args.plan, args.vars, args.reports)?).await
-    }
-
-    /// Start searching for the git commit that made a plan's server slower. Follow it with reliability_get_run; the
-    /// answer is in bisection.
-    #[tool]
-    async fn reliability_bisect(
-        &self,
-        Parameters(args): Parameters<BisectArgs>,
-    ) -> Result<Json<Advised<Started>>, Refusal> {
-        self.begin(self.accept(profiled(args.commits.asked(), args.profile), args.plan, args.vars, args.reports)?).await
-    }
-
-    /// Start measuring whether a server comes back after a burst of load, and how soon. Follow it with
-    /// reliability_get_run; the answer is in sentence and spike.
-    #[tool]
-    async fn reliability_spike(
-        &self,
-        Parameters(args): Parameters<WithTerms<Burst>>,
-    ) -> Result<Json<Advised<Started>>, Refusal> {
-        self.begin(self.accept(("spike", json!(args.terms)), args.plan, args.vars, args.reports)?).await
-    }
-
-    /// Start measuring whether a server leaks or slows down under a long, steady load. Follow it with
-    /// reliability_get_run; the answer is in sentence and soak.
-    #[tool]
-    async fn reliability_soak(
-        &self,
-        Parameters(args): Parameters<WithTerms<Steady>>,
-    ) -> Result<Json<Advised<Started>>, Refusal> {
-        self.begin(self.accept(("soak", json!(args.terms)), args.plan, args.vars, args.reports)?).await
-    }
-
-    /// Start racing values of plan variables against each other, such as workers and pool sizes; terms.try is
-    /// required. Follow it with reliability_get_run; the answer is in sentence and tuning.
-    #[tool]
-    async fn reliability_tune(
-        &self,
-        Parameters(args): Parameters<WithTerms<Race>>,
-    ) -> Result<Json<Advised<Started>>, Refusal> {
-        self.begin(self.accept(("tune", json!(args.terms)), args.plan, args.vars, args.reports)?).await
-    }
-
     /// Give a run's progress, and once it has ended each workload's sentence, capacity, knee and points,
     /// with the correctness findings.
     #[tool(annotations(read_only_hint = true))]
@@ -247,39 +143,21 @@ impl Server {
     }
 }
 
-impl Server {
-    fn accept(
-        &self,
-        asked: Asked,
-        plan: PathBuf,
-        vars: Option<Vars>,
-        reports: Option<Vec<PathBuf>>,
-    ) -> Result<Accepted> {
-        let (command, mut options) = (asked.0.to_owned(), asked.1.as_object().cloned().unwrap_or_default());
-        options.insert("report".into(), json!(reports));
-        let submission = Submission { command, plan: Some(plan), vars: vars.unwrap_or_default(), options };
-        self.service.accept_under(&self.root, &submission, &|_| {})
-    }
+static TOOLS: LazyLock<ToolRouter<Server>> = LazyLock::new(|| Server::tool_router() + measuring::tools());
 
-    async fn start(&self, accepted: Accepted) -> Result<Job> {
-        let job = self.service.start(accepted, Cancel::new(), |_| {})?;
-        self.service.jobs.admitted(&job).await.map(|()| job)
-    }
-
-    async fn begin(&self, accepted: Accepted) -> Result<Json<Advised<Started>>, Refusal> {
-        Ok(Json(Advised { answer: Started { run_id: self.start(accepted).await?.id }, next: advice::FOLLOW }))
+#[tool_handler(router = TOOLS)]
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let questions: String =
+            commands::measuring().map(|command| format!("{} {}. ", command.question, command.tool.name)).collect();
+        let instructions = format!(
+            "Kneepoint measures how much load a server takes before it degrades, and whether a change moved that point. \
+             A plan is a TOML file under the root folder, usually capacity.toml. Find one with reliability_list_plans, or \
+             make one with reliability_starter_plan or reliability_import_plan. Each question then has its tool. {questions}\
+             Follow a run with reliability_get_run. Read an answer's sentence first; its `next` says what to do then."
+        );
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("kneepoint", env!("CARGO_PKG_VERSION")))
+            .with_instructions(instructions)
     }
 }
-
-#[tool_handler(
-    name = "kneepoint",
-    instructions = "Kneepoint measures how much load a server takes before it degrades, and whether a change moved \
-                    that point. A plan is a TOML file under the root folder, usually capacity.toml. Find one with \
-                    reliability_list_plans or make one with reliability_starter_plan or reliability_import_plan, and \
-                    try it with reliability_check_plan. Then reliability_find_limit measures the capacity, \
-                    reliability_compare_builds with a base_ref judges a change, and reliability_bisect finds the \
-                    commit behind a regression. reliability_spike and reliability_soak say whether it holds, and \
-                    reliability_tune chooses settings. Follow each with reliability_get_run. Read an answer's sentence \
-                    first; its `next` says what to do then."
-)]
-impl ServerHandler for Server {}

@@ -27,18 +27,20 @@ impl TryFrom<Value> for Length {
 }
 
 /// A duration; or "auto", which lasts until latency is steady and at most 30 s; or "auto:2m" for another bound.
+/// Unmeasured load before the window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 #[schemars(extend("type" = "string"))]
-pub(crate) struct Warmup {
+pub struct Warmup {
+    /// It ends once latency is steady.
     pub auto: bool,
-    /// With `auto`, its bound.
+    /// Its length; with `auto`, its bound.
     pub length: Option<Duration>,
 }
 
 impl Warmup {
     /// Reads `LENGTH`, `auto` or `auto:LENGTH`.
-    pub fn parse(text: &str, length: impl Fn(&str) -> Result<Duration, String>) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str, length: impl Fn(&str) -> Result<Duration, String>) -> Result<Self, String> {
         Ok(match text.strip_prefix("auto:") {
             Some(bound) => Self { auto: true, length: Some(length(bound.trim())?) },
             None if text == "auto" => Self { auto: true, length: None },

@@ -2,30 +2,29 @@
 
 pub(crate) mod builtin;
 pub(crate) mod call;
-mod course;
 mod data;
 pub(crate) mod duration;
 pub(crate) mod file;
 mod member_names;
 mod outline;
 mod overrides;
-mod pairs;
-mod race;
 pub(crate) mod renewal;
 mod resolve;
-mod search;
+pub(crate) mod search;
 pub(crate) mod secrets;
 pub(crate) mod select;
 pub(crate) mod server;
+pub(crate) mod settings;
 pub(crate) mod source;
 pub(crate) mod stream;
-mod sweep;
 pub(crate) mod target;
+pub(crate) mod values;
 
+pub use duration::Warmup;
 pub(crate) use outline::Outline;
-pub(crate) use overrides::{Ceilings, PairFlags, RaceFlags};
+pub(crate) use overrides::Ceilings;
 pub use overrides::{Find, Overrides};
-pub(crate) use resolve::{DataFile, Resolved};
+pub(crate) use resolve::{Configure, DataFile, Resolved};
 
 use crate::Result;
 use crate::error::Context as _;
@@ -35,6 +34,8 @@ use std::path::{Path, PathBuf};
 
 /// The newest plan format that this build reads.
 const SCHEMA: u32 = 1;
+/// The plan that is written first, and that a command falls back on.
+pub(crate) const DEFAULT_PLAN: &str = "capacity.toml";
 const MAX_NAME_CHARS: usize = 128;
 
 /// What to measure and how. Loading checks its keys; running it checks the rest before anything starts.

@@ -1,91 +1,103 @@
-//! What flags, or a program, may change in a plan.
+//! What flags, or a program, may change in a plan. Each field is also the one declaration of its flag.
 
-use crate::record::{Course, Pairing, Parameter, Profiler, Shard};
+use super::duration::Warmup;
+use super::values::{assignment, number, one_of, seconds, warmup, whole};
+use crate::record::{Parameter, Profiler, Shard};
 use std::path::PathBuf;
 use std::time::Duration;
 
+const LOAD: &str = "Load (a flag overrides the plan)";
+const QUALIFYING: &str = "What qualifies";
+const OTHER_KINDS: &str = "Other kinds of run";
+
 /// Settings that take the place of a plan's own. Each is checked when the plan is run.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "What to measure")]
 #[non_exhaustive]
 pub struct Overrides {
-    /// Which target to measure.
+    /// One of the plan's targets, or `store`, the reference server
+    #[arg(long, value_name = "NAME")]
     pub target: Option<String>,
-    /// Sweep these numbers of clients in a closed loop.
-    pub levels: Option<Vec<u32>>,
-    /// Sweep these rates in an open loop.
-    pub rates: Option<Vec<f64>>,
-    /// Search for the limit, instead of sweeping a list.
-    pub find: Option<Find>,
-    /// The connections of an open loop; in a search, the most.
-    pub max_in_flight: Option<u32>,
-    /// The workloads to run.
-    pub workloads: Option<Vec<String>>,
-    /// The measured window.
-    pub duration: Option<Duration>,
-    /// Unmeasured load before the window.
-    pub warmup: Option<Duration>,
-    /// End the warm-up once latency is steady. `warmup` is then its bound, 30 s by default.
-    pub warmup_auto: bool,
-    /// Rest after each trial.
-    pub pause: Option<Duration>,
-    /// Trials for each value.
-    pub repeat: Option<u32>,
-    /// Short windows, one repeat and four levels, where nothing above says otherwise.
-    pub quick: bool,
-    /// The p95 objective of every read.
-    pub read_p95_ms: Option<f64>,
-    /// The p95 objective of every write.
-    pub write_p95_ms: Option<f64>,
-    /// Attempts that each operation needs in a trial.
-    pub min_samples: Option<u64>,
-    /// Values for `{{var.NAME}}`; the last of a name counts.
+    /// Set the plan's {{var.NAME}}; repeatable
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
     pub vars: Vec<(String, String)>,
-    /// Source of every random number.
+    /// The source of every random number [default: random; 0 for shards]
+    #[arg(long, value_name = "N", value_parser = whole::<u64>)]
     pub seed: Option<u64>,
-    /// Load threads.
-    pub threads: Option<u32>,
-    /// Give the server and the generator separate cores.
-    pub pin: bool,
-    /// Let a debug build measure, claiming no capacity.
-    pub allow_debug: bool,
-    /// Kill and restart the server under each writing workload, in an extra trial.
-    pub crash_check: bool,
-    /// Run only this part of the schedule.
-    pub shard: Option<Shard>,
-    /// Files that the reference server is seeded with.
+    /// Files that the reference server is seeded with [default: 1024]
+    #[arg(long, value_name = "N", value_parser = whole::<u32>)]
     pub files: Option<u32>,
-    /// The folder of the `kneepoint` executable that is the reference server; the running one by default.
+    /// The folder of the `kneepoint` to run as the reference server [default: this one]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub bin_dir: Option<PathBuf>,
-    /// Record where the reference server's calls spend their time, claiming no capacity.
+    /// A first look: four levels, 2 s windows and no repeats
+    #[arg(long, help_heading = LOAD)]
+    pub quick: bool,
+    /// Settings these numbers of clients, in a closed loop [default: the plan's, or 1,2,4,8,16,32,64,128]
+    #[arg(long, help_heading = LOAD, value_name = "N,...", value_delimiter = ',', value_parser = whole::<u32>, allow_hyphen_values = true)]
+    pub levels: Option<Vec<u32>>,
+    /// Settings these operations a second instead, in an open loop
+    #[arg(long, help_heading = LOAD, value_name = "N,...", value_delimiter = ',', value_parser = number)]
+    #[arg(allow_hyphen_values = true, conflicts_with = "levels")]
+    pub rates: Option<Vec<f64>>,
+    /// Trials at each value [default: the plan's, or 2]
+    #[arg(long, help_heading = LOAD, value_name = "N", value_parser = whole::<u32>)]
+    pub repeat: Option<u32>,
+    /// The connections that carry an open loop [default: the plan's, or 128]
+    #[arg(long, help_heading = LOAD, value_name = "N", value_parser = whole::<u32>)]
+    pub max_in_flight: Option<u32>,
+    /// The workloads to run [default: the plan's choice, or all]
+    #[arg(long = "mixes", visible_alias = "workloads", help_heading = LOAD, value_name = "NAME,...", value_delimiter = ',')]
+    pub workloads: Option<Vec<String>>,
+    /// Each trial's measured window [default: the plan's, or 10]
+    #[arg(long = "duration-secs", help_heading = LOAD, value_name = "S", value_parser = seconds)]
+    pub duration: Option<Duration>,
+    /// Unmeasured load before the window; `auto` lasts until latency is steady, up to 30 s or `auto:S` [default: the plan's, or 2]
+    #[arg(long = "warmup-secs", help_heading = LOAD, value_name = "S", value_parser = warmup)]
+    pub warmup: Option<Warmup>,
+    /// Rest after each trial [default: 0]
+    #[arg(long = "pause-secs", help_heading = LOAD, value_name = "S", value_parser = seconds)]
+    pub pause: Option<Duration>,
+    /// Load threads [default: a quarter of the cores, from 1 to 8]
+    #[arg(long, help_heading = LOAD, value_name = "N", value_parser = whole::<u32>)]
+    pub threads: Option<u32>,
+    /// Give the server and the load threads separate cores
+    #[arg(long, help_heading = LOAD)]
+    pub pin: bool,
+    /// The p95 latency that a read must meet [default: 100]
+    #[arg(long, help_heading = QUALIFYING, value_name = "MS", value_parser = number)]
+    pub read_p95_ms: Option<f64>,
+    /// The same for a write [default: 1000]
+    #[arg(long = "submit-p95-ms", visible_alias = "write-p95-ms", help_heading = QUALIFYING, value_name = "MS", value_parser = number)]
+    pub write_p95_ms: Option<f64>,
+    /// Attempts that each operation needs in a trial [default: 100]
+    #[arg(long, help_heading = QUALIFYING, value_name = "N", value_parser = whole::<u64>)]
+    pub min_samples: Option<u64>,
+    /// Also kill the server under each writing workload, and look for lost writes
+    #[arg(long, help_heading = OTHER_KINDS)]
+    pub crash_check: bool,
+    /// Show where the reference server's calls spend their time, claiming no capacity
+    #[arg(long, help_heading = OTHER_KINDS)]
     pub timings: bool,
-    /// Add trials under a profiler, outside the figures.
+    /// Run part I of N of the schedule, for `merge`
+    #[arg(long, help_heading = OTHER_KINDS, value_name = "I/N", conflicts_with = "profile")]
+    pub shard: Option<Shard>,
+    /// Add trials under a profiler, outside the figures, and show each function's time [default NAME: auto]
+    #[arg(long, help_heading = "Which code is it?", value_name = "NAME", value_parser = one_of::<Profiler>(&Profiler::NAMES))]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "auto")]
     pub profile: Option<Profiler>,
-    pub(crate) course: Option<Course>,
-    pub(crate) race: Option<RaceFlags>,
-    pub(crate) pairs: Option<PairFlags>,
+    /// The form of progress and messages on standard error [default: text]
+    #[arg(long, help_heading = "Output", value_name = "FORMAT", value_parser = ["text", "json"])]
     pub(crate) log_format: Option<String>,
+    /// Let a debug build measure, claiming no capacity
+    #[arg(long, help_heading = "This machine")]
+    pub allow_debug: bool,
+    /// Search for the limit, instead of sweeping a list.
+    #[arg(skip)]
+    pub find: Option<Find>,
     /// The command line that led here, for the report.
+    #[arg(skip)]
     pub(crate) command: Vec<String>,
-}
-
-/// What a comparison of builds adds.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct PairFlags {
-    pub pairing: Option<Pairing>,
-    pub budget: Option<Duration>,
-    /// How many comparisons are expected to share the budget.
-    pub comparisons: u32,
-}
-
-/// What a race between settings adds.
-#[derive(Clone, Debug)]
-pub(crate) struct RaceFlags {
-    pub tries: indexmap::IndexMap<String, Vec<String>>,
-    pub budget: Duration,
-    pub clients: Option<u32>,
-    pub rate: Option<f64>,
-    /// What it ranks by means something only at a fixed rate.
-    pub needs_a_rate: bool,
 }
 
 /// The terms of a search, as `kneepoint find` takes them. Each has a default.

@@ -5,8 +5,8 @@ use super::file::{self, OnError, Order};
 use super::overrides::Ceilings;
 use super::secrets::{Secrets, hide_in_config};
 use super::server::{Run, Server};
+use super::settings::Settings;
 use super::source::{At, Mistake, Source};
-use super::sweep::Sweep;
 use super::target::Target;
 use super::{Plan, data};
 use crate::error::Context as _;
@@ -22,6 +22,9 @@ use std::path::{Path, PathBuf};
 const MAX_THREADS: u32 = 256;
 /// Shown for a password that the plan writes out.
 const HIDDEN: &str = "(hidden)";
+
+/// Chooses a run's mode, loads and lengths.
+pub(crate) type Configure<'a> = &'a dyn Fn(&Settings<'_>) -> Result<Config>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Resolved {
@@ -108,30 +111,23 @@ impl Resolved {
 impl Plan {
     #[cfg(test)]
     pub(crate) fn resolve(&self, cores: usize) -> Result<Resolved> {
-        self.resolve_within(cores, Ceilings::default())
+        self.resolve_within(cores, Ceilings::default(), &|settings| settings.list_or_search())
     }
 
     /// `cores` is how many the run may use. A search takes the bounds that it was not given from `ceilings`.
-    pub(crate) fn resolve_within(&self, cores: usize, ceilings: Ceilings) -> Result<Resolved> {
+    pub(crate) fn resolve_within(
+        &self,
+        cores: usize,
+        ceilings: Ceilings,
+        configure: Configure<'_>,
+    ) -> Result<Resolved> {
         self.refuse_markers()?;
         let name = self.target_name()?;
         let reference_server = self.reference_server(name)?;
         let (target, written) = self.target(name, reference_server.as_ref())?;
-        let sweep = Sweep {
-            source: &self.source,
-            table: &self.file.capacity,
-            flags: &self.overrides,
-            target: &target,
-            thinks: true,
-        };
-        let swept = match (&self.overrides.find, self.overrides.pairs) {
-            _ if let Some(race) = &self.overrides.race => sweep.race(race, ceilings),
-            (Some(find), _) if let Some(course) = self.overrides.course => sweep.course(course, find, ceilings),
-            (Some(find), _) => sweep.search(find, ceilings),
-            (None, Some(pairs)) => sweep.pairs(pairs, ceilings),
-            (None, None) => sweep.fixed_list(ceilings),
-        }?;
-        let (main, flags) = (target.main(), &self.overrides);
+        let (source, table, flags) = (&self.source, &self.file.capacity, &self.overrides);
+        let swept = configure(&Settings { ceilings, source, table, flags, target: &target, thinks: true })?;
+        let main = target.main();
         let mut config = Config {
             target: name.to_owned(),
             protocol: target.protocol().key.to_owned(),

@@ -1,23 +1,26 @@
 //! The terms of a search: its bounds, and the lengths of trial that its budget allows.
 
 use super::overrides::{Ceilings, Find};
-use super::sweep::{CONNECTIONS, DAY, LONGEST_WARMUP, Origin::Flag, RATE, Sweep, USUAL_MOST_USERS, WINDOW, arrival_ms};
+use super::settings::{
+    CONNECTIONS, DAY, LONGEST_WARMUP, Origin::Flag, RATE, Settings, USUAL_MOST_USERS, WINDOW, arrival_ms,
+};
 use crate::Result;
 use crate::humanize::length;
-use crate::record::{Config, KneeRules, Level, Parameter, Search};
+use crate::record::{Config, KneeRules, Level, Mode, Parameter, Search};
 
 const BUDGET_SECONDS: f64 = 120.0;
 const PRECISION: f64 = 0.05;
 /// The most clients or connections, unless the user asks for more.
-pub(super) const MOST_WORKERS: u32 = 1024;
+pub(crate) const MOST_WORKERS: u32 = 1024;
 /// The usual budget grows by the think time of about as many trials as a search takes.
 const USUAL_TRIALS: f64 = 15.0;
 const FIRST_CLIENTS: u32 = 16;
 
-impl Sweep<'_> {
+impl Settings<'_> {
     /// A bound that the user gave stays as it is, for the policy to judge. The others keep under its ceilings.
-    pub(super) fn search(&self, find: &Find, ceilings: Ceilings) -> Result<Config> {
+    pub(crate) fn search(&self, find: &Find) -> Result<Config> {
         self.refuse_sweep_flags()?;
+        let ceilings = self.ceilings;
         let as_ladder = self.shared(Parameter::Clients, 0.0)?;
         let by = match find.by.clone() {
             None if !as_ladder.thinks() => Parameter::Rate,
@@ -27,10 +30,7 @@ impl Sweep<'_> {
         if !matches!(by, Parameter::Rate | Parameter::Clients) {
             return Err(self.refuse(Flag("--by"), format_args!("a search goes by rate or clients, not by {by}")));
         }
-        let budget = find.budget.map(|budget| budget.as_secs_f64());
-        if let Some(budget) = budget.filter(|&budget| budget > DAY) {
-            return Err(self.refuse(Flag("--budget"), format_args!("{} is over the limit of a day", length(budget))));
-        }
+        let budget = self.budget(find.budget)?;
         let idle_ms = arrival_ms(&as_ladder) + as_ladder.most_think_ms(|think| think.longest_between_steps_ms);
         let budget = budget.unwrap_or((BUDGET_SECONDS + USUAL_TRIALS * idle_ms / 1e3).ceil().min(DAY));
         let usual_in_flight = ceilings.in_flight.unwrap_or(MOST_WORKERS).clamp(1, MOST_WORKERS);
@@ -64,7 +64,7 @@ impl Sweep<'_> {
         let (budget_ms, short_ms) = (budget * 1e3, short * 1e3);
         Ok(Config {
             values: vec![from, to],
-            search: Some(Search { from, to, precision, budget_ms, short_ms, first_clients, first_is_paced }),
+            mode: Mode::Search(Search { from, to, precision, budget_ms, short_ms, first_clients, first_is_paced }),
             longest_warmup_ms: self.chooses_warmup().then_some(tenths(budget / 15.0).min(LONGEST_WARMUP) * 1e3),
             repeat: 1,
             duration_ms: long * 1e3,
@@ -113,6 +113,6 @@ impl Sweep<'_> {
     }
 }
 
-pub(super) fn tenths(seconds: f64) -> f64 {
+pub(crate) fn tenths(seconds: f64) -> f64 {
     (seconds * 10.0).round() / 10.0
 }

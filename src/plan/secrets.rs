@@ -2,6 +2,7 @@
 
 use super::{Plan, Resolved};
 use crate::record::Config;
+use crate::record::Mode;
 pub(crate) use crate::secrets::Secrets;
 use crate::secrets::{Literals, has_marker};
 use crate::{Error, Result};
@@ -31,7 +32,8 @@ pub(super) fn hide_in_config(config: &mut Config, literals: &mut Literals) {
     for (name, value) in &mut config.vars {
         *value = literals.var(name, value);
     }
-    for (name, values) in config.race.iter_mut().flat_map(|race| &mut race.tries) {
+    let Mode::Race(race) = &mut config.mode else { return };
+    for (name, values) in &mut race.tries {
         for value in values {
             *value = literals.var(name, value);
         }

@@ -12,6 +12,7 @@ use crate::plan::Ceilings;
 use crate::plan::duration::Length;
 use crate::plan::source::{At, Mistake, Source};
 use crate::record::Config;
+use crate::record::Mode;
 use crate::{Error, Result, humanize};
 use ledger::Allowance;
 use schemars::JsonSchema;
@@ -188,13 +189,12 @@ impl Rules {
             let (length, most) = (humanize::length(scheduled_seconds), humantime::format_duration(most));
             let exactly =
                 if scheduled_seconds < 60.0 { String::new() } else { format!(" ({} s)", rounded(scheduled_seconds)) };
-            let what = match (config.search, config.sampling) {
+            let what = match config.mode {
                 _ if config.profile.is_some() => "with its profiled trials, the run takes up to",
-                (Some(_), _) if config.course.is_some() => "with its search, the run takes up to",
-                _ if config.race.is_some() => "the --budget is",
-                (Some(_), _) => "the search's --budget comes to",
-                (_, Some(_)) => "the --budget is",
-                _ => "the schedule takes",
+                Mode::LongTrial(_, Some(_)) => "with its search, the run takes up to",
+                Mode::Search(_) => "the search's --budget comes to",
+                Mode::Pairs(_) | Mode::Race(_) => "the --budget is",
+                Mode::List | Mode::LongTrial(_, None) => "the schedule takes",
             };
             format!("{what} {length}{exactly}, which is over max_duration = \"{most}\"")
         });

@@ -1,6 +1,6 @@
 //! The resolved plan, as a report keeps it.
 
-use super::{Course, Measure, Pairing, Profiler, Race, Sampling};
+use super::{Level, Measure, Mode, Pairing, Profiler, Race, Sampling, Search, SteadyLoad};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,18 +19,9 @@ pub struct Config {
     pub parameter: Parameter,
     /// The swept values, ascending; in a search, its two bounds.
     pub values: Vec<Level>,
-    /// The terms of a search, in which each trial's load follows from the trials before it.
-    #[serde(default)]
-    pub search: Option<Search>,
-    /// In a comparison with a budget, its terms. `repeat` is then the most pairs.
-    #[serde(default)]
-    pub sampling: Option<Sampling>,
-    /// The terms of a spike or a soak.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) course: Option<Course>,
-    /// The terms of a race between settings.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) race: Option<Race>,
+    /// How each trial's load is chosen.
+    #[serde(flatten)]
+    pub(crate) mode: Mode,
     /// In a comparison of builds, how its pairs are to be measured.
     #[serde(default)]
     pub pairing: Pairing,
@@ -110,9 +101,31 @@ pub struct Config {
 }
 
 impl Config {
+    /// The terms of its search, if it has one.
+    pub fn search(&self) -> Option<Search> {
+        match self.mode {
+            Mode::Search(search) => Some(search),
+            Mode::LongTrial(_, search) => search,
+            _ => None,
+        }
+    }
+
+    /// The terms of its comparison of builds, if it is one. `repeat` is then the most pairs.
+    pub fn sampling(&self) -> Option<Sampling> {
+        if let Mode::Pairs(sampling) = self.mode { Some(sampling) } else { None }
+    }
+
+    pub(crate) fn steady_load(&self) -> Option<SteadyLoad> {
+        if let Mode::LongTrial(load, _) = self.mode { Some(load) } else { None }
+    }
+
+    pub(crate) fn race(&self) -> Option<&Race> {
+        if let Mode::Race(race) = &self.mode { Some(race) } else { None }
+    }
+
     /// Whether it chooses its trials as it goes.
     pub(crate) fn has_budget(&self) -> bool {
-        self.search.is_some() || self.sampling.is_some() || self.race.is_some()
+        !matches!(self.mode, Mode::List | Mode::LongTrial(_, None))
     }
 
     /// Whether operations are due at fixed times rather than when a worker is free.
@@ -158,8 +171,8 @@ impl Config {
 
     /// The most operations a second that any of its trials may be asked for.
     pub(crate) fn highest_rate(&self) -> Option<f64> {
-        let of_course = self.course.iter().flat_map(|course| [course.rate, course.peak]);
-        self.values.iter().map(|&value| self.rate_at(value)).chain(of_course).flatten().reduce(f64::max)
+        let given = self.steady_load().into_iter().flat_map(|load| [load.rate, load.peak]);
+        self.values.iter().map(|&value| self.rate_at(value)).chain(given).flatten().reduce(f64::max)
     }
 
     /// The number of connections at a swept value.
@@ -206,52 +219,6 @@ impl Config {
     pub(crate) fn writes(&self, workload: &str) -> bool {
         let names = self.workloads.get(workload).into_iter().flat_map(IndexMap::keys);
         names.filter_map(|name| self.operations.get(name)).any(|operation| operation.writes)
-    }
-}
-
-/// How far a search may go, and when it has its answer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Search {
-    /// The lowest load that it may try.
-    pub from: Level,
-    /// The highest.
-    pub to: Level,
-    /// It is done when the upper end is within this share of the lower.
-    pub precision: f64,
-    /// The time for each workload, with the starting and stopping of its servers.
-    pub budget_ms: f64,
-    /// The shortest window of a trial that narrows the range.
-    pub short_ms: f64,
-    /// The clients of the trial that gives the first guess; in a search by clients, the first value tried.
-    pub first_clients: u32,
-    /// That trial goes no faster than `to`, because a flag or the policy set it.
-    pub first_is_paced: bool,
-}
-
-/// One value of the swept parameter.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Deserialize, JsonSchema)]
-#[serde(transparent)]
-pub struct Level(pub(crate) f64);
-
-impl Level {
-    /// The value as a number.
-    pub fn get(self) -> f64 {
-        self.0
-    }
-}
-
-impl Serialize for Level {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // Readers expect 16 clients, not 16.0.
-        let whole = self.0 as u64;
-        if whole as f64 == self.0 { serializer.serialize_u64(whole) } else { serializer.serialize_f64(self.0) }
-    }
-}
-
-impl fmt::Display for Level {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

@@ -3,11 +3,12 @@
 mod config;
 mod histogram;
 mod host;
+mod level;
 mod live;
+mod mode;
 mod pairs;
 mod preflight;
 mod profile;
-mod race;
 mod stream;
 mod timeline;
 mod timings;
@@ -17,11 +18,12 @@ pub use config::*;
 pub use histogram::Histogram;
 pub(crate) use histogram::Recorder;
 pub use host::*;
+pub use level::Level;
 pub(crate) use live::*;
+pub use mode::*;
 pub use pairs::*;
 pub(crate) use preflight::*;
 pub use profile::*;
-pub(crate) use race::*;
 pub use stream::*;
 pub(crate) use timeline::*;
 pub use timings::*;
@@ -50,6 +52,8 @@ pub(crate) struct Run {
     /// Trials under a profiler. They are kept apart, so that no figure and no verdict reads them.
     pub profiled: Vec<Trial>,
     pub crash_checks: Vec<CrashCheck>,
+    /// Each call, made once with no load.
+    pub preflight: Option<Preflight>,
     /// Findings of a trial that was interrupted, and so is not among `trials`.
     pub loose_findings: Vec<Finding>,
     /// The runs that were merged into this one; empty for any other.

@@ -35,28 +35,6 @@ impl Config {
     }
 }
 
-/// The terms of a comparison that samples until it has a verdict.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Sampling {
-    /// The time for all of it, with the starting and stopping of servers.
-    pub budget_ms: f64,
-    /// How many comparisons are expected to share that time: 1, unless it is a bisection.
-    pub comparisons: u32,
-    /// The window of a long life.
-    #[serde(default)]
-    pub long_window_ms: f64,
-    /// The plan has think time, which is left out since it would only hide a change.
-    #[serde(default)]
-    pub drops_think_time: bool,
-    /// It chooses the clients itself, and the run's `values` are their bounds.
-    pub picks_load: bool,
-    /// It chooses the window itself.
-    pub picks_window: bool,
-    /// It chooses the warm-up itself.
-    pub picks_warmup: bool,
-}
-
 /// How far a variant is with its checkout and its `[build]` steps.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct BuildState {

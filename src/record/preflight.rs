@@ -1,20 +1,16 @@
-//! What `check` sent, and what came back.
+//! Each call of a plan, made once: what was sent, and what came back.
 
+use super::Finding;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What one pass over a plan's calls showed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Preflight {
-    pub target: String,
-    pub plan_file: Option<String>,
-    /// In RFC 3339 and UTC.
-    pub started_at: String,
     /// From the first setup step until the server was ready and seeded.
     pub ready_ms: f64,
     pub calls: Vec<CheckedCall>,
-    pub findings: Vec<String>,
-    pub cleanup_complete: bool,
+    pub findings: Vec<Finding>,
 }
 
 /// One call. Its text has secrets hidden, and is otherwise the server's.

@@ -3,31 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// What a `spike` or a `soak` was asked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Course {
-    /// The steady operations a second, unless they follow from a search.
-    pub rate: Option<f64>,
-    /// The length of a soak, or of each steady stretch of a spike.
-    pub steady_ms: f64,
-    /// The length of a spike's burst; null for a soak.
-    pub burst_ms: Option<f64>,
-    /// The burst's operations a second, unless they follow from a search.
-    pub peak: Option<f64>,
-    /// The policy's ceiling, which a rate that follows from a search keeps under.
-    pub most_rate: Option<f64>,
-}
-
-impl Course {
-    pub fn window_ms(self) -> f64 {
-        self.burst_ms.map_or(self.steady_ms, |burst_ms| 2.0 * self.steady_ms + burst_ms)
-    }
-
-    pub fn command(self) -> &'static str {
-        if self.burst_ms.is_some() { "spike" } else { "soak" }
-    }
-}
-
 /// A window in steps of equal length.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Timeline {

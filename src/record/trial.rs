@@ -110,7 +110,7 @@ pub struct Trial {
     /// What profilers saw. A report has it in `profiles`.
     #[serde(skip)]
     pub(crate) captures: Vec<Capture>,
-    /// A spike or a soak step by step. Its report has it in `timeline`.
+    /// A long trial step by step. Its report has it in `timeline`.
     #[serde(skip)]
     pub(crate) timeline: Option<Timeline>,
     /// Time spent outside warm-up, window and drain: starting, seeding, verifying, cleaning up.
@@ -196,9 +196,13 @@ pub enum Purpose {
     /// To see which functions the time goes to, outside the figures.
     Profile,
     /// To see whether the server comes back after a burst.
-    Spike,
-    /// To see whether it wears out.
-    Soak,
+    #[serde(rename = "spike")]
+    Burst,
+    /// To see whether it degrades over a long time.
+    #[serde(rename = "soak")]
+    Endurance,
+    /// To make each call once, with no load.
+    Preflight,
     /// To watch one side of a comparison for long under a steady load, outside the figures of its point.
     LongLife,
 }
@@ -342,7 +346,7 @@ pub enum Stage {
     Verify,
     /// The trial passed its deadline, and what was still under way was given up.
     Deadline,
-    /// A spike or a soak was stopped before its end, and keeps what it had seen.
+    /// A long trial was stopped before its end, and keeps what it had seen.
     CutShort,
 }
 

@@ -1,6 +1,5 @@
 //! Where results are written: checked before any trial, written whole or not at all, never over another file.
 
-use super::document::Subject;
 use super::{Document, Format};
 use crate::{Error, Result, humanize};
 use std::fmt::Display;
@@ -40,7 +39,7 @@ impl Destination {
         Ok(checked)
     }
 
-    pub(super) fn check(path: &Path) -> Result<Self> {
+    pub fn check(path: &Path) -> Result<Self> {
         let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
         let (Some(format), Some(name), Some(parent), false) =
             (Format::of_path(path), path.file_name(), path.parent(), is_folder)
@@ -69,21 +68,17 @@ impl Destination {
     pub fn refuse_stacks(&self) -> Result<()> {
         match self.format {
             Format::Folded => {
-                Err(refusal(&self.given, "only a profile has stacks", "Give --profile to run, find, ab or bisect"))
+                Err(refusal(&self.given, "only a profile has stacks", "Add --profile to a command that takes it"))
             }
             _ => Ok(()),
         }
     }
 
-    pub fn write(&self, document: &Document) -> Result<()> {
-        self.write_subject(document.subject())
-    }
-
-    pub(super) fn write_subject(&self, subject: Subject) -> Result<()> {
-        if subject.profiles().is_empty() {
+    pub fn write(&self, document: &dyn Document) -> Result<()> {
+        if document.profiles().is_empty() {
             self.refuse_stacks()?;
         }
-        write_new(&self.resolved, &subject.render(self.format)).map_err(|cause| {
+        write_new(&self.resolved, &document.render(self.format)).map_err(|cause| {
             let cause = match cause.kind() {
                 ErrorKind::AlreadyExists => "a file has appeared there, and it is not overwritten".to_owned(),
                 _ => cause.to_string(),
@@ -98,12 +93,12 @@ fn refusal(path: &Path, cause: impl Display, remedy: &str) -> Error {
 }
 
 /// Saves the JSON under a new name in the current folder, or else in the system's temporary one.
-pub(crate) fn rescue(document: &Document) -> Result<PathBuf> {
+pub(crate) fn rescue(document: &dyn Document) -> Result<PathBuf> {
     let folders: Vec<PathBuf> = std::env::current_dir().into_iter().chain([std::env::temp_dir()]).collect();
     rescue_in(document, &folders)
 }
 
-pub(super) fn rescue_in(document: &Document, folders: &[PathBuf]) -> Result<PathBuf> {
+pub(super) fn rescue_in(document: &dyn Document, folders: &[PathBuf]) -> Result<PathBuf> {
     let json = document.render(Format::Json);
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     let mut causes = Vec::new();

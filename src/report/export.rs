@@ -33,9 +33,9 @@ pub(crate) fn figures(report: &Report) -> Result<Vec<Figure>> {
     }
     let mut figures = Vec::new();
     for series in &report.series {
-        figures.extend(headlines(series, report.config.search.is_some()));
+        figures.extend(headlines(series, report.config.search().is_some()));
         // Each search tries other loads, so its points would never line up.
-        let points = series.points.iter().filter(|_| report.config.search.is_none());
+        let points = series.points.iter().filter(|_| report.config.search().is_none());
         figures.extend(points.flat_map(|point| of_point(series, point)));
     }
     Ok(figures)

@@ -1,14 +1,14 @@
 //! A folder of saved runs. Each is a file of its own, so concurrent runs need no lock.
 
 use super::destination::{unique_name, writable_folder, write_new};
-use super::{Format, Report, Warning, WarningKind};
+use super::{Document, Format, Report, Warning, WarningKind};
 use crate::error::Context as _;
 use crate::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// A run's file name, and its report without the trials.
-type SavedRun = (String, Report);
+pub(crate) type SavedRun = (String, Report);
 
 /// Refuses a folder that a run could not be added to. Makes nothing.
 pub(crate) fn check(dir: &Path) -> Result<()> {
@@ -20,9 +20,10 @@ pub(crate) fn check(dir: &Path) -> Result<()> {
     })
 }
 
-pub(crate) fn add(dir: &Path, report: &Report) -> Result<PathBuf> {
-    let path = dir.join(unique_name(&report.started_at));
-    write_new(&path, &report.render(Format::Json)).or_fail(format_args!("cannot add the run to {}", dir.display()))?;
+pub(crate) fn add(dir: &Path, document: &dyn Document) -> Result<PathBuf> {
+    let path = dir.join(unique_name(&document.header().started_at));
+    write_new(&path, &document.render(Format::Json))
+        .or_fail(format_args!("cannot add the run to {}", dir.display()))?;
     Ok(path)
 }
 
@@ -65,4 +66,10 @@ pub(crate) fn read(dir: &Path) -> Result<(Vec<SavedRun>, Vec<Warning>)> {
         }
     }
     Ok((runs, warnings))
+}
+
+pub(crate) fn oldest_first(runs: &[SavedRun]) -> Vec<&SavedRun> {
+    let mut sorted: Vec<&SavedRun> = runs.iter().collect();
+    sorted.sort_by_cached_key(|&(file, report)| (humantime::parse_rfc3339(&report.started_at).ok(), file));
+    sorted
 }

@@ -1,7 +1,7 @@
 //! Reads a saved JSON document, which may be damaged, foreign or from a newer version.
 
-use super::{Document, Kind};
-use crate::analysis::SCHEMA;
+use super::{Document, old_formats};
+use crate::analysis::Header;
 use crate::secrets::{Secrets, hide_in_report};
 use crate::{Error, Result, humanize};
 use serde::Deserialize;
@@ -23,29 +23,33 @@ const RESTORE: &str = "Use an unedited copy, or measure again";
 
 /// What every version of every document starts with.
 #[derive(Deserialize)]
-struct Header {
+struct Version {
     schema: Option<Value>,
     kind: Option<Value>,
 }
 
-impl Document {
-    pub fn load(path: &Path) -> Result<Self> {
-        read(path).and_then(|text| parse_and_hide(&text)).map_err(|problem| refusal(path, problem))
+/// How one kind of document is read.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader {
+    pub kind: &'static str,
+    /// The newest version of its format.
+    pub schema: u64,
+    read: fn(&str) -> Result<Box<dyn Document>, String>,
+}
+
+impl Reader {
+    pub const fn of<D: Document + DeserializeOwned>(kind: &'static str) -> Self {
+        Self { kind, schema: 1, read: |text| Ok(Box::new(body::<D>(text)?)) }
+    }
+
+    pub const fn with_schema(self, schema: u64) -> Self {
+        Self { schema, ..self }
     }
 }
 
-pub(super) fn wrong_kind(path: &Path, found: &Document, wanted: &str) -> Error {
-    let found = match found {
-        Document::Capacity(_) => "a single run",
-        Document::Comparison(_) => "a comparison",
-        Document::History(_) => "a history",
-        Document::Bisection(_) => "a bisection",
-        Document::Check(_) => "a check",
-        Document::Spike(_) => "a spike",
-        Document::Soak(_) => "a soak",
-        Document::Tuning(_) => "a race between settings",
-    };
-    refusal(path, format!("it holds {found}. Give {wanted}"))
+/// Opens a file of one of these kinds.
+pub(crate) fn load(path: &Path, readers: &[Reader]) -> Result<Box<dyn Document>> {
+    read(path).and_then(|text| parse_and_hide(&text, readers)).map_err(|problem| refusal(path, problem))
 }
 
 fn refusal(path: &Path, problem: impl Display) -> Error {
@@ -68,15 +72,15 @@ fn read(path: &Path) -> Result<String, String> {
 }
 
 /// Earlier releases wrote secrets into their reports.
-fn parse_and_hide(text: &str) -> Result<Document, String> {
-    let document = parse(text).map_err(|problem| Secrets::default().hide(&problem))?;
+fn parse_and_hide(text: &str, readers: &[Reader]) -> Result<Box<dyn Document>, String> {
+    let document = parse(text, readers).map_err(|problem| Secrets::default().hide(&problem))?;
     match hide_in_report(text) {
         Cow::Borrowed(_) => Ok(document),
-        Cow::Owned(hidden) => parse(&hidden),
+        Cow::Owned(hidden) => parse(&hidden, readers),
     }
 }
 
-pub(super) fn parse(text: &str) -> Result<Document, String> {
+pub(super) fn parse(text: &str, readers: &[Reader]) -> Result<Box<dyn Document>, String> {
     let text = text.trim_start_matches('\u{feff}');
     match text.trim_start().chars().next() {
         Some('{') => {}
@@ -86,25 +90,34 @@ pub(super) fn parse(text: &str) -> Result<Document, String> {
     if let Some(line) = line_too_deep(text) {
         return Err(format!("at line {line} it nests deeper than the limit of {MAX_DEPTH} levels. {GIVE_A_REPORT}"));
     }
-    let header: Header = serde_json::from_str(text).map_err(|cause| match cause.is_eof() {
+    let version: Version = serde_json::from_str(text).map_err(|cause| match cause.is_eof() {
         true => format!("it is cut short at line {} column {}. {RESTORE}", cause.line(), cause.column()),
         false => format!("it is not valid JSON: {cause}. {RESTORE}"),
     })?;
-    let schema = header.schema.as_ref().and_then(Value::as_u64);
-    match (schema, header.kind.and_then(|kind| Kind::deserialize(kind).ok())) {
-        (Some(schema), _) if schema > u64::from(SCHEMA) => Err(format!(
-            "it has schema {schema}, and this Kneepoint reads up to schema {SCHEMA}. Read it with a newer Kneepoint"
-        )),
-        (Some(1..), Some(Kind::Capacity)) => body(text).map(Document::Capacity),
-        (Some(1..), Some(Kind::Comparison)) => body(text).map(Document::Comparison),
-        (Some(1..), Some(Kind::History)) => body(text).map(Document::History),
-        (Some(1..), Some(Kind::Bisection)) => body(text).map(Document::Bisection),
-        (Some(1..), Some(Kind::Check)) => body(text).map(Document::Check),
-        (Some(1..), Some(Kind::Spike)) => body(text).map(Document::Spike),
-        (Some(1..), Some(Kind::Soak)) => body(text).map(Document::Soak),
-        (Some(1..), Some(Kind::Tuning)) => body(text).map(Document::Tuning),
-        _ => Err(format!("it is JSON without the `schema` and `kind` of a Kneepoint report. {GIVE_A_REPORT}")),
+    let schema = version.schema.as_ref().and_then(Value::as_u64).filter(|&schema| schema > 0);
+    let Some((schema, kind)) = schema.zip(version.kind.as_ref().and_then(Value::as_str)) else {
+        return Err(format!("it is JSON without the `schema` and `kind` of a Kneepoint report. {GIVE_A_REPORT}"));
+    };
+    let Some(reader) = readers.iter().find(|reader| reader.kind == kind) else {
+        let wanted = humanize::list(readers.iter().map(|reader| format!("`{}`", reader.kind)));
+        return Err(format!(
+            "its kind is `{}`. Give a report of the kind {}",
+            humanize::cut(kind, 40),
+            wanted.replace(" and ", " or ")
+        ));
+    };
+    if schema > reader.schema {
+        let newest = reader.schema;
+        return Err(format!(
+            "it has schema {schema}, and this Kneepoint reads up to schema {newest}. Read it with a newer Kneepoint"
+        ));
     }
+    let text = old_formats::upgrade(text);
+    // As a part of the whole, the header would not say where it is damaged.
+    body::<Header>(&text)?;
+    let mut document = (reader.read)(&text)?;
+    old_formats::fill_in_series(&mut *document);
+    Ok(document)
 }
 
 fn body<T: DeserializeOwned>(text: &str) -> Result<T, String> {

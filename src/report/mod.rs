@@ -1,17 +1,18 @@
 //! Results, and their renderings. Nothing here computes a verdict.
 
-mod csv;
+pub(crate) mod csv;
 mod destination;
 mod document;
 pub(crate) mod export;
 mod folded;
 pub(crate) mod history_folder;
 pub(crate) mod html;
-mod junit;
-mod load;
+pub(crate) mod junit;
+pub(crate) mod load;
 mod markdown;
+mod old_formats;
+pub(crate) mod overview;
 mod public;
-mod render;
 pub(crate) mod terminal;
 #[cfg(test)]
 mod tests;
@@ -19,13 +20,13 @@ pub(crate) mod view;
 
 pub(crate) use destination::{Destination, rescue, unique_name, write_new};
 pub use document::Format;
-pub(crate) use {document::Document, render::json};
+pub(crate) use document::{Document, Layout, first_few, json};
 
 pub use crate::analysis::{
     Assessment, Attribution, Bottleneck, BottleneckKind, Bracket, Capacity, Change, Comparison, Death, Extent,
-    FunctionTime, Kind, Knee, KneeRule, KneeStatus, Latency, Life, LimitedBy, Metric, OperationSummary, Paired, Point,
-    ProcessResources, Profile, ProfileChange, Reason, Report, RequirementResult, Resources, Series, ServerResources,
-    Side, Stopped, StreamSummary, TokenSummary, Verdict, Warning, WarningKind,
+    FunctionTime, Header, Knee, KneeRule, KneeStatus, Latency, Life, LimitedBy, Metric, OperationSummary, Outcome,
+    Paired, Point, ProcessResources, Profile, ProfileChange, Reason, Report, RequirementResult, Resources, Series,
+    ServerResources, Side, Stopped, StreamSummary, TokenSummary, Verdict, Warning, WarningKind,
 };
 pub use crate::record::{
     Arrivals, AutoWarmup, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator, Git, Histogram,

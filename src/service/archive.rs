@@ -5,7 +5,7 @@ use super::listing::{Entry, Filter};
 use super::saving::Saved;
 use crate::error::Context as _;
 use crate::report::{Document, Format, Report, Warning, history_folder, write_new};
-use crate::{Cancel, Error, Result, humanize};
+use crate::{Cancel, Error, Result, commands, humanize};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -24,7 +24,7 @@ pub(crate) struct Archive {
     folder: PathBuf,
     /// The folder is Kneepoint's own choice, so it must not show as a change in the user's repository.
     hides_from_git: bool,
-    /// Reading every report for each list would take CPU from the run under way.
+    /// LiveSecond every report for each list would take CPU from the run under way.
     read: Mutex<HashMap<Version, Result<Entry>>>,
 }
 
@@ -35,8 +35,8 @@ impl Archive {
         Ok(Self { folder, hides_from_git, read: Mutex::default() })
     }
 
-    pub(super) fn add(&self, id: &str, document: &Document) -> Result<String> {
-        let inner = if matches!(document, Document::Capacity(_)) { "" } else { OTHER_KINDS };
+    pub(super) fn add(&self, id: &str, document: &dyn Document) -> Result<String> {
+        let inner = if document.downcast::<Report>().is_some() { "" } else { OTHER_KINDS };
         let (path, ignore) = (self.folder.join(inner).join(format!("{id}.json")), self.folder.join(".gitignore"));
         let hidden = if self.hides_from_git && !ignore.exists() { write_new(&ignore, "*\n") } else { Ok(()) };
         let written = hidden.and_then(|()| write_new(&path, &document.render(Format::Json)));
@@ -89,34 +89,12 @@ fn id_of(path: &Path) -> String {
 }
 
 fn load(path: &Path) -> Result<Job> {
-    let document = Document::load(history_folder::regular(path)?)?;
-    let no_run = || Error::Refused(format!("{} holds no run, but something made from saved ones", path.display()));
-    let job = Job { id: id_of(path), ..Job::new(about(&document).ok_or_else(no_run)?, Cancel::new()) };
+    let document = commands::open(history_folder::regular(path)?)?;
+    if !commands::measuring().any(|command| command.name == document.command()) {
+        return Err(Error::Refused(format!("{} holds no run, but something made from saved ones", path.display())));
+    }
+    let about = About::new(document.command(), document.subject(), &document.header().started_at);
+    let job = Job { id: id_of(path), ..Job::new(about, Cancel::new()) };
     job.end(Ok(Finished { document, saved: Saved::default() }));
     Ok(job)
-}
-
-fn about(document: &Document) -> Option<About> {
-    Some(match document {
-        Document::Capacity(report) => {
-            About::of(if report.config.search.is_some() { "find" } else { "run" }, &report.config, &report.started_at)
-        }
-        Document::Comparison(comparison) => {
-            let report = comparison.paired.as_ref().and(comparison.candidate.report.as_ref())?;
-            About::of("ab", &report.config, &report.started_at)
-        }
-        Document::Bisection(bisection) => About::of("bisect", &bisection.config, &bisection.started_at),
-        Document::Check(check) => {
-            let crate::record::Preflight { plan_file, target, started_at, .. } = check.preflight.clone();
-            About { command: "check", plan: plan_file, target, started_at }
-        }
-        _ => {
-            let header = document.header()?;
-            About::of(
-                header.config.course.map_or("tune", |course| course.command()),
-                &header.config,
-                &header.started_at,
-            )
-        }
-    })
 }

@@ -2,7 +2,7 @@
 
 use crate::ScheduledTrial;
 use crate::record::{Activity, Level};
-use crate::report::view::progress::Reading;
+use crate::report::view::progress::LiveSecond;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::VecDeque;
@@ -51,7 +51,7 @@ pub(crate) enum Notice {
     Phase {
         phase: Activity,
     },
-    Second(Reading),
+    Second(LiveSecond),
     TrialFinished {
         workload: String,
         value: Level,

@@ -100,8 +100,9 @@ impl Import {
         let environment: Option<Environment> =
             environment.map(|file| import::read_environment(&file.name, file.bytes)).transpose()?;
         let mut draft = import::read(&input.name, input.bytes, environment.as_ref())?;
-        draft
-            .make_acceptable(&input.name, &|text| Runner::new().admit_check(&Plan::parse(text, working)?).map(drop))?;
+        draft.make_acceptable(&input.name, &|text| {
+            Runner::new().admit_preflight(&Plan::parse(text, working)?).map(drop)
+        })?;
         let to = Destination { back: way_back(working, plan.parent().unwrap_or(&plan)), plan, command };
         Ok(Self { draft, to, working: working.into(), writes, checked: None, sent_writes: Vec::new() })
     }
@@ -114,7 +115,8 @@ impl Import {
         if !folder.is_dir() {
             (folder, to.back) = (self.working.clone(), PathBuf::new());
         }
-        let check = |text: &str| runner.check(runner.admit_check(&Plan::parse(text, &folder)?)?);
+        let check =
+            |text: &str| runner.conduct(runner.admit_preflight(&Plan::parse(text, &folder)?)?)?[0].take_preflight();
         let checker = Checker { to: &to, check: &check, sent_writes: Default::default() };
         let mut tried = self.draft.clone();
         let outcome = checker.try_out(&mut tried);
@@ -169,7 +171,7 @@ impl ImportRequest {
     pub fn answer(self, root: &Root) -> Result<Imported> {
         let open = |named: &Path| Input::open(named, &root.file(named)?);
         let (input, environment) = (open(&self.file)?, self.environment.as_deref().map(open).transpose()?);
-        let plan = root.locate(self.write_to.as_deref().unwrap_or(super::DEFAULT_PLAN.as_ref()))?;
+        let plan = root.locate(self.write_to.as_deref().unwrap_or(crate::plan::DEFAULT_PLAN.as_ref()))?;
         let import = Import::read(input, environment, root.path(), plan, Vec::new(), self.write_to.is_some())?;
         import.draft.data_paths(&import.to).try_for_each(|path| root.locate(&path).map(drop))?;
         let imported = import.finish()?;

@@ -3,8 +3,8 @@
 pub(crate) use super::feed::RunStatus;
 use super::feed::{Feed, Notice};
 use super::saving::Saved;
-use crate::record::{Activity, Config};
-use crate::report::view::progress::Reading;
+use crate::record::Activity;
+use crate::report::view::progress::LiveSecond;
 use crate::report::{Document, Finding, Status, unique_name};
 use crate::{Cancel, Error, Result};
 use schemars::JsonSchema;
@@ -26,8 +26,8 @@ pub(crate) struct About {
 }
 
 impl About {
-    pub(super) fn of(command: &'static str, config: &Config, started_at: &str) -> Self {
-        Self { command, plan: config.plan_file.clone(), target: config.target.clone(), started_at: started_at.into() }
+    pub(super) fn new(command: &'static str, (target, plan): (&str, Option<&str>), started_at: &str) -> Self {
+        Self { command, plan: plan.map(Into::into), target: target.into(), started_at: started_at.into() }
     }
 }
 
@@ -43,7 +43,7 @@ pub(crate) enum State {
 }
 
 pub(crate) struct Finished {
-    pub document: Document,
+    pub document: Box<dyn Document>,
     pub saved: Saved,
 }
 
@@ -63,8 +63,8 @@ pub(crate) struct Underway {
     /// Only then does `activity` follow a trial, and only then are there readings and figures so far.
     pub is_watched: bool,
     /// The last seconds of load.
-    pub readings: VecDeque<Reading>,
-    pub so_far: Option<Arc<Document>>,
+    pub readings: VecDeque<LiveSecond>,
+    pub so_far: Option<Arc<dyn Document>>,
 }
 
 impl Underway {
@@ -82,7 +82,7 @@ impl State {
         match self {
             Self::Queued => RunStatus::Queued,
             Self::Starting | Self::Running(_) => RunStatus::Running,
-            Self::Ended(finished) => match finished.document.status() {
+            Self::Ended(finished) => match finished.document.header().status {
                 Status::Complete => RunStatus::Complete,
                 Status::Interrupted => RunStatus::Interrupted,
                 Status::Failed => RunStatus::Failed,
@@ -95,7 +95,7 @@ impl State {
     /// Why it failed, if it did.
     pub fn error(&self) -> Option<String> {
         match self {
-            Self::Ended(finished) => finished.document.error().map(str::to_owned),
+            Self::Ended(finished) => finished.document.header().error.clone(),
             Self::Aborted(Error::Refused(why) | Error::Failed(why)) => Some(why.clone()),
             _ => None,
         }

@@ -1,8 +1,8 @@
 //! A run as one line of a list, and the choice among such lines.
 
 use super::job::{About, Job, RunStatus, State};
+use crate::report::Git;
 use crate::report::view::names;
-use crate::report::{Document, Git};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -24,8 +24,9 @@ pub(crate) struct Entry {
 impl Entry {
     pub fn of(job: &Job) -> Self {
         let state = job.state();
-        let answer = if let State::Ended(finished) = &state { answer(&finished.document) } else { None };
-        let (sentence, git) = answer.map_or((None, None), |(sentence, git)| (Some(sentence), git));
+        let header = if let State::Ended(finished) = &state { Some(finished.document.header()) } else { None };
+        let (sentence, git) =
+            (header.map(|header| header.sentence.clone()), header.and_then(|header| header.host.git.clone()));
         Self {
             run_id: job.id.clone(),
             status: state.status(),
@@ -35,20 +36,6 @@ impl Entry {
             git,
         }
     }
-}
-
-fn answer(document: &Document) -> Option<(String, Option<Git>)> {
-    Some(match document {
-        Document::Capacity(report) => {
-            let first = report.series.first()?;
-            let whose = if report.series.len() > 1 { format!("{}: ", first.workload) } else { String::new() };
-            (whose + &first.sentence, report.host.git.clone())
-        }
-        Document::Comparison(comparison) => (comparison.sentence.clone(), comparison.candidate.git.clone()),
-        Document::Bisection(bisection) => (bisection.sentence.clone(), None),
-        Document::Check(check) => (format!("{}.", check.sentence), None),
-        _ => document.header().map(|header| (header.sentence.clone(), header.host.git.clone()))?,
-    })
 }
 
 /// An empty field admits every run.

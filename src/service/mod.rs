@@ -1,27 +1,14 @@
 //! What every front end calls: it accepts or refuses a request, runs one at a time, and hands out the results.
 
-mod ab;
-mod accepted;
 mod archive;
-mod baseline;
-mod bisect;
-mod builds;
-mod capacity;
-mod check;
-mod commits;
-mod course;
 mod feed;
-pub(crate) mod flags;
 mod import;
 mod job;
 mod listing;
 mod new_files;
-mod options;
 mod plans;
-mod preview;
 mod progress;
 mod queue;
-mod request;
 mod root;
 mod saving;
 pub(crate) mod starters;
@@ -29,39 +16,37 @@ mod submission;
 pub(crate) mod summary;
 #[cfg(test)]
 mod tests;
-mod tune;
-pub(crate) mod values;
 
-pub(crate) use ab::AbRequest;
-pub(crate) use accepted::Accepted;
 pub(crate) use archive::Archive;
-pub(crate) use baseline::Baseline;
-pub(crate) use bisect::BisectRequest;
-pub(crate) use capacity::{FindRequest, RunRequest, check_workloads};
-pub(crate) use check::CheckRequest;
-pub(crate) use course::{SoakRequest, SpikeRequest};
 pub(crate) use feed::Notice;
 pub(crate) use import::{Import, ImportRequest, Imported, Input};
 pub(crate) use job::{About, Finished, Job, Live, RunStatus, State, Underway};
 pub(crate) use listing::{Entry, Filter};
-pub(crate) use options::DEFAULT_PLAN;
 pub(crate) use plans::{PlanEntry, Plans};
-pub(crate) use request::Request;
 pub(crate) use root::Root;
-pub(crate) use saving::{Reports, Saved, Saving};
+pub(crate) use saving::{Saved, Saving};
 pub(crate) use submission::{Scalar, Submission};
-pub(crate) use tune::TuneRequest;
 
-use crate::analysis::{compare_by, history};
+use crate::commands::compare::compare_by;
+use crate::commands::history::{History, history};
+use crate::commands::shared::{command::Work, options::Common, preview};
+use crate::commands::{Caller, Command, Prepared};
 use crate::report::view::Block;
-use crate::report::{Comparison, Document, Report};
+use crate::report::{Comparison, Report};
 use crate::secrets::Literals;
 use crate::{Cancel, Error, Event, Result, Runner, humanize};
-use options::Caller;
+use clap::ArgMatches;
 use progress::Progress;
 use queue::Queue;
 use std::path::Path;
 use std::sync::Arc;
+
+/// A request that nothing stands against.
+pub(crate) struct Accepted {
+    command: &'static Command,
+    pub prepared: Prepared,
+    saving: Saving,
+}
 
 /// The policy and the machine's settings are fixed at the start, so no request can change them.
 pub(crate) struct Service {
@@ -92,23 +77,46 @@ impl Service {
     }
 
     /// Checks all that can be checked without starting anything, which is also the whole of a dry run.
-    /// `command` is the command line that would make the same request, and `note` takes remarks for the user.
-    pub fn accept(&self, request: Request, command: Vec<String>, note: &dyn Fn(&str)) -> Result<Accepted> {
-        request.accept(&self.runner, &Caller { allow_debug: self.allow_debug, folder: Path::new(""), command, note })
+    /// `typed` is the command line that would make the same request, and `note` takes remarks for the user.
+    pub fn accept(
+        &self,
+        command: &'static Command,
+        matches: &ArgMatches,
+        typed: &[String],
+        folder: &Path,
+        note: &dyn Fn(&str),
+    ) -> Result<Accepted> {
+        let Work::Measure(prepare) = command.work else {
+            return Err(Error::Refused(format!("`{}` measures nothing", command.name)));
+        };
+        // Its reports exist by the time anyone runs it again, and would be refused.
+        let caller = Caller { runner: &self.runner, folder, command: humanize::without_flag(typed, "--report"), note };
+        let common = Common::of(matches)?;
+        let mut plan = common.plan(&caller)?;
+        plan.overrides.allow_debug |= self.allow_debug;
+        let prepared = prepare(matches, plan, &caller)?;
+        let saving = Saving::check(&common.output.reports, prepared.history.clone())?;
+        if prepared.experiment.config().profile.is_none() {
+            saving.refuse_stacks()?;
+        }
+        for advice in prepared.experiment.variants.last().into_iter().flat_map(|last| last.trials.profile_advice()) {
+            note(&advice);
+        }
+        Ok(Accepted { command, prepared, saving })
     }
 
     /// The same for a client that may name only what is under `root`.
     pub fn accept_under(&self, root: &Root, submission: &Submission, note: &dyn Fn(&str)) -> Result<Accepted> {
-        let words = submission.words(root)?;
-        let command = humanize::without_flag(&words, "--report");
-        let caller = Caller { allow_debug: self.allow_debug, folder: root.path(), command, note };
-        let accepted = Request::of_command(&words).and_then(|request| request.accept(&self.runner, &caller));
+        let (command, words) = (submission.command()?, submission.words(root)?);
+        let matches = command.grammar().try_get_matches_from(&words[1..]).map_err(Error::from);
+        let accepted = matches.and_then(|matches| self.accept(command, &matches, &words, root.path(), note));
         accepted.map_err(|error| Literals::of(&serde_json::Value::Null, &[], &words).secrets().hide_in(error))
     }
 
     /// What a run would do, how long it would take and what it would cost.
     pub fn preview(&self, accepted: &Accepted) -> Result<Vec<Block>> {
-        Ok(preview::of(&accepted.experiment, self.runner.units_left()?))
+        let Prepared { experiment, preview, .. } = &accepted.prepared;
+        Ok([preview(experiment), preview::cost(experiment, self.runner.units_left()?)].concat())
     }
 
     /// Measures on another thread once it is its turn, and saves the result where the request asked.
@@ -118,9 +126,14 @@ impl Service {
         cancel: Cancel,
         observer: impl Fn(&Event) + Send + Sync + 'static,
     ) -> Result<Job> {
-        self.runner.foresee(&accepted.experiment)?;
-        let job = Job::new(accepted.about(), cancel.clone());
-        let progress = Arc::new(Progress::new(job.clone(), &accepted, self.is_watched));
+        let Accepted { command, prepared, saving } = accepted;
+        self.runner.foresee(&prepared.experiment)?;
+        let config = prepared.experiment.config();
+        let job = Job::new(
+            About::new(command.name, (&config.target, config.plan_file.as_deref()), &crate::experiment::now()),
+            cancel.clone(),
+        );
+        let progress = Arc::new(Progress::new(job.clone(), &prepared, self.is_watched));
         let runner = self.runner.clone().cancel_with(cancel).watched_by(self.is_watched.then(|| progress.clone() as _));
         let runner = runner.on_event(move |event| {
             observer(event);
@@ -128,9 +141,9 @@ impl Service {
         });
         let (archive, id) = (self.archive.clone(), job.id.clone());
         self.jobs.add(job.clone(), move || {
-            let (document, saving) = accepted.carry_out(&runner)?;
-            let kept = archive.map(|archive| archive.add(&id, &document));
-            Ok(Finished { saved: saving.save_or_rescue(&document, kept), document })
+            let document = (prepared.conclude)(runner.conduct(prepared.experiment)?)?;
+            let kept = archive.map(|archive| archive.add(&id, &*document));
+            Ok(Finished { saved: saving.save_or_rescue(&*document, kept), document })
         })?;
         Ok(job)
     }
@@ -160,16 +173,15 @@ impl Service {
         Ok((runs, damaged))
     }
 
-    /// The report of a `run` or a `find` that has ended.
+    /// The capacity report of a run that has ended.
     pub fn report(&self, id: &str) -> Result<Report> {
         let job = self.run(id)?;
-        match &job.result()?.document {
-            Document::Capacity(report) => Ok((**report).clone()),
-            _ => Err(Error::Refused(format!(
-                "run {id} was made by `{}`, and only those of `run` and `find` can be compared",
-                job.about.command
-            ))),
-        }
+        job.result()?.document.downcast().cloned().ok_or_else(|| {
+            let command = job.about.command;
+            Error::Refused(format!(
+                "run {id} was made by `{command}`, and only those of `run` and `find` can be compared"
+            ))
+        })
     }
 
     pub fn compare(&self, base: &str, candidate: &str, min_change: Option<f64>) -> Result<Comparison> {
@@ -179,9 +191,9 @@ impl Service {
     }
 
     /// Knee and capacity over the archive's runs.
-    pub fn trend(&self, filter: &Filter) -> Result<Document> {
+    pub fn trend(&self, filter: &Filter) -> Result<History> {
         let (runs, damaged) =
             self.archive.as_ref().map(|archive| archive.reports(filter)).transpose()?.unwrap_or_default();
-        Ok(Document::History(history(&runs, damaged).into()))
+        Ok(history(&runs, damaged))
     }
 }

@@ -1,7 +1,7 @@
 //! The plans under a root folder.
 
-use super::options::DEFAULT_PLAN;
 use super::root::Root;
+use crate::plan::DEFAULT_PLAN;
 use crate::plan::Outline;
 use crate::plan::source::{Source, read_text};
 use crate::secrets::Literals;

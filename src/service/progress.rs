@@ -1,13 +1,13 @@
 //! Turns what a run tells of itself into its job's state and events.
 
-use super::accepted::{Accepted, Conclusion, Work};
 use super::feed::Notice;
 use super::job::{Job, State, Underway};
-use crate::record::{Activity, Config, Run, Second, Trial};
-use crate::report::view::progress::{Reading, trial_name};
+use crate::commands::shared::command::{Conclusion, Narration, Prepared};
+use crate::record::{Activity, Config, Purpose, Run, Second, Trial};
+use crate::report::view::progress::LiveSecond;
 use crate::trial::Watcher;
 use crate::{Event, ScheduledTrial};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 const MOST_READINGS: usize = 120;
@@ -19,7 +19,8 @@ pub(super) struct Progress {
     job: Job,
     config: Config,
     is_watched: bool,
-    conclude: Option<Conclusion>,
+    conclude: Conclusion,
+    narration: Narration,
     /// The numbers and the variants of the last two trials to begin.
     trials: Mutex<[(usize, usize); 2]>,
     next_analysis: Mutex<Instant>,
@@ -34,10 +35,10 @@ fn after(seconds: f64) -> Instant {
 }
 
 impl Progress {
-    pub fn new(job: Job, accepted: &Accepted, is_watched: bool) -> Self {
-        let conclude = if let Work::Trials(conclude) = &accepted.work { Some(conclude.clone()) } else { None };
-        let (config, next_analysis) = (accepted.config().clone(), Instant::now().into());
-        Self { job, config, is_watched, conclude, trials: Mutex::default(), next_analysis }
+    pub fn new(job: Job, prepared: &Prepared, is_watched: bool) -> Self {
+        let (conclude, narration) = (prepared.conclude.clone(), prepared.narration.clone());
+        let (config, next_analysis) = (prepared.experiment.config().clone(), Instant::now().into());
+        Self { job, config, is_watched, conclude, narration, trials: Mutex::default(), next_analysis }
     }
 
     /// Changes the state, and publishes the notice that the change gives.
@@ -60,11 +61,16 @@ impl Progress {
             }
             Event::Skipped { name, reason } => self.update(|_| Some(Notice::Skipped { name, reason })),
             Event::TrialStarted { number, of, trial, seconds_left } => {
-                let activity = if trial.is_crash_check() { Activity::CrashCheck } else { Activity::Starting };
+                let activity = match trial.purpose {
+                    Purpose::CrashCheck => Activity::CrashCheck,
+                    Purpose::Preflight => Activity::Checking,
+                    _ => Activity::Starting,
+                };
                 let mut trials = lock(&self.trials);
                 *trials = [(number, trial.variant), trials[0]];
                 self.update(|now| {
-                    (now.trials, now.due, now.subject) = (of, after(seconds_left), trial_name(&trial, &self.config));
+                    (now.trials, now.due, now.subject) =
+                        (of, after(seconds_left), (self.narration.trial_name)(&trial, &self.config));
                     Some(Notice::TrialStarted { number, of, seconds_left, trial })
                 });
                 self.activity(activity);
@@ -96,7 +102,7 @@ impl Progress {
             findings: Vec::new(),
             began: Instant::now(),
             due: after(scheduled_seconds),
-            activity: if self.conclude.is_some() { Activity::Starting } else { Activity::Checking },
+            activity: Activity::Starting,
             subject: String::new(),
             is_watched: self.is_watched,
             readings: Default::default(),
@@ -134,7 +140,7 @@ impl Watcher for Progress {
         let (number, _) = if last.1 == trial.variant { last } else { before };
         self.update(|now| {
             let at_seconds = now.began.elapsed().as_millis() as f64 / 1e3;
-            let reading = Reading { at_seconds, trial: number, build: trial.build, second };
+            let reading = LiveSecond { at_seconds, trial: number, build: trial.build, second };
             if now.readings.len() == MOST_READINGS {
                 now.readings.pop_front();
             }
@@ -145,17 +151,21 @@ impl Watcher for Progress {
 
     fn recorded(&self, runs: &[Run]) {
         let (began, mut next) = (Instant::now(), lock(&self.next_analysis));
-        let Some(conclude) = self.conclude.as_ref().filter(|_| began >= *next) else { return };
+        if began < *next {
+            return;
+        }
         let mut runs = runs.to_vec();
         // A repeat that is still to come is not missing.
-        runs.iter_mut().filter(|run| run.config.sampling.is_none()).for_each(|run| run.config.repeat = 1);
-        let mut document = conclude(runs);
+        for run in runs.iter_mut().filter(|run| run.config.sampling().is_none()) {
+            run.config.repeat = 1;
+        }
+        let Ok(mut document) = (self.conclude)(runs) else { return };
         document.withhold_verdicts();
         if began.elapsed() > QUICK_ANALYSIS {
             *next = Instant::now() + began.elapsed() * REST_AFTER_SLOW_ANALYSIS;
         }
         self.update(|now| {
-            now.so_far = Some(Arc::new(document));
+            now.so_far = Some(document.into());
             Some(Notice::Results)
         });
     }

@@ -2,16 +2,8 @@
 
 use crate::Result;
 use crate::report::{Destination, Document, history_folder, rescue};
-use clap::ValueHint;
-use std::path::PathBuf;
 
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Output")]
-pub(crate) struct Reports {
-    /// Also write a new .html, .json, .md, .xml (JUnit), .csv or .folded (stacks) file; repeatable
-    #[arg(id = "reports", long = "report", value_name = "PATH", value_hint = ValueHint::FilePath)]
-    paths: Vec<PathBuf>,
-}
+use std::path::PathBuf;
 
 pub(crate) struct Saving {
     destinations: Vec<Destination>,
@@ -27,9 +19,9 @@ pub(crate) struct Saved {
 }
 
 impl Saving {
-    pub fn check(reports: &Reports, history: Option<PathBuf>) -> Result<Self> {
+    pub fn check(reports: &[PathBuf], history: Option<PathBuf>) -> Result<Self> {
         history.as_deref().map(history_folder::check).transpose()?;
-        Ok(Self { destinations: Destination::check_all(&reports.paths)?, history })
+        Ok(Self { destinations: Destination::check_all(reports)?, history })
     }
 
     /// For a result that will have no profile.
@@ -38,17 +30,17 @@ impl Saving {
     }
 
     /// Tries every place.
-    pub fn save(&self, document: &Document) -> Saved {
+    pub fn save(&self, document: &dyn Document) -> Saved {
         let write = |to: &Destination| to.write(document).map(|()| format!("Wrote {}", to.path().display()));
         let mut places: Vec<_> = self.destinations.iter().map(write).collect();
-        if let (Some(dir), Document::Capacity(report)) = (&self.history, document) {
-            places.push(history_folder::add(dir, report).map(|path| format!("Added {}", path.display())));
+        if let Some(dir) = &self.history {
+            places.push(history_folder::add(dir, document).map(|path| format!("Added {}", path.display())));
         }
         Saved { places, rescue: None }
     }
 
     /// For a result that exists nowhere else, and so must outlive a failed write. `kept` is how archiving it went.
-    pub(super) fn save_or_rescue(&self, document: &Document, kept: Option<Result<String>>) -> Saved {
+    pub(super) fn save_or_rescue(&self, document: &dyn Document, kept: Option<Result<String>>) -> Saved {
         let mut saved = self.save(document);
         saved.places.extend(kept);
         Saved { rescue: saved.places.iter().any(Result::is_err).then(|| Saved::rescue(document)), ..saved }
@@ -56,7 +48,13 @@ impl Saving {
 }
 
 impl Saved {
-    pub fn rescue(document: &Document) -> Result<String> {
+    /// Each place that failed, and where the results went instead.
+    pub fn troubles(&self) -> Vec<String> {
+        let unsaved = self.places.iter().filter(|place| place.is_err()).chain(&self.rescue);
+        unsaved.map(|place| place.clone().unwrap_or_else(|error| error.to_string())).collect()
+    }
+
+    pub fn rescue(document: &dyn Document) -> Result<String> {
         rescue(document).map(|path| format!("The results are saved in {} instead", path.display()))
     }
 }

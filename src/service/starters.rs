@@ -1,7 +1,7 @@
 //! Starter plans, which run as they are.
 
 use super::new_files::write_new_files;
-use super::options::DEFAULT_PLAN;
+use crate::plan::DEFAULT_PLAN;
 use crate::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;

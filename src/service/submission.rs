@@ -1,18 +1,16 @@
 //! A request as plain data. It is put into the words of its command line, so both are judged and refused alike.
 
-use super::flags::{COMMANDS, Command, Count, Flag, Kind, WITHHELD};
-use super::options::DEFAULT_PLAN;
 use super::root::Root;
+use crate::commands::shared::flags::{Count, FIXED_AT_THE_START, Flag, OF_A_SERVER, Takes};
+use crate::commands::{self, Command};
 use crate::humanize::{self, cut, did_you_mean};
+use crate::plan::DEFAULT_PLAN;
 use crate::{Error, Result};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::path::PathBuf;
-
-/// Flags of the command line that belong to the machine's owner.
-const FIXED_AT_THE_START: [&str; 4] = ["policy", "temp_dir", "allow_debug", "history"];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Submission {
@@ -47,16 +45,18 @@ impl Submission {
     /// Each flag is one word with its value, so that no value can pose as a flag.
     pub(super) fn words(&self, root: &Root) -> Result<Vec<String>> {
         let command = self.command()?;
+        let flags = command.flags();
         let has_default = root.path().join(DEFAULT_PLAN).symlink_metadata().is_ok();
         let plan = self.plan.clone().or(has_default.then(|| DEFAULT_PLAN.into()));
-        let mut words = vec!["kneepoint".to_owned(), command.name.clone()];
+        let mut words = vec!["kneepoint".to_owned(), command.name.into()];
         words.extend(plan.map(|plan| root.file(&plan)).transpose()?.map(|plan| plan.display().to_string()));
         words.extend(self.vars.iter().map(|(name, value)| format!("--var={name}={}", value.text())));
         for (name, value) in self.options.iter().filter(|(_, value)| !value.is_null()) {
-            let flag = command.flag(name).ok_or_else(|| unknown_option(command, name))?;
-            match (&flag.kind, value) {
-                (Kind::Switch, Value::Bool(is_set)) => words.extend(is_set.then(|| flag.typed())),
-                (Kind::Switch, _) => return Err(Error::Refused(format!("the option `{name}` takes true or false"))),
+            let flag =
+                flags.iter().find(|flag| flag.is_called(name)).ok_or_else(|| unknown_option(command, &flags, name))?;
+            match (&flag.takes, value) {
+                (Takes::Nothing, Value::Bool(is_set)) => words.extend(is_set.then(|| flag.typed())),
+                (Takes::Nothing, _) => return Err(Error::Refused(format!("the option `{name}` takes true or false"))),
                 _ => {
                     for text in texts(flag, value)? {
                         words.push(format!("{}={}", flag.typed(), confined(flag, text, root)?));
@@ -67,33 +67,24 @@ impl Submission {
         Ok(words)
     }
 
-    fn command(&self) -> Result<&'static Command> {
-        let names = || COMMANDS.iter().map(|command| command.name.as_str());
-        COMMANDS.iter().find(|command| command.name == self.command).ok_or_else(|| {
+    pub(super) fn command(&self) -> Result<&'static Command> {
+        let names = || commands::measuring().map(|command| command.name);
+        commands::measuring().find(|command| command.name == self.command).ok_or_else(|| {
             let (wrong, hint) = (cut(&self.command, 40), did_you_mean(&self.command, names()));
             Error::Refused(format!("there is no command `{wrong}`{hint} (there are {})", humanize::list(names())))
         })
     }
 }
 
-fn unknown_option(command: &Command, name: &str) -> Error {
-    let names = || command.flags.iter().map(|flag| flag.name.as_str());
-    Error::Refused(match name {
-        _ if FIXED_AT_THE_START.contains(&name) => {
-            format!("`{name}` is fixed when Kneepoint starts, and no request can change it; leave it out")
-        }
-        _ if WITHHELD.contains(&name) || name == "command" => {
-            format!(
-                "`{name}` is not taken here; put the server in a plan under the root folder, and give that plan's path"
-            )
-        }
-        _ => format!(
-            "`{}` has no option `{}`{} (it has {})",
-            command.name,
-            cut(name, 40),
-            did_you_mean(name, names()),
-            humanize::list(names())
-        ),
+fn unknown_option(command: &Command, flags: &[Flag], name: &str) -> Error {
+    let names = || flags.iter().map(|flag| flag.name.as_str());
+    Error::Refused(if FIXED_AT_THE_START.contains(&name) {
+        format!("`{name}` is fixed when Kneepoint starts, and no request can change it; leave it out")
+    } else if OF_A_SERVER.contains(&name) {
+        format!("`{name}` is not taken here; put the server in a plan under the root folder, and give that plan's path")
+    } else {
+        let (wrong, hint, known) = (cut(name, 40), did_you_mean(name, names()), humanize::list(names()));
+        format!("`{}` has no option `{wrong}`{hint} (it has {known})", command.name)
     })
 }
 
@@ -124,9 +115,9 @@ fn texts(flag: &Flag, value: &Value) -> Result<Vec<String>> {
 /// Keeps every file that would be written or run under the root.
 fn confined(flag: &Flag, text: String, root: &Root) -> Result<String> {
     let located = |path: &str| root.locate(path.as_ref()).map(|path| path.display().to_string());
-    match (flag.name.as_str(), text.strip_prefix("bin_dir=")) {
-        ("report" | "bin_dir", _) => located(&text),
-        ("base" | "candidate", Some(folder)) => Ok(format!("bin_dir={}", located(folder)?)),
+    match (&flag.takes, text.strip_prefix("bin_dir=")) {
+        (Takes::Path, _) => located(&text),
+        (Takes::Assignment, Some(folder)) => Ok(format!("bin_dir={}", located(folder)?)),
         _ => Ok(text),
     }
 }

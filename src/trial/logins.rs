@@ -41,7 +41,7 @@ impl TrialRunner {
         }
         let (had, began) = (self.logins.count(), Instant::now());
         let is_slow = self.logins.time_each.is_some_and(|each| each * workers.saturating_sub(had) >= WORTH_KEEPING);
-        if self.resolved.config.search.is_none() || self.logins.cannot_keep || !is_slow {
+        if self.resolved.config.search().is_none() || self.logins.cannot_keep || !is_slow {
             return Ok(Logins::default());
         }
         match self.add_logins(workers, context) {

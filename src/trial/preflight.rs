@@ -11,7 +11,7 @@ use crate::driver::{Connection as _, Reply as _, json};
 use crate::load::{CallError, Measured, Timer as _};
 use crate::placeholder::cookie_jar::CookieJar;
 use crate::plan::select::Select;
-use crate::record::{CheckedCall, FullCall, OperationRecord, Preflight};
+use crate::record::{CheckedCall, Finding, FullCall, OperationRecord, Preflight};
 use crate::{Result, humanize};
 use std::sync::Arc;
 use std::time::Instant;
@@ -23,8 +23,12 @@ impl TrialRunner {
     pub fn check(&mut self, context: &mut TrialContext<'_>) -> Result<Preflight> {
         let (preflight, _) =
             self.with_deployment(context, self.resolved.config.seed, |deployment| deployment.check())?;
-        Ok(Preflight { cleanup_complete: context.leftovers.is_empty(), ..preflight })
+        Ok(preflight)
     }
+}
+
+fn finding(invariant: &str, message: String) -> Finding {
+    Finding { invariant: invariant.into(), message, ..Finding::default() }
 }
 
 impl Deployment<'_> {
@@ -32,8 +36,7 @@ impl Deployment<'_> {
         let began = Instant::now();
         let mut scenario = self.boot()?;
         Arc::get_mut(&mut scenario).expect("nothing shares a new script").record_calls(UNREAD_BYTES);
-        let (target, ready_ms) = (self.resolved.config.target.clone(), began.elapsed().as_secs_f64() * 1e3);
-        let mut preflight = Preflight { target, ready_ms, ..Preflight::default() };
+        let mut preflight = Preflight { ready_ms: began.elapsed().as_secs_f64() * 1e3, ..Preflight::default() };
         // The calls are made even if the invariants cannot be read, since they will show why.
         let seeded = unless_interrupted(self.record_invariants(&scenario), self.runner)?;
         let measured = self.abort.block_on(async |timer| Ok(self.call_each(&scenario, &mut preflight, timer).await))?;
@@ -46,7 +49,7 @@ impl Deployment<'_> {
         };
         preflight
             .findings
-            .extend(violations.into_iter().map(|violation| format!("{}: {}", violation.invariant, violation.message)));
+            .extend(violations.into_iter().map(|violation| finding(violation.invariant, violation.message)));
         if let Some(error) = self.death()?.or(unverified) {
             preflight.calls.push(CheckedCall {
                 role: "verify".into(),
@@ -130,11 +133,9 @@ impl Deployment<'_> {
             let mut failed = calls.pop_if(|_| last_was_wrong).unwrap_or_else(|| blank(calls.len()));
             failed.error = Some(error.to_string());
             calls.push(failed);
-            preflight.findings.extend(
-                error
-                    .breaks
-                    .map(|invariant| format!("{invariant}: `{}` gave a wrong reply: {}", sequence.name, error.details)),
-            );
+            preflight.findings.extend(error.breaks.map(|invariant| {
+                finding(invariant, format!("`{}` gave a wrong reply: {}", sequence.name, error.details))
+            }));
         }
         for (step, call) in calls.iter_mut().enumerate() {
             call.elapsed_ms = caller.step_lengths.get(step).copied().unwrap_or(end - start) as f64 / 1e6;

@@ -129,7 +129,7 @@ impl Deployment<'_> {
             connect_policy,
             thinks: spec.thinks,
             kept_logins: self.runner.logins.kept.clone(),
-            retries_logins: self.resolved.config.search.is_some(),
+            retries_logins: self.resolved.config.search().is_some(),
             logins_made: 0.into(),
         });
         let (identity, cores) = (&self.identity, self.runner.cores());

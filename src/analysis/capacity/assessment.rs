@@ -160,14 +160,14 @@ fn operations(stations: &Stations<'_>, trial: &Trial) -> Vec<Shortcoming> {
         }
         let needed = config.min_samples.max(1);
         // Windows that Kneepoint itself keeps short are judged together, and not one by one.
-        let is_short = trial.purpose == Purpose::Narrow || config.sampling.is_some_and(|terms| terms.picks_window);
+        let is_short = trial.purpose == Purpose::Narrow || config.sampling().is_some_and(|terms| terms.picks_window);
         if attempts(record) < needed && !is_short {
             let (had, needed) = (counted(attempts(record), "attempt"), count(needed));
             let advice = if trial.workers.iter().any(|worker| worker.stopped) {
                 " An error stops its worker, unless the connection has on_error = \"continue\"."
             } else if stations.pool.timeout_rate() >= MANY_ERRORS {
                 ""
-            } else if config.search.is_some() {
+            } else if config.search().is_some() {
                 " A trial gets a quarter of the budget at most: raise --budget, or lower --min-samples."
             } else {
                 " Run longer (--duration-secs)."

@@ -34,7 +34,7 @@ pub enum Doubt {
 
 /// Where the walk ended. The numbers are positions among the points.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
+pub enum KneeSearch {
     /// `fine` is the last point before it that is known to lie under the knee.
     Found {
         at: usize,
@@ -47,7 +47,7 @@ pub enum Outcome {
     NoRule,
 }
 
-impl Outcome {
+impl KneeSearch {
     pub fn position(self) -> Option<usize> {
         if let Self::Found { at, .. } = self { Some(at) } else { None }
     }
@@ -128,25 +128,25 @@ pub fn read(stations: &Stations<'_>, point: &Point, previous: Option<&Point>, ju
 }
 
 /// In a close list p99 never jumps from one value to the next, so its climb over several counts instead.
-pub fn find(config: &Config, points: &[Point], pools: &[Pool<'_>], readings: &[Reading]) -> Outcome {
+pub fn find(config: &Config, points: &[Point], pools: &[Pool<'_>], readings: &[Reading]) -> KneeSearch {
     let outcome = walk(config, points, readings);
     let end = match outcome {
-        Outcome::Found { .. } | Outcome::NoRule => return outcome,
-        Outcome::FailedFirst(at) => at + 1,
-        Outcome::NotReached | Outcome::Unclear(..) => points.len(),
+        KneeSearch::Found { .. } | KneeSearch::NoRule => return outcome,
+        KneeSearch::FailedFirst(at) => at + 1,
+        KneeSearch::NotReached | KneeSearch::Unclear(..) => points.len(),
     };
     let is_fine = |&at: &usize| readings[at] == Reading::Fine;
     let has_climbed = |&at: &usize| {
         let excess = gradual_base(config.knee, points, at).map(|(_, excess)| Symptom::Latency(excess));
         excess.is_some_and(|excess| Stations::of(&pools[at]).interference(excess).is_none())
     };
-    let found = |at| Outcome::Found { at, fine: (0..at).rfind(is_fine), rule: KneeRule::Gradual };
+    let found = |at| KneeSearch::Found { at, fine: (0..at).rfind(is_fine), rule: KneeRule::Gradual };
     (0..end).filter(is_fine).find(has_climbed).map_or(outcome, found)
 }
 
-fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome {
+fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> KneeSearch {
     if !has_rule(config) {
-        return Outcome::NoRule;
+        return KneeSearch::NoRule;
     }
     let (mut fine, mut unclear) = (None, None);
     for (at, (point, reading)) in points.iter().zip(readings).enumerate() {
@@ -154,10 +154,10 @@ fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome {
             Reading::Fired(rule) => {
                 // A jump shows that the load before it lies under the knee, however few samples it has.
                 let base = at.checked_sub(1).filter(|&base| is_base_of_jump(config.knee, &points[base], point));
-                return Outcome::Found { at, fine: base.or(fine), rule };
+                return KneeSearch::Found { at, fine: base.or(fine), rule };
             }
-            _ if point.failed_under_load() => return Outcome::FailedFirst(at),
-            Reading::Unclear(Doubt::NotMeasured) => return Outcome::Unclear(at, Doubt::NotMeasured),
+            _ if point.failed_under_load() => return KneeSearch::FailedFirst(at),
+            Reading::Unclear(Doubt::NotMeasured) => return KneeSearch::Unclear(at, Doubt::NotMeasured),
             Reading::Unclear(doubt) => Some(doubt),
             Reading::Fine => {
                 fine = Some(at);
@@ -168,7 +168,7 @@ fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome {
         if let Some(doubt) = doubt
             && (unclear.is_none() || doubt == Doubt::Interference)
         {
-            unclear = Some(Outcome::Unclear(at, doubt));
+            unclear = Some(KneeSearch::Unclear(at, doubt));
         }
         if doubt == Some(Doubt::Interference)
             && points.get(at + 1).is_some_and(|next| next.assessment == Assessment::NotRun)
@@ -177,7 +177,7 @@ fn walk(config: &Config, points: &[Point], readings: &[Reading]) -> Outcome {
         }
     }
     let applies = points.len() > usize::from(config.knee.p99_ms.is_none());
-    unclear.unwrap_or(if applies { Outcome::NotReached } else { Outcome::NoRule })
+    unclear.unwrap_or(if applies { KneeSearch::NotReached } else { KneeSearch::NoRule })
 }
 
 fn is_base_of_jump(rules: KneeRules, base: &Point, point: &Point) -> bool {

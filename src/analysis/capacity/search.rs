@@ -35,7 +35,7 @@ pub(crate) struct Evidence<'a> {
 impl<'a> Evidence<'a> {
     /// `None` unless the run is a search.
     pub fn of(run: &'a Run, workload: &'a str, trials: &'a [Trial]) -> Option<Self> {
-        let (config, terms) = (&run.config, run.config.search?);
+        let (config, terms) = (&run.config, run.config.search()?);
         let own = || trials.iter().filter(|trial| trial.workload == workload);
         // A refusal is quicker than any real answer.
         let service_ms = own().filter(|trial| errors_are_rare(trial)).filter_map(Trial::service_ms).reduce(f64::min);

@@ -18,7 +18,7 @@ const GROWN_QUEUE: f64 = 3.0;
 
 /// What one trial says of its load.
 #[derive(Clone, Copy, PartialEq)]
-enum Outcome {
+enum KneeSearch {
     /// Nothing went wrong, but the trial was too short or too thin to confirm that.
     LooksGood,
     Passed,
@@ -38,24 +38,24 @@ pub(crate) struct Tried<'a> {
     context: PointContext<'a>,
     /// The warm-up that the search has come to.
     warmup_ms: f64,
-    outcomes: Vec<(&'a Trial, Outcome)>,
+    outcomes: Vec<(&'a Trial, KneeSearch)>,
 }
 
-fn outcome(context: PointContext<'_>, trial: &Trial, rare_errors: RareErrors, warmup_ms: f64) -> Outcome {
+fn outcome(context: PointContext<'_>, trial: &Trial, rare_errors: RareErrors, warmup_ms: f64) -> KneeSearch {
     if trial.died() || !trial.findings.is_empty() {
-        return Outcome::Broke;
+        return KneeSearch::Broke;
     }
     let Judgement { assessment, reasons, .. } = judge_with(context, &[trial], rare_errors);
     if assessment == Assessment::Passed && trial.purpose == Purpose::Confirm {
-        Outcome::Passed
+        KneeSearch::Passed
     } else if reasons.iter().all(|&reason| reason == Reason::TooFewSamples) {
-        Outcome::LooksGood
+        KneeSearch::LooksGood
     } else if !is_warm(trial, warmup_ms) {
-        Outcome::Outdated
+        KneeSearch::Outdated
     } else if assessment == Assessment::Failed && !reasons.contains(&Reason::Setup) {
-        Outcome::Failed
+        KneeSearch::Failed
     } else {
-        Outcome::Spoiled(LimitedBy::of(&reasons))
+        KneeSearch::Spoiled(LimitedBy::of(&reasons))
     }
 }
 
@@ -76,8 +76,8 @@ impl<'a> Tried<'a> {
         let mut tried = Self { value: context.value, rare_errors, context, warmup_ms, outcomes };
         let enough = tried.passes().map(|trial| trial.workers.len()).min().unwrap_or(0);
         for (trial, outcome) in &mut tried.outcomes {
-            if *outcome == Outcome::Failed && (1..=enough / 2).contains(&trial.workers.len()) {
-                *outcome = Outcome::Outdated;
+            if *outcome == KneeSearch::Failed && (1..=enough / 2).contains(&trial.workers.len()) {
+                *outcome = KneeSearch::Outdated;
             }
         }
         tried
@@ -92,24 +92,24 @@ impl<'a> Tried<'a> {
         self.outcomes.iter().map(|&(trial, _)| trial)
     }
 
-    fn with(&self, wanted: impl Fn(Outcome) -> bool) -> impl Iterator<Item = &'a Trial> {
+    fn with(&self, wanted: impl Fn(KneeSearch) -> bool) -> impl Iterator<Item = &'a Trial> {
         self.outcomes.iter().filter(move |(_, outcome)| wanted(*outcome)).map(|&(trial, _)| trial)
     }
 
-    fn count(&self, wanted: Outcome) -> usize {
+    fn count(&self, wanted: KneeSearch) -> usize {
         self.with(|outcome| outcome == wanted).count()
     }
 
-    fn long(&self, wanted: impl Fn(Outcome) -> bool) -> usize {
+    fn long(&self, wanted: impl Fn(KneeSearch) -> bool) -> usize {
         self.with(wanted).filter(|trial| trial.purpose == Purpose::Confirm).count()
     }
 
     pub fn passes(&self) -> impl Iterator<Item = &'a Trial> {
-        self.with(|outcome| matches!(outcome, Outcome::Passed | Outcome::LooksGood))
+        self.with(|outcome| matches!(outcome, KneeSearch::Passed | KneeSearch::LooksGood))
     }
 
     pub(super) fn broke(&self) -> bool {
-        self.count(Outcome::Broke) > 0
+        self.count(KneeSearch::Broke) > 0
     }
 
     /// The errors of the trials in which nothing else went wrong.
@@ -118,25 +118,25 @@ impl<'a> Tried<'a> {
     }
 
     pub fn long_passes(&self) -> usize {
-        self.count(Outcome::Passed)
+        self.count(KneeSearch::Passed)
     }
 
     /// Those that had the warm-up which the search has come to.
     pub fn warm_long_passes(&self) -> usize {
-        self.with(|outcome| outcome == Outcome::Passed).filter(|trial| is_warm(trial, self.warmup_ms)).count()
+        self.with(|outcome| outcome == KneeSearch::Passed).filter(|trial| is_warm(trial, self.warmup_ms)).count()
     }
 
     pub fn failures(&self) -> usize {
-        self.count(Outcome::Failed)
+        self.count(KneeSearch::Failed)
     }
 
     pub fn long_failures(&self) -> usize {
-        self.long(|outcome| outcome == Outcome::Failed)
+        self.long(|outcome| outcome == KneeSearch::Failed)
     }
 
     /// Whether all its trials failed on a cold server, so that nothing is known of it.
     pub(super) fn is_unknown(&self) -> bool {
-        self.count(Outcome::Outdated) == self.outcomes.len()
+        self.count(KneeSearch::Outdated) == self.outcomes.len()
     }
 
     fn is_unreliable(&self) -> bool {
@@ -162,16 +162,18 @@ impl<'a> Tried<'a> {
 
     /// What spoiled it so often that no verdict can be had.
     pub(super) fn obstacle(&self) -> Option<LimitedBy> {
-        let obstacle = |&(_, outcome): &(_, Outcome)| if let Outcome::Spoiled(by) = outcome { Some(by) } else { None };
+        let obstacle =
+            |&(_, outcome): &(_, KneeSearch)| if let KneeSearch::Spoiled(by) = outcome { Some(by) } else { None };
         let spoiled: Vec<LimitedBy> = self.outcomes.iter().filter_map(obstacle).collect();
-        let is_often = spoiled.len() >= FAILURES_TO_BELIEVE || (spoiled.len() > 1 && self.count(Outcome::Failed) > 1);
+        let is_often =
+            spoiled.len() >= FAILURES_TO_BELIEVE || (spoiled.len() > 1 && self.count(KneeSearch::Failed) > 1);
         spoiled.last().copied().filter(|_| is_often && self.long_passes() == 0 && !self.broke())
     }
 
     /// Whether it is under the limit as far as its trials go. A long one outweighs a single short one.
     pub(super) fn looks_good(&self, trusts_short_trials: bool) -> bool {
-        let is_good = |outcome| matches!(outcome, Outcome::Passed | Outcome::LooksGood);
-        let is_opposed = self.long(|outcome| outcome != Outcome::Outdated) > 0;
+        let is_good = |outcome| matches!(outcome, KneeSearch::Passed | KneeSearch::LooksGood);
+        let is_opposed = self.long(|outcome| outcome != KneeSearch::Outdated) > 0;
         let outweighs = self.long_failures() > 0 && self.passes().count() >= PASSES_FOR_A_FAILURE * self.failures();
         let has_passed_short = trusts_short_trials && self.passed_short() && (!is_opposed || outweighs);
         !self.is_ruled_out() && (self.long(is_good) > 0 || has_passed_short)
@@ -192,15 +194,15 @@ impl<'a> Tried<'a> {
 
     /// Whether a long trial had too few samples.
     pub(super) fn was_thin(&self) -> bool {
-        self.long(|outcome| outcome == Outcome::LooksGood) > 0
+        self.long(|outcome| outcome == KneeSearch::LooksGood) > 0
     }
 
     /// How many more short and long trials have to pass before it is taken, with so many passes to spare.
     pub fn passes_missing(&self, spare: usize) -> [usize; 2] {
         // A second long trial makes up for a first that chance left thin, and a third would not.
-        let is_thin = self.long(|outcome| outcome == Outcome::LooksGood) >= 2;
+        let is_thin = self.long(|outcome| outcome == KneeSearch::LooksGood) >= 2;
         // Spoiled trials add no pass, and must not use up the budget.
-        let is_spoiled = self.with(|outcome| matches!(outcome, Outcome::Spoiled(_))).count() >= FAILURES_TO_BELIEVE;
+        let is_spoiled = self.with(|outcome| matches!(outcome, KneeSearch::Spoiled(_))).count() >= FAILURES_TO_BELIEVE;
         if is_thin || is_spoiled {
             return [0, 0];
         }
@@ -233,7 +235,7 @@ impl<'a> Tried<'a> {
             held_rate(trial) == Some(false)
                 || (trial.due.is_some() && has_grown && median(BLOCKS / 2) < median(BLOCKS - 1))
         };
-        let long = self.with(|outcome| outcome == Outcome::Failed).filter(|trial| trial.purpose == Purpose::Confirm);
+        let long = self.with(|outcome| outcome == KneeSearch::Failed).filter(|trial| trial.purpose == Purpose::Confirm);
         let achieved: Option<Vec<f64>> = long.map(|trial| is_overloaded(trial).then(|| trial.throughput())).collect();
         crate::analysis::highest(achieved?)
     }
@@ -241,7 +243,7 @@ impl<'a> Tried<'a> {
     /// Whether its only trial waited for connections while the server had CPU to spare. A server that works
     /// in batches takes more when it is given more at once.
     pub fn may_lack_connections(&self) -> bool {
-        let [(trial, Outcome::Failed)] = self.outcomes[..] else { return false };
+        let [(trial, KneeSearch::Failed)] = self.outcomes[..] else { return false };
         let pool = Pool::new(self.context, vec![trial]);
         let stations = Stations::of(&pool);
         pool.latency.quantile_ms(0.99).is_some_and(|p99| stations.connections.saturation >= PART_OF_LATENCY * p99)
@@ -254,15 +256,15 @@ impl<'a> Tried<'a> {
         let is_good = self.looks_good(true);
         let counts = |outcome| {
             if self.broke() {
-                outcome == Outcome::Broke
+                outcome == KneeSearch::Broke
             } else if is_good {
-                outcome == if self.long_passes() > 0 { Outcome::Passed } else { Outcome::LooksGood }
+                outcome == if self.long_passes() > 0 { KneeSearch::Passed } else { KneeSearch::LooksGood }
             } else if self.is_unknown() {
                 true
             } else if self.obstacle().is_some() || self.failures() == 0 {
-                matches!(outcome, Outcome::Spoiled(_))
+                matches!(outcome, KneeSearch::Spoiled(_))
             } else {
-                outcome == Outcome::Failed
+                outcome == KneeSearch::Failed
             }
         };
         let mut trials: Vec<&Trial> = self.with(counts).collect();

@@ -41,7 +41,7 @@ pub fn terms(config: &Config) -> Vec<(&'static str, String)> {
     let fixed = |parameter, text: String| if config.parameter == parameter { "swept".into() } else { text };
     let (knee, open) = (config.knee, config.is_open_loop());
     let mut terms = vec![
-        ("commands", if config.search.is_some() { "find" } else { "run" }.into()),
+        ("commands", if config.search().is_some() { "find" } else { "run" }.into()),
         ("swept parameters", config.parameter.to_string()),
         ("workloads", sorted(config.workloads.iter().map(weights).collect())),
         ("arrivals", if open { format!("{:?}", config.arrivals).to_lowercase() } else { String::new() }),
@@ -49,7 +49,7 @@ pub fn terms(config: &Config) -> Vec<(&'static str, String)> {
         ("think times", sorted(config.operations.iter().filter_map(think).collect())),
     ];
     // A search chooses its own loads, windows and connections.
-    if config.search.is_some() {
+    if config.search().is_some() {
         return terms;
     }
     terms.extend([

@@ -1,6 +1,5 @@
 //! Results in plain English: phrases, the sentence of a series, and warnings.
 
-pub mod next_command;
 pub mod phrases;
 pub mod search;
 pub mod sentence;

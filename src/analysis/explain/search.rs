@@ -26,7 +26,7 @@ pub fn sentence(
             let seconds = series.trials().map(Trial::elapsed_ms).sum::<f64>() / 1e3;
             let cost = format!("{}, {}.", counted(trials, "trial"), length(seconds.round().max(1.0)));
             let limit = no_claim.map_or_else(|| limit(run, series), |why| format!("No capacity is claimed: {why}."));
-            let gap = run.config.search.and_then(|terms| gap(series, terms));
+            let gap = run.config.search().and_then(|terms| gap(series, terms));
             let warmup_ms = evidence.warmup_ms;
             let was_used = series.trials().any(|trial| trial.warmup_ms >= Some(warmup_ms));
             let warmup = (warmup_ms > run.config.warmup_ms && was_used).then(|| warmup_clause(warmup_ms));

@@ -2,7 +2,7 @@
 
 use super::phrases::{p99, per_second, shortfall, span};
 use crate::analysis::capacity::assessment::gist;
-use crate::analysis::capacity::knee::{Doubt, KNEE_SAMPLES, Outcome, gradual_base};
+use crate::analysis::capacity::knee::{Doubt, KNEE_SAMPLES, KneeSearch, gradual_base};
 use crate::analysis::diagnose::thresholds::PART_OF_LATENCY;
 use crate::analysis::levels::{level, levels};
 use crate::analysis::{
@@ -15,7 +15,7 @@ use indexmap::IndexSet;
 pub fn sentence(
     run: &Run,
     series: &Series,
-    outcome: Outcome,
+    outcome: KneeSearch,
     no_claim: Option<String>,
     findings: &[Finding],
 ) -> String {
@@ -34,9 +34,10 @@ pub fn sentence(
         } else {
             let capacity = unclaimed.or_else(|| capacity(series, outcome));
             let knee = knee(config, series, outcome);
-            let alike = alike(series).filter(|_| outcome != Outcome::NoRule);
+            let alike = alike(series).filter(|_| outcome != KneeSearch::NoRule);
             if config.is_open_loop() {
-                let search = series.next_command.as_ref().map(|_| "To find the limit, use kneepoint find.".into());
+                let search =
+                    series.missed_the_knee(config, run.status).then(|| "To find the limit, use kneepoint find.".into());
                 vec![ended, knee, capacity, alike, rates(series), not_run(series), findings, search]
             } else {
                 vec![ended, capacity, saturation(series), knee, alike, not_run(series), findings]
@@ -92,14 +93,14 @@ pub fn death(series: &Series) -> Option<Death> {
     Some(Death { value: trial.value, sentence: what + &last_words.unwrap_or_default(), output })
 }
 
-fn capacity(series: &Series, outcome: Outcome) -> Option<String> {
+fn capacity(series: &Series, outcome: KneeSearch) -> Option<String> {
     let (parameter, points, bracket) = (&series.parameter, &series.points, series.bracket);
     series.capacity?;
     let reached = series.count_up_to(bracket.lower);
     let why = match points.get(reached) {
         None => ", the highest value tested".into(),
         // The knee's clause or the death has given this point's shortfall already.
-        Some(next) if outcome == Outcome::FailedFirst(reached) || next.reasons.contains(&Reason::ServerDied) => {
+        Some(next) if outcome == KneeSearch::FailedFirst(reached) || next.reasons.contains(&Reason::ServerDied) => {
             String::new()
         }
         Some(next) => format!(": {}", shortfall(parameter, next)),
@@ -139,11 +140,11 @@ fn saturation(series: &Series) -> Option<String> {
     })
 }
 
-fn knee(config: &Config, series: &Series, outcome: Outcome) -> Option<String> {
+fn knee(config: &Config, series: &Series, outcome: KneeSearch) -> Option<String> {
     let (parameter, points) = (&series.parameter, &series.points);
     let at_level = |at: usize| level(parameter, points[at].value);
     Some(match outcome {
-        Outcome::Found { at, fine, rule } => {
+        KneeSearch::Found { at, fine, rule } => {
             let why = match rule {
                 KneeRule::Limit => format!("over the limit of {}", latency(config.knee.p99_ms?)),
                 KneeRule::Factor => {
@@ -164,21 +165,21 @@ fn knee(config: &Config, series: &Series, outcome: Outcome) -> Option<String> {
                 None => format!("The knee is at or below {}: p99 there is {high}, {why}.", at_level(at)),
             }
         }
-        Outcome::FailedFirst(at) if points[at].reasons.contains(&Reason::ServerDied) => {
+        KneeSearch::FailedFirst(at) if points[at].reasons.contains(&Reason::ServerDied) => {
             "No knee showed before that.".into()
         }
-        Outcome::FailedFirst(at) if is_too_thin_to_place(points, at) => {
+        KneeSearch::FailedFirst(at) if is_too_thin_to_place(points, at) => {
             format!("There were too few samples to place the knee, and {}.", shortfall(parameter, &points[at]))
         }
-        Outcome::FailedFirst(at) => {
+        KneeSearch::FailedFirst(at) => {
             format!("The server failed before any knee showed: {}.", shortfall(parameter, &points[at]))
         }
-        Outcome::NotReached => {
+        KneeSearch::NotReached => {
             let top = points.last()?;
             let rise = rise(series, top).unwrap_or_default();
             format!("There is no knee up to {}, where p99 is {}{rise}.", level(parameter, top.value), p99(top))
         }
-        Outcome::Unclear(at, doubt) => {
+        KneeSearch::Unclear(at, doubt) => {
             let point = &points[at];
             let why = match doubt {
                 Doubt::FewSamples => {
@@ -192,8 +193,8 @@ fn knee(config: &Config, series: &Series, outcome: Outcome) -> Option<String> {
             };
             format!("The knee is undetermined: {why}.")
         }
-        Outcome::NoRule if !config.is_open_loop() => return None,
-        Outcome::NoRule => match &points[..] {
+        KneeSearch::NoRule if !config.is_open_loop() => return None,
+        KneeSearch::NoRule => match &points[..] {
             [only] => {
                 format!("p99 is {} at {}; one value cannot show a knee without a p99 limit.", p99(only), at_level(0))
             }

@@ -33,7 +33,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
     let at_points = |kind, what: &str, sign: &dyn Fn(&Point) -> Sign, advice: &str| {
         let all = || series.iter().flat_map(|series| series.points.iter().map(move |point| (series, point)));
         // A search's answer rests on its ends alone.
-        let points = || all().filter(|(of, point)| config.search.is_none() || is_an_end(of, point));
+        let points = || all().filter(|(of, point)| config.search().is_none() || is_an_end(of, point));
         let signs: Vec<_> = points().filter_map(|(series, point)| Some((sign(point)?, series, point))).collect();
         let ((_, seen), of, point) = signs.iter().max_by(|a, b| a.0.0.total_cmp(&b.0.0))?;
         let place = format!("{} at {}", of.workload, level(&of.parameter, point.value));
@@ -194,7 +194,7 @@ fn spread(point: &Point, figure: impl Fn(&Trial) -> Option<f64>) -> Option<(f64,
 
 /// A search retests by itself, and counts only trials that agree.
 fn disagreement(point: &Point, config: &Config) -> Sign {
-    if config.search.is_some() {
+    if config.search().is_some() {
         return None;
     }
     let held = point.trials.iter().filter(|trial| held_rate(trial) == Some(true)).count();
@@ -222,7 +222,7 @@ fn disagreement(point: &Point, config: &Config) -> Sign {
 
 /// A backlog always drifts, and a death ends every trend; each says so itself.
 fn may_drift(run: &Run, point: &Point) -> bool {
-    let is_past_the_limit = run.config.search.is_some() && !point.passed();
+    let is_past_the_limit = run.config.search().is_some() && !point.passed();
     !is_past_the_limit && point.held_rate != Some(false) && !point.reasons.contains(&Reason::ServerDied)
 }
 

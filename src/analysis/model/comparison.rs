@@ -1,8 +1,9 @@
 //! The JSON format of `compare` and `ab`.
 
+use super::header::{Header, Outcome};
 use super::profile::{Profile, ProfileChange};
-use super::report::{Kind, Report, Warning};
-use crate::record::{Finding, Git, Level, Measure, Pairing, Purpose, Status, Units};
+use super::report::Report;
+use crate::record::{Git, Level, Measure, Pairing, Purpose, Units};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,18 +11,12 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Comparison {
-    /// The format's version.
-    pub schema: u32,
-    /// Always `comparison`.
-    pub kind: Kind,
-    /// How the measuring ended; `complete` for saved reports.
-    pub status: Status,
-    /// Why it failed, if it did.
-    pub error: Option<String>,
+    /// What every result has. Its fields can be read as this one's own.
+    #[serde(flatten)]
+    pub header: Header,
     /// The answer.
     pub verdict: Verdict,
-    /// The answer in plain English.
-    pub sentence: String,
+
     /// What was compared against.
     pub base: Side,
     /// What is being judged.
@@ -37,15 +32,29 @@ pub struct Comparison {
     /// Each function in those profiles, the largest growth first.
     #[serde(default)]
     pub profile_changes: Vec<ProfileChange>,
-    /// For `compare`, the candidate's new findings; for `ab`, those of both sides.
-    pub findings: Vec<Finding>,
-    /// Reasons to doubt the verdict.
-    pub warnings: Vec<Warning>,
     /// How an `ab` verdict was reached; `None` for `compare`.
     pub paired: Option<Paired>,
     /// Between two searches, the share by which their brackets have to be apart.
     #[serde(default)]
     pub min_change: Option<f64>,
+}
+
+impl Comparison {
+    pub(crate) const KIND: &str = "comparison";
+}
+
+impl std::ops::Deref for Comparison {
+    type Target = Header;
+
+    fn deref(&self) -> &Header {
+        &self.header
+    }
+}
+
+impl std::ops::DerefMut for Comparison {
+    fn deref_mut(&mut self) -> &mut Header {
+        &mut self.header
+    }
 }
 
 /// One side of a comparison.
@@ -116,6 +125,16 @@ pub enum Verdict {
     Inconclusive,
 }
 
+impl From<Verdict> for Outcome {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Regression => Self::FellShort,
+            Verdict::Inconclusive => Self::Inconclusive,
+            Verdict::Improvement | Verdict::NoChange => Self::Passed,
+        }
+    }
+}
+
 /// A figure that can be compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -182,6 +201,23 @@ impl Life {
 }
 
 impl Metric {
+    /// Those that `--metric` can name.
+    pub(crate) const NAMES: [&str; 14] = [
+        "throughput",
+        "p50",
+        "p99",
+        "cpu",
+        "memory",
+        "first_message_p50",
+        "first_message_p95",
+        "first_message_p99",
+        "gap_p50",
+        "gap_p95",
+        "gap_p99",
+        "time_per_token_p50",
+        "time_per_token_p95",
+        "time_per_token_p99",
+    ];
     /// Those that a single trial has.
     pub(crate) const OF_TRIALS: [Self; 5] = [Self::Throughput, Self::P50, Self::P99, Self::Cpu, Self::Memory];
     /// Those that are shown beside them for a stream.

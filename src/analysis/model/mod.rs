@@ -1,17 +1,10 @@
-//! The JSON formats. Whatever any format says of a result is a field here.
+//! The JSON formats that several commands share. Whatever any format says of a result is a field of its JSON.
 
-mod bisection;
-mod check;
 mod comparison;
-mod course;
 mod header;
-mod history;
 mod point;
 mod profile;
 mod report;
 mod series;
-mod tuning;
 
-pub(crate) use check::Check;
-pub(crate) use {bisection::*, course::*, header::*, history::*, tuning::*};
-pub use {comparison::*, point::*, profile::*, report::*, series::*};
+pub use {comparison::*, header::*, point::*, profile::*, report::*, series::*};

@@ -1,9 +1,8 @@
 //! Where a profile says most.
 
-use crate::analysis::compare::bisection::Bisector;
+use crate::analysis::compare::paired::criteria::Criteria;
 use crate::analysis::compare::paired::point::{Figure, PairedPoint, paired_points};
-use crate::analysis::compare::paired::question::Question;
-use crate::analysis::{BottleneckKind, Metric, Outcome, Point, Reason, Series, series};
+use crate::analysis::{BottleneckKind, Metric, Point, Reason, Series, series};
 use crate::record::{Config, Level, Parameter, ProfileMode, Run, Trial, trials_between};
 use crate::schedule::ProfileRequest;
 
@@ -56,12 +55,15 @@ impl Focus {
             let of_point = |point| Self::of_point(config, workload, point);
             let heavy =
                 lived.clone().filter(|point| Some(point.value) <= series.bottleneck_at).rev().find_map(of_point)?;
-            let value = match config.search {
+            let value = match config.search() {
                 Some(search) => light_load(config, series.bracket.lower.unwrap_or(heavy.value), search.from),
                 None => lived.clone().find_map(of_point)?.value,
             };
-            let workers =
-                if config.search.is_some() && config.is_open_loop() { heavy.workers } else { config.workers_at(value) };
+            let workers = if config.search().is_some() && config.is_open_loop() {
+                heavy.workers
+            } else {
+                config.workers_at(value)
+            };
             // Both have the same mode, so that they can be read side by side.
             let light = Self { workload: workload.clone(), value, workers, request: heavy.request.clone(), ..heavy };
             Some([Some(light).filter(|light| light.value < heavy.value), Some(heavy)].into_iter().rev().flatten())
@@ -82,27 +84,22 @@ fn series_of<'a>(run: &Run, workload: &str, trials: impl Iterator<Item = &'a Tri
 /// The two variants of an experiment that are profiled against each other.
 #[derive(Clone, Copy)]
 pub(crate) struct Sides {
-    pub question: Question,
-    pub is_bisection: bool,
+    pub criteria: Criteria,
+    /// Of the variants that were paired, the two that a loss lies between.
+    pub choose: fn(&[Run], Criteria) -> Option<[usize; 2]>,
 }
 
 impl Sides {
     /// The two variants, and the trials in which they were paired.
-    pub(super) fn pairs(self, runs: &[Run]) -> Option<([usize; 2], [Vec<&Trial>; 2])> {
-        if !self.is_bisection {
-            return Some(([0, 1], [0, 1].map(|side| runs[side].trials.iter().collect())));
-        }
-        let standing = Bisector { runs, question: self.question }.standing();
-        let has_loss = !matches!(standing.outcome, Outcome::NoRegression | Outcome::Inconclusive);
-        // Where the search stopped short, its last two commits may never have met.
-        let met = [standing.between, [0, runs.len() - 1]].map(|variants| (variants, trials_between(runs, variants)));
-        met.into_iter().find(|(_, trials)| has_loss && !trials[0].is_empty())
+    pub(crate) fn pairs(self, runs: &[Run]) -> Option<([usize; 2], [Vec<&Trial>; 2])> {
+        let variants = (self.choose)(runs, self.criteria)?;
+        Some((variants, trials_between(runs, variants)))
     }
 
     /// The point with the largest loss.
     pub fn focus(self, runs: &[Run]) -> Option<([usize; 2], Focus)> {
         let (config, (variants, trials)) = (&runs[0].config, self.pairs(runs)?);
-        let metric = self.question.metric(config);
+        let metric = self.criteria.metric(config);
         let points = paired_points(config, runs[0].host.cores, &trials);
         let with_loss = |point| Some((point, PairedPoint::loss(point, Figure::whole(metric))?.centre));
         let (worst, _) = points.iter().filter_map(with_loss).max_by(|a, b| a.1.total_cmp(&b.1))?;

@@ -5,7 +5,7 @@ use crate::analysis::{FunctionTime, Profile, Series, cpu_with_services, ratio, t
 use crate::humanize::{counted, percent};
 use crate::record::{Capture, ProfileMode, Profiler, Stacks, Trial};
 
-pub(super) const MOST_FUNCTIONS: usize = 1_000;
+pub(crate) const MOST_FUNCTIONS: usize = 1_000;
 /// With fewer samples, a share of a tenth is uncertain by a third of itself.
 const FEW_SAMPLES: u64 = 300;
 /// More time than this in code without names is worth a remark.
@@ -43,18 +43,18 @@ pub fn of_run(profiled: &[Trial], series: &[Series]) -> Vec<Profile> {
 }
 
 /// The target, which is `None`, and the services that a trial profiled.
-pub(super) fn servers(trial: &Trial) -> impl Iterator<Item = Option<&str>> {
+pub(crate) fn servers(trial: &Trial) -> impl Iterator<Item = Option<&str>> {
     trial.captures.iter().map(|capture| capture.service.as_deref())
 }
 
 /// One server's captures, each with its trial.
-pub(super) fn captures<'a>(trials: &[&'a Trial], service: Option<&str>) -> Vec<(&'a Trial, &'a Capture)> {
+pub(crate) fn captures<'a>(trials: &[&'a Trial], service: Option<&str>) -> Vec<(&'a Trial, &'a Capture)> {
     let own = |trial: &&'a Trial| Some((*trial, trial.captures.iter().find(|of| of.service.as_deref() == service)?));
     trials.iter().filter_map(own).collect()
 }
 
 /// Why a trial gave no profile of a server, if it gave none.
-pub(super) fn failure((trial, capture): (&Trial, &Capture)) -> Option<String> {
+pub(crate) fn failure((trial, capture): (&Trial, &Capture)) -> Option<String> {
     let of_trial =
         trial.failure.as_ref().map(|failure| format!("the profiled trial failed: {}", gist(&failure.message)));
     let idle = || (trial.completed == 0).then(|| "no operation succeeded in the profiled trial".into());
@@ -62,7 +62,7 @@ pub(super) fn failure((trial, capture): (&Trial, &Capture)) -> Option<String> {
 }
 
 /// The profile of one server over some trials at one load. `measured_us` is its CPU time without a profiler.
-pub(super) fn profile(trials: &[&Trial], service: Option<&str>, measured_us: Option<f64>) -> Profile {
+pub(crate) fn profile(trials: &[&Trial], service: Option<&str>, measured_us: Option<f64>) -> Profile {
     let all = captures(trials, service);
     let good: Vec<_> = all.iter().copied().filter(|&taken| failure(taken).is_none()).collect();
     let Some(&(trial, capture)) = good.first().or(all.first()) else { return Profile::default() };
@@ -94,14 +94,14 @@ pub(super) fn profile(trials: &[&Trial], service: Option<&str>, measured_us: Opt
 }
 
 /// The samples in each function's own code, by its position.
-pub(super) fn own_samples(stacks: &Stacks) -> Vec<f64> {
+pub(crate) fn own_samples(stacks: &Stacks) -> Vec<f64> {
     let mut own = vec![0.0; stacks.names.len()];
     stacks.counts.iter().for_each(|(stack, &count)| own[stack[stack.len() - 1] as usize] += count as f64);
     own
 }
 
 /// The samples in each function and in all that it calls, by its position.
-pub(super) fn samples_with_calls(stacks: &Stacks) -> Vec<f64> {
+pub(crate) fn samples_with_calls(stacks: &Stacks) -> Vec<f64> {
     let (mut totals, mut last_seen_in) = (vec![0.0; stacks.names.len()], vec![usize::MAX; stacks.names.len()]);
     for (number, (stack, &count)) in stacks.counts.iter().enumerate() {
         for &frame in stack {
@@ -115,7 +115,7 @@ pub(super) fn samples_with_calls(stacks: &Stacks) -> Vec<f64> {
 }
 
 /// The samples in which each function is the application's innermost, by its position.
-pub(super) fn samples_with_libraries(stacks: &Stacks) -> Vec<f64> {
+pub(crate) fn samples_with_libraries(stacks: &Stacks) -> Vec<f64> {
     let mut samples = vec![0.0; stacks.names.len()];
     for (stack, &count) in &stacks.counts {
         if let Some(&frame) = stack.iter().rfind(|&&frame| stacks.application.contains(stacks.name(frame))) {

@@ -11,4 +11,4 @@ mod slowdown;
 #[cfg(test)]
 pub(crate) use changes::Compared;
 pub(crate) use focus::{Focus, Sides};
-pub(super) use functions::of_run;
+pub(crate) use functions::of_run;

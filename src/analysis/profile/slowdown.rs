@@ -9,7 +9,7 @@ use std::collections::HashMap;
 const SURE: f64 = 0.95;
 
 /// The pairs that were measured at the profiled load.
-pub(super) struct MeasuredPairs<'a> {
+pub(crate) struct MeasuredPairs<'a> {
     run: &'a Run,
     sides: [Vec<&'a Trial>; 2],
     is_flat_out: bool,

@@ -45,16 +45,16 @@ fn assert_says(text: &str, part: &str) {
 }
 
 /// Compares two sides by their short pairs: their long lives are alike.
-fn compare_short_pairs(sides: [Run; 2], question: Question) -> Comparison {
+fn compare_short_pairs(sides: [Run; 2], criteria: Criteria) -> Comparison {
     let [base, candidate] = sides.map(|mut run| {
         let value = run.config.values.last().unwrap().0;
         let steady = Slot { config: &run.config, workload: "head", value, repeat: 1 }.steady(100.0, 1.0);
         run.trials.push(Trial { purpose: Purpose::LongLife, ..steady });
         analyse(run)
     });
-    compare_pairs(base, candidate, PairTerms { question, ..pair_terms() })
+    compare_pairs(base, candidate, PairTerms { criteria, ..pair_terms() })
 }
 
 pub(crate) fn pair_terms() -> PairTerms {
-    PairTerms { base_label: "a".into(), candidate_label: "b".into(), question: Question::default() }
+    PairTerms { base_label: "a".into(), candidate_label: "b".into(), criteria: Criteria::default() }
 }

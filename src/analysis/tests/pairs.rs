@@ -12,7 +12,7 @@ fn doing(slot: Slot<'_>, completed: f64) -> Trial {
 }
 
 fn judged(base: Run, candidate: Run) -> Comparison {
-    compare_short_pairs([base, candidate], Question::default())
+    compare_short_pairs([base, candidate], Criteria::default())
 }
 
 fn pairs_of(pairs: u32, levels: &[f64]) -> Config {

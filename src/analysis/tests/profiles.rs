@@ -42,7 +42,7 @@ fn run_of(costs: &Costs<'_>) -> Run {
 
 fn compared(added: &[(&str, f64)], database_us: f64, asleep_us: f64) -> Compared {
     let candidate = Costs { stacks: &[&USUAL[..], added].concat(), database_us, asleep_us };
-    Sides { question: pair_terms().question, is_bisection: false }.compare(&mut [run_of(&BASE), run_of(&candidate)])
+    Sides { criteria: pair_terms().criteria, is_bisection: false }.compare(&mut [run_of(&BASE), run_of(&candidate)])
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn compared(config: &Config, base: impl Fn(&mut Trial), candidate: impl Fn(&mut 
     };
     compare_short_pairs(
         [side(&base), side(&candidate)],
-        Question { metric: Some(Metric::Throughput), min_change: None },
+        Criteria { metric: Some(Metric::Throughput), min_change: None },
     )
 }
 

@@ -62,8 +62,6 @@ pub(super) struct Run {
     pub answer: RunAnswer,
     #[serde(flatten)]
     pub about: About,
-    /// At the end, the answer in plain English; of several workloads, the first one's.
-    pub sentence: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -7,10 +7,11 @@ mod openapi;
 use super::app::{Answer, App, Fields, read_body};
 use super::guard::{API, Guard};
 use super::problem::{Problem, json};
+use crate::plan::values;
 use crate::report::{Document, Format};
 use crate::service::summary::RunAnswer;
-use crate::service::{Entry, ImportRequest, Job, Submission, values};
-use crate::{Error, humanize};
+use crate::service::{About, Entry, ImportRequest, Job, Submission};
+use crate::{Error, commands, humanize};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, State};
@@ -75,11 +76,15 @@ async fn start(State(app): State<App>, body: Body) -> Answer {
     // It is a flag on the command line, so it may stand among the options too.
     let as_option = options.shift_remove("dry_run").map(serde_json::from_value::<Option<bool>>).transpose();
     let as_option = as_option.map_err(|_| Error::Refused("the option `dry_run` takes true or false".into()))?.flatten();
-    let submission =
-        Submission { command: command.unwrap_or("run".into()), plan, vars: vars.unwrap_or_default(), options };
+    let submission = Submission {
+        command: command.unwrap_or(commands::DEFAULT.into()),
+        plan,
+        vars: vars.unwrap_or_default(),
+        options,
+    };
     if dry_run == Some(true) || as_option == Some(true) {
         return app
-            .blocking(move |app| Ok(json(StatusCode::OK, &app.accept(&submission)?.0.experiment.schedule)))
+            .blocking(move |app| Ok(json(StatusCode::OK, &app.accept(&submission)?.0.prepared.experiment.schedule)))
             .await;
     }
     let (job, notes) = app.start(submission).await?;
@@ -109,10 +114,8 @@ fn shortened(app: &App, mut entry: Entry) -> Entry {
 }
 
 fn described(app: &App, job: &Job) -> Response {
-    // In this order, a run that is said to have ended has its sentence.
-    let answer = RunAnswer::of(job);
-    let Entry { about, sentence, .. } = shortened(app, Entry::of(job));
-    json(StatusCode::OK, &Run { answer, about, sentence })
+    let about = About { plan: job.about.plan.as_ref().map(|plan| app.shortened(plan)), ..job.about.clone() };
+    json(StatusCode::OK, &Run { answer: RunAnswer::of(job), about })
 }
 
 async fn run(State(app): State<App>, Path(id): Path<String>) -> Answer {
@@ -133,17 +136,17 @@ async fn report(State(app): State<App>, Path((id, file)): Path<(String, String)>
             true => Problem::new(StatusCode::NOT_FOUND, format!("run {id} gave no report: {error}")),
             false => Problem::new(StatusCode::CONFLICT, format!("run {id} has no report yet; wait for it to end")),
         });
-        download(&file, || Ok(finished?.document.clone()))
+        download(&file, finished.as_ref().map(|finished| &*finished.document).map_err(Problem::clone))
     })
     .await
 }
 
 /// `file` is `report.json` or the like.
-pub(super) fn download(file: &str, document: impl FnOnce() -> Answer<Document>) -> Answer {
+pub(super) fn download(file: &str, document: Answer<&dyn Document>) -> Answer {
     let known = || humanize::list(FORMATS.map(|(name, ..)| name));
     let (_, format, media_type) = (FORMATS.into_iter().find(|(name, ..)| *name == file))
         .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("there is no such file; there are {}", known())))?;
-    let text = document()?.render(format);
+    let text = document?.render(format);
     // The saved page holds its styles, which the console's own policy would not let it use.
     let styles =
         text.split_once("<style>").and_then(|(_, rest)| rest.split_once("</style>")).filter(|_| format == Format::Html);
@@ -157,7 +160,7 @@ pub(super) fn download(file: &str, document: impl FnOnce() -> Answer<Document>) 
 
 async fn compare(State(app): State<App>, body: Body) -> Answer {
     let ComparisonRequest { base, candidate, min_change } = decode(body).await?;
-    let min_change = min_change.map(|percent| values::percent(&percent.text())).transpose();
+    let min_change = min_change.map(|percent| values::percent(&percent.text()).map(|share| share.0)).transpose();
     let min_change = min_change.map_err(|why| Error::Refused(format!("min_change: {why}")))?;
     app.blocking(move |app| {
         app.known(&base).and(app.known(&candidate))?;

@@ -2,10 +2,10 @@
 
 use super::bodies::{ComparisonRequest, FORMATS, MOST_ON_A_PAGE, Run, RunList, RunRequest, RunStarted, USUAL_PAGE};
 use crate::Schedule;
+use crate::commands::{self, shared::flags::Flag};
 use crate::console::guard::API;
 use crate::console::problem::Problem;
 use crate::report::{Change, Finding, Format, Verdict, Warning};
-use crate::service::flags::{COMMANDS, Count, Flag, Kind};
 use crate::service::{ImportRequest, Imported, Notice, Plans, RunStatus};
 use indexmap::IndexMap;
 use schemars::generate::SchemaSettings;
@@ -34,8 +34,8 @@ pub(super) fn description(port: u16) -> Value {
     types.subschema_for::<Notice>();
     let mut schemas = types.take_definitions(true);
     let request = &mut schemas["RunRequest"]["properties"];
-    let names: Vec<&str> = COMMANDS.iter().map(|command| &*command.name).collect();
-    request["command"] = json!({ "type": "string", "enum": names, "default": "run" });
+    let names: Vec<&str> = commands::measuring().map(|command| command.name).collect();
+    request["command"] = json!({ "type": "string", "enum": names, "default": commands::DEFAULT });
     request["options"] = json!({ "$ref": "#/components/schemas/Options" });
     schemas.insert("Options".into(), options());
     json!({
@@ -143,31 +143,19 @@ fn paths(types: &mut SchemaGenerator) -> Value {
 }
 
 fn options() -> Value {
-    let mut all: IndexMap<&str, (&Flag, Vec<&str>)> = IndexMap::new();
-    for command in COMMANDS.iter() {
-        command.flags.iter().for_each(|flag| all.entry(&flag.name).or_insert((flag, Vec::new())).1.push(&command.name));
+    let mut all: IndexMap<String, (Flag, Vec<&str>)> = IndexMap::new();
+    for command in commands::measuring() {
+        for flag in command.flags() {
+            all.entry(flag.name.clone()).or_insert((flag, Vec::new())).1.push(command.name);
+        }
     }
-    let described = |(name, (flag, commands)): (&str, (&Flag, Vec<&str>))| {
-        let mut schema = values_of(flag);
+    let described = |(name, (flag, commands)): (String, (Flag, Vec<&str>))| {
+        let mut schema = flag.schema();
         schema["description"] = format!("Of {}. {}", crate::humanize::list(commands), flag.help).into();
-        (name.to_owned(), schema)
+        (name, schema)
     };
     let properties: serde_json::Map<_, _> = all.into_iter().map(described).collect();
     json!({ "type": "object", "description": "The command's flags", "additionalProperties": false, "properties": properties })
-}
-
-fn values_of(flag: &Flag) -> Value {
-    let of = |name: &str| json!({ "type": name });
-    let one = match &flag.kind {
-        Kind::Switch => of("boolean"),
-        Kind::Integer => of("integer"),
-        Kind::Number => of("number"),
-        Kind::NumberOrText => json!({ "oneOf": [of("number"), of("string")] }),
-        Kind::Text => of("string"),
-        Kind::OneOf(choices) => json!({ "type": "string", "enum": choices }),
-        Kind::Assignment => return json!({ "type": "object", "additionalProperties": of("string") }),
-    };
-    if flag.count == Count::One { one } else { json!({ "type": "array", "items": one }) }
 }
 
 /// OpenAPI 3.0 has no tuples. Ours hold one type, so they are lists of a fixed length.

@@ -2,7 +2,8 @@
 
 use super::layout::{Layout, Tab, address, sentence};
 use crate::console::app::{Answer, App, Fields, read_body};
-use crate::service::{DEFAULT_PLAN, ImportRequest, Imported};
+use crate::plan::DEFAULT_PLAN;
+use crate::service::{ImportRequest, Imported};
 use askama::Template;
 use axum::body::Body;
 use axum::extract::State;

@@ -100,7 +100,7 @@ pub(super) fn downloads(stem: &str, address: impl Fn(&str) -> String) -> Vec<(&'
 #[derive(Template)]
 #[template(path = "console/result.html")]
 pub(super) struct ResultView {
-    pub page: html::Embedded,
+    pub page: html::Page,
     pub downloads: Vec<(&'static str, String, String)>,
     /// Each one's name and address.
     pub actions: Vec<(&'static str, String)>,

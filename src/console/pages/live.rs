@@ -25,7 +25,7 @@ struct Reader {
     job: Job,
     live: watch::Receiver<Live>,
     /// What it was last sent: the time of the last reading, and the results so far.
-    has: Option<(Option<f64>, Option<Arc<Document>>)>,
+    has: Option<(Option<f64>, Option<Arc<dyn Document>>)>,
     has_ending: bool,
     _permit: OwnedSemaphorePermit,
 }
@@ -58,12 +58,13 @@ impl Reader {
             State::Running(now) => (now.readings.back().map(|reading| reading.at_seconds), now.so_far.clone()),
             _ => (None, None),
         };
+        let address = |document: &Arc<dyn Document>| Arc::as_ptr(document).addr();
         let had = self.has.replace(now.clone());
         let mut pieces = Map::from_iter([("status".into(), run::status(&self.app, &self.job, &state).into())]);
         if had.as_ref().is_none_or(|had| had.0 != now.0) {
             pieces.insert("seconds".into(), run::seconds(&state).into());
         }
-        if had.is_none_or(|had| had.1.as_ref().map(Arc::as_ptr) != now.1.as_ref().map(Arc::as_ptr)) {
+        if had.is_none_or(|had| had.1.as_ref().map(address) != now.1.as_ref().map(address)) {
             pieces.insert("results".into(), run::results(&state).into());
         }
         Some(pieces)

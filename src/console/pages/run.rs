@@ -1,6 +1,5 @@
 //! A run's page: its progress while it lasts, and then its result.
 
-use super::form::Question;
 use super::layout::{Layout, ResultView, address, address_of, downloads, sentence};
 use crate::console::app::{Answer, App};
 use crate::console::guard::API;
@@ -9,7 +8,7 @@ use crate::report::html::{self, live};
 use crate::report::view::progress::{activity, time_left};
 use crate::report::view::{self, Block};
 use crate::service::{About, Finished, Job, State, Underway};
-use crate::{Error, humanize};
+use crate::{Error, commands, humanize};
 use askama::Template;
 use axum::extract::{self, Path};
 use axum::response::{IntoResponse as _, Redirect, Response};
@@ -85,7 +84,7 @@ fn shown(app: &App, job: &Job) -> Response {
 impl Heading {
     pub fn of(app: &App, about: &About) -> Self {
         let plan = about.plan.as_ref().map(|plan| format!(" in {}", app.shortened(plan))).unwrap_or_default();
-        let question = Question::of(about.command).map_or(about.command, |question| question.text);
+        let question = commands::named(about.command).map_or(about.command, |command| command.question);
         Self { question, subject: format!("{}{plan}", about.target) }
     }
 }
@@ -146,7 +145,10 @@ pub(super) fn seconds(state: &State) -> String {
 
 pub(super) fn results(state: &State) -> String {
     let so_far = if let State::Running(now) = state { now.so_far.as_deref() } else { None };
-    or_note(so_far.map(live::results).unwrap_or_default(), "There are no figures yet. They come as trials finish.")
+    or_note(
+        so_far.map(|document| html::markup(document.figures_so_far())).unwrap_or_default(),
+        "There are no figures yet. They come as trials finish.",
+    )
 }
 
 fn or_note(markup: String, note: &str) -> String {
@@ -156,7 +158,7 @@ fn or_note(markup: String, note: &str) -> String {
 pub(super) fn ending(app: &App, job: &Job, state: &State) -> Option<String> {
     let plan = job.about.plan.as_deref().map(|plan| app.shortened(plan));
     let can_run = |plan: &String| app.root().is_ok_and(|root| root.file(plan.as_ref()).is_ok());
-    let presets = Question::of(job.about.command).map_or(&[][..], |question| question.preset);
+    let presets = commands::named(job.about.command).map_or(&[][..], |command| command.preset);
     let again = plan.filter(can_run).map(|plan| {
         let mut pairs = vec![("plan", plan.as_str()), ("command", job.about.command)];
         pairs.extend_from_slice(presets);
@@ -173,9 +175,7 @@ pub(super) fn ending(app: &App, job: &Job, state: &State) -> Option<String> {
 }
 
 fn result(app: &App, job: &Job, Finished { document, saved }: &Finished, again: Option<String>) -> ResultView {
-    let unsaved = saved.places.iter().filter(|place| place.is_err()).chain(&saved.rescue);
-    let mut remarks: Vec<String> =
-        unsaved.map(|place| sentence(&place.clone().unwrap_or_else(|error| error.to_string()))).collect();
+    let mut remarks: Vec<String> = saved.troubles().iter().map(|trouble| sentence(trouble)).collect();
     let mut downloads = downloads(&job.id, |file| format!("{API}{}/{file}", address_of(&job.id)));
     if app.is_one_run() {
         downloads.clear();
@@ -183,10 +183,10 @@ fn result(app: &App, job: &Job, Finished { document, saved }: &Finished, again: 
             "The command has ended, so this page cannot be loaded again. To keep a report, run it with --report."
                 .into(),
         );
-    } else if document.has_profiles() {
+    } else if !document.profiles().is_empty() {
         let address = format!("{API}{}/report.folded", address_of(&job.id));
         downloads.push(("Folded stacks", address, format!("{}.folded", job.id)));
     }
     let actions = again.map(|address| ("Measure this plan again", address)).into_iter().collect();
-    ResultView { page: html::embedded(document), downloads, actions, remarks }
+    ResultView { page: document.page(), downloads, actions, remarks }
 }

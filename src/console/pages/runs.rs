@@ -1,12 +1,12 @@
 //! Earlier runs: as a list, two against each other, and as a trend.
 
-use super::form::{QUESTIONS, Question};
 use super::layout::{Layout, ResultView, Tab, address, address_of, downloads, sentence};
 use super::run::Heading;
+use crate::commands::{self, Command};
 use crate::console::api::download;
 use crate::console::app::{Answer, App, Fields};
 use crate::report::view::{Tone, figures, names};
-use crate::report::{Document, html};
+use crate::report::{Layout as _, Report};
 use crate::service::{Entry, Filter, Job, RunStatus};
 use crate::{Error, humanize};
 use askama::Template;
@@ -21,7 +21,7 @@ const STATUSES: [RunStatus; 5] =
 #[template(path = "console/runs.html")]
 struct List {
     filter: Filter,
-    questions: &'static [Question],
+    questions: Vec<&'static Command>,
     statuses: [String; 5],
     rows: Vec<Row>,
     /// Which of how many these are.
@@ -71,7 +71,7 @@ pub(super) async fn list(State(app): State<App>, uri: Uri) -> Answer {
             newer: (offset > 0).then(|| page_at(offset.saturating_sub(ON_A_PAGE))),
             older: (offset + ON_A_PAGE < all.len()).then(|| page_at(offset + ON_A_PAGE)),
             trend: address("/trend", chosen),
-            questions: &QUESTIONS,
+            questions: commands::measuring().collect(),
             statuses: STATUSES.map(names::serialised),
             damaged: damaged.iter().map(|why| sentence(why)).collect(),
             filter,
@@ -103,7 +103,8 @@ fn row(app: &App, Entry { run_id, status, about, sentence: answer, error, git }:
             RunStatus::Queued | RunStatus::Running => Tone::Good,
         },
         answer: cause.or(answer.clone()).unwrap_or_default(),
-        can_compare: answer.is_some() && ["run", "find"].contains(&about.command),
+        can_compare: answer.is_some()
+            && commands::named(about.command).is_some_and(|command| command.kind.reader.kind == Report::KIND),
     }
 }
 
@@ -125,7 +126,7 @@ pub(super) async fn compare(State(app): State<App>, uri: Uri) -> Answer {
         let jobs = [app.known(base)?, app.known(candidate)?];
         let mut comparison = app.service.compare(base, candidate, None)?;
         if !given.get("download").is_empty() {
-            return download(given.get("download"), || Ok(Document::Comparison(comparison.into())));
+            return download(given.get("download"), Ok(&comparison));
         }
         let order = |job: &Job| (job.about.started_at.clone(), job.id.clone());
         let mut labels = ["Earlier run", "Later run"];
@@ -140,7 +141,7 @@ pub(super) async fn compare(State(app): State<App>, uri: Uri) -> Answer {
             address("/compare", [("base", base), ("candidate", candidate), ("download", file)])
         };
         let view = ResultView {
-            page: html::embedded(&Document::Comparison(comparison.into())),
+            page: comparison.page(),
             downloads: downloads("comparison", |file| link(base, candidate, file)),
             actions: vec![
                 ("Open the base", address_of(base)),
@@ -159,16 +160,15 @@ pub(super) async fn trend(State(app): State<App>, uri: Uri) -> Answer {
         let given = Fields::of_query(&uri);
         let document = app.service.trend(&given.filter())?;
         if !given.get("download").is_empty() {
-            return download(given.get("download"), || Ok(document));
+            return download(given.get("download"), Ok(&document));
         }
         let chosen = ["search", "command", "status"].map(|name| (name, given.get(name)));
-        let result =
-            matches!(&document, Document::History(history) if !history.trends.is_empty()).then(|| ResultView {
-                page: html::embedded(&document),
-                downloads: downloads("trend", |file| address("/trend", chosen.into_iter().chain([("download", file)]))),
-                actions: vec![("List these runs", address("/runs", chosen))],
-                remarks: Vec::new(),
-            });
+        let result = (!document.trends.is_empty()).then(|| ResultView {
+            page: document.page(),
+            downloads: downloads("trend", |file| address("/trend", chosen.into_iter().chain([("download", file)]))),
+            actions: vec![("List these runs", address("/runs", chosen))],
+            remarks: Vec::new(),
+        });
         Ok(Layout::new(app, Tab::Trend, "Trend").around(Trend { search: given.get("search").into(), result }))
     })
     .await

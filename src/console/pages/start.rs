@@ -1,12 +1,14 @@
 //! The page that asks a question of a plan, and says what the answer would cost.
 
-use super::form::{Field, QUESTIONS, Question, VARIABLE};
+use super::form::{self, Field, VARIABLE};
 use super::layout::{Layout, Mistake, Tab, address, address_of};
+use crate::commands::{self, Command};
 use crate::console::app::{Answer, App, Fields, read_body};
 use crate::console::problem::Problem;
+use crate::plan::DEFAULT_PLAN;
 use crate::report::html;
 use crate::report::view::Block;
-use crate::service::{DEFAULT_PLAN, Root, Submission};
+use crate::service::{Root, Submission};
 use crate::{Plan, humanize};
 use askama::Template;
 use axum::body::Body;
@@ -21,9 +23,9 @@ const MOST_SCHEDULE_ROWS: usize = 200;
 struct Page {
     /// Empty for the reference server.
     plan: String,
-    question: &'static Question,
+    question: &'static Command,
     /// Each with its address.
-    questions: Vec<(&'static Question, String)>,
+    questions: Vec<(&'static Command, String)>,
     usual: Vec<Field>,
     others: Vec<Field>,
     preview: Result<Preview, Mistake>,
@@ -50,17 +52,15 @@ pub(super) async fn page(State(app): State<App>, uri: Uri) -> Answer {
 
 pub(super) async fn submit(State(app): State<App>, body: Body) -> Answer {
     let given = Fields::of(&read_body(body).await?);
-    match app.start(question(&given)?.submission(&given)).await {
+    match app.start(form::submission(question(&given)?, &given)).await {
         Ok((job, _)) => Ok(Redirect::to(&address_of(&job.id)).into_response()),
         Err(problem) => app.blocking(move |app| filled(app, given, Some(problem))).await,
     }
 }
 
-fn question(given: &Fields) -> Answer<&'static Question> {
-    match given.get("command") {
-        "" => Ok(&QUESTIONS[0]),
-        command => Question::of(command).ok_or(Problem::new(StatusCode::NOT_FOUND, "there is no such question")),
-    }
+fn question(given: &Fields) -> Answer<&'static Command> {
+    let asked = commands::measuring().find(|command| ["", command.name].contains(&given.get("command")));
+    asked.ok_or(Problem::new(StatusCode::NOT_FOUND, "there is no such question"))
 }
 
 /// The form with what was `given`, and why it was refused if it was.
@@ -71,16 +71,16 @@ fn filled(app: &App, given: Fields, refusal: Option<Problem>) -> Answer {
         plan => plan.to_owned(),
     };
     let outline = if plan.is_empty() { Plan::reference()?.outline()? } else { root.plan(&plan).outline };
-    let [usual, others] = question.fields(&outline, &without_secrets(&given, root, &plan));
-    let link = |other: &'static Question| {
-        let own = [("plan", plan.as_str()), ("command", other.command)];
+    let [usual, others] = form::fields(question, &outline, &without_secrets(&given, root, &plan));
+    let link = |other: &'static Command| {
+        let own = [("plan", plan.as_str()), ("command", other.name)];
         (other, address("/new", own.into_iter().chain(other.preset.iter().copied())))
     };
     let status = refusal.as_ref().map_or(StatusCode::OK, |refusal| refusal.status);
-    let preview = refusal.map_or_else(|| preview(app, &question.submission(&given)), Err);
+    let preview = refusal.map_or_else(|| preview(app, &form::submission(question, &given)), Err);
     let preview = preview.map_err(|problem| Mistake::of(root, &plan, &problem.error));
-    let page = Page { questions: QUESTIONS.iter().map(link).collect(), question, usual, others, preview, plan };
-    Ok((status, Layout::new(app, Tab::None, question.text).around(page)).into_response())
+    let page = Page { questions: commands::measuring().map(link).collect(), question, usual, others, preview, plan };
+    Ok((status, Layout::new(app, Tab::None, question.question).around(page)).into_response())
 }
 
 /// What was typed, as a page and its address may keep it. A marker is refused when it is sent again.
@@ -102,12 +102,14 @@ fn without_secrets(given: &Fields, root: &Root, plan: &str) -> Fields {
 
 fn preview(app: &App, submission: &Submission) -> Answer<Preview> {
     let (accepted, notes) = app.accept(submission)?;
-    let (schedule, config) = (&accepted.experiment.schedule, accepted.config());
+    let (schedule, config) = (&accepted.prepared.experiment.schedule, accepted.prepared.experiment.config());
     let length = humanize::length(schedule.scheduled_seconds);
-    let length = match schedule.trials.len() {
-        _ if config.has_budget() || config.warmup_auto => format!("Up to {length}"),
-        0 => "No load".into(),
-        _ => length,
+    let length = if !schedule.has_load() {
+        "No load".into()
+    } else if config.has_budget() || config.warmup_auto {
+        format!("Up to {length}")
+    } else {
+        length
     };
     let (mut details, mut tables) = (Vec::new(), Vec::new());
     for block in app.service.preview(&accepted)? {

@@ -1,21 +1,17 @@
-//! Strategies: pure functions from the trials so far to the trials ahead.
+//! Strategies: pure functions from the trials so far to the trials ahead. These serve several commands.
 
-mod bisect;
-mod course;
 mod crash_checks;
-mod pairs;
-mod pilot;
+pub(crate) mod pairs;
+pub(crate) mod pilot;
+mod preflight;
 mod profiled;
-mod race;
-mod sampled;
+pub(crate) mod sampled;
 mod search;
 mod sweep;
 
-pub(crate) use bisect::Bisect;
-pub(crate) use course::LongTrial;
 pub(crate) use crash_checks::WithCrashChecks;
+pub(crate) use preflight::EachCallOnce;
 pub(crate) use profiled::Profiled;
-pub(crate) use race::Racing;
 pub(crate) use sampled::Sampled;
 pub(crate) use search::Search;
 pub(crate) use sweep::Sweep;

@@ -11,18 +11,18 @@ use std::time::Duration;
 /// Of a long life, this share at least goes by before its window.
 const WARMING_UP: f64 = 0.2;
 
-pub(super) fn short_pair(runs: &[Run], variants: [usize; 2], at: (&str, Level), shape: Shape) -> Vec<ScheduledTrial> {
+pub(crate) fn short_pair(runs: &[Run], variants: [usize; 2], at: (&str, Level), shape: Shape) -> Vec<ScheduledTrial> {
     next_pair(runs, variants, at, shape, Purpose::Measure)
 }
 
 /// `point` has the short pairs that give the rate, and `short` is their shape. There is none if they did nothing.
-pub(super) fn long_pair(
+pub(crate) fn long_pair(
     runs: &[Run],
     variants: [usize; 2],
     point: &PairedPoint<'_>,
     short: Shape,
 ) -> Option<Vec<ScheduledTrial>> {
-    let window_ms = runs[0].config.sampling?.long_window_ms.max(short.window.as_secs_f64() * 1e3);
+    let window_ms = runs[0].config.sampling()?.long_window_ms.max(short.window.as_secs_f64() * 1e3);
     let mut shape = Shape { window: length(window_ms), ..short };
     // Users who think are a steady load as they are.
     if !short.thinks {
@@ -61,7 +61,7 @@ fn next_pair(
 }
 
 /// The trials, if there is time for them with what starting and stopping a server has taken so far.
-pub(super) fn within(left_ms: f64, trials: Vec<ScheduledTrial>, runs: &[Run]) -> Option<Vec<ScheduledTrial>> {
+pub(crate) fn within(left_ms: f64, trials: Vec<ScheduledTrial>, runs: &[Run]) -> Option<Vec<ScheduledTrial>> {
     let extras: Vec<f64> =
         runs.iter().flat_map(|run| &run.trials).map(|trial| trial.overhead_ms + trial.drain_ms).collect();
     let extra_ms = extras.iter().sum::<f64>() / extras.len().max(1) as f64;

@@ -24,13 +24,13 @@ const PAIRS: [f64; 2] = [20.0, 12.0];
 const JVM_WINDOW: f64 = 1_000.0;
 const FOR_WARMING_A_JVM: f64 = 0.4;
 
-pub(super) enum Tuning {
+pub(crate) enum Calibration {
     Pilot(Box<ScheduledTrial>),
     Done(Vec<(Level, Shape)>),
 }
 
 /// `run` is the base's record.
-pub(super) fn tune(run: &Run, terms: Sampling, workload: &str) -> Tuning {
+pub(crate) fn calibrate(run: &Run, terms: Sampling, workload: &str) -> Calibration {
     let config = &run.config;
     let share_ms = terms.budget_ms / f64::from(terms.comparisons) / config.workloads.len() as f64;
     let is_pilot = |trial: &&Trial| trial.purpose == Purpose::Pilot && trial.workload == workload;
@@ -40,7 +40,7 @@ pub(super) fn tune(run: &Run, terms: Sampling, workload: &str) -> Tuning {
     let pilot = |value, warmup_ms, window_ms| {
         let shape = Shape { warmup: length(warmup_ms), window: length(window_ms), ..Shape::steady(config, value) };
         let trial = ScheduledTrial::new(config, workload, value, all.len() as u32 + 1, shape);
-        Tuning::Pilot(Box::new(ScheduledTrial { purpose: Purpose::Pilot, ..trial }))
+        Calibration::Pilot(Box::new(ScheduledTrial { purpose: Purpose::Pilot, ..trial }))
     };
     let is_jvm = pilots.iter().any(|pilot| pilot.server.compiler_cpu_seconds.is_some());
     let most = config.values.last().map_or(1.0, |most| most.0);
@@ -81,7 +81,7 @@ pub(super) fn tune(run: &Run, terms: Sampling, workload: &str) -> Tuning {
     }
     let [warmup_ms, window_ms] = lengths(run, terms, chosen, warmup_ms, side_ms);
     let shape = |value| Shape { warmup: length(warmup_ms), window: length(window_ms), ..Shape::steady(config, value) };
-    Tuning::Done(values.into_iter().map(|value| (value, shape(value))).collect())
+    Calibration::Done(values.into_iter().map(|value| (value, shape(value))).collect())
 }
 
 /// After a warm pilot, a little more than it had. After a cold one, the next to try.

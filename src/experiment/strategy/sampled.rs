@@ -2,8 +2,8 @@
 
 use super::Strategy;
 use super::pairs::{long_pair, short_pair, within};
-use super::pilot::{Tuning, tune};
-use crate::analysis::{LOOKS, Life, PairedPoint, Question, Verdict};
+use super::pilot::{Calibration, calibrate};
+use crate::analysis::{Criteria, LOOKS, Life, PairedPoint, Verdict};
 use crate::record::{Purpose, Run, Sampling, Trial, trials_between};
 use crate::{Schedule, ScheduledTrial};
 
@@ -12,21 +12,21 @@ const PAIRS_FOR_A_SUSPECTED_LOSS: usize = 18;
 
 /// Compares the first variant with the last.
 pub(crate) struct Sampled {
-    pub question: Question,
+    pub criteria: Criteria,
 }
 
-pub(super) fn spent_ms<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> f64 {
+pub(crate) fn spent_ms<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> f64 {
     trials.into_iter().map(Trial::elapsed_ms).sum()
 }
 
-pub(super) fn schedule(trials: Option<Vec<ScheduledTrial>>, left_ms: f64, terms: Sampling) -> Schedule {
+pub(crate) fn schedule(trials: Option<Vec<ScheduledTrial>>, left_ms: f64, terms: Sampling) -> Schedule {
     let scheduled = |trials| Schedule { trials, scheduled_seconds: left_ms / 1e3, search: None, sampling: Some(terms) };
     trials.map(scheduled).unwrap_or_default()
 }
 
 /// What one point needs next.
 #[derive(PartialEq)]
-enum Need {
+enum PairNeed {
     ShortPair,
     /// A long pair, and if there is no time for that, perhaps a short one.
     LongPair {
@@ -39,7 +39,7 @@ enum Need {
 
 impl Sampled {
     /// A pilot, a long pair, or a short pair at the open point that has fewest.
-    pub(super) fn next(
+    pub(crate) fn next(
         &self,
         runs: &[Run],
         terms: Sampling,
@@ -49,9 +49,9 @@ impl Sampled {
         let (base, variants) = (&runs[0], [0, runs.len() - 1]);
         let mut points = Vec::new();
         for workload in base.config.workloads.keys() {
-            let loads = match tune(base, terms, workload) {
-                Tuning::Pilot(pilot) => return within(left_ms, vec![*pilot], runs),
-                Tuning::Done(loads) => loads,
+            let loads = match calibrate(base, terms, workload) {
+                Calibration::Pilot(pilot) => return within(left_ms, vec![*pilot], runs),
+                Calibration::Done(loads) => loads,
             };
             let heaviest = loads.iter().map(|(value, _)| value.0).fold(0.0, f64::max);
             for (value, shape) in loads {
@@ -78,8 +78,8 @@ impl Sampled {
             let mut point = PairedPoint::new(&base.config, base.host.cores, at, &trials);
             point.needs_long_life = needs_long_life;
             match self.need(&point, points.len()) {
-                Need::ShortPair => open.push((pairs, at, shape)),
-                Need::LongPair { or_short } => {
+                PairNeed::ShortPair => open.push((pairs, at, shape)),
+                PairNeed::LongPair { or_short } => {
                     let long = long_pair(runs, variants, &point, shape).and_then(|pair| within(left_ms, pair, runs));
                     if long.is_some() {
                         return long;
@@ -87,8 +87,8 @@ impl Sampled {
                         open.push((pairs, at, shape));
                     }
                 }
-                Need::Nothing { is_regression: true } if ends_at_a_regression => return None,
-                Need::Nothing { .. } => {}
+                PairNeed::Nothing { is_regression: true } if ends_at_a_regression => return None,
+                PairNeed::Nothing { .. } => {}
             }
         }
         let (_, at, shape) = open.into_iter().min_by_key(|(pairs, ..)| *pairs)?;
@@ -96,34 +96,34 @@ impl Sampled {
     }
 
     /// The long lives come early, so that noise cannot use up their time.
-    fn need(&self, point: &PairedPoint<'_>, points: usize) -> Need {
+    fn need(&self, point: &PairedPoint<'_>, points: usize) -> PairNeed {
         let pairs = point.pair_count(Life::Short);
         let has_room = pairs < point.context.config.repeat as usize;
-        let early = point.early_look(self.question, points).filter(|_| has_room);
+        let early = point.early_look(self.criteria, points).filter(|_| has_room);
         let is_settled = early.as_ref().is_none_or(|judged| judged.is_settled);
-        let judged = early.unwrap_or_else(|| point.last_look(self.question, points));
-        let verdict = judged.ruling.verdict;
+        let judged = early.unwrap_or_else(|| point.last_look(self.criteria, points));
+        let verdict = judged.judgement.verdict;
         let mut is_regression = verdict == Verdict::Regression;
         let is_worth_watching = match verdict {
-            Verdict::Regression => point.may_leak(self.question),
+            Verdict::Regression => point.may_leak(self.criteria),
             Verdict::Inconclusive => has_room && (pairs >= PAIRS_FOR_A_SUSPECTED_LOSS || !judged.suspects_a_loss()),
             Verdict::NoChange | Verdict::Improvement => true,
         };
         if point.needs_long_life && is_worth_watching {
-            let long = point.judge_long_lives(self.question);
+            let long = point.judge_long_lives(self.criteria);
             let is_open = if is_regression { long.may_show_a_leak() } else { long.is_open };
             if is_open {
-                return Need::LongPair { or_short: !is_settled };
+                return PairNeed::LongPair { or_short: !is_settled };
             }
-            is_regression |= long.ruling.verdict == Verdict::Regression;
+            is_regression |= long.judgement.verdict == Verdict::Regression;
         }
-        if is_settled || is_regression { Need::Nothing { is_regression } } else { Need::ShortPair }
+        if is_settled || is_regression { PairNeed::Nothing { is_regression } } else { PairNeed::ShortPair }
     }
 }
 
 impl Strategy for Sampled {
     fn ahead(&self, runs: &[Run]) -> Schedule {
-        let terms = runs[0].config.sampling.unwrap_or_default();
+        let terms = runs[0].config.sampling().unwrap_or_default();
         let left_ms = terms.budget_ms - spent_ms(runs.iter().flat_map(|run| &run.trials));
         schedule(self.next(runs, terms, left_ms, false), left_ms, terms)
     }

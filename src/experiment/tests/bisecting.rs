@@ -2,7 +2,7 @@
 
 use super::budgeted;
 use super::simulated::{Queue, simulate};
-use crate::analysis::{Bisection, Outcome, Question, Reading, bisection};
+use crate::analysis::{Bisection, Criteria, Outcome, Reading, bisection};
 use crate::experiment::strategy::Bisect;
 use crate::record::{Commit, Config, Pairing};
 
@@ -14,10 +14,10 @@ fn bisect(seed: u64, budget: u64, commit: impl Fn(usize, Queue) -> Queue) -> (Bi
         (0..=32).map(|at| commit(at, Queue { build_seconds: 1.0, ..Queue::unsteady(1e4, 0.007) })).collect();
     let commits: Vec<_> =
         (0..=32).map(|at| Commit { commit: format!("{at:02}").repeat(20), subject: format!("Change {at}") }).collect();
-    let question = Question::default();
-    let simulated = simulate(&Config { seed, ..config }, &Bisect { question, commits: 33 }, &queues);
+    let criteria = Criteria::default();
+    let simulated = simulate(&Config { seed, ..config }, &Bisect { criteria, commits: 33 }, &queues);
     simulated.ending.unwrap();
-    (bisection(&simulated.runs, &commits, question), simulated.seconds)
+    (bisection(&simulated.runs, &commits, criteria), simulated.seconds)
 }
 
 fn planted(slow_from: usize, broken: usize) -> impl Fn(usize, Queue) -> Queue {

@@ -3,7 +3,7 @@
 use super::budgeted;
 use super::flaws::Flaws;
 use super::simulated::{Queue, simulate};
-use crate::analysis::{PairTerms, Question, analyse, compare_pairs, paired_points, tests::pair_terms};
+use crate::analysis::{Criteria, PairTerms, analyse, compare_pairs, paired_points, tests::pair_terms};
 use crate::experiment::strategy::Sampled;
 use crate::record::trials_between;
 use crate::report::*;
@@ -19,10 +19,10 @@ fn flawed(change: impl FnOnce(&mut Flaws)) -> Queue {
 }
 
 fn ask(metric: Option<Metric>, budget: u64, seed: u64, queues: [Queue; 2]) -> Comparison {
-    let question = Question { metric, min_change: None };
+    let criteria = Criteria { metric, min_change: None };
     let config = Config { seed, ..budgeted(budget, Pairing::Slices, |_| ()) };
-    let mut runs = simulate(&config, &Sampled { question }, &queues).runs;
-    compare_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), PairTerms { question, ..pair_terms() })
+    let mut runs = simulate(&config, &Sampled { criteria }, &queues).runs;
+    compare_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), PairTerms { criteria, ..pair_terms() })
 }
 
 fn gate(seed: u64, candidate: Queue) -> Comparison {
@@ -31,9 +31,9 @@ fn gate(seed: u64, candidate: Queue) -> Comparison {
 
 /// Without the report, which takes most of the time.
 fn verdict(seed: u64, candidate: Queue) -> Verdict {
-    let (config, question) = (Config { seed, ..budgeted(120, Pairing::Slices, |_| ()) }, Question::default());
-    let runs = simulate(&config, &Sampled { question }, &[sound(), candidate]).runs;
-    paired_points(&config, 2, &trials_between(&runs, [0, 1]))[0].judge(question, 1).ruling.verdict
+    let (config, criteria) = (Config { seed, ..budgeted(120, Pairing::Slices, |_| ()) }, Criteria::default());
+    let runs = simulate(&config, &Sampled { criteria }, &[sound(), candidate]).runs;
+    paired_points(&config, 2, &trials_between(&runs, [0, 1]))[0].judge(criteria, 1).judgement.verdict
 }
 
 fn regressed(comparison: &Comparison, metric: Metric, life: Life) -> Option<&Change> {

@@ -2,7 +2,7 @@
 
 use super::simulated::{Queue, simulate};
 use super::{config, file_server};
-use crate::analysis::{BurstResponse, Recovery, Resource, Soak, Spike, Wear, soak, spike};
+use crate::analysis::{BurstResponse, Recovery, Resource, Soak, Spike, Stability, soak, spike};
 use crate::experiment::strategy::LongTrial;
 use crate::record::*;
 use crate::{Find, ScheduledTrial};
@@ -51,25 +51,25 @@ pub(super) fn timeline(queue: Queue, scheduled: &ScheduledTrial, random: &mut Ch
     Some(Timeline { step_ms, peak, generator_cores: vec![0.1; steps.len()], steps, servers: vec![server] })
 }
 
-fn run(course: Course, seed: u64, change: impl FnOnce(&mut Timeline)) -> Run {
+fn run(course: SteadyLoad, seed: u64, change: impl FnOnce(&mut Timeline)) -> Run {
     let config = config(file_server(), |flags| (flags.course, flags.find) = (Some(course), Some(Find::default())));
     let mut run = simulate(&Config { seed, ..config }, &LongTrial(course), &[Queue::new(1_000.0, 2.0)]).runs.remove(0);
     change(run.trials.last_mut().unwrap().timeline.as_mut().unwrap());
     run
 }
 
-const BURST: Course =
-    Course { rate: Some(600.0), peak: Some(2_000.0), steady_ms: 30e3, burst_ms: Some(5e3), most_rate: None };
+const BURST: SteadyLoad =
+    SteadyLoad { rate: Some(600.0), peak: Some(2_000.0), steady_ms: 30e3, burst_ms: Some(5e3), most_rate: None };
 
 /// `change` gets each step from the burst's start on.
-fn spiked(course: Course, change: impl Fn(&mut LoadStep)) -> Spike {
+fn spiked(course: SteadyLoad, change: impl Fn(&mut LoadStep)) -> Spike {
     spike(run(course, 1, |timeline| {
         timeline.steps.iter_mut().skip((course.steady_ms / timeline.step_ms) as usize).for_each(change)
     }))
 }
 
 pub(crate) fn spike_sample() -> Spike {
-    spiked(Course { rate: None, peak: None, ..BURST }, |_| {})
+    spiked(SteadyLoad { rate: None, peak: None, ..BURST }, |_| {})
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn missing_rates_follow_from_a_search_within_what_was_booked() {
     let shares = [record.rate, record.timeline.peak].map(|rate| (rate.unwrap() / limit * 10.0).round() / 10.0);
     assert_eq!((shares, answer.verdict), ([0.6, 2.0], Recovery::Recovered));
     assert!(header.units.used <= header.units.reserved && header.units.reserved == 187.0, "{:?}", header.units);
-    let capped = Course { peak: None, most_rate: Some(1_500.0), ..BURST };
+    let capped = SteadyLoad { peak: None, most_rate: Some(1_500.0), ..BURST };
     assert_eq!(spiked(capped, |_| {}).record.timeline.peak, Some(1_500.0));
 }
 
@@ -104,10 +104,10 @@ fn each_way_of_not_coming_back_has_its_verdict() {
         (spiked(BURST, slower(5.0)), Recovery::NotRecovered, "median latency was still"),
         (spiked(BURST, |step| step.refused = step.due), Recovery::NotRecovered, "100% of the operations still failed"),
         (spiked(BURST, slower(1.9)), Recovery::Inconclusive, "the machine's own noise"),
-        (spiked(Course { steady_ms: 8e3, ..BURST }, |_| {}), Recovery::Inconclusive, "still working off its queue"),
+        (spiked(SteadyLoad { steady_ms: 8e3, ..BURST }, |_| {}), Recovery::Inconclusive, "still working off its queue"),
         (spiked(BURST, |step| step.service_ms = Some(2.0)), Recovery::Inconclusive, "raise --max-in-flight"),
-        (spiked(Course { rate: Some(1_200.0), ..BURST }, |_| {}), Recovery::Inconclusive, "even before the burst"),
-        (spiked(Course { peak: Some(900.0), ..BURST }, |_| {}), Recovery::Recovered, "without a queue"),
+        (spiked(SteadyLoad { rate: Some(1_200.0), ..BURST }, |_| {}), Recovery::Inconclusive, "even before the burst"),
+        (spiked(SteadyLoad { peak: Some(900.0), ..BURST }, |_| {}), Recovery::Recovered, "without a queue"),
     ] {
         assert!(answer.verdict == verdict && header.sentence.contains(words), "{}", header.sentence);
     }
@@ -119,7 +119,7 @@ fn soaked(
     writes: bool,
     mut change: impl FnMut(f64, &mut Holdings, &mut LoadStep),
 ) -> Soak {
-    let mut run = run(Course { rate: Some(500.0), steady_ms: 60e3, ..Course::default() }, 1, |timeline| {
+    let mut run = run(SteadyLoad { rate: Some(500.0), steady_ms: 60e3, ..SteadyLoad::default() }, 1, |timeline| {
         timeline.servers[0].collector = collector;
         let steps = timeline.servers[0].steps.iter_mut().zip(&mut timeline.steps);
         steps.enumerate().for_each(|(at, (held, step))| change(at as f64 / 240.0, held, step));
@@ -145,7 +145,7 @@ fn a_leak_is_measured_with_the_time_to_its_limit() {
     let trend = &answer.trends[0];
     assert_eq!(
         (answer.verdict, trend.resource, trend.per_operation.unwrap().round()),
-        (Wear::Degrading, Resource::Memory, 1024.0)
+        (Stability::Degrading, Resource::Memory, 1024.0)
     );
     assert!(header.sentence.ends_with("use up the machine's free memory in about 2 hours."), "{}", header.sentence);
 }
@@ -156,50 +156,50 @@ fn only_what_keeps_growing_for_no_harmless_reason_is_wear() {
     let (node, jvm) = (Some(Collector::Node), Some(Collector::Jvm));
     let mut random = ChaCha8Rng::seed_from_u64(1);
     for (what, soak, verdict) in [
-        ("nothing", soaked(None, false, |_, _, _| {}), Wear::Stable),
-        ("jitter", soaked(None, false, memory(|_| random.random_range(0.0..5.0))), Wear::Stable),
-        ("a cache that fills", soaked(None, false, memory(|at| 100.0 * at.min(0.6))), Wear::Stable),
-        ("one that fills late", soaked(None, false, memory(|at| 100.0 * at.min(0.8))), Wear::Inconclusive),
+        ("nothing", soaked(None, false, |_, _, _| {}), Stability::Stable),
+        ("jitter", soaked(None, false, memory(|_| random.random_range(0.0..5.0))), Stability::Stable),
+        ("a cache that fills", soaked(None, false, memory(|at| 100.0 * at.min(0.6))), Stability::Stable),
+        ("one that fills late", soaked(None, false, memory(|at| 100.0 * at.min(0.8))), Stability::Inconclusive),
         (
             "one that fills ever more slowly",
             soaked(None, false, memory(|at| 100.0 * (1.0 - (-3.0 * at).exp()))),
-            Wear::Inconclusive,
+            Stability::Inconclusive,
         ),
-        ("a sawtooth", soaked(node, false, memory(sawtooth)), Wear::Stable),
-        ("a slow sawtooth", soaked(node, false, memory(|at| sawtooth(at / 5.0))), Wear::Stable),
-        ("a leak under a sawtooth", soaked(node, false, memory(|at| sawtooth(at) + 200.0 * at)), Wear::Degrading),
-        ("a little garbage", soaked(node, false, memory(|at| 10.0 * at)), Wear::Inconclusive),
+        ("a sawtooth", soaked(node, false, memory(sawtooth)), Stability::Stable),
+        ("a slow sawtooth", soaked(node, false, memory(|at| sawtooth(at / 5.0))), Stability::Stable),
+        ("a leak under a sawtooth", soaked(node, false, memory(|at| sawtooth(at) + 200.0 * at)), Stability::Degrading),
+        ("a little garbage", soaked(node, false, memory(|at| 10.0 * at)), Stability::Inconclusive),
         (
             "a reserved heap",
             soaked(jvm, false, |at, held, _| held.memory_bytes += (at * 300.0 * MIB) as u64),
-            Wear::Inconclusive,
+            Stability::Inconclusive,
         ),
-        ("a store in memory", soaked(None, true, memory(|at| 100.0 * at)), Wear::Inconclusive),
-        ("a store on disk", soaked(None, true, |at, held, _| held.disk_bytes = (at * 1e9) as u64), Wear::Stable),
-        ("a log", soaked(None, false, |at, held, _| held.disk_bytes = (at * 1e9) as u64), Wear::Inconclusive),
+        ("a store in memory", soaked(None, true, memory(|at| 100.0 * at)), Stability::Inconclusive),
+        ("a store on disk", soaked(None, true, |at, held, _| held.disk_bytes = (at * 1e9) as u64), Stability::Stable),
+        ("a log", soaked(None, false, |at, held, _| held.disk_bytes = (at * 1e9) as u64), Stability::Inconclusive),
         (
             "temporary files",
             soaked(None, false, |at, held, _| (held.disk_bytes, held.files) = ((at * 1e9) as u64, (at * 1e4) as u64)),
-            Wear::Degrading,
+            Stability::Degrading,
         ),
         (
             "descriptors",
             soaked(None, false, |at, held, _| held.descriptors = Some((at * 300.0) as u64)),
-            Wear::Degrading,
+            Stability::Degrading,
         ),
         (
             "descriptors at their limit",
             soaked(None, false, |_, held, _| held.descriptors = Some(100_000)),
-            Wear::Degrading,
+            Stability::Degrading,
         ),
-        ("threads", soaked(None, false, |at, held, _| held.threads += (at * 300.0) as u64), Wear::Degrading),
-        ("latency", soaked(None, false, |at, _, step| step.p50_ms = Some(2.0 + 8.0 * at)), Wear::Degrading),
+        ("threads", soaked(None, false, |at, held, _| held.threads += (at * 300.0) as u64), Stability::Degrading),
+        ("latency", soaked(None, false, |at, _, step| step.p50_ms = Some(2.0 + 8.0 * at)), Stability::Degrading),
         (
             "late errors",
             soaked(None, false, |at, _, step| step.refused = if at > 0.8 { 20 } else { 0 }),
-            Wear::Degrading,
+            Stability::Degrading,
         ),
-        ("errors throughout", soaked(None, false, |_, _, step| step.refused = 20), Wear::Inconclusive),
+        ("errors throughout", soaked(None, false, |_, _, step| step.refused = 20), Stability::Inconclusive),
     ] {
         assert_eq!(soak.answer.verdict, verdict, "{what}: {}", soak.header.sentence);
     }
@@ -208,7 +208,11 @@ fn only_what_keeps_growing_for_no_harmless_reason_is_wear() {
 #[test]
 fn a_day_has_no_more_steps_than_a_minute() {
     let steps = |steady_ms| {
-        soak(run(Course { rate: Some(500.0), steady_ms, ..Course::default() }, 1, |_| {})).record.timeline.steps.len()
+        soak(run(SteadyLoad { rate: Some(500.0), steady_ms, ..SteadyLoad::default() }, 1, |_| {}))
+            .record
+            .timeline
+            .steps
+            .len()
     };
     assert_eq!([steps(60e3), steps(86_400e3)], [240, 240]);
 }
@@ -237,7 +241,7 @@ fn an_outage_in_a_soak_is_placed_in_time_and_shows_in_its_row() {
     assert_eq!([errors.start, errors.worst, errors.end], [Some(0.0), Some(1.0), Some(0.0)]);
     for (seconds, words) in [(2.0..10.0, "between 2 s and 10 s"), (30.0..30.5, "hit 0.8% of the operations")] {
         let Soak { header, answer, .. } = with_outage(seconds);
-        assert!(answer.verdict == Wear::Inconclusive && header.sentence.contains(words), "{}", header.sentence);
+        assert!(answer.verdict == Stability::Inconclusive && header.sentence.contains(words), "{}", header.sentence);
     }
 }
 
@@ -254,7 +258,7 @@ fn a_stall_in_a_soak_is_not_called_a_level_that_was_kept() {
 
 /// A burst that the server can take, with a change to the steps of some seconds of the run.
 fn mild_spike(seconds: std::ops::Range<f64>, change: fn(&mut LoadStep)) -> Spike {
-    spike(run(Course { peak: Some(900.0), ..BURST }, 1, |timeline| {
+    spike(run(SteadyLoad { peak: Some(900.0), ..BURST }, 1, |timeline| {
         for (at, step) in timeline.steps.iter_mut().enumerate() {
             step.p50_ms = Some(2.0);
             step.p90_ms = Some(2.5);

@@ -3,7 +3,7 @@
 use super::simulated::{Queue, simulate};
 use super::{budgeted, config, file_server};
 use crate::analysis::profile::{Compared, Sides};
-use crate::analysis::{Question, Report, analyse};
+use crate::analysis::{Criteria, Report, analyse};
 use crate::experiment::strategy::{Profiled, Sampled, Search, Strategy as _, Sweep};
 use crate::record::*;
 use crate::{Find, ScheduledTrial};
@@ -67,10 +67,10 @@ fn a_search_is_profiled_at_its_upper_end_within_what_it_booked() {
 
 pub(crate) fn compared(seed: u64, candidate: f64) -> Compared {
     let config = Config { seed, ..budgeted(60, Pairing::Slices, |flags| flags.profile = Some(Profiler::Auto)) };
-    let question = Question::default();
-    let sides = Sides { question, is_bisection: false };
+    let criteria = Criteria::default();
+    let sides = Sides { criteria, is_bisection: false };
     let queues = [1_000.0, candidate].map(|capacity| Queue::unsteady(capacity, 0.005));
-    sides.compare(&mut simulate(&config, &Profiled { inner: Sampled { question }, sides: Some(sides) }, &queues).runs)
+    sides.compare(&mut simulate(&config, &Profiled { inner: Sampled { criteria }, sides: Some(sides) }, &queues).runs)
 }
 
 #[test]

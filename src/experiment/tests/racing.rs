@@ -2,7 +2,7 @@
 
 use super::simulated::{Queue, simulate};
 use super::{config, file_server};
-use crate::analysis::{Choice, Metric, Place, Question, Tuning, tuning};
+use crate::analysis::{Choice, Criteria, Metric, Place, Tuning, tuning};
 use crate::experiment::strategy::Racing;
 use crate::plan::RaceFlags;
 use crate::record::Config;
@@ -18,10 +18,10 @@ fn race(seed: u64, metric: Option<Metric>, queues: &[Queue]) -> Tuning {
         needs_a_rate: metric.is_some(),
     };
     let config = Config { seed, ..config(file_server(), |own| own.race = Some(flags)) };
-    let question = Question { metric, min_change: Some(0.05) };
-    let simulated = simulate(&config, &Racing { question }, queues);
+    let criteria = Criteria { metric, min_change: Some(0.05) };
+    let simulated = simulate(&config, &Racing { criteria }, queues);
     assert!(simulated.seconds <= 200.0, "{}", simulated.seconds);
-    tuning(&simulated.runs, question)
+    tuning(&simulated.runs, criteria)
 }
 
 fn order(tuning: &Tuning) -> Vec<(&str, Place)> {

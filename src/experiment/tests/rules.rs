@@ -55,7 +55,7 @@ fn pairs_see_a_tenth_through_a_drift_of_the_same_size() {
         });
         let queue = |capacity| Queue { noise: 0.02, drift: 0.03, ..Queue::new(capacity, 1.0) };
         let mut runs =
-            simulate(&config, &Sampled { question: pair_terms().question }, &[queue(1_000.0), queue(candidate)]).runs;
+            simulate(&config, &Sampled { criteria: pair_terms().criteria }, &[queue(1_000.0), queue(candidate)]).runs;
         compare_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), pair_terms()).verdict
     };
     for seed in 0..5 {

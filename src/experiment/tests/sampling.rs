@@ -2,27 +2,27 @@
 
 use super::budgeted;
 use super::simulated::{Queue, Simulated, simulate};
-use crate::analysis::{PairTerms, Question, analyse, compare_pairs, paired_points, tests::pair_terms};
+use crate::analysis::{Criteria, PairTerms, analyse, compare_pairs, paired_points, tests::pair_terms};
 use crate::experiment::strategy::Sampled;
 use crate::record::{Run, trials_between};
 use crate::report::*;
 use std::time::Duration;
 
-fn question(min_change: f64) -> Question {
-    Question { metric: None, min_change: Some(min_change) }
+fn criteria(min_change: f64) -> Criteria {
+    Criteria { metric: None, min_change: Some(min_change) }
 }
 
 fn sample(config: &Config, seed: u64, min_change: f64, queues: [Queue; 2]) -> Simulated {
-    simulate(&Config { seed, ..config.clone() }, &Sampled { question: question(min_change) }, &queues)
+    simulate(&Config { seed, ..config.clone() }, &Sampled { criteria: criteria(min_change) }, &queues)
 }
 
 fn verdict(runs: &[Run], min_change: f64) -> Verdict {
     let points = paired_points(&runs[0].config, 2, &trials_between(runs, [0, 1]));
-    points[0].judge(question(min_change), points.len()).ruling.verdict
+    points[0].judge(criteria(min_change), points.len()).judgement.verdict
 }
 
 fn comparison(Simulated { mut runs, .. }: Simulated, min_change: f64) -> Comparison {
-    let terms = PairTerms { question: question(min_change), ..pair_terms() };
+    let terms = PairTerms { criteria: criteria(min_change), ..pair_terms() };
     compare_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), terms)
 }
 

@@ -2,7 +2,7 @@
 
 use super::flaws::Flaws;
 use crate::experiment::conduct::conduct;
-use crate::experiment::executor::{Executor, Outcome};
+use crate::experiment::executor::{Executed, Executor};
 use crate::experiment::strategy::Strategy;
 use crate::record::*;
 use crate::schedule::derive_seed;
@@ -179,12 +179,17 @@ impl Executor for Simulator<'_> {
         (Duration::from_secs_f64(seconds.abs()), built)
     }
 
-    fn execute(&mut self, scheduled: &ScheduledTrial, _: &mut Vec<Finding>) -> Result<Outcome> {
+    fn execute(&mut self, scheduled: &ScheduledTrial, _: &mut Vec<Finding>) -> Result<Executed> {
         let (workload, value) = (scheduled.workload.clone(), scheduled.value);
         if scheduled.purpose == Purpose::CrashCheck {
-            return Ok(Outcome::CrashChecked(CrashCheck { workload, value, acknowledged: 1, ..CrashCheck::default() }));
+            return Ok(Executed::CrashChecked(CrashCheck {
+                workload,
+                value,
+                acknowledged: 1,
+                ..CrashCheck::default()
+            }));
         }
-        Ok(Outcome::Measured(self.measure(scheduled, self.clock_ms).into()))
+        Ok(Executed::Measured(self.measure(scheduled, self.clock_ms).into()))
     }
 
     fn execute_pair(&mut self, pair: [&ScheduledTrial; 2], _: &mut Vec<Finding>) -> Result<[Option<Trial>; 2]> {

@@ -38,7 +38,7 @@ fn pairs_are_adjacent_balanced_and_seeded() {
     let firsts = |seed| {
         let config =
             super::budgeted(60, Pairing::Slices, |flags| (flags.levels, flags.seed) = (Some(vec![4]), Some(seed)));
-        let strategy = Sampled { question: Default::default() };
+        let strategy = Sampled { criteria: Default::default() };
         let events = simulate(&config, &strategy, &[Queue::unsteady(1e4, 0.007); 2]).events;
         let started = events.into_iter().filter_map(|event| match event {
             Event::TrialStarted { trial, .. } if trial.purpose == Purpose::Measure => Some(trial),

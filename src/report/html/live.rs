@@ -2,11 +2,11 @@
 
 use super::axis::{Axis, compact, round_latency};
 use super::chart::{Chart, Dot, Shape};
-use super::{Part, bisection, curves, written};
+use super::{Part, curves, written};
 use crate::record::Second;
-use crate::report::view::progress::{Reading, build_name};
-use crate::report::view::{self, Block, comparison, figures, series};
-use crate::report::{Document, Point, Series};
+use crate::report::view::progress::{LiveSecond, build_name};
+use crate::report::view::{Block, figures, series};
+use crate::report::{Point, Series};
 use crate::{Build, humanize};
 
 /// The time axis is at least this long, so that the first seconds do not leap about.
@@ -51,12 +51,12 @@ const GAUGES: [Gauge; 3] = [
 ];
 
 /// Empty until there is a second to show.
-pub fn seconds(readings: &[Reading]) -> String {
+pub fn seconds(readings: &[LiveSecond]) -> String {
     written(Part::charts(GAUGES.iter().map(|gauge| gauge.chart(readings))))
 }
 
 impl Gauge {
-    fn chart(&self, readings: &[Reading]) -> Option<Chart> {
+    fn chart(&self, readings: &[LiveSecond]) -> Option<Chart> {
         let shown = || readings.iter().filter_map(|reading| Some((reading, (self.of)(&reading.second)?)));
         let (_, latest) = shown().next_back()?;
         let y = Axis::linear(shown().map(|(_, figure)| figure).chain([self.least_top]), self.label)?;
@@ -64,7 +64,7 @@ impl Gauge {
         chart.caption = format!("Latest: {}", (self.write)(latest));
         for (build, class) in [(None, "first"), (Some(Build::Base), "base"), (Some(Build::Candidate), "first")] {
             let mut last_trial = None;
-            let dot = |(reading, y): (&Reading, f64)| Dot {
+            let dot = |(reading, y): (&LiveSecond, f64)| Dot {
                 x: reading.at_seconds,
                 y,
                 bar: None,
@@ -81,7 +81,7 @@ impl Gauge {
     }
 }
 
-fn time_axis(readings: &[Reading]) -> Option<Axis> {
+fn time_axis(readings: &[LiveSecond]) -> Option<Axis> {
     let (first, last) = (readings.first()?.at_seconds, readings.last()?.at_seconds);
     let step = 5.0 * ((last - first) / SHORTEST_SPAN).max(1.0).log2().ceil().exp2();
     let from = (first / step).floor() * step;
@@ -90,29 +90,8 @@ fn time_axis(readings: &[Reading]) -> Option<Axis> {
     Some(Axis::spanning(from, to).labelled(ticks.map(|tick| (tick, humanize::grouped(tick)))).thinned())
 }
 
-/// The figures of a document whose verdicts are withheld. Empty while it has none.
-pub fn results(document: &Document) -> String {
-    let parts: Vec<Part> = match document {
-        Document::Capacity(report) => report.series.iter().flat_map(workload).collect(),
-        Document::Comparison(of) => {
-            let table = |(name, changes): (&str, Vec<_>)| {
-                [vec![Block::Subheading(name.into())], comparison::table(of, &changes)].concat()
-            };
-            comparison::by_workload(of).into_iter().map(table).map(Part::Blocks).collect()
-        }
-        Document::Bisection(of) => {
-            let steps = view::bisection::steps(of).into_iter().filter(|block| matches!(block, Block::Table(_)));
-            [Part::charts([bisection::chart(of)])].into_iter().chain(steps.map(Part::from)).collect()
-        }
-        Document::Spike(of) => of.record.search.iter().flat_map(workload).collect(),
-        Document::Soak(of) => of.record.search.iter().flat_map(workload).collect(),
-        Document::Tuning(of) => vec![view::tuning::table(&of.answer).into()],
-        Document::History(_) | Document::Check(_) => Vec::new(),
-    };
-    parts.into_iter().map(written).collect()
-}
-
-fn workload(series: &Series) -> Vec<Part> {
+/// The points of a series that is still being measured.
+pub fn workload(series: &Series) -> Vec<Part> {
     if !series.points.iter().any(|point: &Point| figures::known(point.throughput).is_some()) {
         return Vec::new();
     }

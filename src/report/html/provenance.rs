@@ -77,7 +77,7 @@ fn configuration(config: &Config) -> Vec<Note> {
     let mut facts = vec![Note::plain("Target", format!("{} (protocol: {})", config.target, config.protocol))];
     facts.extend(config.plan_file.as_ref().map(|file| Note::plain("Plan", file)));
     facts.push(Note::plain("Load", run::design(config)));
-    match config.search {
+    match config.search() {
         Some(search) => facts.extend(run::search_terms(search, config)),
         None => facts.push(Note::plain("Swept", format!("{} at {values}", config.parameter))),
     }
@@ -146,4 +146,21 @@ fn lines(lines: impl Iterator<Item = String>) -> String {
 
 fn switches(switches: &[(bool, &str)]) -> String {
     humanize::list(switches.iter().filter(|switch| switch.0).map(|switch| switch.1))
+}
+
+const NOT_MEANT: [(&str, &str); 6] = [
+    ("Not production capacity", "A short synthetic run on one machine certifies nothing about production."),
+    ("Not an idle host", "The generator competes with the server for the same machine."),
+    ("Not an overload test", "A closed loop slows down with its server. Only a rate sweep keeps pushing."),
+    ("Clients are not users", "Users pause between requests. Only a plan with think time counts users."),
+    ("Not one unit", "Operations of different kinds cost different amounts, so workloads do not compare."),
+    ("Not a promise", run::CAUTIONS),
+];
+
+pub fn not_meant() -> Part {
+    let heading = Block::Heading("What this result does not mean".into());
+    Part::Section(
+        "limits".into(),
+        vec![heading.into(), Part::Facts(NOT_MEANT.map(|(label, text)| Note::plain(label, text)).into())],
+    )
 }

@@ -51,10 +51,19 @@ pub fn change(ratio: f64) -> String {
     }
 }
 
+/// A ratio with its interval.
+pub fn change_cell(ratio: Option<f64>, interval: Option<[f64; 2]>) -> Cell {
+    figure(ratio, change).with_aside(interval.map(|bounds| range(bounds, change)).unwrap_or_default())
+}
+
 /// An RFC 3339 time to the minute. Anything else is shown as it is.
 pub fn time(rfc3339: &str) -> String {
     match (rfc3339.get(..10), rfc3339.get(11..16)) {
         (Some(day), Some(minute)) if humantime::parse_rfc3339(rfc3339).is_ok() => format!("{day} {minute} UTC"),
         _ => rfc3339.to_owned(),
     }
+}
+
+pub fn rate(rate: f64) -> String {
+    format!("{}/s", humanize::significant(rate))
 }

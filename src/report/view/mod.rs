@@ -1,14 +1,8 @@
 //! What the renderings say, apart from how they look: headings, notes and tables of plain text.
 //! The terminal, Markdown and HTML each lay these out and do their own escaping.
 
-pub mod bisection;
-pub mod check;
-pub mod comparison;
-pub mod course;
 pub mod figures;
-pub mod history;
 pub mod names;
-pub mod next;
 pub mod point;
 pub mod profile;
 pub mod progress;
@@ -17,8 +11,6 @@ pub mod run;
 pub mod series;
 pub mod streams;
 pub mod timings;
-pub mod tuning;
-pub mod verdict;
 
 use crate::humanize;
 
@@ -71,6 +63,12 @@ impl Summary {
         let rule = (!self.answer.is_empty()).then(|| Block::Heading("Answer".into()));
         [self.opening, self.details, Vec::from_iter(notes(self.method)), Vec::from_iter(rule), self.answer].concat()
     }
+}
+
+/// The question that follows from an answer, with the command that asks it.
+pub fn next(purpose: &str, command: Option<Vec<String>>) -> Vec<Block> {
+    let Some(command) = command else { return Vec::new() };
+    vec![Block::Notes(vec![Note::plain("Next", purpose)]), Block::Command(humanize::command_line(&command))]
 }
 
 /// The notes under a heading, or nothing if there are none.

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 /// A second of load, and where it belongs in its run.
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
-pub struct Reading {
+pub struct LiveSecond {
     /// From the run's start to this second's end.
     pub at_seconds: f64,
     /// The number of its trial, from 1.
@@ -37,14 +37,10 @@ pub fn time_left(seconds: f64, has_budget: bool) -> String {
 }
 
 pub fn trial_name(trial: &ScheduledTrial, config: &Config) -> String {
-    let setting = config.race.as_ref().map(|race| race.name(trial.variant));
     let which = match (trial.purpose, trial.build) {
         (Purpose::Estimate, _) => return format!("{}, for a first guess", trial.workload),
-        (Purpose::Spike, _) => "with a burst".into(),
-        (Purpose::Soak, _) => format!("for {}", humanize::length(trial.shape.window.as_secs_f64())),
-        (Purpose::Pilot, _) if let Some(setting) = &setting => return format!("{setting}, to choose the load"),
-        (Purpose::Confirm, _) if let Some(setting) = &setting => format!("{setting}, to confirm"),
-        _ if let Some(setting) = &setting => format!("{setting}, round {}", trial.repeat),
+        (Purpose::Burst, _) => "with a burst".into(),
+        (Purpose::Endurance, _) => format!("for {}", humanize::length(trial.shape.window.as_secs_f64())),
         (Purpose::Profile, None) => "under the profiler".into(),
         (Purpose::Profile, Some(build)) => format!("the {} under the profiler", build_name(build)),
         (Purpose::Pilot, _) => "to choose the load".into(),
@@ -58,6 +54,7 @@ pub fn trial_name(trial: &ScheduledTrial, config: &Config) -> String {
         }
         (Purpose::LongLife, _) => format!("long life {}", trial.repeat),
         (_, Some(_)) => format!("pair {}", trial.repeat),
+        (Purpose::Preflight, _) => return "Each call once".into(),
         (Purpose::CrashCheck, _) => "crash check".into(),
         (Purpose::Narrow | Purpose::Confirm, _) => format!("{} trial", names::purpose(trial.purpose)),
         (_, None) => format!("repeat {}", trial.repeat),

@@ -1,6 +1,6 @@
 //! A whole run: what was asked, and whether its answer can be trusted.
 
-use super::{Block, Note, Summary, Tone, figures, first_notes, names, next, notes, point, section, series};
+use super::{Block, Note, Tone, figures, first_notes, names, point, section};
 use crate::analysis::objectives;
 use crate::humanize;
 use crate::report::{
@@ -11,32 +11,6 @@ use crate::report::{
 pub const CAUTIONS: &str = "Only one operation in a hundred informs a p99, and another day's run may fall outside \
                             its 95% interval.";
 const MOST_FINDINGS: usize = 10;
-
-pub fn summary(report: &Report) -> Summary {
-    let heading = vec![Block::Title(title(report)), Block::SmallPrint(design(&report.config))];
-    let profiled = super::profile::answers(&report.profiles, &report.config.parameter);
-    let answers =
-        report.series.iter().map(series::answer).chain(profiled).chain(report.requirements.iter().map(requirement));
-    let details = [
-        report.series.iter().flat_map(series::summary).collect(),
-        super::profile::summary(&report.profiles, &report.config.parameter),
-        findings(&report.findings, Some(&report.config.parameter)),
-        crash_checks(report),
-        warnings(&report.warnings),
-    ];
-    Summary {
-        opening: [heading, deaths(report, ""), ending(report.status, report.error.as_deref())].concat(),
-        answer: notes(answers).into_iter().chain(next::after_run(report)).collect(),
-        details: details.concat(),
-        method: vec![
-            status(report),
-            correctness(report),
-            cleanup(report.cleanup_complete),
-            units(report.units),
-            Note::new(Tone::Muted, "Caution", CAUTIONS),
-        ],
-    }
-}
 
 pub fn title(report: &Report) -> String {
     format!("Capacity of {}", report.config.target)
@@ -62,11 +36,11 @@ pub fn design(config: &Config) -> String {
     }
     load += &thinking(config).unwrap_or_default();
     let server = if config.fresh_server { "a fresh server" } else { "a server that was already running" };
-    if config.sampling.is_some() {
+    if config.sampling().is_some() {
         return format!("{load}; as many trials as a verdict needs, each on {server}.");
     }
     let window = humanize::length(config.duration_ms / 1e3);
-    let trials = match config.search.map(|search| humanize::length(search.short_ms / 1e3)) {
+    let trials = match config.search().map(|search| humanize::length(search.short_ms / 1e3)) {
         Some(short) => {
             format!("a search with short trials of at least {short} and long ones of at least {window}, each")
         }
@@ -80,7 +54,7 @@ pub fn design(config: &Config) -> String {
 }
 
 fn thinking(config: &Config) -> Option<String> {
-    if config.sampling.is_some_and(|terms| terms.drops_think_time) {
+    if config.sampling().is_some_and(|terms| terms.drops_think_time) {
         return Some(", without the plan's think time".into());
     }
     // A rate says when each operation starts, so a pause after one has no effect.

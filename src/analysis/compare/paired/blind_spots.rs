@@ -12,7 +12,7 @@ use crate::humanize::{bytes, length, percent, signed_percent};
 use crate::record::{Pairing, Stage, Trial};
 
 /// The CPU time of a server that uses fewer cores than this counts for less, in proportion.
-pub(super) const BUSY_CORES: f64 = 0.25;
+pub(crate) const BUSY_CORES: f64 = 0.25;
 /// How sure it has to be that no extra CPU time was put off until the other side's slices.
 const SURE_OF_CPU: f64 = 0.8;
 /// CPU time that moves against a change, by this share of it, may be what caused it.
@@ -66,7 +66,7 @@ fn written(trial: &Trial) -> Option<f64> {
 
 impl PairedPoint<'_> {
     /// Why these pairs cannot clear the candidate. `used` of them gave the figure.
-    pub(super) fn blind_spot(&self, metric: Metric, used: usize) -> Option<String> {
+    pub(crate) fn blind_spot(&self, metric: Metric, used: usize) -> Option<String> {
         let all = self.pairs.len();
         let unverified = self.count(|[_, candidate]| {
             let failure = candidate.trials[0].failure.as_ref();
@@ -78,7 +78,7 @@ impl PairedPoint<'_> {
             Some("only one side ran".into())
         } else if cold > all / TRIM {
             let warmup = length(self.pairs[0][0].trials[0].warmup_ms.unwrap_or(0.0) / 1e3);
-            let picks_warmup = self.context.config.sampling.is_some_and(|terms| terms.picks_warmup);
+            let picks_warmup = self.context.config.sampling().is_some_and(|terms| terms.picks_warmup);
             let remedy = if picks_warmup { "--budget" } else { "--warmup-secs" };
             Some(format!("the JVM was not yet warm after {warmup} of load {}; raise {remedy}", self.in_pairs(cold)))
         } else if all - used > all / TRIM {
@@ -95,7 +95,7 @@ impl PairedPoint<'_> {
 
     /// How sharing the time may have made a result. `moved` is the loss that was found, if one was, and `bar` the
     /// least that counts; both are logarithms.
-    pub(super) fn sharing_doubt(&self, metric: Metric, moved: Option<f64>, bar: f64) -> Option<String> {
+    pub(crate) fn sharing_doubt(&self, metric: Metric, moved: Option<f64>, bar: f64) -> Option<String> {
         if self.pairing() == Pairing::Trials || matches!(metric, Metric::Cpu | Metric::Memory) {
             return None;
         }
@@ -116,12 +116,12 @@ impl PairedPoint<'_> {
     }
 
     /// The cores that the busier side's servers used.
-    pub(super) fn busiest_cores(&self) -> Option<f64> {
+    pub(crate) fn busiest_cores(&self) -> Option<f64> {
         self.typical(|[a, b]| Some(cores(a.trials[0])?.max(cores(b.trials[0])?)))
     }
 
     /// A side that did more operations may hold more for that reason alone, though at most in proportion.
-    pub(super) fn is_explained_by_work(&self, metric: Metric, loss: f64) -> bool {
+    pub(crate) fn is_explained_by_work(&self, metric: Metric, loss: f64) -> bool {
         let explains = |throughput: Estimate| -throughput.centre / loss >= 1.0;
         metric == Metric::Memory && self.loss(Figure::whole(Metric::Throughput)).is_some_and(explains)
     }

@@ -3,11 +3,11 @@
 //! Both sides get the same steady rate. A pause then delays all that arrives during it, as it would for users, and
 //! both do the same number of operations. There is time for so few such pairs that only large changes count.
 
+use super::criteria::Criteria;
 use super::errors;
 use super::looks::{LONG_PAIRS, LOOKS, for_long_lives};
 use super::point::{Figure, PairedPoint, is_cold, memory_growth, servers};
-use super::question::Question;
-use super::ruling::Ruling;
+use super::verdict::Judgement;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::pool::held_rate;
 use crate::analysis::{Change, Life, Metric, Verdict, ratio};
@@ -34,7 +34,7 @@ const SPREAD: f64 = 1.0 / 3.0;
 const MORE_MEMORY: f64 = 0.02;
 
 pub(crate) struct LongLives {
-    pub ruling: Ruling,
+    pub judgement: Judgement,
     pub changes: Vec<Change>,
     /// Another long pair could settle something.
     pub is_open: bool,
@@ -48,7 +48,7 @@ impl LongLives {
     }
 }
 
-impl Question {
+impl Criteria {
     fn metrics_of_long_lives(self) -> Vec<Metric> {
         match self.metric {
             None => vec![Metric::P99, Metric::P50, Metric::Cpu, Metric::Memory, Metric::MemoryGrowth],
@@ -82,9 +82,9 @@ impl PairedPoint<'_> {
     }
 
     /// Whether the short pairs leave open that a regression is a leak.
-    pub fn may_leak(&self, question: Question) -> bool {
+    pub fn may_leak(&self, criteria: Criteria) -> bool {
         let least = self.loss(Figure::whole(Metric::Memory)).and_then(|loss| loss.interval(0.9));
-        question.metrics_of_long_lives().contains(&Metric::MemoryGrowth)
+        criteria.metrics_of_long_lives().contains(&Metric::MemoryGrowth)
             && least.is_some_and(|[least, _]| least >= MORE_MEMORY)
     }
 
@@ -109,18 +109,18 @@ impl PairedPoint<'_> {
         self.fair_pairs(Life::Long).filter_map(of_base).fold(0.0, f64::max)
     }
 
-    pub(super) fn spread_of_long_lives(&self, metric: Metric) -> f64 {
+    pub(crate) fn spread_of_long_lives(&self, metric: Metric) -> f64 {
         SPREAD * self.smallest_long_loss(metric)
     }
 
-    fn rule_long_lives(&self, question: Question, metric: Metric, confidence: f64) -> Option<Change> {
+    fn rule_long_lives(&self, criteria: Criteria, metric: Metric, confidence: f64) -> Option<Change> {
         let figure = Figure::in_long_life(metric);
         let (loss, mut change) = (self.loss(figure)?, self.change(figure, confidence));
         let mut bar = self.smallest_long_loss(metric);
         if metric != Metric::MemoryGrowth {
             let least_ms = metric.quantile().map_or(0.0, |(_, q)| if q > 0.5 { OF_A_TAIL.1 } else { OF_A_MEDIAN.1 });
             let lower = change.base?.min(change.candidate?);
-            bar = bar.max((least_ms / lower).ln_1p()).max(question.min_change.unwrap_or(0.0).ln_1p());
+            bar = bar.max((least_ms / lower).ln_1p()).max(criteria.min_change.unwrap_or(0.0).ln_1p());
         }
         change.min_change = Some(if metric == Metric::MemoryGrowth { bar } else { bar.exp_m1() });
         let losses = self.losses(figure);
@@ -145,12 +145,12 @@ impl PairedPoint<'_> {
         Some(change)
     }
 
-    pub fn judge_long_lives(&self, question: Question) -> LongLives {
-        let (config, metrics) = (self.context.config, question.metrics_of_long_lives());
+    pub fn judge_long_lives(&self, criteria: Criteria) -> LongLives {
+        let (config, metrics) = (self.context.config, criteria.metrics_of_long_lives());
         let watched = config.workloads.keys().filter(|workload| config.gets_long_life(workload)).count();
         let confidence = for_long_lives(watched * metrics.len());
         let changes: Vec<Change> =
-            metrics.iter().filter_map(|&metric| self.rule_long_lives(question, metric, confidence)).collect();
+            metrics.iter().filter_map(|&metric| self.rule_long_lives(criteria, metric, confidence)).collect();
         let has_room = self.long_pairs.len() < LONG_PAIRS[1];
         let Some(place) = self.place_of_long_lives() else {
             let clause = format!(
@@ -158,10 +158,10 @@ impl PairedPoint<'_> {
                  --budget",
                 self.context.workload
             );
-            return LongLives { ruling: Ruling::new(Verdict::Inconclusive, clause), changes, is_open: true };
+            return LongLives { judgement: Judgement::new(Verdict::Inconclusive, clause), changes, is_open: true };
         };
         let said = |verdict, what: String, changes, is_open| LongLives {
-            ruling: Ruling::new(verdict, format!("{place}, {what}")),
+            judgement: Judgement::new(verdict, format!("{place}, {what}")),
             changes,
             is_open,
         };
@@ -185,7 +185,7 @@ impl PairedPoint<'_> {
         let pairs = counted(changes[0].pairs.unwrap_or(0).into(), "pair");
         match verdict {
             // Only throughput was asked about, and latency at a fixed rate does not give its size.
-            Verdict::Regression if question.metric == Some(Metric::Throughput) => {
+            Verdict::Regression if criteria.metric == Some(Metric::Throughput) => {
                 let doubted = |change| Change { verdict: None, ..change };
                 let what = format!("{moves} ({pairs}), which costs throughput that short lives do not show");
                 said(Verdict::Inconclusive, what, changes.into_iter().map(doubted).collect(), false)

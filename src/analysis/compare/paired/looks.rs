@@ -8,13 +8,13 @@ pub(crate) const LOOKS: [usize; 10] = [6, 8, 12, 18, 28, 40, 60, 100, 200, 500];
 /// With fewer pairs, a slowdown that strikes one start in six would often go unseen.
 const FEWEST_TO_CLEAR_EARLY: usize = 18;
 /// The numbers of long pairs from which they can prove a change, and after which no more are run.
-pub(super) const LONG_PAIRS: [usize; 2] = [2, 4];
+pub(crate) const LONG_PAIRS: [usize; 2] = [2, 4];
 const ALL_LOOKS: f64 = 0.006;
 const AT_A_LOOK: f64 = 0.0004;
 const AT_A_LONG_PAIR: f64 = 0.0008;
 const OF_OPERATIONS: f64 = 0.2;
 /// Once a regression is proven, naming a further figure raises no further alarm.
-pub(super) const TO_NAME: f64 = 0.99;
+pub(crate) const TO_NAME: f64 = 0.99;
 
 /// A look after so many pairs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,10 +47,10 @@ impl Look {
     }
 }
 
-pub(super) fn for_operations(confidence: f64, operations: usize) -> f64 {
+pub(crate) fn for_operations(confidence: f64, operations: usize) -> f64 {
     1.0 - (1.0 - confidence) * OF_OPERATIONS / operations.max(1) as f64
 }
 
-pub(super) fn for_long_lives(figures: usize) -> f64 {
+pub(crate) fn for_long_lives(figures: usize) -> f64 {
     1.0 - AT_A_LONG_PAIR / figures.max(1) as f64
 }

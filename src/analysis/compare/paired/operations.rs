@@ -2,7 +2,7 @@
 
 use super::looks::for_operations;
 use super::point::{Figure, PairedPoint};
-use super::ruling::{Confidence, Ruling};
+use super::verdict::{Confidence, Judgement};
 use crate::analysis::stats::pool::PointContext;
 use crate::analysis::{Change, Metric, Verdict};
 
@@ -22,9 +22,9 @@ impl<'a> PairedPoint<'a> {
         names.map(|name| Figure { operation: Some(name), ..Figure::whole(metric) }).collect()
     }
 
-    /// `whole` is the main figure of the mix. An operation has a ruling only if it moved or seems to have, since
+    /// `whole` is the main figure of the mix. An operation has a judgement only if it moved or seems to have, since
     /// one that is merely noisy would block every verdict.
-    pub(super) fn rule_operations(&self, whole: &Change, confidence: Confidence) -> Vec<(Change, Option<Ruling>)> {
+    pub(crate) fn rule_operations(&self, whole: &Change, confidence: Confidence) -> Vec<(Change, Option<Judgement>)> {
         let (figures, bar) = (self.operations(whole.metric), whole.min_change.unwrap_or_default());
         let to_prove = for_operations(confidence.of_the_point, figures.len());
         let mut ruled = Vec::new();
@@ -55,8 +55,8 @@ impl<'a> PairedPoint<'a> {
                 Some(Verdict::Inconclusive) => is_suspected,
                 _ => false,
             };
-            let ruling = if has_a_say { self.sized(figure, &change, loss) } else { None };
-            ruled.push((change, ruling));
+            let judgement = if has_a_say { self.sized(figure, &change, loss) } else { None };
+            ruled.push((change, judgement));
         }
         ruled
     }

@@ -21,8 +21,8 @@ pub(crate) const LONGEST_WAIT_FOR_THEM_MS: f64 = 60_000.0;
 
 pub(crate) struct PairedPoint<'a> {
     pub context: PointContext<'a>,
-    pub(super) pairs: Vec<Pair<'a>>,
-    pub(super) long_pairs: Vec<Pair<'a>>,
+    pub(crate) pairs: Vec<Pair<'a>>,
+    pub(crate) long_pairs: Vec<Pair<'a>>,
     /// Those of the short and of the long pairs that can be compared.
     fair: [Vec<[&'a Trial; 2]>; 2],
     /// The candidate does not pass until both sides have had a long life here.
@@ -72,12 +72,12 @@ pub(crate) fn is_cold(trial: &Trial) -> bool {
 }
 
 /// Services count with the server, since work can move between them.
-pub(super) fn servers(trial: &Trial) -> impl Iterator<Item = &ServerUsage> {
+pub(crate) fn servers(trial: &Trial) -> impl Iterator<Item = &ServerUsage> {
     std::iter::once(&trial.server).chain(trial.services.values())
 }
 
 /// Bytes for each operation. It has to be both lasting and net, so neither one jump nor a collector's sawtooth counts.
-pub(super) fn memory_growth(trial: &Trial) -> Option<f64> {
+pub(crate) fn memory_growth(trial: &Trial) -> Option<f64> {
     let floors = &trial.memory_floors;
     let steps: Vec<f64> = floors.array_windows().map(|&[before, after]| after as f64 - before as f64).collect();
     let net = Estimate::untrimmed(steps.clone(), 0.0)?.centre;
@@ -156,7 +156,7 @@ impl<'a> PairedPoint<'a> {
         Self { context, pairs, long_pairs, fair, needs_long_life: false }
     }
 
-    pub(super) fn pairs_of(&self, life: Life) -> &[Pair<'a>] {
+    pub(crate) fn pairs_of(&self, life: Life) -> &[Pair<'a>] {
         if life == Life::Long { &self.long_pairs } else { &self.pairs }
     }
 
@@ -173,19 +173,19 @@ impl<'a> PairedPoint<'a> {
         format!("{} of {operation}{}", figure.metric.name(), self.place())
     }
 
-    pub(super) fn count(&self, holds: impl Fn(&Pair<'_>) -> bool) -> usize {
+    pub(crate) fn count(&self, holds: impl Fn(&Pair<'_>) -> bool) -> usize {
         self.pairs.iter().filter(|pair| holds(pair)).count()
     }
 
-    pub(super) fn in_pairs(&self, count: usize) -> String {
+    pub(crate) fn in_pairs(&self, count: usize) -> String {
         format!("in {count} of {}", counted(self.pairs.len() as u64, "pair"))
     }
 
-    pub(super) fn pairing(&self) -> Pairing {
+    pub(crate) fn pairing(&self) -> Pairing {
         self.pairs.first().map_or(Pairing::Trials, |[base, _]| base.trials[0].pairing)
     }
 
-    pub(super) fn fair_pairs(&self, life: Life) -> impl Iterator<Item = [&'a Trial; 2]> {
+    pub(crate) fn fair_pairs(&self, life: Life) -> impl Iterator<Item = [&'a Trial; 2]> {
         self.fair[usize::from(life == Life::Long)].iter().copied()
     }
 
@@ -194,7 +194,7 @@ impl<'a> PairedPoint<'a> {
     }
 
     /// For each pair, the logarithm of the factor by which the candidate is worse.
-    pub(super) fn losses(&self, figure: Figure<'_>) -> Vec<f64> {
+    pub(crate) fn losses(&self, figure: Figure<'_>) -> Vec<f64> {
         self.scaled(figure).into_iter().map(|[base, candidate]| figure.sign() * (candidate - base)).collect()
     }
 
@@ -207,12 +207,12 @@ impl<'a> PairedPoint<'a> {
     }
 
     /// The mean loss of all pairs, which shows a slowdown that strikes only a few.
-    pub(super) fn mean_loss(&self, figure: Figure<'_>) -> Option<Estimate> {
+    pub(crate) fn mean_loss(&self, figure: Figure<'_>) -> Option<Estimate> {
         Estimate::untrimmed(self.losses(figure), figure.resolution())
     }
 
     /// Of the base, which is side 0, or of the candidate.
-    pub(super) fn typical_figure(&self, figure: Figure<'_>, side: usize) -> Option<f64> {
+    pub(crate) fn typical_figure(&self, figure: Figure<'_>, side: usize) -> Option<f64> {
         let centre = Estimate::of(self.scaled(figure).iter().map(|pair| pair[side]).collect(), 0.0)?.centre;
         Some(if figure.has_ratio() { centre.exp() } else { centre })
     }
@@ -221,7 +221,7 @@ impl<'a> PairedPoint<'a> {
         self.change_by(self.loss(figure), figure, confidence)
     }
 
-    pub(super) fn change_by(&self, loss: Option<Estimate>, figure: Figure<'_>, confidence: f64) -> Change {
+    pub(crate) fn change_by(&self, loss: Option<Estimate>, figure: Figure<'_>, confidence: f64) -> Change {
         let figures = Change {
             workload: self.context.workload.to_owned(),
             value: Some(self.context.value),
@@ -238,7 +238,7 @@ impl<'a> PairedPoint<'a> {
 
 impl Change {
     /// The same two figures, with the change that an estimate gives.
-    pub(super) fn with_loss(&self, loss: Option<Estimate>, figure: Figure<'_>, confidence: f64) -> Self {
+    pub(crate) fn with_loss(&self, loss: Option<Estimate>, figure: Figure<'_>, confidence: f64) -> Self {
         let pairs = Some(loss.map_or(0, |loss| loss.count as u32));
         let mut change = Self { confidence: Some(confidence), pairs, ..self.clone() };
         let interval = loss.and_then(|loss| loss.interval(confidence));

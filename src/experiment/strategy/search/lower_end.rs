@@ -1,6 +1,6 @@
 //! The trials that make a lower end reliable, and those that find another when one has let the search down.
 
-use super::{Shapes, Step};
+use super::{NextTrial, Shapes};
 use crate::analysis::{Evidence, Tried};
 use crate::record::{Level, Purpose};
 
@@ -23,17 +23,17 @@ const NEAR: f64 = 1.15;
 const ERRORS_TO_CHECK: u64 = 3;
 
 /// The trials that would settle a load as the lower end, if each passed.
-pub(super) fn needed(tried: &Tried<'_>) -> Vec<Step> {
+pub(super) fn needed(tried: &Tried<'_>) -> Vec<NextTrial> {
     with_spare_passes(tried, 0)
 }
 
 /// The short ones come first, since they rule a load out for less.
-fn with_spare_passes(tried: &Tried<'_>, spare: usize) -> Vec<Step> {
+fn with_spare_passes(tried: &Tried<'_>, spare: usize) -> Vec<NextTrial> {
     let [short, long] = tried.passes_missing(spare);
     [vec![(tried.value, Purpose::Narrow); short], vec![(tried.value, Purpose::Confirm); long]].concat()
 }
 
-fn fit_with_reserve(shapes: &Shapes<'_>, steps: &[Step], value: Level) -> bool {
+fn fit_with_reserve(shapes: &Shapes<'_>, steps: &[NextTrial], value: Level) -> bool {
     shapes.fit(&[steps, &[(Level(0.95 * value.0), Purpose::Confirm); LONG_TRIALS_IN_RESERVE]])
 }
 
@@ -44,7 +44,7 @@ pub(super) fn is_given_up(shapes: &Shapes<'_>, tried: &Tried<'_>) -> bool {
 }
 
 /// The trials for the highest load that looks good, as many as the budget allows.
-pub(super) fn confirmations(evidence: &Evidence<'_>, shapes: &Shapes<'_>, low: &Tried<'_>) -> Vec<Step> {
+pub(super) fn confirmations(evidence: &Evidence<'_>, shapes: &Shapes<'_>, low: &Tried<'_>) -> Vec<NextTrial> {
     let wanted = with_spare_passes(low, PASSES_WANTED);
     if fit_with_reserve(shapes, &wanted, low.value) {
         return wanted;
@@ -59,7 +59,7 @@ pub(super) fn confirmations(evidence: &Evidence<'_>, shapes: &Shapes<'_>, low: &
 }
 
 /// A load under those that seemed good and were not. Each step is as long as all before it.
-pub(super) fn step_down(evidence: &Evidence<'_>, shapes: &Shapes<'_>, low: Option<&Tried<'_>>) -> Option<Step> {
+pub(super) fn step_down(evidence: &Evidence<'_>, shapes: &Shapes<'_>, low: Option<&Tried<'_>>) -> Option<NextTrial> {
     let rejected: Vec<&Tried<'_>> =
         evidence.mixed().filter(|tried| tried.looks_bad() || is_given_up(shapes, tried)).collect();
     let (lowest, highest) = (rejected.first()?, rejected.last()?);
@@ -81,7 +81,7 @@ pub(super) fn step_down(evidence: &Evidence<'_>, shapes: &Shapes<'_>, low: Optio
 }
 
 /// A long trial that is likely to pass, once one has failed and few more fit. A low answer is better than none.
-pub(super) fn last_chance(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<Step> {
+pub(super) fn last_chance(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<NextTrial> {
     let failed = evidence.loads().iter().find(|tried| tried.long_failures() > 0)?;
     if evidence.loads().iter().any(|tried| tried.long_passes() > 0) {
         return None;
@@ -106,7 +106,7 @@ pub(super) fn last_chance(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Optio
 }
 
 /// While every long trial fails, one well under them all. Short trials would not show what makes them fail.
-pub(super) fn back_off(evidence: &Evidence<'_>) -> Option<Step> {
+pub(super) fn back_off(evidence: &Evidence<'_>) -> Option<NextTrial> {
     let long: Vec<&Tried<'_>> = evidence.loads().iter().filter(|tried| tried.long_failures() > 0).collect();
     let failures: usize = long.iter().map(|tried| tried.long_failures()).sum();
     if failures < 2 || evidence.loads().iter().any(|tried| tried.long_passes() > 0) {
@@ -122,7 +122,7 @@ pub(super) fn back_off(evidence: &Evidence<'_>) -> Option<Step> {
 }
 
 /// On an erratic server, the next trial for a lower end at or just under the highest safe load.
-pub(super) fn under_failures(evidence: &Evidence<'_>, shapes: &Shapes<'_>, safe: Level) -> Option<Step> {
+pub(super) fn under_failures(evidence: &Evidence<'_>, shapes: &Shapes<'_>, safe: Level) -> Option<NextTrial> {
     let may_do = |tried: &&Tried<'_>| {
         let is_near = (safe.0 / NEAR..=safe.0).contains(&tried.value.0);
         is_near && tried.failures() < 2 && !tried.is_ruled_out() && shapes.fit(&[&needed(tried)])
@@ -141,7 +141,7 @@ pub(super) fn under_failures(evidence: &Evidence<'_>, shapes: &Shapes<'_>, safe:
 }
 
 /// A long trial at half the lower end, which shows whether the errors there go away with the load.
-pub(super) fn check_of_errors(evidence: &Evidence<'_>) -> Option<Step> {
+pub(super) fn check_of_errors(evidence: &Evidence<'_>) -> Option<NextTrial> {
     let lower = evidence.lower_end().filter(|lower| lower.excused_errors().errors >= ERRORS_TO_CHECK)?;
     let half = evidence.load_under(lower.value, 2.0);
     // Any load near enough to half will do, or each rise of the lower end would bring another check.
@@ -149,7 +149,7 @@ pub(super) fn check_of_errors(evidence: &Evidence<'_>) -> Option<Step> {
 }
 
 /// A second long trial at the lower end, or its first with a warm-up that has since grown.
-pub(super) fn further_pass(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<Step> {
+pub(super) fn further_pass(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<NextTrial> {
     let lower = evidence.lower_end()?;
     // Trials that something else spoils tell nothing, and must not use up the budget.
     let has_tries_left = lower.trials().filter(|trial| trial.purpose == Purpose::Confirm).count() < 4;

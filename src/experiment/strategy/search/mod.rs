@@ -31,7 +31,7 @@ pub(crate) struct Search {
 }
 
 /// A trial to be run: its load, and whether it is short or long.
-type Step = (Level, Purpose);
+type NextTrial = (Level, Purpose);
 
 impl Strategy for Search {
     fn ahead(&self, runs: &[Run]) -> Schedule {
@@ -60,8 +60,8 @@ impl Search {
     }
 
     /// The most useful trial that leaves enough of the budget to confirm what it finds.
-    fn next_step(&self, evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<Step> {
-        let affordable = |step: &Step| shapes.fit(&[&[*step]]);
+    fn next_step(&self, evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<NextTrial> {
+        let affordable = |step: &NextTrial| shapes.fit(&[&[*step]]);
         let urgent = [
             lower_end::last_chance(evidence, shapes),
             lower_end::back_off(evidence),
@@ -116,7 +116,7 @@ impl Search {
 }
 
 /// A second trial at a load whose first was probably disturbed, which saves narrowing the range under it.
-fn early_retest(evidence: &Evidence<'_>, shapes: &Shapes<'_>, high: &Tried<'_>) -> Option<Step> {
+fn early_retest(evidence: &Evidence<'_>, shapes: &Shapes<'_>, high: &Tried<'_>) -> Option<NextTrial> {
     let shown = evidence.first_guess().max(evidence.highest_pass().map_or(0.0, Level::get));
     let is_odd = high.achieved_in_overload()? < DISTURBED * shown && high.value.0 <= WIDE * shown;
     let (short, long) = ((high.value, Purpose::Narrow), (high.value, Purpose::Confirm));
@@ -125,7 +125,7 @@ fn early_retest(evidence: &Evidence<'_>, shapes: &Shapes<'_>, high: &Tried<'_>) 
 }
 
 /// On an erratic server, a trial at the load that is closest to being settled as too much.
-fn any_upper_end(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<Step> {
+fn any_upper_end(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<NextTrial> {
     let lower = evidence.lower_end()?;
     let failed = evidence.loads().iter().filter(|tried| tried.value > lower.value && tried.failures() > 0);
     let steps = retests(failed.min_by_key(|tried| tried.failures_missing())?, Purpose::Narrow);
@@ -133,7 +133,7 @@ fn any_upper_end(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<Step> {
 }
 
 /// The trials that would settle a load as the upper end, if each failed. The last is long.
-fn retests(high: &Tried<'_>, narrow: Purpose) -> Vec<Step> {
+fn retests(high: &Tried<'_>, narrow: Purpose) -> Vec<NextTrial> {
     // After a short pass and a long failure, another short pass would tell nothing.
     let first = if high.passed_short() { Purpose::Confirm } else { narrow };
     let purpose = |left: usize| if left == 1 && high.long_failures() == 0 { Purpose::Confirm } else { first };

@@ -1,6 +1,6 @@
 //! How long a search's trials last, how many connections they get, and whether the budget has room for them.
 
-use super::Step;
+use super::NextTrial;
 use crate::ScheduledTrial;
 use crate::analysis::Evidence;
 use crate::record::{Level, Purpose, Trial};
@@ -69,7 +69,7 @@ impl<'a> Shapes<'a> {
     }
 
     /// Whether all these trials can still be run.
-    pub fn fit(&self, steps: &[&[Step]]) -> bool {
+    pub fn fit(&self, steps: &[&[NextTrial]]) -> bool {
         let (mut seconds, mut kept) = (0.0, self.kept_logins);
         for &step in steps.iter().copied().flatten() {
             let shape = self.shape(step);
@@ -94,13 +94,13 @@ impl<'a> Shapes<'a> {
         ScheduledTrial { purpose: Purpose::Estimate, ..ScheduledTrial::new(config, workload, value, 1, shape) }
     }
 
-    pub fn trial(&self, (value, purpose): Step) -> ScheduledTrial {
+    pub fn trial(&self, (value, purpose): NextTrial) -> ScheduledTrial {
         let Evidence { config, workload, .. } = *self.evidence;
         let repeat = self.evidence.at(value).map_or(0, |tried| tried.trials().count()) as u32 + 1;
         ScheduledTrial { purpose, ..ScheduledTrial::new(config, workload, value, repeat, self.shape((value, purpose))) }
     }
 
-    fn shape(&self, (value, purpose): Step) -> Shape {
+    fn shape(&self, (value, purpose): NextTrial) -> Shape {
         let (evidence, steady) = (self.evidence, Shape::steady(self.evidence.config, value));
         // Every server of a search is the same program, so the first shows how long all must warm up.
         let is_like_the_rest = |trial: &&Trial| !steady.thinks || trial.purpose != Purpose::Estimate;

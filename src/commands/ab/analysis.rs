@@ -1,0 +1,236 @@
+//! Two builds measured in pairs: the verdicts on their points, joined into one.
+
+use crate::analysis::compare::comparable::{broken_invariant, new_findings, old_finding, side};
+use crate::analysis::compare::paired::criteria::Criteria;
+use crate::analysis::compare::paired::long_life::LARGE_GROWTH;
+use crate::analysis::compare::paired::point::{Figure, PairedPoint, paired_points};
+use crate::analysis::compare::paired::verdict::{Judged, Judgement};
+use crate::analysis::{
+    Change, Comparison, Header, Life, Metric, Paired, Reason, Report, Series, Side, Verdict, Warning, WarningKind,
+    highest,
+};
+use crate::humanize::{bytes, counted, length, list, percent, significant};
+use crate::record::{Finding, Pairing, Status, Trial};
+
+/// Judges the candidate by the ratios within pairs: trials of the same workload, value and repeat.
+pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2], criteria: Criteria) -> Comparison {
+    let trials = [&base, &candidate].map(|report| report.series.iter().flat_map(Series::trials).collect::<Vec<_>>());
+    let (config, points) = (&base.config, paired_points(&base.config, base.host.cores, &trials));
+    let judged: Vec<Judged> = points.iter().map(|point| point.judge(criteria, points.len())).collect();
+    let confidence = |judged: &Judged| judged.changes[0].confidence.unwrap_or_default();
+    let apart = config.apart.clone().or_else(|| trials.iter().flatten().find_map(|trial| trial.apart.clone()));
+    let mut paired = Paired {
+        metric: criteria.metric(config),
+        min_change: highest(judged.iter().filter_map(|judged| judged.changes[0].min_change))
+            .unwrap_or(criteria.min_change(config)),
+        pairs: points.iter().map(|point| point.pair_count(Life::Short) as u32).max().unwrap_or(0),
+        long_life_ms: points.iter().filter_map(|point| Some(point.long_life()?.0)).reduce(f64::min),
+        confidence: judged.iter().map(confidence).reduce(f64::min).unwrap_or(0.95),
+        pairs_needed: None,
+        pairing: if apart.is_some() { Pairing::Trials } else { config.pairing },
+        apart,
+        budget_ms: config.sampling().map(|sampling| sampling.budget_ms),
+        measured_ms: Some(trials.iter().flatten().copied().map(Trial::elapsed_ms).sum()),
+        ruled_out: ruled_out(judged.iter().map(|judged| &judged.changes[0])),
+        units: base.units,
+        cleanup_complete: base.cleanup_complete && candidate.cleanup_complete,
+    };
+    let mut judgements: Vec<Judgement> = Vec::new();
+    if let Some(finding) = new_findings(&base, &candidate).first() {
+        judgements.push(Judgement::new(Verdict::Regression, broken_invariant(finding)));
+    }
+    let status = [base.status, candidate.status].into_iter().find(|&status| status != Status::Complete);
+    let sides = [("base", &base), ("candidate", &candidate)];
+    let unstarted = sides.iter().find(|(_, report)| failed_to_start(report));
+    let cut_short = match (unstarted, status) {
+        (Some((name, _)), _) => Some(format!("the {name} did not start")),
+        (_, Some(Status::Interrupted)) => Some("the run was interrupted before it had a verdict".into()),
+        (_, status) => status.map(|_| "the run failed before it had a verdict".into()),
+    };
+    judgements.extend(cut_short.map(|clause| Judgement::new(Verdict::Inconclusive, clause)));
+    if points.is_empty() && judgements.is_empty() {
+        judgements.push(Judgement::new(Verdict::Inconclusive, "there was no time for a pair; raise --budget".into()));
+    }
+    judgements.extend(judged.iter().map(|judged| judged.judgement.clone()));
+    let changes: Vec<Change> = points.iter().zip(&judged).flat_map(|(point, judged)| figures(point, judged)).collect();
+    let operations: Vec<Change> = judged.iter().flat_map(|judged| judged.operations.clone()).collect();
+    let verdict = Verdict::of_all(judgements.iter().map(|judgement| judgement.verdict));
+    judgements.retain(|judgement| judgement.verdict == verdict);
+    if verdict == Verdict::Inconclusive && unstarted.is_some() {
+        judgements.truncate(1);
+    }
+    // More pairs are worth asking for only if they would settle every open point.
+    let needs: Option<Vec<u32>> = judgements.iter().map(|judgement| judgement.pairs_needed).collect();
+    paired.pairs_needed = needs.and_then(|needs| needs.into_iter().max());
+    let sentences = [
+        Some(sentence(verdict, judgements, &paired, config.repeat)),
+        cleared(&changes).filter(|_| verdict == Verdict::NoChange),
+        watched(&points, &changes).filter(|_| matches!(verdict, Verdict::NoChange | Verdict::Improvement)),
+        unsettled_operation(&operations, &paired).filter(|_| verdict == Verdict::NoChange),
+        points.iter().find_map(|point| point.stray_errors(points.len())),
+        paired.apart.as_ref().map(|why| format!("The sides were measured one after the other, because {why}.")),
+        old_finding(&base, &candidate),
+    ];
+    let findings = sides.iter().flat_map(|(name, report)| {
+        let of_side =
+            move |own: &Finding| Finding { message: format!("In the {name}: {}", own.message), ..own.clone() };
+        report.findings.iter().map(of_side)
+    });
+    let mut header = Header {
+        kind: Comparison::KIND.into(),
+        status: status.unwrap_or_default(),
+        error: base.error.clone().or(candidate.error.clone()),
+        sentence: sentences.into_iter().flatten().collect::<Vec<_>>().join(" "),
+        gates_passed: base.gates_passed && candidate.gates_passed,
+        cleanup_complete: paired.cleanup_complete,
+        findings: findings.collect(),
+        warnings: warnings(&base, &candidate),
+        ..candidate.header.clone()
+    };
+    header.conclude(verdict.into());
+    let [base_label, candidate_label] = labels;
+    Comparison {
+        header,
+        verdict,
+        changes,
+        operations,
+        min_change: None,
+        profiles: Vec::new(),
+        profile_changes: Vec::new(),
+        paired: Some(paired),
+        base: whole_side(base_label, base),
+        candidate: whole_side(candidate_label, candidate),
+    }
+}
+
+/// The figures that decide, among those that are only shown, and then those of the long lives.
+fn figures(point: &PairedPoint<'_>, judged: &Judged) -> Vec<Change> {
+    let (short, long): (Vec<_>, Vec<_>) = judged.changes.iter().cloned().partition(|change| change.life == Life::Short);
+    let main = &short[0];
+    let metrics: indexmap::IndexSet<Metric> =
+        Metric::OF_TRIALS.into_iter().chain([main.metric]).chain(Metric::OF_STREAMS).collect();
+    let mut changes = Vec::new();
+    for metric in metrics {
+        match short.iter().find(|change| change.metric == metric) {
+            // What spoils every figure is said once.
+            Some(deciding) if metric != main.metric && deciding.note.is_some() && deciding.note == main.note => {
+                changes.push(Change { note: None, ..deciding.clone() });
+            }
+            Some(deciding) => changes.push(deciding.clone()),
+            None => {
+                let shown = point.change(Figure::whole(metric), main.confidence.unwrap_or_default());
+                changes.extend((!metric.is_of_streams() || shown.ratio.is_some()).then_some(shown));
+            }
+        }
+    }
+    changes.extend(long);
+    changes
+}
+
+/// The losses that the short pairs rule out at every point.
+fn cleared(changes: &[Change]) -> Option<String> {
+    let mut bars: indexmap::IndexMap<Metric, f64> = indexmap::IndexMap::new();
+    for change in changes.iter().filter(|change| change.life == Life::Short && change.verdict.is_some()) {
+        let bar = bars.entry(change.metric).or_default();
+        *bar = bar.max(change.min_change?);
+    }
+    bars.first()?;
+    let each = bars.into_iter().map(|(metric, bar)| format!("{} in {}", percent(bar), metric.name()));
+    Some(format!("That rules out a loss of {}.", list(each)))
+}
+
+/// For how long both sides were watched, and for what.
+fn watched(points: &[PairedPoint<'_>], changes: &[Change]) -> Option<String> {
+    let lives: Vec<_> = points.iter().filter_map(PairedPoint::long_life).collect();
+    let shortest = length((lives.iter().map(|life| life.0).reduce(f64::min)? / 1e3).round());
+    let load = match lives[..] {
+        [(_, Some(rate))] => format!("at a steady {}/s", significant(rate)),
+        _ => "under a steady load".into(),
+    };
+    let long = changes.iter().filter(|change| change.life == Life::Long);
+    let names: indexmap::IndexSet<&str> = long.clone().map(|change| change.metric.name()).collect();
+    let mut said =
+        format!("Both sides were also watched for {shortest} {load}, with no large loss in {}.", list(names));
+    let growth_bars =
+        long.filter(|change| change.metric == Metric::MemoryGrowth).filter_map(|change| change.min_change);
+    if let Some(unseen) = highest(growth_bars).filter(|&bar| bar > 2.0 * LARGE_GROWTH) {
+        said += &format!(" A leak of under {} an operation would not have shown in that time.", bytes(unseen));
+    }
+    Some(said)
+}
+
+fn failed_to_start(report: &Report) -> bool {
+    report.points().any(|point| point.reasons.contains(&Reason::Setup))
+        || report.series.iter().flat_map(|series| &series.pilots).any(|pilot| pilot.setup_failure().is_some())
+}
+
+/// The least loss that every one of some figures rules out. A note says that its interval cannot be relied on.
+fn ruled_out<'a>(changes: impl Iterator<Item = &'a Change>) -> Option<f64> {
+    let most = changes.map(|change| change.worse_by().filter(|_| change.note.is_none()).map(|[_, most]| most.max(0.0)));
+    highest(most.collect::<Option<Vec<f64>>>()?).filter(|&most| most < 1.0)
+}
+
+/// A workload can be cleared as a whole while one of its operations is too noisy to be.
+fn unsettled_operation(operations: &[Change], paired: &Paired) -> Option<String> {
+    // Each operation is judged at the point that says most about it.
+    let most = |own: &Change| {
+        let same =
+            operations.iter().filter(|other| (&other.workload, &other.operation) == (&own.workload, &own.operation));
+        same.filter_map(Change::worse_by).map(|[_, most]| most).fold(f64::INFINITY, f64::min)
+    };
+    let worst =
+        operations.iter().max_by(|a, b| most(a).total_cmp(&most(b))).filter(|own| most(own) >= paired.min_change)?;
+    let (name, workload) = (worst.operation.as_ref()?, &worst.workload);
+    Some(match most(worst) {
+        most @ ..1.0 => {
+            format!("For {name} in {workload} by itself, only a loss of over {} is ruled out.", percent(most))
+        }
+        _ => format!("There were too few samples to judge {name} in {workload} by itself."),
+    })
+}
+
+fn whole_side(label: String, report: Report) -> Side {
+    let side = side(label, &report);
+    Side { report: Some(Box::new(report)), ..side }
+}
+
+/// The intervals already allow for thin trials and for repeats that differ.
+fn warnings(base: &Report, candidate: &Report) -> Vec<Warning> {
+    let of_candidate = candidate.warnings.iter().filter(|own| base.warnings.iter().all(|other| other.kind != own.kind));
+    let all = base.warnings.iter().chain(of_candidate);
+    all.filter(|warning| !matches!(warning.kind, WarningKind::TooFewSamples | WarningKind::RepeatsDisagree))
+        .cloned()
+        .collect()
+}
+
+/// `most_pairs` is what `--repeat` allows.
+fn sentence(verdict: Verdict, judgements: Vec<Judgement>, paired: &Paired, most_pairs: u32) -> String {
+    let clauses: Vec<String> = judgements.into_iter().map(|judgement| judgement.clause).collect();
+    if verdict == Verdict::NoChange && clauses.len() > 1 {
+        let (metric, bar, points) = (paired.metric.name(), percent(paired.min_change), clauses.len());
+        return verdict.because(&[format!("{metric} moved by less than {bar} at all {points} points")]);
+    }
+    let mut sentence = verdict.because(&clauses);
+    if let Some(needed) = paired.pairs_needed.filter(|_| verdict == Verdict::Inconclusive) {
+        sentence += &match paired.ruled_out {
+            Some(0.0) => format!(" A loss in {} is ruled out.", paired.metric.name()),
+            Some(most) => format!(" A loss of more than {} in {} is ruled out.", percent(most), paired.metric.name()),
+            None => String::new(),
+        };
+        sentence += &format!(" {} should decide.", more(needed, paired, most_pairs));
+    }
+    sentence
+}
+
+/// What would give so many pairs.
+fn more(needed: u32, paired: &Paired, most_pairs: u32) -> String {
+    let pairs = counted(needed.into(), "pair");
+    match paired.budget_ms {
+        _ if paired.pairs >= most_pairs => format!("About {pairs} (--repeat)"),
+        Some(budget) if paired.pairs > 0 => {
+            let seconds = budget / 1e3 * f64::from(needed) / f64::from(paired.pairs);
+            format!("About {pairs}, with a --budget of {},", length((seconds / 10.0).ceil() * 10.0))
+        }
+        _ => format!("About {pairs} (raise --budget)"),
+    }
+}

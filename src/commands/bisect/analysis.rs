@@ -1,0 +1,136 @@
+//! The answer of a bisection, with its sentence.
+
+use super::answer::{Bisection, BisectionStep, BisectionVerdict, CommitVerdict, Culprit, KIND};
+use super::narrowing::{Bisector, Narrowed};
+use crate::analysis::{Change, Criteria, Header, Life, Verdict};
+use crate::humanize::{counted, cut, length, list, percent, signed_percent};
+use crate::record::{Commit, Pairing, Run, Status};
+
+/// `runs` has a record for each of the `commits`, from the good one to the bad.
+pub(crate) fn bisection(runs: &[Run], commits: &[Commit], criteria: Criteria) -> Bisection {
+    let (standing, first) = (Bisector { runs, criteria }.standing(), &runs[0]);
+    let steps: Vec<BisectionStep> = (standing.steps.iter())
+        .filter(|step| step.change.is_some() || step.note.is_some())
+        .map(|step| BisectionStep {
+            commit: commits[step.commits[1]].clone(),
+            position: step.commits[1],
+            against: commits[step.commits[0]].clone(),
+            reading: step.reading,
+            change: step.change.clone(),
+            note: step.note.clone(),
+        })
+        .collect();
+    let (outcome, [low, high]) = (standing.outcome, standing.between);
+    let last_change = steps.last().and_then(|step| step.change.as_ref());
+    let is_apart = runs.iter().flat_map(|run| &run.trials).any(|trial| trial.apart.is_some());
+    let mut bisection = Bisection {
+        header: Header::of_variants(KIND, runs),
+        outcome,
+        culprit: (outcome == BisectionVerdict::Found).then(|| Culprit {
+            commit: commits[high].clone(),
+            ratio: last_change.and_then(|change| change.ratio),
+            interval: last_change.and_then(|change| change.interval),
+        }),
+        suspects: if outcome == BisectionVerdict::Range { commits[low + 1..=high].into() } else { Vec::new() },
+        good: commits[0].clone(),
+        bad: commits[commits.len() - 1].clone(),
+        commits: commits.len() - 1,
+        steps,
+        profiles: Vec::new(),
+        profile_changes: Vec::new(),
+        pairing: if is_apart { Pairing::Trials } else { first.config.pairing },
+    };
+    bisection.header.sentence = sentence(&bisection, &standing, runs, criteria);
+    bisection.header.conclude(outcome.into());
+    bisection
+}
+
+fn named(commit: &Commit) -> String {
+    format!("{} ({})", commit.short(), cut(&commit.subject, 80))
+}
+
+/// What a step found, as a clause.
+fn found(step: &BisectionStep) -> String {
+    let sized = |change: &Change| {
+        let operation = change.operation.as_ref().map(|name| format!("{name} in ")).unwrap_or_default();
+        let life = if change.life == Life::Long { " in a long life" } else { "" };
+        Some(format!("{} of {operation}{}{life} changed by {}", change.metric.name(), change.workload, change.size()?))
+    };
+    step.note.clone().or_else(|| sized(step.change.as_ref()?)).unwrap_or("too few pairs were measured".into())
+}
+
+fn sentence(bisection: &Bisection, standing: &Narrowed<'_>, runs: &[Run], criteria: Criteria) -> String {
+    let ends = format!("from {} to {}", bisection.good.short(), bisection.bad.short());
+    let (clause, all) = (&standing.ends.clause, counted(bisection.commits as u64, "commit"));
+    let cut_short = match bisection.header.status {
+        Status::Complete => {
+            let building: f64 = runs.iter().map(|run| run.build.elapsed_ms / 1e3).sum();
+            let builds =
+                if building >= 1.0 { format!(", {} of it on builds", length(building.round())) } else { String::new() };
+            format!("The time was spent{builds}; raise --budget.")
+        }
+        Status::Interrupted => "The run was interrupted.".into(),
+        _ => "The run failed before it could tell more.".into(),
+    };
+    let Some((whole, last)) = bisection.steps.first().zip(bisection.steps.last()) else {
+        return format!("Inconclusive: {ends}, {clause}. {cut_short}");
+    };
+    let is_capped = whole.change.as_ref().is_some_and(|change| change.pairs >= Some(bisection.header.config.repeat));
+    match (bisection.outcome, &bisection.suspects[..]) {
+        (BisectionVerdict::Inconclusive, _) if whole.note.is_some() => format!("Inconclusive: {ends}, {clause}."),
+        (BisectionVerdict::Inconclusive, _) if is_capped => format!("Inconclusive: {ends}, {clause}. Raise --repeat."),
+        (BisectionVerdict::Inconclusive, _) => format!("Inconclusive: {ends}, {clause}. {cut_short}"),
+        (BisectionVerdict::NoRegression, _) => {
+            let bar = whole.change.as_ref().and_then(|change| change.min_change);
+            let within = format!("within {} of", percent(bar.unwrap_or(criteria.min_change(&bisection.header.config))));
+            let how = if standing.ends.verdict == Verdict::Improvement { "better than" } else { &within };
+            format!("No regression: --bad is {how} --good. From one to the other, {clause}.")
+        }
+        (BisectionVerdict::Found, _) => {
+            let rest = remainder(whole, last).map(|all| format!(" That is only a part of the {all} {ends}."));
+            format!("Found {}: against its parent, {}.{}", named(&last.commit), found(last), rest.unwrap_or_default())
+        }
+        (BisectionVerdict::Gradual, _) => format!(
+            "The loss was gradual: over {all}, {}, and no one of them has half of that. Where half was reached, at {}, {}.",
+            found(whole),
+            named(&last.commit),
+            found(last)
+        ),
+        (BisectionVerdict::Range, suspects) => {
+            let skipped = bisection
+                .steps
+                .iter()
+                .filter(|step| step.reading == CommitVerdict::Skipped && suspects.contains(&step.commit));
+            let skipped: Vec<String> = skipped.map(|step| step.commit.short()).collect();
+            let why = match standing.need {
+                Some(_) => cut_short,
+                None if skipped.is_empty() || last.reading == CommitVerdict::Good => {
+                    format!(
+                        "The search led to {}, which was not confirmed to be worse than its parent.",
+                        named(&last.commit)
+                    )
+                }
+                None if skipped.len() > 3 => format!("{} of them could not be built or measured.", skipped.len()),
+                None => format!("{} could not be built or measured.", list(skipped)),
+            };
+            let which = match suspects {
+                [only] => format!("probably {}, which is not yet confirmed against its parent", named(only)),
+                [first, .., last] => format!(
+                    "among {}, from {} to {}",
+                    counted(suspects.len() as u64, "commit"),
+                    named(first),
+                    named(last)
+                ),
+                [] => "unknown".into(),
+            };
+            format!("The cause is {which}. {why} Over all {all}, {}.", found(whole))
+        }
+    }
+}
+
+/// The whole loss, if one commit's is clearly less.
+fn remainder(whole: &BisectionStep, own: &BisectionStep) -> Option<String> {
+    let (whole, own) = (whole.change.as_ref()?, own.change.as_ref()?);
+    let ([all, most_of_all], [_, most]) = (whole.worse_by()?, own.worse_by()?);
+    (most < all - (most_of_all - all)).then(|| whole.ratio.map(signed_percent))?
+}

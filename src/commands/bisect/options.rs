@@ -1,0 +1,65 @@
+//! The line of commits to search.
+
+use super::analysis::bisection;
+use super::narrowing::around_the_loss;
+use super::strategy::Bisect;
+use crate::analysis::profile::Sides;
+use crate::commands::shared::builds::commits::Commits;
+use crate::commands::shared::builds::{Judging, check_metric, terms_in_words};
+use crate::commands::shared::command::{Caller, Measure, Prepared};
+use crate::commands::shared::preview::budgeted;
+use crate::experiment::strategy::Profiled;
+use crate::record::Commit;
+use crate::{Plan, Result, humanize};
+use std::time::Duration;
+
+const DEFAULT_BUDGET: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args)]
+#[command(mut_arg("budget", |budget| budget.help("The most time for the whole, builds included [default: 10m]")))]
+#[command(mut_arg("min_change", |least| least.help("The smallest loss between the ends that counts [default: 5%]")))]
+#[command(next_help_heading = "The commits")]
+pub struct Options {
+    /// A git branch, tag or commit from before the regression
+    #[arg(long, value_name = "REF")]
+    good: String,
+    /// A later one that has it [default: HEAD]
+    #[arg(long, value_name = "REF")]
+    bad: Option<String>,
+    #[command(flatten)]
+    judging: Judging,
+}
+
+impl Measure for Options {
+    fn prepare(self, plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
+        let (commits, criteria) = (Commits::of(&plan, caller.runner)?, self.judging.criteria());
+        let (good, bad) = (commits.repository.commit("--good", &self.good)?, self.bad.as_deref().unwrap_or("HEAD"));
+        let line = commits.repository.line(good, &commits.repository.commit("--bad", bad)?)?;
+        // The halvings, the two ends, and the commit against its parent.
+        let terms = self.judging.terms(Some(DEFAULT_BUDGET), (line.len() - 1).next_power_of_two().ilog2() + 2);
+        let shared = caller.runner.variant("", &plan, &|settings| settings.pairs(terms))?;
+        check_metric(criteria.metric, &shared)?;
+        let variant = |commit: &Commit| {
+            let mut own = shared.clone();
+            own.name = format!("{} ({})", commit.short(), humanize::cut(&commit.subject, 60));
+            commits.at(own, commit, None)
+        };
+        let sides = Sides { criteria, choose: around_the_loss };
+        let strategy = Profiled { inner: Bisect { criteria, commits: line.len() }, sides: Some(sides) };
+        let experiment = caller.runner.admit(line.iter().map(variant).collect::<Result<_>>()?, strategy)?;
+        let goal = format!("Bisecting {}", humanize::counted(line.len() as u64 - 1, "commit"));
+        let short_names = line.iter().map(Commit::short).collect();
+        let mut prepared = Prepared::new(experiment, move |mut runs| {
+            let (profiled, mut bisection) = (sides.compare(&mut runs), bisection(&runs, &line, criteria));
+            bisection.header.sentence += &profiled.sentence;
+            (bisection.profiles, bisection.profile_changes) = (profiled.profiles, profiled.changes);
+            Ok(bisection)
+        });
+        (prepared.narration.goal, prepared.narration.sides) = (goal, short_names);
+        prepared.preview = |experiment| {
+            let title = format!("Bisection of {}", humanize::counted(experiment.variants.len() as u64 - 1, "commit"));
+            budgeted(title, terms_in_words(experiment, ["Good", "Bad"]), experiment)
+        };
+        Ok(prepared)
+    }
+}

@@ -1,0 +1,135 @@
+//! The search for a commit, step by step.
+
+use super::answer::{Bisection, BisectionStep, CommitVerdict};
+use crate::commands::shared::comparison::view as comparison;
+use crate::humanize;
+use crate::report::csv::{Record, Rows, bound, number, plain, text};
+use crate::report::html::axis::{Axis, signed};
+use crate::report::html::chart::{Chart, Dot};
+use crate::report::overview::{Overview, View, verdict_cell};
+use crate::report::view::{Block, Cell, Column, Note, Row, Table, Tone, figures, names, notes};
+
+impl View for Bisection {
+    fn overview(&self) -> Overview<'_> {
+        let commits = humanize::counted(self.commits as u64, "commit");
+        let title = format!("Bisection of {commits}, from {} to {}", self.good.short(), self.bad.short());
+        let method = "The two ends are compared first. A commit between them is bad if it has more than half of their \
+                      difference, and the cause has to be worse than its parent too.";
+        let budget = humanize::length(self.header.config.sampling().unwrap_or_default().budget_ms / 1e3);
+        Overview {
+            figures: self.culprit.iter().map(|culprit| ("The commit", culprit.commit.short().into())).collect(),
+            charts: chart(self).into_iter().collect(),
+            details: steps(self),
+            profiles: (&self.profiles, &self.profile_changes),
+            method: vec![
+                Note::plain("Method", method),
+                comparison::pairing(self.pairing),
+                Note::plain("Budget", budget),
+            ],
+            ..Overview::new(&self.header, title, verdict_cell(self.outcome))
+        }
+    }
+}
+
+fn reading(reading: CommitVerdict) -> Cell {
+    let tone = match reading {
+        CommitVerdict::Good => Tone::Good,
+        CommitVerdict::Bad => Tone::Bad,
+        CommitVerdict::Skipped | CommitVerdict::Undecided => Tone::Doubt,
+    };
+    Cell::toned(tone, names::spaced(reading))
+}
+
+/// What every step compares.
+pub fn subject(bisection: &Bisection) -> Option<String> {
+    let change = bisection.steps.first()?.change.as_ref()?;
+    Some(format!("{}: {}", change.workload, comparison::subject(change, Some(&bisection.header.config.parameter))))
+}
+
+pub fn steps(bisection: &Bisection) -> Vec<Block> {
+    let Some(subject) = subject(bisection) else { return Vec::new() };
+    let columns = [
+        Column::text("commit"),
+        Column::text("against"),
+        Column::figure("change").with_aside("interval").leading(),
+        Column::figure("pairs").minor(),
+        Column::text("reading").leading(),
+        Column::text("subject"),
+    ];
+    let row = |(at, step): (usize, &BisectionStep)| {
+        let change = step.change.clone().unwrap_or_default();
+        let cells = vec![
+            step.commit.short().into(),
+            step.against.short().into(),
+            comparison::change_cell(&change),
+            change.pairs.map(|pairs| pairs.to_string()).unwrap_or_default().into(),
+            reading(step.reading),
+            humanize::cut(&step.commit.subject, 40).into(),
+        ];
+        Row { cells, depth: 0, marked: bisection.culprit.is_some() && at + 1 == bisection.steps.len() }
+    };
+    let remark = |step: &BisectionStep| {
+        let first_line = step.note.as_ref()?.lines().next()?.trim_end_matches(" Its last output:");
+        Some(Note::plain(step.commit.short(), first_line))
+    };
+    let table = Block::Table(Table::new(columns, bisection.steps.iter().enumerate().map(row)));
+    [Block::Heading(subject), table].into_iter().chain(notes(bisection.steps.iter().filter_map(remark))).collect()
+}
+
+pub fn chart(result: &Bisection) -> Option<Chart> {
+    let as_percent = |ratio: f64| (ratio - 1.0) * 100.0;
+    let dot = |step: &BisectionStep| {
+        let change = step.change.as_ref().filter(|_| step.against == result.good)?;
+        let ratio = figures::known(change.ratio)?;
+        let bounds = change.interval.map(|bounds| format!(" ({})", figures::range(bounds, figures::change)));
+        let (commit, subject) = (step.commit.short(), humanize::cut(&step.commit.subject, 80));
+        let tip = format!(
+            "{commit} {subject}\n{}{}, {}",
+            figures::change(ratio),
+            bounds.unwrap_or_default(),
+            names::spaced(step.reading)
+        );
+        let dot = Dot { x: step.position as f64, y: as_percent(ratio), tip, ..Dot::default() };
+        Some((step.reading, dot.with_interval(change.interval.map(|bounds| bounds.map(as_percent)))))
+    };
+    let dots: Vec<(CommitVerdict, Dot)> = result.steps.iter().filter_map(dot).collect();
+    let y = Axis::linear(dots.iter().flat_map(|(_, dot)| dot.heights()), signed)?;
+    let mut positions: Vec<f64> = dots.iter().map(|(_, dot)| dot.x).chain([0.0]).collect();
+    positions.sort_by(f64::total_cmp);
+    let labels = positions.into_iter().map(|position| (position, position.to_string()));
+    let x = Axis::spanning(0.0, result.commits as f64).with_margin(0.05).labelled(labels).thinned();
+    let mut chart = Chart::new("commits", "Change against the good end", "commits after the good end", x, y);
+    for (class, reading) in
+        [("good", CommitVerdict::Good), ("bad", CommitVerdict::Bad), ("doubt", CommitVerdict::Undecided)]
+    {
+        let own: Vec<Dot> = dots.iter().filter(|(own, _)| *own == reading).map(|(_, dot)| dot.clone()).collect();
+        if !own.is_empty() {
+            chart.key(class, names::spaced(reading));
+            chart.dots(class, own);
+        }
+    }
+    Some(chart)
+}
+
+pub fn rows(bisection: &Bisection) -> Rows {
+    Rows::of(row(bisection, &BisectionStep::default()), bisection.steps.iter().map(|step| row(bisection, step)))
+}
+
+fn row(bisection: &Bisection, step: &BisectionStep) -> Record {
+    let change = step.change.clone().unwrap_or_default();
+    vec![
+        ("commit", text(&step.commit.commit)),
+        ("subject", text(&step.commit.subject)),
+        ("against", text(&step.against.commit)),
+        ("reading", names::serialised(step.reading)),
+        ("workload", text(&change.workload)),
+        ("operation", text(change.operation.as_deref().unwrap_or_default())),
+        ("metric", plain(step.change.as_ref().map(|change| names::serialised(change.metric)))),
+        ("ratio", number(change.ratio)),
+        ("ratio_low", bound(change.interval, 0)),
+        ("ratio_high", bound(change.interval, 1)),
+        ("pairs", plain(change.pairs)),
+        ("note", text(step.note.as_deref().unwrap_or_default())),
+        ("outcome", names::serialised(bisection.outcome)),
+    ]
+}

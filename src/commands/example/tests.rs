@@ -1,0 +1,1 @@
+//! The example reaches every front end.

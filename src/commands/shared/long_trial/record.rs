@@ -1,0 +1,103 @@
+//! What a spike and a soak read alike.
+
+use crate::analysis::capacity::assessment::gist;
+use crate::analysis::stats::segments::median;
+use crate::analysis::{Header, Series, findings_in_order, ratio, series::series, total};
+use crate::humanize::length;
+use crate::record::{LoadStep, Purpose, Run, Status, Timeline, Trial};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// More failures than this share are no accident.
+pub const MANY_ERRORS: f64 = 0.01;
+/// A hypervisor that took more of the machine than this may explain any slowness.
+const STOLEN: f64 = 0.1;
+
+/// What the verdict of a spike or a soak rests on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct LongTrialRecord {
+    pub workload: String,
+    /// The steady operations a second; null if no load could be chosen.
+    pub rate: Option<f64>,
+    /// The search that chose a rate, if there was one.
+    pub search: Option<Series>,
+    /// The long trial as a whole, and step by step.
+    pub trial: Option<Trial>,
+    pub timeline: Timeline,
+}
+
+pub fn read(kind: &str, mut run: Run) -> (Header, LongTrialRecord) {
+    let header = Header::of(kind, &run, findings_in_order(&run, &run.trials));
+    let mut trial = run.trials.pop_if(|trial| matches!(trial.purpose, Purpose::Burst | Purpose::Endurance));
+    let searched = Run { status: if trial.is_some() { Status::Complete } else { run.status }, ..run };
+    let workload = header.config.workloads.keys().next().cloned().unwrap_or_default();
+    let record = LongTrialRecord {
+        rate: trial.as_ref().map(|trial| trial.value.0),
+        search: searched.config.search().map(|_| series(&searched, &workload, searched.trials.clone(), &[])),
+        timeline: trial.as_mut().and_then(|trial| trial.timeline.take()).unwrap_or_default(),
+        trial,
+        workload,
+    };
+    (header, record)
+}
+
+impl LongTrialRecord {
+    /// Why there is nothing to judge, as the end of a sentence.
+    pub fn why_unmeasured(&self, status: Status) -> Option<String> {
+        match (&self.trial, &self.search) {
+            (Some(trial), _) if trial.was_measured() => None,
+            (Some(trial), _) => Some(format!("{}.", gist(&trial.failure.as_ref()?.message))),
+            (None, Some(search)) if status == Status::Complete => {
+                Some(format!("the search gave no rates to use; give them yourself. {}", search.sentence))
+            }
+            (None, _) => Some("the run ended before its long trial.".into()),
+        }
+    }
+
+    pub fn seconds(&self, steps: usize) -> f64 {
+        (steps as f64 * self.timeline.step_ms).round() / 1e3
+    }
+
+    /// When the steps of some sort were, as in `between 12 s and 20 s`, and the stretch from the first to the last.
+    pub fn when(&self, is_meant: impl Fn(&LoadStep) -> bool) -> Option<(String, &[LoadStep])> {
+        let steps = &self.timeline.steps;
+        let (first, last) = (steps.iter().position(&is_meant)?, steps.iter().rposition(&is_meant)?);
+        let [from, to] = [self.seconds(first).floor(), self.seconds(last + 1).ceil()].map(length);
+        Some((format!("between {from} and {to} into the run"), &steps[first..=last]))
+    }
+
+    /// How a server ended by itself.
+    pub fn death(&self) -> Option<String> {
+        Some(gist(&self.trial.as_ref().filter(|trial| trial.died())?.failure.as_ref()?.message))
+    }
+
+    pub fn hypervisor_took_much(&self) -> bool {
+        let host = self.trial.as_ref().and_then(|trial| trial.host.as_ref());
+        host.is_some_and(|host| host.stolen_seconds > STOLEN * host.total_seconds)
+    }
+}
+
+/// The share of the operations that failed.
+pub fn error_share(steps: &[LoadStep]) -> f64 {
+    ratio(total(steps.iter().map(LoadStep::errors)) as f64, total(steps.iter().map(|step| step.due)) as f64)
+        .unwrap_or(0.0)
+}
+
+/// The median of a figure over the steps that have it.
+pub fn typical(steps: &[LoadStep], figure: fn(&LoadStep) -> Option<f64>) -> Option<f64> {
+    let all: Vec<f64> = steps.iter().filter_map(figure).collect();
+    (!all.is_empty()).then(|| median(&all))
+}
+
+/// The operations that had fallen due and not ended, after so many steps.
+pub fn backlog(steps: &[LoadStep]) -> f64 {
+    steps.iter().map(|step| step.due as f64 - step.finished as f64).sum()
+}
+
+/// Whether the server kept up with a steady load, without errors.
+pub fn keeps_up(steps: &[LoadStep]) -> bool {
+    let (due, third) = (total(steps.iter().map(|step| step.due)) as f64, steps.len() / 3);
+    // A stall at one moment is no queue that grows.
+    let least_late = (2 * third..=steps.len()).map(|end| backlog(&steps[..end])).fold(f64::INFINITY, f64::min);
+    error_share(steps) <= MANY_ERRORS && least_late - backlog(&steps[..third]) <= 0.01 * due + 2.0
+}
