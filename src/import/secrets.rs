@@ -3,7 +3,7 @@
 use super::draft::identifier;
 use super::json::ends_with_word;
 use crate::placeholder::parser::LITERAL_BRACES;
-use crate::secrets::{names_a_password, tokens_in};
+use crate::secrets::{credentials_in, names_a_password, names_a_secret};
 use heck::ToSnakeCase as _;
 use indexmap::{IndexMap, IndexSet};
 use regex::Regex;
@@ -20,9 +20,8 @@ const MARK: &str = "zkneepointmark";
 
 static MARKED: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!("{MARK}([0-9]+)z")).expect("it is a regex"));
 
-/// The password of a URL, and a bearer's token.
-static CREDENTIAL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"://[^\s:/@]*:([^\s/@]+)@|\bBearer ([\w.~+/=-]{12,})").expect("it is a regex"));
+static BEARER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bBearer ([\w.~+/=-]{12,})").expect("it is a regex"));
+
 /// A named value in XML, GraphQL, JSON or a query. Prose has no quotes around its colons.
 static NAMED: LazyLock<Regex> = LazyLock::new(|| {
     let quoted = r#"["']?\s*[:=]\s*(?:"((?:[^"\\]|\\.)+)"|'([^']+)')"#;
@@ -43,30 +42,7 @@ pub(super) fn is_password(name: &str) -> bool {
 
 /// Whether a field, a parameter or a header of this name holds a secret.
 pub(super) fn is_secret(name: &str) -> bool {
-    const ENDINGS: [&str; 16] = [
-        "token",
-        "secret",
-        "apikey",
-        "accesskey",
-        "privatekey",
-        "secretkey",
-        "authkey",
-        "subscriptionkey",
-        "credential",
-        "credentials",
-        "authorization",
-        "cookie",
-        "session",
-        "sessionid",
-        "sessid",
-        "signature",
-    ];
-    const LAST_WORDS: [&str; 10] = ["auth", "sid", "otp", "pin", "sig", "jwt", "csrf", "xsrf", "cvv", "cvc"];
-    let words = name.to_snake_case();
-    let is_a_cursor = words.rsplit('_').nth(1).is_some_and(|word| ["page", "next", "continuation"].contains(&word));
-    is_password(name)
-        || (!is_a_cursor && ENDINGS.iter().any(|ending| words.replace('_', "").ends_with(ending)))
-        || ends_with_word(name, &LAST_WORDS)
+    is_password(name) || names_a_secret(name)
 }
 
 /// Names such as `key` also stand for everyday things, so their value decides.
@@ -77,7 +53,7 @@ pub(super) fn holds_secret(name: &str, value: &str) -> bool {
 }
 
 pub(super) fn has_token(text: &str) -> bool {
-    tokens_in(text).next().is_some() || CREDENTIAL.is_match(text)
+    credentials_in(text).next().is_some() || BEARER.is_match(text)
 }
 
 /// The variable for a secret of this name.
@@ -188,8 +164,8 @@ impl Vault {
         let group =
             |found: &regex::Captures<'_>, from: usize| found.iter().skip(from).flatten().next().map(|it| it.range());
         let mut secrets: Vec<_> =
-            CREDENTIAL.captures_iter(text).filter_map(|found| Some((group(&found, 1)?, "token"))).collect();
-        secrets.extend(tokens_in(text).map(|range| (range, "token")));
+            BEARER.captures_iter(text).filter_map(|found| Some((group(&found, 1)?, "token"))).collect();
+        secrets.extend(credentials_in(text).map(|range| (range, "token")));
         secrets.extend(NAMED.captures_iter(text).filter_map(|found| {
             let (name, value) = (found.get(1)?.as_str(), group(&found, 2)?);
             holds_secret(name, text[value.clone()].trim()).then_some((value, name))

@@ -155,6 +155,7 @@ impl Literals {
             ("params", _) if sibling("sql").split(|c: char| !c.is_alphanumeric() && c != '_').any(is_secret_name) => {
                 self.data(NameKind::Token, value, Origin::Request)
             }
+            ("query", Value::Object(_) | Value::Array(_)) => self.data(NameKind::Other, value, Origin::Query),
             _ if SETTINGS.contains(&key) => self.data(NameKind::Other, value, Origin::Setting),
             _ if USER_DATA.contains(&key) => self.data(NameKind::Other, value, Origin::Request),
             (_, Value::Object(_) | Value::Array(_)) => self.table(value),
@@ -170,18 +171,16 @@ impl Literals {
                 let named = fields.get("name").or(fields.get("key")).and_then(Value::as_str).map(names::kind_of);
                 let hidden = fields.iter().map(|(name, field)| {
                     let is_payload = ["value", "content"].contains(&name.as_str());
-                    let kind = if is_payload {
-                        named.filter(|kind| kind.is_secret()).unwrap_or(kind)
-                    } else {
-                        names::kind_of(name)
-                    };
-                    (name.clone(), self.data(kind, field, origin))
+                    let outer = if is_payload { named.filter(|kind| kind.is_secret()).unwrap_or(kind) } else { kind };
+                    (name.clone(), self.data(outer.of_member(name), field, origin))
                 });
                 hidden.collect()
             }
             Value::Array(items) => items.iter().map(|item| self.data(kind, item, origin)).collect(),
             Value::String(text) => self.text(kind, text, origin).into(),
-            Value::Number(number) if kind.is_secret() => replaced(value, self.text(kind, &number.to_string(), origin)),
+            Value::Number(number) if kind.is_secret() || origin == Origin::Query => {
+                replaced(value, self.text(kind, &number.to_string(), origin))
+            }
             _ => value.clone(),
         }
     }

@@ -7,6 +7,7 @@
 mod literals;
 mod marker;
 mod names;
+mod nested;
 mod saved;
 mod scan;
 mod spellings;
@@ -15,7 +16,7 @@ mod tests;
 
 pub(crate) use literals::Literals;
 pub(crate) use marker::has_marker;
-pub(crate) use names::names_a_password;
+pub(crate) use names::{names_a_password, names_a_secret};
 pub(crate) use saved::hide_in_report;
-pub(crate) use scan::tokens_in;
+pub(crate) use scan::credentials_in;
 pub(crate) use spellings::Secrets;

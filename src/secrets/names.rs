@@ -23,7 +23,7 @@ pub(super) enum NameKind {
 
 /// A name that holds none of these is no secret's.
 pub(super) const STEMS: &str =
-    "pass|pw|secret|token|key|auth|credential|cookie|sess|sid|jwt|sig|salt|pepper|pin|otp|cvv|cvc|identified by";
+    "pass|pw|secret|token|key|auth|credential|cookie|sess|sid|jwt|sig|srf|salt|pepper|pin|otp|cvv|cvc|identified by";
 
 const PASSWORD_ENDINGS: &str =
     "password passwords passwordconfirm passwordconfirmation passwd passphrase passcode requirepass masterauth pgpass";
@@ -33,15 +33,25 @@ const OTHER_PASSES: &str = "bypass compass encompass surpass trespass overpass u
 const PASSWORD_WORDS: &str = "pass pwd pw pin otp cvv cvc identified";
 const TOKEN_ENDINGS: &str =
     "token secret secrets apikey apikeys accesskey privatekey secretkey authkey credential credentials authorization";
-const TOKEN_LAST_WORDS: &str = "auth session sessionid jsessionid phpsessid sid jwt sig signature salt pepper key keys";
+/// These count at the end of a name, however it is split into words.
+const TOKEN_NAME_ENDINGS: &str = "session sessionid sessid signature subscriptionkey";
+const TOKEN_LAST_WORDS: &str = "auth sid jwt sig csrf xsrf";
+/// These also end the names of everyday things, such as `issue_key`.
+const DOUBTFUL_LAST_WORDS: &str = "key salt pepper";
+const TOKEN_PLURALS: &str = "keys secrets tokens";
+/// The members of a secret that hold its value.
+const PAYLOADS: &str = "value content default item string";
 /// As a last word, these make the name that of a fact about the secret.
 const FACTS: &str = "file path dir folder url uri endpoint name type mode method header field length size bytes count \
                      limit max min ttl timeout lifetime expiry age seconds ms rounds cost iterations algorithm hasher \
                      hashers encryption policy enabled required stdin rate cache store budget quota total capacity threshold \
-                     interval strength";
-/// Before `key`, `token`, `pass` or `auth`, these make it an everyday thing.
-const EVERYDAY: &str = "no skip per page next continuation sort partition primary foreign cache routing idempotency \
-                        public websocket range proxy fastcgi uwsgi scgi grpc max num min total n number distinct unique";
+                     interval strength filename";
+/// Before the last word, these make it a count, a cursor or a part of a text.
+const COUNTING: &str =
+    "no skip per page next continuation max num min total n number distinct unique idempotency stop special";
+/// Before `key` or `pass`, these make it an everyday thing.
+const EVERYDAY: &str =
+    "sort partition primary foreign cache routing public websocket range proxy fastcgi uwsgi scgi grpc";
 const DIGESTS: &str = "commit sha sha1 sha256 rev revision ref version tag image digest checksum etag";
 
 fn is_among(word: &str, list: &str) -> bool {
@@ -58,7 +68,8 @@ pub(super) fn kind_of(name: &str) -> NameKind {
         .collect();
     let Some((&last, before)) = words.split_last() else { return NameKind::Other };
     let has_ending = |endings: &str| words.iter().any(|word| endings.split(' ').any(|ending| word.ends_with(ending)));
-    let is_everyday = before.last().is_some_and(|word| is_among(word, EVERYDAY));
+    let previous = before.last().copied().unwrap_or_default();
+    let is_everyday = is_among(previous, COUNTING) || (is_among(previous, EVERYDAY) && is_among(last, "key keys pass"));
     let is_joined_password = (last.ends_with("pass") || last.ends_with("pwd")) && !is_among(last, OTHER_PASSES);
     if is_among(last, FACTS) || words[0] == "no" {
         NameKind::Other
@@ -70,13 +81,17 @@ pub(super) fn kind_of(name: &str) -> NameKind {
         NameKind::Password
     } else if words == ["set", "cookie"] {
         NameKind::SetCookie
-    } else if is_among(last, "cookie cookies") {
+    } else if last.ends_with("cookie") || last == "cookies" {
         NameKind::Cookies
     } else if words == ["key"] || words == ["keys"] {
         NameKind::Key
-    } else if has_ending(TOKEN_ENDINGS) || is_among(last, TOKEN_LAST_WORDS) || name.contains("access_key") {
-        let ends_as_token = is_among(last, TOKEN_LAST_WORDS) || TOKEN_ENDINGS.split(' ').any(|end| last.ends_with(end));
-        if ends_as_token && last != "keys" { NameKind::Token } else { NameKind::TokenOrCount }
+    } else if is_among(last, TOKEN_PLURALS) {
+        NameKind::TokenOrCount
+    } else if ends_as_token(&words.concat()) || is_among(last, TOKEN_LAST_WORDS) || is_among(last, DOUBTFUL_LAST_WORDS)
+    {
+        NameKind::Token
+    } else if has_ending(TOKEN_ENDINGS) || name.contains("access_key") {
+        NameKind::TokenOrCount
     } else if is_among(last, DIGESTS) {
         NameKind::Digest
     } else {
@@ -84,11 +99,35 @@ pub(super) fn kind_of(name: &str) -> NameKind {
     }
 }
 
+fn ends_as_token(joined_words: &str) -> bool {
+    TOKEN_ENDINGS.split(' ').chain(TOKEN_NAME_ENDINGS.split(' ')).any(|ending| joined_words.ends_with(ending))
+}
+
+fn last_word(name: &str) -> String {
+    name.to_snake_case().rsplit('_').next().unwrap_or_default().to_owned()
+}
+
+/// Whether the name leaves no doubt, whatever its value.
+pub(crate) fn names_a_secret(name: &str) -> bool {
+    let kind = kind_of(name);
+    let is_doubtful =
+        is_among(&last_word(name), DOUBTFUL_LAST_WORDS) && !ends_as_token(&name.to_snake_case().replace('_', ""));
+    kind.is_secret() && kind != NameKind::TokenOrCount && !is_doubtful
+}
+
 pub(crate) fn names_a_password(name: &str) -> bool {
     kind_of(name) == NameKind::Password
 }
 
 impl NameKind {
+    /// The kind of a name under one of this kind. `passwords` holds one for each user, and `auth` holds settings.
+    pub fn of_member(self, name: &str) -> Self {
+        let own = kind_of(name);
+        let holds_secrets = matches!(self, Self::Password | Self::TokenOrCount);
+        let is_inherited = is_among(name, PAYLOADS) || (holds_secrets && !is_among(&last_word(name), FACTS));
+        if is_inherited && !own.is_secret() { self } else { own }
+    }
+
     pub fn is_secret(self) -> bool {
         matches!(self, Self::Password | Self::Token | Self::TokenOrCount | Self::Cookies | Self::SetCookie)
     }

@@ -1,8 +1,8 @@
 //! Finds the parts of a text that may be secrets, by the names beside them and by their shapes.
 
-use super::marker;
 use super::names::{self, NameKind};
-use regex::Regex;
+use super::{marker, nested};
+use regex::{Regex, regex};
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -11,12 +11,15 @@ use std::sync::LazyLock;
 pub(super) enum Origin {
     /// A variable, the environment, a header, a command or a written file. Any random word there may be a key.
     Setting,
+    /// The query of a URL, where many APIs take their key as `key`.
+    Query,
     /// The rest of a plan, where a random word is more often a record's id.
     Request,
     /// A reply, a log or a message, which is mostly prose.
     Output,
 }
 
+const SHORTEST_KEY_IN_A_QUERY: usize = 4;
 const SHORTEST_TOKEN: usize = 8;
 const SHORTEST_RANDOM: usize = 12;
 const SCHEMES: [&str; 6] = ["bearer ", "basic ", "token ", "digest ", "apikey ", "bot "];
@@ -50,7 +53,6 @@ static CLIENT_PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
 static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     let shapes = [
         r#"https?://([^ \t\r\n:/@"'?#,]+)@"#,
-        r#"://[^ \t\r\n:/@"']*:([^ \t\r\n@"']+(?:@[^ \t\r\n@/"',]*)*)@"#,
         r#":([^ \t\r\n:@"']+)@(?:tcp|unix)\("#,
         r#"(?:^| )(?:-u|--user)[ =]["']?[^ \t\r\n:"']+:([^ \t\r\n"']+)"#,
         r"(?-u:\b)(?:Bearer|Basic) ((?-u:[\w.~+/-]{3,}[A-Z0-9_][\w.~+/-]{2,}=*))",
@@ -67,6 +69,11 @@ pub(super) fn secrets_in(kind: NameKind, text: &str, origin: Origin) -> Vec<Rang
     let mut found = of_named_value(kind, text, 0..text.len(), origin);
     found.extend(by_shape(text));
     found.extend(by_name(text, origin));
+    if origin != Origin::Output && STEM.is_match(text) {
+        for (kind, value) in nested::values_in(text).into_iter().filter(|(kind, _)| *kind != NameKind::Other) {
+            found.extend(of_named_value(kind, text, value, origin));
+        }
+    }
     if origin == Origin::Setting && kind != NameKind::Digest {
         found.extend(random_words(text));
     }
@@ -97,8 +104,8 @@ fn groups<'t>(pattern: &'static Regex, text: &'t str) -> impl Iterator<Item = re
     pattern.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next())
 }
 
-/// The tokens and keys that show by their shape alone.
-pub(crate) fn tokens_in(text: &str) -> impl Iterator<Item = Range<usize>> {
+/// The tokens, keys and passwords of URLs that show by their shape alone.
+pub(crate) fn credentials_in(text: &str) -> impl Iterator<Item = Range<usize>> {
     // As `sk-ii-facial-essence` is.
     let is_slug = |token: &str| {
         token.starts_with("sk")
@@ -108,20 +115,43 @@ pub(crate) fn tokens_in(text: &str) -> impl Iterator<Item = Range<usize>> {
             && token.split(['-', '_']).all(|word| word.len() < 16 && !is_random(word))
             && uuid::Uuid::try_parse(&token[3..]).is_err()
     };
-    groups(&TOKEN, text).filter(move |token| !is_slug(token.as_str())).map(|token| token.range())
+    groups(&TOKEN, text)
+        .filter(move |token| !is_slug(token.as_str()))
+        .map(|token| token.range())
+        .chain(url_passwords(text))
+}
+
+/// People write a password into a URL without encoding it, so it may hold `/`, `?` and `@`.
+fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let logins = regex!(r#"([A-Za-z]*)://([^ \t\r\n:/@"'\[]*):([^ \t\r\n@"']+(?:@[^ \t\r\n@/"',]*)*)@"#);
+    logins.captures_iter(text).filter_map(|login| {
+        let is_password = !is_port_and_path(&login[1], &login[2], &login[3]) && !is_reference(&login[3]);
+        is_password.then_some(login.get(3)?.range())
+    })
+}
+
+/// Whether what looks like a user and a password is a host and more, as in `http://host:80/users/ann@shop.test`.
+fn is_port_and_path(scheme: &str, host: &str, rest: &str) -> bool {
+    let (port, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    if port.starts_with("{{port") {
+        return true;
+    }
+    if port.parse::<u16>().is_err() || path.is_empty() {
+        return false;
+    }
+    let has_parameter = path.split_once('?').is_some_and(|(_, query)| query.contains('='));
+    // Only on the web is an `@` usual in a path.
+    let is_web = ["http", "https", "ws", "wss"].contains(&scheme);
+    let is_host = host.contains(['.', '{']) || host == "localhost";
+    has_parameter || (is_web && (is_host || path == "/" || path.matches('/').count() > 1))
 }
 
 fn by_shape(text: &str) -> impl Iterator<Item = Range<usize>> {
-    // In `http://host:80/a@b`, what looks like a password is a port and a path.
-    let is_port = |secret: &str| {
-        let first = secret.split(['/', '?']).next().unwrap_or(secret);
-        first.starts_with("{{port") || (first.len() < secret.len() && first.bytes().all(|byte| byte.is_ascii_digit()))
-    };
     groups(&CREDENTIAL, text)
         .chain(groups(&CLIENT_PASSWORD, text))
-        .filter(move |secret| !is_port(secret.as_str()) && !is_reference(secret.as_str()))
+        .filter(|secret| !is_reference(secret.as_str()))
         .map(|secret| secret.range())
-        .chain(tokens_in(text))
+        .chain(credentials_in(text))
 }
 
 /// Values after their names, as JSON, forms, headers, XML, SQL, shell commands and configuration files write them.
@@ -140,6 +170,8 @@ fn by_name(text: &str, origin: Origin) -> Vec<Range<usize>> {
             && let Some(value) = value_after(text, start..end, origin)
         {
             done = value.end;
+            let is_in_query = origin != Origin::Output && text[..start].ends_with(['?', '&']);
+            let origin = if is_in_query { Origin::Query } else { origin };
             found.extend(of_named_value(kind, text, value, origin));
         }
     }
@@ -182,12 +214,11 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     let value = after_separator.trim_start_matches([' ', '\t']);
     // In `PASSWORD= ./server`, the value is empty.
     let is_empty = rest.starts_with("= ") && origin != Origin::Setting;
-    if !has_value || is_empty {
+    if !has_value || is_empty || nested::opens_a_block(value) {
         return None;
     }
-    if let Some(quote) = quote_at_start(value) {
-        let content = &value[quote.len()..];
-        return span(content, quoted_length(content, quote));
+    if let Some(content) = quoted(text, text.len() - value.len()) {
+        return Some(content);
     }
     let (word, earlier) = (&value[..word_length(value)], before.trim_end_matches([' ', '\t']));
     let starts_line = earlier.is_empty() || earlier.ends_with('\n');
@@ -215,17 +246,19 @@ fn quote_at_start(text: &str) -> Option<&str> {
     text[backslashes..].starts_with(['"', '\'']).then(|| &text[..=backslashes])
 }
 
-/// A string that is not closed, because it was mistyped or cut short, ends with its line.
-fn quoted_length(content: &str, quote: &str) -> usize {
-    let mut characters = content.char_indices();
+/// The inside of the string that opens at `start`. One that was mistyped or cut short ends with its line.
+pub(super) fn quoted(text: &str, start: usize) -> Option<Range<usize>> {
+    let quote = quote_at_start(&text[start..])?;
+    let start = start + quote.len();
+    let mut characters = text[start..].char_indices();
     while let Some((at, character)) = characters.next() {
-        if character == '\n' || content[at..].starts_with(quote) {
-            return at;
+        if character == '\n' || text[start + at..].starts_with(quote) {
+            return Some(start..start + at);
         } else if character == '\\' {
             characters.next();
         }
     }
-    content.len()
+    Some(start..text.len())
 }
 
 fn word_length(text: &str) -> usize {
@@ -275,6 +308,14 @@ fn may_be_secret(kind: NameKind, value: &str, origin: Origin) -> bool {
         NameKind::TokenOrCount if value.len() < SHORTEST_RANDOM && value.parse::<f64>().is_ok() => false,
         NameKind::Key if origin == Origin::Setting => {
             value.len() >= SHORTEST_TOKEN && !is_path(value) && !value.bytes().all(|byte| byte.is_ascii_lowercase())
+        }
+        NameKind::Key if origin == Origin::Query => {
+            // One that changes from call to call names a record.
+            let changes = value.replace("{{var.", "").contains("{{");
+            value.len() >= SHORTEST_KEY_IN_A_QUERY
+                && !is_small_number
+                && !changes
+                && (!is_path(value) || is_random(value))
         }
         NameKind::Key => origin == Origin::Request && is_random(value),
         _ if origin == Origin::Output => value.len() >= SHORTEST_TOKEN && !is_path(value),

@@ -37,6 +37,15 @@ fn a_variable_is_hidden_by_its_name_or_its_shape() {
         ("Cookie", "a=x; b={{captured.b}}", "a=#; b={{captured.b}}"),
         ("url", "postgres://app:p/s@s@db:5432/shop?sslmode=off", "postgres://app:#@db:5432/shop?sslmode=off"),
         ("url", "redis://:x@db", "redis://:#@db"),
+        ("url", "postgres://app:12345/x@db", "postgres://app:#@db"),
+        ("url", "postgres://app.shop:1/x/y@db/shop", "postgres://app.shop:#@db/shop"),
+        ("url", "amqp://app:12?x@db", "amqp://app:#@db"),
+        ("url", "https://ann.lee:/x@shop.test", "https://ann.lee:#@shop.test"),
+        ("url", "http://app:123/x@proxy:3128", "http://app:#@proxy:3128"),
+        ("line", "mysql -p12/x; curl -u ann:12/x", "mysql -p#; curl -u ann:#"),
+        ("url", "http://maps.test/?key=hunter&q=1", "http://maps.test/?key=#&q=1"),
+        ("session_id", "x", "#"),
+        ("Proxy-Authorization", "Basic x", "Basic #"),
         ("dsn", "app:x@tcp(db)/shop", "app:#@tcp(db)/shop"),
         ("dsn", "host=db password=x user=app", "host=db password=# user=app"),
         ("dsn", "Server=db;Pwd=x;Uid=app", "Server=db;Pwd=#;Uid=app"),
@@ -75,6 +84,10 @@ fn everyday_settings_stay_readable() {
         "commit=9f86d081884c7d659a2feaa0c55ad015a3bf4f1b",
         "bin=/tmp/build-9f86d081884c7d65/server",
         "url=http://127.0.0.1:8000/users/ann@shop.test",
+        "url=http://app:8000/users/ann@shop.test",
+        "url=http://localhost:3000/ann@shop.test",
+        "url=http://[::1]:3000/ann@shop.test",
+        "url=postgres://db:5432/shop?user=ann@corp",
         "DJANGO_SETTINGS_MODULE=shop.settings",
         "PASSWORD={{env.PASSWORD}}",
     ] {
@@ -109,6 +122,56 @@ fn secrets_are_found_in_commands_files_and_statements() {
     ] {
         let step = |text| json!({ "setup": [{ "write": "app.conf", "text": text }] });
         assert_eq!(shown(step(written)), step(expected));
+    }
+}
+
+#[test]
+fn a_files_secret_is_found_wherever_it_stands_under_its_name() {
+    // Each `#` stands for a secret, and all else must stay.
+    for expected in [
+        "db:\n  password:\n    #\n  user: app\n",
+        "db:\r\n  password:\r\n\r\n    '#'\r\n  user: app\r\n",
+        "password: |\n  #\n  #\nuser: app\n",
+        "- token: >-\n    #\n- name: app\n",
+        "password: #\n  #\nuser: app\n",
+        "passwords:\n- #\n- \"#\"\nusers:\n- ann\n",
+        "api_keys:\n  stripe: #\n  header: X-Key\n",
+        "token:\n  value: #\n  issuer: shop\n",
+        "api_keys: [#, '#']\nhosts: [db]\n",
+        "env:\n  - name: DB_PASSWORD\n    value: #\n  - name: MODE\n    value: fast\n",
+        "{\"password\":\n\"#\", \"tokens\": [\"#\",\n\"#\"], \"users\": [\"ann\"]}",
+        r##"{"secret": {"value": "#"}, "env": [{"name": "PASSWORD", "value": "#"}]}"##,
+        "[db]\npassword =\n    #\n    #\nuser = app\n",
+        "password = \"\"\"\n#\n\"\"\"\ntokens = [\n  \"#\",\n]\nuser = \"app\"\n",
+        "<db><password>\n  #\n</password><user>app</user></db>",
+        "<password type=\"text\"><![CDATA[#]]></password>",
+        "<apiKeys><item>#</item><item>#</item></apiKeys><user>app</user>",
+        r##"<password value="#"/><property value="#" name="db.password"/><entry key="token">#</entry><a>b</a>"##,
+        "<name>db.password</name>\n<value>#</value>",
+        "password:\nuser: app\n",
+        "password =\n[server]\nport = 1\n",
+        "auth:\n  provider: ldap\n  backends:\n    - local\nsession:\n  store: redis\n",
+        "{\n  \"auth\": {\n    \"providers\": [\"ldap\"],\n    \"realm\": \"shop\"\n  },\n  \"token\": null,\n  \"n\": 1\n}\n",
+        "password:\n  min_length: 12\n",
+        "password:\n  {{env.PASSWORD}}\n",
+        "<auth><realm>shop</realm></auth>",
+    ] {
+        let step = |text: &str| json!({ "setup": [{ "write": "app.conf", "text": text }] });
+        // A secret for each place, so that finding one does not hide the next.
+        let mut written = expected.to_owned();
+        for secret in ["Zebra", "Quail", "Tapir"] {
+            written = written.replacen('#', secret, 1);
+        }
+        assert_eq!(shown(step(&written)), step(expected));
+    }
+}
+
+#[test]
+fn a_constant_key_in_a_query_is_a_secret() {
+    for (written, expected) in [("hunter", "#"), ("k-1234", "#"), ("42", "42"), ("item-{{seq}}", "item-{{seq}}")] {
+        let in_path = |key| json!({ "seed": [{ "http": { "path": format!("/a?q=1&key={key}&sort_key=name") } }] });
+        let in_table = |key| json!({ "seed": [{ "http": { "query": { "key": key, "sort_key": "name" } } }] });
+        assert_eq!([shown(in_path(written)), shown(in_table(written))], [in_path(expected), in_table(expected)]);
     }
 }
 
@@ -193,7 +256,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn any_text_can_be_scanned(text in r#"(password|token|Cookie|key|-|[ =:,;"'\\\n<>/@é]|\{\{|\}\}|\(hidden-|\)|a1B2){0,24}"#) {
+    fn any_text_can_be_scanned(text in r#"(password|token|Cookie|key|-|[ =:,;"'\\\n<>/@é|\[\]{}]|\{\{|\}\}|\(hidden-|\)|a1B2){0,24}"#) {
         for origin in [scan::Origin::Setting, scan::Origin::Request, scan::Origin::Output] {
             let found = scan::secrets_in(names::NameKind::Other, &text, origin);
             prop_assert!(found.iter().all(|range| text.get(range.clone()).is_some_and(|secret| !secret.is_empty())));

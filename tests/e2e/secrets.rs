@@ -108,7 +108,10 @@ fn merging_comparing_and_bisecting_show_no_secret() {
 #[test]
 fn a_url_and_its_servers_command_keep_their_secrets() {
     let sandbox = planted();
-    let words = format!("run --levels 1 {} --url http://127.0.0.1:{{{{port}}}}/wrong?api_key=zq9query", reports("url"));
+    let words = format!(
+        "run --levels 1 {} --url http://127.0.0.1:{{{{port}}}}/wrong?api_key=zq9query&key=zq9k",
+        reports("url")
+    );
     let server = "-- env TOKEN=zq9env python3 telltale.py {{port}} --password zq9word";
     let outcome = sandbox.finish(sandbox.measuring(&words).args(server.split(' ')));
     assert_silent(&sandbox, &outcome);
