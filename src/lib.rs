@@ -41,6 +41,7 @@ mod cancel;
 mod error;
 mod git;
 mod humanize;
+mod input;
 
 pub use analysis::{compare, merge};
 pub use cancel::Cancel;

@@ -55,7 +55,7 @@ impl Page {
         };
         // The tokenizer would look for a byte order mark at the start of every piece.
         let tokenizer = Tokenizer::new(builder, TokenizerOpts { discard_bom: false, ..Default::default() });
-        let mut rest = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let mut rest = crate::input::without_bom(text);
         let input = BufferQueue::default();
         while !rest.is_empty() && tokenizer.sink.refusal.get().is_none() {
             let (piece, after) = rest.split_at(rest.floor_char_boundary(BYTES_BETWEEN_CHECKS));

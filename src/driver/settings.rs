@@ -2,9 +2,7 @@
 
 use super::protocols::Protocol;
 use super::{Placeholders, Settings};
-use crate::humanize;
-use std::fs::File;
-use std::io::Read as _;
+use crate::input;
 use std::path::Path;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -42,13 +40,5 @@ pub(super) fn awaits_setup(path: &Path, placeholders: &Placeholders) -> bool {
 
 /// The file that `key` names.
 pub(super) fn read_file(key: &str, path: &Path) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read `{key}` {}: {error}", path.display()))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        let limit = humanize::bytes(MAX_FILE_BYTES as f64);
-        return Err(format!("`{key}` {} is over the limit of {limit}; use a smaller file", path.display()));
-    }
-    Ok(bytes)
+    input::read_file(path, MAX_FILE_BYTES).map_err(|error| format!("cannot read `{key}` {}: {error}", path.display()))
 }

@@ -1,9 +1,9 @@
 //! Which ignored files a checkout gets: dependencies, settings and data, but nothing that was built from one commit.
 
 use super::{CheckoutNeeds, Repository};
+use crate::input::first_bytes;
 use crate::{Cancel, Result};
 use std::fs;
-use std::io::Read as _;
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
@@ -168,9 +168,7 @@ fn is_output_file(path: &Path, found: &fs::Metadata) -> bool {
         let is_compiled = has_ending(path, "js") && path.with_extension("ts").exists();
         return is_compiled || !(is_settings || in_settings || is_named(path, DEPENDENCY_FILES));
     }
-    let is_program = || {
-        let mut start = [0; 4];
-        fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"\x7fELF"
-    };
+    let is_program =
+        || fs::File::open(path).and_then(|file| first_bytes(file, 4)).is_ok_and(|start| start == b"\x7fELF");
     has_ending(path, COMPILED_ENDINGS) || (found.permissions().mode() & 0o111 != 0 && is_program())
 }

@@ -2,11 +2,11 @@
 
 use super::repository::{REDIRECTIONS, Repository, as_path, entries};
 use crate::error::Context as _;
+use crate::input::first_bytes;
 use crate::process::{Command, Keeper};
 use crate::record::Git;
 use crate::{Cancel, Error, Result};
 use std::collections::BTreeMap;
-use std::io::Read as _;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -126,8 +126,8 @@ impl Tree {
     /// As after actions/checkout, which by default downloads nothing from Git LFS.
     fn has_only_lfs_pointers(&self) -> Result<bool> {
         let is_pointer = |path: &[u8]| {
-            let (mut file, mut start) = (fs::File::open(self.repository.root.join(as_path(path))).ok()?, Vec::new());
-            file.by_ref().take(LFS_POINTER.len() as u64).read_to_end(&mut start).ok().filter(|&length| length > 0)?;
+            let file = fs::File::open(self.repository.root.join(as_path(path))).ok()?;
+            let start = first_bytes(file, LFS_POINTER.len() as u64).ok().filter(|start| !start.is_empty())?;
             Some(start == LFS_POINTER)
         };
         let listing = self.repository.ask(&["ls-files", "-z", ":(attr:filter=lfs)"])?;

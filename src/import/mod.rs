@@ -25,6 +25,7 @@ pub(crate) use trying::Checker;
 pub(crate) use writer::Destination;
 
 use crate::error::Context as _;
+use crate::input::{bytes_without_bom, first_bytes, into_text, read_all};
 use crate::{Error, Result};
 use document::MAX_BYTES;
 use serde_json::Value;
@@ -41,7 +42,7 @@ pub(crate) fn read(name: &str, mut input: impl Read, environment: Option<&Enviro
     let draft = if is_a_log(&opening) {
         access_log::read(BufReader::new(opening.chain(input)))
     } else {
-        of_text(whole_text(name, opening, input)?, environment)
+        of_text(whole_text(name, opening.chain(input))?, environment)
     };
     let draft = draft.map_err(refusal)?;
     if environment.is_some() && draft.kind != Kind::Postman {
@@ -54,36 +55,22 @@ pub(crate) fn read(name: &str, mut input: impl Read, environment: Option<&Enviro
 
 /// Reads what Postman exports as an environment.
 pub(crate) fn read_environment(name: &str, mut input: impl Read) -> Result<Environment> {
-    let text = whole_text(name, opening(name, &mut input)?, input)?;
+    let text = whole_text(name, opening(name, &mut input)?.chain(input))?;
     let environment = document::parse_json(&text).and_then(|document| Environment::of(&document));
     environment.map_err(|problem| Error::Refused(format!("{name} {problem}")))
 }
 
 /// The first bytes, without a byte-order mark.
 fn opening(name: &str, input: &mut impl Read) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    input.take(OPENING_BYTES).read_to_end(&mut bytes).or_refuse(format_args!("cannot read {name}"))?;
+    let bytes = first_bytes(input, OPENING_BYTES).or_refuse(format_args!("cannot read {name}"))?;
     if bytes.starts_with(&[0x1f, 0x8b]) {
         return Err(Error::Refused(format!("{name} is compressed; give it as `zcat FILE | kneepoint import -`")));
     }
-    if bytes.starts_with("\u{feff}".as_bytes()) {
-        bytes.drain(..3);
-    }
-    Ok(bytes)
+    Ok(bytes_without_bom(&bytes).to_vec())
 }
 
-fn whole_text(name: &str, mut bytes: Vec<u8>, rest: impl Read) -> Result<String> {
-    let room = MAX_BYTES + 1 - bytes.len();
-    rest.take(room as u64).read_to_end(&mut bytes).or_refuse(format_args!("cannot read {name}"))?;
-    if bytes.len() > MAX_BYTES {
-        let limit = MAX_BYTES >> 20;
-        return Err(Error::Refused(format!("{name} is over the limit of {limit} MiB; record or keep less")));
-    }
-    bytes.shrink_to_fit();
-    match String::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => Ok(text),
-        _ => Err(Error::Refused(format!("{name} is not UTF-8 text; save it as UTF-8"))),
-    }
+fn whole_text(name: &str, input: impl Read) -> Result<String> {
+    read_all(input, MAX_BYTES as u64).and_then(into_text).or_refuse(format_args!("cannot read {name}"))
 }
 
 /// The other kinds of file may quote a line of a log.

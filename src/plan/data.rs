@@ -2,8 +2,8 @@
 
 mod json;
 
-use super::source::read_text;
 use crate::humanize;
+use crate::input::read_text;
 use crate::placeholder::column::{Column, Columns, MAX_COLUMNS, Problem};
 use crate::placeholder::value::Type;
 use std::path::Path;

@@ -1,6 +1,6 @@
 //! A TOML file that remembers where each key stood, so that any later complaint can give a line.
 
-use crate::error::Context as _;
+use crate::input::{read_text, without_bom};
 use crate::secrets::Literals;
 use crate::{Error, Result};
 use serde::de::DeserializeOwned;
@@ -8,7 +8,6 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::io::Read as _;
 use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -66,25 +65,6 @@ pub(crate) struct Source {
     offsets: BTreeMap<At, usize>,
 }
 
-/// A UTF-8 file of at most `limit` bytes, without its byte-order mark.
-pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let name = path.display();
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
-        .or_refuse(format_args!("cannot read {name}"))?;
-    if bytes.len() as u64 > limit {
-        return Err(Error::Refused(format!("{name} is over the limit of {} MiB; make it smaller", limit >> 20)));
-    }
-    match String::from_utf8(bytes) {
-        Ok(mut text) if !text.contains('\0') => {
-            text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-            Ok(text)
-        }
-        _ => Err(Error::Refused(format!("{name} is not UTF-8 text; save it as UTF-8"))),
-    }
-}
-
 impl Source {
     pub fn read(path: &Path) -> Result<Self> {
         Self::parse(&path.display().to_string(), &read_text(path, MAX_BYTES)?)
@@ -92,7 +72,7 @@ impl Source {
 
     pub fn parse(name: &str, text: &str) -> Result<Self> {
         // TOML keeps the CRs of a multi-line string, and they would reach generated files.
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = without_bom(text).replace("\r\n", "\n");
         let mut source = Self { name: name.to_owned(), text: text.clone(), ..Self::default() };
         let table = DeTable::parse(&text).map_err(|error| {
             Error::Refused(format!(

@@ -5,7 +5,7 @@
 
 use super::rounded;
 use crate::error::Context;
-use crate::plan::source::read_text;
+use crate::input::read_text;
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

@@ -3,7 +3,6 @@
 use super::{procfs, tree};
 use nix::unistd::Pid;
 use std::fs::File;
-use std::io::Read as _;
 use std::os::unix::fs::FileExt as _;
 use std::path::{Path, PathBuf};
 
@@ -41,8 +40,7 @@ impl Runtime {
 
     /// `None` where only the running server can tell, as behind a shell script.
     pub fn of_program(path: &Path) -> Option<Self> {
-        let mut start = Vec::new();
-        File::open(path).ok()?.take(256).read_to_end(&mut start).ok()?;
+        let start = crate::input::first_bytes(File::open(path).ok()?, 256).ok()?;
         let name = path.file_name()?.to_str()?;
         let text = String::from_utf8_lossy(&start);
         let by_interpreter = || text.strip_prefix("#!")?.lines().next()?.split(' ').find_map(Self::named);

@@ -3,14 +3,12 @@
 use super::{Document, Kind};
 use crate::analysis::SCHEMA;
 use crate::secrets::{Secrets, hide_in_report};
-use crate::{Error, Result, humanize};
+use crate::{Error, Result, humanize, input};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read as _;
 use std::path::Path;
 
 /// Room for 10,000 workers in each of 300 trials.
@@ -53,18 +51,7 @@ fn refusal(path: &Path, problem: impl Display) -> Error {
 }
 
 fn read(path: &Path) -> Result<String, String> {
-    let unreadable = |cause: std::io::Error| format!("{cause}. {GIVE_A_REPORT}");
-    let too_large = || format!("it is over the limit of {}. {GIVE_A_REPORT}", humanize::bytes(MAX_BYTES as f64));
-    let file = File::open(path).map_err(unreadable)?;
-    if file.metadata().map_err(unreadable)?.len() > MAX_BYTES {
-        return Err(too_large());
-    }
-    // A pipe has no length to ask for.
-    let mut bytes = Vec::new();
-    if file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > MAX_BYTES {
-        return Err(too_large());
-    }
-    String::from_utf8(bytes).map_err(|cause| format!("it is not UTF-8 text ({cause}). Save it as UTF-8"))
+    input::read_file(path, MAX_BYTES).and_then(input::into_text).map_err(|cause| format!("{cause}. {GIVE_A_REPORT}"))
 }
 
 /// Earlier releases wrote secrets into their reports.
@@ -77,7 +64,7 @@ fn parse_and_hide(text: &str) -> Result<Document, String> {
 }
 
 pub(super) fn parse(text: &str) -> Result<Document, String> {
-    let text = text.trim_start_matches('\u{feff}');
+    let text = input::without_bom(text);
     match text.trim_start().chars().next() {
         Some('{') => {}
         Some(_) => return Err(format!("it does not start with a JSON object. {GIVE_A_REPORT}")),

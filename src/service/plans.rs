@@ -2,8 +2,9 @@
 
 use super::options::DEFAULT_PLAN;
 use super::root::Root;
+use crate::input::read_text;
 use crate::plan::Outline;
-use crate::plan::source::{Source, read_text};
+use crate::plan::source::Source;
 use crate::secrets::Literals;
 use crate::{Plan, Policy, Result};
 use schemars::JsonSchema;

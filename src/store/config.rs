@@ -1,14 +1,13 @@
 //! The server's configuration file.
 
+use crate::Result;
 use crate::error::Context as _;
-use crate::{Error, Result};
+use crate::input::read_text;
 use serde::{Deserialize, Serialize};
-use std::fs::File;
-use std::io::Read as _;
 use std::path::{Path, PathBuf};
 use tracing::level_filters::LevelFilter;
 
-const MAX_FILE_BYTES: u64 = 64 << 10;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_CACHE_MIB: usize = 1 << 16;
 const MAX_GROUP_SIZE: usize = 4096;
 
@@ -59,19 +58,12 @@ impl ServerConfig {
     /// A relative `data_dir` counts from the file's folder.
     pub fn read(path: &Path) -> Result<Self> {
         let attempt = format!("cannot read the server configuration {}", path.display());
-        let mut text = String::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
-            .or_refuse(&attempt)?;
-        let mut config = Self::parse(&text).map_err(|cause| Error::Refused(format!("{attempt}: {cause}")))?;
+        let mut config = Self::parse(&read_text(path, MAX_FILE_BYTES)?).or_refuse(attempt)?;
         config.data_dir = path.with_file_name("").join(&config.data_dir);
         Ok(config)
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        if text.len() as u64 > MAX_FILE_BYTES {
-            return Err("it is over 64 KiB; check that this is the right file".into());
-        }
         let config: Self = toml::from_str(text).map_err(|error| error.to_string())?;
         let bounded =
             [("cache_mib", config.cache_mib, MAX_CACHE_MIB), ("group_size", config.group_size, MAX_GROUP_SIZE)];
@@ -114,12 +106,10 @@ mod tests {
 
     #[test]
     fn mistakes_are_named() {
-        let long = "#".repeat(70_000);
         for (text, message) in [
             ("lisen = \"x\"", "unknown field `lisen`"),
             ("group_size = 0", "between 1 and 4096"),
             ("durability = \"some\"", "`full` or `unsynced`"),
-            (&long, "over 64 KiB"),
         ] {
             let error = ServerConfig::parse(text).unwrap_err();
             assert!(error.contains(message), "{error}");

@@ -52,7 +52,7 @@ async fn decode<T: DeserializeOwned>(body: Body) -> Answer<T> {
         let remedy = format!("{API}/openapi.json describes what it should hold");
         Problem::from(Error::Refused(format!("cannot read the body: {}; {remedy}", humanize::cut(&cause, 300))))
     };
-    let value: serde_json::Value = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+    let value: serde_json::Value = serde_json::from_slice(crate::input::bytes_without_bom(&bytes))
         .map_err(|cause| refusal(format!("it is not JSON ({cause})")))?;
     // A list would be read as the fields in their order.
     let object =

@@ -4,6 +4,8 @@ use protox::file::{File, FileResolver, GoogleFileResolver};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+const MAX_SOURCE_BYTES: u64 = 64 << 20;
+
 /// Files by the names under which they are imported. Google's well-known types are built in.
 pub(super) struct Imports(HashMap<String, PathBuf>);
 
@@ -54,9 +56,10 @@ impl FileResolver for Imports {
 
 /// A file may start with a byte-order mark, which protoc allows and protox does not.
 fn read(name: &str, path: &Path) -> Result<File, protox::Error> {
-    match std::fs::read_to_string(path).unwrap_or_default().strip_prefix('\u{feff}') {
-        Some(source) => File::from_source(name, source),
-        None => File::open(name, path),
+    match crate::input::read_text(path, MAX_SOURCE_BYTES) {
+        Ok(source) => File::from_source(name, &source),
+        // It says in its own words what is wrong with the file.
+        Err(_) => File::open(name, path),
     }
 }
 

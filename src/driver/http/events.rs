@@ -7,8 +7,6 @@ use crate::driver::parsing::reply_too_large;
 use crate::driver::{Failure, MAX_REPLY_BYTES, MemoryReservation, Message};
 use crate::record::cause;
 
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-
 /// How a body is cut into messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -114,7 +112,7 @@ impl Events {
     fn read(&mut self, line: std::ops::Range<usize>) -> Result<(), Failure> {
         let mut line = &self.input[line];
         if !std::mem::replace(&mut self.is_past_first_line, true) {
-            line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+            line = crate::input::bytes_without_bom(line);
         }
         let (field, value) = match memchr::memchr(b':', line) {
             Some(colon) => (&line[..colon], line[colon + 1..].strip_prefix(b" ").unwrap_or(&line[colon + 1..])),

@@ -122,8 +122,7 @@ pub(in crate::driver) fn provider() -> Arc<CryptoProvider> {
 
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let pem = read_file("connection.ca", path)?;
-    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
-    match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
+    match CertificateDer::pem_slice_iter(crate::input::bytes_without_bom(&pem)).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if !certificates.is_empty() => Ok(certificates),
         _ => Err(format!(
             "`connection.ca` {} is not a PEM certificate; give a file with `BEGIN CERTIFICATE` in it",

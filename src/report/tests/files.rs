@@ -120,7 +120,7 @@ fn a_bad_file_is_refused_with_its_place_and_cause() {
     let cases: [(Vec<u8>, &str); 10] = [
         ("".into(), "it is empty"),
         ("<!doctype html>".into(), "does not start with a JSON object"),
-        (b"\xff\xfe{\0".into(), "Save it as UTF-8"),
+        (b"\xff\xfe{\0".into(), "save it as UTF-8"),
         (r#"{"name": "a package"}"#.into(), "without the `schema` and `kind`"),
         (r#"{"schema": 2, "kind": "new"}"#.into(), "schema 2, and this Kneepoint reads up to schema 1"),
         (json[..60].into(), "cut short at line 4"),

@@ -7,7 +7,7 @@ use crate::store::frame;
 use crate::store::protocol::{JOURNAL_NAME, NewFile, hash_of};
 use serde::{Deserialize, Serialize};
 use std::fs::{File, TryLockError};
-use std::io::{self, Read as _};
+use std::io;
 use std::os::unix::fs::FileExt as _;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -57,8 +57,7 @@ impl Journal {
     pub fn open(dir: &Path) -> io::Result<(Self, Option<Unanswered>)> {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(dir.join(JOURNAL_NAME))?;
         lock(&file)?;
-        let mut bytes = Vec::new();
-        (&file).take(MAX_BYTES).read_to_end(&mut bytes)?;
+        let mut bytes = crate::input::first_bytes(&file, MAX_BYTES)?;
         // Zeros are what a crash leaves of a journal that was never synced, and so never sent a submit.
         if bytes.iter().take(BLOCK).all(|&byte| byte == 0) {
             bytes = [MAGIC, &FORMAT.to_le_bytes()[..], &rand::random::<u128>().to_le_bytes()].concat();

@@ -57,7 +57,7 @@ impl<'a> Reader<'a> {
         for line in text.split(b'\n') {
             let line = line?;
             let line = String::from_utf8_lossy(&line);
-            if let Some((stack, count)) = line.trim_start_matches('\u{feff}').trim_end().rsplit_once([' ', '\t'])
+            if let Some((stack, count)) = crate::input::without_bom(&line).trim_end().rsplit_once([' ', '\t'])
                 && let Some((stack, count)) = keep(stack).zip(count.parse().ok())
             {
                 self.add(&stack.split(';').collect::<Vec<_>>(), count);
