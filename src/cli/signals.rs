@@ -28,8 +28,9 @@ impl Interruption {
     /// Until this is called a signal ends the process, which is right while there is nothing to report.
     pub fn watch(say: impl Fn(&str) + Send + 'static) -> Result<Self> {
         outlive_file_size_limit()?;
-        let wanted =
-            [SIGINT, SIGTERM, SIGHUP, SIGXCPU].into_iter().filter(|&signal| signal != SIGHUP || !is_under_nohup());
+        let wanted = [SIGINT, SIGTERM, SIGHUP, SIGXCPU]
+            .into_iter()
+            .filter(|&signal| signal != SIGHUP || !crate::process::is_under_nohup());
         let mut signals = Signals::new(wanted).or_fail("cannot handle signals")?;
         let (cancel, first_signal) = (Cancel::new(), Arc::new(OnceLock::new()));
         let watched = Self { cancel: cancel.clone(), first_signal: first_signal.clone() };
@@ -60,11 +61,4 @@ impl Interruption {
         let exit = outcome.unwrap_or_else(|error| Exit::after(&error));
         self.first_signal.get().map_or(exit, |&signal| Exit::Signal(signal))
     }
-}
-
-/// Handling a hang-up that was ignored at the start would end a long run when its user logs out.
-fn is_under_nohup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
 }

@@ -23,7 +23,7 @@ pub(crate) fn check_user(name: &str) -> Result<()> {
 
 impl Account {
     pub fn to_switch_to(name: Option<&str>) -> Result<Option<Self>> {
-        let Some(name) = name.filter(|_| geteuid().is_root()) else { return Ok(None) };
+        let (Some(name), true) = (name, geteuid().is_root()) else { return Ok(None) };
         let user = User::from_name(name).or_refuse(format_args!("cannot look up the user {name:?}"))?;
         let user = user.ok_or_else(|| {
             Error::Refused(format!("this machine has no user {name:?}; set `user` to one it has, such as \"nobody\""))

@@ -84,16 +84,16 @@ impl Command {
         if !found.is_empty() {
             return Ok(found);
         }
-        let cause = match (places.iter().find(|path| path.is_file()), places.as_slice()) {
-            (Some(file), _) => format!("{} is not executable; run chmod +x on it", file.display()),
-            _ if program.contains('=') && !program.contains(' ') => {
-                "no shell reads a command, so to set a variable start it with `env`, or give `env` in the plan".into()
-            }
-            _ if program.contains(' ') => {
-                "no program has that name; no shell reads a command, so give each argument as its own string".into()
-            }
-            (None, [path]) => format!("there is no file {}; build it, or correct the path", path.display()),
-            _ => "it was not found on PATH; install it, or give its full path".into(),
+        let cause = if let Some(file) = places.iter().find(|path| path.is_file()) {
+            format!("{} is not executable; run chmod +x on it", file.display())
+        } else if program.contains(' ') {
+            "no program has that name; no shell reads a command, so give each argument as its own string".into()
+        } else if program.contains('=') {
+            "no shell reads a command, so to set a variable start it with `env`, or give `env` in the plan".into()
+        } else if let [path] = places.as_slice() {
+            format!("there is no file {}; build it, or correct the path", path.display())
+        } else {
+            "it was not found on PATH; install it, or give its full path".into()
         };
         Err(Error::Refused(format!("cannot run `{program}`: {cause}")))
     }

@@ -69,8 +69,8 @@ impl DiskWait {
     }
 
     fn may_be_blocked(&mut self) -> bool {
-        self.has_seen_io =
-            self.has_seen_io || self.threads.len() <= FEW_THREADS || procfs::threads_waiting_for_io() != Some(0);
+        let is_anyone_blocked = || procfs::kernel_stats().and_then(|stats| stats.procs_blocked) != Some(0);
+        self.has_seen_io = self.has_seen_io || self.threads.len() <= FEW_THREADS || is_anyone_blocked();
         self.has_seen_io
     }
 

@@ -104,11 +104,11 @@ pub(super) fn remove_tree(root: &Path) -> Result<(), String> {
         return Ok(());
     }
     // What is mounted inside belongs to someone else.
-    if let Some((mount, _)) = procfs::mounts().iter().find(|(mount, _)| mount.starts_with(root)) {
+    if let Some(mount) = procfs::mounts().iter().find(|mount| mount.mount_point.starts_with(root)) {
         return Err(format!(
             "{} was left because {} is mounted in it; unmount that first",
             root.display(),
-            mount.display()
+            mount.mount_point.display()
         ));
     }
     remove_many_files(root);
@@ -116,8 +116,10 @@ pub(super) fn remove_tree(root: &Path) -> Result<(), String> {
         unlock_directories(root);
         fs::remove_dir_all(root)
     });
+    if is_gone() {
+        return Ok(());
+    }
     match removed {
-        _ if is_gone() => Ok(()),
         Ok(()) => Err(format!("{} came back after it was removed; something still writes there", root.display())),
         Err(cause) => Err(format!("cannot remove {}: {cause}", root.display())),
     }

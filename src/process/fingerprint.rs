@@ -36,8 +36,8 @@ pub(crate) fn fingerprint(plan_dir: &Path, temp_dir: &Path, executables: &[PathB
 
 pub(super) fn filesystem(path: &Path) -> Option<String> {
     // On Linux sysinfo leaves out tmpfs, the one that matters most.
-    let mounts = if cfg!(target_os = "linux") {
-        procfs::mounts()
+    let mounts: Vec<(PathBuf, String)> = if cfg!(target_os = "linux") {
+        procfs::mounts().into_iter().map(|mount| (mount.mount_point, mount.fs_type)).collect()
     } else {
         let disks = Disks::new_with_refreshed_list_specifics(DiskRefreshKind::nothing()).ok()?;
         disks.iter().map(|disk| (disk.mount_point().into(), disk.file_system().to_string_lossy().into())).collect()

@@ -175,22 +175,23 @@ impl Keeper {
     }
 
     /// The process under which the server runs, unless the server is detached.
-    pub(super) fn observable_root(&self) -> Option<Pid> {
+    pub(in crate::process) fn observable_root(&self) -> Option<Pid> {
         let state = self.state();
         (!state.stop.as_ref().is_some_and(|stop| stop.detached)).then(|| state.process.pid())
     }
 
     /// The same, once it has started a server. An empty tree says nothing of a server at an `address`.
-    pub(super) fn server_root(&self) -> Option<Pid> {
-        self.observable_root().filter(|_| self.state().stop.is_some())
+    pub(in crate::process) fn server_root(&self) -> Option<Pid> {
+        let has_started = self.state().stop.is_some();
+        if has_started { self.observable_root() } else { None }
     }
 
     /// All that the server is given to write in.
-    pub(super) fn server_folders(&self) -> [std::path::PathBuf; 2] {
+    pub(in crate::process) fn server_folders(&self) -> [std::path::PathBuf; 2] {
         [self.directories.server.clone(), self.directories.temp.clone()]
     }
 
-    pub(super) fn cores(&self) -> usize {
+    pub(in crate::process) fn cores(&self) -> usize {
         self.cores
     }
 

@@ -1,11 +1,12 @@
 //! What a server holds at one moment: memory, descriptors, threads and disk.
 
 use super::monitor::{own_cpu_seconds, tree_cpu_seconds};
-use super::procfs::{self, Resident, Stat};
+use super::procfs::{self, Resident};
 use super::runtime::{self, Runtime};
 use super::{Keeper, available_memory, free_bytes, tree};
 use crate::record::{Collector, Holdings, Limits};
 use nix::unistd::Pid;
+use procfs_core::process::{Limit, LimitValue, Limits as ProcessLimits};
 use std::os::unix::fs::MetadataExt as _;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -66,10 +67,12 @@ impl Gauge {
 
     pub fn limits(&mut self) -> Limits {
         let (now, serving) = (self.read(), runtime::serving(&tree::descendants(self.keeper)));
+        let limits = serving.and_then(|pid| procfs::parsed::<ProcessLimits>(pid, "limits"));
+        let soft = |limit: Limit| if let LimitValue::Value(value) = limit.soft_limit { Some(value) } else { None };
         Limits {
             memory_bytes: available_memory().map(|free| free + now.memory_bytes),
-            descriptors: serving.and_then(|pid| procfs::soft_limit(pid, "Max open files")),
-            threads: serving.and_then(|pid| procfs::soft_limit(pid, "Max processes")),
+            descriptors: limits.as_ref().and_then(|limits| soft(limits.max_open_files)),
+            threads: limits.as_ref().and_then(|limits| soft(limits.max_processes)),
             disk_bytes: free_bytes(&self.folders[0]).map(|free| free + now.disk_bytes),
         }
     }
@@ -88,7 +91,7 @@ impl Gauge {
             reserved_bytes: memory.iter().map(|own| own.reserved).sum(),
             descriptors: descriptors.as_ref().map(|each| each.iter().sum()),
             most_descriptors: descriptors.and_then(|each| each.into_iter().max()),
-            threads: processes.iter().copied().filter_map(Stat::of).map(|stat| u64::from(stat.threads)).sum(),
+            threads: processes.iter().copied().filter_map(procfs::stat).map(|stat| stat.num_threads as u64).sum(),
             ..self.last
         }
     }

@@ -2,6 +2,9 @@
 
 use super::{procfs, tree};
 use nix::unistd::Pid;
+use procfs_core::FromReadSI as _;
+use procfs_core::net::{TcpNetEntries, TcpState};
+use procfs_core::process::Status;
 
 /// Who listens on a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,8 +24,6 @@ struct Socket {
     uid: u32,
 }
 
-const LISTENING: u8 = 10;
-
 impl Listener {
     pub(super) fn on(port: u16, keeper: Pid) -> Self {
         // A server that is forking away can slip through one walk of the tree, but not through several.
@@ -39,7 +40,7 @@ impl Listener {
         for process in tree::descendants(keeper) {
             match procfs::sockets(process) {
                 Some(held) => unclaimed.retain(|socket| !held.contains(&socket.inode)),
-                None => hidden_users.extend(procfs::user_id(process)),
+                None => hidden_users.extend(procfs::parsed::<Status>(process, "status").map(|status| status.ruid)),
             }
             if unclaimed.is_empty() {
                 return Self::Ours;
@@ -59,6 +60,7 @@ fn ask_kernel(port: u16) -> Option<Vec<Socket>> {
     use std::io::Read;
     const SOCK_DIAG_BY_FAMILY: u16 = 20;
     const REQUEST_BYTES: usize = 72;
+    const LISTENING: u8 = 10;
 
     let diagnostics = Some(Protocol::from(libc::NETLINK_SOCK_DIAG));
     let mut kernel = socket2::Socket::new(Domain::from(libc::AF_NETLINK), Type::DGRAM, diagnostics).ok()?;
@@ -100,16 +102,13 @@ fn ask_kernel(_: u16) -> Option<Vec<Socket>> {
 
 /// The slow way, for kernels built without sock_diag.
 fn read_tables(port: u16) -> Option<Vec<Socket>> {
-    use std::io::{BufRead, BufReader};
-    let lines = |path: &str| Some(BufReader::new(std::fs::File::open(path).ok()?).lines().map_while(Result::ok));
-    let (address_end, listening) = (format!(":{port:04X}"), format!("{LISTENING:02X}"));
-    let socket = |line: String| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, address, _, state, _, _, _, uid, _, inode, ..] if address.ends_with(&address_end) && state == listening => {
-            Some(Socket { inode: inode.parse().ok()?, uid: uid.parse().ok()? })
-        }
-        _ => None,
-    };
-    Some(lines("/proc/net/tcp")?.chain(lines("/proc/net/tcp6").into_iter().flatten()).filter_map(socket).collect())
+    let read = |path| TcpNetEntries::from_file(path, &procfs::SYSTEM).ok().map(|table| listening(table, port));
+    Some([read("/proc/net/tcp")?, read("/proc/net/tcp6").unwrap_or_default()].concat())
+}
+
+fn listening(table: TcpNetEntries, port: u16) -> Vec<Socket> {
+    let rows = table.0.iter().filter(|row| row.state == TcpState::Listen && row.local_address.port() == port);
+    rows.map(|row| Socket { inode: row.inode, uid: row.uid }).collect()
 }
 
 #[cfg(target_os = "linux")]
@@ -118,14 +117,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn both_sources_name_the_listening_socket_and_not_its_connections() {
+    fn the_kernel_names_the_listening_socket_and_not_its_connections() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let _connection = std::net::TcpStream::connect(address).unwrap();
         let inode = nix::sys::stat::fstat(&listener).unwrap().st_ino;
         let expected = Some(vec![Socket { inode, uid: nix::unistd::geteuid().as_raw() }]);
         assert_eq!(ask_kernel(address.port()), expected);
-        // The table is read in pieces while other tests change it, so a row can be missed or repeated.
-        assert!((0..20).any(|_| read_tables(address.port()) == expected));
+    }
+
+    #[test]
+    fn a_table_gives_only_the_listener_of_that_port() {
+        let table = "sl local_address rem_address st tx_queue rx_queue tr tm->when retrnsmt uid timeout inode
+            0: 0100007F:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000 1000 0 11
+            1: 0100007F:1F91 00000000:0000 0A 00000000:00000000 00:00000000 00000000 1000 0 12
+            2: 0100007F:1F90 0100007F:C000 01 00000000:00000000 00:00000000 00000000 1000 0 13";
+        let table = TcpNetEntries::from_read(table.as_bytes(), &procfs::SYSTEM).unwrap();
+        assert_eq!(listening(table, 8080), [Socket { inode: 11, uid: 1000 }]);
     }
 }

@@ -29,7 +29,7 @@ impl Memory {
     pub fn new(keeper: Pid) -> Self {
         let now = Instant::now();
         let mut memory = Self { keeper, peak: 0, anonymous: 0, counted_at: now, next_sample: now };
-        memory.anonymous = memory.glance(now, 1).iter().map(|(_, resident)| resident.anonymous).sum();
+        memory.anonymous = memory.read_totals(now, 1).iter().map(|(_, resident)| resident.anonymous).sum();
         memory
     }
 
@@ -38,7 +38,7 @@ impl Memory {
         if now < self.next_sample {
             return;
         }
-        let processes = self.glance(now, sharers);
+        let processes = self.read_totals(now, sharers);
         let anonymous = processes.iter().map(|(_, resident)| resident.anonymous).sum();
         let to_walk: u64 = processes.iter().map(|(_, resident)| resident.total).sum();
         let is_rested = now - self.counted_at >= REST_PER_GIB.mul_f64(to_walk as f64 / f64::from(1 << 30));
@@ -49,7 +49,7 @@ impl Memory {
     }
 
     pub fn finish(mut self) -> Option<Peak> {
-        let processes = self.glance(Instant::now(), 1);
+        let processes = self.read_totals(Instant::now(), 1);
         let counted = match processes.len() {
             0 => return None,
             1 => Some(0),
@@ -60,7 +60,7 @@ impl Memory {
     }
 
     /// Reads the totals that the kernel keeps anyway. The server's peak is at least that of any one process.
-    fn glance(&mut self, now: Instant, sharers: u32) -> Vec<(Pid, Resident)> {
+    fn read_totals(&mut self, now: Instant, sharers: u32) -> Vec<(Pid, Resident)> {
         let cpu_before = procfs::own_thread_cpu();
         let processes: Vec<_> =
             tree::descendants(self.keeper).into_iter().filter_map(|pid| Some((pid, Resident::of(pid)?))).collect();

@@ -45,5 +45,6 @@ pub(crate) use listener::Listener;
 pub(crate) use monitor::{ResourceMonitor, Usage};
 pub(crate) use opened_files::{FileId, OpenWatch, trace_opens};
 pub(crate) use ports::free_port;
+pub(crate) use procfs::is_under_nohup;
 pub(crate) use run_directory::RunDirectory;
 pub(crate) use temp_parent::default_temp_parent;

@@ -2,14 +2,16 @@
 
 use super::disk_wait::DiskWait;
 use super::memory::Memory;
-use super::procfs::{self, Resident, Stat, Thread, ThreadTimes};
+use super::procfs::{self, Resident, Thread, ThreadTimes};
 use super::quota::Quota;
 use super::task_clock::TaskClock;
 use super::tree::{self, Identity};
 use super::{Keeper, allowed_cores};
 use crate::record::{Generator, HostUsage, ProcessUsage, ServerUsage};
+use nix::sys::signal::Signal;
 use nix::time::ClockId;
 use nix::unistd::Pid;
+use procfs_core::process::Stat;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -185,16 +187,18 @@ impl TreeSample {
     }
 
     fn attempt(keeper: Pid) -> Option<(Self, bool)> {
-        let machine_forks = procfs::forks();
+        let machine_forks = procfs::kernel_stats().map(|stats| stats.processes);
         let processes = tree::descendants(keeper);
         let mut some_ignore_sigchld = false;
-        let mut reaped_ticks = Stat::of(keeper).filter(|stat| stat.state != 'Z')?.reaped_ticks;
+        let ticks_of_children = |stat: &Stat| (stat.cutime + stat.cstime) as u64;
+        let mut reaped_ticks = ticks_of_children(&procfs::stat(keeper).filter(|stat| stat.state != 'Z')?);
         let mut own_cpu = HashMap::new();
         for &pid in &processes {
-            if let Some((stat, cpu)) = Stat::of(pid).zip(process_cpu(pid)) {
-                reaped_ticks += stat.reaped_ticks;
-                some_ignore_sigchld |= stat.ignores_sigchld;
-                own_cpu.insert(Identity { pid, started: stat.started }, cpu);
+            if let Some((stat, cpu)) = procfs::stat(pid).zip(process_cpu(pid)) {
+                reaped_ticks += ticks_of_children(&stat);
+                // The kernel then reaps its children itself, and discards their counters.
+                some_ignore_sigchld |= procfs::ignores(&stat, Signal::SIGCHLD);
+                own_cpu.insert(Identity { pid, started: stat.starttime }, cpu);
             }
         }
         let written = |pid: &Pid| procfs::written_bytes(*pid).or_else(|| procfs::has_ended(*pid).then_some(0));
@@ -241,7 +245,11 @@ impl TreeSample {
         let mut living: Vec<_> = self.living_since(start).collect();
         living.sort_by(|one, other| other.1.total_cmp(&one.1).then(one.0.cmp(&other.0)));
         let usage = |(pid, cpu_seconds)| {
-            Some(ProcessUsage { name: procfs::name(pid)?, cpu_seconds, threads: Stat::of(pid)?.threads })
+            procfs::stat(pid).map(|stat| ProcessUsage {
+                name: stat.comm,
+                cpu_seconds,
+                threads: stat.num_threads as u32,
+            })
         };
         living.into_iter().filter_map(usage).take(MAX_PROCESSES).collect()
     }
@@ -282,12 +290,13 @@ impl MonitoredServer {
         let living: f64 = end.living_since(&self.tree).map(|(_, cpu)| cpu).sum();
         let accounted = living + end.reaped_seconds_since(&self.tree).max(0.0);
         let is_whole = !end.may_have_lost_children_since(&self.tree);
-        let cpu_seconds = match is_whole {
-            true => Some(accounted),
-            false => self.task_clock.as_ref().and_then(TaskClock::seconds).map(|counted| counted.max(accounted)),
+        let cpu_seconds = if is_whole {
+            Some(accounted)
+        } else {
+            self.task_clock.as_ref().and_then(TaskClock::seconds).map(|counted| counted.max(accounted))
         };
         let quota = self.quota.as_ref().and_then(|quota| quota.usage(Instant::now()));
-        let written = end.written_bytes.zip(self.tree.written_bytes).filter(|_| is_whole);
+        let written = if is_whole { end.written_bytes.zip(self.tree.written_bytes) } else { None };
         let end_threads = read_threads(&end.threads());
         let threads = || spent(&self.threads, &end_threads);
         let mut compilers = end_threads.clone();

@@ -13,15 +13,19 @@ const ATTEMPTS: usize = 2_000;
 pub(crate) fn free_port(taken: &[u16]) -> Result<u16> {
     // Asking the kernel for port 0 gives one that any outgoing connection may take a moment later.
     let range = range_outside(ephemeral_ports());
-    let mut candidates = std::iter::repeat_with(|| rand::random_range(range.clone())).take(ATTEMPTS);
     let mut last_cause = String::new();
-    let mut is_usable = |port: &u16| {
-        !taken.contains(port) && try_bind(*port).map_err(|cause| last_cause = cause.to_string()).is_ok() && claim(*port)
-    };
-    candidates.find(&mut is_usable).ok_or_else(|| {
-        let (low, high) = range.clone().into_inner();
-        Error::Failed(format!("no free port was found from {low} to {high}: {last_cause}"))
-    })
+    for _ in 0..ATTEMPTS {
+        let port = rand::random_range(range.clone());
+        if taken.contains(&port) {
+            continue;
+        }
+        match try_bind(port) {
+            Ok(()) if claim(port) => return Ok(port),
+            Ok(()) => {}
+            Err(cause) => last_cause = cause.to_string(),
+        }
+    }
+    Err(Error::Failed(format!("no free port was found from {} to {}: {last_cause}", range.start(), range.end())))
 }
 
 fn ephemeral_ports() -> RangeInclusive<u16> {

@@ -1,9 +1,11 @@
 //! The tightest CPU quota among a server's cgroups, and how often it stopped them.
 
-use super::procfs::{self, labelled};
+use super::procfs;
 use crate::record::CpuQuota;
+use indexmap::IndexSet;
 use nix::unistd::Pid;
-use std::collections::BTreeSet;
+use procfs_core::ProcessCGroups;
+use procfs_core::process::MountInfo;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -22,13 +24,14 @@ pub(super) struct Quota {
 
 impl Quota {
     pub fn of(processes: impl Iterator<Item = Pid>) -> Option<Self> {
-        let memberships = processes.filter_map(procfs::cgroups).collect();
-        Self::tightest(&procfs::mount_table()?, &memberships, &procfs::cgroups(Pid::this())?)
+        let memberships: Vec<_> = processes.filter_map(|pid| procfs::parsed(pid, "cgroup")).collect();
+        Self::tightest(&procfs::mounts(), &memberships, &procfs::parsed(Pid::this(), "cgroup")?)
     }
 
-    fn tightest(mounts: &str, memberships: &BTreeSet<String>, own_membership: &str) -> Option<Self> {
+    fn tightest(mounts: &[MountInfo], memberships: &[ProcessCGroups], own_membership: &ProcessCGroups) -> Option<Self> {
         let own = groups(mounts, own_membership);
-        let limited = memberships.iter().flat_map(|membership| groups(mounts, membership)).filter_map(|folder| {
+        let folders: IndexSet<_> = memberships.iter().flat_map(|membership| groups(mounts, membership)).collect();
+        let limited = folders.into_iter().filter_map(|folder| {
             let (allowance, period) = limit(&folder)?;
             let (periods, throttled) = counters(&folder)?;
             Some(Self {
@@ -55,28 +58,25 @@ impl Quota {
 }
 
 /// The folders of a process's CPU group and of its visible ancestors, from its `cgroup` file and our `mountinfo`.
-fn groups(mounts: &str, membership: &str) -> Vec<PathBuf> {
-    let has_cpu = |list: &str| list.split(',').any(|name| name == "cpu");
-    let hierarchies = || membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+fn groups(mounts: &[MountInfo], membership: &ProcessCGroups) -> Vec<PathBuf> {
     // A controller that version 1 has is absent from version 2.
-    let version_1 = hierarchies().find(|(controllers, _)| has_cpu(controllers));
-    let Some((_, group)) = version_1.or_else(|| hierarchies().find(|(controllers, _)| controllers.is_empty())) else {
+    let version_1 = membership.0.iter().find(|group| group.controllers.iter().any(|name| name == "cpu"));
+    let Some(group) = version_1.or_else(|| membership.0.iter().find(|group| group.controllers.is_empty())) else {
         return Vec::new();
     };
-    let through = |mount: &str| {
-        let (place, kind) = mount.split_once(" - ")?;
-        let (mut place, mut kind) = (place.split(' ').skip(3).map(procfs::unescape), kind.split(' '));
-        let (root, point) = (place.next()?, PathBuf::from(place.next()?));
-        let fits = match kind.next()? {
-            "cgroup" => version_1.is_some() && has_cpu(kind.nth(1)?),
-            name => version_1.is_none() && name == "cgroup2",
+    let mut folders = Vec::new();
+    for mount in mounts {
+        let fits = match version_1 {
+            Some(_) => mount.fs_type == "cgroup" && mount.super_options.contains_key("cpu"),
+            None => mount.fs_type == "cgroup2",
         };
         // A container may have only its own part mounted, and a group outside our namespace starts with `..`.
-        let below = Path::new(group).strip_prefix(root).ok()?;
-        let is_visible = below.components().all(|part| part != Component::ParentDir);
-        (fits && is_visible).then(|| below.ancestors().map(|ancestor| point.join(ancestor)).collect::<Vec<_>>())
-    };
-    mounts.lines().filter_map(through).flatten().collect()
+        let Ok(below) = Path::new(&group.pathname).strip_prefix(&mount.root) else { continue };
+        if fits && below.components().all(|part| part != Component::ParentDir) {
+            folders.extend(below.ancestors().map(|ancestor| mount.mount_point.join(ancestor)));
+        }
+    }
+    folders
 }
 
 /// Microseconds of CPU time allowed in each period, and the period's. No limit is `max` or -1.
@@ -91,7 +91,8 @@ fn limit(folder: &Path) -> Option<(u64, u64)> {
 
 fn counters(folder: &Path) -> Option<(u64, u64)> {
     let text = fs::read_to_string(folder.join("cpu.stat")).ok()?;
-    labelled(&text, "nr_periods ").zip(labelled(&text, "nr_throttled "))
+    let counter = |label: &str| text.lines().find_map(|line| line.strip_prefix(label)?.parse().ok());
+    counter("nr_periods ").zip(counter("nr_throttled "))
 }
 
 #[cfg(test)]
@@ -115,7 +116,9 @@ mod tests {
         fn quota(&self, root: &str, kind: &str, server: &str, own: &str) -> Option<Quota> {
             let point = self.0.path().to_str().unwrap().replace(' ', r"\040");
             let mounts = format!("1 0 8:1 / / rw - ext4 /dev/vda rw\n2 1 0:33 {root} {point} rw shared:9 - {kind}\n");
-            Quota::tightest(&mounts, &[server.to_owned()].into(), own)
+            let mounts: Vec<_> = mounts.lines().map(|line| procfs::mount(line).unwrap()).collect();
+            let membership = |text: &str| procfs_core::FromRead::from_read(text.as_bytes()).unwrap();
+            Quota::tightest(&mounts, &[membership(server)], &membership(own))
         }
     }
 

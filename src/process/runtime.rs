@@ -2,6 +2,7 @@
 
 use super::{procfs, tree};
 use nix::unistd::Pid;
+use procfs_core::process::{MMPermissions, MMapPath, MemoryMaps};
 use std::fs::File;
 use std::os::unix::fs::FileExt as _;
 use std::path::{Path, PathBuf};
@@ -33,9 +34,7 @@ impl Runtime {
 
     /// By its executable, and else by the libraries that it has loaded.
     pub fn of_process(pid: Pid) -> Self {
-        let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-        let is_code = |line: &&str| line.split(' ').nth(1).is_some_and(|modes| modes.contains('x'));
-        String::from_utf8_lossy(&maps).lines().filter(is_code).find_map(Self::named).unwrap_or(Self::Native)
+        code_files(pid).iter().find_map(|file| Self::named(&file.to_string_lossy())).unwrap_or(Self::Native)
     }
 
     /// `None` where only the running server can tell, as behind a shell script.
@@ -49,6 +48,12 @@ impl Runtime {
     }
 }
 
+fn code_files(pid: Pid) -> Vec<PathBuf> {
+    let maps = procfs::parsed::<MemoryMaps>(pid, "maps").into_iter().flatten();
+    let code = maps.filter(|map| map.perms.contains(MMPermissions::EXECUTE));
+    code.filter_map(|map| if let MMapPath::Path(file) = map.pathname { Some(file) } else { None }).collect()
+}
+
 /// The process that has the most sockets, and so does the serving. Of equals, the one that was started last.
 pub(crate) fn serving(processes: &[Pid]) -> Option<Pid> {
     processes.iter().copied().max_by_key(|&pid| procfs::sockets(pid).map_or(0, |sockets| sockets.len()))
@@ -56,13 +61,8 @@ pub(crate) fn serving(processes: &[Pid]) -> Option<Pid> {
 
 /// The compiled code that a process runs: a library that it has loaded from `own`, its `-jar`, or its executable.
 pub(crate) fn program(pid: Pid, own: &Path) -> Option<PathBuf> {
-    let read = |name: &str| {
-        String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default()).into_owned()
-    };
-    let (maps, command_line) = (read("maps"), read("cmdline"));
-    let code = maps.lines().filter(|line| line.split(' ').nth(1).is_some_and(|modes| modes.contains('x')));
-    let library =
-        code.filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..]))).find(|file| file.starts_with(own));
+    let library = code_files(pid).into_iter().find(|file| file.starts_with(own));
+    let command_line = procfs::read(pid, "cmdline").unwrap_or_default();
     let jar = command_line.split('\0').skip_while(|word| *word != "-jar").nth(1);
     let file = jar.map_or("exe".into(), |jar| Path::new("cwd").join(jar));
     library.or_else(|| Path::new(&format!("/proc/{pid}")).join(file).canonicalize().ok())

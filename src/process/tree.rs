@@ -1,6 +1,6 @@
 //! Finds the processes under another, and kills them.
 
-use super::procfs::{self, Stat};
+use super::procfs;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::collections::HashSet;
@@ -15,7 +15,7 @@ pub(super) struct Identity {
 
 impl Identity {
     pub fn of(pid: Pid) -> Option<Self> {
-        Stat::of(pid).map(|stat| Self { pid, started: stat.started })
+        procfs::stat(pid).map(|stat| Self { pid, started: stat.starttime })
     }
 }
 
@@ -54,7 +54,7 @@ impl ProcessTable {
 
 #[cfg(target_os = "linux")]
 fn parents() -> Vec<(Pid, Pid)> {
-    procfs::processes().into_iter().filter_map(|pid| Some((pid, Stat::of(pid)?.parent))).collect()
+    procfs::processes().into_iter().filter_map(|pid| Some((pid, Pid::from_raw(procfs::stat(pid)?.ppid)))).collect()
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -88,8 +88,8 @@ pub(super) fn kill_together(processes: &[Pid]) {
 /// The keeper must not have been reaped, or its id could name another's session. Returns how many there were.
 pub(super) fn kill_orphans(keeper: Pid, known: &[Identity]) -> usize {
     let is_ours = |pid: &Pid| {
-        Stat::of(*pid).is_some_and(|stat| {
-            stat.session == keeper || known.contains(&Identity { pid: *pid, started: stat.started })
+        procfs::stat(*pid).is_some_and(|stat| {
+            stat.session == keeper.as_raw() || known.contains(&Identity { pid: *pid, started: stat.starttime })
         })
     };
     let roots: Vec<Pid> = procfs::processes().into_iter().filter(is_ours).collect();

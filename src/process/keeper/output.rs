@@ -11,6 +11,7 @@ const TAIL_LINES: usize = 20;
 /// The most that Linux grants an ordinary user by default.
 const PIPE_BYTES: usize = 1 << 20;
 const CHUNK_BYTES: usize = 1 << 16;
+const FEW_BYTES: usize = CHUNK_BYTES / 4;
 
 pub(super) struct Output {
     /// `None` once every writer has closed it.
@@ -21,11 +22,11 @@ pub(super) struct Output {
 
 /// How much a drain found.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Flow {
-    Dry,
+pub(super) enum OutputRate {
+    Idle,
     /// So little that even a pipe of the default size can be left alone for a moment.
-    Trickle,
-    Flood,
+    Low,
+    High,
 }
 
 impl Output {
@@ -47,10 +48,12 @@ impl Output {
     }
 
     /// Reads at most one pipeful, so that an endless writer cannot keep the keeper from its other work.
-    pub fn drain(&mut self) -> Flow {
+    pub fn drain(&mut self) -> OutputRate {
         let mut chunk = [0; CHUNK_BYTES];
         let mut total = 0;
-        while let Some(pipe) = self.pipe.as_mut().filter(|_| total < PIPE_BYTES) {
+        while total < PIPE_BYTES
+            && let Some(pipe) = &mut self.pipe
+        {
             match pipe.read(&mut chunk) {
                 Ok(0) => self.pipe = None,
                 Ok(length) => {
@@ -61,9 +64,9 @@ impl Output {
             }
         }
         match total {
-            0 => Flow::Dry,
-            _ if total < CHUNK_BYTES / 4 => Flow::Trickle,
-            _ => Flow::Flood,
+            0 => OutputRate::Idle,
+            1..FEW_BYTES => OutputRate::Low,
+            _ => OutputRate::High,
         }
     }
 

@@ -1,7 +1,7 @@
 //! The keeper's event loop: it serves the runner, drains output, reaps children and stops them.
 
 use super::launch::Launcher;
-use super::output::{Flow, Output};
+use super::output::{Output, OutputRate};
 use super::shared_memory;
 use crate::process::channel::{Channel, Reply, Request, wait_for_input};
 use crate::process::{Command, Finished, Stop, tree};
@@ -50,7 +50,7 @@ pub(super) struct Supervisor<'a> {
     step: Option<Child>,
     /// Pipes still held by daemons that finished steps left.
     stray_outputs: Vec<Output>,
-    flow: Flow,
+    output_rate: OutputRate,
     childless: bool,
     /// Processes that had no chance to tidy up.
     killed: HashSet<Pid>,
@@ -73,7 +73,7 @@ impl<'a> Supervisor<'a> {
             server: None,
             step: None,
             stray_outputs: Vec::new(),
-            flow: Flow::Dry,
+            output_rate: OutputRate::Idle,
             childless: true,
             killed: HashSet::new(),
             problems: Vec::new(),
@@ -118,16 +118,21 @@ impl<'a> Supervisor<'a> {
 
     /// Waits up to `timeout` for anything to happen, and takes note of all that has.
     fn turn(&mut self, timeout: Duration) {
-        let resting = self.flow == Flow::Trickle;
+        let resting = self.output_rate == OutputRate::Low;
         let children = self.server.iter().map(|server| &server.leader).chain(&self.step);
         let outputs = children.map(|child| &child.output).chain(&self.stray_outputs);
-        let sources = outputs.filter_map(Output::source).filter(|_| !resting);
-        let sources = sources.chain([self.child_exits.as_fd()]).chain((!self.hung_up).then(|| self.channel.as_fd()));
+        let mut sources = vec![self.child_exits.as_fd()];
+        if !resting {
+            sources.extend(outputs.filter_map(Output::source));
+        }
+        if !self.hung_up {
+            sources.push(self.channel.as_fd());
+        }
         wait_for_input(sources, if resting { timeout.min(OUTPUT_REST) } else { timeout });
 
         let children = self.server.iter_mut().map(|server| &mut server.leader).chain(&mut self.step);
         let outputs = children.map(|child| &mut child.output).chain(&mut self.stray_outputs);
-        self.flow = outputs.map(Output::drain).max().unwrap_or(Flow::Dry);
+        self.output_rate = outputs.map(Output::drain).max().unwrap_or(OutputRate::Idle);
         self.stray_outputs.retain(|output| output.source().is_some());
         self.take_requests();
         self.reap();
@@ -232,7 +237,9 @@ impl<'a> Supervisor<'a> {
 
     fn wait_until(&mut self, limit: Duration, done: impl Fn(&Self) -> bool) {
         let began = Instant::now();
-        while let Some(left) = limit.checked_sub(began.elapsed()).filter(|_| !done(self)) {
+        while !done(self)
+            && let Some(left) = limit.checked_sub(began.elapsed())
+        {
             self.turn(left);
         }
     }

@@ -141,14 +141,18 @@ fn a_thread_in_uninterruptible_sleep_waits_for_the_disk_unless_it_is_in_vfork() 
         // Loading a program can wait for the disk too, so each fixture in that state must have started its child.
         let has_forked = || tree::descendants(sandbox.keeper.observable_root().unwrap()).len() == 2;
         eventually("it settles", || {
-            ((state == 'T' || has_forked()) && procfs::Stat::of(server)?.state == state).then_some(())
+            ((state == 'T' || has_forked()) && procfs::stat(server)?.state == state).then_some(())
         });
         let mut wait = disk_wait::DiskWait::new(sandbox.keeper.observable_root().unwrap(), procfs::threads(server));
         let hours = |count: u32| Instant::now() + Duration::from_secs(3600) * count;
         let first = hours(1);
-        (0..10).for_each(|_| wait.sample(first, 1));
+        for _ in 0..10 {
+            wait.sample(first, 1);
+        }
         assert_eq!(wait.share(), None, "looks that come too soon are skipped");
-        (2..10).for_each(|count| wait.sample(hours(count), 1));
+        for count in 2..10 {
+            wait.sample(hours(count), 1);
+        }
         wait.share()
     };
     assert_eq!(share_of(&format!("exec qw(/usr/bin/python3 -c), q{{{STUCK_IN_VFORK}}}"), 'D'), Some(0.0));
