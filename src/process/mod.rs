@@ -1,30 +1,18 @@
 //! Child processes and private directories that never outlive a run, and what they use of the machine.
 //!
 //! Everything here blocks and knows nothing of plans. `keeper` is the code of the re-executed process;
-//! `handle` and `run_directory` are the runner's side of it.
+//! `client` is the runner's side of it.
 
 mod account;
 mod channel;
+mod client;
 mod command;
-mod disk_wait;
 mod files;
-mod fingerprint;
-mod handle;
-mod holdings;
+mod host;
+mod inspection;
 mod keeper;
-mod keeper_process;
-mod limits;
-mod listener;
-mod memory;
-mod monitor;
-mod opened_files;
-mod ports;
 mod procfs;
-mod quota;
-mod run_directory;
-pub(crate) mod runtime;
-mod task_clock;
-mod temp_parent;
+mod resources;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
 mod tests;
@@ -32,19 +20,20 @@ mod tree;
 
 pub(crate) use account::check_user;
 pub(crate) use channel::Cleanup;
+pub(crate) use client::handle::Keeper;
+pub(crate) use client::keeper_process::hurry;
+pub(crate) use client::run_directory::RunDirectory;
 pub(crate) use command::{Command, Finished, Stop, find_program};
-pub(crate) use fingerprint::{fingerprint, git_of};
-pub(crate) use handle::Keeper;
-pub(crate) use holdings::{CpuGauge, Gauge, MemoryGauge};
-pub use keeper::run_keeper_if_asked;
-pub(crate) use keeper_process::hurry;
-pub(crate) use limits::{
+pub(crate) use host::fingerprint::{fingerprint, git_of};
+pub(crate) use host::limits::{
     allowed_cores, available_memory, free_bytes, pin_this_thread, raise_descriptor_limit, thread_id,
 };
-pub(crate) use listener::Listener;
-pub(crate) use monitor::{ResourceMonitor, Usage};
-pub(crate) use opened_files::{FileId, OpenWatch, trace_opens};
-pub(crate) use ports::free_port;
+pub(crate) use host::ports::free_port;
+pub(crate) use host::temp_parent::default_temp_parent;
+pub(crate) use inspection::listener::Listener;
+pub(crate) use inspection::opened_files::{FileId, OpenWatch, trace_opens};
+pub(crate) use inspection::runtime;
+pub use keeper::run_keeper_if_asked;
 pub(crate) use procfs::is_under_nohup;
-pub(crate) use run_directory::RunDirectory;
-pub(crate) use temp_parent::default_temp_parent;
+pub(crate) use resources::gauges::{CpuGauge, Gauge, MemoryGauge};
+pub(crate) use resources::monitor::{ResourceMonitor, Usage};

@@ -1,9 +1,9 @@
 //! What a server holds at one moment: memory, descriptors, threads and disk.
 
 use super::monitor::{own_cpu_seconds, tree_cpu_seconds};
-use super::procfs::{self, Resident};
-use super::runtime::{self, Runtime};
-use super::{Keeper, available_memory, free_bytes, tree};
+use crate::process::inspection::runtime::{self, Runtime};
+use crate::process::procfs::{self, Resident};
+use crate::process::{Keeper, available_memory, free_bytes, tree};
 use crate::record::{Collector, Holdings, Limits};
 use nix::unistd::Pid;
 use procfs_core::process::{Limit, LimitValue, Limits as ProcessLimits};

@@ -58,7 +58,7 @@ pub(crate) fn allowed_cores() -> Vec<usize> {
 }
 
 /// How many of them it can keep busy, which a container's CPU quota makes fewer.
-pub(super) fn usable_cores() -> usize {
+pub(in crate::process) fn usable_cores() -> usize {
     CORES.usable
 }
 
@@ -89,7 +89,7 @@ pub(crate) fn pin_this_thread(_: &[usize]) -> Result<()> {
     Err(Error::Refused("only Linux can pin to cores; leave out --pin".into()))
 }
 
-/// The kernel's id of the calling thread, for [`ResourceMonitor`](super::ResourceMonitor).
+/// The kernel's id of the calling thread, for [`ResourceMonitor`](crate::process::ResourceMonitor).
 #[cfg(target_os = "linux")]
 pub(crate) fn thread_id() -> i32 {
     nix::unistd::gettid().as_raw()

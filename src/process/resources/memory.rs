@@ -1,7 +1,7 @@
 //! A server's peak memory, with each page counted once however many of its processes share it.
 
-use super::procfs::{self, Resident};
-use super::tree;
+use crate::process::procfs::{self, Resident};
+use crate::process::tree;
 use nix::unistd::Pid;
 use std::time::{Duration, Instant};
 

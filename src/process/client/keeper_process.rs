@@ -1,8 +1,8 @@
 //! The runner's end of one keeper process: starting it, asking it, and seeing it out.
 
-use super::channel::{Channel, Job, Reply, Request};
-use super::{Finished, keeper};
 use crate::error::Context;
+use crate::process::channel::{Channel, Job, Reply, Request};
+use crate::process::{Finished, keeper};
 use crate::{Cancel, Error, Result};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::unistd::Pid;

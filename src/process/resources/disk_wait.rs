@@ -1,7 +1,7 @@
 //! How often a server is blocked on the disk, from samples of its threads that cost the generator next to nothing.
 
-use super::procfs::{self, Thread};
-use super::tree;
+use crate::process::procfs::{self, Thread};
+use crate::process::tree;
 use nix::unistd::Pid;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ const SAMPLES_A_LISTING: u32 = 32;
 const FEWEST_SAMPLES: u32 = 4;
 
 #[derive(Debug)]
-pub(super) struct DiskWait {
+pub(in crate::process) struct DiskWait {
     keeper: Pid,
     threads: Vec<Thread>,
     /// Asking the machine at every sample would miss the syncs that end before their thread is found.

@@ -1,9 +1,9 @@
 //! The private directory of one run, which a keeper of its own removes however the runner ends.
 
-use super::channel::Job;
 use super::keeper_process::KeeperProcess;
-use super::{Cleanup, files};
 use crate::error::Context;
+use crate::process::channel::Job;
+use crate::process::{Cleanup, files};
 use crate::{Error, Result};
 use std::io::PipeWriter;
 use std::path::{Path, PathBuf};

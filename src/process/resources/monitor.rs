@@ -2,11 +2,11 @@
 
 use super::disk_wait::DiskWait;
 use super::memory::Memory;
-use super::procfs::{self, Resident, Thread, ThreadTimes};
 use super::quota::Quota;
 use super::task_clock::TaskClock;
-use super::tree::{self, Identity};
-use super::{Keeper, allowed_cores};
+use crate::process::procfs::{self, Resident, Thread, ThreadTimes};
+use crate::process::tree::{self, Identity};
+use crate::process::{Keeper, allowed_cores};
 use crate::record::{Generator, HostUsage, ProcessUsage, ServerUsage};
 use nix::sys::signal::Signal;
 use nix::time::ClockId;

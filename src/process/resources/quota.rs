@@ -1,6 +1,6 @@
 //! The tightest CPU quota among a server's cgroups, and how often it stopped them.
 
-use super::procfs;
+use crate::process::procfs;
 use crate::record::CpuQuota;
 use indexmap::IndexSet;
 use nix::unistd::Pid;

@@ -1,6 +1,7 @@
 //! The machine, the checkout and the executables of a run, so that two reports can be told comparable or not.
 
-use super::{limits, procfs};
+use super::limits;
+use crate::process::procfs;
 use crate::record::{Executable, Git, Host};
 use sha2::{Digest, Sha256};
 use std::collections::HashSet;

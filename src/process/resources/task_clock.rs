@@ -1,7 +1,7 @@
 //! CPU time that outlives its process. The kernel discards that of a child whose parent ignores SIGCHLD,
 //! but a performance counter is inherited by each child, and gets the child's count back when it ends.
 
-use super::procfs::Thread;
+use crate::process::procfs::Thread;
 use std::fs::File;
 use std::io::{self, Read as _};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use std::time::Duration;
 const MAX_THREADS: usize = 256;
 
 #[derive(Debug)]
-pub(super) struct TaskClock(Vec<File>);
+pub(in crate::process) struct TaskClock(Vec<File>);
 
 impl TaskClock {
     /// Counts these threads and all that they start from now on. `None` where the system forbids it.

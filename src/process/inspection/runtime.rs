@@ -1,6 +1,6 @@
 //! What kind of program a server is, which decides how it is profiled.
 
-use super::{procfs, tree};
+use crate::process::{procfs, tree};
 use nix::unistd::Pid;
 use procfs_core::process::{MMPermissions, MMapPath, MemoryMaps};
 use std::fs::File;

@@ -1,6 +1,6 @@
 //! Proof that the socket about to be measured is the spawned server's, and not another process's on the same port.
 
-use super::{procfs, tree};
+use crate::process::{procfs, tree};
 use nix::unistd::Pid;
 use procfs_core::FromReadSI as _;
 use procfs_core::net::{TcpNetEntries, TcpState};
@@ -25,7 +25,7 @@ struct Socket {
 }
 
 impl Listener {
-    pub(super) fn on(port: u16, keeper: Pid) -> Self {
+    pub(in crate::process) fn on(port: u16, keeper: Pid) -> Self {
         // A server that is forking away can slip through one walk of the tree, but not through several.
         let mut samples = (0..4).map(|_| Self::sample(port, keeper));
         samples.find(|seen| matches!(seen, Self::Ours | Self::Nobody)).unwrap_or_else(|| Self::sample(port, keeper))

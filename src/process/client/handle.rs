@@ -1,12 +1,12 @@
 //! One server's keeper as the runner sees it: a private directory and the processes started in it.
 
-use super::account::Account;
-use super::channel::{Job, Reply, Request};
-use super::keeper::{DETACHED_STOP_LIMIT, Directories};
 use super::keeper_process::{KeeperProcess, unexpected};
-use super::tree::{self, Identity};
-use super::{Cleanup, Command, Finished, Listener, RunDirectory, Stop, files, limits};
 use crate::error::Context;
+use crate::process::account::Account;
+use crate::process::channel::{Job, Reply, Request};
+use crate::process::keeper::{DETACHED_STOP_LIMIT, Directories};
+use crate::process::tree::{self, Identity};
+use crate::process::{Cleanup, Command, Finished, Listener, RunDirectory, Stop, files, host::limits};
 use crate::{Cancel, Error, Result};
 use nix::unistd::Pid;
 use std::io::PipeWriter;

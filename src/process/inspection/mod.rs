@@ -1,0 +1,5 @@
+//! What a running server is: its runtime, its listening socket and the files that it opens.
+
+pub(super) mod listener;
+pub(super) mod opened_files;
+pub(crate) mod runtime;

@@ -1,0 +1,8 @@
+//! What servers and the generator use: CPU, memory, disk and descriptors.
+
+pub(super) mod disk_wait;
+pub(super) mod gauges;
+mod memory;
+pub(super) mod monitor;
+mod quota;
+pub(super) mod task_clock;
