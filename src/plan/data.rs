@@ -1,15 +1,16 @@
 //! Reads the CSV and JSON files that fill `{{data.NAME.COLUMN}}`.
 
 mod json;
+mod rows;
 
 use crate::humanize;
 use crate::input::read_text;
-use crate::placeholder::column::{Column, Columns, MAX_COLUMNS, Problem};
+use crate::placeholder::column::{Column, Columns, Problem};
 use crate::placeholder::value::Type;
+use rows::Rows;
 use std::path::Path;
 
 const MAX_BYTES: u64 = 64 << 20;
-const MAX_HEADER_BYTES: usize = 1 << 20;
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
 /// Reads the `wanted` columns of a file, each with a value for every row.
@@ -30,19 +31,21 @@ pub(super) fn read(path: &Path, delimiter: Option<char>, wanted: &[&str]) -> Res
     }
 }
 
-fn csv(text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns, Problem> {
+fn csv(mut text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns, Problem> {
+    text.push('\n');
     // Excel names the separator on a first line of its own.
     let first_line = text.lines().next().unwrap_or_default().trim_matches('"');
     let declared = first_line.strip_prefix("sep=").and_then(|rest| rest.chars().next());
-    let skipped = usize::from(declared.is_some());
     let delimiter = match given.or(declared) {
         Some(delimiter) if delimiter.is_ascii() => delimiter,
         Some(delimiter) => return Err((1, format!("`{delimiter}` cannot be a delimiter; use an ASCII character"))),
-        None => detect_delimiter(&text[..text.floor_char_boundary(MAX_HEADER_BYTES)], wanted)?,
+        None => detect_delimiter(&text, wanted)?,
     };
-    let text = without_padding(text, delimiter as u8)?;
-    let mut rows = rows(&text, delimiter).skip(skipped);
-    let (header_line, header) = rows.next().unwrap_or((1, csv::StringRecord::new()));
+    let mut rows = Rows::new(&text, delimiter);
+    if declared.is_some() {
+        rows.read()?;
+    }
+    let (header_line, header) = rows.read()?.unwrap_or((1, csv::StringRecord::new()));
     let names: Vec<&str> = header.iter().map(str::trim).collect();
     let positions: Vec<usize> = wanted
         .iter()
@@ -51,7 +54,7 @@ fn csv(text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns, Pr
     // Spreadsheets pad rows with empty cells, out to the widest one that was ever touched.
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     let mut columns = vec![Column::default(); wanted.len()];
-    for (line, row) in rows {
+    while let Some((line, row)) = rows.read()? {
         if row.len() < width || row.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
             return Err((
                 line,
@@ -64,91 +67,35 @@ fn csv(text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns, Pr
         if row.iter().map(str::trim).take(width).eq(names[..width].iter().copied()) {
             return Err((line, "the header is repeated here; remove this line".into()));
         }
-        columns.iter_mut().zip(&positions).for_each(|(values, &position)| values.push(&row[position], Type::Unknown));
+        for (values, &position) in columns.iter_mut().zip(&positions) {
+            values.push(&row[position], Type::Unknown);
+        }
     }
     Ok(wanted.iter().map(|name| (*name).to_owned()).zip(columns).collect())
 }
 
-/// The rows that are not blank, each with its line.
-fn rows(text: &str, delimiter: char) -> impl Iterator<Item = (usize, csv::StringRecord)> {
-    let reader = csv::ReaderBuilder::new()
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(delimiter as u8)
-        .from_reader(text.as_bytes());
-    // Valid UTF-8 in memory, with rows of any length, cannot fail to read.
-    let records = reader.into_records().map_while(Result::ok);
-    records.filter(|row| row.iter().any(|cell| !cell.trim().is_empty())).map(move |row| {
-        // A record's position is where the last one ended, before any blank lines.
-        let (line, byte) =
-            row.position().map_or((1, 0), |position| (position.line() as usize, position.byte() as usize));
-        let line_ends = text.bytes().skip(byte).take_while(|byte| matches!(byte, b'\r' | b'\n'));
-        (line + line_ends.filter(|&byte| byte == b'\n').count(), row)
-    })
-}
-
-/// Drops the spaces around values, in place. The reader would keep them, and take a quote after them for text.
-fn without_padding(text: String, delimiter: u8) -> Result<String, Problem> {
-    #[derive(Clone, Copy, PartialEq)]
-    enum State {
-        Start,
-        Bare,
-        Quoted,
-        AfterQuote,
-    }
-    let mut bytes = text.into_bytes();
-    let (mut state, mut line, mut quote_line, mut columns) = (State::Start, 1, 1, 1);
-    // What is written past `kept` is padding, unless more of the value follows.
-    let (mut written, mut kept) = (0, 0);
-    for position in 0..bytes.len() {
-        let byte = bytes[position];
-        let is_padding = matches!(byte, b' ' | b'\t') && byte != delimiter && state != State::Quoted;
-        state = match (state, byte) {
-            (State::Quoted, b'"') => State::AfterQuote,
-            (State::Quoted, _) | (State::AfterQuote, b'"') => State::Quoted,
-            (State::Start, _) if is_padding => continue,
-            (State::Start, b'"') => {
-                quote_line = line;
-                State::Quoted
-            }
-            _ if [delimiter, b'\r', b'\n'].contains(&byte) => {
-                (written, columns) = (kept, if byte == delimiter { columns + 1 } else { 1 });
-                State::Start
-            }
-            _ => State::Bare,
-        };
-        if columns > MAX_COLUMNS {
-            return Err((line, format!("more than {MAX_COLUMNS} columns; keep the ones that the plan uses")));
-        }
-        line += usize::from(byte == b'\n');
-        bytes[written] = byte;
-        written += 1;
-        kept = if is_padding { kept } else { written };
-    }
-    // The reader takes all that follows an unclosed quote as one value, which would lose rows silently.
-    if state == State::Quoted {
-        let problem = "a quote opens here and never closes; close it, and double any quote inside a value";
-        return Err((quote_line, problem.into()));
-    }
-    bytes.truncate(kept);
-    Ok(String::from_utf8(bytes).expect("only whole ASCII characters were dropped"))
-}
-
 /// The delimiter that splits the header. If several do, the one under which it has the wanted columns.
 fn detect_delimiter(text: &str, wanted: &[&str]) -> Result<char, Problem> {
-    let headers = DELIMITERS.iter().filter_map(|&delimiter| Some((delimiter, rows(text, delimiter).next()?)));
-    let splitting: Vec<_> = headers.filter(|(_, (_, header))| header.len() > 1).collect();
-    let has_columns = |header: &csv::StringRecord| {
-        wanted.iter().all(|name| header.iter().any(|cell| cell.trim().trim_matches('"') == *name))
-    };
-    let fitting: Vec<char> =
-        splitting.iter().filter(|(_, (_, header))| has_columns(header)).map(|(delimiter, _)| *delimiter).collect();
+    let (mut splitting, mut fitting, mut line, mut if_none_splits) = (Vec::new(), Vec::new(), 1, Ok(','));
+    for delimiter in DELIMITERS {
+        match Rows::new(text, delimiter).read() {
+            Ok(Some((header_line, header))) if header.len() > 1 => {
+                line = header_line;
+                splitting.push(delimiter);
+                if wanted.iter().all(|name| header.iter().any(|cell| cell.trim() == *name)) {
+                    fitting.push(delimiter);
+                }
+            }
+            Ok(_) => {}
+            Err(problem) => if_none_splits = Err(problem),
+        }
+    }
     match (splitting.as_slice(), fitting.as_slice()) {
-        ([], _) => Ok(','),
-        ([(delimiter, _)], _) | (_, [delimiter]) => Ok(*delimiter),
-        ([(_, (line, _)), ..], _) => {
-            let candidates = humanize::list(splitting.iter().map(|(delimiter, _)| format!("{delimiter:?}")));
-            Err((*line, format!("the header holds {candidates}; say which separates columns with `delimiter`")))
+        ([], _) => if_none_splits,
+        ([delimiter], _) | (_, [delimiter]) => Ok(*delimiter),
+        _ => {
+            let candidates = humanize::list(splitting.iter().map(|delimiter| format!("{delimiter:?}")));
+            Err((line, format!("the header holds {candidates}; say which separates columns with `delimiter`")))
         }
     }
 }

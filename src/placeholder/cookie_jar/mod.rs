@@ -1,11 +1,12 @@
 //! A worker's cookies, kept as RFC 6265 has it.
 
-mod expiry;
 #[cfg(test)]
 mod tests;
 
+use chrono::NaiveDateTime;
 use cookie_store::{Cookie, CookieError, CookieStore};
 use std::cmp::Reverse;
+use std::time::UNIX_EPOCH;
 use url::Url;
 
 /// Past this the oldest is dropped, as a browser would.
@@ -77,7 +78,8 @@ impl CookieJar {
         }
         let contents = self.contents.get_or_insert_with(|| Box::new(Contents::new(target.host)));
         contents.visit(target);
-        let header = if expiry::has_expired(attributes) { &format!("{header}; Max-Age=0") } else { header };
+        // A `Max-Age` of its own comes later, and so counts.
+        let header = if has_past_date(attributes) { &format!("{pair}; Max-Age=0;{attributes}") } else { header };
         match contents.store.parse(header, &contents.visited) {
             Ok(_) => contents.drop_excess(),
             Err(CookieError::DomainMismatch) => {
@@ -121,6 +123,16 @@ impl Contents {
             self.store.remove(&String::from(&first.domain), &first.path, first.name());
         }
     }
+}
+
+/// The store reads only the strictest dates, and servers also delete a cookie with `Thu, 1 Jan 1970 00:00:00 UTC`.
+fn has_past_date(attributes: &str) -> bool {
+    let mut pairs = attributes.rsplit(';').filter_map(|attribute| attribute.split_once('='));
+    let Some((_, date)) = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case("expires")) else { return false };
+    let date = date.trim_start_matches(|c: char| !c.is_ascii_digit()).replace('-', " ");
+    let read = |format| NaiveDateTime::parse_and_remainder(&date, format).map(|(end, _zone)| end.and_utc().timestamp());
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+    read("%d %b %y %T").or_else(|_| read("%d %b %Y %T")).is_ok_and(|end| end <= now)
 }
 
 /// A name that no URL can hold, such as a scoped IPv6 address, counts as `localhost`.

@@ -84,12 +84,16 @@ fn every_usual_way_to_delete_a_cookie_works() {
         "expires=Thursday, 01-Jan-70 00:00:01 GMT",
         "Expires=Mon, 01 Jan 0001 00:00:00 GMT",
         "Expires=Wed, 9 Jun 2021 10:18:14 GMT",
+        "Expires=Thu, 01 Jan 1970 00:00:00 UTC",
     ] {
         assert_eq!(sent_after(&["a=1", "b=2", &format!("a=; {attributes}")]), "b=2", "{attributes}");
     }
-    for attributes in
-        ["Expires=Fri, 01 Jan 2999 00:00:00 GMT", "Expires=soon", "Max-Age=9; Expires=Thu, 01 Jan 1970 00:00:00 GMT"]
-    {
+    for attributes in [
+        "Expires=Fri, 01 Jan 2999 00:00:00 GMT",
+        "Expires=Sun, 1-Jan-68 00:00:00 UTC",
+        "Expires=soon",
+        "Max-Age=9; Expires=Thu, 01 Jan 1970 00:00:00 GMT",
+    ] {
         assert_eq!(sent_after(&[&format!("a=1; {attributes}")]), "a=1", "{attributes}");
     }
 }

@@ -25,7 +25,9 @@ pub(super) fn read(text: &str, wanted: &[&str]) -> Result<Columns, Problem> {
             .and_then(|()| json.end())
             .map_err(|error| problem.unwrap_or_else(|| (error.line(), format!("not valid JSON ({error}); {SHAPE}"))))?;
     } else {
-        text.lines().filter(|row| !row.trim().is_empty()).try_for_each(add)?;
+        for row in text.lines().filter(|row| !row.trim().is_empty()) {
+            add(row)?;
+        }
     }
     Ok(columns)
 }
