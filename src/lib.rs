@@ -42,6 +42,7 @@ mod error;
 mod git;
 mod humanize;
 mod input;
+mod word_list;
 
 pub use analysis::{compare, merge};
 pub use cancel::Cancel;

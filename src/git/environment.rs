@@ -1,6 +1,6 @@
 //! What leads to the user's own files from outside a checkout: variables, virtual environments and cargo's folders.
 
-use super::ignored::{Ignored, Kind, has_ending, is_venv};
+use super::ignored::{EntryKind, Ignored, has_ending, is_venv};
 use super::snapshot::without_dots;
 use super::{CheckoutNeeds, Relocation};
 use std::path::{Path, PathBuf};
@@ -48,7 +48,7 @@ pub(super) struct Environment {
 impl Environment {
     pub fn of(root: &Path, ignored: &Ignored, has_python: bool, needs: &CheckoutNeeds) -> Self {
         let mut environment = Self { root: root.into(), aliases: Vec::new(), venvs: Vec::new(), has_python };
-        for (path, _) in ignored.entries.iter().filter(|(path, kind)| *kind == Kind::Folder && path.is_symlink()) {
+        for (path, _) in ignored.entries.iter().filter(|(path, kind)| *kind == EntryKind::Folder && path.is_symlink()) {
             if let (Ok(real), Ok(inside)) = (path.canonicalize(), path.strip_prefix(root)) {
                 environment.aliases.push((real, inside.into()));
             }
@@ -163,7 +163,7 @@ fn output_folders(needs: &CheckoutNeeds) -> Vec<(Option<&'static str>, PathBuf)>
         }
         let set = env::var_os(variable).filter(|value| !value.is_empty()).map(|value| needs.command_dir.join(value));
         let overridden = variable == "CARGO_TARGET_DIR" && env::var_os("CARGO_BUILD_TARGET_DIR").is_some();
-        let folder = set.or_else(|| cargo_setting(key.filter(|_| !overridden)?, &needs.command_dir));
+        let folder = if overridden { set } else { set.or_else(|| cargo_setting(key?, &needs.command_dir)) };
         folders.extend(folder.map(|folder| (Some(variable), without_dots(&folder))));
     }
     let words: Vec<&str> = needs.words.iter().flat_map(|word| word.split([' ', '='])).collect();

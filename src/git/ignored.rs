@@ -2,6 +2,7 @@
 
 use super::{CheckoutNeeds, Repository};
 use crate::input::first_bytes;
+use crate::word_list::is_among;
 use crate::{Cancel, Result};
 use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
@@ -28,7 +29,7 @@ const RUNTIME_ENDINGS: &str = "log pid";
 const WEIGHTS_ENDINGS: &str = "ckpt gguf onnx pt pth safetensors";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum EntryKind {
     Folder,
     Link(PathBuf),
     /// A file of an installed package.
@@ -40,7 +41,7 @@ pub(super) enum Kind {
 /// Parents come before what is in them.
 #[derive(Default)]
 pub(super) struct Ignored {
-    pub entries: Vec<(PathBuf, Kind)>,
+    pub entries: Vec<(PathBuf, EntryKind)>,
     /// Each with the reason, as a clause.
     pub left_out: Vec<(PathBuf, &'static str)>,
     links_weights: bool,
@@ -55,7 +56,7 @@ impl Ignored {
             cancel.check()?;
             let mut part = Self { links_weights: !needs.has_steps, ..Self::default() };
             let parents = path.ancestors().skip(1).take_while(|parent| *parent != repository.root);
-            part.entries.extend(parents.map(|parent| (parent.to_owned(), Kind::Folder)));
+            part.entries.extend(parents.map(|parent| (parent.to_owned(), EntryKind::Folder)));
             part.entries.reverse();
             part.add(&path, &repository.root);
             parts.push((path, part));
@@ -86,7 +87,7 @@ impl Ignored {
             // What a link leads to outside is copied too, or a build would write through it.
             let leads_out = path.canonicalize().is_ok_and(|real| !real.starts_with(root));
             if !(leads_out && (path.is_file() || holds_dependencies(path)) || is_output_folder(path)) {
-                self.entries.push((path.into(), Kind::Link(target)));
+                self.entries.push((path.into(), EntryKind::Link(target)));
                 return;
             }
         }
@@ -96,33 +97,33 @@ impl Ignored {
         } else if is_output_folder(path) || (found.is_file() && is_output_file(path, &found)) {
             self.left_out.push((path.into(), "it looks like build output; have the plan's [build] make it"));
         } else if found.is_dir() && !path.join(".git").exists() {
-            self.entries.push((path.into(), Kind::Folder));
+            self.entries.push((path.into(), EntryKind::Folder));
             for child in fs::read_dir(path).into_iter().flatten().flatten() {
                 self.add(&child.path(), root);
             }
         } else if found.is_dir() {
             self.left_out.push((path.into(), "it is a repository of its own; keep it outside, or make it a submodule"));
         } else if self.links_weights && has_ending(path, WEIGHTS_ENDINGS) {
-            self.entries.push((path.into(), Kind::Link(path.canonicalize().unwrap_or(path.into()))));
+            self.entries.push((path.into(), EntryKind::Link(path.canonicalize().unwrap_or(path.into()))));
         } else if found.is_file() && !has_ending(path, RUNTIME_ENDINGS) {
-            self.entries.push((path.into(), Kind::Data));
+            self.entries.push((path.into(), EntryKind::Data));
             self.data_bytes += found.len();
             self.data_files += 1;
         }
     }
 
     pub fn add_dependencies(&mut self, folder: &Path) {
-        self.entries.push((folder.into(), Kind::Folder));
+        self.entries.push((folder.into(), EntryKind::Folder));
         for child in fs::read_dir(folder).into_iter().flatten().flatten() {
             let (path, Ok(kind)) = (child.path(), child.file_type()) else { continue };
             if kind.is_file() {
-                self.entries.push((path, Kind::Dependency));
+                self.entries.push((path, EntryKind::Dependency));
             } else if kind.is_dir() {
                 if !(folder.ends_with("node_modules") && is_named(&path, CACHES_IN_NODE_MODULES)) {
                     self.add_dependencies(&path);
                 }
             } else if let Ok(target) = fs::read_link(&path) {
-                self.entries.push((path, Kind::Link(target)));
+                self.entries.push((path, EntryKind::Link(target)));
             }
         }
     }
@@ -130,10 +131,6 @@ impl Ignored {
 
 fn is_too_much(bytes: u64, files: usize) -> bool {
     bytes > MOST_DATA_BYTES || files > MOST_DATA_FILES
-}
-
-fn is_among(word: &str, words: &str) -> bool {
-    words.split_whitespace().any(|known| known == word)
 }
 
 /// `names` has spaces between them.

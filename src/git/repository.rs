@@ -33,7 +33,9 @@ impl Repository {
 
     pub(super) fn ask(&self, arguments: &[&str]) -> Result<Vec<u8>> {
         let mut git = Command::new("git");
-        REDIRECTIONS.iter().for_each(|name| _ = git.env_remove(name));
+        for name in REDIRECTIONS {
+            git.env_remove(name);
+        }
         git.arg("--no-optional-locks").args(arguments).current_dir(&self.root).stdin(Stdio::null());
         let answer = git.output().or_refuse("cannot run git, which has to be installed")?;
         let cause =

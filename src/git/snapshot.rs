@@ -3,7 +3,7 @@
 //! The checkouts share its dependencies through hard links, so that another checkout costs no more space and little time.
 
 use super::Relocation;
-use super::ignored::{Ignored, Kind, has_ending, is_named};
+use super::ignored::{EntryKind, Ignored, has_ending, is_named};
 use crate::error::Context as _;
 use crate::{Cancel, Result};
 use std::fs::{self, File};
@@ -48,9 +48,9 @@ impl Snapshot {
             cancel.check()?;
             let copy = folder.join(number.to_string());
             let placing = match kind {
-                Kind::Folder => Placing::Folder,
-                Kind::Link(target) => Placing::SymbolicLink(target.clone()),
-                Kind::Dependency | Kind::Data => match copy_file(original, &copy) {
+                EntryKind::Folder => Placing::Folder,
+                EntryKind::Link(target) => Placing::SymbolicLink(target.clone()),
+                EntryKind::Dependency | EntryKind::Data => match copy_file(original, &copy) {
                     Ok(length) => {
                         bytes += length;
                         placing_of(original, &copy, kind, relocation).or_fail(cannot_copy(original))?
@@ -153,9 +153,9 @@ pub(super) fn without_dots(path: &Path) -> PathBuf {
     plain
 }
 
-fn placing_of(original: &Path, copy: &Path, kind: &Kind, relocation: &Relocation) -> io::Result<Placing> {
+fn placing_of(original: &Path, copy: &Path, kind: &EntryKind, relocation: &Relocation) -> io::Result<Placing> {
     let found = copy.metadata()?;
-    if (*kind == Kind::Data || is_written_by_installer(original))
+    if (*kind == EntryKind::Data || is_written_by_installer(original))
         && found.len() <= LARGEST_SETTINGS
         && let Ok(text) = fs::read_to_string(copy)
         // A database may be valid text, and its offsets must not move.
@@ -164,7 +164,7 @@ fn placing_of(original: &Path, copy: &Path, kind: &Kind, relocation: &Relocation
     {
         return Ok(Placing::Relocated(text));
     }
-    Ok(if *kind == Kind::Data { Placing::Copy } else { Placing::HardLink(found.modified()?) })
+    Ok(if *kind == EntryKind::Data { Placing::Copy } else { Placing::HardLink(found.modified()?) })
 }
 
 /// Scripts, editable installs and records of them, which are where a package manager writes absolute paths.

@@ -1,21 +1,17 @@
 //! Sees to it that Kneepoint accepts a draft's plan. It comments out the calls that would be refused.
 
-use super::draft::{Draft, Operation, Step};
+use super::draft::{Draft, DraftStep, Operation};
 use super::writer::Destination;
 use crate::Result;
 use crate::error::Context as _;
 use crate::plan::source::MAX_BYTES;
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 use std::cmp::Reverse;
-use std::sync::LazyLock;
 
 /// Room for what the check adds to a plan, and for the server's command.
 const SPARE_BYTES: usize = 128 << 10;
 /// A placeholder that has a value in every plan.
 const STAND_IN: &str = "{{port";
-
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{\{env\.(\w+)").expect("it is a regex"));
-static CAPTURE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{\{captured\.\w+").expect("it is a regex"));
 
 impl Draft {
     /// `compile` reads a plan's text as a run does, and starts nothing.
@@ -29,11 +25,12 @@ impl Draft {
         if compile(&self.text_to_compile()).is_ok() {
             return Ok(());
         }
+        let capture = regex!(r"\{\{captured\.\w+");
         let bare = Self { connection: self.connection.clone(), ..Self::new(self.kind) };
         for step in self.steps_mut().filter(|step| step.disabled.is_none()) {
-            let alone = Operation { name: "call".into(), ..Operation::of(Step::clone(step)) };
+            let alone = Operation { name: "call".into(), ..Operation::of(DraftStep::clone(step)) };
             let text = Self { operations: vec![alone], ..bare.clone() }.text_to_compile();
-            if let Err(error) = compile(&CAPTURE.replace_all(&text, STAND_IN)) {
+            if let Err(error) = compile(&capture.replace_all(&text, STAND_IN)) {
                 // The line and the key are of a plan that nobody will see.
                 let message = error.to_string();
                 step.disabled = Some(message.splitn(3, ": ").last().unwrap_or(&message).to_owned());
@@ -50,11 +47,12 @@ impl Draft {
         for operation in &mut plan.operations {
             operation.paths.clear();
         }
+        let variable = regex!(r"\{\{env\.(\w+)");
         let stand_in = |found: &Captures<'_>| match std::env::var_os(&found[1]) {
             Some(_) => found[0].to_owned(),
             None => STAND_IN.to_owned(),
         };
-        VARIABLE.replace_all(&plan.text(&Destination::default()), stand_in).into_owned()
+        variable.replace_all(&plan.text(&Destination::default()), stand_in).into_owned()
     }
 
     /// Leaves out the largest operations, those that are commented out first.

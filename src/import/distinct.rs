@@ -1,7 +1,7 @@
 //! Makes the names in a body differ from one operation to the next, as a server may demand.
 
-use super::draft::Step;
-use super::json::{ends_with_word, for_each_string};
+use super::draft::DraftStep;
+use super::json::ends_with_word;
 
 const NAMES: [&str; 8] = ["name", "title", "slug", "email", "username", "sku", "code", "login"];
 /// These name a part of the request, and nothing that the server keeps.
@@ -13,20 +13,17 @@ pub(super) struct Change {
     pub new: String,
 }
 
-pub(super) fn make_distinct(step: &mut Step) -> Vec<Change> {
+pub(super) fn make_distinct(step: &mut DraftStep) -> Vec<Change> {
     let mut changes = Vec::new();
-    for body in ["json", "form", "multipart"] {
-        let Some(body) = step.keys["http"].get_mut(body) else { continue };
-        for_each_string(body, "", &mut |field, text| {
-            let is_a_name = ends_with_word(field, &NAMES) && !NOT_NAMES.contains(&field);
-            if !is_a_name || text.is_empty() || text.contains("{{") {
-                return text.into();
-            }
-            let (own, domain) = text.split_at(text.find('@').unwrap_or(text.len()));
-            let new = format!("{own}{{{{unique}}}}{domain}");
-            changes.push(Change { field: field.into(), old: text.into(), new: new.clone() });
-            new.into()
-        });
-    }
+    step.change_body(|field, text| {
+        let is_a_name = ends_with_word(field, &NAMES) && !NOT_NAMES.contains(&field);
+        if !is_a_name || text.is_empty() || text.contains("{{") {
+            return text.into();
+        }
+        let (own, domain) = text.split_at(text.find('@').unwrap_or(text.len()));
+        let new = format!("{own}{{{{unique}}}}{domain}");
+        changes.push(Change { field: field.into(), old: text.into(), new: new.clone() });
+        new.into()
+    });
     changes
 }

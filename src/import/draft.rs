@@ -1,5 +1,6 @@
 //! A plan in the making. Its strings are plan text, so whatever was imported has its braces escaped.
 
+use super::effect::Effect;
 use super::json::{for_each_string, spelt};
 use crate::humanize;
 use crate::placeholder::escaping::in_url;
@@ -46,7 +47,7 @@ pub(crate) struct Draft {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Step {
+pub(super) struct DraftStep {
     /// Its method and path, for a person.
     pub label: String,
     pub keys: Value,
@@ -61,7 +62,7 @@ pub(super) struct Step {
 /// A call that gives other calls a value.
 #[derive(Clone, Debug)]
 pub(super) struct Seed {
-    pub step: Step,
+    pub step: DraftStep,
     /// If the value is a guess from a schema, which the check may mend.
     pub id: Option<SeededId>,
 }
@@ -83,7 +84,7 @@ pub(super) struct Operation {
     pub about: Option<String>,
     pub keys: Map<String, Value>,
     /// One step is a plain call.
-    pub steps: Vec<Step>,
+    pub steps: Vec<DraftStep>,
     pub weight: u32,
     /// The rows of a data file of its own.
     pub paths: Vec<String>,
@@ -102,7 +103,7 @@ impl Kind {
     }
 }
 
-impl Step {
+impl DraftStep {
     pub fn new(label: String, http: Value) -> Self {
         Self { label, keys: json!({ "http": http }), ..Self::default() }
     }
@@ -113,6 +114,24 @@ impl Step {
 
     pub fn has_safe_method(&self) -> bool {
         matches!(self.keys["http"]["method"].as_str(), None | Some("GET" | "HEAD" | "OPTIONS"))
+    }
+
+    /// One that may not be sent is commented out.
+    pub fn set_effect(&mut self, effect: Result<Effect, &str>, own_ids: Vec<String>) {
+        self.disabled = effect.err().map(str::to_owned);
+        self.only_reads = effect == Ok(Effect::Read);
+        if self.writes() {
+            self.own_ids = own_ids;
+        }
+    }
+
+    /// Replaces each string of its body, which `change` gets with the name of its field.
+    pub fn change_body(&mut self, mut change: impl FnMut(&str, &str) -> Value) {
+        for key in ["json", "form", "multipart"] {
+            if let Some(body) = self.keys["http"].get_mut(key) {
+                for_each_string(body, "", &mut change);
+            }
+        }
     }
 
     fn captures(&self) -> Vec<String> {
@@ -133,11 +152,13 @@ impl Step {
     /// Puts a constant in place of a capture.
     pub fn fix(&mut self, capture: &str, value: &Value) {
         let (plain, typed) = (format!("{{{{captured.{capture}}}}}"), format!("{{{{captured.{capture} | json}}}}"));
-        let spelt = spelt(value);
-        for_each_string(&mut self.keys, "", &mut |key, text| match key {
-            _ if text == typed => value.clone(),
-            "path" => text.replace(&plain, &in_path(value)).into(),
-            _ => text.replace(&plain, &spelt).into(),
+        let (spelt, encoded) = (spelt(value), in_path(value));
+        for_each_string(&mut self.keys, "", &mut |key, text| {
+            if text == typed {
+                value.clone()
+            } else {
+                text.replace(&plain, if key == "path" { &encoded } else { &spelt }).into()
+            }
         });
     }
 }
@@ -153,11 +174,11 @@ impl Seed {
 }
 
 impl Operation {
-    pub fn of(step: Step) -> Self {
+    pub fn of(step: DraftStep) -> Self {
         Self { name: step.label.clone(), steps: vec![step], weight: 1, ..Self::default() }
     }
 
-    pub fn enabled_steps(&self) -> impl Iterator<Item = &Step> {
+    pub fn enabled_steps(&self) -> impl Iterator<Item = &DraftStep> {
         self.steps.iter().filter(|step| step.disabled.is_none())
     }
 
@@ -265,11 +286,11 @@ impl Draft {
         self.operations.iter().filter(|operation| operation.is_enabled()).count()
     }
 
-    pub(super) fn steps(&self) -> impl Iterator<Item = &Step> {
+    pub(super) fn steps(&self) -> impl Iterator<Item = &DraftStep> {
         self.seeds.iter().map(|seed| &seed.step).chain(self.operations.iter().flat_map(|operation| &operation.steps))
     }
 
-    pub(super) fn steps_mut(&mut self) -> impl Iterator<Item = &mut Step> {
+    pub(super) fn steps_mut(&mut self) -> impl Iterator<Item = &mut DraftStep> {
         let seeds = self.seeds.iter_mut().map(|seed| &mut seed.step);
         seeds.chain(self.operations.iter_mut().flat_map(|operation| &mut operation.steps))
     }
@@ -282,7 +303,7 @@ impl Draft {
 
     /// The environment variables that the plan needs.
     pub fn variables(&self) -> BTreeSet<String> {
-        let shared = Step { keys: self.connection.clone().into(), ..Step::default() };
+        let shared = DraftStep { keys: self.connection.clone().into(), ..DraftStep::default() };
         self.steps()
             .filter(|step| step.disabled.is_none())
             .chain([&shared])

@@ -4,6 +4,7 @@
 //! change what it created itself. A request that is not plainly one of those is commented out.
 
 use crate::secrets::names_a_password;
+use crate::word_list::is_among;
 use heck::ToSnakeCase as _;
 use serde_json::Value;
 
@@ -81,12 +82,8 @@ pub(super) struct Route<'a> {
 }
 
 /// A word counts with or without a final `s`.
-fn is_among(list: &str, word: &str) -> bool {
+fn is_listed(word: &str, list: &str) -> bool {
     list.split(' ').any(|known| known == word || Some(known) == word.strip_suffix('s'))
-}
-
-fn is_exactly_among(list: &str, word: &str) -> bool {
-    list.split(' ').any(|known| known == word)
 }
 
 pub(super) fn is_plural(word: &str) -> bool {
@@ -95,26 +92,18 @@ pub(super) fn is_plural(word: &str) -> bool {
 
 /// In lower case. `log-out` and `sign_in` count as one word each.
 fn words(name: &str) -> Vec<String> {
-    let mut snake = name.to_snake_case();
-    for (apart, together) in [
-        ("log_out", "logout"),
-        ("sign_out", "signout"),
-        ("log_in", "login"),
-        ("sign_in", "signin"),
-        ("sign_up", "signup"),
-    ] {
-        snake = snake.replace(apart, together);
-    }
-    snake.split('_').map(str::to_owned).collect()
+    let snake = name.to_snake_case();
+    let joined = regex::regex!("(log|sign)_(in|out)|(sign)_(up)").replace_all(&snake, "$1$2$3$4");
+    joined.split('_').map(str::to_owned).collect()
 }
 
 fn starts_or_ends_with(list: &str, name: &str) -> bool {
     let words = words(name);
-    [words.first(), words.last()].into_iter().flatten().any(|word| is_among(list, word))
+    [words.first(), words.last()].into_iter().flatten().any(|word| is_listed(word, list))
 }
 
 fn mentions(list: &str, name: &str) -> bool {
-    words(name).iter().any(|word| is_among(list, word))
+    words(name).iter().any(|word| is_listed(word, list))
 }
 
 /// Whether a part of a path starts or ends with one of the verbs, as `do-reset.php` and `resetdb` do.
@@ -122,7 +111,7 @@ fn has_verb(verbs: &str, name: &str) -> bool {
     let words = words(name.rsplit_once('.').filter(|(_, ending)| ending.len() <= 4).map_or(name, |(stem, _)| stem));
     [words.first(), words.last()].into_iter().flatten().any(|word| {
         let joined = ["db", "all", "data", "cache"].iter().find_map(|object| word.strip_suffix(object));
-        is_exactly_among(verbs, word) || joined.is_some_and(|verb| is_exactly_among(verbs, verb))
+        is_among(word, verbs) || joined.is_some_and(|verb| is_among(verb, verbs))
     })
 }
 
@@ -137,26 +126,26 @@ pub(super) fn path_acts(names: &[&str]) -> bool {
 pub(super) fn parameter_acts(name: &str, value: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let destroys = has_verb(DESTROYING, value);
-    if is_exactly_among(ACTIONS, &name) {
+    if is_among(&name, ACTIONS) {
         let verb = &words(value)[0];
-        return destroys || !(verb.is_empty() || is_among(SHOWING, verb) || is_among(READING, verb));
+        return destroys || !(verb.is_empty() || is_listed(verb, SHOWING) || is_listed(verb, READING));
     }
     OVERRIDES.contains(&name.as_str())
-        || is_exactly_among(DESTROYING, &words(&name)[0])
-        || (destroys && !is_among(SEARCHES, &name))
+        || is_among(&words(&name)[0], DESTROYING)
+        || (destroys && !is_listed(&name, SEARCHES))
 }
 
 fn title_acts(title: &str) -> bool {
     let verb = &words(title)[0];
-    let shows = is_among(SHOWING, verb) || is_among(READING, verb);
+    let shows = is_listed(verb, SHOWING) || is_listed(verb, READING);
     let destroys = mentions(DESTROYING, title) && (!shows || mentions("and then", title));
-    destroys || is_among(ACTING, verb)
+    destroys || is_listed(verb, ACTING)
 }
 
 /// Whether the last part of a path says what to do with the collection before it, and so is no id.
 pub(super) fn is_a_harmless_verb(segment: &str) -> bool {
     let verb = words(segment).join("_");
-    [CREATING, READING, LOGGING_IN, "new token"].iter().any(|verbs| is_exactly_among(verbs, &verb))
+    [CREATING, READING, LOGGING_IN, "new token"].iter().any(|verbs| is_among(&verb, verbs))
 }
 
 /// The names and values of a table, of a list of tables, or of a text in the manner of a query.
@@ -171,11 +160,11 @@ fn pairs_of(value: &Value) -> Vec<(String, String)> {
 }
 
 pub(super) fn is_a_setting(parameter: &str) -> bool {
-    is_among(SETTINGS, &parameter.to_snake_case())
+    is_listed(&parameter.to_snake_case(), SETTINGS)
 }
 
 pub(super) fn is_a_wrapper(member: &str) -> bool {
-    is_among(WRAPPERS, member)
+    is_listed(member, WRAPPERS)
 }
 
 /// What a collection such as `/v1/categories` holds.
@@ -202,7 +191,7 @@ pub(super) fn selects_the_created(path: &str, thing: &str) -> bool {
     let mut members: Vec<String> = path.split('.').skip(1).map(|member| member.to_snake_case()).collect();
     let last = members.pop().unwrap_or_default();
     let is_of_another = last.ends_with("_id") && !identifies(&last, thing);
-    !is_of_another && members.iter().all(|member| member == thing || is_among(WRAPPERS, member))
+    !is_of_another && members.iter().all(|member| member == thing || is_listed(member, WRAPPERS))
 }
 
 /// Whether a body, or what it wraps, has a constant id.
@@ -214,7 +203,7 @@ fn names_a_record(body: &Value, thing: &str) -> bool {
             Value::Number(number) => {
                 identifies(name, thing) && ![Some(0), Some(SEEDED_NUMBER)].contains(&number.as_u64())
             }
-            _ => (singular(name) == thing || is_among(WRAPPERS, name)) && names_a_record(member, thing),
+            _ => (singular(name) == thing || is_listed(name, WRAPPERS)) && names_a_record(member, thing),
         }),
         _ => false,
     }
@@ -227,7 +216,7 @@ fn is_made_by_the_plan(text: &str) -> bool {
 impl Route<'_> {
     /// What it creates or changes, such as `item`.
     pub fn thing(&self) -> String {
-        singular(self.names.iter().rfind(|name| !is_among(CREATING, name) && **name != "new").unwrap_or(&""))
+        singular(self.names.iter().rfind(|name| !is_listed(name, CREATING) && **name != "new").unwrap_or(&""))
     }
 
     /// The error is the reason why it is commented out.
@@ -288,7 +277,7 @@ impl Route<'_> {
 
     fn body_names_an_action(&self) -> bool {
         let acts = |verb: &str| [DESTROYING, ACTING, CHANGING].iter().any(|verbs| has_verb(verbs, verb));
-        self.bodies().flat_map(pairs_of).any(|(name, value)| is_exactly_among(ACTIONS, &name) && acts(&value))
+        self.bodies().flat_map(pairs_of).any(|(name, value)| is_among(&name, ACTIONS) && acts(&value))
     }
 
     fn says_change(&self) -> bool {
@@ -299,7 +288,7 @@ impl Route<'_> {
     }
 
     fn says_create(&self) -> bool {
-        self.titles.iter().any(|title| is_among(CREATING, &words(title)[0]))
+        self.titles.iter().any(|title| is_listed(&words(title)[0], CREATING))
     }
 
     /// Whether its title has one of the verbs, or says no more than its path.
@@ -308,7 +297,7 @@ impl Route<'_> {
         let in_path: Vec<String> = self.names.iter().flat_map(|name| words(name)).map(|word| singular(&word)).collect();
         let says_nothing = |word: &String| {
             word == "new"
-                || is_among(FILLERS, word)
+                || is_listed(word, FILLERS)
                 || in_path.contains(&singular(word))
                 || word.bytes().all(|byte| byte.is_ascii_digit())
         };
@@ -316,7 +305,7 @@ impl Route<'_> {
     }
 
     fn reads(&self) -> bool {
-        is_exactly_among(READING, &self.last_words().join("_"))
+        is_among(&self.last_words().join("_"), READING)
             && !(self.has_own_id || self.has_items || self.answers_created || self.says_create())
             && self.title_fits(&[READING, SHOWING])
     }
@@ -326,9 +315,9 @@ impl Route<'_> {
         let last_words = self.last_words();
         let is_credential = |name: &str| names_a_password(name) || ["grant_type", "client_secret"].contains(&name);
         let shows_login = self.bodies().flat_map(pairs_of).any(|(name, _)| is_credential(&name))
-            || self.names.iter().chain(&self.titles).any(|name| is_among(LOGGING_IN, &words(name)[0]));
+            || self.names.iter().chain(&self.titles).any(|name| is_listed(&words(name)[0], LOGGING_IN));
         let last_word = last_words.last().map_or("", String::as_str);
-        shows_login && (last_word == "token" || is_exactly_among(LOGGING_IN, last_word))
+        shows_login && (last_word == "token" || is_among(last_word, LOGGING_IN))
     }
 
     fn creates(&self, query: &[(String, String)]) -> bool {
@@ -345,12 +334,12 @@ impl Route<'_> {
         if chooses || is_list || !self.title_fits(&[CREATING, FITS_A_CREATE]) {
             return false;
         }
-        if is_among(SINGLE, last_word) {
+        if is_listed(last_word, SINGLE) {
             return self.has_items && self.says_create();
         }
         let title_names_it = self.titles.iter().any(|title| mentions(&singular(last_word), title));
         let path_says_create = last_words == ["new"]
-            || (is_among(CREATING, &last_words[0]) && (last_words.len() == 1 || last_words[0] != "add"));
+            || (is_listed(&last_words[0], CREATING) && (last_words.len() == 1 || last_words[0] != "add"));
         if self.has_items || path_says_create || (self.says_create() && (title_names_it || is_plural(last_word))) {
             return true;
         }

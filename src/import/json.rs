@@ -33,6 +33,10 @@ pub(super) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+pub(super) fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
 pub(super) fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
@@ -41,8 +45,16 @@ pub(super) fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> 
 pub(super) fn for_each_string(value: &mut Value, key: &str, change: &mut impl FnMut(&str, &str) -> Value) {
     match value {
         Value::String(text) => *value = change(key, text),
-        Value::Array(items) => items.iter_mut().for_each(|item| for_each_string(item, key, change)),
-        Value::Object(members) => members.iter_mut().for_each(|(key, member)| for_each_string(member, key, change)),
+        Value::Array(items) => {
+            for item in items {
+                for_each_string(item, key, change);
+            }
+        }
+        Value::Object(members) => {
+            for (key, member) in members {
+                for_each_string(member, key, change);
+            }
+        }
         _ => {}
     }
 }
@@ -66,13 +78,12 @@ pub(super) fn leaves(document: &Value, most: usize) -> Vec<Leaf<'_>> {
         match value {
             Value::String(text) => found.push(Leaf { path, key, text: text.clone() }),
             Value::Number(number) => found.push(Leaf { path, key, text: number.to_string() }),
-            _ if path.len() > LONGEST_PATH => {}
-            Value::Array(items) => {
+            Value::Array(items) if path.len() <= LONGEST_PATH => {
                 for (at, item) in items.iter().take(most.min(room)).enumerate() {
                     waiting.push_back((format!("{path}[{at}]"), key, item));
                 }
             }
-            Value::Object(members) => {
+            Value::Object(members) if path.len() <= LONGEST_PATH => {
                 for (key, member) in members.iter().take(most.min(room)).filter(|(key, _)| key.len() < LONGEST_PATH / 2)
                 {
                     waiting.push_back((path.clone() + &member_step(key), key.as_str(), member));

@@ -59,8 +59,10 @@ pub(super) fn has_token(text: &str) -> bool {
 /// The variable for a secret of this name.
 pub(super) fn variable(name: &str) -> String {
     let name = identifier(name, |_| false).to_uppercase();
+    if is_password(&name) {
+        return PASSWORD.into();
+    }
     match name.trim_start_matches("X_") {
-        _ if is_password(&name) => PASSWORD.into(),
         "AUTHORIZATION" => "TOKEN".into(),
         name => name.into(),
     }
@@ -72,7 +74,7 @@ pub(super) fn variable_named(name: &str) -> String {
     if SHELL_VARIABLES.contains(&name.as_str()) { format!("API_{name}") } else { name }
 }
 
-/// Whether the text holds what [`Vault::mark`] gave.
+/// Whether the text holds what [`Redactor::mark`] gave.
 pub(super) fn is_marked(text: &str) -> bool {
     text.contains(MARK)
 }
@@ -83,7 +85,7 @@ pub(super) fn placeholder(variable: &str) -> String {
 
 /// The variable of each secret that has been met.
 #[derive(Default)]
-pub(super) struct Vault {
+pub(super) struct Redactor {
     variables: IndexMap<String, String>,
     /// How many secrets have each name.
     counts: HashMap<String, usize>,
@@ -91,7 +93,7 @@ pub(super) struct Vault {
     marked: IndexSet<String>,
 }
 
-impl Vault {
+impl Redactor {
     /// A word that stands for plan text within a request. It comes through a URL, a form or JSON unchanged.
     pub fn mark(&mut self, plan_text: &str) -> String {
         format!("{MARK}{}z", self.marked.insert_full(plan_text.into()).0)

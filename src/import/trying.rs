@@ -2,9 +2,9 @@
 
 use super::distinct::make_distinct;
 use super::document::parse_json;
-use super::draft::{Draft, Kind, Operation, Seed, Step};
+use super::draft::{Draft, DraftStep, Kind, Operation, Seed};
 use super::json::id_path;
-use super::secrets::{PASSWORD, Vault, escaped};
+use super::secrets::{PASSWORD, Redactor, escaped};
 use super::writer::Destination;
 use crate::humanize::{counted, cut, list};
 use crate::plan::target::MAX_OPERATIONS;
@@ -27,14 +27,14 @@ pub(crate) struct Checker<'a> {
 }
 
 /// The call at which an operation failed.
-struct Failure {
+struct FailedCall {
     /// Its position among the enabled steps.
     step: usize,
     call: CheckedCall,
     worked_once: bool,
 }
 
-impl Failure {
+impl FailedCall {
     fn reason(&self) -> String {
         let (error, reply) = (self.call.error.as_deref().unwrap_or_default(), &self.call.reply);
         let is_quoted = error.contains(reply.chars().take(20).collect::<String>().trim());
@@ -42,7 +42,7 @@ impl Failure {
         let lead = if self.worked_once { "it worked once, and then gave" } else { "it gave" };
         format!(
             "{lead} {}",
-            cut(&Vault::default().hidden(&whole.split_whitespace().collect::<Vec<_>>().join(" ")), 300)
+            cut(&Redactor::default().hidden(&whole.split_whitespace().collect::<Vec<_>>().join(" ")), 300)
         )
     }
 }
@@ -110,7 +110,7 @@ impl Checker<'_> {
         let tried: Vec<Vec<String>> = (draft.operations.iter())
             .map(|operation| operation.paths.iter().cloned().collect::<IndexSet<_>>().into_iter().take(share).collect())
             .collect();
-        let call = |path: &String| Step::new(String::new(), json!({ "path": escaped(path) }));
+        let call = |path: &String| DraftStep::new(String::new(), json!({ "path": escaped(path) }));
         let calls: Vec<Operation> = tried.iter().flatten().map(|path| Operation::of(call(path))).collect();
         let mut failures = self.failures(draft, &calls, false)?.into_iter();
         for (at, tried) in tried.iter().enumerate() {
@@ -169,13 +169,13 @@ impl Checker<'_> {
     }
 
     /// What became of each operation. Load repeats a write, so with `repeats` each is made twice.
-    fn failures(&self, draft: &Draft, operations: &[Operation], repeats: bool) -> Result<Vec<Option<Failure>>> {
+    fn failures(&self, draft: &Draft, operations: &[Operation], repeats: bool) -> Result<Vec<Option<FailedCall>>> {
         let mut failures = Vec::new();
         for chunk in operations.chunks(MAX_OPERATIONS / if repeats { 2 } else { 1 }) {
             let mut probe = Draft { operations: Vec::new(), left_out: Default::default(), ..draft.clone() };
             probe.connection.insert("timeout".into(), "10s".into());
             for (at, operation) in chunk.iter().enumerate() {
-                let tries = if repeats && operation.enabled_steps().any(Step::writes) { 2 } else { 1 };
+                let tries = if repeats && operation.enabled_steps().any(DraftStep::writes) { 2 } else { 1 };
                 let copy =
                     |number| Operation { name: format!("{at}-{number}"), paths: Vec::new(), ..operation.clone() };
                 probe.operations.extend((0..tries).map(copy));
@@ -192,7 +192,7 @@ impl Checker<'_> {
             let failure = |at: usize, number: usize| {
                 let own = calls.iter().filter(|call| call.name.split(':').next() == Some(&format!("{at}-{number}")));
                 let (step, call) = own.enumerate().find(|(_, call)| call.error.is_some())?;
-                Some(Failure { step, call: call.clone(), worked_once: number > 0 })
+                Some(FailedCall { step, call: call.clone(), worked_once: number > 0 })
             };
             failures.extend((0..chunk.len()).map(|at| failure(at, 0).or_else(|| failure(at, 1))));
         }
@@ -200,7 +200,7 @@ impl Checker<'_> {
     }
 
     fn note_writes(&self, probe: &Draft, calls: &[CheckedCall]) {
-        let mut sent: Vec<&Step> =
+        let mut sent: Vec<&DraftStep> =
             probe.seeds.iter().map(|seed| &seed.step).filter(|step| step.disabled.is_none()).collect();
         for operation in &probe.operations {
             let own = calls.iter().filter(|call| call.name.split(':').next() == Some(&operation.name));
@@ -213,18 +213,18 @@ impl Checker<'_> {
 }
 
 /// Another name would be another user, and not a new one.
-fn logs_in(step: &Step) -> bool {
+fn logs_in(step: &DraftStep) -> bool {
     let label = step.label.to_lowercase().replace(['-', '_'], "");
     ["login", "signin", "token", "authenticate"].iter().any(|word| label.contains(word))
 }
 
 /// The last seed step after those that it needs.
 fn flow_of(seeds: &[Seed]) -> Operation {
-    let mut steps: Vec<Step> = Vec::new();
+    let mut steps: Vec<DraftStep> = Vec::new();
     for seed in seeds.iter().rev() {
         let gives = seed.gives();
         let needs_it =
-            |step: &Step| step.uses("captured.").iter().chain(&step.own_ids).any(|name| gives.contains(name));
+            |step: &DraftStep| step.uses("captured.").iter().chain(&step.own_ids).any(|name| gives.contains(name));
         if steps.is_empty() || steps.iter().any(needs_it) {
             steps.insert(0, seed.step.clone());
         }
@@ -234,10 +234,7 @@ fn flow_of(seeds: &[Seed]) -> Operation {
 
 /// Takes the id from where the real reply has it. Says whether that is another place.
 fn learn_id(seed: &mut Seed, call: &CheckedCall) -> bool {
-    let Some(full) = call.full.as_ref().filter(|_| call.status.is_some_and(|status| status < 300)) else {
-        return false;
-    };
-    let Some(id) = &seed.id else { return false };
+    let (Some(full), Some(..300), Some(id)) = (&call.full, call.status, &seed.id) else { return false };
     let in_body = parse_json(&full.reply).ok().and_then(|reply| id_path(&reply, &id.parameter, id.created.as_deref()));
     let is_located = full.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("location"));
     let select = in_body.map(Into::into).or(is_located.then(|| json!({ "header": "Location", "regex": "([^/]+)/?$" })));

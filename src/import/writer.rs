@@ -1,6 +1,6 @@
 //! A draft as TOML that a person would have written.
 
-use super::draft::{Draft, Kind, MIX, Operation, Step, identifier};
+use super::draft::{Draft, DraftStep, Kind, MIX, Operation, identifier};
 use super::json::members;
 use super::secrets::escaped;
 use crate::humanize::{list, printable};
@@ -138,10 +138,9 @@ impl Draft {
     pub fn files(&self, to: &Destination) -> Vec<(PathBuf, String)> {
         let data = self.with_data().map(|operation| {
             let mut rows = csv::Writer::from_writer(Vec::new());
-            ["path"]
-                .into_iter()
-                .chain(operation.paths.iter().map(String::as_str))
-                .for_each(|row| rows.write_record([row]).expect("a vector takes any write"));
+            for row in ["path"].into_iter().chain(operation.paths.iter().map(String::as_str)) {
+                rows.write_record([row]).expect("a vector takes any write");
+            }
             String::from_utf8_lossy(&rows.into_inner().expect("a vector takes any write")).into()
         });
         [(to.plan.clone(), self.text(to))].into_iter().chain(self.data_paths(to).zip(data)).collect()
@@ -227,18 +226,25 @@ impl Draft {
 
     /// Says once the headers that every call has.
     fn share_headers(&mut self) {
-        let of = |step: &Step| step.keys["http"]["headers"].as_object().cloned().unwrap_or_default();
-        let mut shared = self.steps().next().map(of).filter(|_| self.steps().count() > 1).unwrap_or_default();
+        let of = |step: &DraftStep| step.keys["http"]["headers"].as_object().cloned().unwrap_or_default();
+        if self.steps().count() < 2 {
+            return;
+        }
+        let mut shared = self.steps().next().map(of).unwrap_or_default();
         shared.retain(|name, value| {
             let is_constant = !value.to_string().replace("{{env.", "").replace("{{origin}}", "").contains("{{");
             is_constant
                 && name != "Content-Type"
                 && self.steps().all(|step| step.keys["http"]["headers"].get(name) == Some(value))
         });
-        for step in self.steps_mut().filter(|_| !shared.is_empty()) {
+        for step in self.steps_mut() {
             let own: Map<_, _> = of(step).into_iter().filter(|(name, _)| !shared.contains_key(name)).collect();
             let Some(http) = step.keys["http"].as_object_mut() else { continue };
-            drop(if own.is_empty() { http.shift_remove("headers") } else { http.insert("headers".into(), own.into()) });
+            if own.is_empty() {
+                http.shift_remove("headers");
+            } else {
+                http.insert("headers".into(), own.into());
+            }
         }
         for (name, value) in shared {
             self.connection.entry("headers").or_insert(Value::Null)[name] = value;
@@ -254,8 +260,8 @@ impl Operation {
     pub(super) fn text(&self, to: &Destination) -> String {
         let (name, first) = (self.name.as_str(), &self.steps[0]);
         let mut keys = if self.is_flow() { json!({}) } else { first.keys.clone() };
-        if !self.steps.iter().all(Step::has_safe_method) {
-            keys["writes"] = self.steps.iter().any(Step::writes).into();
+        if !self.steps.iter().all(DraftStep::has_safe_method) {
+            keys["writes"] = self.steps.iter().any(DraftStep::writes).into();
         }
         for (name, value) in &self.keys {
             keys[name] = value.clone();

@@ -18,12 +18,10 @@ pub(super) fn unquoted(value: &Value) -> Option<&str> {
 }
 
 pub(crate) fn parse(text: &str) -> Result<Value, String> {
-    let (mut sizes, mut builder) = (Sizes::default(), Builder::default());
+    let mut builder = Builder::default();
     for event in events(text) {
         let (event, span) = event?;
-        sizes.add(&event)?;
-        let line = span.start.line();
-        builder.add(event).map_err(|problem| format!("cannot be read as YAML: line {line} {problem}"))?;
+        builder.add(event, span.start.line())?;
     }
     Ok(builder.root)
 }
@@ -48,125 +46,95 @@ struct Size {
     depth: usize,
 }
 
-impl Size {
-    fn grow(&mut self, inner: Self) {
-        self.values += inner.values;
-        self.bytes += inner.bytes;
-        self.depth = self.depth.max(inner.depth + 1);
-    }
-}
-
-/// A list or a mapping whose end is still to come.
-struct Measured {
-    anchor: usize,
-    size: Size,
-    is_mapping: bool,
-    nodes: usize,
-}
-
-/// Counts each node before it is built, so that a few lines of aliases cannot fill the memory.
-#[derive(Default)]
-struct Sizes {
-    open: Vec<Measured>,
-    anchored: HashMap<usize, Size>,
-    total: Size,
-}
-
-impl Sizes {
-    fn add(&mut self, event: &Event<'_>) -> Result<(), String> {
-        let empty = Size { values: 1, bytes: 0, depth: 1 };
-        let is_key = self.open.last().is_some_and(|parent| parent.is_mapping && parent.nodes % 2 == 0);
-        // What the node adds that is not counted yet, all of its size, and its anchor.
-        let (added, size, anchor) = match event {
-            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
-                let is_mapping = matches!(event, Event::MappingStart { .. });
-                self.open.push(Measured { anchor: *anchor_id, size: empty, is_mapping, nodes: 0 });
-                return check_limits(self.total.values, self.open.len());
-            }
-            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => match self.open.pop() {
-                Some(closed) => (empty, closed.size, closed.anchor),
-                None => return Ok(()),
-            },
-            Event::Scalar { value, anchor_id, .. } => {
-                let size = Size { values: usize::from(!is_key), bytes: value.len(), depth: 0 };
-                (size, size, *anchor_id)
-            }
-            Event::Alias { anchor_id, .. } => {
-                let size = self.anchored.get(anchor_id).copied().unwrap_or(empty);
-                (size, size, 0)
-            }
-            _ => return Ok(()),
-        };
-        self.total.grow(added);
-        if anchor != 0 {
-            let copy = Size { values: size.values.max(1), ..size };
-            self.anchored.insert(anchor, copy);
-            self.total.grow(copy);
-        }
-        if let Some(parent) = self.open.last_mut() {
-            parent.nodes += 1;
-            parent.size.grow(size);
-        }
-        if self.total.bytes > MAX_BYTES {
-            let limit = MAX_BYTES >> 20;
-            return Err(format!("is over the limit of {limit} MiB with its aliases written out; use `$ref` for them"));
-        }
-        check_limits(self.total.values, self.open.len() + size.depth)
-    }
-}
-
 enum Collection {
     List(Vec<Value>),
     /// With the key whose value comes next.
     Mapping(Map<String, Value>, Option<String>),
 }
 
+/// A list or a mapping whose end is still to come.
+struct OpenCollection {
+    collection: Collection,
+    anchor: usize,
+    size: Size,
+}
+
 #[derive(Default)]
 struct Builder {
-    /// Each with its anchor.
-    open: Vec<(Collection, usize)>,
-    anchored: HashMap<usize, Value>,
+    open: Vec<OpenCollection>,
+    anchored: HashMap<usize, (Value, Size)>,
+    total: Size,
     root: Value,
 }
 
 impl Builder {
-    fn add(&mut self, event: Event<'_>) -> Result<(), String> {
-        let (value, anchor) = match event {
-            Event::SequenceStart { anchor_id, .. } => {
-                self.open.push((Collection::List(Vec::new()), anchor_id));
-                return Ok(());
-            }
+    fn add(&mut self, event: Event<'_>, line: usize) -> Result<(), String> {
+        let malformed = |problem: &str| format!("cannot be read as YAML: line {line} {problem}");
+        let (value, size, anchor) = match event {
+            Event::SequenceStart { anchor_id, .. } => return self.start(Collection::List(Vec::new()), anchor_id),
             Event::MappingStart { anchor_id, .. } => {
-                self.open.push((Collection::Mapping(Map::new(), None), anchor_id));
-                return Ok(());
+                return self.start(Collection::Mapping(Map::new(), None), anchor_id);
             }
-            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => match self.open.pop() {
-                Some((Collection::List(items), anchor)) => (list(items), anchor),
-                Some((Collection::Mapping(members, _), anchor)) => (merged(members), anchor),
-                None => return Ok(()),
-            },
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                let Some(OpenCollection { collection, anchor, size }) = self.open.pop() else { return Ok(()) };
+                match collection {
+                    Collection::List(items) => (list(items), size, anchor),
+                    Collection::Mapping(members, _) => (merged(members), size, anchor),
+                }
+            }
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let is_key = matches!(self.open.last(), Some((Collection::Mapping(_, None), _)));
+                let is_key =
+                    self.open.last().is_some_and(|open| matches!(open.collection, Collection::Mapping(_, None)));
                 let is_text = !matches!(style, ScalarStyle::Plain { .. })
                     || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
-                (if is_key || is_text { Value::from(value.as_ref()) } else { plain(&value) }, anchor_id)
+                let size = Size { values: usize::from(!is_key), bytes: value.len(), depth: 0 };
+                self.count(size)?;
+                (if is_key || is_text { Value::from(value.as_ref()) } else { plain(&value) }, size, anchor_id)
             }
             Event::Alias { anchor_id, .. } => {
-                let value = self.anchored.get(&anchor_id).ok_or("has an alias within its own anchor; use `$ref`")?;
-                (value.clone(), 0)
+                let Some(&(_, size)) = self.anchored.get(&anchor_id) else {
+                    return Err(malformed("has an alias within its own anchor; use `$ref`"));
+                };
+                self.count(size)?;
+                (self.anchored[&anchor_id].0.clone(), size, 0)
             }
             _ => return Ok(()),
         };
         if anchor != 0 {
-            self.anchored.insert(anchor, value.clone());
+            let copy = Size { values: size.values.max(1), ..size };
+            self.count(copy)?;
+            self.anchored.insert(anchor, (value.clone(), copy));
         }
-        self.place(value)
+        if let Some(OpenCollection { size: outer, .. }) = self.open.last_mut() {
+            outer.values += size.values;
+            outer.bytes += size.bytes;
+            outer.depth = outer.depth.max(size.depth + 1);
+        }
+        self.place(value).map_err(|problem| malformed(&problem))
+    }
+
+    fn start(&mut self, collection: Collection, anchor: usize) -> Result<(), String> {
+        let size = Size { values: 1, bytes: 0, depth: 1 };
+        self.count(size)?;
+        self.open.push(OpenCollection { collection, anchor, size });
+        Ok(())
+    }
+
+    /// Comes before a node is built, so that a few lines of aliases cannot fill the memory.
+    fn count(&mut self, size: Size) -> Result<(), String> {
+        self.total.values += size.values;
+        self.total.bytes += size.bytes;
+        if self.total.bytes > MAX_BYTES {
+            let limit = MAX_BYTES >> 20;
+            return Err(format!("is over the limit of {limit} MiB with its aliases written out; use `$ref` for them"));
+        }
+        check_limits(self.total.values, self.open.len() + size.depth)
     }
 
     fn place(&mut self, value: Value) -> Result<(), String> {
-        match self.open.last_mut() {
-            Some((Collection::List(items), _)) => items.push(value),
-            Some((Collection::Mapping(members, waiting), _)) => {
+        match self.open.last_mut().map(|open| &mut open.collection) {
+            Some(Collection::List(items)) => items.push(value),
+            Some(Collection::Mapping(members, waiting)) => {
                 if let Some(key) = waiting.take() {
                     members.insert(key, value);
                     return Ok(());

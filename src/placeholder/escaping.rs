@@ -46,7 +46,9 @@ impl Escaping {
     pub(crate) fn escape(self, value: &[u8], out: &mut Vec<u8>) -> Result<(), BadValue> {
         match self {
             Self::Url => {
-                percent_encode(value, ALL_BUT_UNRESERVED).for_each(|piece| out.extend_from_slice(piece.as_bytes()))
+                for piece in percent_encode(value, ALL_BUT_UNRESERVED) {
+                    out.extend_from_slice(piece.as_bytes());
+                }
             }
             Self::Path if !value.starts_with(b"/") => {
                 return Err(BadValue(format!(
@@ -56,10 +58,14 @@ impl Escaping {
                 )));
             }
             Self::Path | Self::Encoded => encode_illegal(value, out),
-            Self::FieldName => value.iter().for_each(|&byte| match byte {
-                b'"' | b'\r' | b'\n' => out.extend_from_slice(percent_encode_byte(byte).as_bytes()),
-                _ => out.push(byte),
-            }),
+            Self::FieldName => {
+                for &byte in value {
+                    match byte {
+                        b'"' | b'\r' | b'\n' => out.extend_from_slice(percent_encode_byte(byte).as_bytes()),
+                        _ => out.push(byte),
+                    }
+                }
+            }
             Self::Header if value.iter().any(|&byte| byte.is_ascii_control() && byte != b'\t') => {
                 return Err(BadValue(
                     "a header value holds a line break or control character; remove it, or encode it with `| base64`"

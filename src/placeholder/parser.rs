@@ -92,13 +92,11 @@ impl Placeholders {
         let mut template = Template::default();
         for piece in split(text)? {
             match piece {
-                Piece::Literal(text) => template
-                    .push_slot(Slot {
-                        source: Source::Fixed(text.to_owned().into()),
-                        filters: Vec::new(),
-                        escaping: literals,
-                    })
-                    .map_err(|e| e.0)?,
+                Piece::Literal(text) => {
+                    let mut escaped = Vec::new();
+                    literals.escape(text.as_bytes(), &mut escaped).map_err(|e| e.0)?;
+                    template.push_literal(escaped);
+                }
                 Piece::Placeholder(inside) => self.push_placeholder(inside, values, &mut template)?,
             }
         }
@@ -107,17 +105,14 @@ impl Placeholders {
 
     /// Reads an HTTP path. A value inside it is data; a value that is all of it is a path with its query.
     pub(crate) fn request_path(&self, text: &str) -> Result<Template, String> {
-        let inside = match split(text)?.as_slice() {
-            _ if text.starts_with('/') => {
-                return Ok(self.read(text, Escaping::Raw, Escaping::Url)?.with_legal_literals());
-            }
-            [Piece::Placeholder(inside)] => *inside,
-            _ => {
-                return Err(format!(
-                    "the path `{text}` must start with `/`, or be one placeholder and nothing else; the host and \
-                     port come from the target"
-                ));
-            }
+        if text.starts_with('/') {
+            return Ok(self.read(text, Escaping::Raw, Escaping::Url)?.with_legal_literals());
+        }
+        let [Piece::Placeholder(inside)] = split(text)?[..] else {
+            return Err(format!(
+                "the path `{text}` must start with `/`, or be one placeholder and nothing else; the host and \
+                 port come from the target"
+            ));
         };
         // What seeding will capture is not known yet, and `each` may hold it.
         let is_seeded = |name: &str| name.starts_with("captured.") && self.fixed.contains_key(name);
@@ -235,11 +230,10 @@ impl Placeholders {
             return Ok(Source::Fixed(Typed { text, of: self.types.get(name).copied().unwrap_or_default() }));
         }
         if let Some(name) = name.strip_prefix("cookie.") {
-            let cookie = Source::Cookie { name: name.into(), is_optional: self.cookies_are_optional };
-            return self
-                .keeps_cookies
-                .then_some(cookie)
-                .ok_or("needs cookies; remove `cookies = false` from `connection`".into());
+            if !self.keeps_cookies {
+                return Err("needs cookies; remove `cookies = false` from `connection`".into());
+            }
+            return Ok(Source::Cookie { name: name.into(), is_optional: self.cookies_are_optional });
         }
         if let Some((file, column)) = self.data.get(name) {
             return Ok(Source::Data { file: *file, column: column.clone() });
@@ -294,25 +288,24 @@ fn name_of(inside: &str) -> &str {
     inside.split_once('|').map_or(inside, |(name, _)| name.trim())
 }
 
+/// What stands between the braces of each placeholder.
+fn insides(text: &str) -> impl Iterator<Item = &str> {
+    split(text).unwrap_or_default().into_iter().filter_map(|piece| match piece {
+        Piece::Placeholder(inside) => Some(inside),
+        Piece::Literal(_) => None,
+    })
+}
+
 /// The names of the placeholders in a text that have no filter.
 pub(crate) fn unfiltered(text: &str) -> impl Iterator<Item = &str> {
-    split(text).unwrap_or_default().into_iter().filter_map(|piece| match piece {
-        Piece::Placeholder(inside) if !inside.contains('|') => Some(inside),
-        _ => None,
-    })
+    insides(text).filter(|inside| !inside.contains('|'))
 }
 
 /// The name of every placeholder in a part of a plan. Malformed text is left for its own check.
 pub(crate) fn mentioned(written: &Value) -> BTreeSet<String> {
-    let in_text = |text: &str| -> Vec<String> {
-        let names = split(text).unwrap_or_default().into_iter().filter_map(|piece| match piece {
-            Piece::Placeholder(inside) => Some(name_of(inside).to_owned()),
-            Piece::Literal(_) => None,
-        });
-        names.collect()
-    };
+    let in_text = |text: &str| -> BTreeSet<String> { insides(text).map(|inside| name_of(inside).to_owned()).collect() };
     match written {
-        Value::String(text) => in_text(text).into_iter().collect(),
+        Value::String(text) => in_text(text),
         Value::Array(items) => items.iter().flat_map(mentioned).collect(),
         Value::Object(members) => {
             members.iter().flat_map(|(key, member)| mentioned(member).into_iter().chain(in_text(key))).collect()

@@ -99,10 +99,10 @@ impl Template {
     }
 
     pub(crate) fn push_literal(&mut self, bytes: impl AsRef<[u8]>) {
-        match self.parts.last_mut() {
-            Some(Part::Literal(last)) => last.extend_from_slice(bytes.as_ref()),
-            _ if bytes.as_ref().is_empty() => {}
-            _ => self.parts.push(Part::Literal(bytes.as_ref().to_vec())),
+        if let Some(Part::Literal(last)) = self.parts.last_mut() {
+            last.extend_from_slice(bytes.as_ref());
+        } else if !bytes.as_ref().is_empty() {
+            self.parts.push(Part::Literal(bytes.as_ref().to_vec()));
         }
     }
 
@@ -155,7 +155,8 @@ impl Slot {
     /// Tries every value of a list or a column, so that a bad one is not met under load and blamed on the server.
     pub(super) fn check_values(&self) -> Result<(), BadValue> {
         if let Source::Data { column, .. } = &self.source
-            && let Some(line) = column.first_null.filter(|_| !self.filters.contains(&Filter::Json))
+            && let Some(line) = column.first_null
+            && !self.filters.contains(&Filter::Json)
         {
             return Err(BadValue(format!(
                 "it is null on line {line} of its file; give it a value or \"\", or add `| json` to send the null"
@@ -169,12 +170,13 @@ impl Slot {
             _ => return Ok(()),
         };
         let (mut scope, mut out) = (Scope { rows: vec![0; file + 1], ..Scope::blank() }, Vec::new());
-        (0..count).try_for_each(|position| {
+        for position in 0..count {
             out.clear();
             (scope.each, scope.rows[file]) = (position, position);
             self.render(&mut scope, &mut out)
-                .map_err(|error| BadValue(format!("in value {} of {count}, {error}", position + 1)))
-        })
+                .map_err(|error| BadValue(format!("in value {} of {count}, {error}", position + 1)))?;
+        }
+        Ok(())
     }
 
     fn render(&self, scope: &mut Scope, out: &mut Vec<u8>) -> Result<(), BadValue> {
@@ -247,7 +249,9 @@ impl TimeFormat {
 /// Seeded, and still new to a server that has outlived a run with the same seed.
 fn random_uuid(scope: &mut Scope) -> uuid::Uuid {
     let mut bytes: [u8; 16] = scope.random.random();
-    bytes.iter_mut().zip(scope.unique_prefix.bytes()).for_each(|(byte, own)| *byte ^= own);
+    for (byte, own) in bytes.iter_mut().zip(scope.unique_prefix.bytes()) {
+        *byte ^= own;
+    }
     uuid::Builder::from_random_bytes(bytes).into_uuid()
 }
 

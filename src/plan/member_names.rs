@@ -1,30 +1,17 @@
 //! Lets `$.next-page` stand for `$['next-page']`, which is all that standard JSONPath allows.
 
+use regex::{Captures, regex};
+
 /// The path with brackets around each dotted name that needs them. A standard path comes back as it is.
 pub(super) fn bracketed(path: &str) -> String {
-    let (mut standard, mut rest) = (String::new(), path);
-    while let Some(first) = rest.chars().next() {
-        let length = match first {
-            '\'' | '"' => quoted_length(rest, first),
-            // A filter's number, whose point starts no name.
-            '0'..='9' => rest.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(rest.len()),
-            '.' => {
-                let (dots, after) = rest.split_at(if rest.starts_with("..") { 2 } else { 1 });
-                let ends_name = |c: char| c.is_ascii_whitespace() || r#".[]()*?,=!<>&|'"\"#.contains(c);
-                let name = &after[..after.find(ends_name).unwrap_or(after.len())];
-                if needs_brackets(name) {
-                    standard += &format!("{}['{name}']", if dots == "." { "" } else { dots });
-                    rest = &after[name.len()..];
-                    continue;
-                }
-                dots.len() + name.len()
-            }
-            other => other.len_utf8(),
-        };
-        standard += &rest[..length];
-        rest = &rest[length..];
-    }
-    standard
+    // Strings and a filter's numbers are matched only to pass over their points.
+    let tokens =
+        regex!(r#"'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?|[0-9][0-9.]*|\.(\.?)([^ \t\r\n.\[\]()*?,=!<>&|'"\\]*)"#);
+    let standard = tokens.replace_all(path, |token: &Captures<'_>| match token.get(2).map(|name| name.as_str()) {
+        Some(name) if needs_brackets(name) => format!("{}['{name}']", if token[1].is_empty() { "" } else { ".." }),
+        _ => token[0].to_owned(),
+    });
+    standard.into_owned()
 }
 
 fn needs_brackets(name: &str) -> bool {
@@ -32,19 +19,6 @@ fn needs_brackets(name: &str) -> bool {
     let is_index = name.trim_start_matches('-').chars().all(|c| c.is_ascii_digit());
     let is_unusual = |c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_';
     !is_index && (name.starts_with(|c: char| c.is_ascii_digit()) || name.contains(is_unusual))
-}
-
-/// Through the closing quote, or to the end if there is none.
-fn quoted_length(text: &str, quote: char) -> usize {
-    let mut characters = text.char_indices().skip(1);
-    while let Some((position, character)) = characters.next() {
-        if character == quote {
-            return position + 1;
-        } else if character == '\\' {
-            characters.next();
-        }
-    }
-    text.len()
 }
 
 #[cfg(test)]

@@ -48,11 +48,14 @@ impl At {
 
 impl Display for At {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(depth, key)| match key {
-            Key::Name(name) if depth == 0 => f.write_str(name),
-            Key::Name(name) => write!(f, ".{name}"),
-            Key::Index(position) => write!(f, "[{position}]"),
-        })
+        for (depth, key) in self.0.iter().enumerate() {
+            match key {
+                Key::Name(name) if depth == 0 => f.write_str(name)?,
+                Key::Name(name) => write!(f, ".{name}")?,
+                Key::Index(position) => write!(f, "[{position}]")?,
+            }
+        }
+        Ok(())
     }
 }
 

@@ -18,9 +18,6 @@ const NAMED_TABLES: [&str; 5] = ["targets", "services", "operations", "counters"
 /// These hold names and selectors, never values.
 const WITHOUT_VALUES: [&str; 10] =
     ["capture", "select", "select_header", "workloads", "counts", "name", "service", "target", "file", "write"];
-/// Inside these, every key is the user's.
-const USER_DATA: [&str; 8] = ["json", "form", "query", "multipart", "equals", "send", "custom", "params"];
-const SETTINGS: [&str; 4] = ["env", "headers", "metadata", "vars"];
 /// Kneepoint's flags that take `NAME=VALUE`.
 const ASSIGNING_FLAGS: [&str; 4] = ["--var", "--base", "--candidate", "--try"];
 
@@ -87,9 +84,9 @@ impl Literals {
         let mut shown = Vec::new();
         for (position, word) in own.iter().enumerate() {
             let previous = position.checked_sub(1).map_or("", |previous| &own[previous]);
-            shown.push(match word.split_once('=').filter(|_| word.starts_with("--")) {
-                Some((flag, value)) => format!("{flag}={}", self.flag_value(flag, value)),
-                None => self.flag_value(previous, word),
+            shown.push(match word.split_once('=') {
+                Some((flag, value)) if word.starts_with("--") => format!("{flag}={}", self.flag_value(flag, value)),
+                _ => self.flag_value(previous, word),
             });
         }
         shown.extend(self.arguments(servers, Origin::Setting));
@@ -98,17 +95,19 @@ impl Literals {
 
     /// The value of one of Kneepoint's flags.
     pub fn flag_value(&mut self, flag: &str, value: &str) -> String {
-        match value.split_once('=').filter(|_| ASSIGNING_FLAGS.contains(&flag)) {
+        let assigns = ASSIGNING_FLAGS.contains(&flag);
+        match value.split_once('=') {
             Some((name, list)) if flag == "--try" => {
                 let values: Vec<String> = list.split(',').map(|value| self.var(name, value.trim())).collect();
                 let is_unchanged = values.iter().eq(list.split(',').map(str::trim));
                 if is_unchanged { value.to_owned() } else { format!("{name}={}", values.join(",")) }
             }
-            Some((name, value)) => format!("{name}={}", self.var(name, value)),
-            None if flag == "--url" || ASSIGNING_FLAGS.contains(&flag) => {
-                self.text(NameKind::Other, value, Origin::Request)
-            }
-            None => self.text(NameKind::Other, value, Origin::Output),
+            Some((name, value)) if assigns => format!("{name}={}", self.var(name, value)),
+            _ => self.text(
+                NameKind::Other,
+                value,
+                if assigns || flag == "--url" { Origin::Request } else { Origin::Output },
+            ),
         }
     }
 
@@ -130,8 +129,10 @@ impl Literals {
 
     fn entry(&mut self, key: &str, value: &Value, siblings: &Map<String, Value>) -> Value {
         let sibling = |key: &str| siblings.get(key).and_then(Value::as_str).unwrap_or_default();
+        if WITHOUT_VALUES.contains(&key) {
+            return value.clone();
+        }
         match (key, value) {
-            _ if WITHOUT_VALUES.contains(&key) => value.clone(),
             (_, Value::Object(named)) if NAMED_TABLES.contains(&key) => {
                 named.iter().map(|(name, table)| (name.clone(), self.table(table))).collect()
             }
@@ -156,8 +157,11 @@ impl Literals {
                 self.data(NameKind::Token, value, Origin::Request)
             }
             ("query", Value::Object(_) | Value::Array(_)) => self.data(NameKind::Other, value, Origin::Query),
-            _ if SETTINGS.contains(&key) => self.data(NameKind::Other, value, Origin::Setting),
-            _ if USER_DATA.contains(&key) => self.data(NameKind::Other, value, Origin::Request),
+            ("env" | "headers" | "metadata" | "vars", _) => self.data(NameKind::Other, value, Origin::Setting),
+            // Inside these, every key is the user's.
+            ("json" | "form" | "query" | "multipart" | "equals" | "send" | "custom" | "params", _) => {
+                self.data(NameKind::Other, value, Origin::Request)
+            }
             (_, Value::Object(_) | Value::Array(_)) => self.table(value),
             _ => self.data(names::kind_of(key), value, Origin::Request),
         }
@@ -212,7 +216,7 @@ impl Literals {
                 (0, NameKind::Password)
             } else if is_mysql && word.starts_with("-p") {
                 (2, NameKind::Password)
-            } else if let Some(colon) = word.find(':').filter(|_| ["-u", "--user"].contains(&previous)) {
+            } else if let ("-u" | "--user", Some(colon)) = (previous, word.find(':')) {
                 (colon + 1, NameKind::Token)
             } else if follows_name && names::kind_of(previous) != NameKind::Other && !word.starts_with('-') {
                 (0, names::kind_of(previous))

@@ -1,5 +1,6 @@
 //! What the name of a variable, a flag, a header or a field says about its value.
 
+use crate::word_list::is_among;
 use heck::ToSnakeCase as _;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,10 +54,6 @@ const COUNTING: &str =
 const EVERYDAY: &str =
     "sort partition primary foreign cache routing public websocket range proxy fastcgi uwsgi scgi grpc";
 const DIGESTS: &str = "commit sha sha1 sha256 rev revision ref version tag image digest checksum etag";
-
-fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
-}
 
 pub(super) fn kind_of(name: &str) -> NameKind {
     let name = name.to_snake_case();

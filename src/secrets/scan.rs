@@ -64,7 +64,7 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("it is a valid pattern")
 }
 
-/// The secrets of a value that has a name of this kind, in order and apart. They may hold placeholders and markers.
+/// The secrets of a value that has a name of this kind, in order and without overlaps. They may hold placeholders and markers.
 pub(super) fn secrets_in(kind: NameKind, text: &str, origin: Origin) -> Vec<Range<usize>> {
     let mut found = of_named_value(kind, text, 0..text.len(), origin);
     found.extend(by_shape(text));
@@ -81,14 +81,14 @@ pub(super) fn secrets_in(kind: NameKind, text: &str, origin: Origin) -> Vec<Rang
         found.push(0..text.len());
     }
     found.sort_by_key(|range| range.start);
-    let mut apart: Vec<Range<usize>> = Vec::new();
+    let mut merged: Vec<Range<usize>> = Vec::new();
     for range in found {
-        match apart.last_mut() {
+        match merged.last_mut() {
             Some(last) if range.start < last.end => last.end = last.end.max(range.end),
-            _ => apart.push(range),
+            _ => merged.push(range),
         }
     }
-    apart
+    merged
 }
 
 /// The length of the placeholder or the marker that the text starts with.
@@ -182,8 +182,8 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     let (mut before, mut rest) = (&text[..name.start], &text[name.end..]);
     let span = |rest: &str, length: usize| Some(text.len() - rest.len()..text.len() - rest.len() + length);
     let until = |rest: &str, ends: &[char]| span(rest, rest.find(ends).unwrap_or(rest.len()));
-    if let Some(content) = rest.strip_prefix('>').filter(|_| before.ends_with(['<', ':'])) {
-        return until(content, &['<', '\n']);
+    if rest.starts_with('>') && before.ends_with(['<', ':']) {
+        return until(&rest[1..], &['<', '\n']);
     }
     // In `user[password]`, the name starts before its bracket.
     let outer = ["[", "%5B", "%5b"].iter().find_map(|bracket| before.strip_suffix(bracket));
@@ -196,8 +196,8 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     }
     let closing_quote = quote_at_start(rest).filter(|quote| before.ends_with(quote));
     rest = &rest[closing_quote.map_or(0, str::len)..];
-    if let Some(part) =
-        rest.strip_prefix("\r\n\r\n").or(rest.strip_prefix("\n\n")).filter(|_| before.ends_with("name=\""))
+    if let Some(part) = rest.strip_prefix("\r\n\r\n").or(rest.strip_prefix("\n\n"))
+        && before.ends_with("name=\"")
     {
         return until(part, &['\r', '\n']);
     }
@@ -214,7 +214,8 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     let value = after_separator.trim_start_matches([' ', '\t']);
     // In `PASSWORD= ./server`, the value is empty.
     let is_empty = rest.starts_with("= ") && origin != Origin::Setting;
-    if !has_value || is_empty || nested::opens_a_block(value) {
+    let is_nested = value.starts_with(['[', '{']) && stand_in_length(value).is_none();
+    if !has_value || is_empty || is_nested || nested::opens_a_block(value) {
         return None;
     }
     if let Some(content) = quoted(text, text.len() - value.len()) {
@@ -226,8 +227,8 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     let ends_line = value[word.len()..].chars().next().is_none_or(|next| "\r\n;".contains(next));
     let is_prose = origin == Origin::Output && word.bytes().all(|byte| byte.is_ascii_lowercase());
     match separator {
-        _ if value.starts_with(['[', '{']) && stand_in_length(value).is_none() => None,
-        Some(":") if closing_quote.is_some() => span(value, word.len()).filter(|_| origin != Origin::Output),
+        Some(":") if closing_quote.is_some() && origin == Origin::Output => None,
+        Some(":") if closing_quote.is_some() => span(value, word.len()),
         Some(":") if value.len() == after_separator.len() && origin != Origin::Setting => None,
         Some(":") if before.ends_with('/') => None,
         Some(":") if is_prose && !starts_line => None,
@@ -284,8 +285,8 @@ fn of_named_value(kind: NameKind, text: &str, value: Range<usize>, origin: Origi
     } else {
         let starts =
             |scheme: &&str| text[value.clone()].get(..scheme.len()).is_some_and(|it| it.eq_ignore_ascii_case(scheme));
-        let scheme =
-            SCHEMES.into_iter().find(starts).filter(|_| matches!(kind, NameKind::Token | NameKind::TokenOrCount));
+        let is_token = matches!(kind, NameKind::Token | NameKind::TokenOrCount);
+        let scheme = if is_token { SCHEMES.into_iter().find(starts) } else { None };
         parts.push(value.start + scheme.map_or(0, str::len)..value.end);
     }
     let trimmed = parts.into_iter().map(|part| {
@@ -318,8 +319,10 @@ fn may_be_secret(kind: NameKind, value: &str, origin: Origin) -> bool {
                 && (!is_path(value) || is_random(value))
         }
         NameKind::Key => origin == Origin::Request && is_random(value),
-        _ if origin == Origin::Output => value.len() >= SHORTEST_TOKEN && !is_path(value),
-        _ => !is_small_number && (!is_path(value) || is_random(value)),
+        NameKind::Token | NameKind::TokenOrCount | NameKind::Cookies | NameKind::SetCookie => match origin {
+            Origin::Output => value.len() >= SHORTEST_TOKEN && !is_path(value),
+            _ => !is_small_number && (!is_path(value) || is_random(value)),
+        },
     }
 }
 

@@ -124,7 +124,7 @@ impl Channel {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::protocol::{MAX_SUBMIT_FILES, Raw, Reply, Request};
+    use crate::store::protocol::{Entry, MAX_SUBMIT_FILES, Page, Raw, Request};
     use proptest::collection::vec;
     use proptest::prelude::*;
 
@@ -174,20 +174,24 @@ mod tests {
         }
 
         #[test]
-        fn garbage_is_refused_or_within_bounds(kept in 0..=8usize, noise in vec(prop_oneof![0..7u8, any::<u8>()], 0..80)) {
-            let bytes = [&frame_of(1, &Request::Head)[..kept], &noise].concat();
-            if let Ok(Some(header)) = parse_header(&bytes) {
-                prop_assert!(bytes.starts_with(b"KP\x01\0") && header.length <= HEADER_BYTES + MAX_BODY_BYTES);
-            }
-            for end in 0..noise.len() {
-                if let Ok(request) = decode::<Request>(&noise[..end]) {
-                    let again = frame_of(1, &request);
-                    prop_assert_eq!(decode::<Request>(&again[HEADER_BYTES..]).unwrap(), request);
-                }
-                if let Ok(Reply::Page(page)) = decode(&noise[..end]) && let Ok(entries) = page.entries() {
-                    prop_assert_eq!(entries.len() as u64, page.count);
-                }
-            }
+        fn any_other_start_is_refused(at in 0..4usize, change in 1..=255u8, noise in vec(any::<u8>(), 0..80)) {
+            let mut bytes = [frame_of(1, &Request::Head), noise].concat();
+            bytes[at] ^= change;
+            prop_assert!(parse_header(&bytes).is_err());
+        }
+
+        #[test]
+        fn a_message_with_anything_after_it_is_refused(page: u64, noise in vec(any::<u8>(), 1..80)) {
+            let frame = [frame_of(1, &Request::Page { revision: None, page }), noise].concat();
+            prop_assert!(decode::<Request>(&frame[HEADER_BYTES..]).is_err());
+        }
+
+        #[test]
+        fn a_page_must_hold_the_entries_that_it_announces(held in 0..4usize, count in 0..4u64, cut in 0..3usize) {
+            let entry = postcard::to_stdvec(&Entry { path: "a", hash: [7; 32], size: 1, revision: 1 }).unwrap();
+            let encoded = [&entry.repeat(held), &entry[..cut]].concat();
+            let entries = Page { count, encoded: &encoded }.entries().ok().map(|entries| entries.len());
+            prop_assert_eq!(entries, (held as u64 == count && cut == 0).then_some(held));
         }
     }
 }

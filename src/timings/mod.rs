@@ -1,7 +1,7 @@
 //! `--timings`: collects the span logs of a trial's client and server, and sums them up by phase.
 
-mod profile;
 mod reader;
+mod sums;
 #[cfg(test)]
 mod tests;
 
@@ -9,10 +9,10 @@ use crate::error::Context as _;
 use crate::record::Timings;
 use crate::store::spans::{MAX_LOG_BYTES, SERVER_LOG, SpanLog};
 use crate::{Cancel, Result};
-use profile::Profile;
 use reader::Bounds;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use sums::PhaseSums;
 use tracing::Dispatch;
 
 const CLIENT_LOG: &str = "client.spans.jsonl";
@@ -42,9 +42,9 @@ impl Capture {
     /// Reads both logs. The server must have stopped, since it ends its log as it does.
     pub fn finish(self, cancel: &Cancel) -> Timings {
         let client_end = self.log.finish();
-        let mut profile = Profile::new(BOUNDS, cancel);
-        profile.read_client(File::open(self.dir.join(CLIENT_LOG)), Some(client_end));
-        profile.read_server(File::open(self.dir.join(SERVER_LOG)));
-        profile.into_timings()
+        let mut sums = PhaseSums::new(BOUNDS, cancel);
+        sums.read_client(File::open(self.dir.join(CLIENT_LOG)), Some(client_end));
+        sums.read_server(File::open(self.dir.join(SERVER_LOG)));
+        sums.into_timings()
     }
 }

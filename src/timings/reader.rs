@@ -18,7 +18,7 @@ pub(super) struct Bounds {
 
 /// Why reading ended before the log did.
 #[derive(Debug)]
-pub(super) enum Stop {
+pub(super) enum EarlyEnd {
     Bound(String),
     Unreadable(io::Error),
     Interrupted,
@@ -30,7 +30,7 @@ pub(super) struct LogScan {
     malformed: u64,
     first_malformed: Option<u64>,
     pub end: Option<End>,
-    pub stop: Option<Stop>,
+    pub stop: Option<EarlyEnd>,
 }
 
 impl LogScan {
@@ -38,10 +38,10 @@ impl LogScan {
         log: io::Result<impl Read>,
         bounds: Bounds,
         cancel: &Cancel,
-        take: impl FnMut(&Closed) -> Result<(), Stop>,
+        take: impl FnMut(&Closed) -> Result<(), EarlyEnd>,
     ) -> Self {
         let mut scan = Self::default();
-        scan.stop = log.map_err(Stop::Unreadable).and_then(|log| scan.read(log, bounds, cancel, take)).err();
+        scan.stop = log.map_err(EarlyEnd::Unreadable).and_then(|log| scan.read(log, bounds, cancel, take)).err();
         scan
     }
 
@@ -50,21 +50,21 @@ impl LogScan {
         log: impl Read,
         bounds: Bounds,
         cancel: &Cancel,
-        mut take: impl FnMut(&Closed) -> Result<(), Stop>,
-    ) -> Result<(), Stop> {
+        mut take: impl FnMut(&Closed) -> Result<(), EarlyEnd>,
+    ) -> Result<(), EarlyEnd> {
         let mut log = BufReader::with_capacity(64 << 10, log.take(bounds.log_bytes + 1));
         let (mut line, mut bytes) = (Vec::new(), 0);
         for number in 1.. {
-            cancel.check().map_err(|_| Stop::Interrupted)?;
+            cancel.check().map_err(|_| EarlyEnd::Interrupted)?;
             line.clear();
             let length =
-                (&mut log).take(bounds.line_bytes + 1).read_until(b'\n', &mut line).map_err(Stop::Unreadable)?;
+                (&mut log).take(bounds.line_bytes + 1).read_until(b'\n', &mut line).map_err(EarlyEnd::Unreadable)?;
             bytes += length as u64;
             if bytes > bounds.log_bytes {
-                return Err(Stop::Bound(format!("{} a log", humanize::bytes(bounds.log_bytes as f64))));
+                return Err(EarlyEnd::Bound(format!("{} a log", humanize::bytes(bounds.log_bytes as f64))));
             }
             if length as u64 > bounds.line_bytes {
-                return Err(Stop::Bound(format!("{} a line", humanize::bytes(bounds.line_bytes as f64))));
+                return Err(EarlyEnd::Bound(format!("{} a line", humanize::bytes(bounds.line_bytes as f64))));
             }
             if line.last() != Some(&b'\n') {
                 // Half a line is where the log was cut, whatever came before it.
@@ -107,11 +107,11 @@ impl LogScan {
             _ => {}
         }
         problems.extend(match (&self.stop, &self.end) {
-            (Some(Stop::Bound(bound)), _) => {
+            (Some(EarlyEnd::Bound(bound)), _) => {
                 Some(format!("reading the {side}'s log stopped at the limit of {bound}; use a shorter run"))
             }
-            (Some(Stop::Unreadable(error)), _) => Some(format!("the {side}'s log cannot be read: {error}")),
-            (Some(Stop::Interrupted), _) => Some(format!("reading the {side}'s log was interrupted")),
+            (Some(EarlyEnd::Unreadable(error)), _) => Some(format!("the {side}'s log cannot be read: {error}")),
+            (Some(EarlyEnd::Interrupted), _) => Some(format!("reading the {side}'s log was interrupted")),
             (None, None) => {
                 Some(format!("the {side}'s log is truncated: the {side} was killed, or could not write it"))
             }

@@ -39,10 +39,10 @@ fn server_spans(session: u64) -> Vec<String> {
 
 fn read(client: impl AsRef<[u8]>, server: impl AsRef<[u8]>, bounds: Bounds) -> Timings {
     let cancel = Cancel::new();
-    let mut profile = Profile::new(bounds, &cancel);
-    profile.read_client(Ok(client.as_ref()), None);
-    profile.read_server(Ok(server.as_ref()));
-    profile.into_timings()
+    let mut sums = PhaseSums::new(bounds, &cancel);
+    sums.read_client(Ok(client.as_ref()), None);
+    sums.read_server(Ok(server.as_ref()));
+    sums.into_timings()
 }
 
 #[track_caller]

@@ -1,24 +1,11 @@
 //! One line of an access log, in any of the formats that are read.
 
 use crate::import::json::whole_number;
-use regex::bytes::Regex;
+use regex::bytes::regex;
 use serde_json::Value;
 use std::io::{self, BufRead};
-use std::sync::LazyLock;
 
 const MAX_LINE_BYTES: usize = 16 << 10;
-
-/// The common and the combined format, and what uvicorn, Django and Flask print. Each has its own start.
-static REQUEST_THEN_STATUS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?-u)^[^"]*"([A-Z]+) (\S+)(?: HTTP/[\d.]+)?" (\d{3})(?:\s|$)"#).expect("it is a regex")
-});
-/// AWS's load balancers: their own status, the server's, two sizes, and a request with its host.
-static STATUS_THEN_REQUEST: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?-u)^[^"]* (\d{3}) (?:\d+|-) \d+ \d+ "([A-Z]+) (\S+) HTTP/[\d.]+""#).expect("it is a regex")
-});
-static REQUEST_LINE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)^([A-Z]+) (\S+)(?: HTTP/[\d.]+)?$").expect("it is a regex"));
-static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("it is a regex"));
 
 // The members of a JSON line, in lower case, with nothing but letters, and after the names of the objects around them.
 // The earlier one counts, since nginx's `uri` has lost the query that its `request_uri` has.
@@ -84,15 +71,20 @@ impl Logged {
     }
 
     fn of_text(line: &[u8]) -> Option<Self> {
-        let line = COLOUR.replace_all(line, &b""[..]);
+        let colour = regex!(r"\x1b\[[0-9;]*m");
+        let line = colour.replace_all(line, &b""[..]);
         let text = |bytes| str::from_utf8(bytes).ok();
-        if let Some(found) = REQUEST_THEN_STATUS.captures(&line) {
+        // The common and the combined format, and what uvicorn, Django and Flask print. Each has its own start.
+        let request_then_status = regex!(r#"(?-u)^[^"]*"([A-Z]+) (\S+)(?: HTTP/[\d.]+)?" (\d{3})(?:\s|$)"#);
+        if let Some(found) = request_then_status.captures(&line) {
             let [method, target, status] = found.extract().1;
             // With a host, it is someone who took the server for a proxy.
             return Self::new(text(method)?, text(target)?, text(status)?.parse().ok()?)
                 .filter(|logged| logged.host.is_none());
         }
-        let [status, method, target] = STATUS_THEN_REQUEST.captures(&line)?.extract().1;
+        // AWS's load balancers: their own status, the server's, two sizes, and a request with its host.
+        let status_then_request = regex!(r#"(?-u)^[^"]* (\d{3}) (?:\d+|-) \d+ \d+ "([A-Z]+) (\S+) HTTP/[\d.]+""#);
+        let [status, method, target] = status_then_request.captures(&line)?.extract().1;
         Self::new(text(method)?, text(target)?, text(status)?.parse().ok()?)
     }
 
@@ -107,24 +99,21 @@ impl Logged {
         };
         let texts =
             |names| named(names).filter_map(Value::as_str).map(str::trim).filter(|text| !["", "-"].contains(text));
+        let request_line = regex!(r"(?-u)^([A-Z]+) (\S+)(?: HTTP/[\d.]+)?$");
         let of_members = || {
             let status = named(STATUSES).filter_map(whole_number).find(|status| (100..600).contains(status))? as u16;
-            let mut logged = match texts(REQUEST_LINES).find_map(|line| REQUEST_LINE.captures(line.as_bytes())) {
+            let mut logged = match texts(REQUEST_LINES).find_map(|line| request_line.captures(line.as_bytes())) {
                 Some(found) => Self::new(str::from_utf8(&found[1]).ok()?, str::from_utf8(&found[2]).ok()?, status)?,
                 None => {
                     let method = texts(METHODS).next()?;
                     texts(TARGETS).find_map(|target| Self::new(method, target, status))?
                 }
             };
-            if let Some(query) = texts(QUERIES).next().filter(|_| !logged.target.contains('?')) {
-                logged = Self {
-                    host: logged.host,
-                    ..Self::new(
-                        &logged.method,
-                        &format!("{}?{}", logged.target, query.trim_start_matches('?')),
-                        status,
-                    )?
-                };
+            if !logged.target.contains('?')
+                && let Some(query) = texts(QUERIES).next()
+            {
+                let target = format!("{}?{}", logged.target, query.trim_start_matches('?'));
+                logged.target = Self::new(&logged.method, &target, status)?.target;
             }
             logged.host = logged.host.or_else(|| texts(HOSTS).next().map(str::to_owned));
             Some(logged)
@@ -153,9 +142,11 @@ fn flatten<'a>(value: &'a Value, outer: &str, found: &mut Vec<(String, &'a Value
     for (name, member) in value.as_object().into_iter().flatten() {
         let letters = name.chars().filter(char::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase());
         let name: String = outer.chars().chain(letters).collect();
+        // No name that is looked for is longer.
+        if name.len() > 32 {
+            continue;
+        }
         match member {
-            // No name that is looked for is longer.
-            _ if name.len() > 32 => {}
             Value::Object(_) => flatten(member, &name, found),
             _ => found.push((name, member)),
         }

@@ -4,7 +4,7 @@ mod line;
 
 pub(super) use line::opens;
 
-use super::draft::{Draft, Kind, Operation, Step};
+use super::draft::{Draft, DraftStep, Kind, Operation};
 use super::effect::{DOES_MORE_THAN_READ, parameter_acts, path_acts};
 use super::secrets::{escaped, has_token, holds_secret, is_secret};
 use crate::humanize::{count, counted, list, percent};
@@ -28,13 +28,13 @@ const ANY: &str = "{id}";
 
 /// The requests of one pattern.
 #[derive(Default)]
-struct Route {
+struct RouteSample {
     requests: u64,
     /// Those with the lowest random ranks, which is a fair sample however routes are merged.
     sample: Vec<(u64, String)>,
 }
 
-impl Route {
+impl RouteSample {
     fn absorb(&mut self, other: Self) {
         self.requests += other.requests;
         self.sample.extend(other.sample);
@@ -49,7 +49,7 @@ impl Route {
     }
 }
 
-type Routes = IndexMap<Vec<String>, Route>;
+type Routes = IndexMap<Vec<String>, RouteSample>;
 
 pub(super) fn read(mut input: impl BufRead) -> Result<Draft, String> {
     let (mut routes, mut skipped, mut line) = (Routes::new(), IndexMap::<(String, &str), u64>::new(), Vec::new());
@@ -88,7 +88,10 @@ pub(super) fn read(mut input: impl BufRead) -> Result<Draft, String> {
         } else if query_acts(&path) {
             skip(format!("some queries of GET {}", pattern.join("/")), "they say that they change something");
         } else if routes.len() < MOST_PATTERNS || routes.contains_key(&pattern) {
-            routes.entry(pattern).or_default().absorb(Route { requests: 1, sample: vec![(random.random(), path)] });
+            routes
+                .entry(pattern)
+                .or_default()
+                .absorb(RouteSample { requests: 1, sample: vec![(random.random(), path)] });
         } else {
             skip("further routes".into(), "the log has too many different ones");
         }
@@ -182,7 +185,9 @@ fn merge_values(routes: &mut Routes) {
     }
     // Memory stays bounded by keeping fewer paths of the routes that are too rare to be taken.
     routes.sort_by_cached_key(|_, route| Reverse(route.requests));
-    routes.values_mut().skip(4 * MOST_ROUTES).for_each(|route| route.trim(10));
+    for route in routes.values_mut().skip(4 * MOST_ROUTES) {
+        route.trim(10);
+    }
 }
 
 fn draft(routes: Routes) -> Draft {
@@ -196,7 +201,7 @@ fn draft(routes: Routes) -> Draft {
         }
         route.trim(MOST_PATHS);
         let mut paths: Vec<String> = route.sample.into_iter().map(|(_, path)| path).collect();
-        let step = Step::new(label, json!({ "path": escaped(&paths[0]) }));
+        let step = DraftStep::new(label, json!({ "path": escaped(&paths[0]) }));
         if paths.iter().all(|path| *path == paths[0]) {
             paths.clear();
         }

@@ -1,5 +1,7 @@
 //! Which of a curl command's words are options, and which are their values.
 
+use crate::word_list::is_among;
+
 /// The letters that stand for the options which are translated.
 const LETTERS: [(u8, &str); 16] = [
     (b'A', "user-agent"),
@@ -35,15 +37,11 @@ pub(super) struct Given<'a> {
     pub value: &'a [u8],
 }
 
-fn is_among(list: &str, name: &str) -> bool {
-    list.split(' ').any(|known| known == name)
-}
-
 /// Those that may change what the server gets.
 pub(super) fn options(words: &[Vec<u8>]) -> Vec<Given<'_>> {
     let (mut words, mut options) = (words.iter().map(Vec::as_slice), Vec::new());
     let mut add = |name: &str, value| {
-        if !is_among(HARMLESS, name) && !is_among(HARMLESS_WITH_VALUE, name) {
+        if !is_among(name, HARMLESS) && !is_among(name, HARMLESS_WITH_VALUE) {
             options.push(Given { name: name.into(), value });
         }
     };
@@ -53,7 +51,7 @@ pub(super) fn options(words: &[Vec<u8>]) -> Vec<Given<'_>> {
             [b'-', b'-', long @ ..] => {
                 let name_length = long.iter().position(|byte| *byte == b'=').unwrap_or(long.len());
                 let name = String::from_utf8_lossy(&long[..name_length]);
-                let takes_value = is_among(WITH_VALUE, &name) || is_among(HARMLESS_WITH_VALUE, &name);
+                let takes_value = is_among(&name, WITH_VALUE) || is_among(&name, HARMLESS_WITH_VALUE);
                 match long.get(name_length + 1..) {
                     None if takes_value => add(&name, words.next().unwrap_or_default()),
                     joined => add(&name, joined.unwrap_or_default()),

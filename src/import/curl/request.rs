@@ -7,18 +7,13 @@ use crate::import::recorded::{Body, FORM, Request, header, http_url};
 use crate::placeholder::escaping::in_url;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use regex::Regex;
-use std::sync::LazyLock;
-
-/// A range of numbers or letters, which curl counts through.
-static RANGE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^(?:\d+-\d+|[a-zA-Z]-[a-zA-Z])(?::\d+)?\]").expect("it is a regex"));
+use regex::regex;
 
 const FROM_STANDARD_INPUT: &str = "its body is standard input";
 
 /// What a command's options have said so far.
 #[derive(Default)]
-pub(super) struct Settings {
+pub(super) struct CurlSettings {
     pub follows_redirects: bool,
     /// What the plan does without, each with the reason.
     pub left_out: Vec<(String, &'static str)>,
@@ -42,7 +37,7 @@ pub(super) struct Settings {
     has_unknown_option: bool,
 }
 
-impl Settings {
+impl CurlSettings {
     pub fn of(options: &[Given<'_>]) -> Result<Self, &'static str> {
         let mut settings = Self::default();
         // Servers answer otherwise, or refuse, without these two.
@@ -70,7 +65,8 @@ impl Settings {
             self.imply("Content-Type", "application/json");
             self.imply("Accept", "application/json");
         }
-        match (value.strip_prefix(b"@").filter(|_| option != "data-raw"), &mut self.data) {
+        let file = if option == "data-raw" { None } else { value.strip_prefix(b"@") };
+        match (file, &mut self.data) {
             (Some(b"-"), _) => return Err(FROM_STANDARD_INPUT),
             (Some(file), _) => {
                 self.data_files.push(String::from_utf8_lossy(file).into());
@@ -162,7 +158,10 @@ impl Settings {
             return Err("its path has `.` or `..` in it");
         }
         let mut url = http_url(&written).ok_or("it has no HTTP address")?;
-        if let Some(file) = self.upload.as_ref().filter(|_| url.path().ends_with('/') && url.query().is_none()) {
+        if let Some(file) = &self.upload
+            && url.path().ends_with('/')
+            && url.query().is_none()
+        {
             url.set_path(&format!("{}{}", url.path(), in_url(file.rsplit('/').next().unwrap_or(file))));
         }
         if self.is_get
@@ -228,15 +227,10 @@ fn encoded_field(written: &str) -> Result<String, &'static str> {
 
 /// To curl, brackets and braces make a pattern of URLs. So browsers put a backslash before each.
 fn without_escapes(written: &str) -> Result<String, &'static str> {
-    const PATTERN: &str = "to curl its URL is a pattern; write out each URL, or add `-g`";
-    let (mut url, mut characters) = (String::new(), written.chars());
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' if characters.as_str().starts_with(['[', ']', '{', '}']) => url.extend(characters.next()),
-            '{' => return Err(PATTERN),
-            '[' if RANGE.is_match(characters.as_str()) => return Err(PATTERN),
-            other => url.push(other),
-        }
+    let escape = regex!(r"\\([\[\]{}])");
+    let list_or_range = regex!(r"\{|\[(?:\d+-\d+|[a-zA-Z]-[a-zA-Z])(?::\d+)?\]");
+    if list_or_range.is_match(&escape.replace_all(written, "_")) {
+        return Err("to curl its URL is a pattern; write out each URL, or add `-g`");
     }
-    Ok(url)
+    Ok(escape.replace_all(written, "$1").into())
 }

@@ -4,7 +4,7 @@
 
 use crate::humanize::count;
 use crate::import::document::{MAX_BYTES, MAX_VALUES};
-use crate::import::secrets::{Vault, holds_secret, placeholder};
+use crate::import::secrets::{Redactor, holds_secret, placeholder};
 use std::collections::HashMap;
 use std::iter::Peekable;
 use std::str::Chars;
@@ -12,7 +12,7 @@ use std::str::Chars;
 const MAX_COMMANDS: usize = 100_000;
 
 #[derive(Default)]
-pub(super) struct Command {
+pub(super) struct ShellCommand {
     /// `$'\xe9'` is a byte, so a word need not be UTF-8.
     pub words: Vec<Vec<u8>>,
     /// A word takes a value that only the shell could work out, such as another command's output.
@@ -30,11 +30,11 @@ enum Redirection {
 
 struct Reader<'a> {
     input: Peekable<Chars<'a>>,
-    vault: &'a mut Vault,
+    redactor: &'a mut Redactor,
     is_bash: bool,
     variables: HashMap<String, Vec<u8>>,
-    commands: Vec<Command>,
-    command: Command,
+    commands: Vec<ShellCommand>,
+    command: ShellCommand,
     word: Option<Vec<u8>>,
     redirection: Option<Redirection>,
     /// The line that ends a here-document, which starts on the next line.
@@ -43,19 +43,20 @@ struct Reader<'a> {
     expanded_bytes: usize,
 }
 
-pub(super) fn commands(text: &str, vault: &mut Vault) -> Result<Vec<Command>, String> {
+pub(super) fn commands(text: &str, redactor: &mut Redactor) -> Result<Vec<ShellCommand>, String> {
     let mut text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
     let is_bash = !text.contains("curl ^\"") && !text.contains("curl.exe ^\"") && !text.contains(" ^\n");
     if !is_bash {
-        text = without_carets(&text);
+        // In Windows' cmd a caret escapes the next character, which may be the first of the next line.
+        text = regex::regex!(r"(?s)\^\n?(.?)").replace_all(&text, "$1").into();
     }
     let mut reader = Reader {
         input: text.chars().peekable(),
-        vault,
+        redactor,
         is_bash,
         variables: HashMap::new(),
         commands: Vec::new(),
-        command: Command::default(),
+        command: ShellCommand::default(),
         word: None,
         redirection: None,
         last_line: None,
@@ -70,17 +71,6 @@ pub(super) fn commands(text: &str, vault: &mut Vault) -> Result<Vec<Command>, St
     }
     reader.end_command();
     Ok(reader.commands)
-}
-
-/// What is left of a command for Windows' cmd once cmd has read it.
-fn without_carets(text: &str) -> String {
-    let mut input = text.chars();
-    let next = || match input.next()? {
-        // At the end of a line, it escapes the first character of the next.
-        '^' => input.next().and_then(|escaped| if escaped == '\n' { input.next() } else { Some(escaped) }),
-        other => Some(other),
-    };
-    std::iter::from_fn(next).collect()
 }
 
 impl Reader<'_> {
@@ -193,7 +183,7 @@ impl Reader<'_> {
             'x' if let Some(byte) = self.digits(16, 2) => self.word.get_or_insert_default().push(byte as u8),
             'u' | 'U' if let Some(code) = self.digits(16, if kind == 'u' { 4 } else { 8 }) => self.push_code(code),
             '\\' | '\'' | '"' | '?' => self.push(kind),
-            _ if let Some(at) = "abefnrtv".find(kind) => self.push(b"\x07\x08\x1b\x0c\n\r\t\x0b"[at].into()),
+            letter if let Some(at) = "abefnrtv".find(letter) => self.push(b"\x07\x08\x1b\x0c\n\r\t\x0b"[at].into()),
             _ => {
                 self.push('\\');
                 self.push(kind);
@@ -221,7 +211,7 @@ impl Reader<'_> {
             std::iter::from_fn(|| self.input.next_if(|next| next.is_ascii_alphanumeric() || *next == '_')).collect();
         if is_name(&name) && (!is_braced || self.input.next_if_eq(&'}').is_some()) {
             if !self.variables.contains_key(&name) {
-                self.variables.insert(name.clone(), self.vault.mark(&placeholder(&name)).into());
+                self.variables.insert(name.clone(), self.redactor.mark(&placeholder(&name)).into());
                 self.words += 1;
             }
             self.expanded_bytes += self.variables[&name].len();
@@ -286,7 +276,7 @@ impl Reader<'_> {
     }
 
     /// Says whether the command only sets a variable.
-    fn assign(&mut self, command: &Command) -> bool {
+    fn assign(&mut self, command: &ShellCommand) -> bool {
         let word = match command.words.as_slice() {
             [word] => word,
             [export, word] if export == b"export" => word,

@@ -1,7 +1,7 @@
 //! Finds the reply that gave a value which a later request used.
 
 use super::entry::Exchange;
-use super::offers::{LONGEST_SELECT, Offer, Offers, Source};
+use super::offers::{Extraction, LONGEST_SELECT, Offer, Offers};
 use crate::import::draft::identifier;
 use crate::import::json::is_an_id;
 use crate::import::recorded::header;
@@ -60,9 +60,9 @@ impl<'a> Replies<'a> {
         }
         let found = self.offered(name, value).or_else(|| self.searched(name, value));
         match found {
-            Some((_, cookie, Source::Cookie)) => Some(format!("{{{{cookie.{cookie}}}}}")),
-            Some((_, cookie, Source::DecodedCookie)) => Some(format!("{{{{cookie.{cookie} | url_decode}}}}")),
-            Some((step, name, Source::Select(select))) if self.captures.len() < MOST_CAPTURES => {
+            Some((_, cookie, Extraction::Cookie)) => Some(format!("{{{{cookie.{cookie}}}}}")),
+            Some((_, cookie, Extraction::DecodedCookie)) => Some(format!("{{{{cookie.{cookie} | url_decode}}}}")),
+            Some((step, name, Extraction::Select(select))) if self.captures.len() < MOST_CAPTURES => {
                 Some(format!("{{{{captured.{}}}}}", self.capture(step, &name, select)))
             }
             _ => {
@@ -73,7 +73,7 @@ impl<'a> Replies<'a> {
     }
 
     /// The step of the newest reply that offers the value, its name there, and how to get it.
-    fn offered(&self, name: &str, value: &str) -> Option<(usize, String, Source)> {
+    fn offered(&self, name: &str, value: &str) -> Option<(usize, String, Extraction)> {
         let (is_own, is_number) = (self.typed.contains(value), value.bytes().all(|byte| byte.is_ascii_digit()));
         let (names_a_secret, names_an_id) = (is_secret(name), name.is_empty() || is_an_id(name));
         let fits = |offer: &&Offer| {
@@ -86,16 +86,16 @@ impl<'a> Replies<'a> {
         self.replies.iter().enumerate().rev().find_map(|(step, (_, offers))| {
             let offer = offers.with_value(value).iter().find(fits)?;
             // Whether a new cookie will need decoding does not show in one that happens to have no `%`.
-            let is_laravels = matches!(offer.source, Source::Cookie) && offer.name == "XSRF-TOKEN";
+            let is_laravels = matches!(offer.source, Extraction::Cookie) && offer.name == "XSRF-TOKEN";
             Some((
                 step,
                 offer.name.clone(),
-                if is_laravels && !value.contains('%') { Source::DecodedCookie } else { offer.source.clone() },
+                if is_laravels && !value.contains('%') { Extraction::DecodedCookie } else { offer.source.clone() },
             ))
         })
     }
 
-    fn searched(&mut self, name: &str, value: &str) -> Option<(usize, String, Source)> {
+    fn searched(&mut self, name: &str, value: &str) -> Option<(usize, String, Extraction)> {
         let is_in_a_link =
             name.is_empty() && (value.bytes().all(|byte| byte.is_ascii_digit()) || is_distinctive(value));
         let is_a_token = is_secret(name) || (value.len() >= 16 && is_distinctive(value));
@@ -118,7 +118,7 @@ impl<'a> Replies<'a> {
                 if is_in_a_link { in_a_link(exchange, value, self.path) } else { in_the_text(exchange, value) }
             };
             if let Some(select) = select {
-                return Some((step, if name.is_empty() { "id" } else { name }.into(), Source::Select(select)));
+                return Some((step, if name.is_empty() { "id" } else { name }.into(), Extraction::Select(select)));
             }
         }
         None
@@ -139,12 +139,18 @@ impl<'a> Replies<'a> {
 fn in_a_link(exchange: &Exchange, value: &str, path: &str) -> Option<Value> {
     let at = path.split('/').position(|segment| segment == value)?;
     let any = if value.bytes().all(|byte| byte.is_ascii_digit()) { r"\d+" } else { r"[\w.~-]+" };
-    let before = path.split('/').take(at).map(|segment| match segment {
-        _ if segment.contains(|c: char| c.is_ascii_digit()) => r"[\w.~-]+".into(),
-        _ => regex::escape(segment).replace(r"\-", "-"),
+    let before = path.split('/').take(at).map(|segment| {
+        if segment.contains(|c: char| c.is_ascii_digit()) {
+            r"[\w.~-]+".into()
+        } else {
+            regex::escape(segment).replace(r"\-", "-")
+        }
     });
     let pattern = format!("{}/({any})", before.collect::<Vec<_>>().join("/"));
-    let regex = Regex::new(&pattern).ok().filter(|_| at > 1 && pattern.len() < LONGEST_SELECT)?;
+    if at <= 1 || pattern.len() >= LONGEST_SELECT {
+        return None;
+    }
+    let regex = Regex::new(&pattern).ok()?;
     let first_in = |text: &str| regex.captures(text).map(|found| found[1].to_owned());
     match header(&exchange.reply_headers, "location").and_then(first_in) {
         Some(found) if found == value => Some(json!({ "header": "Location", "regex": pattern })),
@@ -157,11 +163,11 @@ fn in_a_link(exchange: &Exchange, value: &str, path: &str) -> Option<Value> {
 /// A token anywhere in a page or a redirect, known by the name that stands before it.
 fn in_the_text(exchange: &Exchange, value: &str) -> Option<Value> {
     let pattern_in = |text: &str| {
-        let before = &text[..text.find(value).filter(|_| value.len() >= 6)?];
+        let before = &text[..text.find(value)?];
         let name_end = before.trim_end_matches(|c: char| !c.is_ascii_alphabetic()).len();
         let lead =
             &before[before[..name_end].trim_end_matches(|c: char| c.is_ascii_alphabetic() || "_-".contains(c)).len()..];
-        if lead.len() >= 60 || has_token(lead) {
+        if value.len() < 6 || lead.len() >= 60 || has_token(lead) {
             return None;
         }
         let pattern = format!(r"{}([\w.~+/=:-]+)", regex::escape(lead));

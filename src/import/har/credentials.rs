@@ -35,7 +35,9 @@ pub(super) fn copied_cookie(header: &str) -> Option<String> {
 pub(super) fn restore_token(exchanges: &mut [Exchange], draft: &mut Draft) -> bool {
     let (mut authorization, mut has_restored) = (None::<String>, false);
     for at in 0..exchanges.len() {
-        if let Some(value) = authorization.as_ref().filter(|_| !exchanges[at].is_a_page) {
+        if let Some(value) = &authorization
+            && !exchanges[at].is_a_page
+        {
             exchanges[at].request.headers.push(("Authorization".into(), value.clone()));
             has_restored = true;
         }

@@ -7,10 +7,9 @@ mod offers;
 mod posted;
 
 use super::distinct::{Change, make_distinct};
-use super::draft::{Draft, Kind, Operation, Step};
-use super::json::for_each_string;
+use super::draft::{Draft, DraftStep, Kind, Operation};
 use super::recorded::{Translator, header, of_commonest_origin, share_one_login};
-use super::secrets::{PASSWORD, Vault};
+use super::secrets::{PASSWORD, Redactor};
 use crate::humanize::{counted, list};
 use crate::plan::target::MAX_STEPS;
 use correlation::Replies;
@@ -29,7 +28,7 @@ const LONGEST_THOUGHT_MS: f64 = 10_000.0;
 pub(super) fn read(log: &Value) -> Result<Draft, String> {
     let entries =
         log["entries"].as_array().ok_or("is no HAR file, since `log.entries` is not a list; save it again")?;
-    let (mut draft, mut vault) = (Draft::new(Kind::Har), Vault::default());
+    let (mut draft, mut redactor) = (Draft::new(Kind::Har), Redactor::default());
     let mut all: Vec<Exchange> = entries.iter().filter_map(Exchange::of).collect();
     if all.len() < entries.len() {
         draft.leave_out(&counted((entries.len() - all.len()) as u64, "request"), "there is no HTTP address");
@@ -37,7 +36,7 @@ pub(super) fn read(log: &Value) -> Result<Draft, String> {
     all.sort_by(|a, b| a.start_ms.total_cmp(&b.start_ms));
     draft.origin = main_site(&all);
     let may_be_sanitized = credentials::are_absent(&all);
-    let mut exchanges = chosen(all, &mut draft, &mut vault);
+    let mut exchanges = chosen(all, &mut draft, &mut redactor);
     let logs_in = exchanges.iter().any(Exchange::sends_a_password);
     if may_be_sanitized {
         draft.login_advice = Some(credentials::ADVICE);
@@ -50,8 +49,8 @@ pub(super) fn read(log: &Value) -> Result<Draft, String> {
     let offers: Vec<Offers> = exchanges.iter().map(Offers::of).collect();
     let visit = Visit { exchanges: &exchanges, offers: &offers, gets_own_cookies: may_be_sanitized || logs_in };
     // The first pass meets every secret, so that the second knows it wherever it stands.
-    visit.steps(&mut Draft::new(Kind::Har), &mut vault);
-    let mut steps = visit.steps(&mut draft, &mut vault);
+    visit.steps(&mut Draft::new(Kind::Har), &mut redactor);
+    let mut steps = visit.steps(&mut draft, &mut redactor);
     make_names_distinct(&mut steps, &mut draft);
     let lacks_its_codings = |exchange: &Exchange| {
         header(&exchange.reply_headers, "content-encoding").is_some()
@@ -80,7 +79,7 @@ fn main_site(all: &[Exchange]) -> Option<Url> {
     of_commonest_origin(usable.iter().map(|other| &other.request.url).filter(|url| site(url) == first_site))
 }
 
-fn chosen(all: Vec<Exchange>, draft: &mut Draft, vault: &mut Vault) -> Vec<Exchange> {
+fn chosen(all: Vec<Exchange>, draft: &mut Draft, redactor: &mut Redactor) -> Vec<Exchange> {
     let (mut kept, mut static_files, mut hosts) = (Vec::new(), 0, IndexSet::new());
     for exchange in all {
         let origin = exchange.request.url.origin();
@@ -89,9 +88,9 @@ fn chosen(all: Vec<Exchange>, draft: &mut Draft, vault: &mut Vault) -> Vec<Excha
         } else if draft.origin.as_ref().is_some_and(|main| main.origin() != origin) {
             hosts.insert(origin);
         } else if kept.len() == MAX_STEPS {
-            draft.leave_out(&exchange.request.label(vault), &format!("a flow has at most {MAX_STEPS} calls"));
+            draft.leave_out(&exchange.request.label(redactor), &format!("a flow has at most {MAX_STEPS} calls"));
         } else if let Some(why) = exchange.obstacle() {
-            draft.leave_out(&exchange.request.label(vault), &why);
+            draft.leave_out(&exchange.request.label(redactor), &why);
         } else {
             kept.push(exchange);
         }
@@ -114,20 +113,20 @@ struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    fn steps(&self, draft: &mut Draft, vault: &mut Vault) -> Vec<Step> {
-        let (mut steps, replies, mut last_end) = (Vec::<Step>::new(), RefCell::new(Replies::default()), f64::MIN);
+    fn steps(&self, draft: &mut Draft, redactor: &mut Redactor) -> Vec<DraftStep> {
+        let (mut steps, replies, mut last_end) = (Vec::<DraftStep>::new(), RefCell::new(Replies::default()), f64::MIN);
         let lookup = |name: &str, value: &str| match replies.borrow_mut().placeholder(name, value) {
             None if self.gets_own_cookies => credentials::copied_cookie(name),
             found => found,
         };
         let shares_login = share_one_login(self.exchanges.iter().map(|exchange| &exchange.request));
-        let mut translator = Translator::new(vault, draft, &lookup, shares_login);
+        let mut translator = Translator::new(redactor, draft, &lookup, shares_login);
         for (exchange, offers) in self.exchanges.iter().zip(self.offers) {
             replies.borrow_mut().path = exchange.request.url.path();
             let mut step = match translator.step(&exchange.request) {
                 Ok(step) => step,
                 Err(why) => {
-                    translator.draft.leave_out(&exchange.request.label(translator.vault), &why);
+                    translator.draft.leave_out(&exchange.request.label(translator.redactor), &why);
                     continue;
                 }
             };
@@ -158,7 +157,7 @@ impl Visit<'_> {
     }
 }
 
-fn add_pause(step: &mut Step, length_ms: f64, draft: &mut Draft) {
+fn add_pause(step: &mut DraftStep, length_ms: f64, draft: &mut Draft) {
     if length_ms >= SHORTEST_THOUGHT_MS {
         step.keys["think"] = format!("{}s", (length_ms.min(LONGEST_THOUGHT_MS) / 100.0).round() / 10.0).into();
     }
@@ -169,13 +168,10 @@ fn add_pause(step: &mut Step, length_ms: f64, draft: &mut Draft) {
 }
 
 /// Every visit would otherwise create the same thing. A name that is sent again changes in the same way.
-fn make_names_distinct(steps: &mut [Step], draft: &mut Draft) {
+fn make_names_distinct(steps: &mut [DraftStep], draft: &mut Draft) {
     let mut changed = HashMap::<String, String>::new();
     for step in steps {
-        for body in ["json", "form", "multipart"] {
-            let Some(body) = step.keys["http"].get_mut(body) else { continue };
-            for_each_string(body, "", &mut |_, text| changed.get(text).map_or(text, String::as_str).into());
-        }
+        step.change_body(|_, text| changed.get(text).map_or(text, String::as_str).into());
         let is_called = |words: &[&str]| words.iter().any(|word| step.label.contains(word));
         let signs_up = is_called(&["regist", "signup", "sign_up", "sign-up", "add", "create"]);
         let logs_in = step.uses("env.").iter().any(|name| name.starts_with(PASSWORD)) && !signs_up;

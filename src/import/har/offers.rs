@@ -14,11 +14,11 @@ pub(super) const LONGEST_SELECT: usize = 500;
 
 pub(super) struct Offer {
     pub name: String,
-    pub source: Source,
+    pub source: Extraction,
 }
 
 #[derive(Clone)]
-pub(super) enum Source {
+pub(super) enum Extraction {
     Cookie,
     /// A cookie without its percent-encoding, which is how Laravel wants it back.
     DecodedCookie,
@@ -44,7 +44,7 @@ impl Offers {
         if let Some(document) = exchange.json_reply() {
             for leaf in leaves(&document, MOST_OFFERS) {
                 if leaf.path.len() < LONGEST_SELECT && !leaf.path.contains("{{") {
-                    offers.add(leaf.key, &leaf.text, Source::Select(leaf.path.into()));
+                    offers.add(leaf.key, &leaf.text, Extraction::Select(leaf.path.into()));
                 }
             }
         } else if exchange.has_too_much_json() {
@@ -53,8 +53,8 @@ impl Offers {
             offers.unread = offers.add_hidden_fields(&exchange.reply).err().map(|failure| failure.detail.to_string());
         }
         for (name, value) in exchange.cookies_set().filter(|(name, _)| is_plain(name)) {
-            offers.add(name, value, Source::Cookie);
-            offers.add(name, &percent_decode_str(value).decode_utf8_lossy(), Source::DecodedCookie);
+            offers.add(name, value, Extraction::Cookie);
+            offers.add(name, &percent_decode_str(value).decode_utf8_lossy(), Extraction::DecodedCookie);
         }
         for (name, value) in &exchange.reply_headers {
             if !is_plain(name) || name.eq_ignore_ascii_case("set-cookie") {
@@ -62,9 +62,9 @@ impl Offers {
             }
             match value.strip_prefix("Bearer ") {
                 Some(token) => {
-                    offers.add(name, token, Source::Select(json!({ "header": name, "regex": "Bearer (.+)" })))
+                    offers.add(name, token, Extraction::Select(json!({ "header": name, "regex": "Bearer (.+)" })))
                 }
-                None => offers.add(name, value, Source::Select(json!({ "header": name }))),
+                None => offers.add(name, value, Extraction::Select(json!({ "header": name }))),
             }
         }
         offers
@@ -75,7 +75,7 @@ impl Offers {
     }
 
     /// Of the offers with one name and one value, only the first is ever taken.
-    fn add(&mut self, name: &str, value: &str, source: Source) {
+    fn add(&mut self, name: &str, value: &str, source: Extraction) {
         let known = self.by_value.entry(value.into()).or_insert_with(|| Vec::with_capacity(1));
         if known.len() < MOST_NAMES && known.iter().all(|offer| offer.name != name) {
             known.push(Offer { name: name.into(), source });
@@ -95,7 +95,7 @@ impl Offers {
                 self.add(
                     name,
                     value,
-                    Source::Select(json!({ "css": format!("{tag}[name='{name}']"), "attribute": attribute })),
+                    Extraction::Select(json!({ "css": format!("{tag}[name='{name}']"), "attribute": attribute })),
                 );
             }
         }

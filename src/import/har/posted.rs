@@ -5,14 +5,9 @@ use crate::import::recorded::multipart::{self, Content, Part};
 use crate::import::recorded::{Body, FORM, header};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use regex::Regex;
+use regex::regex;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use std::sync::LazyLock;
-
-/// A name or a value as it may stand in a form's body.
-static ENCODED: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^(?:[!-~&&[^%&]]|%[0-9A-Fa-f]{2})*$").expect("it is a regex"));
 
 #[derive(Default)]
 pub(super) struct Posted {
@@ -102,7 +97,7 @@ fn part(param: &Value) -> Part {
     let filename = if value == "(binary)" { filename.or(Some("upload")) } else { filename };
     let bytes = match data_url {
         Some(bytes) if filename.is_some() => bytes,
-        _ if value == "(binary)" => Vec::new(),
+        None if value == "(binary)" => Vec::new(),
         _ => value.into(),
     };
     Part::recorded(
@@ -120,7 +115,9 @@ fn form(params: &[Value], length: Option<usize>) -> Posted {
     let encoded = form_urlencoded::Serializer::new(String::new())
         .extend_pairs(fields.iter().map(|[name, value]| (name, value)))
         .finish();
-    let may_be_encoded = fields.iter().flatten().all(|piece| ENCODED.is_match(piece));
+    // A name or a value as it may stand in a form's body.
+    let encoded_piece = regex!(r"^(?:[!-~&&[^%&]]|%[0-9A-Fa-f]{2})*$");
+    let may_be_encoded = fields.iter().flatten().all(|piece| encoded_piece.is_match(piece));
     let is_ambiguous = may_be_encoded && as_they_are.contains(['%', '+']);
     let (body, doubt) = if may_be_encoded && length == Some(as_they_are.len()) {
         (as_they_are, None)

@@ -29,7 +29,7 @@ impl<'a> Reader<'a> {
             |(part, key)| members(content).find(|(media_type, _)| media_type.contains(part)).map(|found| (key, found));
         let Some((key, (media_type, media))) = KEYS.into_iter().find_map(offered) else { return Ok(None) };
         let purpose = if key == "multipart" { Use::Upload } else { Use::Request };
-        let mut value = Sampler::new(self.document, &mut self.vault, purpose).of_holder("body", media)?;
+        let mut value = Sampler::new(self.document, &mut self.redactor, purpose).of_holder("body", media)?;
         if depth(&value) > MAX_BODY_DEPTH || value.to_string().len() > MAX_BODY_BYTES {
             return Err(format!("its example is over {} KiB or {MAX_BODY_DEPTH} levels", MAX_BODY_BYTES >> 10));
         }
@@ -37,7 +37,7 @@ impl<'a> Reader<'a> {
         if key == "json"
             && let Some(Ok(document @ Value::Object(_))) = value.as_str().map(serde_json::from_str)
         {
-            value = Sampler::new(self.document, &mut self.vault, purpose).plan_text("body", &document);
+            value = Sampler::new(self.document, &mut self.redactor, purpose).plan_text("body", &document);
         }
         let schema = Schema::of(self.document, &media["schema"], 0);
         let is_required =

@@ -116,8 +116,9 @@ impl Reader<'_> {
         let created = (method == "post").then(|| singular(collection));
         let media =
             members(self.reply_content(&item[method])).min_by_key(|(media_type, _)| !media_type.contains("json"));
-        let reply = media
-            .and_then(|(_, media)| Sampler::new(self.document, &mut self.vault, Use::Reply).of_holder("", media).ok());
+        let reply = media.and_then(|(_, media)| {
+            Sampler::new(self.document, &mut self.redactor, Use::Reply).of_holder("", media).ok()
+        });
         let select = reply.and_then(|reply| id_path(&reply, parameter, created.as_deref()));
         if select.is_none() && created.is_none() {
             return None;

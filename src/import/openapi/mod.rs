@@ -11,10 +11,10 @@ mod schema;
 mod styles;
 mod swagger;
 
-use super::draft::{Draft, Kind, Operation, Step};
+use super::draft::{Draft, DraftStep, Kind, Operation};
 use super::effect::{Effect, Route, is_a_setting, singular};
 use super::json::{members, spelt, text};
-use super::secrets::{Vault, escaped};
+use super::secrets::{Redactor, escaped};
 use crate::humanize::cut;
 use ids::Id;
 use indexmap::IndexMap;
@@ -40,7 +40,7 @@ struct Reader<'a> {
     with_items: HashSet<String>,
     /// The shape of the collection that holds each thing, such as `/v1/items` for `item`.
     collections: HashMap<String, String>,
-    vault: Vault,
+    redactor: Redactor,
     draft: Draft,
     /// An id in each collection; none while its seed step is being made, or if it has none.
     ids: IndexMap<String, Option<Id>>,
@@ -112,7 +112,7 @@ fn routes(document: &Value, kind: Kind) -> Draft {
         paths: IndexMap::new(),
         with_items: HashSet::new(),
         collections: HashMap::new(),
-        vault: Vault::default(),
+        redactor: Redactor::default(),
         draft: Draft { origin, ..Draft::new(kind) },
         ids: IndexMap::new(),
         unfinished: 0,
@@ -135,8 +135,9 @@ fn routes(document: &Value, kind: Kind) -> Draft {
         let step = reader.draft.lacks_room(position).map_or_else(|| reader.step(path, item, method), Err);
         match step {
             Ok((step, _)) => {
-                let about =
-                    item[method]["summary"].as_str().map(|summary| cut(&reader.vault.hidden(&cut(summary, 1_000)), 80));
+                let about = item[method]["summary"]
+                    .as_str()
+                    .map(|summary| cut(&reader.redactor.hidden(&cut(summary, 1_000)), 80));
                 reader.draft.add(Operation { about, ..Operation::of(step) });
             }
             Err(why) => reader.draft.leave_out(&format!("{} {path}", method.to_uppercase()), &why),
@@ -161,7 +162,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A step that may not be sent has no effect, and is commented out.
-    fn step(&mut self, path: &str, item: &'a Value, method: &str) -> Result<(Step, Option<Effect>), String> {
+    fn step(&mut self, path: &str, item: &'a Value, method: &str) -> Result<(DraftStep, Option<Effect>), String> {
         let (operation, method_name) = (&item[method], method.to_uppercase());
         if let Some(why) = operation[UNREAD].as_str() {
             return Err(why.into());
@@ -209,12 +210,8 @@ impl<'a> Reader<'a> {
         let http = Value::Object(http);
         route.http = Some(&http);
         let effect = route.effect();
-        let mut step = Step::new(format!("{method_name} {path}"), http.clone());
-        step.disabled = effect.err().map(str::to_owned);
-        step.only_reads = effect == Ok(Effect::Read);
-        if step.writes() {
-            step.own_ids = filled.own_ids;
-        }
+        let mut step = DraftStep::new(format!("{method_name} {path}"), http.clone());
+        step.set_effect(effect, filled.own_ids);
         if let Some(status) = only_redirect(operation) {
             step.keys["expect"] = json!({ "status": status });
         }
@@ -250,7 +247,7 @@ impl<'a> Reader<'a> {
                 Some(capture) => filled.own_ids.push(capture),
                 None => filled.has_other_id |= is_an_id,
             }
-            filled.last_id = id.filter(|_| path[whole.end..].trim_matches('/').is_empty());
+            filled.last_id = if path[whole.end..].trim_matches('/').is_empty() { id } else { None };
             done = whole.end;
         }
         filled.text += &path[done..].replace('{', "%7B");

@@ -4,7 +4,7 @@ use super::Reader;
 use super::reference::resolved;
 use super::sample::{Sampler, Use};
 use super::styles::{Style, flat};
-use crate::import::json::{is_true, items, members, spelt, text};
+use crate::import::json::{is_true, items, members, one_or_many, spelt, text};
 use crate::import::secrets::{escaped, placeholder, variable};
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
@@ -41,7 +41,7 @@ impl<'a> Reader<'a> {
         for ((place, name), parameter) in self.required(item, operation)? {
             let media = members(&parameter["content"]).next().map(|(_, media)| media);
             let purpose = if media.is_some() { Use::Request } else { Use::Parameter };
-            let value = match Sampler::new(self.document, &mut self.vault, purpose)
+            let value = match Sampler::new(self.document, &mut self.redactor, purpose)
                 .of_holder(name, media.unwrap_or(parameter))?
             {
                 value if media.is_some() => flat(&value).into(),
@@ -64,8 +64,7 @@ impl<'a> Reader<'a> {
         self.add_credentials(operation, &mut parameters);
         let mut cookies = Vec::new();
         for (name, value) in &parameters.cookies {
-            let values = if value.is_array() { items(value) } else { std::slice::from_ref(value) };
-            cookies.extend(values.iter().map(|value| format!("{name}={}", spelt(value))));
+            cookies.extend(one_or_many(value).iter().map(|value| format!("{name}={}", spelt(value))));
         }
         if !cookies.is_empty() {
             parameters.headers.insert("Cookie".into(), cookies.join("; ").into());
@@ -90,17 +89,14 @@ impl<'a> Reader<'a> {
             if name.len() > LONGEST_NAME {
                 return Err(format!("the name of a parameter is over {LONGEST_NAME} bytes"));
             }
-            match PLACES.into_iter().find(|place| place.eq_ignore_ascii_case(written)) {
-                Some(place) if !name.is_empty() => {
-                    all.insert((place, name), parameter);
-                }
-                _ if is_true(&parameter["required"]) => {
-                    return Err(format!(
-                        "its required parameter `{name}` needs a name, and an `in` of {}",
-                        PLACES.join(", ")
-                    ));
-                }
-                _ => {}
+            let place = PLACES.into_iter().find(|place| place.eq_ignore_ascii_case(written));
+            if let Some(place) = place
+                && !name.is_empty()
+            {
+                all.insert((place, name), parameter);
+            } else if is_true(&parameter["required"]) {
+                let places = PLACES.join(", ");
+                return Err(format!("its required parameter `{name}` needs a name, and an `in` of {places}"));
             }
         }
         all.retain(|&(place, name), parameter| {
@@ -121,19 +117,16 @@ impl<'a> Reader<'a> {
             let Ok(scheme) = resolved(self.document, &self.document["components"]["securitySchemes"][name]) else {
                 continue;
             };
+            let is_basic = ["scheme", "type"].iter().any(|key| text(&scheme[key]).eq_ignore_ascii_case("basic"));
+            let authorization =
+                if is_basic { "Basic {{env.USER_AND_PASSWORD | base64}}" } else { "Bearer {{env.TOKEN}}" };
             let (table, name, value) = match (scheme["in"].as_str(), scheme["name"].as_str()) {
                 (Some("query"), Some(name)) => (&mut parameters.query, name, placeholder(&variable(name))),
                 (Some("cookie"), Some(name)) => (&mut parameters.cookies, name, placeholder(&variable(name))),
                 (Some(_), Some(name)) if is_settable(name) => {
                     (&mut parameters.headers, name, placeholder(&variable(name)))
                 }
-                _ if [&scheme["scheme"], &scheme["type"]]
-                    .iter()
-                    .any(|kind| spelt(kind).eq_ignore_ascii_case("basic")) =>
-                {
-                    (&mut parameters.headers, "Authorization", "Basic {{env.USER_AND_PASSWORD | base64}}".into())
-                }
-                _ => (&mut parameters.headers, "Authorization", "Bearer {{env.TOKEN}}".into()),
+                _ => (&mut parameters.headers, "Authorization", authorization.into()),
             };
             table.insert(escaped(name), value.into());
         }

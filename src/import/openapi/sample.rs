@@ -5,7 +5,7 @@ use super::schema::Schema;
 use super::{example, scalar};
 use crate::import::json::whole_number;
 use crate::import::recorded::{MAX_BODY_BYTES, plan_json};
-use crate::import::secrets::{Vault, escaped, is_secret, placeholder, variable};
+use crate::import::secrets::{Redactor, escaped, is_secret, placeholder, variable};
 use crate::import::yaml::unquoted;
 use serde_json::{Map, Value, json};
 use std::collections::HashSet;
@@ -27,7 +27,7 @@ pub(super) enum Use {
 
 pub(super) struct Sampler<'a, 'v> {
     document: &'a Value,
-    vault: &'v mut Vault,
+    redactor: &'v mut Redactor,
     purpose: Use,
     made: usize,
     /// How many members it has considered.
@@ -38,8 +38,8 @@ pub(super) struct Sampler<'a, 'v> {
 }
 
 impl<'a, 'v> Sampler<'a, 'v> {
-    pub fn new(document: &'a Value, vault: &'v mut Vault, purpose: Use) -> Self {
-        Self { document, vault, purpose, made: 0, looked_at: 0, room: MAX_BODY_BYTES, open: Vec::new() }
+    pub fn new(document: &'a Value, redactor: &'v mut Redactor, purpose: Use) -> Self {
+        Self { document, redactor, purpose, made: 0, looked_at: 0, room: MAX_BODY_BYTES, open: Vec::new() }
     }
 
     /// For a parameter or a media type, which may have examples beside its schema.
@@ -61,9 +61,12 @@ impl<'a, 'v> Sampler<'a, 'v> {
 
     pub fn plan_text(&mut self, name: &str, example: &Value) -> Value {
         // Examples show many passwords for what is one.
-        plan_json(name, example, &mut |name, text| match is_secret(name) && !text.is_empty() {
-            true => placeholder(&variable(name)),
-            false => self.vault.field(name, text),
+        plan_json(name, example, &mut |name, text| {
+            if is_secret(name) && !text.is_empty() {
+                placeholder(&variable(name))
+            } else {
+                self.redactor.field(name, text)
+            }
         })
     }
 
@@ -95,12 +98,12 @@ impl<'a, 'v> Sampler<'a, 'v> {
     fn made_for(&mut self, name: &str, schema: &Schema<'a>) -> Result<Value, String> {
         let is_a_file =
             *schema.get("format") == "binary" || schema.kind() == "file" || schema.get("contentMediaType").is_string();
+        if is_a_file && self.purpose == Use::Upload {
+            return Ok(json!({ "content": "{{random.text 1024}}", "filename": "upload.txt" }));
+        }
         let usual = [schema.get("default")].into_iter().chain(schema.listed("enum")).find(|value| !value.is_null());
         let takes_objects = matches!(self.purpose, Use::Request | Use::Parameter);
         Ok(match (schema.example().or(usual), schema.kind()) {
-            _ if is_a_file && self.purpose == Use::Upload => {
-                json!({ "content": "{{random.text 1024}}", "filename": "upload.txt" })
-            }
             (Some(example), _) if takes_objects || !example.is_object() || unquoted(example).is_some() => {
                 self.given(name, example, Some(schema))?
             }

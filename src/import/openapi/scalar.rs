@@ -12,11 +12,8 @@ const LONGEST: usize = 4_096;
 pub(super) fn string(name: &str, schema: &Schema<'_>) -> String {
     let (least, most) =
         (whole_number(schema.get("minLength")).unwrap_or(0), whole_number(schema.get("maxLength")).unwrap_or(u64::MAX));
-    let known = match schema.get("format").as_str().unwrap_or(if name.to_lowercase().ends_with("email") {
-        "email"
-    } else {
-        ""
-    }) {
+    let by_name = if name.to_lowercase().ends_with("email") { "email" } else { "" };
+    let known = match schema.get("format").as_str().unwrap_or(by_name) {
         "email" => "{{random.text 12}}@example.com",
         "uuid" | "uuid4" => "{{uuid}}",
         "date-time" => "{{now}}",
@@ -30,13 +27,15 @@ pub(super) fn string(name: &str, schema: &Schema<'_>) -> String {
         "decimal" => "1.5",
         _ => "",
     };
+    if !known.is_empty() {
+        return known.into();
+    }
     let pattern = schema
         .get("pattern")
         .as_str()
         .filter(|pattern| pattern.len() <= LONGEST)
         .and_then(|pattern| regex_syntax::parse(pattern).ok());
     match (pattern, USUAL_LENGTH.max(least).min(most).min(1 << 20)) {
-        _ if !known.is_empty() => known.into(),
         (Some(pattern), _) => {
             let mut text = String::new();
             spell(&pattern, least.clamp(1, LONGEST as u64) as u32, &mut text);
@@ -68,7 +67,11 @@ fn spell(pattern: &Hir, length: u32, text: &mut String) {
             }
         }
         HirKind::Capture(group) => spell(&group.sub, length, text),
-        HirKind::Concat(parts) => parts.iter().for_each(|part| spell(part, length, text)),
+        HirKind::Concat(parts) => {
+            for part in parts {
+                spell(part, length, text);
+            }
+        }
         HirKind::Alternation(choices) => spell(&choices[0], length, text),
         _ => {}
     }

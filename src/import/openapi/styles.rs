@@ -6,7 +6,7 @@ use crate::import::secrets::escaped;
 use serde_json::Value;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Kind {
+enum StyleKind {
     #[default]
     Simple,
     Label,
@@ -18,7 +18,7 @@ enum Kind {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Style {
-    kind: Kind,
+    kind: StyleKind,
     /// Each item or member stands by itself.
     explodes: bool,
 }
@@ -27,31 +27,33 @@ impl Style {
     /// `holder` is a parameter, or the encoding of a form's field.
     pub fn of(holder: &Value) -> Self {
         let kind = match text(&holder["style"]) {
-            "label" => Kind::Label,
-            "matrix" => Kind::Matrix,
-            "spaceDelimited" => Kind::Delimited(" "),
-            "pipeDelimited" => Kind::Delimited("|"),
+            "label" => StyleKind::Label,
+            "matrix" => StyleKind::Matrix,
+            "spaceDelimited" => StyleKind::Delimited(" "),
+            "pipeDelimited" => StyleKind::Delimited("|"),
             // Only Swagger has it.
-            "tabDelimited" => Kind::Delimited("\t"),
-            "deepObject" => Kind::DeepObject,
-            "simple" => Kind::Simple,
-            _ if holder["in"] == "path" || holder["in"] == "header" => Kind::Simple,
-            _ => Kind::Form,
+            "tabDelimited" => StyleKind::Delimited("\t"),
+            "deepObject" => StyleKind::DeepObject,
+            "simple" => StyleKind::Simple,
+            _ => match text(&holder["in"]) {
+                "path" | "header" => StyleKind::Simple,
+                _ => StyleKind::Form,
+            },
         };
-        Self { kind, explodes: holder["explode"].as_bool().unwrap_or(kind == Kind::Form) }
+        Self { kind, explodes: holder["explode"].as_bool().unwrap_or(kind == StyleKind::Form) }
     }
 
     fn delimiter(self) -> &'static str {
-        if let Kind::Delimited(delimiter) = self.kind { delimiter } else { "," }
+        if let StyleKind::Delimited(delimiter) = self.kind { delimiter } else { "," }
     }
 
     /// The names and values of a query or a form.
     pub fn fields(self, name: &str, value: &Value) -> Vec<(String, Value)> {
         match value {
-            Value::Object(members) if self.kind == Kind::DeepObject => {
+            Value::Object(members) if self.kind == StyleKind::DeepObject => {
                 members.iter().flat_map(|(key, member)| self.fields(&format!("{name}[{key}]"), member)).collect()
             }
-            Value::Array(items) if self.kind == Kind::DeepObject => {
+            Value::Array(items) if self.kind == StyleKind::DeepObject => {
                 items.iter().enumerate().flat_map(|(at, item)| self.fields(&format!("{name}[{at}]"), item)).collect()
             }
             Value::Object(members) if self.explodes => {
@@ -71,11 +73,11 @@ impl Style {
     pub fn in_path(self, name: &str, value: &Value) -> String {
         let (name, pieces) = (in_path(&escaped(name).into()), self.pieces(value, |piece| in_path(&flat(piece).into())));
         match (self.kind, self.explodes) {
-            (Kind::Label, true) => format!(".{}", pieces.join(".")),
-            (Kind::Label, false) => format!(".{}", pieces.join(",")),
-            (Kind::Matrix, true) if value.is_object() => format!(";{}", pieces.join(";")),
-            (Kind::Matrix, true) => pieces.iter().map(|piece| format!(";{name}={piece}")).collect(),
-            (Kind::Matrix, false) => format!(";{name}={}", pieces.join(",")),
+            (StyleKind::Label, true) => format!(".{}", pieces.join(".")),
+            (StyleKind::Label, false) => format!(".{}", pieces.join(",")),
+            (StyleKind::Matrix, true) if value.is_object() => format!(";{}", pieces.join(";")),
+            (StyleKind::Matrix, true) => pieces.iter().map(|piece| format!(";{name}={piece}")).collect(),
+            (StyleKind::Matrix, false) => format!(";{name}={}", pieces.join(",")),
             _ => pieces.join(self.delimiter()),
         }
     }

@@ -9,13 +9,13 @@ mod variables;
 
 pub(crate) use variables::Environment;
 
-use super::draft::{Draft, Kind, MOST_EXAMINED, Operation, Seed, Step, identifier};
+use super::draft::{Draft, DraftStep, Kind, MOST_EXAMINED, Operation, Seed, identifier};
 use super::effect::{
     Effect, NOT_CREATED, Route, is_a_harmless_verb, is_a_setting, is_plural, selects_the_created, singular,
 };
 use super::json::{items, text};
 use super::recorded::{Request, Translator, http_url, of_commonest_origin};
-use super::secrets::{Vault, is_marked, is_secret, placeholder, variable_named};
+use super::secrets::{Redactor, is_marked, is_secret, placeholder, variable_named};
 use crate::humanize::{counted, cut};
 use crate::plan::target::MAX_STEPS;
 use regex::Regex;
@@ -50,7 +50,7 @@ impl Item<'_> {
 
 #[derive(Clone)]
 struct Translated {
-    step: Step,
+    step: DraftStep,
     /// What it creates, such as `item`.
     created: Option<String>,
 }
@@ -70,7 +70,7 @@ struct Reader<'a> {
     keepers: HashMap<&'a str, Vec<usize>>,
     /// The variables that scripts work out.
     computed: HashSet<&'a str>,
-    vault: Vault,
+    redactor: Redactor,
     draft: Draft,
     translated: HashMap<usize, Result<Translated, String>>,
     /// The items that are waiting for another's value.
@@ -84,7 +84,7 @@ struct Reader<'a> {
 }
 
 #[derive(Default)]
-struct Tree<'a> {
+struct Contents<'a> {
     items: Vec<Item<'a>>,
     stored: HashMap<String, Stored>,
     /// Of the collection and its folders.
@@ -92,7 +92,7 @@ struct Tree<'a> {
     unread: usize,
 }
 
-impl<'a> Tree<'a> {
+impl<'a> Contents<'a> {
     fn add(&mut self, node: &'a Value, inherited: &'a Value) {
         let own = node["request"].get("auth").unwrap_or(&node["auth"]);
         let auth = if own.is_object() && own["type"] != "inherit" { own } else { inherited };
@@ -108,7 +108,10 @@ impl<'a> Tree<'a> {
                 self.items.push(Item { name, request, auth, keeps_any_body, scripts: Scripts::of(&node["event"]) });
             }
             None => {
-                self.shared_scripts.extend(Some(Scripts::of(&node["event"])).filter(|scripts| scripts.exist));
+                let scripts = Scripts::of(&node["event"]);
+                if scripts.exist {
+                    self.shared_scripts.push(scripts);
+                }
                 for child in items(&node["item"]) {
                     self.add(child, auth);
                 }
@@ -118,18 +121,18 @@ impl<'a> Tree<'a> {
 }
 
 pub(super) fn read(collection: &Value, environment: Option<&Environment>) -> Result<Draft, String> {
-    let mut tree = Tree::default();
-    tree.add(collection, &Value::Null);
-    tree.stored.extend(environment.map(|environment| environment.0.clone()).unwrap_or_default());
+    let mut contents = Contents::default();
+    contents.add(collection, &Value::Null);
+    contents.stored.extend(environment.map(|environment| environment.0.clone()).unwrap_or_default());
     // The first pass meets every secret, so that the second knows it wherever it stands.
-    let vault = Reader::new(&tree, Vault::default()).read().vault;
-    let mut draft = Reader::new(&tree, vault).read().draft;
+    let redactor = Reader::new(&contents, Redactor::default()).read().redactor;
+    let mut draft = Reader::new(&contents, redactor).read().draft;
     draft.connection.insert("follow_redirects".into(), true.into());
-    if tree.unread > 0 {
-        let what = counted(tree.unread as u64, "further request");
+    if contents.unread > 0 {
+        let what = counted(contents.unread as u64, "further request");
         draft.leave_out(&what, &draft.lacks_room(MOST_EXAMINED).unwrap_or_default());
     }
-    if !tree.shared_scripts.is_empty() || tree.items.iter().any(|item| item.scripts.exist) {
+    if !contents.shared_scripts.is_empty() || contents.items.iter().any(|item| item.scripts.exist) {
         draft.leave_out(
             "the scripts",
             "they are not run; only a status that they expect and a value that they keep are taken",
@@ -139,25 +142,25 @@ pub(super) fn read(collection: &Value, environment: Option<&Environment>) -> Res
 }
 
 impl<'a> Reader<'a> {
-    fn new(tree: &'a Tree<'a>, vault: Vault) -> Self {
+    fn new(contents: &'a Contents<'a>, redactor: Redactor) -> Self {
         let (mut keepers, mut computed) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
-        for (at, item) in tree.items.iter().enumerate() {
+        for (at, item) in contents.items.iter().enumerate() {
             for (name, _) in &item.scripts.kept {
                 keepers.entry(name.as_str()).or_default().push(at);
             }
             computed.extend(item.scripts.computed.iter().map(String::as_str));
         }
-        for scripts in &tree.shared_scripts {
+        for scripts in &contents.shared_scripts {
             computed
                 .extend(scripts.computed.iter().chain(scripts.kept.iter().map(|(name, _)| name)).map(String::as_str));
         }
         Self {
-            items: &tree.items,
-            paths: tree.items.iter().map(|item| parts_of_path(&item.url())).collect(),
-            stored: tree.stored.clone(),
+            items: &contents.items,
+            paths: contents.items.iter().map(|item| parts_of_path(&item.url())).collect(),
+            stored: contents.stored.clone(),
             keepers,
             computed,
-            vault,
+            redactor,
             draft: Draft::new(Kind::Postman),
             translated: HashMap::new(),
             unfinished: Vec::new(),
@@ -171,7 +174,7 @@ impl<'a> Reader<'a> {
         let origins: Vec<Url> = self.items.iter().filter_map(|item| self.origin(&item.url())).collect();
         self.draft.origin = of_commonest_origin(origins.iter());
         for (at, item) in self.items.iter().enumerate() {
-            let name = self.vault.hidden(item.name);
+            let name = self.redactor.hidden(item.name);
             match self.draft.lacks_room(at).map_or_else(|| self.translate(at), Err) {
                 Ok(Translated { step, .. }) => {
                     let about = (!name.is_empty()).then(|| cut(&name, 80));
@@ -189,7 +192,7 @@ impl<'a> Reader<'a> {
         for _ in 0..MOST_NESTING {
             let value = |found: &regex::Captures<'_>| match self.stored.get(&found[1]) {
                 Some(Stored::Text(value)) if !value.is_empty() => cut(value, 200),
-                _ => self.vault.mark(&placeholder(&variable_named(&found[1]))),
+                _ => self.redactor.mark(&placeholder(&variable_named(&found[1]))),
             };
             text = VARIABLE.replace_all(&cut(&text, 200), value).into();
         }
@@ -210,20 +213,20 @@ impl<'a> Reader<'a> {
         let (item, mut room) = (&self.items[at], MOST_FILLED_BYTES);
         let url = item.url();
         let origin = self.origin(&url).ok_or("it has no HTTP address")?.origin();
-        let shown = self.vault.hidden(&origin.ascii_serialization());
+        let shown = self.redactor.hidden(&origin.ascii_serialization());
         if self.draft.origin.as_ref().is_some_and(|main| main.origin() != origin) {
             return Err(format!("it goes to another host, {shown}"));
         }
         if is_marked(&origin.ascii_serialization()) {
             let why = "it has no value, so it is taken for the server's own, with no path in it; give the environment that has it";
-            self.draft.leave_out(&format!("the address {}", self.vault.hidden(&url.origin)), why);
+            self.draft.leave_out(&format!("the address {}", self.redactor.hidden(&url.origin)), why);
         }
         let fill = &mut |text: &str| self.filled(at, text, 0, &mut room);
         let mut request = request::build(item, &url, fill)?;
         let settings = request::auth_settings(item.auth, fill)?;
         request::authorize(&mut request, item.auth, settings, &mut |name, value| {
-            let placeholder = self.vault.keep(name, if value.is_empty() { "$TOKEN" } else { value });
-            self.vault.mark(&placeholder)
+            let placeholder = self.redactor.keep(name, if value.is_empty() { "$TOKEN" } else { value });
+            self.redactor.mark(&placeholder)
         });
         Ok((request, url))
     }
@@ -253,7 +256,7 @@ impl<'a> Reader<'a> {
             if !is_alike {
                 self.draft.leave_out(&format!("the variable {name}"), &format!("{plan_text} takes its place"));
             }
-            return self.vault.mark(plan_text);
+            return self.redactor.mark(plan_text);
         }
         let is_scripted = self.computed.contains(name) || self.keepers.contains_key(name);
         let (value, source) = match self.stored.get(name) {
@@ -263,7 +266,7 @@ impl<'a> Reader<'a> {
                 (value.clone(), "its saved value".to_owned())
             }
             _ => (
-                self.vault.mark(&placeholder(&variable_named(name))),
+                self.redactor.mark(&placeholder(&variable_named(name))),
                 format!("{} from the environment", variable_named(name)),
             ),
         };
@@ -304,7 +307,7 @@ impl<'a> Reader<'a> {
             self.draft.seeds.len() - 1
         });
         self.draft.seeds[seed].step.keys["capture"][&capture] = select.clone();
-        let mark = self.vault.mark(&format!("{{{{captured.{capture}}}}}"));
+        let mark = self.redactor.mark(&format!("{{{{captured.{capture}}}}}"));
         if let Some(thing) =
             created.filter(|thing| select.as_str().is_some_and(|path| selects_the_created(path, thing)))
         {
@@ -316,7 +319,7 @@ impl<'a> Reader<'a> {
 
     fn step(&mut self, at: usize, request: &Request, written: &WrittenUrl) -> Result<Translated, String> {
         let item = &self.items[at];
-        let mut step = Translator::new(&mut self.vault, &mut self.draft, &|_, _| None, false).step(request)?;
+        let mut step = Translator::new(&mut self.redactor, &mut self.draft, &|_, _| None, false).step(request)?;
         if let Some(status) = item.scripts.status.filter(|status| *status >= 300) {
             if status >= 400 {
                 return Err(format!("it tests a failure, with status {status}"));
@@ -352,11 +355,7 @@ impl<'a> Reader<'a> {
         // One request of GraphQL may do anything, whatever it is called.
         let effect = if step.keys.get("select").is_some() && !step.only_reads { Err(NOT_CREATED) } else { effect };
         let created = (effect == Ok(Effect::Create)).then(|| route.thing());
-        step.disabled = effect.err().map(str::to_owned);
-        step.only_reads = effect == Ok(Effect::Read);
-        if step.writes() {
-            step.own_ids = own_ids;
-        }
+        step.set_effect(effect, own_ids);
         Ok(Translated { step, created })
     }
 

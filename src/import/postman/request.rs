@@ -9,12 +9,8 @@ use crate::import::secrets::is_marked;
 use crate::placeholder::escaping::in_url;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use regex::{Captures, Regex};
+use regex::regex;
 use serde_json::Value;
-use std::sync::LazyLock;
-
-static STRING_OR_COMMENT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*")|//.*|/\*(?s:.*?)\*/"#).expect("it is a regex"));
 
 /// Puts the value of each `{{variable}}` into a text.
 pub(super) type Fill<'a> = &'a mut dyn FnMut(&str) -> Result<String, String>;
@@ -139,12 +135,8 @@ fn body(written: &Value, fill: Fill<'_>) -> Result<(Body, Option<&'static str>),
     Ok(match text(&written["mode"]) {
         "raw" if !text(&written["raw"]).is_empty() => {
             let (raw, language) = (text(&written["raw"]), text(&written["options"]["raw"]["language"]));
-            let without_comments = || {
-                STRING_OR_COMMENT.replace_all(raw, |found: &Captures<'_>| {
-                    found.get(1).map_or("", |string| string.as_str()).to_owned()
-                })
-            };
-            let filled = if language == "json" { fill(&without_comments())? } else { fill(raw)? };
+            let string_or_comment = regex!(r#"("(?:[^"\\]|\\.)*")|//.*|/\*(?s:.*?)\*/"#);
+            let filled = if language == "json" { fill(&string_or_comment.replace_all(raw, "$1"))? } else { fill(raw)? };
             let media_type = match language {
                 "json" => "application/json",
                 "xml" => "application/xml",

@@ -1,7 +1,7 @@
 //! What a request's scripts plainly say. They are never run.
 
 use crate::import::json::{items, member_step, text};
-use regex::Regex;
+use regex::{Regex, regex};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -10,25 +10,13 @@ const LONGEST_EXPRESSION: usize = 300;
 const MOST_STATEMENTS: usize = 200;
 const REPLIES: [&str; 3] = ["pm.response.json()", "JSON.parse(responseBody)", "JSON.parse(pm.response.text())"];
 
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("it is a regex")
-}
-
 /// The start of a statement that sets one of Postman's variables, or one or several of the script's own.
 static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
     let setter = r"(?:pm\.(?:environment|collectionVariables|globals|variables)\.set|postman\.set\w+Variable)";
     let declaration = r"(?:\b(?:var|let|const)\s+|^\s*)(?:(?<local>[\w$]+)|\{(?<locals>[\w$,\s]+)\})\s*=\s*";
-    regex(&format!(r#"(?m){setter}\(\s*["'`](?<variable>[^"'`]+)["'`]\s*,\s*|{declaration}"#))
+    Regex::new(&format!(r#"(?m){setter}\(\s*["'`](?<variable>[^"'`]+)["'`]\s*,\s*|{declaration}"#))
+        .expect("it is a regex")
 });
-static MEMBER: LazyLock<Regex> = LazyLock::new(|| regex(r#"^(?:\??\.([\w$]+)|\[["']([^"'{]+)["']\]|(\[\d+\]))"#));
-static HEADER: LazyLock<Regex> =
-    LazyLock::new(|| regex(r#"^(?:pm\.response\.headers\.get|postman\.getResponseHeader)\(["']([\w-]+)["']\)$"#));
-static STATUS: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?:response\.to\.have\.status\(|response\.code\)\.to\.(?:be\.)?(?:eql|equal)\(|responseCode\.code ===? ?)([2-5]\d\d)",
-    )
-});
-static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^\s*//.*|^\s*/\*(?s:.*?)\*/"));
 
 #[derive(Default)]
 pub(super) struct Scripts {
@@ -43,13 +31,14 @@ pub(super) struct Scripts {
 
 impl Scripts {
     pub fn of(events: &Value) -> Self {
+        let comment = regex!(r"(?m)^\s*//.*|^\s*/\*(?s:.*?)\*/");
         let mut scripts = Self::default();
         for event in items(events).iter().filter(|event| event["disabled"] != true) {
             let code = match &event["script"]["exec"] {
                 Value::Array(lines) => lines.iter().map(text).collect::<Vec<_>>().join("\n"),
                 other => text(other).into(),
             };
-            let code = COMMENT.replace_all(&code, "");
+            let code = comment.replace_all(&code, "");
             scripts.exist |= !code.trim().is_empty();
             scripts.read(&code, event["listen"] == "test");
         }
@@ -57,12 +46,14 @@ impl Scripts {
     }
 
     fn read(&mut self, code: &str, has_reply: bool) {
+        let header_lookup =
+            regex!(r#"^(?:pm\.response\.headers\.get|postman\.getResponseHeader)\(["']([\w-]+)["']\)$"#);
         let mut locals = HashMap::new();
         for found in STATEMENT.captures_iter(code).take(MOST_STATEMENTS) {
             let expression = expression(&code[found.get_match().end()..]);
             let path = if has_reply { json_path(expression, &locals) } else { None };
             if let Some(variable) = found.name("variable") {
-                let header = HEADER.captures(expression).map(|header| json!({ "header": &header[1] }));
+                let header = header_lookup.captures(expression).map(|header| json!({ "header": &header[1] }));
                 match path.filter(|path| path != "$").map(Value::from).or(header) {
                     Some(select) => self.kept.push((variable.as_str().into(), select)),
                     None => self.computed.push(variable.as_str().into()),
@@ -75,8 +66,11 @@ impl Scripts {
                 }
             }
         }
-        let mut statuses = STATUS.captures_iter(code).filter_map(|found| found[1].parse().ok());
-        if let Some(first) = statuses.next().filter(|_| has_reply) {
+        let expected_status = regex!(
+            r"(?:response\.to\.have\.status\(|response\.code\)\.to\.(?:be\.)?(?:eql|equal)\(|responseCode\.code ===? ?)([2-5]\d\d)"
+        );
+        let mut statuses = expected_status.captures_iter(code).filter_map(|found| found[1].parse().ok());
+        if has_reply && let Some(first) = statuses.next() {
             self.status = statuses.all(|other: u16| other == first).then_some(first);
         }
     }
@@ -103,8 +97,9 @@ fn json_path(expression: &str, locals: &HashMap<&str, Option<String>>) -> Option
             (locals.get(local)?.clone()?, rest)
         }
     };
+    let member = regex!(r#"^(?:\??\.([\w$]+)|\[["']([^"'{]+)["']\]|(\[\d+\]))"#);
     while !rest.is_empty() {
-        let found = MEMBER.captures(rest).filter(|found| &found[0] != ".length" && path.len() < LONGEST_EXPRESSION)?;
+        let found = member.captures(rest).filter(|found| &found[0] != ".length" && path.len() < LONGEST_EXPRESSION)?;
         match found.get(1).or(found.get(2)) {
             Some(name) => path += &member_step(name.as_str()),
             None => path += &found[0],

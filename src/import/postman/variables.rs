@@ -56,7 +56,7 @@ pub(super) fn made_up(name: &str) -> (&'static str, bool) {
         "$randomAlphaNumeric" => ("{{random.text 1}}", true),
         "$randomBoolean" => ("true", false),
         "$randomPrice" | "$randomLatitude" | "$randomLongitude" => ("{{random.int 1 90}}", false),
-        _ if name.starts_with("$randomDate") => ("{{now}}", false),
+        "$randomDateFuture" | "$randomDatePast" | "$randomDateRecent" => ("{{now}}", false),
         _ => ("{{random.text 12}}", false),
     }
 }

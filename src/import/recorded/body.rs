@@ -7,9 +7,8 @@ use crate::import::secrets::{escaped, is_secret};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use percent_encoding::percent_decode_str;
-use regex::Regex;
+use regex::regex;
 use serde_json::{Map, Value, json};
-use std::sync::LazyLock;
 
 pub(in crate::import) const MAX_BODY_BYTES: usize = 64 << 10;
 /// A plan has 32 levels, and needs some for its own tables.
@@ -18,12 +17,6 @@ pub(in crate::import) const FORM: &str = "application/x-www-form-urlencoded";
 const UNKNOWN_TYPE: &str = "application/octet-stream";
 /// The most text that a placeholder makes.
 const MAX_GENERATED_BYTES: usize = 16 << 20;
-
-/// Only characters that an encoder of forms may leave as they are.
-static ENCODED: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^(?:[A-Za-z0-9*._~+=&@:/,!'()$\[\]-]|%[0-9A-Fa-f]{2})+$").expect("it is a regex"));
-static STRING_OR_SPACE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|\s+"#).expect("it is a regex"));
 
 fn too_large() -> String {
     format!("its body is over {} KiB; save that, and name it as `body_file`", MAX_BODY_BYTES >> 10)
@@ -49,7 +42,7 @@ impl Translator<'_> {
             Body::Bytes(bytes) => Some(match str::from_utf8(bytes) {
                 // A signature is of the very bytes.
                 Ok(text) if headers.keys().any(|name| name.to_ascii_lowercase().contains("signature")) => {
-                    ("body", self.vault.text(text).into())
+                    ("body", self.redactor.text(text).into())
                 }
                 Ok(text) => self.text_body(text, media_type),
                 Err(_) => ("body_base64", self.base64(bytes)?),
@@ -63,7 +56,7 @@ impl Translator<'_> {
             Some(_) => media_type == UNKNOWN_TYPE,
         };
         if !is_implied {
-            headers.insert("Content-Type".into(), self.vault.text(media_type).into());
+            headers.insert("Content-Type".into(), self.redactor.text(media_type).into());
         }
         Ok(body)
     }
@@ -75,10 +68,12 @@ impl Translator<'_> {
             return ("json", plan_json("", &document, &mut |name, text| self.value(name, text)));
         }
         if !media_type.to_ascii_lowercase().starts_with(FORM) {
-            return ("body", self.vault.text(text).into());
+            return ("body", self.redactor.text(text).into());
         }
-        if !ENCODED.is_match(text) {
-            return ("body", self.vault.unencoded_form(text).into());
+        // Only characters that an encoder of forms may leave as they are.
+        let encoded = regex!(r"^(?:[A-Za-z0-9*._~+=&@:/,!'()$\[\]-]|%[0-9A-Fa-f]{2})+$");
+        if !encoded.is_match(text) {
+            return ("body", self.redactor.unencoded_form(text).into());
         }
         if text.split('&').all(|pair| pair.contains('=')) && percent_decode_str(text).decode_utf8().is_ok() {
             let fields = form_urlencoded::parse(text.as_bytes());
@@ -91,7 +86,7 @@ impl Translator<'_> {
     /// No placeholder can stand within bytes.
     fn base64(&mut self, bytes: &[u8]) -> Result<Value, String> {
         let text = String::from_utf8_lossy(bytes);
-        if self.vault.text(&text) != escaped(&text) || self.vault.unmarked(&text) != text {
+        if self.redactor.text(&text) != escaped(&text) || self.redactor.unmarked(&text) != text {
             return Err(
                 "its body is not UTF-8, and holds a secret or a variable; save it, and name it as `body_file`".into()
             );
@@ -188,7 +183,8 @@ pub(in crate::import) fn plan_json(name: &str, value: &Value, text: &mut impl Fn
 /// An object or a list that a plan sends again with every member and every digit.
 fn exact_json(text: &str) -> Option<Value> {
     let document: Value = serde_json::from_str(text).ok()?;
-    let outline = |text: &str| STRING_OR_SPACE.replace_all(text, "").into_owned();
+    let string_or_space = regex!(r#""(?:[^"\\]|\\.)*"|\s+"#);
+    let outline = |text: &str| string_or_space.replace_all(text, "").into_owned();
     let is_exact = (1..=MAX_BODY_DEPTH).contains(&depth(&document))
         && fits_toml(&document)
         && outline(text) == outline(&document.to_string());

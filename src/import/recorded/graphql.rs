@@ -1,15 +1,9 @@
 //! Recognises GraphQL, whose servers report a failure in `errors` and still answer 200.
 
 use super::{Body, MAX_BODY_BYTES, Request, header};
-use crate::import::json::{items, text};
-use regex::Regex;
+use crate::import::json::{items, one_or_many, text};
+use regex::regex;
 use serde_json::Value;
-use std::sync::LazyLock;
-
-static DOCUMENT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:\s|#.*)*(?:(?:query|mutation|fragment)\b[^{]*)?\{\s*[A-Za-z_.#]").expect("it is a regex")
-});
-static MUTATION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\bmutation\b").expect("it is a regex"));
 
 pub(in crate::import) struct Call {
     /// Several operations in a list, which get a list of replies.
@@ -20,9 +14,11 @@ pub(in crate::import) struct Call {
 
 impl Call {
     pub fn of(request: &Request) -> Option<Self> {
+        let document = regex!(r"^(?:\s|#.*)*(?:(?:query|mutation|fragment)\b[^{]*)?\{\s*[A-Za-z_.#]");
+        let mutation = regex!(r"\bmutation\b");
         let Body::Bytes(bytes) = &request.body else {
             let has_query = |(name, value): (_, std::borrow::Cow<'_, str>)| {
-                (name == "query" && DOCUMENT.is_match(&value))
+                (name == "query" && document.is_match(&value))
                     || (name == "extensions" && value.contains("persistedQuery"))
             };
             let is_graphql = request.url.query_pairs().any(has_query) && request.url.path().contains("graph")
@@ -31,18 +27,18 @@ impl Call {
         };
         let body = str::from_utf8(bytes).ok().filter(|body| body.len() <= MAX_BODY_BYTES)?;
         if header(&request.headers, "content-type") == Some("application/graphql") {
-            return Some(Self { is_batch: false, is_query: !MUTATION.is_match(body) });
+            return Some(Self { is_batch: false, is_query: !mutation.is_match(body) });
         }
         let Ok(body) = serde_json::from_str::<Value>(body) else {
             // A variable that stands outside quotes makes it no JSON until it is filled in.
             let is_graphql = request.url.path().ends_with("/graphql") && body.starts_with('{');
             return is_graphql.then_some(Self { is_batch: false, is_query: false });
         };
-        let operations = if body.is_array() { items(&body) } else { std::slice::from_ref(&body) };
-        let is_spelt_out = |operation: &Value| DOCUMENT.is_match(text(&operation["query"]));
+        let operations = one_or_many(&body);
+        let is_spelt_out = |operation: &Value| document.is_match(text(&operation["query"]));
         let is_graphql =
             |operation: &Value| is_spelt_out(operation) || operation["extensions"]["persistedQuery"].is_object();
-        let is_query = |operation: &Value| is_spelt_out(operation) && !MUTATION.is_match(text(&operation["query"]));
+        let is_query = |operation: &Value| is_spelt_out(operation) && !mutation.is_match(text(&operation["query"]));
         (!operations.is_empty() && operations.iter().all(is_graphql))
             .then(|| Self { is_batch: body.is_array(), is_query: operations.iter().all(is_query) })
     }

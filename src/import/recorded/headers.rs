@@ -86,6 +86,9 @@ impl Translator<'_> {
     }
 
     fn header_value(&mut self, lower: &str, name: &str, value: &str, url: &Url) -> String {
+        if OF_THE_CLIENT.contains(&lower) || lower.starts_with("accept-") || lower.starts_with("sec-") {
+            return escaped(value);
+        }
         match (lower, value.split_once(' ')) {
             ("origin" | "referer", _) => self.address(value, url),
             ("idempotency-key", _) => {
@@ -96,16 +99,14 @@ impl Translator<'_> {
             ("authorization", Some((scheme, token))) if scheme.chars().all(char::is_alphanumeric) => {
                 format!("{scheme} {}", self.value(name, token.trim()))
             }
-            _ if OF_THE_CLIENT.contains(&lower) || lower.starts_with("accept-") || lower.starts_with("sec-") => {
-                escaped(value)
-            }
+
             _ => self.value(name, value),
         }
     }
 
     /// An address on the recorded server becomes one on the server under test, which may compare the two.
     fn address(&mut self, value: &str, url: &Url) -> String {
-        let Ok(named) = Url::parse(value) else { return self.vault.text(value) };
+        let Ok(named) = Url::parse(value) else { return self.redactor.text(value) };
         let recorded = named.origin().ascii_serialization();
         let origin = if named.origin() == url.origin() { "{{origin}}".into() } else { escaped(&recorded) };
         let target = &named[Position::BeforePath..];
@@ -113,7 +114,7 @@ impl Translator<'_> {
             origin
         } else if let Some(path) = self.paths.get(named.as_str()) {
             origin + path
-        } else if self.vault.text(target) == escaped(target) {
+        } else if self.redactor.text(target) == escaped(target) {
             origin + &escaped(target)
         } else {
             self.leave_out("the path of the Referer", "it holds a secret");
@@ -123,16 +124,16 @@ impl Translator<'_> {
 
     fn log_in(&mut self, user: &str, password: &str, headers: &mut Map<String, Value>) {
         if !self.shares_login {
-            let login = self.vault.keep_as("USER_AND_PASSWORD", &format!("{user}:{password}"));
+            let login = self.redactor.keep_as("USER_AND_PASSWORD", &format!("{user}:{password}"));
             headers.insert("Authorization".into(), format!("Basic {}", login.replace("}}", " | base64}}")).into());
             return;
         }
         // With no password, the name is a key.
         let (user, password) = match password {
-            "" => (self.vault.keep("api_key", user), String::new()),
-            _ => (self.vault.text(user), self.vault.keep("password", password)),
+            "" => (self.redactor.keep("api_key", user), String::new()),
+            _ => (self.redactor.text(user), self.redactor.keep("password", password)),
         };
-        self.draft.connection.insert("username".into(), self.vault.unmarked(&user).into());
-        self.draft.connection.insert("password".into(), self.vault.unmarked(&password).into());
+        self.draft.connection.insert("username".into(), self.redactor.unmarked(&user).into());
+        self.draft.connection.insert("password".into(), self.redactor.unmarked(&password).into());
     }
 }

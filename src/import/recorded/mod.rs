@@ -8,8 +8,8 @@ pub(super) mod multipart;
 pub(super) use body::{FORM, MAX_BODY_BYTES, MAX_BODY_DEPTH, plan_json};
 pub(super) use headers::{header, share_one_login};
 
-use super::draft::{Draft, Step};
-use super::secrets::{Vault, escaped, is_marked};
+use super::draft::{Draft, DraftStep};
+use super::secrets::{Redactor, escaped, is_marked};
 use crate::humanize::cut;
 use crate::placeholder::escaping::in_url;
 use indexmap::IndexMap;
@@ -68,13 +68,13 @@ pub(super) fn of_commonest_origin<'a>(urls: impl Iterator<Item = &'a Url>) -> Op
 }
 
 impl Request {
-    pub fn label(&self, vault: &mut Vault) -> String {
-        cut(&vault.hidden(&cut(&format!("{} {}", self.method, self.url.path()), MAX_HEAD_BYTES)), LONGEST_LABEL)
+    pub fn label(&self, redactor: &mut Redactor) -> String {
+        cut(&redactor.hidden(&cut(&format!("{} {}", self.method, self.url.path()), MAX_HEAD_BYTES)), LONGEST_LABEL)
     }
 }
 
 pub(super) struct Translator<'a> {
-    pub vault: &'a mut Vault,
+    pub redactor: &'a mut Redactor,
     pub draft: &'a mut Draft,
     lookup: Lookup<'a>,
     /// Every request has the same Basic login, so the plan can say it once.
@@ -86,11 +86,11 @@ pub(super) struct Translator<'a> {
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(vault: &'a mut Vault, draft: &'a mut Draft, lookup: Lookup<'a>, shares_login: bool) -> Self {
-        Self { vault, draft, lookup, shares_login, paths: HashMap::new(), label: String::new() }
+    pub fn new(redactor: &'a mut Redactor, draft: &'a mut Draft, lookup: Lookup<'a>, shares_login: bool) -> Self {
+        Self { redactor, draft, lookup, shares_login, paths: HashMap::new(), label: String::new() }
     }
 
-    pub fn step(&mut self, request: &Request) -> Result<Step, String> {
+    pub fn step(&mut self, request: &Request) -> Result<DraftStep, String> {
         http::Method::from_bytes(request.method.as_bytes()).map_err(|_| "it has no HTTP method")?;
         let header_bytes: usize = request.headers.iter().map(|(name, value)| name.len() + value.len() + 1).sum();
         if request.url.as_str().len() + header_bytes > MAX_HEAD_BYTES {
@@ -98,7 +98,7 @@ impl<'a> Translator<'a> {
         }
         let path = self.path(&request.url);
         // Not from the URL, which may hold a token that has become a capture.
-        let route = self.vault.unmarked(path.split('?').next().unwrap_or(&path)).replace("{{captured.", "{{");
+        let route = self.redactor.unmarked(path.split('?').next().unwrap_or(&path)).replace("{{captured.", "{{");
         self.label = cut(&format!("{} {route}", request.method), LONGEST_LABEL);
         let mut headers = self.headers(request);
         let body = self.body(request, &mut headers)?;
@@ -112,7 +112,7 @@ impl<'a> Translator<'a> {
             http.insert("headers".into(), headers.into());
         }
         http.extend(body.map(|(key, body)| (key.into(), body)));
-        let mut step = Step::new(self.label.clone(), self.unmarked(http.into()));
+        let mut step = DraftStep::new(self.label.clone(), self.unmarked(http.into()));
         if let Some(call) = graphql::Call::of(request) {
             step.keys["select"] = call.first_error().into();
             step.keys["expect"] = json!({ "present": false });
@@ -123,23 +123,24 @@ impl<'a> Translator<'a> {
 
     fn unmarked(&self, value: Value) -> Value {
         match value {
-            Value::String(text) => self.vault.unmarked(&text).into(),
+            Value::String(text) => self.redactor.unmarked(&text).into(),
             Value::Array(items) => items.into_iter().map(|item| self.unmarked(item)).collect(),
-            Value::Object(members) => {
-                members.into_iter().map(|(name, member)| (self.vault.unmarked(&name), self.unmarked(member))).collect()
-            }
+            Value::Object(members) => members
+                .into_iter()
+                .map(|(name, member)| (self.redactor.unmarked(&name), self.unmarked(member)))
+                .collect(),
             other => other,
         }
     }
 
     /// Lists a part of the request that the call lacks.
     fn leave_out(&mut self, part: &str, why: &str) {
-        let part = self.vault.hidden(part);
+        let part = self.redactor.hidden(part);
         self.draft.leave_out(&format!("{part} of {}", self.label), why);
     }
 
     fn value(&mut self, name: &str, text: &str) -> String {
-        (self.lookup)(name, text).unwrap_or_else(|| self.vault.field(name, text))
+        (self.lookup)(name, text).unwrap_or_else(|| self.redactor.field(name, text))
     }
 
     /// A piece of a URL or a form keeps its spelling, unless it gets a placeholder.

@@ -43,18 +43,9 @@ pub(in crate::import) fn is_form(media_type: &str) -> bool {
 
 /// A parameter of a header, as `boundary` is of `Content-Type`.
 fn parameter<'a>(header: &'a str, wanted: &str) -> Option<&'a str> {
-    let mut rest = header.split_once(';')?.1;
-    loop {
-        let (name, after) = rest.split_once('=')?;
-        let (value, after) = match after.strip_prefix('"') {
-            Some(quoted) => quoted.split_once('"')?,
-            None => after.split_once(';').unwrap_or((after, "")),
-        };
-        if name.trim_matches([' ', ';']).eq_ignore_ascii_case(wanted) {
-            return Some(value);
-        }
-        rest = after;
-    }
+    let mut parameters = regex::regex!(r#"; *([^=; ]+) *=(?:"([^"]*)"|([^;]*))"#).captures_iter(header);
+    let found = parameters.find(|parameter| parameter[1].eq_ignore_ascii_case(wanted))?;
+    Some(found.get(2).or(found.get(3))?.as_str())
 }
 
 pub(in crate::import) fn parse(body: &[u8], media_type: &str) -> Result<Vec<Part>, String> {

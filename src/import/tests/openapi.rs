@@ -116,7 +116,7 @@ fn a_documents_text_cannot_become_keys() {
 #[test]
 fn an_id_that_could_not_be_seeded_keeps_its_placeholder() {
     for (fallback, path) in [("{{uuid}}", "/items/{{uuid}}"), ("a b", "/items/a%20b")] {
-        let mut step = draft::Step::new(String::new(), json!({ "path": "/items/{{captured.id}}" }));
+        let mut step = draft::DraftStep::new(String::new(), json!({ "path": "/items/{{captured.id}}" }));
         step.fix("id", &fallback.into());
         assert_eq!(step.keys["http"]["path"], path);
     }

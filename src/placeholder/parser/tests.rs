@@ -98,12 +98,14 @@ proptest! {
     }
 
     #[test]
-    fn any_text_is_refused_or_rendered_and_escaping_its_braces_gives_it_back(
+    fn only_placeholders_change_a_text_and_escaping_their_braces_gives_it_back(
         text in r#"(\{\{|\}\}|\{|"|\||é| |seq|var\.x|random\.text|random\.int|-?[0-9]{1,3}|hex|number){0,10}"#
     ) {
-        if let Err(message) = fill(&text) {
-            prop_assert!(message.contains("{{") || message.contains("not a number"), "{}", message);
-        }
+        // Whatever comes before it, an unclosed placeholder at the end is refused.
+        let message = fill(&format!("{text} {{{{")).unwrap_err();
+        prop_assert!(message.contains("never closed"), "{}", message);
+        let filled = fill(&text).unwrap_or_else(|refusal| refusal);
+        prop_assert_eq!(filled == text, !text.contains("{{"), "{}", filled);
         prop_assert_eq!(fill(&text.replace("{{", LITERAL_BRACES)).unwrap(), text);
     }
 }

@@ -11,7 +11,7 @@ const SPACING: u32 = 500;
 const REST_PER_GIB: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
-pub(super) struct Memory {
+pub(in crate::process) struct Memory {
     keeper: Pid,
     peak: u64,
     /// The processes' anonymous memory, summed, at the last count or at the start.
@@ -20,7 +20,7 @@ pub(super) struct Memory {
     next_sample: Instant,
 }
 
-pub(super) struct Peak {
+pub(in crate::process) struct Peak {
     pub bytes: u64,
     pub shared_pages_count_once: bool,
 }

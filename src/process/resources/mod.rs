@@ -2,7 +2,7 @@
 
 pub(super) mod disk_wait;
 pub(super) mod gauges;
-mod memory;
+pub(super) mod memory;
 pub(super) mod monitor;
 mod quota;
 pub(super) mod task_clock;

@@ -1,7 +1,7 @@
 //! Resource figures against fixtures that use a known amount.
 
 use super::*;
-use crate::process::resources::{disk_wait, task_clock};
+use crate::process::resources::{disk_wait, memory, task_clock};
 
 /// `burn(s)` uses `s` seconds of CPU, to within a tick. `phase(name)` waits for a file of that name.
 const FIXTURE: &str = r#"

@@ -20,7 +20,7 @@ const CHECKSUM_BYTES: usize = 8;
 /// Above the records of the largest submit.
 const MAX_BYTES: u64 = 2 << 20;
 /// A connection that was given up may hold the journal until its last write returns.
-const LOCK_PATIENCE: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 3 });
+const LOCK_TIMEOUT: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 3 });
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Record {
@@ -101,7 +101,7 @@ impl Journal {
 }
 
 fn lock(file: &File) -> io::Result<()> {
-    let deadline = Instant::now() + LOCK_PATIENCE;
+    let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(2)),

@@ -60,7 +60,9 @@ impl Workspace {
     pub fn prepare(&mut self, selected: Vec<(String, Vec<u8>)>, span: &Span) -> Result<Outgoing, ClientError> {
         let analysis = phase!(span, "client.analysis").entered();
         protocol::check_size(selected.len(), selected.iter().map(|(_, content)| content.len()).sum())?;
-        selected.iter().try_for_each(|(path, _)| protocol::check_path(path))?;
+        for (path, _) in &selected {
+            protocol::check_path(path)?;
+        }
         let hashed =
             |(path, content): (String, Vec<u8>)| (NewFile { path, hash: protocol::hash_of(&content) }, content);
         let (files, contents): (Vec<_>, _) = selected.into_iter().map(hashed).unzip();

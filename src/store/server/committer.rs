@@ -1,6 +1,6 @@
 //! Group commit: whatever queued up during one commit shares the next. Nothing waits for company.
 
-use super::database::{Change, Database, Outcome};
+use super::database::{Change, ChangeResult, Database};
 use crate::Result;
 use crate::error::Context as _;
 use crate::store::spans::phase;
@@ -20,7 +20,7 @@ pub(crate) struct Counters {
 
 struct Job {
     change: Change,
-    answer: oneshot::Sender<Outcome>,
+    answer: oneshot::Sender<ChangeResult>,
     /// Open from queueing to the answer; the group's work goes under its leader's.
     waiting: Span,
     /// Closes when the job is taken into a group.
@@ -35,7 +35,7 @@ pub(super) struct Queue {
 
 impl Queue {
     /// Queues the change at once. The answer comes when it is on disk, and is `None` if the commit failed.
-    pub fn commit(&self, change: Change, waiting: Span) -> impl Future<Output = Option<Outcome>> + use<> {
+    pub fn commit(&self, change: Change, waiting: Span) -> impl Future<Output = Option<ChangeResult>> + use<> {
         self.queued.fetch_add(u64::from(change.is_submit()), Ordering::Relaxed);
         let (answer, answered) = oneshot::channel();
         let turn = phase!(waiting, "submit_turn.wait");

@@ -49,7 +49,7 @@ pub(super) struct StagedFile {
 }
 
 /// The workspace's last submit once the change is made, or why it was not made.
-pub(super) type Outcome = Result<Option<Landed>, Refusal>;
+pub(super) type ChangeResult = Result<Option<Landed>, Refusal>;
 
 /// The outer error is the storage's, the inner one the request's.
 type Answer<T> = Result<Result<T, Refusal>, redb::Error>;
@@ -113,7 +113,7 @@ impl Database {
     }
 
     /// Makes the changes in order, in one transaction, and returns once that is on disk.
-    pub fn commit(&self, changes: &[Change], span: &Span) -> Result<Vec<Outcome>, redb::Error> {
+    pub fn commit(&self, changes: &[Change], span: &Span) -> Result<Vec<ChangeResult>, redb::Error> {
         let transaction = phase!(span, "metadata.begin_write").in_scope(|| self.redb.begin_write())?;
         let (outcomes, head) = {
             let prepare = phase!(span, "server.submit.prepare_group").entered();
@@ -162,7 +162,7 @@ impl<'t> Tables<'t> {
         })
     }
 
-    fn apply(&mut self, change: &Change) -> Result<Outcome, redb::Error> {
+    fn apply(&mut self, change: &Change) -> Result<ChangeResult, redb::Error> {
         match change {
             &Change::Register { workspace, session } => {
                 let last = self.workspaces.get(workspace)?.and_then(|row| row.value().1);

@@ -26,22 +26,13 @@ struct Session {
 }
 
 /// Why a request got no regular answer.
-enum Stop {
-    Refused(Refusal),
+#[derive(Debug, thiserror::Error)]
+enum RequestError {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
     /// The outcome is unknown, which only closing the connection can say.
-    Storage(io::Error),
-}
-
-impl From<Refusal> for Stop {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
-    }
-}
-
-impl From<redb::Error> for Stop {
-    fn from(error: redb::Error) -> Self {
-        Self::Storage(io::Error::other(error))
-    }
+    #[error(transparent)]
+    Storage(#[from] redb::Error),
 }
 
 pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, id: u64, shared: Arc<Shared>) {
@@ -69,8 +60,8 @@ impl Session {
                 call_span!(&self.shared.trace, "server.request", session = self.id, request = id, rpc = request.rpc());
             let reply = match self.answer(request, &mut content, &span).instrument(span.clone()).await {
                 Ok(reply) => reply,
-                Err(Stop::Refused(refusal)) => Reply::Refused(refusal),
-                Err(Stop::Storage(error)) => return Err(error),
+                Err(RequestError::Refused(refusal)) => Reply::Refused(refusal),
+                Err(RequestError::Storage(error)) => return Err(io::Error::other(error)),
             };
             span.in_scope(|| frame::encode(id, &reply, &mut channel.outgoing));
             content.clear();
@@ -84,7 +75,7 @@ impl Session {
         request: Request<'_>,
         content: &'a mut Vec<u8>,
         span: &Span,
-    ) -> Result<Reply<'a>, Stop> {
+    ) -> Result<Reply<'a>, RequestError> {
         let database = &self.shared.database;
         match request {
             Request::Register { workspace } => {
@@ -123,7 +114,7 @@ impl Session {
         self.workspace.ok_or_else(|| Reason::BadRequest.because("register a workspace before writing"))
     }
 
-    async fn submit(&self, id: u128, files: Vec<NewFile>, span: &Span) -> Result<u64, Stop> {
+    async fn submit(&self, id: u128, files: Vec<NewFile>, span: &Span) -> Result<u64, RequestError> {
         let workspace = phase!(span, "server.admission").in_scope(|| self.admit(files.len(), 0))?;
         let files = phase!(span, "server.submit.prepare_parallel").in_scope(|| self.pair_with_staged(files))?;
         let submit = Submit { workspace, session: self.id, id, files };
@@ -146,10 +137,10 @@ impl Session {
         files.into_iter().zip(&self.staged).map(pair).collect()
     }
 
-    async fn commit(&self, change: Change, waiting: Span) -> Result<Option<protocol::Landed>, Stop> {
+    async fn commit(&self, change: Change, waiting: Span) -> Result<Option<protocol::Landed>, RequestError> {
         match self.shared.queue.commit(change, waiting).await {
             Some(outcome) => Ok(outcome?),
-            None => Err(Stop::Storage(io::Error::other("the commit failed"))),
+            None => Err(RequestError::Storage(io::Error::other("the commit failed").into())),
         }
     }
 }

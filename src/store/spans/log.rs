@@ -64,7 +64,9 @@ fn write_until_stopped(timer: &Timer, mut sink: impl Write, mut room: u64, stopp
             continue;
         }
         text.clear();
-        batch.drain(..).for_each(|closed| push_line(&Line::Close(closed), &mut text));
+        for closed in batch.drain(..) {
+            push_line(&Line::Close(closed), &mut text);
+        }
         room = room.saturating_sub(text.len() as u64);
         match sink.write_all(&text) {
             Ok(()) => end.written += spans,

@@ -1,6 +1,6 @@
 //! Sums spans by phase. The client's spans select the calls; ids, not clocks, find the server's spans for them.
 
-use super::reader::{Bounds, LogScan, Stop};
+use super::reader::{Bounds, EarlyEnd, LogScan};
 use crate::record::{Phase, Recorder, Timings};
 use crate::store::spans::{Closed, End};
 use crate::{Cancel, humanize};
@@ -10,7 +10,7 @@ use std::io::{self, Read};
 
 const NS_PER_MS: f64 = 1e6;
 
-pub(super) struct Profile<'a> {
+pub(super) struct PhaseSums<'a> {
     bounds: Bounds,
     cancel: &'a Cancel,
     /// By session and request id: the RPCs that the client made, less those that the server served.
@@ -23,7 +23,7 @@ pub(super) struct Profile<'a> {
     incomplete: Vec<String>,
 }
 
-impl<'a> Profile<'a> {
+impl<'a> PhaseSums<'a> {
     pub fn new(bounds: Bounds, cancel: &'a Cancel) -> Self {
         Self {
             bounds,
@@ -42,7 +42,7 @@ impl<'a> Profile<'a> {
         let mut scan = LogScan::of(log, self.bounds, self.cancel, |span| {
             let call = (span.session, span.request);
             if self.unmatched.len() == self.bounds.requests && !self.unmatched.contains_key(&call) {
-                return Err(Stop::Bound(humanize::counted(self.bounds.requests as u64, "request")));
+                return Err(EarlyEnd::Bound(humanize::counted(self.bounds.requests as u64, "request")));
             }
             *self.unmatched.entry(call).or_default() += i64::from(span.rpc.is_some());
             self.client.add(span, &mut self.phases_left, self.bounds)
@@ -125,9 +125,9 @@ struct Tally {
 }
 
 impl Phases {
-    fn add(&mut self, span: &Closed, phases_left: &mut usize, bounds: Bounds) -> Result<(), Stop> {
+    fn add(&mut self, span: &Closed, phases_left: &mut usize, bounds: Bounds) -> Result<(), EarlyEnd> {
         if !self.0.contains_key(&*span.span) {
-            let too_many = || Stop::Bound(humanize::counted(bounds.phases as u64, "phase"));
+            let too_many = || EarlyEnd::Bound(humanize::counted(bounds.phases as u64, "phase"));
             *phases_left = phases_left.checked_sub(1).ok_or_else(too_many)?;
         }
         let tally = named(&mut self.0, &span.span);
