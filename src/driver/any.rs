@@ -1,9 +1,10 @@
 //! Every driver of the table behind one type. An enum, so that a built-in call allocates no future.
 
-use super::built_in::{BuiltIn, DriverContext, Reply};
+use super::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
 use super::custom::{FOREIGN_REQUEST, forward_accessors};
+use super::interface::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings};
 use super::protocols::{Protocol, with_protocols};
-use super::{Connection, Driver, Endpoint, Failure, Message, Placeholders, Scope, Settings, Streaming, Transcript};
+use super::transcript::Transcript;
 use serde::Deserialize;
 use serde_json::Value;
 use std::sync::Mutex;

@@ -1,8 +1,9 @@
 //! What a driver in the table of protocols provides, beyond what a library user's driver must.
 
 use super::custom::{Custom, CustomConnection};
-use super::{Connection, Driver, Failure, Message, Placeholders, Scope, Settings, Streaming};
+use super::interface::{Connection, Driver, Failure, Placeholders, Scope, Settings};
 use serde_json::Value;
+use std::borrow::Cow;
 
 pub(crate) trait BuiltIn: Driver<Connection: Reply> + Sized {
     /// Whether it is the one for these settings, where a protocol has several drivers.
@@ -119,3 +120,27 @@ impl BuiltIn for Custom {
 }
 
 impl Reply for CustomConnection {}
+
+/// Whether a request's reply is a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Streaming {
+    No,
+    /// Only the server's own description will tell.
+    Unknown,
+    /// Of exactly one message.
+    One,
+    Many,
+}
+
+/// One message. It is a reply by itself, so that a plan can select in it.
+pub(crate) struct Message<'a> {
+    pub data: Cow<'a, [u8]>,
+    /// The name of a server-sent event.
+    pub event: &'a [u8],
+}
+
+impl<'a> Message<'a> {
+    pub(super) fn of(data: impl Into<Cow<'a, [u8]>>) -> Self {
+        Self { data: data.into(), event: b"" }
+    }
+}

@@ -1,7 +1,7 @@
 //! Undoes the codings of a compressed reply, up to a limit on what comes out.
 
-use super::cpu_limit::CpuLimit;
-use super::{Failure, MAX_REPLY_BYTES};
+use super::interface::Failure;
+use super::limits::{CpuLimit, MAX_REPLY_BYTES};
 use crate::humanize;
 use crate::record::cause;
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};

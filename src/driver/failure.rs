@@ -1,6 +1,6 @@
 //! Why a call failed, and whether the server may have acted on it.
 
-use super::BadValue;
+use crate::placeholder::escaping::BadValue;
 use crate::record::cause;
 use std::borrow::Cow;
 use std::fmt::{self, Display};
@@ -85,6 +85,6 @@ impl Display for Failure {
 impl std::error::Error for Failure {}
 
 /// Whatever goes wrong while connecting or logging in, no call has been made.
-pub(super) fn without_effect(failure: impl Into<Failure>) -> Failure {
+pub(crate) fn without_effect(failure: impl Into<Failure>) -> Failure {
     failure.into().with_effect(Effect::None)
 }

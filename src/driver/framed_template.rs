@@ -1,6 +1,6 @@
 //! A request in a protocol that puts each value's length in front of it, built ahead as far as it can be.
 
-use super::{BadValue, Scope, Template};
+use super::interface::{BadValue, Scope, Template};
 
 /// Wraps the value that runs from the given position to the end of the buffer in its protocol's syntax.
 pub(super) type Frame = fn(&mut Vec<u8>, usize);

@@ -3,8 +3,8 @@
 //! By the standard, each tag looks through all open elements, and each paragraph opens every unclosed `<b>` again.
 //! So a small page can take quadratic time and memory.
 
-use super::Failure;
-use super::cpu_limit::CpuLimit;
+use super::interface::Failure;
+use super::limits::CpuLimit;
 use crate::humanize;
 use crate::record::cause;
 use html5ever::TokenizerResult;

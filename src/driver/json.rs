@@ -3,7 +3,7 @@
 //! serde_json's `arbitrary_precision` would change how every crate of the program reads floats. So a number that a
 //! [`Value`] would respell is kept as an object of one reserved key, which only this module looks into.
 
-use super::Failure;
+use super::interface::Failure;
 use crate::humanize;
 use crate::record::cause;
 use serde::de::{Error as _, IgnoredAny};

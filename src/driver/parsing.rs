@@ -1,8 +1,6 @@
-//! What the readers of all protocols need: numbers, limits, and words for bytes that make no sense.
+//! What the readers of all protocols need: numbers, and words for bytes that make no sense.
 
-use super::{Failure, MAX_REPLY_BYTES};
-use crate::humanize;
-use crate::record::cause;
+use super::interface::Failure;
 use serde_json::Value;
 use std::fmt::Display;
 
@@ -15,20 +13,9 @@ pub(super) fn decimal(digits: &[u8]) -> Option<u64> {
     digits.iter().try_fold(0, append).filter(|_| !digits.is_empty())
 }
 
-/// A length that a reply announces, refused before any of it is waited for.
-pub(super) fn within_limit(length: u64) -> Result<usize, Failure> {
-    usize::try_from(length).ok().filter(|&length| length <= MAX_REPLY_BYTES).ok_or_else(reply_too_large)
-}
-
 /// Bytes that are not UTF-8 are escaped and not replaced, so that a change in them is still seen.
 pub(crate) fn string_value(bytes: &[u8]) -> Value {
     str::from_utf8(bytes).map_or_else(|_| bytes.escape_ascii().to_string().into(), Value::from)
-}
-
-#[cold]
-pub(super) fn reply_too_large() -> Failure {
-    let limit = humanize::bytes(MAX_REPLY_BYTES as f64);
-    Failure::unknown(cause::REPLY_TOO_LARGE, format_args!("the reply is over the limit of {limit}; ask for less"))
 }
 
 #[cold]

@@ -1,5 +1,7 @@
 //! The one list of protocols, and the plain facts by which the rest of Kneepoint tells them apart.
 
+use super::interface::Settings;
+
 /// Calls the macro `$then` with `{ $arguments }` and the table. A row is a plan's key, which is also the name of the
 /// protocol's folder, then the type of a call, the drivers in the order they are tried, and the [`Protocol`] facts.
 macro_rules! with_protocols {
@@ -134,3 +136,29 @@ macro_rules! facts {
     };
 }
 with_protocols!(facts! {});
+
+impl Settings {
+    /// A setting that was silently ignored would make the report describe a run that never happened.
+    pub(super) fn refuse_unused(&self, protocol: &Protocol) -> Result<(), String> {
+        if self.socket.is_some() && !protocol.has_unix_sockets {
+            return Err(format!("{} cannot use a `socket`; let the server listen on a port", protocol.title));
+        }
+        let given = [
+            ("username", self.username.is_some()),
+            ("password", self.password.is_some()),
+            ("database", self.database.is_some()),
+            ("tls", self.tls),
+            ("ca", self.ca.is_some()),
+            ("http2", self.http2),
+            ("cookies", self.cookies.is_some()),
+            ("follow_redirects", self.follow_redirects),
+            ("headers", !self.headers.is_empty()),
+            ("protos", !self.protos.is_empty()),
+            ("repository", self.repository.is_some()),
+        ];
+        match given.iter().find(|(name, is_given)| *is_given && !protocol.settings.contains(name)) {
+            Some((name, _)) => Err(format!("{} does not use `connection.{name}`; remove it", protocol.title)),
+            None => Ok(()),
+        }
+    }
+}

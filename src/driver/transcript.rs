@@ -1,35 +1,12 @@
-//! Replies that come as a stream of messages.
+//! What is left of a stream that has ended, for a plan to select in.
 
 use super::built_in::Reply;
-use super::parsing::reply_too_large;
-use super::{Connection, Failure, MAX_REPLY_BYTES, MemoryReservation, Scope, json};
+use super::http::headers::joined;
+use super::interface::{Connection, Failure, Scope};
+use super::json;
+use super::limits::{MAX_REPLY_BYTES, MemoryReservation, reply_too_large};
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use std::borrow::Cow;
-
-/// Whether a request's reply is a stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Streaming {
-    No,
-    /// Only the server's own description will tell.
-    Unknown,
-    /// Of exactly one message.
-    One,
-    Many,
-}
-
-/// One message. It is a reply by itself, so that a plan can select in it.
-pub(crate) struct Message<'a> {
-    pub data: Cow<'a, [u8]>,
-    /// The name of a server-sent event.
-    pub event: &'a [u8],
-}
-
-impl<'a> Message<'a> {
-    pub(super) fn of(data: impl Into<Cow<'a, [u8]>>) -> Self {
-        Self { data: data.into(), event: b"" }
-    }
-}
 
 /// A stream's messages as one reply: the list of them, or the only one that was waited for.
 #[derive(Default)]
@@ -93,7 +70,7 @@ impl Connection for Transcript {
 
     fn header(&self, name: &str) -> Option<String> {
         let named = self.headers.iter().filter(|(own, _)| own.eq_ignore_ascii_case(name));
-        super::http::joined(named.map(|(_, value)| value.as_bytes()))
+        joined(named.map(|(_, value)| value.as_bytes()))
     }
 }
 

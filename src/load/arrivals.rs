@@ -1,6 +1,6 @@
 //! Which operation comes next, and when it is due: pure functions of a count and a seed.
 
-use super::Spec;
+use super::spec::Spec;
 use crate::record::Arrivals;
 use crate::schedule::Burst;
 use rand::SeedableRng as _;

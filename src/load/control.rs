@@ -1,9 +1,23 @@
-//! When a load thread stops sending, and when it gives up what is still under way.
+//! What the runner tells the load threads, and when a thread gives up what is still under way.
 
-use super::{Control, Spec};
+use super::spec::Spec;
+use super::{meter, warmup};
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+
+#[derive(Default)]
+pub(super) struct Control {
+    /// Start nothing new.
+    pub halt: AtomicBool,
+    /// Drop what is under way.
+    pub abort: AtomicBool,
+    /// Start nothing new and drop what is under way, but keep what was counted.
+    pub cut_short: AtomicBool,
+    pub warmup: warmup::Shared,
+    pub seconds: meter::Shares,
+}
 
 pub(super) struct Deadline {
     /// When sending ends: at the end of the window or of a slice, unless the load is halted earlier.

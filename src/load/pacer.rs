@@ -1,8 +1,8 @@
 //! The open loop: hands each operation to a free worker when it is due, and skips none.
 
-use super::Client;
 use super::arrivals::{Due, DueTimes};
-use super::clock::{Alarm, Clock};
+use super::client::Client;
+use super::clock::Clock;
 use super::worker_handle::{WorkerHandle, let_others_run};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;

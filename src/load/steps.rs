@@ -1,7 +1,8 @@
 //! An open loop's window in steps. Each load thread counts its own, and they are merged after the join.
 
 use super::arrivals::Due;
-use super::{Attempt, Spec};
+use super::client::Attempt;
+use super::spec::Spec;
 use crate::record::{LoadStep, Measure, Timeline, cause};
 use std::ops::Range;
 

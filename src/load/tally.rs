@@ -1,9 +1,10 @@
 //! Window accounting. Each load thread owns a tally, and they are merged after the join.
 
 use super::arrivals::Due;
+use super::client::{Attempt, CallError};
+use super::spec::{OperationSpec, Spec};
 use super::steps::{self, Steps};
 use super::streams::{self, StreamEvent, StreamTally};
-use super::{Attempt, CallError, OperationSpec, Spec};
 use crate::record::{
     BLOCKS, ErrorCause, Generator, Histogram, Objective, OperationRecord, Recorder, Spread, Trial, Worker,
 };

@@ -1,13 +1,17 @@
 //! The engine on a paused clock, against a simulated server whose answers are known in advance.
 
 use super::clock::runtime::RuntimeClock;
+use super::control::Control;
 use super::worker_pool::{Ending, ThreadIndex};
 use super::*;
-use crate::record::Trial;
+use crate::record::{Objective, Trial};
+use crate::schedule::Burst;
+use std::ops::Range;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
 

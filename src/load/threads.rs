@@ -1,11 +1,13 @@
 //! The runner's side of a load: starts the load threads, opens the gate and watches the window.
 
+use super::client::{CallError, Client};
 use super::clock::{Clock, SystemClock};
+use super::control::Control;
 use super::lockstep::Terms;
+use super::spec::Spec;
 use super::tally::{self, Measured};
 use super::warmup::Warmup;
 use super::worker_pool::{self, Ending, ThreadIndex};
-use super::{CallError, Client, Control, Spec};
 use crate::error::Context as _;
 use crate::record::{AutoWarmup, Second};
 use crate::{Cancel, Error, Result};

@@ -1,8 +1,9 @@
 //! How the heartbeat and the pacer reach a worker on their load thread.
 
 use super::arrivals::Due;
+use super::client::Timer;
 use super::clock::Clock;
-use super::deadline::Deadline;
+use super::control::Deadline;
 use super::streams::StreamEvent;
 use super::tally::Tally;
 use std::cell::{Cell, OnceCell, RefCell};
@@ -11,40 +12,6 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
-
-/// How often a worker that thinks looks up, where it has reason to, in nanoseconds.
-const LOOK_AGAIN: u64 = 250_000_000;
-
-/// Reads the time and limits waits, for whatever makes calls.
-pub(crate) trait Timer {
-    fn now(&self) -> u64;
-
-    /// `None` if `limit` passed first, counting from `start`.
-    async fn within<T>(&self, start: u64, limit: Duration, work: Pin<&mut impl Future<Output = T>>) -> Option<T>;
-
-    /// A user's pause. Only a load has any, and a halt cuts it short.
-    async fn think_until(&self, _time: u64) {}
-
-    /// Thinks until a time that may move meanwhile. `look` is called now and then, for as long as it gives true.
-    async fn pause(&self, until: impl Fn() -> u64, mut look: impl FnMut() -> bool) {
-        while self.now() < until() {
-            let next = if look() { until().min(self.now() + LOOK_AGAIN) } else { until() };
-            self.think_until(next).await;
-            // Only a halt ends it early.
-            if self.now() < next {
-                return;
-            }
-        }
-    }
-
-    /// For work that never has to wait, and so meets no timeout. If true, it must end with one.
-    fn is_past_deadline(&self, _now: u64) -> bool {
-        false
-    }
-
-    /// A stream's messages are counted as they come, since it may have no end. Only a load counts them.
-    fn note(&self, _event: StreamEvent, _at: u64) {}
-}
 
 #[derive(Default)]
 pub(super) struct WorkerHandle {

@@ -1,16 +1,17 @@
 //! One load thread: its workers from the gate to the end of the drain, and its heartbeat.
 
 use super::arrivals::{self, Due, DueTimes};
-use super::clock::{Alarm, Clock};
-use super::deadline::Deadline;
+use super::client::{Attempt, CallError, Client, Timer as _};
+use super::clock::Clock;
+use super::control::{Control, Deadline};
 use super::lockstep::{Lockstep, Turn};
 use super::meter::Meter;
 use super::pacer::Pacer;
-use super::rest::Rest;
+use super::slice_barrier::Rest;
+use super::spec::Spec;
 use super::tally::Tally;
 use super::warmup::Slice;
-use super::worker_handle::{Timer as _, WorkerHandle, WorkerTimer, let_others_run};
-use super::{Attempt, CallError, Client, Control, Spec};
+use super::worker_handle::{WorkerHandle, WorkerTimer, let_others_run};
 use crate::record::cause;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;

@@ -1,16 +1,16 @@
 //! Stable reads, counters and `verify` commands: recorded after seeding, checked after the drain.
 
-use super::abort::TokioTimer;
-use super::caller::{Caller, ReplyObserver};
-use super::decoded_reply::DecodedReply;
-use super::deployment::Deployment;
-use super::reply_check::is_gone;
-use super::scenario::{CallSequence, Scenario};
+use super::calls::caller::{Caller, ReplyObserver};
+use super::calls::scenario::{CallSequence, Scenario};
+use super::replies::check::is_gone;
+use super::replies::decoded::DecodedReply;
+use super::servers::abort::TokioTimer;
+use super::servers::deployment::Deployment;
 use crate::humanize::{count, list};
 use crate::load::{CallError, Measured, Timer as _};
 use crate::plan::target::Counter;
-use crate::record::cause;
-use crate::{Error, Result};
+use crate::record::{Finding, cause};
+use crate::{Error, Result, ScheduledTrial};
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
@@ -18,13 +18,13 @@ use std::time::Duration;
 const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
 
 /// A broken invariant, before it is tied to a trial of the run.
-pub(super) struct Violation {
+pub(crate) struct Violation {
     pub invariant: &'static str,
     pub message: String,
 }
 
 /// The counters' values after seeding, in the target's order.
-pub(super) struct Seeded(pub Vec<i128>);
+pub(crate) struct Seeded(pub Vec<i128>);
 
 /// The harness's own reads in one phase of a trial.
 struct InvariantReader<'a> {
@@ -218,7 +218,7 @@ impl Deployment<'_> {
 }
 
 /// The replies under load that broke an invariant, one violation for each operation and kind.
-pub(super) fn broken_under_load(measured: &Measured) -> impl Iterator<Item = Violation> {
+pub(crate) fn broken_under_load(measured: &Measured) -> impl Iterator<Item = Violation> {
     measured.broken.iter().map(|((operation, invariant), seen)| {
         let how_often = if seen.count == 1 { "once".into() } else { format!("{} times, first", count(seen.count)) };
         Violation { invariant, message: format!("`{operation}` gave a wrong reply {how_often}: {}", seen.first) }
@@ -245,4 +245,16 @@ fn counter_mismatch(counter: &Counter, start: i128, end: i128, measured: &Measur
         counter.name,
         list(counter.counts.iter().map(|name| format!("`{name}`"))),
     ))
+}
+
+pub(crate) fn findings(violations: Vec<Violation>, scheduled: &ScheduledTrial) -> Vec<Finding> {
+    let ScheduledTrial { workload, value, repeat, .. } = scheduled;
+    let locate = |Violation { invariant, message }| Finding {
+        invariant: invariant.into(),
+        workload: workload.clone(),
+        value: *value,
+        repeat: *repeat,
+        message,
+    };
+    violations.into_iter().map(locate).collect()
 }

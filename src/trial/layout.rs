@@ -1,12 +1,14 @@
 //! Where a trial's servers are, and so what the plan's text means in that trial. Nothing here starts anything.
 
 use crate::driver::{AnyDriver, DriverContext, Endpoint, Placeholders, Settings};
+use crate::placeholder::value::Type;
 use crate::plan::Resolved;
 use crate::plan::secrets::Secrets;
 use crate::plan::server::{Action, Launch, Run, Server};
 use crate::plan::source::{At, Mistake};
 use crate::process::{Command, Stop};
 use crate::{Error, Result};
+use indexmap::IndexMap;
 use std::cell::Cell;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Component, Path, PathBuf};
@@ -15,14 +17,14 @@ use std::time::Duration;
 
 /// Where a server listens.
 #[derive(Clone, Debug)]
-pub(super) struct Address {
+pub(crate) struct Address {
     /// As the plan has it: a name, or a number without brackets.
     pub host: String,
     pub socket: SocketAddr,
 }
 
 /// A server as its callers see it.
-pub(super) struct Peer {
+pub(crate) struct Peer {
     pub driver: AnyDriver,
     /// Its `scratch_dir` is the parent of every caller's.
     pub endpoint: Endpoint,
@@ -32,7 +34,16 @@ pub(super) struct Peer {
     pub is_pinged: bool,
 }
 
-pub(super) struct Layout<'a> {
+/// What the steps marked `once` left.
+#[derive(Clone)]
+pub(crate) struct Prepared {
+    /// For each server, inside the run's directory.
+    pub dirs: Vec<PathBuf>,
+    pub captured: IndexMap<String, String>,
+    pub types: IndexMap<String, Type>,
+}
+
+pub(crate) struct Layout<'a> {
     pub resolved: &'a Resolved,
     pub addresses: Vec<Address>,
     /// What is the same for every server. Seeding adds its captures.

@@ -1,29 +1,22 @@
 //! What all trials of one plan share, and the checks that are made before any of them.
 
-use super::kept::{LoginStore, Prepared};
-use super::layout::{Address, Layout};
-use super::profiler_choice;
-use super::scenario::{CallSequence, Scenario};
+use super::calls::saved_logins::LoginStore;
+use super::calls::scenario::{CallSequence, Scenario};
+use super::layout::{Address, Layout, Prepared};
 use crate::driver::{Custom, DriverContext};
-use crate::error::Context as _;
 use crate::git::Checkout;
+use crate::load::Lockstep;
 use crate::plan::Resolved;
 use crate::plan::server::{Action, Launch, Run, Server};
-use crate::process::{self, Command, Keeper, RunDirectory};
-use crate::record::Pairing;
-use crate::{Cancel, Error, Result};
-use indexmap::IndexMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs as _};
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use crate::process::{self, Command, RunDirectory};
+use crate::record::{self, Activity, Finding, Pairing, Second};
+use crate::{Cancel, Result, ScheduledTrial};
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 /// Stands for a trial's directory while the plan is checked.
 const STAND_IN_DIR: &str = "/kneepoint-trial";
-/// Descriptors for the runner's own files, pipes and timers.
-const SPARE_DESCRIPTORS: u64 = 128;
-/// What `kneepoint --version` adds in a debug build.
-pub(crate) const DEBUG_MARK: &str = "debug build";
 
 /// A plan that has been checked as far as it can be without starting anything.
 #[derive(Clone)]
@@ -40,6 +33,35 @@ pub(crate) struct TrialRunner {
     pub(super) logins: LoginStore,
     /// Commands whose programs must exist already, each with the position of the server that it starts, if any.
     pub(super) commands: Vec<(Command, Option<usize>)>,
+}
+
+/// Where trials run, and what they hand back even when they end in an error.
+pub(crate) struct TrialContext<'a> {
+    pub directory: &'a RunDirectory,
+    pub cancel: &'a Cancel,
+    /// What could not be cleaned up.
+    pub leftovers: Vec<String>,
+    /// The findings of a trial that did not get to its end.
+    pub loose_findings: Vec<Finding>,
+    /// For a trial whose servers are up beside those of its pair.
+    pub lockstep: Option<Lockstep>,
+    pub watcher: Option<Arc<dyn Watcher>>,
+}
+
+impl<'a> TrialContext<'a> {
+    pub fn new(directory: &'a RunDirectory, cancel: &'a Cancel) -> Self {
+        Self { directory, cancel, leftovers: Vec::new(), loose_findings: Vec::new(), lockstep: None, watcher: None }
+    }
+}
+
+/// Follows a run more closely than its events do. It is called on the runner's threads, and must not wait.
+pub(crate) trait Watcher: Send + Sync {
+    fn activity(&self, activity: Activity);
+
+    fn second(&self, trial: &ScheduledTrial, second: Second);
+
+    /// Each variant's record so far. No server is up, so work done here disturbs no figure.
+    fn recorded(&self, runs: &[record::Run]);
 }
 
 impl TrialRunner {
@@ -128,84 +150,6 @@ impl TrialRunner {
         self.addresses.iter().flatten().map(|address| address.host.clone()).filter(|host| !is_loopback(host)).collect()
     }
 
-    /// Refuses a plan that this machine cannot run. It looks names up, so the policy must have admitted them.
-    pub fn inspect_machine(&mut self, most_workers: u32) -> Result<()> {
-        let explained = |error: Error| Error::Refused(self.explain(&error.to_string()));
-        self.programs.extend(self.find_programs().map_err(explained)?);
-        self.inspect_before_build(most_workers)
-    }
-
-    /// The same, but for its programs, which a build may still have to make.
-    pub fn inspect_before_build(&mut self, most_workers: u32) -> Result<()> {
-        self.reserve(most_workers).map_err(|error| self.resolved.secrets.hide_in(error))
-    }
-
-    /// Refuses a plan whose programs are missing, and gives those of its servers.
-    pub fn find_programs(&self) -> Result<Vec<PathBuf>> {
-        if let Some(program) = self.resolved.reference_server.as_ref().filter(|program| !program.is_file()) {
-            let remedy = "give --bin-dir the folder of a built `kneepoint`, such as target/release";
-            return Err(Error::Refused(format!("the reference server {} does not exist; {remedy}", program.display())));
-        }
-        let mut servers = IndexMap::new();
-        for (command, server) in &self.commands {
-            let program = process::find_program(command).map_err(|error| self.resolved.secrets.hide_in(error))?;
-            servers.extend(server.map(|position| (position, program)));
-        }
-        let mut profiled = (0..self.addresses.len()).filter(|&at| profiler_choice::is_profiled(&self.resolved, at));
-        profiled
-            .try_for_each(|at| profiler_choice::require(&self.resolved, at, servers.get(&at).map(PathBuf::as_path)))?;
-        Ok(servers.into_values().collect())
-    }
-
-    /// What will make its profiles say less than they could.
-    pub fn profile_advice(&self) -> impl Iterator<Item = String> {
-        self.commands.iter().filter_map(|(command, server)| {
-            let position = server.filter(|&position| profiler_choice::is_profiled(&self.resolved, position))?;
-            profiler_choice::advice(&self.resolved, position, &process::find_program(command).ok()?)
-        })
-    }
-
-    fn reserve(&mut self, most_workers: u32) -> Result<()> {
-        for (server, address) in self.resolved.target.servers.iter().zip(&mut self.addresses) {
-            server.user.as_deref().map(process::check_user).transpose()?;
-            match (&server.launch, address) {
-                _ if server.socket.is_some() => {}
-                (Launch::Address(_), Some(address)) => address.socket = look_up(address)?,
-                (_, Some(address)) => require_free(address.socket.port())?,
-                (_, None) => {}
-            }
-        }
-        let each = self.resolved.target.protocol().descriptors_a_worker;
-        process::raise_descriptor_limit(
-            u64::from(most_workers) * each + SPARE_DESCRIPTORS + 8 * u64::from(self.resolved.config.threads),
-        )
-    }
-
-    /// Whether another build that is to be the reference server says that it is a debug build.
-    pub fn server_is_debug_build(&self, run: &RunDirectory, cancel: &Cancel) -> Result<bool> {
-        let own = std::env::current_exe().ok();
-        let Some(program) = self.resolved.reference_server.as_ref().filter(|&program| Some(program) != own.as_ref())
-        else {
-            return Ok(false);
-        };
-        let keeper = Keeper::start(run, None, None)?;
-        let argv = vec![program.display().to_string(), "--version".into()];
-        let answer = keeper.run(
-            &Command { argv, env: Vec::new(), cwd: keeper.dir().into() },
-            Duration::from_secs(30),
-            cancel,
-        )?;
-        if !answer.success || !answer.output.starts_with("kneepoint ") {
-            let remedy = "give --bin-dir the folder of a built `kneepoint`";
-            return Err(Error::Refused(format!(
-                "{} does not answer --version as Kneepoint does ({}); {remedy}",
-                program.display(),
-                answer.status
-            )));
-        }
-        Ok(answer.output.contains(DEBUG_MARK))
-    }
-
     /// The cores of the servers and of the load threads, if they have their own.
     pub(super) fn cores(&self) -> Option<(Vec<usize>, Vec<usize>)> {
         let (config, mut cores) = (&self.resolved.config, process::allowed_cores());
@@ -251,7 +195,7 @@ impl Commands {
     }
 }
 
-/// A name is left for [`look_up`]; until then its socket is a stand-in with the right port.
+/// A name is left for `look_up`; until then its socket is a stand-in with the right port.
 fn fixed_address(server: &Server, resolved: &Resolved) -> Result<Option<Address>> {
     let written = match &server.launch {
         Launch::Spawn { port, .. } => return Ok(port.map(|port| Address::loopback(server, port))),
@@ -265,44 +209,4 @@ fn fixed_address(server: &Server, resolved: &Resolved) -> Result<Option<Address>
         }
         _ => Err(refuse(format!("`{text}` is not HOST:PORT; write it as in 127.0.0.1:8080"))),
     }
-}
-
-fn look_up(address: &Address) -> Result<SocketAddr> {
-    let attempt = format!("cannot look up the address {}", address.authority());
-    let mut found: Vec<SocketAddr> =
-        (address.host.as_str(), address.socket.port()).to_socket_addrs().or_refuse(&attempt)?.collect();
-    found.sort_by_key(SocketAddr::is_ipv6);
-    // `localhost` is two addresses, and many servers listen on only one.
-    let answering = found
-        .iter()
-        .find(|socket| found.len() > 1 && TcpStream::connect_timeout(socket, Duration::from_secs(1)).is_ok());
-    answering.or(found.first()).copied().ok_or("it has no address").or_refuse(attempt)
-}
-
-/// Whatever answers on a port that was taken before our server started is not our server.
-pub(super) fn require_free(port: u16) -> Result<()> {
-    let is_taken =
-        |ip: IpAddr| TcpListener::bind((ip, port)).is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse);
-    if is_taken(Ipv4Addr::LOCALHOST.into()) || is_taken(Ipv6Addr::LOCALHOST.into()) {
-        return Err(Error::Refused(port_taken(port)));
-    }
-    Ok(())
-}
-
-pub(super) fn require_free_socket(path: &Path) -> Result<()> {
-    match UnixStream::connect(path) {
-        Ok(_) => Err(Error::Refused(format!(
-            "a process that Kneepoint did not start is listening on {}, and would be measured in the server's place; \
-             stop it, or put the socket in {{{{dir}}}}",
-            path.display()
-        ))),
-        Err(_) => Ok(()),
-    }
-}
-
-pub(super) fn port_taken(port: u16) -> String {
-    format!(
-        "a process that Kneepoint did not start is listening on port {port}, and would be measured in the server's \
-         place; stop it, let the server take a free {{{{port}}}}, or measure it as an `address`"
-    )
 }

@@ -1,6 +1,6 @@
 //! A library user's driver with its types erased, so that the engine is compiled once.
 
-use super::{Connection, Driver, Endpoint, Failure, Placeholders, Scope};
+use super::interface::{Connection, Driver, Endpoint, Failure, Placeholders, Scope};
 use serde_json::Value;
 use std::any::Any;
 use std::pin::Pin;

@@ -1,8 +1,8 @@
 //! gRPC's messages in a body, and the status after them.
 
 use crate::driver::http::session::Reply;
+use crate::driver::interface::{Effect, Failure};
 use crate::driver::parsing::{decimal, not_the_protocol};
-use crate::driver::{Effect, Failure};
 use percent_encoding::percent_decode_str;
 
 /// Whether a message is compressed, and its length.

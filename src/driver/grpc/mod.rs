@@ -9,15 +9,14 @@ mod size;
 #[cfg(test)]
 mod tests;
 
-use super::built_in::{BuiltIn, DriverContext, Reply};
+use super::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
+use super::compression::decompress;
+use super::files::awaits_setup;
 use super::http::request::Defaults;
 use super::http::session::{ALPN, Fields, Head, Session, describe};
-use super::settings::awaits_setup;
+use super::interface::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
+use super::json;
 use super::transport::Dialer;
-use super::{
-    BadValue, Connection, Driver, Endpoint, Failure, Message, Placeholders, Scope, Settings, Streaming, Template,
-};
-use super::{decompress, json};
 use crate::placeholder::text::Text;
 use crate::record::cause;
 use bytes::Bytes;

@@ -1,7 +1,7 @@
 //! The services that a plan's `protos` describe, and its JSON as their messages.
 
 use super::imports::{Imports, edition_refusal};
-use crate::driver::settings::read_file;
+use crate::driver::files::read_file;
 use crate::humanize::did_you_mean;
 use prost_reflect::prost::Message as _;
 use prost_reflect::prost_types::{FileDescriptorProto, FileDescriptorSet};

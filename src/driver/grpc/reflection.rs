@@ -3,7 +3,7 @@
 use super::framing::{self, PREFIX_BYTES};
 use super::protos;
 use crate::driver::http::session::{Head, Session};
-use crate::driver::{Failure, Scope};
+use crate::driver::interface::{Failure, Scope};
 use indexmap::IndexMap;
 use prost::Message as _;
 use prost_reflect::DescriptorPool;

@@ -1,7 +1,7 @@
 //! Forms, uploads and files as a request's body.
 
-use crate::driver::settings::{awaits_setup, read_file};
-use crate::driver::{Placeholders, Template};
+use crate::driver::files::{awaits_setup, read_file};
+use crate::driver::interface::{Placeholders, Template};
 use crate::placeholder::escaping::Escaping;
 use crate::placeholder::text::Text;
 use base64::Engine as _;

@@ -1,6 +1,6 @@
 //! The one `Cookie` header that a request may have: the plan's cookies, then the worker's.
 
-use crate::driver::{BadValue, Scope, Template};
+use crate::driver::interface::{BadValue, Scope, Template};
 use crate::placeholder::cookie_jar::RequestTarget;
 use url::Url;
 

@@ -3,8 +3,9 @@
 #[cfg(test)]
 mod tests;
 
-use crate::driver::parsing::reply_too_large;
-use crate::driver::{Failure, MAX_REPLY_BYTES, MemoryReservation, Message};
+use crate::driver::built_in::Message;
+use crate::driver::interface::Failure;
+use crate::driver::limits::{MAX_REPLY_BYTES, MemoryReservation, reply_too_large};
 use crate::record::cause;
 
 /// How a body is cut into messages.

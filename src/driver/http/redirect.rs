@@ -2,7 +2,7 @@
 
 use super::cookies::CookieHeader;
 use super::request::{Blueprint, Headers};
-use crate::driver::{Connection, Failure, Template};
+use crate::driver::interface::{Connection, Failure, Template};
 use crate::placeholder::escaping::encode_illegal;
 use crate::record::cause;
 use http::Method;

@@ -3,7 +3,7 @@
 use super::body::{self, Fields, OneOrMany, Part};
 use super::cookies::CookieHeader;
 use super::events::StreamKind;
-use crate::driver::{Placeholders, Settings, Template};
+use crate::driver::interface::{Placeholders, Settings, Template};
 use crate::placeholder::escaping::Escaping;
 use crate::placeholder::text::Text;
 use base64::Engine as _;

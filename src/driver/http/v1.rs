@@ -3,13 +3,15 @@
 use super::cookies::{self, CookieHeader};
 use super::events::{Events, StreamKind};
 use super::framing::Response;
+use super::headers::{joined, with_body};
 use super::redirect::{self, Sent};
 use super::request::{Blueprint, Defaults, HttpCall};
-use super::{joined, with_body};
-use crate::driver::built_in::{BuiltIn, DriverContext, Reply};
+use crate::driver::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
+use crate::driver::interface::{
+    BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template,
+};
+use crate::driver::limits::EXCERPT_BYTES;
 use crate::driver::transport::{Dialer, Idle, Stream, Wire, poll_now};
-use crate::driver::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
-use crate::driver::{Message, Streaming};
 use crate::record::cause;
 use std::task::{Context, Poll, ready};
 
@@ -254,7 +256,7 @@ impl Http1Connection {
         head: [&[u8]; 2],
         scope: &mut Scope,
     ) -> Result<(), Failure> {
-        self.response.await_next(false, Some(crate::driver::EXCERPT_BYTES));
+        self.response.await_next(false, Some(EXCERPT_BYTES));
         self.wire.exchange(head, |input| Ok(self.response.advance(input)?.then_some(()))).await?;
         self.keep_cookies(Some(head[0]), scope);
         Ok(())

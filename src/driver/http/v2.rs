@@ -4,11 +4,9 @@ use super::events::{Events, StreamKind};
 use super::redirect::{self, Sent};
 use super::request::{Blueprint, Defaults, HttpCall};
 use super::session::{ALPN, Fields, Head, Session, describe};
-use crate::driver::built_in::{BuiltIn, DriverContext, Reply};
+use crate::driver::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
+use crate::driver::interface::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
 use crate::driver::transport::Dialer;
-use crate::driver::{
-    Connection, Driver, Endpoint, Failure, Message, Placeholders, Scope, Settings, Streaming, Template,
-};
 use bytes::Bytes;
 
 pub(crate) struct Http2 {

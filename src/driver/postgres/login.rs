@@ -1,9 +1,9 @@
 //! From an open socket to a PostgreSQL session: TLS, the startup message and the password.
 
 use super::messages::{Answer, Message};
+use crate::driver::interface::{Endpoint, Failure, Settings};
 use crate::driver::parsing::not_the_protocol;
 use crate::driver::transport::{Dialer, Wire};
-use crate::driver::{Endpoint, Failure, Settings};
 use bytes::BytesMut;
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};

@@ -1,7 +1,8 @@
 //! The server's side of PostgreSQL's protocol: messages read in place, and errors as failures.
 
-use crate::driver::parsing::{decimal, not_the_protocol, within_limit};
-use crate::driver::{Effect, Failure};
+use crate::driver::interface::{Effect, Failure};
+use crate::driver::limits::within_limit;
+use crate::driver::parsing::{decimal, not_the_protocol};
 use crate::record::cause;
 
 const HEADER_BYTES: usize = 5;

@@ -10,8 +10,8 @@ mod tests;
 
 use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::framed_template::{FramedTemplate, insert};
+use super::interface::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, without_effect};
 use super::transport::{Dialer, Idle, Wire};
-use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, without_effect};
 use crate::humanize;
 use crate::placeholder::text::Text;
 use bytes::BytesMut;

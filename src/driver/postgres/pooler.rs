@@ -1,7 +1,7 @@
 //! Tells PostgreSQL itself from a pooler, which may give each transaction another session.
 
 use super::messages::{Answer, Message};
-use crate::driver::Failure;
+use crate::driver::interface::Failure;
 use crate::driver::parsing::decimal;
 use crate::driver::transport::Wire;
 use bytes::BytesMut;

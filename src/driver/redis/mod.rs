@@ -6,8 +6,8 @@ mod tests;
 
 use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::framed_template::{FramedTemplate, push_framed};
+use super::interface::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, without_effect};
 use super::transport::{Dialer, Idle, Wire};
-use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, without_effect};
 use crate::placeholder::text::Text;
 use crate::record::cause;
 use serde_json::Value;

@@ -1,8 +1,9 @@
 //! RESP2: where a reply ends, and what it holds.
 
-use crate::driver::Failure;
 use crate::driver::framed_template::insert;
-use crate::driver::parsing::{MAX_NESTING, decimal, nested_too_deep, not_the_protocol, string_value, within_limit};
+use crate::driver::interface::Failure;
+use crate::driver::limits::within_limit;
+use crate::driver::parsing::{MAX_NESTING, decimal, nested_too_deep, not_the_protocol, string_value};
 use serde_json::{Value, json};
 
 const MAX_LINE_BYTES: usize = 1 << 20;

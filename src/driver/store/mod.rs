@@ -3,8 +3,8 @@
 #[cfg(test)]
 pub(crate) mod tests;
 
-use super::built_in::{BuiltIn, DriverContext};
-use super::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
+use super::built_in::{self, BuiltIn, DriverContext};
+use super::interface::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
 use crate::placeholder::text::Text;
 use crate::record::cause;
 use crate::store::{Client, ClientError, MAX_SUBMIT_BYTES, MAX_SUBMIT_FILES, Reply};
@@ -110,7 +110,7 @@ impl StoreConnection {
         self.digits.clear();
         template.render(scope, &mut self.digits)?;
         let text = String::from_utf8_lossy(&self.digits);
-        text.parse().map_err(|_| super::BadValue(format!("`{text}` is not a page or revision number")).into())
+        text.parse().map_err(|_| BadValue(format!("`{text}` is not a page or revision number")).into())
     }
 
     async fn add(&mut self, path: &Template, content: &Template, scope: &mut Scope) -> Result<(), Failure> {
@@ -145,7 +145,7 @@ fn rendered(template: &Template, scope: &mut Scope) -> Result<Vec<u8>, Failure> 
     Ok(bytes)
 }
 
-impl super::Reply for StoreConnection {}
+impl built_in::Reply for StoreConnection {}
 
 impl Connection for StoreConnection {
     type Request = StoreRequest;

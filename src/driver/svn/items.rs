@@ -1,8 +1,9 @@
 //! The syntax of svn://: words, numbers, `length:bytes` and `( lists )`, each followed by white space.
 
-use crate::driver::Failure;
 use crate::driver::framed_template::insert;
-use crate::driver::parsing::{MAX_NESTING, decimal, nested_too_deep, not_the_protocol, within_limit};
+use crate::driver::interface::Failure;
+use crate::driver::limits::within_limit;
+use crate::driver::parsing::{MAX_NESTING, decimal, nested_too_deep, not_the_protocol};
 
 const MAX_WORD_BYTES: usize = 64;
 

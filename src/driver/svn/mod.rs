@@ -7,9 +7,11 @@ mod tests;
 
 use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::framed_template::{FramedTemplate, insert};
+use super::interface::{
+    Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template, without_effect,
+};
 use super::parsing::{decimal, not_the_protocol, string_value};
 use super::transport::{Dialer, Wire};
-use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template, without_effect};
 use crate::placeholder::escaping::Escaping;
 use crate::placeholder::text::Text;
 use items::{Item, string};

@@ -2,9 +2,9 @@
 
 use super::items::{Item, Scanner, is_space, string};
 use crate::driver::framed_template::push_framed;
+use crate::driver::interface::{Effect, Failure};
 use crate::driver::parsing::not_the_protocol;
 use crate::driver::transport::{Idle, Wire};
-use crate::driver::{Effect, Failure};
 use hmac::{Hmac, KeyInit as _, Mac as _};
 use std::fmt::Display;
 

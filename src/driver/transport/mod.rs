@@ -7,7 +7,7 @@ mod wire;
 pub(super) use stream::{Stream, poll_now};
 pub(super) use wire::{Idle, Wire};
 
-use super::{Endpoint, Failure, Placeholders, Settings, without_effect};
+use super::interface::{Endpoint, Failure, Placeholders, Settings, without_effect};
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::path::Path;

@@ -1,8 +1,8 @@
 //! Whom a TLS connection trusts, and its handshake.
 
 use super::stream::Socket;
-use crate::driver::settings::{awaits_setup, read_file};
-use crate::driver::{Failure, Placeholders, Settings, without_effect};
+use crate::driver::files::{awaits_setup, read_file};
+use crate::driver::interface::{Failure, Placeholders, Settings, without_effect};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};

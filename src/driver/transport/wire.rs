@@ -1,9 +1,8 @@
 //! One request out and one reply in, at a write and a read each, for protocols that take turns.
 
 use super::stream::{Stream, poll_now};
-use crate::driver::memory_limit::{MemoryReservation, OWN_BYTES};
-use crate::driver::parsing::reply_too_large;
-use crate::driver::{Effect, Failure, MAX_REPLY_BYTES};
+use crate::driver::interface::{Effect, Failure};
+use crate::driver::limits::{MAX_REPLY_BYTES, MemoryReservation, OWN_BYTES, reply_too_large};
 use crate::humanize;
 use crate::record::cause;
 use std::future::poll_fn;

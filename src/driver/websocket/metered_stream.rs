@@ -1,7 +1,8 @@
 //! The stream under a WebSocket. The library keeps its buffers to itself, so they are measured here.
 
+use crate::driver::interface::Failure;
+use crate::driver::limits::MemoryReservation;
 use crate::driver::transport::Stream;
-use crate::driver::{Failure, MemoryReservation};
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};

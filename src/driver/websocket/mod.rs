@@ -5,10 +5,10 @@ mod socket;
 #[cfg(test)]
 mod tests;
 
-use super::built_in::{BuiltIn, DriverContext, Reply};
+use super::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
 use super::http::v1::{self, Http1Connection};
 use super::http::{Http1, HttpCall};
-use super::{Connection, Driver, Endpoint, Failure, Message, Placeholders, Scope, Settings, Streaming, Template};
+use super::interface::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
 use crate::placeholder::text::Text;
 use base64::Engine as _;
 use indexmap::IndexMap;

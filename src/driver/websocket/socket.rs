@@ -2,9 +2,9 @@
 
 use super::metered_stream::MeteredStream;
 use crate::driver::http::v1::Http1Connection;
-use crate::driver::parsing::reply_too_large;
+use crate::driver::interface::{BadValue, Connection as _, Failure, Scope};
+use crate::driver::limits::{MAX_REPLY_BYTES, reply_too_large};
 use crate::driver::transport::poll_now;
-use crate::driver::{BadValue, Connection as _, Failure, MAX_REPLY_BYTES, Scope};
 use crate::record::cause;
 use bytes::Bytes;
 use futures_util::{SinkExt as _, StreamExt as _};
@@ -12,7 +12,8 @@ use std::collections::VecDeque;
 use std::task::{Context, Poll, ready};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::error::ProtocolError;
-use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 

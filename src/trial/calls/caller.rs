@@ -1,10 +1,7 @@
 //! Whoever makes calls, a load worker or the harness: a connection, its placeholders' values, and its turn in the data.
 
 use super::connection::Connection;
-use super::login_page;
-use super::reply_check::{failed, is_gone, wrong_reply};
 use super::scenario::{CallSequence, CompiledCall, Scenario};
-use super::streaming::past_deadline;
 use crate::driver::{Endpoint, Failure, Scope};
 use crate::load::{CallError, ModelReply, StreamEvent, Timer};
 use crate::placeholder::cookie_jar::CookieJar;
@@ -13,11 +10,14 @@ use crate::plan::DataFile;
 use crate::plan::duration::Think;
 use crate::plan::file::Order;
 use crate::schedule::derive_seed;
+use crate::trial::replies::check::{failed, is_gone, wrong_reply};
+use crate::trial::replies::login_page;
+use crate::trial::replies::streaming::past_deadline;
 use rand::RngExt as _;
 
 /// What keeps one trial's callers apart from each other and from those of other trials.
 #[derive(Clone, Debug)]
-pub(super) struct Identity {
+pub(crate) struct Identity {
     pub seed: u64,
     /// Starts every `{{unique}}`. It is new in every trial.
     pub token: String,
@@ -25,12 +25,12 @@ pub(super) struct Identity {
 
 /// What `worker_setup` has left in a caller.
 #[derive(Clone)]
-pub(super) struct Login {
+pub(crate) struct Login {
     captured: Vec<Typed>,
     cookies: Option<CookieJar>,
 }
 
-pub(super) struct Caller {
+pub(crate) struct Caller {
     pub connection: Connection,
     pub scope: Scope,
     /// The length of each step of the last flow.
@@ -53,7 +53,7 @@ pub(super) struct Caller {
 }
 
 /// Sees each reply of a sequence after its check: the step's position, its connection, and the outcome so far.
-pub(super) trait ReplyObserver:
+pub(crate) trait ReplyObserver:
     FnMut(usize, &Connection, Result<(), Box<CallError>>) -> Result<(), Box<CallError>>
 {
 }

@@ -1,12 +1,12 @@
 //! One caller's connection to a server over time: timeouts, reconnecting, and the few safe resends.
 
-use super::layout::Peer;
 use super::scenario::{CompiledCall, Resend};
-use super::streaming::{Reading, StreamRules};
 use crate::driver::{AnyConnection, AnyRequest, Connection as _, Effect, Endpoint, Failure, Reply as _, Scope};
 use crate::humanize;
 use crate::load::{ModelReply, Timer};
 use crate::record::cause;
+use crate::trial::layout::Peer;
+use crate::trial::replies::streaming::{Reading, StreamRules};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,7 @@ const SHORTEST_IDLE: u64 = 900_000_000;
 /// As many as browsers follow.
 const MOST_REDIRECTS: usize = 20;
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     pub peer: Arc<Peer>,
     /// Connections replaced without an error, since this was last reset.
     pub reconnects: u32,

@@ -1,25 +1,15 @@
-//! What one trial keeps for the later ones: the files that `once` steps left, and logins.
+//! The logins that one trial of a search saves for the later ones.
 
 use super::caller::Login;
-use crate::placeholder::value::Type;
+use crate::load::CallError;
 use crate::record::Logins;
-use indexmap::IndexMap;
-use std::path::PathBuf;
+use crate::trial::layout::Prepared;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// What the steps marked `once` left.
-#[derive(Clone)]
-pub(super) struct Prepared {
-    /// For each server, inside the run's directory.
-    pub dirs: Vec<PathBuf>,
-    pub captured: IndexMap<String, String>,
-    pub types: IndexMap<String, Type>,
-}
-
 /// What a search has learned of its target's logins.
 #[derive(Clone, Default)]
-pub(super) struct LoginStore {
+pub(crate) struct LoginStore {
     pub kept: Option<KeptLogins>,
     /// The servers' directories as those logins left them.
     pub prepared: Option<Prepared>,
@@ -32,7 +22,7 @@ pub(super) struct LoginStore {
 }
 
 #[derive(Clone)]
-pub(super) struct KeptLogins {
+pub(crate) struct KeptLogins {
     /// By worker.
     pub logins: Arc<[Login]>,
     /// The position of a read that the server refuses without a login.
@@ -56,4 +46,11 @@ impl LoginStore {
         }
         Logins { made: own.made + before.made, kept: self.count(), elapsed_ms: own.elapsed_ms + before.elapsed_ms }
     }
+}
+
+/// A server that makes a rare error at every load would otherwise fail most trials before they begin.
+pub(crate) const LOGIN_TRIES: usize = 3;
+
+pub(crate) fn is_server_error(error: &CallError) -> bool {
+    error.cause.starts_with("status 5")
 }

@@ -1,8 +1,5 @@
 //! A target's calls, compiled for one trial and shared by its workers.
 
-use super::layout::{Layout, Peer};
-use super::reply_check::{Baseline, ReplyCheck};
-use super::streaming::StreamRules;
 use crate::Result;
 use crate::driver::protocols::Session;
 use crate::driver::{AnyRequest, EXCERPT_BYTES, Placeholders, Streaming, Template};
@@ -15,11 +12,15 @@ use crate::plan::select::Select;
 use crate::plan::server::Action;
 use crate::plan::target::{Counter, Operation};
 use crate::record::Measure;
+use crate::trial::layout::{Layout, Peer};
+use crate::trial::replies::check::{Baseline, ReplyCheck};
+use crate::trial::replies::login_page;
+use crate::trial::replies::streaming::StreamRules;
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 /// A request, and the check of its reply.
-pub(super) struct CompiledCall {
+pub(crate) struct CompiledCall {
     pub number: usize,
     pub request: AnyRequest,
     pub check: ReplyCheck,
@@ -37,7 +38,7 @@ pub(super) struct CompiledCall {
 
 /// Calls that are made one after another with the same values: an operation, or a worker's setup.
 #[derive(Default)]
-pub(super) struct CallSequence {
+pub(crate) struct CallSequence {
     pub name: String,
     pub steps: Vec<CompiledCall>,
     /// Empty unless it is a flow.
@@ -59,7 +60,7 @@ pub(super) struct CallSequence {
 
 /// Whether a call may be sent again, when the server may have acted on it and then closed the connection.
 #[derive(Clone, Copy, Default)]
-pub(super) enum Resend {
+pub(crate) enum Resend {
     Never,
     /// If its method or command changes nothing, by its protocol.
     #[default]
@@ -77,7 +78,7 @@ impl Resend {
     }
 }
 
-pub(super) struct Scenario {
+pub(crate) struct Scenario {
     pub worker_setup: CallSequence,
     pub renewal: Option<Renewal>,
     /// In the order of the target's.
@@ -151,7 +152,7 @@ impl CallSequence {
         let steps = calls.iter().map(|call| CompiledCall::compile(call, peer, placeholders, layout));
         let mut sequence = Self { name: name.to_owned(), steps: steps.collect::<Result<_>>()?, ..Self::default() };
         for (position, step) in sequence.steps.iter_mut().enumerate() {
-            step.refuses_login_page = !super::login_page::is_meant(&calls[position], &calls[position + 1..]);
+            step.refuses_login_page = !login_page::is_meant(&calls[position], &calls[position + 1..]);
         }
         let texts = calls.iter().flat_map(|call| {
             [call.request.clone(), call.expect.equals.clone().into(), call.expect.contains.clone().into()]

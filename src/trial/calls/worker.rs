@@ -2,18 +2,17 @@
 
 use super::caller::{Caller, Identity};
 use super::connection::Connection;
-use super::kept::KeptLogins;
-use super::layout::Peer;
-use super::logins::{LOGIN_TRIES, is_server_error};
-use super::reply_check::failed;
+use super::saved_logins::{KeptLogins, LOGIN_TRIES, is_server_error};
 use super::scenario::Scenario;
 use crate::load::{Attempt, CallError, Client, Timer};
+use crate::trial::layout::Peer;
+use crate::trial::replies::check::failed;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 /// When a worker opens its connection.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum ConnectPolicy {
+pub(crate) enum ConnectPolicy {
     BeforeGate,
     /// As part of the call that needs it, so that it is never silent.
     WithCall,
@@ -22,7 +21,7 @@ pub(super) enum ConnectPolicy {
 }
 
 /// What the workers of one load share.
-pub(super) struct WorkerContext {
+pub(crate) struct WorkerContext {
     pub size: u32,
     pub peer: Arc<Peer>,
     pub scenario: Arc<Scenario>,
@@ -39,7 +38,7 @@ pub(super) struct WorkerContext {
 }
 
 /// A caller under load.
-pub(super) struct Worker {
+pub(crate) struct Worker {
     caller: Caller,
     context: Arc<WorkerContext>,
     /// This worker's next value of `each`, for each of the workload's operations.

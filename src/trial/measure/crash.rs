@@ -1,11 +1,11 @@
 //! The crash check: kill the servers under load, start them again on the same directories, and verify.
 
-use super::deployment::{Deployment, unless_interrupted};
-use super::invariants::{Violation, broken_under_load};
-use super::{TrialContext, TrialRunner, findings};
 use crate::load::Spec;
 use crate::record::CrashCheck;
 use crate::schedule::{ScheduledTrial, derive_seed};
+use crate::trial::invariants::{Violation, broken_under_load, findings};
+use crate::trial::runner::{TrialContext, TrialRunner};
+use crate::trial::servers::deployment::{Deployment, unless_interrupted};
 use crate::{Error, Result};
 use std::time::{Duration, Instant};
 

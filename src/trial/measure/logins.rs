@@ -3,16 +3,16 @@
 //! A session may live in a token, in the server's files or in its memory, and nothing in a plan says which. So logins
 //! are kept only once one has been seen to work on a new server.
 
-use super::caller::{Caller, Login};
-use super::connection::Connection;
-use super::deployment::Deployment;
-use super::kept::KeptLogins;
-use super::scenario::Scenario;
-use super::{TrialContext, TrialRunner};
 use crate::load::{CallError, Timer};
 use crate::plan::server::Action;
 use crate::record::{Logins, Trial, cause};
 use crate::schedule::derive_seed;
+use crate::trial::calls::caller::{Caller, Login};
+use crate::trial::calls::connection::Connection;
+use crate::trial::calls::saved_logins::{KeptLogins, LOGIN_TRIES, is_server_error};
+use crate::trial::calls::scenario::Scenario;
+use crate::trial::runner::{TrialContext, TrialRunner};
+use crate::trial::servers::deployment::Deployment;
 use crate::{Error, Result};
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -21,21 +21,15 @@ use std::time::{Duration, Instant};
 const WORTH_KEEPING: Duration = Duration::from_secs(1);
 /// Under the five minutes that short-lived tokens usually have.
 const OLDEST: Duration = Duration::from_secs(240);
-/// A server that makes a rare error at every load would otherwise fail most trials before they begin.
-pub(super) const LOGIN_TRIES: usize = 3;
 
 /// Whether this is how a server answers someone who is not logged in.
 fn is_refusal(cause: &str) -> bool {
     matches!(cause, "status 401" | "status 403" | cause::WRONG_REPLY | cause::REDIRECT) || cause.starts_with("status 3")
 }
 
-pub(super) fn is_server_error(error: &CallError) -> bool {
-    error.cause.starts_with("status 5")
-}
-
 impl TrialRunner {
     /// Logs in those of a trial's workers that have no kept login, if that is slow and the logins can be kept.
-    pub(super) fn keep_logins(&mut self, workers: u32, context: &mut TrialContext<'_>) -> Result<Logins> {
+    pub(crate) fn keep_logins(&mut self, workers: u32, context: &mut TrialContext<'_>) -> Result<Logins> {
         if self.logins.kept.as_ref().is_some_and(|kept| kept.since.elapsed() > OLDEST) {
             (self.logins.kept, self.logins.prepared) = (None, None);
         }

@@ -1,8 +1,8 @@
 //! The two trials of a pair: with both servers up at once where that can be done, and else one after the other.
 
-use super::{TrialContext, TrialRunner};
 use crate::load::Lockstep;
 use crate::record::{Pairing, Trial};
+use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::{Error, Result, ScheduledTrial, humanize, process};
 use std::time::Instant;
 

@@ -1,15 +1,14 @@
 //! Puts a deployment under load, and calls the probes meanwhile.
 
-use super::deployment::Deployment;
-use super::probe::Probe;
-use super::scenario::Scenario;
-use super::worker::{ConnectPolicy, Worker, WorkerContext};
-use crate::Result;
 use crate::driver::protocols::Session;
 use crate::load::{self, CallError, Measured, Observer, OperationSpec, Spec};
-use crate::process;
 use crate::record::{Logins, Second};
 use crate::schedule::{ScheduledTrial, length};
+use crate::trial::calls::scenario::Scenario;
+use crate::trial::calls::worker::{ConnectPolicy, Worker, WorkerContext};
+use crate::trial::probes::probe::Probe;
+use crate::trial::servers::deployment::Deployment;
+use crate::{Result, process};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -51,7 +50,7 @@ impl Observer for LoadObserver<'_> {
 }
 
 /// A load that got past the gate.
-pub(super) struct Loaded {
+pub(crate) struct Loaded {
     pub measured: Measured,
     /// The servers were killed under it, as asked.
     pub killed: bool,

@@ -1,9 +1,9 @@
 //! Whether two sides run one set of installed packages, although they ask for different ones.
 
 use super::lock_files::{is_requirements, served_packages};
-use super::{made, no_verdict};
+use super::variant::{made, no_verdict};
 use crate::git::{Made, has_ending, is_named};
-use crate::trial::TrialRunner;
+use crate::trial::runner::TrialRunner;
 use crate::{Result, humanize};
 use std::collections::BTreeSet;
 use std::fs;

@@ -4,10 +4,10 @@
 //! traced, to tell it from an editor or from the user's own server.
 
 use super::installed_copies::InstalledCopies;
-use super::{made, may_alter_server};
+use super::variant::{made, may_alter_server};
 use crate::git::has_ending;
 use crate::process::{FileId, OpenWatch, trace_opens};
-use crate::trial::{TrialContext, TrialRunner};
+use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::{Result, humanize};
 use std::collections::{BTreeSet, HashSet};
 use std::fs;

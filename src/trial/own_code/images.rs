@@ -1,9 +1,9 @@
 //! Whether two sides start one container image, although what goes into it differs between them.
 
-use super::{made, may_alter_server, no_verdict};
+use super::variant::{made, may_alter_server, no_verdict};
 use crate::git::is_named;
 use crate::process::Command;
-use crate::trial::TrialRunner;
+use crate::trial::runner::TrialRunner;
 use crate::{Result, humanize};
 use std::path::{Path, PathBuf};
 

@@ -1,7 +1,7 @@
 //! Where package managers have put copies of the repository's own files.
 
 use crate::git::Made;
-use crate::trial::TrialRunner;
+use crate::trial::runner::TrialRunner;
 use serde_json::Value;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};

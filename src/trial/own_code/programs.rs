@@ -1,8 +1,8 @@
 //! Whether two sides are served by one compiled program, although its source differs between them.
 
-use super::{made, may_alter_server, no_verdict};
+use super::variant::{made, may_alter_server, no_verdict};
 use crate::git::{Made, has_ending, is_named};
-use crate::trial::TrialRunner;
+use crate::trial::runner::TrialRunner;
 use crate::{Result, humanize};
 use std::fs;
 use std::path::Path;

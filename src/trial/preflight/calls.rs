@@ -1,17 +1,17 @@
 //! `kneepoint check`: start the server once, make each call once, and keep what came back.
 
-use super::abort::TokioTimer;
-use super::caller::Caller;
-use super::decoded_reply::DecodedReply;
-use super::deployment::{Deployment, unless_interrupted};
-use super::remarks::{self, UNREAD_BYTES};
-use super::scenario::{CallSequence, Scenario};
-use super::{TrialContext, TrialRunner};
+use super::hints::{self, UNREAD_BYTES};
 use crate::driver::{Connection as _, Reply as _, json};
 use crate::load::{CallError, Measured, Timer as _};
 use crate::placeholder::cookie_jar::CookieJar;
 use crate::plan::select::Select;
 use crate::record::{CheckedCall, FullCall, OperationRecord, Preflight};
+use crate::trial::calls::caller::Caller;
+use crate::trial::calls::scenario::{CallSequence, Scenario};
+use crate::trial::replies::decoded::DecodedReply;
+use crate::trial::runner::{TrialContext, TrialRunner};
+use crate::trial::servers::abort::TokioTimer;
+use crate::trial::servers::deployment::{Deployment, unless_interrupted};
 use crate::{Result, humanize};
 use std::sync::Arc;
 use std::time::Instant;
@@ -109,7 +109,7 @@ impl Deployment<'_> {
                 .into_iter()
                 .map(|(name, value)| (secrets.hide(&name), secrets.hide_header(&name, &value)));
             calls.push(CheckedCall {
-                remark: remarks::of_reply(sequence, step, connection).filter(|_| checked.is_ok() && role != "counter"),
+                remark: hints::of_reply(sequence, step, connection).filter(|_| checked.is_ok() && role != "counter"),
                 full: Some(FullCall {
                     request: None,
                     headers: headers.collect(),
@@ -141,7 +141,7 @@ impl Deployment<'_> {
             let sent =
                 sequence.steps.get(step).and_then(|step| step.request.take_sent()).map(|sent| secrets.hide(&sent));
             let of_request =
-                sequence.steps.get(step).zip(sent.as_deref()).and_then(|(step, sent)| remarks::of_request(step, sent));
+                sequence.steps.get(step).zip(sent.as_deref()).and_then(|(step, sent)| hints::of_request(step, sent));
             call.remark = of_request.or(call.remark.take());
             call.request = sent.as_deref().map(|sent| humanize::cut(sent, REQUEST_EXCERPT));
             call.full.get_or_insert_default().request = sent;
@@ -149,7 +149,7 @@ impl Deployment<'_> {
         if let (Some(name), Some(last)) =
             (caller.scope.cookies.as_mut().and_then(CookieJar::take_foreign), calls.last_mut())
         {
-            let remark = remarks::of_foreign_cookie(&secrets.excerpt(&name, 60));
+            let remark = hints::of_foreign_cookie(&secrets.excerpt(&name, 60));
             last.remark = Some(last.remark.take().map_or(remark.clone(), |first| format!("{first} {remark}")));
         }
         preflight.calls.extend(calls);

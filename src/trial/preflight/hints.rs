@@ -1,14 +1,14 @@
 //! What `check` says of a call that may not do what its author thinks.
 
-use super::connection::Connection;
-use super::scenario::{CallSequence, CompiledCall};
 use crate::driver::Connection as _;
 use crate::humanize;
+use crate::trial::calls::connection::Connection;
+use crate::trial::calls::scenario::{CallSequence, CompiledCall};
 
 /// How much can be shown of a body that the plan does not read.
-pub(super) const UNREAD_BYTES: usize = 32 << 20;
+pub(crate) const UNREAD_BYTES: usize = 32 << 20;
 
-pub(super) fn of_reply(sequence: &CallSequence, step: usize, connection: &Connection) -> Option<String> {
+pub(crate) fn of_reply(sequence: &CallSequence, step: usize, connection: &Connection) -> Option<String> {
     let (reply, peer) = (connection.reply(), &connection.peer);
     let nil = "The reply is nil, so this call found nothing. Seed the key, or set `expect.present = false` if a miss is meant.";
     let is_nil = sequence.is_read && sequence.steps[step].check.is_unexpected_nil(reply);
@@ -22,7 +22,7 @@ pub(super) fn of_reply(sequence: &CallSequence, step: usize, connection: &Connec
     [is_nil.then(|| nil.into()), redirects, cut].into_iter().flatten().reduce(|all, next| format!("{all} {next}"))
 }
 
-pub(super) fn of_foreign_cookie(name: &str) -> String {
+pub(crate) fn of_foreign_cookie(name: &str) -> String {
     format!(
         "The server set the cookie `{name}` for another domain, so it was not kept. Send a name of that domain as \
          `connection.headers.Host`."
@@ -30,7 +30,7 @@ pub(super) fn of_foreign_cookie(name: &str) -> String {
 }
 
 /// `sent` is the request as a person reads it.
-pub(super) fn of_request(step: &CompiledCall, sent: &str) -> Option<String> {
+pub(crate) fn of_request(step: &CompiledCall, sent: &str) -> Option<String> {
     let has_list = sent.lines().next().is_some_and(|line| line.contains("%5B") && line.contains("%5D"));
     let filtered = step.captures_in_path.iter().map(|name| format!("`{{{{{name} | first}}}}`"));
     let remedy = filtered.reduce(|all, next| format!("{all} or {next}")).filter(|_| has_list)?;

@@ -1,19 +1,11 @@
 //! Tells a watcher what a trial is doing, and what each second of its load brought.
 
-use crate::record::{Activity, Run, Second, Trial};
-use crate::trial::{deployment::Deployment, probe::Probe};
+use super::probe::Probe;
+use crate::record::{Activity, Second, Trial};
+use crate::trial::runner::Watcher;
+use crate::trial::servers::deployment::Deployment;
 use crate::{Result, ScheduledTrial};
 use std::sync::Arc;
-
-/// Follows a run more closely than its events do. It is called on the runner's threads, and must not wait.
-pub(crate) trait Watcher: Send + Sync {
-    fn activity(&self, activity: Activity);
-
-    fn second(&self, trial: &ScheduledTrial, second: Second);
-
-    /// Each variant's record so far. No server is up, so work done here disturbs no figure.
-    fn recorded(&self, runs: &[Run]);
-}
 
 pub(super) struct Live {
     pub watcher: Arc<dyn Watcher>,

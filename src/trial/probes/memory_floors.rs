@@ -1,9 +1,10 @@
 //! The least memory that the servers held in each tenth of a long life. A collector's garbage comes and goes above it.
 
+use super::probe::Probe;
 use crate::Result;
 use crate::process::MemoryGauge;
 use crate::record::{BLOCKS, Trial};
-use crate::trial::{deployment::Deployment, probe::Probe};
+use crate::trial::servers::deployment::Deployment;
 use std::time::{Duration, Instant};
 
 const READINGS_A_BLOCK: u32 = 8;

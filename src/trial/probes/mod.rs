@@ -1,20 +1,20 @@
 //! The one list of probes.
 
-mod holdings;
 mod live;
 mod memory_floors;
+pub(super) mod probe;
 mod profile;
 mod resources;
 mod serving_program;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod timings;
 
-pub(crate) use live::Watcher;
-
-use super::probe::Probe;
+use super::runner::Watcher;
 use crate::ScheduledTrial;
 use crate::record::{Config, Purpose};
+use probe::Probe;
 use std::sync::Arc;
 
 /// New probes for one trial. Each hook reaches them in this order.
@@ -30,7 +30,7 @@ pub(super) fn chosen(
         trial.profile.clone().map(|request| {
             Box::new(profile::Profile { request, window: trial.shape.window, recordings: Vec::new() }) as _
         }),
-        trial.shape.step.map(|step| Box::new(holdings::HoldingsByStep::new(step)) as _),
+        trial.shape.step.map(|step| Box::new(timeline::HoldingsByStep::new(step)) as _),
         (trial.purpose == Purpose::LongLife)
             .then(|| Box::new(memory_floors::MemoryFloors::new(trial.shape.window)) as _),
         watcher.map(|watcher| Box::new(live::Live { watcher, trial: trial.clone(), is_loaded: false }) as _),

@@ -1,12 +1,12 @@
 //! Observers of a trial, which add facts to its record.
 
-use super::deployment::Deployment;
 use crate::Result;
 use crate::record::{Second, Trial};
+use crate::trial::servers::deployment::Deployment;
 
 /// The hooks are called in this order, on the runner's thread. A trial that ends before its window skips the two
 /// that mark it, and one that ends in an error drops its probes wherever they are.
-pub(super) trait Probe {
+pub(crate) trait Probe {
     /// The servers' directories exist, and nothing has run in them.
     fn start(&mut self, _deployment: &mut Deployment<'_>) -> Result<()> {
         Ok(())

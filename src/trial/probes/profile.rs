@@ -1,11 +1,12 @@
 //! `--profile`: the call stacks of the target, and of some of its services, during the window.
 
+use super::probe::Probe;
 use crate::Result;
 use crate::record::Trial;
 use crate::schedule::ProfileRequest;
-use crate::trial::profiler_choice::is_profiled;
 use crate::trial::profilers::Recording;
-use crate::trial::{deployment::Deployment, probe::Probe};
+use crate::trial::profilers::choice::is_profiled;
+use crate::trial::servers::deployment::Deployment;
 use std::time::Duration;
 
 pub(super) struct Profile {

@@ -1,9 +1,10 @@
 //! What the servers, the generator and the machine used during the window.
 
+use super::probe::Probe;
 use crate::Result;
 use crate::process::{ResourceMonitor, Usage};
 use crate::record::{Generator, Trial};
-use crate::trial::{deployment::Deployment, probe::Probe};
+use crate::trial::servers::deployment::Deployment;
 
 #[derive(Default)]
 pub(super) struct Resources {

@@ -1,9 +1,10 @@
 //! Which program serves from a checkout, for the check that each side runs its own.
 
+use super::probe::Probe;
 use crate::Result;
 use crate::process::runtime;
 use crate::record::Trial;
-use crate::trial::{deployment::Deployment, probe::Probe};
+use crate::trial::servers::deployment::Deployment;
 
 pub(super) struct ServingProgram;
 

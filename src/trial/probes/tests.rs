@@ -1,6 +1,8 @@
+use super::probe::Probe;
 use crate::process::RunDirectory;
 use crate::record::{Stage, Trial};
-use crate::trial::{TrialContext, TrialRunner, deployment::Deployment, probe::Probe};
+use crate::trial::runner::{TrialContext, TrialRunner};
+use crate::trial::servers::deployment::Deployment;
 use crate::{Cancel, Plan, Result, Runner};
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -1,9 +1,10 @@
 //! What the servers hold at the end of each step of a spike or a soak.
 
+use super::probe::Probe;
 use crate::Result;
 use crate::process::{CpuGauge, Gauge};
 use crate::record::{ServerTimeline, Trial};
-use crate::trial::{deployment::Deployment, probe::Probe};
+use crate::trial::servers::deployment::Deployment;
 use std::time::{Duration, Instant};
 
 pub(super) struct HoldingsByStep {

@@ -1,10 +1,11 @@
 //! `--timings`: the phases of the reference server's calls, from the spans of its client and its server.
 
+use super::probe::Probe;
 use crate::Result;
 use crate::plan::builtin::TIMINGS_DIR;
 use crate::record::Trial;
 use crate::timings::Capture;
-use crate::trial::{deployment::Deployment, probe::Probe};
+use crate::trial::servers::deployment::Deployment;
 
 #[derive(Default)]
 pub(super) struct PhaseTimings(Option<Capture>);

@@ -1,5 +1,6 @@
 //! Which profiler a server gets, and whether this machine can run it.
 
+use super::go_symbols::is_stripped_go;
 use crate::plan::Resolved;
 use crate::process::runtime::{self, Runtime};
 use crate::process::{self, Command};
@@ -75,7 +76,7 @@ pub(super) const NOT_OURS: &str = "its process does not run under Kneepoint; sta
 /// What will make a profile say less than it could.
 pub fn advice(resolved: &Resolved, position: usize, server_program: &Path) -> Option<String> {
     let runtime = Runtime::of_program(server_program).filter(|&runtime| runtime == Runtime::Native)?;
-    let lacks_names = || runtime::is_stripped(server_program) && !super::profilers::is_stripped_go(server_program);
+    let lacks_names = || runtime::is_stripped(server_program) && !is_stripped_go(server_program);
     (chosen(resolved, position, Some(runtime)) == Profiler::Perf && lacks_names()).then(|| {
         format!(
             "{} is stripped of its symbols, so its profile may name few functions. Build it without stripping, or \

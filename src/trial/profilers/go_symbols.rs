@@ -15,7 +15,7 @@ fn open(path: &Path) -> Option<GoBinary> {
     GoBinary::open(path).ok().filter(|binary| binary.sections.iter().any(|section| section.name == ".go.buildinfo"))
 }
 
-pub(in crate::trial) fn is_stripped_go(path: &Path) -> bool {
+pub(super) fn is_stripped_go(path: &Path) -> bool {
     open(path).is_some()
 }
 

@@ -1,5 +1,6 @@
 //! Other people's profilers: how one is run, and how its output is read.
 
+pub(super) mod choice;
 mod formats;
 mod go_symbols;
 mod names;
@@ -9,5 +10,4 @@ mod recording;
 #[cfg(test)]
 mod tests;
 
-pub(super) use go_symbols::is_stripped_go;
 pub(super) use recording::Recording;

@@ -1,6 +1,7 @@
 //! One server under one profiler for one window. The profiler runs under a keeper of its own, so it is never counted
 //! as the server's work, and never outlives the trial.
 
+use super::choice::{self, NOT_OURS};
 use super::formats::{Reader, without_processes};
 use super::go_symbols::is_stripped_go;
 use super::py_spy_log::Missed;
@@ -8,8 +9,7 @@ use crate::error::Context as _;
 use crate::process::runtime::{self, Runtime};
 use crate::process::{Command, Keeper, Stop};
 use crate::record::{Capture, ProfileMode, Profiler, Stacks, Trial};
-use crate::trial::deployment::Deployment;
-use crate::trial::profiler_choice::{self as choice, NOT_OURS};
+use crate::trial::servers::deployment::Deployment;
 use crate::{Error, Result, humanize};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;

@@ -1,6 +1,6 @@
 //! Whether one reply is what the plan expects, and the message if it is not.
 
-use super::decoded_reply::{DecodedReply, EXCERPT, Rejection, integer, same, text_of, unchanged, without_line_end};
+use super::decoded::{DecodedReply, EXCERPT, Rejection, integer, same, text_of, unchanged, without_line_end};
 use crate::driver::json::{self, Decimal};
 use crate::driver::{Effect, Failure, MemoryReservation, Placeholders, Reply, Scope, Template, UNREADABLE};
 use crate::humanize;
@@ -17,7 +17,7 @@ use serde_json::Value;
 const MAX_COUNTER_DIGITS: i128 = 38;
 
 #[derive(Default)]
-pub(super) struct ReplyCheck {
+pub(crate) struct ReplyCheck {
     pub select: Select,
     expect: Expect,
     equals: Option<Template>,
@@ -31,7 +31,7 @@ pub(super) struct ReplyCheck {
 }
 
 /// What a stable read gave after seeding.
-pub(super) struct Baseline {
+pub(crate) struct Baseline {
     bytes: Vec<u8>,
     value: Value,
     _reservation: MemoryReservation,
@@ -279,7 +279,7 @@ fn wrong_status(status: u16, reply: &impl Reply, secrets: &Secrets) -> Box<CallE
 }
 
 /// The server says that there is no such thing.
-pub(super) fn is_gone(error: &CallError) -> bool {
+pub(crate) fn is_gone(error: &CallError) -> bool {
     matches!(&*error.cause, "status 404" | "status 410")
 }
 
@@ -291,17 +291,17 @@ fn rejected(rejection: Rejection, secrets: &Secrets) -> Box<CallError> {
     }
 }
 
-pub(super) fn wrong_shape(details: String) -> Box<CallError> {
+pub(crate) fn wrong_shape(details: String) -> Box<CallError> {
     wrong_reply("shape", details)
 }
 
 #[cold]
-pub(super) fn wrong_reply(invariant: &'static str, details: String) -> Box<CallError> {
+pub(crate) fn wrong_reply(invariant: &'static str, details: String) -> Box<CallError> {
     Box::new(CallError { cause: cause::WRONG_REPLY.into(), details, may_have_acted: true, breaks: Some(invariant) })
 }
 
 #[cold]
-pub(super) fn failed(failure: Failure, secrets: &Secrets) -> Box<CallError> {
+pub(crate) fn failed(failure: Failure, secrets: &Secrets) -> Box<CallError> {
     let may_have_acted = matches!(failure.effect, Effect::Unknown | Effect::Unanswered);
     let cause = secrets.hide(&failure.cause).into();
     Box::new(CallError { cause, details: secrets.excerpt(&failure.detail, 2 * EXCERPT), may_have_acted, breaks: None })

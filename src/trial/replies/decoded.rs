@@ -14,13 +14,13 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 /// How many characters of a reply a message shows.
-pub(super) const EXCERPT: usize = 200;
+pub(crate) const EXCERPT: usize = 200;
 /// A path such as `$..*` selects each value again for every level above it.
 const MAX_SELECTED_BYTES: usize = 256 << 20;
 
 /// Why a reply did not pass.
 #[derive(Clone, Debug)]
-pub(super) enum Rejection {
+pub(crate) enum Rejection {
     /// It is not what the plan expects.
     Wrong(String),
     /// Kneepoint cannot read it, which says nothing on whether it is right.
@@ -40,7 +40,7 @@ impl From<Failure> for Rejection {
 }
 
 /// A reply, decoded at most once and only if something looks inside.
-pub(super) struct DecodedReply<'a, C> {
+pub(crate) struct DecodedReply<'a, C> {
     pub reply: &'a C,
     /// Hidden in every message about it.
     pub secrets: &'a Secrets,
@@ -246,18 +246,18 @@ fn query(path: &JsonPath, exact: &Value, rounded: Option<&Value>) -> Result<Vec<
 }
 
 /// A string without its quotes; anything else as JSON.
-pub(super) fn text_of(value: &Value) -> Cow<'_, str> {
+pub(crate) fn text_of(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| json::text(value).into(), Cow::from)
 }
 
 /// The line break that ends many a plain-text body is no part of its value.
-pub(super) fn without_line_end(text: &str) -> &str {
+pub(crate) fn without_line_end(text: &str) -> &str {
     text.trim_end_matches(['\r', '\n'])
 }
 
 /// Equality for `expect.equals`. Placeholders give text, and many protocols spell numbers as text,
 /// so a string also equals the value that it spells.
-pub(super) fn same(expected: &Value, found: &Value) -> bool {
+pub(crate) fn same(expected: &Value, found: &Value) -> bool {
     alike(expected, found, |a, b| match (a, b) {
         (Value::String(text), other) | (other, Value::String(text)) if !other.is_string() => {
             !other.is_null()
@@ -268,7 +268,7 @@ pub(super) fn same(expected: &Value, found: &Value) -> bool {
 }
 
 /// Equality for a stable read.
-pub(super) fn unchanged(before: &Value, now: &Value) -> bool {
+pub(crate) fn unchanged(before: &Value, now: &Value) -> bool {
     alike(before, now, |_, _| false)
 }
 
@@ -290,7 +290,7 @@ fn alike(a: &Value, b: &Value, otherwise: fn(&Value, &Value) -> bool) -> bool {
 }
 
 /// A counter's value. Servers leave zeros out, or have no key until the first write.
-pub(super) fn integer(value: &Value) -> Option<i128> {
+pub(crate) fn integer(value: &Value) -> Option<i128> {
     match value {
         Value::Null => Some(0),
         Value::String(text) => text.trim().parse().ok(),

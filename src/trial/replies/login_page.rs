@@ -1,6 +1,6 @@
 //! A call that is redirected to a login page gets status 200 and has done none of its work.
 
-use super::decoded_reply::DecodedReply;
+use super::decoded::DecodedReply;
 use crate::driver::Reply;
 use crate::load::CallError;
 use crate::plan::call::Call;
@@ -48,7 +48,7 @@ fn submits_password(call: &Call) -> bool {
 
 /// Whether the plan shows that a call may end there: it says what the page holds, asks for it, logs out, signs up,
 /// resets a password, or goes on to log in.
-pub(super) fn is_meant(call: &Call, later: &[Call]) -> bool {
+pub(crate) fn is_meant(call: &Call, later: &[Call]) -> bool {
     let path = |call: &Call| call.request["path"].as_str().unwrap_or_default().to_owned();
     let expect = &call.expect;
     let reads_page = expect.equals.is_some() || expect.contains.is_some() || expect.present == Some(true);
@@ -64,7 +64,7 @@ pub(super) fn is_meant(call: &Call, later: &[Call]) -> bool {
 
 /// `location` is that of the last redirect, and `reply` the page that it led to.
 #[cold]
-pub(super) fn refuse(location: &str, reply: &impl Reply, secrets: &Secrets) -> Result<(), Box<CallError>> {
+pub(crate) fn refuse(location: &str, reply: &impl Reply, secrets: &Secrets) -> Result<(), Box<CallError>> {
     let asks_for_password =
         || DecodedReply::new(reply, secrets).content().is_ok_and(|page| PASSWORD_FIELD.is_match(page));
     if !(is_login_path(location) || (WAY_BACK.is_match(location) && asks_for_password())) {

@@ -20,7 +20,7 @@ const GAVE_UP: [&str; 8] =
 const ERROR_IN_STREAM: &str = "error in the stream";
 
 #[derive(Default)]
-pub(super) struct ModelChunks {
+pub(crate) struct ModelChunks {
     /// When the first token came, and the last chunk of any kind.
     first: Option<u64>,
     last: u64,

@@ -1,7 +1,7 @@
 //! Reads a reply that is a stream, in any protocol: which messages count, when each came, and whether it was whole.
 
-use super::decoded_reply::{DecodedReply, Rejection, same, text_of};
-use super::model_reply::ModelChunks;
+use super::decoded::{DecodedReply, Rejection, same, text_of};
+use super::model::ModelChunks;
 use crate::driver::{
     AnyConnection, Failure, Message, Placeholders, Reply as _, Scope, Streaming, Template, Transcript, json,
 };
@@ -17,7 +17,7 @@ use std::time::Duration;
 use tokio::task::coop::consume_budget;
 
 /// A stream's rules, compiled.
-pub(super) struct StreamRules {
+pub(crate) struct StreamRules {
     is_of_a_model: bool,
     only: Option<Test>,
     pub messages: Option<u64>,
@@ -42,7 +42,7 @@ struct Filled<'a> {
 }
 
 /// The circumstances of one stream. Times are the timer's.
-pub(super) struct Reading<'a> {
+pub(crate) struct Reading<'a> {
     pub streaming: Streaming,
     /// When its operation was sent, moved on by any think time since. `None` if it has had a first message already.
     pub origin: Option<u64>,
@@ -53,14 +53,14 @@ pub(super) struct Reading<'a> {
     pub secrets: &'a Secrets,
 }
 
-pub(super) struct Whole {
+pub(crate) struct Whole {
     pub end: u64,
     pub transcript: Transcript,
     pub model_reply: Option<ModelReply>,
 }
 
 #[cold]
-pub(super) fn past_deadline() -> Failure {
+pub(crate) fn past_deadline() -> Failure {
     Failure::unknown(cause::TIMEOUT, "the trial is over")
 }
 

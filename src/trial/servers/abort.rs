@@ -13,13 +13,13 @@ const DISK_RESERVE: u64 = 256 << 20;
 
 /// The reasons to abandon a trial wherever it is.
 #[derive(Clone)]
-pub(super) struct AbortCheck<'a> {
+pub(crate) struct AbortCheck<'a> {
     pub cancel: &'a Cancel,
     dir: &'a Path,
     reserve: u64,
 }
 
-pub(super) struct TokioTimer(Instant);
+pub(crate) struct TokioTimer(Instant);
 
 impl<'a> AbortCheck<'a> {
     pub fn new(cancel: &'a Cancel, dir: &'a Path) -> Self {

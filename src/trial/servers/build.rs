@@ -1,10 +1,10 @@
 //! A variant's checkout and its `[build]` steps: once, and before any of its trials.
 
-use super::{TrialContext, TrialRunner};
 use crate::error::Context as _;
 use crate::git::{CheckoutNeeds, outside_hooks};
 use crate::plan::server::{Action, Run};
 use crate::process::{Command, Keeper};
+use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::{Error, Result, humanize};
 use std::path::Path;
 
@@ -41,7 +41,7 @@ impl TrialRunner {
         built.and(unshared).map_err(|error| self.resolved.secrets.hide_in(error))
     }
 
-    pub(super) fn unshare_written(&self) -> Result<()> {
+    pub(crate) fn unshare_written(&self) -> Result<()> {
         self.checkout.as_ref().map_or(Ok(()), |checkout| checkout.unshare_written())
     }
 
@@ -50,7 +50,7 @@ impl TrialRunner {
         self.checkout.as_ref().map_or(message.into(), |checkout| checkout.explain(message))
     }
 
-    pub(super) fn checkout_needs(&self) -> Result<CheckoutNeeds> {
+    pub(crate) fn checkout_needs(&self) -> Result<CheckoutNeeds> {
         let mut words = Vec::new();
         for step in &self.resolved.build {
             words.extend(self.resolved.build_argv(step)?);

@@ -1,16 +1,17 @@
 //! One trial's servers, each under a keeper of its own: set up and started in order, stopped in reverse.
 
 use super::abort::AbortCheck;
-use super::caller::{Caller, Identity};
-use super::connection::Connection;
-use super::layout::{Layout, Peer};
-use super::runner::{TrialRunner, require_free, require_free_socket};
-use super::scenario::Scenario;
+use super::ports::{require_free, require_free_socket};
 use crate::driver::DriverContext;
 use crate::load::Lockstep;
 use crate::plan::Resolved;
 use crate::plan::server::{Action, Run, Step};
 use crate::process::{self, Finished, Keeper, RunDirectory};
+use crate::trial::calls::caller::{Caller, Identity};
+use crate::trial::calls::connection::Connection;
+use crate::trial::calls::scenario::Scenario;
+use crate::trial::layout::{Layout, Peer};
+use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::{Cancel, Error, Result, humanize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +19,7 @@ use std::time::Duration;
 /// How many characters of a process's last output a message shows.
 const OUTPUT_EXCERPT: usize = 2_000;
 
-pub(super) struct Deployment<'a> {
+pub(crate) struct Deployment<'a> {
     pub runner: &'a TrialRunner,
     pub resolved: &'a Resolved,
     pub layout: Layout<'a>,
@@ -40,6 +41,25 @@ pub(super) struct Deployment<'a> {
     pub added_options: Vec<(usize, &'static str, String)>,
     /// What probes could not clean up.
     pub leftovers: Vec<String>,
+}
+
+impl TrialRunner {
+    /// Gives `work` a deployment that is not yet booted, and cleans up after it. Also tells whether that succeeded.
+    pub(crate) fn with_deployment<T>(
+        &mut self,
+        context: &mut TrialContext<'_>,
+        seed: u64,
+        work: impl FnOnce(&mut Deployment<'_>) -> Result<T>,
+    ) -> Result<(T, bool)> {
+        let outcome = self.prepare(context.directory, context.cancel, &mut context.leftovers).and_then(|()| {
+            let mut deployment = Deployment::open(self, context.directory, seed, context.cancel)?;
+            deployment.lockstep.clone_from(&context.lockstep);
+            let outcome = work(&mut deployment);
+            let is_clean = deployment.close(&mut context.leftovers);
+            Ok((outcome?, is_clean))
+        });
+        outcome.map_err(|error| self.resolved.secrets.hide_in(error))
+    }
 }
 
 impl<'a> Deployment<'a> {
@@ -236,7 +256,7 @@ fn trial_token() -> String {
 }
 
 /// Separates what went wrong with a trial from the interruption of the run.
-pub(super) fn unless_interrupted<T>(outcome: Result<T>, runner: &TrialRunner) -> Result<Result<T, String>> {
+pub(crate) fn unless_interrupted<T>(outcome: Result<T>, runner: &TrialRunner) -> Result<Result<T, String>> {
     match outcome {
         Err(Error::Interrupted) => Err(Error::Interrupted),
         other => Ok(other.map_err(|error| runner.resolved.secrets.hide(&error.to_string()))),

@@ -1,23 +1,23 @@
 //! Steps marked `once`: run before the first trial, with what they leave copied into every trial.
 
 use super::deployment::Deployment;
-use super::kept::Prepared;
-use super::runner::TrialRunner;
 use crate::error::Context as _;
 use crate::plan::server::Step;
 use crate::process::RunDirectory;
 use crate::schedule::derive_seed;
+use crate::trial::layout::Prepared;
+use crate::trial::runner::TrialRunner;
 use crate::{Cancel, Result};
 use std::path::PathBuf;
 
 impl TrialRunner {
-    pub(super) fn has_once_steps(&self) -> bool {
+    pub(crate) fn has_once_steps(&self) -> bool {
         let servers = self.resolved.target.servers.iter();
         servers.flat_map(|server| server.setup.iter().chain(&server.seed)).any(|step| step.once)
     }
 
     /// Does nothing if there are no such steps, or they have been run.
-    pub(super) fn prepare(&mut self, run: &RunDirectory, cancel: &Cancel, leftovers: &mut Vec<String>) -> Result<()> {
+    pub(crate) fn prepare(&mut self, run: &RunDirectory, cancel: &Cancel, leftovers: &mut Vec<String>) -> Result<()> {
         if self.prepared.is_some() || !self.has_once_steps() {
             return Ok(());
         }

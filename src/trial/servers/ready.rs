@@ -2,11 +2,11 @@
 
 use super::abort::TokioTimer;
 use super::deployment::Deployment;
-use super::layout::Address;
-use super::runner::port_taken;
-use super::scenario::CallSequence;
+use super::ports::port_taken;
 use crate::plan::server::Action;
 use crate::process::Listener;
+use crate::trial::calls::scenario::CallSequence;
+use crate::trial::layout::Address;
 use crate::{Error, Result, humanize};
 use std::time::{Duration, Instant};
 use tokio::net::TcpStream;

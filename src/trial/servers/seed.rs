@@ -1,11 +1,10 @@
 //! Seeding a server that is ready, one call at a time.
 
 use super::deployment::Deployment;
-use super::scenario::CallSequence;
-use crate::Result;
-use crate::humanize;
 use crate::placeholder::value::Typed;
 use crate::plan::server::Action;
+use crate::trial::calls::scenario::CallSequence;
+use crate::{Result, humanize};
 use std::collections::HashMap;
 
 impl Deployment<'_> {

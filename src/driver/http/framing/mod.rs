@@ -3,9 +3,10 @@
 #[cfg(test)]
 mod tests;
 
-use super::{MAX_HEAD_BYTES, header_text};
-use crate::driver::Failure;
-use crate::driver::parsing::{decimal, not_the_protocol, within_limit};
+use super::headers::{MAX_HEAD_BYTES, header_text};
+use crate::driver::interface::Failure;
+use crate::driver::limits::within_limit;
+use crate::driver::parsing::{decimal, not_the_protocol};
 use crate::humanize;
 use httparse::{Header, Status};
 use std::mem::MaybeUninit;

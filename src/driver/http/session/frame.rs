@@ -1,6 +1,6 @@
 //! The frames of HTTP/2, as RFC 9113 numbers them.
 
-use crate::driver::Failure;
+use crate::driver::interface::Failure;
 use crate::driver::parsing::not_the_protocol;
 
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";

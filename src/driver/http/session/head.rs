@@ -1,10 +1,10 @@
 //! A request short of its body.
 
-use super::Fields;
+use super::fields::Fields;
 use crate::driver::http::cookies::{self, CookieHeader};
+use crate::driver::http::headers::with_body;
 use crate::driver::http::request::{Defaults, Headers};
-use crate::driver::http::with_body;
-use crate::driver::{BadValue, Scope, Template};
+use crate::driver::interface::{BadValue, Scope, Template};
 
 pub(in crate::driver) struct Head {
     /// In the order that they are sent, with their names in lower case.

@@ -13,9 +13,9 @@ mod state;
 
 pub(in crate::driver) use {fields::Fields, head::Head, head::describe, reply::Reply};
 
-use crate::driver::memory_limit::OWN_BYTES;
+use crate::driver::interface::{Effect, Endpoint, Failure, Scope, without_effect};
+use crate::driver::limits::OWN_BYTES;
 use crate::driver::transport::{Dialer, Stream, poll_now};
-use crate::driver::{Effect, Endpoint, Failure, Scope, without_effect};
 use crate::humanize;
 use crate::record::cause;
 use bytes::Bytes;

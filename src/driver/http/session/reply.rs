@@ -1,9 +1,10 @@
 //! The last reply, as its parts arrive.
 
-use super::Fields;
-use crate::driver::http::{header_text, joined};
-use crate::driver::parsing::{decimal, reply_too_large};
-use crate::driver::{Failure, MAX_REPLY_BYTES, MemoryReservation};
+use super::fields::Fields;
+use crate::driver::http::headers::{header_text, joined};
+use crate::driver::interface::Failure;
+use crate::driver::limits::{MAX_REPLY_BYTES, MemoryReservation, reply_too_large};
+use crate::driver::parsing::decimal;
 
 #[derive(Default)]
 pub(in crate::driver) struct Reply {

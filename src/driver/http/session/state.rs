@@ -1,11 +1,12 @@
 //! The rules of an HTTP/2 connection with one stream at a time: bytes in, bytes out, and no socket.
 
+use super::fields::Fields;
 use super::frame::{self, ACK, END_HEADERS, END_STREAM, Frame, MOST_31_BITS, MOST_PAYLOAD};
 use super::hpack::{self, Decoder, Encoder};
-use super::{Fields, Reply};
-use crate::driver::http::MAX_HEAD_BYTES;
-use crate::driver::memory_limit::OWN_BYTES;
-use crate::driver::{Effect, Failure};
+use super::reply::Reply;
+use crate::driver::http::headers::MAX_HEAD_BYTES;
+use crate::driver::interface::{Effect, Failure};
+use crate::driver::limits::OWN_BYTES;
 use crate::record::cause;
 use bytes::{Buf as _, Bytes};
 

@@ -5,9 +5,9 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use super::Fields;
-use crate::driver::Failure;
-use crate::driver::http::MAX_HEAD_BYTES;
+use super::fields::Fields;
+use crate::driver::http::headers::MAX_HEAD_BYTES;
+use crate::driver::interface::Failure;
 use crate::humanize;
 use table::{MOST_BYTES, OVERHEAD, Table};
 

@@ -1,0 +1,7 @@
+//! Making a plan's calls: compiling them, a caller with its connection, and a caller under load.
+
+pub(super) mod caller;
+pub(super) mod connection;
+pub(super) mod saved_logins;
+pub(super) mod scenario;
+pub(super) mod worker;

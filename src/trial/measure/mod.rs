@@ -1,0 +1,7 @@
+//! The ways to put servers under load: one trial, a pair of them, and a crash check.
+
+mod crash;
+mod logins;
+pub(super) mod pair;
+mod single;
+mod under_load;

@@ -1,0 +1,9 @@
+//! The life of a trial's servers: built, set up, started, ready, seeded and stopped.
+
+pub(super) mod abort;
+mod build;
+pub(super) mod deployment;
+mod once_steps;
+pub(super) mod ports;
+mod ready;
+mod seed;
