@@ -2,7 +2,7 @@
 
 use super::arrivals::{Due, DueTimes};
 use super::client::Client;
-use super::clock::Clock;
+use super::clock::{Alarm as _, Clock};
 use super::worker_handle::{WorkerHandle, let_others_run};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;

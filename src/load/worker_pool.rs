@@ -2,7 +2,7 @@
 
 use super::arrivals::{self, Due, DueTimes};
 use super::client::{Attempt, CallError, Client, Timer as _};
-use super::clock::Clock;
+use super::clock::{Alarm as _, Clock};
 use super::control::{Control, Deadline};
 use super::lockstep::{Lockstep, Turn};
 use super::meter::Meter;

@@ -87,7 +87,7 @@ fn between_siblings() -> Edges {
 fn named_paths(all: &Sources, module: &[String]) -> Vec<Vec<String>> {
     static IGNORED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?m)^\s*//.*|pub\([^)]*\)|(?s)^#\[cfg\(test\)\]\nmod tests \{.*").unwrap());
-    static PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\buse ([^;\"]+);|\b\w+(?:::\w+)+").unwrap());
+    static PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"\buse ([^;"]+);|\b\w+(?:::\w+)+"#).unwrap());
     let code = IGNORED.replace_all(&all[module], "");
     let mut lines = String::new();
     for found in PATH.captures_iter(&code) {

@@ -1,6 +1,6 @@
 //! Refuses a port or a socket on which another process listens.
 
-use crate::{Error, Result, process};
+use crate::{Error, Result};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
