@@ -3,7 +3,7 @@
 use super::interface::Failure;
 use super::limits::{CpuLimit, MAX_REPLY_BYTES};
 use crate::humanize;
-use crate::record::cause;
+use crate::record::Cause;
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use ruzstd::decoding::StreamingDecoder;
 use std::borrow::Cow;
@@ -28,7 +28,7 @@ fn decompress_within<'a>(codings: &str, bytes: &'a [u8], mut cpu: CpuLimit) -> R
         if content.len() > MAX_REPLY_BYTES {
             let limit = humanize::bytes(MAX_REPLY_BYTES as f64);
             let detail = format_args!("once decompressed, the reply is over the limit of {limit}; ask for less");
-            return Err(Failure::unknown(cause::REPLY_TOO_LARGE, detail));
+            return Err(Cause::ReplyTooLarge.failure(detail));
         }
         Ok(content.into())
     })
@@ -142,7 +142,7 @@ fn each_member(
     }
     let limit = humanize::count(MAX_MEMBERS as u64);
     let detail = format_args!("the reply is compressed in over the limit of {limit} pieces; have it compressed as one");
-    input.refusal = Some(Failure::unknown(cause::REPLY_TOO_LARGE, detail));
+    input.refusal = Some(Cause::ReplyTooLarge.failure(detail));
     Ok(())
 }
 
@@ -200,7 +200,11 @@ mod tests {
             ("gzip, identity, br", brotli(&gzip(TEXT))),
         ] {
             assert_eq!(decompress(codings, &packed).unwrap(), TEXT, "{codings}");
-            assert_eq!(decompress(codings, &packed[..packed.len() - 2]).unwrap_err().cause, UNREADABLE, "{codings}");
+            assert_eq!(
+                decompress(codings, &packed[..packed.len() - 2]).unwrap_err().cause.to_string(),
+                UNREADABLE,
+                "{codings}"
+            );
             assert!(decompress(codings, &[]).unwrap().is_empty());
         }
     }
@@ -210,7 +214,7 @@ mod tests {
         let packed = [&b"\0\0\0\xff\xff".repeat(10_000)[..], b"\x01\0\0\xff\xff"].concat();
         assert!(decompress("deflate", &packed).unwrap().is_empty());
         let failure = decompress_within("deflate", &packed, CpuLimit::of(std::time::Duration::ZERO)).unwrap_err();
-        assert!(failure.cause == cause::REPLY_TOO_LARGE && failure.detail.contains("CPU time"), "{failure}");
+        assert!(failure.cause.to_string() == "reply too large" && failure.detail.contains("CPU time"), "{failure}");
     }
 
     #[test]
@@ -221,12 +225,12 @@ mod tests {
             ("gzip", TEXT, UNREADABLE, "says that it is gzip"),
             ("br,br,br,br,br", TEXT, UNREADABLE, "more than 4 times"),
             ("br", b"\x11\x1e", UNREADABLE, "over 16 MiB"),
-            ("gzip", &gzip(b"").repeat(MAX_MEMBERS + 1), cause::REPLY_TOO_LARGE, "limit of 20,000"),
-            ("zstd", &b"\x50\x2a\x4d\x18\0\0\0\0".repeat(MAX_MEMBERS + 1), cause::REPLY_TOO_LARGE, "limit of 20,000"),
-            ("gzip", &too_large, cause::REPLY_TOO_LARGE, "once decompressed"),
+            ("gzip", &gzip(b"").repeat(MAX_MEMBERS + 1), "reply too large", "limit of 20,000"),
+            ("zstd", &b"\x50\x2a\x4d\x18\0\0\0\0".repeat(MAX_MEMBERS + 1), "reply too large", "limit of 20,000"),
+            ("gzip", &too_large, "reply too large", "once decompressed"),
         ] {
             let failure = decompress(codings, packed).unwrap_err();
-            assert!(failure.cause == cause && failure.detail.contains(words), "{failure}");
+            assert!(failure.cause.to_string() == cause && failure.detail.contains(words), "{failure}");
         }
         assert_eq!(decompress_start("gzip", &too_large[..500], 9), Some(vec![0; 9]));
     }

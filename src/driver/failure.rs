@@ -1,16 +1,16 @@
 //! Why a call failed, and whether the server may have acted on it.
 
 use crate::placeholder::escaping::BadValue;
-use crate::record::cause;
+use crate::record::Cause;
 use std::borrow::Cow;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io;
 
 /// A failed call or connection. It is a measurement, not an error of the harness.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}: {detail}")]
 pub struct Failure {
-    /// Errors are grouped by this, so it holds nothing that differs between calls.
-    pub(crate) cause: Cow<'static, str>,
+    pub(crate) cause: Cause,
     /// The harness hides secrets in it and then cuts it short.
     pub(crate) detail: String,
     pub(crate) effect: Effect,
@@ -35,7 +35,8 @@ impl Failure {
     /// The call was never sent, or the server refused it and changed nothing.
     /// `cause` is a short name that groups like failures; `detail` describes this one.
     pub fn rejected(cause: impl Into<Cow<'static, str>>, detail: impl Display) -> Self {
-        Self { cause: cause.into(), detail: detail.to_string(), effect: Effect::None, is_silent_close: false }
+        let Ok(cause) = cause.into().parse::<Cause>();
+        cause.rejection(detail)
     }
 
     /// The server may or may not have acted. A write that fails so is counted as ambiguous.
@@ -45,7 +46,7 @@ impl Failure {
 
     /// The server's bytes are not the protocol.
     pub fn protocol(detail: impl Display) -> Self {
-        Self::unknown(cause::PROTOCOL, detail)
+        Cause::Protocol.failure(detail)
     }
 
     pub(crate) fn with_effect(self, effect: Effect) -> Self {
@@ -53,20 +54,32 @@ impl Failure {
     }
 }
 
+impl Cause {
+    /// As [`Failure::rejected`].
+    pub(crate) fn rejection(self, detail: impl Display) -> Failure {
+        Failure { cause: self, detail: detail.to_string(), effect: Effect::None, is_silent_close: false }
+    }
+
+    /// As [`Failure::unknown`].
+    pub(crate) fn failure(self, detail: impl Display) -> Failure {
+        self.rejection(detail).with_effect(Effect::Unknown)
+    }
+}
+
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         use io::ErrorKind as Kind;
         let cause = match (error.kind(), error.raw_os_error()) {
-            (_, Some(libc::EMFILE | libc::ENFILE)) => cause::OUT_OF_DESCRIPTORS,
-            (Kind::AddrNotAvailable | Kind::AddrInUse, _) => cause::OUT_OF_PORTS,
-            (Kind::ConnectionRefused, _) => cause::REFUSED,
-            (Kind::ConnectionReset | Kind::ConnectionAborted | Kind::BrokenPipe, _) => cause::RESET,
-            (Kind::UnexpectedEof, _) => cause::CLOSED,
-            (Kind::TimedOut, _) => cause::TIMEOUT,
-            (Kind::InvalidData, _) => cause::PROTOCOL,
-            _ => "i/o error",
+            (_, Some(libc::EMFILE | libc::ENFILE)) => Cause::OutOfDescriptors,
+            (Kind::AddrNotAvailable | Kind::AddrInUse, _) => Cause::OutOfPorts,
+            (Kind::ConnectionRefused, _) => Cause::Refused,
+            (Kind::ConnectionReset | Kind::ConnectionAborted | Kind::BrokenPipe, _) => Cause::Reset,
+            (Kind::UnexpectedEof, _) => Cause::Closed,
+            (Kind::TimedOut, _) => Cause::Timeout,
+            (Kind::InvalidData, _) => Cause::Protocol,
+            _ => Cause::Other("i/o error".into()),
         };
-        Self::unknown(cause, error)
+        cause.failure(error)
     }
 }
 
@@ -75,14 +88,6 @@ impl From<BadValue> for Failure {
         Self::rejected("bad value", error)
     }
 }
-
-impl Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.cause, self.detail)
-    }
-}
-
-impl std::error::Error for Failure {}
 
 /// Whatever goes wrong while connecting or logging in, no call has been made.
 pub(crate) fn without_effect(failure: impl Into<Failure>) -> Failure {

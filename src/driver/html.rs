@@ -6,7 +6,7 @@
 use super::interface::Failure;
 use super::limits::CpuLimit;
 use crate::humanize;
-use crate::record::cause;
+use crate::record::Cause;
 use html5ever::TokenizerResult;
 use html5ever::tokenizer::{BufferQueue, Token, TokenSink, TokenSinkResult, Tokenizer, TokenizerOpts};
 use html5ever::tree_builder::{TreeBuilder, TreeSink};
@@ -152,7 +152,7 @@ impl TokenSink for LimitedBuilder {
         }
         let result = self.builder.process_token(token, line);
         if let Err(detail) = self.check_new_nodes() {
-            self.refusal.get_or_init(|| Failure::unknown(cause::REPLY_TOO_LARGE, detail));
+            self.refusal.get_or_init(|| Cause::ReplyTooLarge.failure(detail));
         }
         result
     }
@@ -174,7 +174,7 @@ mod tests {
 
     fn refusal(text: &str) -> String {
         let failure = Page::parse(text).err().unwrap();
-        assert_eq!(failure.cause, cause::REPLY_TOO_LARGE);
+        assert_eq!(failure.cause.to_string(), "reply too large");
         failure.detail
     }
 

@@ -5,7 +5,7 @@
 
 use super::interface::Failure;
 use crate::humanize;
-use crate::record::cause;
+use crate::record::Cause;
 use serde::de::{Error as _, IgnoredAny};
 use serde_json::{Number, Value};
 use std::borrow::Cow;
@@ -22,7 +22,7 @@ pub(crate) fn check_count(values: usize) -> Result<(), Failure> {
     }
     let limit = humanize::count(MAX_VALUES as u64);
     let detail = format_args!("reading the reply takes over the limit of {limit} values; ask for less");
-    Err(Failure::unknown(cause::REPLY_TOO_LARGE, detail))
+    Err(Cause::ReplyTooLarge.failure(detail))
 }
 
 /// Refuses a list or an object of more than [`MAX_VALUES`], without building it.

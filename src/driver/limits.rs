@@ -2,7 +2,7 @@
 
 use super::interface::Failure;
 use crate::humanize;
-use crate::record::cause;
+use crate::record::Cause;
 use nix::time::ClockId;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -70,7 +70,7 @@ fn exhausted() -> Failure {
     let detail = format_args!(
         "the replies that Kneepoint holds at one time are over its limit of {limit}; ask for less, or use fewer clients"
     );
-    Failure::unknown(cause::REPLY_TOO_LARGE, detail)
+    Cause::ReplyTooLarge.failure(detail)
 }
 
 /// A length that a reply announces, refused before any of it is waited for.
@@ -81,7 +81,7 @@ pub(super) fn within_limit(length: u64) -> Result<usize, Failure> {
 #[cold]
 pub(super) fn reply_too_large() -> Failure {
     let limit = humanize::bytes(MAX_REPLY_BYTES as f64);
-    Failure::unknown(cause::REPLY_TOO_LARGE, format_args!("the reply is over the limit of {limit}; ask for less"))
+    Cause::ReplyTooLarge.failure(format_args!("the reply is over the limit of {limit}; ask for less"))
 }
 
 /// Unoptimised code takes ten times as long.
@@ -114,6 +114,6 @@ impl CpuLimit {
         }
         let limit = humanize::length(self.longest.as_secs_f64());
         let detail = format_args!("{work} takes over the limit of {limit} of CPU time; ask for less");
-        Err(Failure::unknown(cause::REPLY_TOO_LARGE, detail))
+        Err(Cause::ReplyTooLarge.failure(detail))
     }
 }

@@ -1,7 +1,7 @@
 //! What the load engine and the code that makes calls know of each other.
 
 use super::streams::StreamEvent;
-use std::borrow::Cow;
+use crate::record::{Cause, Invariant};
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -49,19 +49,14 @@ pub(crate) struct Attempt<'a> {
 }
 
 /// Why an attempt is no success.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause} ({details})")]
 pub(crate) struct CallError {
-    pub cause: Cow<'static, str>,
+    pub cause: Cause,
     pub details: String,
     pub may_have_acted: bool,
     /// The invariant that the reply broke.
-    pub breaks: Option<&'static str>,
-}
-
-impl std::fmt::Display for CallError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} ({})", self.cause, self.details)
-    }
+    pub breaks: Option<Invariant>,
 }
 
 /// How often a worker that thinks looks up, where it has reason to, in nanoseconds.

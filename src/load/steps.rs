@@ -3,7 +3,7 @@
 use super::arrivals::Due;
 use super::client::Attempt;
 use super::spec::Spec;
-use crate::record::{LoadStep, Measure, Timeline, cause};
+use crate::record::{Cause, LoadStep, Measure, Timeline};
 use std::ops::Range;
 
 /// Coarse, since there is one for each step: it takes 5 KiB, and rounds up by at most a sixteenth.
@@ -52,14 +52,14 @@ impl Steps {
         let (latency, objective) = (attempt.end - due.time, self.objectives[due.operation]);
         let Some(Step { counts, latencies, service_ns }) = self.at(window, due.time) else { return };
         counts.due += 1;
-        match attempt.error.as_ref().map(|error| &*error.cause) {
+        match attempt.error.as_ref().map(|error| &error.cause) {
             None => {
                 counts.in_time += u64::from(latency <= objective);
                 latencies.saturating_record(latency);
                 *service_ns += (attempt.end - sent) as f64;
             }
-            Some(cause::GIVEN_UP) => counts.given_up += 1,
-            Some(cause::TIMEOUT | cause::DEADLINE) => counts.timed_out += 1,
+            Some(Cause::GivenUp) => counts.given_up += 1,
+            Some(Cause::Timeout | Cause::Deadline) => counts.timed_out += 1,
             Some(_) => counts.refused += 1,
         }
     }

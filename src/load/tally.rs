@@ -6,10 +6,10 @@ use super::spec::{OperationSpec, Spec};
 use super::steps::{self, Steps};
 use super::streams::{self, StreamEvent, StreamTally};
 use crate::record::{
-    BLOCKS, ErrorCause, Generator, Histogram, Objective, OperationRecord, Recorder, Spread, Trial, Worker,
+    BLOCKS, Cause, ErrorCause, Generator, Histogram, Invariant, Objective, OperationRecord, Recorder, Spread, Trial,
+    Worker,
 };
 use indexmap::IndexMap;
-use std::borrow::Cow;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -27,8 +27,8 @@ pub(super) struct Tally {
     /// This thread's workers, by number.
     workers: Vec<(u32, Worker)>,
     open_loop: Option<OpenLoop>,
-    causes: IndexMap<(usize, Cow<'static, str>), Repeated>,
-    broken: IndexMap<(usize, &'static str), Repeated>,
+    causes: IndexMap<(usize, Cause), Repeated>,
+    broken: IndexMap<(usize, Invariant), Repeated>,
     finished: u64,
     renewals: u64,
     warmup_errors: u64,
@@ -79,7 +79,7 @@ pub(crate) struct Measured {
     /// Failed attempts that the server may have acted on, reads too, by operation.
     pub unknown: IndexMap<String, u64>,
     /// Replies that broke an invariant in any phase, by operation and invariant.
-    pub broken: IndexMap<(String, &'static str), Repeated>,
+    pub broken: IndexMap<(String, Invariant), Repeated>,
 }
 
 fn note<K: std::hash::Hash + Eq>(seen: &mut IndexMap<K, Repeated>, key: K, count: u64, details: &str) {
@@ -188,7 +188,7 @@ impl Tally {
             worker.errors += 1;
             let mut key = (operation, error.cause.clone());
             if self.causes.len() >= MOST_CAUSES && !self.causes.contains_key(&key) {
-                key.1 = "other".into();
+                key.1 = Cause::Other("other".into());
             }
             note(&mut self.causes, key, 1, &error.details);
         }

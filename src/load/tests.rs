@@ -4,7 +4,7 @@ use super::clock::runtime::RuntimeClock;
 use super::control::Control;
 use super::worker_pool::{Ending, ThreadIndex};
 use super::*;
-use crate::record::{Objective, Trial};
+use crate::record::{Cause, Objective, Trial};
 use crate::schedule::Burst;
 use std::ops::Range;
 use std::pin::pin;
@@ -88,19 +88,19 @@ impl Client for Simulated {
                 sleep(ms(server.service)).await;
             }
         };
-        let mut cause = server.failing.contains(&(start / 1_000_000)).then_some("reset");
+        let mut cause = server.failing.contains(&(start / 1_000_000)).then_some(Cause::Reset);
         let think = server.think * 1_000_000;
         for step in 0..server.steps {
             if step > 0 {
                 timer.think_until(timer.now() + think).await;
             }
             if timer.within(timer.now(), server.timeout, pin!(call())).await.is_none() {
-                cause = Some("timeout");
+                cause = Some(Cause::Timeout);
                 break;
             }
         }
         let error = cause
-            .map(|cause| Box::new(CallError { cause: cause.into(), may_have_acted: true, ..CallError::default() }));
+            .map(|cause| Box::new(CallError { cause, details: String::new(), may_have_acted: true, breaks: None }));
         Attempt {
             end: timer.now(),
             error,

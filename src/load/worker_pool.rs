@@ -12,7 +12,7 @@ use super::spec::Spec;
 use super::tally::Tally;
 use super::warmup::Slice;
 use super::worker_handle::{WorkerHandle, WorkerTimer, let_others_run};
-use crate::record::cause;
+use crate::record::Cause;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
 use std::rc::Rc;
@@ -149,7 +149,7 @@ pub(super) async fn run<C: Client, K: Clock>(
 #[cold]
 fn given_up() -> Box<CallError> {
     let details = "it had waited for a free connection for longer than its timeout".into();
-    Box::new(CallError { cause: cause::GIVEN_UP.into(), details, ..CallError::default() })
+    Box::new(CallError { cause: Cause::GivenUp, details, may_have_acted: false, breaks: None })
 }
 
 impl WorkerPool {
@@ -239,14 +239,14 @@ impl WorkerPool {
             if self.is_warming.get() {
                 self.warm(attempt.error.is_none().then_some(attempt.end - due.time));
             }
-            if let Some(error) = attempt.error.as_mut().filter(|error| error.cause == cause::TIMEOUT)
+            if let Some(error) = attempt.error.as_mut().filter(|error| error.cause == Cause::Timeout)
                 && timer.worker.given_up.take()
             {
                 if self.control.cut_short.load(Ordering::Relaxed) || self.control.abort.load(Ordering::Relaxed) {
                     break;
                 }
                 (error.cause, error.details) =
-                    (cause::DEADLINE.into(), "it was still under way at the trial's deadline".into());
+                    (Cause::Deadline, "it was still under way at the trial's deadline".into());
                 self.tally.borrow_mut().given_up += 1;
             }
             self.tally.borrow_mut().record(worker, due, sent, &attempt, self.stops_on_error);

@@ -1,5 +1,6 @@
 //! Plain serialisable facts about a run: counts, histograms, the host. No verdicts.
 
+mod cause;
 mod config;
 mod histogram;
 mod host;
@@ -13,6 +14,7 @@ mod timeline;
 mod timings;
 mod trial;
 
+pub(crate) use cause::{Cause, Invariant};
 pub use config::*;
 pub use histogram::Histogram;
 pub(crate) use histogram::Recorder;

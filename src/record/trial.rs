@@ -281,26 +281,6 @@ pub struct ErrorCause {
     pub example: String,
 }
 
-/// Causes that mean the same in every protocol.
-pub(crate) mod cause {
-    pub const REFUSED: &str = "refused";
-    pub const RESET: &str = "reset";
-    pub const CLOSED: &str = "closed";
-    pub const TIMEOUT: &str = "timeout";
-    /// It waited for a connection for longer than its timeout.
-    pub const GIVEN_UP: &str = "given up";
-    pub const DEADLINE: &str = "deadline";
-    pub const STOPPED_SHORT: &str = "stream stopped short";
-    pub const PROTOCOL: &str = "protocol error";
-    pub const REPLY_TOO_LARGE: &str = "reply too large";
-    pub const TOO_MANY_CLIENTS: &str = "too many clients";
-    pub const REDIRECT: &str = "redirect";
-    pub const WRONG_REPLY: &str = "wrong reply";
-    /// This and the next are the generator's limits, not the server's.
-    pub const OUT_OF_DESCRIPTORS: &str = "out of descriptors";
-    pub const OUT_OF_PORTS: &str = "out of ports";
-}
-
 /// A broken invariant.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

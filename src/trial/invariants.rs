@@ -9,7 +9,7 @@ use super::servers::deployment::Deployment;
 use crate::humanize::{count, list};
 use crate::load::{CallError, Measured, Timer as _};
 use crate::plan::target::Counter;
-use crate::record::{Finding, cause};
+use crate::record::{Cause, Finding, Invariant};
 use crate::{Error, Result, ScheduledTrial};
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
@@ -19,7 +19,7 @@ const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_m
 
 /// A broken invariant, before it is tied to a trial of the run.
 pub(crate) struct Violation {
-    pub invariant: &'static str,
+    pub invariant: Invariant,
     pub message: String,
 }
 
@@ -51,7 +51,7 @@ impl InvariantReader<'_> {
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
             match (self.read_once(server, sequence, variant, &mut on_reply).await, pauses.next()) {
-                (Err(error), _) if error.cause == cause::TIMEOUT => {
+                (Err(error), _) if error.cause == Cause::Timeout => {
                     self.hung.insert(server, *error.clone());
                     return Err(error);
                 }
@@ -176,7 +176,7 @@ impl Deployment<'_> {
                 match reader.counter(counter, sequence).await {
                     Ok((end, remark)) => violations.extend(
                         counter_mismatch(counter, start, end, measured)
-                            .map(|message| Violation { invariant: "counter", message: message + &remark }),
+                            .map(|message| Violation { invariant: Invariant::Counter, message: message + &remark }),
                     ),
                     Err(error) => errors.push((format!("the counter `{}`", counter.name), error)),
                 }
@@ -209,7 +209,7 @@ impl Deployment<'_> {
                 violations.extend(
                     self.run(position, run, run.timeout)?
                         .err()
-                        .map(|message| Violation { invariant: "verify", message }),
+                        .map(|message| Violation { invariant: Invariant::Verify, message }),
                 );
             }
         }
@@ -221,7 +221,10 @@ impl Deployment<'_> {
 pub(crate) fn broken_under_load(measured: &Measured) -> impl Iterator<Item = Violation> {
     measured.broken.iter().map(|((operation, invariant), seen)| {
         let how_often = if seen.count == 1 { "once".into() } else { format!("{} times, first", count(seen.count)) };
-        Violation { invariant, message: format!("`{operation}` gave a wrong reply {how_often}: {}", seen.first) }
+        Violation {
+            invariant: *invariant,
+            message: format!("`{operation}` gave a wrong reply {how_often}: {}", seen.first),
+        }
     })
 }
 
@@ -250,7 +253,7 @@ fn counter_mismatch(counter: &Counter, start: i128, end: i128, measured: &Measur
 pub(crate) fn findings(violations: Vec<Violation>, scheduled: &ScheduledTrial) -> Vec<Finding> {
     let ScheduledTrial { workload, value, repeat, .. } = scheduled;
     let locate = |Violation { invariant, message }| Finding {
-        invariant: invariant.into(),
+        invariant: invariant.to_string(),
         workload: workload.clone(),
         value: *value,
         repeat: *repeat,

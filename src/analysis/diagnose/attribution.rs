@@ -5,7 +5,7 @@ use super::thresholds::*;
 use crate::analysis::stats::pool::Pool;
 use crate::analysis::{Attribution, Reason};
 use crate::humanize::{counted, grouped, latency, latency_or_more, percent};
-use crate::record::{Parameter, cause};
+use crate::record::{Cause, Parameter};
 
 /// Something about a point that may not be the server's doing.
 #[derive(Clone, Copy)]
@@ -104,12 +104,12 @@ impl Stations<'_> {
     fn own_errors(&self) -> Option<Interference> {
         let pool = self.pool;
         let was_frozen = pool.latency.max_ms().is_some_and(|max| pool.longest_stall_ms() >= MOST_OF_LATENCY * max);
-        let timeouts = if was_frozen { pool.errors_by(&[cause::TIMEOUT]) } else { 0 };
+        let timeouts = if was_frozen { pool.errors_by(&[Cause::Timeout]) } else { 0 };
         let all = pool.total(|trial| crate::analysis::total(trial.error_causes.iter().map(|error| error.count)));
         let (lack, advice) = match self.connections.errors {
             own if all == 0 || own.saturating_add(timeouts) < all => return None,
             0 => return Some(self.stall()),
-            _ if pool.errors_by(&[cause::OUT_OF_PORTS]) > 0 => ("local ports", "Reuse connections, or lower the load."),
+            _ if pool.errors_by(&[Cause::OutOfPorts]) > 0 => ("local ports", "Reuse connections, or lower the load."),
             _ => ("file descriptors", "Raise the limit (ulimit -n), or use fewer connections."),
         };
         Some(Interference::generator(format!("The generator ran out of {lack}."), advice))

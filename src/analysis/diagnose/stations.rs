@@ -4,7 +4,7 @@ use super::thresholds::{AMPLE_CONNECTIONS, FULL, FULL_IN_SLICES, IO_WAIT_CREDIT,
 use crate::analysis::ServerResources;
 use crate::analysis::stats::pool::{PointContext, Pool};
 use crate::humanize::list;
-use crate::record::{Pairing, Run, Trial, cause};
+use crate::record::{Cause, Pairing, Run, Trial};
 
 /// One thing that operations can queue at.
 #[derive(Clone, Copy, Debug, Default)]
@@ -170,7 +170,7 @@ fn connections(pool: &Pool<'_>) -> Station {
     let thinking_ms = pool.context.config.think_time(pool.context.workload, pool.context.value).mean_between_steps_ms;
     // Little's law.
     let needed = rate.zip(usual_service_ms(pool, size)).map_or(0.0, |(rate, ms)| rate * (ms + thinking_ms) / 1e3);
-    let errors = pool.errors_by(&[cause::OUT_OF_DESCRIPTORS, cause::OUT_OF_PORTS]);
+    let errors = pool.errors_by(&[Cause::OutOfDescriptors, Cause::OutOfPorts]);
     Station { errors, ..Station::new(size, needed, pool.connection_wait.quantile_ms(0.99).unwrap_or(0.0)) }
 }
 

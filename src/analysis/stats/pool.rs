@@ -2,7 +2,7 @@
 
 use super::interval::BUCKET_WIDTH;
 use crate::analysis::{Point, ProcessResources, Reason, Resources, ServerResources, highest, ratio, total};
-use crate::record::{BLOCKS, Config, CpuQuota, Histogram, HostUsage, Level, Trial, cause};
+use crate::record::{BLOCKS, Cause, Config, CpuQuota, Histogram, HostUsage, Level, Trial};
 use indexmap::IndexSet;
 
 /// The share of what was due that has to finish in the window.
@@ -93,15 +93,17 @@ impl<'a> Pool<'a> {
         self.quotient(|trial| Some((trial.errors as f64, trial.samples.saturating_sub(trial.unsent) as f64)))
     }
 
-    pub fn errors_by(&self, causes: &[&str]) -> u64 {
+    pub fn errors_by(&self, causes: &[Cause]) -> u64 {
         let all = self.trials.iter().flat_map(|trial| &trial.error_causes);
-        total(all.filter(|error| causes.contains(&&*error.cause)).map(|error| error.count))
+        total(
+            all.filter(|error| error.cause.parse().is_ok_and(|cause| causes.contains(&cause))).map(|error| error.count),
+        )
     }
 
     /// The share of the attempts that timed out.
     pub fn timeout_rate(&self) -> f64 {
         let attempts = self.total(|trial| trial.samples.saturating_sub(trial.unsent));
-        ratio(self.errors_by(&[cause::TIMEOUT]) as f64, attempts as f64).unwrap_or(0.0)
+        ratio(self.errors_by(&[Cause::Timeout]) as f64, attempts as f64).unwrap_or(0.0)
     }
 
     /// One sum over another, from the trials that observed both.

@@ -87,7 +87,7 @@ fn only_findings_clear_the_gates() {
     let report = analyse(with_finding());
     assert_judged(&report.series[0].points[2], Failed, &[Reason::Errors, Reason::Correctness], "counter invariant");
     assert!(!report.gates_passed && report.findings.len() == 1);
-    let mut run = scheduled(short_ladder(&[1.0]), |slot| good(slot).failing(5, cause::RESET));
+    let mut run = scheduled(short_ladder(&[1.0]), |slot| good(slot).failing(5, "reset"));
     assert!(analyse(run.clone()).gates_passed);
     run.loose_findings.push(run.trials[0].finding("shape", "cut short"));
     run.crash_checks
@@ -101,8 +101,8 @@ fn only_findings_clear_the_gates() {
 #[test]
 fn the_generators_own_limits_fail_nobody() {
     let both = [Reason::Errors, Reason::GeneratorLimited];
-    assert_judged(&with_second(|slot| good(slot).failing(5, cause::OUT_OF_PORTS)), Inconclusive, &both, "local ports");
-    let also_reset = with_second(|slot| good(slot).failing(5, cause::OUT_OF_DESCRIPTORS).failing(1, cause::RESET));
+    assert_judged(&with_second(|slot| good(slot).failing(5, "out of ports")), Inconclusive, &both, "local ports");
+    let also_reset = with_second(|slot| good(slot).failing(5, "out of descriptors").failing(1, "reset"));
     assert_judged(&also_reset, Failed, &[Reason::Errors], "6 of 200");
     let both = [Reason::Latency, Reason::GeneratorLimited];
     let saturated = with_second(|slot| slot.steady(200.0, 150.0).using(0.3, 0.3, 0.99));
@@ -204,7 +204,7 @@ fn the_stop_rule_heeds_errors_set_objectives_and_the_rate() {
     let (fine, slow, unconnected) =
         (slot.steady(100.0, 1.0), slot.steady(100.0, 200.0), failed_at(slot, Stage::Connection));
     let finishing = |finished| Trial { finished, ..fine.clone() };
-    let erring = |errors| fine.clone().failing(errors, cause::RESET);
+    let erring = |errors| fine.clone().failing(errors, "reset");
     let trials = [erring(50), erring(51), finishing(978), finishing(977), slow, unconnected];
     let reasons = |config: &Config| trials.each_ref().map(|trial| stop_reason(config, trial));
     let (errors, unheld, connection) = (Some(Reason::Errors), Some(Reason::RateNotHeld), Some(Reason::Connection));

@@ -10,7 +10,7 @@ fn swept(letters: &str) -> Report {
         match letters.as_bytes()[slot.value as usize / 1_000 - 1] {
             b'.' => taking(2.0),
             b'k' => taking(70.0),
-            b'e' => taking(2.0).failing(500, cause::RESET),
+            b'e' => taking(2.0).failing(500, "reset"),
             b'g' => taking(300.0).using(0.1, 0.1, 1.0),
             _ => failed_at(slot, Stage::Setup),
         }

@@ -43,7 +43,7 @@ fn calls_that_all_time_out_ask_for_no_more_connections() {
         let series = series_of(Config { max_in_flight, ..single_sweep(&[400.0]) }, |slot| {
             let trial = slot.queued(&Queue::new(1_000, 500.0));
             let all = trial.completed;
-            trial.failing(all, cause::TIMEOUT)
+            trial.failing(all, "timeout")
         });
         assert_eq!(series.points[0].assessment, Assessment::Failed);
         assert_silent_on(&series, "max_in_flight");

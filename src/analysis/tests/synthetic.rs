@@ -357,7 +357,7 @@ pub(crate) fn with_finding() -> Run {
     scheduled(ladder(&["submit"], &[1.0, 4.0, 16.0]), |slot| {
         let mut trial = store_trial(slot);
         if (slot.value, slot.repeat) == (16.0, 2) {
-            trial = trial.failing(3, cause::RESET);
+            trial = trial.failing(3, "reset");
             trial.findings.push(trial.finding("counter", "the head is 31,207, and 31,208 writes were acknowledged"));
         }
         trial

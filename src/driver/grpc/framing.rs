@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 
 /// Whether a message is compressed, and its length.
 pub(super) const PREFIX_BYTES: usize = 5;
+pub(super) const UNIMPLEMENTED: u64 = 12;
 
 /// Each status by its number, and whether a call that ends with it may still have changed something.
 const STATUSES: [(&str, Effect); 17] = [
@@ -48,10 +49,14 @@ pub(super) fn coding(reply: &Reply, start: usize) -> Option<String> {
     (reply.body.get(start) == Some(&1)).then(|| reply.header("grpc-encoding"))?.filter(|name| name != "identity")
 }
 
-pub(super) fn check_status(reply: &Reply) -> Result<(), Failure> {
+pub(super) fn status(reply: &Reply) -> Option<&[u8]> {
     // A call that fails at once has its trailers in the place of headers.
-    let status = reply.trailers.get("grpc-status").or(reply.headers.get("grpc-status").filter(|_| reply.length == 0));
-    let Some(status) = status else {
+    let at_once = if reply.length == 0 { reply.headers.get("grpc-status") } else { None };
+    reply.trailers.get("grpc-status").or(at_once)
+}
+
+pub(super) fn check_status(reply: &Reply) -> Result<(), Failure> {
+    let Some(status) = status(reply) else {
         return Err(match reply.status {
             Some(200) | None => Failure::protocol("the reply has no grpc-status; is this a gRPC server?"),
             Some(status) => Failure::unknown(format!("status {status}"), "an HTTP error in the place of a gRPC reply"),

@@ -18,7 +18,7 @@ use super::interface::{BadValue, Connection, Driver, Endpoint, Failure, Placehol
 use super::json;
 use super::transport::Dialer;
 use crate::placeholder::text::Text;
-use crate::record::cause;
+use crate::record::Cause;
 use bytes::Bytes;
 use framing::PREFIX_BYTES;
 use indexmap::IndexMap;
@@ -270,11 +270,7 @@ impl Reply for GrpcConnection {
             return Ok(true);
         }
         framing::check_status(self.session.reply())?;
-        if rest.is_empty() {
-            Ok(false)
-        } else {
-            Err(Failure::unknown(cause::STOPPED_SHORT, "the stream ended inside a message"))
-        }
+        if rest.is_empty() { Ok(false) } else { Err(Cause::StoppedShort.failure("the stream ended inside a message")) }
     }
 
     fn message(&self) -> Result<Message<'_>, Failure> {

@@ -4,6 +4,7 @@ use super::framing::{self, PREFIX_BYTES};
 use super::protos;
 use crate::driver::http::session::{Head, Session};
 use crate::driver::interface::{Failure, Scope};
+use crate::driver::parsing::decimal;
 use indexmap::IndexMap;
 use prost::Message as _;
 use prost_reflect::DescriptorPool;
@@ -45,10 +46,10 @@ async fn ask(session: &mut Session, heads: &[Head], question: &Question) -> Resu
     for head in heads {
         head.render(scope, &mut Vec::new(), &mut session.head)?;
         session.exchange(framing::framed(question).into(), None, scope).await?;
-        match framing::check_status(session.reply()) {
-            Err(failure) if failure.cause == "grpc UNIMPLEMENTED" => continue,
-            outcome => outcome?,
+        if framing::status(session.reply()).and_then(decimal) == Some(framing::UNIMPLEMENTED) {
+            continue;
         }
+        framing::check_status(session.reply())?;
         let answer = Answer::decode(session.reply().body.get(PREFIX_BYTES..).unwrap_or_default()).map_err(unusable)?;
         let wanted = question.symbol.iter().chain(&question.file).cloned().collect::<String>();
         return answer

@@ -3,7 +3,6 @@ use crate::driver::Effect;
 use crate::driver::http::tests::frames::{END_STREAM, data, go_away, headers, opening};
 use crate::driver::tests::{Dialogue, Server, Step, Target, failed};
 use crate::process::free_port;
-use crate::record::cause;
 use nix::sys::signal::Signal;
 use std::path::PathBuf;
 
@@ -104,12 +103,12 @@ async fn success_is_status_ok_with_one_message() {
         (reply(&empty_message, "14"), "grpc UNAVAILABLE"),
         (reply(&empty_message, "4"), "grpc DEADLINE_EXCEEDED"),
         (reply(&empty_message, "99"), "grpc UNKNOWN"),
-        (reply(&[], "0"), cause::PROTOCOL),
-        (reply(&empty_message.repeat(2), "0"), cause::PROTOCOL),
-        (reply(&[1, 0, 0, 0, 0], "0"), cause::PROTOCOL),
-        (reply(&[0, 0, 0, 0, 1], "0"), cause::PROTOCOL),
-        ([head(), data(END_STREAM, &empty_message)].concat(), cause::PROTOCOL),
-        ([ok_too_early, data(END_STREAM, &empty_message)].concat(), cause::PROTOCOL),
+        (reply(&[], "0"), "protocol error"),
+        (reply(&empty_message.repeat(2), "0"), "protocol error"),
+        (reply(&[1, 0, 0, 0, 0], "0"), "protocol error"),
+        (reply(&[0, 0, 0, 0, 1], "0"), "protocol error"),
+        ([head(), data(END_STREAM, &empty_message)].concat(), "protocol error"),
+        ([ok_too_early, data(END_STREAM, &empty_message)].concat(), "protocol error"),
         (headers(END_STREAM, &[(":status", "502")]), "status 502"),
     ] {
         failed(scripted().outcome(&[Step::Send(answer)]).await, cause, Effect::Unknown);
@@ -140,7 +139,7 @@ async fn a_stream_is_read_wherever_its_frames_are_split_and_no_part_of_it_is_who
     }
     failed(read(Step::Send(reply(body, "14"))).await, "grpc UNAVAILABLE", Effect::Unknown);
     // It is the call that fails, so that it can be sent again.
-    failed(dialogue.outcome(&[Step::Send(go_away(0, 0))]).await, cause::CLOSED, Effect::TurnedAway);
+    failed(dialogue.outcome(&[Step::Send(go_away(0, 0))]).await, "closed", Effect::TurnedAway);
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod tests;
 use crate::driver::built_in::Message;
 use crate::driver::interface::Failure;
 use crate::driver::limits::{MAX_REPLY_BYTES, MemoryReservation, reply_too_large};
-use crate::record::cause;
+use crate::record::Cause;
 
 /// How a body is cut into messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -84,7 +84,7 @@ impl Events {
         let rest = self.input[self.start..].trim_ascii();
         if !(self.data.is_empty() && (rest.is_empty() || rest.starts_with(b":"))) {
             let detail = "the body ended in the middle of an event; is it an event stream at all?";
-            return Err(Failure::unknown(cause::STOPPED_SHORT, detail));
+            return Err(Cause::StoppedShort.failure(detail));
         }
         Ok(Some(false))
     }

@@ -4,7 +4,7 @@ use super::cookies::CookieHeader;
 use super::request::{Blueprint, Headers};
 use crate::driver::interface::{Connection, Failure, Template};
 use crate::placeholder::escaping::encode_illegal;
-use crate::record::cause;
+use crate::record::Cause;
 use http::Method;
 use url::{Host, Position, Url};
 
@@ -31,7 +31,7 @@ impl Sent<'_> {
         let to = from.and_then(|from| from.join(&location)).ok().filter(|to| is_within(to, origin, server));
         let to = to.ok_or_else(|| {
             let remedy = format!("to stop there, write expect.status = {status}");
-            Failure::unknown(cause::REDIRECT, format_args!("it leads out of the target, to `{location}`; {remedy}"))
+            Cause::Redirect.failure(format_args!("it leads out of the target, to `{location}`; {remedy}"))
         })?;
         let becomes_get = match status {
             301 | 302 => self.method == Method::POST,

@@ -12,7 +12,7 @@ use crate::driver::interface::{
 };
 use crate::driver::limits::EXCERPT_BYTES;
 use crate::driver::transport::{Dialer, Idle, Stream, Wire, poll_now};
-use crate::record::cause;
+use crate::record::Cause;
 use std::task::{Context, Poll, ready};
 
 /// Copying a body of this size costs less than a write in two parts.
@@ -316,7 +316,7 @@ impl Http1Connection {
             None if response.ends_at_close() => true,
             None => {
                 let detail = "the server ended the connection before the end of the body";
-                return Poll::Ready(Err(Failure::unknown(cause::STOPPED_SHORT, detail)));
+                return Poll::Ready(Err(Cause::StoppedShort.failure(detail)));
             }
         };
         if events.has_ended && response.keep_alive {

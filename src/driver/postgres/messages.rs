@@ -3,7 +3,7 @@
 use crate::driver::interface::{Effect, Failure};
 use crate::driver::limits::within_limit;
 use crate::driver::parsing::{decimal, not_the_protocol};
-use crate::record::cause;
+use crate::record::Cause;
 
 const HEADER_BYTES: usize = 5;
 
@@ -54,7 +54,7 @@ impl<'a> Message<'a> {
         let parts = [b'M', b'D', b'H'].map(|field| self.field(field).map(String::from_utf8_lossy));
         let detail = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
         let effect = match code {
-            b"53300" => return Failure::rejected(cause::TOO_MANY_CLIENTS, detail),
+            b"53300" => return Cause::TooManyClients.rejection(detail),
             // An idle session's timeout: the server had not begun to read the request.
             b"57P05" => Effect::TurnedAway,
             // The server itself does not know whether it committed.

@@ -9,7 +9,7 @@ use super::framed_template::{FramedTemplate, push_framed};
 use super::interface::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, without_effect};
 use super::transport::{Dialer, Idle, Wire};
 use crate::placeholder::text::Text;
-use crate::record::cause;
+use crate::record::Cause;
 use serde_json::Value;
 
 /// After any of these, requests and replies no longer come in pairs.
@@ -135,19 +135,19 @@ impl Driver for Redis {
         for command in &self.login {
             scanner.restart();
             let length = wire.exchange([command, &[]], |input| scanner.advance(input)).await.map_err(without_effect)?;
-            accept(&mut wire, length).map_err(without_effect)?;
+            accept(&mut wire, length, false).map_err(without_effect)?;
         }
         Ok(RedisConnection { wire, scanner, rendered: Vec::new(), reply_length: 0 })
     }
 }
 
 /// Checks a whole reply, and keeps the connection if it can go on.
-fn accept(wire: &mut Wire, length: usize) -> Result<(), Failure> {
+fn accept(wire: &mut Wire, length: usize, runs_script: bool) -> Result<(), Failure> {
     if wire.input().len() > length {
         return Err(Failure::protocol("the server sent more than one reply to one command"));
     }
-    let refusal = wire.input().strip_prefix(b"-").map(refusal);
-    if refusal.as_ref().is_none_or(|refusal| refusal.cause != cause::TOO_MANY_CLIENTS) {
+    let refusal = wire.input().strip_prefix(b"-").map(|line| refusal(line, runs_script));
+    if refusal.as_ref().is_none_or(|refusal| refusal.cause != Cause::TooManyClients) {
         wire.settle(length);
     }
     refusal.map_or(Ok(()), Err)
@@ -164,21 +164,35 @@ fn accept_transaction(mut reply: &[u8]) -> Result<(), Failure> {
     let results = resp::decode(&mut reply).unwrap_or_default();
     match results.as_array().into_iter().flatten().find_map(|result| result["error"].as_str()) {
         // Its other commands have been carried out.
-        Some(error) => Err(refusal(error.as_bytes()).with_effect(Effect::Unknown)),
+        Some(error) => Err(refusal(error.as_bytes(), false).with_effect(Effect::Unknown)),
         None => Ok(()),
     }
 }
 
 #[cold]
-fn refusal(line: &[u8]) -> Failure {
+fn refusal(line: &[u8], runs_script: bool) -> Failure {
     let message = String::from_utf8_lossy(line.trim_ascii_end());
     if message.starts_with("ERR max number of clients") {
-        return Failure::rejected(cause::TOO_MANY_CLIENTS, message);
+        return Cause::TooManyClients.rejection(message);
     }
     // A script can start its error with anything, and causes must stay few.
     let is_code = |word: &&str| (1..=20).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_uppercase());
     let code = message.split(' ').next().filter(is_code).unwrap_or("ERR");
-    Failure::rejected(format!("redis {code}"), &message)
+    let effect = match code {
+        // MIGRATE lost touch with the other server, which may have the key by now.
+        "IOERR" => Effect::Unknown,
+        // These come before a script starts.
+        "NOSCRIPT" | "BUSY" | "LOADING" | "NOAUTH" => Effect::None,
+        // Redis does not undo what a script wrote before it failed, and a script can fail with any code.
+        _ => {
+            if runs_script {
+                Effect::Unknown
+            } else {
+                Effect::None
+            }
+        }
+    };
+    Failure::rejected(format!("redis {code}"), &message).with_effect(effect)
 }
 
 impl Connection for RedisConnection {
@@ -190,15 +204,7 @@ impl Connection for RedisConnection {
         scanner.restart();
         let command = request.command.render(scope, rendered)?;
         *reply_length = wire.exchange([command, &[]], |input| scanner.advance(input)).await?;
-        accept(wire, *reply_length).map_err(|failure| match &*failure.cause {
-            // MIGRATE lost touch with the other server, which may have the key by now.
-            "redis IOERR" => failure.with_effect(Effect::Unknown),
-            // These come before a script starts.
-            "redis NOSCRIPT" | "redis BUSY" | "redis LOADING" | "redis NOAUTH" | cause::TOO_MANY_CLIENTS => failure,
-            // Redis does not undo what a script wrote before it failed, and a script can fail with any code.
-            _ if request.runs_script => failure.with_effect(Effect::Unknown),
-            _ => failure,
-        })?;
+        accept(wire, *reply_length, request.runs_script)?;
         if command.eq_ignore_ascii_case(b"*1\r\n$4\r\nEXEC\r\n") {
             return accept_transaction(&wire.input()[..*reply_length]);
         }

@@ -73,11 +73,11 @@ async fn a_full_server_is_named_and_a_close_is_noticed() {
         admitted.call(json!(["PING"])).await.unwrap();
     }
     assert!(extra.is_open());
-    failed(extra.call(json!(["INCR", "n"])).await, cause::TOO_MANY_CLIENTS, Effect::None);
+    failed(extra.call(json!(["INCR", "n"])).await, "too many clients", Effect::None);
     assert!(!extra.is_open());
     server.kill();
     admitted.sees_the_close().await;
-    failed(target.connect().await, cause::REFUSED, Effect::None);
+    failed(target.connect().await, "refused", Effect::None);
 }
 
 #[tokio::test]
@@ -117,7 +117,7 @@ async fn faults_are_named() {
     scripted().needs_the_whole_reply(b"*3\r\n$2\r\n\r\n\r\n*1\r\n:-5\r\n$-1\r\n", json!(["\r\n", [-5], null])).await;
     let string = format!("$65536\r\n{}\r\n", "x".repeat(65_536));
     scripted().gives_up_on_garbage_and_an_endless_reply([b"*9999999\r\n".into(), string.into()]).await;
-    failed(scripted().outcome(&[Step::Send(b":1\r\n:2\r\n".into())]).await, cause::PROTOCOL, Effect::Unknown);
+    failed(scripted().outcome(&[Step::Send(b":1\r\n:2\r\n".into())]).await, "protocol error", Effect::Unknown);
     failed(scripted().outcome(&[Step::Send(b"-IOERR timeout\r\n".into())]).await, "redis IOERR", Effect::Unknown);
 }
 

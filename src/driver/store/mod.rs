@@ -6,7 +6,7 @@ pub(crate) mod tests;
 use super::built_in::{self, BuiltIn, DriverContext};
 use super::interface::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
 use crate::placeholder::text::Text;
-use crate::record::cause;
+use crate::record::Cause;
 use crate::store::{Client, ClientError, MAX_SUBMIT_BYTES, MAX_SUBMIT_FILES, Reply};
 use serde_json::{Value, json};
 use tracing::Dispatch;
@@ -200,7 +200,7 @@ impl From<ClientError> for Failure {
             ClientError::Refused(refusal) => Self::rejected(refusal.reason.name(), refusal),
             ClientError::Connection(error) => error.into(),
             ClientError::Workspace(ref io) if matches!(io.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
-                Self::rejected(cause::OUT_OF_DESCRIPTORS, error)
+                Cause::OutOfDescriptors.rejection(error)
             }
             ClientError::Workspace(_) => Self::rejected("workspace", error),
         }

@@ -35,8 +35,8 @@ async fn a_refusal_has_no_effect_and_a_lost_connection_an_unknown_one() {
     let (first, second) = (&mut connect(&store, &server, 0, true).await, &mut connect(&store, &server, 1, true).await);
     assert_eq!(call(first, "add = 'a'\ncontent = 'x'").await.unwrap(), 1);
     let conflict = call(second, "add = 'a'\ncontent = 'x'").await.unwrap_err();
-    assert_eq!((&*conflict.cause, conflict.effect, second.is_open()), ("conflict", Effect::None, true));
-    assert_eq!(call(second, "page = 'last'").await.unwrap_err().cause, "bad value");
+    assert_eq!((&*conflict.cause.to_string(), conflict.effect, second.is_open()), ("conflict", Effect::None, true));
+    assert_eq!(call(second, "page = 'last'").await.unwrap_err().cause.to_string(), "bad value");
     server.stop();
     assert_eq!(call(first, "add = 'b'\ncontent = 'x'").await.unwrap_err().effect, Effect::Unknown);
     assert!(!first.is_open());

@@ -1,6 +1,5 @@
 use super::*;
 use crate::driver::tests::{Dialogue, Mock, Server, Step, Target, account, failed};
-use crate::record::cause;
 use nix::sys::signal::Signal;
 use sha2::{Digest as _, Sha256};
 
@@ -94,7 +93,7 @@ async fn faults_are_named() {
     head.gives_up_on_garbage_and_an_endless_reply([b"( ".into(), format!("65536:{} ", "x".repeat(65_536)).into()])
         .await;
     let newer = Mock::start([Step::Send(b"( success ( 3 3 ( ) ( ) ) ) ".into())]).await;
-    failed(Target::new(Svn::new, newer.port, Settings::default()).connect().await, cause::PROTOCOL, Effect::None);
+    failed(Target::new(Svn::new, newer.port, Settings::default()).connect().await, "protocol error", Effect::None);
 }
 
 #[tokio::test]
@@ -105,7 +104,7 @@ async fn a_commit_without_its_revision_is_ambiguous() {
     let reply = format!("( success ( ) ) {NO_LOGIN}( 5 ( ) ( ) ( ) ) ");
     assert_eq!(add.outcome(&[Step::Trickle(reply.clone().into())]).await.unwrap(), 5);
     for length in 0..reply.len() {
-        failed(add.outcome(&[Step::Send(reply[..length].into()), Step::Close]).await, cause::CLOSED, Effect::Unknown);
+        failed(add.outcome(&[Step::Send(reply[..length].into()), Step::Close]).await, "closed", Effect::Unknown);
     }
     let late_failure = "( success ( ) ) ( failure ( ( 1 2:no 0: 0 ) ) ) ";
     failed(add.outcome(&[Step::Send(late_failure.into())]).await, "svn E000001", Effect::Unknown);

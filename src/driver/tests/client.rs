@@ -29,7 +29,7 @@ pub fn account(username: &str, password: &str) -> Settings {
 #[track_caller]
 pub fn failed<T: Debug>(outcome: Result<T, Failure>, cause: &str, effect: Effect) -> String {
     let failure = outcome.unwrap_err();
-    assert_eq!((&*failure.cause, failure.effect), (cause, effect), "{}", failure.detail);
+    assert_eq!((&*failure.cause.to_string(), failure.effect), (cause, effect), "{}", failure.detail);
     failure.detail
 }
 

@@ -3,7 +3,6 @@
 use super::client::{Client, Constructor, Target, failed};
 use super::server::PATIENCE;
 use crate::driver::{Driver, Effect, Failure, Settings};
-use crate::record::cause;
 use serde_json::Value;
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -128,27 +127,30 @@ impl<D: Driver> Dialogue<D> {
             assert!(client.is_open());
         }
         for length in 0..reply.len() {
-            for (ending, cause) in [(Step::Close, cause::CLOSED), (Step::Reset, cause::RESET)] {
+            for (ending, cause) in [(Step::Close, "closed"), (Step::Reset, "reset")] {
                 let mut client = self.client(&[Step::Send(reply[..length].into()), ending]).await;
                 let failure = client.call(self.call.clone()).await.unwrap_err();
                 let is_ambiguous = matches!(failure.effect, Effect::Unknown | Effect::Unanswered);
-                assert!(failure.cause == cause && is_ambiguous && !client.is_open(), "at {length}: {failure:?}");
+                assert!(
+                    failure.cause.to_string() == cause && is_ambiguous && !client.is_open(),
+                    "at {length}: {failure:?}"
+                );
             }
         }
-        failed(self.outcome(&[Step::Close]).await, cause::CLOSED, Effect::Unknown);
+        failed(self.outcome(&[Step::Close]).await, "closed", Effect::Unknown);
 
         let all_but_the_end = Step::Send(reply[..reply.len() - 1].into());
-        failed(self.outcome(&[all_but_the_end, Step::Close]).await, cause::CLOSED, Effect::Unknown);
+        failed(self.outcome(&[all_but_the_end, Step::Close]).await, "closed", Effect::Unknown);
     }
 
     /// `endless` is the start of a reply, and a piece that may follow it any number of times.
     pub async fn gives_up_on_garbage_and_an_endless_reply(&self, endless: [Vec<u8>; 2]) {
         let mut client = self.client(&[Step::Send(b"<html>\xff\x1b[2J</html>\r\n\r\n".into())]).await;
-        let detail = failed(client.call(self.call.clone()).await, cause::PROTOCOL, Effect::Unknown);
+        let detail = failed(client.call(self.call.clone()).await, "protocol error", Effect::Unknown);
         assert!(!detail.contains(char::is_control) && !client.is_open(), "{detail}");
         let [start, piece] = endless;
         let mut client = self.client(&[Step::Send(start), Step::Repeat(piece)]).await;
-        failed(client.call(self.call.clone()).await, cause::REPLY_TOO_LARGE, Effect::Unknown);
+        failed(client.call(self.call.clone()).await, "reply too large", Effect::Unknown);
         assert!(!client.is_open());
     }
 }

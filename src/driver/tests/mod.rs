@@ -18,7 +18,7 @@ pub fn fed_in_pieces<T>(
     mut advance: impl FnMut(&[u8]) -> Result<Option<T>, Failure>,
 ) -> Result<Option<T>, String> {
     let mut outcomes = (1..=bytes.len().div_ceil(step)).map(|pieces| advance(&bytes[..bytes.len().min(pieces * step)]));
-    outcomes.find_map(Result::transpose).transpose().map_err(|failure| failure.cause.into_owned())
+    outcomes.find_map(Result::transpose).transpose().map_err(|failure| failure.cause.to_string())
 }
 
 /// Valid input with a few bytes overwritten, by any byte or by another of its own.

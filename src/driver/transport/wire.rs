@@ -4,7 +4,7 @@ use super::stream::{Stream, poll_now};
 use crate::driver::interface::{Effect, Failure};
 use crate::driver::limits::{MAX_REPLY_BYTES, MemoryReservation, OWN_BYTES, reply_too_large};
 use crate::humanize;
-use crate::record::cause;
+use crate::record::Cause;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
@@ -221,16 +221,16 @@ impl Wire {
     #[cold]
     fn lost(&self, error: io::Error) -> Failure {
         let mut failure = Failure::from(error);
-        if failure.cause != cause::CLOSED && failure.cause != cause::RESET {
+        if failure.cause != Cause::Closed && failure.cause != Cause::Reset {
             return failure;
         }
         if self.sending == Sending::Broken {
-            failure.cause = cause::RESET.into();
+            failure.cause = Cause::Reset;
         }
         if self.input.is_empty() {
             failure.detail = "the server ended the connection without answering".into();
             failure.is_silent_close = true;
-            let was_read = failure.cause == cause::CLOSED && self.took_all_it_was_sent();
+            let was_read = failure.cause == Cause::Closed && self.took_all_it_was_sent();
             return if was_read { failure } else { failure.with_effect(Effect::Unanswered) };
         }
         let received = humanize::counted(self.received, "byte");

@@ -5,7 +5,7 @@ use crate::driver::http::v1::Http1Connection;
 use crate::driver::interface::{BadValue, Connection as _, Failure, Scope};
 use crate::driver::limits::{MAX_REPLY_BYTES, reply_too_large};
 use crate::driver::transport::poll_now;
-use crate::record::cause;
+use crate::record::Cause;
 use bytes::Bytes;
 use futures_util::{SinkExt as _, StreamExt as _};
 use std::collections::VecDeque;
@@ -55,13 +55,10 @@ impl Socket {
         http.ask_to_switch([head.strip_suffix(b"\r\n").unwrap_or(head), ending.as_bytes()], scope).await?;
         if let Some(status) = http.status().filter(|&status| status != 101) {
             let body = String::from_utf8_lossy(http.bytes());
-            return Err(Failure::rejected(
-                format!("status {status}"),
-                format!("the server did not open a WebSocket. {body}").trim(),
-            ));
+            return Err(Cause::Status(status).rejection(format!("the server did not open a WebSocket. {body}").trim()));
         }
         if http.header("sec-websocket-accept") != Some(derive_accept_key(key.as_bytes())) {
-            return Err(Failure::rejected(cause::PROTOCOL, "the handshake's Sec-WebSocket-Accept is wrong"));
+            return Err(Cause::Protocol.rejection("the handshake's Sec-WebSocket-Accept is wrong"));
         }
         let (stream, rest) = http.into_switched();
         let limit = Some(MAX_REPLY_BYTES);
@@ -151,7 +148,7 @@ impl Socket {
                 Message::Close(why) => {
                     let why = why.map(|why| format!(" with code {} {}", why.code, why.reason)).unwrap_or_default();
                     let detail = format!("the server closed the WebSocket{why}");
-                    return Poll::Ready(Err(Failure::unknown(cause::CLOSED, detail.trim())));
+                    return Poll::Ready(Err(Cause::Closed.failure(detail.trim())));
                 }
                 // A control frame may come between the parts of a message, and has a head of two bytes.
                 control => {
@@ -201,7 +198,7 @@ fn failure(error: Error) -> Failure {
         Error::ConnectionClosed
         | Error::AlreadyClosed
         | Error::Protocol(ProtocolError::ResetWithoutClosingHandshake) => {
-            Failure::unknown(cause::CLOSED, "the server ended the connection")
+            Cause::Closed.failure("the server ended the connection")
         }
         other => Failure::protocol(other),
     }

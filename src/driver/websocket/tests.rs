@@ -1,7 +1,6 @@
 use super::*;
 use crate::driver::Effect;
 use crate::driver::tests::{Client, Dialogue, Step, failed};
-use crate::record::cause;
 use proptest::prelude::*;
 use serde_json::json;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
@@ -53,23 +52,23 @@ async fn a_socket_that_ends_before_the_message_is_a_failure() {
     let message = frame(0x81, b"hello");
     for length in 0..message.len() {
         let outcome = opened(&[Step::Send(message[..length].into()), Step::Close]).await.messages(1).await;
-        failed(outcome, cause::CLOSED, Effect::Unknown);
+        failed(outcome, "closed", Effect::Unknown);
     }
     let outcome = opened(&[Step::Send(frame(0x88, b"\x03\xf5busy"))]).await.messages(1).await;
-    assert_eq!(failed(outcome, cause::CLOSED, Effect::Unknown), "the server closed the WebSocket with code 1013 busy");
+    assert_eq!(failed(outcome, "closed", Effect::Unknown), "the server closed the WebSocket with code 1013 busy");
 }
 
 #[tokio::test]
 async fn a_handshake_has_to_be_accepted_and_proved() {
     let answer = async |head: &str| dialogue().outcome(&[Step::Send(head.into())]).await;
     failed(answer("HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n").await, "status 403", Effect::None);
-    failed(answer("HTTP/1.1 101 Yes\r\nSec-WebSocket-Accept: x\r\n\r\n").await, cause::PROTOCOL, Effect::None);
+    failed(answer("HTTP/1.1 101 Yes\r\nSec-WebSocket-Accept: x\r\n\r\n").await, "protocol error", Effect::None);
 }
 
 #[tokio::test]
 async fn a_server_that_pings_and_never_reads_is_given_up() {
     let outcome = opened(&[Step::Repeat(frame(0x89, &[b'p'; 125]).repeat(100))]).await.messages(1).await;
-    assert!(failed(outcome, cause::PROTOCOL, Effect::Unknown).contains("does not read the answers"));
+    assert!(failed(outcome, "protocol error", Effect::Unknown).contains("does not read the answers"));
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ use crate::placeholder::value::Typed;
 use crate::plan::DataFile;
 use crate::plan::duration::Think;
 use crate::plan::file::Order;
+use crate::record::{Cause, Invariant};
 use crate::schedule::derive_seed;
 use crate::trial::replies::check::{failed, is_gone, wrong_reply};
 use crate::trial::replies::login_page;
@@ -287,15 +288,13 @@ impl Caller {
         let is_stable = sequence.baselines.get().is_some() && position + 1 == sequence.steps.len();
         let reads_back = position > 0 && !sequence.is_read && sequence.steps[position].check.expects_content();
         if is_gone(error) && is_stable {
-            *error = *wrong_reply("stable", format!("what was read after seeding is gone: {error}"));
+            *error = *wrong_reply(Invariant::Stable, format!("what was read after seeding is gone: {error}"));
         } else if is_gone(error) && reads_back {
-            *error = *wrong_reply("shape", format!("what the flow wrote is not there: {error}"));
-        } else if error.breaks == Some("stable") && self.scope.worker > 0 && self.logs_in {
+            *error = *wrong_reply(Invariant::Shape, format!("what the flow wrote is not there: {error}"));
+        } else if error.breaks == Some(Invariant::Stable) && self.scope.worker > 0 && self.logs_in {
             error.details += &format!(" (the first was read as worker 0, and this as worker {})", self.scope.worker);
         }
-        if let Some(location) =
-            self.connection.redirects.last().filter(|_| error.cause != crate::record::cause::REDIRECT)
-        {
+        if let Some(location) = self.connection.redirects.last().filter(|_| error.cause != Cause::Redirect) {
             let location = self.connection.peer.secrets.excerpt(location, 100);
             (error.details, error.may_have_acted) =
                 (format!("after a redirect to `{location}`, {}", error.details), true);

@@ -4,7 +4,7 @@ use super::scenario::{CompiledCall, Resend};
 use crate::driver::{AnyConnection, AnyRequest, Connection as _, Effect, Endpoint, Failure, Reply as _, Scope};
 use crate::humanize;
 use crate::load::{ModelReply, Timer};
-use crate::record::cause;
+use crate::record::Cause;
 use crate::trial::layout::Peer;
 use crate::trial::replies::streaming::{Reading, StreamRules};
 use std::pin::pin;
@@ -123,7 +123,7 @@ impl Connection {
                 let detail = format_args!(
                     "there were over {MOST_REDIRECTS} in a row, the last to `{location}`; a loop often lacks a cookie or a login"
                 );
-                Failure::unknown(cause::REDIRECT, detail)
+                Cause::Redirect.failure(detail)
             };
             let next = match next
                 .and_then(|next| (self.redirects.len() < MOST_REDIRECTS).then_some(next).ok_or_else(endless))
@@ -160,7 +160,7 @@ impl Connection {
             if self.holds_session && self.current.is_none() {
                 return (
                     timer.now(),
-                    Err(Failure::rejected(cause::CLOSED, "the server closed the connection between two calls")),
+                    Err(Cause::Closed.rejection("the server closed the connection between two calls")),
                 );
             }
             if self.current.is_none() || self.prepared.get(step.number) != Some(&true) {
@@ -295,5 +295,5 @@ impl Connection {
 
 #[cold]
 fn timed_out(what: &str, limit: Duration) -> Failure {
-    Failure::unknown(cause::TIMEOUT, format_args!("{what} within {}", humanize::length(limit.as_secs_f64())))
+    Cause::Timeout.failure(format_args!("{what} within {}", humanize::length(limit.as_secs_f64())))
 }

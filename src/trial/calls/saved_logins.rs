@@ -2,7 +2,7 @@
 
 use super::caller::Login;
 use crate::load::CallError;
-use crate::record::Logins;
+use crate::record::{Cause, Logins};
 use crate::trial::layout::Prepared;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -52,5 +52,5 @@ impl LoginStore {
 pub(crate) const LOGIN_TRIES: usize = 3;
 
 pub(crate) fn is_server_error(error: &CallError) -> bool {
-    error.cause.starts_with("status 5")
+    matches!(error.cause, Cause::Status(500..600))
 }

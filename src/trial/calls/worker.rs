@@ -5,6 +5,7 @@ use super::connection::Connection;
 use super::saved_logins::{KeptLogins, LOGIN_TRIES, is_server_error};
 use super::scenario::Scenario;
 use crate::load::{Attempt, CallError, Client, Timer};
+use crate::record::Cause;
 use crate::trial::layout::Peer;
 use crate::trial::replies::check::failed;
 use std::sync::Arc;
@@ -129,11 +130,8 @@ impl Worker {
         let (mut is_repeated, dealt) = (false, self.caller.dealt);
         if start < self.expires {
             let first = self.attempt::<true>(operation, variant, start, timer).await;
-            let status = first.error.as_ref().and_then(|error| error.cause.strip_prefix("status ")?.parse().ok());
-            if !status
-                .zip(self.context.scenario.renewal.as_ref())
-                .is_some_and(|(status, on)| on.statuses.contains(&status))
-            {
+            let (renewal, cause) = (&self.context.scenario.renewal, first.error.as_ref().map(|error| &error.cause));
+            if !matches!((renewal, cause), (Some(on), Some(Cause::Status(status))) if on.statuses.contains(status)) {
                 return first;
             }
             (self.expires, is_repeated) = (0, self.caller.step_lengths.len() > 1);

@@ -1,7 +1,7 @@
 //! The crash check: kill the servers under load, start them again on the same directories, and verify.
 
 use crate::load::Spec;
-use crate::record::CrashCheck;
+use crate::record::{CrashCheck, Invariant};
 use crate::schedule::{ScheduledTrial, derive_seed};
 use crate::trial::invariants::{Violation, broken_under_load, findings};
 use crate::trial::runner::{TrialContext, TrialRunner};
@@ -67,7 +67,7 @@ impl Deployment<'_> {
             unless_interrupted((0..self.keepers.len()).try_for_each(|position| self.start(position)), self.runner)?
         {
             violations.push(Violation {
-                invariant: "recovery",
+                invariant: Invariant::Recovery,
                 message: format!("it did not come back after the kill: {why}"),
             });
             return Ok(());

@@ -5,7 +5,7 @@
 
 use crate::load::{CallError, Timer};
 use crate::plan::server::Action;
-use crate::record::{Logins, Trial, cause};
+use crate::record::{Cause, Logins, Trial};
 use crate::schedule::derive_seed;
 use crate::trial::calls::caller::{Caller, Login};
 use crate::trial::calls::connection::Connection;
@@ -23,8 +23,8 @@ const WORTH_KEEPING: Duration = Duration::from_secs(1);
 const OLDEST: Duration = Duration::from_secs(240);
 
 /// Whether this is how a server answers someone who is not logged in.
-fn is_refusal(cause: &str) -> bool {
-    matches!(cause, "status 401" | "status 403" | cause::WRONG_REPLY | cause::REDIRECT) || cause.starts_with("status 3")
+fn is_refusal(cause: &Cause) -> bool {
+    matches!(cause, Cause::Status(300..400 | 401 | 403) | Cause::WrongReply | Cause::Redirect)
 }
 
 impl TrialRunner {
@@ -147,7 +147,8 @@ impl Deployment<'_> {
 
     /// Whether a trial's errors came from kept logins that had stopped working. They would be no fault of the server.
     pub fn logins_have_lapsed(&self, trial: &Trial) -> Result<bool> {
-        let was_refused = trial.error_causes.iter().any(|error| is_refusal(&error.cause));
+        let was_refused =
+            trial.error_causes.iter().any(|error| error.cause.parse().is_ok_and(|cause| is_refusal(&cause)));
         let Some(kept) = self.runner.logins.kept.as_ref().filter(|_| was_refused) else { return Ok(false) };
         let scenario = Scenario::compile(&self.layout, |position| self.peer(position))?;
         self.abort.block_on(async |timer| {

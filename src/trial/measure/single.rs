@@ -1,7 +1,7 @@
 //! One trial under load, from empty directories to its record.
 
 use crate::load::{Measured, Spec};
-use crate::record::{ErrorCause, Stage, Trial, TrialFailure};
+use crate::record::{Cause, ErrorCause, Stage, Trial, TrialFailure};
 use crate::schedule::ScheduledTrial;
 use crate::trial::invariants::{Violation, broken_under_load, findings};
 use crate::trial::probes;
@@ -84,7 +84,7 @@ impl Deployment<'_> {
         let mut measured = match self.load(&scenario, &spec, connect_policy, probes, None)? {
             Ok(loaded) => loaded.measured,
             Err(error) => {
-                let is_repeated = error.cause == "status 409" && !scenario.worker_setup.steps.is_empty();
+                let is_repeated = error.cause == Cause::Status(409) && !scenario.worker_setup.steps.is_empty();
                 let hint = if is_repeated {
                     "; Kneepoint's own reads log in as worker 0 too, so worker_setup must bear repeating"
                 } else {
@@ -94,7 +94,7 @@ impl Deployment<'_> {
                     unmeasured(Stage::Connection, format!("a worker could not connect or log in: {error}{hint}"));
                 measured.trial.error_causes.push(ErrorCause {
                     operation: "connect".into(),
-                    cause: error.cause.into(),
+                    cause: error.cause.to_string(),
                     count: 1,
                     example: error.details,
                 });

@@ -13,11 +13,20 @@ use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::trial::servers::abort::TokioTimer;
 use crate::trial::servers::deployment::{Deployment, unless_interrupted};
 use crate::{Result, humanize};
+use heck::AsSnakeCase;
 use std::sync::Arc;
 use std::time::Instant;
 
 const REPLY_EXCERPT: usize = 400;
 const REQUEST_EXCERPT: usize = 1000;
+
+/// Why a call is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    WorkerSetup,
+    Operation,
+    Counter,
+}
 
 impl TrialRunner {
     pub fn check(&mut self, context: &mut TrialContext<'_>) -> Result<Preflight> {
@@ -63,11 +72,11 @@ impl Deployment<'_> {
         let caller = |server: usize| self.caller(server, &format!("c{server}"));
         let (mut main, mut measured) = (caller(target.main_position()), Measured::default());
         main.get_ready_for(scenario);
-        if self.show(&mut main, "worker_setup", &scenario.worker_setup, preflight, timer).await.is_err() {
+        if self.show(&mut main, Role::WorkerSetup, &scenario.worker_setup, preflight, timer).await.is_err() {
             return measured;
         }
         for sequence in &scenario.operations {
-            let outcome = self.show(&mut main, "operation", sequence, preflight, timer).await;
+            let outcome = self.show(&mut main, Role::Operation, sequence, preflight, timer).await;
             let record = OperationRecord { succeeded_total: outcome.is_ok().into(), ..OperationRecord::default() };
             measured.trial.operations.insert(sequence.name.clone(), record);
             measured.unknown.insert(sequence.name.clone(), outcome.is_err_and(|error| error.may_have_acted).into());
@@ -75,7 +84,7 @@ impl Deployment<'_> {
         for (counter, sequence) in target.counters.iter().zip(&scenario.counters) {
             let mut service = (counter.server != target.main_position()).then(|| caller(counter.server));
             // Its failure is in the preflight.
-            let _ = self.show(service.as_mut().unwrap_or(&mut main), "counter", sequence, preflight, timer).await;
+            let _ = self.show(service.as_mut().unwrap_or(&mut main), Role::Counter, sequence, preflight, timer).await;
         }
         measured
     }
@@ -83,7 +92,7 @@ impl Deployment<'_> {
     async fn show(
         &self,
         caller: &mut Caller,
-        role: &'static str,
+        role: Role,
         sequence: &CallSequence,
         preflight: &mut Preflight,
         timer: &TokioTimer,
@@ -91,11 +100,11 @@ impl Deployment<'_> {
         let secrets = &self.resolved.secrets;
         let blank = |step: usize| {
             let name = match sequence.step_names.get(step) {
-                Some(step) if role == "worker_setup" => step.clone(),
+                Some(step) if role == Role::WorkerSetup => step.clone(),
                 Some(step) => format!("{}: {step}", sequence.name),
                 None => sequence.name.clone(),
             };
-            CheckedCall { role: role.into(), name, ..CheckedCall::default() }
+            CheckedCall { role: AsSnakeCase(format!("{role:?}")).to_string(), name, ..CheckedCall::default() }
         };
         // The invariants were read with the same requests.
         sequence.steps.iter().for_each(|step| drop(step.request.take_sent()));
@@ -109,7 +118,8 @@ impl Deployment<'_> {
                 .into_iter()
                 .map(|(name, value)| (secrets.hide(&name), secrets.hide_header(&name, &value)));
             calls.push(CheckedCall {
-                remark: hints::of_reply(sequence, step, connection).filter(|_| checked.is_ok() && role != "counter"),
+                remark: hints::of_reply(sequence, step, connection)
+                    .filter(|_| checked.is_ok() && role != Role::Counter),
                 full: Some(FullCall {
                     request: None,
                     headers: headers.collect(),

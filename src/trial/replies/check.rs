@@ -10,7 +10,7 @@ use crate::plan::call::{Call, Expect};
 use crate::plan::secrets::Secrets;
 use crate::plan::select::Select;
 use crate::plan::source::Mistake;
-use crate::record::cause;
+use crate::record::{Cause, Invariant};
 use serde_json::Value;
 
 /// A counter and any number of writes on top of it then fit 128 bits.
@@ -244,7 +244,7 @@ impl ReplyCheck {
             Err(Rejection::Wrong(details)) => details,
             Err(Rejection::Unreadable(failure)) => return Err(failed(failure, secrets)),
         };
-        Err(wrong_reply("stable", details))
+        Err(wrong_reply(Invariant::Stable, details))
     }
 }
 
@@ -275,12 +275,12 @@ fn wrong_status(status: u16, reply: &impl Reply, secrets: &Secrets) -> Box<CallE
         ),
         None => DecodedReply::new(reply, secrets).quoted(),
     };
-    Box::new(CallError { cause: format!("status {status}").into(), details, may_have_acted, breaks: None })
+    Box::new(CallError { cause: Cause::Status(status), details, may_have_acted, breaks: None })
 }
 
 /// The server says that there is no such thing.
 pub(crate) fn is_gone(error: &CallError) -> bool {
-    matches!(&*error.cause, "status 404" | "status 410")
+    matches!(error.cause, Cause::Status(404 | 410))
 }
 
 /// A body that Kneepoint cannot read is an error, and no finding against the server.
@@ -292,18 +292,18 @@ fn rejected(rejection: Rejection, secrets: &Secrets) -> Box<CallError> {
 }
 
 pub(crate) fn wrong_shape(details: String) -> Box<CallError> {
-    wrong_reply("shape", details)
+    wrong_reply(Invariant::Shape, details)
 }
 
 #[cold]
-pub(crate) fn wrong_reply(invariant: &'static str, details: String) -> Box<CallError> {
-    Box::new(CallError { cause: cause::WRONG_REPLY.into(), details, may_have_acted: true, breaks: Some(invariant) })
+pub(crate) fn wrong_reply(invariant: Invariant, details: String) -> Box<CallError> {
+    Box::new(CallError { cause: Cause::WrongReply, details, may_have_acted: true, breaks: Some(invariant) })
 }
 
 #[cold]
 pub(crate) fn failed(failure: Failure, secrets: &Secrets) -> Box<CallError> {
     let may_have_acted = matches!(failure.effect, Effect::Unknown | Effect::Unanswered);
-    let cause = secrets.hide(&failure.cause).into();
+    let cause = if let Cause::Other(name) = &failure.cause { Cause::Other(secrets.hide(name)) } else { failure.cause };
     Box::new(CallError { cause, details: secrets.excerpt(&failure.detail, 2 * EXCERPT), may_have_acted, breaks: None })
 }
 

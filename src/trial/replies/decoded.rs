@@ -7,7 +7,7 @@ use crate::driver::{EXCERPT_BYTES, Failure, Reply, decompress, decompress_start,
 use crate::humanize;
 use crate::plan::secrets::Secrets;
 use crate::plan::select::Select;
-use crate::record::cause;
+use crate::record::Cause;
 use serde_json::Value;
 use serde_json_path::JsonPath;
 use std::borrow::Cow;
@@ -239,7 +239,7 @@ fn query(path: &JsonPath, exact: &Value, rounded: Option<&Value>) -> Result<Vec<
         if bytes > MAX_SELECTED_BYTES {
             let limit = humanize::bytes(MAX_SELECTED_BYTES as f64);
             let detail = format_args!("what the path selects takes over the limit of {limit} in memory; select less");
-            return Err(Failure::unknown(cause::REPLY_TOO_LARGE, detail));
+            return Err(Cause::ReplyTooLarge.failure(detail));
         }
     }
     Ok(found.into_iter().cloned().collect())

@@ -5,7 +5,7 @@ use crate::driver::Reply;
 use crate::load::CallError;
 use crate::plan::call::Call;
 use crate::plan::secrets::Secrets;
-use crate::record::cause;
+use crate::record::Cause;
 use regex::{Regex, bytes};
 use std::sync::LazyLock;
 
@@ -75,7 +75,7 @@ pub(crate) fn refuse(location: &str, reply: &impl Reply, secrets: &Secrets) -> R
          that page is meant, give the call an expect.contains",
         secrets.excerpt(location, 100)
     );
-    Err(Box::new(CallError { cause: cause::REDIRECT.into(), details, may_have_acted: true, breaks: None }))
+    Err(Box::new(CallError { cause: Cause::Redirect, details, may_have_acted: true, breaks: None }))
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use crate::driver::{Failure, Message, json};
 use crate::load::ModelReply;
-use crate::record::cause;
+use crate::record::Cause;
 use serde_json::Value;
 
 /// Where a choice has output, in the chat and the completion endpoints.
@@ -85,12 +85,8 @@ impl ModelChunks {
 
     /// `was_left` says that the plan ended the stream before the server did.
     pub fn finish(self, sent: u64, was_left: bool) -> Result<ModelReply, Failure> {
-        let unfinished = || {
-            Failure::unknown(
-                cause::STOPPED_SHORT,
-                "the reply ended with no finish_reason, [DONE] or response.completed",
-            )
-        };
+        let unfinished =
+            || Cause::StoppedShort.failure("the reply ended with no finish_reason, [DONE] or response.completed");
         let first = self.first.filter(|_| self.is_finished || was_left).ok_or_else(unfinished)?;
         let tokens = self.usage.unwrap_or(self.with_tokens);
         Ok(ModelReply { first_token: first - sent, rest: self.last - first, tokens, has_usage: self.usage.is_some() })
@@ -123,7 +119,7 @@ mod tests {
         let read = timed.try_for_each(|(chunk, at)| {
             model.has_tokens(&Message { data: chunk.as_bytes().into(), event: b"" }, at).map(drop)
         });
-        read.and_then(|()| model.finish(0, false)).map_err(|failure| failure.cause.into())
+        read.and_then(|()| model.finish(0, false)).map_err(|failure| failure.cause.to_string())
     }
 
     #[test]
@@ -135,7 +131,7 @@ mod tests {
 
     #[test]
     fn a_reply_that_breaks_off_is_no_success() {
-        assert_eq!(read(&[ROLE, WORDS]), Err(cause::STOPPED_SHORT.into()));
+        assert_eq!(read(&[ROLE, WORDS]), Err("stream stopped short".into()));
         for failure in [
             r#"{"error": {"message": "overloaded"}}"#,
             r#"{"object": "error", "message": "overloaded"}"#,
@@ -148,7 +144,7 @@ mod tests {
             assert_eq!(read(&[WORDS, failure, "[DONE]"]), Err(ERROR_IN_STREAM.into()), "{failure}");
         }
         let named = Message { data: b"no slot is free".into(), event: b"error" };
-        assert_eq!(ModelChunks::default().has_tokens(&named, 0).unwrap_err().cause, ERROR_IN_STREAM);
+        assert_eq!(ModelChunks::default().has_tokens(&named, 0).unwrap_err().cause.to_string(), ERROR_IN_STREAM);
     }
 
     #[test]
@@ -163,6 +159,6 @@ mod tests {
         let reply = |tokens, has_usage| Ok(ModelReply { first_token: 20, rest: 30, tokens, has_usage });
         assert_eq!(read(&[created, thought, words, repeated, completed]), reply(5, true));
         assert_eq!(read(&[created, thought, words, repeated, at_limit]), reply(2, false));
-        assert_eq!(read(&[created, words, repeated]), Err(cause::STOPPED_SHORT.into()));
+        assert_eq!(read(&[created, words, repeated]), Err("stream stopped short".into()));
     }
 }

@@ -10,7 +10,7 @@ use crate::load::{ModelReply, StreamEvent, Timer};
 use crate::plan::secrets::Secrets;
 use crate::plan::select::Select;
 use crate::plan::stream::{Match, Stream};
-use crate::record::cause;
+use crate::record::Cause;
 use serde_json::Value;
 use std::pin::pin;
 use std::time::Duration;
@@ -61,7 +61,7 @@ pub(crate) struct Whole {
 
 #[cold]
 pub(crate) fn past_deadline() -> Failure {
-    Failure::unknown(cause::TIMEOUT, "the trial is over")
+    Cause::Timeout.failure("the trial is over")
 }
 
 impl Test {
@@ -154,10 +154,8 @@ impl StreamRules {
             // One read can hold thousands of messages, and the thread's other workers need their turns.
             consume_budget().await;
             if end > reading.deadline {
-                return Err(Failure::unknown(
-                    cause::TIMEOUT,
-                    "the stream had no end; give it `messages` or `until`, or raise `connection.timeout`",
-                ));
+                return Err(Cause::Timeout
+                    .failure("the stream had no end; give it `messages` or `until`, or raise `connection.timeout`"));
             }
             // Messages that do not count must not keep the wait alive.
             if came.is_none() || (has_passed_over && end - silent_since > timeout.as_nanos() as u64) {
@@ -167,7 +165,7 @@ impl StreamRules {
                     length(timeout.as_secs_f64()),
                     counted(count, "message")
                 );
-                return Err(Failure::unknown(cause::TIMEOUT, detail));
+                return Err(Cause::Timeout.failure(detail));
             }
             if came.transpose()? != Some(true) {
                 break;
@@ -196,10 +194,8 @@ impl StreamRules {
         }
         if !has_ended && (count == 0 || self.messages.is_some() || until.is_some()) {
             let wanted = if count == 0 { "" } else { ", before the end that the plan gives" };
-            return Err(Failure::unknown(
-                cause::STOPPED_SHORT,
-                format_args!("the stream ended after {}{wanted}", counted(count, "message")),
-            ));
+            return Err(Cause::StoppedShort
+                .failure(format_args!("the stream ended after {}{wanted}", counted(count, "message"))));
         }
         let model_reply = model
             .map(|model| model.finish(origin.unwrap_or(began), has_ended))

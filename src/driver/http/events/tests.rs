@@ -12,7 +12,7 @@ fn read<'a>(kind: StreamKind, mut pieces: impl Iterator<Item = &'a [u8]>) -> Vec
             Ok(Some(false)) => return found,
             Ok(None) if let Some(piece) = pieces.next() => events.push(piece).unwrap(),
             Ok(None) => events.has_ended = true,
-            Err(failure) => return [found, vec![failure.cause.into()]].concat(),
+            Err(failure) => return [found, vec![failure.cause.to_string()]].concat(),
         }
     }
 }

@@ -1,5 +1,4 @@
 use super::*;
-use crate::record::cause;
 use http_body_util::{BodyExt as _, Empty};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -40,7 +39,7 @@ fn feed(mut response: Response, bytes: &[u8], sizes: &[usize]) -> Result<Read, S
         let end = bytes.len().min(fed + sizes.next().unwrap());
         input.extend_from_slice(&bytes[fed..end]);
         fed = end;
-        is_whole = response.advance(&mut input).map_err(|failure| failure.cause)?;
+        is_whole = response.advance(&mut input).map_err(|failure| failure.cause.to_string())?;
     }
     if !is_whole && !response.ends_at_close() {
         return Err("cut short".into());
@@ -143,14 +142,14 @@ fn a_connection_is_kept_only_where_both_ends_agree_on_it() {
 fn what_is_past_a_limit_is_refused_without_waiting_for_it() {
     let chunked = "Transfer-Encoding: chunked\r\n\r\n";
     for (rest, cause) in [
-        ("Content-Length: 67108865\r\n\r\n".to_owned(), cause::REPLY_TOO_LARGE),
-        ("Content-Length: 99999999999999999999\r\n\r\n".to_owned(), cause::PROTOCOL),
-        (format!("{chunked}ffffffffffffffff\r\n"), cause::REPLY_TOO_LARGE),
-        (format!("{chunked}\r\n\r\n"), cause::PROTOCOL),
-        (format!("{chunked}1;{}", "x".repeat(MAX_CHUNK_LINE_BYTES)), cause::PROTOCOL),
-        (format!("{chunked}0\r\nX: {}", "x".repeat(MAX_HEAD_BYTES)), cause::PROTOCOL),
-        (format!("X: {}", "x".repeat(MAX_HEAD_BYTES)), cause::PROTOCOL),
-        ("X: y\r\n".repeat(2 * MAX_HEADERS), cause::PROTOCOL),
+        ("Content-Length: 67108865\r\n\r\n".to_owned(), "reply too large"),
+        ("Content-Length: 99999999999999999999\r\n\r\n".to_owned(), "protocol error"),
+        (format!("{chunked}ffffffffffffffff\r\n"), "reply too large"),
+        (format!("{chunked}\r\n\r\n"), "protocol error"),
+        (format!("{chunked}1;{}", "x".repeat(MAX_CHUNK_LINE_BYTES)), "protocol error"),
+        (format!("{chunked}0\r\nX: {}", "x".repeat(MAX_HEAD_BYTES)), "protocol error"),
+        (format!("X: {}", "x".repeat(MAX_HEAD_BYTES)), "protocol error"),
+        ("X: y\r\n".repeat(2 * MAX_HEADERS), "protocol error"),
     ] {
         let bytes = format!("HTTP/1.1 200 OK\r\n{rest}");
         assert_eq!(read(bytes.as_bytes(), false, &[100_000]).unwrap_err(), cause, "{}", humanize::cut(&rest, 50));

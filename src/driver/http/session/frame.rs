@@ -2,6 +2,7 @@
 
 use crate::driver::interface::Failure;
 use crate::driver::parsing::not_the_protocol;
+use crate::record::Cause;
 
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const HEADER_BYTES: usize = 9;
@@ -33,8 +34,10 @@ pub const MAX_HEADER_LIST_SIZE: u16 = 6;
 pub const NO_ERROR: u32 = 0;
 pub const REFUSED_STREAM: u32 = 7;
 pub const CANCEL: u32 = 8;
+/// HTTP/2 has no code for headers that are too large, so servers use one of these.
+pub const FOR_LARGE_HEADERS: [u32; 4] = [1, 6, 9, 11];
 /// Each at its number.
-pub const ERRORS: [&str; 14] = [
+const ERRORS: [&str; 14] = [
     "NO_ERROR",
     "PROTOCOL_ERROR",
     "INTERNAL_ERROR",
@@ -99,6 +102,11 @@ impl<'a> Frame<'a> {
         let Self { kind, stream, .. } = self;
         Failure::protocol(format_args!("a frame of type {kind} on stream {stream} is malformed or out of place"))
     }
+}
+
+pub fn cause_of(code: u32) -> Cause {
+    // Causes must stay few, and there are four billion codes.
+    Cause::Other(format!("http2 {}", ERRORS.get(code as usize).unwrap_or(&"unknown error")))
 }
 
 pub fn write(output: &mut Vec<u8>, kind: u8, flags: u8, stream: u32, payload: &[u8]) {

@@ -17,7 +17,7 @@ use crate::driver::interface::{Effect, Endpoint, Failure, Scope, without_effect}
 use crate::driver::limits::OWN_BYTES;
 use crate::driver::transport::{Dialer, Stream, poll_now};
 use crate::humanize;
-use crate::record::cause;
+use crate::record::Cause;
 use bytes::Bytes;
 use state::State;
 use std::fmt::Display;
@@ -53,7 +53,7 @@ impl Session {
         let not_spoken = |why: &dyn Display| {
             let detail =
                 format_args!("the server does not speak HTTP/2 here ({why}); check `http2`, `tls` and the port");
-            Failure::rejected(cause::PROTOCOL, detail)
+            Cause::Protocol.rejection(detail)
         };
         let stream = dialer.open(endpoint).await?;
         if stream.declined(ALPN) {
@@ -65,7 +65,7 @@ impl Session {
         poll_fn(|cx| session.poll_until(cx, |state| state.takes_requests)).await;
         match session.state.failure.take().or(session.state.complaint.take()) {
             None => Ok(session),
-            Some(failure) if failure.cause == cause::PROTOCOL => Err(not_spoken(&failure.detail)),
+            Some(failure) if failure.cause == Cause::Protocol => Err(not_spoken(&failure.detail)),
             Some(failure) => Err(without_effect(Failure {
                 detail: format!("in the HTTP/2 handshake, {}", failure.detail),
                 ..failure
@@ -191,7 +191,7 @@ impl Session {
                 self.input.drain(..used);
             }
             Ok(0) if self.is_broken => self.state.lose(io::Error::from(io::ErrorKind::ConnectionReset).into()),
-            Ok(0) => self.state.lose(Failure::unknown(cause::CLOSED, "the server ended the connection")),
+            Ok(0) => self.state.lose(Cause::Closed.failure("the server ended the connection")),
             Err(error) => self.state.lose(error.into()),
         }
         Poll::Ready(())
@@ -200,9 +200,8 @@ impl Session {
     #[cold]
     fn explained(&mut self, mut failure: Failure) -> Failure {
         self.state.is_over |= failure.effect != Effect::None;
-        // HTTP/2 has no code for headers that are too large, so servers use one of these.
-        let codes = ["ENHANCE_YOUR_CALM", "COMPRESSION_ERROR", "PROTOCOL_ERROR", "FRAME_SIZE_ERROR"];
-        if self.head.size() > LARGE_HEAD_BYTES && codes.iter().any(|code| failure.cause.ends_with(code)) {
+        if self.head.size() > LARGE_HEAD_BYTES && frame::FOR_LARGE_HEADERS.map(frame::cause_of).contains(&failure.cause)
+        {
             failure.detail = format!(
                 "the request's path and headers take {}, which may be over the server's limit; shorten them, or raise \
                  that limit ({})",

@@ -7,7 +7,7 @@ use super::reply::Reply;
 use crate::driver::http::headers::MAX_HEAD_BYTES;
 use crate::driver::interface::{Effect, Failure};
 use crate::driver::limits::OWN_BYTES;
-use crate::record::cause;
+use crate::record::Cause;
 use bytes::{Buf as _, Bytes};
 
 /// So wide that flow control never slows a reply, and so never passes for the server's slowness.
@@ -80,7 +80,8 @@ impl State {
     ) -> Result<(), Failure> {
         self.reply.await_next(head.get(":method") == Some(b"HEAD"), discards_after);
         if !self.can_begin() {
-            return Err(Failure::rejected(cause::CLOSED, "the connection takes no more requests")
+            return Err(Cause::Closed
+                .rejection("the connection takes no more requests")
                 .with_effect(Effect::TurnedAway));
         }
         self.cancel();
@@ -243,8 +244,8 @@ impl State {
         self.is_over = true;
         self.complaint = (code != frame::NO_ERROR).then(|| named(code, "ended the connection"));
         if self.stream > last_processed {
-            let orderly = Failure::rejected(cause::CLOSED, "the server is closing the connection")
-                .with_effect(Effect::TurnedAway);
+            let orderly =
+                Cause::Closed.rejection("the server is closing the connection").with_effect(Effect::TurnedAway);
             self.end_stream(self.complaint.clone().map_or(orderly, |complaint| complaint.with_effect(Effect::None)));
         }
     }
@@ -282,7 +283,5 @@ impl State {
 
 #[cold]
 fn named(code: u32, what: &str) -> Failure {
-    // Causes must stay few, and there are four billion codes.
-    let name = frame::ERRORS.get(code as usize).unwrap_or(&"unknown error");
-    Failure::unknown(format!("http2 {name}"), format_args!("the server {what} with code {code}"))
+    frame::cause_of(code).failure(format_args!("the server {what} with code {code}"))
 }

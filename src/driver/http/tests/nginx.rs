@@ -4,7 +4,6 @@ use crate::driver::built_in::BuiltIn as _;
 use crate::driver::http::{Http1, Http2};
 use crate::driver::tests::{Constructor, Server, Target, failed};
 use crate::driver::{Connection as _, Driver, Effect, Settings};
-use crate::record::cause;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -149,7 +148,7 @@ async fn a_mismatch_of_protocols_names_the_setting() {
     let outcome = Target::new(Http1::new, plain.port, trusting(&plain, "own.crt")).connect().await;
     assert!(failed(outcome, "tls error", Effect::None).contains("remove `connection.tls`"));
     let outcome = Target::new(Http2::new, plain.port, Settings::default()).connect().await;
-    assert!(failed(outcome, cause::PROTOCOL, Effect::None).contains("does not speak HTTP/2"));
+    assert!(failed(outcome, "protocol error", Effect::None).contains("does not speak HTTP/2"));
 }
 
 #[tokio::test]
@@ -160,7 +159,7 @@ async fn http2_headers_over_either_end_s_limit_are_named() {
     // The reply's header is 64 times the query.
     call(json!({ "path": "/wide?{{random.text 3500}}" })).await.unwrap();
     for path in ["/wide?{{random.text 4200}}", "/wide?{{random.text 7900}}"] {
-        let detail = failed(call(json!({ "path": path })).await, cause::PROTOCOL, Effect::Unknown);
+        let detail = failed(call(json!({ "path": path })).await, "protocol error", Effect::Unknown);
         assert!(detail.starts_with("the reply's headers are over the limit of 256 KiB"), "{detail}");
     }
     let failure = call(json!({ "headers": { "X-Note": "{{random.text 20480}}" } })).await.unwrap_err();

@@ -5,7 +5,6 @@ use crate::driver::http::Http1;
 use crate::driver::tests::{Client, Server, Target, failed};
 use crate::driver::transport::tls::provider;
 use crate::driver::{Effect, Settings};
-use crate::record::cause;
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
@@ -45,7 +44,7 @@ async fn a_body_without_a_length_is_whole_only_with_the_closure_alert() {
         if has_alert {
             assert_eq!(outcome.unwrap(), "all");
         } else {
-            failed(outcome, cause::CLOSED, Effect::Unknown);
+            failed(outcome, "closed", Effect::Unknown);
         }
     }
 }

@@ -4,7 +4,6 @@ use crate::driver::built_in::BuiltIn as _;
 use crate::driver::http::Http1;
 use crate::driver::tests::{Dialogue, Mock, Step, Target, account, failed};
 use crate::driver::{Connection as _, Effect, Settings};
-use crate::record::cause;
 use serde_json::{Value, json};
 
 fn scripted(call: Value) -> Dialogue<Http1> {
@@ -41,7 +40,7 @@ async fn faults_are_named() {
     let chunked = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
     get.needs_the_whole_reply(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nab", json!("ab")).await;
     get.needs_the_whole_reply(format!("{chunked}1\r\na\r\n1\r\nb\r\n0\r\nA: b\r\n\r\n").as_bytes(), json!("ab")).await;
-    failed(get.outcome(&[Step::Reset]).await, cause::RESET, Effect::Unanswered);
+    failed(get.outcome(&[Step::Reset]).await, "reset", Effect::Unanswered);
     let chunk = format!("10000\r\n{}\r\n", "x".repeat(65_536));
     get.gives_up_on_garbage_and_an_endless_reply([chunked.into(), chunk.into()]).await;
     get.gives_up_on_garbage_and_an_endless_reply([b"HTTP/1.1 200 OK\r\n\r\n".into(), vec![b'x'; 65_536]]).await;
@@ -51,7 +50,7 @@ async fn faults_are_named() {
 async fn a_body_without_a_length_needs_an_orderly_close() {
     let get = scripted(json!({}));
     assert_eq!(get.outcome(&[reply("200 OK\r\n\r\nall"), Step::Close]).await.unwrap(), "all");
-    failed(get.outcome(&[reply("200 OK\r\n\r\nal"), Step::Reset]).await, cause::RESET, Effect::Unknown);
+    failed(get.outcome(&[reply("200 OK\r\n\r\nal"), Step::Reset]).await, "reset", Effect::Unknown);
 }
 
 #[tokio::test]

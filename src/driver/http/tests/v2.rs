@@ -5,7 +5,6 @@ use crate::driver::built_in::BuiltIn as _;
 use crate::driver::http::Http2;
 use crate::driver::tests::{Dialogue, Mock, Step, Target, failed};
 use crate::driver::{Connection as _, Effect, Settings};
-use crate::record::cause;
 use serde_json::json;
 
 const NO_ERROR: u32 = 0;
@@ -32,17 +31,17 @@ async fn faults_are_named() {
 async fn only_an_orderly_goaway_before_the_request_allows_sending_it_again() {
     let too_short = [headers(0, &[(":status", "200"), ("content-length", "5")]), data(END_STREAM, b"ab")].concat();
     for (answer, cause, effect) in [
-        (go_away(0, NO_ERROR), cause::CLOSED, Effect::TurnedAway),
+        (go_away(0, NO_ERROR), "closed", Effect::TurnedAway),
         (go_away(0, ENHANCE_YOUR_CALM), "http2 ENHANCE_YOUR_CALM", Effect::None),
-        (go_away(1, NO_ERROR), cause::CLOSED, Effect::Unknown),
+        (go_away(1, NO_ERROR), "closed", Effect::Unknown),
         (go_away(1, INTERNAL_ERROR), "http2 INTERNAL_ERROR", Effect::Unknown),
         (reset(REFUSED_STREAM), "http2 REFUSED_STREAM", Effect::None),
         (reset(INTERNAL_ERROR), "http2 INTERNAL_ERROR", Effect::Unknown),
         (reset(NO_ERROR), "http2 NO_ERROR", Effect::Unknown),
         (reset(0x1234), "http2 unknown error", Effect::Unknown),
         ([ok(), reset(REFUSED_STREAM)].concat(), "http2 REFUSED_STREAM", Effect::Unknown),
-        ([ok(), go_away(0, NO_ERROR)].concat(), cause::CLOSED, Effect::Unknown),
-        (too_short, cause::PROTOCOL, Effect::Unknown),
+        ([ok(), go_away(0, NO_ERROR)].concat(), "closed", Effect::Unknown),
+        (too_short, "protocol error", Effect::Unknown),
     ] {
         failed(scripted().outcome(&[Step::Send(answer), Step::Close]).await, cause, effect);
     }
@@ -84,7 +83,7 @@ async fn a_body_goes_on_after_an_early_yes_but_not_after_a_no() {
 #[tokio::test]
 async fn a_server_without_http2_is_told_from_one_that_hangs_up() {
     for (step, cause) in
-        [(Step::Send(b"HTTP/1.1 400 Bad Request\r\n\r\n".into()), cause::PROTOCOL), (Step::Close, cause::CLOSED)]
+        [(Step::Send(b"HTTP/1.1 400 Bad Request\r\n\r\n".into()), "protocol error"), (Step::Close, "closed")]
     {
         let mock = Mock::start([step]).await;
         let outcome = Target::new(Http2::new, mock.port, Settings::default()).connect().await;
@@ -123,10 +122,10 @@ async fn frames_out_of_place_are_protocol_errors() {
         frame(5, 4, 1, &[0, 0, 0, 2]),
         frame(3, 0, 1, &[0]),
     ] {
-        failed(scripted().outcome(&[Step::Send(answer)]).await, cause::PROTOCOL, Effect::Unknown);
+        failed(scripted().outcome(&[Step::Send(answer)]).await, "protocol error", Effect::Unknown);
     }
     let endless_headers = [Step::Send(frame(1, 0, 1, &[])), Step::Repeat(frame(9, 0, 1, &[0x88; 1000]))];
-    assert!(failed(scripted().outcome(&endless_headers).await, cause::PROTOCOL, Effect::Unknown).contains("limit"));
+    assert!(failed(scripted().outcome(&endless_headers).await, "protocol error", Effect::Unknown).contains("limit"));
 }
 
 #[tokio::test]

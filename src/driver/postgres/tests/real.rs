@@ -4,7 +4,6 @@ use crate::driver::built_in::BuiltIn as _;
 use crate::driver::postgres::Postgres;
 use crate::driver::tests::{Client, Server, Target, account, failed};
 use crate::driver::{Connection as _, Driver as _, Effect, Failure, Placeholders, Settings};
-use crate::record::cause;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -151,7 +150,7 @@ async fn an_ended_session_is_noticed(server: &Server, admin: &mut Client<Postgre
     let end_and_wait = json!({ "sql": "select pg_terminate_backend($1, 100000)", "params": [id] });
     assert_eq!(admin.call(end_and_wait).await.unwrap(), true);
     assert!(begun.is_open());
-    assert_eq!(sql(begun, "commit").await.unwrap_err().cause, "postgres 57P01");
+    assert_eq!(sql(begun, "commit").await.unwrap_err().cause.to_string(), "postgres 57P01");
     assert!(!begun.is_open());
 
     let aborted = &mut target.connect().await.unwrap();
@@ -166,5 +165,5 @@ async fn too_many_clients_is_named(server: &Server) {
     while attempts.len() < 12 && attempts.last().is_none_or(Result::is_ok) {
         attempts.push(target.connect().await);
     }
-    assert!(failed(attempts.pop().unwrap(), cause::TOO_MANY_CLIENTS, Effect::None).contains("too many clients"));
+    assert!(failed(attempts.pop().unwrap(), "too many clients", Effect::None).contains("too many clients"));
 }

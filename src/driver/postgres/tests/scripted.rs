@@ -5,7 +5,6 @@ use crate::driver::postgres::messages::Answer;
 use crate::driver::postgres::{EXECUTE_AND_SYNC, Postgres, rows};
 use crate::driver::tests::{Dialogue, Mock, Step, Target, account, damaged, failed, fed_in_pieces};
 use crate::driver::{Effect, Settings};
-use crate::record::cause;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -79,9 +78,9 @@ async fn a_login_that_cannot_work_says_why() {
     for (tls, answer, cause, words) in [
         (true, b"N".to_vec(), "postgres login", "has TLS off"),
         (false, message(b'R', [0, 0, 0, 7]), "postgres login", "other than trust"),
-        (false, b"HTTP/1.1 400 Bad Request\r\n".to_vec(), cause::PROTOCOL, "HTTP/1.1 400"),
+        (false, b"HTTP/1.1 400 Bad Request\r\n".to_vec(), "protocol error", "HTTP/1.1 400"),
         // A server that skips its half of SCRAM has not shown that it knows the password.
-        (false, [scram, message(b'R', [0; 4])].concat(), cause::PROTOCOL, "out of turn"),
+        (false, [scram, message(b'R', [0; 4])].concat(), "protocol error", "out of turn"),
     ] {
         let mock = Mock::start([Step::Send(answer)]).await;
         let outcome = Target::new(Postgres::new, mock.port, Settings { tls, ..account("u", "p") }).connect().await;

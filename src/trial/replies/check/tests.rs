@@ -59,7 +59,7 @@ fn each_expectation_passes_the_right_reply_and_names_what_is_wrong_with_another(
     ] {
         assert!(checked(keys, Reply(200, right)).is_ok(), "{keys}");
         let error = checked(keys, Reply(200, wrong)).unwrap_err();
-        assert_eq!(error.breaks, Some("shape"), "{keys}");
+        assert_eq!(error.breaks, Some(Invariant::Shape), "{keys}");
         assert!(error.details.contains(complaint), "{keys}: {}", error.details);
     }
 }
@@ -69,10 +69,7 @@ fn a_wrong_status_is_an_error_and_only_a_4xx_is_sure_to_have_done_nothing() {
     assert!(checked("expect.status = [404]", Reply(404, "")).is_ok());
     for (keys, status, may_have_acted) in [("", 503, true), ("", 409, false), ("expect.status = 201", 204, true)] {
         let error = checked(keys, Reply(status, "why")).unwrap_err();
-        assert_eq!(
-            (&*error.cause, error.breaks, error.may_have_acted),
-            (&*format!("status {status}"), None, may_have_acted)
-        );
+        assert_eq!((error.cause, error.breaks, error.may_have_acted), (Cause::Status(status), None, may_have_acted));
     }
 }
 
@@ -83,7 +80,10 @@ fn a_stable_read_is_compared_in_its_selected_part() {
     let baseline = check.baseline(&Reply(200, r#"{"at":1,"kvs":[1]}"#), &secrets).unwrap();
     assert!(check.compare(&baseline, &Reply(200, r#"{"at":2,"kvs":[1]}"#), &secrets).is_ok());
     for changed in [r#"{"at":1,"kvs":["1"]}"#, "{}"] {
-        assert_eq!(check.compare(&baseline, &Reply(200, changed), &secrets).unwrap_err().breaks, Some("stable"));
+        assert_eq!(
+            check.compare(&baseline, &Reply(200, changed), &secrets).unwrap_err().breaks,
+            Some(Invariant::Stable)
+        );
     }
 }
 
@@ -133,7 +133,7 @@ fn a_reply_past_a_limit_is_an_error_and_no_finding() {
     ] {
         let error = apply(keys, body).unwrap_err();
         assert!(
-            error.cause == cause::REPLY_TOO_LARGE && error.breaks.is_none() && error.details.contains(words),
+            error.cause.to_string() == "reply too large" && error.breaks.is_none() && error.details.contains(words),
             "{error}"
         );
     }
