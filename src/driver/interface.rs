@@ -65,7 +65,7 @@ pub trait Connection: 'static {
         None
     }
 
-    /// A header of the last reply, for `select_header`. The name is in lower case.
+    /// A header of the last reply, for `select.header`. The name is in lower case.
     fn header(&self, _name: &str) -> Option<String> {
         None
     }

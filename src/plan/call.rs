@@ -48,13 +48,10 @@ impl Call {
                 return Err(at.key(second).mistake(problem));
             }
         };
-        let select = match (keys.select, keys.select_header) {
-            (None, None) => Select::Whole,
-            (Some(written), None) => Select::check(written, protocol, &at.key("select"))?,
-            (None, Some(name)) => Select::header(name, protocol, &at.key("select_header"))?,
-            (Some(_), Some(_)) => {
-                return Err(at.key("select_header").mistake("use `select` or `select_header`, not both"));
-            }
+        let select = match keys.selects.as_slice() {
+            [] => Select::Whole,
+            [written] => Select::check(written, protocol, &at.key("select"))?,
+            _ => return Err(at.key("select_header").mistake("use `select` or `select_header`, not both")),
         };
         let expect = keys.expect.map(|expect| Expect::check(expect, protocol, &at.key("expect"))).transpose()?;
         let captures = captures(capture, &select, protocol, &at.key("capture"))?;

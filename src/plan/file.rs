@@ -305,14 +305,14 @@ pub(crate) struct Expect {
 pub(crate) struct CallKeys<'a> {
     /// Each protocol whose key is present, with its value.
     pub requests: Vec<(&'static Protocol, Value)>,
-    pub select: Option<&'a Value>,
-    pub select_header: Option<&'a str>,
+    /// `select`, and `select_header` in the same form.
+    pub selects: Vec<Value>,
     pub expect: Option<&'a Expect>,
 }
 
 impl CallKeys<'_> {
     pub fn reads_reply(&self) -> bool {
-        self.select.is_some() || self.select_header.is_some() || self.expect.is_some()
+        !self.selects.is_empty() || self.expect.is_some()
     }
 }
 
@@ -330,7 +330,7 @@ macro_rules! call_table {
             /// A JSONPath into the reply, or a table: { css, attribute }, { header } or { regex }.
             #[schemars(extend("type" = ["string", "object", "null"]))]
             select: Option<Value>,
-            /// A header of the reply, in place of `select`.
+            /// Short for select = { header = "NAME" }.
             select_header: Option<String>,
             expect: Option<Expect>,
             $($(#[$field_doc])* pub $field: $kind,)*
@@ -339,10 +339,10 @@ macro_rules! call_table {
         impl $name {
             pub fn call_keys(&self) -> CallKeys<'_> {
                 let requests = PROTOCOLS.iter().zip([$(json!(self.$key)),*]);
+                let header = self.select_header.as_ref().map(|name| json!({ "header": name }));
                 CallKeys {
                     requests: requests.filter(|(_, request)| !request.is_null()).collect(),
-                    select: self.select.as_ref(),
-                    select_header: self.select_header.as_deref(),
+                    selects: self.select.iter().cloned().chain(header).collect(),
                     expect: self.expect.as_ref(),
                 }
             }

@@ -60,7 +60,13 @@ impl Select {
         };
         let part = match (table.css, table.attribute, table.header) {
             (Some(text), attribute, None) => Self::element(text, attribute, &at.key("css"))?,
-            (None, None, Some(name)) => Self::header(&name, protocol, &at.key("header"))?,
+            (None, None, Some(name)) if protocol.reply_parts.contains(&ReplyPart::Headers) => {
+                Self::Header(name.to_ascii_lowercase())
+            }
+            (None, None, Some(_)) => {
+                let problem = format_args!("a {} reply has no headers; select a part of its content", protocol.key);
+                return Err(at.key("header").mistake(problem));
+            }
             (None, None, None) if table.regex.is_some() => Self::Whole,
             _ => return Err(at.mistake(SHAPES)),
         };
@@ -73,13 +79,6 @@ impl Select {
             at.mistake(format_args!("`{text}` cannot be used as a regex: {why}; correct it"))
         })?;
         Ok(Self::Match { pattern, within: part.into() })
-    }
-
-    pub(super) fn header(name: &str, protocol: &Protocol, at: &At) -> Result<Self, Mistake> {
-        match protocol.reply_parts.contains(&ReplyPart::Headers) {
-            true => Ok(Self::Header(name.to_ascii_lowercase())),
-            false => Err(at.mistake(format_args!("a {} reply has no headers; use `select`", protocol.key))),
-        }
     }
 
     fn element(text: String, attribute: Option<String>, at: &At) -> Result<Self, Mistake> {
