@@ -2,6 +2,7 @@
 
 use super::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
 use super::custom::{FOREIGN_REQUEST, forward_accessors};
+use super::forward::forward;
 use super::interface::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings};
 use super::protocols::{Protocol, with_protocols};
 use super::transcript::Transcript;
@@ -138,57 +139,23 @@ macro_rules! any_driver {
 with_protocols!(any_driver! {});
 
 impl Reply for AnyConnection {
-    fn codings(&self) -> Option<String> {
-        to_variant!(self, codings())
-    }
-
-    fn value_of(&self, content: &[u8]) -> Option<Result<Value, String>> {
-        to_variant!(self, value_of(content))
-    }
-
-    fn count_values(&self, content: &[u8]) -> usize {
-        to_variant!(self, count_values(content))
-    }
-
-    fn byte_lengths(&self) -> Option<Value> {
-        to_variant!(self, byte_lengths())
-    }
-
-    #[inline]
-    fn is_nil(&self) -> bool {
-        to_variant!(self, is_nil())
-    }
-
-    fn is_list_of_messages(&self) -> bool {
-        to_variant!(self, is_list_of_messages())
-    }
-
-    fn is_streaming(&self) -> bool {
-        to_variant!(self, is_streaming())
-    }
+    forward!(to_variant {
+        fn codings(self: &Self) -> Option<String>;
+        fn value_of(self: &Self, content: &[u8]) -> Option<Result<Value, String>>;
+        fn count_values(self: &Self, content: &[u8]) -> usize;
+        fn byte_lengths(self: &Self) -> Option<Value>;
+        fn is_nil(self: &Self) -> bool;
+        fn is_list_of_messages(self: &Self) -> bool;
+        fn is_streaming(self: &Self) -> bool;
+        fn message(self: &Self) -> Result<Message<'_>, Failure>;
+        fn sent(self: &Self) -> Option<&[u8]>;
+        fn leave_stream(self: &mut Self);
+        fn avoid_silent_close(self: &mut Self);
+        fn headers(self: &Self) -> Vec<(String, String)>;
+    });
 
     async fn next_message(&mut self) -> Result<bool, Failure> {
         to_variant!(self, next_message.await)
-    }
-
-    fn message(&self) -> Result<Message<'_>, Failure> {
-        to_variant!(self, message())
-    }
-
-    fn sent(&self) -> Option<&[u8]> {
-        to_variant!(self, sent())
-    }
-
-    fn leave_stream(&mut self) {
-        to_variant!(self, leave_stream())
-    }
-
-    fn avoid_silent_close(&mut self) {
-        to_variant!(self, avoid_silent_close())
-    }
-
-    fn headers(&self) -> Vec<(String, String)> {
-        to_variant!(self, headers())
     }
 }
 

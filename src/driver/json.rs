@@ -7,9 +7,10 @@ use super::interface::Failure;
 use crate::humanize;
 use crate::record::Cause;
 use serde::de::{Error as _, IgnoredAny};
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 use std::borrow::Cow;
-use std::fmt;
 
 const DIGITS: &str = "$kneepoint::digits";
 /// The most values that are built of one reply. Two bytes of text can take hundreds as a [`Value`].
@@ -135,31 +136,18 @@ fn keeps_digits(value: &Value) -> bool {
 
 /// The value as compact JSON.
 pub(crate) fn text(value: &Value) -> String {
-    AsWritten(value).to_string()
+    serde_json::to_string(&AsWritten(value)).expect("a value's keys are strings")
 }
 
 struct AsWritten<'a>(&'a Value);
 
-impl fmt::Display for AsWritten<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let comma = |position: usize| if position == 0 { "" } else { "," };
-        match (kept_digits(self.0), self.0) {
-            (Some(digits), _) => f.write_str(digits),
-            (_, Value::Array(items)) => {
-                f.write_str("[")?;
-                for (position, item) in items.iter().enumerate() {
-                    write!(f, "{}{}", comma(position), AsWritten(item))?;
-                }
-                f.write_str("]")
-            }
-            (_, Value::Object(members)) => {
-                f.write_str("{")?;
-                for (position, (name, member)) in members.iter().enumerate() {
-                    write!(f, "{}{}:{}", comma(position), Value::from(&**name), AsWritten(member))?;
-                }
-                f.write_str("}")
-            }
-            (_, other) => write!(f, "{other}"),
+impl Serialize for AsWritten<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match (kept_digits(self.0).and_then(|digits| serde_json::from_str::<&RawValue>(digits).ok()), self.0) {
+            (Some(number), _) => number.serialize(out),
+            (_, Value::Array(items)) => out.collect_seq(items.iter().map(AsWritten)),
+            (_, Value::Object(members)) => out.collect_map(members.iter().map(|(name, own)| (name, AsWritten(own)))),
+            (_, other) => other.serialize(out),
         }
     }
 }

@@ -6,6 +6,7 @@ mod compression;
 mod custom;
 mod failure;
 mod files;
+mod forward;
 mod framed_template;
 pub(crate) mod grpc;
 pub(crate) mod html;

@@ -289,12 +289,5 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
         operations,
         ..Trial::default()
     };
-    Measured {
-        trial,
-        length: Duration::ZERO,
-        cut_short: None,
-        given_up: total(&|tally| tally.given_up),
-        unknown,
-        broken,
-    }
+    Measured { trial, given_up: total(&|tally| tally.given_up), unknown, broken, ..Measured::default() }
 }

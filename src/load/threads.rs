@@ -66,14 +66,8 @@ pub(crate) fn run<C: Client>(
                     sender.send(Message::AtGate { thread_id }).ok()?;
                     *gate_time.wait_for(Option::is_some).await.ok()?
                 };
-                let ending = runtime.block_on(worker_pool::run(
-                    spec,
-                    ThreadIndex { thread, threads },
-                    clock,
-                    control,
-                    client,
-                    gate,
-                ));
+                let index = ThreadIndex { thread, threads };
+                let ending = runtime.block_on(worker_pool::run(spec, index, clock, control, client, gate));
                 drop(sender.send(Message::Ended(ending.or_fail("a load thread failed"))));
                 // The thread's CPU time can be read only while it lives.
                 runtime.block_on(async { while gate_time.changed().await.is_ok() {} });

@@ -1,5 +1,6 @@
 //! A warm-up that ends once latency is steady. The load threads gather latencies, and the runner decides for all.
 
+use statrs::statistics::{Data, Median as _};
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -79,16 +80,11 @@ fn is_steady(levels: &[f64]) -> bool {
     }
     let in_a_part = levels.len().div_ceil(2 * PARTS).max(FEWEST_IN_A_PART);
     let recent = &levels[levels.len() - PARTS * in_a_part..];
-    let parts = || recent.chunks(in_a_part).map(|part| median(part.to_vec()));
+    let parts = || recent.chunks(in_a_part).map(|part| Data::new(part.to_vec()).median());
     let range = parts().fold(f64::MIN, f64::max) - parts().fold(f64::MAX, f64::min);
     // Neighbours differ by the noise, whatever the trend. This is about the range that noise alone gives the parts.
-    let noise = median(recent.array_windows().map(|[a, b]| (a - b).abs()).collect());
+    let noise = Data::new(Vec::from_iter(recent.array_windows().map(|[a, b]| (a - b).abs()))).median();
     range <= TOLERANCE.max(2.5 * noise / (in_a_part as f64).sqrt())
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    f64::midpoint(values[(values.len() - 1) / 2], values[values.len() / 2])
 }
 
 #[cfg(test)]

@@ -29,11 +29,8 @@ pub(super) struct WorkerHandle {
 impl WorkerHandle {
     /// Called once, by the worker's own task.
     pub async fn register(&self) {
-        poll_fn(|context| {
-            self.waker.get_or_init(|| context.waker().clone());
-            Poll::Ready(())
-        })
-        .await;
+        let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+        self.waker.get_or_init(|| waker);
     }
 
     pub fn expire_if_late(&self, now: u64) {

@@ -1,7 +1,7 @@
 //! One call of a plan, checked as far as that can be done without its protocol.
 
 use super::duration::Think;
-use super::file::CallKeys;
+use super::file::{CallKeys, Expect};
 use super::select::Select;
 use super::source::{At, Mistake};
 use super::stream::Stream;
@@ -16,23 +16,14 @@ pub(crate) struct Call {
     pub request: Value,
     pub stream: Stream,
     pub select: Select,
+    /// Its `equals` and `contains` still hold their placeholders.
     pub expect: Expect,
+    /// Those of `expect`; empty for any 2xx.
+    pub statuses: Vec<u16>,
     /// Full placeholder names, such as `captured.id`, and where their values come from.
     pub captures: Vec<(String, Select)>,
     /// In a flow, the pause before the next step.
     pub think: Option<Think>,
-}
-
-/// What a reply must be. `equals` and `contains` still hold their placeholders.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Expect {
-    /// Empty for any 2xx.
-    pub statuses: Vec<u16>,
-    pub equals: Option<Value>,
-    pub contains: Option<String>,
-    pub present: Option<bool>,
-    pub length: Option<u64>,
-    pub rows: Option<u64>,
 }
 
 impl Call {
@@ -53,7 +44,8 @@ impl Call {
             [written] => Select::check(written, protocol, &at.key("select"))?,
             _ => return Err(at.key("select_header").mistake("use `select` or `select_header`, not both")),
         };
-        let expect = keys.expect.map(|expect| Expect::check(expect, protocol, &at.key("expect"))).transpose()?;
+        let expect = keys.expect.cloned().unwrap_or_default();
+        let statuses = check_expect(&expect, protocol, &at.key("expect"))?;
         let captures = captures(capture, &select, protocol, &at.key("capture"))?;
         Ok(Self {
             stream: Stream::check(&request, protocol, &at.key(protocol.key))?,
@@ -61,7 +53,8 @@ impl Call {
             protocol,
             request,
             select,
-            expect: expect.unwrap_or_default(),
+            expect,
+            statuses,
             captures,
             think: None,
         })
@@ -86,26 +79,18 @@ fn captures(
     }
 }
 
-impl Expect {
-    fn check(expect: &super::file::Expect, protocol: &Protocol, at: &At) -> Result<Self, Mistake> {
-        let Protocol { key, reply_parts, .. } = protocol;
-        if expect.status.is_some() && !reply_parts.contains(&ReplyPart::Status) {
-            return Err(at
-                .key("status")
-                .mistake(format_args!("only HTTP has a status to expect; a {key} call fails on any error")));
-        }
-        if expect.rows.is_some() && !reply_parts.contains(&ReplyPart::Rows) {
-            return Err(at.key("rows").mistake(format_args!("a {key} reply has no rows; use `length`")));
-        }
-        Ok(Self {
-            statuses: statuses(expect.status.as_ref(), &at.key("status"))?,
-            equals: expect.equals.clone(),
-            contains: expect.contains.clone().map(|text| text.0),
-            present: expect.present,
-            length: expect.length,
-            rows: expect.rows,
-        })
+/// Gives the statuses that it lists.
+fn check_expect(expect: &Expect, protocol: &Protocol, at: &At) -> Result<Vec<u16>, Mistake> {
+    let Protocol { key, reply_parts, .. } = protocol;
+    if expect.status.is_some() && !reply_parts.contains(&ReplyPart::Status) {
+        return Err(at
+            .key("status")
+            .mistake(format_args!("only HTTP has a status to expect; a {key} call fails on any error")));
     }
+    if expect.rows.is_some() && !reply_parts.contains(&ReplyPart::Rows) {
+        return Err(at.key("rows").mistake(format_args!("a {key} reply has no rows; use `length`")));
+    }
+    statuses(expect.status.as_ref(), &at.key("status"))
 }
 
 /// Reads one HTTP status or a list of them.

@@ -109,7 +109,7 @@ impl Server {
         // Under 500, as for a ping: a mistyped path is then a 404 in the report at once, and not a long wait.
         let ask_url = || {
             let mut call = Call::check(table.operations[0].call_keys(), None, &at.key("operations").key("get"))?;
-            call.expect.statuses = (100..500).collect();
+            call.statuses = (100..500).collect();
             Ok(Action::Call { call: Box::new(call), server: find(None, &at)?, count: 1 })
         };
         let ready = ready.or_else(|| table.url_host.is_some().then(ask_url));

@@ -23,9 +23,6 @@ pub(crate) struct Violation {
     pub message: String,
 }
 
-/// The counters' values after seeding, in the target's order.
-pub(crate) struct Seeded(pub Vec<i128>);
-
 /// The harness's own reads in one phase of a trial.
 struct InvariantReader<'a> {
     deployment: &'a Deployment<'a>,
@@ -36,7 +33,11 @@ struct InvariantReader<'a> {
     hung: HashMap<usize, CallError>,
 }
 
-impl InvariantReader<'_> {
+impl<'a> InvariantReader<'a> {
+    fn new(deployment: &'a Deployment<'a>, scenario: &'a Scenario, timer: &'a TokioTimer, role: &'static str) -> Self {
+        Self { deployment, scenario, timer, role, callers: HashMap::new(), hung: HashMap::new() }
+    }
+
     async fn read(
         &mut self,
         server: usize,
@@ -107,32 +108,14 @@ impl InvariantReader<'_> {
 }
 
 impl Deployment<'_> {
-    fn inspect<T>(
-        &self,
-        scenario: &Scenario,
-        role: &'static str,
-        work: impl AsyncFnOnce(&mut InvariantReader<'_>) -> Result<T>,
-    ) -> Result<T> {
-        self.abort.block_on(async |timer| {
-            work(&mut InvariantReader {
-                deployment: self,
-                scenario,
-                timer,
-                role,
-                callers: HashMap::new(),
-                hung: HashMap::new(),
-            })
-            .await
-        })
-    }
-
-    /// Gives the stable reads their baselines, and reads the counters.
-    pub fn record_invariants(&self, scenario: &Scenario) -> Result<Seeded> {
+    /// Gives the stable reads their baselines, and reads the counters' values, in the target's order.
+    pub fn record_invariants(&self, scenario: &Scenario) -> Result<Vec<i128>> {
         let (target, secrets) = (&self.resolved.target, &self.resolved.secrets);
         let unreadable = |at, error: Box<CallError>| {
             self.layout.error_at(at, format_args!("could not be read after seeding: {error}"))
         };
-        self.inspect(scenario, "b", async |reader| {
+        self.abort.block_on(async |timer| {
+            let mut reader = InvariantReader::new(self, scenario, timer, "b");
             for (operation, sequence) in
                 target.operations.values().zip(&scenario.operations).filter(|(operation, _)| operation.stable)
             {
@@ -155,7 +138,7 @@ impl Deployment<'_> {
                     reader.counter(counter, sequence).await.map_err(|error| unreadable(&counter.call.at, error))?.0,
                 );
             }
-            Ok(Seeded(values))
+            Ok(values)
         })
     }
 
@@ -163,16 +146,17 @@ impl Deployment<'_> {
     pub fn verify(
         &self,
         scenario: &Scenario,
-        seeded: &Seeded,
+        seeded: &[i128],
         measured: &Measured,
         violations: &mut Vec<Violation>,
     ) -> Result<()> {
         let target = &self.resolved.target;
         let mut unread = None;
-        self.inspect(scenario, "v", async |reader| {
+        self.abort.block_on(async |timer| {
+            let mut reader = InvariantReader::new(self, scenario, timer, "v");
             let mut errors = Vec::new();
             // Counters first, since one may count the reads of a stable page.
-            for ((counter, sequence), &start) in target.counters.iter().zip(&scenario.counters).zip(&seeded.0) {
+            for ((counter, sequence), &start) in target.counters.iter().zip(&scenario.counters).zip(seeded) {
                 match reader.counter(counter, sequence).await {
                     Ok((end, remark)) => violations.extend(
                         counter_mismatch(counter, start, end, measured)

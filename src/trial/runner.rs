@@ -83,10 +83,6 @@ impl TrialRunner {
     }
 
     pub(super) fn compile(&mut self) -> Result<()> {
-        self.compile_all().map(|commands| self.commands = commands)
-    }
-
-    fn compile_all(&self) -> Result<Vec<(Command, Option<usize>)>> {
         let servers = &self.resolved.target.servers;
         let dirs = vec![STAND_IN_DIR.into(); servers.len()];
         let mut layout = Layout::new(&self.resolved, dirs, &self.addresses, |taken| Ok(10_000 + taken.len() as u16))?;
@@ -138,7 +134,8 @@ impl TrialRunner {
         Scenario::compile(&layout, |position| {
             peers[position].as_deref().expect("a server that is called has a protocol")
         })?;
-        Ok(commands.checkable)
+        self.commands = commands.checkable;
+        Ok(())
     }
 
     /// The hosts of `address` servers that are not this machine's loopback.

@@ -1,5 +1,6 @@
 //! A library user's driver with its types erased, so that the engine is compiled once.
 
+use super::forward::forward;
 use super::interface::{Connection, Driver, Endpoint, Failure, Placeholders, Scope};
 use serde_json::Value;
 use std::any::Any;
@@ -83,32 +84,17 @@ fn own<R: 'static>(request: &Request) -> &R {
     request.downcast_ref().expect(FOREIGN_REQUEST)
 }
 
-/// Defines a connection's methods that do not wait, each by a call of the macro `$forward`.
+/// Defines a connection's methods that do not wait, each by a call of the macro `$through`.
 macro_rules! forward_accessors {
-    ($forward:ident) => {
-        fn bytes(&self) -> &[u8] {
-            $forward!(self, bytes())
-        }
-
-        fn value(&self) -> Option<Result<Value, String>> {
-            $forward!(self, value())
-        }
-
-        fn status(&self) -> Option<u16> {
-            $forward!(self, status())
-        }
-
-        fn header(&self, name: &str) -> Option<String> {
-            $forward!(self, header(name))
-        }
-
-        fn rows(&self) -> Option<u64> {
-            $forward!(self, rows())
-        }
-
-        fn is_open(&mut self) -> bool {
-            $forward!(self, is_open())
-        }
+    ($through:ident) => {
+        forward!($through {
+            fn bytes(self: &Self) -> &[u8];
+            fn value(self: &Self) -> Option<Result<Value, String>>;
+            fn status(self: &Self) -> Option<u16>;
+            fn header(self: &Self, name: &str) -> Option<String>;
+            fn rows(self: &Self) -> Option<u64>;
+            fn is_open(self: &mut Self) -> bool;
+        });
     };
 }
 pub(super) use forward_accessors;

@@ -41,14 +41,16 @@ pub(super) struct Events {
 }
 
 impl Events {
-    /// `coding` is the reply's `Content-Encoding`.
-    pub fn new(kind: StreamKind, coding: Option<String>) -> Result<Box<Self>, Failure> {
-        match coding.filter(|name| name != "identity") {
-            Some(name) => Err(Failure::protocol(format_args!(
+    /// `coding` is the reply's `Content-Encoding`, and `body` what has come of it so far.
+    pub fn new(kind: StreamKind, coding: Option<String>, body: &[u8], has_ended: bool) -> Result<Box<Self>, Failure> {
+        if let Some(name) = coding.filter(|name| name != "identity") {
+            return Err(Failure::protocol(format_args!(
                 "the stream is compressed with {name}, which hides where its messages end; remove Accept-Encoding"
-            ))),
-            None => Ok(Self { kind, ..Self::default() }.into()),
+            )));
         }
+        let mut events = Box::new(Self { kind, has_ended, ..Self::default() });
+        events.push(body)?;
+        Ok(events)
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> Result<(), Failure> {

@@ -50,13 +50,10 @@ pub(crate) struct HttpCall {
 
 /// What the `connection` table adds to every request.
 pub(in crate::driver) struct Defaults {
-    authority: String,
-    pub uses_tls: bool,
+    pub settings: Settings,
     /// Where the connections go, whatever a `Host` header says.
     pub server: Url,
-    pub follows_redirects: bool,
     authorization: Option<String>,
-    headers: Vec<(String, String)>,
 }
 
 /// A request in neither version's syntax.
@@ -107,16 +104,15 @@ impl Defaults {
                 Some(format!("Basic {}", BASE64.encode(format!("{username}:{password}"))))
             }
         };
-        let Settings { authority, tls: uses_tls, follow_redirects: follows_redirects, headers, .. } = settings.clone();
         // A name that no URL can hold, such as a scoped IPv6 address, matters only to cookies and redirects.
-        let server = site(uses_tls, &authority).or_else(|| site(uses_tls, "localhost")).expect("localhost is a host");
-        Ok(Self { authority, uses_tls, server, follows_redirects, authorization, headers })
+        let server = site(settings.tls, &settings.authority).or_else(|| site(settings.tls, "localhost"));
+        Ok(Self { settings: settings.clone(), server: server.expect("localhost is a host"), authorization })
     }
 
     /// Takes the plan's cookies out of the headers.
     pub(super) fn cookie_header(&self, headers: &mut Headers) -> CookieHeader {
         let host = headers.get("host").and_then(Template::constant).map(String::from_utf8_lossy);
-        let named = host.and_then(|host| site(self.uses_tls, &host));
+        let named = host.and_then(|host| site(self.settings.tls, &host));
         CookieHeader { planned: headers.take("cookie"), origin: named.unwrap_or_else(|| self.server.clone()) }
     }
 
@@ -164,13 +160,13 @@ impl Defaults {
     /// `Host` first, then the connection's headers, then a call's `own`, each in place of any with its name.
     pub fn headers(&self, own: &IndexMap<String, Text>, placeholders: &Placeholders) -> Result<Headers, String> {
         let mut headers = Headers(Vec::new());
-        headers.set_default("Host", &self.authority);
+        headers.set_default("Host", &self.settings.authority);
         if let Some(authorization) = &self.authorization {
             headers.set_default("Authorization", authorization);
         }
         let is_replaced = |name: &str| own.keys().any(|own_name| own_name.eq_ignore_ascii_case(name));
         let applies = |(name, value): &(&String, &String)| !is_replaced(name) && !placeholders.awaits_capture(value);
-        let shared = self.headers.iter().map(|(name, value)| (name, value)).filter(applies);
+        let shared = self.settings.headers.iter().map(|(name, value)| (name, value)).filter(applies);
         for (name, value) in shared.clone() {
             placeholders.check_shared_header(name, value)?;
         }

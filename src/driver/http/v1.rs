@@ -21,7 +21,6 @@ const MOST_JOINED_BYTES: usize = 1024;
 pub(crate) struct Http1 {
     dialer: Dialer,
     defaults: Defaults,
-    single_use: bool,
 }
 
 pub(crate) struct Request {
@@ -50,9 +49,7 @@ pub(crate) struct Http1Connection {
 
 impl BuiltIn for Http1 {
     fn new(settings: &Settings, placeholders: &Placeholders, _: &DriverContext) -> Result<Self, String> {
-        let defaults = Defaults::new(settings)?;
-        let dialer = Dialer::new(settings, placeholders, Some("http/1.1"))?;
-        Ok(Self { dialer, defaults, single_use: settings.single_use })
+        Ok(Self { defaults: Defaults::new(settings)?, dialer: Dialer::new(settings, placeholders, Some("http/1.1"))? })
     }
 
     fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
@@ -117,7 +114,7 @@ impl Driver for Http1 {
 
 impl Http1 {
     fn build(&self, Blueprint { method, path, mut headers, body }: Blueprint) -> Result<Request, BadValue> {
-        if self.single_use {
+        if self.defaults.settings.single_use {
             headers.set_default("Connection", "close");
         }
         let options = headers.get("connection").and_then(Template::constant).unwrap_or_default();
@@ -137,7 +134,7 @@ impl Http1 {
             cookies,
             body,
             whole: None,
-            keeps_head: self.defaults.follows_redirects,
+            keeps_head: self.defaults.settings.follow_redirects,
             is_head: method == http::Method::HEAD,
             is_safe: method.is_safe(),
             closes,
@@ -281,10 +278,7 @@ impl Http1Connection {
         response.keep_alive &= !request.closes;
         if is_success(response) {
             wire.finish_sending(bytes).await;
-            let mut events = Events::new(kind, self.codings())?;
-            events.push(self.bytes())?;
-            events.has_ended = is_whole;
-            self.events = Some(events);
+            self.events = Some(Events::new(kind, self.codings(), self.bytes(), is_whole)?);
         }
         if is_whole && self.response.keep_alive {
             self.wire.settle(self.response.read);

@@ -18,7 +18,6 @@ pub(crate) struct Request {
     head: Head,
     body: Option<Body>,
     discards_after: Option<usize>,
-    follows_redirects: bool,
     stream: Option<StreamKind>,
 }
 
@@ -31,7 +30,7 @@ pub(crate) struct Http2Connection {
     session: Box<Session>,
     rendered: Vec<u8>,
     /// The last request's body, where a redirect may have to be made from it.
-    sent_body: Bytes,
+    sent_body: Option<Bytes>,
     /// While a reply is read as a stream.
     events: Option<Box<Events>>,
 }
@@ -65,7 +64,7 @@ impl BuiltIn for Http2 {
             method: http::Method::from_bytes(head.get(":method")?).ok()?,
             path: str::from_utf8(head.get(":path")?).ok()?,
             headers: head.regular().chain([("host", head.get(":authority")?)]).collect(),
-            body: request.body.as_ref().map(|_| &reply.sent_body[..]),
+            body: request.body.as_ref().and(reply.sent_body.as_deref()),
             cookies: &request.head.cookies,
         };
         let next = sent.redirected(location, &self.defaults.server);
@@ -79,13 +78,7 @@ impl Http2 {
         let body =
             body.map(|body| body.constant().map(Bytes::copy_from_slice).map_or(Body::Changing(body), Body::Constant));
         let head = Head::new(&self.defaults, method, path, headers)?;
-        Ok(Request {
-            head,
-            body,
-            discards_after: None,
-            follows_redirects: self.defaults.follows_redirects,
-            stream: None,
-        })
+        Ok(Request { head, body, discards_after: None, stream: None })
     }
 }
 
@@ -106,7 +99,7 @@ impl Driver for Http2 {
         Ok(Http2Connection {
             session: Box::pin(Session::open(&self.dialer, endpoint)).await?,
             rendered: Vec::new(),
-            sent_body: Bytes::new(),
+            sent_body: endpoint.settings.follow_redirects.then(Bytes::new),
             events: None,
         })
     }
@@ -137,8 +130,8 @@ impl Connection for Http2Connection {
 
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
         let body = request.render(scope, &mut self.rendered, &mut self.session.head)?;
-        if request.follows_redirects {
-            self.sent_body = body.clone();
+        if let Some(sent) = &mut self.sent_body {
+            *sent = body.clone();
         }
         let Some(kind) = request.stream else {
             return self.session.exchange(body, request.discards_after, scope).await;
@@ -148,10 +141,7 @@ impl Connection for Http2Connection {
         let has_ended = self.session.read_until(|reply| reply.status.is_some_and(is_success)).await?;
         self.session.keep_cookies(scope);
         if self.status().is_some_and(is_success) {
-            let mut events = Events::new(kind, self.codings())?;
-            events.push(self.bytes())?;
-            events.has_ended = has_ended;
-            self.events = Some(events);
+            self.events = Some(Events::new(kind, self.codings(), self.bytes(), has_ended)?);
         }
         Ok(())
     }

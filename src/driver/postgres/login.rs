@@ -47,7 +47,7 @@ impl Login {
     /// The wire's input is then the end of the login, with the session's process id.
     pub async fn open(&self, dialer: &Dialer, endpoint: &Endpoint) -> Result<Wire, Failure> {
         let mut socket = dialer.open_socket(endpoint).await?;
-        if dialer.uses_tls() {
+        if endpoint.settings.tls {
             let mut request = BytesMut::new();
             frontend::ssl_request(&mut request);
             socket.write_all(&request).await?;

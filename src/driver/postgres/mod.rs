@@ -50,44 +50,27 @@ pub(crate) struct Postgres {
 
 pub(crate) struct Request {
     statement: u64,
-    /// Parse, Describe and Sync.
-    preparation: BytesMut,
-    unnamed: Unnamed,
+    named: Messages,
+    /// For a pooler: with no name, so that nothing has to outlast a transaction.
+    unnamed: Messages,
     params: u16,
-    /// Bind, Execute and Sync. Bind's length is filled in last.
-    execution: FramedTemplate,
     /// A procedure can commit and then fail.
     may_commit_midway: bool,
     /// `sql`, and then a line for each of `params`.
     description: FramedTemplate,
 }
 
-/// The same statement for a pooler: with no name, so that nothing has to outlast a transaction.
-struct Unnamed {
+/// What is sent for one statement.
+struct Messages {
+    /// Parse, Describe and Sync.
     preparation: BytesMut,
-    /// How much of `preparation` is Parse.
-    parse_bytes: usize,
-    /// The length of the name that is left out.
-    name_bytes: usize,
-}
-
-impl Unnamed {
-    /// Turns the named statement's execution into Parse and the start of Bind, in `head`, and the rest.
-    fn execution<'a>(&self, named: &'a [u8], head: &'a mut Vec<u8>) -> [&'a [u8]; 2] {
-        let (start, rest) = named.split_at(BIND_START.len() + self.name_bytes);
-        let bind_length = named.len() - self.name_bytes - EXECUTE_AND_SYNC.len() - 1;
-        head.clear();
-        head.extend_from_slice(&self.preparation[..self.parse_bytes]);
-        head.extend_from_slice(&start[..BIND_START.len()]);
-        head[self.parse_bytes + 1..][..4].copy_from_slice(&(bind_length as u32).to_be_bytes());
-        [head, rest]
-    }
+    /// Bind, Execute and Sync, after Parse if the statement has no name. Bind's length is filled in last.
+    execution: FramedTemplate,
 }
 
 pub(crate) struct PostgresConnection {
     wire: Wire,
     is_pooled: bool,
-    pooled_head: Vec<u8>,
     rendered: Vec<u8>,
     prepared: Vec<(u64, Vec<rows::Column>)>,
     last_statement: u64,
@@ -130,28 +113,16 @@ impl Driver for Postgres {
         }
         let params = u16::try_from(call.params.len()).map_err(|_| "PostgreSQL takes at most 65,535 `params`")?;
         let statement = self.statements.fetch_add(1, Ordering::Relaxed);
-        let name = format!("k{statement}");
-        let (unnamed, parse_bytes) = preparation("", &sql)?;
-        let unnamed = Unnamed { preparation: unnamed, parse_bytes, name_bytes: name.len() };
-        let (preparation, _) = preparation(&name, &sql)?;
-
-        // No format codes, for the values or for the results, means text.
-        let mut execution = FramedTemplate::default();
-        execution.push(format!("{BIND_START}{name}\0\0\0")).push(params.to_be_bytes());
         let mut description = FramedTemplate::default();
         description.push(sql.trim());
         for (number, param) in (1..).zip(&call.params) {
             description.push(format!("\n${number} = ")).push_value(placeholders.text(&param.0)?, |_, _| ());
-            execution.push_value(placeholders.text(&param.0)?, length_prefixed);
         }
-        execution.push([0, 0]).push(EXECUTE_AND_SYNC);
-        execution.seal_with(fill_in_bind_length);
         Ok(Request {
             statement,
-            preparation,
-            unnamed,
+            named: Messages::new(&format!("k{statement}"), &sql, &call.params, placeholders)?,
+            unnamed: Messages::new("", &sql, &call.params, placeholders)?,
             params,
-            execution,
             description,
             may_commit_midway: verb == "CALL" || verb == "DO",
         })
@@ -173,7 +144,6 @@ impl Driver for Postgres {
         Ok(PostgresConnection {
             wire,
             is_pooled,
-            pooled_head: Vec::new(),
             rendered: Vec::new(),
             prepared: Vec::new(),
             last_statement: 0,
@@ -182,15 +152,24 @@ impl Driver for Postgres {
     }
 }
 
-/// Parse, Describe and Sync, and the length of Parse.
-fn preparation(name: &str, sql: &str) -> Result<(BytesMut, usize), &'static str> {
-    let has_nul = |_| "`sql` holds a NUL character; remove it";
-    let mut messages = BytesMut::new();
-    frontend::parse(name, sql, [], &mut messages).map_err(has_nul)?;
-    let parse_bytes = messages.len();
-    frontend::describe(b'S', name, &mut messages).map_err(has_nul)?;
-    frontend::sync(&mut messages);
-    Ok((messages, parse_bytes))
+impl Messages {
+    fn new(name: &str, sql: &str, params: &[Text], placeholders: &Placeholders) -> Result<Self, String> {
+        let has_nul = |_| "`sql` holds a NUL character; remove it";
+        let (mut preparation, mut execution) = (BytesMut::new(), FramedTemplate::default());
+        frontend::parse(name, sql, [], &mut preparation).map_err(has_nul)?;
+        if name.is_empty() {
+            execution.push(&preparation);
+        }
+        frontend::describe(b'S', name, &mut preparation).map_err(has_nul)?;
+        frontend::sync(&mut preparation);
+        // No format codes, for the values or for the results, means text.
+        execution.push(format!("{BIND_START}{name}\0\0\0")).push((params.len() as u16).to_be_bytes());
+        for param in params {
+            execution.push_value(placeholders.text(&param.0)?, length_prefixed);
+        }
+        execution.push([0, 0]).push(EXECUTE_AND_SYNC).seal_with(fill_in_bind_length);
+        Ok(Self { preparation, execution })
+    }
 }
 
 /// The first word outside comments.
@@ -221,8 +200,12 @@ fn length_prefixed(out: &mut Vec<u8>, start: usize) {
 }
 
 fn fill_in_bind_length(execution: &mut [u8]) {
-    let length = (execution.len() - EXECUTE_AND_SYNC.len() - 1) as u32;
-    execution[1..5].copy_from_slice(&length.to_be_bytes());
+    let start = match *execution {
+        [b'P', a, b, c, d, ..] => 1 + u32::from_be_bytes([a, b, c, d]) as usize,
+        _ => 0,
+    };
+    let length = (execution.len() - start - EXECUTE_AND_SYNC.len() - 1) as u32;
+    execution[start + 1..][..4].copy_from_slice(&length.to_be_bytes());
 }
 
 impl PostgresConnection {
@@ -252,7 +235,7 @@ impl Connection for PostgresConnection {
         if self.columns(request.statement).is_some() {
             return Ok(());
         }
-        let preparation = if self.is_pooled { &request.unnamed.preparation } else { &request.preparation };
+        let preparation = if self.is_pooled { &request.unnamed.preparation } else { &request.named.preparation };
         let Self { wire, answer, .. } = self;
         *answer = Answer::default();
         wire.exchange([preparation, &[]], |input| answer.advance(input)).await.map_err(without_effect)?;
@@ -272,12 +255,12 @@ impl Connection for PostgresConnection {
     }
 
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
-        let Self { wire, is_pooled, pooled_head, rendered, answer, last_statement, .. } = self;
-        let execution = request.execution.render(scope, rendered)?;
-        let execution = if *is_pooled { request.unnamed.execution(execution, pooled_head) } else { [execution, &[]] };
+        let Self { wire, is_pooled, rendered, answer, last_statement, .. } = self;
+        let messages = if *is_pooled { &request.unnamed } else { &request.named };
+        let execution = messages.execution.render(scope, rendered)?;
         let was_in_transaction = answer.is_in_transaction;
         (*answer, *last_statement) = (Answer::default(), request.statement);
-        let exchanged = wire.exchange(execution, |input| answer.advance(input)).await;
+        let exchanged = wire.exchange([execution, &[]], |input| answer.advance(input)).await;
         // Sent again on another connection, the statement would run outside its transaction.
         exchanged.map_err(|failure| if was_in_transaction { failure.with_effect(Effect::Unknown) } else { failure })?;
         let outcome = self.conclude();

@@ -8,7 +8,7 @@ mod tests;
 use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::framed_template::{FramedTemplate, insert};
 use super::interface::{
-    Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template, without_effect,
+    BadValue, Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template, without_effect,
 };
 use super::parsing::{decimal, not_the_protocol, string_value};
 use super::transport::{Dialer, Wire};
@@ -162,13 +162,11 @@ fn render_list(
 
 /// A revision is the one value that goes on the wire bare, so anything but digits would be syntax.
 fn check_revision(digits: &[u8]) -> Result<(), Failure> {
-    match decimal(digits).filter(|&revision| i64::try_from(revision).is_ok()) {
-        Some(_) => Ok(()),
-        None => Err(Failure::rejected(
-            "bad value",
-            format_args!("the revision `{}` is not a number; leave it out for the latest", digits.escape_ascii()),
-        )),
+    if decimal(digits).is_some_and(|revision| i64::try_from(revision).is_ok()) {
+        return Ok(());
     }
+    let digits = digits.escape_ascii();
+    Err(BadValue(format!("the revision `{digits}` is not a number; leave it out for the latest")).into())
 }
 
 /// Turns a file's content into a string of svndiff0, whose windows each consist of new data alone.

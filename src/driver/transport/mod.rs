@@ -19,8 +19,6 @@ use tokio::net::{TcpStream, UnixStream};
 /// Opens connections as the plan's settings say.
 pub(super) struct Dialer {
     tls: Option<Tls>,
-    quick_ack: bool,
-    single_use: bool,
 }
 
 impl Dialer {
@@ -35,12 +33,7 @@ impl Dialer {
         if settings.quick_ack && settings.socket.is_some() {
             return Err("`connection.quick_ack` belongs to TCP, and a `socket` has no use for it; remove it".into());
         }
-        let tls = settings.tls.then(|| Tls::new(settings, placeholders, alpn)).transpose()?;
-        Ok(Self { tls, quick_ack: settings.quick_ack, single_use: settings.single_use })
-    }
-
-    pub fn uses_tls(&self) -> bool {
-        self.tls.is_some()
+        Ok(Self { tls: settings.tls.then(|| Tls::new(settings, placeholders, alpn)).transpose()? })
     }
 
     pub async fn open(&self, endpoint: &Endpoint) -> Result<Stream, Failure> {
@@ -54,11 +47,11 @@ impl Dialer {
         }
         let tcp = TcpStream::connect(endpoint.address).await.map_err(without_effect)?;
         tcp.set_nodelay(true).map_err(without_effect)?;
-        if self.single_use {
+        if endpoint.settings.single_use {
             // An orderly close holds its port in TIME_WAIT, and a connection a call soon uses them all.
             tcp.set_zero_linger().map_err(without_effect)?;
         }
-        Ok(Socket { tcp, quick_ack: self.quick_ack })
+        Ok(Socket { tcp, quick_ack: endpoint.settings.quick_ack })
     }
 
     pub async fn secure(&self, socket: Socket, endpoint: &Endpoint) -> Result<Stream, Failure> {

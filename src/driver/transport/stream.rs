@@ -1,5 +1,6 @@
 //! A connected socket, with or without TLS.
 
+use crate::driver::forward::forward;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
@@ -7,6 +8,8 @@ use std::task::{Context, Poll, Waker};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
+
+type Written = Poll<io::Result<usize>>;
 
 pub(in crate::driver) struct Socket {
     pub tcp: TcpStream,
@@ -58,62 +61,43 @@ impl AsyncRead for Socket {
     }
 }
 
-impl AsyncRead for Stream {
-    #[inline]
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        match self.get_mut() {
-            Self::Plain(socket) => Pin::new(socket).poll_read(cx, buf),
-            Self::Tls(tls) => Pin::new(tls).poll_read(cx, buf),
-        }
-    }
+macro_rules! to_tcp {
+    ($socket:expr, $method:ident $arguments:tt) => { Pin::new(&mut $socket.get_mut().tcp).$method $arguments };
 }
 
-/// Implements `AsyncWrite` by passing everything to the writer that `$inner` picks.
-macro_rules! forward_writes {
-    ($outer:ty, |$this:ident| $inner:expr) => {
-        impl $outer {
-            #[inline]
-            fn writer(self: Pin<&mut Self>) -> Pin<&mut (dyn AsyncWrite + Unpin)> {
-                let $this = self.get_mut();
-                Pin::new($inner)
-            }
-        }
-
-        impl AsyncWrite for $outer {
-            #[inline]
-            fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-                self.writer().poll_write(cx, bytes)
-            }
-
-            fn poll_write_vectored(
-                self: Pin<&mut Self>,
-                cx: &mut Context<'_>,
-                slices: &[IoSlice<'_>],
-            ) -> Poll<io::Result<usize>> {
-                self.writer().poll_write_vectored(cx, slices)
-            }
-
-            fn is_write_vectored(&self) -> bool {
-                true
-            }
-
-            #[inline]
-            fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-                self.writer().poll_flush(cx)
-            }
-
-            fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-                self.writer().poll_shutdown(cx)
-            }
+macro_rules! to_variant {
+    ($stream:expr, $method:ident $arguments:tt) => {
+        match $stream.get_mut() {
+            Stream::Plain(socket) => Pin::new(socket).$method $arguments,
+            Stream::Tls(tls) => Pin::new(tls).$method $arguments,
         }
     };
 }
 
-forward_writes!(Socket, |socket| &mut socket.tcp);
-forward_writes!(Stream, |stream| match stream {
-    Stream::Plain(socket) => &mut socket.tcp as &mut (dyn AsyncWrite + Unpin),
-    Stream::Tls(tls) => &mut **tls,
-});
+macro_rules! forward_writes {
+    ($outer:ty, $through:ident) => {
+        impl AsyncWrite for $outer {
+            forward!($through {
+                fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Written;
+                fn poll_write_vectored(self: Pin<&mut Self>, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Written;
+                fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>>;
+                fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>>;
+            });
+
+            fn is_write_vectored(&self) -> bool {
+                true
+            }
+        }
+    };
+}
+forward_writes!(Socket, to_tcp);
+forward_writes!(Stream, to_variant);
+
+impl AsyncRead for Stream {
+    forward!(to_variant {
+        fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>>;
+    });
+}
 
 /// Polls once, to be woken by nobody. Tokio's cooperative budget is set aside, since a spent one
 /// would make a closed socket look quiet.

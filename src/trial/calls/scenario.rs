@@ -16,6 +16,7 @@ use crate::trial::layout::{Layout, Peer};
 use crate::trial::replies::check::{Baseline, ReplyCheck};
 use crate::trial::replies::login_page;
 use crate::trial::replies::streaming::StreamRules;
+use serde_json::json;
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
@@ -154,9 +155,7 @@ impl CallSequence {
         for (position, step) in sequence.steps.iter_mut().enumerate() {
             step.refuses_login_page = !login_page::is_meant(&calls[position], &calls[position + 1..]);
         }
-        let texts = calls.iter().flat_map(|call| {
-            [call.request.clone(), call.expect.equals.clone().into(), call.expect.contains.clone().into()]
-        });
+        let texts = calls.iter().map(|call| json!([call.request, call.expect.equals, call.expect.contains]));
         // A sequence with no call, such as an absent `worker_setup`, sends no header and so takes no row.
         let headers = peer.endpoint.settings.headers.iter().filter(|_| !calls.is_empty());
         let headers = headers.map(|(_, value)| value.as_str().into());

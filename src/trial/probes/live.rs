@@ -1,10 +1,10 @@
 //! Tells a watcher what a trial is doing, and what each second of its load brought.
 
 use super::probe::Probe;
-use crate::record::{Activity, Second, Trial};
+use crate::ScheduledTrial;
+use crate::record::{Activity, Second};
 use crate::trial::runner::Watcher;
 use crate::trial::servers::deployment::Deployment;
-use crate::{Result, ScheduledTrial};
 use std::sync::Arc;
 
 pub(super) struct Live {
@@ -31,9 +31,5 @@ impl Probe for Live {
 
     fn window_closes(&mut self, _: &Deployment<'_>) {
         self.watcher.activity(Activity::Verifying);
-    }
-
-    fn finish(&mut self, _: &mut Deployment<'_>, _: &mut Trial) -> Result<()> {
-        Ok(())
     }
 }

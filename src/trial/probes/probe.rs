@@ -24,5 +24,7 @@ pub(crate) trait Probe {
     fn window_closes(&mut self, _deployment: &Deployment<'_>) {}
 
     /// The servers have stopped, and their directories are still there.
-    fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()>;
+    fn finish(&mut self, _deployment: &mut Deployment<'_>, _trial: &mut Trial) -> Result<()> {
+        Ok(())
+    }
 }

@@ -1,9 +1,7 @@
 //! Which program serves from a checkout, for the check that each side runs its own.
 
 use super::probe::Probe;
-use crate::Result;
 use crate::process::runtime;
-use crate::record::Trial;
 use crate::trial::servers::deployment::Deployment;
 
 pub(super) struct ServingProgram;
@@ -18,9 +16,5 @@ impl Probe for ServingProgram {
             let program = runtime::serving(&processes).and_then(|pid| runtime::program(pid, &made.root));
             made.serving_program.get_or_init(|| program.unwrap_or_default());
         }
-    }
-
-    fn finish(&mut self, _: &mut Deployment<'_>, _: &mut Trial) -> Result<()> {
-        Ok(())
     }
 }

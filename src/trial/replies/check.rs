@@ -6,7 +6,8 @@ use crate::driver::{Effect, Failure, MemoryReservation, Placeholders, Reply, Sco
 use crate::humanize;
 use crate::load::CallError;
 use crate::placeholder::value::{Type, Typed};
-use crate::plan::call::{Call, Expect};
+use crate::plan::call::Call;
+use crate::plan::file::Expect;
 use crate::plan::secrets::Secrets;
 use crate::plan::select::Select;
 use crate::plan::source::Mistake;
@@ -20,6 +21,7 @@ const MAX_COUNTER_DIGITS: i128 = 38;
 pub(crate) struct ReplyCheck {
     pub select: Select,
     expect: Expect,
+    statuses: Vec<u16>,
     equals: Option<Template>,
     /// The same, if it has no placeholder.
     constant_equals: Option<Value>,
@@ -43,11 +45,12 @@ impl ReplyCheck {
         let (expect, at) = (&call.expect, call.at.key("expect"));
         let equals = expect.equals.as_ref().map(|value| placeholders.json(value)).transpose();
         let equals = equals.map_err(|problem| at.key("equals").mistake(problem))?;
-        let contains = expect.contains.as_ref().map(|text| placeholders.text(text)).transpose();
+        let contains = expect.contains.as_ref().map(|text| placeholders.text(&text.0)).transpose();
         let has_expectations = expect.equals.is_some() || expect.contains.is_some() || expect.present.is_some();
         Ok(Self {
             select: call.select.clone(),
             expect: expect.clone(),
+            statuses: call.statuses.clone(),
             constant_equals: equals.as_ref().and_then(|template| json::parse(template.constant()?).ok()),
             equals,
             contains: contains.map_err(|problem| at.key("contains").mistake(problem))?,
@@ -63,7 +66,7 @@ impl ReplyCheck {
 
     /// For a protocol's own ping: any answer short of a server error shows that the server is up.
     pub fn for_ping() -> Self {
-        Self { expect: Expect { statuses: (100..500).collect(), ..Expect::default() }, ..Self::default() }
+        Self { statuses: (100..500).collect(), ..Self::default() }
     }
 
     /// What it selects must then be a whole number.
@@ -86,7 +89,7 @@ impl ReplyCheck {
     }
 
     pub fn expects_status(&self, status: Option<u16>) -> bool {
-        status.is_some_and(|status| self.expect.statuses.contains(&status))
+        status.is_some_and(|status| self.statuses.contains(&status))
     }
 
     fn checks_selected(&self) -> bool {
@@ -110,7 +113,7 @@ impl ReplyCheck {
     #[inline]
     pub fn apply(&self, reply: &impl Reply, scope: &mut Scope, secrets: &Secrets) -> Result<(), Box<CallError>> {
         if let Some(status) = reply.status() {
-            let listed = &self.expect.statuses;
+            let listed = &self.statuses;
             if !(if listed.is_empty() { (200..300).contains(&status) } else { listed.contains(&status) }) {
                 return Err(wrong_status(status, reply, secrets));
             }

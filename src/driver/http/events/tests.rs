@@ -3,7 +3,7 @@ use proptest::prelude::*;
 
 /// Each message as `event|data`, and the cause of a failure.
 fn read<'a>(kind: StreamKind, mut pieces: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
-    let (mut events, mut found) = (Events::new(kind, None).unwrap(), Vec::new());
+    let (mut events, mut found) = (Events::new(kind, None, b"", false).unwrap(), Vec::new());
     loop {
         match events.advance() {
             Ok(Some(true)) => {

@@ -23,7 +23,7 @@ impl Head {
         if let Some(Err(error)) = host.constant().map(http::uri::Authority::try_from) {
             return Err(format!("the host does not fit in a URL: {error}"));
         }
-        let scheme = Template::literal(if defaults.uses_tls { "https" } else { "http" });
+        let scheme = Template::literal(if defaults.settings.tls { "https" } else { "http" });
         let first = [
             (":method", Template::literal(method.as_str())),
             (":scheme", scheme),
