@@ -55,10 +55,12 @@ fn last_first(codings: &str) -> Result<Vec<String>, Failure> {
 }
 
 fn undo(coding: &str, packed: &[u8], most: usize, out: &mut Vec<u8>, cpu: &mut CpuLimit) -> Result<(), Failure> {
+    // The answer to HEAD, and a 304, name the coding of a body that they do not have.
+    if packed.is_empty() {
+        return Ok(());
+    }
     let mut input = Input { rest: packed, unchecked: 0, cpu, refusal: None };
     let outcome = match coding {
-        // The answer to HEAD, and a 304, name the coding of a body that they do not have.
-        _ if packed.is_empty() => Ok(()),
         "gzip" | "x-gzip" => each_member(&mut input, most, out, gzip_member),
         "deflate" if has_zlib_header(packed) => fill(ZlibDecoder::new(&mut input), most, out),
         "deflate" => fill(DeflateDecoder::new(&mut input), most, out),

@@ -15,9 +15,9 @@ pub(crate) fn steps(path: &str) -> Option<Vec<Step>> {
     let (mut rest, mut steps) = (path.strip_prefix('$')?, Vec::new());
     while !rest.is_empty() {
         let (step, after) = rest.split_at(rest.get(1..)?.find(['.', '[']).map_or(rest.len(), |at| at + 1));
-        let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         steps.push(match step.strip_prefix('.') {
-            Some(name) => Step::Member(Some(name).filter(is_name)?.into()),
+            Some(name) => Step::Member(is_name(name).then(|| name.into())?),
             None => Step::Item(step.strip_prefix('[')?.strip_suffix(']')?.parse().ok()?),
         });
         rest = after;

@@ -27,7 +27,7 @@ impl MemoryReservation {
     pub fn cover(&mut self, bytes: usize) -> Result<(), Failure> {
         let lacking = bytes.saturating_sub(OWN_BYTES + self.0);
         if lacking > 0 {
-            let draw = |drawn: usize| Some(drawn + lacking).filter(|&total| total <= TOTAL_BYTES);
+            let draw = |drawn: usize| (drawn + lacking <= TOTAL_BYTES).then_some(drawn + lacking);
             DRAWN.try_update(Relaxed, Relaxed, draw).map_err(|_| exhausted())?;
             self.0 += lacking;
         }

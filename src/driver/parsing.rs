@@ -10,7 +10,7 @@ pub(super) const MAX_NESTING: usize = 64;
 /// Digits and nothing else: no sign, no space.
 pub(super) fn decimal(digits: &[u8]) -> Option<u64> {
     let append = |number: u64, &byte: &u8| number.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into());
-    digits.iter().try_fold(0, append).filter(|_| !digits.is_empty())
+    if digits.is_empty() { None } else { digits.iter().try_fold(0, append) }
 }
 
 /// Bytes that are not UTF-8 are escaped and not replaced, so that a change in them is still seen.

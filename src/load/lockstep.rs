@@ -177,7 +177,8 @@ impl Lockstep {
     /// One load thread has seen the end of all that it sent in a turn.
     pub(super) fn drained(&self, turn: Turn, now: u64) {
         let mut state = self.state();
-        let Some(terms) = state.terms.filter(|_| state.turn == Some(turn)) else { return };
+        let is_current = state.turn == Some(turn);
+        let (Some(terms), true) = (state.terms, is_current) else { return };
         state.busy -= 1;
         if state.busy == 0 {
             // A closed loop's server works on through the drain, so that is its time too.

@@ -140,7 +140,9 @@ impl Pacer {
     pub fn wake_some_idle(&self, round: usize) {
         let idle = self.idle.borrow();
         let rounds = idle.connected.len().div_ceil(WOKEN_AT_ONCE).max(1);
-        idle.connected.iter().skip(round % rounds).step_by(rounds).for_each(|worker| worker.wake());
+        for worker in idle.connected.iter().skip(round % rounds).step_by(rounds) {
+            worker.wake();
+        }
     }
 
     /// Paces until `end`, which an early halt may move.
@@ -156,7 +158,9 @@ impl Pacer {
                 continue;
             }
             if now >= end.get() {
-                std::iter::from_fn(|| self.idle.borrow_mut().pop()).for_each(|worker| worker.assign(None));
+                while let Some(worker) = self.idle.borrow_mut().pop() {
+                    worker.assign(None);
+                }
                 return;
             }
             self.backlogged.set(next_time <= now);
@@ -176,11 +180,12 @@ impl Pacer {
         queue.gate += by;
         queue.next_time = queue.next_time.saturating_add(by);
         queue.expected = queue.expected.saturating_add(by);
-        queue.stalls.iter_mut().for_each(|stall| *stall = stall.start + by..stall.end + by);
-        self.put_back
-            .borrow_mut()
-            .iter_mut()
-            .for_each(|(due, since)| (due.time, *since) = (due.time + by, *since + by));
+        for stall in &mut queue.stalls {
+            *stall = stall.start + by..stall.end + by;
+        }
+        for (due, since) in self.put_back.borrow_mut().iter_mut() {
+            (due.time, *since) = (due.time + by, *since + by);
+        }
     }
 
     /// Makes [`run`](Self::run) look at its queue and its end again.

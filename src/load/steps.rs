@@ -78,7 +78,9 @@ pub(super) fn merge(spec: &Spec, threads: &[&Steps], length: u64) -> Option<Time
         let own = || threads.iter().map(move |thread| &thread.all[at]);
         let sum = |count: fn(&LoadStep) -> u64| own().map(|step| count(&step.counts)).sum();
         let mut latencies = Latencies::new_from(&first.all[at].latencies);
-        own().for_each(|step| latencies += &step.latencies);
+        for step in own() {
+            latencies += &step.latencies;
+        }
         let quantile = |q: f64| (!latencies.is_empty()).then(|| latencies.value_at_quantile(q) as f64 / 1e6);
         let service_ms = own().map(|step| step.service_ns).sum::<f64>() / latencies.len() as f64 / 1e6;
         LoadStep {
@@ -91,7 +93,7 @@ pub(super) fn merge(spec: &Spec, threads: &[&Steps], length: u64) -> Option<Time
             p50_ms: quantile(0.5),
             p90_ms: quantile(0.9),
             p99_ms: quantile(0.99),
-            service_ms: Some(service_ms).filter(|ms| ms.is_finite()),
+            service_ms: service_ms.is_finite().then_some(service_ms),
             completed: sum(|counts| counts.completed),
             finished: sum(|counts| counts.finished),
         }

@@ -43,7 +43,9 @@ impl StreamTally {
             StreamEvent::Reply(reply) => {
                 let (counts, time_per_token) = self.tokens.get_or_insert_default();
                 let each = reply.rest.checked_div(reply.tokens.saturating_sub(1));
-                each.filter(|_| is_sample).inspect(|&each| time_per_token.record(each));
+                if is_sample && let Some(each) = each {
+                    time_per_token.record(each);
+                }
                 let first = late + reply.first_token;
                 let times = [
                     (Measure::FirstMessage, first),

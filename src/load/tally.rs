@@ -117,12 +117,15 @@ impl Tally {
         self.last_end = self.last_end.max(attempt.end);
         if is_sample {
             self.sample(due, attempt.end);
-            let steps = self.operations[due.operation].steps.iter_mut().zip(attempt.step_lengths);
-            steps.for_each(|(recorder, &length)| recorder.record(length));
+            for (recorder, &length) in self.operations[due.operation].steps.iter_mut().zip(attempt.step_lengths) {
+                recorder.record(length);
+            }
             if let Some(open_loop) = &mut self.open_loop {
                 open_loop.lateness.record(sent.saturating_sub(due.time + due.waited));
                 open_loop.service.record(attempt.end - sent);
-                open_loop.steps.iter_mut().for_each(|steps| steps.record(&self.window, due, sent, attempt));
+                if let Some(steps) = &mut open_loop.steps {
+                    steps.record(&self.window, due, sent, attempt);
+                }
             }
         }
         match &attempt.error {
@@ -147,13 +150,13 @@ impl Tally {
     pub fn record_unsent(&mut self, due: Due, end: u64) {
         if due.time < end && end > self.window.start {
             self.operations[due.operation].unsent += 1;
-            self.operations[due.operation]
-                .stream
-                .iter_mut()
-                .for_each(|stream| stream.first_message.record(end - due.time));
+            if let Some(stream) = &mut self.operations[due.operation].stream {
+                stream.first_message.record(end - due.time);
+            }
             self.sample(due, end);
-            let steps = self.open_loop.as_mut().and_then(|open_loop| open_loop.steps.as_mut());
-            steps.into_iter().for_each(|steps| steps.record_unsent(&self.window, due));
+            if let Some(OpenLoop { steps: Some(steps), .. }) = &mut self.open_loop {
+                steps.record_unsent(&self.window, due);
+            }
         } else if let Some(open_loop) = &mut self.open_loop {
             open_loop.due += u64::from(self.window.contains(&due.time));
         }
@@ -237,12 +240,12 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
     let (mut causes, mut broken) = (IndexMap::new(), IndexMap::new());
     let name = |operation: &usize| spec.operations[*operation].name.clone();
     for tally in tallies {
-        tally.causes.iter().for_each(|((operation, cause), seen)| {
-            note(&mut causes, (name(operation), cause), seen.count, &seen.first)
-        });
-        tally.broken.iter().for_each(|((operation, invariant), seen)| {
-            note(&mut broken, (name(operation), *invariant), seen.count, &seen.first)
-        });
+        for ((operation, cause), seen) in &tally.causes {
+            note(&mut causes, (name(operation), cause), seen.count, &seen.first);
+        }
+        for ((operation, invariant), seen) in &tally.broken {
+            note(&mut broken, (name(operation), *invariant), seen.count, &seen.first);
+        }
     }
     let mut workers: Vec<_> = tallies.iter().flat_map(|tally| &tally.workers).collect();
     workers.sort_by_key(|(number, _)| number);

@@ -50,7 +50,7 @@ pub(crate) fn run<C: Client>(
         let (sender, messages) = mpsc::channel();
         let (gate, gate_time) = watch::channel(None);
         let (control, client, enter) = (&control, &client, &enter);
-        let spawned = (0..threads).try_for_each(|thread| {
+        let spawn = |thread| {
             let (sender, mut gate_time) = (sender.clone(), gate_time.clone());
             let body = move || {
                 let started = enter().and_then(|thread_id| {
@@ -75,13 +75,17 @@ pub(crate) fn run<C: Client>(
                 runtime.shutdown_timeout(Duration::from_secs(1));
             };
             let thread = std::thread::Builder::new().name(format!("load-{thread}")).spawn_scoped(scope, body);
-            thread.map(drop).or_fail("cannot start a load thread")
-        });
+            thread.or_fail("cannot start a load thread")
+        };
+        let spawned: Result<Vec<_>> = (0..threads).map(spawn).collect();
         drop(sender);
-        let outcome = spawned.and_then(|()| coordinate(spec, clock, control, &messages, &gate, observer, cancel));
+        let outcome =
+            spawned.map(drop).and_then(|()| coordinate(spec, clock, control, &messages, &gate, observer, cancel));
         control.abort.store(true, Ordering::Relaxed);
-        if !matches!(outcome, Ok(Ok(_))) {
-            spec.lockstep.iter().for_each(|lockstep| lockstep.leave(clock.now()));
+        if let Some(lockstep) = &spec.lockstep
+            && !matches!(outcome, Ok(Ok(_)))
+        {
+            lockstep.leave(clock.now());
         }
         outcome
     })
@@ -101,7 +105,9 @@ fn open_gate(spec: &Spec, clock: impl Clock, cancel: &Cancel) -> Result<u64> {
     let (delay, own) = (gate_delay(spec), clock.now() + gate_delay(spec));
     let gate = meet(spec, own, cancel)?.unwrap_or(own);
     let (length, is_open_loop) = (spec.window_after(0).end, spec.rate.is_some());
-    spec.slices().inspect(|slices| slices.open(Terms { gate, length, threads: spec.threads(), is_open_loop, delay }));
+    if let Some(slices) = spec.slices() {
+        slices.open(Terms { gate, length, threads: spec.threads(), is_open_loop, delay });
+    }
     Ok(gate)
 }
 
@@ -146,13 +152,16 @@ fn coordinate(
             if now() >= window.end && !std::mem::replace(&mut window_closed, true) {
                 observer.window_closes();
             }
-            std::iter::from_fn(|| control.seconds.take(threads)).for_each(|second| observer.second(second));
+            while let Some(second) = control.seconds.take(threads) {
+                observer.second(second);
+            }
             let elapsed = Duration::from_nanos(now().saturating_sub(opened_at));
             match cancel.check().and_then(|()| observer.keep_going(elapsed, own_time().1)) {
                 Ok(true) => {}
                 Ok(false) => control.halt.store(true, Ordering::Relaxed),
                 Err(error) if spec.step.is_some() && window_opened => {
-                    [&control.halt, &control.cut_short].iter().for_each(|flag| flag.store(true, Ordering::Relaxed));
+                    control.halt.store(true, Ordering::Relaxed);
+                    control.cut_short.store(true, Ordering::Relaxed);
                     cut_short.get_or_insert(error);
                 }
                 Err(error) => return Err(error),
@@ -176,13 +185,19 @@ fn coordinate(
     if window_opened && !window_closed {
         observer.window_closes();
     }
-    std::iter::from_fn(|| control.seconds.take(1)).for_each(|second| observer.second(second));
+    while let Some(second) = control.seconds.take(1) {
+        observer.second(second);
+    }
     let length = Duration::from_nanos(opened_at.map_or(0, |opened_at| now().saturating_sub(opened_at)));
     let mut measured = Measured { length, cut_short, ..tally::merge(spec, &tallies) };
     measured.trial.slices = spec.slices().map(|slices| slices.slices());
-    measured.trial.auto_warmup = opened_at.filter(|_| spec.warms_until_steady && window_opened).map(|gate| {
-        AutoWarmup { length_ms: (tallies[0].window.start - gate) as f64 / 1e6, steady: control.warmup.end().is_some() }
-    });
+    if let Some(gate) = opened_at
+        && spec.warms_until_steady
+        && window_opened
+    {
+        let length_ms = (tallies[0].window.start - gate) as f64 / 1e6;
+        measured.trial.auto_warmup = Some(AutoWarmup { length_ms, steady: control.warmup.end().is_some() });
+    }
     // What follows a load is work that the other must not meet.
     meet(spec, 0, cancel)?;
     Ok(Ok(measured))

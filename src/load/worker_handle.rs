@@ -72,7 +72,9 @@ impl WorkerHandle {
     }
 
     pub fn wake(&self) {
-        self.waker.get().inspect(|waker| waker.wake_by_ref());
+        if let Some(waker) = self.waker.get() {
+            waker.wake_by_ref();
+        }
     }
 }
 

@@ -186,8 +186,12 @@ impl WorkerPool {
             if !self.rest.is_over() {
                 let (by, window) = (turn.rested.saturating_sub(last.rested), &mut self.tally.borrow_mut().window);
                 *window = window.start + by..window.end + by;
-                self.pacer.get().inspect(|pacer| pacer.postpone(by));
-                self.meter.get().inspect(|meter| meter.borrow_mut().start += by);
+                if let Some(pacer) = self.pacer.get() {
+                    pacer.postpone(by);
+                }
+                if let Some(meter) = self.meter.get() {
+                    meter.borrow_mut().start += by;
+                }
                 self.deadline.sending_ends.set(turn.end);
                 self.rest.has_turn.set(true);
                 self.rest.resume();
@@ -314,18 +318,22 @@ impl WorkerPool {
     /// In a warm-up of open length: notes a success's latency, and moves the window once the runner has placed it.
     #[cold]
     fn warm(&self, latency: Option<u64>) {
-        let (Some(start), mut tally) = (self.control.warmup.end(), self.tally.borrow_mut()) else {
-            return latency.into_iter().for_each(|latency| self.slice.borrow_mut().add(latency));
-        };
-        tally.window = start..start + (tally.window.end - tally.window.start);
-        self.is_warming.set(false);
-        self.end_by(tally.window.end);
+        if let Some(start) = self.control.warmup.end() {
+            let mut tally = self.tally.borrow_mut();
+            tally.window = start..start + (tally.window.end - tally.window.start);
+            self.is_warming.set(false);
+            self.end_by(tally.window.end);
+        } else if let Some(latency) = latency {
+            self.slice.borrow_mut().add(latency);
+        }
     }
 
     fn end_by(&self, time: u64) {
         if time < self.end() {
             self.deadline.sending_ends.set(time);
-            self.pacer.get().inspect(|pacer| pacer.wake());
+            if let Some(pacer) = self.pacer.get() {
+                pacer.wake();
+            }
         }
     }
 
@@ -353,14 +361,22 @@ impl WorkerPool {
                 }
             }
             // After a stall of our own, replies may be waiting unread: they get one beat to be seen.
-            workers.iter().for_each(|worker| worker.expire_if_late(expected));
-            if self.deadline.has_passed(expected) {
-                workers.iter().for_each(|worker| worker.give_up());
+            for worker in workers {
+                worker.expire_if_late(expected);
             }
-            self.pacer.get().inspect(|pacer| pacer.wake_some_idle(round));
+            if self.deadline.has_passed(expected) {
+                for worker in workers {
+                    worker.give_up();
+                }
+            }
+            if let Some(pacer) = self.pacer.get() {
+                pacer.wake_some_idle(round);
+            }
             if self.control.halt.load(Ordering::Relaxed) {
                 self.end_by(now);
-                workers.iter().for_each(|worker| worker.stop_thinking());
+                for worker in workers {
+                    worker.stop_thinking();
+                }
                 self.rest.finish();
             }
         }

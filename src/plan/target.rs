@@ -77,28 +77,26 @@ impl Target {
                 "needs from 1 to {MAX_OPERATIONS} operations, each a table [targets.{name}.operations.NAME] with a call"
             )));
         }
-        let operations = table.operations.iter().map(|(name, operation)| {
-            Ok((
-                name.clone(),
-                Operation::check(name, operation, at.key("operations").key(name), &written["operations"][name])?,
-            ))
-        });
-        let operations: IndexMap<String, Operation> = operations.collect::<Result<_, _>>()?;
+        let mut operations = IndexMap::new();
+        for (name, operation) in &table.operations {
+            let at = at.key("operations").key(name);
+            operations.insert(name.clone(), Operation::check(name, operation, at, &written["operations"][name])?);
+        }
         let counters = table
             .counters
             .iter()
             .map(|(name, counter)| Counter::check(name, counter, table, at.key("counters").key(name)));
-        table.data.keys().try_for_each(|name| check_name(name, &at.key("data").key(name)))?;
+        for name in table.data.keys() {
+            check_name(name, &at.key("data").key(name))?;
+        }
         if let Some(position) = table.worker_setup.iter().position(|step| step.think.is_some()) {
             let at = at.key("worker_setup").index(position).key("think");
             return Err(
                 at.mistake("a login is made before the clock starts, so a pause there changes nothing; remove it")
             );
         }
-        let forgets = operations.values().find(|operation| operation.new_session);
-        if let Some(operation) =
-            forgets.filter(|_| table.connection.cookies == Some(false) || !table.worker_setup.is_empty())
-        {
+        let has_no_own_jar = table.connection.cookies == Some(false) || !table.worker_setup.is_empty();
+        if has_no_own_jar && let Some(operation) = operations.values().find(|operation| operation.new_session) {
             let problem = "empties the cookie jar, so it cannot go with `worker_setup` or `connection.cookies = false`";
             return Err(operation.at.key("new_session").mistake(problem));
         }
@@ -217,12 +215,11 @@ fn servers(name: &str, table: &file::Target, at: &At, written: &Value) -> Result
                 .key(key)
                 .mistake(format_args!("belongs to the target, not to a service; move it to [targets.{name}]")));
         }
-        servers
-            .push(Server::check(service, service_table, at, &|called, at| find_server(table, called, position, at))?);
+        let find = |called: Option<&str>, at: &At| find_server(table, called, position, at);
+        servers.push(Server::check(service, service_table, at, &find)?);
     }
-    servers.push(Server::check(name, table, at.clone(), &|called, at| {
-        find_server(table, called, table.services.len(), at)
-    })?);
+    let find = |called: Option<&str>, at: &At| find_server(table, called, table.services.len(), at);
+    servers.push(Server::check(name, table, at.clone(), &find)?);
     Ok(servers)
 }
 
@@ -263,7 +260,9 @@ fn workloads(table: &file::Target, at: &At) -> Result<IndexMap<String, IndexMap<
     for (name, weights) in &table.workloads {
         let at = at.key(name);
         check_name(name, &at)?;
-        weights.keys().try_for_each(|operation| known_operation(table, operation, &at.key(operation)))?;
+        for operation in weights.keys() {
+            known_operation(table, operation, &at.key(operation))?;
+        }
         if weights.values().all(|&weight| weight == 0) || weights.values().any(|&weight| weight > MAX_WEIGHT) {
             return Err(at.mistake(format_args!("needs weights from 0 to {MAX_WEIGHT}, at least one above 0")));
         }
@@ -351,7 +350,9 @@ impl Counter {
         if counter.counts.is_empty() {
             return Err(at.mistake(r#"needs counts = ["OPERATION"]: the operations that each add one to it"#));
         }
-        counter.counts.iter().try_for_each(|operation| known_operation(table, operation, &at.key("counts")))?;
+        for operation in &counter.counts {
+            known_operation(table, operation, &at.key("counts"))?;
+        }
         Ok(Self {
             name: name.to_owned(),
             call: Call::check(counter.call_keys(), None, &at)?,

@@ -134,9 +134,8 @@ impl Deployment<'_> {
             }
             let mut values = Vec::new();
             for (counter, sequence) in target.counters.iter().zip(&scenario.counters) {
-                values.push(
-                    reader.counter(counter, sequence).await.map_err(|error| unreadable(&counter.call.at, error))?.0,
-                );
+                let read = reader.counter(counter, sequence).await;
+                values.push(read.map_err(|error| unreadable(&counter.call.at, error))?.0);
             }
             Ok(values)
         })
@@ -190,11 +189,9 @@ impl Deployment<'_> {
         })?;
         for (position, server) in target.servers.iter().enumerate() {
             for run in &server.verify {
-                violations.extend(
-                    self.run(position, run, run.timeout)?
-                        .err()
-                        .map(|message| Violation { invariant: Invariant::Verify, message }),
-                );
+                if let Err(message) = self.run(position, run, run.timeout)? {
+                    violations.push(Violation { invariant: Invariant::Verify, message });
+                }
             }
         }
         unread.map_or(Ok(()), |why| Err(Error::Failed(why)))
@@ -218,11 +215,10 @@ fn counter_mismatch(counter: &Counter, start: i128, end: i128, measured: &Measur
     let unknown: u64 = counted_here().map(|(name, _)| measured.unknown[name]).sum();
     let lowest = start + i128::from(acknowledged);
     let highest = lowest + i128::from(unknown);
-    let gap = match end {
-        end if end < lowest => format!("{} too few", lowest - end),
-        end if end > highest => format!("{} too many", end - highest),
-        _ => return None,
-    };
+    if (lowest..=highest).contains(&end) {
+        return None;
+    }
+    let gap = if end < lowest { format!("{} too few", lowest - end) } else { format!("{} too many", end - highest) };
     let (range, slack) = match unknown {
         0 => (lowest.to_string(), String::new()),
         _ => (format!("{lowest} to {highest}"), format!(", and {unknown} of unknown outcome")),

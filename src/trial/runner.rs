@@ -7,7 +7,7 @@ use crate::driver::{Custom, DriverContext};
 use crate::git::Checkout;
 use crate::load::Lockstep;
 use crate::plan::Resolved;
-use crate::plan::server::{Action, Launch, Run, Server};
+use crate::plan::server::{Action, Launch, Server};
 use crate::process::{self, Command, RunDirectory};
 use crate::record::{self, Activity, Finding, Pairing, Second};
 use crate::{Cancel, Result, ScheduledTrial};
@@ -101,10 +101,14 @@ impl TrialRunner {
             }
             if let Some((command, stop)) = layout.launch(position)? {
                 commands.add(command, Some(position));
-                stop.run.into_iter().for_each(|command| commands.add(command, None));
+                if let Some(command) = stop.run {
+                    commands.add(command, None);
+                }
             }
             peers.push(layout.peer(position, &driver_context, PathBuf::new())?);
-            server.ready.iter().try_for_each(|action| commands.add_action(action, position, &layout))?;
+            if let Some(action) = &server.ready {
+                commands.add_action(action, position, &layout)?;
+            }
             if let Some(peer) = &peers[position] {
                 CallSequence::readiness(position, peer, &layout)?;
             }
@@ -112,24 +116,20 @@ impl TrialRunner {
                 commands.add_action(&step.action, position, &layout)?;
                 if let Action::Call { call, server, .. } = &step.action {
                     let peer = peers[*server].as_deref().expect("a server that is called has a protocol");
-                    CallSequence::of_calls(
-                        "",
-                        std::slice::from_ref(call),
-                        peer,
-                        &mut layout.placeholders(position),
-                        &layout,
-                    )?;
+                    let mut placeholders = layout.placeholders(position);
+                    CallSequence::of_calls("", std::slice::from_ref(call), peer, &mut placeholders, &layout)?;
                     layout.shared.fixed.extend(call.captures.iter().map(|(name, _)| (name.clone(), "1".into())));
                 }
             }
         }
         for (position, server) in servers.iter().enumerate() {
-            server.verify.iter().try_for_each(|run| commands.add_run(run, position, &layout))?;
+            for run in &server.verify {
+                commands.add(layout.command(position, run)?, None);
+            }
             let profiler = layout.profile_command(position, ["1"; 3].map(String::from))?;
-            profiler
-                .into_iter()
-                .filter(|_| self.resolved.config.profile.is_some())
-                .for_each(|own| commands.add(own, None));
+            if let (Some(own), Some(_)) = (profiler, self.resolved.config.profile) {
+                commands.add(own, None);
+            }
         }
         Scenario::compile(&layout, |position| {
             peers[position].as_deref().expect("a server that is called has a protocol")
@@ -183,12 +183,11 @@ impl Commands {
         self.checkable.extend((!may_come_later).then_some((command, server)));
     }
 
-    fn add_run(&mut self, run: &Run, position: usize, layout: &Layout<'_>) -> Result<()> {
-        layout.command(position, run).map(|command| self.add(command, None))
-    }
-
     fn add_action(&mut self, action: &Action, position: usize, layout: &Layout<'_>) -> Result<()> {
-        if let Action::Run(run) = action { self.add_run(run, position, layout) } else { Ok(()) }
+        if let Action::Run(run) = action {
+            self.add(layout.command(position, run)?, None);
+        }
+        Ok(())
     }
 }
 

@@ -57,8 +57,16 @@ fn wrap_in_field(field: &mut Field, depth: usize) -> Result<bool, String> {
 fn restore_types(json: &mut Value) {
     match json {
         Value::String(text) if text.ends_with(AS_BYTES) => text.truncate(text.len() - AS_BYTES.len()),
-        Value::Array(items) => items.iter_mut().for_each(restore_types),
-        Value::Object(members) => members.values_mut().for_each(restore_types),
+        Value::Array(items) => {
+            for item in items {
+                restore_types(item);
+            }
+        }
+        Value::Object(members) => {
+            for member in members.values_mut() {
+                restore_types(member);
+            }
+        }
         _ => {}
     }
 }

@@ -64,7 +64,7 @@ pub(super) fn check_status(reply: &Reply) -> Result<(), Failure> {
     };
     if status != b"0" {
         let known =
-            decimal(status).and_then(|number| STATUSES.get(usize::try_from(number).ok()?).filter(|_| number > 0));
+            decimal(status).filter(|&number| number > 0).and_then(|number| STATUSES.get(usize::try_from(number).ok()?));
         let (name, effect) = known.unwrap_or(&("UNKNOWN", Effect::Unknown));
         let message = reply.header("grpc-message").unwrap_or_else(|| "no message".into());
         let detail = percent_decode_str(&message).decode_utf8_lossy();
@@ -75,8 +75,6 @@ pub(super) fn check_status(reply: &Reply) -> Result<(), Failure> {
 
 pub(super) fn check_one_message(reply: &Reply) -> Result<(), Failure> {
     let is_whole = length(&reply.body).is_some_and(|length| length as u64 == reply.length);
-    match is_whole && (reply.body[0] == 0 || coding(reply, 0).is_some()) {
-        true => Ok(()),
-        false => Err(not_the_protocol("one gRPC message", &reply.body)),
-    }
+    let is_readable = is_whole && (reply.body[0] == 0 || coding(reply, 0).is_some());
+    if is_readable { Ok(()) } else { Err(not_the_protocol("one gRPC message", &reply.body)) }
 }

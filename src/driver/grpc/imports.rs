@@ -20,9 +20,8 @@ impl Imports {
             if !seen.insert(path.clone()) {
                 continue;
             }
-            let file = read(&path.to_string_lossy(), &path).map_err(|error| match has_edition(&path) {
-                true => edition_refusal(path.display()),
-                false => format!("{error:?}"),
+            let file = read(&path.to_string_lossy(), &path).map_err(|error| {
+                if has_edition(&path) { edition_refusal(path.display()) } else { format!("{error:?}") }
             })?;
             for name in &file.file_descriptor_proto().dependency {
                 let folders = roots.iter().map(PathBuf::as_path).chain(beside.clone()).chain(path.ancestors().skip(1));

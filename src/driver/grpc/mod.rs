@@ -101,12 +101,9 @@ impl BuiltIn for Grpc {
         let mut head = Fields::default();
         request.head.render(scope, &mut Vec::new(), &mut head)?;
         let json = request.json.render_string(scope)?;
-        request
-            .method
-            .get()
-            .map(|method| protos::encode_all(&method.descriptor, json.as_bytes()))
-            .transpose()
-            .map_err(BadValue)?;
+        if let Some(method) = request.method.get() {
+            protos::encode_all(&method.descriptor, json.as_bytes()).map_err(BadValue)?;
+        }
         Ok(describe(&head, &json))
     }
 
@@ -123,16 +120,16 @@ impl Request {
     /// Stand-ins need not fit their fields, so nothing is encoded while the plan `is_checked`.
     fn resolve(&self, pool: &DescriptorPool, is_checked: bool) -> Result<(), String> {
         let descriptor = protos::method(pool, &self.name)?;
+        if self.has_an_end && !descriptor.is_server_streaming() {
+            return Err(format!("`{}` gives one reply; remove `messages` and `until`", self.name));
+        }
         let streaming = match (descriptor.is_server_streaming(), descriptor.is_client_streaming()) {
             (true, _) => Streaming::Many,
-            _ if self.has_an_end => {
-                return Err(format!("`{}` gives one reply; remove `messages` and `until`", self.name));
-            }
-            (_, true) => Streaming::One,
-            _ => Streaming::No,
+            (false, true) => Streaming::One,
+            (false, false) => Streaming::No,
         };
         protos::check(&descriptor, &self.written)?;
-        let constant = self.json.constant().filter(|_| !is_checked);
+        let constant = if is_checked { None } else { self.json.constant() };
         let encoded = constant.map(|json| protos::encode_all(&descriptor, json)).transpose()?.map(Bytes::from);
         self.method.get_or_init(|| Method { output: descriptor.output(), descriptor, streaming, encoded });
         Ok(())
@@ -165,7 +162,10 @@ impl Driver for Grpc {
             reflection: reflection::PATHS.into_iter().map(head).collect::<Result<_, _>>()?,
             discards_after: None,
         };
-        self.protos.iter().try_for_each(|pool| request.resolve(pool, placeholders.checking)).map(|()| request)
+        if let Some(pool) = &self.protos {
+            request.resolve(pool, placeholders.checking)?;
+        }
+        Ok(request)
     }
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<GrpcConnection, Failure> {
@@ -232,13 +232,10 @@ impl Connection for GrpcConnection {
 impl Reply for GrpcConnection {
     fn value_of(&self, content: &[u8]) -> Option<Result<Value, String>> {
         let output = self.output.as_ref()?;
-        let unreadable = |error: &dyn std::fmt::Display| format!("the reply is not a {}: {error}", output.full_name());
         let options = SerializeOptions::new().skip_default_fields(false).use_proto_field_name(true);
-        Some(
-            DynamicMessage::decode(output.clone(), content)
-                .map_err(|error| unreadable(&error))
-                .and_then(|message| any::to_json(message, &options).map_err(|error| unreadable(&error))),
-        )
+        let message = DynamicMessage::decode(output.clone(), content).map_err(|error| error.to_string());
+        let json = message.and_then(|message| any::to_json(message, &options));
+        Some(json.map_err(|error| format!("the reply is not a {}: {error}", output.full_name())))
     }
 
     fn count_values(&self, content: &[u8]) -> usize {

@@ -24,7 +24,9 @@ pub(super) fn load(paths: &[PathBuf]) -> Result<DescriptorPool, String> {
     }
     let (sources, sets): (Vec<_>, Vec<_>) = files.iter().partition(|path| path.extension() == Some("proto".as_ref()));
     let mut pool = compile(&sources, &roots)?;
-    sets.into_iter().try_for_each(|path| add_set(&mut pool, path))?;
+    for path in sets {
+        add_set(&mut pool, path)?;
+    }
     Ok(with_well_known(pool))
 }
 
@@ -48,7 +50,9 @@ fn add_set(pool: &mut DescriptorPool, path: &Path) -> Result<(), String> {
         )
     };
     let set = FileDescriptorSet::decode(&*bytes).map_err(|error| not_a_set(&error))?;
-    set.file.iter().try_for_each(|file| refuse_syntax(file, &path.display()))?;
+    for file in &set.file {
+        refuse_syntax(file, &path.display())?;
+    }
     pool.decode_file_descriptor_set(&*bytes).map_err(|error| not_a_set(&error))
 }
 
@@ -71,12 +75,15 @@ fn compile(sources: &[&PathBuf], roots: &[PathBuf]) -> Result<DescriptorPool, St
     let mut imports = Imports::find(&sources, roots)?;
     let names: Vec<_> = sources.iter().map(|source| imports.name(source)).collect();
     // The debug form is the one with the file and line.
-    let explained = |error: protox::Error| match error.is_file_not_found() {
-        true => format!(
-            "{error:?}; imports count from the folders of the files in `connection.protos` and from those above \
+    let explained = |error: protox::Error| {
+        if error.is_file_not_found() {
+            format!(
+                "{error:?}; imports count from the folders of the files in `connection.protos` and from those above \
              them, so add the folder that this one counts from to that list"
-        ),
-        false => format!("{error:?}"),
+            )
+        } else {
+            format!("{error:?}")
+        }
     };
     Ok(protox::Compiler::with_file_resolver(imports).open_files(names).map_err(explained)?.descriptor_pool())
 }
@@ -98,10 +105,8 @@ pub(super) fn method(pool: &DescriptorPool, name: &str) -> Result<MethodDescript
 pub(super) fn encode_all(method: &MethodDescriptor, json: &[u8]) -> Result<Vec<u8>, String> {
     let list = method.is_client_streaming().then(|| serde_json::from_slice::<Vec<&RawValue>>(json).ok()).flatten();
     let Some(list) = list else { return encode(&method.input(), json) };
-    list.iter()
-        .map(|message| encode(&method.input(), message.get().as_bytes()))
-        .collect::<Result<Vec<_>, _>>()
-        .map(|all| all.concat())
+    let encoded = list.iter().map(|message| encode(&method.input(), message.get().as_bytes()));
+    Ok(encoded.collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 /// JSON as a message with gRPC's prefix.
@@ -124,24 +129,31 @@ pub(super) fn encode(input: &MessageDescriptor, json: &[u8]) -> Result<Vec<u8>, 
 /// What can be checked of a request before its placeholders have values: the rest of it, and the
 /// names of their fields.
 pub(super) fn check(method: &MethodDescriptor, json: &Value) -> Result<(), String> {
-    let (input, list) = (method.input(), json.as_array().filter(|_| method.is_client_streaming()));
+    let input = method.input();
+    let messages = match json {
+        Value::Array(list) if method.is_client_streaming() => list.as_slice(),
+        one => std::slice::from_ref(one),
+    };
     let is_open = |json: &Value| {
         (input.package_name() == "google.protobuf" || json.is_string()) && json.to_string().contains("{{")
     };
-    let mut messages = list.map_or(std::slice::from_ref(json), Vec::as_slice).iter().filter(|json| !is_open(json));
-    messages.try_for_each(|json| encode(&input, without_placeholders(json, &input).to_string().as_bytes()).map(drop))
+    for json in messages.iter().filter(|json| !is_open(json)) {
+        encode(&input, without_placeholders(json, &input).to_string().as_bytes())?;
+    }
+    Ok(())
 }
 
 /// Sets each field that holds a placeholder to null, which any field takes.
 fn without_placeholders(json: &Value, message: &MessageDescriptor) -> Value {
     let Value::Object(members) = json else { return json.clone() };
-    let has_placeholder = |json: &Value| json.to_string().contains("{{");
     let known = members.iter().filter(|(name, _)| !name.contains("{{")).map(|(name, member)| {
+        if !member.to_string().contains("{{") {
+            return (name.clone(), member.clone());
+        }
         let field = message.get_field_by_name(name).or_else(|| message.get_field_by_json_name(name));
         // Maps and the well-known types are not written as lists of fields.
         let inner = field.filter(|field| !field.is_map()).and_then(|field| field.kind().as_message().cloned());
         let known = match (member, inner.filter(|inner| inner.package_name() != "google.protobuf")) {
-            _ if !has_placeholder(member) => member.clone(),
             (Value::Object(_), Some(inner)) => without_placeholders(member, &inner),
             (Value::Array(items), Some(inner)) => items.iter().map(|item| without_placeholders(item, &inner)).collect(),
             _ => Value::Null,

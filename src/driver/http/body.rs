@@ -119,9 +119,9 @@ pub(super) fn multipart(
             Part::Field(text) => placeholders.text(&text.0).map(|text| vec![Template::literal("\"\r\n\r\n"), text]),
             Part::Upload(upload) => upload.after_name(name, placeholders),
         };
-        rest.map_err(|problem| format!("multipart `{name}`: {problem}"))?
-            .into_iter()
-            .for_each(|piece| body.append(piece));
+        for piece in rest.map_err(|problem| format!("multipart `{name}`: {problem}"))? {
+            body.append(piece);
+        }
         body.push_literal("\r\n");
     }
     body.push_literal(format!("--{boundary}--\r\n"));

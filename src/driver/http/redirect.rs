@@ -38,10 +38,9 @@ impl Sent<'_> {
             303 => self.method != Method::HEAD,
             _ => false,
         };
-        let is_dropped = |name: &str| {
-            let mut dropped = ["cookie", "content-length"].iter().chain(OF_THE_BODY.iter().filter(|_| becomes_get));
-            dropped.any(|dropped| dropped.eq_ignore_ascii_case(name))
-        };
+        let is_among = |name: &str, names: &[&str]| names.iter().any(|listed| listed.eq_ignore_ascii_case(name));
+        let is_dropped =
+            |name: &str| is_among(name, &["cookie", "content-length"]) || (becomes_get && is_among(name, &OF_THE_BODY));
         let kept = self.headers.into_iter().filter(|(name, _)| !is_dropped(name));
         let planned = self.cookies.planned.clone().map(|cookies| ("Cookie".to_owned(), cookies));
         let mut path = Vec::new();
@@ -52,7 +51,7 @@ impl Sent<'_> {
             headers: Headers(
                 kept.map(|(name, value)| (name.into(), Template::literal(value))).chain(planned).collect(),
             ),
-            body: self.body.filter(|_| !becomes_get).map(Template::literal),
+            body: if becomes_get { None } else { self.body.map(Template::literal) },
         })
     }
 }

@@ -167,7 +167,9 @@ impl Request {
             let cookies = &mut *changing_body;
             self.cookies.write(cookies::target_of_head(head), scope, cookies)?;
             if !cookies.is_empty() || self.cookies.planned.is_some() {
-                [b"Cookie: ", &cookies[..], b"\r\n"].iter().for_each(|piece| head.extend_from_slice(piece));
+                for piece in [b"Cookie: ", &cookies[..], b"\r\n"] {
+                    head.extend_from_slice(piece);
+                }
             }
         }
         let mut body: &[u8] = &[];
@@ -242,7 +244,9 @@ impl Http1Connection {
         if let (true, Some(jar)) = (self.response.sets_cookies, &mut scope.cookies) {
             let target = cookies::target_of_head(head.unwrap_or(&self.rendered[0]));
             self.response.with_header(self.wire.input(), "set-cookie", |values| {
-                values.for_each(|value| jar.keep(target, value));
+                for value in values {
+                    jar.keep(target, value);
+                }
             });
         }
     }
@@ -271,7 +275,8 @@ impl Http1Connection {
         let (bytes, is_success) =
             (request.render(scope, rendered)?, |of: &Response| of.has_head() && of.status / 100 == 2);
         let read = |input: &mut Vec<u8>| {
-            Ok(Some(response.advance(input)?).filter(|&is_whole| is_whole || is_success(response)))
+            let is_whole = response.advance(input)?;
+            Ok((is_whole || is_success(response)).then_some(is_whole))
         };
         let outcome = wire.exchange(bytes, read).await;
         let is_whole = (response.ends_at_close() && wire.has_ended()) || outcome?;

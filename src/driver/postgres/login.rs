@@ -66,10 +66,12 @@ impl Login {
         let mut out = self.startup.clone();
         let mut scram: Option<ScramSha256> = None;
         loop {
-            let (kind, length) = wire.exchange([&out, &[]], |input| first_message(input)).await?;
+            let length = wire.exchange([&out, &[]], |input| first_message(input)).await?;
             wire.settle(length);
             out.clear();
-            let Some(message) = Message::all(wire.input()).next().filter(|_| kind == b'R') else { continue };
+            let Some(message) = Message::all(wire.input()).next().filter(|message| message.kind == b'R') else {
+                continue;
+            };
             let (step, data) = message.body.split_first_chunk().ok_or_else(|| message.unexpected())?;
             match (u32::from_be_bytes(*step), &mut scram) {
                 (AUTHENTICATED, None) => break,
@@ -111,11 +113,11 @@ impl Login {
     }
 }
 
-/// The kind and length of the next message of a login.
-fn first_message(input: &[u8]) -> Result<Option<(u8, usize)>, Failure> {
+/// The length of the next message of a login.
+fn first_message(input: &[u8]) -> Result<Option<usize>, Failure> {
     match Message::first(input)? {
         Some(message) if message.kind == b'E' => Err(message.failure()),
         Some(message) if message.kind != b'R' && !message.is_aside() => Err(message.unexpected()),
-        message => Ok(message.map(|message| (message.kind, message.length()))),
+        message => Ok(message.map(|message| message.length())),
     }
 }

@@ -86,12 +86,16 @@ fn typed(text: &[u8], type_oid: u32) -> Option<Value> {
     const INTEGERS_AND_NUMERIC: [u32; 5] = [20, 21, 23, 26, 1700];
     const FLOATS: [u32; 2] = [700, 701];
     let text = str::from_utf8(text).ok()?;
-    match type_oid {
-        BOOL => Some((text == "t").into()),
-        _ if INTEGERS_AND_NUMERIC.contains(&type_oid) => text.parse::<i64>().ok().map(Value::from),
-        _ if FLOATS.contains(&type_oid) => text.parse::<Number>().ok().map(Value::from),
-        _ if JSON.contains(&type_oid) => json::parse(text.as_bytes()).ok(),
-        _ => None,
+    if type_oid == BOOL {
+        Some((text == "t").into())
+    } else if INTEGERS_AND_NUMERIC.contains(&type_oid) {
+        text.parse::<i64>().ok().map(Value::from)
+    } else if FLOATS.contains(&type_oid) {
+        text.parse::<Number>().ok().map(Value::from)
+    } else if JSON.contains(&type_oid) {
+        json::parse(text.as_bytes()).ok()
+    } else {
+        None
     }
 }
 

@@ -89,7 +89,9 @@ impl BuiltIn for Redis {
 
 fn command(words: &[&str]) -> Vec<u8> {
     let mut bytes = format!("*{}\r\n", words.len()).into_bytes();
-    words.iter().for_each(|word| push_framed(&mut bytes, word.as_bytes(), resp::bulk_string));
+    for word in words {
+        push_framed(&mut bytes, word.as_bytes(), resp::bulk_string);
+    }
     bytes
 }
 

@@ -93,7 +93,7 @@ impl Driver for Store {
     }
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<StoreConnection, Failure> {
-        let trace = self.trace.clone().filter(|_| endpoint.measured);
+        let trace = if endpoint.measured { self.trace.clone() } else { None };
         // An unanswered submit was counted as ambiguous when it failed, and stays so whatever became of it.
         let (client, _recovered) = Client::open(endpoint.address, endpoint.scratch_dir.clone(), trace).await?;
         Ok(StoreConnection { client, digits: Vec::new() })

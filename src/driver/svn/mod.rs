@@ -111,7 +111,7 @@ impl Driver for Svn {
                 let revision = written.as_deref().map(|text| placeholders.text(text)).transpose()?;
                 // A capture is only a stand-in while the plan is checked.
                 let is_known = !placeholders.checking || !written.is_some_and(|text| text.contains("{{"));
-                if let Some(digits) = revision.as_ref().and_then(Template::constant).filter(|_| is_known) {
+                if is_known && let Some(digits) = revision.as_ref().and_then(Template::constant) {
                     check_revision(digits).map_err(|failure| failure.detail)?;
                 }
                 Ok(Request::List { command: template, revision })

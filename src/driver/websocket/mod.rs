@@ -99,7 +99,8 @@ impl BuiltIn for WebSocket {
     }
 
     fn redirected(&self, request: &Request, reply: &WebSocketConnection) -> Option<Result<Request, Failure>> {
-        let next = self.0.redirected(&request.http, reply.http_reply().filter(|_| request.talk.is_none())?)?;
+        let (None, Some(reply)) = (&request.talk, reply.http_reply()) else { return None };
+        let next = self.0.redirected(&request.http, reply)?;
         Some(next.map(|http| Request { http, talk: None }))
     }
 }
@@ -149,7 +150,7 @@ impl Driver for WebSocket {
 
 impl WebSocketConnection {
     fn http_reply(&self) -> Option<&Http1Connection> {
-        self.http.as_ref().filter(|_| self.current.is_none())
+        if self.current.is_none() { self.http.as_ref() } else { None }
     }
 
     async fn take_http(&mut self) -> Result<Http1Connection, Failure> {
@@ -251,6 +252,8 @@ impl Reply for WebSocketConnection {
     }
 
     fn leave_stream(&mut self) {
-        self.http.iter_mut().for_each(Reply::leave_stream);
+        if let Some(http) = &mut self.http {
+            http.leave_stream();
+        }
     }
 }

@@ -210,10 +210,14 @@ impl Caller {
                 Ok(()) => {
                     let (reply, secrets) = (self.connection.reply(), &self.connection.peer.secrets);
                     let mut checked = step.check.apply(reply, &mut self.scope, secrets);
-                    if let Some(location) = self.connection.redirects.last().filter(|_| step.refuses_login_page) {
+                    if step.refuses_login_page
+                        && let Some(location) = self.connection.redirects.last()
+                    {
                         checked = checked.and_then(|()| login_page::refuse(location, reply, secrets));
                     }
-                    if let Some(baselines) = sequence.baselines.get().filter(|_| position + 1 == sequence.steps.len()) {
+                    if let Some(baselines) = sequence.baselines.get()
+                        && position + 1 == sequence.steps.len()
+                    {
                         checked = checked.and_then(|()| step.check.compare(&baselines[variant], reply, secrets));
                     }
                     on_reply(position, &self.connection, checked)
@@ -222,7 +226,8 @@ impl Caller {
             };
             self.connection.release();
             if step.stream.is_some()
-                && let Some(reply) = self.model_reply.take().filter(|_| outcome.is_ok())
+                && let Some(reply) = self.model_reply.take()
+                && outcome.is_ok()
             {
                 timer.note(StreamEvent::Reply(reply), end);
             }
@@ -294,17 +299,16 @@ impl Caller {
         } else if error.breaks == Some(Invariant::Stable) && self.scope.worker > 0 && self.logs_in {
             error.details += &format!(" (the first was read as worker 0, and this as worker {})", self.scope.worker);
         }
-        if let Some(location) = self.connection.redirects.last().filter(|_| error.cause != Cause::Redirect) {
+        if let Some(location) = self.connection.redirects.last()
+            && error.cause != Cause::Redirect
+        {
             let location = self.connection.peer.secrets.excerpt(location, 100);
             (error.details, error.may_have_acted) =
                 (format!("after a redirect to `{location}`, {}", error.details), true);
         }
         if let Some(values) = &sequence.each {
-            error.details = format!(
-                "with each = {}, {}",
-                self.connection.peer.secrets.excerpt(&values[self.scope.each], 60),
-                error.details
-            );
+            let value = self.connection.peer.secrets.excerpt(&values[self.scope.each], 60);
+            error.details = format!("with each = {value}, {}", error.details);
         }
         if let Some(name) = sequence.step_names.get(position) {
             error.details = format!("at {name}: {}", error.details);

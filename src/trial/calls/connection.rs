@@ -89,10 +89,8 @@ impl Connection {
         };
         if let Some(step) = step.filter(|step| self.prepared.get(step.number) != Some(&true)) {
             let preparing = pin!(connection.prepare(&step.request));
-            timer
-                .within(timer.now(), *call_timeout, preparing)
-                .await
-                .ok_or_else(|| timed_out("no reply", *call_timeout))??;
+            let prepared = timer.within(timer.now(), *call_timeout, preparing).await;
+            prepared.ok_or_else(|| timed_out("no reply", *call_timeout))??;
             self.prepared.resize(self.prepared.len().max(step.number + 1), false);
             self.prepared[step.number] = true;
         }
@@ -119,16 +117,9 @@ impl Connection {
             && let Some(next) = self.peer.driver.redirected(last.as_ref().unwrap_or(&step.request), self.reply())
         {
             let location = self.reply().header("location").unwrap_or_default();
-            let endless = || {
-                let detail = format_args!(
-                    "there were over {MOST_REDIRECTS} in a row, the last to `{location}`; a loop often lacks a cookie or a login"
-                );
-                Cause::Redirect.failure(detail)
-            };
-            let next = match next
-                .and_then(|next| (self.redirects.len() < MOST_REDIRECTS).then_some(next).ok_or_else(endless))
-            {
-                Ok(next) => last.insert(next),
+            let next = match next {
+                Ok(next) if self.redirects.len() < MOST_REDIRECTS => last.insert(next),
+                Ok(_) => return (self.last_active, Err(too_many_redirects(&location))),
                 Err(failure) => return (self.last_active, Err(failure)),
             };
             self.redirects.push(location);
@@ -158,10 +149,8 @@ impl Connection {
         loop {
             self.notice_close();
             if self.holds_session && self.current.is_none() {
-                return (
-                    timer.now(),
-                    Err(Cause::Closed.rejection("the server closed the connection between two calls")),
-                );
+                let failure = Cause::Closed.rejection("the server closed the connection between two calls");
+                return (timer.now(), Err(failure));
             }
             if self.current.is_none() || self.prepared.get(step.number) != Some(&true) {
                 // Boxed, so that a handshake's state is no part of every call's.
@@ -296,4 +285,10 @@ impl Connection {
 #[cold]
 fn timed_out(what: &str, limit: Duration) -> Failure {
     Cause::Timeout.failure(format_args!("{what} within {}", humanize::length(limit.as_secs_f64())))
+}
+
+#[cold]
+fn too_many_redirects(location: &str) -> Failure {
+    let hint = "a loop often lacks a cookie or a login";
+    Cause::Redirect.failure(format_args!("there were over {MOST_REDIRECTS} in a row, the last to `{location}`; {hint}"))
 }

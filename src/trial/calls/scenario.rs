@@ -137,7 +137,9 @@ impl CompiledCall {
     /// Of a body that nothing reads, only the first `most` bytes are kept.
     fn keep_if_read(&mut self, most: usize) {
         let is_read = self.check.reads_body() || (self.is_compared && self.check.selects_body());
-        self.stream.iter_mut().for_each(|stream| stream.keeps = is_read);
+        if let Some(stream) = &mut self.stream {
+            stream.keeps = is_read;
+        }
         self.request.discard_after((!is_read).then_some(most));
     }
 }
@@ -157,8 +159,8 @@ impl CallSequence {
         }
         let texts = calls.iter().map(|call| json!([call.request, call.expect.equals, call.expect.contains]));
         // A sequence with no call, such as an absent `worker_setup`, sends no header and so takes no row.
-        let headers = peer.endpoint.settings.headers.iter().filter(|_| !calls.is_empty());
-        let headers = headers.map(|(_, value)| value.as_str().into());
+        let headers = if calls.is_empty() { &[] } else { &peer.endpoint.settings.headers[..] };
+        let headers = headers.iter().map(|(_, value)| value.as_str().into());
         sequence.draw_on(&mentioned(&texts.chain(headers).collect()), layout);
         Ok(sequence)
     }
@@ -214,7 +216,9 @@ impl CallSequence {
             ..Self::of_calls(name, &operation.calls, peer, placeholders, layout)?
         };
         sequence.draw_on(&operation.mentions, layout);
-        if let Some(last) = sequence.steps.last_mut().filter(|_| operation.stable) {
+        if operation.stable
+            && let Some(last) = sequence.steps.last_mut()
+        {
             last.is_compared = true;
             last.keep_if_read(EXCERPT_BYTES);
         }
@@ -236,7 +240,9 @@ impl CallSequence {
         let varies = |name: &&String| {
             matches!(name.as_str(), "worker" | "seq") || name.starts_with("data.") || name.starts_with("random.int")
         };
-        if let Some(name) = operation.mentions.iter().find(varies).filter(|_| operation.stable) {
+        if operation.stable
+            && let Some(name) = operation.mentions.iter().find(varies)
+        {
             let problem = format!(
                 "compares each reply with the one for the same value of `each`, so it cannot also vary by {{{{{name}}}}}; \
                  list the values in `each`"
@@ -268,7 +274,9 @@ impl Scenario {
             step.request.record_sent();
             step.is_compared |= !matches!(step.check.select, Select::Whole);
             step.keep_if_read(most);
-            step.stream.iter_mut().for_each(|stream| stream.keeps = true);
+            if let Some(stream) = &mut step.stream {
+                stream.keeps = true;
+            }
         }
     }
 
@@ -281,11 +289,9 @@ impl Scenario {
             step_names: (1..=target.worker_setup.len()).map(|step| format!("step {step}")).collect(),
             ..CallSequence::of_calls("worker_setup", &target.worker_setup, peer(main), &mut logged_in, layout)?
         };
-        worker_setup
-            .steps
-            .iter_mut()
-            .filter_map(|step| step.stream.as_mut())
-            .for_each(|rules| rules.is_counted = false);
+        for rules in worker_setup.steps.iter_mut().filter_map(|step| step.stream.as_mut()) {
+            rules.is_counted = false;
+        }
         let mut locals = logged_in.locals.len();
         let mut operations = Vec::new();
         for (name, operation) in &target.operations {

@@ -165,10 +165,8 @@ impl Client for Worker {
             connection.discard();
         } else {
             for step in operations.iter().flat_map(|&position| &scenario.operations[position].steps) {
-                connection
-                    .get_ready(Some(step), timer)
-                    .await
-                    .map_err(|failure| *failed(failure, &connection.peer.secrets))?;
+                let ready = connection.get_ready(Some(step), timer).await;
+                ready.map_err(|failure| *failed(failure, &connection.peer.secrets))?;
             }
         }
         if *connect_policy != ConnectPolicy::ForPool {
@@ -203,14 +201,13 @@ impl Client for Worker {
             return self.without_login(error, operation, timer);
         }
         let sequence = &self.context.scenario.operations[self.context.operations[operation]];
-        if let Some(taken) = self.context.rows_taken.as_ref().filter(|_| !sequence.data_files.is_empty()) {
+        if let Some(taken) = &self.context.rows_taken
+            && !sequence.data_files.is_empty()
+        {
             self.caller.dealt = Some(taken[operation].fetch_add(1, Ordering::Relaxed));
         }
-        let next_variant = &mut self.next_variants[operation];
-        let variant = std::mem::replace(
-            next_variant,
-            if *next_variant + 1 == sequence.variants() { 0 } else { *next_variant + 1 },
-        );
+        let variant = self.next_variants[operation];
+        self.next_variants[operation] = if variant + 1 == sequence.variants() { 0 } else { variant + 1 };
         let attempt = match self.context.scenario.renewal {
             Some(_) => Box::pin(self.attempt_renewing(operation, variant, start, timer)).await,
             None => self.attempt::<false>(operation, variant, start, timer).await,

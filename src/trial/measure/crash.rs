@@ -46,31 +46,23 @@ impl Deployment<'_> {
         let loaded = loaded.map_err(|error| Error::Failed(format!("a worker could not connect or log in: {error}")))?;
         violations.extend(broken_under_load(&loaded.measured));
         let (operations, trial) = (&self.resolved.target.operations, &loaded.measured.trial);
-        check.acknowledged = trial
-            .operations
-            .iter()
-            .filter(|(name, _)| operations[*name].writes)
-            .map(|(_, record)| record.succeeded_total)
-            .sum();
+        let writes = trial.operations.iter().filter(|(name, _)| operations[*name].writes);
+        check.acknowledged = writes.map(|(_, record)| record.succeeded_total).sum();
         check.ambiguous = trial.ambiguous;
         if !loaded.killed {
-            return Err(Error::Failed(format!(
-                "before it could be killed, {}",
-                self.death()?.unwrap_or("the load ended".into())
-            )));
+            let ending = self.death()?.unwrap_or("the load ended".into());
+            return Err(Error::Failed(format!("before it could be killed, {ending}")));
         }
         if check.acknowledged == 0 {
             return Err(Error::Failed("no write was acknowledged before the kill, so none could be lost".into()));
         }
         let restarted = Instant::now();
-        if let Err(why) =
-            unless_interrupted((0..self.keepers.len()).try_for_each(|position| self.start(position)), self.runner)?
-        {
-            violations.push(Violation {
-                invariant: Invariant::Recovery,
-                message: format!("it did not come back after the kill: {why}"),
-            });
-            return Ok(());
+        for position in 0..self.keepers.len() {
+            if let Err(why) = unless_interrupted(self.start(position), self.runner)? {
+                let message = format!("it did not come back after the kill: {why}");
+                violations.push(Violation { invariant: Invariant::Recovery, message });
+                return Ok(());
+            }
         }
         check.recovery_ms = Some(restarted.elapsed().as_secs_f64() * 1e3);
         let mut lost = Vec::new();

@@ -149,7 +149,7 @@ impl Deployment<'_> {
     pub fn logins_have_lapsed(&self, trial: &Trial) -> Result<bool> {
         let was_refused =
             trial.error_causes.iter().any(|error| error.cause.parse().is_ok_and(|cause| is_refusal(&cause)));
-        let Some(kept) = self.runner.logins.kept.as_ref().filter(|_| was_refused) else { return Ok(false) };
+        let (Some(kept), true) = (&self.runner.logins.kept, was_refused) else { return Ok(false) };
         let scenario = Scenario::compile(&self.layout, |position| self.peer(position))?;
         self.abort.block_on(async |timer| {
             let mut oldest = self.worker_caller(0, &scenario);

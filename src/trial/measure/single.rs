@@ -37,13 +37,17 @@ impl TrialRunner {
         let (began, mut violations, by_second) = (Instant::now(), Vec::new(), context.watcher.is_some());
         let mut have_lapsed = false;
         let outcome = self.with_deployment(context, scheduled.seed, |deployment| {
-            probes.iter_mut().try_for_each(|probe| probe.start(deployment))?;
+            for probe in probes.iter_mut() {
+                probe.start(deployment)?;
+            }
             let mut measured = deployment.boot_load_and_verify(scheduled, by_second, probes, &mut violations)?;
             deployment.add_death_and_output(&mut measured.trial, !violations.is_empty())?;
             have_lapsed = deployment.logins_have_lapsed(&measured.trial)?;
             // Closing the deployment reports a server that could not be stopped.
             let _ = deployment.stop();
-            probes.iter_mut().try_for_each(|probe| probe.finish(deployment, &mut measured.trial))?;
+            for probe in probes.iter_mut() {
+                probe.finish(deployment, &mut measured.trial)?;
+            }
             Ok(measured)
         });
         self.logins.have_lapsed = have_lapsed;
@@ -84,14 +88,11 @@ impl Deployment<'_> {
         let mut measured = match self.load(&scenario, &spec, connect_policy, probes, None)? {
             Ok(loaded) => loaded.measured,
             Err(error) => {
-                let is_repeated = error.cause == Cause::Status(409) && !scenario.worker_setup.steps.is_empty();
-                let hint = if is_repeated {
-                    "; Kneepoint's own reads log in as worker 0 too, so worker_setup must bear repeating"
-                } else {
-                    ""
-                };
-                let mut measured =
-                    unmeasured(Stage::Connection, format!("a worker could not connect or log in: {error}{hint}"));
+                let mut message = format!("a worker could not connect or log in: {error}");
+                if error.cause == Cause::Status(409) && !scenario.worker_setup.steps.is_empty() {
+                    message += "; Kneepoint's own reads log in as worker 0 too, so worker_setup must bear repeating";
+                }
+                let mut measured = unmeasured(Stage::Connection, message);
                 measured.trial.error_causes.push(ErrorCause {
                     operation: "connect".into(),
                     cause: error.cause.to_string(),
@@ -110,9 +111,9 @@ impl Deployment<'_> {
         if death.is_none() {
             let unverified =
                 unless_interrupted(self.verify(&scenario, &seeded, &measured, violations), self.runner)?.err();
-            measured.trial.failure = match spec.longest_drain.filter(|_| measured.given_up > 0) {
-                Some(drain) => Some(past_deadline(measured.given_up, drain, unverified)),
-                None => unverified.map(|message| TrialFailure { stage: Stage::Verify, message }),
+            measured.trial.failure = match spec.longest_drain {
+                Some(drain) if measured.given_up > 0 => Some(past_deadline(measured.given_up, drain, unverified)),
+                _ => unverified.map(|message| TrialFailure { stage: Stage::Verify, message }),
             };
         }
         Ok(measured)

@@ -23,15 +23,21 @@ struct LoadObserver<'a> {
 
 impl Observer for LoadObserver<'_> {
     fn window_opens(&mut self, load_threads: &[i32]) {
-        self.probes.iter_mut().for_each(|probe| probe.window_opens(self.deployment, load_threads));
+        for probe in self.probes.iter_mut() {
+            probe.window_opens(self.deployment, load_threads);
+        }
     }
 
     fn window_closes(&mut self) {
-        self.probes.iter_mut().for_each(|probe| probe.window_closes(self.deployment));
+        for probe in self.probes.iter_mut() {
+            probe.window_closes(self.deployment);
+        }
     }
 
     fn second(&mut self, second: Second) {
-        self.probes.iter_mut().for_each(|probe| probe.second(second));
+        for probe in self.probes.iter_mut() {
+            probe.second(second);
+        }
     }
 
     fn keep_going(&mut self, elapsed: Duration, has_turn: bool) -> Result<bool> {
@@ -41,10 +47,16 @@ impl Observer for LoadObserver<'_> {
         }
         if self.kill_at.is_some_and(|moment| elapsed >= moment) {
             // Services first: a database that saw its client go would have a moment to tidy up.
-            self.deployment.keepers.iter().try_for_each(|keeper| keeper.kill_server())?;
+            for keeper in &self.deployment.keepers {
+                keeper.kill_server()?;
+            }
             self.killed = true;
         }
-        self.probes.iter_mut().filter(|_| has_turn).for_each(|probe| probe.sample());
+        if has_turn {
+            for probe in self.probes.iter_mut() {
+                probe.sample();
+            }
+        }
         Ok(!self.killed)
     }
 }
@@ -66,7 +78,7 @@ impl Deployment<'_> {
             OperationSpec { name, weight, objective, writes: operation.writes, steps: operation.step_names.clone() }
         });
         let peer = self.peer(resolved.target.main_position());
-        let think = Some(config.think_time(&scheduled.workload, value)).filter(|_| shape.thinks).unwrap_or_default();
+        let think = if shape.thinks { config.think_time(&scheduled.workload, value) } else { Default::default() };
         Spec {
             operations: operations.collect(),
             workers: shape.workers,
@@ -93,18 +105,18 @@ impl Deployment<'_> {
         let target = &self.resolved.target;
         let protocol = target.protocol();
         let has_sessions = scenario.login_is_per_connection || protocol.session == Session::Always;
-        match spec.rate {
-            _ if self.peer(target.main_position()).endpoint.settings.single_use => ConnectPolicy::WithCall,
-            Some(_) if has_sessions => ConnectPolicy::ForPool,
-            Some(_) => ConnectPolicy::WithCall,
-            None if scenario.login_is_per_connection => ConnectPolicy::BeforeGate,
-            // A user connects on arriving.
-            None if spec.thinks && !has_sessions => ConnectPolicy::WithCall,
-            // A server that closes after each reply often serves one connection at a time, and connections that
-            // wait silently for the gate would block it and fill its listen queue.
-            None if protocol.may_close_after_reply && !self.keeps_connections.get() => ConnectPolicy::WithCall,
-            None => ConnectPolicy::BeforeGate,
+        if self.peer(target.main_position()).endpoint.settings.single_use {
+            return ConnectPolicy::WithCall;
         }
+        if spec.rate.is_some() {
+            return if has_sessions { ConnectPolicy::ForPool } else { ConnectPolicy::WithCall };
+        }
+        let connects_on_arriving = spec.thinks && !has_sessions;
+        // A server that closes after each reply often serves one connection at a time, and connections that
+        // wait silently for the gate would block it and fill its listen queue.
+        let closes = protocol.may_close_after_reply && !self.keeps_connections.get();
+        let with_call = !scenario.login_is_per_connection && (connects_on_arriving || closes);
+        if with_call { ConnectPolicy::WithCall } else { ConnectPolicy::BeforeGate }
     }
 
     /// The inner error is that of a worker which could not connect or log in.
@@ -134,7 +146,9 @@ impl Deployment<'_> {
         let (identity, cores) = (&self.identity, self.runner.cores());
         let worker = |number| Worker::new(number, context.clone(), identity);
         let enter = || {
-            cores.iter().try_for_each(|(_, generator)| process::pin_this_thread(generator))?;
+            if let Some((_, generator)) = &cores {
+                process::pin_this_thread(generator)?;
+            }
             Ok(process::thread_id())
         };
         let mut observer = LoadObserver { deployment: self, probes, kill_at, killed: false };
@@ -142,7 +156,7 @@ impl Deployment<'_> {
         let mut outcome = load::run(spec, worker, enter, &mut observer, self.abort.cancel)?;
         // The two sides of a pair also wait for each other.
         let is_timed = !scenario.worker_setup.steps.is_empty() && spec.lockstep.is_none();
-        if let Some(measured) = outcome.as_mut().ok().filter(|_| is_timed) {
+        if is_timed && let Ok(measured) = &mut outcome {
             let elapsed_ms = began.elapsed().saturating_sub(measured.length).as_secs_f64() * 1e3;
             measured.trial.logins =
                 Some(Logins { made: context.logins_made.load(Ordering::Relaxed), kept: 0, elapsed_ms });

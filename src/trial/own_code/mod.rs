@@ -75,9 +75,5 @@ impl OwnCodeCheck {
 
 /// The other variants that have been checked out.
 fn others(variants: &[TrialRunner], own: usize) -> impl Iterator<Item = &TrialRunner> {
-    variants
-        .iter()
-        .enumerate()
-        .filter(move |(at, variant)| *at != own && made(variant).is_some())
-        .map(|(_, variant)| variant)
+    (0..variants.len()).filter(move |&at| at != own).map(|at| &variants[at]).filter(|other| made(other).is_some())
 }

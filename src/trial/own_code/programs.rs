@@ -49,7 +49,8 @@ pub(super) fn require_own(variant: &TrialRunner, other: &TrialRunner) -> Result<
     let (Some(program), Some(others)) = (own.serving_program.get(), other.serving_program.get()) else { return Ok(()) };
     let changed = own.differences(other);
     // Two builds may well give the same bytes, as after a change to a comment. A committed program was not built.
-    let committed = program.strip_prefix(&own.root).ok().filter(|_| own.tracks(program) && other.tracks(others));
+    let committed =
+        if own.tracks(program) && other.tracks(others) { program.strip_prefix(&own.root).ok() } else { None };
     let is_one = program == others || (committed.is_some() && fs::read(program).ok() == fs::read(others).ok());
     let mut sources =
         changed.iter().filter(|file| Language::of_source(file).is_some() && may_alter_server(file, variant));

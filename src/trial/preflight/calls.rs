@@ -8,6 +8,7 @@ use crate::plan::select::Select;
 use crate::record::{CheckedCall, FullCall, OperationRecord, Preflight};
 use crate::trial::calls::caller::Caller;
 use crate::trial::calls::scenario::{CallSequence, Scenario};
+use crate::trial::invariants::Violation;
 use crate::trial::replies::decoded::DecodedReply;
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::trial::servers::abort::TokioTimer;
@@ -53,9 +54,9 @@ impl Deployment<'_> {
             }
             Err(why) => Some(why),
         };
-        preflight
-            .findings
-            .extend(violations.into_iter().map(|violation| format!("{}: {}", violation.invariant, violation.message)));
+        for Violation { invariant, message } in violations {
+            preflight.findings.push(format!("{invariant}: {message}"));
+        }
         if let Some(error) = self.death()?.or(unverified) {
             preflight.calls.push(CheckedCall {
                 role: "verify".into(),
@@ -107,7 +108,9 @@ impl Deployment<'_> {
             CheckedCall { role: AsSnakeCase(format!("{role:?}")).to_string(), name, ..CheckedCall::default() }
         };
         // The invariants were read with the same requests.
-        sequence.steps.iter().for_each(|step| drop(step.request.take_sent()));
+        for step in &sequence.steps {
+            step.request.take_sent();
+        }
         let (mut calls, mut last_was_wrong, start) = (Vec::new(), false, timer.now());
         let (end, outcome) = (caller.run(sequence, 0, start, timer, |step, connection, checked| {
             let reply = connection.reply();
@@ -117,9 +120,9 @@ impl Deployment<'_> {
                 .headers()
                 .into_iter()
                 .map(|(name, value)| (secrets.hide(&name), secrets.hide_header(&name, &value)));
+            let may_hint = checked.is_ok() && role != Role::Counter;
             calls.push(CheckedCall {
-                remark: hints::of_reply(sequence, step, connection)
-                    .filter(|_| checked.is_ok() && role != Role::Counter),
+                remark: if may_hint { hints::of_reply(sequence, step, connection) } else { None },
                 full: Some(FullCall {
                     request: None,
                     headers: headers.collect(),
@@ -140,11 +143,11 @@ impl Deployment<'_> {
             let mut failed = calls.pop_if(|_| last_was_wrong).unwrap_or_else(|| blank(calls.len()));
             failed.error = Some(error.to_string());
             calls.push(failed);
-            preflight.findings.extend(
-                error
-                    .breaks
-                    .map(|invariant| format!("{invariant}: `{}` gave a wrong reply: {}", sequence.name, error.details)),
-            );
+            if let Some(invariant) = error.breaks {
+                preflight
+                    .findings
+                    .push(format!("{invariant}: `{}` gave a wrong reply: {}", sequence.name, error.details));
+            }
         }
         for (step, call) in calls.iter_mut().enumerate() {
             call.elapsed_ms = caller.step_lengths.get(step).copied().unwrap_or(end - start) as f64 / 1e6;

@@ -33,8 +33,8 @@ pub(crate) fn of_foreign_cookie(name: &str) -> String {
 pub(crate) fn of_request(step: &CompiledCall, sent: &str) -> Option<String> {
     let has_list = sent.lines().next().is_some_and(|line| line.contains("%5B") && line.contains("%5D"));
     let filtered = step.captures_in_path.iter().map(|name| format!("`{{{{{name} | first}}}}`"));
-    let remedy = filtered.reduce(|all, next| format!("{all} or {next}")).filter(|_| has_list)?;
-    Some(format!(
-        "The path holds a list, as a JSONPath with a filter or `*` gives. For its first item, write {remedy}."
-    ))
+    let remedy = filtered.reduce(|all, next| format!("{all} or {next}"))?;
+    has_list.then(|| {
+        format!("The path holds a list, as a JSONPath with a filter or `*` gives. For its first item, write {remedy}.")
+    })
 }

@@ -1,7 +1,6 @@
 //! Whether this machine has the programs, ports and descriptors that a plan needs.
 
 use crate::error::Context as _;
-use crate::plan::server::Launch;
 use crate::process::{self, Command, Keeper, RunDirectory};
 use crate::trial::layout::Address;
 use crate::trial::profilers::choice;
@@ -42,8 +41,9 @@ impl TrialRunner {
             let program = process::find_program(command).map_err(|error| self.resolved.secrets.hide_in(error))?;
             servers.extend(server.map(|position| (position, program)));
         }
-        let mut profiled = (0..self.addresses.len()).filter(|&at| choice::is_profiled(&self.resolved, at));
-        profiled.try_for_each(|at| choice::require(&self.resolved, at, servers.get(&at).map(PathBuf::as_path)))?;
+        for at in (0..self.addresses.len()).filter(|&at| choice::is_profiled(&self.resolved, at)) {
+            choice::require(&self.resolved, at, servers.get(&at).map(PathBuf::as_path))?;
+        }
         Ok(servers.into_values().collect())
     }
 
@@ -58,11 +58,11 @@ impl TrialRunner {
     fn reserve(&mut self, most_workers: u32) -> Result<()> {
         for (server, address) in self.resolved.target.servers.iter().zip(&mut self.addresses) {
             server.user.as_deref().map(process::check_user).transpose()?;
-            match (&server.launch, address) {
-                _ if server.socket.is_some() => {}
-                (Launch::Address(_), Some(address)) => address.socket = look_up(address)?,
-                (_, Some(address)) => require_free(address.socket.port())?,
-                (_, None) => {}
+            let (None, Some(address)) = (&server.socket, address) else { continue };
+            if server.is_spawned() {
+                require_free(address.socket.port())?;
+            } else {
+                address.socket = look_up(address)?;
             }
         }
         let each = self.resolved.target.protocol().descriptors_a_worker;
@@ -80,11 +80,8 @@ impl TrialRunner {
         };
         let keeper = Keeper::start(run, None, None)?;
         let argv = vec![program.display().to_string(), "--version".into()];
-        let answer = keeper.run(
-            &Command { argv, env: Vec::new(), cwd: keeper.dir().into() },
-            Duration::from_secs(30),
-            cancel,
-        )?;
+        let command = Command { argv, env: Vec::new(), cwd: keeper.dir().into() };
+        let answer = keeper.run(&command, Duration::from_secs(30), cancel)?;
         if !answer.success || !answer.output.starts_with("kneepoint ") {
             let remedy = "give --bin-dir the folder of a built `kneepoint`";
             return Err(Error::Refused(format!(

@@ -26,7 +26,9 @@ impl Probe for Profile {
     }
 
     fn window_opens(&mut self, deployment: &Deployment<'_>, _: &[i32]) {
-        self.recordings.iter_mut().for_each(|recording| recording.start(deployment, self.window));
+        for recording in &mut self.recordings {
+            recording.start(deployment, self.window);
+        }
     }
 
     fn sample(&mut self) {
@@ -36,7 +38,9 @@ impl Probe for Profile {
     }
 
     fn window_closes(&mut self, deployment: &Deployment<'_>) {
-        self.recordings.iter_mut().for_each(|recording| recording.stop(deployment));
+        for recording in &mut self.recordings {
+            recording.stop(deployment);
+        }
     }
 
     fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {

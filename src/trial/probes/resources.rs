@@ -18,7 +18,9 @@ impl Probe for Resources {
     }
 
     fn sample(&mut self) {
-        self.monitor.iter_mut().for_each(ResourceMonitor::sample);
+        if let Some(monitor) = &mut self.monitor {
+            monitor.sample();
+        }
     }
 
     fn window_closes(&mut self, _: &Deployment<'_>) {

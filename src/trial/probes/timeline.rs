@@ -26,7 +26,9 @@ impl HoldingsByStep {
         let steps = (opened.elapsed() + early).div_duration_f64(self.step) as usize;
         if steps > self.generator_cores.len() {
             self.generator_cores.resize(steps, generator.cores());
-            self.servers.iter_mut().for_each(|(gauge, timeline)| timeline.steps.resize(steps, gauge.read()));
+            for (gauge, timeline) in &mut self.servers {
+                timeline.steps.resize(steps, gauge.read());
+            }
         }
     }
 }

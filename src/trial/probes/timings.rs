@@ -18,7 +18,8 @@ impl Probe for PhaseTimings {
     }
 
     fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
-        let Some(capture) = self.0.take().filter(|_| !trial.workers.is_empty()) else { return Ok(()) };
+        let was_loaded = !trial.workers.is_empty();
+        let (Some(capture), true) = (self.0.take(), was_loaded) else { return Ok(()) };
         let timings = trial.timings.insert(capture.finish(deployment.abort.cancel));
         trial.timing_capture_complete = Some(timings.incomplete.is_empty());
         deployment.abort.cancel.check()

@@ -17,7 +17,7 @@ pub fn is_profiled(resolved: &Resolved, position: usize) -> bool {
 
 /// The flag's choice counts for the target, then the plan's, and then what the server runs on.
 pub(super) fn chosen(resolved: &Resolved, position: usize, runtime: Option<Runtime>) -> Profiler {
-    let flag = resolved.config.profile.filter(|_| position == resolved.target.main_position());
+    let flag = if position == resolved.target.main_position() { resolved.config.profile } else { None };
     let suited = runtime.map(|runtime| match runtime {
         Runtime::Native => Profiler::Perf,
         Runtime::Python => Profiler::PySpy,

@@ -28,7 +28,7 @@ const RULES: [(&str, &str); 9] = [
 /// `view (/srv/shop/views.py)` as `view (shop/views.py)`, if `shop` is a package.
 pub(super) fn within_python_package(frame: &str) -> Option<String> {
     let (function, file) = frame.strip_suffix(')')?.split_once(" (").filter(|(_, file)| file.ends_with(".py"))?;
-    let file = Some(Path::new(file)).filter(|file| file.is_absolute())?;
+    let file = file.starts_with('/').then_some(Path::new(file))?;
     let package = file.ancestors().skip(1).take_while(|folder| folder.join("__init__.py").exists()).last()?;
     Some(format!("{function} ({})", file.strip_prefix(package.parent()?).ok()?.display()))
 }

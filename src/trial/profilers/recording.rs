@@ -156,6 +156,9 @@ impl Recording {
             let own = words(["-d", "86400", "-e", event, "-i", &interval, "-o", "collapsed", "-f", &output(pid)]);
             self.tool([own, vec![pid.to_string()]].concat())
         };
+        if processes.is_empty() && self.capture.profiler != Profiler::Command {
+            return Err(Error::Failed(NOT_OURS.into()));
+        }
         let commands: Vec<Command> = match self.capture.profiler {
             Profiler::Command => {
                 let pid = processes.first().map(Pid::to_string).unwrap_or_default();
@@ -164,7 +167,6 @@ impl Recording {
                 let command = deployment.layout.profile_command(self.position, [pid, all, seconds])?;
                 command.map(|command| printing_to(self.file("own.folded").as_ref(), command)).into_iter().collect()
             }
-            _ if processes.is_empty() => return Err(Error::Failed(NOT_OURS.into())),
             Profiler::Perf => {
                 // Most programs are built without frame pointers, so each sample takes a copy of the stack. Go has
                 // them, and once stripped has nothing else to unwind by.
@@ -177,7 +179,7 @@ impl Recording {
             Profiler::AsyncProfiler => running_on(Runtime::Jvm).map(async_profiler).collect::<Result<_>>()?,
             _ => return Ok(Vec::new()),
         };
-        Some(commands).filter(|all| !all.is_empty()).ok_or(Error::Failed(NOT_ITS_KIND.into()))
+        if commands.is_empty() { Err(Error::Failed(NOT_ITS_KIND.into())) } else { Ok(commands) }
     }
 
     /// Called while the server is still up.

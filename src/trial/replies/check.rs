@@ -201,15 +201,11 @@ impl ReplyCheck {
                 return Err(format!("in {select}, {}", contrast(expected, &found, secrets)).into());
             }
         }
-        if let Some(wanted) =
-            self.contains.as_ref().map(fill).transpose()?.filter(|wanted| !text_of(&found).contains(wanted))
+        if let Some(wanted) = self.contains.as_ref().map(fill).transpose()?
+            && !text_of(&found).contains(&wanted)
         {
-            return Err(format!(
-                "expected {select} to contain {}, got {}",
-                decoded.show(&wanted.into()),
-                decoded.show(&found)
-            )
-            .into());
+            let (wanted, found) = (decoded.show(&wanted.into()), decoded.show(&found));
+            return Err(format!("expected {select} to contain {wanted}, got {found}").into());
         }
         let length = self.expect.length.and_then(|_| decoded.length(select, &found));
         match self.expect.length {
@@ -271,12 +267,12 @@ fn contrast(expected: &Value, found: &Value, secrets: &Secrets) -> String {
 fn wrong_status(status: u16, reply: &impl Reply, secrets: &Secrets) -> Box<CallError> {
     // Only a 4xx says that nothing was done. A 5xx may come from a proxy that gave up waiting.
     let may_have_acted = !(400..500).contains(&status);
-    let details = match reply.header("location").filter(|_| (300..400).contains(&status)) {
-        Some(location) => format!(
+    let details = match reply.header("location") {
+        Some(location) if (300..400).contains(&status) => format!(
             "its Location is `{}`; to go there, write connection.follow_redirects = true; to stop here, expect.status = {status}",
             secrets.excerpt(&location, EXCERPT / 2)
         ),
-        None => DecodedReply::new(reply, secrets).quoted(),
+        _ => DecodedReply::new(reply, secrets).quoted(),
     };
     Box::new(CallError { cause: Cause::Status(status), details, may_have_acted, breaks: None })
 }

@@ -82,7 +82,7 @@ impl Test {
             filled(&self.equals)?.map(|text| json::parse(text.as_bytes())).transpose().map_err(Failure::protocol)?;
         let contains = filled(&self.contains)?;
         let is_bare = contains.is_none() && !matches!(self.rule.select, Select::Whole);
-        let as_sent = || selected(sent.filter(|_| is_bare)?, &self.rule.select, secrets).ok()?;
+        let as_sent = || if is_bare { selected(sent?, &self.rule.select, secrets).ok()? } else { None };
         Ok(Filled { rule: &self.rule, equals: equals.or_else(as_sent), contains })
     }
 }
@@ -184,10 +184,12 @@ impl StreamRules {
                     continue;
                 }
             }
-            match (last.replace(end), origin) {
-                _ if !self.is_counted => {}
-                (None, Some(origin)) => timer.note(StreamEvent::First { after: end - origin }, end),
-                (before, _) => timer.note(StreamEvent::Next { gap: before.map(|before| end - before) }, end),
+            let event = match (last.replace(end), origin) {
+                (None, Some(origin)) => StreamEvent::First { after: end - origin },
+                (before, _) => StreamEvent::Next { gap: before.map(|before| end - before) },
+            };
+            if self.is_counted {
+                timer.note(event, end);
             }
             (count, has_passed_over) = (count + 1, false);
             has_ended |= self.messages == Some(count);
@@ -197,10 +199,8 @@ impl StreamRules {
             return Err(Cause::StoppedShort
                 .failure(format_args!("the stream ended after {}{wanted}", counted(count, "message"))));
         }
-        let model_reply = model
-            .map(|model| model.finish(origin.unwrap_or(began), has_ended))
-            .transpose()?
-            .filter(|_| self.is_counted);
+        let model_reply = model.map(|model| model.finish(origin.unwrap_or(began), has_ended)).transpose()?;
+        let model_reply = if self.is_counted { model_reply } else { None };
         Ok(Whole { end, transcript: transcript.with_head_of(connection), model_reply })
     }
 }

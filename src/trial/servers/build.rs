@@ -32,13 +32,19 @@ impl TrialRunner {
     pub fn build(&mut self, context: &mut TrialContext<'_>) -> Result<()> {
         // Closing the keeper also ends whatever a build tool leaves running.
         let keeper = Keeper::start(context.directory, None, None)?;
-        let built = self
-            .check_out(&keeper, context)
-            .and_then(|()| self.resolved.build.iter().try_for_each(|step| self.run_build_step(step, &keeper, context)));
+        let built = self.check_out_and_build(&keeper, context);
         context.leftovers.extend(keeper.close().problems);
         // Even a build that failed may have written to what the checkouts share.
         let unshared = if self.resolved.build.is_empty() { Ok(()) } else { self.unshare_written() };
         built.and(unshared).map_err(|error| self.resolved.secrets.hide_in(error))
+    }
+
+    fn check_out_and_build(&mut self, keeper: &Keeper, context: &TrialContext<'_>) -> Result<()> {
+        self.check_out(keeper, context)?;
+        for step in &self.resolved.build {
+            self.run_build_step(step, keeper, context)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn unshare_written(&self) -> Result<()> {

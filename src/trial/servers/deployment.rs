@@ -95,10 +95,9 @@ impl<'a> Deployment<'a> {
         if let Some(prepared) = self.runner.logins.prepared.as_ref().or(self.runner.prepared.as_ref()) {
             self.layout.shared.fixed.extend(prepared.captured.clone());
             self.layout.shared.types.clone_from(&prepared.types);
-            self.keepers
-                .iter()
-                .zip(&prepared.dirs)
-                .try_for_each(|(keeper, dir)| keeper.copy_from(dir, self.abort.cancel))?;
+            for (keeper, dir) in self.keepers.iter().zip(&prepared.dirs) {
+                keeper.copy_from(dir, self.abort.cancel)?;
+            }
         }
         for position in 0..self.keepers.len() {
             let server = self.layout.server(position);

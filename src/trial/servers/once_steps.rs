@@ -52,11 +52,9 @@ impl Deployment<'_> {
         let attempt = "cannot keep what the steps marked `once` made";
         let folder = tempfile::Builder::new().prefix("once-").tempdir_in(run.path()).or_fail(attempt)?.keep();
         let dirs: Vec<PathBuf> = (0..self.keepers.len()).map(|position| folder.join(position.to_string())).collect();
-        self.keepers
-            .iter()
-            .zip(&dirs)
-            .try_for_each(|(keeper, dir)| std::fs::rename(keeper.dir(), dir))
-            .or_fail(attempt)?;
+        for (keeper, dir) in self.keepers.iter().zip(&dirs) {
+            std::fs::rename(keeper.dir(), dir).or_fail(attempt)?;
+        }
         let mut captured = self.layout.shared.fixed.clone();
         captured.retain(|name, _| name.starts_with("captured."));
         Ok(Prepared { dirs, captured, types: self.layout.shared.types.clone() })

@@ -3,7 +3,7 @@
 use super::abort::TokioTimer;
 use super::deployment::Deployment;
 use super::ports::port_taken;
-use crate::plan::server::Action;
+use crate::plan::server::{Action, Server};
 use crate::process::Listener;
 use crate::trial::calls::scenario::CallSequence;
 use crate::trial::layout::Address;
@@ -43,17 +43,7 @@ impl Deployment<'_> {
                 "{} was not ready within {}: {obstacle}; {}{}",
                 self.name(position),
                 humanize::length(server.ready_timeout.as_secs_f64()),
-                match (server.is_spawned(), server.url_host.is_some()) {
-                    _ if server.socket.is_some() =>
-                        "make it listen on its `socket`, or change `ready` or `ready_timeout`",
-                    (true, true) =>
-                        "make it answer the URL with a status under 500, or use a plan with a longer `ready_timeout`",
-                    (true, false) =>
-                        "make it listen on 127.0.0.1 or ::1 at {{port}}, which you can pass in `command` or as \
-                         env = { PORT = \"{{port}}\" }, or change `ready` or `ready_timeout`",
-                    (false, true) => "it must be running, and answer the URL with a status under 500",
-                    (false, false) => "start it, or correct the address",
-                },
+                remedy(server),
                 self.output_suffix(&self.keepers[position].output_tail())
             )))
         })
@@ -108,5 +98,20 @@ impl Deployment<'_> {
         }
         self.keeps_connections.set(caller.connection.is_connected());
         Ok(outcome)
+    }
+}
+
+fn remedy(server: &Server) -> &'static str {
+    if server.socket.is_some() {
+        return "make it listen on its `socket`, or change `ready` or `ready_timeout`";
+    }
+    match (server.is_spawned(), server.url_host.is_some()) {
+        (true, true) => "make it answer the URL with a status under 500, or use a plan with a longer `ready_timeout`",
+        (true, false) => {
+            "make it listen on 127.0.0.1 or ::1 at {{port}}, which you can pass in `command` or as \
+             env = { PORT = \"{{port}}\" }, or change `ready` or `ready_timeout`"
+        }
+        (false, true) => "it must be running, and answer the URL with a status under 500",
+        (false, false) => "start it, or correct the address",
     }
 }

@@ -192,8 +192,11 @@ impl Response {
         self.sets_cookies = fields.sets_cookies;
         self.is_coded = fields.is_coded;
         self.keep_alive = !fields.close && (is_1_1 || fields.keep_alive) && self.status != 101;
+        if self.answers_head || matches!(self.status, 101 | 204 | 304) {
+            self.awaiting = Awaiting::Body(0);
+            return Ok(true);
+        }
         self.awaiting = match (fields.chunked, fields.length) {
-            _ if self.answers_head || matches!(self.status, 101 | 204 | 304) => Awaiting::Body(0),
             (Some(_), _) if !is_1_1 => return Err(Failure::protocol("an HTTP/1.0 reply has a Transfer-Encoding")),
             (Some(true), length) => {
                 // With both, the two ends may disagree on where the next response starts.

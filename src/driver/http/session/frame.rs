@@ -34,7 +34,8 @@ pub const MAX_HEADER_LIST_SIZE: u16 = 6;
 pub const NO_ERROR: u32 = 0;
 pub const REFUSED_STREAM: u32 = 7;
 pub const CANCEL: u32 = 8;
-/// HTTP/2 has no code for headers that are too large, so servers use one of these.
+/// HTTP/2 has no code for headers that are too large, so servers use PROTOCOL_ERROR, FRAME_SIZE_ERROR,
+/// COMPRESSION_ERROR or ENHANCE_YOUR_CALM.
 pub const FOR_LARGE_HEADERS: [u32; 4] = [1, 6, 9, 11];
 /// Each at its number.
 const ERRORS: [&str; 14] = [

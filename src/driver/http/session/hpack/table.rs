@@ -72,7 +72,9 @@ impl Table {
         if self.bytes.len() + size > MOST_BYTES {
             let dropped = self.entries.back().map_or(self.bytes.len() as u16, |oldest| oldest[0]);
             self.bytes.drain(..usize::from(dropped));
-            self.entries.iter_mut().flatten().for_each(|bound| *bound -= dropped);
+            for bound in self.entries.iter_mut().flatten() {
+                *bound -= dropped;
+            }
         }
         let start = self.bytes.len();
         self.bytes.extend_from_slice(name);
