@@ -59,7 +59,7 @@ fn undo(coding: &str, packed: &[u8], most: usize, out: &mut Vec<u8>, cpu: &mut C
     if packed.is_empty() {
         return Ok(());
     }
-    let mut input = Input { rest: packed, unchecked: 0, cpu, refusal: None };
+    let mut input = CompressedInput { rest: packed, unchecked: 0, cpu, refusal: None };
     let outcome = match coding {
         "gzip" | "x-gzip" => each_member(&mut input, most, out, gzip_member),
         "deflate" if has_zlib_header(packed) => fill(ZlibDecoder::new(&mut input), most, out),
@@ -86,7 +86,7 @@ fn undo(coding: &str, packed: &[u8], most: usize, out: &mut Vec<u8>, cpu: &mut C
 }
 
 /// Compressed bytes, handed out in pieces. A decoder does not return while it reads empty blocks.
-struct Input<'a> {
+struct CompressedInput<'a> {
     rest: &'a [u8],
     /// What has been consumed since the last check.
     unchecked: usize,
@@ -94,7 +94,7 @@ struct Input<'a> {
     refusal: Option<Failure>,
 }
 
-impl BufRead for Input<'_> {
+impl BufRead for CompressedInput<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.unchecked >= BYTES_BETWEEN_CHECKS {
             self.unchecked = 0;
@@ -112,7 +112,7 @@ impl BufRead for Input<'_> {
     }
 }
 
-impl Read for Input<'_> {
+impl Read for CompressedInput<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.fill_buf()?.read(buffer)?;
         self.consume(count);
@@ -131,10 +131,10 @@ fn has_zlib_header(packed: &[u8]) -> bool {
 
 /// A reply may be several of gzip's members or of zstd's frames, one after the other.
 fn each_member(
-    input: &mut Input<'_>,
+    input: &mut CompressedInput<'_>,
     most: usize,
     out: &mut Vec<u8>,
-    read_member: fn(&mut Input<'_>, usize, &mut Vec<u8>) -> io::Result<()>,
+    read_member: fn(&mut CompressedInput<'_>, usize, &mut Vec<u8>) -> io::Result<()>,
 ) -> io::Result<()> {
     for _ in 0..MAX_MEMBERS {
         read_member(input, most, out)?;
@@ -148,11 +148,11 @@ fn each_member(
     Ok(())
 }
 
-fn gzip_member(input: &mut Input<'_>, most: usize, out: &mut Vec<u8>) -> io::Result<()> {
+fn gzip_member(input: &mut CompressedInput<'_>, most: usize, out: &mut Vec<u8>) -> io::Result<()> {
     fill(GzDecoder::new(input), most, out)
 }
 
-fn zstd_frame(input: &mut Input<'_>, most: usize, out: &mut Vec<u8>) -> io::Result<()> {
+fn zstd_frame(input: &mut CompressedInput<'_>, most: usize, out: &mut Vec<u8>) -> io::Result<()> {
     if let [0x50..=0x5f, 0x2a, 0x4d, 0x18, a, b, c, d, ref rest @ ..] = *input.rest {
         let skipped = u32::from_le_bytes([a, b, c, d]) as usize;
         input.rest = rest.get(skipped..).ok_or(io::ErrorKind::UnexpectedEof)?;

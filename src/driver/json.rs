@@ -117,19 +117,19 @@ fn would_be_respelt(token: &[u8]) -> bool {
     }
 }
 
-fn kept_digits(value: &Value) -> Option<&str> {
+fn exact_digits(value: &Value) -> Option<&str> {
     value.as_object().filter(|members| members.len() == 1)?.get(DIGITS)?.as_str()
 }
 
 /// A number as the server spelt it.
 pub(crate) fn digits(value: &Value) -> Option<Cow<'_, str>> {
-    value.as_number().map(|number| number.to_string().into()).or_else(|| kept_digits(value).map(Cow::from))
+    value.as_number().map(|number| number.to_string().into()).or_else(|| exact_digits(value).map(Cow::from))
 }
 
-fn keeps_digits(value: &Value) -> bool {
+fn has_exact_digits(value: &Value) -> bool {
     match value {
-        Value::Array(items) => items.iter().any(keeps_digits),
-        Value::Object(members) => kept_digits(value).is_some() || members.values().any(keeps_digits),
+        Value::Array(items) => items.iter().any(has_exact_digits),
+        Value::Object(members) => exact_digits(value).is_some() || members.values().any(has_exact_digits),
         _ => false,
     }
 }
@@ -143,7 +143,7 @@ struct AsWritten<'a>(&'a Value);
 
 impl Serialize for AsWritten<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match (kept_digits(self.0).and_then(|digits| serde_json::from_str::<&RawValue>(digits).ok()), self.0) {
+        match (exact_digits(self.0).and_then(|digits| serde_json::from_str::<&RawValue>(digits).ok()), self.0) {
             (Some(number), _) => number.serialize(out),
             (_, Value::Array(items)) => out.collect_seq(items.iter().map(AsWritten)),
             (_, Value::Object(members)) => out.collect_map(members.iter().map(|(name, own)| (name, AsWritten(own)))),
@@ -155,14 +155,14 @@ impl Serialize for AsWritten<'_> {
 /// The value with the nearest float for each number that was kept, for a JSONPath to compare. `None` if it has none.
 pub(crate) fn rounded(value: &Value) -> Option<Value> {
     fn round(value: &Value) -> Value {
-        match (kept_digits(value), value) {
+        match (exact_digits(value), value) {
             (Some(digits), _) => digits.parse().ok().map(|float: f64| float.clamp(f64::MIN, f64::MAX)).into(),
             (_, Value::Array(items)) => items.iter().map(round).collect(),
             (_, Value::Object(members)) => members.iter().map(|(key, member)| (key.clone(), round(member))).collect(),
             _ => value.clone(),
         }
     }
-    keeps_digits(value).then(|| round(value))
+    has_exact_digits(value).then(|| round(value))
 }
 
 /// A number's exact value, the same however it is spelt.

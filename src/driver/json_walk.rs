@@ -5,20 +5,20 @@ use serde_json::value::RawValue;
 
 /// One step of a path such as `$.items[0].id`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum PathSegment {
     Member(String),
     Item(usize),
 }
 
 /// The steps of a JSONPath that has nothing but names after dots and numbers in brackets.
-pub(crate) fn steps(path: &str) -> Option<Vec<Step>> {
+pub(crate) fn steps(path: &str) -> Option<Vec<PathSegment>> {
     let (mut rest, mut steps) = (path.strip_prefix('$')?, Vec::new());
     while !rest.is_empty() {
         let (step, after) = rest.split_at(rest.get(1..)?.find(['.', '[']).map_or(rest.len(), |at| at + 1));
         let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         steps.push(match step.strip_prefix('.') {
-            Some(name) => Step::Member(is_name(name).then(|| name.into())?),
-            None => Step::Item(step.strip_prefix('[')?.strip_suffix(']')?.parse().ok()?),
+            Some(name) => PathSegment::Member(is_name(name).then(|| name.into())?),
+            None => PathSegment::Item(step.strip_prefix('[')?.strip_suffix(']')?.parse().ok()?),
         });
         rest = after;
     }
@@ -26,7 +26,7 @@ pub(crate) fn steps(path: &str) -> Option<Vec<Step>> {
 }
 
 /// The text of the value at the end of the steps, if there is one. After an error, only the whole document can tell.
-pub(crate) fn value_at<'a>(json: &'a str, steps: &[Step]) -> serde_json::Result<Option<&'a str>> {
+pub(crate) fn value_at<'a>(json: &'a str, steps: &[PathSegment]) -> serde_json::Result<Option<&'a str>> {
     let mut reader = serde_json::Deserializer::from_str(json);
     let found = Walk(steps).deserialize(&mut reader)?;
     reader.end()?;
@@ -34,7 +34,7 @@ pub(crate) fn value_at<'a>(json: &'a str, steps: &[Step]) -> serde_json::Result<
 }
 
 #[derive(Clone, Copy)]
-struct Walk<'a>(&'a [Step]);
+struct Walk<'a>(&'a [PathSegment]);
 
 impl<'de> DeserializeSeed<'de> for Walk<'_> {
     type Value = Option<&'de RawValue>;
@@ -57,7 +57,9 @@ impl<'de> Visitor<'de> for Walk<'_> {
         // A name with escapes cannot be borrowed, and so ends the walk with nothing.
         while let Some(name) = members.next_key::<&str>()? {
             match self.0 {
-                [Step::Member(wanted), rest @ ..] if wanted == name => found = members.next_value_seed(Walk(rest))?,
+                [PathSegment::Member(wanted), rest @ ..] if wanted == name => {
+                    found = members.next_value_seed(Walk(rest))?
+                }
                 _ => drop(members.next_value::<IgnoredAny>()?),
             }
         }
@@ -68,7 +70,7 @@ impl<'de> Visitor<'de> for Walk<'_> {
         let mut found = None;
         for at in 0.. {
             let has_item = match self.0 {
-                [Step::Item(wanted), rest @ ..] if *wanted == at => {
+                [PathSegment::Item(wanted), rest @ ..] if *wanted == at => {
                     items.next_element_seed(Walk(rest))?.map(|value| found = value).is_some()
                 }
                 _ => items.next_element::<IgnoredAny>()?.is_some(),
@@ -89,11 +91,11 @@ mod tests {
 
     #[test]
     fn only_a_plain_path_has_steps_and_only_valid_json_a_value() {
-        assert_eq!(steps("$.a_1[20]"), Some(vec![Step::Member("a_1".into()), Step::Item(20)]));
+        assert_eq!(steps("$.a_1[20]"), Some(vec![PathSegment::Member("a_1".into()), PathSegment::Item(20)]));
         for path in ["$..a", "$.*", "$[-1]", "$[0,1]", "$['a']", "$[?@.a]", "$.é"] {
             assert_eq!(steps(path), None, "{path}");
         }
-        let found = |json| value_at(json, &[Step::Member("a".into())]).ok();
+        let found = |json| value_at(json, &[PathSegment::Member("a".into())]).ok();
         assert_eq!(found(r#"{"a": 1.50, "b": []}"#), Some(Some("1.50")));
         assert_eq!(found(r#"{"b": []}"#), Some(None));
         for broken in [r#"{"a": 1, "b": [}"#, r#"{"a": 1} x"#] {

@@ -12,7 +12,7 @@ macro_rules! with_protocols {
                 title: "HTTP",
                 settings: &["username", "password", "tls", "ca", "http2", "headers", "cookies", "follow_redirects"],
                 reply_parts: &[Status, Headers],
-                session: Session::Never,
+                session: SessionKind::Never,
                 may_close_after_reply: true,
                 has_streams: true,
             }
@@ -20,7 +20,7 @@ macro_rules! with_protocols {
                 title: "WebSocket",
                 settings: &["username", "password", "tls", "ca", "headers", "cookies", "follow_redirects"],
                 reply_parts: &[Status, Headers],
-                session: Session::AfterWorkerSetup,
+                session: SessionKind::AfterWorkerSetup,
                 may_close_after_reply: true,
                 has_streams: true,
                 waits_for_one_message: true,
@@ -32,7 +32,7 @@ macro_rules! with_protocols {
                 title: "gRPC",
                 settings: &["tls", "ca", "http2", "headers", "protos"],
                 reply_parts: &[Headers],
-                session: Session::Never,
+                session: SessionKind::Never,
                 is_always_http2: true,
                 has_streams: true,
             }
@@ -62,7 +62,7 @@ macro_rules! with_protocols {
                 title: "a custom driver",
                 settings: &["username", "password", "database"],
                 reply_parts: &[Status, Headers, Rows],
-                session: Session::AfterWorkerSetup,
+                session: SessionKind::AfterWorkerSetup,
                 has_unix_sockets: false,
             }
         }
@@ -78,7 +78,7 @@ pub(crate) struct Protocol {
     /// The keys of `connection` that it reads, beyond those that apply to every protocol.
     pub settings: &'static [&'static str],
     pub reply_parts: &'static [ReplyPart],
-    pub session: Session,
+    pub session: SessionKind,
     /// Its servers may close every connection after one reply.
     pub may_close_after_reply: bool,
     pub is_always_http2: bool,
@@ -103,7 +103,7 @@ pub(crate) enum ReplyPart {
 
 /// When a connection holds state that a new one would lack.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Session {
+pub(crate) enum SessionKind {
     /// A login travels with each call, in cookies and tokens.
     Never,
     AfterWorkerSetup,
@@ -116,7 +116,7 @@ const DEFAULTS: Protocol = Protocol {
     title: "",
     settings: &[],
     reply_parts: &[],
-    session: Session::Always,
+    session: SessionKind::Always,
     may_close_after_reply: false,
     is_always_http2: false,
     has_streams: false,

@@ -63,10 +63,10 @@ impl DueTimes {
     }
 
     pub fn with_burst(self, spec: &Spec) -> Self {
-        let terms = |(burst, rate): (Burst, f64)| {
+        let timing = |(burst, rate): (Burst, f64)| {
             [(spec.warmup + burst.after).as_nanos() as f64, burst.length.as_nanos() as f64, burst.rate / rate]
         };
-        Self { burst: spec.burst.zip(spec.rate).map(terms), ..self }
+        Self { burst: spec.burst.zip(spec.rate).map(timing), ..self }
     }
 
     pub fn advance(&mut self) -> u64 {

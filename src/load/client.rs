@@ -17,7 +17,7 @@ pub(crate) trait Client: 'static {
     fn is_connected(&mut self) -> bool;
 
     /// Looks at its connection while it thinks. True if that has to be done again.
-    fn tend(&mut self) -> bool {
+    fn answer_pings(&mut self) -> bool {
         false
     }
 

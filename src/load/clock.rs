@@ -37,13 +37,13 @@ mod monotonic {
     pub(crate) struct MonotonicClock;
 
     pub(crate) struct TimerAlarm {
-        timer: AsyncFd<Timer>,
+        timer: AsyncFd<TimerDescriptor>,
         margin: WakeUpMargin,
     }
 
-    struct Timer(TimerFd);
+    struct TimerDescriptor(TimerFd);
 
-    impl AsRawFd for Timer {
+    impl AsRawFd for TimerDescriptor {
         fn as_raw_fd(&self) -> RawFd {
             self.0.as_fd().as_raw_fd()
         }
@@ -68,7 +68,7 @@ mod monotonic {
             let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?;
             // SAFETY: the timer owns its descriptor, never changes it, and closes it only when dropped with the `AsyncFd`.
             #[expect(unsafe_code)]
-            let registered = unsafe { AsyncFd::register_with_interest(Timer(timer), Interest::READABLE) };
+            let registered = unsafe { AsyncFd::register_with_interest(TimerDescriptor(timer), Interest::READABLE) };
             Ok(TimerAlarm { timer: registered?, margin: WakeUpMargin::default() })
         }
     }

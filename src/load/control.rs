@@ -15,8 +15,8 @@ pub(super) struct Control {
     pub abort: AtomicBool,
     /// Start nothing new and drop what is under way, but keep what was counted.
     pub cut_short: AtomicBool,
-    pub warmup: warmup::Shared,
-    pub seconds: meter::Shares,
+    pub warmup: warmup::WarmupChannel,
+    pub seconds: meter::SecondCounts,
 }
 
 pub(super) struct Deadline {

@@ -23,13 +23,13 @@ pub(super) struct Turn {
     side: usize,
     /// When sending ends. The turn goes on until all that was sent has ended.
     pub end: u64,
-    /// How long this side has rested since the gate.
-    pub rested: u64,
+    /// How long this side has paused since the gate.
+    pub paused: u64,
 }
 
 /// What both loads have in common. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Terms {
+pub(super) struct PairTiming {
     pub gate: u64,
     /// Warm-up and window.
     pub length: u64,
@@ -40,11 +40,11 @@ pub(super) struct Terms {
 }
 
 #[derive(Debug)]
-struct State {
+struct TurnState {
     /// The meetings that each side has come to, and what it brought to the last two.
     met: [(usize, [u64; 2]); 2],
     gone: [bool; 2],
-    terms: Option<Terms>,
+    timing: Option<PairTiming>,
     turn: Option<Turn>,
     /// The load threads that have not finished the turn.
     busy: u32,
@@ -58,8 +58,8 @@ struct State {
 }
 
 #[derive(Debug)]
-struct Shared {
-    state: Mutex<State>,
+struct Rendezvous {
+    state: Mutex<TurnState>,
     meetings: Condvar,
     turns: watch::Sender<()>,
 }
@@ -67,19 +67,19 @@ struct Shared {
 /// One of the two sides.
 #[derive(Clone, Debug)]
 pub(crate) struct Lockstep {
-    shared: Arc<Shared>,
+    shared: Arc<Rendezvous>,
     side: usize,
     pub in_slices: bool,
 }
 
-impl State {
+impl TurnState {
     fn wants_more(&self, side: usize) -> bool {
-        !self.gone[side] && self.terms.is_none_or(|terms| self.used[side] < terms.length)
+        !self.gone[side] && self.timing.is_none_or(|timing| self.used[side] < timing.length)
     }
 
     /// In each round both sides get a slice, in shuffled order, so that no periodic noise keeps to one side.
     fn pass_turn(&mut self, now: u64) {
-        let (Some(terms), last) = (self.terms, self.turn.take().map_or(0, |turn| turn.number)) else { return };
+        let (Some(timing), last) = (self.timing, self.turn.take().map_or(0, |turn| turn.number)) else { return };
         let first = usize::from(self.random.random::<bool>());
         let waiting = [first, 1 - first].into_iter().filter(|&side| self.wants_more(side));
         let Some(side) = waiting.clone().find(|&side| self.used[side] < self.target).or(waiting.clone().next()) else {
@@ -87,24 +87,24 @@ impl State {
         };
         if self.used[side] >= self.target {
             let [a, b] = self.drains;
-            let slice = SLICE.max(if terms.is_open_loop { OPEN_DRAINS * a.max(b) } else { CLOSED_DRAINS * a.min(b) });
+            let slice = SLICE.max(if timing.is_open_loop { OPEN_DRAINS * a.max(b) } else { CLOSED_DRAINS * a.min(b) });
             let reached = waiting.map(|side| self.used[side]).max().unwrap_or(0);
             // What would be left for a last slice may be too short for one.
-            self.target = if reached + slice * 3 / 2 < terms.length { reached + slice } else { terms.length };
+            self.target = if reached + slice * 3 / 2 < timing.length { reached + slice } else { timing.length };
         }
-        let rested = (now + terms.delay).saturating_sub(terms.gate + self.used[side]);
-        self.turn = Some(Turn { number: last + 1, side, end: terms.gate + rested + self.target, rested });
+        let paused = (now + timing.delay).saturating_sub(timing.gate + self.used[side]);
+        self.turn = Some(Turn { number: last + 1, side, end: timing.gate + paused + self.target, paused });
         self.slices[side] += 1;
-        self.busy = terms.threads;
+        self.busy = timing.threads;
     }
 }
 
 impl Lockstep {
     pub fn pair(in_slices: bool, seed: u64) -> [Self; 2] {
-        let state = State {
+        let state = TurnState {
             met: Default::default(),
             gone: [false; 2],
-            terms: None,
+            timing: None,
             turn: None,
             busy: 0,
             used: [0; 2],
@@ -113,11 +113,12 @@ impl Lockstep {
             target: 0,
             random: ChaCha8Rng::seed_from_u64(seed),
         };
-        let shared = Arc::new(Shared { state: state.into(), meetings: Condvar::new(), turns: watch::Sender::new(()) });
+        let shared =
+            Arc::new(Rendezvous { state: state.into(), meetings: Condvar::new(), turns: watch::Sender::new(()) });
         [0, 1].map(|side| Self { shared: shared.clone(), side, in_slices })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, TurnState> {
         self.shared.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -151,11 +152,11 @@ impl Lockstep {
     }
 
     /// The first call gives out the first turn.
-    pub(super) fn open(&self, terms: Terms) {
+    pub(super) fn open(&self, timing: PairTiming) {
         let mut state = self.state();
-        if state.terms.is_none() {
-            state.terms = Some(terms);
-            state.pass_turn(terms.gate.saturating_sub(terms.delay));
+        if state.timing.is_none() {
+            state.timing = Some(timing);
+            state.pass_turn(timing.gate.saturating_sub(timing.delay));
         }
     }
 
@@ -178,24 +179,24 @@ impl Lockstep {
     pub(super) fn drained(&self, turn: Turn, now: u64) {
         let mut state = self.state();
         let is_current = state.turn == Some(turn);
-        let (Some(terms), true) = (state.terms, is_current) else { return };
+        let (Some(timing), true) = (state.timing, is_current) else { return };
         state.busy -= 1;
         if state.busy == 0 {
             // A closed loop's server works on through the drain, so that is its time too.
-            let until = if terms.is_open_loop { turn.end } else { turn.end.max(now) };
-            state.used[self.side] = until - terms.gate - turn.rested;
+            let until = if timing.is_open_loop { turn.end } else { turn.end.max(now) };
+            state.used[self.side] = until - timing.gate - turn.paused;
             state.drains[self.side] = now.saturating_sub(turn.end);
             state.pass_turn(now);
             self.shared.turns.send_replace(());
         }
     }
 
-    /// What the clock would read if this side had never rested, and whether it has the turn.
+    /// What the clock would read if this side had never paused, and whether it has the turn.
     pub(super) fn own_time(&self, now: u64) -> (u64, bool) {
         let state = self.state();
-        match (state.turn.filter(|turn| turn.side == self.side), state.terms) {
-            (Some(turn), _) => (now.saturating_sub(turn.rested), true),
-            (None, Some(terms)) => (terms.gate + state.used[self.side], false),
+        match (state.turn.filter(|turn| turn.side == self.side), state.timing) {
+            (Some(turn), _) => (now.saturating_sub(turn.paused), true),
+            (None, Some(timing)) => (timing.gate + state.used[self.side], false),
             (None, None) => (now, true),
         }
     }

@@ -20,7 +20,7 @@ struct Share {
 
 /// The shares that the runner has yet to collect, by the second's number.
 #[derive(Default)]
-pub(super) struct Shares(Mutex<BTreeMap<u64, Vec<Share>>>);
+pub(super) struct SecondCounts(Mutex<BTreeMap<u64, Vec<Share>>>);
 
 /// A load thread's count of the current second.
 #[derive(Default)]
@@ -41,14 +41,14 @@ impl Meter {
 
     /// Hands over every second that is over by `now`.
     #[inline]
-    pub fn advance(&mut self, now: u64, window_start: u64, shares: &Shares) {
+    pub fn advance(&mut self, now: u64, window_start: u64, shares: &SecondCounts) {
         while now >= self.start + SECOND {
             self.hand_over(SECOND, window_start, shares);
         }
     }
 
     /// Hands over the rest of a load that ended at `end`.
-    pub fn close(&mut self, end: u64, window_start: u64, shares: &Shares) {
+    pub fn close(&mut self, end: u64, window_start: u64, shares: &SecondCounts) {
         self.advance(end, window_start, shares);
         let length = end.saturating_sub(self.start);
         if length >= SHORTEST_FOR_A_RATE || self.share.completed + self.share.errors > 0 {
@@ -57,7 +57,7 @@ impl Meter {
     }
 
     #[cold]
-    fn hand_over(&mut self, length: u64, window_start: u64, shares: &Shares) {
+    fn hand_over(&mut self, length: u64, window_start: u64, shares: &SecondCounts) {
         self.start += length;
         let share = Share { length, is_warmup: self.start <= window_start, ..std::mem::take(&mut self.share) };
         shares.lock().entry(self.number).or_default().push(share);
@@ -65,7 +65,7 @@ impl Meter {
     }
 }
 
-impl Shares {
+impl SecondCounts {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Vec<Share>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -14,12 +14,12 @@ use tokio::sync::Notify;
 /// How often the pacer wakes while every worker is busy, only to notice its own stalls.
 const BACKLOG_BEAT: u64 = 1_000_000;
 const SHORTEST_STALL: u64 = 200_000;
-const MOST_STALLS_KEPT: usize = 4096;
+const MOST_STALLS: usize = 4096;
 const WOKEN_AT_ONCE: usize = 16;
 
 pub(super) struct Pacer {
-    queue: RefCell<Queue>,
-    idle: RefCell<Idle>,
+    queue: RefCell<Backlog>,
+    idle: RefCell<IdleWorkers>,
     /// Operations whose workers had no session, with the time they were put back. Each goes to the first worker
     /// that is ready, so a slow login delays nothing that an open connection could carry.
     put_back: RefCell<VecDeque<(Due, u64)>>,
@@ -29,14 +29,14 @@ pub(super) struct Pacer {
 
 /// Parked workers. As in a client's pool, the most recently used goes first, and an open connection before a new one.
 #[derive(Default)]
-struct Idle {
+struct IdleWorkers {
     connected: Vec<Rc<WorkerHandle>>,
     unconnected: Vec<Rc<WorkerHandle>>,
     /// In the order of their numbers.
     unused: VecDeque<Rc<WorkerHandle>>,
 }
 
-impl Idle {
+impl IdleWorkers {
     fn pop(&mut self) -> Option<Rc<WorkerHandle>> {
         self.connected.pop().or_else(|| self.unconnected.pop()).or_else(|| self.unused.pop_front())
     }
@@ -47,7 +47,7 @@ impl Idle {
 }
 
 /// The operations not yet sent. It is a position in a fixed sequence, so a backlog takes no memory.
-struct Queue {
+struct Backlog {
     gate: u64,
     times: DueTimes,
     cycle: Arc<[usize]>,
@@ -59,9 +59,9 @@ struct Queue {
     stalls: VecDeque<Range<u64>>,
 }
 
-impl Queue {
+impl Backlog {
     fn notice_stall(&mut self, now: u64) {
-        if now > self.expected.saturating_add(SHORTEST_STALL) && self.stalls.len() < MOST_STALLS_KEPT {
+        if now > self.expected.saturating_add(SHORTEST_STALL) && self.stalls.len() < MOST_STALLS {
             self.stalls.push_back(self.expected..now);
             self.expected = now;
         }
@@ -84,7 +84,7 @@ impl Pacer {
     pub fn new(gate: u64, mut times: DueTimes, cycle: Arc<[usize]>, cycle_position: usize) -> Self {
         let next_time = gate.saturating_add(times.advance());
         let queue =
-            Queue { gate, times, cycle, cycle_position, next_time, expected: next_time, stalls: VecDeque::new() };
+            Backlog { gate, times, cycle, cycle_position, next_time, expected: next_time, stalls: VecDeque::new() };
         Self {
             queue: RefCell::new(queue),
             idle: RefCell::default(),

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use tokio::sync::Notify;
 
 #[derive(Default)]
-pub(super) struct Rest {
+pub(super) struct SliceBarrier {
     workers: Cell<usize>,
-    resting: Cell<usize>,
+    waiting: Cell<usize>,
     /// No slice will follow.
     is_over: Cell<bool>,
     /// A slice is under way, or the load is not cut into any.
@@ -15,7 +15,7 @@ pub(super) struct Rest {
     resumed: Notify,
 }
 
-impl Rest {
+impl SliceBarrier {
     pub fn new(workers: usize, in_slices: bool) -> Self {
         let whole = Cell::new(!in_slices);
         Self { workers: workers.into(), is_over: whole.clone(), has_turn: whole, ..Self::default() }
@@ -24,7 +24,7 @@ impl Rest {
     /// For a worker at the end of a slice. False if there is no other.
     pub async fn until_resumed(&self) -> bool {
         if !self.is_over.get() {
-            self.resting.update(|resting| resting + 1);
+            self.waiting.update(|waiting| waiting + 1);
             self.quiet.notify_one();
             self.resumed.notified().await;
         }
@@ -38,13 +38,13 @@ impl Rest {
 
     /// Waits until no operation is under way.
     pub async fn until_quiet(&self) {
-        while self.resting.get() < self.workers.get() {
+        while self.waiting.get() < self.workers.get() {
             self.quiet.notified().await;
         }
     }
 
     pub fn resume(&self) {
-        self.resting.set(0);
+        self.waiting.set(0);
         self.resumed.notify_waiters();
     }
 

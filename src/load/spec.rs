@@ -18,7 +18,7 @@ pub(crate) struct Spec {
     /// An open loop's window is also counted in steps of this length, and keeps them if it is stopped early.
     pub step: Option<Duration>,
     /// An operation that has waited this long for a connection is given up.
-    pub patience: Option<Duration>,
+    pub queue_timeout: Option<Duration>,
     pub arrivals: Arrivals,
     pub warmup: Duration,
     /// The warm-up ends once latency is steady, and `warmup` is its bound.

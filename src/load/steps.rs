@@ -11,7 +11,7 @@ type Latencies = hdrhistogram::Histogram<u64>;
 const HOUR: u64 = 3_600_000_000_000;
 
 #[derive(Clone)]
-struct Step {
+struct StepTally {
     counts: LoadStep,
     latencies: Latencies,
     service_ns: f64,
@@ -21,14 +21,14 @@ pub(super) struct Steps {
     length: u64,
     /// By operation.
     objectives: Vec<u64>,
-    all: Vec<Step>,
+    all: Vec<StepTally>,
 }
 
 impl Steps {
     pub fn new(spec: &Spec) -> Option<Self> {
         let length = spec.step?.as_nanos();
         let latencies = Latencies::new_with_bounds(1, HOUR, 1).expect("the bounds are constants");
-        let blank = Step { counts: LoadStep::default(), latencies, service_ns: 0.0 };
+        let blank = StepTally { counts: LoadStep::default(), latencies, service_ns: 0.0 };
         let objectives = spec
             .operations
             .iter()
@@ -40,7 +40,7 @@ impl Steps {
         })
     }
 
-    fn at(&mut self, window: &Range<u64>, time: u64) -> Option<&mut Step> {
+    fn at(&mut self, window: &Range<u64>, time: u64) -> Option<&mut StepTally> {
         self.all.get_mut((time.checked_sub(window.start)? / self.length) as usize)
     }
 
@@ -50,7 +50,7 @@ impl Steps {
             step.counts.completed += u64::from(attempt.error.is_none());
         }
         let (latency, objective) = (attempt.end - due.time, self.objectives[due.operation]);
-        let Some(Step { counts, latencies, service_ns }) = self.at(window, due.time) else { return };
+        let Some(StepTally { counts, latencies, service_ns }) = self.at(window, due.time) else { return };
         counts.due += 1;
         match attempt.error.as_ref().map(|error| &error.cause) {
             None => {
@@ -65,7 +65,7 @@ impl Steps {
     }
 
     pub fn record_unsent(&mut self, window: &Range<u64>, due: Due) {
-        if let Some(Step { counts, .. }) = self.at(window, due.time) {
+        if let Some(StepTally { counts, .. }) = self.at(window, due.time) {
             (counts.due, counts.unsent) = (counts.due + 1, counts.unsent + 1);
         }
     }

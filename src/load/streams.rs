@@ -18,7 +18,7 @@ pub(crate) enum StreamEvent {
 pub(crate) struct ModelReply {
     /// From sending to the first token, and from there to the last chunk.
     pub first_token: u64,
-    pub rest: u64,
+    pub generation: u64,
     pub tokens: u64,
     pub has_usage: bool,
 }
@@ -42,7 +42,7 @@ impl StreamTally {
             StreamEvent::Next { gap: Some(gap) } if is_sample && at - gap < window.end => self.gaps.record(gap),
             StreamEvent::Reply(reply) => {
                 let (counts, time_per_token) = self.tokens.get_or_insert_default();
-                let each = reply.rest.checked_div(reply.tokens.saturating_sub(1));
+                let each = reply.barrier.checked_div(reply.tokens.saturating_sub(1));
                 if is_sample && let Some(each) = each {
                     time_per_token.record(each);
                 }
@@ -50,7 +50,7 @@ impl StreamTally {
                 let times = [
                     (Measure::FirstMessage, first),
                     (Measure::TimePerToken, each.unwrap_or(0)),
-                    (Measure::Latency, first + reply.rest),
+                    (Measure::Latency, first + reply.generation),
                 ];
                 let is_good = times
                     .iter()

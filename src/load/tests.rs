@@ -348,14 +348,14 @@ fn in_slices(spec: &Spec, servers: [Server; 2]) -> ([Trial; 2], u64) {
 
 fn in_slices_under(spec: &Spec, servers: [Server; 2], controls: &[Arc<Control>; 2]) -> ([Trial; 2], u64) {
     let sides = Lockstep::pair(true, 1).map(|lockstep| Spec { lockstep: Some(lockstep), ..spec.clone() });
-    let terms = lockstep::Terms {
+    let timing = lockstep::PairTiming {
         gate: 0,
         length: spec.window_after(0).end,
         threads: 1,
         is_open_loop: spec.rate.is_some(),
         delay: 0,
     };
-    sides[0].slices().unwrap().open(terms);
+    sides[0].slices().unwrap().open(timing);
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_time().start_paused(true).build_local(Default::default()).unwrap().block_on(async {
         let (clock, gate) = (RuntimeClock::new(), Instant::now());
@@ -408,9 +408,9 @@ fn a_second_of_a_load_in_slices_is_one_of_its_own_time() {
 }
 
 /// 50 a second for 2 s, 200 a second for 1 s, and 50 a second for 3 s.
-fn spiked(patience: u64) -> Spec {
+fn spiked(queue_timeout: u64) -> Spec {
     let burst = Some(Burst { after: ms(2_000), length: ms(1_000), rate: 200.0 });
-    Spec { burst, step: Some(ms(1_000)), patience: Some(ms(patience)), ..spec(4, Some(50.0), 1_000, 6_000) }
+    Spec { burst, step: Some(ms(1_000)), queue_timeout: Some(ms(queue_timeout)), ..spec(4, Some(50.0), 1_000, 6_000) }
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use super::client::{CallError, Client};
 use super::clock::{Clock, SystemClock};
 use super::control::Control;
-use super::lockstep::Terms;
+use super::lockstep::PairTiming;
 use super::spec::Spec;
 use super::tally::{self, Measured};
-use super::warmup::Warmup;
+use super::warmup::WarmupDetector;
 use super::worker_pool::{self, Ending, ThreadIndex};
 use crate::error::Context as _;
 use crate::record::{AutoWarmup, Second};
@@ -31,7 +31,7 @@ pub(crate) trait Observer {
 }
 
 /// What a load thread tells the runner.
-enum Message {
+enum ThreadEvent {
     AtGate { thread_id: i32 },
     Ended(Result<Ending>),
 }
@@ -60,15 +60,15 @@ pub(crate) fn run<C: Client>(
                 });
                 let (thread_id, runtime) = match started {
                     Ok(started) => started,
-                    Err(error) => return drop(sender.send(Message::Ended(Err(error)))),
+                    Err(error) => return drop(sender.send(ThreadEvent::Ended(Err(error)))),
                 };
                 let gate = async {
-                    sender.send(Message::AtGate { thread_id }).ok()?;
+                    sender.send(ThreadEvent::AtGate { thread_id }).ok()?;
                     *gate_time.wait_for(Option::is_some).await.ok()?
                 };
                 let index = ThreadIndex { thread, threads };
                 let ending = runtime.block_on(worker_pool::run(spec, index, clock, control, client, gate));
-                drop(sender.send(Message::Ended(ending.or_fail("a load thread failed"))));
+                drop(sender.send(ThreadEvent::Ended(ending.or_fail("a load thread failed"))));
                 // The thread's CPU time can be read only while it lives.
                 runtime.block_on(async { while gate_time.changed().await.is_ok() {} });
                 // A driver's blocking work gets a moment to leave the trial's directory.
@@ -106,7 +106,7 @@ fn open_gate(spec: &Spec, clock: impl Clock, cancel: &Cancel) -> Result<u64> {
     let gate = meet(spec, own, cancel)?.unwrap_or(own);
     let (length, is_open_loop) = (spec.window_after(0).end, spec.rate.is_some());
     if let Some(slices) = spec.slices() {
-        slices.open(Terms { gate, length, threads: spec.threads(), is_open_loop, delay });
+        slices.open(PairTiming { gate, length, threads: spec.threads(), is_open_loop, delay });
     }
     Ok(gate)
 }
@@ -115,14 +115,14 @@ fn coordinate(
     spec: &Spec,
     clock: impl Clock,
     control: &Control,
-    messages: &mpsc::Receiver<Message>,
+    messages: &mpsc::Receiver<ThreadEvent>,
     gate: &watch::Sender<Option<u64>>,
     observer: &mut impl Observer,
     cancel: &Cancel,
 ) -> Result<Result<Measured, CallError>> {
     let threads = spec.threads() as usize;
     let (mut thread_ids, mut tallies) = (Vec::new(), Vec::new());
-    let (mut opened_at, mut warmup, mut cut_short) = (None, Warmup::default(), None);
+    let (mut opened_at, mut warmup, mut cut_short) = (None, WarmupDetector::default(), None);
     let (mut window_opened, mut window_closed) = (false, false);
     let own_time = || spec.slices().map_or((clock.now(), true), |slices| slices.own_time(clock.now()));
     let now = || own_time().0;
@@ -172,8 +172,8 @@ fn coordinate(
             }
         }
         match messages.recv_timeout(wait) {
-            Ok(Message::AtGate { thread_id }) => thread_ids.push(thread_id),
-            Ok(Message::Ended(ending)) => match ending? {
+            Ok(ThreadEvent::AtGate { thread_id }) => thread_ids.push(thread_id),
+            Ok(ThreadEvent::Ended(ending)) => match ending? {
                 Ending::Measured(tally) => tallies.push(*tally),
                 Ending::SetupFailed(error) => return Ok(Err(error)),
                 Ending::Aborted => return Err(Error::Interrupted),

@@ -30,12 +30,12 @@ impl Slice {
 
 /// What the load threads and the runner tell each other.
 #[derive(Default)]
-pub(super) struct Shared {
+pub(super) struct WarmupChannel {
     slice: Mutex<Slice>,
     end: OnceLock<u64>,
 }
 
-impl Shared {
+impl WarmupChannel {
     pub fn add(&self, more: Slice) {
         let mut slice = self.slice.lock().unwrap_or_else(PoisonError::into_inner);
         slice.log_sum += more.log_sum;
@@ -50,14 +50,14 @@ impl Shared {
 
 /// The runner's samples so far.
 #[derive(Default)]
-pub(super) struct Warmup {
+pub(super) struct WarmupDetector {
     levels: Vec<f64>,
     last_sample: u64,
 }
 
-impl Warmup {
+impl WarmupDetector {
     /// Called every few milliseconds. `bounds` reaches from the gate to the warm-up's latest end.
-    pub fn sample(&mut self, shared: &Shared, now: u64, bounds: Range<u64>) {
+    pub fn sample(&mut self, shared: &WarmupChannel, now: u64, bounds: Range<u64>) {
         if now < self.last_sample.max(bounds.start) + SLICE || now + NOTICE > bounds.end || shared.end().is_some() {
             return;
         }
@@ -94,7 +94,7 @@ mod tests {
 
     /// When a warm-up of at most a minute ends, for a latency in milliseconds at each time in seconds.
     fn seconds_until_steady(mut latency: impl FnMut(f64) -> Option<f64>) -> Option<f64> {
-        let (shared, mut warmup) = (Shared::default(), Warmup::default());
+        let (shared, mut warmup) = (WarmupChannel::default(), WarmupDetector::default());
         for now in (0..70_000_000_000).step_by(SLICE as usize) {
             let mut slice = Slice::default();
             latency(now as f64 / 1e9).into_iter().for_each(|ms| slice.add((ms * 1e6) as u64));

@@ -7,7 +7,7 @@ use super::control::{Control, Deadline};
 use super::lockstep::{Lockstep, Turn};
 use super::meter::Meter;
 use super::pacer::Pacer;
-use super::slice_barrier::Rest;
+use super::slice_barrier::SliceBarrier;
 use super::spec::Spec;
 use super::tally::Tally;
 use super::warmup::Slice;
@@ -47,9 +47,9 @@ struct WorkerPool {
     /// Set at the gate of an open loop.
     pacer: OnceCell<Pacer>,
     deadline: Rc<Deadline>,
-    rest: Rest,
+    barrier: SliceBarrier,
     stops_on_error: bool,
-    patience: u64,
+    queue_timeout: u64,
     connecting: Semaphore,
     control: Arc<Control>,
     /// The warm-up may yet end early.
@@ -75,9 +75,9 @@ pub(super) async fn run<C: Client, K: Clock>(
         cycle: arrivals::cycle(&weights).into(),
         pacer: OnceCell::new(),
         deadline: Deadline::new(spec, control.clone()).into(),
-        rest: Rest::new(numbers().count(), spec.slices().is_some()),
+        barrier: SliceBarrier::new(numbers().count(), spec.slices().is_some()),
         stops_on_error: spec.stops_on_error && spec.rate.is_none(),
-        patience: spec.patience.map_or(u64::MAX, |length| length.as_nanos() as u64),
+        queue_timeout: spec.queue_timeout.map_or(u64::MAX, |length| length.as_nanos() as u64),
         connecting: Semaphore::new(CONNECTING_AT_ONCE),
         control: control.clone(),
         is_warming: Cell::new(spec.warms_until_steady),
@@ -178,13 +178,13 @@ impl WorkerPool {
         }
     }
 
-    /// Lets the workers send in this side's slices, and moves the window and the due times by each rest between them.
+    /// Lets the workers send in this side's slices, and moves the window and the due times by each pause between them.
     async fn take_turns<K: Clock>(&self, lockstep: &Lockstep, clock: K, alarm: &mut K::Alarm) {
         let mut last = Turn::default();
-        self.rest.until_quiet().await;
+        self.barrier.until_quiet().await;
         while let Some(turn) = lockstep.next_turn(last.number).await {
-            if !self.rest.is_over() {
-                let (by, window) = (turn.rested.saturating_sub(last.rested), &mut self.tally.borrow_mut().window);
+            if !self.barrier.is_over() {
+                let (by, window) = (turn.paused.saturating_sub(last.paused), &mut self.tally.borrow_mut().window);
                 *window = window.start + by..window.end + by;
                 if let Some(pacer) = self.pacer.get() {
                     pacer.postpone(by);
@@ -193,17 +193,17 @@ impl WorkerPool {
                     meter.borrow_mut().start += by;
                 }
                 self.deadline.sending_ends.set(turn.end);
-                self.rest.has_turn.set(true);
-                self.rest.resume();
+                self.barrier.has_turn.set(true);
+                self.barrier.resume();
             }
             let_others_run().await;
             self.pace(clock, alarm).await;
-            self.rest.until_quiet().await;
-            self.rest.has_turn.set(false);
+            self.barrier.until_quiet().await;
+            self.barrier.has_turn.set(false);
             lockstep.drained(turn, clock.now());
             last = turn;
         }
-        self.rest.finish();
+        self.barrier.finish();
     }
 
     /// The one worker loop. The two kinds of load differ only in where the due time comes from.
@@ -219,15 +219,15 @@ impl WorkerPool {
             let now = timer.now();
             let (due, sent, obstacle) = if let Some(pacer) = self.pacer.get() {
                 let Some((due, no_session)) = self.next_due(pacer, client, &mut is_used, now, timer).await else {
-                    if self.rest.until_resumed().await { continue } else { break }
+                    if self.barrier.until_resumed().await { continue } else { break }
                 };
                 let sent = timer.now();
-                (due, sent, no_session.or_else(|| (sent.saturating_sub(due.time) > self.patience).then(given_up)))
+                (due, sent, no_session.or_else(|| (sent.saturating_sub(due.time) > self.queue_timeout).then(given_up)))
             } else if now < self.end() {
                 let operation = self.cycle[cycle_position];
                 cycle_position = if cycle_position + 1 == self.cycle.len() { 0 } else { cycle_position + 1 };
                 (Due { operation, time: now, waited: 0 }, now, None)
-            } else if self.rest.until_resumed().await {
+            } else if self.barrier.until_resumed().await {
                 continue;
             } else {
                 break;
@@ -270,7 +270,7 @@ impl WorkerPool {
                 Box::pin(self.think_until(until, client, timer)).await;
             }
         }
-        self.rest.worker_ended();
+        self.barrier.worker_ended();
         let mut tally = self.tally.borrow_mut();
         tally.connections += u32::from(is_used);
         tally.reconnects += u64::from(client.reconnects());
@@ -279,7 +279,7 @@ impl WorkerPool {
     /// A pause between operations, which need not outlast the load.
     async fn think_until<K: Clock>(&self, time: u64, client: &mut impl Client, timer: &WorkerTimer<K>) {
         // The end of a warm-up of open length moves the window's end.
-        timer.pause(|| time.min(self.end()), || client.tend() || self.is_warming.get()).await;
+        timer.pause(|| time.min(self.end()), || client.answer_pings() || self.is_warming.get()).await;
     }
 
     /// An open loop's next operation for a worker that is free `now`, and the reason if it could get no session for it.
@@ -349,15 +349,15 @@ impl WorkerPool {
             }
             let mut tally = self.tally.borrow_mut();
             let stall_in_window = now.min(tally.window.end).saturating_sub(expected.max(tally.window.start));
-            if self.rest.has_turn.get() {
+            if self.barrier.has_turn.get() {
                 tally.longest_stall = tally.longest_stall.max(stall_in_window);
                 if let Some(meter) = self.meter.get() {
                     meter.borrow_mut().advance(now, tally.window.start, &self.control.seconds);
                 }
-                // A server that takes one connection at a time answers the others only once the resting have closed.
-                if now >= tally.window.end && !self.rest.is_over() {
+                // A server that takes one connection at a time answers the others only once the idle ones have closed.
+                if now >= tally.window.end && !self.barrier.is_over() {
                     self.deadline.sending_ends.set(tally.window.end);
-                    self.rest.finish();
+                    self.barrier.finish();
                 }
             }
             // After a stall of our own, replies may be waiting unread: they get one beat to be seen.
@@ -377,7 +377,7 @@ impl WorkerPool {
                 for worker in workers {
                     worker.stop_thinking();
                 }
-                self.rest.finish();
+                self.barrier.finish();
             }
         }
     }

@@ -131,7 +131,7 @@ pub(crate) struct Target {
     pub detached: bool,
     /// How `--profile` profiles it: "auto", "perf", "py-spy", "v8", "async-profiler" or a command. A service that has
     /// this key is always profiled.
-    pub profile: Option<Profile>,
+    pub profile: Option<ProfilerChoice>,
     pub connection: Connection,
     /// Servers that the target needs, started in this order before it.
     pub services: IndexMap<String, Target>,
@@ -192,7 +192,7 @@ pub(crate) struct VerifyStep {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(expecting = "expected \"auto\", \"perf\", \"py-spy\", \"v8\", \"async-profiler\" or { run = [...] }")]
-pub(crate) enum Profile {
+pub(crate) enum ProfilerChoice {
     Named(Profiler),
     Command {
         /// A command that samples `{{pid}}`, or all of `{{pids}}`, for `{{seconds}}`, and prints folded stacks.

@@ -2,7 +2,7 @@
 
 use super::source::{At, Mistake};
 use crate::driver::html::Selector;
-use crate::driver::json_walk::{self, Step};
+use crate::driver::json_walk::{self, PathSegment};
 use crate::driver::protocols::{Protocol, ReplyPart};
 use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
@@ -27,7 +27,7 @@ pub(crate) enum Select {
         path: JsonPath,
         can_match_many: bool,
         /// If it is only names and numbers.
-        steps: Option<Vec<Step>>,
+        steps: Option<Vec<PathSegment>>,
     },
     /// The first element that matches: its attribute, or else its text.
     Element {
@@ -44,7 +44,7 @@ pub(crate) enum Select {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Table {
+struct SelectTable {
     css: Option<String>,
     attribute: Option<String>,
     header: Option<String>,
@@ -55,7 +55,7 @@ impl Select {
     pub(super) fn check(written: &Value, protocol: &Protocol, at: &At) -> Result<Self, Mistake> {
         let table = match written {
             Value::String(text) => return Self::path(text, at),
-            Value::Object(_) => Table::deserialize(written).map_err(|error| at.mistake(error))?,
+            Value::Object(_) => SelectTable::deserialize(written).map_err(|error| at.mistake(error))?,
             _ => return Err(at.mistake(SHAPES)),
         };
         let part = match (table.css, table.attribute, table.header) {

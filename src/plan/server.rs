@@ -31,10 +31,10 @@ pub(crate) struct Server {
     pub env: Vec<(String, String)>,
     pub cwd: Option<String>,
     pub user: Option<String>,
-    pub setup: Vec<Step>,
+    pub setup: Vec<PreparationStep>,
     pub ready: Option<Action>,
     pub ready_timeout: Duration,
-    pub seed: Vec<Step>,
+    pub seed: Vec<PreparationStep>,
     pub verify: Vec<Run>,
     pub profiler: Option<Profiler>,
     pub profile_command: Option<Run>,
@@ -68,7 +68,7 @@ pub(crate) struct Run {
 
 /// A step of setup or seeding.
 #[derive(Clone, Debug)]
-pub(crate) struct Step {
+pub(crate) struct PreparationStep {
     pub at: At,
     pub action: Action,
     pub once: bool,
@@ -118,11 +118,11 @@ impl Server {
         }
         let (profiler, profile_command) = match &table.profile {
             None => (None, None),
-            Some(file::Profile::Named(Profiler::Command)) => {
+            Some(file::ProfilerChoice::Named(Profiler::Command)) => {
                 return Err(at.key("profile").mistake("give the command itself, as in { run = [...] }"));
             }
-            Some(file::Profile::Named(profiler)) => (Some(*profiler), None),
-            Some(file::Profile::Command { run }) => {
+            Some(file::ProfilerChoice::Named(profiler)) => (Some(*profiler), None),
+            Some(file::ProfilerChoice::Command { run }) => {
                 (Some(Profiler::Command), Some(Run::check(run, None, at.key("profile").key("run"))?))
             }
         };
@@ -137,10 +137,10 @@ impl Server {
             env: table.env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),
             cwd: table.cwd.clone(),
             user: table.user.clone(),
-            setup: each(&table.setup, &at.key("setup"), Step::setup)?,
+            setup: each(&table.setup, &at.key("setup"), PreparationStep::setup)?,
             ready: ready.transpose()?,
             ready_timeout: wait(table.ready_timeout, Duration::from_secs(30), &at.key("ready_timeout"))?,
-            seed: each(&table.seed, &at.key("seed"), |step, at| Step::seed(step, at, find))?,
+            seed: each(&table.seed, &at.key("seed"), |step, at| PreparationStep::seed(step, at, find))?,
             verify: each(&table.verify, &at.key("verify"), |step, at| {
                 Run::check(&step.run, step.timeout, at.key("run"))
             })?,
@@ -279,7 +279,7 @@ impl Run {
     }
 }
 
-impl Step {
+impl PreparationStep {
     fn setup(step: &file::SetupStep, at: At) -> Result<Self, Mistake> {
         let action = match (&step.run, &step.write, &step.text) {
             (Some(argv), None, None) => Action::Run(Run::check(argv, step.timeout, at.key("run"))?),

@@ -30,7 +30,7 @@ pub(crate) struct Match {
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Table {
+struct MatchTable {
     select: Option<Value>,
     equals: Option<Value>,
     contains: Option<String>,
@@ -39,7 +39,7 @@ struct Table {
     until: Option<Value>,
 }
 
-impl Table {
+impl MatchTable {
     fn of(written: &Value, at: &At) -> Result<Self, Mistake> {
         match written {
             Value::String(_) => Ok(Self { equals: Some(written.clone()), ..Self::default() }),
@@ -70,9 +70,9 @@ impl Stream {
         if protocol.waits_for_one_message {
             at = at.key("receive");
             let mut table = match given("receive") {
-                None => Table::default(),
-                Some(count) if count.is_u64() => Table { messages: count.as_u64(), ..Table::default() },
-                Some(written) => Table::of(written, &at)?,
+                None => MatchTable::default(),
+                Some(count) if count.is_u64() => MatchTable { messages: count.as_u64(), ..MatchTable::default() },
+                Some(written) => MatchTable::of(written, &at)?,
             };
             until = table.until.take();
             stream.messages = table.messages.or(until.is_none().then_some(1));
@@ -82,7 +82,7 @@ impl Stream {
         }
         if let Some(written) = until {
             let at = at.key("until");
-            let table = Table::of(&written, &at)?;
+            let table = MatchTable::of(&written, &at)?;
             let test =
                 (table.messages.is_none() && table.until.is_none()).then(|| table.test(protocol, &at)).transpose()?;
             let test = test

@@ -5,7 +5,7 @@ use super::check_name;
 use super::duration::Think;
 use super::file;
 use super::renewal::Renewal;
-use super::server::{Action, Launch, Server, Step, each};
+use super::server::{Action, Launch, PreparationStep, Server, each};
 use super::source::{At, Mistake};
 use crate::driver::protocols::Protocol;
 use crate::humanize::did_you_mean;
@@ -171,7 +171,7 @@ impl Target {
 
     /// What is done once is copied in before anything else, so it has to come first.
     fn check_once_steps(&self) -> Result<(), Mistake> {
-        fn once_first<'a>(steps: impl Iterator<Item = &'a Step>) -> Result<(), Mistake> {
+        fn once_first<'a>(steps: impl Iterator<Item = &'a PreparationStep>) -> Result<(), Mistake> {
             match steps.skip_while(|step| step.once).find(|step| step.once) {
                 Some(step) => Err(step.at.mistake("comes after a step that runs in every trial; mark the earlier ones once = true too, or move this one up")),
                 None => Ok(()),

@@ -87,23 +87,23 @@ impl<'a> InvariantReader<'a> {
         caller.run(sequence, variant, self.timer.now(), self.timer, on_reply).await.1
     }
 
-    /// Its value, and a remark if that is 0 only because the reply has none.
+    /// Its value, and a hint if that is 0 only because the reply has none.
     async fn counter(&mut self, counter: &Counter, sequence: &CallSequence) -> Result<(i128, String), Box<CallError>> {
         let (check, secrets) = (&sequence.steps[0].check, &self.deployment.resolved.secrets);
-        let (mut value, mut remark) = (0, String::new());
+        let (mut value, mut hint) = (0, String::new());
         self.read(counter.server, sequence, 0, |_, connection, checked| {
             let decoded = DecodedReply::new(connection.reply(), secrets);
             match checked.and_then(|()| check.counter(&decoded))? {
                 Some(found) => value = found,
                 None => {
-                    remark =
+                    hint =
                         format!(". A missing value counts as 0, so check `select`: {}", decoded.absent(&check.select))
                 }
             }
             Ok(())
         })
         .await?;
-        Ok((value, remark))
+        Ok((value, hint))
     }
 }
 
@@ -157,9 +157,9 @@ impl Deployment<'_> {
             // Counters first, since one may count the reads of a stable page.
             for ((counter, sequence), &start) in target.counters.iter().zip(&scenario.counters).zip(seeded) {
                 match reader.counter(counter, sequence).await {
-                    Ok((end, remark)) => violations.extend(
+                    Ok((end, hint)) => violations.extend(
                         counter_mismatch(counter, start, end, measured)
-                            .map(|message| Violation { invariant: Invariant::Counter, message: message + &remark }),
+                            .map(|message| Violation { invariant: Invariant::Counter, message: message + &hint }),
                     ),
                     Err(error) => errors.push((format!("the counter `{}`", counter.name), error)),
                 }

@@ -88,7 +88,7 @@ impl TrialRunner {
         let mut layout = Layout::new(&self.resolved, dirs, &self.addresses, |taken| Ok(10_000 + taken.len() as u16))?;
         layout.shared.checking = true;
         let driver_context = DriverContext { custom: self.custom.clone(), trace: None };
-        let (mut peers, mut commands) = (Vec::new(), Commands::default());
+        let (mut peers, mut commands) = (Vec::new(), CommandList::default());
         for (position, server) in servers.iter().enumerate() {
             for step in &server.setup {
                 match &step.action {
@@ -168,12 +168,12 @@ impl TrialRunner {
 
 /// A plan's commands in the order they run.
 #[derive(Default)]
-struct Commands {
+struct CommandList {
     checkable: Vec<(Command, Option<usize>)>,
     any_ran: bool,
 }
 
-impl Commands {
+impl CommandList {
     fn add(&mut self, command: Command, server: Option<usize>) {
         let (program, in_trial) = (&command.argv[0], command.cwd.join(&command.argv[0]).starts_with(STAND_IN_DIR));
         // An earlier step may be what builds it.

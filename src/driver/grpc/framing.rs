@@ -1,6 +1,6 @@
 //! gRPC's messages in a body, and the status after them.
 
-use crate::driver::http::session::Reply;
+use crate::driver::http::session::Http2Reply;
 use crate::driver::interface::{Effect, Failure};
 use crate::driver::parsing::{decimal, not_the_protocol};
 use percent_encoding::percent_decode_str;
@@ -45,17 +45,17 @@ pub(super) fn length(bytes: &[u8]) -> Option<usize> {
 }
 
 /// How the message that starts at `start` in the body is compressed, if its first byte says that it is.
-pub(super) fn coding(reply: &Reply, start: usize) -> Option<String> {
+pub(super) fn coding(reply: &Http2Reply, start: usize) -> Option<String> {
     (reply.body.get(start) == Some(&1)).then(|| reply.header("grpc-encoding"))?.filter(|name| name != "identity")
 }
 
-pub(super) fn status(reply: &Reply) -> Option<&[u8]> {
+pub(super) fn status(reply: &Http2Reply) -> Option<&[u8]> {
     // A call that fails at once has its trailers in the place of headers.
     let at_once = if reply.length == 0 { reply.headers.get("grpc-status") } else { None };
     reply.trailers.get("grpc-status").or(at_once)
 }
 
-pub(super) fn check_status(reply: &Reply) -> Result<(), Failure> {
+pub(super) fn check_status(reply: &Http2Reply) -> Result<(), Failure> {
     let Some(status) = status(reply) else {
         return Err(match reply.status {
             Some(200) | None => Failure::protocol("the reply has no grpc-status; is this a gRPC server?"),
@@ -73,7 +73,7 @@ pub(super) fn check_status(reply: &Reply) -> Result<(), Failure> {
     Ok(())
 }
 
-pub(super) fn check_one_message(reply: &Reply) -> Result<(), Failure> {
+pub(super) fn check_one_message(reply: &Http2Reply) -> Result<(), Failure> {
     let is_whole = length(&reply.body).is_some_and(|length| length as u64 == reply.length);
     let is_readable = is_whole && (reply.body[0] == 0 || coding(reply, 0).is_some());
     if is_readable { Ok(()) } else { Err(not_the_protocol("one gRPC message", &reply.body)) }

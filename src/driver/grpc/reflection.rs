@@ -18,7 +18,7 @@ pub(super) const PATHS: [&str; 2] = [
 const MOST_FILES: usize = 1024;
 
 #[derive(prost::Message)]
-struct Question {
+struct ReflectionRequest {
     #[prost(string, optional, tag = "3")]
     file: Option<String>,
     #[prost(string, optional, tag = "4")]
@@ -26,13 +26,13 @@ struct Question {
 }
 
 #[derive(prost::Message)]
-struct Answer {
+struct ReflectionResponse {
     #[prost(message, tag = "4")]
-    found: Option<Files>,
+    found: Option<DescriptorFiles>,
 }
 
 #[derive(prost::Message)]
-struct Files {
+struct DescriptorFiles {
     #[prost(bytes, repeated, tag = "1")]
     encoded: Vec<Vec<u8>>,
 }
@@ -41,17 +41,18 @@ fn unusable(problem: impl std::fmt::Display) -> Failure {
     Failure::rejected("no reflection", format_args!("{problem}; list the service's .proto file in `connection.protos`"))
 }
 
-async fn ask(session: &mut Session, heads: &[Head], question: &Question) -> Result<Vec<Vec<u8>>, Failure> {
+async fn ask(session: &mut Session, heads: &[Head], request: &ReflectionRequest) -> Result<Vec<Vec<u8>>, Failure> {
     let scope = &mut Scope::blank();
     for head in heads {
         head.render(scope, &mut Vec::new(), &mut session.head)?;
-        session.exchange(framing::framed(question).into(), None, scope).await?;
+        session.exchange(framing::framed(request).into(), None, scope).await?;
         if framing::status(session.reply()).and_then(decimal) == Some(framing::UNIMPLEMENTED) {
             continue;
         }
         framing::check_status(session.reply())?;
-        let answer = Answer::decode(session.reply().body.get(PREFIX_BYTES..).unwrap_or_default()).map_err(unusable)?;
-        let wanted = question.symbol.iter().chain(&question.file).cloned().collect::<String>();
+        let answer = ReflectionResponse::decode(session.reply().body.get(PREFIX_BYTES..).unwrap_or_default())
+            .map_err(unusable)?;
+        let wanted = request.symbol.iter().chain(&request.file).cloned().collect::<String>();
         return answer
             .found
             .map(|files| files.encoded)
@@ -63,8 +64,8 @@ async fn ask(session: &mut Session, heads: &[Head], question: &Question) -> Resu
 /// `heads` are those of requests to the [`PATHS`].
 pub(super) async fn describe(session: &mut Session, heads: &[Head], service: &str) -> Result<DescriptorPool, Failure> {
     let mut files: IndexMap<String, (Vec<String>, Vec<u8>)> = IndexMap::new();
-    let mut question = Some(Question { file: None, symbol: Some(service.into()) });
-    while let Some(asked) = question {
+    let mut request = Some(ReflectionRequest { file: None, symbol: Some(service.into()) });
+    while let Some(asked) = request {
         let known = files.len();
         for encoded in ask(session, heads, &asked).await? {
             let file = FileDescriptorProto::decode(&encoded[..]).map_err(unusable)?;
@@ -75,9 +76,9 @@ pub(super) async fn describe(session: &mut Session, heads: &[Head], service: &st
             return Err(unusable("the server's description of the service has no end"));
         }
         let missing = files.values().flat_map(|(imports, _)| imports).find(|name| !files.contains_key(*name));
-        question = missing.map(|name| Question { file: Some(name.clone()), symbol: None });
+        request = missing.map(|name| ReflectionRequest { file: Some(name.clone()), symbol: None });
     }
     // A descriptor set has its files in field 1 too.
-    let set = Files { encoded: files.into_values().map(|(_, encoded)| encoded).collect() };
+    let set = DescriptorFiles { encoded: files.into_values().map(|(_, encoded)| encoded).collect() };
     DescriptorPool::decode(&set.encode_to_vec()[..]).map(protos::with_well_known).map_err(unusable)
 }

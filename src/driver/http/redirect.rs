@@ -1,7 +1,7 @@
 //! The request that a browser makes after a redirect, as the Fetch standard has it.
 
 use super::cookies::CookieHeader;
-use super::request::{Blueprint, Headers};
+use super::request::{Headers, RequestParts};
 use crate::driver::interface::{Connection, Failure, Template};
 use crate::placeholder::escaping::encode_illegal;
 use crate::record::Cause;
@@ -25,7 +25,7 @@ pub(super) fn location(reply: &impl Connection) -> Option<(u16, String)> {
 }
 
 impl Sent<'_> {
-    pub fn redirected(self, (status, location): (u16, String), server: &Url) -> Result<Blueprint, Failure> {
+    pub fn redirected(self, (status, location): (u16, String), server: &Url) -> Result<RequestParts, Failure> {
         let origin = &self.cookies.origin;
         let from = Url::parse(&format!("{}{}", &origin[..Position::BeforePath], self.path));
         let to = from.and_then(|from| from.join(&location)).ok().filter(|to| is_within(to, origin, server));
@@ -45,7 +45,7 @@ impl Sent<'_> {
         let planned = self.cookies.planned.clone().map(|cookies| ("Cookie".to_owned(), cookies));
         let mut path = Vec::new();
         encode_illegal(to[Position::BeforePath..Position::AfterQuery].as_bytes(), &mut path);
-        Ok(Blueprint {
+        Ok(RequestParts {
             method: if becomes_get { Method::GET } else { self.method },
             path: Template::literal(path),
             headers: Headers(

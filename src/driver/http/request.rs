@@ -57,7 +57,7 @@ pub(in crate::driver) struct Defaults {
 }
 
 /// A request in neither version's syntax.
-pub(in crate::driver) struct Blueprint {
+pub(in crate::driver) struct RequestParts {
     pub method: Method,
     pub path: Template,
     pub headers: Headers,
@@ -116,7 +116,7 @@ impl Defaults {
         CookieHeader { planned: headers.take("cookie"), origin: named.unwrap_or_else(|| self.server.clone()) }
     }
 
-    pub fn blueprint(&self, call: &HttpCall, placeholders: &Placeholders) -> Result<Blueprint, String> {
+    pub fn parts(&self, call: &HttpCall, placeholders: &Placeholders) -> Result<RequestParts, String> {
         let (body, content_type) = call.body(placeholders)?.unzip();
         let method = match &call.method {
             Some(name) => Method::from_bytes(placeholders.constant(name)?.to_ascii_uppercase().as_bytes())
@@ -154,7 +154,7 @@ impl Defaults {
         if query.constant() != Some(b"") {
             path.append_query(query);
         }
-        Ok(Blueprint { method, path, headers, body })
+        Ok(RequestParts { method, path, headers, body })
     }
 
     /// `Host` first, then the connection's headers, then a call's `own`, each in place of any with its name.

@@ -5,7 +5,7 @@ use super::events::{Events, StreamKind};
 use super::framing::Response;
 use super::headers::{joined, with_body};
 use super::redirect::{self, Sent};
-use super::request::{Blueprint, Defaults, HttpCall};
+use super::request::{Defaults, HttpCall, RequestParts};
 use crate::driver::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
 use crate::driver::interface::{
     BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template,
@@ -98,7 +98,7 @@ impl Driver for Http1 {
     type Connection = Http1Connection;
 
     fn compile(&self, call: HttpCall, placeholders: &Placeholders) -> Result<Request, String> {
-        let request = self.build(self.defaults.blueprint(&call, placeholders)?).map_err(|error| error.0)?;
+        let request = self.build(self.defaults.parts(&call, placeholders)?).map_err(|error| error.0)?;
         Ok(Request { stream: call.stream, ..request })
     }
 
@@ -113,7 +113,7 @@ impl Driver for Http1 {
 }
 
 impl Http1 {
-    fn build(&self, Blueprint { method, path, mut headers, body }: Blueprint) -> Result<Request, BadValue> {
+    fn build(&self, RequestParts { method, path, mut headers, body }: RequestParts) -> Result<Request, BadValue> {
         if self.defaults.settings.single_use {
             headers.set_default("Connection", "close");
         }

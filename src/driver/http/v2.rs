@@ -2,7 +2,7 @@
 
 use super::events::{Events, StreamKind};
 use super::redirect::{self, Sent};
-use super::request::{Blueprint, Defaults, HttpCall};
+use super::request::{Defaults, HttpCall, RequestParts};
 use super::session::{ALPN, Fields, Head, Session, describe};
 use crate::driver::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
 use crate::driver::interface::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
@@ -74,7 +74,7 @@ impl BuiltIn for Http2 {
 }
 
 impl Http2 {
-    fn build(&self, Blueprint { method, path, headers, body }: Blueprint) -> Result<Request, String> {
+    fn build(&self, RequestParts { method, path, headers, body }: RequestParts) -> Result<Request, String> {
         let body =
             body.map(|body| body.constant().map(Bytes::copy_from_slice).map_or(Body::Changing(body), Body::Constant));
         let head = Head::new(&self.defaults, method, path, headers)?;
@@ -88,7 +88,7 @@ impl Driver for Http2 {
     type Connection = Http2Connection;
 
     fn compile(&self, call: HttpCall, placeholders: &Placeholders) -> Result<Request, String> {
-        Ok(Request { stream: call.stream, ..self.build(self.defaults.blueprint(&call, placeholders)?)? })
+        Ok(Request { stream: call.stream, ..self.build(self.defaults.parts(&call, placeholders)?)? })
     }
 
     fn ping(&self) -> Option<HttpCall> {

@@ -1,6 +1,6 @@
 //! From an open socket to a PostgreSQL session: TLS, the startup message and the password.
 
-use super::messages::{Answer, Message};
+use super::messages::{BatchResult, Message};
 use crate::driver::interface::{Endpoint, Failure, Settings};
 use crate::driver::parsing::not_the_protocol;
 use crate::driver::transport::{Dialer, Wire};
@@ -18,7 +18,7 @@ const SASL: u32 = 10;
 const SASL_CONTINUE: u32 = 11;
 const SASL_FINAL: u32 = 12;
 
-pub(super) struct Login {
+pub(super) struct Authenticator {
     username: String,
     password: Option<String>,
     startup: BytesMut,
@@ -28,7 +28,7 @@ fn refused(detail: impl Display) -> Failure {
     Failure::rejected("postgres login", detail)
 }
 
-impl Login {
+impl Authenticator {
     pub fn new(settings: &Settings) -> Result<Self, String> {
         let username = settings.username.clone().unwrap_or_else(|| "postgres".into());
         let database = settings.database.as_deref().unwrap_or(&username);
@@ -101,7 +101,7 @@ impl Login {
                 }
             }
         }
-        let mut answer = Answer::default();
+        let mut answer = BatchResult::default();
         wire.exchange([&[], &[]], |input| answer.advance(input)).await?;
         wire.settle(answer.read);
         answer.error.map_or(Ok(()), |error| Err(*error))
@@ -117,7 +117,7 @@ impl Login {
 fn first_message(input: &[u8]) -> Result<Option<usize>, Failure> {
     match Message::first(input)? {
         Some(message) if message.kind == b'E' => Err(message.failure()),
-        Some(message) if message.kind != b'R' && !message.is_aside() => Err(message.unexpected()),
+        Some(message) if message.kind != b'R' && !message.is_asynchronous() => Err(message.unexpected()),
         message => Ok(message.map(|message| message.length())),
     }
 }

@@ -34,7 +34,7 @@ impl<'a> Message<'a> {
     }
 
     /// A notice, a notification or a changed setting: these may come at any time.
-    pub fn is_aside(&self) -> bool {
+    pub fn is_asynchronous(&self) -> bool {
         matches!(self.kind, b'N' | b'A' | b'S')
     }
 
@@ -74,7 +74,7 @@ impl<'a> Message<'a> {
 
 /// Follows the answer to one batch of requests, up to the server's ReadyForQuery.
 #[derive(Default)]
-pub(super) struct Answer {
+pub(super) struct BatchResult {
     pub read: usize,
     /// From the first row to the end of the last.
     pub row_data: std::ops::Range<usize>,
@@ -85,7 +85,7 @@ pub(super) struct Answer {
     pub is_in_transaction: bool,
 }
 
-impl Answer {
+impl BatchResult {
     pub fn advance(&mut self, input: &[u8]) -> Result<Option<()>, Failure> {
         while let Some(message) = Message::first(&input[self.read..])? {
             let start = self.read;
@@ -107,7 +107,7 @@ impl Answer {
                 b'G' | b'H' | b'W' => {
                     return Err(Failure::protocol("the statement started a COPY; use INSERT or SELECT"));
                 }
-                _ if message.is_aside() => {}
+                _ if message.is_asynchronous() => {}
                 _ => return Err(message.unexpected()),
             }
         }

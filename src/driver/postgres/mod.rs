@@ -15,8 +15,8 @@ use super::transport::{Dialer, Idle, Wire};
 use crate::humanize;
 use crate::placeholder::text::Text;
 use bytes::BytesMut;
-use login::Login;
-use messages::{Answer, Message};
+use login::Authenticator;
+use messages::{BatchResult, Message};
 use postgres_protocol::message::frontend;
 use serde_json::Value;
 use std::sync::OnceLock;
@@ -41,7 +41,7 @@ pub(crate) struct PostgresCall {
 
 pub(crate) struct Postgres {
     dialer: Dialer,
-    login: Login,
+    login: Authenticator,
     statements: AtomicU64,
     single_use: bool,
     /// Asked once, so that later connections cost no more than their login.
@@ -74,7 +74,7 @@ pub(crate) struct PostgresConnection {
     rendered: Vec<u8>,
     prepared: Vec<(u64, Vec<rows::Column>)>,
     last_statement: u64,
-    answer: Answer,
+    answer: BatchResult,
 }
 
 impl BuiltIn for Postgres {
@@ -82,7 +82,7 @@ impl BuiltIn for Postgres {
         let dialer = Dialer::new(settings, placeholders, None)?;
         Ok(Self {
             dialer,
-            login: Login::new(settings)?,
+            login: Authenticator::new(settings)?,
             statements: AtomicU64::new(0),
             single_use: settings.single_use,
             is_pooled: OnceLock::new(),
@@ -147,7 +147,7 @@ impl Driver for Postgres {
             rendered: Vec::new(),
             prepared: Vec::new(),
             last_statement: 0,
-            answer: Answer::default(),
+            answer: BatchResult::default(),
         })
     }
 }
@@ -237,7 +237,7 @@ impl Connection for PostgresConnection {
         }
         let preparation = if self.is_pooled { &request.unnamed.preparation } else { &request.named.preparation };
         let Self { wire, answer, .. } = self;
-        *answer = Answer::default();
+        *answer = BatchResult::default();
         wire.exchange([preparation, &[]], |input| answer.advance(input)).await.map_err(without_effect)?;
         self.conclude().map_err(without_effect)?;
         let body_of =
@@ -259,7 +259,7 @@ impl Connection for PostgresConnection {
         let messages = if *is_pooled { &request.unnamed } else { &request.named };
         let execution = messages.execution.render(scope, rendered)?;
         let was_in_transaction = answer.is_in_transaction;
-        (*answer, *last_statement) = (Answer::default(), request.statement);
+        (*answer, *last_statement) = (BatchResult::default(), request.statement);
         let exchanged = wire.exchange([execution, &[]], |input| answer.advance(input)).await;
         // Sent again on another connection, the statement would run outside its transaction.
         exchanged.map_err(|failure| if was_in_transaction { failure.with_effect(Effect::Unknown) } else { failure })?;
@@ -288,7 +288,7 @@ impl Connection for PostgresConnection {
         }
         match self.wire.idle() {
             Idle::Quiet => true,
-            Idle::Spoke(unasked) => Message::all(unasked).all(|message| message.is_aside()),
+            Idle::Spoke(unasked) => Message::all(unasked).all(|message| message.is_asynchronous()),
             Idle::Closed => false,
         }
     }

@@ -1,6 +1,6 @@
 //! Tells PostgreSQL itself from a pooler, which may give each transaction another session.
 
-use super::messages::{Answer, Message};
+use super::messages::{BatchResult, Message};
 use crate::driver::interface::Failure;
 use crate::driver::parsing::decimal;
 use crate::driver::transport::Wire;
@@ -14,7 +14,7 @@ pub(super) async fn is_in_between(wire: &mut Wire) -> Result<bool, Failure> {
     let Some(announced) = body_of(wire, b'K').and_then(|body| body.first_chunk().copied()) else { return Ok(false) };
     let mut query = BytesMut::new();
     frontend::query("select pg_catalog.pg_backend_pid()", &mut query)?;
-    let mut answer = Answer::default();
+    let mut answer = BatchResult::default();
     wire.exchange([&query, &[]], |input| answer.advance(input)).await?;
     wire.settle(answer.read);
     // The row's one value follows the count of columns and its own length.

@@ -16,7 +16,7 @@ use crate::placeholder::escaping::Escaping;
 use crate::placeholder::text::Text;
 use items::{Item, string};
 use serde_json::{Value, json};
-use session::{Session, answered};
+use session::{SvnSession, answered};
 
 const LATEST_REVISION: &str = "( get-latest-rev ( ) ) ";
 const COMMIT: &str = "( commit ( 9:kneepoint ( ) false ) ) ";
@@ -54,7 +54,7 @@ pub(crate) enum Request {
 }
 
 pub(crate) struct SvnConnection {
-    session: Session,
+    session: SvnSession,
     rendered: Vec<u8>,
     /// The digits of the last reply's revision, if that is what it gave.
     revision: String,
@@ -139,7 +139,8 @@ impl Driver for Svn {
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<SvnConnection, Failure> {
         let wire = Wire::new(self.dialer.open(endpoint).await?);
-        let session = Box::pin(Session::open(wire, &self.url, self.account.as_ref())).await.map_err(without_effect)?;
+        let session =
+            Box::pin(SvnSession::open(wire, &self.url, self.account.as_ref())).await.map_err(without_effect)?;
         Ok(SvnConnection { session, rendered: Vec::new(), revision: String::new(), entries: None })
     }
 }
@@ -191,11 +192,11 @@ fn revision_in(list: Item<'_>) -> Result<u64, Failure> {
 }
 
 /// The server reads the edit without answering, so a commit takes two round trips however large it is.
-async fn commit(session: &mut Session, edit: &[u8]) -> Result<u64, Failure> {
+async fn commit(session: &mut SvnSession, edit: &[u8]) -> Result<u64, Failure> {
     session.command(COMMIT.as_bytes()).await?;
     if let Err(failure) = session.response(edit).await {
         // The server now discards all it reads until the edit is aborted.
-        session.spoil();
+        session.abandon();
         return Err(answered(failure));
     }
     let committed = async {

@@ -8,11 +8,11 @@ use crate::driver::transport::{Idle, Wire};
 use hmac::{Hmac, KeyInit as _, Mac as _};
 use std::fmt::Display;
 
-pub(super) struct Session {
+pub(super) struct SvnSession {
     wire: Wire,
     /// The length of the last item, which starts the wire's input.
     length: usize,
-    is_spoilt: bool,
+    is_abandoned: bool,
 }
 
 fn login_refused(detail: impl Display) -> Failure {
@@ -31,9 +31,9 @@ fn around_string(before: &str, value: &str, after: &str) -> Vec<u8> {
     bytes
 }
 
-impl Session {
+impl SvnSession {
     pub async fn open(wire: Wire, url: &str, account: Option<&(String, String)>) -> Result<Self, Failure> {
-        let mut session = Self { wire, length: 0, is_spoilt: false };
+        let mut session = Self { wire, length: 0, is_abandoned: false };
         let greeting = session.response(&[]).await?;
         if !matches!([0, 1].map(|bound| greeting.at(bound)?.number()), [Some(..=2), Some(2..)]) {
             return Err(not_the_protocol("version 2 of the svn:// protocol", greeting.0));
@@ -72,7 +72,7 @@ impl Session {
     /// The server asks for no login here unless the session's own falls short.
     pub async fn access_check(&mut self, request: &[u8]) -> Result<(), Failure> {
         if self.response(request).await?.at(0).and_then(|mechanisms| mechanisms.at(0)).is_some() {
-            self.spoil();
+            self.abandon();
             return Err(needs_account());
         }
         Ok(())
@@ -86,7 +86,7 @@ impl Session {
             (Some(b"success"), Some(parameters)) => Ok(parameters),
             (Some(b"failure"), Some(errors)) => Err(refusal(errors)),
             _ => {
-                self.is_spoilt = true;
+                self.is_abandoned = true;
                 Err(not_the_protocol("success or failure", response.0))
             }
         }
@@ -105,14 +105,14 @@ impl Session {
     }
 
     /// Gives the connection up, because the server is in the middle of something.
-    pub fn spoil(&mut self) {
-        self.is_spoilt = true;
+    pub fn abandon(&mut self) {
+        self.is_abandoned = true;
     }
 
     pub fn is_open(&mut self) -> bool {
         match self.wire.idle() {
-            Idle::Quiet => !self.is_spoilt,
-            Idle::Spoke(unasked) => !self.is_spoilt && unasked.iter().all(is_space),
+            Idle::Quiet => !self.is_abandoned,
+            Idle::Spoke(unasked) => !self.is_abandoned && unasked.iter().all(is_space),
             Idle::Closed => false,
         }
     }

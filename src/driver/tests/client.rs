@@ -1,6 +1,6 @@
 //! A driver used as the harness uses it, with calls and replies written as JSON.
 
-use super::server::PATIENCE;
+use super::server::TIMEOUT;
 use crate::driver::{Connection, Driver, DriverContext, Effect, Endpoint, Failure, Placeholders, Scope, Settings};
 use serde_json::Value;
 use std::fmt::Debug;
@@ -55,7 +55,7 @@ impl<D: Driver> Target<D> {
     }
 
     pub async fn connect(&self) -> Result<Client<D>, Failure> {
-        let connection = timeout(PATIENCE, self.driver.connect(&self.endpoint)).await.unwrap()?;
+        let connection = timeout(TIMEOUT, self.driver.connect(&self.endpoint)).await.unwrap()?;
         Ok(Client { driver: self.driver.clone(), connection, scope: Scope::new(7, "u".into(), 1) })
     }
 
@@ -65,7 +65,7 @@ impl<D: Driver> Target<D> {
         loop {
             match self.connect().await {
                 Ok(client) => return client,
-                Err(failure) => assert!(began.elapsed() < PATIENCE, "{failure}"),
+                Err(failure) => assert!(began.elapsed() < TIMEOUT, "{failure}"),
             }
             sleep(Duration::from_millis(10)).await;
         }
@@ -75,8 +75,8 @@ impl<D: Driver> Target<D> {
 impl<D: Driver> Client<D> {
     pub async fn send(&mut self, call: Value) -> Result<(), Failure> {
         let request = self.driver.compile(serde_json::from_value(call).unwrap(), &Placeholders::default()).unwrap();
-        timeout(PATIENCE, self.connection.prepare(&request)).await.unwrap()?;
-        timeout(PATIENCE, self.connection.call(&request, &mut self.scope)).await.unwrap()
+        timeout(TIMEOUT, self.connection.prepare(&request)).await.unwrap()?;
+        timeout(TIMEOUT, self.connection.call(&request, &mut self.scope)).await.unwrap()
     }
 
     /// The reply's value, or else its text.
@@ -97,7 +97,7 @@ impl<D: Driver> Client<D> {
                 sleep(Duration::from_millis(2)).await;
             }
         };
-        timeout(PATIENCE, watch).await.unwrap();
+        timeout(TIMEOUT, watch).await.unwrap();
     }
 }
 
@@ -112,7 +112,7 @@ impl<D: Driver<Connection: crate::driver::Reply>> Client<D> {
     pub async fn messages(&mut self, most: usize) -> Result<Vec<String>, Failure> {
         use crate::driver::Reply as _;
         let mut all = Vec::new();
-        while all.len() < most && timeout(PATIENCE, self.connection.next_message()).await.unwrap()? {
+        while all.len() < most && timeout(TIMEOUT, self.connection.next_message()).await.unwrap()? {
             all.push(String::from_utf8_lossy(&self.connection.message()?.data).into());
         }
         self.connection.leave_stream();

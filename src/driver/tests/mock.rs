@@ -1,7 +1,7 @@
 //! A server that follows a script, and the faults that every driver must name.
 
 use super::client::{Client, Constructor, Target, failed};
-use super::server::PATIENCE;
+use super::server::TIMEOUT;
 use crate::driver::{Driver, Effect, Failure, Settings};
 use serde_json::Value;
 use std::io;
@@ -46,7 +46,7 @@ impl Mock {
                 tokio::time::sleep(Duration::from_millis(2)).await;
             }
         };
-        tokio::time::timeout(PATIENCE, watch).await.unwrap();
+        tokio::time::timeout(TIMEOUT, watch).await.unwrap();
     }
 
     pub fn received(&self) -> Vec<u8> {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// Longer than anything takes on a busy machine.
-pub(super) const PATIENCE: Duration = Duration::from_secs(120);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Server {
     keeper: Keeper,
@@ -37,7 +37,7 @@ impl Server {
 
     /// Runs a shell script in the directory, and gives its output.
     pub fn run(&self, script: &str) -> String {
-        let finished = self.keeper.run(&self.shell(script), PATIENCE, &Cancel::new()).unwrap();
+        let finished = self.keeper.run(&self.shell(script), TIMEOUT, &Cancel::new()).unwrap();
         assert!(finished.success, "{script}: {}", finished.output);
         finished.output
     }
@@ -53,7 +53,7 @@ impl Server {
 
     /// Returns once the command listens on `$PORT`.
     pub fn start(&self, command: &str, signal: Signal) {
-        let stop = Stop { signal, grace: PATIENCE, run: None, detached: false };
+        let stop = Stop { signal, grace: TIMEOUT, run: None, detached: false };
         self.keeper.spawn(&self.shell(&format!("exec {command}")), stop).unwrap();
         self.wait_until("it listens", || self.keeper.listener(self.port) == Listener::Ours);
     }
@@ -65,7 +65,7 @@ impl Server {
     pub fn wait_until(&self, what: &str, mut has_happened: impl FnMut() -> bool) {
         let began = Instant::now();
         while !has_happened() {
-            let can_wait = began.elapsed() < PATIENCE && self.keeper.exited().unwrap().is_none();
+            let can_wait = began.elapsed() < TIMEOUT && self.keeper.exited().unwrap().is_none();
             assert!(can_wait, "waited in vain until {what}: {}", self.keeper.output_tail());
             std::thread::sleep(Duration::from_millis(10));
         }

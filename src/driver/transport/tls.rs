@@ -38,12 +38,12 @@ impl Tls {
         if settings.ca.is_none() {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
-        let trust = Trust { roots, pinned, algorithms: provider.signature_verification_algorithms };
+        let verifier = PinningVerifier { roots, pinned, algorithms: provider.signature_verification_algorithms };
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(|error| format!("cannot set up TLS: {error}"))?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(trust))
+            .with_custom_certificate_verifier(Arc::new(verifier))
             .with_no_client_auth();
         config.alpn_protocols = alpn.into_iter().map(Vec::from).collect();
         // Each connection stands for a client of its own, so none gets a cheaper handshake from another's.
@@ -135,13 +135,13 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String
 /// `openssl req -x509` marks its certificates as authorities and gives them no alternative name,
 /// and the usual checks refuse both.
 #[derive(Debug)]
-struct Trust {
+struct PinningVerifier {
     roots: RootCertStore,
     pinned: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Trust {
+impl ServerCertVerifier for PinningVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,

@@ -13,7 +13,7 @@ use crate::placeholder::text::Text;
 use base64::Engine as _;
 use indexmap::IndexMap;
 use serde_json::Value;
-use socket::Socket;
+use socket::OpenSocket;
 use std::sync::Arc;
 
 /// Sends at most one message, and waits for the reply.
@@ -50,10 +50,10 @@ pub(crate) struct WebSocket(Arc<Http1>);
 pub(crate) struct Request {
     /// An HTTP call, or else the handshake without its key.
     http: v1::Request,
-    talk: Option<Talk>,
+    on_socket: Option<SocketCall>,
 }
 
-struct Talk {
+struct SocketCall {
     /// As the plan writes it. Calls with the same share a socket.
     path: String,
     message: Option<Template>,
@@ -65,7 +65,7 @@ pub(crate) struct WebSocketConnection {
     endpoint: Endpoint,
     /// For the next HTTP call or handshake, and with the reply to the last.
     http: Option<Http1Connection>,
-    sockets: IndexMap<String, Socket>,
+    sockets: IndexMap<String, OpenSocket>,
     /// The socket of the last call, if it had one.
     current: Option<usize>,
     rendered: [Vec<u8>; 2],
@@ -79,7 +79,7 @@ impl BuiltIn for WebSocket {
 
     fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
         let (mut text, mut message) = (Http1::describe(&request.http, scope)?, Vec::new());
-        if let Some(template) = request.talk.as_ref().and_then(|talk| talk.message.as_ref()) {
+        if let Some(template) = request.on_socket.as_ref().and_then(|on_socket| on_socket.message.as_ref()) {
             template.render(scope, &mut message)?;
             text += &format!("\n\n{}", String::from_utf8_lossy(&message));
         }
@@ -91,17 +91,17 @@ impl BuiltIn for WebSocket {
     }
 
     fn streaming(request: &Request) -> Streaming {
-        request.talk.as_ref().map_or(Http1::streaming(&request.http), |_| Streaming::Many)
+        request.on_socket.as_ref().map_or(Http1::streaming(&request.http), |_| Streaming::Many)
     }
 
     fn is_safe(request: &Request) -> bool {
-        request.talk.is_none() && Http1::is_safe(&request.http)
+        request.on_socket.is_none() && Http1::is_safe(&request.http)
     }
 
     fn redirected(&self, request: &Request, reply: &WebSocketConnection) -> Option<Result<Request, Failure>> {
-        let (None, Some(reply)) = (&request.talk, reply.http_reply()) else { return None };
+        let (None, Some(reply)) = (&request.on_socket, reply.http_reply()) else { return None };
         let next = self.0.redirected(&request.http, reply)?;
-        Some(next.map(|http| Request { http, talk: None }))
+        Some(next.map(|http| Request { http, on_socket: None }))
     }
 }
 
@@ -112,7 +112,7 @@ impl Driver for WebSocket {
 
     fn compile(&self, call: Call, placeholders: &Placeholders) -> Result<Request, String> {
         let WebSocketCall { path, mut headers, send, send_base64, binary, .. } = match call {
-            Call::Http(call) => return Ok(Request { http: self.0.compile(*call, placeholders)?, talk: None }),
+            Call::Http(call) => return Ok(Request { http: self.0.compile(*call, placeholders)?, on_socket: None }),
             Call::Socket(call) => *call,
         };
         let message = match (&send, &send_base64) {
@@ -127,10 +127,11 @@ impl Driver for WebSocket {
         };
         let upgrade = [("Connection", "Upgrade"), ("Upgrade", "websocket"), ("Sec-WebSocket-Version", "13")];
         headers.extend(upgrade.map(|(name, value)| (name.into(), Text(value.into()))));
-        let talk = Talk { path: path.clone().unwrap_or_default(), message, is_binary: binary || send_base64.is_some() };
+        let on_socket =
+            SocketCall { path: path.clone().unwrap_or_default(), message, is_binary: binary || send_base64.is_some() };
         Ok(Request {
             http: self.0.compile(HttpCall { path, headers, ..HttpCall::default() }, placeholders)?,
-            talk: Some(talk),
+            on_socket: Some(on_socket),
         })
     }
 
@@ -173,7 +174,7 @@ impl WebSocketConnection {
             return Ok(position);
         }
         let (head, request_line) = (head.to_vec(), line.to_vec());
-        let socket = Box::pin(Socket::open(self.take_http().await?, &head, request_line, scope)).await?;
+        let socket = Box::pin(OpenSocket::open(self.take_http().await?, &head, request_line, scope)).await?;
         Ok(self.sockets.insert_full(path.into(), socket).0)
     }
 }
@@ -183,16 +184,16 @@ impl Connection for WebSocketConnection {
 
     async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
         self.current = None;
-        let Some(talk) = &request.talk else {
+        let Some(on_socket) = &request.on_socket else {
             let http = Box::pin(self.take_http()).await?;
             return Box::pin(self.http.insert(http).call(&request.http, scope)).await;
         };
-        let position = Box::pin(self.choose_socket(&request.http, &talk.path, scope)).await?;
+        let position = Box::pin(self.choose_socket(&request.http, &on_socket.path, scope)).await?;
         self.sent.clear();
         self.current = Some(position);
-        let Some(message) = &talk.message else { return Ok(()) };
+        let Some(message) = &on_socket.message else { return Ok(()) };
         message.render(scope, &mut self.sent)?;
-        self.sockets[position].send(&self.sent, talk.is_binary).await
+        self.sockets[position].send(&self.sent, on_socket.is_binary).await
     }
 
     fn bytes(&self) -> &[u8] {
@@ -210,7 +211,7 @@ impl Connection for WebSocketConnection {
     /// Also answers the pings that have come.
     fn is_open(&mut self) -> bool {
         self.http.take_if(|http| !http.is_open());
-        self.sockets.values_mut().all(Socket::tend) && (self.http.is_some() || !self.sockets.is_empty())
+        self.sockets.values_mut().all(OpenSocket::answer_pings) && (self.http.is_some() || !self.sockets.is_empty())
     }
 }
 

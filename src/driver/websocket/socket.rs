@@ -29,7 +29,7 @@ const MOST_WAITING_ANSWERS: usize = 500;
 const ENGINE_IO_PING: &str = "2";
 const ENGINE_IO_PONG: &str = "3";
 
-pub(super) struct Socket {
+pub(super) struct OpenSocket {
     pub request_line: Vec<u8>,
     stream: WebSocketStream<MeteredStream>,
     is_engine_io: bool,
@@ -42,7 +42,7 @@ pub(super) struct Socket {
     pub last: Bytes,
 }
 
-impl Socket {
+impl OpenSocket {
     /// `head` is a whole request, short of its key.
     pub async fn open(
         mut http: Http1Connection,
@@ -99,7 +99,7 @@ impl Socket {
     }
 
     /// Answers pings and takes in what has come. False once it is closed.
-    pub fn tend(&mut self) -> bool {
+    pub fn answer_pings(&mut self) -> bool {
         self.stream.get_mut().calls_left = Some(MOST_IN_A_LOOK);
         let is_open = self.take_in();
         self.stream.get_mut().calls_left = None;
@@ -184,7 +184,7 @@ impl Socket {
 }
 
 /// Servers log a socket that ends without this as an error.
-impl Drop for Socket {
+impl Drop for OpenSocket {
     fn drop(&mut self) {
         let _ = poll_now(|cx| self.stream.poll_close_unpin(cx));
     }

@@ -18,7 +18,7 @@ use rand::RngExt as _;
 
 /// What keeps one trial's callers apart from each other and from those of other trials.
 #[derive(Clone, Debug)]
-pub(crate) struct Identity {
+pub(crate) struct TrialIdentity {
     pub seed: u64,
     /// Starts every `{{unique}}`. It is new in every trial.
     pub token: String,
@@ -65,7 +65,7 @@ impl Caller {
     /// It is the caller `number` of `of` that share the rows of the data files.
     pub fn new(
         connection: Connection,
-        identity: &Identity,
+        identity: &TrialIdentity,
         role: &str,
         number: u32,
         of: u32,

@@ -6,7 +6,7 @@ use crate::humanize;
 use crate::load::{ModelReply, Timer};
 use crate::record::Cause;
 use crate::trial::layout::Peer;
-use crate::trial::replies::streaming::{Reading, StreamRules};
+use crate::trial::replies::streaming::{StreamContext, StreamRules};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -209,8 +209,8 @@ impl Connection {
         let Peer { connect_timeout, call_timeout: timeout, secrets, .. } = &*self.peer;
         let longest = (*connect_timeout + *timeout).as_nanos() as u64;
         let deadline = if self.endpoint.measured && rules.is_counted { u64::MAX } else { self.last_active + longest };
-        let reading = Reading { streaming: request.streaming(), origin, timeout: *timeout, deadline, secrets };
-        let outcome = rules.read(connection, reading, scope, timer).await;
+        let context = StreamContext { streaming: request.streaming(), origin, timeout: *timeout, deadline, secrets };
+        let outcome = rules.read(connection, context, scope, timer).await;
         self.last_active = outcome.as_ref().map_or(timer.now(), |whole| whole.end);
         // Only HTTP's streams have a status, and the others' servers announce a close.
         self.follows_stream = connection.status().is_some();
@@ -218,20 +218,20 @@ impl Connection {
             Ok(_) => connection.leave_stream(),
             Err(_) => self.discard(),
         }
-        let kept = outcome.map(|whole| {
+        let outcome = outcome.map(|whole| {
             self.transcript = Some(AnyConnection::Transcript(whole.transcript.into()));
             whole.model_reply
         });
-        (self.last_active, kept)
+        (self.last_active, outcome)
     }
 
     /// A user's pause between two calls.
     pub async fn think_until(&mut self, time: u64, timer: &impl Timer) {
-        timer.pause(|| time, || self.tend()).await;
+        timer.pause(|| time, || self.answer_pings()).await;
     }
 
     /// Answers the pings that have come. True if more may come.
-    pub fn tend(&mut self) -> bool {
+    pub fn answer_pings(&mut self) -> bool {
         self.peer.is_pinged && self.is_connected()
     }
 

@@ -10,19 +10,19 @@ use std::time::{Duration, Instant};
 /// What a search has learned of its target's logins.
 #[derive(Clone, Default)]
 pub(crate) struct LoginStore {
-    pub kept: Option<KeptLogins>,
+    pub saved: Option<SavedLogins>,
     /// The servers' directories as those logins left them.
     pub prepared: Option<Prepared>,
-    /// A kept login has failed, so every trial makes its own.
-    pub cannot_keep: bool,
+    /// A saved login has failed, so every trial makes its own.
+    pub cannot_save: bool,
     /// What one worker's login added to the first trial.
     pub time_each: Option<Duration>,
-    /// The kept logins stopped working during the last trial.
+    /// The saved logins stopped working during the last trial.
     pub have_lapsed: bool,
 }
 
 #[derive(Clone)]
-pub(crate) struct KeptLogins {
+pub(crate) struct SavedLogins {
     /// By worker.
     pub logins: Arc<[Login]>,
     /// The position of a read that the server refuses without a login.
@@ -32,11 +32,11 @@ pub(crate) struct KeptLogins {
 
 impl LoginStore {
     pub fn give_up(&mut self) {
-        *self = Self { cannot_keep: true, ..Self::default() };
+        *self = Self { cannot_save: true, ..Self::default() };
     }
 
     pub fn count(&self) -> u32 {
-        self.kept.as_ref().map_or(0, |kept| kept.logins.len() as u32)
+        self.saved.as_ref().map_or(0, |saved| saved.logins.len() as u32)
     }
 
     /// Learns from a trial's own logins, and adds to them what was done `before` it.

@@ -1,7 +1,7 @@
 //! A target's calls, compiled for one trial and shared by its workers.
 
 use crate::Result;
-use crate::driver::protocols::Session;
+use crate::driver::protocols::SessionKind;
 use crate::driver::{AnyRequest, EXCERPT_BYTES, Placeholders, Streaming, Template};
 use crate::placeholder::parser::{mentioned, unfiltered};
 use crate::plan::DataFile;
@@ -308,7 +308,8 @@ impl Scenario {
             Ok(CallSequence { is_read: true, resend: Resend::Always, ..sequence })
         };
         let counters = target.counters.iter().map(counter).collect::<Result<_>>()?;
-        let login_is_per_connection = target.worker_setup.iter().any(|call| call.protocol.session != Session::Never);
+        let login_is_per_connection =
+            target.worker_setup.iter().any(|call| call.protocol.session != SessionKind::Never);
         if login_is_per_connection && peer(main).endpoint.settings.single_use {
             let problem = "would close the connection that `worker_setup` has prepared; remove one of them";
             return Err(layout.error_at(&target.main().at.key("connection").key("reuse"), problem));

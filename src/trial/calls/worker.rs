@@ -1,8 +1,8 @@
 //! A caller under load: when it connects, which operation it makes, and when it logs in again.
 
-use super::caller::{Caller, Identity};
+use super::caller::{Caller, TrialIdentity};
 use super::connection::Connection;
-use super::saved_logins::{KeptLogins, LOGIN_TRIES, is_server_error};
+use super::saved_logins::{LOGIN_TRIES, SavedLogins, is_server_error};
 use super::scenario::Scenario;
 use crate::load::{Attempt, CallError, Client, Timer};
 use crate::record::Cause;
@@ -32,14 +32,14 @@ pub(crate) struct WorkerContext {
     pub thinks: bool,
     /// In an open loop, how many rows each operation has taken: a few workers may have to get through them all.
     pub rows_taken: Option<Vec<AtomicUsize>>,
-    pub kept_logins: Option<KeptLogins>,
+    pub saved_logins: Option<SavedLogins>,
     /// A first login that meets a server error is tried again.
     pub retries_logins: bool,
     pub logins_made: AtomicU32,
 }
 
 /// A caller under load.
-pub(crate) struct Worker {
+pub(crate) struct LoadWorker {
     caller: Caller,
     context: Arc<WorkerContext>,
     /// This worker's next value of `each`, for each of the workload's operations.
@@ -48,8 +48,8 @@ pub(crate) struct Worker {
     expires: u64,
 }
 
-impl Worker {
-    pub fn new(number: u32, context: Arc<WorkerContext>, identity: &Identity) -> Self {
+impl LoadWorker {
+    pub fn new(number: u32, context: Arc<WorkerContext>, identity: &TrialIdentity) -> Self {
         let (connection, scenario) = (Connection::new(context.peer.clone(), Some(number)), &context.scenario);
         let mut caller =
             Caller::new(connection, identity, &format!("w{number}"), number, context.size, &scenario.data_files);
@@ -66,7 +66,7 @@ impl Worker {
     /// Takes up its login from an earlier trial, or else makes one.
     async fn begin_session(&mut self, timer: &impl Timer) -> Result<(), Box<CallError>> {
         let context = self.context.clone();
-        if let Some(KeptLogins { logins, test, .. }) = &context.kept_logins
+        if let Some(SavedLogins { logins, test, .. }) = &context.saved_logins
             && let Some(login) = logins.get(self.caller.scope.worker as usize)
             && self.caller.resume(login, &context.scenario.operations[*test], timer).await.is_ok()
         {
@@ -156,7 +156,7 @@ impl Worker {
     }
 }
 
-impl Client for Worker {
+impl Client for LoadWorker {
     async fn set_up(&mut self, timer: &impl Timer) -> Result<(), CallError> {
         self.begin_session(timer).await.map_err(|error| *error)?;
         let WorkerContext { scenario, operations, connect_policy, .. } = &*self.context;
@@ -185,8 +185,8 @@ impl Client for Worker {
         self.caller.connection.is_connected()
     }
 
-    fn tend(&mut self) -> bool {
-        self.caller.connection.tend()
+    fn answer_pings(&mut self) -> bool {
+        self.caller.connection.answer_pings()
     }
 
     fn reconnects(&self) -> u32 {

@@ -1,7 +1,7 @@
 //! Logins that a search makes once and uses in every later trial, because a password hash is slow on purpose.
 //!
 //! A session may live in a token, in the server's files or in its memory, and nothing in a plan says which. So logins
-//! are kept only once one has been seen to work on a new server.
+//! are saved only once one has been seen to work on a new server.
 
 use crate::load::{CallError, Timer};
 use crate::plan::server::Action;
@@ -9,7 +9,7 @@ use crate::record::{Cause, Logins, Trial};
 use crate::schedule::derive_seed;
 use crate::trial::calls::caller::{Caller, Login};
 use crate::trial::calls::connection::Connection;
-use crate::trial::calls::saved_logins::{KeptLogins, LOGIN_TRIES, is_server_error};
+use crate::trial::calls::saved_logins::{LOGIN_TRIES, SavedLogins, is_server_error};
 use crate::trial::calls::scenario::Scenario;
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::trial::servers::deployment::Deployment;
@@ -17,8 +17,8 @@ use crate::{Error, Result};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-/// Keeping logins takes an extra start of the server, which quicker ones would not repay.
-const WORTH_KEEPING: Duration = Duration::from_secs(1);
+/// Saving logins takes an extra start of the server, which quicker ones would not repay.
+const WORTH_SAVING: Duration = Duration::from_secs(1);
 /// Under the five minutes that short-lived tokens usually have.
 const OLDEST: Duration = Duration::from_secs(240);
 
@@ -28,14 +28,14 @@ fn is_refusal(cause: &Cause) -> bool {
 }
 
 impl TrialRunner {
-    /// Logs in those of a trial's workers that have no kept login, if that is slow and the logins can be kept.
-    pub(crate) fn keep_logins(&mut self, workers: u32, context: &mut TrialContext<'_>) -> Result<Logins> {
-        if self.logins.kept.as_ref().is_some_and(|kept| kept.since.elapsed() > OLDEST) {
-            (self.logins.kept, self.logins.prepared) = (None, None);
+    /// Logs in those of a trial's workers that have no saved login, if that is slow and the logins can be saved.
+    pub(crate) fn save_logins(&mut self, workers: u32, context: &mut TrialContext<'_>) -> Result<Logins> {
+        if self.logins.saved.as_ref().is_some_and(|saved| saved.since.elapsed() > OLDEST) {
+            (self.logins.saved, self.logins.prepared) = (None, None);
         }
         let (had, began) = (self.logins.count(), Instant::now());
-        let is_slow = self.logins.time_each.is_some_and(|each| each * workers.saturating_sub(had) >= WORTH_KEEPING);
-        if self.resolved.config.search.is_none() || self.logins.cannot_keep || !is_slow {
+        let is_slow = self.logins.time_each.is_some_and(|each| each * workers.saturating_sub(had) >= WORTH_SAVING);
+        if self.resolved.config.search.is_none() || self.logins.cannot_save || !is_slow {
             return Ok(Logins::default());
         }
         match self.add_logins(workers, context) {
@@ -49,18 +49,18 @@ impl TrialRunner {
     }
 
     fn add_logins(&mut self, workers: u32, context: &mut TrialContext<'_>) -> Result<()> {
-        let kept = match self.logins.kept.clone() {
-            Some(kept) => kept,
+        let saved = match self.logins.saved.clone() {
+            Some(saved) => saved,
             None => {
                 let (since, first) = (Instant::now(), self.log_in_and_keep_files(0..1, context)?);
                 // A server of its own, since the test makes writes that no trial should find.
                 let seed = derive_seed(self.resolved.config.seed, "test of a login");
                 let (test, _) = self.with_deployment(context, seed, |deployment| deployment.test_login(&first[0]))?;
-                KeptLogins { logins: first.into(), test, since }
+                SavedLogins { logins: first.into(), test, since }
             }
         };
-        let more = self.log_in_and_keep_files(kept.logins.len() as u32..workers, context)?;
-        self.logins.kept = Some(KeptLogins { logins: kept.logins.iter().cloned().chain(more).collect(), ..kept });
+        let more = self.log_in_and_keep_files(saved.logins.len() as u32..workers, context)?;
+        self.logins.saved = Some(SavedLogins { logins: saved.logins.iter().cloned().chain(more).collect(), ..saved });
         Ok(())
     }
 
@@ -145,15 +145,15 @@ impl Deployment<'_> {
         })
     }
 
-    /// Whether a trial's errors came from kept logins that had stopped working. They would be no fault of the server.
+    /// Whether a trial's errors came from saved logins that had stopped working. They would be no fault of the server.
     pub fn logins_have_lapsed(&self, trial: &Trial) -> Result<bool> {
         let was_refused =
             trial.error_causes.iter().any(|error| error.cause.parse().is_ok_and(|cause| is_refusal(&cause)));
-        let (Some(kept), true) = (&self.runner.logins.kept, was_refused) else { return Ok(false) };
+        let (Some(saved), true) = (&self.runner.logins.saved, was_refused) else { return Ok(false) };
         let scenario = Scenario::compile(&self.layout, |position| self.peer(position))?;
         self.abort.block_on(async |timer| {
             let mut oldest = self.worker_caller(0, &scenario);
-            let outcome = oldest.resume(&kept.logins[0], &scenario.operations[kept.test], timer).await;
+            let outcome = oldest.resume(&saved.logins[0], &scenario.operations[saved.test], timer).await;
             Ok(outcome.is_err_and(|error| is_refusal(&error.cause)))
         })
     }

@@ -13,7 +13,7 @@ const MEMORY_MARGIN: f64 = 1.25;
 #[derive(Default)]
 pub(crate) struct Pairs {
     /// Why two cannot be up together.
-    apart: Option<String>,
+    why_in_turn: Option<String>,
     peak_bytes: u64,
 }
 
@@ -30,7 +30,7 @@ impl Pairs {
     pub fn measure(&mut self, mut sides: Sides<'_>, context: &mut TrialContext<'_>) -> Result<[Option<Trial>; 2]> {
         let (began, pairing) = (Instant::now(), sides[0].0.resolved.config.pairing.for_purpose(sides[0].1.purpose));
         let (mut trials, mut obstacle) = ([None, None], None);
-        if pairing != Pairing::Trials && self.apart.is_none() {
+        if pairing != Pairing::Trials && self.why_in_turn.is_none() {
             match self.at_once(&mut sides, pairing, context)? {
                 Ok(measured) => trials = measured,
                 Err(why) => obstacle = Some(why),
@@ -43,19 +43,20 @@ impl Pairs {
                     return Ok(trials);
                 }
             }
-            self.apart = self.apart.take().or(obstacle);
+            self.why_in_turn = self.why_in_turn.take().or(obstacle);
         }
-        let share = if self.apart.is_none() && pairing == Pairing::Together { 0.5 } else { 1.0 };
+        let share = if self.why_in_turn.is_none() && pairing == Pairing::Together { 0.5 } else { 1.0 };
         let load_ms = |(trial, (_, scheduled)): (&Option<Trial>, &(_, &ScheduledTrial))| {
             let warmup_ms = trial.as_ref()?.auto_warmup.map(|warmup| warmup.length_ms);
             let warmup_ms = warmup_ms.unwrap_or(scheduled.shape.warmup.as_secs_f64() * 1e3);
             trial.as_ref().map(|trial| share * (warmup_ms + trial.window_ms + trial.drain_ms))
         };
-        let rest_ms = began.elapsed().as_secs_f64() * 1e3 - trials.iter().zip(&sides).filter_map(load_ms).sum::<f64>();
+        let overhead_ms =
+            began.elapsed().as_secs_f64() * 1e3 - trials.iter().zip(&sides).filter_map(load_ms).sum::<f64>();
         for trial in trials.iter_mut().flatten() {
             self.note_memory(trial);
-            trial.pairing = if self.apart.is_some() { Pairing::Trials } else { pairing };
-            (trial.apart, trial.overhead_ms) = (self.apart.clone(), rest_ms.max(0.0) / 2.0);
+            trial.pairing = if self.why_in_turn.is_some() { Pairing::Trials } else { pairing };
+            (trial.apart, trial.overhead_ms) = (self.why_in_turn.clone(), overhead_ms.max(0.0) / 2.0);
         }
         Ok(trials)
     }
@@ -67,9 +68,9 @@ impl Pairs {
         pairing: Pairing,
         context: &mut TrialContext<'_>,
     ) -> Result<Result<[Option<Trial>; 2], String>> {
-        let [leader, follower] = Lockstep::pair(pairing == Pairing::Slices, first.1.seed).map(Attendance);
+        let [leader, follower] = Lockstep::pair(pairing == Pairing::Slices, first.1.seed).map(LeaveOnDrop);
         let (directory, cancel, free_before) = (context.directory, context.cancel, process::available_memory());
-        let beside = |side: &Attendance| TrialContext {
+        let beside = |side: &LeaveOnDrop| TrialContext {
             lockstep: Some(side.0.clone()),
             watcher: context.watcher.clone(),
             ..TrialContext::new(directory, cancel)
@@ -117,9 +118,9 @@ impl Pairs {
 }
 
 /// However a side's trial ends, the other must not go on waiting for it.
-struct Attendance(Lockstep);
+struct LeaveOnDrop(Lockstep);
 
-impl Drop for Attendance {
+impl Drop for LeaveOnDrop {
     fn drop(&mut self) {
         self.0.leave(0);
     }
@@ -132,7 +133,7 @@ mod tests {
     #[test]
     fn two_servers_need_room_for_what_one_took_at_its_start_or_at_its_peak() {
         let lack = |peak: u64, after: u64| {
-            Pairs { apart: None, peak_bytes: peak << 20 }.lack_of_memory(Some(1000 << 20), Some(after << 20))
+            Pairs { why_in_turn: None, peak_bytes: peak << 20 }.lack_of_memory(Some(1000 << 20), Some(after << 20))
         };
         assert_eq!([lack(0, 600), lack(400, 990)], [None, None]);
         assert_eq!(lack(0, 500).unwrap(), "one server takes 500 MiB, and only 1,000 MiB of memory was free");

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 impl TrialRunner {
     /// Runs a trial. What goes wrong with the server is in the trial's `failure`; an error is the harness's.
     pub fn measure(&mut self, scheduled: &ScheduledTrial, context: &mut TrialContext<'_>) -> Result<Trial> {
-        let mut before = self.keep_logins(scheduled.shape.workers, context)?;
+        let mut before = self.save_logins(scheduled.shape.workers, context)?;
         loop {
             let began = Instant::now();
             let mut probes = probes::chosen(&self.resolved.config, scheduled, context.watcher.clone());

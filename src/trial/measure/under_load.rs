@@ -1,11 +1,11 @@
 //! Puts a deployment under load, and calls the probes meanwhile.
 
-use crate::driver::protocols::Session;
+use crate::driver::protocols::SessionKind;
 use crate::load::{self, CallError, Measured, Observer, OperationSpec, Spec};
 use crate::record::{Logins, Second};
 use crate::schedule::{ScheduledTrial, length};
 use crate::trial::calls::scenario::Scenario;
-use crate::trial::calls::worker::{ConnectPolicy, Worker, WorkerContext};
+use crate::trial::calls::worker::{ConnectPolicy, LoadWorker, WorkerContext};
 use crate::trial::probes::probe::Probe;
 use crate::trial::servers::deployment::Deployment;
 use crate::{Result, process};
@@ -86,7 +86,7 @@ impl Deployment<'_> {
             rate: shape.rate,
             burst: shape.burst,
             step: shape.step,
-            patience: shape.step.map(|_| peer.call_timeout),
+            queue_timeout: shape.step.map(|_| peer.call_timeout),
             arrivals: config.arrivals,
             warmup: shape.warmup,
             warms_until_steady: shape.warms_until_steady,
@@ -104,7 +104,7 @@ impl Deployment<'_> {
     pub fn connect_policy(&self, scenario: &Scenario, spec: &Spec) -> ConnectPolicy {
         let target = &self.resolved.target;
         let protocol = target.protocol();
-        let has_sessions = scenario.login_is_per_connection || protocol.session == Session::Always;
+        let has_sessions = scenario.login_is_per_connection || protocol.session == SessionKind::Always;
         if self.peer(target.main_position()).endpoint.settings.single_use {
             return ConnectPolicy::WithCall;
         }
@@ -139,12 +139,12 @@ impl Deployment<'_> {
             operations,
             connect_policy,
             thinks: spec.thinks,
-            kept_logins: self.runner.logins.kept.clone(),
+            saved_logins: self.runner.logins.saved.clone(),
             retries_logins: self.resolved.config.search.is_some(),
             logins_made: 0.into(),
         });
         let (identity, cores) = (&self.identity, self.runner.cores());
-        let worker = |number| Worker::new(number, context.clone(), identity);
+        let worker = |number| LoadWorker::new(number, context.clone(), identity);
         let enter = || {
             if let Some((_, generator)) = &cores {
                 process::pin_this_thread(generator)?;

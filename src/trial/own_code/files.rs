@@ -20,11 +20,11 @@ pub(super) struct ForeignFile {
     pub path: PathBuf,
     source: PathBuf,
     own: PathBuf,
-    origin: Origin,
+    origin: FileOrigin,
 }
 
 #[derive(Clone, Copy)]
-enum Origin {
+enum FileOrigin {
     WorkingTree,
     /// `pip install .` copied it.
     Pip,
@@ -44,10 +44,12 @@ impl ForeignFiles {
         for changed in checkout.all.differing() {
             let mut sources = Vec::new();
             if may_alter_server(&changed, variant) {
-                sources.extend(installed.by_pip(&changed).into_iter().map(|copy| (copy, Origin::Pip)));
-                sources.extend(installed.in_node_modules(&changed).into_iter().map(|copy| (copy, Origin::NodeModules)));
+                sources.extend(installed.by_pip(&changed).into_iter().map(|copy| (copy, FileOrigin::Pip)));
+                sources.extend(
+                    installed.in_node_modules(&changed).into_iter().map(|copy| (copy, FileOrigin::NodeModules)),
+                );
             }
-            sources.push((repository.join(&changed), Origin::WorkingTree));
+            sources.push((repository.join(&changed), FileOrigin::WorkingTree));
             for (source, origin) in sources {
                 for path in with_compiled(&source).into_iter().filter(|path| path.is_file() && !is_cleared(path)) {
                     files.push(ForeignFile { path, source: source.clone(), own: made.root.join(&changed), origin });
@@ -58,7 +60,7 @@ impl ForeignFiles {
             let Ok(inside) = own.strip_prefix(&made.root) else { continue };
             let path = repository.join(inside);
             if path.is_file() && !is_cleared(&path) {
-                files.push(ForeignFile { source: path.clone(), path, own, origin: Origin::WorkingTree });
+                files.push(ForeignFile { source: path.clone(), path, own, origin: FileOrigin::WorkingTree });
             }
         }
         Some(Self { watch: watch(&files), files })
@@ -75,16 +77,16 @@ impl ForeignFiles {
 impl ForeignFile {
     pub fn describe(&self, side: &str) -> String {
         let (whose, remedy) = match self.origin {
-            Origin::WorkingTree => (
+            FileOrigin::WorkingTree => (
                 "of your working tree",
                 "Find the script, link or setting that leads there, and write that path from the plan's folder or \
                  from {{source}}",
             ),
-            Origin::NodeModules => (
+            FileOrigin::NodeModules => (
                 "that was copied into node_modules from another version",
                 "Depend on the package with `link:` or as a workspace, or install it afresh in the plan's [build]",
             ),
-            Origin::Pip => (
+            FileOrigin::Pip => (
                 "that pip installed from another version",
                 "Install the project with `pip install -e .`, or add `pip install .` to the plan's [build]",
             ),

@@ -162,8 +162,8 @@ impl Deployment<'_> {
         if let (Some(name), Some(last)) =
             (caller.scope.cookies.as_mut().and_then(CookieJar::take_foreign), calls.last_mut())
         {
-            let remark = hints::of_foreign_cookie(&secrets.excerpt(&name, 60));
-            last.remark = Some(last.remark.take().map_or(remark.clone(), |first| format!("{first} {remark}")));
+            let hint = hints::of_foreign_cookie(&secrets.excerpt(&name, 60));
+            last.remark = Some(last.remark.take().map_or(hint.clone(), |first| format!("{first} {hint}")));
         }
         preflight.calls.extend(calls);
         outcome

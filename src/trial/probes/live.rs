@@ -7,13 +7,13 @@ use crate::trial::runner::Watcher;
 use crate::trial::servers::deployment::Deployment;
 use std::sync::Arc;
 
-pub(super) struct Live {
+pub(super) struct WatcherProbe {
     pub watcher: Arc<dyn Watcher>,
     pub trial: ScheduledTrial,
     pub is_loaded: bool,
 }
 
-impl Probe for Live {
+impl Probe for WatcherProbe {
     fn window_opens(&mut self, _: &Deployment<'_>, _: &[i32]) {
         self.is_loaded = true;
         self.watcher.activity(Activity::Measuring);

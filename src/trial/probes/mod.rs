@@ -24,16 +24,16 @@ pub(super) fn chosen(
     watcher: Option<Arc<dyn Watcher>>,
 ) -> Vec<Box<dyn Probe>> {
     let all: [Option<Box<dyn Probe>>; _] = [
-        Some(Box::new(resources::Resources::default())),
+        Some(Box::new(resources::ResourceProbe::default())),
         Some(Box::new(serving_program::ServingProgram)),
         config.timings.then(|| Box::new(timings::PhaseTimings::default()) as _),
         trial.profile.clone().map(|request| {
-            Box::new(profile::Profile { request, window: trial.shape.window, recordings: Vec::new() }) as _
+            Box::new(profile::ProfileProbe { request, window: trial.shape.window, recordings: Vec::new() }) as _
         }),
-        trial.shape.step.map(|step| Box::new(timeline::HoldingsByStep::new(step)) as _),
+        trial.shape.step.map(|step| Box::new(timeline::TimelineProbe::new(step)) as _),
         (trial.purpose == Purpose::LongLife)
             .then(|| Box::new(memory_floors::MemoryFloors::new(trial.shape.window)) as _),
-        watcher.map(|watcher| Box::new(live::Live { watcher, trial: trial.clone(), is_loaded: false }) as _),
+        watcher.map(|watcher| Box::new(live::WatcherProbe { watcher, trial: trial.clone(), is_loaded: false }) as _),
     ];
     all.into_iter().flatten().collect()
 }

@@ -9,13 +9,13 @@ use crate::trial::profilers::choice::is_profiled;
 use crate::trial::servers::deployment::Deployment;
 use std::time::Duration;
 
-pub(super) struct Profile {
+pub(super) struct ProfileProbe {
     pub request: ProfileRequest,
     pub window: Duration,
     pub recordings: Vec<Recording>,
 }
 
-impl Probe for Profile {
+impl Probe for ProfileProbe {
     fn start(&mut self, deployment: &mut Deployment<'_>) -> Result<()> {
         for (position, server) in deployment.resolved.target.servers.iter().enumerate().rev() {
             if is_profiled(deployment.resolved, position) || Some(&server.name) == self.request.service.as_ref() {

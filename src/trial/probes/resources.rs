@@ -7,12 +7,12 @@ use crate::record::{Generator, Trial};
 use crate::trial::servers::deployment::Deployment;
 
 #[derive(Default)]
-pub(super) struct Resources {
+pub(super) struct ResourceProbe {
     monitor: Option<ResourceMonitor>,
     usage: Usage,
 }
 
-impl Probe for Resources {
+impl Probe for ResourceProbe {
     fn window_opens(&mut self, deployment: &Deployment<'_>, load_threads: &[i32]) {
         self.monitor = Some(ResourceMonitor::start(&Vec::from_iter(&deployment.keepers), load_threads));
     }

@@ -7,7 +7,7 @@ use crate::record::{ServerTimeline, Trial};
 use crate::trial::servers::deployment::Deployment;
 use std::time::{Duration, Instant};
 
-pub(super) struct HoldingsByStep {
+pub(super) struct TimelineProbe {
     step: Duration,
     /// While the window is open, when it opened.
     opened: Option<(Instant, CpuGauge)>,
@@ -15,7 +15,7 @@ pub(super) struct HoldingsByStep {
     servers: Vec<(Gauge, ServerTimeline)>,
 }
 
-impl HoldingsByStep {
+impl TimelineProbe {
     pub fn new(step: Duration) -> Self {
         Self { step, opened: None, generator_cores: Vec::new(), servers: Vec::new() }
     }
@@ -33,7 +33,7 @@ impl HoldingsByStep {
     }
 }
 
-impl Probe for HoldingsByStep {
+impl Probe for TimelineProbe {
     fn window_opens(&mut self, deployment: &Deployment<'_>, _: &[i32]) {
         let target = &deployment.resolved.target;
         self.opened = Some((Instant::now(), CpuGauge::of_generator()));
@@ -62,7 +62,7 @@ impl Probe for HoldingsByStep {
         for (_, mut server) in self.servers.drain(..) {
             server.steps.truncate(timeline.steps.len());
             // A dead server holds nothing, which is no trend.
-            server.steps.retain(|holdings| holdings.threads > 0);
+            server.steps.retain(|step| step.threads > 0);
             timeline.servers.push(server);
         }
         Ok(())

@@ -11,7 +11,7 @@ use std::io::{self, BufRead};
 pub(super) const MOST_FRAMES: usize = 256;
 
 /// Gathers stacks under names that are the same in every build.
-pub(super) struct Reader<'a> {
+pub(super) struct StackReader<'a> {
     pub stacks: Stacks,
     secrets: &'a Secrets,
     stable_names: HashMap<String, String>,
@@ -26,7 +26,7 @@ pub(super) struct Coverage {
     pub is_user_only: bool,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> StackReader<'a> {
     pub fn new(secrets: &'a Secrets) -> Self {
         Self { stacks: Stacks::default(), secrets, stable_names: HashMap::new(), go_symbols: GoSymbols::default() }
     }

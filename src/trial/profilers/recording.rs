@@ -2,7 +2,7 @@
 //! as the server's work, and never outlives the trial.
 
 use super::choice::{self, NOT_OURS};
-use super::formats::{Reader, without_processes};
+use super::formats::{StackReader, without_processes};
 use super::go_symbols::is_stripped_go;
 use super::py_spy_log::Missed;
 use crate::error::Context as _;
@@ -24,7 +24,7 @@ const PY_SPY_RATE: f64 = 397.0;
 const V8_RATE: f64 = 1000.0;
 const WALL_RATE: f64 = 97.0;
 /// How long a profiler has to hand its samples over after the window.
-const PATIENCE: Duration = Duration::from_secs(10);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_DECODING: Duration = Duration::from_secs(120);
 const MOST_BYTES: u64 = 512 << 20;
 const NODE_HOOK: (&str, &str) = ("profile.cjs", include_str!("../../../templates/profile/node.cjs"));
@@ -93,7 +93,7 @@ impl Recording {
             own.is_attaching = profiler == Profiler::PySpy;
             own.capture.mode = if has_wall_clock { own.capture.wanted } else { ProfileMode::Cpu };
             for command in own.commands(deployment, &processes, window)? {
-                let stop = Stop { signal: Signal::SIGINT, grace: PATIENCE, run: None, detached: false };
+                let stop = Stop { signal: Signal::SIGINT, grace: HANDOVER_TIMEOUT, run: None, detached: false };
                 own.recorders.push_mut(Keeper::start(deployment.directory, None, None)?).spawn(&command, stop)?;
             }
             if profiler == Profiler::V8 { own.files.write_file("start".as_ref(), b"") } else { Ok(()) }
@@ -190,9 +190,9 @@ impl Recording {
             let wait_until = |is_done: &dyn Fn() -> Result<bool>| {
                 let began = Instant::now();
                 while !is_done()? {
-                    if began.elapsed() > PATIENCE {
-                        let patience = humanize::length(PATIENCE.as_secs_f64());
-                        return Err(Error::Failed(format!("{name} had not finished {patience} after the window")));
+                    if began.elapsed() > HANDOVER_TIMEOUT {
+                        let limit = humanize::length(HANDOVER_TIMEOUT.as_secs_f64());
+                        return Err(Error::Failed(format!("{name} had not finished {limit} after the window")));
                     }
                     deployment.abort.cancel.sleep(Duration::from_millis(20))?;
                 }
@@ -240,7 +240,7 @@ impl Recording {
 
     fn read(&self, deployment: &Deployment<'_>, cores: f64) -> Result<Stacks> {
         let Capture { profiler, mode, .. } = self.capture;
-        let (mut reader, unreadable) = (Reader::new(&deployment.resolved.secrets), "its samples cannot be read");
+        let (mut reader, unreadable) = (StackReader::new(&deployment.resolved.secrets), "its samples cannot be read");
         let follows_gil = (profiler, mode) == (Profiler::PySpy, ProfileMode::Cpu);
         let (sampled_seconds, failed_samples) = self.coverage();
         let mut unsampled = follows_gil.then_some((Stacks::WITHOUT_GIL, sampled_seconds));

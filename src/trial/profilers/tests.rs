@@ -1,9 +1,9 @@
-use super::formats::{Coverage, MOST_FRAMES, Reader, without_processes};
+use super::formats::{Coverage, MOST_FRAMES, StackReader, without_processes};
 use super::names::stable;
 use super::py_spy_log::Missed;
 use crate::plan::secrets::Secrets;
 
-fn lines(reader: &Reader<'_>) -> Vec<String> {
+fn lines(reader: &StackReader<'_>) -> Vec<String> {
     reader.stacks.iter().map(|(frames, count)| format!("{} {count}", frames.collect::<Vec<_>>().join(";"))).collect()
 }
 
@@ -36,7 +36,7 @@ fn names_lose_what_differs_between_builds() {
 fn folded_stacks_are_summed_and_remarks_passed_over() {
     let mut secrets = Secrets::default();
     secrets.add("env.TOKEN", "hunter2-hunter2");
-    let mut reader = Reader::new(&secrets);
+    let mut reader = StackReader::new(&secrets);
     let text =
         "\u{feff}main;a (x.py:1) 3\r\nProfiling done.\nmain;a (x.py:9) 4\n\nmain;hunter2-hunter2 1\nmain;b 0\nc -1";
     reader.folded(text.as_bytes(), |stack| Some(stack)).unwrap();
@@ -46,7 +46,7 @@ fn folded_stacks_are_summed_and_remarks_passed_over() {
 #[test]
 fn a_deep_stack_keeps_its_innermost_calls() {
     let secrets = Secrets::default();
-    let mut reader = Reader::new(&secrets);
+    let mut reader = StackReader::new(&secrets);
     reader.folded(format!("main;{}leaf 1", "again;".repeat(100_000)).as_bytes(), |stack| Some(stack)).unwrap();
     assert_eq!(lines(&reader), [format!("{}leaf 1", "again;".repeat(MOST_FRAMES - 1))]);
 }
@@ -61,7 +61,7 @@ fn py_spys_processes_are_no_functions() {
 #[test]
 fn perfs_samples_are_read_outermost_first() {
     let secrets = Secrets::default();
-    let mut reader = Reader::new(&secrets);
+    let mut reader = StackReader::new(&secrets);
     let text = " 44 10.500000: cpu-clock:u: \n\t  2cac4 Cost::pay (/tmp/my app)\n\t  891f4 [unknown] (/usr/lib/libc.so.6)\n\
                 \tffffffffffffffff [unknown] ([unknown])\n\n 45 12.000000: cpu-clock:u: \n\n";
     assert_eq!(reader.perf_script(text.as_bytes()).unwrap(), Coverage { seconds: 1.5, is_user_only: true });
@@ -74,7 +74,7 @@ fn the_applications_functions_are_told_from_those_of_libraries() {
     std::fs::create_dir(folder.path().join("shop")).unwrap();
     std::fs::write(folder.path().join("shop/__init__.py"), "").unwrap();
     let secrets = Secrets::default();
-    let mut reader = Reader::new(&secrets);
+    let mut reader = StackReader::new(&secrets);
     let folded = format!(
         "run (/v/site-packages/gunicorn/app.py);cart ({}/shop/views.py);deepcopy (/usr/lib/python3.11/copy.py) 1\n\
          emit (node:events:4);next (/a/node_modules/express/router.js);show (file:///a/app.mjs:3:1);(program) 1\n\

@@ -160,9 +160,9 @@ impl ReplyCheck {
             if scope.locals.len() <= *slot {
                 scope.locals.resize(slot + 1, Typed::default());
             }
-            let kept = &mut scope.locals[*slot];
-            (if matches!(select, Select::Whole) { without_line_end(&text) } else { &text }).clone_into(&mut kept.text);
-            kept.of = match (select, &value) {
+            let local = &mut scope.locals[*slot];
+            (if matches!(select, Select::Whole) { without_line_end(&text) } else { &text }).clone_into(&mut local.text);
+            local.of = match (select, &value) {
                 (Select::Path { .. }, Value::String(_)) => Type::String,
                 (_, Value::String(_)) => Type::Unknown,
                 _ => Type::Other,

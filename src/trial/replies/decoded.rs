@@ -2,7 +2,7 @@
 
 use crate::driver::html::Page;
 use crate::driver::json::{self, Decimal};
-use crate::driver::json_walk::{self, Step};
+use crate::driver::json_walk::{self, PathSegment};
 use crate::driver::{EXCERPT_BYTES, Failure, Reply, decompress, decompress_start, string_value};
 use crate::humanize;
 use crate::plan::secrets::Secrets;
@@ -45,11 +45,11 @@ pub(crate) struct DecodedReply<'a, C> {
     /// Hidden in every message about it.
     pub secrets: &'a Secrets,
     content: OnceCell<Result<Cow<'a, [u8]>, Failure>>,
-    document: OnceCell<Result<Document, Rejection>>,
+    document: OnceCell<Result<ParsedJson, Rejection>>,
     page: OnceCell<Result<Page, Failure>>,
 }
 
-struct Document {
+struct ParsedJson {
     exact: Value,
     /// What a JSONPath runs on, if that is not the same.
     rounded: Option<Value>,
@@ -127,7 +127,7 @@ impl<'a, C: Reply> DecodedReply<'a, C> {
             }
             Select::Path { path, can_match_many, text, .. } => {
                 let document = self.document.get_or_init(|| self.decode()).as_ref().map_err(Rejection::clone)?;
-                let Document { exact, rounded } = document;
+                let ParsedJson { exact, rounded } = document;
                 let mut found = query(path, exact, rounded.as_ref())?;
                 // A path that names a field of a message means the last message that has one.
                 if self.reply.is_list_of_messages() && !text.starts_with("$[") {
@@ -150,13 +150,13 @@ impl<'a, C: Reply> DecodedReply<'a, C> {
     }
 
     /// The quick way to a value's text, or to its absence. `None` if it takes the whole document to tell.
-    fn walk(&self, steps: &[Step]) -> Option<Option<&str>> {
+    fn walk(&self, steps: &[PathSegment]) -> Option<Option<&str>> {
         let is_body = self.reply.status().is_some() && !self.reply.is_list_of_messages();
         let content = self.content().ok().filter(|content| is_body && self.reply.value_of(content).is_none())?;
         json_walk::value_at(str::from_utf8(content).ok()?, steps).ok()
     }
 
-    fn decode(&self) -> Result<Document, Rejection> {
+    fn decode(&self) -> Result<ParsedJson, Rejection> {
         let content = self.content()?;
         let exact = match self.value_of(content)? {
             // Redis and PostgreSQL hand over a stored document as a string.
@@ -167,7 +167,7 @@ impl<'a, C: Reply> DecodedReply<'a, C> {
             Some(value) => value,
             None => parsed(content)?,
         };
-        Ok(Document { rounded: json::rounded(&exact), exact })
+        Ok(ParsedJson { rounded: json::rounded(&exact), exact })
     }
 
     /// The length of what `select` has found. A body and a Redis string count bytes, and other text characters.

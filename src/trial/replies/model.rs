@@ -85,11 +85,18 @@ impl ModelChunks {
 
     /// `was_left` says that the plan ended the stream before the server did.
     pub fn finish(self, sent: u64, was_left: bool) -> Result<ModelReply, Failure> {
-        let unfinished =
-            || Cause::StoppedShort.failure("the reply ended with no finish_reason, [DONE] or response.completed");
-        let first = self.first.filter(|_| self.is_finished || was_left).ok_or_else(unfinished)?;
+        let (Some(first), true) = (self.first, self.is_finished || was_left) else {
+            return Err(
+                Cause::StoppedShort.failure("the reply ended with no finish_reason, [DONE] or response.completed")
+            );
+        };
         let tokens = self.usage.unwrap_or(self.with_tokens);
-        Ok(ModelReply { first_token: first - sent, rest: self.last - first, tokens, has_usage: self.usage.is_some() })
+        Ok(ModelReply {
+            first_token: first - sent,
+            generation: self.last - first,
+            tokens,
+            has_usage: self.usage.is_some(),
+        })
     }
 }
 
@@ -156,7 +163,7 @@ mod tests {
         let completed = r#"{"type": "response.completed", "response": {"usage": {"output_tokens": 5}}}"#;
         let at_limit =
             r#"{"type": "response.incomplete", "response": {"incomplete_details": {"reason": "max_output_tokens"}}}"#;
-        let reply = |tokens, has_usage| Ok(ModelReply { first_token: 20, rest: 30, tokens, has_usage });
+        let reply = |tokens, has_usage| Ok(ModelReply { first_token: 20, generation: 30, tokens, has_usage });
         assert_eq!(read(&[created, thought, words, repeated, completed]), reply(5, true));
         assert_eq!(read(&[created, thought, words, repeated, at_limit]), reply(2, false));
         assert_eq!(read(&[created, words, repeated]), Err("stream stopped short".into()));

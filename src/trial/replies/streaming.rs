@@ -19,30 +19,30 @@ use tokio::task::coop::consume_budget;
 /// A stream's rules, compiled.
 pub(crate) struct StreamRules {
     is_of_a_model: bool,
-    only: Option<Test>,
+    only: Option<MessageFilter>,
     pub messages: Option<u64>,
-    until: Option<Test>,
+    until: Option<MessageFilter>,
     /// Something reads the messages afterwards.
     pub keeps: bool,
     /// False in a login, which is no operation.
     pub is_counted: bool,
 }
 
-struct Test {
+struct MessageFilter {
     rule: Match,
     equals: Option<Template>,
     contains: Option<Template>,
 }
 
-/// A test with this call's values in it.
-struct Filled<'a> {
+/// A filter with this call's values in it.
+struct FilledFilter<'a> {
     rule: &'a Match,
     equals: Option<Value>,
     contains: Option<String>,
 }
 
 /// The circumstances of one stream. Times are the timer's.
-pub(crate) struct Reading<'a> {
+pub(crate) struct StreamContext<'a> {
     pub streaming: Streaming,
     /// When its operation was sent, moved on by any think time since. `None` if it has had a first message already.
     pub origin: Option<u64>,
@@ -53,7 +53,7 @@ pub(crate) struct Reading<'a> {
     pub secrets: &'a Secrets,
 }
 
-pub(crate) struct Whole {
+pub(crate) struct FinishedStream {
     pub end: u64,
     pub transcript: Transcript,
     pub model_reply: Option<ModelReply>,
@@ -64,7 +64,7 @@ pub(crate) fn past_deadline() -> Failure {
     Cause::Timeout.failure("the trial is over")
 }
 
-impl Test {
+impl MessageFilter {
     fn compile(rule: &Match, placeholders: &Placeholders) -> Result<Self, String> {
         let equals = rule.equals.as_ref().map(|value| placeholders.json(value)).transpose()?;
         Ok(Self {
@@ -75,7 +75,7 @@ impl Test {
     }
 
     /// A bare `select` asks for the value that the message `sent` has there, if it has one.
-    fn fill(&self, scope: &mut Scope, sent: Option<&[u8]>, secrets: &Secrets) -> Result<Filled<'_>, Failure> {
+    fn fill(&self, scope: &mut Scope, sent: Option<&[u8]>, secrets: &Secrets) -> Result<FilledFilter<'_>, Failure> {
         let mut filled =
             |template: &Option<Template>| template.as_ref().map(|own| own.render_string(scope)).transpose();
         let equals =
@@ -83,7 +83,7 @@ impl Test {
         let contains = filled(&self.contains)?;
         let is_bare = contains.is_none() && !matches!(self.rule.select, Select::Whole);
         let as_sent = || if is_bare { selected(sent?, &self.rule.select, secrets).ok()? } else { None };
-        Ok(Filled { rule: &self.rule, equals: equals.or_else(as_sent), contains })
+        Ok(FilledFilter { rule: &self.rule, equals: equals.or_else(as_sent), contains })
     }
 }
 
@@ -96,7 +96,7 @@ fn selected(message: &[u8], select: &Select, secrets: &Secrets) -> Result<Option
     }
 }
 
-impl Filled<'_> {
+impl FilledFilter<'_> {
     fn admits(&self, message: &Message<'_>, secrets: &Secrets) -> Result<bool, Failure> {
         if self.rule.or_event.as_ref().is_some_and(|name| name.as_bytes() == message.event) {
             return Ok(true);
@@ -113,13 +113,14 @@ impl Filled<'_> {
 
 impl StreamRules {
     pub fn compile(stream: &Stream, placeholders: &Placeholders) -> Result<Self, String> {
-        let test = |rule: &Option<Match>| rule.as_ref().map(|rule| Test::compile(rule, placeholders)).transpose();
+        let filter =
+            |rule: &Option<Match>| rule.as_ref().map(|rule| MessageFilter::compile(rule, placeholders)).transpose();
         let &Stream { is_of_a_model, messages, .. } = stream;
         Ok(Self {
             is_of_a_model,
-            only: test(&stream.only)?,
+            only: filter(&stream.only)?,
             messages,
-            until: test(&stream.until)?,
+            until: filter(&stream.until)?,
             keeps: false,
             is_counted: true,
         })
@@ -129,14 +130,14 @@ impl StreamRules {
     pub async fn read(
         &self,
         connection: &mut AnyConnection,
-        reading: Reading<'_>,
+        context: StreamContext<'_>,
         scope: &mut Scope,
         timer: &impl Timer,
-    ) -> Result<Whole, Failure> {
-        let Reading { origin, timeout, secrets, .. } = reading;
-        let only = self.only.as_ref().map(|test| test.fill(scope, connection.sent(), secrets)).transpose()?;
-        let until = self.until.as_ref().map(|test| test.fill(scope, None, secrets)).transpose()?;
-        let mut transcript = Transcript::new(reading.streaming == Streaming::Many && self.messages != Some(1));
+    ) -> Result<FinishedStream, Failure> {
+        let StreamContext { origin, timeout, secrets, .. } = context;
+        let only = self.only.as_ref().map(|filter| filter.fill(scope, connection.sent(), secrets)).transpose()?;
+        let until = self.until.as_ref().map(|filter| filter.fill(scope, None, secrets)).transpose()?;
+        let mut transcript = Transcript::new(context.streaming == Streaming::Many && self.messages != Some(1));
         let mut model = self.is_of_a_model.then(ModelChunks::default);
         let looks_inside = self.keeps || only.is_some() || until.is_some() || model.is_some();
         let began = timer.now();
@@ -153,7 +154,7 @@ impl StreamRules {
             }
             // One read can hold thousands of messages, and the thread's other workers need their turns.
             consume_budget().await;
-            if end > reading.deadline {
+            if end > context.deadline {
                 return Err(Cause::Timeout
                     .failure("the stream had no end; give it `messages` or `until`, or raise `connection.timeout`"));
             }
@@ -201,6 +202,6 @@ impl StreamRules {
         }
         let model_reply = model.map(|model| model.finish(origin.unwrap_or(began), has_ended)).transpose()?;
         let model_reply = if self.is_counted { model_reply } else { None };
-        Ok(Whole { end, transcript: transcript.with_head_of(connection), model_reply })
+        Ok(FinishedStream { end, transcript: transcript.with_head_of(connection), model_reply })
     }
 }

@@ -5,9 +5,9 @@ use super::ports::{require_free, require_free_socket};
 use crate::driver::DriverContext;
 use crate::load::Lockstep;
 use crate::plan::Resolved;
-use crate::plan::server::{Action, Run, Step};
+use crate::plan::server::{Action, PreparationStep, Run};
 use crate::process::{self, Finished, Keeper, RunDirectory};
-use crate::trial::calls::caller::{Caller, Identity};
+use crate::trial::calls::caller::{Caller, TrialIdentity};
 use crate::trial::calls::connection::Connection;
 use crate::trial::calls::scenario::Scenario;
 use crate::trial::layout::{Layout, Peer};
@@ -24,7 +24,7 @@ pub(crate) struct Deployment<'a> {
     pub resolved: &'a Resolved,
     pub layout: Layout<'a>,
     pub abort: AbortCheck<'a>,
-    pub identity: Identity,
+    pub identity: TrialIdentity,
     pub driver_context: DriverContext,
     /// In the order of the target's servers.
     pub keepers: Vec<Keeper>,
@@ -77,7 +77,7 @@ impl<'a> Deployment<'a> {
             resolved,
             layout: Layout::new(resolved, dirs, &runner.addresses, process::free_port)?,
             abort: AbortCheck::new(cancel, run.path()),
-            identity: Identity { seed, token: trial_token() },
+            identity: TrialIdentity { seed, token: trial_token() },
             driver_context: DriverContext { custom: runner.custom.clone(), trace: None },
             keepers,
             peers: Vec::new(),
@@ -117,7 +117,7 @@ impl<'a> Deployment<'a> {
         Ok(lockstep.meet(0, self.abort.cancel)?.is_some())
     }
 
-    pub fn set_up<'s>(&mut self, position: usize, steps: impl IntoIterator<Item = &'s Step>) -> Result<()> {
+    pub fn set_up<'s>(&mut self, position: usize, steps: impl IntoIterator<Item = &'s PreparationStep>) -> Result<()> {
         for step in steps {
             match &step.action {
                 Action::Run(run) => self.run_to_success(position, run)?,

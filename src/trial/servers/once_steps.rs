@@ -2,7 +2,7 @@
 
 use super::deployment::Deployment;
 use crate::error::Context as _;
-use crate::plan::server::Step;
+use crate::plan::server::PreparationStep;
 use crate::process::RunDirectory;
 use crate::schedule::derive_seed;
 use crate::trial::layout::Prepared;
@@ -32,7 +32,7 @@ impl TrialRunner {
 impl Deployment<'_> {
     fn run_once_steps(&mut self) -> Result<()> {
         let servers = &self.resolved.target.servers;
-        let is_once = |step: &Step| step.once;
+        let is_once = |step: &PreparationStep| step.once;
         let seeded = servers.iter().rposition(|server| server.seed.iter().any(is_once)).map_or(0, |last| last + 1);
         for (position, server) in servers.iter().enumerate() {
             if position < seeded {

@@ -35,7 +35,7 @@ pub(super) struct Response {
     awaiting: Awaiting,
     /// Heads mostly repeat until their date changes, and comparing one costs far less than parsing it.
     last_head: Vec<u8>,
-    last_fields: Fields,
+    last_fields: HeadSummary,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -164,13 +164,13 @@ impl Response {
     }
 
     /// The length of the head that `rest` starts with, and what it says.
-    fn head_at(&mut self, rest: &[u8]) -> Result<Option<(usize, Fields)>, Failure> {
+    fn head_at(&mut self, rest: &[u8]) -> Result<Option<(usize, HeadSummary)>, Failure> {
         if !self.last_head.is_empty() && rest.starts_with(&self.last_head) {
             return Ok(Some((self.last_head.len(), self.last_fields)));
         }
         let mut room = [MaybeUninit::uninit(); MAX_HEADERS];
         let Some((length, head)) = parse_head(rest, &mut room)? else { return Ok(None) };
-        self.last_fields = Fields::of(&head);
+        self.last_fields = HeadSummary::of(&head);
         self.last_head.clear();
         if length <= MOST_REMEMBERED_BYTES {
             self.last_head.extend_from_slice(&rest[..length]);
@@ -200,15 +200,15 @@ impl Response {
             (Some(_), _) if !is_1_1 => return Err(Failure::protocol("an HTTP/1.0 reply has a Transfer-Encoding")),
             (Some(true), length) => {
                 // With both, the two ends may disagree on where the next response starts.
-                self.keep_alive &= length == Length::Absent;
+                self.keep_alive &= length == ContentLength::Absent;
                 Awaiting::ChunkSize
             }
-            (Some(false), _) | (None, Length::Absent) => {
+            (Some(false), _) | (None, ContentLength::Absent) => {
                 self.keep_alive = false;
                 Awaiting::Close
             }
-            (None, Length::Stated(length)) => Awaiting::Body(self.admit(length)?),
-            (None, Length::Invalid) => return Err(Failure::protocol("Content-Length is not one whole number")),
+            (None, ContentLength::Stated(length)) => Awaiting::Body(self.admit(length)?),
+            (None, ContentLength::Invalid) => return Err(Failure::protocol("Content-Length is not one whole number")),
         };
         Ok(true)
     }
@@ -216,10 +216,10 @@ impl Response {
 
 /// What a head says about framing and about the connection.
 #[derive(Clone, Copy, Debug, Default)]
-struct Fields {
+struct HeadSummary {
     code: Option<u16>,
     is_1_1: bool,
-    length: Length,
+    length: ContentLength,
     /// Whether the last transfer coding is `chunked`, if there is any.
     chunked: Option<bool>,
     close: bool,
@@ -229,14 +229,14 @@ struct Fields {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Length {
+enum ContentLength {
     #[default]
     Absent,
     Stated(u64),
     Invalid,
 }
 
-impl Fields {
+impl HeadSummary {
     fn of(head: &httparse::Response<'_, '_>) -> Self {
         let mut fields = Self { code: head.code, is_1_1: head.version == Some(1), ..Self::default() };
         for header in &*head.headers {
@@ -245,9 +245,9 @@ impl Fields {
             if is("content-length") {
                 for item in items() {
                     fields.length = match (fields.length, decimal(item)) {
-                        (Length::Absent, Some(length)) => Length::Stated(length),
-                        (Length::Stated(earlier), Some(length)) if earlier == length => continue,
-                        _ => Length::Invalid,
+                        (ContentLength::Absent, Some(length)) => ContentLength::Stated(length),
+                        (ContentLength::Stated(earlier), Some(length)) if earlier == length => continue,
+                        _ => ContentLength::Invalid,
                     };
                 }
             } else if is("connection") {

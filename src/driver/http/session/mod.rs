@@ -11,7 +11,7 @@ mod hpack;
 mod reply;
 mod state;
 
-pub(in crate::driver) use {fields::Fields, head::Head, head::describe, reply::Reply};
+pub(in crate::driver) use {fields::Fields, head::Head, head::describe, reply::Http2Reply};
 
 use crate::driver::interface::{Effect, Endpoint, Failure, Scope, without_effect};
 use crate::driver::limits::OWN_BYTES;
@@ -73,7 +73,7 @@ impl Session {
         }
     }
 
-    pub fn reply(&self) -> &Reply {
+    pub fn reply(&self) -> &Http2Reply {
         &self.state.reply
     }
 
@@ -88,7 +88,7 @@ impl Session {
     }
 
     /// Reads on until the [`reply`](Self::reply) is enough, or to its end. True at the end.
-    pub async fn read_until(&mut self, is_enough: impl Fn(&Reply) -> bool) -> Result<bool, Failure> {
+    pub async fn read_until(&mut self, is_enough: impl Fn(&Http2Reply) -> bool) -> Result<bool, Failure> {
         let is_done = |state: &State| state.reply.is_whole || is_enough(&state.reply);
         poll_fn(|cx| self.poll_until(cx, is_done)).await;
         match &self.state.failure {

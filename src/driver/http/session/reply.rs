@@ -7,7 +7,7 @@ use crate::driver::limits::{MAX_REPLY_BYTES, MemoryReservation, reply_too_large}
 use crate::driver::parsing::decimal;
 
 #[derive(Default)]
-pub(in crate::driver) struct Reply {
+pub(in crate::driver) struct Http2Reply {
     pub status: Option<u16>,
     pub headers: Fields,
     pub body: Vec<u8>,
@@ -20,7 +20,7 @@ pub(in crate::driver) struct Reply {
     reservation: MemoryReservation,
 }
 
-impl Reply {
+impl Http2Reply {
     pub fn header(&self, name: &str) -> Option<String> {
         joined(self.headers.all(name).chain(self.trailers.all(name)))
     }

@@ -3,7 +3,7 @@
 use super::fields::Fields;
 use super::frame::{self, ACK, END_HEADERS, END_STREAM, Frame, MOST_31_BITS, MOST_PAYLOAD};
 use super::hpack::{self, Decoder, Encoder};
-use super::reply::Reply;
+use super::reply::Http2Reply;
 use crate::driver::http::headers::MAX_HEAD_BYTES;
 use crate::driver::interface::{Effect, Failure};
 use crate::driver::limits::OWN_BYTES;
@@ -22,7 +22,7 @@ const MOST_RESETS: u32 = 100;
 #[derive(Default)]
 pub(super) struct State {
     pub output: Vec<u8>,
-    pub reply: Reply,
+    pub reply: Http2Reply,
     /// Of the stream, or of the whole connection.
     pub failure: Option<Failure>,
     /// The server's settings have come, and allow a stream.

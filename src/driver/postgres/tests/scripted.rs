@@ -1,7 +1,7 @@
 //! Against messages made here: faults, and framing under damage.
 
 use crate::driver::built_in::BuiltIn as _;
-use crate::driver::postgres::messages::Answer;
+use crate::driver::postgres::messages::BatchResult;
 use crate::driver::postgres::{EXECUTE_AND_SYNC, Postgres, rows};
 use crate::driver::tests::{Dialogue, Mock, Step, Target, account, damaged, failed, fed_in_pieces};
 use crate::driver::{Effect, Settings};
@@ -105,7 +105,7 @@ fn what_cannot_be_prepared_is_refused() {
 
 /// An answer's length, its count of rows, and its value under the columns `a` and `b`.
 fn read(bytes: &[u8], step: usize) -> Result<Option<(usize, u64, Option<Value>)>, String> {
-    let mut answer = Answer::default();
+    let mut answer = BatchResult::default();
     let columns = rows::columns(&description(&["a", "b"])).unwrap();
     let end = fed_in_pieces(bytes, step, |input| answer.advance(input))?;
     Ok(end.map(|()| (answer.read, answer.rows, rows::decode(&bytes[answer.row_data], &columns))))
