@@ -42,7 +42,7 @@ impl StreamTally {
             StreamEvent::Next { gap: Some(gap) } if is_sample && at - gap < window.end => self.gaps.record(gap),
             StreamEvent::Reply(reply) => {
                 let (counts, time_per_token) = self.tokens.get_or_insert_default();
-                let each = reply.barrier.checked_div(reply.tokens.saturating_sub(1));
+                let each = reply.generation.checked_div(reply.tokens.saturating_sub(1));
                 if is_sample && let Some(each) = each {
                     time_per_token.record(each);
                 }

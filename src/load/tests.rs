@@ -325,7 +325,7 @@ fn the_window_follows_a_warm_up_that_ends_when_latency_is_steady() {
     for rate in [None, Some(100.0)] {
         let spec = Spec { warms_until_steady: true, ..spec(1, rate, 60_000, 1000) };
         let trial = simulate_with(&spec, &server(1, 10), async |control| {
-            let (mut warmup, gate) = (warmup::Warmup::default(), Instant::now());
+            let (mut warmup, gate) = (warmup::WarmupDetector::default(), Instant::now());
             while control.warmup.end().is_none() {
                 sleep(ms(5)).await;
                 warmup.sample(&control.warmup, gate.elapsed().as_nanos() as u64, 0..60_000_000_000);

@@ -24,7 +24,7 @@ const OLDEST: Duration = Duration::from_secs(240);
 
 /// Whether this is how a server answers someone who is not logged in.
 fn is_refusal(cause: &Cause) -> bool {
-    matches!(cause, Cause::Status(300..400 | 401 | 403) | Cause::WrongReply | Cause::Redirect)
+    matches!(cause, Cause::Status(300..=399 | 401 | 403) | Cause::WrongReply | Cause::Redirect)
 }
 
 impl TrialRunner {
