@@ -47,7 +47,8 @@ pub(super) fn read(request: &Value, headers: &[(String, String)]) -> Result<Post
         });
     }
     // Some tools count a GET's headers as its body.
-    match declared.or(size.filter(|_| request["method"] != "GET")) {
+    let size = if request["method"] == "GET" { None } else { size };
+    match declared.or(size) {
         Some(length @ 1..) => Err(format!("its body of {length} bytes is not in the recording")),
         None if header(headers, "transfer-encoding").is_some() => Err("its body is not in the recording".into()),
         _ => Ok(Posted::default()),

@@ -136,14 +136,14 @@ impl Reader<'_> {
             self.draft.seeds.iter().any(|seed| seed.gives().iter().any(|taken| taken == name))
         });
         let chosen = step.keys["http"].get_mut("json").and_then(|body| body.get_mut(parameter));
-        let text = match chosen.filter(|_| select.is_none()) {
+        let text = match (chosen, &select) {
             // The client names the thing.
-            Some(name) => {
+            (Some(name), None) => {
                 let is_number = name.is_number() || spelt(name).starts_with(UNUSED_NUMBERS);
                 *name = if is_number { SEEDED_NUMBER.into() } else { SEEDED_NAME.into() };
                 spelt(name)
             }
-            None => {
+            _ => {
                 step.keys["capture"][&capture] = select.or(is_an_id(parameter).then(|| "$.id".into()))?.into();
                 format!("{{{{captured.{capture}}}}}")
             }
