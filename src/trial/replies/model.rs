@@ -131,7 +131,7 @@ mod tests {
 
     #[test]
     fn the_role_is_no_token_and_the_count_comes_from_usage() {
-        let reply = |rest, tokens, has_usage| Ok(ModelReply { first_token: 20, rest, tokens, has_usage });
+        let reply = |generation, tokens, has_usage| Ok(ModelReply { first_token: 20, generation, tokens, has_usage });
         assert_eq!(read(&[ROLE, WORDS, WORDS, USAGE, "[DONE]"]), reply(20, 5, true));
         assert_eq!(read(&[ROLE, WORDS, WORDS, "[DONE]"]), reply(10, 2, false));
     }
