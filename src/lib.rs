@@ -42,6 +42,8 @@ mod cancel;
 mod error;
 mod git;
 mod humanize;
+mod input;
+mod word_list;
 
 pub use cancel::Cancel;
 #[doc(hidden)]

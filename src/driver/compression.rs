@@ -1,9 +1,9 @@
 //! Undoes the codings of a compressed reply, up to a limit on what comes out.
 
-use super::cpu_limit::CpuLimit;
-use super::{Failure, MAX_REPLY_BYTES};
+use super::interface::Failure;
+use super::limits::{CpuLimit, MAX_REPLY_BYTES};
 use crate::humanize;
-use crate::record::cause;
+use crate::record::Cause;
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use ruzstd::decoding::StreamingDecoder;
 use std::borrow::Cow;
@@ -28,7 +28,7 @@ fn decompress_within<'a>(codings: &str, bytes: &'a [u8], mut cpu: CpuLimit) -> R
         if content.len() > MAX_REPLY_BYTES {
             let limit = humanize::bytes(MAX_REPLY_BYTES as f64);
             let detail = format_args!("once decompressed, the reply is over the limit of {limit}; ask for less");
-            return Err(Failure::unknown(cause::REPLY_TOO_LARGE, detail));
+            return Err(Cause::ReplyTooLarge.failure(detail));
         }
         Ok(content.into())
     })
@@ -55,10 +55,12 @@ fn last_first(codings: &str) -> Result<Vec<String>, Failure> {
 }
 
 fn undo(coding: &str, packed: &[u8], most: usize, out: &mut Vec<u8>, cpu: &mut CpuLimit) -> Result<(), Failure> {
-    let mut input = Input { rest: packed, unchecked: 0, cpu, refusal: None };
+    // The answer to HEAD, and a 304, name the coding of a body that they do not have.
+    if packed.is_empty() {
+        return Ok(());
+    }
+    let mut input = CompressedInput { rest: packed, unchecked: 0, cpu, refusal: None };
     let outcome = match coding {
-        // The answer to HEAD, and a 304, name the coding of a body that they do not have.
-        _ if packed.is_empty() => Ok(()),
         "gzip" | "x-gzip" => each_member(&mut input, most, out, gzip_member),
         "deflate" if has_zlib_header(packed) => fill(ZlibDecoder::new(&mut input), most, out),
         "deflate" => fill(DeflateDecoder::new(&mut input), most, out),
@@ -84,7 +86,7 @@ fn undo(coding: &str, packed: &[u8], most: usize, out: &mut Vec<u8>, cpu: &mut C
 }
 
 /// Compressed bytes, handed out in pieces. A decoder does not return while it reads empty blocks.
-struct Input<'a> {
+struct CompressedInput<'a> {
     rest: &'a [u8],
     /// What has been consumed since the last check.
     unchecked: usize,
@@ -92,7 +94,7 @@ struct Input<'a> {
     refusal: Option<Failure>,
 }
 
-impl BufRead for Input<'_> {
+impl BufRead for CompressedInput<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.unchecked >= BYTES_BETWEEN_CHECKS {
             self.unchecked = 0;
@@ -110,7 +112,7 @@ impl BufRead for Input<'_> {
     }
 }
 
-impl Read for Input<'_> {
+impl Read for CompressedInput<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.fill_buf()?.read(buffer)?;
         self.consume(count);
@@ -129,10 +131,10 @@ fn has_zlib_header(packed: &[u8]) -> bool {
 
 /// A reply may be several of gzip's members or of zstd's frames, one after the other.
 fn each_member(
-    input: &mut Input<'_>,
+    input: &mut CompressedInput<'_>,
     most: usize,
     out: &mut Vec<u8>,
-    read_member: fn(&mut Input<'_>, usize, &mut Vec<u8>) -> io::Result<()>,
+    read_member: fn(&mut CompressedInput<'_>, usize, &mut Vec<u8>) -> io::Result<()>,
 ) -> io::Result<()> {
     for _ in 0..MAX_MEMBERS {
         read_member(input, most, out)?;
@@ -142,15 +144,15 @@ fn each_member(
     }
     let limit = humanize::count(MAX_MEMBERS as u64);
     let detail = format_args!("the reply is compressed in over the limit of {limit} pieces; have it compressed as one");
-    input.refusal = Some(Failure::unknown(cause::REPLY_TOO_LARGE, detail));
+    input.refusal = Some(Cause::ReplyTooLarge.failure(detail));
     Ok(())
 }
 
-fn gzip_member(input: &mut Input<'_>, most: usize, out: &mut Vec<u8>) -> io::Result<()> {
+fn gzip_member(input: &mut CompressedInput<'_>, most: usize, out: &mut Vec<u8>) -> io::Result<()> {
     fill(GzDecoder::new(input), most, out)
 }
 
-fn zstd_frame(input: &mut Input<'_>, most: usize, out: &mut Vec<u8>) -> io::Result<()> {
+fn zstd_frame(input: &mut CompressedInput<'_>, most: usize, out: &mut Vec<u8>) -> io::Result<()> {
     if let [0x50..=0x5f, 0x2a, 0x4d, 0x18, a, b, c, d, ref rest @ ..] = *input.rest {
         let skipped = u32::from_le_bytes([a, b, c, d]) as usize;
         input.rest = rest.get(skipped..).ok_or(io::ErrorKind::UnexpectedEof)?;
@@ -200,7 +202,11 @@ mod tests {
             ("gzip, identity, br", brotli(&gzip(TEXT))),
         ] {
             assert_eq!(decompress(codings, &packed).unwrap(), TEXT, "{codings}");
-            assert_eq!(decompress(codings, &packed[..packed.len() - 2]).unwrap_err().cause, UNREADABLE, "{codings}");
+            assert_eq!(
+                decompress(codings, &packed[..packed.len() - 2]).unwrap_err().cause.to_string(),
+                UNREADABLE,
+                "{codings}"
+            );
             assert!(decompress(codings, &[]).unwrap().is_empty());
         }
     }
@@ -210,7 +216,7 @@ mod tests {
         let packed = [&b"\0\0\0\xff\xff".repeat(10_000)[..], b"\x01\0\0\xff\xff"].concat();
         assert!(decompress("deflate", &packed).unwrap().is_empty());
         let failure = decompress_within("deflate", &packed, CpuLimit::of(std::time::Duration::ZERO)).unwrap_err();
-        assert!(failure.cause == cause::REPLY_TOO_LARGE && failure.detail.contains("CPU time"), "{failure}");
+        assert!(failure.cause.to_string() == "reply too large" && failure.detail.contains("CPU time"), "{failure}");
     }
 
     #[test]
@@ -221,12 +227,12 @@ mod tests {
             ("gzip", TEXT, UNREADABLE, "says that it is gzip"),
             ("br,br,br,br,br", TEXT, UNREADABLE, "more than 4 times"),
             ("br", b"\x11\x1e", UNREADABLE, "over 16 MiB"),
-            ("gzip", &gzip(b"").repeat(MAX_MEMBERS + 1), cause::REPLY_TOO_LARGE, "limit of 20,000"),
-            ("zstd", &b"\x50\x2a\x4d\x18\0\0\0\0".repeat(MAX_MEMBERS + 1), cause::REPLY_TOO_LARGE, "limit of 20,000"),
-            ("gzip", &too_large, cause::REPLY_TOO_LARGE, "once decompressed"),
+            ("gzip", &gzip(b"").repeat(MAX_MEMBERS + 1), "reply too large", "limit of 20,000"),
+            ("zstd", &b"\x50\x2a\x4d\x18\0\0\0\0".repeat(MAX_MEMBERS + 1), "reply too large", "limit of 20,000"),
+            ("gzip", &too_large, "reply too large", "once decompressed"),
         ] {
             let failure = decompress(codings, packed).unwrap_err();
-            assert!(failure.cause == cause && failure.detail.contains(words), "{failure}");
+            assert!(failure.cause.to_string() == cause && failure.detail.contains(words), "{failure}");
         }
         assert_eq!(decompress_start("gzip", &too_large[..500], 9), Some(vec![0; 9]));
     }

@@ -3,10 +3,10 @@
 //! By the standard, each tag looks through all open elements, and each paragraph opens every unclosed `<b>` again.
 //! So a small page can take quadratic time and memory.
 
-use super::Failure;
-use super::cpu_limit::CpuLimit;
+use super::interface::Failure;
+use super::limits::CpuLimit;
 use crate::humanize;
-use crate::record::cause;
+use crate::record::Cause;
 use html5ever::TokenizerResult;
 use html5ever::tokenizer::{BufferQueue, Token, TokenSink, TokenSinkResult, Tokenizer, TokenizerOpts};
 use html5ever::tree_builder::{TreeBuilder, TreeSink};
@@ -55,7 +55,7 @@ impl Page {
         };
         // The tokenizer would look for a byte order mark at the start of every piece.
         let tokenizer = Tokenizer::new(builder, TokenizerOpts { discard_bom: false, ..Default::default() });
-        let mut rest = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let mut rest = crate::input::without_bom(text);
         let input = BufferQueue::default();
         while !rest.is_empty() && tokenizer.sink.refusal.get().is_none() {
             let (piece, after) = rest.split_at(rest.floor_char_boundary(BYTES_BETWEEN_CHECKS));
@@ -152,7 +152,7 @@ impl TokenSink for LimitedBuilder {
         }
         let result = self.builder.process_token(token, line);
         if let Err(detail) = self.check_new_nodes() {
-            self.refusal.get_or_init(|| Failure::unknown(cause::REPLY_TOO_LARGE, detail));
+            self.refusal.get_or_init(|| Cause::ReplyTooLarge.failure(detail));
         }
         result
     }
@@ -174,7 +174,7 @@ mod tests {
 
     fn refusal(text: &str) -> String {
         let failure = Page::parse(text).err().unwrap();
-        assert_eq!(failure.cause, cause::REPLY_TOO_LARGE);
+        assert_eq!(failure.cause.to_string(), "reply too large");
         failure.detail
     }
 

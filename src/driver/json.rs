@@ -3,13 +3,14 @@
 //! serde_json's `arbitrary_precision` would change how every crate of the program reads floats. So a number that a
 //! [`Value`] would respell is kept as an object of one reserved key, which only this module looks into.
 
-use super::Failure;
+use super::interface::Failure;
 use crate::humanize;
-use crate::record::cause;
+use crate::record::Cause;
 use serde::de::{Error as _, IgnoredAny};
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 use std::borrow::Cow;
-use std::fmt;
 
 const DIGITS: &str = "$kneepoint::digits";
 /// The most values that are built of one reply. Two bytes of text can take hundreds as a [`Value`].
@@ -22,7 +23,7 @@ pub(crate) fn check_count(values: usize) -> Result<(), Failure> {
     }
     let limit = humanize::count(MAX_VALUES as u64);
     let detail = format_args!("reading the reply takes over the limit of {limit} values; ask for less");
-    Err(Failure::unknown(cause::REPLY_TOO_LARGE, detail))
+    Err(Cause::ReplyTooLarge.failure(detail))
 }
 
 /// Refuses a list or an object of more than [`MAX_VALUES`], without building it.
@@ -116,50 +117,37 @@ fn would_be_respelt(token: &[u8]) -> bool {
     }
 }
 
-fn kept_digits(value: &Value) -> Option<&str> {
+fn exact_digits(value: &Value) -> Option<&str> {
     value.as_object().filter(|members| members.len() == 1)?.get(DIGITS)?.as_str()
 }
 
 /// A number as the server spelt it.
 pub(crate) fn digits(value: &Value) -> Option<Cow<'_, str>> {
-    value.as_number().map(|number| number.to_string().into()).or_else(|| kept_digits(value).map(Cow::from))
+    value.as_number().map(|number| number.to_string().into()).or_else(|| exact_digits(value).map(Cow::from))
 }
 
-fn keeps_digits(value: &Value) -> bool {
+fn has_exact_digits(value: &Value) -> bool {
     match value {
-        Value::Array(items) => items.iter().any(keeps_digits),
-        Value::Object(members) => kept_digits(value).is_some() || members.values().any(keeps_digits),
+        Value::Array(items) => items.iter().any(has_exact_digits),
+        Value::Object(members) => exact_digits(value).is_some() || members.values().any(has_exact_digits),
         _ => false,
     }
 }
 
 /// The value as compact JSON.
 pub(crate) fn text(value: &Value) -> String {
-    AsWritten(value).to_string()
+    serde_json::to_string(&AsWritten(value)).expect("a value's keys are strings")
 }
 
 struct AsWritten<'a>(&'a Value);
 
-impl fmt::Display for AsWritten<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let comma = |position: usize| if position == 0 { "" } else { "," };
-        match (kept_digits(self.0), self.0) {
-            (Some(digits), _) => f.write_str(digits),
-            (_, Value::Array(items)) => {
-                f.write_str("[")?;
-                for (position, item) in items.iter().enumerate() {
-                    write!(f, "{}{}", comma(position), AsWritten(item))?;
-                }
-                f.write_str("]")
-            }
-            (_, Value::Object(members)) => {
-                f.write_str("{")?;
-                for (position, (name, member)) in members.iter().enumerate() {
-                    write!(f, "{}{}:{}", comma(position), Value::from(&**name), AsWritten(member))?;
-                }
-                f.write_str("}")
-            }
-            (_, other) => write!(f, "{other}"),
+impl Serialize for AsWritten<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match (exact_digits(self.0).and_then(|digits| serde_json::from_str::<&RawValue>(digits).ok()), self.0) {
+            (Some(number), _) => number.serialize(out),
+            (_, Value::Array(items)) => out.collect_seq(items.iter().map(AsWritten)),
+            (_, Value::Object(members)) => out.collect_map(members.iter().map(|(name, own)| (name, AsWritten(own)))),
+            (_, other) => other.serialize(out),
         }
     }
 }
@@ -167,14 +155,14 @@ impl fmt::Display for AsWritten<'_> {
 /// The value with the nearest float for each number that was kept, for a JSONPath to compare. `None` if it has none.
 pub(crate) fn rounded(value: &Value) -> Option<Value> {
     fn round(value: &Value) -> Value {
-        match (kept_digits(value), value) {
+        match (exact_digits(value), value) {
             (Some(digits), _) => digits.parse().ok().map(|float: f64| float.clamp(f64::MIN, f64::MAX)).into(),
             (_, Value::Array(items)) => items.iter().map(round).collect(),
             (_, Value::Object(members)) => members.iter().map(|(key, member)| (key.clone(), round(member))).collect(),
             _ => value.clone(),
         }
     }
-    keeps_digits(value).then(|| round(value))
+    has_exact_digits(value).then(|| round(value))
 }
 
 /// A number's exact value, the same however it is spelt.

@@ -1,5 +1,7 @@
 //! The one list of protocols, and the plain facts by which the rest of Kneepoint tells them apart.
 
+use super::interface::Settings;
+
 /// Calls the macro `$then` with `{ $arguments }` and the table. A row is a plan's key, which is also the name of the
 /// protocol's folder, then the type of a call, the drivers in the order they are tried, and the [`Protocol`] facts.
 macro_rules! with_protocols {
@@ -10,7 +12,7 @@ macro_rules! with_protocols {
                 title: "HTTP",
                 settings: &["username", "password", "tls", "ca", "http2", "headers", "cookies", "follow_redirects"],
                 reply_parts: &[Status, Headers],
-                session: Session::Never,
+                session: SessionKind::Never,
                 may_close_after_reply: true,
                 has_streams: true,
             }
@@ -18,7 +20,7 @@ macro_rules! with_protocols {
                 title: "WebSocket",
                 settings: &["username", "password", "tls", "ca", "headers", "cookies", "follow_redirects"],
                 reply_parts: &[Status, Headers],
-                session: Session::AfterWorkerSetup,
+                session: SessionKind::AfterWorkerSetup,
                 may_close_after_reply: true,
                 has_streams: true,
                 waits_for_one_message: true,
@@ -30,7 +32,7 @@ macro_rules! with_protocols {
                 title: "gRPC",
                 settings: &["tls", "ca", "http2", "headers", "protos"],
                 reply_parts: &[Headers],
-                session: Session::Never,
+                session: SessionKind::Never,
                 is_always_http2: true,
                 has_streams: true,
             }
@@ -60,7 +62,7 @@ macro_rules! with_protocols {
                 title: "a custom driver",
                 settings: &["username", "password", "database"],
                 reply_parts: &[Status, Headers, Rows],
-                session: Session::AfterWorkerSetup,
+                session: SessionKind::AfterWorkerSetup,
                 has_unix_sockets: false,
             }
         }
@@ -76,7 +78,7 @@ pub(crate) struct Protocol {
     /// The keys of `connection` that it reads, beyond those that apply to every protocol.
     pub settings: &'static [&'static str],
     pub reply_parts: &'static [ReplyPart],
-    pub session: Session,
+    pub session: SessionKind,
     /// Its servers may close every connection after one reply.
     pub may_close_after_reply: bool,
     pub is_always_http2: bool,
@@ -101,7 +103,7 @@ pub(crate) enum ReplyPart {
 
 /// When a connection holds state that a new one would lack.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Session {
+pub(crate) enum SessionKind {
     /// A login travels with each call, in cookies and tokens.
     Never,
     AfterWorkerSetup,
@@ -114,7 +116,7 @@ const DEFAULTS: Protocol = Protocol {
     title: "",
     settings: &[],
     reply_parts: &[],
-    session: Session::Always,
+    session: SessionKind::Always,
     may_close_after_reply: false,
     is_always_http2: false,
     has_streams: false,
@@ -134,3 +136,29 @@ macro_rules! facts {
     };
 }
 with_protocols!(facts! {});
+
+impl Settings {
+    /// A setting that was silently ignored would make the report describe a run that never happened.
+    pub(super) fn refuse_unused(&self, protocol: &Protocol) -> Result<(), String> {
+        if self.socket.is_some() && !protocol.has_unix_sockets {
+            return Err(format!("{} cannot use a `socket`; let the server listen on a port", protocol.title));
+        }
+        let given = [
+            ("username", self.username.is_some()),
+            ("password", self.password.is_some()),
+            ("database", self.database.is_some()),
+            ("tls", self.tls),
+            ("ca", self.ca.is_some()),
+            ("http2", self.http2),
+            ("cookies", self.cookies.is_some()),
+            ("follow_redirects", self.follow_redirects),
+            ("headers", !self.headers.is_empty()),
+            ("protos", !self.protos.is_empty()),
+            ("repository", self.repository.is_some()),
+        ];
+        match given.iter().find(|(name, is_given)| *is_given && !protocol.settings.contains(name)) {
+            Some((name, _)) => Err(format!("{} does not use `connection.{name}`; remove it", protocol.title)),
+            None => Ok(()),
+        }
+    }
+}

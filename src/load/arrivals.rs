@@ -1,6 +1,6 @@
 //! Which operation comes next, and when it is due: pure functions of a count and a seed.
 
-use super::Spec;
+use super::spec::Spec;
 use crate::record::Arrivals;
 use crate::schedule::Burst;
 use rand::SeedableRng as _;
@@ -63,10 +63,10 @@ impl DueTimes {
     }
 
     pub fn with_burst(self, spec: &Spec) -> Self {
-        let terms = |(burst, rate): (Burst, f64)| {
+        let timing = |(burst, rate): (Burst, f64)| {
             [(spec.warmup + burst.after).as_nanos() as f64, burst.length.as_nanos() as f64, burst.rate / rate]
         };
-        Self { burst: spec.burst.zip(spec.rate).map(terms), ..self }
+        Self { burst: spec.burst.zip(spec.rate).map(timing), ..self }
     }
 
     pub fn advance(&mut self) -> u64 {

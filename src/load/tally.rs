@@ -1,14 +1,15 @@
 //! Window accounting. Each load thread owns a tally, and they are merged after the join.
 
 use super::arrivals::Due;
+use super::client::{Attempt, CallError};
+use super::spec::{OperationSpec, Spec};
 use super::steps::{self, Steps};
 use super::streams::{self, StreamEvent, StreamTally};
-use super::{Attempt, CallError, OperationSpec, Spec};
 use crate::record::{
-    BLOCKS, ErrorCause, Generator, Histogram, Objective, OperationRecord, Recorder, Spread, Trial, Worker,
+    BLOCKS, Cause, ErrorCause, Generator, Histogram, Invariant, Objective, OperationRecord, Recorder, Spread, Trial,
+    Worker,
 };
 use indexmap::IndexMap;
-use std::borrow::Cow;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -26,8 +27,8 @@ pub(super) struct Tally {
     /// This thread's workers, by number.
     workers: Vec<(u32, Worker)>,
     open_loop: Option<OpenLoop>,
-    causes: IndexMap<(usize, Cow<'static, str>), Repeated>,
-    broken: IndexMap<(usize, &'static str), Repeated>,
+    causes: IndexMap<(usize, Cause), Repeated>,
+    broken: IndexMap<(usize, Invariant), Repeated>,
     finished: u64,
     renewals: u64,
     warmup_errors: u64,
@@ -78,7 +79,7 @@ pub(crate) struct Measured {
     /// Failed attempts that the server may have acted on, reads too, by operation.
     pub unknown: IndexMap<String, u64>,
     /// Replies that broke an invariant in any phase, by operation and invariant.
-    pub broken: IndexMap<(String, &'static str), Repeated>,
+    pub broken: IndexMap<(String, Invariant), Repeated>,
 }
 
 fn note<K: std::hash::Hash + Eq>(seen: &mut IndexMap<K, Repeated>, key: K, count: u64, details: &str) {
@@ -116,12 +117,15 @@ impl Tally {
         self.last_end = self.last_end.max(attempt.end);
         if is_sample {
             self.sample(due, attempt.end);
-            let steps = self.operations[due.operation].steps.iter_mut().zip(attempt.step_lengths);
-            steps.for_each(|(recorder, &length)| recorder.record(length));
+            for (recorder, &length) in self.operations[due.operation].steps.iter_mut().zip(attempt.step_lengths) {
+                recorder.record(length);
+            }
             if let Some(open_loop) = &mut self.open_loop {
                 open_loop.lateness.record(sent.saturating_sub(due.time + due.waited));
                 open_loop.service.record(attempt.end - sent);
-                open_loop.steps.iter_mut().for_each(|steps| steps.record(&self.window, due, sent, attempt));
+                if let Some(steps) = &mut open_loop.steps {
+                    steps.record(&self.window, due, sent, attempt);
+                }
             }
         }
         match &attempt.error {
@@ -146,13 +150,13 @@ impl Tally {
     pub fn record_unsent(&mut self, due: Due, end: u64) {
         if due.time < end && end > self.window.start {
             self.operations[due.operation].unsent += 1;
-            self.operations[due.operation]
-                .stream
-                .iter_mut()
-                .for_each(|stream| stream.first_message.record(end - due.time));
+            if let Some(stream) = &mut self.operations[due.operation].stream {
+                stream.first_message.record(end - due.time);
+            }
             self.sample(due, end);
-            let steps = self.open_loop.as_mut().and_then(|open_loop| open_loop.steps.as_mut());
-            steps.into_iter().for_each(|steps| steps.record_unsent(&self.window, due));
+            if let Some(OpenLoop { steps: Some(steps), .. }) = &mut self.open_loop {
+                steps.record_unsent(&self.window, due);
+            }
         } else if let Some(open_loop) = &mut self.open_loop {
             open_loop.due += u64::from(self.window.contains(&due.time));
         }
@@ -187,7 +191,7 @@ impl Tally {
             worker.errors += 1;
             let mut key = (operation, error.cause.clone());
             if self.causes.len() >= MOST_CAUSES && !self.causes.contains_key(&key) {
-                key.1 = "other".into();
+                key.1 = Cause::Other("other".into());
             }
             note(&mut self.causes, key, 1, &error.details);
         }
@@ -236,12 +240,12 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
     let (mut causes, mut broken) = (IndexMap::new(), IndexMap::new());
     let name = |operation: &usize| spec.operations[*operation].name.clone();
     for tally in tallies {
-        tally.causes.iter().for_each(|((operation, cause), seen)| {
-            note(&mut causes, (name(operation), cause), seen.count, &seen.first)
-        });
-        tally.broken.iter().for_each(|((operation, invariant), seen)| {
-            note(&mut broken, (name(operation), *invariant), seen.count, &seen.first)
-        });
+        for ((operation, cause), seen) in &tally.causes {
+            note(&mut causes, (name(operation), cause), seen.count, &seen.first);
+        }
+        for ((operation, invariant), seen) in &tally.broken {
+            note(&mut broken, (name(operation), *invariant), seen.count, &seen.first);
+        }
     }
     let mut workers: Vec<_> = tallies.iter().flat_map(|tally| &tally.workers).collect();
     workers.sort_by_key(|(number, _)| number);
@@ -288,12 +292,5 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
         operations,
         ..Trial::default()
     };
-    Measured {
-        trial,
-        length: Duration::ZERO,
-        cut_short: None,
-        given_up: total(&|tally| tally.given_up),
-        unknown,
-        broken,
-    }
+    Measured { trial, given_up: total(&|tally| tally.given_up), unknown, broken, ..Measured::default() }
 }

@@ -1,13 +1,17 @@
 //! The engine on a paused clock, against a simulated server whose answers are known in advance.
 
 use super::clock::runtime::RuntimeClock;
+use super::control::Control;
 use super::worker_pool::{Ending, ThreadIndex};
 use super::*;
-use crate::record::Trial;
+use crate::record::{Cause, Objective, Trial};
+use crate::schedule::Burst;
+use std::ops::Range;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -84,19 +88,19 @@ impl Client for Simulated {
                 sleep(ms(server.service)).await;
             }
         };
-        let mut cause = server.failing.contains(&(start / 1_000_000)).then_some("reset");
+        let mut cause = server.failing.contains(&(start / 1_000_000)).then_some(Cause::Reset);
         let think = server.think * 1_000_000;
         for step in 0..server.steps {
             if step > 0 {
                 timer.think_until(timer.now() + think).await;
             }
             if timer.within(timer.now(), server.timeout, pin!(call())).await.is_none() {
-                cause = Some("timeout");
+                cause = Some(Cause::Timeout);
                 break;
             }
         }
         let error = cause
-            .map(|cause| Box::new(CallError { cause: cause.into(), may_have_acted: true, ..CallError::default() }));
+            .map(|cause| Box::new(CallError { cause, details: String::new(), may_have_acted: true, breaks: None }));
         Attempt {
             end: timer.now(),
             error,
@@ -321,7 +325,7 @@ fn the_window_follows_a_warm_up_that_ends_when_latency_is_steady() {
     for rate in [None, Some(100.0)] {
         let spec = Spec { warms_until_steady: true, ..spec(1, rate, 60_000, 1000) };
         let trial = simulate_with(&spec, &server(1, 10), async |control| {
-            let (mut warmup, gate) = (warmup::Warmup::default(), Instant::now());
+            let (mut warmup, gate) = (warmup::WarmupDetector::default(), Instant::now());
             while control.warmup.end().is_none() {
                 sleep(ms(5)).await;
                 warmup.sample(&control.warmup, gate.elapsed().as_nanos() as u64, 0..60_000_000_000);
@@ -344,14 +348,14 @@ fn in_slices(spec: &Spec, servers: [Server; 2]) -> ([Trial; 2], u64) {
 
 fn in_slices_under(spec: &Spec, servers: [Server; 2], controls: &[Arc<Control>; 2]) -> ([Trial; 2], u64) {
     let sides = Lockstep::pair(true, 1).map(|lockstep| Spec { lockstep: Some(lockstep), ..spec.clone() });
-    let terms = lockstep::Terms {
+    let timing = lockstep::PairTiming {
         gate: 0,
         length: spec.window_after(0).end,
         threads: 1,
         is_open_loop: spec.rate.is_some(),
         delay: 0,
     };
-    sides[0].slices().unwrap().open(terms);
+    sides[0].slices().unwrap().open(timing);
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_time().start_paused(true).build_local(Default::default()).unwrap().block_on(async {
         let (clock, gate) = (RuntimeClock::new(), Instant::now());
@@ -404,9 +408,9 @@ fn a_second_of_a_load_in_slices_is_one_of_its_own_time() {
 }
 
 /// 50 a second for 2 s, 200 a second for 1 s, and 50 a second for 3 s.
-fn spiked(patience: u64) -> Spec {
+fn spiked(queue_timeout: u64) -> Spec {
     let burst = Some(Burst { after: ms(2_000), length: ms(1_000), rate: 200.0 });
-    Spec { burst, step: Some(ms(1_000)), patience: Some(ms(patience)), ..spec(4, Some(50.0), 1_000, 6_000) }
+    Spec { burst, step: Some(ms(1_000)), queue_timeout: Some(ms(queue_timeout)), ..spec(4, Some(50.0), 1_000, 6_000) }
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! The runner's side of a load: starts the load threads, opens the gate and watches the window.
 
+use super::client::{CallError, Client};
 use super::clock::{Clock, SystemClock};
-use super::lockstep::Terms;
+use super::control::Control;
+use super::lockstep::PairTiming;
+use super::spec::Spec;
 use super::tally::{self, Measured};
-use super::warmup::Warmup;
+use super::warmup::WarmupDetector;
 use super::worker_pool::{self, Ending, ThreadIndex};
-use super::{CallError, Client, Control, Spec};
 use crate::error::Context as _;
 use crate::record::{AutoWarmup, Second};
 use crate::{Cancel, Error, Result};
@@ -29,7 +31,7 @@ pub(crate) trait Observer {
 }
 
 /// What a load thread tells the runner.
-enum Message {
+enum ThreadEvent {
     AtGate { thread_id: i32 },
     Ended(Result<Ending>),
 }
@@ -48,7 +50,7 @@ pub(crate) fn run<C: Client>(
         let (sender, messages) = mpsc::channel();
         let (gate, gate_time) = watch::channel(None);
         let (control, client, enter) = (&control, &client, &enter);
-        let spawned = (0..threads).try_for_each(|thread| {
+        let spawn = |thread| {
             let (sender, mut gate_time) = (sender.clone(), gate_time.clone());
             let body = move || {
                 let started = enter().and_then(|thread_id| {
@@ -58,34 +60,32 @@ pub(crate) fn run<C: Client>(
                 });
                 let (thread_id, runtime) = match started {
                     Ok(started) => started,
-                    Err(error) => return drop(sender.send(Message::Ended(Err(error)))),
+                    Err(error) => return drop(sender.send(ThreadEvent::Ended(Err(error)))),
                 };
                 let gate = async {
-                    sender.send(Message::AtGate { thread_id }).ok()?;
+                    sender.send(ThreadEvent::AtGate { thread_id }).ok()?;
                     *gate_time.wait_for(Option::is_some).await.ok()?
                 };
-                let ending = runtime.block_on(worker_pool::run(
-                    spec,
-                    ThreadIndex { thread, threads },
-                    clock,
-                    control,
-                    client,
-                    gate,
-                ));
-                drop(sender.send(Message::Ended(ending.or_fail("a load thread failed"))));
+                let index = ThreadIndex { thread, threads };
+                let ending = runtime.block_on(worker_pool::run(spec, index, clock, control, client, gate));
+                drop(sender.send(ThreadEvent::Ended(ending.or_fail("a load thread failed"))));
                 // The thread's CPU time can be read only while it lives.
                 runtime.block_on(async { while gate_time.changed().await.is_ok() {} });
                 // A driver's blocking work gets a moment to leave the trial's directory.
                 runtime.shutdown_timeout(Duration::from_secs(1));
             };
             let thread = std::thread::Builder::new().name(format!("load-{thread}")).spawn_scoped(scope, body);
-            thread.map(drop).or_fail("cannot start a load thread")
-        });
+            thread.or_fail("cannot start a load thread")
+        };
+        let spawned: Result<Vec<_>> = (0..threads).map(spawn).collect();
         drop(sender);
-        let outcome = spawned.and_then(|()| coordinate(spec, clock, control, &messages, &gate, observer, cancel));
+        let outcome =
+            spawned.map(drop).and_then(|()| coordinate(spec, clock, control, &messages, &gate, observer, cancel));
         control.abort.store(true, Ordering::Relaxed);
-        if !matches!(outcome, Ok(Ok(_))) {
-            spec.lockstep.iter().for_each(|lockstep| lockstep.leave(clock.now()));
+        if let Some(lockstep) = &spec.lockstep
+            && !matches!(outcome, Ok(Ok(_)))
+        {
+            lockstep.leave(clock.now());
         }
         outcome
     })
@@ -105,7 +105,9 @@ fn open_gate(spec: &Spec, clock: impl Clock, cancel: &Cancel) -> Result<u64> {
     let (delay, own) = (gate_delay(spec), clock.now() + gate_delay(spec));
     let gate = meet(spec, own, cancel)?.unwrap_or(own);
     let (length, is_open_loop) = (spec.window_after(0).end, spec.rate.is_some());
-    spec.slices().inspect(|slices| slices.open(Terms { gate, length, threads: spec.threads(), is_open_loop, delay }));
+    if let Some(slices) = spec.slices() {
+        slices.open(PairTiming { gate, length, threads: spec.threads(), is_open_loop, delay });
+    }
     Ok(gate)
 }
 
@@ -113,14 +115,14 @@ fn coordinate(
     spec: &Spec,
     clock: impl Clock,
     control: &Control,
-    messages: &mpsc::Receiver<Message>,
+    messages: &mpsc::Receiver<ThreadEvent>,
     gate: &watch::Sender<Option<u64>>,
     observer: &mut impl Observer,
     cancel: &Cancel,
 ) -> Result<Result<Measured, CallError>> {
     let threads = spec.threads() as usize;
     let (mut thread_ids, mut tallies) = (Vec::new(), Vec::new());
-    let (mut opened_at, mut warmup, mut cut_short) = (None, Warmup::default(), None);
+    let (mut opened_at, mut warmup, mut cut_short) = (None, WarmupDetector::default(), None);
     let (mut window_opened, mut window_closed) = (false, false);
     let own_time = || spec.slices().map_or((clock.now(), true), |slices| slices.own_time(clock.now()));
     let now = || own_time().0;
@@ -150,13 +152,16 @@ fn coordinate(
             if now() >= window.end && !std::mem::replace(&mut window_closed, true) {
                 observer.window_closes();
             }
-            std::iter::from_fn(|| control.seconds.take(threads)).for_each(|second| observer.second(second));
+            while let Some(second) = control.seconds.take(threads) {
+                observer.second(second);
+            }
             let elapsed = Duration::from_nanos(now().saturating_sub(opened_at));
             match cancel.check().and_then(|()| observer.keep_going(elapsed, own_time().1)) {
                 Ok(true) => {}
                 Ok(false) => control.halt.store(true, Ordering::Relaxed),
                 Err(error) if spec.step.is_some() && window_opened => {
-                    [&control.halt, &control.cut_short].iter().for_each(|flag| flag.store(true, Ordering::Relaxed));
+                    control.halt.store(true, Ordering::Relaxed);
+                    control.cut_short.store(true, Ordering::Relaxed);
                     cut_short.get_or_insert(error);
                 }
                 Err(error) => return Err(error),
@@ -167,8 +172,8 @@ fn coordinate(
             }
         }
         match messages.recv_timeout(wait) {
-            Ok(Message::AtGate { thread_id }) => thread_ids.push(thread_id),
-            Ok(Message::Ended(ending)) => match ending? {
+            Ok(ThreadEvent::AtGate { thread_id }) => thread_ids.push(thread_id),
+            Ok(ThreadEvent::Ended(ending)) => match ending? {
                 Ending::Measured(tally) => tallies.push(*tally),
                 Ending::SetupFailed(error) => return Ok(Err(error)),
                 Ending::Aborted => return Err(Error::Interrupted),
@@ -180,13 +185,19 @@ fn coordinate(
     if window_opened && !window_closed {
         observer.window_closes();
     }
-    std::iter::from_fn(|| control.seconds.take(1)).for_each(|second| observer.second(second));
+    while let Some(second) = control.seconds.take(1) {
+        observer.second(second);
+    }
     let length = Duration::from_nanos(opened_at.map_or(0, |opened_at| now().saturating_sub(opened_at)));
     let mut measured = Measured { length, cut_short, ..tally::merge(spec, &tallies) };
     measured.trial.slices = spec.slices().map(|slices| slices.slices());
-    measured.trial.auto_warmup = opened_at.filter(|_| spec.warms_until_steady && window_opened).map(|gate| {
-        AutoWarmup { length_ms: (tallies[0].window.start - gate) as f64 / 1e6, steady: control.warmup.end().is_some() }
-    });
+    if let Some(gate) = opened_at
+        && spec.warms_until_steady
+        && window_opened
+    {
+        let length_ms = (tallies[0].window.start - gate) as f64 / 1e6;
+        measured.trial.auto_warmup = Some(AutoWarmup { length_ms, steady: control.warmup.end().is_some() });
+    }
     // What follows a load is work that the other must not meet.
     meet(spec, 0, cancel)?;
     Ok(Ok(measured))

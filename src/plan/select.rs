@@ -2,7 +2,7 @@
 
 use super::source::{At, Mistake};
 use crate::driver::html::Selector;
-use crate::driver::json_walk::{self, Step};
+use crate::driver::json_walk::{self, PathSegment};
 use crate::driver::protocols::{Protocol, ReplyPart};
 use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
@@ -27,7 +27,7 @@ pub(crate) enum Select {
         path: JsonPath,
         can_match_many: bool,
         /// If it is only names and numbers.
-        steps: Option<Vec<Step>>,
+        steps: Option<Vec<PathSegment>>,
     },
     /// The first element that matches: its attribute, or else its text.
     Element {
@@ -44,7 +44,7 @@ pub(crate) enum Select {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Table {
+struct SelectTable {
     css: Option<String>,
     attribute: Option<String>,
     header: Option<String>,
@@ -55,12 +55,18 @@ impl Select {
     pub(super) fn check(written: &Value, protocol: &Protocol, at: &At) -> Result<Self, Mistake> {
         let table = match written {
             Value::String(text) => return Self::path(text, at),
-            Value::Object(_) => Table::deserialize(written).map_err(|error| at.mistake(error))?,
+            Value::Object(_) => SelectTable::deserialize(written).map_err(|error| at.mistake(error))?,
             _ => return Err(at.mistake(SHAPES)),
         };
         let part = match (table.css, table.attribute, table.header) {
             (Some(text), attribute, None) => Self::element(text, attribute, &at.key("css"))?,
-            (None, None, Some(name)) => Self::header(&name, protocol, &at.key("header"))?,
+            (None, None, Some(name)) if protocol.reply_parts.contains(&ReplyPart::Headers) => {
+                Self::Header(name.to_ascii_lowercase())
+            }
+            (None, None, Some(_)) => {
+                let problem = format_args!("a {} reply has no headers; select a part of its content", protocol.key);
+                return Err(at.key("header").mistake(problem));
+            }
             (None, None, None) if table.regex.is_some() => Self::Whole,
             _ => return Err(at.mistake(SHAPES)),
         };
@@ -73,13 +79,6 @@ impl Select {
             at.mistake(format_args!("`{text}` cannot be used as a regex: {why}; correct it"))
         })?;
         Ok(Self::Match { pattern, within: part.into() })
-    }
-
-    pub(super) fn header(name: &str, protocol: &Protocol, at: &At) -> Result<Self, Mistake> {
-        match protocol.reply_parts.contains(&ReplyPart::Headers) {
-            true => Ok(Self::Header(name.to_ascii_lowercase())),
-            false => Err(at.mistake(format_args!("a {} reply has no headers; use `select`", protocol.key))),
-        }
     }
 
     fn element(text: String, attribute: Option<String>, at: &At) -> Result<Self, Mistake> {

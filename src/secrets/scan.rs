@@ -1,8 +1,8 @@
 //! Finds the parts of a text that may be secrets, by the names beside them and by their shapes.
 
-use super::marker;
 use super::names::{self, NameKind};
-use regex::Regex;
+use super::{marker, nested};
+use regex::{Regex, regex};
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -11,12 +11,15 @@ use std::sync::LazyLock;
 pub(super) enum Origin {
     /// A variable, the environment, a header, a command or a written file. Any random word there may be a key.
     Setting,
+    /// The query of a URL, where many APIs take their key as `key`.
+    Query,
     /// The rest of a plan, where a random word is more often a record's id.
     Request,
     /// A reply, a log or a message, which is mostly prose.
     Output,
 }
 
+const SHORTEST_KEY_IN_A_QUERY: usize = 4;
 const SHORTEST_TOKEN: usize = 8;
 const SHORTEST_RANDOM: usize = 12;
 const SCHEMES: [&str; 6] = ["bearer ", "basic ", "token ", "digest ", "apikey ", "bot "];
@@ -50,7 +53,6 @@ static CLIENT_PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
 static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     let shapes = [
         r#"https?://([^ \t\r\n:/@"'?#,]+)@"#,
-        r#"://[^ \t\r\n:/@"']*:([^ \t\r\n@"']+(?:@[^ \t\r\n@/"',]*)*)@"#,
         r#":([^ \t\r\n:@"']+)@(?:tcp|unix)\("#,
         r#"(?:^| )(?:-u|--user)[ =]["']?[^ \t\r\n:"']+:([^ \t\r\n"']+)"#,
         r"(?-u:\b)(?:Bearer|Basic) ((?-u:[\w.~+/-]{3,}[A-Z0-9_][\w.~+/-]{2,}=*))",
@@ -62,11 +64,16 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("it is a valid pattern")
 }
 
-/// The secrets of a value that has a name of this kind, in order and apart. They may hold placeholders and markers.
+/// The secrets of a value that has a name of this kind, in order and without overlaps. They may hold placeholders and markers.
 pub(super) fn secrets_in(kind: NameKind, text: &str, origin: Origin) -> Vec<Range<usize>> {
     let mut found = of_named_value(kind, text, 0..text.len(), origin);
     found.extend(by_shape(text));
     found.extend(by_name(text, origin));
+    if origin != Origin::Output && STEM.is_match(text) {
+        for (kind, value) in nested::values_in(text).into_iter().filter(|(kind, _)| *kind != NameKind::Other) {
+            found.extend(of_named_value(kind, text, value, origin));
+        }
+    }
     if origin == Origin::Setting && kind != NameKind::Digest {
         found.extend(random_words(text));
     }
@@ -74,14 +81,14 @@ pub(super) fn secrets_in(kind: NameKind, text: &str, origin: Origin) -> Vec<Rang
         found.push(0..text.len());
     }
     found.sort_by_key(|range| range.start);
-    let mut apart: Vec<Range<usize>> = Vec::new();
+    let mut merged: Vec<Range<usize>> = Vec::new();
     for range in found {
-        match apart.last_mut() {
+        match merged.last_mut() {
             Some(last) if range.start < last.end => last.end = last.end.max(range.end),
-            _ => apart.push(range),
+            _ => merged.push(range),
         }
     }
-    apart
+    merged
 }
 
 /// The length of the placeholder or the marker that the text starts with.
@@ -97,8 +104,8 @@ fn groups<'t>(pattern: &'static Regex, text: &'t str) -> impl Iterator<Item = re
     pattern.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next())
 }
 
-/// The tokens and keys that show by their shape alone.
-pub(crate) fn tokens_in(text: &str) -> impl Iterator<Item = Range<usize>> {
+/// The tokens, keys and passwords of URLs that show by their shape alone.
+pub(crate) fn credentials_in(text: &str) -> impl Iterator<Item = Range<usize>> {
     // As `sk-ii-facial-essence` is.
     let is_slug = |token: &str| {
         token.starts_with("sk")
@@ -108,20 +115,43 @@ pub(crate) fn tokens_in(text: &str) -> impl Iterator<Item = Range<usize>> {
             && token.split(['-', '_']).all(|word| word.len() < 16 && !is_random(word))
             && uuid::Uuid::try_parse(&token[3..]).is_err()
     };
-    groups(&TOKEN, text).filter(move |token| !is_slug(token.as_str())).map(|token| token.range())
+    groups(&TOKEN, text)
+        .filter(move |token| !is_slug(token.as_str()))
+        .map(|token| token.range())
+        .chain(url_passwords(text))
+}
+
+/// People write a password into a URL without encoding it, so it may hold `/`, `?` and `@`.
+fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let logins = regex!(r#"([A-Za-z]*)://([^ \t\r\n:/@"'\[]*):([^ \t\r\n@"']+(?:@[^ \t\r\n@/"',]*)*)@"#);
+    logins.captures_iter(text).filter_map(|login| {
+        let is_password = !is_port_and_path(&login[1], &login[2], &login[3]) && !is_reference(&login[3]);
+        is_password.then_some(login.get(3)?.range())
+    })
+}
+
+/// Whether what looks like a user and a password is a host and more, as in `http://host:80/users/ann@shop.test`.
+fn is_port_and_path(scheme: &str, host: &str, rest: &str) -> bool {
+    let (port, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+    if port.starts_with("{{port") {
+        return true;
+    }
+    if port.parse::<u16>().is_err() || path.is_empty() {
+        return false;
+    }
+    let has_parameter = path.split_once('?').is_some_and(|(_, query)| query.contains('='));
+    // Only on the web is an `@` usual in a path.
+    let is_web = ["http", "https", "ws", "wss"].contains(&scheme);
+    let is_host = host.contains(['.', '{']) || host == "localhost";
+    has_parameter || (is_web && (is_host || path == "/" || path.matches('/').count() > 1))
 }
 
 fn by_shape(text: &str) -> impl Iterator<Item = Range<usize>> {
-    // In `http://host:80/a@b`, what looks like a password is a port and a path.
-    let is_port = |secret: &str| {
-        let first = secret.split(['/', '?']).next().unwrap_or(secret);
-        first.starts_with("{{port") || (first.len() < secret.len() && first.bytes().all(|byte| byte.is_ascii_digit()))
-    };
     groups(&CREDENTIAL, text)
         .chain(groups(&CLIENT_PASSWORD, text))
-        .filter(move |secret| !is_port(secret.as_str()) && !is_reference(secret.as_str()))
+        .filter(|secret| !is_reference(secret.as_str()))
         .map(|secret| secret.range())
-        .chain(tokens_in(text))
+        .chain(credentials_in(text))
 }
 
 /// Values after their names, as JSON, forms, headers, XML, SQL, shell commands and configuration files write them.
@@ -140,6 +170,8 @@ fn by_name(text: &str, origin: Origin) -> Vec<Range<usize>> {
             && let Some(value) = value_after(text, start..end, origin)
         {
             done = value.end;
+            let is_in_query = origin != Origin::Output && text[..start].ends_with(['?', '&']);
+            let origin = if is_in_query { Origin::Query } else { origin };
             found.extend(of_named_value(kind, text, value, origin));
         }
     }
@@ -150,8 +182,8 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     let (mut before, mut rest) = (&text[..name.start], &text[name.end..]);
     let span = |rest: &str, length: usize| Some(text.len() - rest.len()..text.len() - rest.len() + length);
     let until = |rest: &str, ends: &[char]| span(rest, rest.find(ends).unwrap_or(rest.len()));
-    if let Some(content) = rest.strip_prefix('>').filter(|_| before.ends_with(['<', ':'])) {
-        return until(content, &['<', '\n']);
+    if rest.starts_with('>') && before.ends_with(['<', ':']) {
+        return until(&rest[1..], &['<', '\n']);
     }
     // In `user[password]`, the name starts before its bracket.
     let outer = ["[", "%5B", "%5b"].iter().find_map(|bracket| before.strip_suffix(bracket));
@@ -164,8 +196,8 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     }
     let closing_quote = quote_at_start(rest).filter(|quote| before.ends_with(quote));
     rest = &rest[closing_quote.map_or(0, str::len)..];
-    if let Some(part) =
-        rest.strip_prefix("\r\n\r\n").or(rest.strip_prefix("\n\n")).filter(|_| before.ends_with("name=\""))
+    if let Some(part) = rest.strip_prefix("\r\n\r\n").or(rest.strip_prefix("\n\n"))
+        && before.ends_with("name=\"")
     {
         return until(part, &['\r', '\n']);
     }
@@ -182,12 +214,12 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     let value = after_separator.trim_start_matches([' ', '\t']);
     // In `PASSWORD= ./server`, the value is empty.
     let is_empty = rest.starts_with("= ") && origin != Origin::Setting;
-    if !has_value || is_empty {
+    let is_nested = value.starts_with(['[', '{']) && stand_in_length(value).is_none();
+    if !has_value || is_empty || is_nested || nested::opens_a_block(value) {
         return None;
     }
-    if let Some(quote) = quote_at_start(value) {
-        let content = &value[quote.len()..];
-        return span(content, quoted_length(content, quote));
+    if let Some(content) = quoted(text, text.len() - value.len()) {
+        return Some(content);
     }
     let (word, earlier) = (&value[..word_length(value)], before.trim_end_matches([' ', '\t']));
     let starts_line = earlier.is_empty() || earlier.ends_with('\n');
@@ -195,8 +227,8 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     let ends_line = value[word.len()..].chars().next().is_none_or(|next| "\r\n;".contains(next));
     let is_prose = origin == Origin::Output && word.bytes().all(|byte| byte.is_ascii_lowercase());
     match separator {
-        _ if value.starts_with(['[', '{']) && stand_in_length(value).is_none() => None,
-        Some(":") if closing_quote.is_some() => span(value, word.len()).filter(|_| origin != Origin::Output),
+        Some(":") if closing_quote.is_some() && origin == Origin::Output => None,
+        Some(":") if closing_quote.is_some() => span(value, word.len()),
         Some(":") if value.len() == after_separator.len() && origin != Origin::Setting => None,
         Some(":") if before.ends_with('/') => None,
         Some(":") if is_prose && !starts_line => None,
@@ -215,17 +247,19 @@ fn quote_at_start(text: &str) -> Option<&str> {
     text[backslashes..].starts_with(['"', '\'']).then(|| &text[..=backslashes])
 }
 
-/// A string that is not closed, because it was mistyped or cut short, ends with its line.
-fn quoted_length(content: &str, quote: &str) -> usize {
-    let mut characters = content.char_indices();
+/// The inside of the string that opens at `start`. One that was mistyped or cut short ends with its line.
+pub(super) fn quoted(text: &str, start: usize) -> Option<Range<usize>> {
+    let quote = quote_at_start(&text[start..])?;
+    let start = start + quote.len();
+    let mut characters = text[start..].char_indices();
     while let Some((at, character)) = characters.next() {
-        if character == '\n' || content[at..].starts_with(quote) {
-            return at;
+        if character == '\n' || text[start + at..].starts_with(quote) {
+            return Some(start..start + at);
         } else if character == '\\' {
             characters.next();
         }
     }
-    content.len()
+    Some(start..text.len())
 }
 
 fn word_length(text: &str) -> usize {
@@ -251,8 +285,8 @@ fn of_named_value(kind: NameKind, text: &str, value: Range<usize>, origin: Origi
     } else {
         let starts =
             |scheme: &&str| text[value.clone()].get(..scheme.len()).is_some_and(|it| it.eq_ignore_ascii_case(scheme));
-        let scheme =
-            SCHEMES.into_iter().find(starts).filter(|_| matches!(kind, NameKind::Token | NameKind::TokenOrCount));
+        let is_token = matches!(kind, NameKind::Token | NameKind::TokenOrCount);
+        let scheme = if is_token { SCHEMES.into_iter().find(starts) } else { None };
         parts.push(value.start + scheme.map_or(0, str::len)..value.end);
     }
     let trimmed = parts.into_iter().map(|part| {
@@ -276,9 +310,19 @@ fn may_be_secret(kind: NameKind, value: &str, origin: Origin) -> bool {
         NameKind::Key if origin == Origin::Setting => {
             value.len() >= SHORTEST_TOKEN && !is_path(value) && !value.bytes().all(|byte| byte.is_ascii_lowercase())
         }
+        NameKind::Key if origin == Origin::Query => {
+            // One that changes from call to call names a record.
+            let changes = value.replace("{{var.", "").contains("{{");
+            value.len() >= SHORTEST_KEY_IN_A_QUERY
+                && !is_small_number
+                && !changes
+                && (!is_path(value) || is_random(value))
+        }
         NameKind::Key => origin == Origin::Request && is_random(value),
-        _ if origin == Origin::Output => value.len() >= SHORTEST_TOKEN && !is_path(value),
-        _ => !is_small_number && (!is_path(value) || is_random(value)),
+        NameKind::Token | NameKind::TokenOrCount | NameKind::Cookies | NameKind::SetCookie => match origin {
+            Origin::Output => value.len() >= SHORTEST_TOKEN && !is_path(value),
+            _ => !is_small_number && (!is_path(value) || is_random(value)),
+        },
     }
 }
 

@@ -1,9 +1,10 @@
 //! The plans under a root folder.
 
 use super::root::Root;
+use crate::input::read_text;
 use crate::plan::DEFAULT_PLAN;
 use crate::plan::Outline;
-use crate::plan::source::{Source, read_text};
+use crate::plan::source::Source;
 use crate::secrets::Literals;
 use crate::{Plan, Policy, Result};
 use schemars::JsonSchema;

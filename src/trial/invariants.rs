@@ -1,16 +1,16 @@
 //! Stable reads, counters and `verify` commands: recorded after seeding, checked after the drain.
 
-use super::abort::TokioTimer;
-use super::caller::{Caller, ReplyObserver};
-use super::decoded_reply::DecodedReply;
-use super::deployment::Deployment;
-use super::reply_check::is_gone;
-use super::scenario::{CallSequence, Scenario};
+use super::calls::caller::{Caller, ReplyObserver};
+use super::calls::scenario::{CallSequence, Scenario};
+use super::replies::check::is_gone;
+use super::replies::decoded::DecodedReply;
+use super::servers::abort::TokioTimer;
+use super::servers::deployment::Deployment;
 use crate::humanize::{count, list};
 use crate::load::{CallError, Measured, Timer as _};
 use crate::plan::target::Counter;
-use crate::record::cause;
-use crate::{Error, Result};
+use crate::record::{Cause, Finding, Invariant};
+use crate::{Error, Result, ScheduledTrial};
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
@@ -18,13 +18,10 @@ use std::time::Duration;
 const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
 
 /// A broken invariant, before it is tied to a trial of the run.
-pub(super) struct Violation {
-    pub invariant: &'static str,
+pub(crate) struct Violation {
+    pub invariant: Invariant,
     pub message: String,
 }
-
-/// The counters' values after seeding, in the target's order.
-pub(super) struct Seeded(pub Vec<i128>);
 
 /// The harness's own reads in one phase of a trial.
 struct InvariantReader<'a> {
@@ -36,7 +33,11 @@ struct InvariantReader<'a> {
     hung: HashMap<usize, CallError>,
 }
 
-impl InvariantReader<'_> {
+impl<'a> InvariantReader<'a> {
+    fn new(deployment: &'a Deployment<'a>, scenario: &'a Scenario, timer: &'a TokioTimer, role: &'static str) -> Self {
+        Self { deployment, scenario, timer, role, callers: HashMap::new(), hung: HashMap::new() }
+    }
+
     async fn read(
         &mut self,
         server: usize,
@@ -51,7 +52,7 @@ impl InvariantReader<'_> {
         let mut pauses = RETRY_PAUSES.into_iter();
         loop {
             match (self.read_once(server, sequence, variant, &mut on_reply).await, pauses.next()) {
-                (Err(error), _) if error.cause == cause::TIMEOUT => {
+                (Err(error), _) if error.cause == Cause::Timeout => {
                     self.hung.insert(server, *error.clone());
                     return Err(error);
                 }
@@ -86,53 +87,35 @@ impl InvariantReader<'_> {
         caller.run(sequence, variant, self.timer.now(), self.timer, on_reply).await.1
     }
 
-    /// Its value, and a remark if that is 0 only because the reply has none.
+    /// Its value, and a hint if that is 0 only because the reply has none.
     async fn counter(&mut self, counter: &Counter, sequence: &CallSequence) -> Result<(i128, String), Box<CallError>> {
         let (check, secrets) = (&sequence.steps[0].check, &self.deployment.resolved.secrets);
-        let (mut value, mut remark) = (0, String::new());
+        let (mut value, mut hint) = (0, String::new());
         self.read(counter.server, sequence, 0, |_, connection, checked| {
             let decoded = DecodedReply::new(connection.reply(), secrets);
             match checked.and_then(|()| check.counter(&decoded))? {
                 Some(found) => value = found,
                 None => {
-                    remark =
+                    hint =
                         format!(". A missing value counts as 0, so check `select`: {}", decoded.absent(&check.select))
                 }
             }
             Ok(())
         })
         .await?;
-        Ok((value, remark))
+        Ok((value, hint))
     }
 }
 
 impl Deployment<'_> {
-    fn inspect<T>(
-        &self,
-        scenario: &Scenario,
-        role: &'static str,
-        work: impl AsyncFnOnce(&mut InvariantReader<'_>) -> Result<T>,
-    ) -> Result<T> {
-        self.abort.block_on(async |timer| {
-            work(&mut InvariantReader {
-                deployment: self,
-                scenario,
-                timer,
-                role,
-                callers: HashMap::new(),
-                hung: HashMap::new(),
-            })
-            .await
-        })
-    }
-
-    /// Gives the stable reads their baselines, and reads the counters.
-    pub fn record_invariants(&self, scenario: &Scenario) -> Result<Seeded> {
+    /// Gives the stable reads their baselines, and reads the counters' values, in the target's order.
+    pub fn record_invariants(&self, scenario: &Scenario) -> Result<Vec<i128>> {
         let (target, secrets) = (&self.resolved.target, &self.resolved.secrets);
         let unreadable = |at, error: Box<CallError>| {
             self.layout.error_at(at, format_args!("could not be read after seeding: {error}"))
         };
-        self.inspect(scenario, "b", async |reader| {
+        self.abort.block_on(async |timer| {
+            let mut reader = InvariantReader::new(self, scenario, timer, "b");
             for (operation, sequence) in
                 target.operations.values().zip(&scenario.operations).filter(|(operation, _)| operation.stable)
             {
@@ -151,11 +134,10 @@ impl Deployment<'_> {
             }
             let mut values = Vec::new();
             for (counter, sequence) in target.counters.iter().zip(&scenario.counters) {
-                values.push(
-                    reader.counter(counter, sequence).await.map_err(|error| unreadable(&counter.call.at, error))?.0,
-                );
+                let read = reader.counter(counter, sequence).await;
+                values.push(read.map_err(|error| unreadable(&counter.call.at, error))?.0);
             }
-            Ok(Seeded(values))
+            Ok(values)
         })
     }
 
@@ -163,20 +145,21 @@ impl Deployment<'_> {
     pub fn verify(
         &self,
         scenario: &Scenario,
-        seeded: &Seeded,
+        seeded: &[i128],
         measured: &Measured,
         violations: &mut Vec<Violation>,
     ) -> Result<()> {
         let target = &self.resolved.target;
         let mut unread = None;
-        self.inspect(scenario, "v", async |reader| {
+        self.abort.block_on(async |timer| {
+            let mut reader = InvariantReader::new(self, scenario, timer, "v");
             let mut errors = Vec::new();
             // Counters first, since one may count the reads of a stable page.
-            for ((counter, sequence), &start) in target.counters.iter().zip(&scenario.counters).zip(&seeded.0) {
+            for ((counter, sequence), &start) in target.counters.iter().zip(&scenario.counters).zip(seeded) {
                 match reader.counter(counter, sequence).await {
-                    Ok((end, remark)) => violations.extend(
+                    Ok((end, hint)) => violations.extend(
                         counter_mismatch(counter, start, end, measured)
-                            .map(|message| Violation { invariant: "counter", message: message + &remark }),
+                            .map(|message| Violation { invariant: Invariant::Counter, message: message + &hint }),
                     ),
                     Err(error) => errors.push((format!("the counter `{}`", counter.name), error)),
                 }
@@ -206,11 +189,9 @@ impl Deployment<'_> {
         })?;
         for (position, server) in target.servers.iter().enumerate() {
             for run in &server.verify {
-                violations.extend(
-                    self.run(position, run, run.timeout)?
-                        .err()
-                        .map(|message| Violation { invariant: "verify", message }),
-                );
+                if let Err(message) = self.run(position, run, run.timeout)? {
+                    violations.push(Violation { invariant: Invariant::Verify, message });
+                }
             }
         }
         unread.map_or(Ok(()), |why| Err(Error::Failed(why)))
@@ -218,10 +199,13 @@ impl Deployment<'_> {
 }
 
 /// The replies under load that broke an invariant, one violation for each operation and kind.
-pub(super) fn broken_under_load(measured: &Measured) -> impl Iterator<Item = Violation> {
+pub(crate) fn broken_under_load(measured: &Measured) -> impl Iterator<Item = Violation> {
     measured.broken.iter().map(|((operation, invariant), seen)| {
         let how_often = if seen.count == 1 { "once".into() } else { format!("{} times, first", count(seen.count)) };
-        Violation { invariant, message: format!("`{operation}` gave a wrong reply {how_often}: {}", seen.first) }
+        Violation {
+            invariant: *invariant,
+            message: format!("`{operation}` gave a wrong reply {how_often}: {}", seen.first),
+        }
     })
 }
 
@@ -231,11 +215,10 @@ fn counter_mismatch(counter: &Counter, start: i128, end: i128, measured: &Measur
     let unknown: u64 = counted_here().map(|(name, _)| measured.unknown[name]).sum();
     let lowest = start + i128::from(acknowledged);
     let highest = lowest + i128::from(unknown);
-    let gap = match end {
-        end if end < lowest => format!("{} too few", lowest - end),
-        end if end > highest => format!("{} too many", end - highest),
-        _ => return None,
-    };
+    if (lowest..=highest).contains(&end) {
+        return None;
+    }
+    let gap = if end < lowest { format!("{} too few", lowest - end) } else { format!("{} too many", end - highest) };
     let (range, slack) = match unknown {
         0 => (lowest.to_string(), String::new()),
         _ => (format!("{lowest} to {highest}"), format!(", and {unknown} of unknown outcome")),
@@ -245,4 +228,16 @@ fn counter_mismatch(counter: &Counter, start: i128, end: i128, measured: &Measur
         counter.name,
         list(counter.counts.iter().map(|name| format!("`{name}`"))),
     ))
+}
+
+pub(crate) fn findings(violations: Vec<Violation>, scheduled: &ScheduledTrial) -> Vec<Finding> {
+    let ScheduledTrial { workload, value, repeat, .. } = scheduled;
+    let locate = |Violation { invariant, message }| Finding {
+        invariant: invariant.to_string(),
+        workload: workload.clone(),
+        value: *value,
+        repeat: *repeat,
+        message,
+    };
+    violations.into_iter().map(locate).collect()
 }

@@ -1,12 +1,13 @@
 //! gRPC's messages in a body, and the status after them.
 
-use crate::driver::http::session::Reply;
+use crate::driver::http::session::Http2Reply;
+use crate::driver::interface::{Effect, Failure};
 use crate::driver::parsing::{decimal, not_the_protocol};
-use crate::driver::{Effect, Failure};
 use percent_encoding::percent_decode_str;
 
 /// Whether a message is compressed, and its length.
 pub(super) const PREFIX_BYTES: usize = 5;
+pub(super) const UNIMPLEMENTED: u64 = 12;
 
 /// Each status by its number, and whether a call that ends with it may still have changed something.
 const STATUSES: [(&str, Effect); 17] = [
@@ -44,14 +45,18 @@ pub(super) fn length(bytes: &[u8]) -> Option<usize> {
 }
 
 /// How the message that starts at `start` in the body is compressed, if its first byte says that it is.
-pub(super) fn coding(reply: &Reply, start: usize) -> Option<String> {
+pub(super) fn coding(reply: &Http2Reply, start: usize) -> Option<String> {
     (reply.body.get(start) == Some(&1)).then(|| reply.header("grpc-encoding"))?.filter(|name| name != "identity")
 }
 
-pub(super) fn check_status(reply: &Reply) -> Result<(), Failure> {
+pub(super) fn status(reply: &Http2Reply) -> Option<&[u8]> {
     // A call that fails at once has its trailers in the place of headers.
-    let status = reply.trailers.get("grpc-status").or(reply.headers.get("grpc-status").filter(|_| reply.length == 0));
-    let Some(status) = status else {
+    let at_once = if reply.length == 0 { reply.headers.get("grpc-status") } else { None };
+    reply.trailers.get("grpc-status").or(at_once)
+}
+
+pub(super) fn check_status(reply: &Http2Reply) -> Result<(), Failure> {
+    let Some(status) = status(reply) else {
         return Err(match reply.status {
             Some(200) | None => Failure::protocol("the reply has no grpc-status; is this a gRPC server?"),
             Some(status) => Failure::unknown(format!("status {status}"), "an HTTP error in the place of a gRPC reply"),
@@ -59,7 +64,7 @@ pub(super) fn check_status(reply: &Reply) -> Result<(), Failure> {
     };
     if status != b"0" {
         let known =
-            decimal(status).and_then(|number| STATUSES.get(usize::try_from(number).ok()?).filter(|_| number > 0));
+            decimal(status).filter(|&number| number > 0).and_then(|number| STATUSES.get(usize::try_from(number).ok()?));
         let (name, effect) = known.unwrap_or(&("UNKNOWN", Effect::Unknown));
         let message = reply.header("grpc-message").unwrap_or_else(|| "no message".into());
         let detail = percent_decode_str(&message).decode_utf8_lossy();
@@ -68,10 +73,8 @@ pub(super) fn check_status(reply: &Reply) -> Result<(), Failure> {
     Ok(())
 }
 
-pub(super) fn check_one_message(reply: &Reply) -> Result<(), Failure> {
+pub(super) fn check_one_message(reply: &Http2Reply) -> Result<(), Failure> {
     let is_whole = length(&reply.body).is_some_and(|length| length as u64 == reply.length);
-    match is_whole && (reply.body[0] == 0 || coding(reply, 0).is_some()) {
-        true => Ok(()),
-        false => Err(not_the_protocol("one gRPC message", &reply.body)),
-    }
+    let is_readable = is_whole && (reply.body[0] == 0 || coding(reply, 0).is_some());
+    if is_readable { Ok(()) } else { Err(not_the_protocol("one gRPC message", &reply.body)) }
 }

@@ -1,7 +1,7 @@
 //! Forms, uploads and files as a request's body.
 
-use crate::driver::settings::{awaits_setup, read_file};
-use crate::driver::{Placeholders, Template};
+use crate::driver::files::{awaits_setup, read_file};
+use crate::driver::interface::{Placeholders, Template};
 use crate::placeholder::escaping::Escaping;
 use crate::placeholder::text::Text;
 use base64::Engine as _;
@@ -119,9 +119,9 @@ pub(super) fn multipart(
             Part::Field(text) => placeholders.text(&text.0).map(|text| vec![Template::literal("\"\r\n\r\n"), text]),
             Part::Upload(upload) => upload.after_name(name, placeholders),
         };
-        rest.map_err(|problem| format!("multipart `{name}`: {problem}"))?
-            .into_iter()
-            .for_each(|piece| body.append(piece));
+        for piece in rest.map_err(|problem| format!("multipart `{name}`: {problem}"))? {
+            body.append(piece);
+        }
         body.push_literal("\r\n");
     }
     body.push_literal(format!("--{boundary}--\r\n"));

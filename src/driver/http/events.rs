@@ -3,11 +3,10 @@
 #[cfg(test)]
 mod tests;
 
-use crate::driver::parsing::reply_too_large;
-use crate::driver::{Failure, MAX_REPLY_BYTES, MemoryReservation, Message};
-use crate::record::cause;
-
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+use crate::driver::built_in::Message;
+use crate::driver::interface::Failure;
+use crate::driver::limits::{MAX_REPLY_BYTES, MemoryReservation, reply_too_large};
+use crate::record::Cause;
 
 /// How a body is cut into messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -42,14 +41,16 @@ pub(super) struct Events {
 }
 
 impl Events {
-    /// `coding` is the reply's `Content-Encoding`.
-    pub fn new(kind: StreamKind, coding: Option<String>) -> Result<Box<Self>, Failure> {
-        match coding.filter(|name| name != "identity") {
-            Some(name) => Err(Failure::protocol(format_args!(
+    /// `coding` is the reply's `Content-Encoding`, and `body` what has come of it so far.
+    pub fn new(kind: StreamKind, coding: Option<String>, body: &[u8], has_ended: bool) -> Result<Box<Self>, Failure> {
+        if let Some(name) = coding.filter(|name| name != "identity") {
+            return Err(Failure::protocol(format_args!(
                 "the stream is compressed with {name}, which hides where its messages end; remove Accept-Encoding"
-            ))),
-            None => Ok(Self { kind, ..Self::default() }.into()),
+            )));
         }
+        let mut events = Box::new(Self { kind, has_ended, ..Self::default() });
+        events.push(body)?;
+        Ok(events)
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> Result<(), Failure> {
@@ -85,7 +86,7 @@ impl Events {
         let rest = self.input[self.start..].trim_ascii();
         if !(self.data.is_empty() && (rest.is_empty() || rest.starts_with(b":"))) {
             let detail = "the body ended in the middle of an event; is it an event stream at all?";
-            return Err(Failure::unknown(cause::STOPPED_SHORT, detail));
+            return Err(Cause::StoppedShort.failure(detail));
         }
         Ok(Some(false))
     }
@@ -114,7 +115,7 @@ impl Events {
     fn read(&mut self, line: std::ops::Range<usize>) -> Result<(), Failure> {
         let mut line = &self.input[line];
         if !std::mem::replace(&mut self.is_past_first_line, true) {
-            line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+            line = crate::input::bytes_without_bom(line);
         }
         let (field, value) = match memchr::memchr(b':', line) {
             Some(colon) => (&line[..colon], line[colon + 1..].strip_prefix(b" ").unwrap_or(&line[colon + 1..])),

@@ -1,10 +1,10 @@
 //! The request that a browser makes after a redirect, as the Fetch standard has it.
 
 use super::cookies::CookieHeader;
-use super::request::{Blueprint, Headers};
-use crate::driver::{Connection, Failure, Template};
+use super::request::{Headers, RequestParts};
+use crate::driver::interface::{Connection, Failure, Template};
 use crate::placeholder::escaping::encode_illegal;
-use crate::record::cause;
+use crate::record::Cause;
 use http::Method;
 use url::{Host, Position, Url};
 
@@ -25,34 +25,33 @@ pub(super) fn location(reply: &impl Connection) -> Option<(u16, String)> {
 }
 
 impl Sent<'_> {
-    pub fn redirected(self, (status, location): (u16, String), server: &Url) -> Result<Blueprint, Failure> {
+    pub fn redirected(self, (status, location): (u16, String), server: &Url) -> Result<RequestParts, Failure> {
         let origin = &self.cookies.origin;
         let from = Url::parse(&format!("{}{}", &origin[..Position::BeforePath], self.path));
         let to = from.and_then(|from| from.join(&location)).ok().filter(|to| is_within(to, origin, server));
         let to = to.ok_or_else(|| {
             let remedy = format!("to stop there, write expect.status = {status}");
-            Failure::unknown(cause::REDIRECT, format_args!("it leads out of the target, to `{location}`; {remedy}"))
+            Cause::Redirect.failure(format_args!("it leads out of the target, to `{location}`; {remedy}"))
         })?;
         let becomes_get = match status {
             301 | 302 => self.method == Method::POST,
             303 => self.method != Method::HEAD,
             _ => false,
         };
-        let is_dropped = |name: &str| {
-            let mut dropped = ["cookie", "content-length"].iter().chain(OF_THE_BODY.iter().filter(|_| becomes_get));
-            dropped.any(|dropped| dropped.eq_ignore_ascii_case(name))
-        };
+        let is_among = |name: &str, names: &[&str]| names.iter().any(|listed| listed.eq_ignore_ascii_case(name));
+        let is_dropped =
+            |name: &str| is_among(name, &["cookie", "content-length"]) || (becomes_get && is_among(name, &OF_THE_BODY));
         let kept = self.headers.into_iter().filter(|(name, _)| !is_dropped(name));
         let planned = self.cookies.planned.clone().map(|cookies| ("Cookie".to_owned(), cookies));
         let mut path = Vec::new();
         encode_illegal(to[Position::BeforePath..Position::AfterQuery].as_bytes(), &mut path);
-        Ok(Blueprint {
+        Ok(RequestParts {
             method: if becomes_get { Method::GET } else { self.method },
             path: Template::literal(path),
             headers: Headers(
                 kept.map(|(name, value)| (name.into(), Template::literal(value))).chain(planned).collect(),
             ),
-            body: self.body.filter(|_| !becomes_get).map(Template::literal),
+            body: if becomes_get { None } else { self.body.map(Template::literal) },
         })
     }
 }

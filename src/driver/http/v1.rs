@@ -3,14 +3,16 @@
 use super::cookies::{self, CookieHeader};
 use super::events::{Events, StreamKind};
 use super::framing::Response;
+use super::headers::{joined, with_body};
 use super::redirect::{self, Sent};
-use super::request::{Blueprint, Defaults, HttpCall};
-use super::{joined, with_body};
-use crate::driver::built_in::{BuiltIn, DriverContext, Reply};
+use super::request::{Defaults, HttpCall, RequestParts};
+use crate::driver::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
+use crate::driver::interface::{
+    BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template,
+};
+use crate::driver::limits::EXCERPT_BYTES;
 use crate::driver::transport::{Dialer, Idle, Stream, Wire, poll_now};
-use crate::driver::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
-use crate::driver::{Message, Streaming};
-use crate::record::cause;
+use crate::record::Cause;
 use std::task::{Context, Poll, ready};
 
 /// Copying a body of this size costs less than a write in two parts.
@@ -19,7 +21,6 @@ const MOST_JOINED_BYTES: usize = 1024;
 pub(crate) struct Http1 {
     dialer: Dialer,
     defaults: Defaults,
-    single_use: bool,
 }
 
 pub(crate) struct Request {
@@ -48,9 +49,7 @@ pub(crate) struct Http1Connection {
 
 impl BuiltIn for Http1 {
     fn new(settings: &Settings, placeholders: &Placeholders, _: &DriverContext) -> Result<Self, String> {
-        let defaults = Defaults::new(settings)?;
-        let dialer = Dialer::new(settings, placeholders, Some("http/1.1"))?;
-        Ok(Self { dialer, defaults, single_use: settings.single_use })
+        Ok(Self { defaults: Defaults::new(settings)?, dialer: Dialer::new(settings, placeholders, Some("http/1.1"))? })
     }
 
     fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
@@ -99,7 +98,7 @@ impl Driver for Http1 {
     type Connection = Http1Connection;
 
     fn compile(&self, call: HttpCall, placeholders: &Placeholders) -> Result<Request, String> {
-        let request = self.build(self.defaults.blueprint(&call, placeholders)?).map_err(|error| error.0)?;
+        let request = self.build(self.defaults.parts(&call, placeholders)?).map_err(|error| error.0)?;
         Ok(Request { stream: call.stream, ..request })
     }
 
@@ -114,8 +113,8 @@ impl Driver for Http1 {
 }
 
 impl Http1 {
-    fn build(&self, Blueprint { method, path, mut headers, body }: Blueprint) -> Result<Request, BadValue> {
-        if self.single_use {
+    fn build(&self, RequestParts { method, path, mut headers, body }: RequestParts) -> Result<Request, BadValue> {
+        if self.defaults.settings.single_use {
             headers.set_default("Connection", "close");
         }
         let options = headers.get("connection").and_then(Template::constant).unwrap_or_default();
@@ -135,7 +134,7 @@ impl Http1 {
             cookies,
             body,
             whole: None,
-            keeps_head: self.defaults.follows_redirects,
+            keeps_head: self.defaults.settings.follow_redirects,
             is_head: method == http::Method::HEAD,
             is_safe: method.is_safe(),
             closes,
@@ -168,7 +167,9 @@ impl Request {
             let cookies = &mut *changing_body;
             self.cookies.write(cookies::target_of_head(head), scope, cookies)?;
             if !cookies.is_empty() || self.cookies.planned.is_some() {
-                [b"Cookie: ", &cookies[..], b"\r\n"].iter().for_each(|piece| head.extend_from_slice(piece));
+                for piece in [b"Cookie: ", &cookies[..], b"\r\n"] {
+                    head.extend_from_slice(piece);
+                }
             }
         }
         let mut body: &[u8] = &[];
@@ -243,7 +244,9 @@ impl Http1Connection {
         if let (true, Some(jar)) = (self.response.sets_cookies, &mut scope.cookies) {
             let target = cookies::target_of_head(head.unwrap_or(&self.rendered[0]));
             self.response.with_header(self.wire.input(), "set-cookie", |values| {
-                values.for_each(|value| jar.keep(target, value));
+                for value in values {
+                    jar.keep(target, value);
+                }
             });
         }
     }
@@ -254,7 +257,7 @@ impl Http1Connection {
         head: [&[u8]; 2],
         scope: &mut Scope,
     ) -> Result<(), Failure> {
-        self.response.await_next(false, Some(crate::driver::EXCERPT_BYTES));
+        self.response.await_next(false, Some(EXCERPT_BYTES));
         self.wire.exchange(head, |input| Ok(self.response.advance(input)?.then_some(()))).await?;
         self.keep_cookies(Some(head[0]), scope);
         Ok(())
@@ -272,17 +275,15 @@ impl Http1Connection {
         let (bytes, is_success) =
             (request.render(scope, rendered)?, |of: &Response| of.has_head() && of.status / 100 == 2);
         let read = |input: &mut Vec<u8>| {
-            Ok(Some(response.advance(input)?).filter(|&is_whole| is_whole || is_success(response)))
+            let is_whole = response.advance(input)?;
+            Ok((is_whole || is_success(response)).then_some(is_whole))
         };
         let outcome = wire.exchange(bytes, read).await;
         let is_whole = (response.ends_at_close() && wire.has_ended()) || outcome?;
         response.keep_alive &= !request.closes;
         if is_success(response) {
             wire.finish_sending(bytes).await;
-            let mut events = Events::new(kind, self.codings())?;
-            events.push(self.bytes())?;
-            events.has_ended = is_whole;
-            self.events = Some(events);
+            self.events = Some(Events::new(kind, self.codings(), self.bytes(), is_whole)?);
         }
         if is_whole && self.response.keep_alive {
             self.wire.settle(self.response.read);
@@ -314,7 +315,7 @@ impl Http1Connection {
             None if response.ends_at_close() => true,
             None => {
                 let detail = "the server ended the connection before the end of the body";
-                return Poll::Ready(Err(Failure::unknown(cause::STOPPED_SHORT, detail)));
+                return Poll::Ready(Err(Cause::StoppedShort.failure(detail)));
             }
         };
         if events.has_ended && response.keep_alive {

@@ -1,9 +1,9 @@
 //! From an open socket to a PostgreSQL session: TLS, the startup message and the password.
 
-use super::messages::{Answer, Message};
+use super::messages::{BatchResult, Message};
+use crate::driver::interface::{Endpoint, Failure, Settings};
 use crate::driver::parsing::not_the_protocol;
 use crate::driver::transport::{Dialer, Wire};
-use crate::driver::{Endpoint, Failure, Settings};
 use bytes::BytesMut;
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
@@ -18,7 +18,7 @@ const SASL: u32 = 10;
 const SASL_CONTINUE: u32 = 11;
 const SASL_FINAL: u32 = 12;
 
-pub(super) struct Login {
+pub(super) struct Authenticator {
     username: String,
     password: Option<String>,
     startup: BytesMut,
@@ -28,7 +28,7 @@ fn refused(detail: impl Display) -> Failure {
     Failure::rejected("postgres login", detail)
 }
 
-impl Login {
+impl Authenticator {
     pub fn new(settings: &Settings) -> Result<Self, String> {
         let username = settings.username.clone().unwrap_or_else(|| "postgres".into());
         let database = settings.database.as_deref().unwrap_or(&username);
@@ -47,7 +47,7 @@ impl Login {
     /// The wire's input is then the end of the login, with the session's process id.
     pub async fn open(&self, dialer: &Dialer, endpoint: &Endpoint) -> Result<Wire, Failure> {
         let mut socket = dialer.open_socket(endpoint).await?;
-        if dialer.uses_tls() {
+        if endpoint.settings.tls {
             let mut request = BytesMut::new();
             frontend::ssl_request(&mut request);
             socket.write_all(&request).await?;
@@ -66,10 +66,12 @@ impl Login {
         let mut out = self.startup.clone();
         let mut scram: Option<ScramSha256> = None;
         loop {
-            let (kind, length) = wire.exchange([&out, &[]], |input| first_message(input)).await?;
+            let length = wire.exchange([&out, &[]], |input| first_message(input)).await?;
             wire.settle(length);
             out.clear();
-            let Some(message) = Message::all(wire.input()).next().filter(|_| kind == b'R') else { continue };
+            let Some(message) = Message::all(wire.input()).next().filter(|message| message.kind == b'R') else {
+                continue;
+            };
             let (step, data) = message.body.split_first_chunk().ok_or_else(|| message.unexpected())?;
             match (u32::from_be_bytes(*step), &mut scram) {
                 (AUTHENTICATED, None) => break,
@@ -99,7 +101,7 @@ impl Login {
                 }
             }
         }
-        let mut answer = Answer::default();
+        let mut answer = BatchResult::default();
         wire.exchange([&[], &[]], |input| answer.advance(input)).await?;
         wire.settle(answer.read);
         answer.error.map_or(Ok(()), |error| Err(*error))
@@ -111,11 +113,11 @@ impl Login {
     }
 }
 
-/// The kind and length of the next message of a login.
-fn first_message(input: &[u8]) -> Result<Option<(u8, usize)>, Failure> {
+/// The length of the next message of a login.
+fn first_message(input: &[u8]) -> Result<Option<usize>, Failure> {
     match Message::first(input)? {
         Some(message) if message.kind == b'E' => Err(message.failure()),
-        Some(message) if message.kind != b'R' && !message.is_aside() => Err(message.unexpected()),
-        message => Ok(message.map(|message| (message.kind, message.length()))),
+        Some(message) if message.kind != b'R' && !message.is_asynchronous() => Err(message.unexpected()),
+        message => Ok(message.map(|message| message.length())),
     }
 }

@@ -1,8 +1,9 @@
 //! The server's side of PostgreSQL's protocol: messages read in place, and errors as failures.
 
-use crate::driver::parsing::{decimal, not_the_protocol, within_limit};
-use crate::driver::{Effect, Failure};
-use crate::record::cause;
+use crate::driver::interface::{Effect, Failure};
+use crate::driver::limits::within_limit;
+use crate::driver::parsing::{decimal, not_the_protocol};
+use crate::record::Cause;
 
 const HEADER_BYTES: usize = 5;
 
@@ -33,7 +34,7 @@ impl<'a> Message<'a> {
     }
 
     /// A notice, a notification or a changed setting: these may come at any time.
-    pub fn is_aside(&self) -> bool {
+    pub fn is_asynchronous(&self) -> bool {
         matches!(self.kind, b'N' | b'A' | b'S')
     }
 
@@ -53,7 +54,7 @@ impl<'a> Message<'a> {
         let parts = [b'M', b'D', b'H'].map(|field| self.field(field).map(String::from_utf8_lossy));
         let detail = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
         let effect = match code {
-            b"53300" => return Failure::rejected(cause::TOO_MANY_CLIENTS, detail),
+            b"53300" => return Cause::TooManyClients.rejection(detail),
             // An idle session's timeout: the server had not begun to read the request.
             b"57P05" => Effect::TurnedAway,
             // The server itself does not know whether it committed.
@@ -73,7 +74,7 @@ impl<'a> Message<'a> {
 
 /// Follows the answer to one batch of requests, up to the server's ReadyForQuery.
 #[derive(Default)]
-pub(super) struct Answer {
+pub(super) struct BatchResult {
     pub read: usize,
     /// From the first row to the end of the last.
     pub row_data: std::ops::Range<usize>,
@@ -84,7 +85,7 @@ pub(super) struct Answer {
     pub is_in_transaction: bool,
 }
 
-impl Answer {
+impl BatchResult {
     pub fn advance(&mut self, input: &[u8]) -> Result<Option<()>, Failure> {
         while let Some(message) = Message::first(&input[self.read..])? {
             let start = self.read;
@@ -106,7 +107,7 @@ impl Answer {
                 b'G' | b'H' | b'W' => {
                     return Err(Failure::protocol("the statement started a COPY; use INSERT or SELECT"));
                 }
-                _ if message.is_aside() => {}
+                _ if message.is_asynchronous() => {}
                 _ => return Err(message.unexpected()),
             }
         }

@@ -3,10 +3,10 @@
 #[cfg(test)]
 pub(crate) mod tests;
 
-use super::built_in::{BuiltIn, DriverContext};
-use super::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
+use super::built_in::{self, BuiltIn, DriverContext};
+use super::interface::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
 use crate::placeholder::text::Text;
-use crate::record::cause;
+use crate::record::Cause;
 use crate::store::{Client, ClientError, MAX_SUBMIT_BYTES, MAX_SUBMIT_FILES, Reply};
 use serde_json::{Value, json};
 use tracing::Dispatch;
@@ -93,7 +93,7 @@ impl Driver for Store {
     }
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<StoreConnection, Failure> {
-        let trace = self.trace.clone().filter(|_| endpoint.measured);
+        let trace = if endpoint.measured { self.trace.clone() } else { None };
         // An unanswered submit was counted as ambiguous when it failed, and stays so whatever became of it.
         let (client, _recovered) = Client::open(endpoint.address, endpoint.scratch_dir.clone(), trace).await?;
         Ok(StoreConnection { client, digits: Vec::new() })
@@ -110,7 +110,7 @@ impl StoreConnection {
         self.digits.clear();
         template.render(scope, &mut self.digits)?;
         let text = String::from_utf8_lossy(&self.digits);
-        text.parse().map_err(|_| super::BadValue(format!("`{text}` is not a page or revision number")).into())
+        text.parse().map_err(|_| BadValue(format!("`{text}` is not a page or revision number")).into())
     }
 
     async fn add(&mut self, path: &Template, content: &Template, scope: &mut Scope) -> Result<(), Failure> {
@@ -145,7 +145,7 @@ fn rendered(template: &Template, scope: &mut Scope) -> Result<Vec<u8>, Failure> 
     Ok(bytes)
 }
 
-impl super::Reply for StoreConnection {}
+impl built_in::Reply for StoreConnection {}
 
 impl Connection for StoreConnection {
     type Request = StoreRequest;
@@ -200,7 +200,7 @@ impl From<ClientError> for Failure {
             ClientError::Refused(refusal) => Self::rejected(refusal.reason.name(), refusal),
             ClientError::Connection(error) => error.into(),
             ClientError::Workspace(ref io) if matches!(io.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
-                Self::rejected(cause::OUT_OF_DESCRIPTORS, error)
+                Cause::OutOfDescriptors.rejection(error)
             }
             ClientError::Workspace(_) => Self::rejected("workspace", error),
         }

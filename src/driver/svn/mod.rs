@@ -7,14 +7,16 @@ mod tests;
 
 use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::framed_template::{FramedTemplate, insert};
+use super::interface::{
+    BadValue, Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template, without_effect,
+};
 use super::parsing::{decimal, not_the_protocol, string_value};
 use super::transport::{Dialer, Wire};
-use super::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, Template, without_effect};
 use crate::placeholder::escaping::Escaping;
 use crate::placeholder::text::Text;
 use items::{Item, string};
 use serde_json::{Value, json};
-use session::{Session, answered};
+use session::{SvnSession, answered};
 
 const LATEST_REVISION: &str = "( get-latest-rev ( ) ) ";
 const COMMIT: &str = "( commit ( 9:kneepoint ( ) false ) ) ";
@@ -52,7 +54,7 @@ pub(crate) enum Request {
 }
 
 pub(crate) struct SvnConnection {
-    session: Session,
+    session: SvnSession,
     rendered: Vec<u8>,
     /// The digits of the last reply's revision, if that is what it gave.
     revision: String,
@@ -109,7 +111,7 @@ impl Driver for Svn {
                 let revision = written.as_deref().map(|text| placeholders.text(text)).transpose()?;
                 // A capture is only a stand-in while the plan is checked.
                 let is_known = !placeholders.checking || !written.is_some_and(|text| text.contains("{{"));
-                if let Some(digits) = revision.as_ref().and_then(Template::constant).filter(|_| is_known) {
+                if is_known && let Some(digits) = revision.as_ref().and_then(Template::constant) {
                     check_revision(digits).map_err(|failure| failure.detail)?;
                 }
                 Ok(Request::List { command: template, revision })
@@ -137,7 +139,8 @@ impl Driver for Svn {
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<SvnConnection, Failure> {
         let wire = Wire::new(self.dialer.open(endpoint).await?);
-        let session = Box::pin(Session::open(wire, &self.url, self.account.as_ref())).await.map_err(without_effect)?;
+        let session =
+            Box::pin(SvnSession::open(wire, &self.url, self.account.as_ref())).await.map_err(without_effect)?;
         Ok(SvnConnection { session, rendered: Vec::new(), revision: String::new(), entries: None })
     }
 }
@@ -160,13 +163,11 @@ fn render_list(
 
 /// A revision is the one value that goes on the wire bare, so anything but digits would be syntax.
 fn check_revision(digits: &[u8]) -> Result<(), Failure> {
-    match decimal(digits).filter(|&revision| i64::try_from(revision).is_ok()) {
-        Some(_) => Ok(()),
-        None => Err(Failure::rejected(
-            "bad value",
-            format_args!("the revision `{}` is not a number; leave it out for the latest", digits.escape_ascii()),
-        )),
+    if decimal(digits).is_some_and(|revision| i64::try_from(revision).is_ok()) {
+        return Ok(());
     }
+    let digits = digits.escape_ascii();
+    Err(BadValue(format!("the revision `{digits}` is not a number; leave it out for the latest")).into())
 }
 
 /// Turns a file's content into a string of svndiff0, whose windows each consist of new data alone.
@@ -191,11 +192,11 @@ fn revision_in(list: Item<'_>) -> Result<u64, Failure> {
 }
 
 /// The server reads the edit without answering, so a commit takes two round trips however large it is.
-async fn commit(session: &mut Session, edit: &[u8]) -> Result<u64, Failure> {
+async fn commit(session: &mut SvnSession, edit: &[u8]) -> Result<u64, Failure> {
     session.command(COMMIT.as_bytes()).await?;
     if let Err(failure) = session.response(edit).await {
         // The server now discards all it reads until the edit is aborted.
-        session.spoil();
+        session.abandon();
         return Err(answered(failure));
     }
     let committed = async {

@@ -1,8 +1,8 @@
 //! Whom a TLS connection trusts, and its handshake.
 
 use super::stream::Socket;
-use crate::driver::settings::{awaits_setup, read_file};
-use crate::driver::{Failure, Placeholders, Settings, without_effect};
+use crate::driver::files::{awaits_setup, read_file};
+use crate::driver::interface::{Failure, Placeholders, Settings, without_effect};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
@@ -38,12 +38,12 @@ impl Tls {
         if settings.ca.is_none() {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
-        let trust = Trust { roots, pinned, algorithms: provider.signature_verification_algorithms };
+        let verifier = PinningVerifier { roots, pinned, algorithms: provider.signature_verification_algorithms };
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(|error| format!("cannot set up TLS: {error}"))?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(trust))
+            .with_custom_certificate_verifier(Arc::new(verifier))
             .with_no_client_auth();
         config.alpn_protocols = alpn.into_iter().map(Vec::from).collect();
         // Each connection stands for a client of its own, so none gets a cheaper handshake from another's.
@@ -122,8 +122,7 @@ pub(in crate::driver) fn provider() -> Arc<CryptoProvider> {
 
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let pem = read_file("connection.ca", path)?;
-    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
-    match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
+    match CertificateDer::pem_slice_iter(crate::input::bytes_without_bom(&pem)).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if !certificates.is_empty() => Ok(certificates),
         _ => Err(format!(
             "`connection.ca` {} is not a PEM certificate; give a file with `BEGIN CERTIFICATE` in it",
@@ -136,13 +135,13 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String
 /// `openssl req -x509` marks its certificates as authorities and gives them no alternative name,
 /// and the usual checks refuse both.
 #[derive(Debug)]
-struct Trust {
+struct PinningVerifier {
     roots: RootCertStore,
     pinned: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Trust {
+impl ServerCertVerifier for PinningVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,

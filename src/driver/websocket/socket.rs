@@ -2,17 +2,18 @@
 
 use super::metered_stream::MeteredStream;
 use crate::driver::http::v1::Http1Connection;
-use crate::driver::parsing::reply_too_large;
+use crate::driver::interface::{BadValue, Connection as _, Failure, Scope};
+use crate::driver::limits::{MAX_REPLY_BYTES, reply_too_large};
 use crate::driver::transport::poll_now;
-use crate::driver::{BadValue, Connection as _, Failure, MAX_REPLY_BYTES, Scope};
-use crate::record::cause;
+use crate::record::Cause;
 use bytes::Bytes;
 use futures_util::{SinkExt as _, StreamExt as _};
 use std::collections::VecDeque;
 use std::task::{Context, Poll, ready};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::error::ProtocolError;
-use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
@@ -28,7 +29,7 @@ const MOST_WAITING_ANSWERS: usize = 500;
 const ENGINE_IO_PING: &str = "2";
 const ENGINE_IO_PONG: &str = "3";
 
-pub(super) struct Socket {
+pub(super) struct OpenSocket {
     pub request_line: Vec<u8>,
     stream: WebSocketStream<MeteredStream>,
     is_engine_io: bool,
@@ -41,7 +42,7 @@ pub(super) struct Socket {
     pub last: Bytes,
 }
 
-impl Socket {
+impl OpenSocket {
     /// `head` is a whole request, short of its key.
     pub async fn open(
         mut http: Http1Connection,
@@ -54,13 +55,10 @@ impl Socket {
         http.ask_to_switch([head.strip_suffix(b"\r\n").unwrap_or(head), ending.as_bytes()], scope).await?;
         if let Some(status) = http.status().filter(|&status| status != 101) {
             let body = String::from_utf8_lossy(http.bytes());
-            return Err(Failure::rejected(
-                format!("status {status}"),
-                format!("the server did not open a WebSocket. {body}").trim(),
-            ));
+            return Err(Cause::Status(status).rejection(format!("the server did not open a WebSocket. {body}").trim()));
         }
         if http.header("sec-websocket-accept") != Some(derive_accept_key(key.as_bytes())) {
-            return Err(Failure::rejected(cause::PROTOCOL, "the handshake's Sec-WebSocket-Accept is wrong"));
+            return Err(Cause::Protocol.rejection("the handshake's Sec-WebSocket-Accept is wrong"));
         }
         let (stream, rest) = http.into_switched();
         let limit = Some(MAX_REPLY_BYTES);
@@ -101,7 +99,7 @@ impl Socket {
     }
 
     /// Answers pings and takes in what has come. False once it is closed.
-    pub fn tend(&mut self) -> bool {
+    pub fn answer_pings(&mut self) -> bool {
         self.stream.get_mut().calls_left = Some(MOST_IN_A_LOOK);
         let is_open = self.take_in();
         self.stream.get_mut().calls_left = None;
@@ -150,7 +148,7 @@ impl Socket {
                 Message::Close(why) => {
                     let why = why.map(|why| format!(" with code {} {}", why.code, why.reason)).unwrap_or_default();
                     let detail = format!("the server closed the WebSocket{why}");
-                    return Poll::Ready(Err(Failure::unknown(cause::CLOSED, detail.trim())));
+                    return Poll::Ready(Err(Cause::Closed.failure(detail.trim())));
                 }
                 // A control frame may come between the parts of a message, and has a head of two bytes.
                 control => {
@@ -186,7 +184,7 @@ impl Socket {
 }
 
 /// Servers log a socket that ends without this as an error.
-impl Drop for Socket {
+impl Drop for OpenSocket {
     fn drop(&mut self) {
         let _ = poll_now(|cx| self.stream.poll_close_unpin(cx));
     }
@@ -200,7 +198,7 @@ fn failure(error: Error) -> Failure {
         Error::ConnectionClosed
         | Error::AlreadyClosed
         | Error::Protocol(ProtocolError::ResetWithoutClosingHandshake) => {
-            Failure::unknown(cause::CLOSED, "the server ended the connection")
+            Cause::Closed.failure("the server ended the connection")
         }
         other => Failure::protocol(other),
     }

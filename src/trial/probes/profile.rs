@@ -1,20 +1,21 @@
 //! `--profile`: the call stacks of the target, and of some of its services, during the window.
 
+use super::probe::Probe;
 use crate::Result;
 use crate::record::Trial;
 use crate::schedule::ProfileRequest;
-use crate::trial::profiler_choice::is_profiled;
 use crate::trial::profilers::Recording;
-use crate::trial::{deployment::Deployment, probe::Probe};
+use crate::trial::profilers::choice::is_profiled;
+use crate::trial::servers::deployment::Deployment;
 use std::time::Duration;
 
-pub(super) struct Profile {
+pub(super) struct ProfileProbe {
     pub request: ProfileRequest,
     pub window: Duration,
     pub recordings: Vec<Recording>,
 }
 
-impl Probe for Profile {
+impl Probe for ProfileProbe {
     fn start(&mut self, deployment: &mut Deployment<'_>) -> Result<()> {
         for (position, server) in deployment.resolved.target.servers.iter().enumerate().rev() {
             if is_profiled(deployment.resolved, position) || Some(&server.name) == self.request.service.as_ref() {
@@ -25,7 +26,9 @@ impl Probe for Profile {
     }
 
     fn window_opens(&mut self, deployment: &Deployment<'_>, _: &[i32]) {
-        self.recordings.iter_mut().for_each(|recording| recording.start(deployment, self.window));
+        for recording in &mut self.recordings {
+            recording.start(deployment, self.window);
+        }
     }
 
     fn sample(&mut self) {
@@ -35,7 +38,9 @@ impl Probe for Profile {
     }
 
     fn window_closes(&mut self, deployment: &Deployment<'_>) {
-        self.recordings.iter_mut().for_each(|recording| recording.stop(deployment));
+        for recording in &mut self.recordings {
+            recording.stop(deployment);
+        }
     }
 
     fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {

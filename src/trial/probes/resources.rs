@@ -1,23 +1,26 @@
 //! What the servers, the generator and the machine used during the window.
 
+use super::probe::Probe;
 use crate::Result;
 use crate::process::{ResourceMonitor, Usage};
 use crate::record::{Generator, Trial};
-use crate::trial::{deployment::Deployment, probe::Probe};
+use crate::trial::servers::deployment::Deployment;
 
 #[derive(Default)]
-pub(super) struct Resources {
+pub(super) struct ResourceProbe {
     monitor: Option<ResourceMonitor>,
     usage: Usage,
 }
 
-impl Probe for Resources {
+impl Probe for ResourceProbe {
     fn window_opens(&mut self, deployment: &Deployment<'_>, load_threads: &[i32]) {
         self.monitor = Some(ResourceMonitor::start(&Vec::from_iter(&deployment.keepers), load_threads));
     }
 
     fn sample(&mut self) {
-        self.monitor.iter_mut().for_each(ResourceMonitor::sample);
+        if let Some(monitor) = &mut self.monitor {
+            monitor.sample();
+        }
     }
 
     fn window_closes(&mut self, _: &Deployment<'_>) {

@@ -11,7 +11,7 @@ use std::io::{self, BufRead};
 pub(super) const MOST_FRAMES: usize = 256;
 
 /// Gathers stacks under names that are the same in every build.
-pub(super) struct Reader<'a> {
+pub(super) struct StackReader<'a> {
     pub stacks: Stacks,
     secrets: &'a Secrets,
     stable_names: HashMap<String, String>,
@@ -26,7 +26,7 @@ pub(super) struct Coverage {
     pub is_user_only: bool,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> StackReader<'a> {
     pub fn new(secrets: &'a Secrets) -> Self {
         Self { stacks: Stacks::default(), secrets, stable_names: HashMap::new(), go_symbols: GoSymbols::default() }
     }
@@ -57,7 +57,7 @@ impl<'a> Reader<'a> {
         for line in text.split(b'\n') {
             let line = line?;
             let line = String::from_utf8_lossy(&line);
-            if let Some((stack, count)) = line.trim_start_matches('\u{feff}').trim_end().rsplit_once([' ', '\t'])
+            if let Some((stack, count)) = crate::input::without_bom(&line).trim_end().rsplit_once([' ', '\t'])
                 && let Some((stack, count)) = keep(stack).zip(count.parse().ok())
             {
                 self.add(&stack.split(';').collect::<Vec<_>>(), count);

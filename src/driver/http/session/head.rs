@@ -1,10 +1,10 @@
 //! A request short of its body.
 
-use super::Fields;
+use super::fields::Fields;
 use crate::driver::http::cookies::{self, CookieHeader};
+use crate::driver::http::headers::with_body;
 use crate::driver::http::request::{Defaults, Headers};
-use crate::driver::http::with_body;
-use crate::driver::{BadValue, Scope, Template};
+use crate::driver::interface::{BadValue, Scope, Template};
 
 pub(in crate::driver) struct Head {
     /// In the order that they are sent, with their names in lower case.
@@ -23,7 +23,7 @@ impl Head {
         if let Some(Err(error)) = host.constant().map(http::uri::Authority::try_from) {
             return Err(format!("the host does not fit in a URL: {error}"));
         }
-        let scheme = Template::literal(if defaults.uses_tls { "https" } else { "http" });
+        let scheme = Template::literal(if defaults.settings.tls { "https" } else { "http" });
         let first = [
             (":method", Template::literal(method.as_str())),
             (":scheme", scheme),

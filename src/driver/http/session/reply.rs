@@ -1,12 +1,13 @@
 //! The last reply, as its parts arrive.
 
-use super::Fields;
-use crate::driver::http::{header_text, joined};
-use crate::driver::parsing::{decimal, reply_too_large};
-use crate::driver::{Failure, MAX_REPLY_BYTES, MemoryReservation};
+use super::fields::Fields;
+use crate::driver::http::headers::{header_text, joined};
+use crate::driver::interface::Failure;
+use crate::driver::limits::{MAX_REPLY_BYTES, MemoryReservation, reply_too_large};
+use crate::driver::parsing::decimal;
 
 #[derive(Default)]
-pub(in crate::driver) struct Reply {
+pub(in crate::driver) struct Http2Reply {
     pub status: Option<u16>,
     pub headers: Fields,
     pub body: Vec<u8>,
@@ -19,7 +20,7 @@ pub(in crate::driver) struct Reply {
     reservation: MemoryReservation,
 }
 
-impl Reply {
+impl Http2Reply {
     pub fn header(&self, name: &str) -> Option<String> {
         joined(self.headers.all(name).chain(self.trailers.all(name)))
     }

@@ -1,12 +1,13 @@
 //! The rules of an HTTP/2 connection with one stream at a time: bytes in, bytes out, and no socket.
 
+use super::fields::Fields;
 use super::frame::{self, ACK, END_HEADERS, END_STREAM, Frame, MOST_31_BITS, MOST_PAYLOAD};
 use super::hpack::{self, Decoder, Encoder};
-use super::{Fields, Reply};
-use crate::driver::http::MAX_HEAD_BYTES;
-use crate::driver::memory_limit::OWN_BYTES;
-use crate::driver::{Effect, Failure};
-use crate::record::cause;
+use super::reply::Http2Reply;
+use crate::driver::http::headers::MAX_HEAD_BYTES;
+use crate::driver::interface::{Effect, Failure};
+use crate::driver::limits::OWN_BYTES;
+use crate::record::Cause;
 use bytes::{Buf as _, Bytes};
 
 /// So wide that flow control never slows a reply, and so never passes for the server's slowness.
@@ -21,7 +22,7 @@ const MOST_RESETS: u32 = 100;
 #[derive(Default)]
 pub(super) struct State {
     pub output: Vec<u8>,
-    pub reply: Reply,
+    pub reply: Http2Reply,
     /// Of the stream, or of the whole connection.
     pub failure: Option<Failure>,
     /// The server's settings have come, and allow a stream.
@@ -79,7 +80,8 @@ impl State {
     ) -> Result<(), Failure> {
         self.reply.await_next(head.get(":method") == Some(b"HEAD"), discards_after);
         if !self.can_begin() {
-            return Err(Failure::rejected(cause::CLOSED, "the connection takes no more requests")
+            return Err(Cause::Closed
+                .rejection("the connection takes no more requests")
                 .with_effect(Effect::TurnedAway));
         }
         self.cancel();
@@ -242,8 +244,8 @@ impl State {
         self.is_over = true;
         self.complaint = (code != frame::NO_ERROR).then(|| named(code, "ended the connection"));
         if self.stream > last_processed {
-            let orderly = Failure::rejected(cause::CLOSED, "the server is closing the connection")
-                .with_effect(Effect::TurnedAway);
+            let orderly =
+                Cause::Closed.rejection("the server is closing the connection").with_effect(Effect::TurnedAway);
             self.end_stream(self.complaint.clone().map_or(orderly, |complaint| complaint.with_effect(Effect::None)));
         }
     }
@@ -281,7 +283,5 @@ impl State {
 
 #[cold]
 fn named(code: u32, what: &str) -> Failure {
-    // Causes must stay few, and there are four billion codes.
-    let name = frame::ERRORS.get(code as usize).unwrap_or(&"unknown error");
-    Failure::unknown(format!("http2 {name}"), format_args!("the server {what} with code {code}"))
+    frame::cause_of(code).failure(format_args!("the server {what} with code {code}"))
 }

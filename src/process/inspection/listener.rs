@@ -1,0 +1,138 @@
+//! Proof that the socket about to be measured is the spawned server's, and not another process's on the same port.
+
+use crate::process::{procfs, tree};
+use nix::unistd::Pid;
+use procfs_core::FromReadSI as _;
+use procfs_core::net::{TcpNetEntries, TcpState};
+use procfs_core::process::Status;
+
+/// Who listens on a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Listener {
+    /// Every listening socket is held by the keeper's descendants.
+    Ours,
+    Nobody,
+    /// At least one is not.
+    OtherProcess,
+    /// The system does not let us see.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Socket {
+    inode: u64,
+    uid: u32,
+}
+
+impl Listener {
+    pub(in crate::process) fn on(port: u16, keeper: Pid) -> Self {
+        // A server that is forking away can slip through one walk of the tree, but not through several.
+        let mut samples = (0..4).map(|_| Self::sample(port, keeper));
+        samples.find(|seen| matches!(seen, Self::Ours | Self::Nobody)).unwrap_or_else(|| Self::sample(port, keeper))
+    }
+
+    fn sample(port: u16, keeper: Pid) -> Self {
+        let Some(mut unclaimed) = ask_kernel(port).or_else(|| read_tables(port)) else { return Self::Unknown };
+        if unclaimed.is_empty() {
+            return Self::Nobody;
+        }
+        let mut hidden_users = Vec::new();
+        for process in tree::descendants(keeper) {
+            match procfs::sockets(process) {
+                Some(held) => unclaimed.retain(|socket| !held.contains(&socket.inode)),
+                None => hidden_users.extend(procfs::parsed::<Status>(process, "status").map(|status| status.ruid)),
+            }
+            if unclaimed.is_empty() {
+                return Self::Ours;
+            }
+        }
+        // A process that hides its descriptors may hold a socket of its user's, or one opened before it left root.
+        let own_uid = nix::unistd::geteuid().as_raw();
+        let may_be_ours = |socket: &Socket| hidden_users.iter().any(|uid| [*uid, own_uid].contains(&socket.uid));
+        if unclaimed.iter().all(may_be_ours) { Self::Unknown } else { Self::OtherProcess }
+    }
+}
+
+/// Asks through sock_diag(7) for listeners alone, so that thousands of closed connections cost nothing.
+#[cfg(target_os = "linux")]
+fn ask_kernel(port: u16) -> Option<Vec<Socket>> {
+    use socket2::{Domain, Protocol, Type};
+    use std::io::Read;
+    const SOCK_DIAG_BY_FAMILY: u16 = 20;
+    const REQUEST_BYTES: usize = 72;
+    const LISTENING: u8 = 10;
+
+    let diagnostics = Some(Protocol::from(libc::NETLINK_SOCK_DIAG));
+    let mut kernel = socket2::Socket::new(Domain::from(libc::AF_NETLINK), Type::DGRAM, diagnostics).ok()?;
+    let mut found = Vec::new();
+    let mut buffer = vec![0; 32 << 10];
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        // A 16-byte nlmsghdr, then an inet_diag_req_v2.
+        let mut request = [0; REQUEST_BYTES];
+        request[..4].copy_from_slice(&(REQUEST_BYTES as u32).to_ne_bytes());
+        request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
+        request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
+        request[16..18].copy_from_slice(&[family as u8, libc::IPPROTO_TCP as u8]);
+        request[20..24].copy_from_slice(&(1_u32 << LISTENING).to_ne_bytes());
+        request[24..26].copy_from_slice(&port.to_be_bytes());
+        kernel.send(&request).ok()?;
+        'dump: loop {
+            let length = kernel.read(&mut buffer).ok().filter(|length| *length > 0)?;
+            let mut rest = &buffer[..length];
+            while !rest.is_empty() {
+                let word = |at: usize| Some(u32::from_ne_bytes(*rest.get(at..)?.first_chunk()?));
+                match u16::from_ne_bytes(*rest.get(4..)?.first_chunk()?) {
+                    // An inet_diag_msg follows the header.
+                    SOCK_DIAG_BY_FAMILY if rest.get(20..22)? != port.to_be_bytes() => {}
+                    SOCK_DIAG_BY_FAMILY => found.push(Socket { uid: word(80)?, inode: word(84)?.into() }),
+                    kind if i32::from(kind) == libc::NLMSG_DONE && word(16)? == 0 => break 'dump,
+                    _ => return None,
+                }
+                rest = rest.get((word(0)? as usize).max(16).next_multiple_of(4)..)?;
+            }
+        }
+    }
+    Some(found)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_kernel(_: u16) -> Option<Vec<Socket>> {
+    None
+}
+
+/// The slow way, for kernels built without sock_diag.
+fn read_tables(port: u16) -> Option<Vec<Socket>> {
+    let read = |path| TcpNetEntries::from_file(path, &procfs::SYSTEM).ok().map(|table| listening(table, port));
+    Some([read("/proc/net/tcp")?, read("/proc/net/tcp6").unwrap_or_default()].concat())
+}
+
+fn listening(table: TcpNetEntries, port: u16) -> Vec<Socket> {
+    let rows = table.0.iter().filter(|row| row.state == TcpState::Listen && row.local_address.port() == port);
+    rows.map(|row| Socket { inode: row.inode, uid: row.uid }).collect()
+}
+
+#[cfg(target_os = "linux")]
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kernel_names_the_listening_socket_and_not_its_connections() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let _connection = std::net::TcpStream::connect(address).unwrap();
+        let inode = nix::sys::stat::fstat(&listener).unwrap().st_ino;
+        let expected = Some(vec![Socket { inode, uid: nix::unistd::geteuid().as_raw() }]);
+        assert_eq!(ask_kernel(address.port()), expected);
+    }
+
+    #[test]
+    fn a_table_gives_only_the_listener_of_that_port() {
+        let table = "sl local_address rem_address st tx_queue rx_queue tr tm->when retrnsmt uid timeout inode
+            0: 0100007F:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000 1000 0 11
+            1: 0100007F:1F91 00000000:0000 0A 00000000:00000000 00:00000000 00000000 1000 0 12
+            2: 0100007F:1F90 0100007F:C000 01 00000000:00000000 00:00000000 00000000 1000 0 13";
+        let table = TcpNetEntries::from_read(table.as_bytes(), &procfs::SYSTEM).unwrap();
+        assert_eq!(listening(table, 8080), [Socket { inode: 11, uid: 1000 }]);
+    }
+}

@@ -1,0 +1,263 @@
+//! One trial's servers, each under a keeper of its own: set up and started in order, stopped in reverse.
+
+use super::abort::AbortCheck;
+use super::ports::{require_free, require_free_socket};
+use crate::driver::DriverContext;
+use crate::load::Lockstep;
+use crate::plan::Resolved;
+use crate::plan::server::{Action, PreparationStep, Run};
+use crate::process::{self, Finished, Keeper, RunDirectory};
+use crate::trial::calls::caller::{Caller, TrialIdentity};
+use crate::trial::calls::connection::Connection;
+use crate::trial::calls::scenario::Scenario;
+use crate::trial::layout::{Layout, Peer};
+use crate::trial::runner::{TrialContext, TrialRunner};
+use crate::{Cancel, Error, Result, humanize};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// How many characters of a process's last output a message shows.
+const OUTPUT_EXCERPT: usize = 2_000;
+
+pub(crate) struct Deployment<'a> {
+    pub runner: &'a TrialRunner,
+    pub resolved: &'a Resolved,
+    pub layout: Layout<'a>,
+    pub abort: AbortCheck<'a>,
+    pub identity: TrialIdentity,
+    pub driver_context: DriverContext,
+    /// In the order of the target's servers.
+    pub keepers: Vec<Keeper>,
+    /// Those of the servers that have been set up.
+    pub peers: Vec<Option<Arc<Peer>>>,
+    /// How many of the servers have been ready.
+    pub ready: usize,
+    /// The last server to get ready, which is the target, left the readiness call's connection open.
+    pub keeps_connections: std::cell::Cell<bool>,
+    /// Ties its load to that of the other servers of a pair, which are up at the same time.
+    pub lockstep: Option<Lockstep>,
+    pub directory: &'a RunDirectory,
+    /// What probes add to a server's environment: its position, a variable that holds options, and one more option.
+    pub added_options: Vec<(usize, &'static str, String)>,
+    /// What probes could not clean up.
+    pub leftovers: Vec<String>,
+}
+
+impl TrialRunner {
+    /// Gives `work` a deployment that is not yet booted, and cleans up after it. Also tells whether that succeeded.
+    pub(crate) fn with_deployment<T>(
+        &mut self,
+        context: &mut TrialContext<'_>,
+        seed: u64,
+        work: impl FnOnce(&mut Deployment<'_>) -> Result<T>,
+    ) -> Result<(T, bool)> {
+        let outcome = self.prepare(context.directory, context.cancel, &mut context.leftovers).and_then(|()| {
+            let mut deployment = Deployment::open(self, context.directory, seed, context.cancel)?;
+            deployment.lockstep.clone_from(&context.lockstep);
+            let outcome = work(&mut deployment);
+            let is_clean = deployment.close(&mut context.leftovers);
+            Ok((outcome?, is_clean))
+        });
+        outcome.map_err(|error| self.resolved.secrets.hide_in(error))
+    }
+}
+
+impl<'a> Deployment<'a> {
+    /// Makes the directories and chooses the ports.
+    pub fn open(runner: &'a TrialRunner, run: &'a RunDirectory, seed: u64, cancel: &'a Cancel) -> Result<Self> {
+        let (resolved, cores) = (&runner.resolved, runner.cores());
+        let keeper = |user: &Option<String>| {
+            Keeper::start(run, user.as_deref(), cores.as_ref().map(|(servers, _)| servers.as_slice()))
+        };
+        let keepers: Vec<Keeper> =
+            resolved.target.servers.iter().map(|server| keeper(&server.user)).collect::<Result<_>>()?;
+        let dirs = keepers.iter().map(|keeper| keeper.dir().to_owned()).collect();
+        Ok(Self {
+            runner,
+            resolved,
+            layout: Layout::new(resolved, dirs, &runner.addresses, process::free_port)?,
+            abort: AbortCheck::new(cancel, run.path()),
+            identity: TrialIdentity { seed, token: trial_token() },
+            driver_context: DriverContext { custom: runner.custom.clone(), trace: None },
+            keepers,
+            peers: Vec::new(),
+            ready: 0,
+            keeps_connections: false.into(),
+            lockstep: None,
+            directory: run,
+            added_options: Vec::new(),
+            leftovers: Vec::new(),
+        })
+    }
+
+    /// Takes every server from an empty directory to seeded, and compiles the load for it.
+    pub fn boot(&mut self) -> Result<Arc<Scenario>> {
+        if let Some(prepared) = self.runner.logins.prepared.as_ref().or(self.runner.prepared.as_ref()) {
+            self.layout.shared.fixed.extend(prepared.captured.clone());
+            self.layout.shared.types.clone_from(&prepared.types);
+            for (keeper, dir) in self.keepers.iter().zip(&prepared.dirs) {
+                keeper.copy_from(dir, self.abort.cancel)?;
+            }
+        }
+        for position in 0..self.keepers.len() {
+            let server = self.layout.server(position);
+            self.set_up(position, server.setup.iter().filter(|step| !step.once))?;
+            self.start(position)?;
+            self.seed(position, false)?;
+        }
+        Scenario::compile(&self.layout, |position| self.peer(position)).map(Arc::new)
+    }
+
+    /// Lets the other servers of a pair start, if they are the second. False if they did not get ready.
+    pub fn await_partner(&self) -> Result<bool> {
+        let Some(lockstep) = &self.lockstep else { return Ok(true) };
+        if lockstep.is_first() {
+            lockstep.meet(0, self.abort.cancel)?;
+        }
+        Ok(lockstep.meet(0, self.abort.cancel)?.is_some())
+    }
+
+    pub fn set_up<'s>(&mut self, position: usize, steps: impl IntoIterator<Item = &'s PreparationStep>) -> Result<()> {
+        for step in steps {
+            match &step.action {
+                Action::Run(run) => self.run_to_success(position, run)?,
+                Action::Write { path, text } => {
+                    let path = self.layout.file_inside(position, path, &step.at)?;
+                    self.keepers[position].write_file(&path, self.layout.text(position, text, &step.at)?.as_bytes())?;
+                }
+                Action::Call { .. } => unreachable!("a setup step is never a call"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts a server, or starts it again, and waits until it is ready.
+    pub fn start(&mut self, position: usize) -> Result<()> {
+        if self.peers.len() == position {
+            let scratch = self.keepers[position].harness_dir().to_owned();
+            self.peers.push(self.layout.peer(position, &self.driver_context, scratch)?);
+        }
+        if let Some((mut command, stop)) = self.layout.launch(position)? {
+            for (_, variable, option) in self.added_options.iter().filter(|(of, ..)| *of == position) {
+                let options = command.variable(variable).unwrap_or_default();
+                command.env.push((variable.to_string(), format!("{} {option}", options.display())));
+            }
+            match self.layout.socket(position)? {
+                Some(path) => require_free_socket(&path)?,
+                None => require_free(self.layout.addresses[position].socket.port())?,
+            }
+            self.keepers[position].spawn(&command, stop)?;
+        }
+        let began = std::time::Instant::now();
+        while let Some(address) = self.wait_until_ready(position, began)? {
+            self.layout.addresses[position] = address;
+            self.peers[position] =
+                self.layout.peer(position, &self.driver_context, self.keepers[position].harness_dir().into())?;
+        }
+        self.ready = position + 1;
+        Ok(())
+    }
+
+    pub fn peer(&self, position: usize) -> &Arc<Peer> {
+        self.peers[position].as_ref().expect("a server that is called has a protocol")
+    }
+
+    /// A caller of the harness's own. `role` must differ between any two of a trial.
+    pub fn caller(&self, position: usize, role: &str) -> Caller {
+        let connection = Connection::new(self.peer(position).clone(), None);
+        let mut caller = Caller::new(connection, &self.identity, role, 0, 1, &self.resolved.data_files);
+        caller.empty_cookie_jar();
+        caller
+    }
+
+    /// Runs a command. The inner error says how it failed.
+    pub fn run(&self, position: usize, run: &Run, timeout: Duration) -> Result<Result<(), String>> {
+        let command = self.layout.command(position, run)?;
+        let finished = self.keepers[position].run(&command, timeout, self.abort.cancel)?;
+        let shown = humanize::cut(&self.resolved.secrets.command_line(&command.argv), 200);
+        Ok(if finished.success { Ok(()) } else { Err(format!("`{shown}` ended with {}", self.ending(&finished))) })
+    }
+
+    pub fn run_to_success(&self, position: usize, run: &Run) -> Result<()> {
+        self.run(position, run, run.timeout)?.map_err(|problem| self.layout.error_at(&run.at, problem))
+    }
+
+    /// How a server is named in a message.
+    pub fn name(&self, position: usize) -> String {
+        if position + 1 == self.keepers.len() {
+            "the server".into()
+        } else {
+            format!("the service `{}`", self.layout.server(position).name)
+        }
+    }
+
+    /// The position of a server that has ended by itself, and its end.
+    pub fn dead(&self) -> Result<Option<(usize, Finished)>> {
+        for (position, keeper) in self.keepers.iter().enumerate() {
+            if let Some(finished) = keeper.exited()? {
+                return Ok(Some((position, finished)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Which server has ended by itself, how, and with what last output.
+    pub fn death(&self) -> Result<Option<String>> {
+        Ok(self.dead()?.map(|(position, end)| format!("{} ended with {}", self.name(position), self.ending(&end))))
+    }
+
+    /// The same, for when calls have failed: they fail a moment before a keeper can tell of a death.
+    pub fn death_behind_errors(&self) -> Result<Option<String>> {
+        for _ in 0..10 {
+            if let Some(death) = self.death()? {
+                return Ok(Some(death));
+            }
+            self.abort.cancel.sleep(Duration::from_millis(10))?;
+        }
+        self.death()
+    }
+
+    fn ending(&self, finished: &Finished) -> String {
+        format!("{}{}", finished.status, self.output_suffix(&finished.output))
+    }
+
+    /// The end of a process's output, to close a message with.
+    pub fn output_suffix(&self, output: &str) -> String {
+        self.excerpt(output).map_or(String::new(), |excerpt| format!(". Its last output:\n{excerpt}"))
+    }
+
+    /// The end of a process's output with secrets hidden, unless it is empty.
+    pub fn excerpt(&self, output: &str) -> Option<String> {
+        let output = self.resolved.secrets.hide(output.trim_end());
+        let start = output.char_indices().nth_back(OUTPUT_EXCERPT).map_or(0, |(start, _)| start);
+        (!output.is_empty()).then(|| output[start..].to_owned())
+    }
+
+    /// Stops every server, even after one has failed to stop.
+    pub fn stop(&self) -> Result<()> {
+        self.keepers.iter().rev().map(Keeper::stop_server).fold(Ok(()), Result::and)
+    }
+
+    /// Stops everything and removes the directories. Adds whatever is left behind to `leftovers`.
+    pub fn close(self, leftovers: &mut Vec<String>) -> bool {
+        let before = leftovers.len();
+        leftovers.extend(self.leftovers);
+        leftovers.extend(self.keepers.into_iter().rev().flat_map(|keeper| keeper.close().problems));
+        leftovers.len() == before
+    }
+}
+
+/// Any server may keep data where the next trial finds it. The seed would not do: a pair's two sides share it, as do
+/// two runs with one `--seed`. Lower case keeps tokens apart in a database that ignores case.
+fn trial_token() -> String {
+    let digit = |_| char::from_digit(rand::random_range(0..36), 36).expect("it is under the radix");
+    std::iter::once('t').chain((0..8).map(digit)).collect()
+}
+
+/// Separates what went wrong with a trial from the interruption of the run.
+pub(crate) fn unless_interrupted<T>(outcome: Result<T>, runner: &TrialRunner) -> Result<Result<T, String>> {
+    match outcome {
+        Err(Error::Interrupted) => Err(Error::Interrupted),
+        other => Ok(other.map_err(|error| runner.resolved.secrets.hide(&error.to_string()))),
+    }
+}
