@@ -37,8 +37,8 @@ impl TrialRunner {
     }
 }
 
-fn finding(invariant: &str, message: String) -> Finding {
-    Finding { invariant: invariant.into(), message, ..Finding::default() }
+fn finding(invariant: impl ToString, message: String) -> Finding {
+    Finding { invariant: invariant.to_string(), message, ..Finding::default() }
 }
 
 impl Deployment<'_> {
