@@ -1,7 +1,7 @@
 //! One folder for each command, and the registry that the service and the front ends walk.
 
-pub(crate) mod ab;
-pub(crate) mod bisect;
+mod ab;
+mod bisect;
 mod check;
 pub(crate) mod compare;
 #[cfg(test)]
@@ -11,9 +11,11 @@ pub(crate) mod history;
 pub(crate) mod merge;
 mod run;
 pub(crate) mod shared;
-pub(crate) mod soak;
-pub(crate) mod spike;
-pub(crate) mod tune;
+mod soak;
+mod spike;
+#[cfg(test)]
+pub(crate) mod tests;
+mod tune;
 
 use crate::Result;
 use crate::report::{Document, load};

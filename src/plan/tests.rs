@@ -92,7 +92,7 @@ fn every_flag_has_bounds() {
         (with(|o| o.rates = Some(vec![f64::NAN])), "--rates: NaN is out of bounds"),
         (with(|o| o.workloads = Some(vec!["sumbit".into()])), "did you mean `submit`?"),
         (with(|o| o.duration = Some(Duration::ZERO)), "--duration-secs: 0 is out of bounds"),
-        (with(|o| o.warmup = Some(Duration::from_secs(86_401))), "--warmup-secs"),
+        (with(|o| o.warmup = Some(Warmup { auto: false, length: Some(Duration::from_secs(86_401)) })), "--warmup-secs"),
         (with(|o| o.repeat = Some(0)), "--repeat: 0"),
         (with(|o| o.repeat = Some(1000)), "32000 trials are over the limit"),
         (with(|o| o.files = Some(255)), "from 256 to 8192"),
@@ -170,10 +170,10 @@ fn an_automatic_warmup_has_a_bound_and_yields_to_flags() {
     for (planned, overrides, expected) in [
         ("auto", Overrides::default(), (30_000.0, true)),
         ("auto:2m", Overrides::default(), (120_000.0, true)),
-        ("auto", with(|o| o.warmup = minute), (60_000.0, false)),
+        ("auto", with(|o| o.warmup = Some(Warmup { auto: false, length: minute })), (60_000.0, false)),
         ("auto", with(|o| o.quick = true), (500.0, false)),
-        ("1s", with(|o| (o.quick, o.warmup_auto) = (true, true)), (30_000.0, true)),
-        ("1s", with(|o| (o.warmup, o.warmup_auto) = (minute, true)), (60_000.0, true)),
+        ("1s", with(|o| (o.quick, o.warmup) = (true, Some(Warmup { auto: true, length: None }))), (30_000.0, true)),
+        ("1s", with(|o| o.warmup = Some(Warmup { auto: true, length: minute })), (60_000.0, true)),
     ] {
         let config = resolve(&format!("capacity.warmup = '{planned}'"), overrides).unwrap().config;
         assert_eq!((config.warmup_ms, config.warmup_auto), expected, "{planned}");

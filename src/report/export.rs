@@ -177,11 +177,8 @@ mod tests {
         let mut debug = run();
         debug.config.debug_build = true;
         assert!(figures(&debug).unwrap_err().to_string().contains("debug build"));
-        assert!(
-            figures(&Report { status: Status::Interrupted, ..run() })
-                .unwrap_err()
-                .to_string()
-                .contains("did not finish")
-        );
+        let mut interrupted = run();
+        interrupted.status = Status::Interrupted;
+        assert!(figures(&interrupted).unwrap_err().to_string().contains("did not finish"));
     }
 }

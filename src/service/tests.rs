@@ -1,4 +1,5 @@
 use super::*;
+use crate::plan::DEFAULT_PLAN;
 use crate::report::Status;
 use serde_json::{Value, json};
 
@@ -37,9 +38,8 @@ fn options_become_the_flags_of_their_command_line() {
 /// A new flag that names a file or a server has to be confined to the root or withheld.
 #[test]
 fn the_only_flags_that_name_a_place_are_those_that_a_submission_guards() {
-    use clap::CommandFactory as _;
-    let grammar = Request::command();
-    let flags = grammar.get_subcommands().flat_map(|command| command.get_arguments());
+    let grammars: Vec<_> = crate::commands::measuring().map(Command::grammar).collect();
+    let flags = grammars.iter().flat_map(|command| command.get_arguments());
     let places =
         flags.filter(|flag| flag.get_value_hint() != clap::ValueHint::Unknown).filter_map(|flag| flag.get_long());
     assert_eq!(Vec::from_iter(std::collections::BTreeSet::from_iter(places)), ["bin-dir", "history", "report", "url"]);
@@ -55,7 +55,7 @@ fn one_request_measures_at_a_time_and_a_cancelled_one_still_gives_its_report() {
     assert!(first.result().is_err());
 
     service.jobs.close();
-    let Document::Capacity(report) = &first.result().unwrap().document else { panic!("a run gives a report") };
+    let report = service.report(&first.id).unwrap();
     assert_eq!((report.status, report.cleanup_complete), (Status::Interrupted, true));
     assert!(start().err().unwrap().to_string().contains("shutting down"));
 }

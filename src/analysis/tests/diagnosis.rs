@@ -139,7 +139,7 @@ fn each_doubt_gives_one_warning_with_advice() {
     let plain = scheduled(config, |slot| slot.steady(1_000.0, 1.0));
     assert_eq!(analyse(plain.clone()).warnings, []);
     let warns = |kind, message: &str, run: Run| {
-        let warnings = analyse(run).warnings;
+        let warnings = analyse(run).header.warnings;
         assert_eq!(warnings.iter().map(|warning| warning.kind).collect::<Vec<_>>(), [kind]);
         assert_says(&warnings[0].message, message);
         assert!(!warnings[0].advice.is_empty());

@@ -90,7 +90,7 @@ fn a_slow_start_is_drift_and_no_lock() {
 
 fn drift_of(repeat: u32, make: impl FnMut(Slot<'_>) -> Trial) -> Option<Warning> {
     let config = Config { repeat, duration_ms: 2_000.0, ..ladder(&["head"], &[4.0]) };
-    analyse(scheduled(config, make)).warnings.into_iter().find(|warning| warning.kind == WarningKind::Drifting)
+    analyse(scheduled(config, make)).header.warnings.into_iter().find(|warning| warning.kind == WarningKind::Drifting)
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn a_read_that_gets_only_nil_earns_a_warning() {
             trial.operations[0].nil_replies = trial.operations[0].succeeded_total - hits;
             trial
         });
-        analyse(run).warnings
+        analyse(run).header.warnings
     };
     assert_says(&warnings(0)[0].message, "every reply to head was nil");
     assert_eq!(warnings(1), []);

@@ -42,7 +42,8 @@ fn run_of(costs: &Costs<'_>) -> Run {
 
 fn compared(added: &[(&str, f64)], database_us: f64, asleep_us: f64) -> Compared {
     let candidate = Costs { stacks: &[&USUAL[..], added].concat(), database_us, asleep_us };
-    Sides { criteria: pair_terms().criteria, is_bisection: false }.compare(&mut [run_of(&BASE), run_of(&candidate)])
+    Sides { criteria: Criteria::default(), choose: |_, _| Some([0, 1]) }
+        .compare(&mut [run_of(&BASE), run_of(&candidate)])
 }
 
 #[test]

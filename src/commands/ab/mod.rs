@@ -1,7 +1,9 @@
 //! `kneepoint ab`: whether one build is slower than another.
 
-pub(crate) mod analysis;
+mod analysis;
 mod options;
+#[cfg(test)]
+pub(super) mod tests;
 
 use super::shared::builds::{DURATION, LEVELS, QUICK, WARMUP};
 use super::shared::command::{Command, Tool, Topic};

@@ -1,10 +1,12 @@
 //! `kneepoint bisect`: the commit behind a regression.
 
-pub(crate) mod analysis;
-pub(crate) mod answer;
-pub(crate) mod narrowing;
+mod analysis;
+mod answer;
+mod narrowing;
 mod options;
-pub(crate) mod strategy;
+mod strategy;
+#[cfg(test)]
+pub(super) mod tests;
 mod view;
 
 use super::shared::builds::{DURATION, LEVELS, QUICK, WARMUP};

@@ -43,7 +43,7 @@ impl Baseline<'_> {
 }
 
 /// The branch's last complete run of the candidate's plan that can be compared with it, and is not the candidate.
-pub(crate) fn pick_base<'a>(runs: &'a [SavedRun], branch: &str, candidate: &Report) -> Result<&'a SavedRun> {
+pub(super) fn pick_base<'a>(runs: &'a [SavedRun], branch: &str, candidate: &Report) -> Result<&'a SavedRun> {
     if let Some(why) = unfit(candidate) {
         return Err(Error::Refused(format!("cannot compare: the candidate {why}")));
     }

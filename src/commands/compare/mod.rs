@@ -5,6 +5,8 @@ pub(crate) mod baseline;
 mod position;
 mod searches;
 mod sweeps;
+#[cfg(test)]
+mod tests;
 
 use super::shared::command::{Command, Derived, Read, Topic};
 use super::shared::comparison;

@@ -1,10 +1,12 @@
 //! `kneepoint history`: the limit over a folder of saved runs.
 
 mod analysis;
-pub(crate) mod answer;
+mod answer;
 mod export;
 mod page;
-pub(crate) mod shifts;
+mod shifts;
+#[cfg(test)]
+pub(super) mod tests;
 mod view;
 
 use super::shared::command::{Command, Derived, DocumentKind, Read, Topic};

@@ -1,6 +1,8 @@
 //! `kneepoint merge`: the shards of one run, joined.
 
 mod analysis;
+#[cfg(test)]
+mod tests;
 
 use super::shared::capacity::{self, Gate};
 use super::shared::command::{Command, Derived, Read};

@@ -1,8 +1,10 @@
 //! `kneepoint soak`: whether a server leaks or slows down under a long, steady load.
 
-pub(crate) mod analysis;
-pub(crate) mod answer;
+mod analysis;
+mod answer;
 mod growth;
+#[cfg(test)]
+pub(super) mod tests;
 mod view;
 
 use super::shared::command::{Caller, Command, DocumentKind, Measure, Prepared, Tool, Topic};

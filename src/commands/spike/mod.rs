@@ -1,7 +1,9 @@
 //! `kneepoint spike`: whether a server comes back after a burst.
 
-pub(crate) mod analysis;
-pub(crate) mod answer;
+mod analysis;
+mod answer;
+#[cfg(test)]
+pub(super) mod tests;
 mod view;
 
 use super::shared::command::{Caller, Command, DocumentKind, Measure, Prepared, Tool, Topic};

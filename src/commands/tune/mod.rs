@@ -1,11 +1,13 @@
 //! `kneepoint tune`: a race between settings. The strategy and the report read the same standings.
 
-pub(crate) mod analysis;
-pub(crate) mod answer;
-pub(crate) mod config;
+mod analysis;
+mod answer;
+mod config;
 mod options;
 mod standings;
-pub(crate) mod strategy;
+mod strategy;
+#[cfg(test)]
+pub(super) mod tests;
 mod view;
 
 use super::shared::command::{Command, DocumentKind, Tool, Topic};

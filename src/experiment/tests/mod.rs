@@ -1,20 +1,17 @@
-pub(crate) mod bisecting;
-mod flaws;
-mod gating;
-pub(crate) mod holding;
+pub(crate) mod flaws;
 mod new_strategy;
 pub(crate) mod profiling;
 mod quirks;
-pub(crate) mod racing;
 mod rules;
-mod sampling;
 pub(crate) mod searching;
 pub(crate) mod simulated;
 mod strategies;
+mod timeline;
 mod unsteady;
 mod warming;
 
-use crate::plan::PairFlags;
+use crate::commands::shared::builds::PairTerms;
+use crate::plan::{Ceilings, Configure};
 use crate::record::{Config, Pairing};
 use crate::{Overrides, Plan};
 use std::time::Duration;
@@ -28,17 +25,18 @@ pub(crate) fn file_server() -> Plan {
 }
 
 /// As a release build would resolve it.
-fn config(mut plan: Plan, change: impl FnOnce(&mut Overrides)) -> Config {
+pub(crate) fn configured(mut plan: Plan, change: impl FnOnce(&mut Overrides), configure: Configure<'_>) -> Config {
     plan.overrides.seed = Some(1);
     change(&mut plan.overrides);
-    Config { debug_build: false, ..plan.resolve(2).unwrap().config }
+    Config { debug_build: false, ..plan.resolve_within(2, Ceilings::default(), configure).unwrap().config }
+}
+
+fn config(plan: Plan, change: impl FnOnce(&mut Overrides)) -> Config {
+    configured(plan, change, &|settings| settings.list_or_search())
 }
 
 /// A comparison of builds with a budget in seconds.
-fn budgeted(budget: u64, pairing: Pairing, change: impl FnOnce(&mut Overrides)) -> Config {
-    config(file_server(), |flags| {
-        flags.pairs =
-            Some(PairFlags { pairing: Some(pairing), budget: Some(Duration::from_secs(budget)), comparisons: 1 });
-        change(flags);
-    })
+pub(crate) fn budgeted(budget: u64, pairing: Pairing, change: impl FnOnce(&mut Overrides)) -> Config {
+    let terms = PairTerms { pairing: Some(pairing), budget: Some(Duration::from_secs(budget)), comparisons: 1 };
+    configured(file_server(), change, &|settings| settings.pairs(terms))
 }

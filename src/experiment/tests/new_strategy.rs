@@ -39,7 +39,9 @@ fn a_new_strategy_runs_on_simulated_and_on_real_servers() {
     assert_eq!(ran, expected);
 
     let runner = Runner::new();
-    let experiment = runner.admit(vec![runner.variant("", &plan).unwrap()], UntilEnoughSamples).unwrap();
+    let experiment = runner
+        .admit(vec![runner.variant("", &plan, &|settings| settings.list()).unwrap()], UntilEnoughSamples)
+        .unwrap();
     let report = crate::analysis::analyse(runner.conduct(experiment).unwrap().remove(0));
     assert_eq!((report.status, report.cleanup_complete), (Status::Complete, true), "{:?}", report.error);
     let trials = report.series[0].points.iter().flat_map(|point| &point.trials);

@@ -68,7 +68,7 @@ fn a_search_is_profiled_at_its_upper_end_within_what_it_booked() {
 pub(crate) fn compared(seed: u64, candidate: f64) -> Compared {
     let config = Config { seed, ..budgeted(60, Pairing::Slices, |flags| flags.profile = Some(Profiler::Auto)) };
     let criteria = Criteria::default();
-    let sides = Sides { criteria, is_bisection: false };
+    let sides = Sides { criteria, choose: |_, _| Some([0, 1]) };
     let queues = [1_000.0, candidate].map(|capacity| Queue::unsteady(capacity, 0.005));
     sides.compare(&mut simulate(&config, &Profiled { inner: Sampled { criteria }, sides: Some(sides) }, &queues).runs)
 }

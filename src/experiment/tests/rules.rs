@@ -3,9 +3,9 @@
 use super::simulated::{Queue, simulate};
 use super::{config, file_server};
 use crate::Overrides;
-use crate::analysis::{analyse, compare_pairs, tests::pair_terms};
-use crate::experiment::strategy::{Sampled, Sweep};
-use crate::report::{BottleneckKind, Config, KneeStatus, Level, LimitedBy, Pairing, Parameter, Series, Verdict};
+use crate::analysis::analyse;
+use crate::experiment::strategy::Sweep;
+use crate::report::{BottleneckKind, Config, KneeStatus, Level, LimitedBy, Parameter, Series};
 
 fn sweep(queue: Queue, change: impl FnOnce(&mut Overrides)) -> Series {
     let config = config(file_server(), change);
@@ -45,22 +45,6 @@ fn a_full_generator_is_no_knee_and_no_upper_end() {
     let series = sweep(queue, |flags| flags.rates = Some(vec![500.0, 2_000.0]));
     assert_eq!((series.bracket.upper, series.bracket.limited_by), (None, Some(LimitedBy::Generator)));
     assert_eq!(series.knee_status, KneeStatus::Undetermined);
-}
-
-#[test]
-fn pairs_see_a_tenth_through_a_drift_of_the_same_size() {
-    let verdict = |seed, candidate: f64| {
-        let config = super::budgeted(120, Pairing::Trials, |flags| {
-            (flags.levels, flags.seed) = (Some(vec![16]), Some(seed));
-        });
-        let queue = |capacity| Queue { noise: 0.02, drift: 0.03, ..Queue::new(capacity, 1.0) };
-        let mut runs =
-            simulate(&config, &Sampled { criteria: pair_terms().criteria }, &[queue(1_000.0), queue(candidate)]).runs;
-        compare_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), pair_terms()).verdict
-    };
-    for seed in 0..5 {
-        assert_eq!([900.0, 1_000.0].map(|capacity| verdict(seed, capacity)), [Verdict::Regression, Verdict::NoChange]);
-    }
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use super::simulated::{Queue, Simulated, simulate, simulate_until};
 use super::{config, file_server};
-use crate::analysis::{Evidence, Requirement, analyse, compare_by, history};
+use crate::analysis::{Evidence, Requirement, analyse};
+use crate::commands::{compare::compare_by, history::history};
 use crate::experiment::strategy::Search;
 use crate::report::*;
 use crate::{Event, Find, Overrides, Plan};

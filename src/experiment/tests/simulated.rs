@@ -158,7 +158,7 @@ impl Simulator<'_> {
             trial(queue, scheduled, think_ms, &mut random)
         };
         usual.quirks.apply(&mut trial, scheduled, &mut random);
-        trial.timeline = super::holding::timeline(usual, scheduled, &mut own);
+        trial.timeline = super::timeline::timeline(usual, scheduled, &mut own);
         trial.captures.extend(super::profiling::capture(usual, scheduled, &mut own));
         let (workload, value, repeat) = (scheduled.workload.clone(), scheduled.value, scheduled.repeat);
         let finding =

@@ -3,7 +3,8 @@
 use super::quirks::Quirks;
 use super::searching::{ANY_LOAD, search, terms};
 use super::simulated::{Queue, simulate};
-use crate::analysis::{Evidence, Requirement, analyse, compare_by};
+use crate::analysis::{Evidence, Requirement, analyse};
+use crate::commands::compare::compare_by;
 use crate::report::*;
 use statrs::distribution::{ContinuousCDF as _, StudentsT};
 

@@ -4,11 +4,11 @@ use super::quirks::Quirks;
 use super::searching::search;
 use super::simulated::{Queue, simulate};
 use super::{config, file_server};
-use crate::Overrides;
 use crate::analysis::analyse;
 use crate::experiment::strategy::Sweep;
 use crate::plan::Ceilings;
 use crate::report::*;
+use crate::{Overrides, Warmup};
 use std::time::Duration;
 
 fn cold_for(cold_seconds: f64, cold_factor: f64) -> Queue {
@@ -47,7 +47,9 @@ fn a_warm_server_gets_the_schedule_that_was_booked() {
 
 #[test]
 fn a_warmup_that_the_user_set_stays_and_earns_the_warning() {
-    let report = sweep(cold_for(5.0, 4.0), |flags| flags.warmup = Some(Duration::from_secs(2)));
+    let report = sweep(cold_for(5.0, 4.0), |flags| {
+        flags.warmup = Some(Warmup { auto: false, length: Some(Duration::from_secs(2)) })
+    });
     let warning = drift(&report).unwrap();
     assert!(warning.message.starts_with("Latency was still falling") && warning.advice.contains("--warmup-secs"));
     assert_eq!(report.units.used, 72.0);
@@ -57,7 +59,11 @@ fn a_warmup_that_the_user_set_stays_and_earns_the_warning() {
 fn a_policy_that_limits_time_keeps_a_run_to_what_it_booked() {
     let longest = |limits_time| {
         let ceilings = Ceilings { limits_time, ..Ceilings::default() };
-        file_server().resolve_within(2, ceilings).unwrap().config.longest_warmup_ms
+        file_server()
+            .resolve_within(2, ceilings, &|settings| settings.list_or_search())
+            .unwrap()
+            .config
+            .longest_warmup_ms
     };
     assert_eq!([false, true].map(longest), [Some(30_000.0), None]);
 }

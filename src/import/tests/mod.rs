@@ -29,7 +29,7 @@ fn imported(input: impl AsRef<[u8]>) -> Outcome {
 fn imported_with(input: &[u8], environment: Option<&Environment>) -> Outcome {
     let (mut draft, folder) = (read("input", input, environment).unwrap(), tempfile::tempdir().unwrap());
     std::fs::write(folder.path().join("cat.png"), "cat").unwrap();
-    let compile = |text: &str| Runner::new().admit_check(&Plan::parse(text, folder.path())?).map(drop);
+    let compile = |text: &str| Runner::new().admit_preflight(&Plan::parse(text, folder.path())?).map(drop);
     draft.make_acceptable("input", &compile).unwrap();
     let mut files =
         draft.files(&Destination { plan: folder.path().join("plan.toml"), back: "".into(), command: Vec::new() });

@@ -112,7 +112,7 @@ impl Drawn {
 }
 
 /// Opens the HTML and gives the JSON.
-fn open(browser: &mut Browser, document: &Document) -> Value {
+fn open(browser: &mut Browser, document: &dyn Document) -> Value {
     browser.open(&document.render(Format::Html));
     serde_json::from_str(&document.render(Format::Json)).unwrap()
 }
@@ -145,7 +145,7 @@ fn check_curves(browser: &mut Browser, series: &Value) -> [Drawn; 2] {
 }
 
 fn check_sweep(browser: &mut Browser) {
-    let json = open(browser, &samples::capacity(samples::short_sweep()));
+    let json = open(browser, &*samples::capacity(samples::short_sweep()));
     let (series, points) = (&json["series"][0], measured(&json["series"][0]));
     let [throughput, latency] = check_curves(browser, series);
     assert!(latency.marks("slope second").len() < points.len() - 1, "some neighbours measured alike");
@@ -162,7 +162,7 @@ fn check_sweep(browser: &mut Browser) {
 }
 
 fn check_ladder(browser: &mut Browser) {
-    let json = open(browser, &samples::capacity(samples::application()));
+    let json = open(browser, &*samples::capacity(samples::application()));
     check_curves(browser, &json["series"][0]);
     browser.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)");
     let point = &json["series"][0]["points"][1];
@@ -191,7 +191,7 @@ fn check_ladder(browser: &mut Browser) {
 }
 
 fn check_comparison(browser: &mut Browser) {
-    let json = open(browser, &samples::ab());
+    let json = open(browser, &*samples::ab());
     let plot = Drawn::of(browser, ".chart-changes");
     let bars: Vec<&Mark> = plot.marks.iter().filter(|mark| mark.class.starts_with("interval")).collect();
     let changes: Vec<&Value> =
@@ -211,7 +211,7 @@ fn check_comparison(browser: &mut Browser) {
 }
 
 fn check_history(browser: &mut Browser) {
-    let json = open(browser, &samples::history());
+    let json = open(browser, &*samples::history());
     let (chart, trend) = (Drawn::of(browser, ".chart-knee"), &json["trends"][0]);
     let (dots, runs) = (chart.marks("dot first"), trend["runs"].as_array().unwrap());
     assert_eq!(dots.len(), runs.len());
@@ -307,7 +307,7 @@ fn the_charts_show_what_the_json_says_and_the_page_is_quiet() {
     }
 
     for document in samples::hostile() {
-        open(&mut browser, &document);
+        open(&mut browser, &*document);
         assert_eq!(browser.evaluate("document.querySelectorAll('script, [onload]').length"), 0);
         assert_eq!(browser.evaluate("document.body.innerText.includes('<script>alert(1)</script>')"), true);
         assert_eq!(browser.disturbances(), Vec::<&Value>::new());

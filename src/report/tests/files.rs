@@ -8,7 +8,14 @@ use std::os::unix::fs::{PermissionsExt as _, symlink};
 use std::path::{Path, PathBuf};
 
 fn small() -> Report {
-    Report { schema: 1, started_at: "2026-01-05T09:00:00Z".into(), ..Report::default() }
+    Report {
+        header: Header {
+            started_at: "2026-01-05T09:00:00Z".into(),
+            host: Host { cores: 2, ..Host::default() },
+            ..Header::new(Report::KIND)
+        },
+        ..Report::default()
+    }
 }
 
 fn names_in(dir: &Path) -> Vec<String> {
@@ -33,7 +40,7 @@ fn checking_makes_nothing_and_writing_makes_only_the_report() {
     history_folder::check(&dir.path().join("history/main")).unwrap();
     assert!(names_in(dir.path()).is_empty());
 
-    let document = samples::capacity(small());
+    let document = small();
     let ordinary = dir.path().join("ordinary");
     fs::write(&ordinary, "").unwrap();
     let mode = |path: &Path| path.metadata().unwrap().permissions().mode();
@@ -82,7 +89,9 @@ fn of_writers_that_race_for_one_path_exactly_one_wins() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("r.json");
     let destination = &Destination::check_all(std::slice::from_ref(&path)).unwrap()[0];
-    let write = |writer: u32| destination.write(&samples::capacity(Report { elapsed_ms: writer.into(), ..small() }));
+    let write = |writer: u32| {
+        destination.write(&Report { header: Header { elapsed_ms: writer.into(), ..small().header }, ..small() })
+    };
     let results: Vec<_> = std::thread::scope(|scope| {
         let writers: Vec<_> = (0..8).map(|writer| scope.spawn(move || write(writer))).collect();
         writers.into_iter().map(|writer| writer.join().unwrap()).collect()
@@ -98,9 +107,9 @@ fn a_rescue_goes_to_the_first_folder_that_takes_it() {
     let dir = tempfile::tempdir().unwrap();
     let blocked = dir.path().join("file");
     fs::write(&blocked, "").unwrap();
-    let document = samples::capacity(small());
+    let document = small();
     let path = destination::rescue_in(&document, &[blocked.clone(), dir.path().to_owned()]).unwrap();
-    assert_eq!((path.parent(), Document::load(&path).unwrap()), (Some(dir.path()), document.clone()));
+    assert_eq!((path.parent(), Report::load(&path).unwrap()), (Some(dir.path()), document.clone()));
     assert!(destination::rescue_in(&document, &[blocked]).unwrap_err().to_string().contains("cannot save the results"));
 }
 
@@ -108,7 +117,7 @@ fn a_rescue_goes_to_the_first_folder_that_takes_it() {
 fn a_file_as_an_editor_saves_it_loads_and_unknown_fields_are_ignored() {
     let json =
         small().render(Format::Json).replacen('{', "{\"later\": [{\"x\": \"[[\\\"\"}],", 1).replace('\n', "\r\n");
-    assert_eq!(load::parse(&format!("\u{feff}{json}")).unwrap(), samples::capacity(small()));
+    assert_eq!(super::parse(&format!("\u{feff}{json}")).unwrap().downcast(), Some(&small()));
 }
 
 #[test]
@@ -122,12 +131,12 @@ fn a_bad_file_is_refused_with_its_place_and_cause() {
         ("<!doctype html>".into(), "does not start with a JSON object"),
         (b"\xff\xfe{\0".into(), "save it as UTF-8"),
         (r#"{"name": "a package"}"#.into(), "without the `schema` and `kind`"),
-        (r#"{"schema": 2, "kind": "new"}"#.into(), "schema 2, and this Kneepoint reads up to schema 1"),
+        (r#"{"schema": 2, "kind": "capacity"}"#.into(), "schema 2, and this Kneepoint reads up to schema 1"),
         (json[..60].into(), "cut short at line 4"),
         (json.repeat(2).into(), "trailing characters"),
-        (json.replace("\"cores\": 0", "\"cores\": \"two\"").into(), "in `host.cores`: invalid type"),
+        (json.replace("\"cores\": 2", "\"cores\": \"two\"").into(), "in `host.cores`: invalid type"),
         (deep.into(), "at line 2 it nests deeper than the limit of 120"),
-        (samples::history().render(Format::Json).into(), "it holds a history"),
+        (samples::history().render(Format::Json).into(), "its kind is `history`. Give a report of the kind `capacity`"),
     ];
     for (bytes, cause) in cases {
         fs::write(&path, bytes).unwrap();
@@ -143,7 +152,8 @@ fn a_history_keeps_every_run_in_order_and_passes_over_damage() {
     let dir = tempfile::tempdir().unwrap();
     let folder = dir.path().join("history");
     assert!(refusal(history_folder::read(&folder)).contains("--history"));
-    let later = Report { started_at: "2026-02-01T00:00:00Z".into(), ..samples::application() };
+    let mut later = samples::application();
+    later.started_at = "2026-02-01T00:00:00Z".into();
     for report in [&later, &small(), &small()] {
         history_folder::add(&folder, report).unwrap();
     }

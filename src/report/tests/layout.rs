@@ -47,7 +47,7 @@ fn three_points() -> Report {
         points: vec![passed, failed, point(4_000.0)],
         ..Series::default()
     };
-    Report { gates_passed: true, cleanup_complete: true, series: vec![series], ..Report::default() }
+    Report { header: Header::new(Report::KIND), series: vec![series], ..Report::default() }
 }
 
 /// The lines from the one that holds `first`, up to a blank one.
@@ -131,7 +131,7 @@ fn a_message_s_backticks_become_code_and_stray_ones_stay() {
 
 #[test]
 fn a_regression_by_errors_gives_their_rate_and_cause() {
-    let Document::Comparison(mut comparison) = samples::ab() else { panic!() };
+    let mut comparison = samples::comparison();
     let failing = &mut comparison.candidate.report.as_mut().unwrap().series[0].points[1];
     (failing.errors, failing.error_rate) = (250, Some(0.25));
     failing.error_causes =
@@ -149,7 +149,7 @@ fn a_regression_by_errors_gives_their_rate_and_cause() {
 
 #[test]
 fn a_comparison_of_several_workloads_has_an_overview() {
-    let Document::Comparison(mut comparison) = samples::ab() else { panic!() };
+    let mut comparison = samples::comparison();
     assert!(!comparison.render(Format::Markdown).contains("| workload |"));
     let same = Change {
         workload: "sync".into(),
@@ -221,7 +221,8 @@ fn a_summary_tells_what_went_wrong() {
 
 #[test]
 fn no_finding_is_not_called_correct_unless_every_trial_was_verified() {
-    let mut report = Report { gates_passed: true, findings: Vec::new(), ..samples::application() };
+    let mut report = samples::application();
+    (report.gates_passed, report.findings) = (true, Vec::new());
     assert!(report.to_string().contains("Correctness: no findings; 2 of 6 trials ended unverified"));
     report.series[0].verified_trials = 0;
     assert!(report.to_string().contains("Correctness: unproven; no trial was verified"));
@@ -250,7 +251,9 @@ fn junit_fails_for_what_fails_the_command() {
     let root = r#"<testsuites name="kneepoint" tests="6" failures="0" errors="0">"#;
     assert_eq!(three_points().render(Format::Junit).lines().nth(1), Some(root), "the schema allows no more");
     assert!(three_points().render(Format::Junit).contains("<skipped message=\"failed (errors, rate not held)."));
-    assert_eq!(totals(Report { cleanup_complete: false, ..three_points() }.render(Format::Junit)), [1, 0]);
+    let mut unclean = three_points();
+    unclean.cleanup_complete = false;
+    assert_eq!(totals(unclean.render(Format::Junit)), [1, 0]);
     assert_eq!(totals(analyse(synthetic::with_finding()).render(Format::Junit)), [1, 0]);
     assert_eq!(totals(analyse(synthetic::interrupted()).render(Format::Junit)), [0, 1]);
     // The verdict, and the throughput at each of two values.

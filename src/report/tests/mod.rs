@@ -15,7 +15,11 @@ use std::sync::LazyLock;
 
 const FORMATS: [Format; 5] = [Format::Json, Format::Html, Format::Markdown, Format::Junit, Format::Csv];
 
-fn renderings(document: &Document) -> Vec<String> {
+fn parse(text: &str) -> Result<Box<dyn Document>, String> {
+    load::parse(text, &Vec::from_iter(crate::commands::kinds().iter().map(|kind| kind.reader)))
+}
+
+fn renderings(document: &dyn Document) -> Vec<String> {
     FORMATS
         .map(|format| document.render(format))
         .into_iter()
@@ -26,8 +30,8 @@ fn renderings(document: &Document) -> Vec<String> {
 #[test]
 fn a_saved_document_renders_to_the_same_bytes() {
     for (name, document) in samples::all() {
-        let saved = load::parse(&document.render(Format::Json)).unwrap();
-        for (again, first) in renderings(&saved).iter().zip(renderings(&document)) {
+        let saved = parse(&document.render(Format::Json)).unwrap();
+        for (again, first) in renderings(&*saved).iter().zip(renderings(&*document)) {
             assert_eq!(again.lines().zip(first.lines()).find(|(a, b)| a != b), None, "{name}");
             assert_eq!(again.len(), first.len(), "{name}");
         }
@@ -42,7 +46,7 @@ fn markup_formulas_and_escapes_come_out_as_text() {
             assert!(!text.contains(['\x1b', '\r', '\0', '\u{9b}', '\u{202e}']), "{text}");
             assert!(text.contains("alert(1)"), "the text is shown, not dropped: {text}");
         }
-        assert_eq!(load::parse(&document.render(Format::Json)).unwrap(), document);
+        assert_eq!(parse(&document.render(Format::Json)).unwrap().render(Format::Json), document.render(Format::Json));
 
         let coloured = document.terminal(Window::new(None, true));
         let own_styles = ["0", "1", "2", "31", "32", "33"].map(|style| format!("\x1b[{style}m"));
@@ -87,7 +91,7 @@ static SAVED: LazyLock<Vec<(Value, Vec<String>)>> = LazyLock::new(|| {
         samples::ab(),
         samples::history(),
     ];
-    let with_places = |document: Document| {
+    let with_places = |document: Box<dyn Document>| {
         let mut json: Value = serde_json::from_str(&document.render(Format::Json)).unwrap();
         let mut found = Vec::new();
         thin_out(&mut json);
@@ -144,7 +148,7 @@ proptest! {
                 spoil(value, choice);
             }
         }
-        let document = load::parse(&json.to_string()).map_err(TestCaseError::fail)?;
+        let document = parse(&json.to_string()).map_err(TestCaseError::fail)?;
         for text in [Format::Markdown, Format::Junit, Format::Csv].map(|format| document.render(format)) {
             prop_assert!(text.ends_with('\n'));
         }
@@ -159,10 +163,10 @@ proptest! {
         let odd = [json!(null), json!(u64::MAX), json!(-1), json!("x"), json!([]), json!({})];
         *json.pointer_mut(&places[place % places.len()]).unwrap() = odd[choice].clone();
         let text = json.to_string();
-        match load::parse(&text) {
+        match parse(&text) {
             Ok(document) => prop_assert!(document.render(Format::Html).ends_with("</html>\n")),
             Err(problem) => prop_assert!(problem.contains(". Use ") || problem.contains(". Give ") || problem.contains(". Read "), "{problem}"),
         }
-        prop_assert!(load::parse(&text[..text.floor_char_boundary(place % text.len())]).is_err());
+        prop_assert!(parse(&text[..text.floor_char_boundary(place % text.len())]).is_err());
     }
 }

@@ -3,7 +3,7 @@
 use super::devtools::Browser;
 use super::samples;
 use crate::record::Stacks;
-use crate::report::{Document, Format, Report};
+use crate::report::{Format, Report};
 use serde_json::json;
 
 fn with_stacks(stacks: &Stacks) -> Report {
@@ -44,7 +44,7 @@ fn a_box_is_as_wide_as_its_share_and_the_tab_key_widens_it_on_a_phone() {
     stacks.add(["main", "<b>render</b>", "escape"], 25);
     let mut browser = Browser::start();
     browser.resize(375);
-    browser.open(&Document::Capacity(with_stacks(&stacks).into()).render(Format::Html));
+    browser.open(&with_stacks(&stacks).render(Format::Html));
     let widths = "(stack => [...stack.querySelectorAll('p')].map(box => Math.round(100 * box.offsetWidth / stack.offsetWidth)))\
                   (document.querySelector('.stack'))";
     assert_eq!(browser.evaluate(widths), json!([100, 100, 75, 25, 25]));

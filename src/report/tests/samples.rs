@@ -1,16 +1,18 @@
 //! Documents that between them fill every part of every rendering.
 
+use super::parse;
+use crate::analysis::analyse;
 use crate::analysis::tests::synthetic::{self, Queue, Slot};
-use crate::analysis::{History, SCHEMA, Trend, TrendRun, analyse};
+use crate::commands::tests as commands;
 use crate::record::Run;
 use crate::report::*;
 use serde_json::{Value, json};
 
-pub fn capacity(report: Report) -> Document {
-    Document::Capacity(Box::new(report))
+pub fn capacity(report: Report) -> Box<dyn Document> {
+    Box::new(report)
 }
 
-pub fn all() -> Vec<(&'static str, Document)> {
+pub fn all() -> Vec<(&'static str, Box<dyn Document>)> {
     vec![
         ("sweep", capacity(short_sweep())),
         ("finding", capacity(analyse(synthetic::with_finding()))),
@@ -18,10 +20,10 @@ pub fn all() -> Vec<(&'static str, Document)> {
         ("application", capacity(application())),
         ("ab", ab()),
         ("history", history()),
-        ("bisection", bisection()),
-        ("spike", spike()),
-        ("soak", soak()),
-        ("tuning", tuning()),
+        ("bisection", Box::new(commands::bisection())),
+        ("spike", Box::new(commands::spike())),
+        ("soak", Box::new(commands::soak())),
+        ("tuning", Box::new(commands::tuning())),
         ("profile", profile()),
         ("ab-profile", ab_profile()),
     ]
@@ -107,12 +109,16 @@ fn ladder_at(speed: f64) -> Report {
 }
 
 /// A search of a server that takes 400 a second.
-pub fn search() -> Document {
-    Document::Capacity(Box::new(crate::experiment::tests::searching::sample()))
+pub fn search() -> Box<dyn Document> {
+    Box::new(crate::experiment::tests::searching::sample())
+}
+
+pub fn ab() -> Box<dyn Document> {
+    Box::new(comparison())
 }
 
 /// A candidate that is 15% slower.
-pub fn ab() -> Document {
+pub fn comparison() -> Comparison {
     let (base, candidate) = (ladder_at(1_000.0), ladder_at(850.0));
     let mut changes = Vec::new();
     for (before, after) in base.series[0].points.iter().zip(&candidate.series[0].points) {
@@ -144,11 +150,15 @@ pub fn ab() -> Document {
         git: report.host.git.clone(),
         report: Some(Box::new(report)),
     };
-    Document::Comparison(Box::new(Comparison {
-        schema: SCHEMA,
-        kind: Kind::Comparison,
+    Comparison {
+        header: Header {
+            kind: Comparison::KIND.into(),
+            result: Outcome::FellShort,
+            sentence: "The candidate's throughput is 15% lower at 1 and 16 clients.".into(),
+            warnings: Vec::new(),
+            ..candidate.header.clone()
+        },
         verdict: Verdict::Regression,
-        sentence: "The candidate's throughput is 15% lower at 1 and 16 clients.".into(),
         paired: Some(Paired {
             min_change: 0.05,
             pairs: 2,
@@ -161,94 +171,35 @@ pub fn ab() -> Document {
         candidate: side("bin=new", candidate),
         changes,
         ..Default::default()
-    }))
+    }
 }
 
-/// Twelve daily runs, of which the sixth was interrupted and the last three are slower.
-pub fn history() -> Document {
-    let run = |day: u32| {
-        let knee = if day > 9 { 400.0 } else { 500.0 };
-        TrendRun {
-            file: format!("run-{day}.json"),
-            started_at: format!("2026-01-{day:02}T09:00:00Z"),
-            git: Some(Git {
-                commit: format!("{:x}", u64::from(day).wrapping_mul(0x9e37_79b9_7f4a_7c15)),
-                branch: Some("main".into()),
-                dirty: day == 3,
-            }),
-            status: if day == 6 { Status::Interrupted } else { Status::Complete },
-            gates_passed: true,
-            knee_status: KneeStatus::Found,
-            knee: Some(Level(knee)),
-            capacity: Some(Capacity { value: Some(Level(knee - 100.0)), ceiling_not_reached: false }),
-            bracket: Bracket { lower: Some(Level(knee - 100.0)), upper: Some(Level(knee)), limited_by: None },
-            died: false,
-            throughput: Some(knee - 80.0 + f64::from(day % 4) * 5.0),
-        }
-    };
-    let mut trend = Trend {
-        target: "store".into(),
-        vars: [("pool".to_owned(), "4".to_owned())].into(),
-        workload: "head".into(),
-        parameter: "rate".into(),
-        values: [100.0, 200.0, 300.0, 400.0, 500.0].map(Level).into(),
-        searched: None,
-        runs: (1..=12).map(run).collect(),
-        knee_range: Some([400.0, 500.0]),
-        capacity_range: Some([300.0, 400.0]),
-        throughput_range: Some([320.0, 435.0]),
-        ..Trend::default()
-    };
-    let command = ["kneepoint", "run", "plan.toml"].map(String::from).into();
-    crate::analysis::find_levels(&mut trend, &Config { command, ..Config::default() });
-    Document::History(Box::new(History {
-        schema: SCHEMA,
-        kind: Kind::History,
-        trends: vec![trend],
-        warnings: Vec::new(),
-    }))
+pub fn history() -> Box<dyn Document> {
+    Box::new(commands::history())
 }
 
-pub fn bisection() -> Document {
-    Document::Bisection(crate::experiment::tests::bisecting::sample().into())
-}
-
-pub fn spike() -> Document {
-    Document::Spike(crate::experiment::tests::holding::spike_sample().into())
-}
-
-pub fn soak() -> Document {
-    Document::Soak(crate::experiment::tests::holding::soak_sample().into())
-}
-
-pub fn tuning() -> Document {
-    Document::Tuning(crate::experiment::tests::racing::sample().into())
-}
-
-pub fn profile() -> Document {
+pub fn profile() -> Box<dyn Document> {
     // Saving it once rounds the simulator's latencies to real buckets.
-    load::parse(&capacity(crate::experiment::tests::profiling::sample()).render(crate::report::Format::Json)).unwrap()
+    parse(&capacity(crate::experiment::tests::profiling::sample()).render(crate::report::Format::Json)).unwrap()
 }
 
-pub fn ab_profile() -> Document {
-    let (Document::Comparison(plain), of) = (ab(), crate::experiment::tests::profiling::compared(1, 850.0)) else {
-        panic!()
-    };
-    Document::Comparison(Comparison { profiles: of.profiles, profile_changes: of.changes, ..*plain }.into())
+pub fn ab_profile() -> Box<dyn Document> {
+    let of = crate::experiment::tests::profiling::compared(1, 850.0);
+    Box::new(Comparison { profiles: of.profiles, profile_changes: of.changes, ..comparison() })
 }
 
-pub fn check() -> Document {
+pub fn check() -> Box<dyn Document> {
     let saved = include_str!("../../../tests/fixtures/formats/check-v1.json");
-    load::parse(saved).unwrap()
+    parse(saved).unwrap()
 }
 
 pub const HOSTILE: &str = "=SUM(alert(1))\x1b[2J\u{9b}\u{202e}\0</title></svg><script>alert(1)</script>\" onload=\"x]]> \
                            [link](https://example.invalid) @team **bold** a|b ``` \r\n# heading ";
 
 /// One document of each kind, with hostile text in every name and message.
-pub fn hostile() -> Vec<Document> {
+pub fn hostile() -> Vec<Box<dyn Document>> {
     fn infect(key: &str, value: &mut Value) {
-        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric life extent seed hdr sum_ns limited_by attribution purpose pairing outcome reading profile profiler mode build standing";
+        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric life extent seed hdr sum_ns limited_by attribution purpose pairing outcome reading profile profiler mode build standing result";
         match value {
             Value::String(text) if !fixed.split(' ').any(|name| name == key) => text.insert_str(0, HOSTILE),
             Value::Array(list) => {
@@ -266,12 +217,22 @@ pub fn hostile() -> Vec<Document> {
             _ => {}
         }
     }
-    let infected = |document: Document| {
+    let infected = |document: Box<dyn Document>| {
         let mut json: Value = serde_json::from_str(&document.render(Format::Json)).unwrap();
         infect("", &mut json);
-        load::parse(&json.to_string()).unwrap()
+        parse(&json.to_string()).unwrap()
     };
-    [capacity(application()), ab(), history(), search(), bisection(), check(), profile(), ab_profile(), tuning()]
-        .map(infected)
-        .into()
+    [
+        capacity(application()),
+        ab(),
+        history(),
+        search(),
+        Box::new(commands::bisection()),
+        check(),
+        profile(),
+        ab_profile(),
+        Box::new(commands::tuning()),
+    ]
+    .map(infected)
+    .into()
 }

@@ -3,7 +3,9 @@
 pub mod charts;
 pub mod record;
 pub mod resource;
-pub mod strategy;
+mod strategy;
+#[cfg(test)]
+pub mod tests;
 pub mod view;
 
 use super::command::{Caller, Prepared};

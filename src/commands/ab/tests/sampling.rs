@@ -1,9 +1,12 @@
 //! A comparison with a budget, from flags to sentence, on queues whose difference is known.
 
-use super::budgeted;
-use super::simulated::{Queue, Simulated, simulate};
-use crate::analysis::{Criteria, PairTerms, analyse, compare_pairs, paired_points, tests::pair_terms};
+use super::judge_pairs;
+use crate::Warmup;
+use crate::analysis::compare::paired::point::paired_points;
+use crate::analysis::{Criteria, analyse};
 use crate::experiment::strategy::Sampled;
+use crate::experiment::tests::budgeted;
+use crate::experiment::tests::simulated::{Queue, Simulated, simulate};
 use crate::record::{Run, trials_between};
 use crate::report::*;
 use std::time::Duration;
@@ -22,8 +25,7 @@ fn verdict(runs: &[Run], min_change: f64) -> Verdict {
 }
 
 fn comparison(Simulated { mut runs, .. }: Simulated, min_change: f64) -> Comparison {
-    let terms = PairTerms { criteria: criteria(min_change), ..pair_terms() };
-    compare_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), terms)
+    judge_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), criteria(min_change))
 }
 
 #[test]
@@ -32,8 +34,11 @@ fn false_alarms_are_at_most_one_in_a_hundred_through_drift_and_outliers() {
     const BAR: f64 = 0.001;
     let alarms = |pairing| {
         let config = budgeted(60, pairing, |flags| {
-            (flags.levels, flags.warmup, flags.duration) =
-                (Some(vec![8]), Some(Duration::ZERO), Some(Duration::from_millis(500)));
+            (flags.levels, flags.warmup, flags.duration) = (
+                Some(vec![8]),
+                Some(Warmup { auto: false, length: Some(Duration::ZERO) }),
+                Some(Duration::from_millis(500)),
+            );
         });
         let verdicts =
             (0..1_000).map(|seed| verdict(&sample(&config, seed, BAR, [Queue::unsteady(1e4, 0.02); 2]).runs, BAR));
@@ -85,7 +90,7 @@ fn a_large_loss_is_decided_at_the_first_look_and_the_rest_is_returned() {
 fn it_keeps_to_its_budget_and_says_what_it_ruled_out() {
     let simulated = sample(&budgeted(30, Pairing::Slices, |_| ()), 1, 0.01, [Queue::unsteady(1e4, 0.03); 2]);
     assert!((28.0..=30.0).contains(&simulated.seconds), "{}", simulated.seconds);
-    let Comparison { verdict, sentence, paired, changes, .. } = comparison(simulated, 0.01);
+    let Comparison { verdict, header: Header { sentence, .. }, paired, changes, .. } = comparison(simulated, 0.01);
     let most = 1.0 - changes[0].interval.unwrap()[0];
     assert_eq!((verdict, paired.unwrap().ruled_out), (Verdict::Inconclusive, Some(most)));
     let said = format!("A loss of more than {} in throughput is ruled out. About ", crate::humanize::percent(most));
@@ -116,4 +121,20 @@ fn the_load_comes_near_saturation_and_the_warmup_outlasts_a_cold_start() {
     assert_eq!(chosen(Queue::new(3_000.0, 10.0), 128.0), (32.0, 100.0));
     assert_eq!(chosen(Queue::new(3_000.0, 10.0), 20.0), (20.0, 100.0));
     assert_eq!(chosen(Queue { cold_seconds: 0.8, ..Queue::new(1_000.0, 1.0) }, 128.0), (3.0, 1_200.0));
+}
+
+#[test]
+fn pairs_see_a_tenth_through_a_drift_of_the_same_size() {
+    let verdict = |seed, candidate: f64| {
+        let config = budgeted(120, Pairing::Trials, |flags| {
+            (flags.levels, flags.seed) = (Some(vec![16]), Some(seed));
+        });
+        let queue = |capacity| Queue { noise: 0.02, drift: 0.03, ..Queue::new(capacity, 1.0) };
+        let mut runs =
+            simulate(&config, &Sampled { criteria: Criteria::default() }, &[queue(1_000.0), queue(candidate)]).runs;
+        judge_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), Criteria::default()).verdict
+    };
+    for seed in 0..5 {
+        assert_eq!([900.0, 1_000.0].map(|capacity| verdict(seed, capacity)), [Verdict::Regression, Verdict::NoChange]);
+    }
 }

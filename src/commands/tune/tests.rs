@@ -1,23 +1,19 @@
 //! Races between simulated settings whose best is known.
 
-use super::simulated::{Queue, simulate};
-use super::{config, file_server};
-use crate::analysis::{Choice, Criteria, Metric, Place, Tuning, tuning};
-use crate::experiment::strategy::Racing;
-use crate::plan::RaceFlags;
-use crate::record::Config;
-use std::time::Duration;
+use super::analysis::tuning;
+use super::answer::{Choice, Place, Tuning};
+use super::config::RaceTerms;
+use super::strategy::Racing;
+use crate::analysis::{Criteria, Metric};
+use crate::experiment::tests::simulated::{Queue, simulate};
+use crate::experiment::tests::{configured, file_server};
+use crate::record::{Config, Race};
 
 fn race(seed: u64, metric: Option<Metric>, queues: &[Queue]) -> Tuning {
     let tries = [("n".to_owned(), (0..queues.len()).map(|number| number.to_string()).collect())].into();
-    let flags = RaceFlags {
-        tries,
-        budget: Duration::from_secs(200),
-        clients: None,
-        rate: None,
-        needs_a_rate: metric.is_some(),
-    };
-    let config = Config { seed, ..config(file_server(), |own| own.race = Some(flags)) };
+    let race = Race { tries, budget_ms: 200e3, ..Race::default() };
+    let terms = RaceTerms { race, clients: None, rate: None, needs_a_rate: metric.is_some() };
+    let config = Config { seed, ..configured(file_server(), |_| (), &|settings| settings.race(&terms)) };
     let criteria = Criteria { metric, min_change: Some(0.05) };
     let simulated = simulate(&config, &Racing { criteria }, queues);
     assert!(simulated.seconds <= 200.0, "{}", simulated.seconds);

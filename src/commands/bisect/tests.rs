@@ -1,15 +1,19 @@
 //! Bisections of simulated commits, whose speeds are known.
 
-use super::budgeted;
-use super::simulated::{Queue, simulate};
-use crate::analysis::{Bisection, Criteria, Outcome, Reading, bisection};
-use crate::experiment::strategy::Bisect;
+use super::analysis::bisection;
+use super::answer::{Bisection, BisectionVerdict, CommitVerdict};
+use super::strategy::Bisect;
+use crate::analysis::Criteria;
+use crate::commands::shared::builds::PairTerms;
+use crate::experiment::tests::simulated::{Queue, simulate};
+use crate::experiment::tests::{configured, file_server};
 use crate::record::{Commit, Config, Pairing};
+use std::time::Duration;
 
 /// `commit` changes the usual queue into that of one of 33 commits, the first of which is the good end.
 fn bisect(seed: u64, budget: u64, commit: impl Fn(usize, Queue) -> Queue) -> (Bisection, f64) {
-    let config =
-        budgeted(budget, Pairing::Slices, |flags| flags.pairs.iter_mut().for_each(|pairs| pairs.comparisons = 7));
+    let terms = PairTerms { pairing: Some(Pairing::Slices), budget: Some(Duration::from_secs(budget)), comparisons: 7 };
+    let config = configured(file_server(), |_| (), &|settings| settings.pairs(terms));
     let queues: Vec<Queue> =
         (0..=32).map(|at| commit(at, Queue { build_seconds: 1.0, ..Queue::unsteady(1e4, 0.007) })).collect();
     let commits: Vec<_> =
@@ -36,10 +40,10 @@ pub(crate) fn sample() -> Bisection {
 fn it_finds_the_commit_wherever_it_is_and_passes_over_one_that_does_not_build() {
     for slow_from in (1..=32).filter(|at| ![16, 17].contains(at)) {
         let (found, _) = bisect(slow_from as u64, 600, planted(slow_from, 16));
-        let culprit = found.culprit.expect(&found.sentence);
+        let culprit = found.culprit.expect(&found.header.sentence);
         assert_eq!(culprit.commit.subject, format!("Change {slow_from}"));
         assert!((0.87..0.93).contains(&culprit.ratio.unwrap()) && culprit.interval.unwrap()[1] < 1.0);
-        assert_eq!((found.steps[1].position, found.steps[1].reading), (16, Reading::Skipped));
+        assert_eq!((found.steps[1].position, found.steps[1].reading), (16, CommitVerdict::Skipped));
     }
 }
 
@@ -47,39 +51,46 @@ fn it_finds_the_commit_wherever_it_is_and_passes_over_one_that_does_not_build() 
 fn a_commit_that_does_not_build_beside_the_cause_leaves_a_range() {
     let (found, _) = bisect(1, 600, planted(17, 16));
     let suspects: Vec<_> = found.suspects.iter().map(|commit| &*commit.subject).collect();
-    assert_eq!((found.outcome, found.culprit, suspects), (Outcome::Range, None, vec!["Change 16", "Change 17"]));
-    assert!(found.sentence.contains("1616161616 could not be built or measured."), "{}", found.sentence);
+    assert_eq!(
+        (found.outcome, found.culprit, suspects),
+        (BisectionVerdict::Range, None, vec!["Change 16", "Change 17"])
+    );
+    assert!(found.header.sentence.contains("1616161616 could not be built or measured."), "{}", found.header.sentence);
 }
 
 #[test]
 fn a_gradual_loss_has_no_culprit() {
     for seed in 0..10 {
         let (found, _) = bisect(seed, 600, |at, usual| Queue { capacity: 1e4 * 0.995_f64.powi(at as i32), ..usual });
-        assert_eq!((found.outcome, found.culprit), (Outcome::Gradual, None), "{}", found.sentence);
+        assert_eq!((found.outcome, found.culprit), (BisectionVerdict::Gradual, None), "{}", found.header.sentence);
     }
 }
 
 #[test]
 fn ends_that_do_not_differ_end_it() {
     let (found, _) = bisect(1, 600, |_, usual| usual);
-    assert_eq!((found.outcome, found.steps.len()), (Outcome::NoRegression, 1), "{}", found.sentence);
+    assert_eq!((found.outcome, found.steps.len()), (BisectionVerdict::NoRegression, 1), "{}", found.header.sentence);
 }
 
 #[test]
 fn the_budget_covers_the_builds_and_leaves_a_range_around_the_cause() {
     let (found, seconds) = bisect(1, 180, |at, usual| Queue { build_seconds: 35.0, ..planted(5, 0)(at, usual) });
     assert!(
-        seconds <= 180.0 && found.sentence.contains("of it on builds; raise --budget."),
+        seconds <= 180.0 && found.header.sentence.contains("of it on builds; raise --budget."),
         "{seconds}: {}",
-        found.sentence
+        found.header.sentence
     );
-    assert_eq!((found.outcome, found.suspects.len(), &*found.suspects[4].subject), (Outcome::Range, 8, "Change 5"));
+    assert_eq!(
+        (found.outcome, found.suspects.len(), &*found.suspects[4].subject),
+        (BisectionVerdict::Range, 8, "Change 5")
+    );
 }
 
 #[test]
 fn it_finds_the_commit_that_breaks_an_invariant() {
     let (found, _) = bisect(1, 600, |at, usual| Queue { breaks_above: if at >= 9 { 0.0 } else { 1e9 }, ..usual });
     assert!(
-        found.sentence.starts_with("Found 0909090909 (Change 9): ") && found.sentence.contains("the counter invariant")
+        found.header.sentence.starts_with("Found 0909090909 (Change 9): ")
+            && found.header.sentence.contains("the counter invariant")
     );
 }

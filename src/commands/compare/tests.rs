@@ -1,4 +1,12 @@
-use super::*;
+//! Saved runs whose difference is known, and the choice of a base among them.
+
+use super::baseline::pick_base;
+use super::{compare, compare_by};
+use crate::analysis::tests::synthetic::*;
+use crate::analysis::tests::{assert_says, failed_at, short_ladder, single_sweep};
+use crate::analysis::{Bracket, Header, Metric, Report, Verdict, WarningKind, analyse};
+use crate::commands::history::history;
+use crate::record::*;
 use Verdict::{Improvement, Inconclusive, NoChange, Regression};
 
 /// A sweep with one letter for each of its rates: `.` fine, `k` over the knee's limit, `e` errors,
@@ -89,7 +97,7 @@ fn one_value_is_no_change_where_the_values_lie_within_the_smallest_change() {
 fn two_searches_are_no_change_only_where_their_brackets_rule_the_smallest_change_out() {
     let searched = |lower, upper| {
         let mut report = swept(".");
-        report.config.search = Some(Search::default());
+        report.config.mode = Mode::Search(Search::default());
         report.series[0].bracket = Bracket { lower: Some(Level(lower)), upper: Some(Level(upper)), limited_by: None };
         report
     };
@@ -140,11 +148,11 @@ fn needing_more_connections_is_a_regression() {
 #[test]
 fn an_unfinished_run_decides_nothing_but_a_new_finding_does() {
     let (good, bad) = (swept("..."), swept(".kk"));
-    let cut = |report: &Report, status| Report { status, ..report.clone() };
+    let cut = |report: &Report, status| Report { header: Header { status, ..report.header.clone() }, ..report.clone() };
     assert_eq!(compare(&good, &cut(&bad, Status::Interrupted)).unwrap().verdict, Inconclusive);
     assert_eq!(compare(&cut(&good, Status::Failed), &good).unwrap().verdict, Inconclusive);
-    let wrong =
-        Report { findings: vec![good.series[0].points[0].trials[0].finding("stable", "it changed")], ..good.clone() };
+    let mut wrong = good.clone();
+    wrong.findings = vec![good.series[0].points[0].trials[0].finding("stable", "it changed")];
     let comparison = compare(&good, &cut(&wrong, Status::Interrupted)).unwrap();
     assert_eq!((comparison.verdict, &comparison.findings), (Regression, &wrong.findings));
     let both = compare(&wrong, &wrong).unwrap();
@@ -181,7 +189,7 @@ fn a_death_that_only_the_candidate_has_leads_a_regression() {
         };
         analyse(scheduled(short_ladder(&[1.0, 2.0]), make))
     };
-    let sentence = compare(&ladder(0.0), &ladder(2.0)).unwrap().sentence;
+    let sentence = compare(&ladder(0.0), &ladder(2.0)).unwrap().header.sentence;
     assert_eq!(sentence, "Regression: the candidate's server died in head at 2 clients, and the base's did not.");
 }
 
@@ -224,13 +232,14 @@ fn unlike_runs_are_refused_by_name_and_unlike_hosts_are_a_warning() {
     assert_says(&refusal(|report| report.config.knee.p99_ms = None), "knee limits differ");
     assert_says(&refusal(|report| report.config.operations[0].objective.p95_ms = Some(5.0)), "objectives differ");
     let rebuilt = with(|report| (report.config.seed, report.host.executables) = (9, Vec::new())).unwrap();
-    assert_eq!((rebuilt.verdict, rebuilt.warnings), (NoChange, Vec::new()));
+    assert_eq!((rebuilt.verdict, rebuilt.header.warnings), (NoChange, Vec::new()));
     assert_says(&with(|report| report.host.cores = 8).unwrap().warnings[0].message, "cores (2 against 8)");
     assert_says(&with(|report| report.config.target = "api".into()).unwrap().warnings[0].message, "candidate api");
 }
 
 fn saved(day: u32, branch: &str, letters: &str) -> (String, Report) {
-    let mut report = Report { started_at: format!("2026-01-{day:02}T09:00:00Z"), ..swept(letters) };
+    let mut report = swept(letters);
+    report.started_at = format!("2026-01-{day:02}T09:00:00Z");
     report.host.git.as_mut().unwrap().branch = Some(branch.into());
     report.series[0].points.iter_mut().for_each(|point| point.trials.clear());
     (format!("{day}.json"), report)
@@ -248,8 +257,8 @@ fn a_history_groups_comparable_runs_and_gives_the_last_as_base() {
     runs[3].1.status = Status::Interrupted;
     runs.reverse();
     let trends = history(&runs, Vec::new()).trends;
-    let files = |trend: &Trend| trend.runs.iter().map(|run| run.file.clone()).collect::<Vec<_>>().join(" ");
-    assert_eq!(trends.iter().map(files).collect::<Vec<_>>(), ["2.json 10.json 12.json 13.json", "11.json"]);
+    let files = trends.iter().map(|trend| trend.runs.iter().map(|run| run.file.clone()).collect::<Vec<_>>().join(" "));
+    assert_eq!(files.collect::<Vec<_>>(), ["2.json 10.json 12.json 13.json", "11.json"]);
     assert_eq!(trends[0].knee_range, Some([2_000.0, 3_000.0]));
     let base = |branch, candidate: usize| {
         pick_base(&runs, branch, &runs[candidate].1).map_or_else(|e| e.to_string(), |base| base.0.clone())

@@ -132,6 +132,7 @@ fn a_slower_handler_that_is_one_call_in_ten_is_a_regression_by_name() {
 
 #[test]
 fn a_noisy_handler_blocks_no_verdict_and_is_not_said_to_be_cleared() {
-    let Comparison { verdict, sentence, .. } = mixed(|pair| if pair % 2 == 0 { 1.2 } else { 1.0 / 1.2 });
+    let Comparison { verdict, header: Header { sentence, .. }, .. } =
+        mixed(|pair| if pair % 2 == 0 { 1.2 } else { 1.0 / 1.2 });
     assert!(verdict == NoChange && sentence.contains("For rare in head by itself, only a loss of over "), "{sentence}");
 }

@@ -1,10 +1,12 @@
 //! What the gate says with no flag, on simulated servers with one planted flaw each.
 
-use super::budgeted;
-use super::flaws::Flaws;
-use super::simulated::{Queue, simulate};
-use crate::analysis::{Criteria, PairTerms, analyse, compare_pairs, paired_points, tests::pair_terms};
+use super::judge_pairs;
+use crate::analysis::compare::paired::point::paired_points;
+use crate::analysis::{Criteria, analyse};
 use crate::experiment::strategy::Sampled;
+use crate::experiment::tests::budgeted;
+use crate::experiment::tests::flaws::Flaws;
+use crate::experiment::tests::simulated::{Queue, simulate};
 use crate::record::trials_between;
 use crate::report::*;
 
@@ -22,7 +24,7 @@ fn ask(metric: Option<Metric>, budget: u64, seed: u64, queues: [Queue; 2]) -> Co
     let criteria = Criteria { metric, min_change: None };
     let config = Config { seed, ..budgeted(budget, Pairing::Slices, |_| ()) };
     let mut runs = simulate(&config, &Sampled { criteria }, &queues).runs;
-    compare_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), PairTerms { criteria, ..pair_terms() })
+    judge_pairs(analyse(runs.remove(0)), analyse(runs.remove(0)), criteria)
 }
 
 fn gate(seed: u64, candidate: Queue) -> Comparison {
@@ -77,7 +79,7 @@ fn a_pause_and_a_leak_show_in_the_long_lives() {
 fn identical_sides_are_cleared_only_after_a_long_life_whose_length_is_given() {
     let cleared = (0..30).filter(|&seed| verdict(seed, sound()) == Verdict::NoChange).count();
     assert!(cleared >= 28, "{cleared}");
-    let Comparison { sentence, paired, .. } = gate(1, sound());
+    let Comparison { header: Header { sentence, .. }, paired, .. } = gate(1, sound());
     assert_eq!(paired.unwrap().long_life_ms, Some(18_000.0));
     assert!(sentence.contains("Both sides were also watched for 18 s at a steady "), "{sentence}");
     assert!(sentence.contains("5.0% in throughput, ") && sentence.contains("10% in peak memory"), "{sentence}");

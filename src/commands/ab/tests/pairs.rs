@@ -122,7 +122,7 @@ fn a_loss_in_some_long_lives_is_not_averaged_away() {
         analyse(run)
     };
     let verdict =
-        |p99s: &[f64]| compare_pairs(with_lives(&vec![10.0; p99s.len()]), with_lives(p99s), pair_terms()).verdict;
+        |p99s: &[f64]| judge_pairs(with_lives(&vec![10.0; p99s.len()]), with_lives(p99s), Criteria::default()).verdict;
     let lives: [&[f64]; 6] = [&[], &[10.0], &[300.0], &[50.0, 10.0], &[50.0, 10.0, 10.0], &[300.0, 250.0]];
     assert_eq!(lives.map(verdict), [Inconclusive, NoChange, Inconclusive, Inconclusive, NoChange, Regression]);
 }

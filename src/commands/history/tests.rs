@@ -1,8 +1,52 @@
 //! The levels of a history, on runs whose true level is known.
 
-use super::*;
+use super::answer::{History, KIND, Trend, TrendRun};
+use super::shifts::find_levels;
 use crate::analysis::stats::interval::random_for;
+use crate::analysis::tests::assert_says;
+use crate::analysis::{Bracket, Capacity, Header, KneeStatus};
+use crate::record::{Config, Git, Level, Status};
 use rand_distr::{Distribution as _, StandardNormal};
+
+/// Twelve daily runs, of which the sixth was interrupted and the last three are slower.
+pub(crate) fn sample() -> History {
+    let run = |day: u32| {
+        let knee = if day > 9 { 400.0 } else { 500.0 };
+        TrendRun {
+            file: format!("run-{day}.json"),
+            started_at: format!("2026-01-{day:02}T09:00:00Z"),
+            git: Some(Git {
+                commit: format!("{:x}", u64::from(day).wrapping_mul(0x9e37_79b9_7f4a_7c15)),
+                branch: Some("main".into()),
+                dirty: day == 3,
+            }),
+            status: if day == 6 { Status::Interrupted } else { Status::Complete },
+            gates_passed: true,
+            knee_status: KneeStatus::Found,
+            knee: Some(Level(knee)),
+            capacity: Some(Capacity { value: Some(Level(knee - 100.0)), ceiling_not_reached: false }),
+            bracket: Bracket { lower: Some(Level(knee - 100.0)), upper: Some(Level(knee)), limited_by: None },
+            died: false,
+            throughput: Some(knee - 80.0 + f64::from(day % 4) * 5.0),
+        }
+    };
+    let mut trend = Trend {
+        target: "store".into(),
+        vars: [("pool".to_owned(), "4".to_owned())].into(),
+        workload: "head".into(),
+        parameter: "rate".into(),
+        values: [100.0, 200.0, 300.0, 400.0, 500.0].map(Level).into(),
+        searched: None,
+        runs: (1..=12).map(run).collect(),
+        knee_range: Some([400.0, 500.0]),
+        capacity_range: Some([300.0, 400.0]),
+        throughput_range: Some([320.0, 435.0]),
+        ..Trend::default()
+    };
+    let command = ["kneepoint", "run", "plan.toml"].map(String::from).into();
+    find_levels(&mut trend, &Config { command, ..Config::default() });
+    History { header: Header::new(KIND), trends: vec![trend] }
+}
 
 /// Each run is of a commit that is its position ten times over.
 fn trend(throughputs: impl IntoIterator<Item = f64>, command: &str) -> Trend {

@@ -1,0 +1,88 @@
+//! Spikes on a simulated queue, whose recovery is known.
+
+use super::analysis::spike;
+use super::answer::{BurstResponse, Recovery, Spike};
+use crate::commands::shared::long_trial::tests::{fail, run};
+use crate::record::{LoadStep, SteadyLoad};
+
+const BURST: SteadyLoad =
+    SteadyLoad { rate: Some(600.0), peak: Some(2_000.0), steady_ms: 30e3, burst_ms: Some(5e3), most_rate: None };
+
+/// `change` gets each step from the burst's start on.
+fn spiked(load: SteadyLoad, change: impl Fn(&mut LoadStep)) -> Spike {
+    spike(run(load, 1, |timeline| {
+        timeline.steps.iter_mut().skip((load.steady_ms / timeline.step_ms) as usize).for_each(change)
+    }))
+}
+
+pub(crate) fn sample() -> Spike {
+    spiked(SteadyLoad { rate: None, peak: None, ..BURST }, |_| {})
+}
+
+#[test]
+fn a_queue_recovers_when_theory_says() {
+    for seed in 0..100 {
+        let answer = spike(run(BURST, seed, |_| {})).answer;
+        // 5,000 operations too many, worked off at 400 a second.
+        assert!((11.5..15.0).contains(&answer.recovery_seconds.unwrap()), "{seed}: {answer:?}");
+        assert_eq!(answer.burst.unwrap().response, BurstResponse::Queued);
+    }
+}
+
+#[test]
+fn missing_rates_follow_from_a_search_within_what_was_booked() {
+    let Spike { header, record, answer } = sample();
+    let limit = record.search.unwrap().bracket.lower.unwrap().0;
+    let shares = [record.rate, record.timeline.peak].map(|rate| (rate.unwrap() / limit * 10.0).round() / 10.0);
+    assert_eq!((shares, answer.verdict), ([0.6, 2.0], Recovery::Recovered));
+    assert!(header.units.used <= header.units.reserved && header.units.reserved == 187.0, "{:?}", header.units);
+    let capped = SteadyLoad { peak: None, most_rate: Some(1_500.0), ..BURST };
+    assert_eq!(spiked(capped, |_| {}).record.timeline.peak, Some(1_500.0));
+}
+
+#[test]
+fn each_way_of_not_coming_back_has_its_verdict() {
+    let slower = |factor: f64| {
+        move |step: &mut LoadStep| {
+            (step.p50_ms, step.service_ms) = (step.p50_ms.map(|ms| ms * factor), step.p50_ms.map(|ms| ms * factor))
+        }
+    };
+    for (Spike { header, answer, .. }, verdict, words) in [
+        (spiked(BURST, slower(5.0)), Recovery::NotRecovered, "median latency was still"),
+        (spiked(BURST, |step| step.refused = step.due), Recovery::NotRecovered, "100% of the operations still failed"),
+        (spiked(BURST, slower(1.9)), Recovery::Inconclusive, "the machine's own noise"),
+        (spiked(SteadyLoad { steady_ms: 8e3, ..BURST }, |_| {}), Recovery::Inconclusive, "still working off its queue"),
+        (spiked(BURST, |step| step.service_ms = Some(2.0)), Recovery::Inconclusive, "raise --max-in-flight"),
+        (spiked(SteadyLoad { rate: Some(1_200.0), ..BURST }, |_| {}), Recovery::Inconclusive, "even before the burst"),
+        (spiked(SteadyLoad { peak: Some(900.0), ..BURST }, |_| {}), Recovery::Recovered, "without a queue"),
+    ] {
+        assert!(answer.verdict == verdict && header.sentence.contains(words), "{}", header.sentence);
+    }
+}
+
+/// A burst that the server can take, with a change to the steps of some seconds of the run.
+fn mild_spike(seconds: std::ops::Range<f64>, change: fn(&mut LoadStep)) -> Spike {
+    spike(run(SteadyLoad { peak: Some(900.0), ..BURST }, 1, |timeline| {
+        for (at, step) in timeline.steps.iter_mut().enumerate() {
+            step.p50_ms = Some(2.0);
+            step.p90_ms = Some(2.5);
+            if seconds.contains(&(at as f64 * timeline.step_ms / 1e3)) {
+                change(step);
+            }
+        }
+    }))
+}
+
+#[test]
+fn a_spikes_sentence_leaves_out_no_trouble_that_its_table_shows() {
+    let slow = |step: &mut LoadStep| (step.p50_ms, step.service_ms) = (Some(900.0), Some(900.0));
+    let outage = mild_spike(45.0..48.0, fail);
+    assert!((12.5..13.5).contains(&outage.answer.recovery_seconds.unwrap()), "{}", outage.header.sentence);
+    for (spike, words) in [
+        (outage, "and stayed there."),
+        (mild_spike(45.0..48.0, slow), "stayed there but for "),
+        (mild_spike(33.0..35.0, slow), "The burst was queued, up to a median latency of 900 ms"),
+    ] {
+        assert!(spike.header.sentence.contains(words), "{}", spike.header.sentence);
+    }
+}
