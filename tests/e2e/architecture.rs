@@ -92,6 +92,10 @@ fn named_paths(all: &Sources, module: &[String]) -> Vec<Vec<String>> {
     let mut lines = String::new();
     for found in PATH.captures_iter(&code) {
         let path = found.get(1).map_or(&found[0], |used| used.as_str());
+        // A macro's variable may stand for any child.
+        if path.contains('$') {
+            continue;
+        }
         // The second line is for a path that starts at a child of this module.
         lines += &format!("\nuse {path};\nuse crate::{}::{path};", module.join("::"));
     }
