@@ -2,7 +2,7 @@
 
 use super::names::{self, NameKind};
 use super::scan::{self, Origin};
-use super::{Secrets, marker};
+use super::{Secrets, marker, syntax};
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
 use std::collections::BTreeSet;
@@ -251,7 +251,7 @@ impl Literals {
     fn secret(&mut self, secret: &str) -> String {
         let (mut shown, mut rest) = (String::new(), secret);
         while !rest.is_empty() {
-            let next = rest.char_indices().find_map(|(at, _)| Some(at..at + scan::stand_in_length(&rest[at..])?));
+            let next = rest.char_indices().find_map(|(at, _)| Some(at..at + syntax::stand_in_length(&rest[at..])?));
             let stand_in = next.unwrap_or(rest.len()..rest.len());
             let literal = &rest[..stand_in.start];
             let is_whole = literal.len() == secret.len();

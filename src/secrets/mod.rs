@@ -11,6 +11,7 @@ mod nested;
 mod saved;
 mod scan;
 mod spellings;
+mod syntax;
 #[cfg(test)]
 mod tests;
 

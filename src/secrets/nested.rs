@@ -3,7 +3,7 @@
 //! A plan's files hold placeholders and may be of any dialect, so no strict parser would take them.
 
 use super::names::{self, NameKind};
-use super::scan::{quoted, stand_in_length};
+use super::syntax::{opens_a_block, quoted, stand_in_length};
 use regex::{Match, regex};
 use std::ops::Range;
 
@@ -54,11 +54,6 @@ fn indented(text: &str) -> Vec<NamedValue> {
     }
     found.retain(|(_, value)| text[value.clone()].contains(char::is_alphanumeric));
     found
-}
-
-/// Whether this is YAML's `|` or `>`, which is no value itself.
-pub(super) fn opens_a_block(value: &str) -> bool {
-    regex!(r"^(?:[!&][!-~]* +)*[|>][-+0-9]*[ \t]*(?:[#\r\n]|$)").is_match(value)
 }
 
 fn scalar(text: &str, line: Match<'_>) -> Range<usize> {

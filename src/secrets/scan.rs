@@ -1,7 +1,8 @@
 //! Finds the parts of a text that may be secrets, by the names beside them and by their shapes.
 
 use super::names::{self, NameKind};
-use super::{marker, nested};
+use super::nested;
+use super::syntax::{opens_a_block, quote_at_start, quoted, stand_in_length};
 use regex::{Regex, regex};
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -89,15 +90,6 @@ pub(super) fn secrets_in(kind: NameKind, text: &str, origin: Origin) -> Vec<Rang
         }
     }
     merged
-}
-
-/// The length of the placeholder or the marker that the text starts with.
-pub(super) fn stand_in_length(text: &str) -> Option<usize> {
-    const LONGEST_PLACEHOLDER: usize = 300;
-    if !text.starts_with("{{") {
-        return marker::length_at_start(text);
-    }
-    text.as_bytes().windows(2).take(LONGEST_PLACEHOLDER).position(|pair| pair == b"}}").map(|end| end + 2)
 }
 
 fn groups<'t>(pattern: &'static Regex, text: &'t str) -> impl Iterator<Item = regex::Match<'t>> {
@@ -215,7 +207,7 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     // In `PASSWORD= ./server`, the value is empty.
     let is_empty = rest.starts_with("= ") && origin != Origin::Setting;
     let is_nested = value.starts_with(['[', '{']) && stand_in_length(value).is_none();
-    if !has_value || is_empty || is_nested || nested::opens_a_block(value) {
+    if !has_value || is_empty || is_nested || opens_a_block(value) {
         return None;
     }
     if let Some(content) = quoted(text, text.len() - value.len()) {
@@ -239,27 +231,6 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
         None if origin != Origin::Output && starts_line && ends_line => span(value, word.len()),
         None => None,
     }
-}
-
-/// With the backslashes that it has inside another string.
-fn quote_at_start(text: &str) -> Option<&str> {
-    let backslashes = text.len() - text.trim_start_matches('\\').len();
-    text[backslashes..].starts_with(['"', '\'']).then(|| &text[..=backslashes])
-}
-
-/// The inside of the string that opens at `start`. One that was mistyped or cut short ends with its line.
-pub(super) fn quoted(text: &str, start: usize) -> Option<Range<usize>> {
-    let quote = quote_at_start(&text[start..])?;
-    let start = start + quote.len();
-    let mut characters = text[start..].char_indices();
-    while let Some((at, character)) = characters.next() {
-        if character == '\n' || text[start + at..].starts_with(quote) {
-            return Some(start..start + at);
-        } else if character == '\\' {
-            characters.next();
-        }
-    }
-    Some(start..text.len())
 }
 
 fn word_length(text: &str) -> usize {
