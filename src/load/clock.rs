@@ -25,7 +25,7 @@ pub(crate) use runtime::RuntimeClock as SystemClock;
 /// tokio's timers are up to a millisecond late, and lateness lands in the result. A timerfd is not.
 #[cfg(target_os = "linux")]
 mod monotonic {
-    use super::{Alarm, Clock, io};
+    use crate::load::clock::{Alarm, Clock, io};
     use crate::load::wake_up_margin::WakeUpMargin;
     use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
     use std::os::fd::{AsFd as _, AsRawFd, RawFd};
@@ -101,7 +101,7 @@ mod monotonic {
 /// tokio's own time: the stand-in where there is no timerfd and, paused, the tests' clock.
 #[cfg(any(test, not(target_os = "linux")))]
 pub(super) mod runtime {
-    use super::{Alarm, Clock, io};
+    use crate::load::clock::{Alarm, Clock, io};
     use std::time::Duration;
     use tokio::time::Instant;
 
