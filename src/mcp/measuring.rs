@@ -5,6 +5,7 @@ use super::tools::{LONGEST_WAIT, Refusal};
 use super::{Server, advice};
 use crate::commands::shared::flags::{Count, Flag, Takes};
 use crate::commands::{self, Command};
+use crate::report::Profiler;
 use crate::service::summary::RunAnswer;
 use crate::service::{Accepted, Job, Scalar, Submission};
 use crate::{Cancel, humanize};
@@ -28,7 +29,7 @@ struct Arguments {
     /// Values for the plan's {{var.NAME}} placeholders.
     vars: Option<IndexMap<String, Scalar>>,
     /// Add trials under a profiler, usually auto, to see which functions take the time. The answer is in profiles.
-    profile: Option<String>,
+    profile: Option<Profiler>,
     /// New files under the root folder to write at the end: .json (to compare with later), .html, .md, .xml or .csv.
     reports: Option<Vec<PathBuf>>,
 }
@@ -78,10 +79,16 @@ fn dry_run(server: &Server, mut given: JsonObject) -> Result<Json<DryRun>, Refus
 
 fn accept(server: &Server, command: &Command, given: JsonObject, terms: Value) -> Result<Accepted, Refusal> {
     let Arguments { plan, vars, profile, reports } = serde_path_to_error::deserialize(Value::Object(given))?;
-    let object = |value: Value| serde_json::from_value::<Option<JsonObject>>(value).map(Option::unwrap_or_default);
-    let mut options = object(terms)?;
-    let inner = object(options.remove("terms").unwrap_or_default())?;
-    options.extend(inner);
+    let mut options = members(terms, command.tool.argument)?;
+    if !command.tool.leading.is_empty() {
+        let inner = members(options.shift_remove("terms").unwrap_or_default(), "terms")?;
+        options.extend(inner);
+    }
+    if let Some(name) = NOT_AMONG_THE_TERMS.iter().find(|name| options.contains_key(**name)) {
+        return Err(
+            format!("`{name}` is not among the terms; give `vars`, `profile` and `reports` beside `plan`").into()
+        );
+    }
     for flag in command.flags().iter().filter(|flag| flag.takes == Takes::Percent) {
         if let Some(share) = options.get(&flag.name).and_then(Value::as_f64) {
             options[&flag.name] = format!("{}%", (share * 1e6).round() / 1e4).into();
@@ -91,6 +98,14 @@ fn accept(server: &Server, command: &Command, given: JsonObject, terms: Value) -
     let submission =
         Submission { command: command.name.into(), plan: Some(plan), vars: vars.unwrap_or_default(), options };
     Ok(server.service.accept_under(&server.root, &submission, &|_| {})?)
+}
+
+fn members(value: Value, name: &str) -> Result<JsonObject, Refusal> {
+    match value {
+        Value::Null => Ok(JsonObject::new()),
+        Value::Object(members) => Ok(members),
+        _ => Err(format!("`{name}` takes an object with the command's flags in snake case").into()),
+    }
 }
 
 fn input_schema(change: impl FnOnce(&mut JsonObject)) -> JsonObject {
@@ -104,6 +119,7 @@ fn description(command: &Command) -> Tool {
     let (tool, mut flags) = (&command.tool, command.flags());
     let takes_a_profile = flags.iter().any(|flag| flag.name == "profile");
     flags.retain(|flag| !NOT_AMONG_THE_TERMS.contains(&&*flag.name));
+    let needs_terms = !tool.leading.is_empty() || flags.iter().any(|flag| flag.is_required);
     let (leading, others): (Vec<Flag>, Vec<Flag>) =
         flags.into_iter().partition(|flag| tool.leading.contains(&&*flag.name));
     let mut terms = object_of(&others);
@@ -111,10 +127,13 @@ fn description(command: &Command) -> Tool {
         let inner = std::mem::replace(&mut terms, object_of(&leading));
         terms["properties"]["terms"] = inner;
     }
-    let input = input_schema(|arguments| {
+    let mut input = input_schema(|arguments| {
         arguments.retain(|name, _| takes_a_profile || name != "profile");
         arguments.insert(tool.argument.into(), terms);
     });
+    if needs_terms {
+        input["required"] = json!(["plan", tool.argument]);
+    }
     let (summary, key) = (command.summary, command.kind.brief_key);
     if tool.waits {
         let text =
@@ -132,14 +151,19 @@ fn object_of(flags: &[Flag]) -> Value {
     let mut properties = JsonObject::new();
     for flag in flags {
         let mut schema = flag.schema();
-        if flag.count != Count::One {
-            schema = json!({ "anyOf": [schema, { "type": ["string", "array"] }] });
+        if flag.takes == Takes::Assignment {
+            let by_name =
+                json!({ "type": "object", "additionalProperties": { "type": ["string", "number", "boolean"] } });
+            schema = json!({ "anyOf": [by_name, { "type": "array", "items": { "type": "string" } }] });
+        } else if flag.count == Count::List {
+            schema = json!({ "anyOf": [schema, { "type": "string" }] });
         }
         let as_a_share = if flag.takes == Takes::Percent { ". A number is a share, such as 0.05" } else { "" };
         schema["description"] = format!("{}{as_a_share}", flag.help).into();
         properties.extend([&flag.name].into_iter().chain(&flag.aliases).map(|name| (name.clone(), schema.clone())));
     }
-    json!({ "type": "object", "additionalProperties": false, "properties": properties })
+    let required: Vec<_> = flags.iter().filter(|flag| flag.is_required).map(|flag| &flag.name).collect();
+    json!({ "type": "object", "additionalProperties": false, "properties": properties, "required": required })
 }
 
 fn dry_run_description() -> Tool {

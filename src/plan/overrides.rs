@@ -33,10 +33,10 @@ pub struct Overrides {
     /// A first look: four levels, 2 s windows and no repeats
     #[arg(long, help_heading = LOAD)]
     pub quick: bool,
-    /// Settings these numbers of clients, in a closed loop [default: the plan's, or 1,2,4,8,16,32,64,128]
+    /// Sweep these numbers of clients, in a closed loop [default: the plan's, or 1,2,4,8,16,32,64,128]
     #[arg(long, help_heading = LOAD, value_name = "N,...", value_delimiter = ',', value_parser = whole::<u32>, allow_hyphen_values = true)]
     pub levels: Option<Vec<u32>>,
-    /// Settings these operations a second instead, in an open loop
+    /// Sweep these operations a second instead, in an open loop
     #[arg(long, help_heading = LOAD, value_name = "N,...", value_delimiter = ',', value_parser = number)]
     #[arg(allow_hyphen_values = true, conflicts_with = "levels")]
     pub rates: Option<Vec<f64>>,

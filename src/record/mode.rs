@@ -81,7 +81,7 @@ pub struct Search {
 pub struct Sampling {
     /// The time for all of it, with the starting and stopping of servers.
     pub budget_ms: f64,
-    /// How many comparisons are expected to share that time: 1, unless it is a bisection.
+    /// How many comparisons are expected to share that time: 1, unless a line of commits is searched.
     pub comparisons: u32,
     /// The window of a long life.
     #[serde(default)]

@@ -24,7 +24,7 @@ pub(crate) struct Archive {
     folder: PathBuf,
     /// The folder is Kneepoint's own choice, so it must not show as a change in the user's repository.
     hides_from_git: bool,
-    /// LiveSecond every report for each list would take CPU from the run under way.
+    /// Reading every report for each list would take CPU from the run under way.
     read: Mutex<HashMap<Version, Result<Entry>>>,
 }
 

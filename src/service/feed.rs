@@ -37,7 +37,7 @@ pub(crate) enum Notice {
     Building {
         name: String,
     },
-    /// A bisection passes over a commit.
+    /// A commit or a setting is passed over.
     Skipped {
         name: String,
         reason: String,

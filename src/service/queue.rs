@@ -91,7 +91,7 @@ impl Queue {
             });
             jobs.waiting.push_back(entry);
         } else {
-            let (shared, thread) = (self.shared.clone(), std::thread::Builder::new().name("run".into()));
+            let (shared, thread) = (self.shared.clone(), std::thread::Builder::new().name("measuring".into()));
             thread.spawn(move || shared.work_through(entry)).or_fail("cannot start the run")?;
             jobs.is_busy = true;
         }

@@ -3,7 +3,9 @@
 use super::job::{Job, RunStatus, State};
 use crate::commands::{self, DocumentKind};
 use crate::record::Activity;
-use crate::report::{Document, Finding, FunctionTime, Level, Profile, ProfileChange, ProfileMode, Warning, first_few};
+use crate::report::{
+    Document, Finding, FunctionTime, Level, Outcome, Profile, ProfileChange, ProfileMode, Warning, first_few,
+};
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
@@ -25,6 +27,8 @@ pub(crate) struct RunAnswer {
     progress: Option<Progress>,
     /// Why it failed.
     pub error: Option<String>,
+    /// At the end, what it comes to. On the command line this decides the exit code.
+    result: Option<Outcome>,
     /// At the end, whether every invariant held. Slowness and errors do not clear this.
     pub gates_passed: Option<bool>,
     /// At the end, whether no process and no directory was left.
@@ -72,6 +76,7 @@ impl RunAnswer {
                 let so_far = now.so_far.as_deref().map(Self::of_document).unwrap_or_default();
                 Self {
                     progress: Some(progress),
+                    result: None,
                     sentence: None,
                     gates_passed: None,
                     cleanup_complete: None,
@@ -92,6 +97,7 @@ impl RunAnswer {
             briefs.0.insert(kind.brief_key, document.brief());
         }
         Self {
+            result: Some(header.result),
             gates_passed: Some(header.gates_passed),
             cleanup_complete: Some(header.cleanup_complete),
             sentence: Some(header.sentence.clone()),

@@ -1,4 +1,4 @@
-//! SavedRun runs over time: the trend of each workload, and the base for a new run.
+//! Saved runs over time: the trend of each workload, and the base for a new run.
 
 use super::answer::{History, KIND, Trend, TrendRun};
 use super::shifts::find_levels;

@@ -23,6 +23,7 @@ pub(crate) struct Flag {
     pub help: String,
     pub takes: Takes,
     pub count: Count,
+    pub is_required: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -81,7 +82,8 @@ impl Flag {
         };
         let snake = |name: &str| name.replace('-', "_");
         let aliases = arg.get_all_aliases().unwrap_or_default().into_iter().map(snake).collect();
-        Some(Self { name: snake(arg.get_long()?), aliases, help: arg.get_help()?.to_string(), takes, count })
+        let (name, help) = (snake(arg.get_long()?), arg.get_help()?.to_string());
+        Some(Self { name, aliases, help, takes, count, is_required: arg.is_required_set() })
     }
 
     pub fn is_called(&self, name: &str) -> bool {

@@ -1,4 +1,4 @@
-//! What the servers hold at the end of each step of a spike or a soak.
+//! What the servers hold at the end of each step of a long trial.
 
 use super::probe::Probe;
 use crate::Result;
