@@ -1,12 +1,11 @@
 #!/usr/bin/env python3
-"""Saves what a release offers and what it writes, for the tests that every later build must pass.
+"""Saves what a release writes, for the tests that every later build opens it whole.
 
-It measures for about a minute, so run it on a quiet machine.
+It measures for about two minutes, so run it on a quiet machine.
 """
 
 import argparse
 import gzip
-import json
 import os
 import re
 import shutil
@@ -16,7 +15,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 PLAN = """\
 vars = { slots = "4", fault = "stall", at = "1000000" }
@@ -46,26 +44,12 @@ RUNS = {
     "slower-sweep": f"{SWEEP} --var slots=1",
     "pairs": f"{PAIRS} --candidate slots=2 --repeat 3",
     "comparison": "compare sweep.json slower-sweep.json",
+    "search": "find --seed 1 --by clients --to 4 --budget 8s --min-samples 20",
+    "check": "check --var fault=drop-write --var at=1",
+    "spike": f"spike {BRIEF} --rate 50 --peak 100 --spike-secs 1 --duration-secs 2",
+    "soak": f"soak {BRIEF} --rate 50 --duration-secs 5",
+    "tuning": f"tune {BRIEF} --try slots=1,4 --clients 4 --budget 15s",
 }
-# Commands that need only the saved files. Their exit codes are saved, and what they print where a tool reads it.
-REPLAYED = [
-    "merge shard.json",
-    "report ladder.json --require 4",
-    "report ladder.json --require append=16",
-    "report findings.json",
-    "report findings.json --require 1",
-    "report interrupted.json --require 1",
-    "compare sweep.json sweep.json",
-    "compare sweep.json slower-sweep.json",
-    "compare slower-sweep.json sweep.json",
-    "compare ladder.json findings.json",
-    "compare ladder.json interrupted.json",
-    "compare ladder.json sweep.json",
-    "compare --history history ladder.json",
-    "history history",
-    "run --dry-run --json --levels 1 --repeat 1 --seed 1",
-    *(f"report sweep.json --export {tracker}" for tracker in ("bencher", "github-bigger", "github-smaller")),
-]
 
 
 def kneepoint(words: str) -> subprocess.CompletedProcess[str]:
@@ -84,56 +68,6 @@ def started(words: str) -> Iterator[subprocess.Popen[str]]:
             process.communicate()
 
 
-def save(name: str, value: Any) -> None:
-    Path(name).write_text(json.dumps(value, separators=(",", ":")) + "\n", encoding="utf-8")
-
-
-def flags() -> Iterator[str]:
-    """A line for each flag, ending in `=` if it takes a value, and one for each value that the help lists."""
-    for command in re.findall(r"^  (\w+)  ", kneepoint("--help").stdout.partition("Options:")[0], re.MULTILINE):
-        if command == "help":
-            continue
-        page = " ".join(kneepoint(f"{command} -h").stdout.partition("Examples:")[0].splitlines(keepends=True))
-        for entry in re.split(r"\n {3,7}(?=[-<\[](?!default|possible|alias|env))", page)[1:]:
-            entry = " ".join(entry.split())
-            flag = re.match(r"(?:-\w, )?(--[\w-]+)( <)?", entry)
-            if flag and flag[1] != "--help":
-                for name in (flag[1], *re.findall(r"\[alias(?:es)?: (--[\w-]+)", entry)):
-                    yield f"{command} {name}{'=' if flag[2] else ''}"
-            for values in re.findall(r"\[possible values: ([^]]+)]", entry):
-                yield from (f"{command} {flag[1] + ' ' if flag else ''}{value}" for value in values.split(", "))
-
-
-def without_prose(schema: Any) -> Any:
-    if isinstance(schema, dict):
-        prose = [key for key in ("description", "title") if isinstance(schema.get(key), str)]
-        return {key: without_prose(member) for key, member in schema.items() if key not in prose}
-    return list(map(without_prose, schema)) if isinstance(schema, list) else schema
-
-
-def mcp_tools() -> Any:
-    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "save", "version": "1"}}
-    messages: list[dict[str, Any]] = [
-        {"id": 1, "method": "initialize", "params": hello},
-        {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/list"},
-    ]
-    with started("mcp") as server:
-        assert server.stdin and server.stdout
-        print(*(json.dumps({"jsonrpc": "2.0"} | message) for message in messages), sep="\n", file=server.stdin)
-        server.stdin.flush()
-        server.stdout.readline()
-        return json.loads(server.stdout.readline())["result"]["tools"]
-
-
-def save_interface() -> None:
-    Path("flags.txt").write_text("".join(f"{line}\n" for line in flags()), encoding="utf-8")
-    for name in ("plan", "policy", "report", "comparison", "history"):
-        save(f"schema-{name}.json", without_prose(json.loads(kneepoint(f"schema {name}").stdout)))
-    save("mcp-tools.json", without_prose(mcp_tools()))
-    save("check.json", json.loads(kneepoint("check --json").stdout))
-
-
 def save_results() -> None:
     for name, words in RUNS.items():
         kneepoint(f"{words} --report {name}.json")
@@ -143,13 +77,7 @@ def save_results() -> None:
     git("commit --allow-empty --message=second")
     kneepoint(f"{LADDER} --history history")
     kneepoint("history history --report trends.json")
-    kneepoint("report sweep.json --report sweep.csv")
-    replayed = []
-    for words in REPLAYED:
-        finished = kneepoint(words)
-        printed = {"prints": json.loads(finished.stdout)} if "--json" in words or "--export" in words else {}
-        replayed.append({"command": words, "exit": finished.returncode} | printed)
-    Path("commands.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in replayed), encoding="utf-8")
+    kneepoint(f"bisect {BRIEF} --good HEAD~1 --levels 4 --duration-secs 0.2 --repeat 3 --report bisection.json")
 
 
 def save_store() -> None:
@@ -189,7 +117,6 @@ def main() -> None:
         Path("policy.toml").write_text('units = { monthly = 1000, ledger = "ledger.json" }\n', encoding="utf-8")
         for words in ("init --initial-branch=main", "add .", "commit --message=first"):
             git(words)
-        save_interface()
         save_results()
         save_store()
         shutil.copytree(work, folder, ignore=shutil.ignore_patterns(".git", "*.lock", "fill.toml"))

@@ -108,7 +108,7 @@ fn a_dry_run_shows_the_terms_and_builds_nothing_and_a_plain_run_builds_once() {
     run(&sandbox, "bisect app/capacity.toml --good HEAD~1 --dry-run").exits(0).prints("Bisection of 1 commit");
     assert!(sandbox.events().is_empty());
     run(&sandbox, "run app/capacity.toml --min-samples 1").exits(0);
-    run(&sandbox, "check app/capacity.toml").exits(0);
+    sandbox.kneepoint("check app/capacity.toml").exits(0);
     assert_eq!(sandbox.events(), ["2", "2"]);
 }
 
@@ -125,6 +125,22 @@ fn bisect_passes_over_a_commit_that_does_not_build_and_finds_the_slow_one() {
     assert!(items(&found["culprit"]["interval"])[1].as_f64() < Some(1.0));
     assert_eq!((&each(&found["steps"], "reading")[1], state(&sandbox)), (&json!("skipped"), before));
     sandbox.kneepoint("report b.json").exits(0).prints("(Slow down): against its parent");
+}
+
+#[test]
+fn bisect_names_a_commit_that_gives_wrong_answers_and_exits_as_for_any_finding() {
+    let sandbox = Sandbox::new();
+    sandbox.repository("app");
+    let plan = sandbox.read("app/capacity.toml").replace("$(cat $2)", "$(cat $2 ${2%built}fault)");
+    sandbox.commit("app", "Take flags", &[("capacity.toml", &plan), ("fault", "")]);
+    let wrong = sandbox.commit("app", "Answer wrongly", &[("fault", "--fault wrong-body --at 3")]);
+    let found = run(&sandbox, "bisect app/capacity.toml --good HEAD~1 --json --report b.xml").exits(3).json();
+    assert_eq!([&found["result"], &found["outcome"], &found["culprit"]["commit"]], ["finding", "found", &wrong]);
+    assert_eq!(found["gates_passed"], false);
+    for finding in [&found["findings"][0], items(&found["findings"]).last().unwrap()] {
+        assert!(text(&finding["message"]).contains("(Answer wrongly): "), "{finding}");
+    }
+    assert!(sandbox.read("b.xml").contains("(Answer wrongly): "));
 }
 
 #[test]

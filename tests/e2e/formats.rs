@@ -1,8 +1,9 @@
-//! Files that the first release wrote, from real runs, must open whole in every later one.
+//! Files that releases wrote, from real runs, must open whole in every later one.
 
-use crate::support::json::{assert_flawless, each, items, point};
+use crate::support::json::{assert_flawless, each, items, point, text};
 use crate::support::{KNEEPOINT, RunningFixture, Sandbox, example, source};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 fn with_fixtures() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -11,7 +12,7 @@ fn with_fixtures() -> Sandbox {
 }
 
 /// A later version may add fields, and may neither drop nor change one.
-pub fn assert_kept(saved: &Value, opened: &Value, at: &str) {
+fn assert_kept(saved: &Value, opened: &Value, at: &str) {
     match saved {
         Value::Object(fields) => {
             for (name, field) in fields {
@@ -27,28 +28,67 @@ pub fn assert_kept(saved: &Value, opened: &Value, at: &str) {
     }
 }
 
+/// The one migration that changes a value: a finding of a check was a text that began with its invariant.
+fn migrated(mut saved: Value) -> Value {
+    if saved["kind"] == "check" && saved["schema"] == 1 {
+        saved["schema"] = json!(2);
+        for finding in saved["findings"].as_array_mut().unwrap() {
+            let (invariant, message) = text(finding).split_once(": ").unwrap();
+            *finding = json!({ "invariant": invariant, "message": message });
+        }
+    }
+    saved
+}
+
 #[test]
-fn version_1_documents_keep_every_field_and_render() {
+fn stored_reports_of_every_kind_keep_every_value_and_render_in_every_format() {
     let sandbox = with_fixtures();
-    let runs = sandbox.list("history-v1").into_iter().map(|name| format!("history-v1/{name}"));
-    let others = [
-        "report-v1.json",
-        "comparison-v1.json",
-        "pairs-v1.json",
-        "trends-v1.json",
-        "bisection-v1.json",
-        "check-v1.json",
-        "spike-v1.json",
-        "soak-v1.json",
-        "tuning-v1.json",
-        "profiles-v1.json",
-        "streams-v1.json",
-    ]
-    .map(String::from);
-    for name in runs.chain(others) {
-        let renderings = ["html", "md", "xml", "csv"].map(|format| format!("--report {name}.{format}")).join(" ");
-        let opened = sandbox.kneepoint(&format!("report {name} --json {renderings}")).exits(0).json();
-        assert_kept(&sandbox.read_json(&name), &opened, &name);
+    let files = sandbox.finish(sandbox.program("find").args([".", "-name", "*.json", "!", "-name", "ledger*"])).stdout;
+    let mut versions = BTreeSet::new();
+    for (number, name) in files.lines().enumerate() {
+        let saved = sandbox.read_json(name);
+        versions.insert(format!("{} {}", text(&saved["kind"]), saved["schema"]));
+        let formats = ["json", "html", "md", "xml", "csv"].map(|format| format!("out/{number}.{format}"));
+        sandbox.kneepoint(&format!("report {name} --report {}", formats.join(" --report "))).exits(0);
+        let opened = sandbox.read_json(&formats[0]);
+        assert_kept(&migrated(saved), &opened, name);
+        assert!(formats.iter().all(|file| sandbox.read(file).lines().count() > 1), "{name}");
+        assert_eq!(sandbox.kneepoint(&format!("report {} --json", formats[0])).exits(0).json(), opened, "{name}");
+    }
+    let expected = [
+        "bisection 1",
+        "capacity 1",
+        "check 1",
+        "check 2",
+        "comparison 1",
+        "history 1",
+        "soak 1",
+        "spike 1",
+        "tuning 1",
+    ];
+    assert_eq!(Vec::from_iter(versions), expected);
+}
+
+#[test]
+fn a_stored_report_gains_the_result_that_its_exit_code_stood_for() {
+    let sandbox = with_fixtures();
+    for (name, result) in [
+        ("0.1.0/ladder", "passed"),
+        ("0.1.0/findings", "finding"),
+        ("0.1.0/interrupted", "could_not_measure"),
+        ("0.1.0/comparison", "inconclusive"),
+        ("comparison-v1", "fell_short"),
+        ("pairs-v1", "fell_short"),
+        ("bisection-v1", "fell_short"),
+        ("check-v1", "could_not_measure"),
+        ("check-findings-v1", "finding"),
+        ("spike-v1", "passed"),
+        ("soak-v1", "passed"),
+        ("tuning-v1", "passed"),
+    ] {
+        let opened = sandbox.kneepoint(&format!("report {name}.json --json")).exits(0).json();
+        assert_eq!(opened["result"], result, "{name}");
+        assert_ne!(opened["sentence"], "", "{name}");
     }
 }
 
@@ -103,22 +143,47 @@ fn a_version_1_plan_runs_with_the_same_settings() {
     assert_kept(&settings, &report["config"], "config");
 }
 
-/// What release 0.1.0 wrote and offered, as `scripts/save_formats.py` saved it.
-pub fn with_release() -> Sandbox {
+/// What release 0.1.0 wrote, as `scripts/save_formats.py` saved it.
+fn with_release() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.finish(sandbox.program("cp").arg("-R").arg(source("tests/fixtures/formats/0.1.0/.")).arg(".")).exits(0);
     sandbox
 }
 
 #[test]
-fn what_the_release_wrote_opens_whole_with_its_verdicts() {
+fn the_releases_history_gives_the_same_trend_again() {
     let sandbox = with_release();
-    for name in ["ladder", "findings", "died", "interrupted", "shard", "sweep", "pairs", "comparison", "trends"] {
-        let renderings = ["html", "md", "xml"].map(|format| format!("--report {name}.{format}")).join(" ");
-        let opened = sandbox.kneepoint(&format!("report {name}.json --json {renderings}")).exits(0).json();
-        assert_kept(&sandbox.read_json(&format!("{name}.json")), &opened, name);
+    let history = sandbox.kneepoint("history history --json").exits(0).json();
+    assert_kept(&sandbox.read_json("trends.json"), &history, "");
+    assert_eq!([&history["config"], &history["host"]], [&Value::Null; 2]);
+}
+
+#[test]
+fn commands_on_saved_runs_exit_as_the_manual_says() {
+    let sandbox = with_release();
+    for (words, exit) in [
+        ("report findings.json", 0),
+        ("report ladder.json --require 4", 0),
+        ("report ladder.json --require append=16", 1),
+        ("report findings.json --require 1", 3),
+        ("report interrupted.json --require 1", 4),
+        ("merge shard.json --require 16", 1),
+        ("compare --history history ladder.json", 0),
+        ("compare ladder.json findings.json", 1),
+        ("compare ladder.json sweep.json", 2),
+        ("compare ladder.json interrupted.json", 5),
+    ] {
+        sandbox.kneepoint(words).exits(exit);
     }
-    assert_kept(&sandbox.read_json("trends.json"), &sandbox.kneepoint("history history --json").exits(0).json(), "");
+}
+
+#[test]
+fn a_saved_run_is_exported_for_each_tracker() {
+    let sandbox = with_release();
+    let export = |tracker: &str| sandbox.kneepoint(&format!("report sweep.json --export {tracker}")).exits(0).json();
+    assert_eq!(export("bencher")["append"], json!({ "capacity": { "value": 600.0 }, "knee": { "value": 1200.0 } }));
+    assert_eq!(export("github-bigger")[0], json!({ "name": "append: capacity", "unit": "asked/s", "value": 600.0 }));
+    assert_eq!(export("github-smaller")[0]["name"], "append at 400/s: p50");
 }
 
 #[test]

@@ -72,6 +72,11 @@ fn an_agent_asks_whether_a_server_holds_and_which_setting_to_use() {
 }
 
 #[test]
+fn a_tool_takes_every_flag_of_its_command() {
+    through_the_sdk("flags");
+}
+
+#[test]
 fn one_run_measures_at_a_time_and_can_be_cancelled() {
     through_the_sdk("cancel");
 }

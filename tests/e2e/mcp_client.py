@@ -120,7 +120,7 @@ async def refusals(client: Client) -> None:
         await refused(client, "`lsot`", tool, plan="sweep.toml", vars={"lsot": "1"})
     await refused(client, "leads outside", "run_capacity", plan="sweep.toml", reports=["../run.json"])
     await refused(client, "rate 101 is over max_rate = 100", "find_limit", plan="sweep.toml", search={"to": 101})
-    await refused(client, "unknown field `rates`", "find_limit", plan="sweep.toml", search={"rates": [1]})
+    await refused(client, "`find` has no option `rates`", "find_limit", plan="sweep.toml", search={"rates": [1]})
     await refused(client, "no-such-server", "run_capacity", plan="missing.toml")
     await refused(client, "there is no run", "get_run", run_id="0")
     await refused(client, "from 0 to 50", "get_run", run_id="0", wait_seconds=-1)
@@ -164,6 +164,35 @@ async def holding(client: Client) -> None:
     assert (loser["vars"], loser["standing"]) == ({"lost": "1"}, "failed"), run
 
 
+async def flags(client: Client) -> None:
+    schemas = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
+    offered = schemas["reliability_run_capacity"]["properties"]["terms"]["properties"].keys()
+    assert {"levels", "rates", "target"} <= offered and not {"url", "policy", "history"} & offered, offered
+    bisect = schemas["reliability_bisect"]
+    assert (bisect["required"], bisect["properties"]["commits"]["required"]) == (["plan", "commits"], ["good"]), bisect
+
+    schedule = await call(client, "dry_run", plan="sweep.toml", run={"levels": [1, 3], "repeat": 2})
+    assert (schedule["parameter"], schedule["values"], schedule["trial_count"]) == ("clients", [1, 3], 4), schedule
+    sides = {"base": {"lost": 0}, "candidate": ["lost=1"], "terms": {"rates": "30"}}
+    assert (await call(client, "dry_run", plan="sweep.toml", builds=sides))["values"] == [30]
+
+    plan = (ROOT / "sweep.toml").read_text()
+    (ROOT / "two.toml").write_text(plan + plan[plan.index("[targets.") :].replace("targets.fixture", "targets.other"))
+    terms = {"target": "other", "rates": [30]}
+    started = await call(client, "run_capacity", plan="two.toml", terms=terms, reports=["other.json"])
+    run, config = await follow(client, started["run_id"]), json.loads((ROOT / "other.json").read_text())["config"]
+    assert (run["result"], config["target"], config["values"]) == ("passed", "other", [30]), run
+
+    for cause, wrong in (
+        ("rate 101 is over max_rate = 100", {"rates": [101]}),
+        ("`policy` is fixed", {"policy": "other.toml"}),
+        ("`profile` is not among the terms", {"profile": "auto"}),
+        ("leads outside", {"bin_dir": ".."}),
+        ("`terms` takes an object", [1]),
+    ):
+        await refused(client, cause, "run_capacity", plan="sweep.toml", terms=wrong)
+
+
 async def from_nothing(client: Client) -> None:
     """The root is empty."""
     listed = await call(client, "list_plans")
@@ -194,7 +223,8 @@ async def from_nothing(client: Client) -> None:
 
 
 async def main(scenario: str, program: str, *arguments: str) -> None:
-    scenarios = {run.__name__: run for run in (sweep_and_compare, cancel, refusals, builds, holding, from_nothing)}
+    every = (sweep_and_compare, cancel, refusals, builds, holding, flags, from_nothing)
+    scenarios = {run.__name__: run for run in every}
     async with Client(StdioServerParameters(command=program, args=list(arguments))) as client:
         await scenarios[scenario](client)
 

@@ -97,11 +97,13 @@ fn reports_plans_and_policies_are_valid_against_the_published_schemas() {
         "run --target store --timings --crash-check --levels 1 --mixes submit --files 256 --report store.json",
     );
     sandbox.measure("ab --levels 1 --repeat 3 --duration-secs 0.05 --base ms=1 --candidate ms=2 --report ab.json");
+    sandbox.kneepoint("check --var ms=1 --report check.json");
     let plans = ["tests/fixtures/plans", "templates/starters"].map(|folder| std::fs::read_dir(source(folder)).unwrap());
     let plans = plans.into_iter().flatten().map(|file| file.unwrap().path());
     let documents = [
         ("report", ["finding.json", "failed.json", "store.json"].map(|name| sandbox.path(name)).to_vec()),
         ("comparison", vec![sandbox.path("ab.json")]),
+        ("check", vec![sandbox.path("check.json")]),
         ("plan", plans.filter(|path| path.extension().is_some_and(|extension| extension == "toml")).collect()),
         ("policy", vec![source("tests/fixtures/formats/policy-v1.toml")]),
     ];
