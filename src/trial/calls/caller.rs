@@ -202,6 +202,7 @@ impl Caller {
             if step.stream.is_some() && reply.is_ok() {
                 (end, reply) = Box::pin(self.read_stream(sequence, position, start, timer)).await;
             }
+            // The end time is taken already, since checking a reply is not the server's time.
             outcome = match reply {
                 // Reading a reply can take seconds, and each of this thread's workers may have one waiting.
                 Ok(()) if step.is_decoded() && timer.is_past_deadline(end) => {
