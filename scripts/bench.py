@@ -31,6 +31,7 @@ from benchmarks import (
     imports,
     llm,
     memory,
+    mysql,
     pacer,
     pairing,
     peers,
@@ -46,7 +47,7 @@ from benchmarks import (
 from benchmarks.common import ROOT, Bench, Unmeasured
 
 MODULES = (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, watch, find, applications)
-MORE_MODULES = (imports, pairing, gate, ab, profiles, holding, streams, replies, llm, floor)
+MORE_MODULES = (imports, pairing, gate, ab, profiles, holding, streams, replies, llm, floor, mysql)
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run for module in MODULES + MORE_MODULES
 } | {"bisect": commits.run, "import-sizes": import_sizes.run}

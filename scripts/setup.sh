@@ -5,8 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  build-essential curl git git-lfs golang-go openssl parallel shellcheck strace
-  etcd-server nginx-light pgbouncer postgresql redis-server subversion
+  build-essential curl git git-lfs golang-go openssl parallel shellcheck socat strace
+  etcd-server mariadb-client mariadb-server nginx-light pgbouncer postgresql redis-server subversion
   gunicorn node-ws nodejs python3-jsonschema python3-psycopg2 python3-venv uvicorn
   python3-pip python3-setuptools python3-wheel
   python3-django python3-fastapi python3-multipart python3-socketio python3-wsproto
@@ -17,7 +17,7 @@ packages+=("$perf")
 case "$*" in
   "") ;;
   --lint) command -v npm >/dev/null || packages+=(npm) ;;
-  --bench) packages+=(default-jdk-headless hey liburing-dev nghttp2-client redis-tools time wrk python3-flask) ;;
+  --bench) packages+=(default-jdk-headless hey liburing-dev nghttp2-client redis-tools sysbench time wrk python3-flask) ;;
   *) echo "usage: scripts/setup.sh [--lint | --bench]" >&2; exit 2 ;;
 esac
 # Ubuntu has Chromium under another name.

@@ -29,6 +29,7 @@ TARGETS = {
     "k6": (0.1, 0.1),
     "redis-benchmark": (1.0, 1.0),
     "pgbench": (1.2, 1.2),
+    "sysbench": (1.0, 1.0),
 }
 ORDER: Json = {
     "http": {"path": "/orders", "json": {"user": "{{random.int 1 100000}}", "note": "{{random.text 16}}"}},

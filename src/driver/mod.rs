@@ -15,10 +15,12 @@ mod interface;
 pub(crate) mod json;
 pub(crate) mod json_walk;
 mod limits;
+pub(crate) mod mysql;
 mod parsing;
 pub(crate) mod postgres;
 pub(crate) mod protocols;
 pub(crate) mod redis;
+mod sql;
 pub(crate) mod store;
 pub(crate) mod svn;
 #[cfg(test)]

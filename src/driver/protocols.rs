@@ -46,6 +46,11 @@ macro_rules! with_protocols {
                 settings: &["username", "password", "database", "tls", "ca"],
                 reply_parts: &[Rows],
             }
+            mysql: crate::driver::mysql::MysqlCall => Mysql {
+                title: "MySQL",
+                settings: &["username", "password", "database", "tls", "ca"],
+                reply_parts: &[Rows],
+            }
             svn: crate::driver::svn::SvnCall => Svn {
                 title: "svn://",
                 settings: &["username", "password", "repository"],

@@ -241,7 +241,7 @@ pub(crate) struct Connection {
     pub username: Option<String>,
     /// Their password, best given as `{{env.NAME}}`.
     pub password: Option<String>,
-    /// The PostgreSQL or Redis database.
+    /// The PostgreSQL, MySQL or Redis database.
     pub database: Option<Text>,
     /// .proto files or descriptor sets, for gRPC.
     pub protos: Vec<String>,

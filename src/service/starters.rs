@@ -23,6 +23,8 @@ pub(crate) enum Kind {
     Redis,
     /// PostgreSQL
     Postgres,
+    /// MariaDB or MySQL
+    Mysql,
     /// etcd, through its JSON gateway
     Etcd,
     /// nginx serving a file
@@ -55,6 +57,7 @@ impl Kind {
             Self::Http => alone(starter_file!("http.toml"), "python3"),
             Self::Redis => alone(starter_file!("redis.toml"), "redis-server"),
             Self::Postgres => alone(starter_file!("postgres.toml"), "postgresql"),
+            Self::Mysql => alone(starter_file!("mysql.toml"), "mariadb-server"),
             Self::Etcd => alone(starter_file!("etcd.toml"), "etcd-server"),
             Self::Nginx => alone(starter_file!("nginx.toml"), "nginx-light"),
             Self::Svn => alone(starter_file!("svn.toml"), "subversion"),

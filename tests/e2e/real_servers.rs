@@ -125,6 +125,18 @@ fn starter_postgres_takes_a_rate() {
 }
 
 #[test]
+fn starter_mysql_makes_as_many_inserts_as_the_server_counts() {
+    let sandbox = starter("mysql");
+    let own_count = r#"
+        [targets.mysql.counters.statements]
+        mysql.sql = "show global status like 'Com_insert'"
+        select = "$[0].Value"
+        counts = ["insert"]"#;
+    sandbox.write("capacity.toml", sandbox.read("capacity.toml") + own_count);
+    assert_eq!(run_flawlessly(&sandbox, "--mixes mixed")["config"]["protocol"], "mysql");
+}
+
+#[test]
 fn starter_app_logs_in_and_reads_back_what_it_wrote() {
     let sandbox = starter("app");
     assert!(sandbox.read("capacity.toml").lines().count() < 60);

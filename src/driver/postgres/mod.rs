@@ -11,6 +11,7 @@ mod tests;
 use super::built_in::{BuiltIn, DriverContext, Reply};
 use super::framed_template::{FramedTemplate, insert};
 use super::interface::{Connection, Driver, Effect, Endpoint, Failure, Placeholders, Scope, Settings, without_effect};
+use super::sql;
 use super::transport::{Dialer, Idle, Wire};
 use crate::humanize;
 use crate::placeholder::text::Text;
@@ -100,10 +101,7 @@ impl Driver for Postgres {
     type Connection = PostgresConnection;
 
     fn compile(&self, call: PostgresCall, placeholders: &Placeholders) -> Result<Request, String> {
-        // With no names defined, only text that has no placeholder at all is constant.
-        let sql = Placeholders::default().constant(&call.sql).map_err(|_| {
-            r#"`sql` takes no placeholders; write $1, $2 there and put the values in `params` ({{"{{"}} is two literal braces)"#
-        })?;
+        let sql = sql::constant(&call.sql, "$1, $2")?;
         let verb = first_word(&sql).ok_or("`sql` is empty; give one statement")?.to_ascii_uppercase();
         if verb == "COPY" {
             return Err("COPY is a stream and not one call; use INSERT or SELECT, or run psql in a `run` step".into());
@@ -113,11 +111,7 @@ impl Driver for Postgres {
         }
         let params = u16::try_from(call.params.len()).map_err(|_| "PostgreSQL takes at most 65,535 `params`")?;
         let statement = self.statements.fetch_add(1, Ordering::Relaxed);
-        let mut description = FramedTemplate::default();
-        description.push(sql.trim());
-        for (number, param) in (1..).zip(&call.params) {
-            description.push(format!("\n${number} = ")).push_value(placeholders.text(&param.0)?, |_, _| ());
-        }
+        let description = sql::description(&sql, '$', call.params.iter().map(|param| &*param.0), placeholders)?;
         Ok(Request {
             statement,
             named: Messages::new(&format!("k{statement}"), &sql, &call.params, placeholders)?,

@@ -3,8 +3,8 @@
 use super::messages::Message;
 use crate::driver::json;
 use crate::driver::parsing::string_value;
+use crate::driver::sql::{self, ColumnNames, take};
 use serde_json::{Map, Number, Value};
-use std::collections::HashSet;
 
 const JSON: [u32; 2] = [114, 3802];
 
@@ -13,18 +13,11 @@ pub(super) struct Column {
     type_oid: u32,
 }
 
-fn take<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
-    input.split_off(..N)?.try_into().ok()
-}
-
-/// Reads a RowDescription. A repeated name gets its column's number, so that no value hides another.
+/// Reads a RowDescription.
 pub(super) fn columns(mut description: &[u8]) -> Option<Vec<Column>> {
-    let (mut columns, mut names) = (Vec::new(), HashSet::new());
-    for number in 1..=u16::from_be_bytes(take(&mut description)?) {
-        let mut name = String::from_utf8_lossy(description.split_off(..memchr::memchr(0, description)?)?).into_owned();
-        while !names.insert(name.clone()) {
-            name = format!("{name}_{number}");
-        }
+    let (mut columns, mut names) = (Vec::new(), ColumnNames::default());
+    for _ in 0..u16::from_be_bytes(take(&mut description)?) {
+        let name = names.add(description.split_off(..memchr::memchr(0, description)?)?);
         let _end_of_name_and_origin = take::<7>(&mut description)?;
         columns.push(Column { name, type_oid: u32::from_be_bytes(take(&mut description)?) });
         let _size_and_format = take::<8>(&mut description)?;
@@ -56,14 +49,9 @@ fn take_cell<'a>(cells: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     }
 }
 
-/// A lone value is that value; anything else is an array with an object for each row.
 pub(super) fn decode(row_data: &[u8], columns: &[Column]) -> Option<Value> {
     let rows = Message::all(row_data).filter(|message| message.kind == b'D').map(|message| row(message.body, columns));
-    let mut rows = rows.collect::<Option<Vec<_>>>()?;
-    match (rows.as_mut_slice(), columns) {
-        ([only], [column]) => only.remove(&column.name),
-        _ => Some(rows.into()),
-    }
+    rows.collect::<Option<Vec<_>>>().map(sql::value_of)
 }
 
 fn row(mut body: &[u8], columns: &[Column]) -> Option<Map<String, Value>> {
