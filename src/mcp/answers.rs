@@ -5,8 +5,28 @@ use crate::report::{Level, Sampling, Search};
 use crate::service::summary::RunAnswer;
 use crate::service::{Accepted, Job, Plans, State};
 use indexmap::IndexMap;
+use rmcp::model::{ContentBlock, IntoContents};
 use schemars::JsonSchema;
 use serde::Serialize;
+use std::time::Duration;
+
+/// Clients commonly give up on a call after a minute.
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(50);
+
+/// A refusal is a tool's error, which the model reads, and not the protocol's.
+pub(super) struct Refusal(String);
+
+impl<T: std::fmt::Display> From<T> for Refusal {
+    fn from(cause: T) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+impl IntoContents for Refusal {
+    fn into_contents(self) -> Vec<ContentBlock> {
+        self.0.into_contents()
+    }
+}
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Started {

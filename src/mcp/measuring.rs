@@ -1,7 +1,6 @@
 //! A tool for each measuring command, made from its flags, and the dry run of any of them.
 
-use super::answers::{Advised, DryRun, Started};
-use super::tools::{LONGEST_WAIT, Refusal};
+use super::answers::{Advised, DryRun, LONGEST_WAIT, Refusal, Started};
 use super::{Server, advice};
 use crate::commands::shared::flags::{Count, Flag, Takes};
 use crate::commands::{self, Command};

@@ -1,6 +1,6 @@
 //! The tools that are no command's, and the server's description of itself.
 
-use super::answers::{Advised, PlanSchema, Starter};
+use super::answers::{Advised, LONGEST_WAIT, PlanSchema, Refusal, Starter};
 use super::arguments::*;
 use super::{Server, advice, measuring};
 use crate::commands::compare::baseline::Baseline;
@@ -13,28 +13,10 @@ use crate::service::{ImportRequest, Imported, Plans};
 use crate::{Plan, Result, commands, humanize};
 use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::handler::server::wrapper::{Json, Parameters};
-use rmcp::model::{ContentBlock, Implementation, IntoContents, ServerCapabilities, ServerConfig};
+use rmcp::model::{Implementation, ServerCapabilities, ServerConfig};
 use rmcp::{ServerHandler, tool, tool_handler, tool_router};
 use std::sync::LazyLock;
 use std::time::Duration;
-
-/// Clients commonly give up on a call after a minute.
-pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(50);
-
-/// A refusal is a tool's error, which the model reads, and not the protocol's.
-pub(super) struct Refusal(String);
-
-impl<T: std::fmt::Display> From<T> for Refusal {
-    fn from(cause: T) -> Self {
-        Self(cause.to_string())
-    }
-}
-
-impl IntoContents for Refusal {
-    fn into_contents(self) -> Vec<ContentBlock> {
-        self.0.into_contents()
-    }
-}
 
 // A tool gets its output schema only if its return type spells out `Json`, with no alias.
 #[tool_router]

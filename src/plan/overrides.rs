@@ -33,26 +33,26 @@ pub struct Overrides {
     /// A first look: four levels, 2 s windows and no repeats
     #[arg(long, help_heading = LOAD)]
     pub quick: bool,
-    /// Sweep these numbers of clients, in a closed loop [default: the plan's, or 1,2,4,8,16,32,64,128]
+    /// Numbers of clients that each wait for their reply [default: the plan's list, or 1,2,4,8,16,32,64,128]
     #[arg(long, help_heading = LOAD, value_name = "N,...", value_delimiter = ',', value_parser = whole::<u32>, allow_hyphen_values = true)]
     pub levels: Option<Vec<u32>>,
-    /// Sweep these operations a second instead, in an open loop
+    /// Operations a second, such as 100,200,400, however slow the replies are
     #[arg(long, help_heading = LOAD, value_name = "N,...", value_delimiter = ',', value_parser = number)]
     #[arg(allow_hyphen_values = true, conflicts_with = "levels")]
     pub rates: Option<Vec<f64>>,
-    /// Trials at each value [default: the plan's, or 2]
+    /// Trials at each value [default: the plan's setting, or 2]
     #[arg(long, help_heading = LOAD, value_name = "N", value_parser = whole::<u32>)]
     pub repeat: Option<u32>,
-    /// The connections that carry an open loop [default: the plan's, or 128]
+    /// The connections that carry an open loop [default: the plan's setting, or 128]
     #[arg(long, help_heading = LOAD, value_name = "N", value_parser = whole::<u32>)]
     pub max_in_flight: Option<u32>,
     /// The workloads to run [default: the plan's choice, or all]
     #[arg(long = "mixes", visible_alias = "workloads", help_heading = LOAD, value_name = "NAME,...", value_delimiter = ',')]
     pub workloads: Option<Vec<String>>,
-    /// Each trial's measured window [default: the plan's, or 10]
+    /// Each trial's measured window [default: the plan's setting, or 10]
     #[arg(long = "duration-secs", help_heading = LOAD, value_name = "S", value_parser = seconds)]
     pub duration: Option<Duration>,
-    /// Unmeasured load before the window; `auto` lasts until latency is steady, up to 30 s or `auto:S` [default: the plan's, or 2]
+    /// Unmeasured load before the window; `auto` lasts until latency is steady, up to 30 s or `auto:S` [default: the plan's setting, or 2]
     #[arg(long = "warmup-secs", help_heading = LOAD, value_name = "S", value_parser = warmup)]
     pub warmup: Option<Warmup>,
     /// Rest after each trial [default: 0]
@@ -82,7 +82,7 @@ pub struct Overrides {
     /// Run part I of N of the schedule, for `merge`
     #[arg(long, help_heading = OTHER_KINDS, value_name = "I/N", conflicts_with = "profile")]
     pub shard: Option<Shard>,
-    /// Add trials under a profiler, outside the figures, and show each function's time [default NAME: auto]
+    /// Add trials under a profiler, outside the figures, and show each function's time; auto chooses the profiler [default NAME: auto]
     #[arg(long, help_heading = "Which code is it?", value_name = "NAME", value_parser = one_of::<Profiler>(&Profiler::NAMES))]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "auto")]
     pub profile: Option<Profiler>,
