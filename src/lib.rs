@@ -27,6 +27,7 @@ mod analysis;
 pub mod report;
 
 // The reference server, and its spans.
+mod stand_in;
 mod store;
 mod timings;
 

@@ -9,7 +9,7 @@ use crate::driver::{Custom, Driver};
 use crate::plan::Configure;
 use crate::process::{self, RunDirectory};
 use crate::record::{BuildState, Config, Git, Host, Run, Status};
-use crate::trial::{OwnCodeCheck, Pairs, TrialContext, TrialRunner, Watcher};
+use crate::trial::{OwnCodeCheck, Pairs, PreparedStore, TrialContext, TrialRunner, Watcher};
 use crate::{Cancel, Error, Plan, Policy, Result, Schedule};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,6 +26,8 @@ pub struct Runner {
     custom: Option<Custom>,
     observer: Option<Observer>,
     watcher: Option<Arc<dyn Watcher>>,
+    /// Without one, each experiment has its own.
+    prepared: Option<Arc<PreparedStore>>,
 }
 
 /// A resolved plan that an experiment measures.
@@ -123,6 +125,13 @@ impl Runner {
         Self { watcher, ..self }
     }
 
+    /// Its experiments share their databases and what their steps marked `once` leave, wherever those are the same.
+    /// That is removed with the last clone of it. The project's files must not change in between.
+    pub(crate) fn keeping_prepared_data(self) -> Result<Self> {
+        let store = PreparedStore::new(Some(RunDirectory::create(&self.temp_parent())?));
+        Ok(Self { prepared: Some(Arc::new(store)), ..self })
+    }
+
     /// A dry run: checks the plan and the policy, and makes no file and no process.
     pub fn schedule(&self, plan: &Plan) -> Result<Schedule> {
         Ok(self.experiment(plan, &[])?.schedule)
@@ -190,7 +199,9 @@ impl Runner {
         };
         let unfit = skipped(&*strategy, variants.iter_mut().map(inspect).collect())?;
         let directory = RunDirectory::create(&self.temp_parent())?;
+        let store = self.prepared.clone().unwrap_or_else(|| Arc::new(PreparedStore::new(None)));
         for variant in &mut variants {
+            variant.trials.share(&store);
             let is_debug = variant.trials.server_is_debug_build(&directory, &self.cancel)?;
             refuse_debug(is_debug, variant, "the reference server in --bin-dir")?;
             variant.trials.resolved.config.debug_build |= is_debug;

@@ -278,6 +278,9 @@ impl Placeholders {
             Some(("env", variable)) => format!("has no value; set {variable} in the environment"),
             Some(("captured", _)) => format!("is not captured by any step before this one{hint}"),
             Some(("generated", _)) => format!("is not in this operation's `generate` table{hint}"),
+            Some(("url" | "user" | "password" | "database", _)) => {
+                format!("names no service whose `use` gives it one{hint}")
+            }
             Some(("data", _)) => format!("names no column of a data file{hint}"),
             _ => format!("is not a placeholder here{hint}"),
         }

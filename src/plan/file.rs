@@ -98,10 +98,23 @@ pub(crate) struct StopRule {
     pub error_rate: Option<f64>,
 }
 
-/// A server to measure, or one of its services. A service takes the keys from `command` to `connection`.
+/// A server to measure, or one of its services. A service takes the keys from `use` to `connection`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Target {
+    /// A private server that Kneepoint makes and starts. Others reach it at `{{url.NAME}}`.
+    #[serde(rename = "use")]
+    pub preset: Option<Use>,
+    /// A dump that fills that database.
+    pub load: Option<String>,
+    /// The URL of a running database that fills it. That one is read once, and never written.
+    pub copy_of: Option<String>,
+    /// That database's own settings, by the names in its manual.
+    pub settings: IndexMap<String, Text>,
+    /// A stand-in's replies, by method and path, as in "GET /users/*".
+    pub routes: IndexMap<String, Route>,
+    /// How long a stand-in takes to reply; no time by default.
+    pub latency: Option<Latency>,
     /// The server's argv, never run through a shell. It is to listen on 127.0.0.1 or ::1 at `{{port}}`.
     pub command: Option<Vec<Text>>,
     /// "HOST:PORT" of a server that already runs, in place of `command`.
@@ -150,6 +163,41 @@ pub(crate) struct Target {
     /// For the target that `--url` makes, the URL's host without brackets. It is no key of a plan.
     #[serde(skip)]
     pub url_host: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Use {
+    Postgres,
+    /// MySQL or MariaDB.
+    Mysql,
+    /// Redis or Valkey.
+    Redis,
+    /// Plays a third party's HTTP API.
+    StandIn,
+}
+
+/// A stand-in's fixed reply.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Route {
+    /// 200 by default.
+    pub status: Option<u16>,
+    /// The body, sent as JSON.
+    pub json: Option<Value>,
+    /// The body, as text.
+    pub body: Option<String>,
+    pub headers: IndexMap<String, Text>,
+    /// In place of the stand-in's.
+    pub latency: Option<Latency>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = "expected a duration such as \"40ms\", or { p50 = \"40ms\", p99 = \"200ms\" }")]
+pub(crate) enum Latency {
+    Constant(String),
+    Spread { p50: String, p99: String },
 }
 
 /// At least one of the two. Renewing is counted, and is no part of any latency.

@@ -8,6 +8,7 @@ pub(crate) mod file;
 mod member_names;
 mod outline;
 mod overrides;
+pub(crate) mod preset;
 pub(crate) mod renewal;
 mod resolve;
 pub(crate) mod search;

@@ -3,6 +3,7 @@
 use super::call::Call;
 use super::duration::Length;
 use super::file::{self, CallKeys};
+use super::preset::{Database, Preset};
 use super::source::{At, Mistake};
 use crate::driver::protocols::Protocol;
 use crate::placeholder::text::Text;
@@ -22,11 +23,15 @@ pub(crate) struct Server {
     pub name: String,
     pub at: At,
     pub launch: Launch,
+    /// What its `use` stands for.
+    pub preset: Option<Preset>,
+    /// The plan passes `{{port}}` to it somewhere, or fixes its port.
+    pub can_know_port: bool,
     /// The Unix socket that it listens on, in place of a port.
     pub socket: Option<String>,
     /// The host of `--url`, if that is where the server comes from.
     pub url_host: Option<String>,
-    /// The protocol that its calls use, if it is called at all.
+    /// The protocol that it speaks: that of its `use`, or else of its calls, if it is called at all.
     pub protocol: Option<&'static Protocol>,
     pub env: Vec<(String, String)>,
     pub cwd: Option<String>,
@@ -94,6 +99,9 @@ pub(super) type FindServer<'a> = &'a dyn Fn(Option<&str>, &At) -> Result<usize, 
 
 impl Server {
     pub(super) fn check(name: &str, table: &file::Target, at: At, find: FindServer<'_>) -> Result<Self, Mistake> {
+        let preset = Preset::check(table, &at)?;
+        let completed = preset.as_ref().map(|preset| preset.complete(table));
+        let table = completed.as_ref().unwrap_or(table);
         let connection = &table.connection;
         let ready = table.ready.as_ref().map(|ready| {
             let at = at.key("ready");
@@ -133,7 +141,9 @@ impl Server {
             launch: Launch::check(table, &at)?,
             socket: table.socket.clone(),
             url_host: table.url_host.clone(),
-            protocol: None,
+            protocol: preset.as_ref().map(Preset::protocol),
+            can_know_port: preset.is_some() || table.port.is_some(),
+            preset,
             env: table.env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),
             cwd: table.cwd.clone(),
             user: table.user.clone(),
@@ -153,6 +163,13 @@ impl Server {
             call_timeout: wait(connection.timeout, Duration::from_secs(30), &at.key("connection").key("timeout"))?,
             at,
         })
+    }
+
+    pub fn database(&self) -> Option<&Database> {
+        match &self.preset {
+            Some(Preset::Database(database)) => Some(database),
+            _ => None,
+        }
     }
 
     pub fn is_spawned(&self) -> bool {

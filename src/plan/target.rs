@@ -146,7 +146,7 @@ impl Target {
                 Action::Call { call, server, .. } => Some((*server, call.as_ref())),
                 _ => None,
             }));
-        let mut protocols = vec![None; self.servers.len()];
+        let mut protocols: Vec<_> = self.servers.iter().map(|server| server.protocol).collect();
         for (server, call) in calls {
             let known = protocols[server].get_or_insert(call.protocol);
             if call.protocol.also_speaks == Some(known.key) {
@@ -220,6 +220,13 @@ fn servers(name: &str, table: &file::Target, at: &At, written: &Value) -> Result
     }
     let find = |called: Option<&str>, at: &At| find_server(table, called, table.services.len(), at);
     servers.push(Server::check(name, table, at.clone(), &find)?);
+    let (mut own, everywhere) = (written.clone(), mentioned(written));
+    let services = own.as_object_mut().and_then(|keys| keys.remove("services")).unwrap_or_default();
+    for (position, server) in servers.iter_mut().enumerate() {
+        let written = if position < table.services.len() { &services[&server.name] } else { &own };
+        server.can_know_port |=
+            mentioned(written).contains("port") || everywhere.contains(&format!("port.{}", server.name));
+    }
     Ok(servers)
 }
 

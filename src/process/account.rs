@@ -21,6 +21,11 @@ pub(crate) fn check_user(name: &str) -> Result<()> {
     Account::to_switch_to(Some(name)).map(drop)
 }
 
+/// False if Kneepoint would switch to this user, and a folder on the way to `path` keeps that user out.
+pub(crate) fn can_reach(user: Option<&str>, path: &Path) -> bool {
+    Account::to_switch_to(user).ok().flatten().is_none_or(|account| account.barrier(path).is_none())
+}
+
 impl Account {
     pub fn to_switch_to(name: Option<&str>) -> Result<Option<Self>> {
         let (Some(name), true) = (name, geteuid().is_root()) else { return Ok(None) };

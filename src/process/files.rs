@@ -1,16 +1,11 @@
-//! Writing, copying and removing inside a private directory, without ever following a link out of it.
+//! Writing and removing inside a private directory, without ever following a link out of it.
 
 use super::account::{Account, give};
 use super::procfs;
-use crate::error::Context;
-use crate::{Cancel, Result};
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path};
-
-/// Copied between two looks at the cancellation flag.
-const COPY_CHUNK: u64 = 4 << 20;
 
 /// With fewer files, threads gain nothing. With more, their paths would take too much memory.
 const REMOVED_IN_PARALLEL: std::ops::Range<usize> = 500..250_000;
@@ -34,57 +29,6 @@ pub(super) fn write_inside(root: &Path, relative: &Path, bytes: &[u8], owner: Op
     }
     fs::write(&path, bytes)?;
     give(&path, owner)
-}
-
-/// Copies what is in `source` into the directory `target`, which also takes its mode. Sockets and pipes are left out.
-pub(super) fn copy_tree(source: &Path, target: &Path, owner: Option<&Account>, cancel: &Cancel) -> Result<()> {
-    let copy = TreeCopy { source, target, owner, cancel };
-    let copied = source.metadata().and_then(|found| copy.directory(source, target, &found));
-    cancel.check()?;
-    copied.or_fail(format_args!("cannot copy {} to {}", source.display(), target.display()))
-}
-
-struct TreeCopy<'a> {
-    source: &'a Path,
-    target: &'a Path,
-    owner: Option<&'a Account>,
-    cancel: &'a Cancel,
-}
-
-impl TreeCopy<'_> {
-    fn directory(&self, from: &Path, to: &Path, original: &Metadata) -> io::Result<()> {
-        for entry in fs::read_dir(from)?.collect::<io::Result<Vec<_>>>()? {
-            self.cancel.check().map_err(io::Error::other)?;
-            let (from, to, found) = (entry.path(), to.join(entry.file_name()), entry.metadata()?);
-            if found.is_dir() {
-                fs::create_dir(&to)?;
-                self.directory(&from, &to, &found)?;
-            } else if found.is_file() {
-                self.file(&from, &to, &found)?;
-            } else if found.is_symlink() {
-                // A link into the prepared tree would let one trial write where the next one copies from.
-                let link = fs::read_link(&from)?;
-                symlink(link.strip_prefix(self.source).map_or(link.clone(), |inner| self.target.join(inner)), &to)?;
-                give(&to, self.owner)?;
-            }
-        }
-        fs::set_permissions(to, original.permissions())?;
-        give(to, self.owner)
-    }
-
-    fn file(&self, from: &Path, to: &Path, original: &Metadata) -> io::Result<()> {
-        let (reader, mut writer) = (File::open(from)?, File::create_new(to)?);
-        while io::copy(&mut (&reader).take(COPY_CHUNK), &mut writer)? > 0 {
-            self.cancel.check().map_err(io::Error::other)?;
-            if original.len() >= COPY_CHUNK {
-                // Otherwise the kernel writes a large copy out during the window, and the server's syncs wait for it.
-                writer.sync_data()?;
-            }
-        }
-        writer.set_modified(original.modified()?)?;
-        give(to, self.owner)?;
-        writer.set_permissions(original.permissions())
-    }
 }
 
 /// Asks ext4 to place each directory made in this one in a part of the disk of its own, as `chattr +T` does.
@@ -175,6 +119,7 @@ fn unlock_directories(root: &Path) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::os::unix::fs::symlink;
 
     #[test]
     fn many_files_go_at_once_and_what_a_link_leads_to_stays() {

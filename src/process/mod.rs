@@ -7,6 +7,7 @@ mod account;
 mod channel;
 mod client;
 mod command;
+mod copy;
 mod files;
 mod host;
 mod inspection;
@@ -18,12 +19,13 @@ mod resources;
 mod tests;
 mod tree;
 
-pub(crate) use account::check_user;
+pub(crate) use account::{can_reach, check_user};
 pub(crate) use channel::Cleanup;
 pub(crate) use client::handle::Keeper;
 pub(crate) use client::keeper_process::hurry;
 pub(crate) use client::run_directory::RunDirectory;
 pub(crate) use command::{Command, Finished, Stop, find_program};
+pub(crate) use copy::sync_tree;
 pub(crate) use host::fingerprint::{fingerprint, git_of};
 pub(crate) use host::limits::{
     allowed_cores, available_memory, free_bytes, pin_this_thread, raise_descriptor_limit, thread_id,
@@ -31,6 +33,7 @@ pub(crate) use host::limits::{
 pub(crate) use host::ports::free_port;
 pub(crate) use host::temp_parent::default_temp_parent;
 pub(crate) use inspection::listener::Listener;
+pub(crate) use inspection::listening_ports::listening_ports;
 pub(crate) use inspection::opened_files::{FileId, OpenWatch, trace_opens};
 pub(crate) use inspection::runtime;
 pub use keeper::run_keeper_if_asked;

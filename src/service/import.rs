@@ -108,7 +108,7 @@ impl Import {
     }
 
     pub(super) fn check(&mut self, runner: &Runner, cancel: Cancel) -> Result<()> {
-        let runner = runner.clone().cancel_with(cancel);
+        let runner = runner.clone().cancel_with(cancel).keeping_prepared_data()?;
         self.draft.data_paths(&self.to).try_for_each(|path| refuse_existing(&path, REMEDY))?;
         // The plan's folder is made only once there is a plan to put in it.
         let (mut folder, mut to) = (self.working.join(self.to.plan.parent().unwrap_or(Path::new(""))), self.to.clone());

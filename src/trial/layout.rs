@@ -1,19 +1,27 @@
 //! Where a trial's servers are, and so what the plan's text means in that trial. Nothing here starts anything.
 
+use super::presets::instance::{DatabaseLogin, Instance};
+use super::presets::programs::Installation;
+use super::presets::{self, stand_in};
 use crate::driver::{AnyDriver, DriverContext, Endpoint, Placeholders, Settings};
-use crate::placeholder::value::Type;
 use crate::plan::Resolved;
+use crate::plan::preset::{Engine, Preset};
 use crate::plan::secrets::Secrets;
 use crate::plan::server::{Action, Launch, Run, Server};
 use crate::plan::source::{At, Mistake};
-use crate::process::{Command, Stop};
+use crate::process::{Command, Stop, find_program};
+use crate::stand_in::{SCRIPT_FILE, Script};
 use crate::{Error, Result};
-use indexmap::IndexMap;
 use std::cell::Cell;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+
+/// A private database's user and name, unless the plan has others.
+const DEFAULT_NAME: &str = "kneepoint";
+/// The least time that a database has to stop before its files are kept.
+const GRACE_WHEN_PREPARING: Duration = Duration::from_secs(3600);
 
 /// Where a server listens.
 #[derive(Clone, Debug)]
@@ -34,20 +42,15 @@ pub(crate) struct Peer {
     pub is_pinged: bool,
 }
 
-/// What the steps marked `once` left.
-#[derive(Clone)]
-pub(crate) struct Prepared {
-    /// For each server, inside the run's directory.
-    pub dirs: Vec<PathBuf>,
-    pub captured: IndexMap<String, String>,
-    pub types: IndexMap<String, Type>,
-}
-
 pub(crate) struct Layout<'a> {
     pub resolved: &'a Resolved,
     pub addresses: Vec<Address>,
     /// What is the same for every server. Seeding adds its captures.
     pub shared: Placeholders,
+    /// The servers run for the steps marked `once`, and for no trial.
+    pub is_preparing: bool,
+    /// By server, for those that are private databases.
+    logins: Vec<Option<DatabaseLogin>>,
     dirs: Vec<PathBuf>,
     call_numbers: Cell<usize>,
 }
@@ -88,10 +91,12 @@ impl<'a> Layout<'a> {
         });
         let addresses: Vec<Address> = addresses.collect::<Result<_>>()?;
         let mut shared = resolved.placeholders.clone();
+        let logins = target.servers.iter().map(|server| database_login(server, &shared));
+        let logins: Vec<_> = logins.collect::<Result<_, _>>().map_err(|mistake| resolved.refuse(mistake))?;
         // The target first, so that a service of the same name keeps it.
-        for ((server, address), dir) in target.servers.iter().zip(&addresses).zip(&dirs).rev() {
-            shared.fixed.insert(format!("port.{}", server.name), address.socket.port().to_string());
-            shared.fixed.insert(format!("dir.{}", server.name), dir.display().to_string());
+        for (position, server) in target.servers.iter().enumerate().rev() {
+            name_server(&mut shared, server, &addresses[position], logins[position].as_ref());
+            shared.fixed.insert(format!("dir.{}", server.name), dirs[position].display().to_string());
         }
         for name in target.mentions.iter().filter(|name| name.starts_with("port.")) {
             if !shared.fixed.contains_key(name) {
@@ -104,16 +109,27 @@ impl<'a> Layout<'a> {
         });
         let captures = seeding.chain(&target.worker_setup).flat_map(|call| &call.captures);
         shared.captured_before_gate = captures.map(|(name, _)| name.clone()).collect();
-        Ok(Self { resolved, addresses, shared, dirs, call_numbers: Cell::new(0) })
+        Ok(Self { resolved, addresses, shared, is_preparing: false, logins, dirs, call_numbers: Cell::new(0) })
     }
 
     pub fn server(&self, position: usize) -> &'a Server {
         &self.resolved.target.servers[position]
     }
 
+    /// Where the other servers are told that a service is. The service itself, its own steps and Kneepoint's calls use
+    /// its entry in `addresses`.
+    fn address_for_others(&self, service: usize) -> &Address {
+        &self.addresses[service]
+    }
+
     /// The placeholders in a server's own table, where `dir` and `port` are its own.
     pub fn placeholders(&self, position: usize) -> Placeholders {
         let mut placeholders = self.shared.clone();
+        for (other, service) in self.resolved.target.services().iter().enumerate() {
+            if other != position {
+                name_server(&mut placeholders, service, self.address_for_others(other), self.logins[other].as_ref());
+            }
+        }
         placeholders.fixed.insert("dir".into(), self.dirs[position].display().to_string());
         placeholders.fixed.insert("port".into(), self.addresses[position].socket.port().to_string());
         placeholders.keeps_cookies = self.server(position).connection.cookies.unwrap_or(true);
@@ -195,10 +211,79 @@ impl<'a> Layout<'a> {
 
     /// How a server starts and stops, unless it is an `address`.
     pub fn launch(&self, position: usize) -> Result<Option<(Command, Stop)>> {
-        let Launch::Spawn { command, stop, .. } = &self.server(position).launch else { return Ok(None) };
+        let server = self.server(position);
+        let Launch::Spawn { command, stop, .. } = &server.launch else { return Ok(None) };
         let run = stop.run.as_ref().map(|run| self.command(position, run)).transpose()?;
-        let stop = Stop { signal: stop.signal, grace: stop.grace, run, detached: stop.detached };
-        Ok(Some((self.command(position, command)?, stop)))
+        let mut stop = Stop { signal: stop.signal, grace: stop.grace, run, detached: stop.detached };
+        let mut command = self.command(position, command)?;
+        if let Some(instance) = self.database(position)? {
+            let has_own_program = server.database().is_some_and(|database| database.has_own_program);
+            let program = if has_own_program { find_program(&command)? } else { instance.installation.server.clone() };
+            command.argv[0] = program.display().to_string();
+            // MySQL takes some of its arguments only in first place, and a wrapper's own must come before them.
+            let is_wrapped = program != instance.installation.server;
+            let at = if is_wrapped { command.argv.len() } else { 1 };
+            command.argv.splice(at..at, presets::start(&instance).1);
+            if self.is_preparing {
+                stop.grace = stop.grace.max(GRACE_WHEN_PREPARING);
+            }
+            if server.cwd.is_none() {
+                command.cwd = instance.dir;
+            }
+        } else if server.preset.is_some() {
+            command = Command { argv: stand_in::argv(), cwd: self.dirs[position].clone(), ..command };
+        }
+        Ok(Some((command, stop)))
+    }
+
+    /// The server at this position, if it is a private database. It is an error if its programs are not installed.
+    pub fn database(&self, position: usize) -> Result<Option<Instance>> {
+        let server = self.server(position);
+        let (Some(database), Some(login), Launch::Spawn { command, .. }) =
+            (server.database(), &self.logins[position], &server.launch)
+        else {
+            return Ok(None);
+        };
+        let mut command = self.command(position, command)?;
+        let found = Installation::find(database.engine, &command, database.has_own_program, server.user.as_deref());
+        command.env.retain(|(name, _)| server.env.iter().any(|(own, _)| own == name));
+        Ok(Some(Instance {
+            engine: database.engine,
+            installation: found?,
+            dir: self.dirs[position].clone(),
+            port: self.addresses[position].socket.port(),
+            login: login.clone(),
+            settings: self.database_settings(position)?,
+            env: command.env,
+            is_preparing: self.is_preparing,
+        }))
+    }
+
+    pub fn database_settings(&self, position: usize) -> Result<Vec<(String, String)>> {
+        let (server, mut settings) = (self.server(position), Vec::new());
+        for (name, value) in server.database().iter().flat_map(|database| &database.settings) {
+            let at = server.at.key("settings").key(name);
+            let value = self.text(position, value, &at)?;
+            if value.contains(['\n', '\r', '\0']) {
+                return Err(self.error_at(&at, "must be one line"));
+            }
+            settings.push((name.clone(), value));
+        }
+        Ok(settings)
+    }
+
+    /// The files that a server with `use` reads from its directory as it starts.
+    pub fn preset_files(&self, position: usize) -> Result<Vec<(&'static str, String)>> {
+        let Some(Preset::StandIn(routes)) = &self.server(position).preset else {
+            return Ok(self.database(position)?.map(|instance| presets::start(&instance).0).unwrap_or_default());
+        };
+        let placeholders = self.placeholders(position);
+        let routes = routes.iter().map(|route| stand_in::fixed_reply(route, &placeholders));
+        let script = Script {
+            port: self.addresses[position].socket.port(),
+            routes: routes.collect::<Result<_, _>>().map_err(|mistake| self.resolved.refuse(mistake))?,
+        };
+        Ok(vec![(SCRIPT_FILE, serde_json::json!(script).to_string())])
     }
 
     /// How a server is called, if it ever is. `scratch` is for its clients' own files.
@@ -207,6 +292,12 @@ impl<'a> Layout<'a> {
         let Some(protocol) = server.protocol else { return Ok(None) };
         let placeholders = self.placeholders(position);
         let mut settings = settings(server, address, &placeholders).map_err(|mistake| self.resolved.refuse(mistake))?;
+        if let Some(login) = self.logins[position].clone() {
+            settings.database = Some(login.database);
+            if !login.password.is_empty() {
+                (settings.username, settings.password) = (Some(login.user), Some(login.password));
+            }
+        }
         let mut host = address.host.clone();
         if let Some(path) = self.socket(position)? {
             (settings.socket, settings.authority, host) = (Some(path), "localhost".into(), "localhost".into());
@@ -227,6 +318,52 @@ impl<'a> Layout<'a> {
             is_pinged: protocol.is_pinged,
         })))
     }
+}
+
+/// Sets `{{port.NAME}}`, `{{url.NAME}}` and the URL's other parts.
+fn name_server(placeholders: &mut Placeholders, server: &Server, address: &Address, login: Option<&DatabaseLogin>) {
+    let mut set = |part: &str, value: String| placeholders.fixed.insert(format!("{part}.{}", server.name), value);
+    set("host", address.host.clone());
+    set("port", address.socket.port().to_string());
+    if let (Some(database), Some(login)) = (server.database(), login) {
+        set("url", login.url(database.engine, &address.authority()));
+        set("user", login.user.clone());
+        set("password", login.password.clone());
+        set("database", login.database.clone());
+    } else if server.preset.is_some() {
+        set("url", format!("http://{}", address.authority()));
+    }
+}
+
+/// What the plan's `connection` says, or else the defaults and the password that the run has made.
+fn database_login(server: &Server, placeholders: &Placeholders) -> Result<Option<DatabaseLogin>, Mistake> {
+    let Some(database) = server.database() else { return Ok(None) };
+    let (table, at) = (&server.connection, server.at.key("connection"));
+    let fill = |key: &str, text: Option<&String>, default: &str| match text {
+        Some(text) => placeholders.constant(text).map_err(|problem| at.key(key).mistake(problem)),
+        None => Ok(default.to_owned()),
+    };
+    // Many programs can give Redis only a host and a port.
+    let is_redis = database.engine == Engine::Redis;
+    let made = placeholders.fixed.get(&format!("password.{}", server.name)).map_or(DEFAULT_NAME, String::as_str);
+    let [user, password, name] = if is_redis { ["default", "", "0"] } else { [DEFAULT_NAME, made, DEFAULT_NAME] };
+    let login = DatabaseLogin {
+        user: fill("username", table.username.as_ref(), user)?,
+        password: fill("password", table.password.as_ref(), password)?,
+        database: fill("database", table.database.as_ref().map(|name| &name.0), name)?,
+    };
+    for (key, name, longest) in [("username", &login.user, 32), ("database", &login.database, 63)] {
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        if !is_plain || !(1..=longest).contains(&name.len()) {
+            return Err(at
+                .key(key)
+                .mistake(format_args!("with `use`, give 1 to {longest} letters, digits, `_` or `-`")));
+        }
+    }
+    if login.password.contains(char::is_control) || (login.password.is_empty() && !is_redis) {
+        return Err(at.key("password").mistake("must be one line of text; leave it out to get a new one in each run"));
+    }
+    Ok(Some(login))
 }
 
 fn settings(server: &Server, address: &Address, placeholders: &Placeholders) -> Result<Settings, Mistake> {

@@ -2,11 +2,13 @@
 
 use super::calls::saved_logins::LoginStore;
 use super::calls::scenario::{CallSequence, Scenario};
-use super::layout::{Address, Layout, Prepared};
+use super::layout::{Address, Layout};
+use super::prepared::{Prepared, PreparedStore};
 use crate::driver::{Custom, DriverContext};
 use crate::git::Checkout;
 use crate::load::Lockstep;
 use crate::plan::Resolved;
+use crate::plan::preset::Engine;
 use crate::plan::server::{Action, Launch, Server};
 use crate::process::{self, Command, RunDirectory};
 use crate::record::{self, Activity, Finding, Pairing, Second};
@@ -17,6 +19,9 @@ use std::sync::Arc;
 
 /// Stands for a trial's directory while the plan is checked.
 const STAND_IN_DIR: &str = "/kneepoint-trial";
+
+/// Runs a private database when Kneepoint runs as root.
+const DATABASE_USER: &str = "nobody";
 
 /// A plan that has been checked as far as it can be without starting anything.
 #[derive(Clone)]
@@ -30,6 +35,9 @@ pub(crate) struct TrialRunner {
     pub(super) addresses: Vec<Option<Address>>,
     /// Set by the first trial.
     pub(super) prepared: Option<Prepared>,
+    pub(super) store: Arc<PreparedStore>,
+    /// The user's own folder, even if the commands run in a checkout.
+    pub(super) plan_dir: PathBuf,
     pub(super) logins: LoginStore,
     /// Commands whose programs must exist already, each with the position of the server that it starts, if any.
     pub(super) commands: Vec<(Command, Option<usize>)>,
@@ -70,6 +78,8 @@ impl TrialRunner {
         let addresses =
             resolved.target.servers.iter().map(|server| fixed_address(server, &resolved)).collect::<Result<_>>()?;
         let mut runner = Self {
+            store: Arc::new(PreparedStore::new(None)),
+            plan_dir: resolved.command_dir.clone(),
             resolved,
             checkout: None,
             programs: Vec::new(),
@@ -79,14 +89,50 @@ impl TrialRunner {
             logins: LoginStore::default(),
             commands: Vec::new(),
         };
+        runner.choose_database_users()?;
         runner.compile().map(|()| runner)
+    }
+
+    /// Takes prepared data from `store` and adds its own, with the databases' password that goes with it.
+    pub fn share(&mut self, store: &Arc<PreparedStore>) {
+        self.store = store.clone();
+        for server in self.resolved.target.servers.iter().filter(|server| server.database().is_some()) {
+            let placeholder = format!("password.{}", server.name);
+            self.resolved.secrets.add(&placeholder, &store.password);
+            self.resolved.placeholders.fixed.insert(placeholder, store.password.clone());
+        }
+    }
+
+    /// Only Redis agrees to run as root, and does so if the other user cannot reach its program.
+    fn choose_database_users(&mut self) -> Result<()> {
+        for position in 0..self.addresses.len() {
+            let server = &self.resolved.target.servers[position];
+            if server.database().is_none() || server.user.is_some() {
+                continue;
+            }
+            self.resolved.target.servers[position].user = Some(DATABASE_USER.into());
+            let found = self.checking_layout()?.database(position);
+            if let Ok(Some(instance)) = found
+                && instance.engine == Engine::Redis
+                && !process::can_reach(Some(DATABASE_USER), &instance.installation.server)
+            {
+                self.resolved.target.servers[position].user = None;
+            }
+        }
+        Ok(())
+    }
+
+    /// A layout with made-up ports and directories, which are the same every time.
+    pub(super) fn checking_layout(&self) -> Result<Layout<'_>> {
+        let dirs = vec![STAND_IN_DIR.into(); self.addresses.len()];
+        let mut layout = Layout::new(&self.resolved, dirs, &self.addresses, |taken| Ok(10_000 + taken.len() as u16))?;
+        layout.shared.checking = true;
+        Ok(layout)
     }
 
     pub(super) fn compile(&mut self) -> Result<()> {
         let servers = &self.resolved.target.servers;
-        let dirs = vec![STAND_IN_DIR.into(); servers.len()];
-        let mut layout = Layout::new(&self.resolved, dirs, &self.addresses, |taken| Ok(10_000 + taken.len() as u16))?;
-        layout.shared.checking = true;
+        let mut layout = self.checking_layout()?;
         let driver_context = DriverContext { custom: self.custom.clone(), trace: None };
         let (mut peers, mut commands) = (Vec::new(), CommandList::default());
         for (position, server) in servers.iter().enumerate() {
@@ -99,7 +145,12 @@ impl TrialRunner {
                     action => commands.add_action(action, position, &layout)?,
                 }
             }
-            if let Some((command, stop)) = layout.launch(position)? {
+            if server.database().is_some() {
+                // That its programs are missing is for `find_programs` to say, since a dry run needs none.
+                layout.database_settings(position)?;
+            } else if server.preset.is_some() {
+                layout.preset_files(position)?;
+            } else if let Some((command, stop)) = layout.launch(position)? {
                 commands.add(command, Some(position));
                 if let Some(command) = stop.run {
                     commands.add(command, None);

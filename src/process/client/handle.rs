@@ -6,7 +6,7 @@ use crate::process::account::Account;
 use crate::process::channel::{Job, Reply, Request};
 use crate::process::keeper::{DETACHED_STOP_LIMIT, Directories};
 use crate::process::tree::{self, Identity};
-use crate::process::{Cleanup, Command, Finished, Listener, RunDirectory, Stop, files, host::limits};
+use crate::process::{Cleanup, Command, Finished, Listener, RunDirectory, Stop, copy, files, host::limits};
 use crate::{Cancel, Error, Result};
 use nix::unistd::Pid;
 use std::io::PipeWriter;
@@ -76,9 +76,9 @@ impl Keeper {
             .or_fail(format_args!("cannot write {}", relative.display()))
     }
 
-    /// Copies a prepared tree into [`dir`](Self::dir).
+    /// Makes [`dir`](Self::dir) a copy of a prepared tree, whatever it holds now.
     pub fn copy_from(&self, source: &Path, cancel: &Cancel) -> Result<()> {
-        files::copy_tree(source, self.dir(), self.account.as_ref(), cancel)
+        copy::copy_tree(source, self.dir(), self.account.as_ref(), cancel)
     }
 
     /// Runs a command to its end, or kills it after `timeout`. One that cannot be started is an error.

@@ -5,7 +5,9 @@ use crate::error::Context;
 use crate::process::channel::Job;
 use crate::process::{Cleanup, files};
 use crate::{Error, Result};
+use std::fs::Permissions;
 use std::io::PipeWriter;
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -38,6 +40,12 @@ impl RunDirectory {
     /// Absolute, and free of links.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// A new folder in it, which only Kneepoint's own user may enter.
+    pub fn new_folder(&self) -> Result<PathBuf> {
+        let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir_in(&self.path);
+        Ok(made.or_fail(format_args!("cannot make a folder in {}", self.path.display()))?.keep())
     }
 
     pub(super) fn liveness_pipe(&self) -> Result<Arc<PipeWriter>> {

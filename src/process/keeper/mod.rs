@@ -15,7 +15,7 @@ use super::channel::{Channel, Job, Reply};
 use super::{files, pin_this_thread};
 use nix::sys::signal::{SigSet, Signal};
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::{self, Write as _};
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -37,6 +37,13 @@ pub fn run_keeper_if_asked() {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT) {
         #[expect(clippy::exit, reason = "this is the keeper's `main`")]
         std::process::exit(i32::from(keep().is_err()));
+    }
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == crate::stand_in::ARGUMENT) {
+        if let Err(cause) = crate::stand_in::serve() {
+            let _ = writeln!(io::stderr(), "{cause}");
+        }
+        #[expect(clippy::exit, reason = "this is the stand-in's `main`")]
+        std::process::exit(1);
     }
     MAIN_HANDS_OVER.store(true, Ordering::Relaxed);
 }

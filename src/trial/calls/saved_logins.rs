@@ -3,7 +3,7 @@
 use super::caller::Login;
 use crate::load::CallError;
 use crate::record::{Cause, Logins};
-use crate::trial::layout::Prepared;
+use crate::trial::prepared::Prepared;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

@@ -1,6 +1,7 @@
 //! Whether this machine has the programs, ports and descriptors that a plan needs.
 
 use crate::error::Context as _;
+use crate::plan::preset::Contents;
 use crate::process::{self, Command, Keeper, RunDirectory};
 use crate::trial::layout::Address;
 use crate::trial::profilers::choice;
@@ -9,7 +10,7 @@ use crate::trial::servers::ports::require_free;
 use crate::{Cancel, Error, Result};
 use indexmap::IndexMap;
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs as _};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Descriptors for the runner's own files, pipes and timers.
@@ -36,7 +37,16 @@ impl TrialRunner {
             let remedy = "give --bin-dir the folder of a built `kneepoint`, such as target/release";
             return Err(Error::Refused(format!("the reference server {} does not exist; {remedy}", program.display())));
         }
-        let mut servers = IndexMap::new();
+        let (mut servers, layout) = (IndexMap::new(), self.checking_layout()?);
+        for position in 0..self.addresses.len() {
+            if let Some(Contents::Load(path)) = self.contents(&layout, position)?
+                && !Path::new(&path).exists()
+            {
+                let at = layout.server(position).at.key("load");
+                return Err(layout.error_at(&at, format_args!("there is no file {path}; correct the path")));
+            }
+            servers.extend(layout.database(position)?.map(|instance| (position, instance.installation.server)));
+        }
         for (command, server) in &self.commands {
             let program = process::find_program(command).map_err(|error| self.resolved.secrets.hide_in(error))?;
             servers.extend(server.map(|position| (position, program)));
@@ -44,6 +54,7 @@ impl TrialRunner {
         for at in (0..self.addresses.len()).filter(|&at| choice::is_profiled(&self.resolved, at)) {
             choice::require(&self.resolved, at, servers.get(&at).map(PathBuf::as_path))?;
         }
+        servers.sort_keys();
         Ok(servers.into_values().collect())
     }
 

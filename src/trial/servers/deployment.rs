@@ -3,6 +3,7 @@
 use super::abort::AbortCheck;
 use super::ports::{require_free, require_free_socket};
 use crate::driver::DriverContext;
+use crate::error::Context as _;
 use crate::load::Lockstep;
 use crate::plan::Resolved;
 use crate::plan::server::{Action, PreparationStep, Run};
@@ -18,6 +19,8 @@ use std::time::Duration;
 
 /// How many characters of a process's last output a message shows.
 const OUTPUT_EXCERPT: usize = 2_000;
+/// With fewer bytes of prepared data, a new copy is as quick as mending a used one.
+const WORTH_REUSING: u64 = 16 << 20;
 
 pub(crate) struct Deployment<'a> {
     pub runner: &'a TrialRunner,
@@ -80,7 +83,7 @@ impl<'a> Deployment<'a> {
             identity: TrialIdentity { seed, token: trial_token() },
             driver_context: DriverContext { custom: runner.custom.clone(), trace: None },
             keepers,
-            peers: Vec::new(),
+            peers: vec![None; resolved.target.servers.len()],
             ready: 0,
             keeps_connections: false.into(),
             lockstep: None,
@@ -95,7 +98,12 @@ impl<'a> Deployment<'a> {
         if let Some(prepared) = self.runner.logins.prepared.as_ref().or(self.runner.prepared.as_ref()) {
             self.layout.shared.fixed.extend(prepared.captured.clone());
             self.layout.shared.types.clone_from(&prepared.types);
-            for (keeper, dir) in self.keepers.iter().zip(&prepared.dirs) {
+            for (position, (keeper, dir)) in self.keepers.iter().zip(&prepared.dirs).enumerate() {
+                if let Some(used) = self.runner.store.take_used_copy(&self.layout.server(position).name) {
+                    std::fs::rename(&used, keeper.dir()).or_fail("cannot take over an earlier trial's files")?;
+                    // It is empty now, and goes with the run in any case.
+                    let _ = std::fs::remove_dir(used.with_file_name(""));
+                }
                 keeper.copy_from(dir, self.abort.cancel)?;
             }
         }
@@ -133,9 +141,12 @@ impl<'a> Deployment<'a> {
 
     /// Starts a server, or starts it again, and waits until it is ready.
     pub fn start(&mut self, position: usize) -> Result<()> {
-        if self.peers.len() == position {
+        if self.peers[position].is_none() {
             let scratch = self.keepers[position].harness_dir().to_owned();
-            self.peers.push(self.layout.peer(position, &self.driver_context, scratch)?);
+            self.peers[position] = self.layout.peer(position, &self.driver_context, scratch)?;
+        }
+        for (name, text) in self.layout.preset_files(position)? {
+            self.keepers[position].write_file(name.as_ref(), text.as_bytes())?;
         }
         if let Some((mut command, stop)) = self.layout.launch(position)? {
             for (_, variable, option) in self.added_options.iter().filter(|(of, ..)| *of == position) {
@@ -238,9 +249,22 @@ impl<'a> Deployment<'a> {
         self.keepers.iter().rev().map(Keeper::stop_server).fold(Ok(()), Result::and)
     }
 
+    fn keep_used_copies(&self) {
+        let Some(prepared) = &self.runner.prepared else { return };
+        for (position, (server, keeper)) in self.resolved.target.servers.iter().zip(&self.keepers).enumerate() {
+            if prepared.bytes[position] >= WORTH_REUSING {
+                // If it cannot be kept it is removed, and the next trial makes a new copy.
+                let _ = self.runner.store.keep_used_copy(&server.name, keeper.dir(), self.directory);
+            }
+        }
+    }
+
     /// Stops everything and removes the directories. Adds whatever is left behind to `leftovers`.
     pub fn close(self, leftovers: &mut Vec<String>) -> bool {
         let before = leftovers.len();
+        if !self.layout.is_preparing && self.ready == self.keepers.len() && self.stop().is_ok() {
+            self.keep_used_copies();
+        }
         leftovers.extend(self.leftovers);
         leftovers.extend(self.keepers.into_iter().rev().flat_map(|keeper| keeper.close().problems));
         leftovers.len() == before

@@ -2,6 +2,7 @@
 
 pub(super) mod abort;
 mod build;
+mod databases;
 pub(super) mod deployment;
 mod once_steps;
 pub(super) mod ports;

@@ -4,12 +4,15 @@ use super::abort::TokioTimer;
 use super::deployment::Deployment;
 use super::ports::port_taken;
 use crate::plan::server::{Action, Server};
-use crate::process::Listener;
+use crate::process::{self, Listener};
 use crate::trial::calls::scenario::CallSequence;
 use crate::trial::layout::Address;
 use crate::{Error, Result, humanize};
 use std::time::{Duration, Instant};
 use tokio::net::TcpStream;
+
+/// A look reads the kernel's whole table of connections.
+const BETWEEN_LOOKS_ELSEWHERE: Duration = Duration::from_millis(200);
 
 impl Deployment<'_> {
     /// Gives `None` once the server is ready, or another address at which to wait for it.
@@ -18,6 +21,7 @@ impl Deployment<'_> {
         let sequence = peer.map(|peer| CallSequence::readiness(position, peer, &self.layout)).transpose()?;
         self.abort.block_on(async |timer| {
             let mut obstacle = "it did not answer".to_owned();
+            let mut next_look = Duration::ZERO;
             while let Some(left) = server.ready_timeout.checked_sub(began.elapsed()) {
                 match tokio::time::timeout(left, self.try_ready(position, sequence.as_ref(), left, timer)).await {
                     Ok(tried) => match tried? {
@@ -36,8 +40,22 @@ impl Deployment<'_> {
                 if let Some(death) = self.death()? {
                     return Err(Error::Failed(format!("before {} was ready, {death}", self.subject(position))));
                 }
+                // One that was given its port may open another first, as for a debugger, and so is waited for.
+                if !server.can_know_port && began.elapsed() >= next_look {
+                    next_look = began.elapsed() + BETWEEN_LOOKS_ELSEWHERE;
+                    if let Some(ports) = self.other_ports(position) {
+                        return Err(Error::Failed(format!(
+                            "{} listens on {ports}, and the plan never gives it {{{{port}}}}; pass that in `command` \
+                             or as env = {{ PORT = \"{{{{port}}}}\" }}, or if its port is fixed, name it with the key `port`",
+                            self.name(position)
+                        )));
+                    }
+                }
                 // Often at first, since a quick server's start is most of a trial's overhead.
                 tokio::time::sleep((began.elapsed() / 10).min(Duration::from_millis(50))).await;
+            }
+            if let Some(ports) = self.other_ports(position) {
+                obstacle += &format!(", but it listens on {ports}");
             }
             Err(Error::Failed(format!(
                 "{} was not ready within {}: {obstacle}; {}{}",
@@ -47,6 +65,19 @@ impl Deployment<'_> {
                 self.output_suffix(&self.keepers[position].output_tail())
             )))
         })
+    }
+
+    /// Names the ports on which a server listens, if it is to be called on one that is not among them.
+    fn other_ports(&self, position: usize) -> Option<String> {
+        let server = self.layout.server(position);
+        if server.protocol.is_none() || server.socket.is_some() {
+            return None;
+        }
+        let ports = process::listening_ports(&self.keepers[position].processes());
+        if ports.is_empty() || ports.contains(&self.layout.addresses[position].socket.port()) {
+            return None;
+        }
+        Some(format!("{} {}", if ports.len() == 1 { "port" } else { "ports" }, humanize::list(ports)))
     }
 
     /// The server's address at `::1`, if it listens there and not at 127.0.0.1, as some do when told `localhost`.

@@ -1,0 +1,75 @@
+//! PostgreSQL.
+
+use super::instance::{Instance, Recipe, reading, with_password};
+use crate::Result;
+use crate::process::Command;
+
+/// An empty table is left out: once analysed, it is planned for as empty even while a trial fills it.
+/// Freezing does now what the first reads and autovacuum would otherwise do in every trial.
+const STATISTICS: &str = r"
+set statement_timeout = 0;
+select format('vacuum (analyze, freeze) %s', oid::regclass) from pg_class
+where relkind in ('r', 'm') and relpersistence <> 't' and pg_relation_size(oid) > 0 \gexec
+select format('analyze %s', oid::regclass) from pg_class parent
+where relkind = 'p' and not relispartition and
+  (select sum(pg_relation_size(relid)) from pg_partition_tree(parent.oid)) > 0 \gexec
+";
+
+pub(super) fn create(instance: &Instance) -> Result<Recipe> {
+    let (login, data) = (&instance.login, instance.data_dir());
+    // Every Linux has it, so that the order of text is the same on every machine.
+    let locale = if cfg!(target_os = "linux") { "--locale=C.UTF-8" } else { "--no-locale" };
+    let access = ["--username", &login.user, "--pwfile=password", "--auth=scram-sha-256"];
+    let arguments = [&[data.as_str(), "--encoding=UTF8", locale, "--no-sync"][..], &access[..]].concat();
+    let mut recipe = Recipe {
+        files: vec![("password", login.password.clone())],
+        commands: vec![instance.tool(&["initdb"], &arguments)?],
+    };
+    if login.database != "postgres" {
+        recipe.files.push(("create.sql", format!("create database \"{}\"\n", login.database)));
+        let alone = ["--single", "-F", "-c", "exit_on_error=on", "-D", &data, "postgres"];
+        recipe.commands.push(reading("create.sql", instance.tool(&["postgres"], &alone)?));
+    }
+    Ok(recipe)
+}
+
+pub(super) fn arguments(instance: &Instance) -> Vec<String> {
+    let mut settings = vec![
+        "listen_addresses=127.0.0.1".to_owned(),
+        format!("port={}", instance.port),
+        "unix_socket_directories=".into(),
+        // Its other kinds of shared memory would outlive a server that is killed.
+        "dynamic_shared_memory_type=mmap".into(),
+    ];
+    settings.extend(instance.settings.iter().map(|(name, value)| format!("{name}={value}")));
+    if instance.is_preparing {
+        settings.extend(["fsync=off", "full_page_writes=off", "autovacuum=off"].map(String::from));
+    }
+    let mut arguments = vec!["-D".to_owned(), instance.data_dir()];
+    arguments.extend(settings.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
+    arguments
+}
+
+/// Runs a file of statements, and stops at the first error.
+pub(crate) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
+    let (login, port) = (&instance.login, instance.port);
+    // Each of these would otherwise come from a variable such as PGHOSTADDR, which may name the user's own server.
+    let server = format!(
+        "host=127.0.0.1 hostaddr=127.0.0.1 port={port} user={} dbname={} sslmode=disable options='' \
+         client_encoding=UTF8",
+        login.user, login.database
+    );
+    let quiet = ["--no-psqlrc", "--no-password", "--quiet", "--output=/dev/null", "--set=ON_ERROR_STOP=1"];
+    let psql = instance.tool(&["psql"], &[&quiet[..], &["--dbname", server.as_str(), "--file", file]].concat())?;
+    Ok(with_password("PGPASSWORD", &login.password, psql))
+}
+
+pub(super) fn gather_statistics(instance: &Instance) -> Result<Recipe> {
+    let file = "statistics.sql";
+    Ok(Recipe { files: vec![(file, STATISTICS.into())], commands: vec![run_script(instance, file)?] })
+}
+
+/// After a clean stop the write-ahead log holds nothing, and may be as large as the data. This refuses any other stop.
+pub(super) fn finish(instance: &Instance) -> Result<Recipe> {
+    Ok(Recipe { files: Vec::new(), commands: vec![instance.tool(&["pg_resetwal"], &[&instance.data_dir()])?] })
+}

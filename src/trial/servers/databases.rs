@@ -1,0 +1,36 @@
+//! Making and filling the private databases, which happens with the steps marked `once`.
+
+use super::deployment::Deployment;
+use crate::Result;
+use crate::process::Command;
+use crate::trial::presets::instance::{Instance, Recipe};
+use std::path::Path;
+use std::time::Duration;
+
+/// Loading takes as long as the dump is large, and the user can interrupt it.
+pub(super) const NO_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+impl Deployment<'_> {
+    /// Does nothing for a server that is no private database. `failure` says what then could not be done.
+    pub(super) fn follow(&self, position: usize, recipe: fn(&Instance) -> Result<Recipe>, failure: &str) -> Result<()> {
+        let Some(instance) = self.layout.database(position)? else { return Ok(()) };
+        let Recipe { files, commands } = recipe(&instance)?;
+        for (name, text) in files {
+            self.keepers[position].write_file(Path::new(name), text.as_bytes())?;
+        }
+        for command in commands {
+            self.run_tool(position, &command, "use", failure)?;
+        }
+        Ok(())
+    }
+
+    /// Runs one of a database's own programs. An error points at the service's `key`.
+    pub(super) fn run_tool(&self, position: usize, command: &Command, key: &str, failure: &str) -> Result<()> {
+        let finished = self.keepers[position].run(command, NO_TIMEOUT, self.abort.cancel)?;
+        if finished.success {
+            return Ok(());
+        }
+        let at = self.layout.server(position).at.key(key);
+        Err(self.layout.error_at(&at, format_args!("{failure}{}", self.output_suffix(&finished.output))))
+    }
+}
