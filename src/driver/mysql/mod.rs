@@ -176,9 +176,12 @@ impl MysqlConnection {
     /// Sends the command and reads its whole answer, which may be the server's error.
     #[inline]
     async fn send(&mut self, awaited: impl FnOnce(u8) -> Answer) -> Result<(), Failure> {
-        let Self { wire, command, answer, .. } = self;
+        let Self { wire, command, answer, is_in_transaction, .. } = self;
         *answer = awaited(frame_command(command));
-        wire.exchange([command, &[]], |input| answer.advance(input)).await?;
+        if let Err(failure) = wire.exchange([command, &[]], |input| answer.advance(input)).await {
+            // Sent again on another connection, the statement would run outside its transaction.
+            return Err(if std::mem::take(is_in_transaction) { failure.with_effect(Effect::Unknown) } else { failure });
+        }
         wire.settle(answer.read);
         Ok(())
     }
@@ -231,10 +234,7 @@ impl Connection for MysqlConnection {
             self.set_command(QUERY, &request.sql);
             self.row_format = RowFormat::Text;
         }
-        let sent = self.send(Answer::to_execution).await;
-        let was_in_transaction = std::mem::replace(&mut self.is_in_transaction, false);
-        // Sent again on another connection, the statement would run outside its transaction.
-        sent.map_err(|failure| if was_in_transaction { failure.with_effect(Effect::Unknown) } else { failure })?;
+        self.send(Answer::to_execution).await?;
         let Some(error) = self.answer.error.take() else {
             self.is_in_transaction = self.answer.status.is_in_transaction();
             return Ok(());
@@ -244,7 +244,7 @@ impl Connection for MysqlConnection {
             failure.effect = Effect::Unknown;
         }
         // An error does not say whether the transaction has survived it. Closing rolls all of it back.
-        self.must_close = was_in_transaction || failure.effect == Effect::Unknown;
+        self.must_close = std::mem::take(&mut self.is_in_transaction) || failure.effect == Effect::Unknown;
         Err(failure)
     }
 

@@ -85,7 +85,7 @@ pub(super) fn frame_command(command: &mut Vec<u8>) -> u8 {
 #[inline]
 pub(super) fn take_integer(input: &mut &[u8]) -> Option<u64> {
     let width = match *input.split_off_first()? {
-        small @ 0..0xfb => return Some(small.into()),
+        small @ 0..=0xfa => return Some(small.into()),
         0xfc => 2,
         0xfd => 3,
         0xfe => 8,
