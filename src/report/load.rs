@@ -1,13 +1,16 @@
 //! Reads a saved JSON document, which may be damaged, foreign or from a newer version.
 
 use super::{Document, old_formats};
-use crate::analysis::Header;
+use crate::analysis::{Comparison, Header};
 use crate::secrets::{Secrets, hide_in_report};
 use crate::{Error, Result, humanize, input};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
+use serde_path_to_error::Segment;
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::Path;
 
@@ -26,13 +29,29 @@ struct Version {
     kind: Option<Value>,
 }
 
+/// The runs inside a comparison, as far as their headers.
+#[derive(Deserialize)]
+#[expect(dead_code, reason = "it is read only to find damage")]
+struct SideHeaders {
+    base: SideHeader,
+    candidate: SideHeader,
+}
+
+#[derive(Deserialize)]
+#[expect(dead_code, reason = "it is read only to find damage")]
+struct SideHeader {
+    report: Option<Header>,
+}
+
+type Damage = serde_path_to_error::Error<serde_json::Error>;
+
 /// How one kind of document is read.
 #[derive(Clone, Copy)]
 pub(crate) struct Reader {
     pub kind: &'static str,
     /// The newest version of its format.
     pub schema: u64,
-    read: fn(&str) -> Result<Box<dyn Document>, String>,
+    read: fn(&str) -> Result<Box<dyn Document>, Damage>,
 }
 
 impl Reader {
@@ -99,23 +118,51 @@ pub(super) fn parse(text: &str, readers: &[Reader]) -> Result<Box<dyn Document>,
             "it has schema {schema}, and this Kneepoint reads up to schema {newest}. Read it with a newer Kneepoint"
         ));
     }
-    let text = old_formats::upgrade(text);
-    // As a part of the whole, the header would not say where it is damaged.
-    body::<Header>(&text)?;
-    let mut document = (reader.read)(&text)?;
+    let mut document = decode(&old_formats::upgrade(text), reader).map_err(|damage| described(&damage, text))?;
     old_formats::fill_in_series(&mut *document);
     Ok(document)
 }
 
-fn body<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
-        let (line, column) = (error.inner().line(), error.inner().column());
-        // The message quotes the offending value, which can be of any length.
-        let message = error.inner().to_string();
-        let cause = humanize::cut(message.trim_end_matches(&format!(" at line {line} column {column}")), 200);
-        let field = humanize::cut(&error.path().to_string(), 200);
-        format!("it is damaged at line {line} column {column}, in `{field}`: {cause}. {RESTORE}")
-    })
+fn decode(text: &str, reader: &Reader) -> Result<Box<dyn Document>, Damage> {
+    // As a part of the whole, a header would not say where it is damaged.
+    if reader.kind == Comparison::KIND {
+        body::<SideHeaders>(text)?;
+    }
+    body::<Header>(text)?;
+    (reader.read)(text)
+}
+
+fn body<T: DeserializeOwned>(text: &str) -> Result<T, Damage> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
+}
+
+/// `stored` is the file's own text, whose lines are not those of an upgraded one.
+fn described(damage: &Damage, stored: &str) -> String {
+    let (error, path) = (damage.inner(), damage.path());
+    let place_in_upgraded = format!(" at line {} column {}", error.line(), error.column());
+    // The message quotes the offending value, which can be of any length.
+    let cause = humanize::cut(error.to_string().trim_end_matches(&place_in_upgraded), 200);
+    if path.iter().len() == 0 {
+        return format!("it is damaged: {cause}. {RESTORE}");
+    }
+    let field = humanize::cut(&path.to_string(), 200);
+    let place = place_of(path, stored).map(|(line, column)| format!(" at line {line} column {column},"));
+    format!("it is damaged{} in `{field}`: {cause}. {RESTORE}", place.unwrap_or_default())
+}
+
+/// The line and the column at which a field's value starts.
+fn place_of(path: &serde_path_to_error::Path, text: &str) -> Option<(usize, usize)> {
+    let mut value = text;
+    for segment in path {
+        value = match segment {
+            Segment::Seq { index } => serde_json::from_str::<Vec<&RawValue>>(value).ok()?.get(*index).copied()?.get(),
+            Segment::Map { key } => serde_json::from_str::<HashMap<String, &RawValue>>(value).ok()?.remove(key)?.get(),
+            _ => break,
+        };
+    }
+    let before = &text[..value.as_ptr().addr() - text.as_ptr().addr()];
+    let in_its_line = before.rsplit('\n').next()?;
+    Some((1 + before.matches('\n').count(), 1 + in_its_line.chars().count()))
 }
 
 /// The parser's own limit does not cover the fields that it skips.

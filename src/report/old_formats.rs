@@ -15,7 +15,7 @@ struct Marks {
     result: Option<IgnoredAny>,
 }
 
-/// Gives a JSON object the common header. New keys go last, so that a damaged line keeps its number.
+/// Gives a JSON object the common header.
 pub(super) fn upgrade(text: &str) -> Cow<'_, str> {
     let is_old = serde_json::from_str::<Marks>(text).is_ok_and(|marks| marks.result.is_none());
     let Some(Ok(mut old)) = is_old.then(|| serde_json::from_str::<Value>(text)) else { return text.into() };
@@ -25,7 +25,7 @@ pub(super) fn upgrade(text: &str) -> Cow<'_, str> {
         }
     }
     add_header(&mut old);
-    if text.trim().contains('\n') { format!("{old:#}").into() } else { old.to_string().into() }
+    old.to_string().into()
 }
 
 fn add_header(old: &mut Value) {
@@ -69,9 +69,10 @@ fn header_of_comparison(old: &Value) -> Value {
     let (mut header, measured) = (blank_header(), &old["candidate"]["report"]);
     header["gates_passed"] = json!(old["findings"][0].is_null());
     if measured.is_object() {
-        for key in ["started_at", "elapsed_ms", "config", "host", "units", "cleanup_complete"] {
+        for key in ["started_at", "elapsed_ms", "config", "host", "units"] {
             header[key] = measured[key].clone();
         }
+        header["cleanup_complete"] = json!(old["paired"]["cleanup_complete"] != false);
     }
     header
 }

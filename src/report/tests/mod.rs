@@ -4,6 +4,7 @@ mod browser;
 mod devtools;
 mod files;
 mod layout;
+mod old_files;
 mod profiles;
 mod samples;
 
