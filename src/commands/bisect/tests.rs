@@ -3,7 +3,7 @@
 use super::analysis::bisection;
 use super::answer::{Bisection, BisectionVerdict, CommitVerdict};
 use super::strategy::Bisect;
-use crate::analysis::Criteria;
+use crate::analysis::{Criteria, Outcome};
 use crate::commands::shared::builds::PairTerms;
 use crate::experiment::tests::simulated::{Queue, simulate};
 use crate::experiment::tests::{configured, file_server};
@@ -92,5 +92,15 @@ fn it_finds_the_commit_that_breaks_an_invariant() {
     assert!(
         found.header.sentence.starts_with("Found 0909090909 (Change 9): ")
             && found.header.sentence.contains("the counter invariant")
+    );
+}
+
+#[test]
+fn a_broken_invariant_outranks_the_verdict() {
+    let broken = bisect(1, 600, |at, usual| Queue { breaks_above: if at >= 9 { 0.0 } else { 1e9 }, ..usual }).0;
+    let all = [bisect(1, 600, |_, usual| usual).0, bisect(1, 600, planted(17, 16)).0, sample(), broken];
+    assert_eq!(
+        all.map(|found| found.header.result),
+        [Outcome::Passed, Outcome::Inconclusive, Outcome::FellShort, Outcome::Finding]
     );
 }

@@ -28,11 +28,15 @@ pub fn retyped(config: &Config, name: &str, keeps: impl Fn(&str) -> bool, added:
         }
         for values in matches.get_raw_occurrences(id)? {
             let values: Vec<String> = values.map(|value| value.to_string_lossy().into_owned()).collect();
+            // Apart from its flag, it would be read as another.
+            let is_like_a_flag = values.first().is_some_and(|value| value.starts_with('-'));
             match arg.get_long().map(|long| format!("--{long}")) {
                 None if arg.is_last_set() => server.extend(values),
                 None => words.extend(values),
                 Some(flag) if !arg.get_action().takes_values() => words.push(flag),
-                Some(flag) if arg.is_require_equals_set() => words.push(format!("{flag}={}", values.join(","))),
+                Some(flag) if arg.is_require_equals_set() || is_like_a_flag => {
+                    words.push(format!("{flag}={}", values.join(",")))
+                }
                 Some(flag) => words.extend([flag, values.join(",")]),
             }
         }

@@ -2,6 +2,7 @@
 
 use super::analysis::soak;
 use super::answer::{Soak, Stability};
+use crate::analysis::Outcome;
 use crate::commands::shared::long_trial::resource::Resource;
 use crate::commands::shared::long_trial::tests::{fail, run};
 use crate::record::*;
@@ -146,4 +147,17 @@ fn a_stall_in_a_soak_is_not_called_a_level_that_was_kept() {
     );
     let latency = answer.trends.iter().find(|trend| trend.resource == Resource::Latency).unwrap();
     assert!(latency.worst == Some(3_000.0) && latency.note.starts_with("came back"), "{latency:?}");
+}
+
+#[test]
+fn a_descriptor_for_each_operation_is_counted_exactly_and_fails_the_command() {
+    let Soak { header, answer, .. } =
+        soaked(None, false, |at, held, _| held.descriptors = Some((at * 30_000.0).round() as u64));
+    let leak = answer.trends.iter().find(|trend| trend.resource == Resource::Descriptors).unwrap();
+    assert_eq!(
+        (leak.verdict, leak.per_operation, header.result),
+        (Stability::Degrading, Some(1.0), Outcome::FellShort)
+    );
+    assert_eq!(soaked(None, false, |_, _, _| {}).header.result, Outcome::Passed);
+    assert_eq!(soaked(None, true, memory(|at| 100.0 * at)).header.result, Outcome::Inconclusive);
 }

@@ -2,8 +2,9 @@
 
 use super::analysis::spike;
 use super::answer::{BurstResponse, Recovery, Spike};
+use crate::analysis::Outcome;
 use crate::commands::shared::long_trial::tests::{fail, run};
-use crate::record::{LoadStep, SteadyLoad};
+use crate::record::{Finding, LoadStep, SteadyLoad};
 
 const BURST: SteadyLoad =
     SteadyLoad { rate: Some(600.0), peak: Some(2_000.0), steady_ms: 30e3, burst_ms: Some(5e3), most_rate: None };
@@ -85,4 +86,14 @@ fn a_spikes_sentence_leaves_out_no_trouble_that_its_table_shows() {
     ] {
         assert!(spike.header.sentence.contains(words), "{}", spike.header.sentence);
     }
+}
+
+#[test]
+fn its_verdict_decides_the_result_unless_an_invariant_broke() {
+    let mut broken = run(BURST, 1, |_| {});
+    broken.loose_findings.push(Finding::default());
+    let unrecovered = spiked(BURST, |step| step.refused = step.due);
+    let unsure = spiked(SteadyLoad { steady_ms: 8e3, ..BURST }, |_| {});
+    let results = [sample(), unsure, unrecovered, spike(broken)].map(|spike| spike.header.result);
+    assert_eq!(results, [Outcome::Passed, Outcome::Inconclusive, Outcome::FellShort, Outcome::Finding]);
 }

@@ -1,5 +1,9 @@
 //! What holds for every command, and what their tests lend to those of the report formats.
 
+mod registry;
+mod results;
+mod retyping;
+
 pub(crate) use super::ab::tests::judge_pairs;
 pub(crate) use super::bisect::tests::sample as bisection;
 pub(crate) use super::history::tests::sample as history;

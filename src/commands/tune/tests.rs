@@ -4,7 +4,7 @@ use super::analysis::tuning;
 use super::answer::{Choice, Place, Tuning};
 use super::config::RaceTerms;
 use super::strategy::Racing;
-use crate::analysis::{Criteria, Metric};
+use crate::analysis::{Criteria, Metric, Outcome};
 use crate::experiment::tests::simulated::{Queue, simulate};
 use crate::experiment::tests::{configured, file_server};
 use crate::record::{Config, Race};
@@ -79,4 +79,19 @@ fn latency_is_ranked_at_a_rate_that_the_fastest_takes_with_ease() {
         race(1, Some(Metric::P50), &[Queue::new(1_000.0, 4.0), Queue::new(1_000.0, 2.0), Queue::new(300.0, 1.0)]);
     assert_eq!(order(&tuning), [("1", Place::Best), ("0", Place::Worse), ("2", Place::MissedObjectives)]);
     assert!((570.0..630.0).contains(&tuning.answer.load.unwrap().0));
+}
+
+#[test]
+fn a_broken_invariant_decides_the_result_only_if_no_setting_qualifies() {
+    let wrong = Queue { breaks_above: 0.0, ..Queue::new(1_000.0, 1.0) };
+    let races = [sample(), race(1, None, &[Queue::new(4.0, 250.0); 2]), race(1, None, &[wrong; 2])];
+    let seen = races.map(|tuning| (tuning.header.gates_passed, tuning.header.result));
+    assert_eq!(seen, [(false, Outcome::Passed), (true, Outcome::FellShort), (false, Outcome::Finding)]);
+}
+
+#[test]
+fn the_smallest_change_decides_between_tied_and_worse() {
+    let second =
+        |capacity| race(1, None, &[Queue::new(2_000.0, 1.0), Queue::new(capacity, 1.0)]).answer.ranking[1].standing;
+    assert_eq!([1_940.0, 1_800.0].map(second), [Place::Tied, Place::Worse]);
 }
