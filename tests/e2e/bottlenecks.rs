@@ -2,8 +2,8 @@
 //! diagnosis rests on, so these pin the evidence. The rules are tested on simulated trials, and whole diagnoses of
 //! real servers by `scripts/bench.py bottlenecks`.
 
-use crate::support::json::{each, items, number, point, text};
-use crate::support::{Sandbox, WORK, assert_has};
+use crate::support::json::{each, items, number, point};
+use crate::support::{Sandbox, WORK};
 use serde_json::{Value, json};
 
 fn ladder(fixture: &str, flags: &str) -> Value {
@@ -14,11 +14,11 @@ fn ladder(fixture: &str, flags: &str) -> Value {
 }
 
 #[test]
-fn a_pool_is_waiting() {
-    let report = ladder("--slots 1 --service-ms 20", "--levels 1,8");
-    let bottleneck = &point(&report, 1)["bottleneck"];
-    assert_eq!(bottleneck["kind"], "waiting", "{bottleneck}");
-    assert_has(text(&bottleneck["evidence"]), "pool");
+fn a_pool_gives_its_own_pace_and_leaves_the_server_idle() {
+    let report = ladder("--slots 1 --service-ms 20", "--levels 8");
+    let point = point(&report, 0);
+    assert!(number(&point["trials"][0]["completed"]) <= 600.0 / 20.0, "{}", point["throughput"]);
+    assert!(number(&point["resources"]["server"]["cores"]) < 0.25, "{}", point["resources"]);
 }
 
 #[test]

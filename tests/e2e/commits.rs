@@ -238,9 +238,11 @@ fn steps_marked_once_belong_to_the_build_so_a_commit_that_fails_them_is_skipped(
     let sandbox = Sandbox::new();
     sandbox.repository("app");
     let plan = sandbox.read("app/capacity.toml") + "setup = [{ run = ['grep', '-vx', '3', 'ms'], once = true }]\n";
+    // Errors show in a few pairs at any pace of the machine, which a slowdown does not.
+    let plan = plan.replace("--service-ms $(cat $2)", "$(grep -qx 10 $2 && echo --fault unavailable --from 2)");
     sandbox.commit("app", "Fail the step", &[("ms", "3"), ("capacity.toml", &plan)]);
-    sandbox.commit("app", "Slow down", &[("ms", "10")]);
-    let found = run(&sandbox, "bisect app/capacity.toml --good HEAD~2 --min-change 50% --json").exits(5).json();
-    assert_eq!(each(&found["suspects"], "subject"), json!(["Fail the step", "Slow down"]));
+    sandbox.commit("app", "Refuse requests", &[("ms", "10")]);
+    let found = run(&sandbox, "bisect app/capacity.toml --good HEAD~2 --json").exits(5).json();
+    assert_eq!(each(&found["suspects"], "subject"), json!(["Fail the step", "Refuse requests"]));
     assert!(text(&found["sentence"]).contains("could not be built or measured."), "{}", found["sentence"]);
 }

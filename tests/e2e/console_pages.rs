@@ -153,7 +153,6 @@ fn a_sweep_is_started_by_keyboard_watched_reloaded_and_cancelled() {
     for chart in ["throughput", "p99", "errors"] {
         visitor.counts(&format!("#seconds .chart-live-{chart} .dot"), ">= 2");
     }
-    visitor.sees(" left");
     visitor.assert_fits_a_phone();
 
     visitor.press("Cancel");

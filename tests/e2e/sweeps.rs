@@ -60,13 +60,18 @@ fn a_frozen_generator_blames_itself_and_finds_no_knee() {
     sandbox.assert_clean();
 }
 
+/// Who is blamed for that depends on the machine, and is tested on simulated trials.
 #[test]
-fn too_few_connections_are_not_the_servers_knee() {
+fn too_few_connections_leave_most_operations_unsent() {
     let sandbox = Sandbox::with_plan("--slots 64 --service-ms 50", &format!("{WORK}[capacity]\nmax_in_flight = 64"));
     let report = sandbox.measure("run --max-in-flight 2 --rates 200 --duration-secs 0.6").exits(0).json();
-    assert_reason(point(&report, 0), "in_flight_limited");
-    assert_eq!(point(&report, 0)["assessment"], "inconclusive");
-    assert_has(&point(&report, 0)["notes"].to_string(), "max_in_flight");
+    let point = point(&report, 0);
+    assert_eq!(
+        (&point["connections"], &point["samples"], &point["held_rate"]),
+        (&json!(2), &json!(120), &json!(false))
+    );
+    // Each connection sends at most 13 operations of 50 ms.
+    assert!(total(&report, "unsent") >= 120 - 2 * 13, "{point}");
 }
 
 #[test]

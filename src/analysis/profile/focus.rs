@@ -8,7 +8,7 @@ use crate::schedule::ProfileRequest;
 
 /// The light load of a search, as a share of what the server takes.
 const LIGHT: f64 = 0.25;
-/// Servers that use less of a core than this while they are driven flat out are mostly waiting.
+/// Servers that want less of a core than this while they are driven flat out are mostly waiting.
 const NEARLY_IDLE: f64 = 0.25;
 
 /// A load to profile, in the terms of the trials that measured it.
@@ -29,10 +29,13 @@ impl Focus {
     fn of_point(config: &Config, workload: &str, point: &Point) -> Option<Self> {
         let (trial, resources) = (point.trials.iter().rfind(|trial| trial.completed > 0)?, &point.resources);
         let cores: Option<f64> = resources.services.values().chain([&resources.server]).map(|of| of.cores).sum();
+        // A server that waits for a core has work to do.
+        let usages = trial.services.values().chain([&trial.server]);
+        let queued = usages.filter_map(|usage| usage.run_queue_seconds).sum::<f64>() * 1e3 / trial.window_ms;
         let waits = match point.bottleneck.kind {
             BottleneckKind::Waiting | BottleneckKind::Disk => true,
             BottleneckKind::None | BottleneckKind::Unknown => {
-                config.is_flat_out(workload) && cores.is_some_and(|cores| cores < NEARLY_IDLE)
+                config.is_flat_out(workload) && cores.is_some_and(|cores| cores + queued < NEARLY_IDLE)
             }
             _ => false,
         };

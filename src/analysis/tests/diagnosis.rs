@@ -235,3 +235,33 @@ fn a_held_rate_beside_a_busy_generator_does_not_say_that_nothing_was_at_its_limi
     let evidence = series.points.remove(0).bottleneck.evidence;
     assert!(evidence.starts_with("The server was not at its limit"), "{evidence}");
 }
+
+#[test]
+fn a_pool_of_one_is_waiting_unless_the_generator_was_starved() {
+    let bottleneck = |generator_queued: f64| {
+        let config = Config { repeat: 1, duration_ms: 3_000.0, ..short_ladder(&[1.0, 8.0]) };
+        let pooled = |slot: Slot<'_>| slot.steady(50.0, 20.0 * slot.value).using(0.02, 0.02, 0.05);
+        series_of(config, |slot| crowded(pooled(slot), 0.02, generator_queued)).points.remove(1).bottleneck
+    };
+    assert_eq!([0.0, 0.55].map(|queued| bottleneck(queued).kind), [Kind::Waiting, Kind::Generator]);
+    assert_says(&bottleneck(0.0).evidence, "Look for a lock, a pool or a slow call.");
+}
+
+#[test]
+fn one_busy_thread_is_one_core_from_85_percent_and_all_the_cpu_where_there_is_no_other() {
+    let kind = |cores: u32, thread: f64| {
+        let mut run = scheduled(Config { repeat: 1, ..short_ladder(&[1.0]) }, |slot| {
+            let mut trial = slot.steady(500.0, 2.0).using(thread, thread, 0.05);
+            trial.server.cores = Some(cores);
+            trial
+        });
+        run.host.cores = cores;
+        analyse(run).series[0].points[0].bottleneck.kind
+    };
+    assert_eq!([kind(2, 0.86), kind(1, 0.86), kind(2, 0.84)], [Kind::ServerOneCore, Kind::ServerCpu, Kind::None]);
+}
+
+#[test]
+fn a_strained_server_is_held_back_by_the_disk_from_two_fifths_of_its_time() {
+    assert_eq!([0.41, 0.39].map(|share| at_plateau(|trial| on_disk(trial, share)).kind), [Kind::Disk, Kind::Unknown]);
+}

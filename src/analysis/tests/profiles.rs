@@ -78,3 +78,34 @@ fn the_applications_function_that_holds_the_growth_is_named_with_its_share() {
     }
     assert_says(&compared(&in_own_code, 500.0, 500.0).sentence, "which explains 50% of the slowdown.");
 }
+
+#[test]
+fn a_server_that_waits_for_a_core_is_profiled_by_its_cpu_time_and_one_that_sleeps_by_the_clock() {
+    let mode = |queued_seconds: f64| {
+        let run = scheduled(Config { repeat: 1, ..short_ladder(&[1.0]) }, |slot| {
+            let mut trial = slot.steady(200.0, 5.0).using(0.2, 0.2, 0.05);
+            (trial.server.run_queue_seconds, trial.warmup_ms) = (Some(queued_seconds), Some(0.0));
+            trial
+        });
+        profile::Focus::of_run(&run)[0].request.mode
+    };
+    assert_eq!(
+        [0.0, 0.04, 0.06, 0.6].map(mode),
+        [ProfileMode::Wall, ProfileMode::Wall, ProfileMode::Cpu, ProfileMode::Cpu]
+    );
+}
+
+#[test]
+fn time_that_the_profiler_was_blind_to_is_not_shared_out_among_the_functions() {
+    let mut run =
+        scheduled(Config { repeat: 1, ..short_ladder(&[1.0]) }, |slot| slot.steady(1_000.0, 1.0).using(1.0, 1.0, 0.05));
+    let mut stacks = Stacks::default();
+    stacks.add(["serve", "parse"], 300);
+    stacks.add(["serve", "render"], 200);
+    stacks.add([Stacks::WITHOUT_GIL], 500);
+    run.profiled = vec![Trial { captures: vec![Capture { stacks, ..Capture::default() }], ..run.trials[0].clone() }];
+    let profile = analyse(run).profiles.remove(0);
+    let times: Vec<_> = profile.functions.iter().map(|function| (&*function.name, function.self_us_per_op)).collect();
+    assert_eq!(times, [(Stacks::WITHOUT_GIL, 500.0), ("parse", 300.0), ("render", 200.0), ("serve", 0.0)]);
+    assert_says(&profile.notes[0], "50% of the time is in code that runs without Python's interpreter lock");
+}

@@ -190,3 +190,31 @@ fn result(app: &App, job: &Job, Finished { document, saved }: &Finished, again: 
     let actions = again.map(|address| ("Measure this plan again", address)).into_iter().collect();
     ResultView { page: document.page(), downloads, actions, remarks }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Activity;
+    use std::time::{Duration, Instant};
+
+    #[test]
+    fn the_time_left_shows_until_the_run_is_overdue() {
+        let shown = |left: Duration| {
+            let now = Underway {
+                trials_finished: 2,
+                trials: 3,
+                has_budget: false,
+                findings: Vec::new(),
+                began: Instant::now(),
+                due: Instant::now() + left,
+                activity: Activity::Starting,
+                subject: String::new(),
+                is_watched: true,
+                readings: Default::default(),
+                so_far: None,
+            };
+            html::written(underway(&now)).contains(" left")
+        };
+        assert_eq!([Duration::from_secs(86_400), Duration::ZERO].map(shown), [true, false]);
+    }
+}

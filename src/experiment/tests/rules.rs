@@ -5,7 +5,7 @@ use super::{config, file_server};
 use crate::Overrides;
 use crate::analysis::analyse;
 use crate::experiment::strategy::Sweep;
-use crate::report::{BottleneckKind, Config, KneeStatus, Level, LimitedBy, Parameter, Series};
+use crate::report::{Assessment, BottleneckKind, Config, KneeStatus, Level, LimitedBy, Parameter, Series};
 
 fn sweep(queue: Queue, change: impl FnOnce(&mut Overrides)) -> Series {
     let config = config(file_server(), change);
@@ -23,6 +23,12 @@ fn the_knee_of_a_server_that_takes_400_a_second_is_where_theory_puts_it() {
         assert_eq!((bracket.lower, bracket.upper, bracket.limited_by), (knee.previous, Some(knee.value), None));
         let held: Vec<_> = series.points.iter().map(|point| point.held_rate).collect();
         assert_eq!(held, [Some(true), Some(true), Some(false), None]);
+        let assessments: Vec<_> = series.points.iter().map(|point| point.assessment).collect();
+        assert_eq!(assessments, [Assessment::Passed, Assessment::Passed, Assessment::Failed, Assessment::NotRun]);
+        assert_eq!(
+            (series.knee_status, series.stopped.map(|stopped| stopped.value)),
+            (KneeStatus::Found, Some(knee.value))
+        );
     }
 }
 
@@ -54,4 +60,6 @@ fn a_sweep_of_max_in_flight_finds_how_many_connections_suffice() {
     let config = Config { parameter: Parameter::MaxInFlight, rate: Some(200.0), ..config };
     let report = analyse(simulate(&config, &Sweep::new(&config), &[Queue::new(5_000.0, 20.0)]).runs.remove(0));
     assert_eq!((report.series[0].sufficient, report.series[0].capacity), (Some(Level(8.0)), None));
+    let held: Vec<_> = report.series[0].points.iter().map(|point| point.held_rate).collect();
+    assert_eq!(held, [Some(false), Some(false), Some(true), Some(true)]);
 }
