@@ -42,7 +42,10 @@ fn the_only_flags_that_name_a_place_are_those_that_a_submission_guards() {
     let flags = grammars.iter().flat_map(|command| command.get_arguments());
     let places =
         flags.filter(|flag| flag.get_value_hint() != clap::ValueHint::Unknown).filter_map(|flag| flag.get_long());
-    assert_eq!(Vec::from_iter(std::collections::BTreeSet::from_iter(places)), ["bin-dir", "history", "report", "url"]);
+    assert_eq!(
+        Vec::from_iter(std::collections::BTreeSet::from_iter(places)),
+        ["bin-dir", "history", "policy", "report", "temp-dir", "url"]
+    );
 }
 
 #[test]

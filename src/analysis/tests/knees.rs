@@ -239,16 +239,7 @@ fn refining_the_list_keeps_the_knee() {
 
 #[test]
 fn a_sweep_that_missed_the_knee_says_how_far_p99_rose_and_what_to_run() {
-    let typed = |config| {
-        let words = "kneepoint run --rates=100,200,300 --quick --repeat 1 --pin --url U -- server --quick --rates 1";
-        Config { command: words.split(' ').map(String::from).collect(), ..config }
-    };
-    let flat = with_means(typed, [2.0, 2.5, 3.0]);
+    let flat = with_means(|config| config, [2.0, 2.5, 3.0]);
     assert_says(&flat.sentence, "times that at 100/s.");
     assert_says(&flat.sentence, "use kneepoint find");
-    assert_eq!(
-        flat.next_command.unwrap().join(" "),
-        "kneepoint find --p99-ms 50 --pin --url U -- server --quick --rates 1"
-    );
-    assert_eq!(with_means(typed, [2.0, 2.0, 9.0]).next_command, None);
 }

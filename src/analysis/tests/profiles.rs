@@ -19,7 +19,7 @@ const USUAL: [(&str, f64); 4] = [
 const BASE: Costs<'static> = Costs { stacks: &USUAL, database_us: 500.0, asleep_us: 0.0 };
 
 /// One client, so that an operation's latency is the sum of its parts.
-fn run_of(costs: &Costs<'_>) -> Run {
+fn run_of(costs: &Costs<'_>, partner: usize) -> Run {
     let cpu_us: f64 = costs.stacks.iter().map(|(_, us)| us).sum();
     let all_us = cpu_us + costs.database_us + costs.asleep_us;
     let mut run = scheduled(Config { repeat: 4, ..ladder(&["head"], &[1.0]) }, |slot| {
@@ -28,7 +28,7 @@ fn run_of(costs: &Costs<'_>) -> Run {
         let database = ServerUsage { cpu_seconds: seconds(costs.database_us), ..ServerUsage::default() };
         trial.server.cpu_seconds = seconds(cpu_us);
         trial.services.insert("db".into(), database);
-        trial
+        Trial { partner: Some(partner), ..trial }
     });
     let mut stacks = Stacks::default();
     for (stack, us) in costs.stacks {
@@ -43,7 +43,7 @@ fn run_of(costs: &Costs<'_>) -> Run {
 fn compared(added: &[(&str, f64)], database_us: f64, asleep_us: f64) -> Compared {
     let candidate = Costs { stacks: &[&USUAL[..], added].concat(), database_us, asleep_us };
     Sides { criteria: Criteria::default(), choose: |_, _| Some([0, 1]) }
-        .compare(&mut [run_of(&BASE), run_of(&candidate)])
+        .compare(&mut [run_of(&BASE, 1), run_of(&candidate, 0)])
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn a_fall_of_a_third_is_a_change_of_level_with_its_commits_and_no_spread() {
     );
     assert_eq!(
         shift.bisect_command.as_ref().unwrap().join(" "),
-        "kneepoint bisect bench/plan.toml --var=a=1 --target api --good 3333333333 --bad 4444444444"
+        "kneepoint bisect bench/plan.toml --var a=1 --target api --good 3333333333 --bad 4444444444"
     );
     let bands: Vec<_> = trend.levels.iter().map(|level| level.band.map(f64::round)).collect();
     assert_eq!(bands, [[890.0, 920.0], [590.0, 610.0]]);

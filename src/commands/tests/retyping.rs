@@ -1,6 +1,9 @@
 //! The next command that a report offers, from lines as people type them.
 
+use crate::analysis::analyse;
+use crate::analysis::tests::{single_sweep, synthetic::scheduled};
 use crate::commands::named;
+use crate::commands::shared::capacity::offer_a_search;
 use crate::commands::shared::retyped::{same_subject, with_profile};
 use crate::record::Config;
 use crate::secrets::Literals;
@@ -73,4 +76,18 @@ fn nothing_is_offered_that_could_not_be_run() {
         assert_eq!((same_subject(&config, "find", &[]), with_profile(&config)), (None, None));
     }
     assert_eq!(with_profile(&Config { fresh_server: false, ..typed("find --url u") }), None);
+}
+
+#[test]
+fn a_sweep_that_missed_the_knee_offers_a_search_without_the_sweeps_terms() {
+    let offered = |means: [f64; 3]| {
+        let asked = typed("run --rates=100,200,300 --quick --repeat 1 --pin --url U -- server --quick --rates 1");
+        let config = Config { command: asked.command, ..single_sweep(&[100.0, 200.0, 300.0]) };
+        let mut report =
+            analyse(scheduled(config, |slot| slot.steady(slot.value, means[slot.value as usize / 100 - 1])));
+        offer_a_search(&mut report);
+        report.series.remove(0).next_command
+    };
+    assert_eq!(line(offered([2.0, 2.5, 3.0])), "find --pin --url U --p99-ms 50 -- server --quick --rates 1");
+    assert_eq!(offered([2.0, 2.0, 9.0]), None);
 }
