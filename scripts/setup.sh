@@ -10,16 +10,18 @@ packages=(
   gunicorn node-ws nodejs python3-jsonschema python3-psycopg2 python3-venv uvicorn
   python3-pip python3-setuptools python3-wheel
   python3-django python3-fastapi python3-multipart python3-socketio python3-wsproto
+  default-jdk-headless libmariadb-dev libmariadb-java libpostgresql-jdbc-java
+  python3-asyncpg python3-psycopg python3-pymysql python3-redis
 )
 if grep -qsx ID=ubuntu /etc/os-release; then perf=linux-tools-generic; else perf=linux-perf; fi
 packages+=("$perf")
 
 case "$*" in
-  "") ;;
-  --lint) command -v npm >/dev/null || packages+=(npm) ;;
-  --bench) packages+=(default-jdk-headless hey liburing-dev nghttp2-client redis-tools sysbench time wrk python3-flask) ;;
+  "" | --lint) ;;
+  --bench) packages+=(hey liburing-dev nghttp2-client redis-tools sysbench time wrk python3-flask) ;;
   *) echo "usage: scripts/setup.sh [--lint | --bench]" >&2; exit 2 ;;
 esac
+command -v npm >/dev/null || packages+=(npm)
 # Ubuntu has Chromium under another name.
 if ! command -v chromium chromium-browser >/dev/null; then
   if grep -qx ID=ubuntu /etc/os-release; then packages+=(chromium-browser); else packages+=(chromium); fi
@@ -68,6 +70,9 @@ install_python_tool openapi-python-client 0.29.1 target/openapi-venv
 install_python_tool grpcio-reflection 1.86.0 target/grpc-venv
 install_python_tool hatchling 1.33.0 target/hatch-venv editables==0.6
 install_python_tool py-spy 0.4.4 target/py-spy-venv
+if [[ ! -d target/node-clients/node_modules/mysql2 ]]; then
+  npm install --silent --no-save --no-package-lock --prefix target/node-clients pg@8.23.1 mysql2@3.27.0
+fi
 if [[ $* == --lint ]]; then
   install_python_tool ruff 0.17.8 target/lint-venv mypy==2.5.0 flask
   if [[ ! -x target/lint-js/node_modules/.bin/tsc ]]; then

@@ -17,6 +17,8 @@ pub mod driver;
 mod experiment;
 mod load;
 mod process;
+#[doc(hidden)]
+pub mod relay;
 mod trial;
 
 // What was seen.

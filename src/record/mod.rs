@@ -1,5 +1,6 @@
 //! Plain serialisable facts about a run: counts, histograms, the host. No verdicts.
 
+pub(crate) mod calls;
 mod cause;
 mod config;
 mod histogram;

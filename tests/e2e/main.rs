@@ -35,6 +35,7 @@ mod policy;
 mod profiles;
 mod real_servers;
 mod refusals;
+mod relay;
 mod replies;
 mod secrets;
 mod sessions;

@@ -1,0 +1,211 @@
+//! Moves one connection's bytes both ways, and keeps its half-closes, its resets and its back-pressure.
+
+use super::log::SharedLog;
+use super::socket::{self, Peer};
+use super::tap::Tap;
+use super::tls;
+use mio::event::Event;
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use socket2::Socket;
+use std::io::{self, ErrorKind, Read as _};
+use std::net::Shutdown;
+use std::os::fd::AsRawFd as _;
+use std::time::Instant;
+
+/// A large result must not keep the other connections waiting.
+const READS_PER_TURN: usize = 4;
+
+pub(super) enum LinkState {
+    Waiting,
+    HasMore,
+    Closed,
+}
+
+pub(super) struct Link {
+    /// The client's, then the service's.
+    ends: [LinkEnd; 2],
+    is_connected: bool,
+    broken: Option<Peer>,
+    declined_tls: bool,
+    tap: Tap,
+}
+
+struct LinkEnd {
+    socket: Socket,
+    token: Token,
+    interest: Interest,
+    may_read: bool,
+    /// The end of its stream has arrived, perhaps behind bytes that are still unread.
+    has_hung_up: bool,
+    is_read_to_end: bool,
+    /// What it would not take yet. Until that has gone, nothing more is read from the other end.
+    unsent: Vec<u8>,
+}
+
+impl Link {
+    pub fn new(sockets: [(Socket, Token); 2], tap: Tap, registry: &Registry) -> io::Result<Self> {
+        // The first event that says "writable" tells that the service has accepted.
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        for (socket, token) in &sockets {
+            registry.register(&mut SourceFd(&socket.as_raw_fd()), *token, interest)?;
+        }
+        let ends = sockets.map(|(socket, token)| LinkEnd {
+            socket,
+            token,
+            interest,
+            may_read: false,
+            has_hung_up: false,
+            is_read_to_end: false,
+            unsent: Vec::new(),
+        });
+        Ok(Self { ends, is_connected: false, broken: None, declined_tls: false, tap })
+    }
+
+    pub fn note(&mut self, peer: Peer, event: &Event) {
+        let end = &mut self.ends[peer as usize];
+        end.has_hung_up |= event.is_read_closed();
+        end.may_read |= event.is_readable() || end.has_hung_up;
+        self.is_connected |= peer == Peer::Service;
+        if event.is_error() {
+            self.broken = Some(peer);
+        }
+    }
+
+    pub fn serve(&mut self, buffer: &mut [u8], log: &SharedLog, registry: &Registry) -> LinkState {
+        if !self.is_connected && self.broken.is_none() {
+            return LinkState::Waiting;
+        }
+        let mut has_more = false;
+        for from in [Peer::Client, Peer::Service] {
+            if self.broken.is_none() {
+                match self.pass_on(from, buffer, log) {
+                    Ok(more) => has_more |= more,
+                    Err(peer) => self.broken = Some(peer),
+                }
+            }
+        }
+        for peer in [Peer::Client, Peer::Service] {
+            if self.ends[peer as usize].update_interest(registry).is_err() {
+                self.broken.get_or_insert(peer);
+            }
+        }
+        if let Some(peer) = self.broken {
+            self.pass_on_reset(peer, buffer, log);
+        } else if !self.ends.iter().all(|end| end.is_read_to_end) {
+            return if has_more { LinkState::HasMore } else { LinkState::Waiting };
+        }
+        self.note_end_of_stream(Peer::Service, log);
+        LinkState::Closed
+    }
+
+    /// What a peer sent before its reset, such as an error message, goes first.
+    fn pass_on_reset(&mut self, from: Peer, buffer: &mut [u8], log: &SharedLog) {
+        let end = &mut self.ends[from as usize];
+        end.may_read = true;
+        end.has_hung_up = true;
+        while self.pass_on(from, buffer, log) == Ok(true) {}
+        socket::reset_on_close(&self.ends[from.other() as usize].socket);
+    }
+
+    /// Gives whether there is more to read, or the peer whose socket failed.
+    fn pass_on(&mut self, from: Peer, buffer: &mut [u8], log: &SharedLog) -> Result<bool, Peer> {
+        let to = from.other();
+        self.ends[to as usize].flush().map_err(|_| to)?;
+        for _ in 0..READS_PER_TURN {
+            let is_held_back = !self.ends[to as usize].unsent.is_empty();
+            let source = &mut self.ends[from as usize];
+            if is_held_back || !source.may_read || source.is_read_to_end {
+                return Ok(false);
+            }
+            match source.socket.read(buffer) {
+                Ok(0) => {
+                    source.is_read_to_end = true;
+                    self.note_end_of_stream(from, log);
+                    // Once a write has reported a reset, a read reports only an end.
+                    if self.broken.is_none() {
+                        let _ = self.ends[to as usize].socket.shutdown(Shutdown::Write);
+                    }
+                }
+                Ok(length) => {
+                    // A short read has emptied the socket, which spares the read that would say so.
+                    source.may_read = length == buffer.len() || source.has_hung_up;
+                    self.forward(from, &mut buffer[..length], log)?;
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => source.may_read = false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(_) => return Err(from),
+            }
+        }
+        Ok(true)
+    }
+
+    fn forward(&mut self, from: Peer, bytes: &mut [u8], log: &SharedLog) -> Result<(), Peer> {
+        // Locked before the write, so that whoever has seen a reply finds its call in the log.
+        let mut log = log.lock();
+        let now = Instant::now();
+        if self.tap.has_seen_nothing() && !log.allows_tls {
+            if from == Peer::Client && tls::is_postgres_request(self.tap.protocol(), bytes) {
+                self.declined_tls = true;
+                return self.ends[from as usize].send(tls::POSTGRES_REFUSAL).map_err(|_| from);
+            }
+            if from == Peer::Service {
+                self.declined_tls |= tls::withdraw_mysql_offer(self.tap.protocol(), bytes);
+            }
+        }
+        let sent = self.ends[from.other() as usize].send(bytes);
+        self.tap.observe(from, bytes, now, &mut log);
+        sent.map_err(|_| from.other())
+    }
+
+    fn note_end_of_stream(&mut self, from: Peer, log: &SharedLog) {
+        let mut log = log.lock();
+        if self.declined_tls && !self.tap.works_without_tls() {
+            log.allows_tls = true;
+        }
+        self.tap.observe_end(from, Instant::now(), &mut log);
+    }
+}
+
+impl LinkEnd {
+    fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let sent = self.write(bytes)?;
+        self.unsent.extend_from_slice(&bytes[sent..]);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if !self.unsent.is_empty() {
+            let sent = self.write(&self.unsent)?;
+            self.unsent.drain(..sent);
+            if self.unsent.is_empty() {
+                self.unsent = Vec::new();
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes as much as the socket takes.
+    fn write(&self, bytes: &[u8]) -> io::Result<usize> {
+        let mut sent = 0;
+        while sent < bytes.len() {
+            match self.socket.send_with_flags(&bytes[sent..], libc::MSG_NOSIGNAL) {
+                Ok(length) => sent += length,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(sent)
+    }
+
+    /// A Unix socket says "writable" after each read of its peer, so that is asked for only when it matters.
+    fn update_interest(&mut self, registry: &Registry) -> io::Result<()> {
+        let wanted = if self.unsent.is_empty() { Interest::READABLE } else { Interest::READABLE | Interest::WRITABLE };
+        if wanted != self.interest {
+            self.interest = wanted;
+            registry.reregister(&mut SourceFd(&self.socket.as_raw_fd()), self.token, wanted)?;
+        }
+        Ok(())
+    }
+}
