@@ -38,6 +38,7 @@ from benchmarks import (
     profiles,
     relay,
     replies,
+    running,
     spans,
     stock,
     store,
@@ -48,7 +49,7 @@ from benchmarks import (
 from benchmarks.common import ROOT, Bench, Unmeasured
 
 MODULES = (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, watch, find, applications)
-MORE_MODULES = (imports, pairing, gate, ab, profiles, holding, streams, replies, llm, floor, mysql, relay)
+MORE_MODULES = (imports, pairing, gate, ab, profiles, holding, streams, replies, llm, floor, mysql, running, relay)
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run for module in MODULES + MORE_MODULES
 } | {"bisect": commits.run, "import-sizes": import_sizes.run}

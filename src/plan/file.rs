@@ -142,6 +142,8 @@ pub(crate) struct Target {
     pub stop: Stop,
     /// The server lives outside the spawned tree, as in a container. Needs `stop.run`.
     pub detached: bool,
+    /// Names the processes of an `address` or a `detached` server, where its port's owner is only a forwarder.
+    pub pid: Option<PidCommand>,
     /// How `--profile` profiles it: "auto", "perf", "py-spy", "v8", "async-profiler" or a command. A service that has
     /// this key is always profiled.
     pub profile: Option<ProfilerChoice>,
@@ -246,6 +248,13 @@ pub(crate) enum ProfilerChoice {
         /// A command that samples `{{pid}}`, or all of `{{pids}}`, for `{{seconds}}`, and prints folded stacks.
         run: Vec<Text>,
     },
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "{ run = [...] } with a command that prints a process id")]
+pub(crate) struct PidCommand {
+    /// A command that prints the id of the server's root process, once the server is ready.
+    pub run: Vec<Text>,
 }
 
 /// How the server is stopped.

@@ -41,6 +41,8 @@ pub(crate) struct Server {
     pub ready_timeout: Duration,
     pub seed: Vec<PreparationStep>,
     pub verify: Vec<Run>,
+    /// Prints the ids of its root processes.
+    pub pid: Option<Run>,
     pub profiler: Option<Profiler>,
     pub profile_command: Option<Run>,
     pub connection: file::Connection,
@@ -134,7 +136,13 @@ impl Server {
                 (Some(Profiler::Command), Some(Run::check(run, None, at.key("profile").key("run"))?))
             }
         };
+        if table.pid.is_some() && table.command.is_some() && !table.detached {
+            return Err(at.key("pid").mistake(
+                "applies to an `address` or a `detached` server, since Kneepoint knows the processes that it starts; remove it",
+            ));
+        }
         Ok(Self {
+            pid: table.pid.as_ref().map(|pid| Run::check(&pid.run, None, at.key("pid").key("run"))).transpose()?,
             profiler,
             profile_command,
             name: name.to_owned(),

@@ -14,6 +14,8 @@ mod inspection;
 mod keeper;
 mod procfs;
 mod resources;
+pub(crate) mod running;
+mod server_processes;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
 mod tests;
@@ -40,3 +42,4 @@ pub use keeper::run_keeper_if_asked;
 pub(crate) use procfs::is_under_nohup;
 pub(crate) use resources::gauges::{CpuGauge, Gauge, MemoryGauge};
 pub(crate) use resources::monitor::{ResourceMonitor, Usage};
+pub(crate) use server_processes::ServerProcesses;

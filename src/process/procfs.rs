@@ -225,7 +225,7 @@ pub(super) fn as_owner<T>(pid: Pid, sample: impl Fn() -> io::Result<T>) -> io::R
 }
 
 #[cfg(not(target_os = "linux"))]
-fn as_owner<T>(_: Pid, sample: impl Fn() -> io::Result<T>) -> io::Result<T> {
+pub(super) fn as_owner<T>(_: Pid, sample: impl Fn() -> io::Result<T>) -> io::Result<T> {
     sample()
 }
 

@@ -75,6 +75,17 @@ pub(super) fn descendants(root: Pid) -> Vec<Pid> {
     ProcessTable::now().descendants(root)
 }
 
+/// The nearest comes first.
+pub(super) fn ancestors(pid: Pid) -> Vec<Pid> {
+    let parent = |child: &Pid| procfs::stat(*child).filter(|stat| stat.ppid > 0).map(|stat| Pid::from_raw(stat.ppid));
+    std::iter::successors(parent(&pid), parent).collect()
+}
+
+/// Kneepoint, and all under it.
+pub(super) fn own_processes() -> Vec<Pid> {
+    [vec![Pid::this()], descendants(Pid::this())].concat()
+}
+
 /// Freezes all before killing any, so that none sees another die and tidies up or forks again.
 pub(super) fn kill_together(processes: &[Pid]) {
     for signal in [Signal::SIGSTOP, Signal::SIGKILL] {

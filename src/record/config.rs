@@ -81,7 +81,7 @@ pub struct Config {
     pub shard: Option<Shard>,
     /// False for an `address` target, which kept its state between trials.
     pub fresh_server: bool,
-    /// The server lived outside the spawned tree, so ownership and resources were not observed.
+    /// The server lived outside the spawned tree.
     pub detached: bool,
     /// Socket options, which change results.
     pub socket: SocketOptions,

@@ -113,6 +113,9 @@ pub struct ServerUsage {
     /// Up to 32 of the processes that it had at the window's end, the busiest first.
     #[serde(default)]
     pub processes: Vec<ProcessUsage>,
+    /// Why it has no figures, if its processes could not be told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) not_observed: Option<super::NotObserved>,
 }
 
 /// A cgroup's limit on CPU time, and how it bit during the window.

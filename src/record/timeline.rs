@@ -80,8 +80,8 @@ pub(crate) struct Holdings {
     /// Those of the one process that has most, since the limit is for each.
     pub most_descriptors: Option<u64>,
     pub threads: u64,
-    /// In its private directory and its temporary one.
-    pub disk_bytes: u64,
+    /// In its private directory and its temporary one. Null for a server that Kneepoint did not start.
+    pub disk_bytes: Option<u64>,
     pub files: u64,
 }
 

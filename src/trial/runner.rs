@@ -174,7 +174,7 @@ impl TrialRunner {
             }
         }
         for (position, server) in servers.iter().enumerate() {
-            for run in &server.verify {
+            for run in server.verify.iter().chain(&server.pid) {
                 commands.add(layout.command(position, run)?, None);
             }
             let profiler = layout.profile_command(position, ["1"; 3].map(String::from))?;

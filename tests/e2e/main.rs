@@ -37,6 +37,7 @@ mod real_servers;
 mod refusals;
 mod relay;
 mod replies;
+mod running;
 mod secrets;
 mod sessions;
 mod shards;

@@ -131,7 +131,6 @@ fn what_cannot_give_a_profile_is_refused_before_any_trial() {
     let sandbox = Sandbox::with_plan("", WORK);
     sandbox.finish(sandbox.measuring("run --profile=py-spy").env("PATH", "/nowhere")).refuses("pip install py-spy");
     sandbox.measure("run --report stacks.folded").refuses("Give --profile");
-    sandbox.measure("run --profile --url http://127.0.0.1:9/").refuses("does not run under Kneepoint");
     assert_eq!(sandbox.events(), [""; 0]);
     sandbox.plan("", &format!("{WORK}profile.run = ['echo', '{{{{pdi}}}}']"));
     sandbox.kneepoint("run --dry-run").refuses("pdi");

@@ -25,7 +25,7 @@ fn a_server_that_already_runs_is_measured_left_alive_and_called_not_fresh() {
     for report in [&planned, &by_url] {
         assert_flawless(report);
         assert_eq!(report["config"]["fresh_server"], false);
-        assert_eq!(trials(report)[0]["server"]["cpu_seconds"], Value::Null);
+        assert!(number(&trials(report)[0]["server"]["cpu_seconds"]) > 0.0);
         assert!(items(&each(&report["warnings"], "kind")).contains(&json!("not_fresh")));
     }
     assert_eq!(server.requests(), total(&planned, "succeeded_total") + total(&by_url, "succeeded_total") + 1);

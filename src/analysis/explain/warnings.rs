@@ -12,7 +12,7 @@ use crate::analysis::stats::drift::{self, Direction};
 use crate::analysis::stats::pool::{PointContext, Pool, held_rate};
 use crate::analysis::{Point, Reason, Series, Warning, WarningKind as Kind, ratio};
 use crate::humanize::{bytes, counted, latency, latency_or_more, list, percent};
-use crate::record::{Config, Host, Run, Trial};
+use crate::record::{Config, Host, NotObserved, Run, Trial};
 
 const THROUGHPUT_SPREAD: f64 = 1.25;
 const P99_SPREAD: f64 = 3.0;
@@ -123,12 +123,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
             "The server was already running and kept its state from trial to trial.",
             "Give the target a `command`, so that each trial starts from the same state.",
         ),
-        when(
-            config.detached,
-            Kind::NotObserved,
-            "The server ran outside Kneepoint's process tree, so its ownership of the port and its resources were not observed.",
-            "Start it in the foreground to get its CPU, memory and bottleneck.",
-        ),
+        not_observed(run),
         at_points(
             Kind::IncompleteTimings,
             "Phase timings are incomplete",
@@ -137,6 +132,24 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
         ),
     ];
     warnings.into_iter().flatten().collect()
+}
+
+/// Of the target, or else of the first such service.
+fn not_observed(run: &Run) -> Option<Warning> {
+    let services = run.trials.iter().flat_map(|trial| trial.services.keys()).map(|name| Some(name.as_str()));
+    let reasons = |service: Option<&str>| -> Vec<&NotObserved> {
+        run.trials.iter().filter_map(|trial| trial.usage(service)?.not_observed.as_ref()).collect()
+    };
+    let found = [None].into_iter().chain(services).find_map(|service| Some((service, *reasons(service).first()?)));
+    // Older reports say no more than that the server was detached.
+    let lacks_figures = run.config.detached && run.trials.iter().all(|trial| trial.server.cpu_seconds.is_none());
+    let (service, why) =
+        found.or((lacks_figures && !run.trials.is_empty()).then_some((None, &NotObserved::Detached)))?;
+    let subject = service.map_or("the server".into(), |name| format!("the service {name}"));
+    let (affected, all) = (reasons(service).len(), run.trials.len());
+    let when = if (1..all).contains(&affected) { format!(" in {affected} of {all} trials") } else { String::new() };
+    let message = format!("The CPU and memory of {subject} were not observed{when}, because {}.", why.reason());
+    Some(Warning::new(Kind::NotObserved, message, why.remedy()))
 }
 
 fn is_an_end(series: &Series, point: &Point) -> bool {

@@ -131,7 +131,7 @@ pub enum WarningKind {
     DebugBuild,
     /// The server kept its state between trials.
     NotFresh,
-    /// The server's ownership and resources were not observed.
+    /// The resources of the server or of a service were not observed.
     NotObserved,
     /// The runs came from unlike machines.
     UnlikeHosts,

@@ -175,7 +175,11 @@ fn each_doubt_gives_one_warning_with_advice() {
     warns(WarningKind::TooFewSamples, "under min_samples", remade(|slot| slot.steady(50.0, 1.0)));
     warns(WarningKind::DebugBuild, "debug build", changed(|run| run.config.debug_build = true));
     warns(WarningKind::NotFresh, "kept its state", changed(|run| run.config.fresh_server = false));
-    warns(WarningKind::NotObserved, "not observed", changed(|run| run.config.detached = true));
+    warns(
+        WarningKind::NotObserved,
+        "trials, because its address is not on loopback",
+        changed(|run| run.trials[0].server.not_observed = Some(crate::record::NotObserved::Remote)),
+    );
     warns(WarningKind::MissingShards, "1 of 3", changed(|run| run.config.shard = Some(Shard { index: 2, count: 3 })));
     warns(
         WarningKind::IncompleteTimings,

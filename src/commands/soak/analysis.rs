@@ -243,6 +243,8 @@ fn judge(header: &Header, record: &LongTrialRecord, trends: &[ResourceTrend]) ->
         return (Stability::Degrading, format!("{death} after {span}.{}", cause.unwrap_or_default()));
     }
     let stopped = trial.cut_short().map_or("", |_| " The soak was stopped before its end.");
+    let is_observed =
+        trial.server.not_observed.is_none() && record.timeline.servers.iter().any(|server| server.service.is_none());
     let (verdict, clause) = match worst {
         None => (Stability::Inconclusive, format!("{span} is too short to show a trend. Raise --duration-secs.")),
         // Trouble that passed is no sign of too high a rate.
@@ -250,10 +252,10 @@ fn judge(header: &Header, record: &LongTrialRecord, trends: &[ResourceTrend]) ->
             Stability::Inconclusive,
             format!("from the start, {span} brought errors or a growing queue. Lower --rate."),
         ),
-        Some(Stability::Stable) if record.timeline.servers.iter().all(|server| server.service.is_some()) => (
+        Some(Stability::Stable) if !is_observed => (
             Stability::Inconclusive,
             format!(
-                "over {span}, latency and errors did not keep rising, but the server does not run under Kneepoint, so a leak would not show."
+                "over {span}, latency and errors did not keep rising, but the server's processes were not observed throughout, so a leak would not show."
             ),
         ),
         Some(Stability::Stable) => {

@@ -73,11 +73,21 @@ fn only_what_keeps_growing_for_no_harmless_reason_is_wear() {
             Stability::Inconclusive,
         ),
         ("a store in memory", soaked(None, true, memory(|at| 100.0 * at)), Stability::Inconclusive),
-        ("a store on disk", soaked(None, true, |at, held, _| held.disk_bytes = (at * 1e9) as u64), Stability::Stable),
-        ("a log", soaked(None, false, |at, held, _| held.disk_bytes = (at * 1e9) as u64), Stability::Inconclusive),
+        (
+            "a store on disk",
+            soaked(None, true, |at, held, _| held.disk_bytes = Some((at * 1e9) as u64)),
+            Stability::Stable,
+        ),
+        (
+            "a log",
+            soaked(None, false, |at, held, _| held.disk_bytes = Some((at * 1e9) as u64)),
+            Stability::Inconclusive,
+        ),
         (
             "temporary files",
-            soaked(None, false, |at, held, _| (held.disk_bytes, held.files) = ((at * 1e9) as u64, (at * 1e4) as u64)),
+            soaked(None, false, |at, held, _| {
+                (held.disk_bytes, held.files) = (Some((at * 1e9) as u64), (at * 1e4) as u64)
+            }),
             Stability::Degrading,
         ),
         (

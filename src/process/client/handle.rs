@@ -6,7 +6,9 @@ use crate::process::account::Account;
 use crate::process::channel::{Job, Reply, Request};
 use crate::process::keeper::{DETACHED_STOP_LIMIT, Directories};
 use crate::process::tree::{self, Identity};
-use crate::process::{Cleanup, Command, Finished, Listener, RunDirectory, Stop, copy, files, host::limits};
+use crate::process::{
+    Cleanup, Command, Finished, Listener, RunDirectory, ServerProcesses, Stop, copy, files, host::limits,
+};
 use crate::{Cancel, Error, Result};
 use nix::unistd::Pid;
 use std::io::PipeWriter;
@@ -180,19 +182,12 @@ impl Keeper {
         (!state.stop.as_ref().is_some_and(|stop| stop.detached)).then(|| state.process.pid())
     }
 
-    /// The same, once it has started a server. An empty tree says nothing of a server at an `address`.
-    pub(in crate::process) fn server_root(&self) -> Option<Pid> {
+    /// All under the keeper, once it has started a server that is not detached.
+    pub fn server_processes(&self) -> Option<ServerProcesses> {
         let has_started = self.state().stop.is_some();
-        if has_started { self.observable_root() } else { None }
-    }
-
-    /// All that the server is given to write in.
-    pub(in crate::process) fn server_folders(&self) -> [std::path::PathBuf; 2] {
-        [self.directories.server.clone(), self.directories.temp.clone()]
-    }
-
-    pub(in crate::process) fn cores(&self) -> usize {
-        self.cores
+        let folders = [self.directories.server.clone(), self.directories.temp.clone()];
+        let keeper = self.observable_root()?;
+        has_started.then(|| ServerProcesses::spawned(keeper, self.cores, folders))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

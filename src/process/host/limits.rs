@@ -4,6 +4,7 @@ use crate::error::Context;
 use crate::{Error, Result, humanize};
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::Pid;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -49,7 +50,7 @@ struct Cores {
 /// Read once, before any thread is pinned.
 static CORES: LazyLock<Cores> = LazyLock::new(|| {
     let usable = std::thread::available_parallelism().map_or(1, usize::from);
-    Cores { allowed: affinity().unwrap_or_else(|| (0..usable).collect()), usable }
+    Cores { allowed: affinity(Pid::from_raw(0)).unwrap_or_else(|| (0..usable).collect()), usable }
 });
 
 /// The cores that this process could run on when it started, ascending.
@@ -62,14 +63,15 @@ pub(in crate::process) fn usable_cores() -> usize {
     CORES.usable
 }
 
+/// The cores that a thread may run on. The id 0 is the calling thread's.
 #[cfg(target_os = "linux")]
-fn affinity() -> Option<Vec<usize>> {
-    let set = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(0)).ok()?;
+pub(in crate::process) fn affinity(thread: Pid) -> Option<Vec<usize>> {
+    let set = nix::sched::sched_getaffinity(thread).ok()?;
     Some((0..nix::sched::CpuSet::count()).filter(|core| set.is_set(*core) == Ok(true)).collect())
 }
 
 #[cfg(not(target_os = "linux"))]
-fn affinity() -> Option<Vec<usize>> {
+pub(in crate::process) fn affinity(_: Pid) -> Option<Vec<usize>> {
     None
 }
 
@@ -80,7 +82,7 @@ pub(crate) fn pin_this_thread(cores: &[usize]) -> Result<()> {
     let mut set = nix::sched::CpuSet::new();
     let chosen = cores.iter().try_for_each(|core| set.set(*core));
     chosen
-        .and_then(|()| nix::sched::sched_setaffinity(nix::unistd::Pid::from_raw(0), &set))
+        .and_then(|()| nix::sched::sched_setaffinity(Pid::from_raw(0), &set))
         .or_fail(format_args!("cannot pin to cores {cores:?}"))
 }
 

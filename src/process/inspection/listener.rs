@@ -5,6 +5,7 @@ use nix::unistd::Pid;
 use procfs_core::FromReadSI as _;
 use procfs_core::net::{TcpNetEntries, TcpState};
 use procfs_core::process::Status;
+use std::net::IpAddr;
 
 /// Who listens on a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,9 +20,16 @@ pub(crate) enum Listener {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Socket {
-    inode: u64,
-    uid: u32,
+pub(in crate::process) struct Socket {
+    pub inode: u64,
+    pub uid: u32,
+    /// The address that it is bound to.
+    pub ip: IpAddr,
+}
+
+/// The sockets that listen on a TCP port, unless the system does not let us see.
+pub(in crate::process) fn sockets_on(port: u16) -> Option<Vec<Socket>> {
+    ask_kernel(port).or_else(|| read_tables(port))
 }
 
 impl Listener {
@@ -32,7 +40,7 @@ impl Listener {
     }
 
     fn sample(port: u16, keeper: Pid) -> Self {
-        let Some(mut unclaimed) = ask_kernel(port).or_else(|| read_tables(port)) else { return Self::Unknown };
+        let Some(mut unclaimed) = sockets_on(port) else { return Self::Unknown };
         if unclaimed.is_empty() {
             return Self::Nobody;
         }
@@ -84,7 +92,14 @@ fn ask_kernel(port: u16) -> Option<Vec<Socket>> {
                 match u16::from_ne_bytes(*rest.get(4..)?.first_chunk()?) {
                     // An inet_diag_msg follows the header.
                     SOCK_DIAG_BY_FAMILY if rest.get(20..22)? != port.to_be_bytes() => {}
-                    SOCK_DIAG_BY_FAMILY => found.push(Socket { uid: word(80)?, inode: word(84)?.into() }),
+                    SOCK_DIAG_BY_FAMILY => {
+                        let bound: [u8; 16] = *rest.get(24..)?.first_chunk()?;
+                        let ip = match family {
+                            libc::AF_INET => IpAddr::from(*bound.first_chunk::<4>()?),
+                            _ => IpAddr::from(bound).to_canonical(),
+                        };
+                        found.push(Socket { uid: word(80)?, inode: word(84)?.into(), ip });
+                    }
                     kind if i32::from(kind) == libc::NLMSG_DONE && word(16)? == 0 => break 'dump,
                     _ => return None,
                 }
@@ -108,7 +123,7 @@ fn read_tables(port: u16) -> Option<Vec<Socket>> {
 
 fn listening(table: TcpNetEntries, port: u16) -> Vec<Socket> {
     let rows = table.0.iter().filter(|row| row.state == TcpState::Listen && row.local_address.port() == port);
-    rows.map(|row| Socket { inode: row.inode, uid: row.uid }).collect()
+    rows.map(|row| Socket { inode: row.inode, uid: row.uid, ip: row.local_address.ip().to_canonical() }).collect()
 }
 
 #[cfg(target_os = "linux")]
@@ -122,7 +137,7 @@ mod tests {
         let address = listener.local_addr().unwrap();
         let _connection = std::net::TcpStream::connect(address).unwrap();
         let inode = nix::sys::stat::fstat(&listener).unwrap().st_ino;
-        let expected = Some(vec![Socket { inode, uid: nix::unistd::geteuid().as_raw() }]);
+        let expected = Some(vec![Socket { inode, uid: nix::unistd::geteuid().as_raw(), ip: address.ip() }]);
         assert_eq!(ask_kernel(address.port()), expected);
     }
 
@@ -133,6 +148,6 @@ mod tests {
             1: 0100007F:1F91 00000000:0000 0A 00000000:00000000 00:00000000 00000000 1000 0 12
             2: 0100007F:1F90 0100007F:C000 01 00000000:00000000 00:00000000 00000000 1000 0 13";
         let table = TcpNetEntries::from_read(table.as_bytes(), &procfs::SYSTEM).unwrap();
-        assert_eq!(listening(table, 8080), [Socket { inode: 11, uid: 1000 }]);
+        assert_eq!(listening(table, 8080), [Socket { inode: 11, uid: 1000, ip: [127, 0, 0, 1].into() }]);
     }
 }

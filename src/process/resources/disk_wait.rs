@@ -1,8 +1,7 @@
 //! How often a server is blocked on the disk, from samples of its threads that cost the generator next to nothing.
 
+use crate::process::ServerProcesses;
 use crate::process::procfs::{self, Thread};
-use crate::process::tree;
-use nix::unistd::Pid;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
@@ -17,7 +16,7 @@ const FEWEST_SAMPLES: u32 = 4;
 
 #[derive(Debug)]
 pub(in crate::process) struct DiskWait {
-    keeper: Pid,
+    server: ServerProcesses,
     threads: Vec<Thread>,
     /// Asking the machine at every sample would miss the syncs that end before their thread is found.
     has_seen_io: bool,
@@ -28,9 +27,9 @@ pub(in crate::process) struct DiskWait {
 }
 
 impl DiskWait {
-    pub fn new(keeper: Pid, threads: Vec<Thread>) -> Self {
+    pub fn new(server: ServerProcesses, threads: Vec<Thread>) -> Self {
         Self {
-            keeper,
+            server,
             threads,
             has_seen_io: false,
             samples: 0,
@@ -63,7 +62,7 @@ impl DiskWait {
 
     /// Drops the threads that have ended and appends new ones, keeping the order of the rest.
     fn list_threads(&mut self) {
-        let mut alive: HashSet<Thread> = tree::descendants(self.keeper).into_iter().flat_map(procfs::threads).collect();
+        let mut alive: HashSet<Thread> = self.server.list().into_iter().flat_map(procfs::threads).collect();
         self.threads.retain(|thread| alive.remove(thread));
         self.threads.extend(alive);
     }

@@ -3,9 +3,8 @@
 use super::monitor::{own_cpu_seconds, tree_cpu_seconds};
 use crate::process::inspection::runtime::{self, Runtime};
 use crate::process::procfs::{self, Resident};
-use crate::process::{Keeper, available_memory, free_bytes, tree};
+use crate::process::{ServerProcesses, available_memory, free_bytes};
 use crate::record::{Collector, Holdings, Limits};
-use nix::unistd::Pid;
 use procfs_core::process::{Limit, LimitValue, Limits as ProcessLimits};
 use std::os::unix::fs::MetadataExt as _;
 use std::path::PathBuf;
@@ -17,13 +16,14 @@ const REST_AFTER_A_WALK: u32 = 50;
 /// Cores kept busy between two readings of a CPU clock.
 pub(crate) struct CpuGauge {
     /// `None` for Kneepoint itself.
-    keeper: Option<Pid>,
+    server: Option<ServerProcesses>,
     last: (Instant, f64),
 }
 
 impl CpuGauge {
-    fn of(keeper: Option<Pid>) -> Self {
-        Self { keeper, last: (Instant::now(), keeper.map_or_else(own_cpu_seconds, tree_cpu_seconds).unwrap_or(0.0)) }
+    fn of(server: Option<ServerProcesses>) -> Self {
+        let last = (Instant::now(), server.as_ref().map_or_else(own_cpu_seconds, tree_cpu_seconds).unwrap_or(0.0));
+        Self { server, last }
     }
 
     pub fn of_generator() -> Self {
@@ -31,34 +31,26 @@ impl CpuGauge {
     }
 
     pub fn cores(&mut self) -> f64 {
-        let (then, before) = std::mem::replace(self, Self::of(self.keeper)).last;
+        let (then, before) = std::mem::replace(self, Self::of(self.server.clone())).last;
         ((self.last.1 - before) / (self.last.0 - then).as_secs_f64()).max(0.0)
     }
 }
 
 pub(crate) struct Gauge {
-    keeper: Pid,
-    folders: [PathBuf; 2],
+    server: ServerProcesses,
     cpu: CpuGauge,
     next_walk: Instant,
     last: Holdings,
 }
 
 impl Gauge {
-    /// `None` for a server whose processes cannot be observed.
-    pub fn of(keeper: &Keeper) -> Option<Self> {
-        let (root, folders) = (keeper.server_root()?, keeper.server_folders());
-        Some(Self {
-            keeper: root,
-            folders,
-            cpu: CpuGauge::of(Some(root)),
-            next_walk: Instant::now(),
-            last: Holdings::default(),
-        })
+    pub fn of(server: &ServerProcesses) -> Self {
+        let cpu = CpuGauge::of(Some(server.clone()));
+        Self { server: server.clone(), cpu, next_walk: Instant::now(), last: Holdings::default() }
     }
 
     pub fn collector(&self) -> Option<Collector> {
-        match Runtime::of_process(runtime::serving(&tree::descendants(self.keeper))?) {
+        match Runtime::of_process(runtime::serving(&self.server.list())?) {
             Runtime::Node => Some(Collector::Node),
             Runtime::Jvm => Some(Collector::Jvm),
             _ => None,
@@ -66,21 +58,24 @@ impl Gauge {
     }
 
     pub fn limits(&mut self) -> Limits {
-        let (now, serving) = (self.read(), runtime::serving(&tree::descendants(self.keeper)));
+        let (now, serving) = (self.read(), runtime::serving(&self.server.list()));
         let limits = serving.and_then(|pid| procfs::parsed::<ProcessLimits>(pid, "limits"));
         let soft = |limit: Limit| if let LimitValue::Value(value) = limit.soft_limit { Some(value) } else { None };
         Limits {
             memory_bytes: available_memory().map(|free| free + now.memory_bytes),
             descriptors: limits.as_ref().and_then(|limits| soft(limits.max_open_files)),
             threads: limits.as_ref().and_then(|limits| soft(limits.max_processes)),
-            disk_bytes: free_bytes(&self.folders[0]).map(|free| free + now.disk_bytes),
+            disk_bytes: self.server.folders().and_then(|folders| Some(free_bytes(&folders[0])? + now.disk_bytes?)),
         }
     }
 
     pub fn read(&mut self) -> Holdings {
-        let (processes, began) = (tree::descendants(self.keeper), Instant::now());
-        if began >= self.next_walk {
-            (self.last.disk_bytes, self.last.files) = disk_use(self.folders.to_vec());
+        let (processes, began) = (self.server.list(), Instant::now());
+        if began >= self.next_walk
+            && let Some(folders) = self.server.folders()
+        {
+            let (bytes, files) = disk_use(folders.to_vec());
+            (self.last.disk_bytes, self.last.files) = (Some(bytes), files);
             self.next_walk = began + began.elapsed() * REST_AFTER_A_WALK;
         }
         let memory: Vec<Resident> = processes.iter().copied().filter_map(Resident::of).collect();
@@ -97,17 +92,16 @@ impl Gauge {
     }
 }
 
-/// The memory of all under a keeper, resident or swapped out, without files and shared segments.
-pub(crate) struct MemoryGauge(Pid);
+/// A server's memory, resident or swapped out, without files and shared segments.
+pub(crate) struct MemoryGauge(ServerProcesses);
 
 impl MemoryGauge {
-    /// `None` for a server whose processes cannot be observed.
-    pub fn of(keeper: &Keeper) -> Option<Self> {
-        keeper.server_root().map(Self)
+    pub fn of(server: &ServerProcesses) -> Self {
+        Self(server.clone())
     }
 
     pub fn read(&self) -> u64 {
-        tree::descendants(self.0).into_iter().filter_map(Resident::of).map(Resident::private).sum()
+        self.0.list().into_iter().filter_map(Resident::of).map(Resident::private).sum()
     }
 }
 

@@ -1,8 +1,9 @@
 //! A server's peak memory, with each page counted once however many of its processes share it.
 
+use crate::process::ServerProcesses;
 use crate::process::procfs::{self, Resident};
-use crate::process::tree;
 use nix::unistd::Pid;
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 /// Samples are spaced this many times their own cost apart, which holds them to 0.2% of a core.
@@ -12,7 +13,9 @@ const REST_PER_GIB: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(in crate::process) struct Memory {
-    keeper: Pid,
+    server: ServerProcesses,
+    /// Each process's peak at the start, for a server whose life before that is no part of the trial.
+    earlier_peaks: HashMap<Pid, u64>,
     peak: u64,
     /// The processes' anonymous memory, summed, at the last count or at the start.
     anonymous: u64,
@@ -26,9 +29,12 @@ pub(in crate::process) struct Peak {
 }
 
 impl Memory {
-    pub fn new(keeper: Pid) -> Self {
-        let now = Instant::now();
-        let mut memory = Self { keeper, peak: 0, anonymous: 0, counted_at: now, next_sample: now };
+    pub fn new(server: ServerProcesses) -> Self {
+        let (now, mut earlier_peaks) = (Instant::now(), HashMap::new());
+        if !server.is_spawned() {
+            earlier_peaks.extend(server.list().into_iter().filter_map(|pid| Some((pid, Resident::of(pid)?.peak))));
+        }
+        let mut memory = Self { server, earlier_peaks, peak: 0, anonymous: 0, counted_at: now, next_sample: now };
         memory.anonymous = memory.read_totals(now, 1).iter().map(|(_, resident)| resident.anonymous).sum();
         memory
     }
@@ -62,8 +68,13 @@ impl Memory {
     /// Reads the totals that the kernel keeps anyway. The server's peak is at least that of any one process.
     fn read_totals(&mut self, now: Instant, sharers: u32) -> Vec<(Pid, Resident)> {
         let cpu_before = procfs::own_thread_cpu();
-        let processes: Vec<_> =
-            tree::descendants(self.keeper).into_iter().filter_map(|pid| Some((pid, Resident::of(pid)?))).collect();
+        let mut processes: Vec<_> =
+            self.server.list().into_iter().filter_map(|pid| Some((pid, Resident::of(pid)?))).collect();
+        for (pid, resident) in &mut processes {
+            if self.earlier_peaks.get(pid).is_some_and(|earlier| resident.peak <= *earlier) {
+                resident.peak = resident.total;
+            }
+        }
         self.peak = processes.iter().map(|(_, resident)| resident.peak).fold(self.peak, u64::max);
         self.next_sample = now + procfs::own_thread_cpu().saturating_sub(cpu_before) * SPACING * sharers;
         processes

@@ -5,9 +5,9 @@ use super::memory::Memory;
 use super::quota::Quota;
 use super::task_clock::TaskClock;
 use crate::process::procfs::{self, Resident, Thread, ThreadTimes};
-use crate::process::tree::{self, Identity};
-use crate::process::{Keeper, allowed_cores};
-use crate::record::{Generator, HostUsage, ProcessUsage, ServerUsage};
+use crate::process::tree::Identity;
+use crate::process::{ServerProcesses, allowed_cores};
+use crate::record::{Generator, HostUsage, NotObserved, ProcessUsage, ServerUsage};
 use nix::sys::signal::Signal;
 use nix::time::ClockId;
 use nix::unistd::Pid;
@@ -22,7 +22,7 @@ const MAX_PROCESSES: usize = 32;
 /// What a window used. The unobserved is `None`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Usage {
-    /// In the order of the keepers.
+    /// In the order in which they were given.
     pub servers: Vec<ServerUsage>,
     pub host: Option<HostUsage>,
     /// Only its CPU, run queue and memory are filled in.
@@ -39,13 +39,13 @@ pub(crate) struct ResourceMonitor {
 }
 
 impl ResourceMonitor {
-    pub fn start(keepers: &[&Keeper], load_threads: &[i32]) -> Self {
+    pub fn start(servers: &[Option<&ServerProcesses>], load_threads: &[i32]) -> Self {
         let load_threads: Vec<_> =
             load_threads.iter().map(|id| Thread { process: Pid::this(), id: Pid::from_raw(*id) }).collect();
         let own = OwnSample::take(&load_threads);
         // Every server's totals come before anyone's threads, which take longer to read.
-        let totals: Vec<_> = keepers.iter().map(|keeper| TreeSample::take(keeper.server_root()?)).collect();
-        let servers = totals.into_iter().zip(keepers).map(|(tree, keeper)| Some(MonitoredServer::new(tree?, keeper)));
+        let totals: Vec<_> = servers.iter().map(|server| TreeSample::take((*server)?)).collect();
+        let servers = totals.into_iter().map(|tree| tree.map(MonitoredServer::new));
         Self { load_threads, own, servers: servers.collect() }
     }
 
@@ -60,12 +60,16 @@ impl ResourceMonitor {
 
     pub fn finish(self) -> Usage {
         let own = OwnSample::take(&self.load_threads);
-        let totals: Vec<_> = self.servers.iter().map(|server| TreeSample::take(server.as_ref()?.tree.keeper)).collect();
+        let totals: Vec<_> =
+            self.servers.iter().map(|server| TreeSample::take(&server.as_ref()?.tree.server)).collect();
         let usage = |(server, end): (&Option<MonitoredServer>, Option<TreeSample>)| Some(server.as_ref()?.usage(&end?));
         let mut servers: Vec<_> = self.servers.iter().zip(totals).map(usage).map(Option::unwrap_or_default).collect();
         // Counting pages takes longest, so it comes after every server's clocks.
         for (usage, server) in servers.iter_mut().zip(self.servers) {
-            if let Some(peak) = server.and_then(|server| server.memory.finish()) {
+            let Some(server) = server else { continue };
+            if server.tree.server.has_lost_a_root() {
+                *usage = ServerUsage { not_observed: Some(NotObserved::Replaced), ..ServerUsage::default() };
+            } else if let Some(peak) = server.memory.finish() {
                 (usage.peak_rss_bytes, usage.shared_pages_count_once) =
                     (Some(peak.bytes), peak.shared_pages_count_once);
             }
@@ -122,9 +126,9 @@ pub(super) fn own_cpu_seconds() -> Option<f64> {
     clock_seconds(ClockId::CLOCK_PROCESS_CPUTIME_ID)
 }
 
-/// Of all that has run under a keeper.
-pub(super) fn tree_cpu_seconds(keeper: Pid) -> Option<f64> {
-    TreeSample::take(keeper).map(|tree| tree.own_cpu.values().sum::<f64>() + procfs::seconds(tree.reaped_ticks))
+/// Of all that has run as a part of the server.
+pub(super) fn tree_cpu_seconds(server: &ServerProcesses) -> Option<f64> {
+    TreeSample::take(server).map(|tree| tree.own_cpu.values().sum::<f64>() + procfs::seconds(tree.reaped_ticks))
 }
 
 /// The counters of the generator and of the machine.
@@ -166,10 +170,10 @@ impl OwnSample {
     }
 }
 
-/// The counters of everything under one keeper.
+/// The counters of all of a server's processes.
 #[derive(Debug)]
 struct TreeSample {
-    keeper: Pid,
+    server: ServerProcesses,
     /// Of each process that is alive or not yet reaped.
     own_cpu: HashMap<Identity, f64>,
     /// Of those that ended, which the kernel adds to whoever reaped them.
@@ -180,18 +184,21 @@ struct TreeSample {
 }
 
 impl TreeSample {
-    fn take(keeper: Pid) -> Option<Self> {
+    fn take(server: &ServerProcesses) -> Option<Self> {
         // A process reaped in the middle of a reading is counted by nobody, so such a reading is taken again.
-        let whole = (0..2).filter_map(|_| Self::attempt(keeper)).find(|(_, whole)| *whole);
-        whole.or_else(|| Self::attempt(keeper)).map(|(reading, _)| reading)
+        let whole = (0..2).filter_map(|_| Self::attempt(server)).find(|(_, whole)| *whole);
+        whole.or_else(|| Self::attempt(server)).map(|(reading, _)| reading)
     }
 
-    fn attempt(keeper: Pid) -> Option<(Self, bool)> {
+    fn attempt(server: &ServerProcesses) -> Option<(Self, bool)> {
         let machine_forks = procfs::kernel_stats().map(|stats| stats.processes);
-        let processes = tree::descendants(keeper);
+        let (keeper, processes) = (server.keeper(), server.list());
         let mut some_ignore_sigchld = false;
         let ticks_of_children = |stat: &Stat| (stat.cutime + stat.cstime) as u64;
-        let mut reaped_ticks = ticks_of_children(&procfs::stat(keeper).filter(|stat| stat.state != 'Z')?);
+        let mut reaped_ticks = match keeper {
+            Some(keeper) => ticks_of_children(&procfs::stat(keeper).filter(|stat| stat.state != 'Z')?),
+            None => 0,
+        };
         let mut own_cpu = HashMap::new();
         for &pid in &processes {
             if let Some((stat, cpu)) = procfs::stat(pid).zip(process_cpu(pid)) {
@@ -202,9 +209,10 @@ impl TreeSample {
             }
         }
         let written = |pid: &Pid| procfs::written_bytes(*pid).or_else(|| procfs::has_ended(*pid).then_some(0));
-        let written_bytes = [keeper].iter().chain(&processes).map(written).sum();
+        let written_bytes = keeper.iter().chain(&processes).map(written).sum();
         let whole = own_cpu.len() == processes.len();
-        Some((Self { keeper, own_cpu, reaped_ticks, written_bytes, some_ignore_sigchld, machine_forks }, whole))
+        let server = server.clone();
+        Some((Self { server, own_cpu, reaped_ticks, written_bytes, some_ignore_sigchld, machine_forks }, whole))
     }
 
     fn processes(&self) -> impl Iterator<Item = Pid> {
@@ -264,11 +272,11 @@ struct MonitoredServer {
     quota: Option<Quota>,
     /// Only for a server that needs it, since it adds to the cost of each context switch.
     task_clock: Option<TaskClock>,
-    cores: u32,
+    cores: Option<u32>,
 }
 
 impl MonitoredServer {
-    fn new(tree: TreeSample, keeper: &Keeper) -> Self {
+    fn new(tree: TreeSample) -> Self {
         let mut busiest_first = tree.threads();
         let task_clock = tree.some_ignore_sigchld.then(|| TaskClock::start(&busiest_first)).flatten();
         let threads = read_threads(&busiest_first);
@@ -278,11 +286,11 @@ impl MonitoredServer {
         Self {
             threads,
             task_clock,
-            disk_wait: DiskWait::new(tree.keeper, busiest_first),
-            memory: Memory::new(tree.keeper),
+            disk_wait: DiskWait::new(tree.server.clone(), busiest_first),
+            memory: Memory::new(tree.server.clone()),
             quota: Quota::of(tree.processes()),
+            cores: tree.server.cores(),
             tree,
-            cores: keeper.cores() as u32,
         }
     }
 
@@ -314,7 +322,7 @@ impl MonitoredServer {
             disk_write_bytes: written.map(|(end, start)| u64::try_from(end - start).unwrap_or(0)),
             quota,
             processes: end.busiest_processes_since(&self.tree),
-            cores: Some(self.cores),
+            cores: self.cores,
             ..ServerUsage::default()
         }
     }

@@ -17,7 +17,7 @@ const STUCK_IN_VFORK: &str = "import os; held = b'a' * (40 << 20); os.mkfifo('pi
 fn monitor(sandbox: &Sandbox, before: &str, work: &str) -> Usage {
     let script = format!(r#"{FIXTURE} {before}; print "ready"; phase "go"; {work}; mkdir "done"; sleep 600"#);
     sandbox.serve(&sandbox.perl(&script), term(FOREVER));
-    let mut monitor = ResourceMonitor::start(&[&sandbox.keeper], &[thread_id()]);
+    let mut monitor = ResourceMonitor::start(&[sandbox.keeper.server_processes().as_ref()], &[thread_id()]);
     sandbox.keeper.write_file(Path::new("go"), b"").unwrap();
     eventually("the work is done", || {
         monitor.sample();
@@ -80,7 +80,10 @@ fn a_child_inside_vfork_adds_no_memory() {
         .unwrap();
     let keeper = sandbox.keeper.observable_root().unwrap();
     eventually("it has a child", || (tree::descendants(keeper).len() == 2).then_some(()));
-    assert!((40 << 20..70 << 20).contains(&memory::Memory::new(keeper).finish().unwrap().bytes));
+    assert!(
+        (40 << 20..70 << 20)
+            .contains(&memory::Memory::new(sandbox.keeper.server_processes().unwrap()).finish().unwrap().bytes)
+    );
 }
 
 #[test]
@@ -92,7 +95,7 @@ fn a_peak_that_has_passed_is_kept() {
     let script = r#"print "ready"; phase "go"; $size = 20 << 20;
         for (1, 2) { unless (fork) { $a = "a"; $a x= $size; mkdir $_; phase "end"; exit } } wait; wait; mkdir "done"; sleep 600"#;
     sandbox.serve(&sandbox.perl(&format!("{FIXTURE} {script}")), term(FOREVER));
-    let mut memory = memory::Memory::new(sandbox.keeper.observable_root().unwrap());
+    let mut memory = memory::Memory::new(sandbox.keeper.server_processes().unwrap());
     let step = |signal: &str, awaited: &[&str]| {
         sandbox.keeper.write_file(Path::new(signal), b"").unwrap();
         eventually(signal, || awaited.iter().all(|name| sandbox.keeper.dir().join(name).exists()).then_some(()));
@@ -144,7 +147,7 @@ fn a_thread_in_uninterruptible_sleep_waits_for_the_disk_unless_it_is_in_vfork() 
         eventually("it settles", || {
             ((state == 'T' || has_forked()) && procfs::stat(server)?.state == state).then_some(())
         });
-        let mut wait = disk_wait::DiskWait::new(sandbox.keeper.observable_root().unwrap(), procfs::threads(server));
+        let mut wait = disk_wait::DiskWait::new(sandbox.keeper.server_processes().unwrap(), procfs::threads(server));
         let hours = |count: u32| Instant::now() + Duration::from_secs(3600) * count;
         let first = hours(1);
         for _ in 0..10 {

@@ -110,7 +110,7 @@ fn a_detached_server_is_alive_unobserved_and_stopped_only_by_its_command() {
     });
     assert_eq!(sandbox.keeper.exited().unwrap(), None);
     assert_eq!(sandbox.keeper.listener(free_port(&[]).unwrap()), Listener::Unknown);
-    assert_eq!(ResourceMonitor::start(&[&sandbox.keeper], &[]).finish().servers, [Default::default()]);
+    assert_eq!(sandbox.keeper.server_processes(), None);
     assert!(sandbox.keeper.kill_server().is_err());
     sandbox.keeper.stop_server().unwrap();
     sandbox.keeper.stop_server().unwrap();

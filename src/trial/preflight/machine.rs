@@ -52,7 +52,7 @@ impl TrialRunner {
             servers.extend(server.map(|position| (position, program)));
         }
         for at in (0..self.addresses.len()).filter(|&at| choice::is_profiled(&self.resolved, at)) {
-            choice::require(&self.resolved, at, servers.get(&at).map(PathBuf::as_path))?;
+            choice::require(&layout, at, servers.get(&at).map(PathBuf::as_path))?;
         }
         servers.sort_keys();
         Ok(servers.into_values().collect())

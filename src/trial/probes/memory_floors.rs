@@ -25,7 +25,8 @@ impl MemoryFloors {
 
 impl Probe for MemoryFloors {
     fn window_opens(&mut self, deployment: &Deployment<'_>, _: &[i32]) {
-        let gauges: Option<Vec<MemoryGauge>> = deployment.keepers.iter().map(MemoryGauge::of).collect();
+        let gauges: Option<Vec<MemoryGauge>> =
+            deployment.observed.iter().map(|observed| observed.as_ref().ok().map(MemoryGauge::of)).collect();
         self.watched = gauges.map(|gauges| (Instant::now(), gauges));
     }
 

@@ -3,7 +3,7 @@
 use super::probe::Probe;
 use crate::Result;
 use crate::process::{ResourceMonitor, Usage};
-use crate::record::{Generator, Trial};
+use crate::record::{Generator, NotObserved, ServerUsage, Trial};
 use crate::trial::servers::deployment::Deployment;
 
 #[derive(Default)]
@@ -14,7 +14,8 @@ pub(super) struct ResourceProbe {
 
 impl Probe for ResourceProbe {
     fn window_opens(&mut self, deployment: &Deployment<'_>, load_threads: &[i32]) {
-        self.monitor = Some(ResourceMonitor::start(&Vec::from_iter(&deployment.keepers), load_threads));
+        let servers: Vec<_> = deployment.observed.iter().map(|observed| observed.as_ref().ok()).collect();
+        self.monitor = Some(ResourceMonitor::start(&servers, load_threads));
     }
 
     fn sample(&mut self) {
@@ -29,6 +30,13 @@ impl Probe for ResourceProbe {
 
     fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
         let Usage { mut servers, host, mut generator, load_threads_cpu_seconds } = std::mem::take(&mut self.usage);
+        for (position, usage) in servers.iter_mut().enumerate() {
+            if let Err(why) = &deployment.observed[position] {
+                usage.not_observed = Some(why.clone());
+            } else if deployment.has_other_owner(position)? {
+                *usage = ServerUsage { not_observed: Some(NotObserved::Replaced), ..ServerUsage::default() };
+            }
+        }
         let services = deployment.resolved.target.services().iter().map(|service| service.name.clone());
         trial.server = servers.pop().unwrap_or_default();
         trial.services = services.zip(servers).collect();

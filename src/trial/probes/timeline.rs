@@ -37,8 +37,8 @@ impl Probe for TimelineProbe {
     fn window_opens(&mut self, deployment: &Deployment<'_>, _: &[i32]) {
         let target = &deployment.resolved.target;
         self.opened = Some((Instant::now(), CpuGauge::of_generator()));
-        for (position, keeper) in deployment.keepers.iter().enumerate().rev() {
-            let Some(mut gauge) = Gauge::of(keeper) else { continue };
+        for position in (0..deployment.observed.len()).rev() {
+            let Some(mut gauge) = deployment.processes(position).map(Gauge::of) else { continue };
             let service = target.services().get(position).map(|service| service.name.clone());
             let timeline =
                 ServerTimeline { service, collector: gauge.collector(), limits: gauge.limits(), steps: Vec::new() };

@@ -4,7 +4,8 @@ use super::go_symbols::is_stripped_go;
 use crate::plan::Resolved;
 use crate::process::runtime::{self, Runtime};
 use crate::process::{self, Command};
-use crate::record::Profiler;
+use crate::record::{NotObserved, Profiler};
+use crate::trial::layout::Layout;
 use crate::{Error, Result};
 use std::path::{Path, PathBuf};
 
@@ -56,22 +57,54 @@ pub(super) fn program(profiler: Profiler) -> Result<Option<PathBuf>, String> {
 }
 
 /// Refuses a profile that is bound to fail. `program` starts the server, if it is known yet.
-pub fn require(resolved: &Resolved, position: usize, server_program: Option<&Path>) -> Result<()> {
-    let server = &resolved.target.servers[position];
-    let profiler = chosen(resolved, position, server_program.and_then(Runtime::of_program));
+pub fn require(layout: &Layout<'_>, position: usize, server_program: Option<&Path>) -> Result<()> {
+    let (resolved, server) = (layout.resolved, layout.server(position));
+    // A host's name has not been looked up yet, so its owner shows only in the trial.
+    let is_located = server.socket.is_some() || layout.addresses[position].host.parse::<std::net::IpAddr>().is_ok();
+    let owner = if is_located { layout.owner(position)? } else { None };
+    let is_child = server.is_spawned() && !server.is_detached();
+    let known_runtime = match &owner {
+        Some(Ok(processes)) => runtime::serving(&processes.list()).map(Runtime::of_process),
+        _ if is_child => server_program.and_then(Runtime::of_program),
+        _ => None,
+    };
+    let profiler = chosen(resolved, position, known_runtime);
     let refuse =
         |problem: String| Error::Refused(format!("--profile: `{}` cannot be profiled: {problem}", server.name));
     if profiler == Profiler::Command && server.profile_command.is_none() {
         return Err(refuse("it has no profile = { run = [...] } in the plan".into()));
     }
-    if profiler != Profiler::Command && (!server.is_spawned() || server.is_detached()) {
-        return Err(refuse(NOT_OURS.into()));
+    if profiler != Profiler::Command {
+        if let Some(Err(why)) = &owner {
+            return Err(refuse(lacks_processes(why)));
+        }
+        if server.is_detached() && server.pid.is_none() {
+            return Err(refuse(lacks_processes(&NotObserved::Detached)));
+        }
+    }
+    if !is_child {
+        require_harmless(profiler).map_err(refuse)?;
     }
     program(profiler).map(drop).map_err(|problem| refuse(format!("{problem}. --profile=NAME chooses another profiler")))
 }
 
-pub(super) const NOT_OURS: &str = "its process does not run under Kneepoint; start it with a `command`, or give it \
-                                   profile = { run = [...] } with a command that prints folded stacks";
+const OWN_PROFILER: &str = "profile = { run = [...] } with a command that prints folded stacks";
+
+pub(super) fn lacks_processes(why: &NotObserved) -> String {
+    format!("its processes are not observed, because {}. {} Or give it {OWN_PROFILER}", why.reason(), why.remedy())
+}
+
+/// For a server that is no child of Kneepoint's. Attaching to Node or to a JVM takes a signal.
+pub(super) fn require_harmless(profiler: Profiler) -> Result<(), String> {
+    if matches!(profiler, Profiler::V8 | Profiler::AsyncProfiler) {
+        return Err(format!(
+            "{} can profile a server only if Kneepoint starts it as its own child; give it a `command`, use \
+             --profile=perf, or give it {OWN_PROFILER}",
+            profiler.name()
+        ));
+    }
+    Ok(())
+}
 
 /// What will make a profile say less than it could.
 pub fn advice(resolved: &Resolved, position: usize, server_program: &Path) -> Option<String> {

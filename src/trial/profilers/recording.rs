@@ -1,13 +1,13 @@
 //! One server under one profiler for one window. The profiler runs under a keeper of its own, so it is never counted
 //! as the server's work, and never outlives the trial.
 
-use super::choice::{self, NOT_OURS};
+use super::choice;
 use super::formats::{StackReader, without_processes};
 use super::go_symbols::is_stripped_go;
 use super::py_spy_log::Missed;
 use crate::error::Context as _;
 use crate::process::runtime::{self, Runtime};
-use crate::process::{Command, Keeper, Stop};
+use crate::process::{Command, Keeper, ServerProcesses, Stop};
 use crate::record::{Capture, ProfileMode, Profiler, Stacks, Trial};
 use crate::trial::servers::deployment::Deployment;
 use crate::{Error, Result, humanize};
@@ -58,7 +58,7 @@ impl Recording {
         let (server, resolved) = (deployment.layout.server(position), deployment.resolved);
         let files = Keeper::start(deployment.directory, server.user.as_deref(), None)?;
         let profiler = choice::chosen(resolved, position, None);
-        if matches!(profiler, Profiler::Auto | Profiler::V8) {
+        if matches!(profiler, Profiler::Auto | Profiler::V8) && !server.is_detached() {
             files.write_file(NODE_HOOK.0.as_ref(), NODE_HOOK.1.as_bytes())?;
             let hook = serde_json::Value::from(files.dir().join(NODE_HOOK.0).display().to_string());
             deployment.added_options.push((position, "NODE_OPTIONS", format!("--require {hook}")));
@@ -85,7 +85,7 @@ impl Recording {
 
     pub fn start(&mut self, deployment: &Deployment<'_>, window: Duration) {
         self.attempt(|own| {
-            let processes = deployment.keepers[own.position].processes();
+            let processes = deployment.processes(own.position).map(ServerProcesses::list).unwrap_or_default();
             let runtime = runtime::serving(&processes).map(Runtime::of_process);
             let profiler = choice::chosen(deployment.resolved, own.position, runtime);
             let has_wall_clock = !matches!(profiler, Profiler::Perf | Profiler::Command);
@@ -141,13 +141,18 @@ impl Recording {
         let all = processes.iter().map(Pid::to_string).collect::<Vec<_>>().join(",");
         let (rate, is_wall) = (self.rate().to_string(), self.capture.mode == ProfileMode::Wall);
         let running_on = |runtime| processes.iter().copied().filter(move |&pid| Runtime::of_process(pid) == runtime);
+        let is_child = deployment.processes(self.position).is_some_and(ServerProcesses::is_spawned);
         let output = |pid: Pid| self.file(&format!("{pid}.folded"));
         let py_spy = |pid: Pid| {
             let mut own = words(["record", "--subprocesses", "--nolineno", "--format", "raw", "--rate", &rate]);
             own.extend(words(["--output", &output(pid), "--pid", &pid.to_string(), "--full-filenames"]));
             // py-spy takes a thread that waits for a core, or that its own pause woke, for one that runs. So it follows
             // the interpreter's lock, and pauses nothing.
-            own.extend(if is_wall { words(["--idle"]) } else { words(["--gil", "--nonblocking"]) });
+            own.push(if is_wall { "--idle" } else { "--gil" }.into());
+            // Nor is a server paused that is somebody else's.
+            if !is_wall || !is_child {
+                own.push("--nonblocking".into());
+            }
             Ok(printing_to(self.file(&format!("{pid}.log")).as_ref(), self.tool(own)?))
         };
         let async_profiler = |pid: Pid| {
@@ -157,7 +162,11 @@ impl Recording {
             self.tool([own, vec![pid.to_string()]].concat())
         };
         if processes.is_empty() && self.capture.profiler != Profiler::Command {
-            return Err(Error::Failed(NOT_OURS.into()));
+            let why = deployment.observed[self.position].as_ref().err();
+            return Err(Error::Failed(why.map_or("it has ended".into(), choice::lacks_processes)));
+        }
+        if !is_child {
+            choice::require_harmless(self.capture.profiler).map_err(Error::Failed)?;
         }
         let commands: Vec<Command> = match self.capture.profiler {
             Profiler::Command => {

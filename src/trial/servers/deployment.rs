@@ -1,6 +1,7 @@
 //! One trial's servers, each under a keeper of its own: set up and started in order, stopped in reverse.
 
 use super::abort::AbortCheck;
+use super::observed::Observed;
 use super::ports::{require_free, require_free_socket};
 use crate::driver::DriverContext;
 use crate::error::Context as _;
@@ -31,6 +32,8 @@ pub(crate) struct Deployment<'a> {
     pub driver_context: DriverContext,
     /// In the order of the target's servers.
     pub keepers: Vec<Keeper>,
+    /// In the same order, once they are booted.
+    pub observed: Vec<Observed>,
     /// Those of the servers that have been set up.
     pub peers: Vec<Option<Arc<Peer>>>,
     /// How many of the servers have been ready.
@@ -83,6 +86,7 @@ impl<'a> Deployment<'a> {
             identity: TrialIdentity { seed, token: trial_token() },
             driver_context: DriverContext { custom: runner.custom.clone(), trace: None },
             keepers,
+            observed: Vec::new(),
             peers: vec![None; resolved.target.servers.len()],
             ready: 0,
             keeps_connections: false.into(),
@@ -113,6 +117,7 @@ impl<'a> Deployment<'a> {
             self.start(position)?;
             self.seed(position, false)?;
         }
+        self.find_processes()?;
         Scenario::compile(&self.layout, |position| self.peer(position)).map(Arc::new)
     }
 

@@ -4,6 +4,7 @@ pub(super) mod abort;
 mod build;
 mod databases;
 pub(super) mod deployment;
+pub(super) mod observed;
 mod once_steps;
 pub(super) mod ports;
 mod ready;

@@ -41,7 +41,10 @@ impl Criteria {
         if self.metric.is_none() {
             // A fixed rate fixes the throughput, so the median stands in for it.
             metrics.push(if config.is_open_loop() { Metric::P50 } else { Metric::P99 });
-            metrics.extend([Metric::Cpu, Metric::Memory]);
+            // Those of a server that already runs depend on its past, and on whoever else uses it.
+            if config.fresh_server {
+                metrics.extend([Metric::Cpu, Metric::Memory]);
+            }
         }
         metrics
     }

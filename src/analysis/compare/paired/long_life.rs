@@ -49,8 +49,9 @@ impl LongLives {
 }
 
 impl Criteria {
-    fn metrics_of_long_lives(self) -> Vec<Metric> {
+    fn metrics_of_long_lives(self, is_fresh: bool) -> Vec<Metric> {
         match self.metric {
+            None if !is_fresh => vec![Metric::P99, Metric::P50],
             None => vec![Metric::P99, Metric::P50, Metric::Cpu, Metric::Memory, Metric::MemoryGrowth],
             // The rate is fixed, so lost throughput shows as latency.
             Some(Metric::Throughput) => vec![Metric::P99, Metric::P50],
@@ -84,7 +85,7 @@ impl PairedPoint<'_> {
     /// Whether the short pairs leave open that a regression is a leak.
     pub fn may_leak(&self, criteria: Criteria) -> bool {
         let least = self.loss(Figure::whole(Metric::Memory)).and_then(|loss| loss.interval(0.9));
-        criteria.metrics_of_long_lives().contains(&Metric::MemoryGrowth)
+        criteria.metrics_of_long_lives(self.context.config.fresh_server).contains(&Metric::MemoryGrowth)
             && least.is_some_and(|[least, _]| least >= MORE_MEMORY)
     }
 
@@ -146,7 +147,8 @@ impl PairedPoint<'_> {
     }
 
     pub fn judge_long_lives(&self, criteria: Criteria) -> LongLives {
-        let (config, metrics) = (self.context.config, criteria.metrics_of_long_lives());
+        let config = self.context.config;
+        let metrics = criteria.metrics_of_long_lives(config.fresh_server);
         let watched = config.workloads.keys().filter(|workload| config.gets_long_life(workload)).count();
         let confidence = for_long_lives(watched * metrics.len());
         let changes: Vec<Change> =

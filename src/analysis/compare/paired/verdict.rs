@@ -130,7 +130,7 @@ impl PairedPoint<'_> {
     fn look(&self, criteria: Criteria, look: Look, points: usize) -> Judged {
         let mut metrics = criteria.metrics(self.context.config);
         let main = metrics[0];
-        // The CPU and memory of a server that Kneepoint did not start are unknown, and decide nothing.
+        // The CPU and memory of a server that is not observed are unknown, and decide nothing.
         metrics.retain(|&metric| metric == main || !self.losses(Figure::whole(metric)).is_empty());
         let confidence = Confidence {
             of_the_point: look.confidence(points),

@@ -49,7 +49,7 @@ impl Resource {
             Self::Memory => Some(holdings.memory_bytes),
             Self::Descriptors => holdings.descriptors,
             Self::Threads => Some(holdings.threads),
-            Self::Disk => Some(holdings.disk_bytes),
+            Self::Disk => holdings.disk_bytes,
             Self::Latency | Self::Errors => None,
         }
     }

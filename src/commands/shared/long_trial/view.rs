@@ -53,7 +53,7 @@ pub fn rows(timeline: &Timeline, verdict: &str) -> Rows {
             ("memory_bytes", plain(held.map(|held| held.memory_bytes))),
             ("descriptors", plain(held.and_then(|held| held.descriptors))),
             ("threads", plain(held.map(|held| held.threads))),
-            ("disk_bytes", plain(held.map(|held| held.disk_bytes))),
+            ("disk_bytes", plain(held.and_then(|held| held.disk_bytes))),
             ("verdict", verdict.into()),
         ]
     };
