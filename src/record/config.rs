@@ -26,7 +26,6 @@ pub struct Config {
     #[serde(default)]
     pub pairing: Pairing,
     /// Why that is `trials` although another way was wanted.
-    #[serde(default)]
     pub apart: Option<String>,
     /// Each workload's operations and their weights.
     pub workloads: IndexMap<String, IndexMap<String, u32>>,
@@ -42,7 +41,7 @@ pub struct Config {
     #[serde(default)]
     pub warmup_auto: bool,
     /// If Kneepoint chose the warm-up, how long it may make it for a server that is still getting faster.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub longest_warmup_ms: Option<f64>,
     /// Rest after each trial.
     pub pause_ms: f64,
@@ -71,7 +70,6 @@ pub struct Config {
     /// Crash checks were asked for.
     pub crash_check: bool,
     /// The profiler that was asked for, if profiles were.
-    #[serde(default)]
     pub profile: Option<Profiler>,
     /// The most load threads a trial uses.
     pub threads: u32,
@@ -90,7 +88,6 @@ pub struct Config {
     /// The plan file, if there was one.
     pub plan_file: Option<String>,
     /// Its path from the root of its repository, which is the same in every checkout.
-    #[serde(default)]
     pub plan_in_repository: Option<String>,
     /// The definitions of the target and its services, placeholders unfilled.
     pub targets: serde_json::Value,
@@ -304,7 +301,7 @@ pub struct OperationConfig {
     /// The user set the objective, so breaking it triggers the stop rule.
     pub objective_set: bool,
     /// The pauses of a user who makes it. They are no part of its latency.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub think: Option<ThinkTime>,
 }
 

@@ -92,7 +92,7 @@ pub struct ServerUsage {
     /// The CPU time of its busiest thread.
     pub busiest_thread_cpu_seconds: Option<f64>,
     /// The CPU time of the threads in which a JVM compiles; `None` for any other runtime.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub compiler_cpu_seconds: Option<f64>,
     /// Time its threads were ready to run and had no core, summed.
     pub run_queue_seconds: Option<f64>,
@@ -108,7 +108,6 @@ pub struct ServerUsage {
     /// Cores it was allowed to run on.
     pub cores: Option<u32>,
     /// The tightest CPU quota of its cgroups, if there is one.
-    #[serde(default)]
     pub quota: Option<CpuQuota>,
     /// Up to 32 of the processes that it had at the window's end, the busiest first.
     #[serde(default)]

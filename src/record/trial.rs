@@ -25,19 +25,15 @@ pub struct Trial {
     #[serde(default)]
     pub pairing: Pairing,
     /// Why the pair's two servers were not up together, as they were meant to be.
-    #[serde(default)]
     pub apart: Option<String>,
     /// Under `slices`, how many its warm-up and window were cut into.
-    #[serde(default)]
     pub slices: Option<u32>,
     /// The variant that ran the other trial of its pair.
     #[serde(skip)]
     pub(crate) partner: Option<usize>,
     /// The warm-up that it was given; under `warmup = "auto"`, the bound.
-    #[serde(default)]
     pub warmup_ms: Option<f64>,
     /// Its warm-up, window and pause as they were booked.
-    #[serde(default)]
     pub scheduled_ms: Option<f64>,
     /// The length of the measured window.
     pub window_ms: f64,
@@ -65,13 +61,11 @@ pub struct Trial {
     #[serde(default)]
     pub renewals: u64,
     /// The logins before its load, if the target has `worker_setup`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub logins: Option<Logins>,
     /// Workers that used a connection: in an open loop, the size that the pool grew to.
-    #[serde(default)]
     pub connections: Option<u32>,
     /// Under `warmup = "auto"`, how the warm-up ended.
-    #[serde(default)]
     pub auto_warmup: Option<AutoWarmup>,
     /// How long the last operation ran past the window.
     pub drain_ms: f64,
@@ -90,7 +84,6 @@ pub struct Trial {
     /// What kept the trial from measuring to its end.
     pub failure: Option<TrialFailure>,
     /// The end of what the server printed, kept when the trial had errors, findings or a death.
-    #[serde(default)]
     pub server_output: Option<String>,
     /// The generator's own cost and delay.
     pub generator: Generator,
@@ -267,7 +260,7 @@ pub struct OperationRecord {
     /// For a flow, each step's latency.
     pub steps: IndexMap<String, Histogram>,
     /// If its reply is a stream.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub stream: Option<Box<StreamRecord>>,
 }
 

@@ -35,7 +35,6 @@ pub struct Comparison {
     /// How an `ab` verdict was reached; `None` for `compare`.
     pub paired: Option<Paired>,
     /// Between two searches, the share by which their brackets have to be apart.
-    #[serde(default)]
     pub min_change: Option<f64>,
 }
 
@@ -82,7 +81,6 @@ pub struct Paired {
     /// The most short pairs that a point got.
     pub pairs: u32,
     /// How long each side was under load in a long life, if they had one.
-    #[serde(default)]
     pub long_life_ms: Option<f64>,
     /// The lowest confidence of an interval, after allowing for the number of points and of looks.
     pub confidence: f64,
@@ -92,16 +90,12 @@ pub struct Paired {
     #[serde(default)]
     pub pairing: Pairing,
     /// Why that is `trials` although another way was wanted.
-    #[serde(default)]
     pub apart: Option<String>,
     /// The time that it was allowed, if it had a budget.
-    #[serde(default)]
     pub budget_ms: Option<f64>,
     /// The time that its trials took, with the starting and stopping of servers.
-    #[serde(default)]
     pub measured_ms: Option<f64>,
     /// A loss of more than this share of the main figure is ruled out at every point.
-    #[serde(default)]
     pub ruled_out: Option<f64>,
     /// What both sides cost together.
     pub units: Units,
@@ -255,7 +249,6 @@ pub struct Change {
     /// The swept value; `None` for a figure of the whole series.
     pub value: Option<Level>,
     /// The operation of a mix; `None` for a figure of the whole workload.
-    #[serde(default)]
     pub operation: Option<String>,
     /// Which figure.
     pub metric: Metric,
@@ -271,16 +264,12 @@ pub struct Change {
     /// The ratio's interval in `ab`; between two searches, the range that their brackets allow.
     pub interval: Option<[f64; 2]>,
     /// For `memory_growth`, which has no ratio: the candidate less the base.
-    #[serde(default)]
     pub difference: Option<f64>,
     /// The interval of that difference.
-    #[serde(default)]
     pub difference_interval: Option<[f64; 2]>,
     /// In `ab`, the smallest change that counts: a share, or for `memory_growth` bytes.
-    #[serde(default)]
     pub min_change: Option<f64>,
     /// In `ab`, the confidence of the interval.
-    #[serde(default)]
     pub confidence: Option<f64>,
     /// In `compare`, how many swept values it moved; negative is worse.
     pub shift: Option<i32>,

@@ -41,7 +41,6 @@ pub struct Point {
     /// In an open loop, the generator's own lateness.
     pub lateness_ms: Option<Spread>,
     /// The most connections that any of its trials used.
-    #[serde(default)]
     pub connections: Option<u32>,
     /// Connections replaced after an announced or idle close, over its trials.
     #[serde(default)]
@@ -177,7 +176,7 @@ pub struct OperationSummary {
     /// For a flow, each step's latency, without intervals.
     pub steps: IndexMap<String, Latency>,
     /// If its reply is a stream.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub stream: Option<StreamSummary>,
 }
 
@@ -220,7 +219,6 @@ pub struct Resources {
     /// Each of its services.
     pub services: IndexMap<String, ServerResources>,
     /// The CPU time of the target and all its services for each successful operation.
-    #[serde(default)]
     pub total_cpu_ms_per_operation: Option<f64>,
     /// Cores that the generator kept busy.
     pub generator_cores: Option<f64>,
@@ -262,7 +260,6 @@ pub struct ServerResources {
     /// The share of the time in which some thread was blocked on the disk.
     pub disk_wait: Option<f64>,
     /// The CPU quota of its cgroup, if it has one.
-    #[serde(default)]
     pub quota: Option<CpuQuota>,
     /// Its busiest processes, the busiest first.
     #[serde(default)]

@@ -91,7 +91,6 @@ pub struct ProfileChange {
     /// Its time grew, and its share grew by more than sampling noise.
     pub grew: bool,
     /// If it grew, the share of the candidate's slowdown that this explains, from 0 to 1.
-    #[serde(default)]
     pub explains: Option<f64>,
     /// What its time includes.
     #[serde(default)]

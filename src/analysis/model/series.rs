@@ -22,7 +22,6 @@ pub struct Series {
     #[serde(default)]
     pub bracket: Bracket,
     /// The lowest value at which the server died, if it did.
-    #[serde(default)]
     pub died: Option<Death>,
     /// In a closed loop, the lowest value that reached 95% of the best throughput.
     pub saturation: Option<Level>,
@@ -36,10 +35,8 @@ pub struct Series {
     #[serde(default)]
     pub knee_bracket: Bracket,
     /// The value with the best throughput.
-    #[serde(default)]
     pub peak: Option<Level>,
     /// The value whose bottleneck says what ran out: the knee or upper end, else the first failure, else the highest load.
-    #[serde(default)]
     pub bottleneck_at: Option<Level>,
     /// The trials whose invariants were checked to the end.
     #[serde(default)]
@@ -47,10 +44,8 @@ pub struct Series {
     /// Where the stop rule ended the sweep.
     pub stopped: Option<Stopped>,
     /// For a sweep of rates that missed the knee, the command line that searches for the limit.
-    #[serde(default)]
     pub next_command: Option<Vec<String>>,
     /// In a search by rate, the trial that gave the first guess. It is outside the figures.
-    #[serde(default)]
     pub estimate: Option<Trial>,
     /// In a comparison with a budget, the base's trials that chose the load, warm-up and window. In a fixed list, the
     /// trials that were made again with a longer warm-up. They are outside the figures.

@@ -29,10 +29,8 @@ pub(crate) struct Trend {
     /// Empty for searches, which try other loads each time.
     pub values: Vec<Level>,
     /// What its searches had to meet.
-    #[serde(default)]
     pub searched: Option<String>,
     /// The settings in which it differs from another trend of the same target, variables and workload.
-    #[serde(default)]
     pub set_apart_by: Option<String>,
     /// Oldest first.
     pub runs: Vec<TrendRun>,
@@ -47,7 +45,6 @@ pub(crate) struct Trend {
     #[serde(default)]
     pub shifts: Vec<Shift>,
     /// Set if the newest run is far from its level, which one run cannot tell from a disturbance.
-    #[serde(default)]
     pub note: Option<String>,
 }
 

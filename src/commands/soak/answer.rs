@@ -46,7 +46,6 @@ pub(crate) struct ResourceTrend {
     pub start: Option<f64>,
     pub end: Option<f64>,
     /// Its highest figure in any step.
-    #[serde(default)]
     pub worst: Option<f64>,
     /// From the end of the run until it would reach its limit.
     pub seconds_to_limit: Option<f64>,
