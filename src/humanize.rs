@@ -101,6 +101,23 @@ pub(crate) fn assignments<'a>(vars: impl IntoIterator<Item = (&'a String, &'a St
     if all.is_empty() { "no variables".into() } else { all }
 }
 
+/// A variant's name as the JSON report spells it.
+pub(crate) fn serialised(variant: impl serde::Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
+/// The same, with spaces.
+pub(crate) fn spaced(variant: impl serde::Serialize) -> String {
+    serialised(variant).replace('_', " ")
+}
+
+pub(crate) fn capitalised(mut text: String) -> String {
+    if let Some(first) = text.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    text
+}
+
 /// A suggestion to append to a message, or nothing when no candidate is close.
 pub(crate) fn did_you_mean<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(wrong, candidate), candidate));

@@ -120,7 +120,7 @@ pub(crate) fn unique_name(time: &str) -> String {
 
 /// Makes the file, and the folders above it. Readers see all of it or nothing.
 pub(crate) fn write_new(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     let mut file = tempfile::Builder::new()
         .prefix(".kneepoint-")

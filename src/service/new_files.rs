@@ -1,10 +1,10 @@
 //! Writes a plan and what belongs to it, and never replaces a file.
 
 use crate::error::Context as _;
+use crate::report::write_new;
 use crate::{Error, Result};
-use std::fs::{self, Permissions};
-use std::io::{self, Write as _};
-use std::os::unix::fs::PermissionsExt as _;
+use std::fs::{self};
+use std::io;
 use std::path::{Path, PathBuf};
 
 pub(super) fn refuse_existing(path: &Path, remedy: &str) -> Result<()> {
@@ -19,7 +19,7 @@ pub(super) fn write_new_files(files: &[(PathBuf, String)], remedy: &str) -> Resu
     files.iter().try_for_each(|(path, _)| refuse_existing(path, remedy))?;
     let mut made = Vec::new();
     for (path, text) in files.iter().rev() {
-        if let Err(error) = write_new(path, text, &mut made) {
+        if let Err(error) = write_and_note(path, text, &mut made) {
             // These were made a moment ago, and are of no use without the rest.
             for path in made.iter().rev() {
                 let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
@@ -31,16 +31,11 @@ pub(super) fn write_new_files(files: &[(PathBuf, String)], remedy: &str) -> Resu
 }
 
 /// Adds each folder that it makes to `made`, and then the file.
-fn write_new<'a>(path: &'a Path, text: &str, made: &mut Vec<&'a Path>) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let missing: Vec<&Path> =
-        folder.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists()).collect();
+fn write_and_note<'a>(path: &'a Path, text: &str, made: &mut Vec<&'a Path>) -> io::Result<()> {
+    let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
+    let missing: Vec<&Path> = path.ancestors().skip(1).take_while(is_missing).collect();
     made.extend(missing.into_iter().rev());
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.as_file_mut().write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist_noclobber(path)?;
+    write_new(path, text)?;
     made.push(path);
     Ok(())
 }

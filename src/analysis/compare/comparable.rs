@@ -2,7 +2,7 @@
 
 use crate::analysis::capacity::bracket::partial_shards;
 use crate::analysis::{Report, Side, Verdict};
-use crate::humanize::{cut, latency, length, list};
+use crate::humanize::{capitalised, cut, latency, length, list, spaced};
 use crate::record::{Config, Finding, Level, Objective, OperationConfig, Parameter};
 use std::collections::{BTreeMap, HashSet};
 
@@ -44,7 +44,7 @@ pub fn terms(config: &Config) -> Vec<(&'static str, String)> {
         ("commands", if config.search().is_some() { "find" } else { "run" }.into()),
         ("swept parameters", config.parameter.to_string()),
         ("workloads", sorted(config.workloads.iter().map(weights).collect())),
-        ("arrivals", if open { format!("{:?}", config.arrivals).to_lowercase() } else { String::new() }),
+        ("arrivals", if open { spaced(config.arrivals) } else { String::new() }),
         ("objectives", sorted(config.operations.iter().map(|(name, of)| objective(name, of.objective)).collect())),
         ("think times", sorted(config.operations.iter().filter_map(think).collect())),
     ];
@@ -125,12 +125,7 @@ impl Verdict {
 
     /// The verdict and its first few grounds, as a sentence.
     pub(crate) fn because(self, grounds: &[String]) -> String {
-        let word = match self {
-            Self::Regression => "Regression",
-            Self::Improvement => "Improvement",
-            Self::NoChange => "No change",
-            Self::Inconclusive => "Inconclusive",
-        };
+        let word = capitalised(spaced(self));
         let (shown, rest) = grounds.split_at(grounds.len().min(3));
         let more = if rest.is_empty() { String::new() } else { format!("; and {} more", rest.len()) };
         if shown.is_empty() {

@@ -2,7 +2,7 @@
 
 use crate::analysis::levels::{level, level_range, levels, number};
 use crate::analysis::{Assessment, Point, Reason, Resources, ServerResources};
-use crate::humanize::{latency, list, significant};
+use crate::humanize::{latency, list, significant, spaced};
 use crate::record::{Config, Level, Parameter};
 
 /// `100 to 300/s`, or `100 and 200/s` for neighbours.
@@ -125,27 +125,15 @@ impl crate::analysis::Metric {
     }
 
     /// The figure's name inside a sentence.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Throughput => "throughput",
-            Self::P50 => "p50",
-            Self::P99 => "p99",
+    pub(crate) fn name(self) -> String {
+        let name = match self {
             Self::Cpu => "CPU per operation",
             Self::Memory => "peak memory",
             Self::MemoryGrowth => "memory growth per operation",
-            Self::Knee => "knee",
-            Self::Capacity => "capacity",
             Self::Sufficient => "sufficient max_in_flight",
-            Self::FirstMessageP50 => "first message p50",
-            Self::FirstMessageP95 => "first message p95",
-            Self::FirstMessageP99 => "first message p99",
-            Self::GapP50 => "gap p50",
-            Self::GapP95 => "gap p95",
-            Self::GapP99 => "gap p99",
-            Self::TimePerTokenP50 => "time per token p50",
-            Self::TimePerTokenP95 => "time per token p95",
-            Self::TimePerTokenP99 => "time per token p99",
-        }
+            _ => return spaced(self),
+        };
+        name.into()
     }
 }
 

@@ -148,7 +148,7 @@ fn watched(points: &[PairedPoint<'_>], changes: &[Change]) -> Option<String> {
         _ => "under a steady load".into(),
     };
     let long = changes.iter().filter(|change| change.life == Life::Long);
-    let names: indexmap::IndexSet<&str> = long.clone().map(|change| change.metric.name()).collect();
+    let names: indexmap::IndexSet<String> = long.clone().map(|change| change.metric.name()).collect();
     let mut said =
         format!("Both sides were also watched for {shortest} {load}, with no large loss in {}.", list(names));
     let growth_bars =

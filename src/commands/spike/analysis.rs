@@ -7,7 +7,7 @@ use crate::analysis::{Header, highest, ratio, total};
 use crate::commands::shared::long_trial::record::{
     LongTrialRecord, MANY_ERRORS, backlog, error_share, keeps_up, read, typical,
 };
-use crate::humanize::{counted, latency, length, percent};
+use crate::humanize::{capitalised, counted, latency, length, percent, spaced};
 use crate::record::{LoadStep, Run};
 
 /// The steps that each steady stretch needs.
@@ -78,11 +78,7 @@ pub(crate) fn spike(run: Run) -> Spike {
     let mut answer = SpikeAnswer::default();
     let (verdict, clause) = judge(&header, &record, &mut answer);
     answer.verdict = verdict;
-    let word = match verdict {
-        Recovery::Recovered => "Recovered",
-        Recovery::NotRecovered => "Not recovered",
-        Recovery::Inconclusive => "Inconclusive",
-    };
+    let word = capitalised(spaced(verdict));
     header.sentence = format!("{word}: {clause}{}", answer.burst.as_ref().map(bearing).unwrap_or_default());
     header.conclude(verdict.into());
     Spike { header, answer, record }

@@ -3,9 +3,10 @@
 use super::Tone;
 pub use crate::analysis::levels::level as value;
 use crate::analysis::levels::{level_range, levels};
+use crate::humanize::capitalised;
+pub(crate) use crate::humanize::{serialised, spaced};
 use crate::report::{
-    Assessment, Bottleneck, Git, KneeStatus, Level, Metric, Parameter, Purpose, Reason, Stage, Status, Verdict,
-    WarningKind,
+    Assessment, Bottleneck, Git, KneeStatus, Level, Metric, Parameter, Purpose, Reason, Stage, Status, WarningKind,
 };
 
 /// The title of a column or an axis of swept values.
@@ -25,11 +26,6 @@ pub fn values(parameter: &Parameter, values: &[Level]) -> String {
         [first, _, _, _, .., last] => format!("{} values from {}", values.len(), level_range(parameter, [first, last])),
         _ => levels(parameter, values),
     }
-}
-
-/// A name of the JSON report, with spaces.
-pub fn spaced(variant: impl serde::Serialize) -> String {
-    serialised(variant).replace('_', " ")
 }
 
 pub fn assessment(assessment: Assessment) -> (Tone, String) {
@@ -92,23 +88,13 @@ pub fn status(status: Status) -> (Tone, &'static str) {
 }
 
 pub fn warning(kind: WarningKind) -> String {
-    let name = match kind {
+    capitalised(match kind {
         WarningKind::Tmpfs => "writes to memory".into(),
         WarningKind::Drifting => "latency drifts".into(),
         WarningKind::NotFresh | WarningKind::NotObserved => format!("server {}", spaced(kind)),
         WarningKind::SharedFinding => "finding in both".into(),
         _ => spaced(kind),
-    };
-    name[..1].to_uppercase() + &name[1..]
-}
-
-pub fn verdict(verdict: Verdict) -> (Tone, &'static str) {
-    match verdict {
-        Verdict::Regression => (Tone::Bad, "regression"),
-        Verdict::Improvement => (Tone::Good, "improvement"),
-        Verdict::NoChange => (Tone::Good, "no change"),
-        Verdict::Inconclusive => (Tone::Doubt, "inconclusive"),
-    }
+    })
 }
 
 pub fn metric(metric: Metric) -> String {
@@ -127,9 +113,4 @@ pub fn checkout(git: &Git) -> String {
 
 pub fn commit(git: &Git) -> String {
     git.commit.chars().take(10).collect()
-}
-
-/// The name as the JSON report spells it.
-pub fn serialised(variant: impl serde::Serialize) -> String {
-    serde_json::to_value(variant).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
 }

@@ -48,7 +48,7 @@ fn regressed(comparison: &Comparison, metric: Metric, life: Life) -> Option<&Cha
 fn assert_named(candidate: Queue, metric: Metric, life: Life) {
     for seed in 0..5 {
         let comparison = gate(seed, candidate);
-        let is_named = regressed(&comparison, metric, life).is_some() && comparison.sentence.contains(metric.name());
+        let is_named = regressed(&comparison, metric, life).is_some() && comparison.sentence.contains(&metric.name());
         assert!(is_named, "{seed}: {}", comparison.sentence);
     }
 }

@@ -3,6 +3,7 @@
 use super::view as comparison;
 use crate::report::csv::{Record, Rows, bound, number, plain, text};
 use crate::report::junit::{TestCase, TestSuite, case, ending, findings, noted, skipped, suite, warnings};
+use crate::report::overview::verdict_cell;
 use crate::report::view::{self, Note, figures, names};
 use crate::report::{Change, Comparison, Verdict, WarningKind};
 
@@ -35,8 +36,8 @@ pub fn test_suites(comparison: &Comparison) -> Vec<TestSuite> {
 }
 
 fn judged(name: &str, verdict: Verdict, text: &str) -> TestCase {
-    let (tone, word) = names::verdict(verdict);
-    noted(name, &Note::new(tone, "", format!("{word}: {text}")))
+    let word = verdict_cell(verdict);
+    noted(name, &Note::new(word.tone, "", format!("{}: {text}", word.text)))
 }
 
 pub fn rows(comparison: &Comparison) -> Rows {

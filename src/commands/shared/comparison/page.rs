@@ -11,11 +11,10 @@ use crate::report::{Change, Comparison, Life, Verdict, overview};
 const MOST_ROWS_OF_EVERY_METRIC: usize = 15;
 
 pub fn page(comparison: &Comparison) -> Page {
-    let (tone, verdict) = names::verdict(comparison.verdict);
     let answer = Headline {
         name: "Verdict".into(),
         section: None,
-        figures: vec![("", Cell::toned(tone, verdict))],
+        figures: vec![("", overview::verdict_cell(comparison.verdict))],
         sentence: comparison.sentence.clone(),
     };
     let mut parts = vec![
@@ -102,10 +101,8 @@ fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
     chart.vertical_rule("ink", 1.0, "");
     for (row, (change, ratio, bounds)) in rows.into_iter().enumerate() {
         let class = match change.verdict {
-            Some(Verdict::Regression) => "bad",
-            Some(Verdict::Improvement) => "good",
-            Some(Verdict::Inconclusive) => "doubt",
             Some(Verdict::NoChange) => "first",
+            Some(verdict) => overview::verdict_cell(verdict).tone.class(),
             None => "base",
         };
         let subject = comparison::subject(change, parameter(comparison));
@@ -121,7 +118,7 @@ fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
                 "{subject}: {} ({}){}\nfrom {base} to {candidate}",
                 figures::change(ratio),
                 figures::range(bounds, figures::change),
-                change.verdict.map(|verdict| format!(", {}", names::verdict(verdict).1)).unwrap_or_default(),
+                change.verdict.map(|verdict| format!(", {}", names::spaced(verdict))).unwrap_or_default(),
             ),
         };
         chart.dots(class, [dot]);

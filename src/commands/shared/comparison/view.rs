@@ -2,6 +2,7 @@
 
 use crate::commands::shared::retyped::with_profile;
 use crate::humanize;
+use crate::report::overview::verdict_cell;
 use crate::report::view::figures::{self, figure};
 use crate::report::view::{
     Block, Cell, Column, Note, Row, Summary, Table, Tone, first_notes, names, next, notes, point, profile, run,
@@ -38,12 +39,11 @@ pub fn overview(comparison: &Comparison) -> Option<Block> {
         let size = |change: &Change| figures::known(change.ratio).map_or(0.0, |ratio| ratio.ln().abs());
         let deciding = changes.iter().filter(|change| change.verdict == Some(verdict));
         let largest = deciding.max_by(|a, b| size(a).total_cmp(&size(b)));
-        let (tone, word) = names::verdict(verdict);
         let cells = vec![
             (*name).into(),
             largest.map(|change| subject(change, parameter(comparison))).unwrap_or_default().into(),
             largest.map(|change| change_cell(change)).unwrap_or_default(),
-            Cell::toned(tone, word),
+            verdict_cell(verdict),
         ];
         Row { cells, depth: 0, marked: verdict == Verdict::Regression }
     };
@@ -95,8 +95,8 @@ fn headline(comparison: &Comparison) -> String {
         .filter(|change| figures::known(change.ratio.or(change.difference)).is_some())
         .max_by(|a, b| rank(a).cmp(&rank(b)).then(size(a).total_cmp(&size(b))));
     let size = largest.map(|change| format!(", {} {}", figure_name(change), change_cell(change).text));
-    let word = names::verdict(comparison.verdict).1;
-    format!("{}{}{}: {}", word[..1].to_uppercase(), &word[1..], size.unwrap_or_default(), title(comparison))
+    let word = humanize::capitalised(names::spaced(comparison.verdict));
+    format!("{word}{}: {}", size.unwrap_or_default(), title(comparison))
 }
 
 /// `throughput`, or `p50 of login`.
@@ -170,10 +170,10 @@ pub fn table(comparison: &Comparison, changes: &[&Change]) -> Vec<Block> {
         Column::text("verdict").leading(),
     ];
     let row = |change: &&Change| {
-        let verdict = change.verdict.map(names::verdict).map(|(tone, word)| {
-            let is_coarse = change.life == Life::Long && change.verdict == Some(Verdict::NoChange);
-            Cell::toned(tone, if is_coarse { "no large change" } else { word })
-        });
+        let verdict = match (change.verdict, change.life) {
+            (Some(Verdict::NoChange), Life::Long) => Cell::toned(Tone::Good, "no large change"),
+            (verdict, _) => verdict.map(verdict_cell).unwrap_or_default(),
+        };
         let shift = |shift: i32| match shift {
             0 => "none".to_owned(),
             _ => format!("{} {}", shift.unsigned_abs(), if shift < 0 { "worse" } else { "better" }),
@@ -185,7 +185,7 @@ pub fn table(comparison: &Comparison, changes: &[&Change]) -> Vec<Block> {
             change_cell(change),
             change.shift.map(shift).unwrap_or_default().into(),
             change.pairs.map(|pairs| humanize::count(pairs.into())).unwrap_or_default().into(),
-            verdict.unwrap_or_default(),
+            verdict,
         ];
         Row { cells, depth: 0, marked: change.verdict == Some(Verdict::Regression) }
     };
@@ -199,7 +199,7 @@ pub fn table(comparison: &Comparison, changes: &[&Change]) -> Vec<Block> {
         let mut cells = vec![format!("errors at {at}").into()];
         cells.extend(pair.map(|point| figure(point.error_rate, humanize::percent)));
         cells.resize(columns.len() - 1, Cell::default());
-        cells.push(verdict.map(names::verdict).map(|(tone, word)| Cell::toned(tone, word)).unwrap_or_default());
+        cells.push(verdict.map(verdict_cell).unwrap_or_default());
         rows.push(Row { cells, depth: 0, marked: verdict == Some(Verdict::Regression) });
         for (side, point) in ["base", "candidate"].into_iter().zip(pair) {
             let place = format!(", in the {side} at {at}");
