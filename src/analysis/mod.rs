@@ -150,6 +150,11 @@ pub(crate) fn range(figures: impl IntoIterator<Item = f64>) -> Option<[f64; 2]> 
     figures.into_iter().map(|figure| [figure; 2]).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
 }
 
+/// Rounded to so many significant digits.
+fn with_digits(number: f64, digits: usize) -> f64 {
+    format!("{number:.*e}", digits - 1).parse().unwrap_or(number)
+}
+
 pub(crate) fn highest(figures: impl IntoIterator<Item = f64>) -> Option<f64> {
     figures.into_iter().reduce(f64::max)
 }

@@ -66,8 +66,12 @@ pub(crate) struct Commit {
 
 impl Commit {
     pub fn short(&self) -> String {
-        self.commit.chars().take(10).collect()
+        short_id(&self.commit)
     }
+}
+
+pub(crate) fn short_id(commit: &str) -> String {
+    commit.chars().take(10).collect()
 }
 
 /// A program that took part in a run.

@@ -131,6 +131,21 @@ impl Trial {
         service.map_or(Some(&self.server), |name| self.services.get(name))
     }
 
+    /// The target, and then its services.
+    pub(crate) fn servers(&self) -> impl Iterator<Item = &ServerUsage> {
+        std::iter::once(&self.server).chain(self.services.values())
+    }
+
+    /// The samples that were sent.
+    pub(crate) fn attempts(&self) -> u64 {
+        self.samples.saturating_sub(self.unsent)
+    }
+
+    /// Where it went wrong, if it did.
+    pub(crate) fn failed_at(&self) -> Option<Stage> {
+        Some(self.failure.as_ref()?.stage)
+    }
+
     /// Successes a second.
     pub(crate) fn throughput(&self) -> f64 {
         self.completed as f64 * 1e3 / self.window_ms
@@ -149,7 +164,7 @@ impl Trial {
 
     /// Whether it got as far as its window.
     pub(crate) fn was_measured(&self) -> bool {
-        !self.failure.as_ref().is_some_and(|failure| matches!(failure.stage, Stage::Setup | Stage::Connection))
+        !matches!(self.failed_at(), Some(Stage::Setup | Stage::Connection))
     }
 
     /// Why its servers could not be started or seeded.
@@ -164,7 +179,7 @@ impl Trial {
 
     /// Whether the server or a service ended by itself.
     pub(crate) fn died(&self) -> bool {
-        self.failure.as_ref().is_some_and(|failure| failure.stage == Stage::Load)
+        self.failed_at() == Some(Stage::Load)
     }
 }
 

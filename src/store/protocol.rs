@@ -21,14 +21,8 @@ pub(super) fn hash_of(content: &[u8]) -> Hash {
 }
 
 /// Bytes that are copied whole; serde would take a plain slice one byte at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-pub(super) struct Raw<'a>(pub &'a [u8]);
-
-impl Serialize for Raw<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0)
-    }
-}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Raw<'a>(#[serde(serialize_with = "whole")] pub &'a [u8]);
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Request<'a> {

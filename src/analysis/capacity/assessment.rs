@@ -18,7 +18,7 @@ pub(crate) fn stop_reason(config: &Config, trial: &Trial) -> Option<Reason> {
         let set = config.operations.get(name).filter(|operation| operation.objective_set);
         set.is_some_and(|operation| missed(operation.objective, record, config.min_samples).next().is_some())
     };
-    match trial.failure.as_ref().map(|failure| failure.stage) {
+    match trial.failed_at() {
         Some(Stage::Connection) => Some(Reason::Connection),
         Some(Stage::Load) => Some(Reason::ServerDied),
         Some(Stage::Deadline) => Some(Reason::Latency),
@@ -30,7 +30,7 @@ pub(crate) fn stop_reason(config: &Config, trial: &Trial) -> Option<Reason> {
 }
 
 pub fn error_rate(trial: &Trial) -> Option<f64> {
-    ratio(trial.errors as f64, trial.samples.saturating_sub(trial.unsent) as f64)
+    ratio(trial.errors as f64, trial.attempts() as f64)
 }
 
 fn attempts(record: &OperationRecord) -> u64 {
@@ -124,7 +124,7 @@ fn errors(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
         (0, 0) => return None,
         (0, _) => format!("An error stopped {} in the warm-up", counted(stopped, "worker")),
         (errors, _) => {
-            format!("{} of {} failed", count(errors), counted(trial.samples.saturating_sub(trial.unsent), "attempt"))
+            format!("{} of {} failed", count(errors), counted(trial.attempts(), "attempt"))
         }
     };
     let commonest = trial.error_causes.iter().max_by_key(|error| error.count);

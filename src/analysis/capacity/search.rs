@@ -4,7 +4,7 @@ use super::rare_errors::{RareErrors, caused_above, errors_are_rare};
 use super::tried::Tried;
 use super::warming::search_warmup_ms;
 use crate::analysis::stats::pool::PointContext;
-use crate::analysis::{Assessment, Bracket, LimitedBy, Point, Reason, ratio};
+use crate::analysis::{Assessment, Bracket, LimitedBy, Point, Reason, ratio, with_digits};
 use crate::humanize::{counted, list};
 use crate::record::{Config, Level, Parameter, Purpose, Run, Search, Status, Trial};
 
@@ -242,7 +242,7 @@ impl<'a> Evidence<'a> {
 /// The successes a second that a trial's workers got done.
 fn estimated_rate(trial: &Trial) -> f64 {
     let by_littles_law = || {
-        let failed = ratio(trial.errors as f64, trial.samples.saturating_sub(trial.unsent) as f64)?;
+        let failed = ratio(trial.errors as f64, trial.attempts() as f64)?;
         let most = ratio(trial.workers.len() as f64 * 1e3, trial.service_ms()?)?;
         Some(trial.due.map_or(most, |_| most.min(trial.value.0)) * (1.0 - failed))
     };
@@ -259,10 +259,6 @@ fn estimated_load(config: &Config, trial: &Trial) -> f64 {
         true => estimated_rate(trial),
         false => (estimated_rate(trial) * config.think_time(&trial.workload, trial.value).mean_ms / 1e3).ceil(),
     }
-}
-
-fn with_digits(number: f64, digits: usize) -> f64 {
-    format!("{number:.*e}", digits - 1).parse().unwrap_or(number)
 }
 
 /// The estimate has no load of its own, so its findings and its death are given the one that it reached.

@@ -3,9 +3,10 @@
 use super::assessment::{Judgement, judge_with};
 use super::rare_errors::{ErrorCount, RareErrors, errors_are_rare};
 use crate::analysis::diagnose::{stations::Stations, thresholds::PART_OF_LATENCY};
+use crate::analysis::stats::interval::tenth;
 use crate::analysis::stats::pool::{PointContext, Pool, held_rate};
 use crate::analysis::{Assessment, LimitedBy, Reason};
-use crate::record::{BLOCKS, Histogram, Level, Purpose, Trial};
+use crate::record::{BLOCKS, Level, Purpose, Trial};
 
 /// With a tenth of all trials disturbed, three in a row are one in a thousand.
 const FAILURES_TO_BELIEVE: usize = 3;
@@ -228,9 +229,7 @@ impl<'a> Tried<'a> {
     /// The best throughput of its failed long trials, if each fell behind or had a queue that grew to its end.
     pub fn achieved_in_long_overload(&self) -> Option<f64> {
         let is_overloaded = |trial: &Trial| {
-            let median = |block: usize| {
-                Histogram::merged(trial.operations.values().filter_map(|of| of.blocks.get(block))).quantile_ms(0.5)
-            };
+            let median = |at: usize| tenth(trial.operations.values(), at..at + 1).quantile_ms(0.5);
             let has_grown = median(0).zip(median(BLOCKS - 1)).is_some_and(|(first, last)| last >= GROWN_QUEUE * first);
             held_rate(trial) == Some(false)
                 || (trial.due.is_some() && has_grown && median(BLOCKS / 2) < median(BLOCKS - 1))

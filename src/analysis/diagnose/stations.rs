@@ -157,9 +157,7 @@ fn is_in_slices(pool: &Pool<'_>) -> bool {
 
 /// Whether a server or a service wanted more CPU than it got in a trial.
 pub(crate) fn is_cpu_bound(run: &Run, trial: &Trial) -> bool {
-    let (config, workload, host_cores) = (&run.config, &*trial.workload, run.host.cores);
-    let context = PointContext { config, workload, value: trial.value, host_cores, lighter_service_ms: None };
-    let pool = Pool::new(context, vec![trial]);
+    let pool = Pool::new(PointContext::of(run, trial), vec![trial]);
     let stations = Stations::of(&pool);
     stations.is_cpu_bound() || stations.servers.iter().any(|server| server.cores.saturation >= STARVED)
 }

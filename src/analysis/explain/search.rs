@@ -18,7 +18,7 @@ pub fn sentence(
     no_claim: Option<String>,
     findings: &[Finding],
 ) -> String {
-    let never_started = series.trials().all(|trial| trial.failure.as_ref().is_some_and(|of| of.stage == Stage::Setup));
+    let never_started = series.trials().all(|trial| trial.failed_at() == Some(Stage::Setup));
     let answer = match (series.trials().count() as u64, no_claim) {
         (0, _) => vec![Some("Nothing was measured.".into())],
         _ if never_started => vec![Some("Nothing was measured: the server could not be set up.".into())],

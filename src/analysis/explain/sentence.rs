@@ -306,10 +306,9 @@ pub fn findings_clause(series: &Series, findings: &[Finding]) -> Option<String> 
 }
 
 fn no_findings(series: &Series) -> String {
-    let unverified = |point: &&Point| {
-        let mut failures = point.trials.iter().filter_map(|trial| trial.failure.as_ref());
-        failures.any(|failure| matches!(failure.stage, Stage::Load | Stage::Verify | Stage::Deadline))
-    };
+    let is_unverified =
+        |trial: &Trial| matches!(trial.failed_at(), Some(Stage::Load | Stage::Verify | Stage::Deadline));
+    let unverified = |point: &&Point| point.trials.iter().any(is_unverified);
     let values: Vec<Level> = series.points.iter().filter(unverified).map(|point| point.value).collect();
     match values[..] {
         [] => "There were no findings.".into(),

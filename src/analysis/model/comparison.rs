@@ -4,6 +4,7 @@ use super::header::{Header, Outcome};
 use super::profile::{Profile, ProfileChange};
 use super::report::Report;
 use crate::record::{Git, Level, Measure, Pairing, Purpose, Units};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -279,4 +280,15 @@ pub struct Change {
     pub verdict: Option<Verdict>,
     /// What the numbers alone do not say, such as that one is a lower bound.
     pub note: Option<String>,
+}
+
+/// For each metric that decides in short or in long lives, the change that counts at every point.
+pub(crate) fn min_changes(changes: &[Change], life: Life) -> IndexMap<Metric, f64> {
+    let mut highest = IndexMap::<Metric, f64>::new();
+    for change in changes.iter().filter(|change| change.life == life && change.verdict.is_some()) {
+        let Some(own) = change.min_change else { continue };
+        let so_far = highest.entry(change.metric).or_default();
+        *so_far = so_far.max(own);
+    }
+    highest
 }

@@ -64,6 +64,10 @@ impl Series {
         self.points.iter().flat_map(|point| &point.trials).chain(outside)
     }
 
+    pub(crate) fn was_run(&self) -> bool {
+        self.points.iter().any(Point::was_run)
+    }
+
     pub(crate) fn point(&self, value: Option<Level>) -> Option<&Point> {
         self.points.iter().find(|point| Some(point.value) == value)
     }

@@ -60,10 +60,8 @@ impl<'a> MeasuredPairs<'a> {
             let most = if self.is_flat_out { profiled_us[1] - profiled_us[0] } else { f64::INFINITY };
             return (latency_us * growth).min(most);
         }
-        let of_all = |trial: &Trial| {
-            let servers = trial.services.values().chain([&trial.server]);
-            us_per_operation(trial, servers.filter_map(|usage| usage.cpu_seconds).sum())
-        };
+        let of_all =
+            |trial: &Trial| us_per_operation(trial, trial.servers().filter_map(|usage| usage.cpu_seconds).sum());
         let [base_us, candidate_us] = self.on_each_side(of_all).unwrap_or(profiled_us);
         // A new wait slows operations down and costs no CPU time.
         let by_latency = if self.is_flat_out {

@@ -2,7 +2,7 @@
 
 use super::interval::tenth;
 use super::pool::{HELD, Pool};
-use crate::analysis::ratio;
+use crate::analysis::{ratio, with_digits};
 use crate::humanize::{latency, length, significant};
 use crate::record::{BLOCKS, Histogram, Trial};
 use std::ops::Range;
@@ -99,17 +99,12 @@ pub fn slow_start(pool: &Pool<'_>) -> Option<Drift> {
     let seconds = tenths * tenth_ms / pool.trials.len() as f64 / 1e3;
     let words = format!(
         "about the first {} of the window were {} times slower than its end ({} against {})",
-        length(significant_digits(seconds, 2)),
+        length(with_digits(seconds, 2)),
         significant(factor),
         latency(slow_median_ms),
         latency(steady_ms)
     );
     Some(Drift { direction: Direction::Falling, factor, share: tenths / BLOCKS as f64, words })
-}
-
-fn significant_digits(number: f64, digits: i32) -> f64 {
-    let scale = 10_f64.powi(digits - 1 - number.log10().floor() as i32);
-    (number * scale).round() / scale
 }
 
 /// An operation's median moving one way through the whole window.

@@ -1,8 +1,8 @@
 //! Trials taken together: their merged histograms, and what they used of the machine.
 
-use super::interval::BUCKET_WIDTH;
+use super::interval::{BUCKET_WIDTH, tenth};
 use crate::analysis::{Point, ProcessResources, Reason, Resources, ServerResources, highest, ratio, total};
-use crate::record::{BLOCKS, Cause, Config, CpuQuota, Histogram, HostUsage, Level, Trial};
+use crate::record::{BLOCKS, Cause, Config, CpuQuota, Histogram, HostUsage, Level, Run, Trial};
 use indexmap::IndexSet;
 
 /// The share of what was due that has to finish in the window.
@@ -54,7 +54,13 @@ pub struct PointContext<'a> {
     pub lighter_service_ms: Option<f64>,
 }
 
-impl PointContext<'_> {
+impl<'a> PointContext<'a> {
+    /// Those of a trial by itself, with no lighter load to go by.
+    pub fn of(run: &'a Run, trial: &'a Trial) -> Self {
+        let (config, host_cores) = (&run.config, run.host.cores);
+        Self { config, workload: &trial.workload, value: trial.value, host_cores, lighter_service_ms: None }
+    }
+
     pub fn is_flat_out(self) -> bool {
         self.config.is_flat_out(self.workload)
     }
@@ -90,7 +96,7 @@ impl<'a> Pool<'a> {
 
     /// The share of the attempts that failed.
     pub fn error_rate(&self) -> Option<f64> {
-        self.quotient(|trial| Some((trial.errors as f64, trial.samples.saturating_sub(trial.unsent) as f64)))
+        self.quotient(|trial| Some((trial.errors as f64, trial.attempts() as f64)))
     }
 
     pub fn errors_by(&self, causes: &[Cause]) -> u64 {
@@ -102,7 +108,7 @@ impl<'a> Pool<'a> {
 
     /// The share of the attempts that timed out.
     pub fn timeout_rate(&self) -> f64 {
-        let attempts = self.total(|trial| trial.samples.saturating_sub(trial.unsent));
+        let attempts = self.total(Trial::attempts);
         ratio(self.errors_by(&[Cause::Timeout]) as f64, attempts as f64).unwrap_or(0.0)
     }
 
@@ -121,7 +127,7 @@ impl<'a> Pool<'a> {
     /// behind also gets slower through the window, and this one did not.
     pub fn warmup_was_too_short(&self) -> bool {
         let explains = |trial: &Trial| {
-            let block = |at| Histogram::merged(trial.operations.values().filter_map(|of| of.blocks.get(at)));
+            let block = |at| tenth(trial.operations.values(), at..at + 1);
             let (first, last, due) = (block(0), block(BLOCKS - 1), trial.due? as f64);
             let given_ms = trial.warmup_ms.unwrap_or(self.context.config.warmup_ms);
             let warmup_ms = trial.auto_warmup.map_or(given_ms, |warmup| warmup.length_ms);

@@ -7,7 +7,7 @@ use crate::analysis::compare::paired::point::{Figure, PairedPoint, paired_points
 use crate::analysis::compare::paired::verdict::{Judged, Judgement};
 use crate::analysis::{
     Change, Comparison, Header, Life, Metric, Paired, Reason, Report, Series, Side, Verdict, Warning, WarningKind,
-    highest,
+    highest, min_changes,
 };
 use crate::humanize::{bytes, counted, length, list, percent, significant};
 use crate::record::{Finding, Pairing, Status, Trial};
@@ -94,12 +94,10 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
         verdict,
         changes,
         operations,
-        min_change: None,
-        profiles: Vec::new(),
-        profile_changes: Vec::new(),
         paired: Some(paired),
         base: whole_side(base_label, base),
         candidate: whole_side(candidate_label, candidate),
+        ..Comparison::default()
     }
 }
 
@@ -129,11 +127,7 @@ fn figures(point: &PairedPoint<'_>, judged: &Judged) -> Vec<Change> {
 
 /// The losses that the short pairs rule out at every point.
 fn cleared(changes: &[Change]) -> Option<String> {
-    let mut bars: indexmap::IndexMap<Metric, f64> = indexmap::IndexMap::new();
-    for change in changes.iter().filter(|change| change.life == Life::Short && change.verdict.is_some()) {
-        let bar = bars.entry(change.metric).or_default();
-        *bar = bar.max(change.min_change?);
-    }
+    let bars = min_changes(changes, Life::Short);
     bars.first()?;
     let each = bars.into_iter().map(|(metric, bar)| format!("{} in {}", percent(bar), metric.name()));
     Some(format!("That rules out a loss of {}.", list(each)))

@@ -10,7 +10,7 @@ use crate::analysis::levels::level;
 use crate::analysis::{Change, Comparison, Header, Metric, Report, Series, Verdict, Warning, WarningKind};
 use crate::commands::shared::retyped::same_subject;
 use crate::humanize::{assignments, command_line};
-use crate::record::{Commit, Status};
+use crate::record::{Status, short_id};
 use crate::{Error, Result};
 use std::collections::HashMap;
 
@@ -119,12 +119,16 @@ fn deciding_command(base: &Report, candidate: &Report) -> String {
             ]);
         }
     }
-    let short = |commit: &String| Commit { commit: commit.clone(), ..Commit::default() }.short();
     match (&base.host.git, &candidate.host.git) {
         (Some(before), Some(after)) if before.commit != after.commit && !after.dirty => {
-            flags.extend(["--base-ref".into(), short(&before.commit), "--candidate-ref".into(), short(&after.commit)]);
+            flags.extend([
+                "--base-ref".into(),
+                short_id(&before.commit),
+                "--candidate-ref".into(),
+                short_id(&after.commit),
+            ]);
         }
-        (Some(before), _) if flags.is_empty() => flags.extend(["--base-ref".into(), short(&before.commit)]),
+        (Some(before), _) if flags.is_empty() => flags.extend(["--base-ref".into(), short_id(&before.commit)]),
         _ if flags.is_empty() => flags.extend(["--base-ref".into(), "REF".into()]),
         _ => {}
     }

@@ -5,7 +5,7 @@ use crate::analysis::stats::segments::{median, noise, segments, threshold};
 use crate::analysis::{Metric, range};
 use crate::commands::shared::retyped::same_subject;
 use crate::humanize::{signed_percent, significant};
-use crate::record::{Commit, Config, Status};
+use crate::record::{Config, Status, short_id};
 
 /// A run that is further from its level than this many standard deviations is left out of the band.
 const OUTLIER: f64 = 4.0;
@@ -81,20 +81,19 @@ fn commits_at<'a>(runs: &'a [TrendRun], own: &Stretch, other: &Stretch) -> Vec<&
 fn shift(runs: &[TrendRun], [old, new]: [&Stretch; 2], config: &Config) -> Shift {
     let (before, after, ratio) = (&runs[old.last_run], &runs[new.first_run], new.level / old.level);
     let commits = commits_at(runs, old, new).last().copied().zip(commits_at(runs, new, old).first().copied());
-    let short = |commit: &str| Commit { commit: commit.into(), ..Commit::default() }.short();
     let is_dirty = [before, after].iter().any(|run| run.git.as_ref().is_some_and(|git| git.dirty));
     let times = format!("between the runs of {} and {}", before.started_at, after.started_at);
     let when = match commits {
-        Some((from, to)) if from != to => format!("between commits {} and {}", short(from), short(to)),
+        Some((from, to)) if from != to => format!("between commits {} and {}", short_id(from), short_id(to)),
         Some((same, _)) => {
-            format!("between two runs of commit {}, so look for a cause outside the repository", short(same))
+            format!("between two runs of commit {}, so look for a cause outside the repository", short_id(same))
         }
         None if is_dirty => format!("{times}. Changes that were not committed took part, so no commit can be named"),
         None => times,
     };
     let (name, how) = (old.metric.name(), if ratio < 1.0 { "fell" } else { "rose" });
     let (from, to, by) = (significant(old.level), significant(new.level), signed_percent(ratio));
-    let bisect = |(good, bad)| same_subject(config, "bisect", &["--good", &short(good), "--bad", &short(bad)]);
+    let bisect = |(good, bad)| same_subject(config, "bisect", &["--good", &short_id(good), "--bad", &short_id(bad)]);
     Shift {
         metric: old.metric,
         before: old.last_run,

@@ -2,6 +2,7 @@
 
 use super::answer::{History, Trend, TrendRun};
 use crate::humanize;
+use crate::record::short_id;
 use crate::report::view::figures::{self, figure};
 use crate::report::view::{Block, Cell, Column, Note, Summary, Table, Tone, names, notes, run};
 use crate::report::{Level, Metric};
@@ -78,8 +79,10 @@ pub fn table(trend: &Trend, runs: &[TrendRun]) -> Table {
         Column::text("run"),
     ];
     let row = |run: &TrendRun| {
-        let commit =
-            run.git.as_ref().map(|git| Cell::from(names::commit(git)).with_aside(if git.dirty { "dirty" } else { "" }));
+        let commit = run
+            .git
+            .as_ref()
+            .map(|git| Cell::from(short_id(&git.commit)).with_aside(if git.dirty { "dirty" } else { "" }));
         let (tone, status) = match run {
             TrendRun { died: true, .. } => (Tone::Bad, "server died"),
             TrendRun { gates_passed: false, .. } => (Tone::Bad, "findings"),

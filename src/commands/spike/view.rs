@@ -40,8 +40,13 @@ fn stretches(header: &Header, LongTrialRecord { timeline, rate: steady, .. }: &L
     let load = header.config.steady_load().filter(|_| !timeline.steps.is_empty())?;
     let end = load.steady_ms + load.burst_ms?;
     let edges = [0.0, load.steady_ms, end, end + load.steady_ms / 2.0, load.window_ms()];
-    let names = ["before", "burst", "after, first half", "after, second half"];
-    let row = |(name, &[from, to]): (&str, &[f64; 2])| {
+    let parts = [
+        ("before", *steady),
+        ("burst", timeline.peak),
+        ("after, first half", *steady),
+        ("after, second half", *steady),
+    ];
+    let row = |((name, asked), &[from, to]): ((&str, Option<f64>), &[f64; 2])| {
         let [from, to] = [from, to].map(|ms| ((ms / timeline.step_ms).round() as usize).min(timeline.steps.len()));
         let steps = timeline.steps.get(from..to).filter(|steps| !steps.is_empty())?;
         let sum = |count: fn(&LoadStep) -> u64| total(steps.iter().map(count));
@@ -49,7 +54,7 @@ fn stretches(header: &Header, LongTrialRecord { timeline, rate: steady, .. }: &L
             |of: fn(&LoadStep) -> Option<f64>| figure(steps.iter().filter_map(of).reduce(f64::max), humanize::latency);
         Some(vec![
             name.into(),
-            figure(if name == "burst" { timeline.peak } else { *steady }, rate),
+            figure(asked, rate),
             figure(Some(sum(|step| step.completed) as f64 * 1e3 / (steps.len() as f64 * timeline.step_ms)), rate),
             worst(|step| step.p50_ms),
             worst(|step| step.p99_ms),
@@ -60,6 +65,6 @@ fn stretches(header: &Header, LongTrialRecord { timeline, rate: steady, .. }: &L
     let [asked, achieved, p50, p99, errors, in_time] =
         ["asked", "achieved", "worst p50", "worst p99", "errors", "in time"].map(Column::figure);
     let columns = [asked, achieved, p50.minor(), p99.leading(), errors, in_time.leading()];
-    let rows = names.into_iter().zip(edges.array_windows()).filter_map(row);
+    let rows = parts.into_iter().zip(edges.array_windows()).filter_map(row);
     Some(Block::Table(Table::new([Column::text("stretch")].into_iter().chain(columns), rows)))
 }

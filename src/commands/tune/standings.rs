@@ -53,9 +53,7 @@ fn broken(run: &Run, trials: &[&Trial]) -> Option<String> {
 
 /// What a trial missed, if it did.
 fn miss(run: &Run, trial: &Trial) -> Option<String> {
-    let (config, workload, host_cores) = (&run.config, &*trial.workload, run.host.cores);
-    let judged =
-        judge(PointContext { config, workload, value: trial.value, host_cores, lighter_service_ms: None }, &[trial]);
+    let judged = judge(PointContext::of(run, trial), &[trial]);
     (judged.assessment == Assessment::Failed).then(|| judged.notes.into_iter().next().unwrap_or_default())
 }
 

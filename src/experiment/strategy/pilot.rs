@@ -1,8 +1,9 @@
 //! The load, warm-up and window of a comparison with a budget, from a few trials of the base.
 
 use crate::ScheduledTrial;
+use crate::analysis::stats::interval::tenth;
 use crate::analysis::{LONGEST_WAIT_FOR_THEM_MS, OPERATIONS_TO_WARM, is_cold, is_cpu_bound};
-use crate::record::{BLOCKS, Histogram, Level, Pairing, Purpose, Run, Sampling, Trial};
+use crate::record::{BLOCKS, Level, Pairing, Purpose, Run, Sampling, Trial};
 use crate::schedule::{Shape, length};
 
 /// Enough to keep most servers busy, and few enough for a slice to drain at once.
@@ -102,8 +103,7 @@ fn is_clean(pilot: &Trial) -> bool {
 
 /// The cores that its servers kept busy.
 fn cores(pilot: &Trial) -> f64 {
-    let servers = std::iter::once(&pilot.server).chain(pilot.services.values());
-    servers.filter_map(|usage| usage.cpu_seconds).sum::<f64>() * 1e3 / pilot.window_ms
+    pilot.servers().filter_map(|usage| usage.cpu_seconds).sum::<f64>() * 1e3 / pilot.window_ms
 }
 
 /// The pilot with the fewest clients that get about as much done as any, without errors if there is such a one.
@@ -154,7 +154,7 @@ fn window_to_see_warming(pilots: &[&Trial]) -> Option<f64> {
 
 /// The tenths of a pilot's window before its latency came down. A low quantile takes least notice of other work.
 fn cold_blocks(pilot: &Trial) -> usize {
-    let block = |at: usize| Histogram::merged(pilot.operations.values().filter_map(|record| record.blocks.get(at)));
+    let block = |at: usize| tenth(pilot.operations.values(), at..at + 1);
     let latencies: Vec<Option<f64>> = (0..BLOCKS).map(|at| block(at).quantile_ms(0.25)).collect();
     let warm = latencies[BLOCKS - 2..].iter().flatten().copied().reduce(f64::max);
     warm.map_or(0, |warm| latencies.iter().take_while(|own| own.is_none_or(|own| own > COLD * warm)).count())

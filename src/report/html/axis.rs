@@ -1,11 +1,13 @@
 //! Maps figures to positions along one side of a chart, and chooses its labels.
 
+use crate::analysis::range;
 use crate::humanize;
 
 /// Labels must fit the narrowest plot, that of a phone, in pixels.
 const NARROWEST_PLOT: f64 = 270.0;
 const CHARACTER_WIDTH: f64 = 6.6;
 
+#[derive(Default)]
 pub struct Axis {
     low: f64,
     high: f64,
@@ -27,8 +29,7 @@ pub fn is_drawable(figure: f64) -> bool {
 }
 
 fn extent(figures: impl IntoIterator<Item = f64>) -> Option<[f64; 2]> {
-    let drawable = figures.into_iter().filter(|figure| is_drawable(*figure));
-    drawable.map(|figure| [figure; 2]).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
+    range(figures.into_iter().filter(|figure| is_drawable(*figure)))
 }
 
 impl Axis {

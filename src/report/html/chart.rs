@@ -8,7 +8,7 @@ const LONGEST_ROW_NAME: usize = 40;
 const TOO_CLOSE: Spot = Spot { x: 1.0, y: 2.0 };
 const MOST_IN_A_TIP: usize = 4;
 
-#[derive(Template)]
+#[derive(Default, Template)]
 #[template(path = "report/chart.html")]
 pub struct Chart {
     /// Which sort of chart this is, as a class name.
@@ -134,22 +134,7 @@ fn percent(share: f64) -> f64 {
 impl Chart {
     pub fn new(kind: &'static str, title: impl Into<String>, x_title: impl Into<String>, x: Axis, y: Axis) -> Self {
         let scale = |axis: &Axis| if axis.is_logarithmic() { " (log scale)" } else { "" };
-        Self {
-            kind,
-            title: title.into() + scale(&y),
-            x_title: x_title.into() + scale(&x),
-            x,
-            y,
-            keys: Vec::new(),
-            areas: Vec::new(),
-            paths: Vec::new(),
-            lines: Vec::new(),
-            dots: Vec::new(),
-            tips: Vec::new(),
-            labels: Vec::new(),
-            caption: String::new(),
-            rows: None,
-        }
+        Self { kind, title: title.into() + scale(&y), x_title: x_title.into() + scale(&x), x, y, ..Self::default() }
     }
 
     /// A chart with a row for each item. Its name stands over the row, where a phone has room for it too.

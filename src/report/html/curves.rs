@@ -2,6 +2,7 @@
 
 use super::axis::{Axis, compact, round_latency};
 use super::chart::{Chart, Dot, EVERYWHERE, Shape};
+use crate::analysis::range;
 use crate::humanize;
 use crate::report::view::{Cell, figures, names, series, streams};
 use crate::report::{Assessment, Bracket, Parameter, Point, Series, StreamSummary};
@@ -90,8 +91,7 @@ fn tip(series: &Series, point: &Point, side: &str) -> String {
 fn throughput_range(point: &Point) -> Option<[f64; 2]> {
     let measured = point.pooled_trials().into_iter().filter(|trial| trial.samples > 0);
     let rates: Vec<f64> = measured.filter_map(|trial| figures::known(Some(trial.throughput()))).collect();
-    let [low, high] = [f64::min, f64::max].map(|pick| rates.iter().copied().reduce(pick));
-    Some([low?, high?]).filter(|_| rates.len() > 1)
+    if rates.len() > 1 { range(rates) } else { None }
 }
 
 pub fn of_series(series: &Series, limit_ms: Option<f64>) -> [Option<Chart>; 2] {

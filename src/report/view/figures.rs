@@ -1,6 +1,7 @@
 //! Figures that may be unknown, or come with an interval.
 
 use super::Cell;
+pub use crate::analysis::explain::phrases::per_second as rate;
 pub use crate::analysis::levels::number as level;
 use crate::humanize;
 
@@ -62,8 +63,4 @@ pub fn time(rfc3339: &str) -> String {
         (Some(day), Some(minute)) if humantime::parse_rfc3339(rfc3339).is_ok() => format!("{day} {minute} UTC"),
         _ => rfc3339.to_owned(),
     }
-}
-
-pub fn rate(rate: f64) -> String {
-    format!("{}/s", humanize::significant(rate))
 }

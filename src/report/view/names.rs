@@ -5,6 +5,7 @@ pub use crate::analysis::levels::level as value;
 use crate::analysis::levels::{level_range, levels};
 use crate::humanize::capitalised;
 pub(crate) use crate::humanize::{serialised, spaced};
+use crate::record::short_id;
 use crate::report::{
     Assessment, Bottleneck, Git, KneeStatus, Level, Metric, Parameter, Purpose, Reason, Stage, Status, WarningKind,
 };
@@ -108,9 +109,5 @@ pub fn metric(metric: Metric) -> String {
 /// `1a2b3c4d5e on main, with uncommitted changes`.
 pub fn checkout(git: &Git) -> String {
     let branch = git.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
-    format!("{}{branch}{}", commit(git), if git.dirty { ", with uncommitted changes" } else { "" })
-}
-
-pub fn commit(git: &Git) -> String {
-    git.commit.chars().take(10).collect()
+    format!("{}{branch}{}", short_id(&git.commit), if git.dirty { ", with uncommitted changes" } else { "" })
 }

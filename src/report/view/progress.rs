@@ -1,6 +1,6 @@
 //! A run that is under way, in words.
 
-use super::names;
+use super::{figures, names};
 use crate::record::{Activity, Config, Purpose, Second, Trial};
 use crate::{Build, ScheduledTrial, humanize};
 use schemars::JsonSchema;
@@ -45,12 +45,7 @@ pub fn trial_name(trial: &ScheduledTrial, config: &Config) -> String {
         (Purpose::Profile, Some(build)) => format!("the {} under the profiler", build_name(build)),
         (Purpose::Pilot, _) => "to choose the load".into(),
         (Purpose::LongLife, _) if let Some(rate) = trial.shape.rate => {
-            return format!(
-                "{} at a steady {}/s, long life {}",
-                trial.workload,
-                humanize::significant(rate),
-                trial.repeat
-            );
+            return format!("{} at a steady {}, long life {}", trial.workload, figures::rate(rate), trial.repeat);
         }
         (Purpose::LongLife, _) => format!("long life {}", trial.repeat),
         (_, Some(_)) => format!("pair {}", trial.repeat),
@@ -72,7 +67,7 @@ pub fn build_name(build: Build) -> &'static str {
 pub fn outcome(trial: &Trial) -> String {
     let latency = trial.latency();
     let mut parts = Vec::new();
-    parts.extend((latency.count() > 0).then(|| format!("{}/s", humanize::significant(trial.throughput()))));
+    parts.extend((latency.count() > 0).then(|| figures::rate(trial.throughput())));
     // The estimate is meant to queue, so its latency and its backlog say nothing.
     let is_judged = trial.purpose != Purpose::Estimate;
     if let Some(p99) = latency.quantile_ms(0.99).filter(|_| is_judged) {

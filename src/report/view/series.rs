@@ -25,10 +25,10 @@ pub fn cost_point(series: &Series) -> Option<&Point> {
 }
 
 pub fn summary(series: &Series) -> Vec<Block> {
-    match series.points.iter().any(Point::was_run) {
-        true => [vec![Block::Heading(series.workload.clone())], figures_explained(series)].concat(),
-        false => Vec::new(),
+    if !series.was_run() {
+        return Vec::new();
     }
+    [vec![Block::Heading(series.workload.clone())], figures_explained(series)].concat()
 }
 
 pub fn figures_explained(series: &Series) -> Vec<Block> {

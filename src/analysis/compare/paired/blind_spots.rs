@@ -1,7 +1,7 @@
 //! Why a point's pairs may not show what the candidate does, however narrow their interval.
 
 use super::errors::Pair;
-use super::point::{Figure, PairedPoint, is_cold, servers};
+use super::point::{Figure, PairedPoint, is_cold};
 use crate::analysis::diagnose::attribution::{Symptom, own_delay_ms};
 use crate::analysis::diagnose::stations::Stations;
 use crate::analysis::diagnose::thresholds::{GENERATOR_FULL, MOST_OF_LATENCY};
@@ -57,21 +57,19 @@ fn per_second(trial: &Trial, amount: Option<f64>) -> Option<f64> {
 }
 
 fn cores(trial: &Trial) -> Option<f64> {
-    per_second(trial, servers(trial).map(|usage| usage.cpu_seconds).sum())
+    per_second(trial, trial.servers().map(|usage| usage.cpu_seconds).sum())
 }
 
 fn written(trial: &Trial) -> Option<f64> {
-    servers(trial).map(|usage| Some(usage.disk_write_bytes? as f64)).sum()
+    trial.servers().map(|usage| Some(usage.disk_write_bytes? as f64)).sum()
 }
 
 impl PairedPoint<'_> {
     /// Why these pairs cannot clear the candidate. `used` of them gave the figure.
     pub(crate) fn blind_spot(&self, metric: Metric, used: usize) -> Option<String> {
         let all = self.pairs.len();
-        let unverified = self.count(|[_, candidate]| {
-            let failure = candidate.trials[0].failure.as_ref();
-            failure.is_some_and(|failure| matches!(failure.stage, Stage::Verify | Stage::Deadline))
-        });
+        let unverified =
+            self.count(|[_, side]| matches!(side.trials[0].failed_at(), Some(Stage::Verify | Stage::Deadline)));
         let hidden = self.count(|pair| pair.iter().any(|side| hides_change(side, metric)));
         let cold = self.count(|pair| pair.iter().any(|side| is_cold(side.trials[0])));
         if all == 0 {

@@ -14,7 +14,7 @@ pub type Pair<'a> = [Pool<'a>; 2];
 pub fn failed_share(side: &Pool<'_>) -> f64 {
     let trial = side.trials[0];
     let stopped = trial.workers.iter().filter(|worker| worker.stopped).count();
-    match trial.failure.as_ref().map(|failure| failure.stage) {
+    match trial.failed_at() {
         Some(Stage::Setup) => 0.0,
         None if trial.errors == 0 && stopped == 0 => 0.0,
         _ if Stations::of(side).interference(Symptom::Errors).is_some() => 0.0,

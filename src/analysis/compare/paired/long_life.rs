@@ -6,7 +6,7 @@
 use super::criteria::Criteria;
 use super::errors;
 use super::looks::{LONG_PAIRS, LOOKS, for_long_lives};
-use super::point::{Figure, PairedPoint, is_cold, memory_growth, servers};
+use super::point::{Figure, PairedPoint, is_cold, memory_growth};
 use super::verdict::Judgement;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::pool::held_rate;
@@ -73,7 +73,7 @@ impl PairedPoint<'_> {
         let slower = base?.min(candidate?);
         let was_held = first.iter().copied().flatten().all(|side| held_rate(side.trials[0]) == Some(true));
         let cpu_seconds = |trial: &Trial| {
-            let all = servers(trial).filter_map(|usage| usage.cpu_seconds).chain(trial.generator.cpu_seconds);
+            let all = trial.servers().filter_map(|usage| usage.cpu_seconds).chain(trial.generator.cpu_seconds);
             ratio(all.sum(), trial.completed as f64)
         };
         let of_both = typical(0, &cpu_seconds).unwrap_or(0.0) + typical(1, &cpu_seconds).unwrap_or(0.0);

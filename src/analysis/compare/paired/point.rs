@@ -8,7 +8,7 @@ use crate::analysis::stats::interval::BUCKET_WIDTH;
 use crate::analysis::stats::pool::{PointContext, Pool};
 use crate::analysis::{Change, Life, Metric, ratio};
 use crate::humanize::counted;
-use crate::record::{BLOCKS, Config, Level, Pairing, Purpose, ServerUsage, Trial};
+use crate::record::{BLOCKS, Config, Level, Pairing, Purpose, Trial};
 use std::collections::HashMap;
 
 /// An operation with fewer samples in a trial has no figure of its own there.
@@ -71,11 +71,6 @@ pub(crate) fn is_cold(trial: &Trial) -> bool {
     !was_exercised || trial.server.cpu_seconds.is_some_and(|all| compiling > STILL_COMPILING * all)
 }
 
-/// Services count with the server, since work can move between them.
-pub(crate) fn servers(trial: &Trial) -> impl Iterator<Item = &ServerUsage> {
-    std::iter::once(&trial.server).chain(trial.services.values())
-}
-
 /// Bytes for each operation. It has to be both lasting and net, so neither one jump nor a collector's sawtooth counts.
 pub(crate) fn memory_growth(trial: &Trial) -> Option<f64> {
     let floors = &trial.memory_floors;
@@ -99,6 +94,7 @@ impl Figure<'_> {
         if self.metric == Metric::Throughput { -1.0 } else { 1.0 }
     }
 
+    /// Services count with the server, since work can move between them.
     pub fn of(self, trial: &Trial) -> Option<f64> {
         let quantile = |(measure, q)| match self.operation {
             Some(name) => trial
@@ -112,10 +108,11 @@ impl Figure<'_> {
         let figure = match self.metric {
             // Half an operation gives a side that completed nothing a ratio, and a bad one.
             Metric::Throughput => ratio((trial.completed as f64).max(0.5), trial.window_ms / 1e3),
-            Metric::Cpu => {
-                ratio(servers(trial).map(|usage| usage.cpu_seconds).sum::<Option<f64>>()? * 1e3, trial.completed as f64)
-            }
-            Metric::Memory => servers(trial).map(|usage| Some(usage.peak_rss_bytes? as f64)).sum(),
+            Metric::Cpu => ratio(
+                trial.servers().map(|usage| usage.cpu_seconds).sum::<Option<f64>>()? * 1e3,
+                trial.completed as f64,
+            ),
+            Metric::Memory => trial.servers().map(|usage| Some(usage.peak_rss_bytes? as f64)).sum(),
             Metric::MemoryGrowth => return memory_growth(trial),
             other => other.quantile().and_then(quantile),
         };

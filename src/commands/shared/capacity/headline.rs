@@ -55,7 +55,7 @@ fn knee(series: &Series) -> Cell {
 }
 
 fn best_throughput(series: &Series) -> Cell {
-    let best = figures::figure(series.best_throughput(), |rate| format!("{}/s", humanize::significant(rate)));
+    let best = figures::figure(series.best_throughput(), figures::rate);
     best.with_aside(series.peak.map(|value| at(series, value)).unwrap_or_default())
 }
 

@@ -18,7 +18,7 @@ pub fn page(report: &Report) -> Page {
     ];
     parts.extend(Part::section("findings", run::findings(&report.findings, Some(&config.parameter))));
     let linked = |(index, series)| Headline {
-        section: was_run(series).then(|| section_id(index)),
+        section: series.was_run().then(|| section_id(index)),
         ..headline::of(series, config.search().is_some())
     };
     parts.push(Part::Answers(report.series.iter().enumerate().map(linked).collect()));
@@ -29,7 +29,7 @@ pub fn page(report: &Report) -> Page {
     parts.extend(Part::section("warnings", run::warnings(&report.warnings)));
 
     let all_charts = report.series.iter().map(|series| series.points.len()).sum::<usize>() <= MOST_POINTS_WITH_CHARTS;
-    for (index, series) in report.series.iter().enumerate().filter(|(_, series)| was_run(series)) {
+    for (index, series) in report.series.iter().enumerate().filter(|(_, series)| series.was_run()) {
         let searched_ms = config.search().and_then(|_| config.shared_objective(&series.workload)?.p99_ms);
         parts.push(Part::Section(section_id(index), workload(series, config.knee.p99_ms.or(searched_ms), all_charts)));
     }
@@ -41,10 +41,6 @@ pub fn page(report: &Report) -> Page {
         byline: vec![provenance::byline(&report.started_at, &report.host), run::design(config)],
         parts,
     }
-}
-
-fn was_run(series: &Series) -> bool {
-    series.points.iter().any(|point| point.was_run())
 }
 
 fn section_id(index: usize) -> String {

@@ -1,5 +1,6 @@
 //! Two builds or two runs, figure by figure.
 
+use crate::analysis::min_changes;
 use crate::commands::shared::retyped::with_profile;
 use crate::humanize;
 use crate::report::overview::verdict_cell;
@@ -7,7 +8,9 @@ use crate::report::view::figures::{self, figure};
 use crate::report::view::{
     Block, Cell, Column, Note, Row, Summary, Table, Tone, first_notes, names, next, notes, point, profile, run,
 };
-use crate::report::{Change, Comparison, Life, Paired, Pairing, Parameter, Point, Report, Series, Side, Verdict};
+use crate::report::{
+    Change, Comparison, Life, Metric, Paired, Pairing, Parameter, Point, Report, Series, Side, Verdict,
+};
 use indexmap::IndexMap;
 
 const MOST_NOTES: usize = 8;
@@ -283,13 +286,11 @@ fn load(base: &Report) -> Note {
 
 /// The smallest change that counts of each figure that decides, in short or in long lives.
 fn bars(comparison: &Comparison, life: Life) -> Vec<String> {
-    let mut bars = IndexMap::new();
-    for change in comparison.changes.iter().filter(|change| change.life == life && change.verdict.is_some()) {
-        let Some(bar) = change.min_change else { continue };
-        let size = if change.difference.is_some() { change.metric.amount(bar) } else { humanize::percent(bar) };
-        bars.entry(change.metric).or_insert(format!("{size} in {}", names::metric(change.metric)));
-    }
-    bars.into_values().collect()
+    let in_words = |(metric, bar): (Metric, f64)| {
+        let size = if metric == Metric::MemoryGrowth { metric.amount(bar) } else { humanize::percent(bar) };
+        format!("{size} in {}", names::metric(metric))
+    };
+    min_changes(&comparison.changes, life).into_iter().map(in_words).collect()
 }
 
 fn long_lives(comparison: &Comparison, life_ms: f64) -> Note {

@@ -60,9 +60,10 @@ pub fn charts(header: &Header, timeline: &Timeline, recovery_seconds: Option<f64
     let latency = vec![("second", "p99", of(&|step| step.p99_ms)), ("first", "p50", of(&|step| step.p50_ms))];
     let mut cpu = held(&|holdings| Some(holdings.cores));
     cpu.push(("asked", "Kneepoint", timeline.generator_cores.iter().copied().map(Some).collect()));
+    let logarithmic = Axis::logarithmic(figures_of(&latency), round_latency);
     let mut charts = vec![
         frame.chart("Operations a second", load, &rate),
-        frame.chart("Latency", latency, &humanize::latency),
+        logarithmic.and_then(|y| frame.chart_on(y, "Latency", latency, &humanize::latency)),
         frame.chart(
             "Errors a second",
             errors.into_iter().filter(|trace| is_ever_above_zero(&trace.2)).collect(),
@@ -80,20 +81,23 @@ pub fn charts(header: &Header, timeline: &Timeline, recovery_seconds: Option<f64
     charts.into_iter().flatten().collect()
 }
 
+fn figures_of(traces: &[Trace<'_>]) -> Vec<f64> {
+    traces.iter().flat_map(|trace| trace.2.iter().flatten().copied()).collect()
+}
+
 fn is_ever_above_zero(figures: &[Option<f64>]) -> bool {
     figures.iter().any(|figure| *figure > Some(0.0))
 }
 
 impl Frame<'_> {
     fn chart(&self, title: &str, traces: Vec<Trace<'_>>, write: &dyn Fn(f64) -> String) -> Option<Chart> {
+        let y = Axis::linear(figures_of(&traces), compact)?;
+        self.chart_on(y, title, traces, write)
+    }
+
+    fn chart_on(&self, y: Axis, title: &str, traces: Vec<Trace<'_>>, write: &dyn Fn(f64) -> String) -> Option<Chart> {
         let (steps, (unit, unit_name)) = (self.timeline.steps.len(), self.unit);
         let seconds = |step: usize| (step as f64 + 0.5) * self.timeline.step_ms / 1e3;
-        let figures = traces.iter().flat_map(|trace| trace.2.iter().flatten().copied());
-        let y = if title == "Latency" {
-            Axis::logarithmic(figures, round_latency)
-        } else {
-            Axis::linear(figures, compact)
-        }?;
         let x = Axis::up_to(steps as f64 * self.timeline.step_ms / 1e3 / unit)?;
         let mut chart = Chart::new("timeline", title, unit_name, x, y);
         if let Some(burst) = self.burst {
