@@ -34,7 +34,9 @@ pub(crate) const STEADY_SHARE: f64 = 0.6;
 pub(crate) fn analyse(mut run: Run) -> Report {
     let mut trials = std::mem::take(&mut run.trials);
     trials.sort_by_key(|trial| trial.repeat);
-    trials.iter_mut().for_each(|trial| capacity::search::label_estimate(&run.config, trial));
+    for trial in &mut trials {
+        capacity::search::label_estimate(&run.config, trial);
+    }
     let findings = findings_in_order(&run, &trials);
     let mut by_workload: HashMap<String, Vec<Trial>> = HashMap::new();
     for trial in trials {

@@ -48,7 +48,9 @@ fn swept(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) ->
         values.iter().map(|value| by_value.remove(&value.0.to_bits()).unwrap_or_default()).collect();
     let loads = values.iter().zip(&trials).map(|(&value, trials)| (value, trials.iter().collect(), RareErrors::Fail));
     let (mut points, outcome) = points(run, workload, loads, None);
-    points.iter_mut().zip(trials).for_each(|(point, trials)| point.trials = trials);
+    for (point, trials) in points.iter_mut().zip(trials) {
+        point.trials = trials;
+    }
 
     let sweeps_connections = config.parameter == Parameter::MaxInFlight;
     let no_claim = no_claim(config, &run.shards);

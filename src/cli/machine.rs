@@ -20,7 +20,10 @@ impl Machine {
         if let Some(warning) = policy.warning() {
             stdio::note(&format!("Warning: {warning}"));
         }
-        let runner = Runner::new().policy(policy);
-        Ok(Service::new(self.temp_dir.iter().fold(runner, Runner::temp_dir), allow_debug))
+        let mut runner = Runner::new().policy(policy);
+        if let Some(parent) = &self.temp_dir {
+            runner = runner.temp_dir(parent);
+        }
+        Ok(Service::new(runner, allow_debug))
     }
 }

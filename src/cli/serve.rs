@@ -53,7 +53,11 @@ pub(super) fn run(args: Args) -> Result<()> {
     let _ = writeln!(io::stderr(), "{greeting}");
 
     let stop = server.stopper();
-    std::thread::spawn(move || signals.forever().for_each(|_| stop()));
+    std::thread::spawn(move || {
+        for _ in signals.forever() {
+            stop();
+        }
+    });
     let outcome = server.wait();
     if let Some(end) = spans.map(SpanLog::finish).filter(|end| end.dropped > 0 || end.sink_error.is_some()) {
         tracing::warn!(end.dropped, end.sink_error, "the span log is incomplete");

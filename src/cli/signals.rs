@@ -34,21 +34,23 @@ impl Interruption {
         let mut signals = Signals::new(wanted).or_fail("cannot handle signals")?;
         let (cancel, first_signal) = (Cancel::new(), Arc::new(OnceLock::new()));
         let watched = Self { cancel: cancel.clone(), first_signal: first_signal.clone() };
-        let react = move |signal: i32| {
-            if first_signal.set(signal as u8).is_ok() {
-                cancel.cancel();
-                say(match signal {
-                    SIGXCPU => {
-                        "Kneepoint has used up its CPU time: cleaning up. Raise `ulimit -t` for a run this long."
-                    }
-                    _ => "Interrupted: cleaning up. Interrupt again to kill the server at once.",
-                });
-            } else {
-                process::hurry();
+        let react = move || {
+            for signal in signals.forever() {
+                if first_signal.set(signal as u8).is_ok() {
+                    cancel.cancel();
+                    say(match signal {
+                        SIGXCPU => {
+                            "Kneepoint has used up its CPU time: cleaning up. Raise `ulimit -t` for a run this long."
+                        }
+                        _ => "Interrupted: cleaning up. Interrupt again to kill the server at once.",
+                    });
+                } else {
+                    process::hurry();
+                }
             }
         };
         let thread = std::thread::Builder::new().name("signals".into());
-        thread.spawn(move || signals.forever().for_each(react)).or_fail("cannot handle signals")?;
+        thread.spawn(react).or_fail("cannot handle signals")?;
         Ok(watched)
     }
 

@@ -69,9 +69,10 @@ pub(super) fn error(text: &str) {
 
 fn message(level: &str, label: &str, text: &str) {
     let text = humanize::printable(text);
-    let line = match JSON_MESSAGES.load(Ordering::Relaxed) {
-        true => format!("{}\n", serde_json::json!({ "level": level, "fields": { "message": text } })),
-        false => format!("{label}{text}\n"),
+    let line = if JSON_MESSAGES.load(Ordering::Relaxed) {
+        format!("{}\n", serde_json::json!({ "level": level, "fields": { "message": text } }))
+    } else {
+        format!("{label}{text}\n")
     };
     // With standard error gone there is nowhere to complain, and the run is still worth finishing.
     let _ = io::stderr().write_all(line.as_bytes());

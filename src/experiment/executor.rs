@@ -50,7 +50,9 @@ pub(super) fn host_of(variant: &TrialRunner, directory: &Path) -> Host {
     let resolved = &variant.resolved;
     let programs: Vec<PathBuf> = std::env::current_exe().into_iter().chain(variant.programs.clone()).collect();
     let mut host = process::fingerprint(&resolved.placeholders.plan_dir, directory, &programs);
-    host.executables.iter_mut().for_each(|executable| executable.path = resolved.secrets.hide(&executable.path));
+    for executable in &mut host.executables {
+        executable.path = resolved.secrets.hide(&executable.path);
+    }
     host
 }
 

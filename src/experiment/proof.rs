@@ -20,11 +20,11 @@ pub(super) fn require_proof(runs: &[Run]) -> Result<()> {
 
 fn require_a_success(runs: &[Run]) -> Result<()> {
     let trials = || runs.iter().flat_map(|run| &run.trials);
-    let what = match trials().any(|trial| trial.succeeded_total > 0) {
-        true if trials().any(|trial| trial.samples > 0) => return Ok(()),
-        true => "no operation ran in any window",
-        false => "no operation succeeded in the whole run",
-    };
+    let has_a_success = trials().any(|trial| trial.succeeded_total > 0);
+    if has_a_success && trials().any(|trial| trial.samples > 0) {
+        return Ok(());
+    }
+    let what = if has_a_success { "no operation ran in any window" } else { "no operation succeeded in the whole run" };
     let failure = trials().find_map(|trial| Some(trial.failure.as_ref()?.message.clone()));
     let error = trials().flat_map(|trial| &trial.error_causes).next();
     let why =

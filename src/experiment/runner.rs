@@ -207,17 +207,25 @@ impl Runner {
             variant.trials.resolved.config.debug_build |= is_debug;
         }
         let shared = host_of(&variants[0].trials, directory.path());
-        let blank_run = |(at, variant): (usize, &Variant)| match at == 0 || variant.trials.needs_build() {
-            true => variant.blank_run(&shared, &started_at),
-            false => variant.blank_run(&host_of(&variant.trials, directory.path()), &started_at),
-        };
-        let mut runs: Vec<Run> = variants.iter().enumerate().map(blank_run).collect();
-        runs.iter_mut().zip(unfit).for_each(|(run, why)| run.build.failure = why);
+        let mut runs = Vec::new();
+        for (variant, why_unfit) in variants.iter().zip(unfit) {
+            let has_own_programs = !runs.is_empty() && !variant.trials.needs_build();
+            let host = if has_own_programs { &host_of(&variant.trials, directory.path()) } else { &shared };
+            runs.push_mut(variant.blank_run(host, &started_at)).build.failure = why_unfit;
+        }
         let variants: Vec<TrialRunner> = variants.into_iter().map(|variant| variant.trials).collect();
         let policy = if has_load { &self.policy } else { &Policy::default() };
         let mut booking = policy.reserve(schedule.scheduled_seconds)?;
-        let emit = |event: Event| self.observer.iter().for_each(|observer| observer(&event));
-        let recorded = |runs: &[Run]| self.watcher.iter().for_each(|watcher| watcher.recorded(runs));
+        let emit = |event: Event| {
+            if let Some(observer) = &self.observer {
+                observer(&event);
+            }
+        };
+        let recorded = |runs: &[Run]| {
+            if let Some(watcher) = &self.watcher {
+                watcher.recorded(runs);
+            }
+        };
         emit(Event::Started { directory: directory.path().into(), schedule });
         let mut servers = RealServers {
             variants,

@@ -35,7 +35,9 @@ impl Server {
     ) -> Result<Json<Advised<Starter>>, Refusal> {
         let path = args.write_to.as_deref().map(|path| self.root.locate(path)).transpose()?;
         let starter = Files::of(args.kind.unwrap_or(Kind::Http), path.as_deref().unwrap_or(DEFAULT_PLAN.as_ref()))?;
-        path.iter().try_for_each(|_| starter.write())?;
+        if path.is_some() {
+            starter.write()?;
+        }
         let files = starter.files.into_iter().map(|(path, text)| (self.root.shortened(&path.to_string_lossy()), text));
         let answer = Starter { files: files.collect(), written: path.is_some(), packages: starter.packages };
         Ok(Json(Advised { answer, next: advice::EDIT }))

@@ -180,9 +180,10 @@ impl Rules {
             Some(format!("{key} {highest} is over max_{key} = {ceiling}"))
         };
         let workers = config.values.iter().map(|&value| config.workers_at(value)).max().map(f64::from);
-        let too_many = match config.is_open_loop() {
-            true => over("in_flight", self.max_in_flight.map(f64::from), workers),
-            false => over("clients", self.max_clients.map(f64::from), workers),
+        let too_many = if config.is_open_loop() {
+            over("in_flight", self.max_in_flight.map(f64::from), workers)
+        } else {
+            over("clients", self.max_clients.map(f64::from), workers)
         };
         let too_long = self.max_duration.filter(|most| rounded(scheduled_seconds) > rounded(most.0.as_secs_f64()));
         let too_long = too_long.map(|Length(most)| {

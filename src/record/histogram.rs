@@ -142,7 +142,9 @@ impl Histogram {
     #[cfg(test)]
     pub(crate) fn of_ms(samples: impl IntoIterator<Item = f64>) -> Self {
         let mut recorder = Recorder::default();
-        samples.into_iter().for_each(|ms| recorder.record((ms * NS_PER_MS).round() as u64));
+        for ms in samples {
+            recorder.record((ms * NS_PER_MS).round() as u64);
+        }
         recorder.snapshot()
     }
 }

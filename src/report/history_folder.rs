@@ -54,7 +54,9 @@ pub(crate) fn read(dir: &Path) -> Result<(Vec<SavedRun>, Vec<Warning>)> {
             Ok(mut report) => {
                 for series in &mut report.series {
                     series.estimate = None;
-                    series.points.iter_mut().for_each(|point| point.trials = Vec::new());
+                    for point in &mut series.points {
+                        point.trials = Vec::new();
+                    }
                 }
                 runs.push((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), report));
             }

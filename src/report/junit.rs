@@ -24,10 +24,8 @@ pub fn ending(status: Status, error: Option<&str>) -> TestCase {
 
 pub fn findings(findings: &[Finding], parameter: Option<&Parameter>) -> TestCase {
     let lines: Vec<String> = findings.iter().map(|finding| line(&view::run::finding(finding, parameter))).collect();
-    let status = match lines.is_empty() {
-        true => TestCaseStatus::success(),
-        false => failed(NonSuccessKind::Failure, &lines.join("\n")),
-    };
+    let status =
+        if lines.is_empty() { TestCaseStatus::success() } else { failed(NonSuccessKind::Failure, &lines.join("\n")) };
     case("correctness", status, "")
 }
 

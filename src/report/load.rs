@@ -96,9 +96,12 @@ pub(super) fn parse(text: &str, readers: &[Reader]) -> Result<Box<dyn Document>,
     if let Some(line) = line_too_deep(text) {
         return Err(format!("at line {line} it nests deeper than the limit of {MAX_DEPTH} levels. {GIVE_A_REPORT}"));
     }
-    let version: Version = serde_json::from_str(text).map_err(|cause| match cause.is_eof() {
-        true => format!("it is cut short at line {} column {}. {RESTORE}", cause.line(), cause.column()),
-        false => format!("it is not valid JSON: {cause}. {RESTORE}"),
+    let version: Version = serde_json::from_str(text).map_err(|cause| {
+        if cause.is_eof() {
+            format!("it is cut short at line {} column {}. {RESTORE}", cause.line(), cause.column())
+        } else {
+            format!("it is not valid JSON: {cause}. {RESTORE}")
+        }
     })?;
     let schema = version.schema.as_ref().and_then(Value::as_u64).filter(|&schema| schema > 0);
     let Some((schema, kind)) = schema.zip(version.kind.as_ref().and_then(Value::as_str)) else {

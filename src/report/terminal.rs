@@ -66,9 +66,10 @@ fn style(tone: Tone) -> Style {
 
 impl Screen {
     fn styled(&self, style: Style, text: &str) -> String {
-        match self.colour && !style.is_empty() && !text.is_empty() {
-            true => format!("\x1b[{style}m{text}\x1b[0m"),
-            false => text.to_owned(),
+        if self.colour && !style.is_empty() && !text.is_empty() {
+            format!("\x1b[{style}m{text}\x1b[0m")
+        } else {
+            text.to_owned()
         }
     }
 
@@ -77,42 +78,52 @@ impl Screen {
         self.text.push('\n');
     }
 
+    fn lines(&mut self, indent: &str, style: Style, lines: &[String]) {
+        for line in lines {
+            self.line(&format!("{indent}{}", self.styled(style, line)));
+        }
+    }
+
     fn block(&mut self, block: &Block) {
         match block {
             Block::Title(text) | Block::Subheading(text) => self.paragraph(BOLD, text),
             Block::Heading(text) => {
                 let mut lines = wrap(text, self.width, self.width);
                 let last = lines.pop().unwrap_or_default();
-                lines.iter().for_each(|line| self.line(&self.styled(BOLD, line)));
+                self.lines("", BOLD, &lines);
                 let rule = "─".repeat(self.width.saturating_sub(last.width() + 1));
                 self.line(&format!("{} {}", self.styled(BOLD, &last), self.styled(DIM, &rule)));
             }
             Block::Text(text) => self.paragraph("", text),
             Block::SmallPrint(text) => self.paragraph(DIM, text),
             Block::Verbatim(text) => {
-                humanize::printable(text)
-                    .lines()
-                    .for_each(|line| self.line(&format!("  {} {line}", self.styled(DIM, "│"))));
+                for line in humanize::printable(text).lines() {
+                    self.line(&format!("  {} {line}", self.styled(DIM, "│")));
+                }
             }
             // In one piece, so that it can be copied.
             Block::Command(text) => self.line(&format!("{GAP}{}", self.styled(BOLD, &one_line(text)))),
-            Block::Notes(notes) => notes.iter().for_each(|note| self.note(note)),
+            Block::Notes(notes) => {
+                for note in notes {
+                    self.note(note);
+                }
+            }
             Block::Table(table) => self.table(table),
         }
     }
 
     fn paragraph(&mut self, style: Style, text: &str) {
-        wrap(text, self.width, self.width).iter().for_each(|line| self.line(&self.styled(style, line)));
+        self.lines("", style, &wrap(text, self.width, self.width));
     }
 
     fn note(&mut self, note: &Note) {
         let label_style = if note.tone == Tone::Plain { BOLD } else { style(note.tone) };
         let mut labels = wrap(&format!("{}:", note.label), self.width, self.width);
         let label = labels.pop().unwrap_or_default();
-        labels.iter().for_each(|line| self.line(&self.styled(label_style, line)));
+        self.lines("", label_style, &labels);
         let lines = wrap(&note.text, self.width.saturating_sub(label.width() + 1), self.width - GAP.len());
         self.line(&format!("{} {}", self.styled(label_style, &label), lines[0]));
-        lines[1..].iter().for_each(|line| self.line(&format!("{GAP}{line}")));
+        self.lines(GAP, "", &lines[1..]);
     }
 
     /// Gives up the least telling columns until the rest fit, and says which.
@@ -131,7 +142,9 @@ impl Screen {
             } else if let Some(index) = interval.or_else(|| last(&has_interval)) {
                 let column = &mut table.columns[index];
                 left_out.push(format!("the {} of {}", std::mem::take(&mut column.aside), column.title));
-                table.rows.iter_mut().for_each(|row| row.cells[index].aside.clear());
+                for row in &mut table.rows {
+                    row.cells[index].aside.clear();
+                }
             } else if longest > FEWEST_CELL_CHARACTERS {
                 longest -= 1;
             } else {
@@ -172,8 +185,7 @@ impl Screen {
             }
             self.line(&line);
             if let Some((indent, aside)) = overflow {
-                let lines = wrap(aside, self.width - 1, self.width - 1);
-                lines.iter().for_each(|line| self.line(&format!("{indent} {}", self.styled(DIM, line))));
+                self.lines(&(indent + " "), DIM, &wrap(aside, self.width - 1, self.width - 1));
             }
         }
     }

@@ -49,7 +49,9 @@ impl Shared {
             let mut jobs = self.lock();
             job.end(outcome);
             next = jobs.waiting.pop_front();
-            next.iter().for_each(|(job, _)| job.live.send_modify(|live| live.state = State::Starting));
+            if let Some((job, _)) = &next {
+                job.live.send_modify(|live| live.state = State::Starting);
+            }
             jobs.is_busy = next.is_some();
         }
         self.idle.notify_all();
@@ -96,7 +98,9 @@ impl Queue {
             jobs.is_busy = true;
         }
         jobs.known.push_back(job);
-        while let Some(oldest) = jobs.known.iter().position(Job::is_over).filter(|_| jobs.known.len() > MOST_KEPT) {
+        while jobs.known.len() > MOST_KEPT
+            && let Some(oldest) = jobs.known.iter().position(Job::is_over)
+        {
             jobs.known.remove(oldest);
         }
         Ok(())
@@ -129,7 +133,10 @@ impl Queue {
         job.cancel.cancel();
         let mut jobs = self.shared.lock();
         match jobs.waiting.iter().position(|(waiting, _)| waiting.id == job.id) {
-            Some(position) => jobs.waiting.remove(position).iter().for_each(|_| job.end(Err(Error::Interrupted))),
+            Some(position) => {
+                jobs.waiting.remove(position);
+                job.end(Err(Error::Interrupted));
+            }
             None => job.live.send_modify(|_| {}),
         }
     }
@@ -137,7 +144,9 @@ impl Queue {
     /// Takes no more jobs, cancels all, and waits for their cleanup and their reports.
     pub fn close(&self) {
         self.shared.lock().is_closed = true;
-        self.all().iter().rev().for_each(|job| self.cancel(job));
+        for job in self.all().iter().rev() {
+            self.cancel(job);
+        }
         self.await_idle();
     }
 

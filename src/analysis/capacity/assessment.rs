@@ -263,10 +263,12 @@ pub fn judge_with(context: PointContext<'_>, trials: &[&Trial], rare_errors: Rar
         notes.push(format!("Only {} of {} ran.", ran.len(), counted(asked.into(), "repeat")));
     }
     reasons.dedup();
-    let assessment = match found.iter().any(|(_, shortcoming)| shortcoming.fails()) {
-        true => Assessment::Failed,
-        false if reasons.is_empty() => Assessment::Passed,
-        false => Assessment::Inconclusive,
+    let assessment = if found.iter().any(|(_, shortcoming)| shortcoming.fails()) {
+        Assessment::Failed
+    } else if reasons.is_empty() {
+        Assessment::Passed
+    } else {
+        Assessment::Inconclusive
     };
     reasons.sort_by_key(|&reason| reason != Reason::ServerDied);
     let mut judgement = Judgement { assessment, reasons, notes, interference: None };

@@ -1,5 +1,6 @@
 //! What a search's trials show so far. The strategy and the report read the same evidence, in any order of trials.
 
+use super::assessment::error_rate;
 use super::rare_errors::{RareErrors, caused_above, errors_are_rare};
 use super::tried::Tried;
 use super::warming::search_warmup_ms;
@@ -242,22 +243,25 @@ impl<'a> Evidence<'a> {
 /// The successes a second that a trial's workers got done.
 fn estimated_rate(trial: &Trial) -> f64 {
     let by_littles_law = || {
-        let failed = ratio(trial.errors as f64, trial.attempts() as f64)?;
+        let failed = error_rate(trial)?;
         let most = ratio(trial.workers.len() as f64 * 1e3, trial.service_ms()?)?;
         Some(trial.due.map_or(most, |_| most.min(trial.value.0)) * (1.0 - failed))
     };
-    match trial.completed {
-        _ if trial.unsent == 0 && trial.errors == 0 && trial.due.is_some() => trial.value.0,
-        ENOUGH_TO_COUNT.. => trial.throughput(),
-        _ => by_littles_law().unwrap_or(0.0),
+    if trial.unsent == 0 && trial.errors == 0 && trial.due.is_some() {
+        trial.value.0
+    } else if trial.completed >= ENOUGH_TO_COUNT {
+        trial.throughput()
+    } else {
+        by_littles_law().unwrap_or(0.0)
     }
 }
 
 /// The rate that the estimate reached, or the users who would make it.
 fn estimated_load(config: &Config, trial: &Trial) -> f64 {
-    match config.is_open_loop() {
-        true => estimated_rate(trial),
-        false => (estimated_rate(trial) * config.think_time(&trial.workload, trial.value).mean_ms / 1e3).ceil(),
+    if config.is_open_loop() {
+        estimated_rate(trial)
+    } else {
+        (estimated_rate(trial) * config.think_time(&trial.workload, trial.value).mean_ms / 1e3).ceil()
     }
 }
 
@@ -265,6 +269,8 @@ fn estimated_load(config: &Config, trial: &Trial) -> f64 {
 pub fn label_estimate(config: &Config, trial: &mut Trial) {
     if trial.purpose == Purpose::Estimate {
         trial.value = Level(with_digits(estimated_load(config, trial), 3));
-        trial.findings.iter_mut().for_each(|finding| finding.value = trial.value);
+        for finding in &mut trial.findings {
+            finding.value = trial.value;
+        }
     }
 }

@@ -89,7 +89,7 @@ pub fn shortfall(parameter: &Parameter, point: &Point) -> String {
         _ if point.is_spoiled() => None,
         Reason::Latency => Some("latency missed its objective"),
         Reason::Errors => Some("operations failed"),
-        Reason::IdleWorker => Some("a worker completed nothing").filter(|_| !has(Reason::Errors)),
+        Reason::IdleWorker => (!has(Reason::Errors)).then_some("a worker completed nothing"),
         Reason::Connection => Some("not every worker could connect"),
         Reason::Setup => Some("the server could not be set up"),
         Reason::Correctness if point.trials.iter().any(|trial| !trial.findings.is_empty()) => {
@@ -97,8 +97,8 @@ pub fn shortfall(parameter: &Parameter, point: &Point) -> String {
         }
         Reason::Correctness => Some("correctness is unproven"),
         Reason::RateNotHeld => Some("the rate was not held"),
-        Reason::TooFewSamples => Some("there were too few samples").filter(|_| !failed),
-        Reason::MissingRepeat => Some("not every repeat ran").filter(|_| !failed),
+        Reason::TooFewSamples => (!failed).then_some("there were too few samples"),
+        Reason::MissingRepeat => (!failed).then_some("not every repeat ran"),
         Reason::Unconfirmed => Some("the result was not confirmed"),
     };
     match point.assessment {

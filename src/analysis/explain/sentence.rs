@@ -263,7 +263,7 @@ fn rates(series: &Series) -> Option<String> {
 
 /// Only a lighter load tells a slow server with room to spare from a queue inside the server.
 fn may_lack_connections(series: &Series) -> bool {
-    let Some(first) = series.points.first().filter(|_| series.parameter == Parameter::Rate) else { return false };
+    let (Some(first), Parameter::Rate) = (series.points.first(), &series.parameter) else { return false };
     let waited =
         first.connection_wait_ms.zip(first.latency_ms.p99).is_some_and(|(wait, all)| wait.p99 >= PART_OF_LATENCY * all);
     let is_idle = matches!(first.bottleneck.kind, BottleneckKind::Waiting | BottleneckKind::Unknown);

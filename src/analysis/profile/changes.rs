@@ -49,7 +49,9 @@ impl Sides {
                 build: Some(build),
                 ..profile(&sides[side], service, cpu_us.map(|both| both[side]))
             });
-            if let Some(us_per_op) = base.us_per_op.zip(candidate.us_per_op).filter(|_| base.mode == candidate.mode) {
+            if let Some(us_per_op) = base.us_per_op.zip(candidate.us_per_op)
+                && base.mode == candidate.mode
+            {
                 let slowdown_us = measured.slowdown_us(base.mode, us_per_op.into());
                 let all = changes(&sides, service, us_per_op.into(), slowdown_us);
                 for change in all.iter().filter(|change| change.explains.is_some()) {

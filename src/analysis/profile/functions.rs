@@ -96,7 +96,9 @@ pub(crate) fn profile(trials: &[&Trial], service: Option<&str>, measured_us: Opt
 /// The samples in each function's own code, by its position.
 pub(crate) fn own_samples(stacks: &Stacks) -> Vec<f64> {
     let mut own = vec![0.0; stacks.names.len()];
-    stacks.counts.iter().for_each(|(stack, &count)| own[stack[stack.len() - 1] as usize] += count as f64);
+    for (stack, &count) in &stacks.counts {
+        own[stack[stack.len() - 1] as usize] += count as f64;
+    }
     own
 }
 

@@ -219,8 +219,10 @@ fn sentence(verdict: Verdict, judgements: Vec<Judgement>, paired: &Paired, most_
 /// What would give so many pairs.
 fn more(needed: u32, paired: &Paired, most_pairs: u32) -> String {
     let pairs = counted(needed.into(), "pair");
+    if paired.pairs >= most_pairs {
+        return format!("About {pairs} (--repeat)");
+    }
     match paired.budget_ms {
-        _ if paired.pairs >= most_pairs => format!("About {pairs} (--repeat)"),
         Some(budget) if paired.pairs > 0 => {
             let seconds = budget / 1e3 * f64::from(needed) / f64::from(paired.pairs);
             format!("About {pairs}, with a --budget of {},", length((seconds / 10.0).ceil() * 10.0))

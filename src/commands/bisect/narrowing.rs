@@ -219,22 +219,17 @@ impl<'a> Bisector<'a> {
         let unmeasurable = || is_unmeasurable.then(|| "Its operations failed too often to be compared.".to_owned());
         let skipped = unbuilt.or_else(unstarted).or_else(unmeasurable);
         let failing = fails(&point, life).filter(|_| focus.loss.is_none());
-        let reading = match focus
-            .loss
-            .map_or((pairs >= counts.for_breakage).then_some(failing.is_some()), |loss| has_loss(&point, loss))
-        {
+        let is_bad = match focus.loss {
+            Some(loss) => has_loss(&point, loss),
+            None => (pairs >= counts.for_breakage).then_some(failing.is_some()),
+        };
+        let reading = match is_bad {
             _ if skipped.is_some() => CommitVerdict::Skipped,
             Some(true) => CommitVerdict::Bad,
             Some(false) => CommitVerdict::Good,
             None => CommitVerdict::Undecided,
         };
-        ComparedCommits {
-            commits,
-            reading,
-            change: Some(change).filter(|_| pairs > 0),
-            note: skipped.or(failing),
-            pairs,
-        }
+        ComparedCommits { commits, reading, change: (pairs > 0).then_some(change), note: skipped.or(failing), pairs }
     }
 }
 

@@ -43,7 +43,9 @@ pub(crate) fn compare_by(base: &Report, candidate: &Report, min_change: Option<f
     let unfinished = sides.iter().find(|(_, report)| report.status != Status::Complete);
     let mut grounds: Vec<(Verdict, String)> = Vec::new();
     // A base that was cut short may never have got to where it breaks the same invariant.
-    if let Some(finding) = findings.first().filter(|_| base.status == Status::Complete) {
+    if let Some(finding) = findings.first()
+        && base.status == Status::Complete
+    {
         grounds.push((Verdict::Regression, broken_invariant(finding)));
     }
     let candidates: HashMap<&String, &Series> =
@@ -54,7 +56,10 @@ pub(crate) fn compare_by(base: &Report, candidate: &Report, min_change: Option<f
             grounds.push((Verdict::Inconclusive, format!("the candidate has no results for {}", before.workload)));
             continue;
         };
-        if let Some(death) = after.died.as_ref().filter(|_| before.died.is_none() && base.status == Status::Complete) {
+        if let Some(death) = &after.died
+            && before.died.is_none()
+            && base.status == Status::Complete
+        {
             // A base that failed lower down was never put to that load.
             let base_lived = before.points.iter().any(|point| point.value >= death.value && point.samples > 0);
             let at = level(&after.parameter, death.value);

@@ -185,7 +185,7 @@ impl Move<'_> {
 
     fn change(&self, is_judged: bool) -> Change {
         let (base, candidate) = (self.from.value.map(Level::get), self.to.value.map(Level::get));
-        let verdict = Some(self.verdict()).filter(|_| is_judged);
+        let verdict = is_judged.then(|| self.verdict());
         // Two bounds have no ratio.
         let are_bounds = self.from.is_lower_bound && self.to.is_lower_bound;
         Change {

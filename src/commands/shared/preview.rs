@@ -75,9 +75,10 @@ pub fn schedule(experiment: &Experiment) -> Vec<Block> {
     let may_stop = if config.stop.is_some() { ", and the stop rule may end a pass early" } else { "" };
     vec![
         Block::Title(format!("Schedule for {}", config.target)),
-        Block::SmallPrint(match config.pause_ms > 0.0 {
-            true => format!("A trial is {up_to}{warmup} of warm-up, a window of {window} and a pause of {pause}."),
-            false => format!("A trial is {up_to}{warmup} of warm-up and a window of {window}."),
+        Block::SmallPrint(if config.pause_ms > 0.0 {
+            format!("A trial is {up_to}{warmup} of warm-up, a window of {window} and a pause of {pause}.")
+        } else {
+            format!("A trial is {up_to}{warmup} of warm-up and a window of {window}.")
         }),
         Block::Table(Table::new(columns, (1..).zip(&schedule.trials).map(row)).without_empty_columns()),
         Block::Title(format!(

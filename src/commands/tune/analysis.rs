@@ -101,14 +101,15 @@ fn sentence(header: &Header, answer: &TuningAnswer, is_overtaken: bool) -> Strin
         return format!("Inconclusive: {name} led in {}{at}, but {why}. {cut_short}", metric.name());
     }
     let count = |place: Place| answer.ranking.iter().filter(|ranked| ranked.standing == place).count() as u64;
-    let lead = match *recommended == best.vars {
-        true => format!("Use {name}. It had the best {}{at}, and gave {figure} in new trials.", metric.name()),
-        false => format!(
+    let lead = if *recommended == best.vars {
+        format!("Use {name}. It had the best {}{at}, and gave {figure} in new trials.", metric.name())
+    } else {
+        format!(
             "Use {}. It did not measure differently from the best, {name}, and is the cheapest such in memory and CPU. \
              The best's {}{at} was {figure} in new trials.",
             assignments(recommended),
             metric.name()
-        ),
+        )
     };
     let next = answer.ranking.iter().find(|ranked| matches!(ranked.standing, Place::Worse | Place::Unsure));
     let behind = next.and_then(|next| {

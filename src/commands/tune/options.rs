@@ -83,13 +83,13 @@ fn tries(given: Vec<(String, String)>, fixed: &[(String, String)]) -> Result<Ind
             return refuse("--var sets it too; leave one of them out");
         }
         for value in list.split(',').map(str::trim) {
-            match tries.entry(name.clone()).or_default() {
-                _ if value.is_empty() => return refuse("a value is empty; write them as in workers=1,2,4"),
-                values if values.iter().any(|other| other == value) => {
-                    return refuse(&format!("`{value}` is listed twice; list it once"));
-                }
-                values => values.push(value.into()),
+            let values = tries.entry(name.clone()).or_default();
+            if value.is_empty() {
+                return refuse("a value is empty; write them as in workers=1,2,4");
+            } else if values.iter().any(|other| other == value) {
+                return refuse(&format!("`{value}` is listed twice; list it once"));
             }
+            values.push(value.into());
         }
     }
     Ok(tries)

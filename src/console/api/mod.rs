@@ -132,9 +132,12 @@ async fn cancel(State(app): State<App>, Path(id): Path<String>) -> Answer {
 async fn report(State(app): State<App>, Path((id, file)): Path<(String, String)>) -> Answer {
     app.blocking(move |app| {
         let job = app.known(&id)?;
-        let finished = job.result().map_err(|error| match job.is_over() {
-            true => Problem::new(StatusCode::NOT_FOUND, format!("run {id} gave no report: {error}")),
-            false => Problem::new(StatusCode::CONFLICT, format!("run {id} has no report yet; wait for it to end")),
+        let finished = job.result().map_err(|error| {
+            if job.is_over() {
+                Problem::new(StatusCode::NOT_FOUND, format!("run {id} gave no report: {error}"))
+            } else {
+                Problem::new(StatusCode::CONFLICT, format!("run {id} has no report yet; wait for it to end"))
+            }
         });
         download(&file, finished.as_ref().map(|finished| &*finished.document).map_err(Problem::clone))
     })

@@ -50,12 +50,16 @@ pub(crate) fn calibrate(run: &Run, terms: Sampling, workload: &str) -> Calibrati
     let picks_any = terms.picks_load || terms.picks_warmup || terms.picks_window;
     let wanted = match pilots.last() {
         None => picks_any.then_some((first, (share_ms / 60.0).clamp(500.0, 2_000.0))),
-        Some(last) => match other_load(run, &pilots, most).filter(|_| terms.picks_load) {
-            Some(value) => Some((value, last.window_ms)),
-            None => window_to_see_warming(&pilots)
-                .filter(|_| terms.picks_warmup && !is_jvm)
-                .map(|window| (last.value, window)),
-        },
+        Some(last)
+            if terms.picks_load
+                && let Some(value) = other_load(run, &pilots, most) =>
+        {
+            Some((value, last.window_ms))
+        }
+        Some(last) if terms.picks_warmup && !is_jvm => {
+            window_to_see_warming(&pilots).map(|window| (last.value, window))
+        }
+        Some(_) => None,
     };
     let spent_ms: f64 = pilots.iter().map(|pilot| pilot.elapsed_ms()).sum();
     if let Some((value, window_ms)) = wanted.filter(|(_, window_ms)| spent_ms + window_ms <= share_ms / 5.0) {
@@ -121,12 +125,16 @@ fn chosen<'a>(pilots: &[&'a Trial]) -> Option<&'a Trial> {
 
 fn other_load(run: &Run, pilots: &[&Trial], most: f64) -> Option<Level> {
     let (last, chosen) = (*pilots.last()?, chosen(pilots)?);
-    let value = match is_clean(chosen) {
-        false => (chosen.value.0 / MORE_CLIENTS).floor().max(1.0),
-        true if chosen.value != last.value => return None,
-        true if !is_cpu_bound(run, last) && last.value >= pilots[0].value => (last.value.0 * MORE_CLIENTS).min(most),
+    let value = if !is_clean(chosen) {
+        (chosen.value.0 / MORE_CLIENTS).floor().max(1.0)
+    } else if chosen.value != last.value {
+        return None;
+    } else if !is_cpu_bound(run, last) && last.value >= pilots[0].value {
+        (last.value.0 * MORE_CLIENTS).min(most)
+    } else {
         // A shorter queue drains sooner, which makes for more slices and a more exact pair.
-        true => Some((2.0 * cores(last)).round() + 1.0).filter(|&few| pilots.len() == 1 && few < last.value.0 - 2.0)?,
+        let few = (2.0 * cores(last)).round() + 1.0;
+        (pilots.len() == 1 && few < last.value.0 - 2.0).then_some(few)?
     };
     pilots.iter().all(|pilot| pilot.value.0 != value).then_some(Level(value))
 }

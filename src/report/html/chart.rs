@@ -180,7 +180,9 @@ impl Chart {
         let mut previous = None;
         for dot in dots.into_iter().filter(|dot| is_drawable(dot.x) && is_drawable(dot.y)) {
             let at = self.spot([dot.x, dot.y]);
-            if let Some(from) = previous.replace(at).filter(|_| dot.joined) {
+            if let Some(from) = previous.replace(at)
+                && dot.joined
+            {
                 self.lines.push(Line { class, role: "slope", from, to: at });
             }
             if let Some([from, to]) = dot.bar {

@@ -79,7 +79,9 @@ impl Flame {
         let mut widest: Vec<usize> = (1..nodes.len()).filter(|&at| nodes[at].total[0] >= NARROWEST).collect();
         widest.sort_by(|&a, &b| nodes[b].total[0].total_cmp(&nodes[a].total[0]));
         let mut called: HashMap<usize, Vec<usize>> = HashMap::new();
-        widest.into_iter().take(most).for_each(|at| called.entry(nodes[at].parent).or_default().push(at));
+        for at in widest.into_iter().take(most) {
+            called.entry(nodes[at].parent).or_default().push(at);
+        }
         let (mut frames, mut ahead) = (Vec::new(), vec![0]);
         while let Some(at) = ahead.pop() {
             ahead.extend(called.get(&at).into_iter().flatten().rev());

@@ -73,7 +73,11 @@ impl Gauge {
                 tip: format!("Trial {}: {}", reading.trial, (self.write)(y)),
             };
             let dots: Vec<Dot> = shown().filter(|(reading, _)| reading.build == build).map(dot).collect();
-            build.iter().filter(|_| !dots.is_empty()).for_each(|&build| chart.key(class, build_name(build)));
+            if let Some(build) = build
+                && !dots.is_empty()
+            {
+                chart.key(class, build_name(build));
+            }
             chart.dots(class, dots);
         }
         chart.shape_key(Shape::Hollow, "warm-up");

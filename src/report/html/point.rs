@@ -51,9 +51,10 @@ fn records<'a>(trials: &[&'a Trial]) -> impl Iterator<Item = &'a OperationRecord
 fn distribution(point: &Point, trials: &[&Trial]) -> Option<Chart> {
     let of =
         |name: &str| Histogram::merged(trials.iter().filter_map(|trial| Some(&trial.operations.get(name)?.latency)));
-    let mut curves: Vec<(&str, Histogram)> = match point.operations.len() <= COLOURS.len() {
-        true => point.operations.keys().map(|name| (name.as_str(), of(name))).collect(),
-        false => vec![("all operations", Histogram::merged(records(trials).map(|record| &record.latency)))],
+    let mut curves: Vec<(&str, Histogram)> = if point.operations.len() <= COLOURS.len() {
+        point.operations.keys().map(|name| (name.as_str(), of(name))).collect()
+    } else {
+        vec![("all operations", Histogram::merged(records(trials).map(|record| &record.latency)))]
     };
     curves.retain(|(_, histogram)| histogram.count() > 1);
     let nines = |histogram: &Histogram| (histogram.count() as f64).log10();

@@ -220,7 +220,9 @@ impl Table {
     }
 
     pub fn remove_column(&mut self, index: usize) -> Column {
-        self.rows.iter_mut().for_each(|row| drop(row.cells.remove(index)));
+        for row in &mut self.rows {
+            row.cells.remove(index);
+        }
         self.columns.remove(index)
     }
 }

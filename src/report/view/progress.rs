@@ -70,7 +70,9 @@ pub fn outcome(trial: &Trial) -> String {
     parts.extend((latency.count() > 0).then(|| figures::rate(trial.throughput())));
     // The estimate is meant to queue, so its latency and its backlog say nothing.
     let is_judged = trial.purpose != Purpose::Estimate;
-    if let Some(p99) = latency.quantile_ms(0.99).filter(|_| is_judged) {
+    if let Some(p99) = latency.quantile_ms(0.99)
+        && is_judged
+    {
         let at_least = if trial.unsent > 0 { "≥" } else { "" };
         parts.push(format!("p99 {at_least}{}", humanize::latency(p99)));
     }

@@ -18,9 +18,10 @@ pub fn title(report: &Report) -> String {
 
 /// How the load was made, in a line.
 pub fn design(config: &Config) -> String {
-    let mut load = match config.is_open_loop() {
-        true => format!("Open loop, {} arrivals", names::serialised(config.arrivals).replace("poisson", "Poisson")),
-        false => "Closed loop".to_owned(),
+    let mut load = if config.is_open_loop() {
+        format!("Open loop, {} arrivals", names::serialised(config.arrivals).replace("poisson", "Poisson"))
+    } else {
+        "Closed loop".to_owned()
     };
     match config.parameter {
         Parameter::Clients | Parameter::Users | Parameter::MaxInFlight => {}
@@ -71,10 +72,12 @@ pub fn search_terms(search: Search, config: &Config) -> Vec<Note> {
     let [from, to] = [search.from, search.to].map(|bound| names::value(&config.parameter, bound));
     let goal = |workload: &String| Note::plain(workload, format!("the highest load {}", objectives(config, workload)));
     let clients = humanize::counted(search.first_clients.into(), "client");
-    let first = match search.first_is_paced {
-        true => format!("{clients}, held to {to}"),
-        false if config.thinks() => format!("{clients} without think time"),
-        false => clients,
+    let first = if search.first_is_paced {
+        format!("{clients}, held to {to}")
+    } else if config.thinks() {
+        format!("{clients} without think time")
+    } else {
+        clients
     };
     let terms = [
         Note::plain("Range", format!("no trial under {from} or over {to}")),
@@ -149,9 +152,10 @@ pub fn correctness(report: &Report) -> Note {
 }
 
 pub fn cleanup(complete: bool) -> Note {
-    match complete {
-        true => Note::new(Tone::Good, "Cleanup", "complete; no process or directory was left"),
-        false => Note::new(Tone::Bad, "Cleanup", "incomplete; a process or a directory may be left"),
+    if complete {
+        Note::new(Tone::Good, "Cleanup", "complete; no process or directory was left")
+    } else {
+        Note::new(Tone::Bad, "Cleanup", "incomplete; a process or a directory may be left")
     }
 }
 

@@ -42,10 +42,12 @@ fn is_searched(point: &Point) -> bool {
 
 /// What sets a point apart in its series, if anything.
 pub fn mark(series: &Series, point: &Point) -> Option<&'static str> {
-    match Some(point.value).filter(|_| is_searched(point)) {
-        None => is_knee(series, point).then_some("knee"),
-        value if value == series.bracket.lower => Some("takes"),
-        value => (value == series.bracket.upper).then_some("fails"),
+    if !is_searched(point) {
+        is_knee(series, point).then_some("knee")
+    } else if series.bracket.lower == Some(point.value) {
+        Some("takes")
+    } else {
+        (series.bracket.upper == Some(point.value)).then_some("fails")
     }
 }
 
@@ -231,8 +233,9 @@ fn error_causes(series: &Series) -> Vec<Note> {
 fn failures(series: &Series) -> Vec<Block> {
     let mut failed: Vec<_> = series.trials().filter_map(|trial| Some((trial, trial.failure.as_ref()?))).collect();
     // The first death leads the report.
-    let first_death = failed.iter().position(|(trial, _)| trial.died());
-    first_death.map(|at| failed.remove(at));
+    if let Some(first_death) = failed.iter().position(|(trial, _)| trial.died()) {
+        failed.remove(first_death);
+    }
     let total = failed.len();
     failed.dedup_by(|next, kept| next.1 == kept.1 || (next.1.stage, next.0.value) == (kept.1.stage, kept.0.value));
     failed.truncate(MOST_FAILURES);

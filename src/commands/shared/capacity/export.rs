@@ -12,9 +12,10 @@ use crate::report::{Assessment, Parameter, Point, Report, Series, Stage, TrialFa
 pub fn test_suites(report: &Report) -> Vec<TestSuite> {
     let parameter = &report.config.parameter;
     let mut checks = vec![ending(report.status, report.error.as_deref())];
-    checks.push(match report.findings.is_empty() {
-        true => noted("correctness", &view::run::correctness(report)),
-        false => findings(&report.findings, Some(parameter)),
+    checks.push(if report.findings.is_empty() {
+        noted("correctness", &view::run::correctness(report))
+    } else {
+        findings(&report.findings, Some(parameter))
     });
     checks.push(noted("cleanup", &view::run::cleanup(report.cleanup_complete)));
     for result in &report.requirements {

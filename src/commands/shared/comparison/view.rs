@@ -130,8 +130,9 @@ pub fn sides(comparison: &Comparison) -> Vec<Note> {
 
 pub fn by_workload(comparison: &Comparison) -> IndexMap<&str, Vec<&Change>> {
     let mut workloads: IndexMap<&str, Vec<&Change>> = IndexMap::new();
-    let all = comparison.changes.iter().chain(&comparison.operations);
-    all.for_each(|change| workloads.entry(&change.workload).or_default().push(change));
+    for change in comparison.changes.iter().chain(&comparison.operations) {
+        workloads.entry(&change.workload).or_default().push(change);
+    }
     workloads
 }
 

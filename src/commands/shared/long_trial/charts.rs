@@ -104,14 +104,15 @@ impl Frame<'_> {
             chart.area("knee", burst.map(|seconds| seconds / unit), EVERYWHERE);
             chart.key("band", "the burst");
         }
-        self.recovered_at.inspect(|seconds| chart.vertical_rule("good", seconds / unit, "recovered"));
+        if let Some(seconds) = self.recovered_at {
+            chart.vertical_rule("good", seconds / unit, "recovered");
+        }
         for (class, name, figures) in traces {
             let points: Vec<Option<[f64; 2]>> =
                 figures.iter().enumerate().map(|(step, y)| Some([seconds(step) / unit, (*y)?])).collect();
-            points
-                .split(Option::is_none)
-                .filter(|run| run.len() > 1)
-                .for_each(|run| chart.path(class, run.iter().flatten().copied()));
+            for unbroken in points.split(Option::is_none).filter(|unbroken| unbroken.len() > 1) {
+                chart.path(class, unbroken.iter().flatten().copied());
+            }
             // The highest of each stretch is the one worth reading.
             let highest =
                 |stretch: &[Option<[f64; 2]>]| stretch.iter().flatten().copied().max_by(|a, b| a[1].total_cmp(&b[1]));
@@ -119,14 +120,9 @@ impl Frame<'_> {
                 let tip = format!("{name} after {}: {}", humanize::length((x * unit * 10.0).round() / 10.0), write(y));
                 Dot { x, y, tip, ..Dot::default() }
             };
-            chart.dots(
-                class,
-                points
-                    .chunks(steps.div_ceil(READINGS).max(1))
-                    .filter(|_| class != "asked")
-                    .filter_map(highest)
-                    .map(dot),
-            );
+            if class != "asked" {
+                chart.dots(class, points.chunks(steps.div_ceil(READINGS).max(1)).filter_map(highest).map(dot));
+            }
             chart.key(class, humanize::cut(name, 40));
         }
         Some(chart)

@@ -88,9 +88,10 @@ impl Search {
         if let Some(load) = load {
             let (now, long) = ((load, narrow), (load, Purpose::Confirm));
             let is_wide = low.zip(high).is_none_or(|(low, high)| high.value.0 > WIDE * low.value.0);
-            let fits = match is_wide {
-                true => shapes.fit(&[&[now, long]]) && shapes.fit(&[&[now], &for_low]),
-                false => shapes.fit(&[&[now, long], &for_high]) && shapes.fit(&[&[now, now, long], &for_low]),
+            let fits = if is_wide {
+                shapes.fit(&[&[now, long]]) && shapes.fit(&[&[now], &for_low])
+            } else {
+                shapes.fit(&[&[now, long], &for_high]) && shapes.fit(&[&[now, now, long], &for_low])
             };
             // Until some load is confirmed, there has to be room for a second try well under it.
             let spare = [now, long, (evidence.load_under(load, lower_end::LAST_STEPS_DOWN[0]), Purpose::Confirm)];
