@@ -5,9 +5,9 @@
 
 use super::criteria::Criteria;
 use super::errors;
+use super::judgement::Judgement;
 use super::looks::{LONG_PAIRS, LOOKS, for_long_lives};
 use super::point::{Figure, PairedPoint, is_cold, memory_growth};
-use super::verdict::Judgement;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::pool::held_rate;
 use crate::analysis::{Change, Life, Metric, Verdict, ratio};

@@ -23,6 +23,15 @@ pub(crate) enum Look {
     Last(usize),
 }
 
+/// How sure the intervals of one look have to be.
+#[derive(Clone, Copy)]
+pub(crate) struct Confidence {
+    /// For all that may raise an alarm at the point, together.
+    pub of_the_point: f64,
+    pub to_prove: f64,
+    pub to_clear: f64,
+}
+
 impl Look {
     /// What it takes to call one of so many figures a change. The last look has all that the early ones left.
     pub fn confidence(self, figures: usize) -> f64 {

@@ -1,8 +1,8 @@
 //! The operations of a mix, each by itself: a slower handler that is one call in ten hardly moves the total.
 
-use super::looks::for_operations;
+use super::judgement::Judgement;
+use super::looks::{Confidence, for_operations};
 use super::point::{Figure, PairedPoint};
-use super::verdict::{Confidence, Judgement};
 use crate::analysis::stats::pool::PointContext;
 use crate::analysis::{Change, Metric, Verdict};
 
