@@ -1,10 +1,10 @@
 //! The checkouts of one experiment: each a tree's files, with the ignored ones and an environment that leads into it.
 
 use super::environment::Environment;
-use super::ignored::{Ignored, has_ending};
+use super::ignored::{CheckoutNeeds, Ignored, has_ending};
+use super::relocation::Relocation;
 use super::snapshot::Snapshot;
-use super::tree::Manifest;
-use super::{Relocation, Tree};
+use super::tree::{Manifest, Tree};
 use crate::error::Context as _;
 use crate::process::Keeper;
 use crate::{Cancel, Result};
@@ -26,16 +26,6 @@ pub(crate) struct Checkout {
     pub all: Checkouts,
     /// Set by [`make`](Self::make).
     pub made: Option<Arc<Made>>,
-}
-
-/// What a checkout has to know of the plan.
-pub(crate) struct CheckoutNeeds {
-    /// Where its commands would run without a checkout.
-    pub command_dir: PathBuf,
-    /// The words and variables of its commands.
-    pub words: Vec<String>,
-    /// It has steps that may build or install something.
-    pub has_steps: bool,
 }
 
 /// A checkout on the disk.

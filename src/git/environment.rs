@@ -1,8 +1,8 @@
 //! What leads to the user's own files from outside a checkout: variables, virtual environments and cargo's folders.
 
-use super::ignored::{EntryKind, Ignored, has_ending, is_venv};
+use super::ignored::{CheckoutNeeds, EntryKind, Ignored, has_ending, is_venv};
+use super::relocation::Relocation;
 use super::snapshot::without_dots;
-use super::{CheckoutNeeds, Relocation};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 

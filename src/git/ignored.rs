@@ -1,6 +1,6 @@
 //! Which ignored files a checkout gets: dependencies, settings and data, but nothing that was built from one commit.
 
-use super::{CheckoutNeeds, Repository};
+use super::repository::Repository;
 use crate::input::first_bytes;
 use crate::word_list::is_among;
 use crate::{Cancel, Result};
@@ -36,6 +36,16 @@ pub(super) enum EntryKind {
     Dependency,
     /// Settings or data.
     Data,
+}
+
+/// What a checkout has to know of the plan.
+pub(crate) struct CheckoutNeeds {
+    /// Where its commands would run without a checkout.
+    pub command_dir: PathBuf,
+    /// The words and variables of its commands.
+    pub words: Vec<String>,
+    /// It has steps that may build or install something.
+    pub has_steps: bool,
 }
 
 /// Parents come before what is in them.

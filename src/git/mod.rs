@@ -8,8 +8,8 @@ mod repository;
 mod snapshot;
 mod tree;
 
-pub(crate) use checkout::{Checkout, CheckoutNeeds, Checkouts, Made};
-pub(crate) use ignored::{has_ending, is_named};
+pub(crate) use checkout::{Checkout, Checkouts, Made};
+pub(crate) use ignored::{CheckoutNeeds, has_ending, is_named};
 pub(crate) use relocation::Relocation;
 pub(crate) use repository::Repository;
 pub(crate) use tree::{Tree, outside_hooks};

@@ -2,8 +2,8 @@
 //!
 //! The checkouts share its dependencies through hard links, so that another checkout costs no more space and little time.
 
-use super::Relocation;
 use super::ignored::{EntryKind, Ignored, has_ending, is_named};
+use super::relocation::Relocation;
 use crate::error::Context as _;
 use crate::{Cancel, Result};
 use std::fs::{self, File};

@@ -1,7 +1,6 @@
 //! One run's units: booked whole at the start, spent trial by trial, and the rest returned.
 
-use super::ledger::{Allowance, Entry, Lock, Locked, month_of};
-use super::rounded;
+use super::ledger::{Allowance, Entry, Lock, Locked, month_of, rounded};
 use crate::record::Units;
 use crate::{Error, Result};
 use std::time::SystemTime;

@@ -3,7 +3,6 @@
 //! `LEDGER.lock` is held for each change. `LEDGER.ID.lock` is held for as long as a run lives: the kernel
 //! lets go of it when the run is killed, which no reused process id or other container can confuse.
 
-use super::rounded;
 use crate::error::Context;
 use crate::input::read_text;
 use crate::{Error, Result};
@@ -203,4 +202,10 @@ impl Drop for Lock {
         // Closing alone would leave it locked while a child that another thread just forked has a copy.
         let _ = self.0.unlock();
     }
+}
+
+/// To the microsecond, so that three trials of 0.1 s fit a ceiling of 0.3 s.
+pub(super) fn rounded(seconds: f64) -> f64 {
+    // Adding zero turns a negative zero into the plain one.
+    (seconds * 1e6).round() / 1e6 + 0.0
 }

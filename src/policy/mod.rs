@@ -14,7 +14,7 @@ use crate::plan::source::{At, Mistake, Source};
 use crate::record::Config;
 use crate::record::Mode;
 use crate::{Error, Result, humanize};
-use ledger::Allowance;
+use ledger::{Allowance, rounded};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::net::IpAddr;
@@ -217,10 +217,4 @@ fn address(host: &str) -> Option<IpAddr> {
 /// Names are compared as written and never looked up, so that no DNS answer can widen the list.
 fn is_same_host(one: &str, other: &str) -> bool {
     one.eq_ignore_ascii_case(other) || address(one).is_some_and(|one| Some(one) == address(other))
-}
-
-/// To the microsecond, so that three trials of 0.1 s fit a ceiling of 0.3 s.
-fn rounded(seconds: f64) -> f64 {
-    // Adding zero turns a negative zero into the plain one.
-    (seconds * 1e6).round() / 1e6 + 0.0
 }

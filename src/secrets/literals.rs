@@ -2,7 +2,8 @@
 
 use super::names::{self, NameKind};
 use super::scan::{self, Origin};
-use super::{Secrets, marker, syntax};
+use super::spellings::Secrets;
+use super::{marker, syntax};
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
 use std::collections::BTreeSet;

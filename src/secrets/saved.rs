@@ -2,7 +2,7 @@
 //!
 //! It edits the JSON as text, because a tree of a large report would take many times its size.
 
-use super::Literals;
+use super::literals::Literals;
 use crate::humanize::cut;
 use indexmap::IndexMap;
 use serde::Deserialize;

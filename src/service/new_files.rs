@@ -3,7 +3,7 @@
 use crate::error::Context as _;
 use crate::report::write_new;
 use crate::{Error, Result};
-use std::fs::{self};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 

@@ -7,7 +7,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 /// The folders in which every way to name another file counts: a parent's re-export and an inline path too.
-const STRICT_FOLDERS: [&str; 3] = ["driver", "load", "trial"];
+const STRICT_FOLDERS: [&str; 12] =
+    ["cli", "console", "driver", "git", "load", "mcp", "policy", "secrets", "service", "store", "timings", "trial"];
 
 /// Each module outside the tests, by its path, with its text.
 type Sources = BTreeMap<Vec<String>, String>;

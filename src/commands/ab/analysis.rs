@@ -4,7 +4,7 @@ use crate::analysis::compare::comparable::{broken_invariant, new_findings, old_f
 use crate::analysis::compare::paired::criteria::Criteria;
 use crate::analysis::compare::paired::long_life::LARGE_GROWTH;
 use crate::analysis::compare::paired::point::{Figure, PairedPoint, paired_points};
-use crate::analysis::compare::paired::verdict::{Judged, Judgement};
+use crate::analysis::compare::paired::{judgement::Judgement, verdict::Judged};
 use crate::analysis::{
     Change, Comparison, Header, Life, Metric, Paired, Reason, Report, Series, Side, Verdict, Warning, WarningKind,
     highest, min_changes,

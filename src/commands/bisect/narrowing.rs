@@ -4,7 +4,7 @@
 use super::answer::{BisectionVerdict, CommitVerdict};
 use crate::analysis::compare::paired::criteria::Criteria;
 use crate::analysis::compare::paired::point::{Figure, PairedPoint, paired_points};
-use crate::analysis::compare::paired::verdict::{Judged, Judgement};
+use crate::analysis::compare::paired::{judgement::Judgement, verdict::Judged};
 use crate::analysis::{Change, Life, Verdict};
 use crate::record::{Level, Run, trials_between};
 

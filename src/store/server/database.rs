@@ -3,7 +3,7 @@
 
 use super::disk::{CurrentCommit, Disk};
 use super::index::{self, Index, Recent};
-use crate::store::ServerConfig;
+use crate::store::config::ServerConfig;
 use crate::store::protocol::{Entry, Hash, Landed, PAGE_ENTRIES, Reason, Refusal};
 use crate::store::spans::phase;
 use crate::{Error, Result};

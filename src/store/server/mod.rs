@@ -6,7 +6,7 @@ mod disk;
 mod index;
 mod session;
 
-use super::ServerConfig;
+use super::config::ServerConfig;
 use crate::error::Context as _;
 use crate::{Error, Result};
 use committer::{Committer, Counters};

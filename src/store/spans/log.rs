@@ -1,7 +1,7 @@
 //! A subscriber that times spans and writes them through a bounded, lossy queue, and that knows what it lost.
 //! tracing-subscriber's registry is not used: it closes spans through the thread's default subscriber.
 
-use super::{Closed, End, Line, MAX_LOG_BYTES};
+use super::record::{Closed, End, Line, MAX_LOG_BYTES};
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, Write};

@@ -5,12 +5,10 @@ mod log;
 mod record;
 
 pub(crate) use log::SpanLog;
-pub(crate) use record::{Closed, End, Line};
+pub(crate) use record::{Closed, End, Line, MAX_LOG_BYTES};
 
 /// The server's span log, in its log directory.
 pub(crate) const SERVER_LOG: &str = "server.spans.jsonl";
-/// Readers stop here, so writers do too.
-pub(crate) const MAX_LOG_BYTES: u64 = 256 << 20;
 
 /// The outermost span of a call, if `$trace` holds a dispatcher.
 macro_rules! call_span {

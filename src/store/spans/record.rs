@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
+/// Readers stop here, so writers do too.
+pub(crate) const MAX_LOG_BYTES: u64 = 256 << 20;
+
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Line<'a> {
