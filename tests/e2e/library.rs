@@ -59,7 +59,7 @@ fn a_program_reads_compares_and_merges_saved_reports() {
 
     let comparison = kneepoint::compare(&sound, &lossy).unwrap();
     assert_eq!((comparison.verdict, comparison.findings[0].invariant.as_str()), (Verdict::Regression, "counter"));
-    assert!(comparison.render(Format::Markdown).starts_with("## Regression"));
+    assert!(comparison.render(Format::Markdown).contains("\nRegression: the candidate breaks the counter invariant"));
     assert_eq!(kneepoint::merge(vec![load("0.1.0/shard")]).unwrap().series[0].points.len(), 3);
 }
 
