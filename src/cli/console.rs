@@ -15,7 +15,7 @@ const DEFAULT_HISTORY: &str = ".kneepoint/history";
 const MOST_WAITING: usize = 16;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {
+pub(super) struct ConsoleArgs {
     /// The folder that every plan must be under
     #[arg(long, value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
     root: PathBuf,
@@ -32,7 +32,7 @@ pub(super) struct Args {
     allow_debug: bool,
 }
 
-pub(super) fn run(args: Args) -> Result<Exit> {
+pub(super) fn run(args: ConsoleArgs) -> Result<Exit> {
     let root = Root::open(&args.root)?;
     let history = args.history.clone().unwrap_or_else(|| root.path().join(DEFAULT_HISTORY));
     let archive = Archive::new(history.clone(), args.history.is_none())?;

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 const MOST_SHOWN: usize = 20;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {
+pub(super) struct ImportArgs {
     /// An OpenAPI or Swagger document, a Postman collection, a HAR file, curl commands or an access log; - is standard input
     #[arg(value_hint = ValueHint::FilePath)]
     file: PathBuf,
@@ -38,7 +38,9 @@ pub(super) struct Args {
     machine: Machine,
 }
 
-pub(super) fn run(Args { file, command, environment, output, dry_run, json, machine }: Args) -> Result<Exit> {
+pub(super) fn run(
+    ImportArgs { file, command, environment, output, dry_run, json, machine }: ImportArgs,
+) -> Result<Exit> {
     let (service, checks) = (machine.service(false)?, !command.is_empty() && !dry_run);
     let input = match file.display().to_string() {
         name if name == "-" => Input { name: "standard input".into(), bytes: Box::new(std::io::stdin()) },

@@ -9,7 +9,7 @@ use std::io::IsTerminal as _;
 use std::path::PathBuf;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {
+pub(super) struct McpArgs {
     /// The folder that every plan and report must be under
     #[arg(long, value_name = "DIR", default_value = ".", value_hint = clap::ValueHint::DirPath)]
     root: PathBuf,
@@ -20,8 +20,8 @@ pub(super) struct Args {
     allow_debug: bool,
 }
 
-pub(super) fn run(args: Args) -> Result<Exit> {
-    let server = mcp::Server::new(&args.root, args.machine.service(args.allow_debug)?)?;
+pub(super) fn run(args: McpArgs) -> Result<Exit> {
+    let server = mcp::McpServer::new(&args.root, args.machine.service(args.allow_debug)?)?;
     if std::io::stdin().is_terminal() {
         stdio::note("Waiting for an MCP client on standard input; an agent starts this for itself. Ctrl-D ends it.");
     }

@@ -1,7 +1,7 @@
 //! A measuring command, followed from its flags to its end.
 
 use super::exit::Exit;
-use super::progress::Progress;
+use super::progress::ProgressDisplay;
 use super::signals::{self, Interruption};
 use super::{output, stdio};
 use crate::Result;
@@ -25,7 +25,7 @@ pub(super) fn run(command: &'static Command, matches: &ArgMatches, typed: &[Stri
     }
 
     let page = watch.then(|| console::Server::start(service.clone(), Scope::OneRun, 0)).transpose()?;
-    let progress = Progress::new(&accepted.prepared)?;
+    let progress = ProgressDisplay::new(&accepted.prepared)?;
     let bar = progress.bar.clone();
     let interruption = Interruption::watch({
         let bar = bar.clone();

@@ -42,17 +42,17 @@ enum OwnCommand {
     /// Write a commented starter plan that runs as it is
     Init(init::Args),
     /// Write a plan from OpenAPI, Postman, a HAR file, curl or an access log
-    Import(import::Args),
+    Import(import::ImportArgs),
     /// Print a saved result, or render it in another format
-    Report(report::Args),
+    Report(report::ReportArgs),
     /// Run the reference server, a durable version store
-    Serve(serve::Args),
+    Serve(serve::ServeArgs),
     /// Start, watch and compare runs in a browser or over HTTP
-    Console(console::Args),
+    Console(console::ConsoleArgs),
     /// Offer runs to a coding agent, over the Model Context Protocol
-    Mcp(mcp::Args),
+    Mcp(mcp::McpArgs),
     /// Print the JSON Schema of a file format
-    Schema(schema::Args),
+    Schema(schema::SchemaArgs),
     /// Print a completion script for a shell
     Completions {
         /// The shell that will load it

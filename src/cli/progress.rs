@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 /// Drawing takes CPU from the measurement, so it is seldom.
 const REDRAW: Duration = Duration::from_millis(500);
 
-pub(super) struct Progress {
+pub(super) struct ProgressDisplay {
     pub bar: ProgressBar,
     narration: Narration,
     config: Config,
@@ -43,7 +43,7 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Progress {
+impl ProgressDisplay {
     pub fn new(prepared: &Prepared) -> Result<Self> {
         let (config, current): (_, Arc<Mutex<Vec<Current>>>) = (prepared.experiment.config(), Arc::default());
         let (drawn, has_budget) = (current.clone(), config.has_budget());

@@ -12,7 +12,7 @@ use clap::ValueHint;
 use std::path::PathBuf;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {
+pub(super) struct ReportArgs {
     /// The JSON that any command wrote
     #[arg(value_name = "IN.json", value_hint = ValueHint::FilePath)]
     input: PathBuf,
@@ -36,7 +36,7 @@ enum Tracker {
     GithubSmaller,
 }
 
-pub(super) fn run(args: Args) -> Result<Exit> {
+pub(super) fn run(args: ReportArgs) -> Result<Exit> {
     if let Some(tracker) = args.export {
         let figures = export::figures(&Report::load(&args.input)?)?;
         stdio::print_json(&match tracker {

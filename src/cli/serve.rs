@@ -12,7 +12,7 @@ use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {
+pub(super) struct ServeArgs {
     /// A TOML file of settings; the flags below override it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -33,7 +33,7 @@ pub(super) struct Args {
     log_format: String,
 }
 
-pub(super) fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: ServeArgs) -> Result<()> {
     // First, so that a signal during start-up still ends in a closed store.
     let mut signals = Signals::new([SIGINT, SIGTERM]).or_fail("cannot handle signals")?;
     let mut config = args.config.as_deref().map(ServerConfig::read).transpose()?.unwrap_or_default();

@@ -29,7 +29,7 @@ pub(super) struct App {
     streams: Arc<Semaphore>,
 }
 
-pub(super) type Answer<T = axum::response::Response> = Result<T, Problem>;
+pub(super) type HttpResult<T = axum::response::Response> = Result<T, Problem>;
 
 impl App {
     pub fn new(service: Arc<Service>, scope: Scope) -> Self {
@@ -40,7 +40,7 @@ impl App {
         matches!(*self.scope, Scope::OneRun)
     }
 
-    pub fn root(&self) -> Answer<&Root> {
+    pub fn root(&self) -> HttpResult<&Root> {
         match &*self.scope {
             Scope::Plans(root) => Ok(root),
             Scope::OneRun => Err(Problem::new(
@@ -58,29 +58,29 @@ impl App {
     /// Does work that reads files or takes a while, where it holds up no other request.
     pub async fn blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Self) -> Answer<T> + Send + 'static,
-    ) -> Answer<T> {
+        work: impl FnOnce(&Self) -> HttpResult<T> + Send + 'static,
+    ) -> HttpResult<T> {
         let (app, panicked) = (self.clone(), Error::Failed("Kneepoint panicked; see its standard error".into()));
         tokio::task::spawn_blocking(move || work(&app)).await.unwrap_or(Err(panicked.into()))
     }
 
-    pub async fn job(&self, id: String) -> Answer<Job> {
+    pub async fn job(&self, id: String) -> HttpResult<Job> {
         self.blocking(move |app| app.known(&id)).await
     }
 
-    pub fn known(&self, id: &str) -> Answer<Job> {
+    pub fn known(&self, id: &str) -> HttpResult<Job> {
         self.service.run(id).map_err(|error| Problem::new(StatusCode::NOT_FOUND, error))
     }
 
     /// Also gives the remarks that the command line would print.
-    pub fn accept(&self, submission: &Submission) -> Answer<(Accepted, Vec<String>)> {
+    pub fn accept(&self, submission: &Submission) -> HttpResult<(Accepted, Vec<String>)> {
         let notes = RefCell::new(Vec::new());
         let accepted =
             self.service.accept_under(self.root()?, submission, &|note| notes.borrow_mut().push(note.into()))?;
         Ok((accepted, notes.take()))
     }
 
-    pub async fn start(&self, submission: Submission) -> Answer<(Job, Vec<String>)> {
+    pub async fn start(&self, submission: Submission) -> HttpResult<(Job, Vec<String>)> {
         let (job, notes) = (self.blocking(move |app| {
             let (accepted, notes) = app.accept(&submission)?;
             match app.service.start(accepted, Cancel::new(), |_| {}) {
@@ -97,13 +97,13 @@ impl App {
     }
 
     /// Held for as long as a stream of events is open.
-    pub fn stream_permit(&self) -> Answer<OwnedSemaphorePermit> {
+    pub fn stream_permit(&self) -> HttpResult<OwnedSemaphorePermit> {
         let refusal = format!("{MOST_STREAMS} streams of events are open already, which is the limit; close one");
         self.streams.clone().try_acquire_owned().map_err(|_| Problem::new(StatusCode::TOO_MANY_REQUESTS, refusal))
     }
 }
 
-pub(super) async fn read_body(body: Body) -> Answer<Bytes> {
+pub(super) async fn read_body(body: Body) -> HttpResult<Bytes> {
     let too_large = format!("the body is over the limit of {} KiB, or was cut short; send less", LARGEST_BODY >> 10);
     let too_slow = format!("the body took over {} s to arrive; send it at once", SLOWEST_BODY.as_secs());
     let read = tokio::time::timeout(SLOWEST_BODY, axum::body::to_bytes(body, LARGEST_BODY)).await;
@@ -113,9 +113,9 @@ pub(super) async fn read_body(body: Body) -> Answer<Bytes> {
 
 /// The fields of a query or a form, in order.
 #[derive(Clone, Default)]
-pub(super) struct Fields(pub Vec<(String, String)>);
+pub(super) struct FormFields(pub Vec<(String, String)>);
 
-impl Fields {
+impl FormFields {
     pub fn of(encoded: &[u8]) -> Self {
         Self(form_urlencoded::parse(encoded).into_owned().collect())
     }
@@ -129,7 +129,7 @@ impl Fields {
         self.0.iter().find(|(own, _)| own == name).map_or("", |(_, value)| value)
     }
 
-    pub fn whole(&self, name: &str, default: usize, most: usize) -> Answer<usize> {
+    pub fn whole(&self, name: &str, default: usize, most: usize) -> HttpResult<usize> {
         let refusal = || Error::Refused(format!("give `{name}` as a whole number from 0 to {most}")).into();
         match self.get(name) {
             "" => Ok(default),
@@ -137,8 +137,8 @@ impl Fields {
         }
     }
 
-    pub fn filter(&self) -> crate::service::Filter {
+    pub fn filter(&self) -> crate::service::RunFilter {
         let [command, status, search] = ["command", "status", "search"].map(|name| self.get(name).to_owned());
-        crate::service::Filter { command, status, search }
+        crate::service::RunFilter { command, status, search }
     }
 }

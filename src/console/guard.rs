@@ -1,6 +1,6 @@
 //! Who may ask. A plan runs commands, so a request is trusted no sooner than a shell's user would be.
 
-use super::app::Fields;
+use super::app::FormFields;
 use super::problem::Problem;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
@@ -46,7 +46,7 @@ impl Guard {
     }
 
     fn is_in_query(&self, address: &Uri) -> bool {
-        self.is_token(Fields::of_query(address).get("token"))
+        self.is_token(FormFields::of_query(address).get("token"))
     }
 
     fn is_own(&self, authority: &str) -> bool {

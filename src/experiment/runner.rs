@@ -3,7 +3,7 @@
 use super::conduct::conduct;
 use super::event::Event;
 use super::executor::{RealServers, host_of, most_workers};
-use super::strategy::{EachCallOnce, Profiled, Search, Strategy, Sweep, WithCrashChecks};
+use super::strategy::{EachCallOnce, LimitSearch, Profiled, Strategy, Sweep, WithCrashChecks};
 use crate::analysis::{Report, Requirement, analyse};
 use crate::driver::{Custom, Driver};
 use crate::plan::Configure;
@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
+type EventHandler = Arc<dyn Fn(&Event) + Send + Sync>;
 
 /// Runs plans. The program must call [`run_keeper_if_asked`](crate::run_keeper_if_asked) first thing in `main`.
 #[derive(Clone, Default)]
@@ -24,7 +24,7 @@ pub struct Runner {
     cancel: Cancel,
     temp_dir: Option<PathBuf>,
     custom: Option<Custom>,
-    observer: Option<Observer>,
+    observer: Option<EventHandler>,
     watcher: Option<Arc<dyn Watcher>>,
     /// Without one, each experiment has its own.
     prepared: Option<Arc<PreparedStore>>,
@@ -148,7 +148,8 @@ impl Runner {
     pub(crate) fn experiment(&self, plan: &Plan, required: &[Requirement]) -> Result<Experiment> {
         let variant = self.variant("", plan, &|settings| settings.list_or_search())?;
         if variant.config().search().is_some() {
-            return self.admit(vec![variant], Profiled { inner: Search { required: required.into() }, sides: None });
+            return self
+                .admit(vec![variant], Profiled { inner: LimitSearch { required: required.into() }, sides: None });
         }
         let strategy = Profiled { inner: WithCrashChecks(Sweep::new(variant.config())), sides: None };
         self.admit(vec![variant], strategy)

@@ -1,6 +1,6 @@
 //! The checkouts of one experiment: each a tree's files, with the ignored ones and an environment that leads into it.
 
-use super::environment::Environment;
+use super::environment::GitSettings;
 use super::ignored::{CheckoutNeeds, Ignored, has_ending};
 use super::relocation::Relocation;
 use super::snapshot::Snapshot;
@@ -43,10 +43,10 @@ pub(crate) struct Made {
 
 /// What the checkouts of one experiment share.
 #[derive(Clone, Default)]
-pub(crate) struct Checkouts(Arc<Mutex<Shared>>);
+pub(crate) struct Checkouts(Arc<Mutex<SharedCheckouts>>);
 
 #[derive(Default)]
-struct Shared {
+struct SharedCheckouts {
     /// Read from the user's tree for the first checkout.
     untracked: Option<Untracked>,
     made: Vec<Arc<Made>>,
@@ -55,7 +55,7 @@ struct Shared {
 
 struct Untracked {
     ignored: Ignored,
-    environment: Environment,
+    environment: GitSettings,
     snapshot: Option<Snapshot>,
 }
 
@@ -95,7 +95,7 @@ impl Checkout {
     fn read_untracked(&self, manifest: &Manifest, needs: &CheckoutNeeds, cancel: &Cancel) -> Result<Untracked> {
         let mut ignored = Ignored::of(&self.tree.repository, needs, cancel)?;
         let has_python = manifest.keys().any(|path| has_ending(path, "py"));
-        let environment = Environment::of(&self.tree.repository.root, &ignored, has_python, needs);
+        let environment = GitSettings::of(&self.tree.repository.root, &ignored, has_python, needs);
         for venv in &environment.venvs {
             ignored.add_dependencies(venv);
         }
@@ -146,7 +146,7 @@ impl Checkout {
 }
 
 impl Checkouts {
-    fn lock(&self) -> MutexGuard<'_, Shared> {
+    fn lock(&self) -> MutexGuard<'_, SharedCheckouts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

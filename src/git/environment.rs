@@ -36,7 +36,7 @@ const OUTPUT_VARIABLES: [(&str, Option<&str>); 5] = [
 ];
 
 /// What is the same for all checkouts of a repository.
-pub(super) struct Environment {
+pub(super) struct GitSettings {
     root: PathBuf,
     /// Other names of the repository's folders, through links, each with the path inside it.
     aliases: Vec<(PathBuf, PathBuf)>,
@@ -45,7 +45,7 @@ pub(super) struct Environment {
     has_python: bool,
 }
 
-impl Environment {
+impl GitSettings {
     pub fn of(root: &Path, ignored: &Ignored, has_python: bool, needs: &CheckoutNeeds) -> Self {
         let mut environment = Self { root: root.into(), aliases: Vec::new(), venvs: Vec::new(), has_python };
         for (path, _) in ignored.entries.iter().filter(|(path, kind)| *kind == EntryKind::Folder && path.is_symlink()) {

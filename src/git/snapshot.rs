@@ -18,10 +18,10 @@ const LARGEST_SETTINGS: u64 = 1 << 20;
 const UNSYNCED_BYTES: u64 = 32 << 20;
 
 pub(super) struct Snapshot {
-    entries: Vec<Entry>,
+    entries: Vec<UntrackedFile>,
 }
 
-struct Entry {
+struct UntrackedFile {
     original: PathBuf,
     copy: PathBuf,
     placing: Placing,
@@ -60,7 +60,7 @@ impl Snapshot {
                     Err(cause) => return Err(cause).or_fail(cannot_copy(original)),
                 },
             };
-            entries.push(Entry { original: original.clone(), copy, placing });
+            entries.push(UntrackedFile { original: original.clone(), copy, placing });
         }
         write_out(folder, bytes);
         Ok(Self { entries })
@@ -107,7 +107,7 @@ impl Snapshot {
     }
 }
 
-impl Entry {
+impl UntrackedFile {
     /// Gives the bytes that it wrote.
     fn place(&self, to: &Path, relocation: &Relocation) -> io::Result<u64> {
         match &self.placing {

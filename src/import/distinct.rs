@@ -7,13 +7,13 @@ const NAMES: [&str; 8] = ["name", "title", "slug", "email", "username", "sku", "
 /// These name a part of the request, and nothing that the server keeps.
 const NOT_NAMES: [&str; 2] = ["operationName", "__typename"];
 
-pub(super) struct Change {
+pub(super) struct ChangedField {
     pub field: String,
     pub old: String,
     pub new: String,
 }
 
-pub(super) fn make_distinct(step: &mut DraftStep) -> Vec<Change> {
+pub(super) fn make_distinct(step: &mut DraftStep) -> Vec<ChangedField> {
     let mut changes = Vec::new();
     step.change_body(|field, text| {
         let is_a_name = ends_with_word(field, &NAMES) && !NOT_NAMES.contains(&field);
@@ -22,7 +22,7 @@ pub(super) fn make_distinct(step: &mut DraftStep) -> Vec<Change> {
         }
         let (own, domain) = text.split_at(text.find('@').unwrap_or(text.len()));
         let new = format!("{own}{{{{unique}}}}{domain}");
-        changes.push(Change { field: field.into(), old: text.into(), new: new.clone() });
+        changes.push(ChangedField { field: field.into(), old: text.into(), new: new.clone() });
         new.into()
     });
     changes

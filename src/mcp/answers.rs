@@ -14,15 +14,15 @@ use std::time::Duration;
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(50);
 
 /// A refusal is a tool's error, which the model reads, and not the protocol's.
-pub(super) struct Refusal(String);
+pub(super) struct ToolError(String);
 
-impl<T: std::fmt::Display> From<T> for Refusal {
+impl<T: std::fmt::Display> From<T> for ToolError {
     fn from(cause: T) -> Self {
         Self(cause.to_string())
     }
 }
 
-impl IntoContents for Refusal {
+impl IntoContents for ToolError {
     fn into_contents(self) -> Vec<ContentBlock> {
         self.0.into_contents()
     }

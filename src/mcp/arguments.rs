@@ -20,7 +20,7 @@ pub(super) struct StarterArgs {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct SchemaArgs {
+pub(super) struct PlanSchemaArgs {
     /// Only this definition, such as Target, Operation or Capacity, for a shorter answer.
     pub definition: Option<String>,
 }

@@ -1,7 +1,7 @@
 //! A tool for each measuring command, made from its flags, and the dry run of any of them.
 
-use super::answers::{Advised, DryRun, LONGEST_WAIT, Refusal, Started};
-use super::{Server, advice};
+use super::answers::{Advised, DryRun, LONGEST_WAIT, Started, ToolError};
+use super::{McpServer, advice};
 use crate::commands::shared::flags::{Count, Flag, Takes};
 use crate::commands::{self, Command};
 use crate::report::Profiler;
@@ -33,34 +33,34 @@ struct Arguments {
     reports: Option<Vec<PathBuf>>,
 }
 
-pub(super) fn tools() -> ToolRouter<Server> {
+pub(super) fn tools() -> ToolRouter<McpServer> {
     let mut router = ToolRouter::new();
     for command in commands::measuring() {
-        router.add_route(ToolRoute::new_dyn(description(command), move |call: ToolCallContext<'_, Server>| {
+        router.add_route(ToolRoute::new_dyn(description(command), move |call: ToolCallContext<'_, McpServer>| {
             Box::pin(async move {
                 let job = start(call.service, command, call.arguments.unwrap_or_default()).await;
                 if let (Ok(job), true) = (&job, command.tool.waits) {
                     job.wait(LONGEST_WAIT).await;
-                    return Advised::run(job).map(Json).map_err(Refusal::from).into_call_tool_result();
+                    return Advised::run(job).map(Json).map_err(ToolError::from).into_call_tool_result();
                 }
                 job.map(|job| Json(Advised { answer: Started { run_id: job.id }, next: advice::FOLLOW }))
                     .into_call_tool_result()
             })
         }));
     }
-    router.with_route(ToolRoute::new_dyn(dry_run_description(), |call: ToolCallContext<'_, Server>| {
+    router.with_route(ToolRoute::new_dyn(dry_run_description(), |call: ToolCallContext<'_, McpServer>| {
         Box::pin(async move { dry_run(call.service, call.arguments.unwrap_or_default()).into_call_tool_result() })
     }))
 }
 
-async fn start(server: &Server, command: &Command, mut given: JsonObject) -> Result<Job, Refusal> {
+async fn start(server: &McpServer, command: &Command, mut given: JsonObject) -> Result<Job, ToolError> {
     let terms = given.remove(command.tool.argument).unwrap_or_default();
     let job = server.service.start(accept(server, command, given, terms)?, Cancel::new(), |_| {})?;
     server.service.jobs.admitted(&job).await?;
     Ok(job)
 }
 
-fn dry_run(server: &Server, mut given: JsonObject) -> Result<Json<DryRun>, Refusal> {
+fn dry_run(server: &McpServer, mut given: JsonObject) -> Result<Json<DryRun>, ToolError> {
     given.retain(|_, value| !value.is_null());
     let mut asked: Vec<_> = commands::measuring()
         .filter_map(|command| Some((command, given.remove(command.tool.dry_run_argument)?)))
@@ -76,7 +76,7 @@ fn dry_run(server: &Server, mut given: JsonObject) -> Result<Json<DryRun>, Refus
     Ok(Json(DryRun::of(&accept(server, command, given, terms)?)))
 }
 
-fn accept(server: &Server, command: &Command, given: JsonObject, terms: Value) -> Result<Accepted, Refusal> {
+fn accept(server: &McpServer, command: &Command, given: JsonObject, terms: Value) -> Result<Accepted, ToolError> {
     let Arguments { plan, vars, profile, reports } = serde_path_to_error::deserialize(Value::Object(given))?;
     let mut options = members(terms, command.tool.argument)?;
     if !command.tool.leading.is_empty() {
@@ -99,7 +99,7 @@ fn accept(server: &Server, command: &Command, given: JsonObject, terms: Value) -
     Ok(server.service.accept_under(&server.root, &submission, &|_| {})?)
 }
 
-fn members(value: Value, name: &str) -> Result<JsonObject, Refusal> {
+fn members(value: Value, name: &str) -> Result<JsonObject, ToolError> {
     match value {
         Value::Null => Ok(JsonObject::new()),
         Value::Object(members) => Ok(members),

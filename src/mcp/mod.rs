@@ -16,12 +16,12 @@ use std::sync::Arc;
 
 /// Everything here is fixed at the start, so no call can change the folder or the policy.
 #[derive(Clone)]
-pub(crate) struct Server {
+pub(crate) struct McpServer {
     root: Root,
     service: Arc<Service>,
 }
 
-impl Server {
+impl McpServer {
     pub fn new(root: &Path, service: Service) -> Result<Self> {
         Ok(Self { root: Root::open(root)?, service: service.into() })
     }

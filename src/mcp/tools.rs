@@ -1,9 +1,9 @@
 //! The tools that are no command's, and the server's description of itself.
 
-use super::answers::{Advised, LONGEST_WAIT, PlanSchema, Refusal, Starter};
+use super::answers::{Advised, LONGEST_WAIT, PlanSchema, Starter, ToolError};
 use super::arguments::*;
-use super::{Server, advice, measuring};
-use crate::commands::compare::baseline::Baseline;
+use super::{McpServer, advice, measuring};
+use crate::commands::compare::baseline::BaseChoice;
 use crate::commands::shared::comparison::ComparisonAnswer;
 use crate::plan::DEFAULT_PLAN;
 use crate::report::Report;
@@ -20,7 +20,7 @@ use std::time::Duration;
 
 // A tool gets its output schema only if its return type spells out `Json`, with no alias.
 #[tool_router]
-impl Server {
+impl McpServer {
     /// List the plans under the root folder, each with its targets, workloads and variables, or its mistake.
     #[tool(annotations(read_only_hint = true))]
     fn reliability_list_plans(&self, Parameters(NoArgs {}): Parameters<NoArgs>) -> Json<Advised<Plans>> {
@@ -32,7 +32,7 @@ impl Server {
     fn reliability_starter_plan(
         &self,
         Parameters(args): Parameters<StarterArgs>,
-    ) -> Result<Json<Advised<Starter>>, Refusal> {
+    ) -> Result<Json<Advised<Starter>>, ToolError> {
         let path = args.write_to.as_deref().map(|path| self.root.locate(path)).transpose()?;
         let starter = Files::of(args.kind.unwrap_or(Kind::Http), path.as_deref().unwrap_or(DEFAULT_PLAN.as_ref()))?;
         if path.is_some() {
@@ -49,7 +49,7 @@ impl Server {
     async fn reliability_import_plan(
         &self,
         Parameters(request): Parameters<ImportRequest>,
-    ) -> Result<Json<Advised<Imported>>, Refusal> {
+    ) -> Result<Json<Advised<Imported>>, ToolError> {
         let root = self.root.clone();
         let answer = tokio::task::spawn_blocking(move || request.answer(&root)).await??;
         Ok(Json(Advised { answer, next: advice::IMPORTED }))
@@ -59,8 +59,8 @@ impl Server {
     #[tool(annotations(read_only_hint = true))]
     fn reliability_plan_schema(
         &self,
-        Parameters(args): Parameters<SchemaArgs>,
-    ) -> Result<Json<Advised<PlanSchema>>, Refusal> {
+        Parameters(args): Parameters<PlanSchemaArgs>,
+    ) -> Result<Json<Advised<PlanSchema>>, ToolError> {
         let whole = Plan::schema().to_value();
         let part = args.definition.as_ref().map_or(&whole, |name| &whole["$defs"][name]);
         let known = || humanize::list(whole["$defs"].as_object().into_iter().flat_map(|all| all.keys()));
@@ -75,7 +75,7 @@ impl Server {
     async fn reliability_get_run(
         &self,
         Parameters(args): Parameters<GetArgs>,
-    ) -> Result<Json<Advised<RunAnswer>>, Refusal> {
+    ) -> Result<Json<Advised<RunAnswer>>, ToolError> {
         let wait =
             Duration::try_from_secs_f64(args.wait_seconds.unwrap_or(0.0)).ok().filter(|wait| *wait <= LONGEST_WAIT);
         let wait =
@@ -90,7 +90,7 @@ impl Server {
     async fn reliability_cancel_run(
         &self,
         Parameters(args): Parameters<CancelArgs>,
-    ) -> Result<Json<Advised<RunAnswer>>, Refusal> {
+    ) -> Result<Json<Advised<RunAnswer>>, ToolError> {
         let job = self.service.run(&args.run_id)?;
         self.service.jobs.cancel(&job);
         job.wait(LONGEST_WAIT).await;
@@ -103,7 +103,7 @@ impl Server {
     fn reliability_compare_run(
         &self,
         Parameters(args): Parameters<CompareArgs>,
-    ) -> Result<Json<ComparisonAnswer>, Refusal> {
+    ) -> Result<Json<ComparisonAnswer>, ToolError> {
         let (candidate, label) = match (args.run_id, args.candidate) {
             (Some(id), None) => (self.service.report(&id)?, id),
             (None, Some(path)) => (Report::load(self.root.file(&path)?)?, path.display().to_string()),
@@ -115,11 +115,11 @@ impl Server {
         }
         let comparison = match (args.base, args.history, args.branch.as_deref()) {
             (Some(base), None, None) => {
-                Baseline::Report(&self.root.file(&base)?).compare(&candidate, label, min_change)
+                BaseChoice::Report(&self.root.file(&base)?).compare(&candidate, label, min_change)
             }
             (None, Some(history), branch) => {
                 let (folder, branch) = (&self.root.folder(&history)?, branch.unwrap_or("main"));
-                Baseline::History { folder, branch }.compare(&candidate, label, min_change)
+                BaseChoice::History { folder, branch }.compare(&candidate, label, min_change)
             }
             _ => return Err("give either base, or history with an optional branch".into()),
         };
@@ -127,10 +127,10 @@ impl Server {
     }
 }
 
-static TOOLS: LazyLock<ToolRouter<Server>> = LazyLock::new(|| Server::tool_router() + measuring::tools());
+static TOOLS: LazyLock<ToolRouter<McpServer>> = LazyLock::new(|| McpServer::tool_router() + measuring::tools());
 
 #[tool_handler(router = TOOLS)]
-impl ServerHandler for Server {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         let questions: String =
             commands::measuring().map(|command| format!("{} {}. ", command.question, command.tool.name)).collect();

@@ -7,7 +7,7 @@ use crate::humanize;
 use crate::input::read_text;
 use crate::placeholder::column::{Column, Columns, Problem};
 use crate::placeholder::value::Type;
-use rows::Rows;
+use rows::RowReader;
 use std::path::Path;
 
 const MAX_BYTES: u64 = 64 << 20;
@@ -41,7 +41,7 @@ fn csv(mut text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns
         Some(delimiter) => return Err((1, format!("`{delimiter}` cannot be a delimiter; use an ASCII character"))),
         None => detect_delimiter(&text, wanted)?,
     };
-    let mut rows = Rows::new(&text, delimiter);
+    let mut rows = RowReader::new(&text, delimiter);
     if declared.is_some() {
         rows.read()?;
     }
@@ -78,7 +78,7 @@ fn csv(mut text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns
 fn detect_delimiter(text: &str, wanted: &[&str]) -> Result<char, Problem> {
     let (mut splitting, mut fitting, mut line, mut if_none_splits) = (Vec::new(), Vec::new(), 1, Ok(','));
     for delimiter in DELIMITERS {
-        match Rows::new(text, delimiter).read() {
+        match RowReader::new(text, delimiter).read() {
             Ok(Some((header_line, header))) if header.len() > 1 => {
                 line = header_line;
                 splitting.push(delimiter);

@@ -17,10 +17,10 @@ const MAX_DEPTH: usize = 32;
 
 /// The keys and list positions that lead to a value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct At(Vec<Key>);
+pub(crate) struct At(Vec<PathPart>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
+enum PathPart {
     Name(String),
     Index(usize),
 }
@@ -34,11 +34,11 @@ pub(crate) struct Mistake {
 
 impl At {
     pub fn key(&self, name: &str) -> Self {
-        Self([self.0.as_slice(), &[Key::Name(name.to_owned())]].concat())
+        Self([self.0.as_slice(), &[PathPart::Name(name.to_owned())]].concat())
     }
 
     pub fn index(&self, position: usize) -> Self {
-        Self([self.0.as_slice(), &[Key::Index(position)]].concat())
+        Self([self.0.as_slice(), &[PathPart::Index(position)]].concat())
     }
 
     pub fn mistake(&self, message: impl Display) -> Mistake {
@@ -50,9 +50,9 @@ impl Display for At {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (depth, key) in self.0.iter().enumerate() {
             match key {
-                Key::Name(name) if depth == 0 => f.write_str(name)?,
-                Key::Name(name) => write!(f, ".{name}")?,
-                Key::Index(position) => write!(f, "[{position}]")?,
+                PathPart::Name(name) if depth == 0 => f.write_str(name)?,
+                PathPart::Name(name) => write!(f, ".{name}")?,
+                PathPart::Index(position) => write!(f, "[{position}]")?,
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! One run's units: booked whole at the start, spent trial by trial, and the rest returned.
 
-use super::ledger::{Allowance, Entry, Lock, Locked, month_of, rounded};
+use super::ledger::{Allowance, Lock, Locked, Reservation, month_of, rounded};
 use crate::record::Units;
 use crate::{Error, Result};
 use std::time::SystemTime;
@@ -8,7 +8,7 @@ use std::time::SystemTime;
 /// Dropping it settles it.
 #[derive(Debug)]
 pub(crate) struct Booking {
-    entry: Entry,
+    entry: Reservation,
     /// Rounded only as a whole, so that the trials add up to what was reserved.
     spent: f64,
     /// The ledger and this run's sign of life. `None` without `[units]`, and once settled.
@@ -17,7 +17,7 @@ pub(crate) struct Booking {
 
 impl Booking {
     pub(super) fn without_ledger(seconds: f64, now: SystemTime) -> Self {
-        let entry = Entry { id: rand::random(), month: month_of(now), reserved: rounded(seconds), used: 0.0 };
+        let entry = Reservation { id: rand::random(), month: month_of(now), reserved: rounded(seconds), used: 0.0 };
         Self { entry, spent: 0.0, shared: None }
     }
 
@@ -35,7 +35,7 @@ impl Booking {
     /// Charges a trial as it begins, so that a killed run has paid for all that it started.
     pub fn spend(&mut self, seconds: f64) -> Result<()> {
         let spent = self.spent + seconds;
-        let entry = Entry { used: rounded(spent), ..self.entry.clone() };
+        let entry = Reservation { used: rounded(spent), ..self.entry.clone() };
         if let Some((allowance, _)) = &self.shared {
             self.rewrite(allowance, |locked| locked.ledger.bookings.push(entry.clone()))?;
         }
@@ -45,7 +45,7 @@ impl Booking {
 
     /// What settling now would give. It stays true if settling fails: the next run then returns the rest.
     pub fn units(&self) -> Units {
-        let Entry { reserved, used, .. } = self.entry;
+        let Reservation { reserved, used, .. } = self.entry;
         Units { reserved, used, returned: rounded((reserved - used).max(0.0)) }
     }
 

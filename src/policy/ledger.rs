@@ -25,12 +25,12 @@ pub(super) struct Ledger {
     /// Units of the runs that have ended, by month.
     pub used: BTreeMap<String, f64>,
     /// Runs under way, and killed ones that no later run has found yet.
-    pub bookings: Vec<Entry>,
+    pub bookings: Vec<Reservation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Entry {
+pub(super) struct Reservation {
     pub id: u32,
     /// When the run began. All of it is charged to that month.
     pub month: String,
@@ -39,7 +39,7 @@ pub(super) struct Entry {
 }
 
 impl Ledger {
-    pub fn charge(&mut self, entry: &Entry) {
+    pub fn charge(&mut self, entry: &Reservation) {
         let used = self.used.entry(entry.month.clone()).or_default();
         *used = rounded(*used + entry.used);
     }
@@ -117,7 +117,7 @@ impl Allowance {
     }
 
     /// When in doubt, a run counts as alive and keeps its booking.
-    fn is_running(&self, entry: &Entry) -> bool {
+    fn is_running(&self, entry: &Reservation) -> bool {
         match File::open(self.sign_of_life(entry.id)) {
             Ok(sign) => sign.try_lock_shared().is_err(),
             Err(cause) => cause.kind() != ErrorKind::NotFound,
@@ -132,7 +132,7 @@ impl Allowance {
     pub fn lock(&self) -> Result<Locked<'_>> {
         let lock = Lock::take(&self.path.with_added_extension("lock")).map_err(|cause| self.unwritable(cause))?;
         let mut ledger = self.read()?;
-        let killed: Vec<Entry> = ledger.bookings.extract_if(.., |entry| !self.is_running(entry)).collect();
+        let killed: Vec<Reservation> = ledger.bookings.extract_if(.., |entry| !self.is_running(entry)).collect();
         for entry in &killed {
             ledger.charge(entry);
             let _ = fs::remove_file(self.sign_of_life(entry.id));

@@ -26,7 +26,8 @@ pub struct Config {
     #[serde(default)]
     pub pairing: Pairing,
     /// Why that is `trials` although another way was wanted.
-    pub apart: Option<String>,
+    #[serde(rename = "apart")]
+    pub why_in_turn: Option<String>,
     /// Each workload's operations and their weights.
     pub workloads: IndexMap<String, IndexMap<String, u32>>,
     /// The operations that the workloads use.

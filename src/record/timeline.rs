@@ -54,7 +54,7 @@ pub(crate) struct ServerTimeline {
     /// Null for the target.
     pub service: Option<String>,
     pub collector: Option<Collector>,
-    pub steps: Vec<Holdings>,
+    pub steps: Vec<StepUsage>,
     /// The most that it could have held, as far as that was known at the start.
     pub limits: Limits,
 }
@@ -69,7 +69,7 @@ pub(crate) enum Collector {
 
 /// Summed over a server's processes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Holdings {
+pub(crate) struct StepUsage {
     /// The cores that it kept busy in the step.
     pub cores: f64,
     /// Its own memory, resident or swapped out, without files and shared segments.

@@ -25,7 +25,8 @@ pub struct Trial {
     #[serde(default)]
     pub pairing: Pairing,
     /// Why the pair's two servers were not up together, as they were meant to be.
-    pub apart: Option<String>,
+    #[serde(rename = "apart")]
+    pub why_in_turn: Option<String>,
     /// Under `slices`, how many its warm-up and window were cut into.
     pub slices: Option<u32>,
     /// The variant that ran the other trial of its pair.
@@ -232,7 +233,8 @@ pub struct Logins {
     /// Logins that were made for it.
     pub made: u32,
     /// Logins that the search held for later trials when this one ended.
-    pub kept: u32,
+    #[serde(rename = "kept")]
+    pub saved: u32,
     /// The time that went into them. It is part of `overhead_ms`.
     pub elapsed_ms: f64,
 }

@@ -12,7 +12,7 @@ pub(crate) enum Better {
 }
 
 #[derive(Debug)]
-pub(crate) struct Figure {
+pub(crate) struct TrackedFigure {
     /// A workload, or one point of it.
     subject: String,
     measure: &'static str,
@@ -24,7 +24,7 @@ pub(crate) struct Figure {
 }
 
 /// A tracker keeps a number for good and knows none of its caveats, so doubtful runs are refused.
-pub(crate) fn figures(report: &Report) -> Result<Vec<Figure>> {
+pub(crate) fn figures(report: &Report) -> Result<Vec<TrackedFigure>> {
     let unfit = crate::analysis::unfit(report).or_else(|| {
         (report.status != Status::Complete).then(|| "did not finish; measure again, to the end".to_owned())
     });
@@ -41,8 +41,8 @@ pub(crate) fn figures(report: &Report) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-fn headlines(series: &Series, is_search: bool) -> Vec<Figure> {
-    let figure = |measure, better, value, is_lower_bound| Figure {
+fn headlines(series: &Series, is_search: bool) -> Vec<TrackedFigure> {
+    let figure = |measure, better, value, is_lower_bound| TrackedFigure {
         subject: series.workload.clone(),
         measure,
         unit: names::parameter(&series.parameter),
@@ -57,14 +57,14 @@ fn headlines(series: &Series, is_search: bool) -> Vec<Figure> {
         _ => lower.map(|lower| figure("capacity", Better::Bigger, lower.get(), limited_by.is_some())),
     };
     let interval = lower.zip(upper).filter(|_| is_search).map(|(lower, upper)| [lower.get(), upper.get()]);
-    let capacity = capacity.map(|capacity| Figure { interval, ..capacity });
+    let capacity = capacity.map(|capacity| TrackedFigure { interval, ..capacity });
     let knee = series.knee.map(|knee| figure("knee", Better::Bigger, knee.value.get(), false));
     let sufficient = series.sufficient.map(|value| figure("sufficient", Better::Smaller, value.get(), false));
     [capacity, knee, sufficient].into_iter().flatten().collect()
 }
 
-fn of_point(series: &Series, point: &Point) -> Vec<Figure> {
-    let figure = |measure, unit: &str, better, value| Figure {
+fn of_point(series: &Series, point: &Point) -> Vec<TrackedFigure> {
+    let figure = |measure, unit: &str, better, value| TrackedFigure {
         subject: format!("{} at {}", series.workload, names::value(&series.parameter, point.value)),
         measure,
         unit: unit.to_owned(),
@@ -77,7 +77,7 @@ fn of_point(series: &Series, point: &Point) -> Vec<Figure> {
     // Fast refusals would be charted as a gain.
     let quantile = |measure, ms: Option<f64>, interval: Option<[f64; 2]>| {
         let figure = figure(measure, "ms", Better::Smaller, ms.filter(|_| point.errors == 0)?);
-        Some(Figure {
+        Some(TrackedFigure {
             interval: interval.filter(|_| !latency.lower_bound),
             is_lower_bound: latency.lower_bound,
             ..figure
@@ -92,7 +92,7 @@ fn of_point(series: &Series, point: &Point) -> Vec<Figure> {
 }
 
 /// Bencher Metric Format: benchmark, then measure, then value.
-pub(crate) fn bencher(figures: &[Figure]) -> Value {
+pub(crate) fn bencher(figures: &[TrackedFigure]) -> Value {
     let mut benchmarks = Value::Object(Map::new());
     for figure in figures {
         benchmarks[&figure.subject][figure.measure] = match figure.interval {
@@ -104,8 +104,8 @@ pub(crate) fn bencher(figures: &[Figure]) -> Value {
 }
 
 /// github-action-benchmark reads a whole file in one direction.
-pub(crate) fn github_action(figures: &[Figure], better: Better) -> Value {
-    let entry = |figure: &Figure| {
+pub(crate) fn github_action(figures: &[TrackedFigure], better: Better) -> Value {
+    let entry = |figure: &TrackedFigure| {
         let name = format!("{}: {}", figure.subject, figure.measure.trim_end_matches("-ms"));
         let mut entry = json!({ "name": name, "unit": figure.unit, "value": figure.value });
         if let Some(interval) = figure.interval {

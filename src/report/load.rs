@@ -24,7 +24,7 @@ const RESTORE: &str = "Use an unedited copy, or measure again";
 
 /// What every version of every document starts with.
 #[derive(Deserialize)]
-struct Version {
+struct VersionFields {
     schema: Option<Value>,
     kind: Option<Value>,
 }
@@ -96,7 +96,7 @@ pub(super) fn parse(text: &str, readers: &[Reader]) -> Result<Box<dyn Document>,
     if let Some(line) = line_too_deep(text) {
         return Err(format!("at line {line} it nests deeper than the limit of {MAX_DEPTH} levels. {GIVE_A_REPORT}"));
     }
-    let version: Version = serde_json::from_str(text).map_err(|cause| {
+    let version: VersionFields = serde_json::from_str(text).map_err(|cause| {
         if cause.is_eof() {
             format!("it is cut short at line {} column {}. {RESTORE}", cause.line(), cause.column())
         } else {

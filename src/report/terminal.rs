@@ -50,11 +50,11 @@ struct Screen {
 }
 
 /// The parameters of an ANSI style.
-type Style = &'static str;
-const BOLD: Style = "1";
-const DIM: Style = "2";
+type AnsiStyle = &'static str;
+const BOLD: AnsiStyle = "1";
+const DIM: AnsiStyle = "2";
 
-fn style(tone: Tone) -> Style {
+fn style(tone: Tone) -> AnsiStyle {
     match tone {
         Tone::Plain => "",
         Tone::Good => "32",
@@ -65,7 +65,7 @@ fn style(tone: Tone) -> Style {
 }
 
 impl Screen {
-    fn styled(&self, style: Style, text: &str) -> String {
+    fn styled(&self, style: AnsiStyle, text: &str) -> String {
         if self.colour && !style.is_empty() && !text.is_empty() {
             format!("\x1b[{style}m{text}\x1b[0m")
         } else {
@@ -78,7 +78,7 @@ impl Screen {
         self.text.push('\n');
     }
 
-    fn lines(&mut self, indent: &str, style: Style, lines: &[String]) {
+    fn lines(&mut self, indent: &str, style: AnsiStyle, lines: &[String]) {
         for line in lines {
             self.line(&format!("{indent}{}", self.styled(style, line)));
         }
@@ -112,7 +112,7 @@ impl Screen {
         }
     }
 
-    fn paragraph(&mut self, style: Style, text: &str) {
+    fn paragraph(&mut self, style: AnsiStyle, text: &str) {
         self.lines("", style, &wrap(text, self.width, self.width));
     }
 

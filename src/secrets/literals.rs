@@ -1,7 +1,7 @@
 //! The secrets that a plan and a command line write out, and both with markers in their places.
 
 use super::names::{self, NameKind};
-use super::scan::{self, Origin};
+use super::scan::{self, TextOrigin};
 use super::spellings::Secrets;
 use super::{marker, syntax};
 use indexmap::IndexSet;
@@ -60,7 +60,7 @@ impl Literals {
 
     pub fn var(&mut self, name: &str, value: &str) -> String {
         let kind = self.kind_of_placeholder(&format!("var.{name}"), name);
-        self.text(kind, value, Origin::Setting)
+        self.text(kind, value, TextOrigin::Setting)
     }
 
     /// Learns the first values of a data file's column, if it holds secrets. They are those that `check` sends.
@@ -76,7 +76,7 @@ impl Literals {
     /// One line of a plan's file, which may be no valid TOML.
     pub fn line(&mut self, line: &str) -> String {
         let line = self.secrets.hide_known(line);
-        self.text(NameKind::Other, &line, Origin::Setting)
+        self.text(NameKind::Other, &line, TextOrigin::Setting)
     }
 
     /// Kneepoint's own command line.
@@ -90,7 +90,7 @@ impl Literals {
                 _ => self.flag_value(previous, word),
             });
         }
-        shown.extend(self.arguments(servers, Origin::Setting));
+        shown.extend(self.arguments(servers, TextOrigin::Setting));
         shown
     }
 
@@ -107,7 +107,7 @@ impl Literals {
             _ => self.text(
                 NameKind::Other,
                 value,
-                if assigns || flag == "--url" { Origin::Request } else { Origin::Output },
+                if assigns || flag == "--url" { TextOrigin::Request } else { TextOrigin::Output },
             ),
         }
     }
@@ -124,7 +124,7 @@ impl Literals {
                 entries.iter().map(|(key, value)| (key.clone(), self.entry(key, value, entries))).collect()
             }
             Value::Array(items) => items.iter().map(|item| self.table(item)).collect(),
-            other => self.data(NameKind::Other, other, Origin::Request),
+            other => self.data(NameKind::Other, other, TextOrigin::Request),
         }
     }
 
@@ -141,35 +141,35 @@ impl Literals {
                 let prefix = if key == "vars" { "var" } else { "generated" };
                 let hidden = named.iter().map(|(name, value)| {
                     let kind = self.kind_of_placeholder(&format!("{prefix}.{name}"), name);
-                    (name.clone(), self.data(kind, value, Origin::Setting))
+                    (name.clone(), self.data(kind, value, TextOrigin::Setting))
                 });
                 hidden.collect()
             }
-            ("each", _) => self.data(self.kind_of_placeholder(key, key), value, Origin::Request),
-            ("command" | "run", Value::Array(words)) => self.argument_list(words, Origin::Setting),
-            ("redis", Value::Array(words)) => self.argument_list(words, Origin::Request),
+            ("each", _) => self.data(self.kind_of_placeholder(key, key), value, TextOrigin::Request),
+            ("command" | "run", Value::Array(words)) => self.argument_list(words, TextOrigin::Setting),
+            ("redis", Value::Array(words)) => self.argument_list(words, TextOrigin::Request),
             ("text", _) => {
                 let file = sibling("write").rsplit('/').next().unwrap_or_default();
                 let is_secret = names::kind_of(file).is_secret();
-                self.data(if is_secret { NameKind::Password } else { NameKind::Other }, value, Origin::Setting)
+                self.data(if is_secret { NameKind::Password } else { NameKind::Other }, value, TextOrigin::Setting)
             }
             // Nothing says which of them the statement takes as the password.
             ("params", _) if sibling("sql").split(|c: char| !c.is_alphanumeric() && c != '_').any(is_secret_name) => {
-                self.data(NameKind::Token, value, Origin::Request)
+                self.data(NameKind::Token, value, TextOrigin::Request)
             }
-            ("query", Value::Object(_) | Value::Array(_)) => self.data(NameKind::Other, value, Origin::Query),
-            ("env" | "headers" | "metadata" | "vars", _) => self.data(NameKind::Other, value, Origin::Setting),
+            ("query", Value::Object(_) | Value::Array(_)) => self.data(NameKind::Other, value, TextOrigin::Query),
+            ("env" | "headers" | "metadata" | "vars", _) => self.data(NameKind::Other, value, TextOrigin::Setting),
             // Inside these, every key is the user's.
             ("json" | "form" | "query" | "multipart" | "equals" | "send" | "custom" | "params", _) => {
-                self.data(NameKind::Other, value, Origin::Request)
+                self.data(NameKind::Other, value, TextOrigin::Request)
             }
             (_, Value::Object(_) | Value::Array(_)) => self.table(value),
-            _ => self.data(names::kind_of(key), value, Origin::Request),
+            _ => self.data(names::kind_of(key), value, TextOrigin::Request),
         }
     }
 
     /// A value of the user's own, in which each key may name a secret.
-    fn data(&mut self, kind: NameKind, value: &Value, origin: Origin) -> Value {
+    fn data(&mut self, kind: NameKind, value: &Value, origin: TextOrigin) -> Value {
         match value {
             Value::Object(fields) => {
                 // As in `{ name = "token", value = "…" }`, and in a part of a form, `token = { content = "…" }`.
@@ -183,14 +183,14 @@ impl Literals {
             }
             Value::Array(items) => items.iter().map(|item| self.data(kind, item, origin)).collect(),
             Value::String(text) => self.text(kind, text, origin).into(),
-            Value::Number(number) if kind.is_secret() || origin == Origin::Query => {
+            Value::Number(number) if kind.is_secret() || origin == TextOrigin::Query => {
                 replaced(value, self.text(kind, &number.to_string(), origin))
             }
             _ => value.clone(),
         }
     }
 
-    fn argument_list(&mut self, words: &[Value], origin: Origin) -> Value {
+    fn argument_list(&mut self, words: &[Value], origin: TextOrigin) -> Value {
         if words.iter().any(Value::is_array) {
             let each = words.iter().map(|list| self.argument_list(list.as_array().map_or(&[], Vec::as_slice), origin));
             return each.collect();
@@ -200,12 +200,12 @@ impl Literals {
     }
 
     /// The words of a program's command line, or with [`Origin::Request`] of a Redis command.
-    fn arguments(&mut self, words: &[String], origin: Origin) -> Vec<String> {
+    fn arguments(&mut self, words: &[String], origin: TextOrigin) -> Vec<String> {
         let runs = |program: &str| {
             words.iter().any(|word| word.rsplit('/').next().is_some_and(|name| name.starts_with(program)))
         };
         let (is_redis_client, is_mysql) = (runs("redis-") || runs("valkey-"), runs("mysql") || runs("mariadb"));
-        let is_redis = origin == Origin::Request;
+        let is_redis = origin == TextOrigin::Request;
         let (mut shown, mut previous, mut logs_in) = (Vec::new(), "", false);
         for word in words {
             let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
@@ -237,7 +237,7 @@ impl Literals {
         if self.secret_placeholders.contains(placeholder) { NameKind::Password } else { names::kind_of(name) }
     }
 
-    fn text(&mut self, kind: NameKind, text: &str, origin: Origin) -> String {
+    fn text(&mut self, kind: NameKind, text: &str, origin: TextOrigin) -> String {
         let (mut shown, mut done) = (String::new(), 0);
         for secret in scan::secrets_in(kind, text, origin) {
             shown += &text[done..secret.start];

@@ -18,7 +18,7 @@ const WITH_PLAN_TEXT: [&str; 7] =
 
 /// The part of a report's `config` that the user wrote.
 #[derive(Deserialize)]
-struct Written {
+struct WrittenConfig {
     targets: Value,
     vars: IndexMap<String, String>,
     command: Vec<String>,
@@ -44,7 +44,7 @@ pub(crate) fn hide_in_report(json: &str) -> Cow<'_, str> {
 
 impl Hiding {
     fn learn(&mut self, key: &str, value: &Value) {
-        let Some(Written { targets, vars, command }) = written(key, value) else { return };
+        let Some(WrittenConfig { targets, vars, command }) = written(key, value) else { return };
         let tries = value["race"]["tries"].as_object().into_iter().flatten();
         let tried = tries.flat_map(|(name, values)| {
             values.as_array().into_iter().flatten().filter_map(|value| Some((name.clone(), value.as_str()?.to_owned())))
@@ -110,8 +110,8 @@ impl Hiding {
     }
 }
 
-fn written(key: &str, value: &Value) -> Option<Written> {
-    if key == "config" { Written::deserialize(value).ok() } else { None }
+fn written(key: &str, value: &Value) -> Option<WrittenConfig> {
+    if key == "config" { WrittenConfig::deserialize(value).ok() } else { None }
 }
 
 /// Offers `change` each string, and the whole value of each key that may hold a plan's text, with the nearest key.

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 /// Where a text comes from. Hiding too much of a plan costs little, and of an error message much.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(super) enum TextOrigin {
     /// A variable, the environment, a header, a command or a written file. Any random word there may be a key.
     Setting,
     /// The query of a URL, where many APIs take their key as `key`.
@@ -66,19 +66,19 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// The secrets of a value that has a name of this kind, in order and without overlaps. They may hold placeholders and markers.
-pub(super) fn secrets_in(kind: NameKind, text: &str, origin: Origin) -> Vec<Range<usize>> {
+pub(super) fn secrets_in(kind: NameKind, text: &str, origin: TextOrigin) -> Vec<Range<usize>> {
     let mut found = of_named_value(kind, text, 0..text.len(), origin);
     found.extend(by_shape(text));
     found.extend(by_name(text, origin));
-    if origin != Origin::Output && STEM.is_match(text) {
+    if origin != TextOrigin::Output && STEM.is_match(text) {
         for (kind, value) in nested::values_in(text).into_iter().filter(|(kind, _)| *kind != NameKind::Other) {
             found.extend(of_named_value(kind, text, value, origin));
         }
     }
-    if origin == Origin::Setting && kind != NameKind::Digest {
+    if origin == TextOrigin::Setting && kind != NameKind::Digest {
         found.extend(random_words(text));
     }
-    if origin != Origin::Output && calls_itself_secret(text) {
+    if origin != TextOrigin::Output && calls_itself_secret(text) {
         found.push(0..text.len());
     }
     found.sort_by_key(|range| range.start);
@@ -147,7 +147,7 @@ fn by_shape(text: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// Values after their names, as JSON, forms, headers, XML, SQL, shell commands and configuration files write them.
-fn by_name(text: &str, origin: Origin) -> Vec<Range<usize>> {
+fn by_name(text: &str, origin: TextOrigin) -> Vec<Range<usize>> {
     let is_outside_name = |c: char| !(c.is_ascii_alphanumeric() || c == '_' || c == '-');
     let (mut found, mut done) = (Vec::new(), 0);
     while let Some(stem) = STEM.find_at(text, done) {
@@ -162,15 +162,15 @@ fn by_name(text: &str, origin: Origin) -> Vec<Range<usize>> {
             && let Some(value) = value_after(text, start..end, origin)
         {
             done = value.end;
-            let is_in_query = origin != Origin::Output && text[..start].ends_with(['?', '&']);
-            let origin = if is_in_query { Origin::Query } else { origin };
+            let is_in_query = origin != TextOrigin::Output && text[..start].ends_with(['?', '&']);
+            let origin = if is_in_query { TextOrigin::Query } else { origin };
             found.extend(of_named_value(kind, text, value, origin));
         }
     }
     found
 }
 
-fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<usize>> {
+fn value_after(text: &str, name: Range<usize>, origin: TextOrigin) -> Option<Range<usize>> {
     let (mut before, mut rest) = (&text[..name.start], &text[name.end..]);
     let span = |rest: &str, length: usize| Some(text.len() - rest.len()..text.len() - rest.len() + length);
     let until = |rest: &str, ends: &[char]| span(rest, rest.find(ends).unwrap_or(rest.len()));
@@ -205,7 +205,7 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     let after_separator = &after_spaces[separator.map_or(0, str::len)..];
     let value = after_separator.trim_start_matches([' ', '\t']);
     // In `PASSWORD= ./server`, the value is empty.
-    let is_empty = rest.starts_with("= ") && origin != Origin::Setting;
+    let is_empty = rest.starts_with("= ") && origin != TextOrigin::Setting;
     let is_nested = value.starts_with(['[', '{']) && stand_in_length(value).is_none();
     if !has_value || is_empty || is_nested || opens_a_block(value) {
         return None;
@@ -215,20 +215,21 @@ fn value_after(text: &str, name: Range<usize>, origin: Origin) -> Option<Range<u
     }
     let (word, earlier) = (&value[..word_length(value)], before.trim_end_matches([' ', '\t']));
     let starts_line = earlier.is_empty() || earlier.ends_with('\n');
-    let is_line_of_a_file = origin == Origin::Setting && starts_line && (!earlier.is_empty() || text.ends_with('\n'));
+    let is_line_of_a_file =
+        origin == TextOrigin::Setting && starts_line && (!earlier.is_empty() || text.ends_with('\n'));
     let ends_line = value[word.len()..].chars().next().is_none_or(|next| "\r\n;".contains(next));
-    let is_prose = origin == Origin::Output && word.bytes().all(|byte| byte.is_ascii_lowercase());
+    let is_prose = origin == TextOrigin::Output && word.bytes().all(|byte| byte.is_ascii_lowercase());
     match separator {
-        Some(":") if closing_quote.is_some() && origin == Origin::Output => None,
+        Some(":") if closing_quote.is_some() && origin == TextOrigin::Output => None,
         Some(":") if closing_quote.is_some() => span(value, word.len()),
-        Some(":") if value.len() == after_separator.len() && origin != Origin::Setting => None,
+        Some(":") if value.len() == after_separator.len() && origin != TextOrigin::Setting => None,
         Some(":") if before.ends_with('/') => None,
         Some(":") if is_prose && !starts_line => None,
         Some(":") => until(value, &['\r', '\n', '"', '\'', '`']),
         Some(_) if is_line_of_a_file => until(value, &['\r', '\n']),
         Some(_) => span(value, word.len()),
         None if is_flag && !word.starts_with('-') && !is_prose => span(value, word.len()),
-        None if origin != Origin::Output && starts_line && ends_line => span(value, word.len()),
+        None if origin != TextOrigin::Output && starts_line && ends_line => span(value, word.len()),
         None => None,
     }
 }
@@ -245,7 +246,7 @@ fn word_length(text: &str) -> usize {
     at
 }
 
-fn of_named_value(kind: NameKind, text: &str, value: Range<usize>, origin: Origin) -> Vec<Range<usize>> {
+fn of_named_value(kind: NameKind, text: &str, value: Range<usize>, origin: TextOrigin) -> Vec<Range<usize>> {
     let mut parts = Vec::new();
     if matches!(kind, NameKind::Cookies | NameKind::SetCookie) {
         let (mut start, most) = (value.start, if kind == NameKind::SetCookie { 1 } else { usize::MAX });
@@ -267,9 +268,9 @@ fn of_named_value(kind: NameKind, text: &str, value: Range<usize>, origin: Origi
     trimmed.filter(|part| may_be_secret(kind, &text[part.clone()], origin)).collect()
 }
 
-fn may_be_secret(kind: NameKind, value: &str, origin: Origin) -> bool {
+fn may_be_secret(kind: NameKind, value: &str, origin: TextOrigin) -> bool {
     let is_switch = SWITCHES.split(' ').any(|switch| switch.eq_ignore_ascii_case(value));
-    let is_prose = origin == Origin::Output && value.contains(' ');
+    let is_prose = origin == TextOrigin::Output && value.contains(' ');
     if value.is_empty() || value == STARTERS_PASSWORD || is_switch || is_prose || is_reference(value) {
         return false;
     }
@@ -278,10 +279,10 @@ fn may_be_secret(kind: NameKind, value: &str, origin: Origin) -> bool {
         NameKind::Other | NameKind::Digest => false,
         NameKind::Password => true,
         NameKind::TokenOrCount if value.len() < SHORTEST_RANDOM && value.parse::<f64>().is_ok() => false,
-        NameKind::Key if origin == Origin::Setting => {
+        NameKind::Key if origin == TextOrigin::Setting => {
             value.len() >= SHORTEST_TOKEN && !is_path(value) && !value.bytes().all(|byte| byte.is_ascii_lowercase())
         }
-        NameKind::Key if origin == Origin::Query => {
+        NameKind::Key if origin == TextOrigin::Query => {
             // One that changes from call to call names a record.
             let changes = value.replace("{{var.", "").contains("{{");
             value.len() >= SHORTEST_KEY_IN_A_QUERY
@@ -289,9 +290,9 @@ fn may_be_secret(kind: NameKind, value: &str, origin: Origin) -> bool {
                 && !changes
                 && (!is_path(value) || is_random(value))
         }
-        NameKind::Key => origin == Origin::Request && is_random(value),
+        NameKind::Key => origin == TextOrigin::Request && is_random(value),
         NameKind::Token | NameKind::TokenOrCount | NameKind::Cookies | NameKind::SetCookie => match origin {
-            Origin::Output => value.len() >= SHORTEST_TOKEN && !is_path(value),
+            TextOrigin::Output => value.len() >= SHORTEST_TOKEN && !is_path(value),
             _ => !is_small_number && (!is_path(value) || is_random(value)),
         },
     }

@@ -2,7 +2,7 @@
 
 use super::marker::UNTAGGED;
 use super::names::{self, NameKind};
-use super::scan::{self, Origin};
+use super::scan::{self, TextOrigin};
 use crate::placeholder::escaping::{Escaping, encode_illegal};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -101,7 +101,7 @@ impl Secrets {
     fn hide_named(&self, kind: NameKind, text: &str) -> String {
         let text = self.hide_known(text);
         let (mut shown, mut done) = (String::new(), 0);
-        for secret in scan::secrets_in(kind, &text, Origin::Output) {
+        for secret in scan::secrets_in(kind, &text, TextOrigin::Output) {
             let is_hidden = text[secret.clone()].contains("{{") || text[secret.clone()].contains("(hidden");
             if !is_hidden {
                 shown += &text[done..secret.start];

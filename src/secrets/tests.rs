@@ -257,7 +257,7 @@ proptest! {
 
     #[test]
     fn any_text_can_be_scanned(text in r#"(password|token|Cookie|key|-|[ =:,;"'\\\n<>/@é|\[\]{}]|\{\{|\}\}|\(hidden-|\)|a1B2){0,24}"#) {
-        for origin in [scan::Origin::Setting, scan::Origin::Request, scan::Origin::Output] {
+        for origin in [scan::TextOrigin::Setting, scan::TextOrigin::Request, scan::TextOrigin::Output] {
             let found = scan::secrets_in(names::NameKind::Other, &text, origin);
             prop_assert!(found.iter().all(|range| text.get(range.clone()).is_some_and(|secret| !secret.is_empty())));
             prop_assert!(found.windows(2).all(|pair| pair[0].end <= pair[1].start));

@@ -1,7 +1,7 @@
 //! The finished runs in a history folder, where a later process finds them. A run's id is its file's name.
 
 use super::job::{About, Finished, Job};
-use super::listing::{Entry, Filter};
+use super::listing::{Entry, RunFilter};
 use super::saving::Saved;
 use crate::error::Context as _;
 use crate::report::{Document, Format, Report, Warning, history_folder, write_new};
@@ -15,7 +15,7 @@ use std::time::SystemTime;
 const OTHER_KINDS: &str = "other";
 
 /// A file as it was when it was last read.
-type Version = (PathBuf, u64, Option<SystemTime>);
+type FileVersion = (PathBuf, u64, Option<SystemTime>);
 
 /// Each with its file's name.
 type Reports = Vec<(String, Report)>;
@@ -25,7 +25,7 @@ pub(crate) struct Archive {
     /// The folder is Kneepoint's own choice, so it must not show as a change in the user's repository.
     hides_from_git: bool,
     /// Reading every report for each list would take CPU from the run under way.
-    read: Mutex<HashMap<Version, Result<Entry>>>,
+    read: Mutex<HashMap<FileVersion, Result<Entry>>>,
 }
 
 impl Archive {
@@ -73,7 +73,7 @@ impl Archive {
         Ok((runs, damaged))
     }
 
-    pub(super) fn reports(&self, filter: &Filter) -> Result<(Reports, Vec<Warning>)> {
+    pub(super) fn reports(&self, filter: &RunFilter) -> Result<(Reports, Vec<Warning>)> {
         if !self.folder.exists() {
             return Ok(Default::default());
         }

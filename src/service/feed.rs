@@ -88,22 +88,22 @@ pub(crate) enum Notice {
 
 /// A notice as it is sent.
 #[derive(Clone)]
-pub(crate) struct Sent {
+pub(crate) struct SentNotice {
     pub id: Option<u64>,
     pub name: Arc<str>,
     pub json: Arc<str>,
 }
 
 impl Notice {
-    fn sent(&self, id: Option<u64>) -> Sent {
+    fn sent(&self, id: Option<u64>) -> SentNotice {
         let json = serde_json::to_value(self).expect("every key is a string");
-        Sent { id, name: json["type"].as_str().unwrap_or_default().into(), json: json.to_string().into() }
+        SentNotice { id, name: json["type"].as_str().unwrap_or_default().into(), json: json.to_string().into() }
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Feed {
-    kept: VecDeque<Sent>,
+    kept: VecDeque<SentNotice>,
     last_id: u64,
 }
 
@@ -121,7 +121,7 @@ impl Feed {
     }
 
     /// What a reader gets next who has seen `seen`, and what it has seen then.
-    pub fn after(&self, seen: u64) -> Option<(Sent, u64)> {
+    pub fn after(&self, seen: u64) -> Option<(SentNotice, u64)> {
         let dropped = self.last_id - self.kept.len() as u64;
         match seen.checked_sub(dropped) {
             Some(position) => Some((self.kept.get(usize::try_from(position).ok()?)?.clone(), seen + 1)),

@@ -40,14 +40,14 @@ impl Entry {
 
 /// An empty field admits every run.
 #[derive(Clone, Default)]
-pub(crate) struct Filter {
+pub(crate) struct RunFilter {
     pub command: String,
     pub status: String,
     /// Words that must each be in its id, plan, target, branch or commit, in any case.
     pub search: String,
 }
 
-impl Filter {
+impl RunFilter {
     pub fn is_empty(&self) -> bool {
         [&self.command, &self.status, &self.search].iter().all(|field| field.trim().is_empty())
     }

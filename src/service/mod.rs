@@ -21,7 +21,7 @@ pub(crate) use archive::Archive;
 pub(crate) use feed::Notice;
 pub(crate) use import::{Import, ImportRequest, Imported, Input};
 pub(crate) use job::{About, Finished, Job, Live, RunStatus, State, Underway};
-pub(crate) use listing::{Entry, Filter};
+pub(crate) use listing::{Entry, RunFilter};
 pub(crate) use plans::{PlanEntry, Plans};
 pub(crate) use root::Root;
 pub(crate) use saving::{Saved, Saving};
@@ -36,7 +36,7 @@ use crate::report::{Comparison, Report};
 use crate::secrets::Literals;
 use crate::{Cancel, Error, Event, Result, Runner, humanize};
 use clap::ArgMatches;
-use progress::Progress;
+use progress::JobObserver;
 use queue::Queue;
 use std::path::Path;
 use std::sync::Arc;
@@ -133,7 +133,7 @@ impl Service {
             About::new(command.name, (&config.target, config.plan_file.as_deref()), &crate::experiment::now()),
             cancel.clone(),
         );
-        let progress = Arc::new(Progress::new(job.clone(), &prepared, self.is_watched));
+        let progress = Arc::new(JobObserver::new(job.clone(), &prepared, self.is_watched));
         let runner = self.runner.clone().cancel_with(cancel).watched_by(self.is_watched.then(|| progress.clone() as _));
         let runner = runner.on_event(move |event| {
             observer(event);
@@ -162,7 +162,7 @@ impl Service {
     }
 
     /// The newest first, and what was wrong with the archive's files that were passed over.
-    pub fn runs(&self, filter: &Filter) -> Result<(Vec<Entry>, Vec<String>)> {
+    pub fn runs(&self, filter: &RunFilter) -> Result<(Vec<Entry>, Vec<String>)> {
         // In this order, a run that ends meanwhile is seen twice and not never.
         let own: Vec<Entry> = self.jobs.all().iter().rev().map(Entry::of).collect();
         let (mut runs, damaged) = self.archive.as_ref().map(|archive| archive.list()).transpose()?.unwrap_or_default();
@@ -191,7 +191,7 @@ impl Service {
     }
 
     /// Knee and capacity over the archive's runs.
-    pub fn trend(&self, filter: &Filter) -> Result<History> {
+    pub fn trend(&self, filter: &RunFilter) -> Result<History> {
         let (runs, damaged) =
             self.archive.as_ref().map(|archive| archive.reports(filter)).transpose()?.unwrap_or_default();
         Ok(history(&runs, damaged))

@@ -15,7 +15,7 @@ const MOST_READINGS: usize = 120;
 const QUICK_ANALYSIS: Duration = Duration::from_millis(250);
 const REST_AFTER_SLOW_ANALYSIS: u32 = 20;
 
-pub(super) struct Progress {
+pub(super) struct JobObserver {
     job: Job,
     config: Config,
     is_watched: bool,
@@ -34,7 +34,7 @@ fn after(seconds: f64) -> Instant {
     Instant::now() + Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
 
-impl Progress {
+impl JobObserver {
     pub fn new(job: Job, prepared: &Prepared, is_watched: bool) -> Self {
         let (conclude, narration) = (prepared.conclude.clone(), prepared.narration.clone());
         let (config, next_analysis) = (prepared.experiment.config().clone(), Instant::now().into());
@@ -130,7 +130,7 @@ fn finished(trial: &Trial) -> Notice {
     }
 }
 
-impl Watcher for Progress {
+impl Watcher for JobObserver {
     fn activity(&self, phase: Activity) {
         self.update(|now| (std::mem::replace(&mut now.activity, phase) != phase).then_some(Notice::Phase { phase }));
     }

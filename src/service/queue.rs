@@ -11,15 +11,15 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 /// Each holds a whole report.
 const MOST_KEPT: usize = 32;
 
-type Work = Box<dyn FnOnce() -> Result<Finished> + Send>;
+type QueuedWork = Box<dyn FnOnce() -> Result<Finished> + Send>;
 
 pub(crate) struct Queue {
     most_waiting: usize,
-    shared: Arc<Shared>,
+    shared: Arc<QueueState>,
 }
 
 #[derive(Default)]
-struct Shared {
+struct QueueState {
     jobs: Mutex<Jobs>,
     idle: Condvar,
 }
@@ -28,18 +28,18 @@ struct Shared {
 struct Jobs {
     /// The oldest first.
     known: VecDeque<Job>,
-    waiting: VecDeque<(Job, Work)>,
+    waiting: VecDeque<(Job, QueuedWork)>,
     is_busy: bool,
     is_closed: bool,
 }
 
-impl Shared {
+impl QueueState {
     fn lock(&self) -> MutexGuard<'_, Jobs> {
         self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Does this job, and then those that wait.
-    fn work_through(&self, first: (Job, Work)) {
+    fn work_through(&self, first: (Job, QueuedWork)) {
         let mut next = Some(first);
         while let Some((job, work)) = next {
             // A job that never ended would keep every later one from starting.
@@ -85,7 +85,7 @@ impl Queue {
     pub(super) fn add(&self, job: Job, work: impl FnOnce() -> Result<Finished> + Send + 'static) -> Result<()> {
         let mut jobs = self.shared.lock();
         self.obstacle_in(&jobs).map_or(Ok(()), Err)?;
-        let entry: (Job, Work) = (job.clone(), Box::new(work));
+        let entry: (Job, QueuedWork) = (job.clone(), Box::new(work));
         if jobs.is_busy {
             job.live.send_modify(|live| {
                 live.feed.push(&Notice::Queued);

@@ -15,7 +15,7 @@ const MAX_BODY_BYTES: usize = 5 << 20;
 const BUFFER_STEP: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Header {
+struct FrameHeader {
     request: u64,
     /// Of the whole frame.
     length: usize,
@@ -26,7 +26,7 @@ fn invalid(problem: impl Into<String>) -> io::Error {
 }
 
 /// `None` until enough has arrived. What can never become a frame is refused at once.
-fn parse_header(bytes: &[u8]) -> io::Result<Option<Header>> {
+fn parse_header(bytes: &[u8]) -> io::Result<Option<FrameHeader>> {
     if bytes.iter().zip(MAGIC).any(|(&byte, expected)| byte != expected) {
         return Err(invalid("the peer does not speak the reference server's protocol"));
     }
@@ -43,7 +43,7 @@ fn parse_header(bytes: &[u8]) -> io::Result<Option<Header>> {
     if body > MAX_BODY_BYTES {
         return Err(invalid(format!("a frame of {body} bytes is over the limit of {MAX_BODY_BYTES}")));
     }
-    Ok(Some(Header { request: u64::from_le_bytes(request), length: HEADER_BYTES + body }))
+    Ok(Some(FrameHeader { request: u64::from_le_bytes(request), length: HEADER_BYTES + body }))
 }
 
 /// Replaces `frame` with one that carries `message`.
@@ -67,7 +67,7 @@ pub(super) fn decode<'a, T: Deserialize<'a>>(body: &'a [u8]) -> io::Result<T> {
 }
 
 /// A stream and its buffers. A small frame costs one system call each way and no allocation.
-pub(super) struct Channel {
+pub(super) struct FramedStream {
     stream: TcpStream,
     incoming: Vec<u8>,
     /// The length of the frame at the front of `incoming`, once it is whole.
@@ -75,7 +75,7 @@ pub(super) struct Channel {
     pub outgoing: Vec<u8>,
 }
 
-impl Channel {
+impl FramedStream {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         Ok(Self { stream, incoming: Vec::new(), received: 0, outgoing: Vec::new() })
@@ -124,7 +124,7 @@ impl Channel {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::protocol::{Entry, MAX_SUBMIT_FILES, Page, Raw, Request};
+    use crate::store::protocol::{MAX_SUBMIT_FILES, Raw, Request, TreeEntry, TreePage};
     use proptest::collection::vec;
     use proptest::prelude::*;
 
@@ -167,7 +167,7 @@ mod tests {
             let frame = frame_of(id, &message);
             prop_assert_eq!(decode::<Request>(&frame[HEADER_BYTES..]).unwrap(), message);
             for end in 0..frame.len() {
-                let expected = (end >= HEADER_BYTES).then_some(Header { request: id, length: frame.len() });
+                let expected = (end >= HEADER_BYTES).then_some(FrameHeader { request: id, length: frame.len() });
                 prop_assert_eq!(parse_header(&frame[..end]).unwrap(), expected);
                 prop_assert!(decode::<Request>(&frame[HEADER_BYTES.min(end)..end]).is_err());
             }
@@ -188,9 +188,9 @@ mod tests {
 
         #[test]
         fn a_page_must_hold_the_entries_that_it_announces(held in 0..4usize, count in 0..4u64, cut in 0..3usize) {
-            let entry = postcard::to_stdvec(&Entry { path: "a", hash: [7; 32], size: 1, revision: 1 }).unwrap();
+            let entry = postcard::to_stdvec(&TreeEntry { path: "a", hash: [7; 32], size: 1, revision: 1 }).unwrap();
             let encoded = [&entry.repeat(held), &entry[..cut]].concat();
-            let entries = Page { count, encoded: &encoded }.entries().ok().map(|entries| entries.len());
+            let entries = TreePage { count, encoded: &encoded }.entries().ok().map(|entries| entries.len());
             prop_assert_eq!(entries, (held as u64 == count && cut == 0).then_some(held));
         }
     }

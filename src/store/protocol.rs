@@ -106,7 +106,7 @@ pub(crate) enum Reply<'a> {
     },
     Revision(u64),
     #[serde(borrow)]
-    Page(Page<'a>),
+    Page(TreePage<'a>),
     #[serde(serialize_with = "whole")]
     Content(&'a [u8]),
     Staged,
@@ -125,14 +125,14 @@ pub(crate) struct Landed {
 
 /// Part of a tree. Its entries stay encoded until someone looks at them.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Page<'a> {
+pub(crate) struct TreePage<'a> {
     pub count: u64,
     #[serde(serialize_with = "whole")]
     pub(super) encoded: &'a [u8],
 }
 
-impl<'a> Page<'a> {
-    pub fn entries(&self) -> Result<Vec<Entry<'a>>, String> {
+impl<'a> TreePage<'a> {
+    pub fn entries(&self) -> Result<Vec<TreeEntry<'a>>, String> {
         let mut entries = Vec::new();
         let mut rest = self.encoded;
         while !rest.is_empty() {
@@ -149,7 +149,7 @@ impl<'a> Page<'a> {
 
 /// A file in a tree. The database holds it in this same encoding, so that serving a page is a copy.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Entry<'a> {
+pub(crate) struct TreeEntry<'a> {
     pub path: &'a str,
     pub hash: Hash,
     pub size: u64,
@@ -160,12 +160,12 @@ pub(crate) struct Entry<'a> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{detail}")]
 pub(crate) struct Refusal {
-    pub reason: Reason,
+    pub reason: RefusalReason,
     pub detail: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Reason {
+pub(crate) enum RefusalReason {
     BadRequest,
     BadPath,
     TooLarge,
@@ -175,7 +175,7 @@ pub(crate) enum Reason {
     StaleSession,
 }
 
-impl Reason {
+impl RefusalReason {
     pub fn name(self) -> &'static str {
         match self {
             Self::BadRequest => "bad request",
@@ -206,15 +206,15 @@ pub(super) fn check_path(path: &str) -> Result<(), Refusal> {
     } else {
         return Ok(());
     };
-    Err(Reason::BadPath.because(format!("the path {:?} {problem}", humanize::cut(path, 80))))
+    Err(RefusalReason::BadPath.because(format!("the path {:?} {problem}", humanize::cut(path, 80))))
 }
 
 pub(super) fn check_size(files: usize, bytes: usize) -> Result<(), Refusal> {
     if files == 0 {
-        return Err(Reason::BadRequest.because("a submit needs at least one file"));
+        return Err(RefusalReason::BadRequest.because("a submit needs at least one file"));
     }
     if files > MAX_SUBMIT_FILES || bytes > MAX_SUBMIT_BYTES {
-        return Err(Reason::TooLarge.because(format!(
+        return Err(RefusalReason::TooLarge.because(format!(
             "a submit holds at most {} and {}; this one has {} and {}, so split it",
             humanize::counted(MAX_SUBMIT_FILES as u64, "file"),
             humanize::bytes(MAX_SUBMIT_BYTES as f64),

@@ -1,8 +1,8 @@
 //! The server and its client together, over loopback.
 
 use super::client::Recovered;
-use super::frame::{self, Channel};
-use super::protocol::{JOURNAL_NAME, NewFile, Raw, Reason, Request, hash_of};
+use super::frame::{self, FramedStream};
+use super::protocol::{JOURNAL_NAME, NewFile, Raw, RefusalReason, Request, hash_of};
 use super::*;
 use std::fs;
 use std::net::SocketAddr;
@@ -43,8 +43,8 @@ impl TestServer {
         Client::open(self.address, self.dir.path().join(workspace), None).await.unwrap()
     }
 
-    async fn raw(&self) -> Channel {
-        Channel::new(TcpStream::connect(self.address).await.unwrap()).unwrap()
+    async fn raw(&self) -> FramedStream {
+        FramedStream::new(TcpStream::connect(self.address).await.unwrap()).unwrap()
     }
 
     /// Passes one connection on, and cuts it at its first submit: before the server sees that, or after it answers.
@@ -53,7 +53,7 @@ impl TestServer {
         let address = listener.local_addr().unwrap();
         let mut server = self.raw().await;
         tokio::spawn(async move {
-            let mut client = Channel::new(listener.accept().await.unwrap().0).unwrap();
+            let mut client = FramedStream::new(listener.accept().await.unwrap().0).unwrap();
             loop {
                 let id = client.receive().await.unwrap();
                 let request: Request = frame::decode(client.body()).unwrap();
@@ -85,21 +85,21 @@ impl Drop for TestServer {
     }
 }
 
-async fn ask<'a>(channel: &'a mut Channel, request: &Request<'_>) -> Reply<'a> {
+async fn ask<'a>(channel: &'a mut FramedStream, request: &Request<'_>) -> Reply<'a> {
     frame::encode(1, request, &mut channel.outgoing);
     channel.send().await.unwrap();
     channel.receive().await.unwrap();
     frame::decode(channel.body()).unwrap()
 }
 
-fn reason<T: std::fmt::Debug>(outcome: Result<T, ClientError>) -> Reason {
+fn reason<T: std::fmt::Debug>(outcome: Result<T, ClientError>) -> RefusalReason {
     match outcome {
         Err(ClientError::Refused(refusal)) => refusal.reason,
         other => panic!("not refused: {other:?}"),
     }
 }
 
-fn refused(reply: Reply) -> Reason {
+fn refused(reply: Reply) -> RefusalReason {
     let Reply::Refused(refusal) = reply else { panic!("not refused: {reply:?}") };
     refusal.reason
 }
@@ -128,7 +128,7 @@ async fn a_submitted_file_is_in_the_workspace_the_tree_and_the_store() {
     assert_eq!(hex::encode(entry.hash), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
     let mut raw = server.raw().await;
     assert_eq!(ask(&mut raw, &Request::Fetch { hash: entry.hash }).await, Reply::Content(b"abc"));
-    assert_eq!(refused(ask(&mut raw, &Request::Fetch { hash: [0; 32] }).await), Reason::NotFound);
+    assert_eq!(refused(ask(&mut raw, &Request::Fetch { hash: [0; 32] }).await), RefusalReason::NotFound);
 }
 
 #[tokio::test]
@@ -147,7 +147,7 @@ async fn old_pages_do_not_change() {
         assert_eq!(listing(&mut client, revision, page).await.len(), length);
     }
     assert_eq!(listing(&mut client, 2, 1).await[43..45], [("old299".into(), 1), ("new0".into(), 2)]);
-    assert_eq!(reason(client.page(Some(3), 0).await), Reason::NotFound);
+    assert_eq!(reason(client.page(Some(3), 0).await), RefusalReason::NotFound);
 }
 
 #[tokio::test]
@@ -165,12 +165,12 @@ async fn concurrent_submits_get_a_revision_each_and_bad_ones_are_refused_alone()
         submits.spawn(async move { client.add(format!("f{}", number % 15), vec![1]).await });
     }
     let lie = Request::Submit { id: 1, files: vec![NewFile { path: "lie".into(), hash: hash_of(b"another") }] };
-    assert_eq!(refused(ask(&mut liar, &lie).await), Reason::WrongHash);
+    assert_eq!(refused(ask(&mut liar, &lie).await), RefusalReason::WrongHash);
     let (landed, failed): (Vec<_>, Vec<_>) = submits.join_all().await.into_iter().partition(Result::is_ok);
     let mut revisions: Vec<u64> = landed.into_iter().map(Result::unwrap).collect();
     revisions.sort_unstable();
     assert_eq!(revisions, Vec::from_iter(1..=15));
-    assert_eq!(failed.into_iter().map(reason).collect::<Vec<_>>(), [Reason::Conflict]);
+    assert_eq!(failed.into_iter().map(reason).collect::<Vec<_>>(), [RefusalReason::Conflict]);
     assert_eq!(ask(&mut liar, &Request::Head).await, Reply::Revision(15));
 }
 
@@ -204,13 +204,13 @@ async fn the_server_checks_what_the_client_should_have() {
     let mut raw = server.raw().await;
     let upload = |content| Request::Upload { contents: vec![Raw(content)] };
     let submit = |path: &str| Request::Submit { id: 1, files: vec![NewFile { path: path.into(), hash: hash_of(b"") }] };
-    assert_eq!(refused(ask(&mut raw, &upload(b"")).await), Reason::BadRequest);
+    assert_eq!(refused(ask(&mut raw, &upload(b"")).await), RefusalReason::BadRequest);
     ask(&mut raw, &Request::Register { workspace: 1 }).await;
     let too_much = vec![0; MAX_SUBMIT_BYTES + 1];
-    assert_eq!(refused(ask(&mut raw, &upload(&too_much)).await), Reason::TooLarge);
-    assert_eq!(refused(ask(&mut raw, &submit("never-uploaded")).await), Reason::BadRequest);
+    assert_eq!(refused(ask(&mut raw, &upload(&too_much)).await), RefusalReason::TooLarge);
+    assert_eq!(refused(ask(&mut raw, &submit("never-uploaded")).await), RefusalReason::BadRequest);
     ask(&mut raw, &upload(b"")).await;
-    assert_eq!(refused(ask(&mut raw, &submit("../a")).await), Reason::BadPath);
+    assert_eq!(refused(ask(&mut raw, &submit("../a")).await), RefusalReason::BadPath);
     assert_eq!(ask(&mut raw, &Request::Head).await, Reply::Revision(0));
 }
 
@@ -222,13 +222,13 @@ async fn the_client_refuses_past_the_limits_and_carries_on() {
     for path in
         ["", "../outside", &absolute, "a//b", "a/", "a\nb", JOURNAL_NAME, &"a".repeat(1025), &["a"; 33].join("/")]
     {
-        assert_eq!(reason(client.add(path.into(), vec![]).await), Reason::BadPath, "{path}");
+        assert_eq!(reason(client.add(path.into(), vec![]).await), RefusalReason::BadPath, "{path}");
     }
     assert!(!Path::new(&absolute).exists());
-    assert_eq!(reason(client.add("big".into(), vec![0; MAX_SUBMIT_BYTES + 1]).await), Reason::TooLarge);
-    assert_eq!(reason(client.import(files("f", MAX_SUBMIT_FILES + 1)).await), Reason::TooLarge);
+    assert_eq!(reason(client.add("big".into(), vec![0; MAX_SUBMIT_BYTES + 1]).await), RefusalReason::TooLarge);
+    assert_eq!(reason(client.import(files("f", MAX_SUBMIT_FILES + 1)).await), RefusalReason::TooLarge);
     assert_eq!(client.add("big".into(), vec![0; MAX_SUBMIT_BYTES]).await.unwrap(), 1);
-    assert_eq!(reason(client.add("big".into(), vec![]).await), Reason::Conflict);
+    assert_eq!(reason(client.add("big".into(), vec![]).await), RefusalReason::Conflict);
     assert_eq!(fs::metadata(server.dir.path().join("w/big")).unwrap().len(), MAX_SUBMIT_BYTES as u64);
 }
 
@@ -275,7 +275,7 @@ async fn paths_and_contents_are_found_before_and_after_their_index_is_written() 
     for _restart in 0..2 {
         let (mut client, _) = server.open("other").await;
         for path in ["a/0", "b/1023", "b", "b/5/x", "c/0", "c", "c/1/x"] {
-            assert_eq!(reason(client.import(vec![(path.into(), vec![])]).await), Reason::Conflict, "{path}");
+            assert_eq!(reason(client.import(vec![(path.into(), vec![])]).await), RefusalReason::Conflict, "{path}");
         }
         for content in [&b"7"[..], b"new"] {
             assert_eq!(
@@ -321,6 +321,6 @@ async fn a_store_and_a_workspace_of_format_1_open() {
     assert_eq!(listing(&mut client, 1, 0).await, [("first".into(), 1)]);
     assert_eq!(listing(&mut client, 2, 0).await, [("first".into(), 1), ("b/second".into(), 2)]);
     assert_eq!(ask(&mut server.raw().await, &Request::Fetch { hash: hash_of(b"one") }).await, Reply::Content(b"one"));
-    assert_eq!(reason(client.add("first".into(), vec![]).await), Reason::Conflict);
+    assert_eq!(reason(client.add("first".into(), vec![]).await), RefusalReason::Conflict);
     assert_eq!(client.add("third".into(), vec![]).await.unwrap(), 3);
 }

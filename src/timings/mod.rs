@@ -20,12 +20,12 @@ const CLIENT_LOG: &str = "client.spans.jsonl";
 const BOUNDS: Bounds = Bounds { log_bytes: MAX_LOG_BYTES, line_bytes: 256 << 10, requests: 100_000, phases: 512 };
 
 /// One trial's span logs. They stay in their directory, and go when the trial's does.
-pub(crate) struct Capture {
+pub(crate) struct SpanCapture {
     dir: PathBuf,
     log: SpanLog,
 }
 
-impl Capture {
+impl SpanCapture {
     /// Makes `dir`, which the server is to be given as its `--log-dir`.
     pub fn start(dir: &Path) -> Result<Self> {
         let file = fs::create_dir_all(dir).and_then(|()| File::create(dir.join(CLIENT_LOG)));

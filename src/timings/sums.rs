@@ -112,10 +112,10 @@ fn named<'m, T: Default>(map: &'m mut IndexMap<String, T>, name: &str) -> &'m mu
 }
 
 #[derive(Default)]
-struct Phases(IndexMap<String, Tally>);
+struct Phases(IndexMap<String, SpanTally>);
 
 #[derive(Default)]
-struct Tally {
+struct SpanTally {
     parent: Option<String>,
     first_start_ns: u64,
     count: u64,
@@ -152,7 +152,7 @@ impl Phases {
     }
 }
 
-impl Tally {
+impl SpanTally {
     fn into_phase(self) -> Option<Phase> {
         let lengths = self.lengths.snapshot();
         Some(Phase {

@@ -156,8 +156,10 @@ fn what_the_writer_lost_reaches_the_reader() {
 #[test]
 fn a_client_whose_sink_failed_for_good_still_says_so() {
     let dir = tempfile::tempdir().unwrap();
-    let capture =
-        Capture { log: SpanLog::start(Sink(Arc::default(), u32::MAX)).unwrap(), ..Capture::start(dir.path()).unwrap() };
+    let capture = SpanCapture {
+        log: SpanLog::start(Sink(Arc::default(), u32::MAX)).unwrap(),
+        ..SpanCapture::start(dir.path()).unwrap()
+    };
     serve_two_submits(&capture.log);
     let timings = capture.finish(&Cancel::new());
     assert_incomplete(&timings, "the client could not write its log");
@@ -168,7 +170,7 @@ fn a_client_whose_sink_failed_for_good_still_says_so() {
 #[test]
 fn a_span_left_open_no_call_and_an_interruption_are_incomplete() {
     let dir = tempfile::tempdir().unwrap();
-    let capture = Capture::start(dir.path()).unwrap();
+    let capture = SpanCapture::start(dir.path()).unwrap();
     let _open = call_span!(Some(&capture.dispatch()), "client.submit", request = 1u64);
     let cancel = Cancel::new();
     cancel.cancel();
@@ -182,7 +184,7 @@ fn a_span_left_open_no_call_and_an_interruption_are_incomplete() {
 async fn a_real_capture_is_complete_and_holds_only_measured_calls() {
     let dir = tempfile::tempdir().unwrap();
     let logs = dir.path().join("logs");
-    let capture = Capture::start(&logs).unwrap();
+    let capture = SpanCapture::start(&logs).unwrap();
     let server_log = SpanLog::start(File::create(logs.join(SERVER_LOG)).unwrap()).unwrap();
     let mut server = TestServer::start(Some(server_log.dispatch()));
     let store = Store { trace: Some(capture.dispatch()) };

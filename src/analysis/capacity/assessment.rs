@@ -217,7 +217,7 @@ fn falling_behind(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming>
 
 /// What a point's trials add up to.
 #[derive(Default)]
-pub struct Judgement {
+pub struct Qualification {
     pub assessment: Assessment,
     pub reasons: Vec<Reason>,
     pub notes: Vec<String>,
@@ -225,7 +225,7 @@ pub struct Judgement {
     pub interference: Option<Interference>,
 }
 
-impl Judgement {
+impl Qualification {
     /// Takes the verdict from a point that the generator or the host spoiled. A failure of the server stands.
     pub fn spoil(&mut self, interference: Interference) {
         if self.interference.is_some() {
@@ -241,13 +241,13 @@ impl Judgement {
     }
 }
 
-pub fn judge(context: PointContext<'_>, trials: &[&Trial]) -> Judgement {
+pub fn judge(context: PointContext<'_>, trials: &[&Trial]) -> Qualification {
     judge_with(context, trials, RareErrors::Fail)
 }
 
-pub fn judge_with(context: PointContext<'_>, trials: &[&Trial], rare_errors: RareErrors) -> Judgement {
+pub fn judge_with(context: PointContext<'_>, trials: &[&Trial], rare_errors: RareErrors) -> Qualification {
     if trials.is_empty() {
-        return Judgement::default();
+        return Qualification::default();
     }
     let mut found: Vec<(u32, Shortcoming)> = Vec::new();
     for trial in trials {
@@ -271,7 +271,7 @@ pub fn judge_with(context: PointContext<'_>, trials: &[&Trial], rare_errors: Rar
         Assessment::Inconclusive
     };
     reasons.sort_by_key(|&reason| reason != Reason::ServerDied);
-    let mut judgement = Judgement { assessment, reasons, notes, interference: None };
+    let mut judgement = Qualification { assessment, reasons, notes, interference: None };
     if let Some(interference) = found.into_iter().find_map(|(_, shortcoming)| shortcoming.interference) {
         judgement.spoil(interference);
     }

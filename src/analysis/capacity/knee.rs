@@ -1,6 +1,6 @@
 //! The walk up a series' values to where latency turns.
 
-use super::assessment::Judgement;
+use super::assessment::Qualification;
 use crate::analysis::diagnose::attribution::{Excess, Symptom, own_delay_ms};
 use crate::analysis::diagnose::stations::Stations;
 use crate::analysis::stats::pool::Pool;
@@ -104,7 +104,12 @@ pub fn gradual_base(rules: KneeRules, points: &[Point], at: usize) -> Option<(&P
 }
 
 /// Applies the rules to one point. If the generator or the host fired one, that goes into the judgement.
-pub fn read(stations: &Stations<'_>, point: &Point, previous: Option<&Point>, judgement: &mut Judgement) -> Reading {
+pub fn read(
+    stations: &Stations<'_>,
+    point: &Point,
+    previous: Option<&Point>,
+    judgement: &mut Qualification,
+) -> Reading {
     let (pool, config) = (stations.pool, stations.pool.context.config);
     if pool.trials.is_empty() || !has_rule(config) {
         return Reading::Unclear(Doubt::NotMeasured);

@@ -1,6 +1,6 @@
 //! What the trials at one load of a search add up to.
 
-use super::assessment::{Judgement, judge_with};
+use super::assessment::{Qualification, judge_with};
 use super::rare_errors::{ErrorCount, RareErrors, errors_are_rare};
 use crate::analysis::diagnose::{stations::Stations, thresholds::PART_OF_LATENCY};
 use crate::analysis::stats::interval::tenth;
@@ -19,7 +19,7 @@ const GROWN_QUEUE: f64 = 3.0;
 
 /// What one trial says of its load.
 #[derive(Clone, Copy, PartialEq)]
-enum KneeSearch {
+enum TrialVerdict {
     /// Nothing went wrong, but the trial was too short or too thin to confirm that.
     LooksGood,
     Passed,
@@ -39,24 +39,24 @@ pub(crate) struct Tried<'a> {
     context: PointContext<'a>,
     /// The warm-up that the search has come to.
     warmup_ms: f64,
-    outcomes: Vec<(&'a Trial, KneeSearch)>,
+    outcomes: Vec<(&'a Trial, TrialVerdict)>,
 }
 
-fn outcome(context: PointContext<'_>, trial: &Trial, rare_errors: RareErrors, warmup_ms: f64) -> KneeSearch {
+fn outcome(context: PointContext<'_>, trial: &Trial, rare_errors: RareErrors, warmup_ms: f64) -> TrialVerdict {
     if trial.died() || !trial.findings.is_empty() {
-        return KneeSearch::Broke;
+        return TrialVerdict::Broke;
     }
-    let Judgement { assessment, reasons, .. } = judge_with(context, &[trial], rare_errors);
+    let Qualification { assessment, reasons, .. } = judge_with(context, &[trial], rare_errors);
     if assessment == Assessment::Passed && trial.purpose == Purpose::Confirm {
-        KneeSearch::Passed
+        TrialVerdict::Passed
     } else if reasons.iter().all(|&reason| reason == Reason::TooFewSamples) {
-        KneeSearch::LooksGood
+        TrialVerdict::LooksGood
     } else if !is_warm(trial, warmup_ms) {
-        KneeSearch::Outdated
+        TrialVerdict::Outdated
     } else if assessment == Assessment::Failed && !reasons.contains(&Reason::Setup) {
-        KneeSearch::Failed
+        TrialVerdict::Failed
     } else {
-        KneeSearch::Spoiled(LimitedBy::of(&reasons))
+        TrialVerdict::Spoiled(LimitedBy::of(&reasons))
     }
 }
 
@@ -77,8 +77,8 @@ impl<'a> Tried<'a> {
         let mut tried = Self { value: context.value, rare_errors, context, warmup_ms, outcomes };
         let enough = tried.passes().map(|trial| trial.workers.len()).min().unwrap_or(0);
         for (trial, outcome) in &mut tried.outcomes {
-            if *outcome == KneeSearch::Failed && (1..=enough / 2).contains(&trial.workers.len()) {
-                *outcome = KneeSearch::Outdated;
+            if *outcome == TrialVerdict::Failed && (1..=enough / 2).contains(&trial.workers.len()) {
+                *outcome = TrialVerdict::Outdated;
             }
         }
         tried
@@ -93,24 +93,24 @@ impl<'a> Tried<'a> {
         self.outcomes.iter().map(|&(trial, _)| trial)
     }
 
-    fn with(&self, wanted: impl Fn(KneeSearch) -> bool) -> impl Iterator<Item = &'a Trial> {
+    fn with(&self, wanted: impl Fn(TrialVerdict) -> bool) -> impl Iterator<Item = &'a Trial> {
         self.outcomes.iter().filter(move |(_, outcome)| wanted(*outcome)).map(|&(trial, _)| trial)
     }
 
-    fn count(&self, wanted: KneeSearch) -> usize {
+    fn count(&self, wanted: TrialVerdict) -> usize {
         self.with(|outcome| outcome == wanted).count()
     }
 
-    fn long(&self, wanted: impl Fn(KneeSearch) -> bool) -> usize {
+    fn long(&self, wanted: impl Fn(TrialVerdict) -> bool) -> usize {
         self.with(wanted).filter(|trial| trial.purpose == Purpose::Confirm).count()
     }
 
     pub fn passes(&self) -> impl Iterator<Item = &'a Trial> {
-        self.with(|outcome| matches!(outcome, KneeSearch::Passed | KneeSearch::LooksGood))
+        self.with(|outcome| matches!(outcome, TrialVerdict::Passed | TrialVerdict::LooksGood))
     }
 
     pub(super) fn broke(&self) -> bool {
-        self.count(KneeSearch::Broke) > 0
+        self.count(TrialVerdict::Broke) > 0
     }
 
     /// The errors of the trials in which nothing else went wrong.
@@ -119,25 +119,25 @@ impl<'a> Tried<'a> {
     }
 
     pub fn long_passes(&self) -> usize {
-        self.count(KneeSearch::Passed)
+        self.count(TrialVerdict::Passed)
     }
 
     /// Those that had the warm-up which the search has come to.
     pub fn warm_long_passes(&self) -> usize {
-        self.with(|outcome| outcome == KneeSearch::Passed).filter(|trial| is_warm(trial, self.warmup_ms)).count()
+        self.with(|outcome| outcome == TrialVerdict::Passed).filter(|trial| is_warm(trial, self.warmup_ms)).count()
     }
 
     pub fn failures(&self) -> usize {
-        self.count(KneeSearch::Failed)
+        self.count(TrialVerdict::Failed)
     }
 
     pub fn long_failures(&self) -> usize {
-        self.long(|outcome| outcome == KneeSearch::Failed)
+        self.long(|outcome| outcome == TrialVerdict::Failed)
     }
 
     /// Whether all its trials failed on a cold server, so that nothing is known of it.
     pub(super) fn is_unknown(&self) -> bool {
-        self.count(KneeSearch::Outdated) == self.outcomes.len()
+        self.count(TrialVerdict::Outdated) == self.outcomes.len()
     }
 
     fn is_unreliable(&self) -> bool {
@@ -164,17 +164,17 @@ impl<'a> Tried<'a> {
     /// What spoiled it so often that no verdict can be had.
     pub(super) fn obstacle(&self) -> Option<LimitedBy> {
         let obstacle =
-            |&(_, outcome): &(_, KneeSearch)| if let KneeSearch::Spoiled(by) = outcome { Some(by) } else { None };
+            |&(_, outcome): &(_, TrialVerdict)| if let TrialVerdict::Spoiled(by) = outcome { Some(by) } else { None };
         let spoiled: Vec<LimitedBy> = self.outcomes.iter().filter_map(obstacle).collect();
         let is_often =
-            spoiled.len() >= FAILURES_TO_BELIEVE || (spoiled.len() > 1 && self.count(KneeSearch::Failed) > 1);
+            spoiled.len() >= FAILURES_TO_BELIEVE || (spoiled.len() > 1 && self.count(TrialVerdict::Failed) > 1);
         spoiled.last().copied().filter(|_| is_often && self.long_passes() == 0 && !self.broke())
     }
 
     /// Whether it is under the limit as far as its trials go. A long one outweighs a single short one.
     pub(super) fn looks_good(&self, trusts_short_trials: bool) -> bool {
-        let is_good = |outcome| matches!(outcome, KneeSearch::Passed | KneeSearch::LooksGood);
-        let is_opposed = self.long(|outcome| outcome != KneeSearch::Outdated) > 0;
+        let is_good = |outcome| matches!(outcome, TrialVerdict::Passed | TrialVerdict::LooksGood);
+        let is_opposed = self.long(|outcome| outcome != TrialVerdict::Outdated) > 0;
         let outweighs = self.long_failures() > 0 && self.passes().count() >= PASSES_FOR_A_FAILURE * self.failures();
         let has_passed_short = trusts_short_trials && self.passed_short() && (!is_opposed || outweighs);
         !self.is_ruled_out() && (self.long(is_good) > 0 || has_passed_short)
@@ -195,15 +195,16 @@ impl<'a> Tried<'a> {
 
     /// Whether a long trial had too few samples.
     pub(super) fn was_thin(&self) -> bool {
-        self.long(|outcome| outcome == KneeSearch::LooksGood) > 0
+        self.long(|outcome| outcome == TrialVerdict::LooksGood) > 0
     }
 
     /// How many more short and long trials have to pass before it is taken, with so many passes to spare.
     pub fn passes_missing(&self, spare: usize) -> [usize; 2] {
         // A second long trial makes up for a first that chance left thin, and a third would not.
-        let is_thin = self.long(|outcome| outcome == KneeSearch::LooksGood) >= 2;
+        let is_thin = self.long(|outcome| outcome == TrialVerdict::LooksGood) >= 2;
         // Spoiled trials add no pass, and must not use up the budget.
-        let is_spoiled = self.with(|outcome| matches!(outcome, KneeSearch::Spoiled(_))).count() >= FAILURES_TO_BELIEVE;
+        let is_spoiled =
+            self.with(|outcome| matches!(outcome, TrialVerdict::Spoiled(_))).count() >= FAILURES_TO_BELIEVE;
         if is_thin || is_spoiled {
             return [0, 0];
         }
@@ -234,7 +235,8 @@ impl<'a> Tried<'a> {
             held_rate(trial) == Some(false)
                 || (trial.due.is_some() && has_grown && median(BLOCKS / 2) < median(BLOCKS - 1))
         };
-        let long = self.with(|outcome| outcome == KneeSearch::Failed).filter(|trial| trial.purpose == Purpose::Confirm);
+        let long =
+            self.with(|outcome| outcome == TrialVerdict::Failed).filter(|trial| trial.purpose == Purpose::Confirm);
         let achieved: Option<Vec<f64>> = long.map(|trial| is_overloaded(trial).then(|| trial.throughput())).collect();
         crate::analysis::highest(achieved?)
     }
@@ -242,7 +244,7 @@ impl<'a> Tried<'a> {
     /// Whether its only trial waited for connections while the server had CPU to spare. A server that works
     /// in batches takes more when it is given more at once.
     pub fn may_lack_connections(&self) -> bool {
-        let [(trial, KneeSearch::Failed)] = self.outcomes[..] else { return false };
+        let [(trial, TrialVerdict::Failed)] = self.outcomes[..] else { return false };
         let pool = Pool::new(self.context, vec![trial]);
         let stations = Stations::of(&pool);
         pool.latency.quantile_ms(0.99).is_some_and(|p99| stations.connections.saturation >= PART_OF_LATENCY * p99)
@@ -255,15 +257,15 @@ impl<'a> Tried<'a> {
         let is_good = self.looks_good(true);
         let counts = |outcome| {
             if self.broke() {
-                outcome == KneeSearch::Broke
+                outcome == TrialVerdict::Broke
             } else if is_good {
-                outcome == if self.long_passes() > 0 { KneeSearch::Passed } else { KneeSearch::LooksGood }
+                outcome == if self.long_passes() > 0 { TrialVerdict::Passed } else { TrialVerdict::LooksGood }
             } else if self.is_unknown() {
                 true
             } else if self.obstacle().is_some() || self.failures() == 0 {
-                matches!(outcome, KneeSearch::Spoiled(_))
+                matches!(outcome, TrialVerdict::Spoiled(_))
             } else {
-                outcome == KneeSearch::Failed
+                outcome == TrialVerdict::Failed
             }
         };
         let mut trials: Vec<&Trial> = self.with(counts).collect();

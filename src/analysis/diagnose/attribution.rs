@@ -1,6 +1,6 @@
 //! The one answer to "was it the generator, or the host?". The server answers only for what was neither.
 
-use super::stations::{Server, Stations, usual_service_ms};
+use super::stations::{ServerStations, Stations, usual_service_ms};
 use super::thresholds::*;
 use crate::analysis::stats::pool::Pool;
 use crate::analysis::{Attribution, Reason};
@@ -96,7 +96,7 @@ impl Stations<'_> {
         }
     }
 
-    fn any_server(&self, test: impl Fn(&Server<'_>) -> bool) -> bool {
+    fn any_server(&self, test: impl Fn(&ServerStations<'_>) -> bool) -> bool {
         self.servers.iter().any(test)
     }
 
@@ -178,7 +178,7 @@ impl Stations<'_> {
     /// Strangers can fill the machine and hardly touch a server that mostly sleeps, or one that has a core to itself.
     fn crowded_host(&self) -> Option<Interference> {
         let host = self.host?;
-        let is_starved = |server: &Server<'_>| {
+        let is_starved = |server: &ServerStations<'_>| {
             let cores = server.cores;
             !server.is_cpu_bound() && cores.saturation >= OFTEN_QUEUED && cores.used + cores.saturation >= FULL
         };

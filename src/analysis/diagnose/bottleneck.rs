@@ -1,7 +1,7 @@
 //! What ran out at a point: an ordered table of rules over its stations. Without evidence the answer is `unknown`.
 
 use super::attribution::{Interference, Symptom};
-use super::stations::{Server, Station, Stations};
+use super::stations::{ServerStations, Station, Stations};
 use super::thresholds::*;
 use crate::analysis::levels::level;
 use crate::analysis::stats::drift::slow_start;
@@ -10,7 +10,7 @@ use crate::humanize::{bytes, counted, latency, latency_or_more, percent};
 use crate::record::{Pairing, Parameter};
 
 /// The first that applies names the bottleneck.
-const RULES: [fn(&Evidence<'_>) -> Option<Bottleneck>; 10] = [
+const RULES: [fn(&Observations<'_>) -> Option<Bottleneck>; 10] = [
     unmeasured,
     interference,
     quota,
@@ -23,7 +23,7 @@ const RULES: [fn(&Evidence<'_>) -> Option<Bottleneck>; 10] = [
     one_core_between_threads,
 ];
 
-struct Evidence<'a> {
+struct Observations<'a> {
     stations: &'a Stations<'a>,
     point: &'a Point,
     /// The sign that operations queue somewhere, as the start of a sentence.
@@ -45,12 +45,12 @@ pub fn diagnose(
     let has_pace = is_held_back && point.samples > 0 && !point.reasons.contains(&Reason::ServerDied);
     let interference = spoiled_by.or_else(|| stations.interference(Symptom::Pace).filter(|_| has_pace));
     let attribution = interference.as_ref().map_or(Attribution::Server, Interference::attribution);
-    let evidence = Evidence { stations, point, strain, is_held_back, interference };
-    (attribution, RULES.iter().find_map(|rule| rule(&evidence)).unwrap_or_else(|| nothing_full(&evidence)))
+    let observed = Observations { stations, point, strain, is_held_back, interference };
+    (attribution, RULES.iter().find_map(|rule| rule(&observed)).unwrap_or_else(|| nothing_full(&observed)))
 }
 
-fn found(kind: Kind, evidence: String) -> Bottleneck {
-    Bottleneck { kind, service: None, evidence }
+fn found(kind: Kind, observed: String) -> Bottleneck {
+    Bottleneck { kind, service: None, observed }
 }
 
 fn strain(stations: &Stations<'_>, points: &[Point], at: usize, turned: bool) -> Option<String> {
@@ -88,7 +88,7 @@ fn strain(stations: &Stations<'_>, points: &[Point], at: usize, turned: bool) ->
     (turned || point.reasons.contains(&Reason::Latency)).then(|| format!("Latency reached {} at p99", shown(p99)))
 }
 
-impl Server<'_> {
+impl ServerStations<'_> {
     /// The processes that have the busiest one's name, less one if that is an idle parent.
     fn workers(&self) -> impl Iterator<Item = &ProcessResources> {
         let alike =
@@ -113,14 +113,14 @@ impl Server<'_> {
         Bottleneck {
             kind,
             service: self.service.map(str::to_owned),
-            evidence: format!("The {} {predicate}.", self.noun()),
+            observed: format!("The {} {predicate}.", self.noun()),
         }
     }
 }
 
-impl Evidence<'_> {
+impl Observations<'_> {
     /// The server whose station of one sort is the fullest.
-    fn fullest(&self, station: fn(&Server<'_>) -> Option<Station>) -> Option<(&Server<'_>, Station)> {
+    fn fullest(&self, station: fn(&ServerStations<'_>) -> Option<Station>) -> Option<(&ServerStations<'_>, Station)> {
         let all = self.stations.servers.iter().filter_map(|server| Some((server, station(server)?)));
         all.max_by(|a, b| a.1.utilisation().total_cmp(&b.1.utilisation()))
     }
@@ -154,13 +154,13 @@ impl Evidence<'_> {
     }
 
     /// The finding about all the servers together, under the name of the one that used most.
-    fn ran_out_together(&self, kind: Kind, evidence: String) -> Option<Bottleneck> {
+    fn ran_out_together(&self, kind: Kind, observed: String) -> Option<Bottleneck> {
         let service = self.stations.busiest_first().first()?.service.map(str::to_owned);
-        Some(Bottleneck { kind, service, evidence })
+        Some(Bottleneck { kind, service, observed })
     }
 }
 
-fn unmeasured(Evidence { stations, point, .. }: &Evidence<'_>) -> Option<Bottleneck> {
+fn unmeasured(Observations { stations, point, .. }: &Observations<'_>) -> Option<Bottleneck> {
     let died = point.reasons.contains(&Reason::ServerDied);
     let died = died.then_some("The server died, so its use of the machine does not show what ran out.");
     let shared = stations.pool.trials.iter().any(|trial| trial.pairing == Pairing::Together);
@@ -169,15 +169,15 @@ fn unmeasured(Evidence { stations, point, .. }: &Evidence<'_>) -> Option<Bottlen
     Some(found(Kind::Unknown, why.into()))
 }
 
-fn interference(evidence: &Evidence<'_>) -> Option<Bottleneck> {
-    let seen = evidence.interference.as_ref()?;
+fn interference(observed: &Observations<'_>) -> Option<Bottleneck> {
+    let seen = observed.interference.as_ref()?;
     Some(found(
         if seen.attribution() == Attribution::Host { Kind::HostCpu } else { Kind::Generator },
-        seen.evidence.clone(),
+        seen.observed.clone(),
     ))
 }
 
-fn quota(Evidence { stations, .. }: &Evidence<'_>) -> Option<Bottleneck> {
+fn quota(Observations { stations, .. }: &Observations<'_>) -> Option<Bottleneck> {
     let server = stations.servers.iter().find(|server| server.is_throttled())?;
     let Station { size, used, saturation, .. } = server.quota?;
     let shared = server.resources.quota?.includes_generator;
@@ -190,19 +190,19 @@ fn quota(Evidence { stations, .. }: &Evidence<'_>) -> Option<Bottleneck> {
     Some(server.ran_out(Kind::CpuQuota, predicate))
 }
 
-fn all_cores(evidence: &Evidence<'_>) -> Option<Bottleneck> {
-    let enough = if evidence.host_utilisation() >= Some(HOST_FULL) { FULL_BESIDE_GENERATOR } else { FULL };
+fn all_cores(observed: &Observations<'_>) -> Option<Bottleneck> {
+    let enough = if observed.host_utilisation() >= Some(HOST_FULL) { FULL_BESIDE_GENERATOR } else { FULL };
     let (server, cores) =
-        evidence.fullest(|server| Some(server.cores)).filter(|most| most.1.utilisation() >= enough)?;
+        observed.fullest(|server| Some(server.cores)).filter(|most| most.1.utilisation() >= enough)?;
     let (share, allowed) = (percent(cores.utilisation()), counted(cores.size as u64, "core"));
     Some(server.ran_out(Kind::ServerCpu, format!("used {share} of the {allowed} it could run on")))
 }
 
-fn one_thread(evidence: &Evidence<'_>) -> Option<Bottleneck> {
-    let (server, thread) = evidence.fullest(|server| Some(server.thread))?;
+fn one_thread(observed: &Observations<'_>) -> Option<Bottleneck> {
+    let (server, thread) = observed.fullest(|server| Some(server.thread))?;
     // A server that spreads over several cores, and has no more to spread to, does not depend on one thread.
-    let lacks_cores = server.cores.used > *ONE_CORE.end() && evidence.servers_fill_their_cores();
-    if thread.utilisation() < evidence.stations.full() || lacks_cores {
+    let lacks_cores = server.cores.used > *ONE_CORE.end() && observed.servers_fill_their_cores();
+    if thread.utilisation() < observed.stations.full() || lacks_cores {
         return None;
     }
     let (share, Station { size, used, .. }) = (percent(thread.utilisation()), server.cores);
@@ -211,9 +211,9 @@ fn one_thread(evidence: &Evidence<'_>) -> Option<Bottleneck> {
 }
 
 /// A server, its services and the generator can fill the cores between them while none does so alone.
-fn shared_cores(evidence: &Evidence<'_>) -> Option<Bottleneck> {
-    let stations = evidence.stations;
-    let cores = stations.shared_cores().filter(|_| evidence.servers_fill_their_cores())?;
+fn shared_cores(observed: &Observations<'_>) -> Option<Bottleneck> {
+    let stations = observed.stations;
+    let cores = stations.shared_cores().filter(|_| observed.servers_fill_their_cores())?;
     let allowed = counted(cores.size as u64, "core");
     let mut text = if stations.pool.context.config.pin {
         format!("The CPU ran out on the {allowed} that --pin left: {}.", stations.cores_by_user(None))
@@ -223,26 +223,26 @@ fn shared_cores(evidence: &Evidence<'_>) -> Option<Bottleneck> {
     if cores.utilisation() < FULL && cores.saturation >= OFTEN_QUEUED {
         text += &format!(" On average, {:.2} threads were waiting for a core.", cores.saturation);
     }
-    evidence.ran_out_together(Kind::ServerCpu, text + &stations.use_by_hypervisor())
+    observed.ran_out_together(Kind::ServerCpu, text + &stations.use_by_hypervisor())
 }
 
-fn other_work(evidence: &Evidence<'_>) -> Option<Bottleneck> {
-    let stations = evidence.stations;
+fn other_work(observed: &Observations<'_>) -> Option<Bottleneck> {
+    let stations = observed.stations;
     let (host, cores) = (stations.host?, stations.shared_cores()?);
     let wanted_cpu =
         cores.used + cores.saturation >= FULL || cores.used + stations.generator_cores >= SLACK * host.size;
-    if host.utilisation() >= FULL && evidence.is_disturbed() && evidence.is_held_back && wanted_cpu {
+    if host.utilisation() >= FULL && observed.is_disturbed() && observed.is_held_back && wanted_cpu {
         return Some(found(Kind::HostCpu, stations.use_of_host()?));
     }
     None
 }
 
-fn disk(evidence: &Evidence<'_>) -> Option<Bottleneck> {
-    let (server, Station { used: blocked, .. }) = evidence.fullest(|server| server.disk)?;
+fn disk(observed: &Observations<'_>) -> Option<Bottleneck> {
+    let (server, Station { used: blocked, .. }) = observed.fullest(|server| server.disk)?;
     // On a fast disk, a sync costs about as much CPU time as waiting.
     let cores = server.cores.used;
-    let syncs_fast = evidence.strain.is_some() && blocked + cores >= SLACK && 2.0 * blocked >= cores;
-    if !syncs_fast && blocked < if evidence.is_held_back { DISK_BOUND } else { FULL } {
+    let syncs_fast = observed.strain.is_some() && blocked + cores >= SLACK && 2.0 * blocked >= cores;
+    if !syncs_fast && blocked < if observed.is_held_back { DISK_BOUND } else { FULL } {
         return None;
     }
     let basis = if Some(blocked) > server.resources.disk_wait { ", going by the machine's I/O wait" } else { "" };
@@ -252,8 +252,8 @@ fn disk(evidence: &Evidence<'_>) -> Option<Bottleneck> {
 }
 
 /// A worker that waits for its database keeps one core busy between the two, and neither looks busy.
-fn all_workers(evidence: &Evidence<'_>) -> Option<Bottleneck> {
-    let stations = evidence.stations;
+fn all_workers(observed: &Observations<'_>) -> Option<Bottleneck> {
+    let stations = observed.stations;
     let (target, cores) = (stations.target()?, stations.shared_cores()?);
     let workers = target.workers().count();
     let name = &target.resources.processes.first()?.name;
@@ -262,7 +262,7 @@ fn all_workers(evidence: &Evidence<'_>) -> Option<Bottleneck> {
     let (used, queued) = (cores.used / workers as f64, cores.saturation / workers as f64);
     let are_occupied = (SLACK..=CORES_OF_A_WORKER).contains(&used) && used + queued >= stations.full();
     let services_take_part = cores.used - target.cores.used >= WORTH_MENTIONING * cores.used;
-    if evidence.strain.is_none() || !have_one_thread || !are_occupied || !services_take_part {
+    if observed.strain.is_none() || !have_one_thread || !are_occupied || !services_take_part {
         return None;
     }
     let text = format!(
@@ -272,14 +272,14 @@ fn all_workers(evidence: &Evidence<'_>) -> Option<Bottleneck> {
         counted(cores.size as u64, "core"),
         stations.cores_by_user(None),
     );
-    evidence.ran_out_together(Kind::Workers, text)
+    observed.ran_out_together(Kind::Workers, text)
 }
 
 /// Threads that take turns under one lock use one core between them, and none looks busy.
-fn one_core_between_threads(evidence: &Evidence<'_>) -> Option<Bottleneck> {
-    evidence.strain.as_ref().and(evidence.host_utilisation()).filter(|&busy| busy < FULL)?;
-    let is_stuck = |server: &&Server<'_>| ONE_CORE.contains(&server.cores.used) && server.cores.size > 1.0;
-    let server = evidence.stations.servers.iter().find(is_stuck)?;
+fn one_core_between_threads(observed: &Observations<'_>) -> Option<Bottleneck> {
+    observed.strain.as_ref().and(observed.host_utilisation()).filter(|&busy| busy < FULL)?;
+    let is_stuck = |server: &&ServerStations<'_>| ONE_CORE.contains(&server.cores.used) && server.cores.size > 1.0;
+    let server = observed.stations.servers.iter().find(is_stuck)?;
     let why = match (server.unevenness(), server.workers().count()) {
         (Some(uneven), _) => uneven,
         (None, 0 | 1) => ", as one busy thread does, or several that take turns under one lock".into(),
@@ -297,7 +297,7 @@ fn all_have_slack(stations: &Stations<'_>) -> bool {
     let stolen = stations.host.map_or(0.0, |host| host.saturation);
     // A thread whose core is shared or stolen is busier than its CPU time says. One that hardly runs is not.
     let is_slack = |thread: Station| thread.used + (thread.saturation + stolen).min(thread.used) < SLACK;
-    let has_slack = |Server { cores, thread, disk, resources, .. }: &Server<'_>| {
+    let has_slack = |ServerStations { cores, thread, disk, resources, .. }: &ServerStations<'_>| {
         // A short window can have too few looks at a server's threads. The machine's I/O wait still bounds their wait.
         let unseen = if resources.disk_write_bytes_per_second > Some(0.0) { stations.io_wait_cores } else { Some(0.0) };
         let spares_disk = disk.map(|disk| disk.used).or(unseen).is_some_and(|blocked| blocked < DISK_BOUND / 2.0);
@@ -310,8 +310,8 @@ fn all_have_slack(stations: &Stations<'_>) -> bool {
         && stations.servers.iter().all(has_slack)
 }
 
-fn nothing_full(evidence: &Evidence<'_>) -> Bottleneck {
-    let Evidence { stations, point, strain, .. } = evidence;
+fn nothing_full(observed: &Observations<'_>) -> Bottleneck {
+    let Observations { stations, point, strain, .. } = observed;
     let (pool, is_calm) = (stations.pool, strain.is_none() && point.assessment != Assessment::Failed);
     if stations.target().is_none() {
         return if is_calm && point.held_rate == Some(true) {
@@ -322,7 +322,7 @@ fn nothing_full(evidence: &Evidence<'_>) -> Bottleneck {
     }
     let stolen = stations.host.map_or(0.0, |host| host.saturation);
     let mut usage = format!("of {}, {}", counted(pool.context.host_cores.into(), "core"), stations.cores_by_user(None));
-    let disk = evidence.fullest(|server| server.disk).filter(|(_, disk)| disk.used >= WORTH_MENTIONING);
+    let disk = observed.fullest(|server| server.disk).filter(|(_, disk)| disk.used >= WORTH_MENTIONING);
     usage.extend(disk.map(|(_, disk)| format!(", with {} of the time on the disk", percent(disk.used))));
     usage.extend((stolen >= WORTH_MENTIONING).then(|| format!("; the hypervisor took {stolen:.2}")));
     let has_slack = all_have_slack(stations);

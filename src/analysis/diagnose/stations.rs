@@ -39,14 +39,14 @@ pub struct Stations<'a> {
     /// The machine's cores; in slices, the least that was in use during this side's. Its saturation is the cores that the hypervisor took.
     pub host: Option<Station>,
     /// The target, and then its services.
-    pub servers: Vec<Server<'a>>,
+    pub servers: Vec<ServerStations<'a>>,
     pub generator_cores: f64,
     /// The most cores that can have stood idle while some task waited for the disk.
     pub io_wait_cores: Option<f64>,
 }
 
 /// The stations of the target or of one service.
-pub struct Server<'a> {
+pub struct ServerStations<'a> {
     /// `None` for the target.
     pub service: Option<&'a str>,
     /// The cores that it may run on. Their saturation is its threads that were ready and had no core.
@@ -67,7 +67,7 @@ impl<'a> Stations<'a> {
         let waiting_cores = resources.host_io_wait.unwrap_or(0.0) * cores;
         let names = pool.trials.iter().flat_map(|trial| trial.services.keys());
         let services = names.filter_map(|name| Some((Some(name.as_str()), resources.services.shift_remove(name)?)));
-        let server_of = |(service, resources)| Server::of(pool, service, resources, waiting_cores);
+        let server_of = |(service, resources)| ServerStations::of(pool, service, resources, waiting_cores);
         let servers = [(None, resources.server)].into_iter().chain(services).filter_map(server_of).collect();
         let queued = pool.per_second(|trial| trial.generator.run_queue_seconds).unwrap_or(0.0);
         let running = pool.per_second(|trial| trial.generator.busiest_thread_cpu_seconds);
@@ -90,7 +90,7 @@ impl<'a> Stations<'a> {
         }
     }
 
-    pub fn target(&self) -> Option<&Server<'a>> {
+    pub fn target(&self) -> Option<&ServerStations<'a>> {
         self.servers.iter().find(|server| server.service.is_none())
     }
 
@@ -107,13 +107,13 @@ impl<'a> Stations<'a> {
 
     /// Whether one server is out of CPU, or all of them are together.
     pub fn is_cpu_bound(&self) -> bool {
-        self.servers.iter().any(Server::is_cpu_bound)
+        self.servers.iter().any(ServerStations::is_cpu_bound)
             || self.shared_cores().is_some_and(|cores| cores.utilisation() >= self.full())
     }
 
     /// The target and its services, the one that used most CPU first.
-    pub fn busiest_first(&self) -> Vec<&Server<'a>> {
-        let mut servers: Vec<&Server<'a>> = self.servers.iter().collect();
+    pub fn busiest_first(&self) -> Vec<&ServerStations<'a>> {
+        let mut servers: Vec<&ServerStations<'a>> = self.servers.iter().collect();
         servers.sort_by(|a, b| b.cores.used.total_cmp(&a.cores.used));
         servers
     }
@@ -178,7 +178,7 @@ pub fn usual_service_ms(pool: &Pool<'_>, connections: f64) -> Option<f64> {
     Some(pool.context.lighter_service_ms.or_else(own_median)?.min(pool.service.mean_ms()?))
 }
 
-impl<'a> Server<'a> {
+impl<'a> ServerStations<'a> {
     fn of(pool: &Pool<'_>, service: Option<&'a str>, resources: ServerResources, waiting_cores: f64) -> Option<Self> {
         let allowed = pool.trials.iter().find_map(|trial| trial.usage(service)?.cores);
         let queued = pool.per_second(|trial| trial.usage(service)?.run_queue_seconds).unwrap_or(0.0);

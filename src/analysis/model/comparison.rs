@@ -91,7 +91,8 @@ pub struct Paired {
     #[serde(default)]
     pub pairing: Pairing,
     /// Why that is `trials` although another way was wanted.
-    pub apart: Option<String>,
+    #[serde(rename = "apart")]
+    pub why_in_turn: Option<String>,
     /// The time that it was allowed, if it had a budget.
     pub budget_ms: Option<f64>,
     /// The time that its trials took, with the starting and stopping of servers.

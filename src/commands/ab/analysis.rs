@@ -18,7 +18,8 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
     let (config, points) = (&base.config, paired_points(&base.config, base.host.cores, &trials));
     let judged: Vec<Judged> = points.iter().map(|point| point.judge(criteria, points.len())).collect();
     let confidence = |judged: &Judged| judged.changes[0].confidence.unwrap_or_default();
-    let apart = config.apart.clone().or_else(|| trials.iter().flatten().find_map(|trial| trial.apart.clone()));
+    let why_in_turn =
+        config.why_in_turn.clone().or_else(|| trials.iter().flatten().find_map(|trial| trial.why_in_turn.clone()));
     let mut paired = Paired {
         metric: criteria.metric(config),
         min_change: highest(judged.iter().filter_map(|judged| judged.changes[0].min_change))
@@ -27,8 +28,8 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
         long_life_ms: points.iter().filter_map(|point| Some(point.long_life()?.0)).reduce(f64::min),
         confidence: judged.iter().map(confidence).reduce(f64::min).unwrap_or(0.95),
         pairs_needed: None,
-        pairing: if apart.is_some() { Pairing::Trials } else { config.pairing },
-        apart,
+        pairing: if why_in_turn.is_some() { Pairing::Trials } else { config.pairing },
+        why_in_turn,
         budget_ms: config.sampling().map(|sampling| sampling.budget_ms),
         measured_ms: Some(trials.iter().flatten().copied().map(Trial::elapsed_ms).sum()),
         ruled_out: ruled_out(judged.iter().map(|judged| &judged.changes[0])),
@@ -68,7 +69,7 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
         watched(&points, &changes).filter(|_| matches!(verdict, Verdict::NoChange | Verdict::Improvement)),
         unsettled_operation(&operations, &paired).filter(|_| verdict == Verdict::NoChange),
         points.iter().find_map(|point| point.stray_errors(points.len())),
-        paired.apart.as_ref().map(|why| format!("The sides were measured one after the other, because {why}.")),
+        paired.why_in_turn.as_ref().map(|why| format!("The sides were measured one after the other, because {why}.")),
         old_finding(&base, &candidate),
     ];
     let findings = sides.iter().flat_map(|(name, report)| {

@@ -8,8 +8,8 @@ use crate::record::{Commit, Pairing, Run, Status};
 
 /// `runs` has a record for each of the `commits`, from the good one to the bad.
 pub(crate) fn bisection(runs: &[Run], commits: &[Commit], criteria: Criteria) -> Bisection {
-    let (standing, first) = (Bisector { runs, criteria }.standing(), &runs[0]);
-    let steps: Vec<BisectionStep> = (standing.steps.iter())
+    let (narrowed, first) = (Bisector { runs, criteria }.narrowed(), &runs[0]);
+    let steps: Vec<BisectionStep> = (narrowed.steps.iter())
         .filter(|step| step.change.is_some() || step.note.is_some())
         .map(|step| BisectionStep {
             commit: commits[step.commits[1]].clone(),
@@ -20,9 +20,9 @@ pub(crate) fn bisection(runs: &[Run], commits: &[Commit], criteria: Criteria) ->
             note: step.note.clone(),
         })
         .collect();
-    let (outcome, [low, high]) = (standing.outcome, standing.between);
+    let (outcome, [low, high]) = (narrowed.outcome, narrowed.between);
     let last_change = steps.last().and_then(|step| step.change.as_ref());
-    let is_apart = runs.iter().flat_map(|run| &run.trials).any(|trial| trial.apart.is_some());
+    let is_in_turn = runs.iter().flat_map(|run| &run.trials).any(|trial| trial.why_in_turn.is_some());
     let mut bisection = Bisection {
         header: Header::of_variants(KIND, runs),
         outcome,
@@ -38,9 +38,9 @@ pub(crate) fn bisection(runs: &[Run], commits: &[Commit], criteria: Criteria) ->
         steps,
         profiles: Vec::new(),
         profile_changes: Vec::new(),
-        pairing: if is_apart { Pairing::Trials } else { first.config.pairing },
+        pairing: if is_in_turn { Pairing::Trials } else { first.config.pairing },
     };
-    bisection.header.sentence = sentence(&bisection, &standing, runs, criteria);
+    bisection.header.sentence = sentence(&bisection, &narrowed, runs, criteria);
     bisection.header.conclude(outcome.into());
     bisection
 }
@@ -59,9 +59,9 @@ fn found(step: &BisectionStep) -> String {
     step.note.clone().or_else(|| sized(step.change.as_ref()?)).unwrap_or("too few pairs were measured".into())
 }
 
-fn sentence(bisection: &Bisection, standing: &Narrowed<'_>, runs: &[Run], criteria: Criteria) -> String {
+fn sentence(bisection: &Bisection, narrowed: &Narrowed<'_>, runs: &[Run], criteria: Criteria) -> String {
     let ends = format!("from {} to {}", bisection.good.short(), bisection.bad.short());
-    let (clause, all) = (&standing.ends.clause, counted(bisection.commits as u64, "commit"));
+    let (clause, all) = (&narrowed.ends.clause, counted(bisection.commits as u64, "commit"));
     let cut_short = match bisection.header.status {
         Status::Complete => {
             let building: f64 = runs.iter().map(|run| run.build.elapsed_ms / 1e3).sum();
@@ -83,7 +83,7 @@ fn sentence(bisection: &Bisection, standing: &Narrowed<'_>, runs: &[Run], criter
         (BisectionVerdict::NoRegression, _) => {
             let bar = whole.change.as_ref().and_then(|change| change.min_change);
             let within = format!("within {} of", percent(bar.unwrap_or(criteria.min_change(&bisection.header.config))));
-            let how = if standing.ends.verdict == Verdict::Improvement { "better than" } else { &within };
+            let how = if narrowed.ends.verdict == Verdict::Improvement { "better than" } else { &within };
             format!("No regression: --bad is {how} --good. From one to the other, {clause}.")
         }
         (BisectionVerdict::Found, _) => {
@@ -102,7 +102,7 @@ fn sentence(bisection: &Bisection, standing: &Narrowed<'_>, runs: &[Run], criter
                 .iter()
                 .filter(|step| step.reading == CommitVerdict::Skipped && suspects.contains(&step.commit));
             let skipped: Vec<String> = skipped.map(|step| step.commit.short()).collect();
-            let why = match standing.need {
+            let why = match narrowed.need {
                 Some(_) => cut_short,
                 None if skipped.is_empty() || last.reading == CommitVerdict::Good => {
                     format!(

@@ -74,7 +74,7 @@ pub(crate) struct Narrowed<'a> {
 }
 
 impl<'a> Bisector<'a> {
-    pub fn standing(&self) -> Narrowed<'a> {
+    pub fn narrowed(&self) -> Narrowed<'a> {
         let between = [0, self.runs.len() - 1];
         let (ends, step, focus) = self.ends(between);
         let outcome = match ends.verdict {
@@ -82,13 +82,13 @@ impl<'a> Bisector<'a> {
             Verdict::Inconclusive => BisectionVerdict::Inconclusive,
             Verdict::NoChange | Verdict::Improvement => BisectionVerdict::NoRegression,
         };
-        let mut standing = Narrowed { outcome, ends, between, steps: vec![step], need: None };
+        let mut narrowed = Narrowed { outcome, ends, between, steps: vec![step], need: None };
         if let Some(focus) = focus {
             let (workload, value) = focus.at;
-            let need = self.narrow(focus, &mut standing).or_else(|| self.confirm(focus, &mut standing));
-            standing.need = need.map(|commits| NextPair { commits, workload, value, life: focus.figure.life });
+            let need = self.narrow(focus, &mut narrowed).or_else(|| self.confirm(focus, &mut narrowed));
+            narrowed.need = need.map(|commits| NextPair { commits, workload, value, life: focus.figure.life });
         }
-        standing
+        narrowed
     }
 
     fn ends(&self, commits: [usize; 2]) -> (Judgement, ComparedCommits, Option<LossAtTheEnds<'a>>) {
@@ -140,11 +140,11 @@ impl<'a> Bisector<'a> {
     }
 
     /// Halves the range for as long as the pairs allow, and gives the two commits that need another.
-    fn narrow(&self, focus: LossAtTheEnds<'a>, standing: &mut Narrowed<'a>) -> Option<[usize; 2]> {
+    fn narrow(&self, focus: LossAtTheEnds<'a>, narrowed: &mut Narrowed<'a>) -> Option<[usize; 2]> {
         let (life, [fewest, most_pairs]) = (focus.figure.life, pair_counts(focus.figure.life).of_a_step);
         loop {
-            let [low, high] = standing.between;
-            let is_new = |at: &usize| standing.steps.iter().all(|step| step.commits[1] != *at);
+            let [low, high] = narrowed.between;
+            let is_new = |at: &usize| narrowed.steps.iter().all(|step| step.commits[1] != *at);
             let middle = (low + 1..high).filter(is_new).min_by_key(|at| (2 * at).abs_diff(low + high))?;
             let step = self.compare([0, middle], focus, |point, loss| {
                 let own = point.loss(focus.figure).filter(|_| point.pair_count(life) >= fewest)?;
@@ -152,9 +152,9 @@ impl<'a> Bisector<'a> {
                 let is_clear = least > loss / 2.0 || most < loss / 2.0 || point.pair_count(life) >= most_pairs;
                 is_clear.then_some(own.centre > loss / 2.0)
             });
-            match standing.steps.push_mut(step).reading {
-                CommitVerdict::Good => standing.between[0] = middle,
-                CommitVerdict::Bad => standing.between[1] = middle,
+            match narrowed.steps.push_mut(step).reading {
+                CommitVerdict::Good => narrowed.between[0] = middle,
+                CommitVerdict::Bad => narrowed.between[1] = middle,
                 CommitVerdict::Skipped => {}
                 CommitVerdict::Undecided => return Some([0, middle]),
             }
@@ -162,8 +162,8 @@ impl<'a> Bisector<'a> {
     }
 
     /// Compares the two commits that are left with each other.
-    fn confirm(&self, focus: LossAtTheEnds<'a>, standing: &mut Narrowed<'a>) -> Option<[usize; 2]> {
-        let (commits @ [low, high], last) = (standing.between, self.runs.len() - 1);
+    fn confirm(&self, focus: LossAtTheEnds<'a>, narrowed: &mut Narrowed<'a>) -> Option<[usize; 2]> {
+        let (commits @ [low, high], last) = (narrowed.between, self.runs.len() - 1);
         let (life, counts) = (focus.figure.life, pair_counts(focus.figure.life));
         if commits != [0, last] {
             let step = self.compare(commits, focus, |point, loss| {
@@ -179,15 +179,15 @@ impl<'a> Bisector<'a> {
             let is_thin =
                 |step: &&ComparedCommits| commits.contains(&step.commits[1]) && step.pairs < counts.of_a_step[1];
             let doubtful =
-                standing.steps[1..].iter().find(is_thin).filter(|_| focus.loss.is_some()).map(|step| step.commits);
-            standing.steps.retain(|earlier| earlier.commits != commits);
-            standing.steps.push(step);
+                narrowed.steps[1..].iter().find(is_thin).filter(|_| focus.loss.is_some()).map(|step| step.commits);
+            narrowed.steps.retain(|earlier| earlier.commits != commits);
+            narrowed.steps.push(step);
             match reading {
                 CommitVerdict::Undecided => return Some(commits),
                 CommitVerdict::Bad => {}
                 CommitVerdict::Good | CommitVerdict::Skipped => {
-                    standing.between = [0, last];
-                    standing.outcome = if is_gradual && doubtful.is_none() {
+                    narrowed.between = [0, last];
+                    narrowed.outcome = if is_gradual && doubtful.is_none() {
                         BisectionVerdict::Gradual
                     } else {
                         BisectionVerdict::Range
@@ -196,7 +196,7 @@ impl<'a> Bisector<'a> {
                 }
             }
         }
-        standing.outcome = if high - low == 1 { BisectionVerdict::Found } else { BisectionVerdict::Range };
+        narrowed.outcome = if high - low == 1 { BisectionVerdict::Found } else { BisectionVerdict::Range };
         None
     }
 
@@ -240,10 +240,10 @@ fn fails(point: &PairedPoint<'_>, life: Life) -> Option<String> {
 
 /// The two commits that a loss lies between, for their profiles.
 pub fn around_the_loss(runs: &[Run], criteria: Criteria) -> Option<[usize; 2]> {
-    let standing = Bisector { runs, criteria }.standing();
-    let has_loss = !matches!(standing.outcome, BisectionVerdict::NoRegression | BisectionVerdict::Inconclusive);
+    let narrowed = Bisector { runs, criteria }.narrowed();
+    let has_loss = !matches!(narrowed.outcome, BisectionVerdict::NoRegression | BisectionVerdict::Inconclusive);
     // Where the search stopped short, its last two commits may never have met.
-    [standing.between, [0, runs.len() - 1]]
+    [narrowed.between, [0, runs.len() - 1]]
         .into_iter()
         .find(|&pair| has_loss && !trials_between(runs, pair)[0].is_empty())
 }

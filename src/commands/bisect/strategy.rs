@@ -27,7 +27,7 @@ impl Bisect {
     }
 
     fn of_steps(&self, runs: &[Run], terms: Sampling) -> Option<Vec<ScheduledTrial>> {
-        let NextPair { commits, workload, value, life } = Bisector { runs, criteria: self.criteria }.standing().need?;
+        let NextPair { commits, workload, value, life } = Bisector { runs, criteria: self.criteria }.narrowed().need?;
         let Calibration::Done(loads) = calibrate(&runs[0], terms, workload) else { return None };
         let (_, shape) = loads.into_iter().find(|(own, _)| *own == value)?;
         if life == Life::Short {

@@ -9,7 +9,7 @@ use crate::report::{Comparison, Report, Status};
 use crate::{Error, Result};
 use std::path::Path;
 
-pub(crate) enum Baseline<'a> {
+pub(crate) enum BaseChoice<'a> {
     Report(&'a Path),
     /// The branch's last comparable run in the folder.
     History {
@@ -18,7 +18,7 @@ pub(crate) enum Baseline<'a> {
     },
 }
 
-impl Baseline<'_> {
+impl BaseChoice<'_> {
     pub fn compare(&self, candidate: &Report, candidate_label: String, min_change: Option<f64>) -> Result<Comparison> {
         let (path, damaged) = match *self {
             Self::Report(path) => (path.to_owned(), Vec::new()),

@@ -15,7 +15,7 @@ use crate::report::Report;
 use crate::{Error, Result};
 pub use analysis::compare;
 pub(crate) use analysis::compare_by;
-use baseline::Baseline;
+use baseline::BaseChoice;
 use clap::ValueHint;
 use std::path::PathBuf;
 
@@ -52,8 +52,8 @@ struct Options {
 impl Read for Options {
     fn read(self) -> Result<Derived> {
         let (baseline, new) = match (self.runs.as_slice(), &self.history) {
-            ([base, new], None) => (Baseline::Report(base), new),
-            ([new], Some(folder)) => (Baseline::History { folder, branch: &self.branch }, new),
+            ([base, new], None) => (BaseChoice::Report(base), new),
+            ([new], Some(folder)) => (BaseChoice::History { folder, branch: &self.branch }, new),
             _ => {
                 return Err(Error::Refused(
                     "give two runs, BASE.json and NEW.json, or --history DIR and NEW.json alone".into(),

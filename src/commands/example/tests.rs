@@ -209,7 +209,7 @@ impl Agent {
 #[tokio::test]
 async fn it_is_a_tool_for_agents() {
     let (folder, (near, far)) = (folder_with_plan(), tokio::io::duplex(1 << 16));
-    let server = mcp::Server::new(folder.path(), Service::new(Runner::new(), true)).unwrap();
+    let server = mcp::McpServer::new(folder.path(), Service::new(Runner::new(), true)).unwrap();
     let mut agent = Agent(BufReader::new(near));
     let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
     let greeting = async {

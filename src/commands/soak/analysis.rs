@@ -7,7 +7,7 @@ use crate::analysis::{Header, highest, ratio};
 use crate::commands::shared::long_trial::record::{LongTrialRecord, MANY_ERRORS, error_share, keeps_up, read, typical};
 use crate::commands::shared::long_trial::resource::Resource;
 use crate::humanize::{counted, latency, length, list, percent};
-use crate::record::{Collector, Holdings, LoadStep, Run, ServerTimeline};
+use crate::record::{Collector, LoadStep, Run, ServerTimeline, StepUsage};
 
 const MIB: f64 = 1024.0 * 1024.0;
 /// Less growth than this many descriptors or threads is no trend.
@@ -57,12 +57,12 @@ impl TrendFinder<'_> {
         Growth::of(&steps.collect::<Vec<_>>())
     }
 
-    fn of_server(&self, server: &ServerTimeline, figure: impl Fn(&Holdings) -> Option<u64>) -> Option<Growth> {
-        self.growth(server.steps.iter().map(|holdings| figure(holdings).map(|amount| amount as f64)))
+    fn of_server(&self, server: &ServerTimeline, figure: impl Fn(&StepUsage) -> Option<u64>) -> Option<Growth> {
+        self.growth(server.steps.iter().map(|usage| figure(usage).map(|amount| amount as f64)))
     }
 
     fn held(&self, server: &ServerTimeline, resource: Resource) -> Option<ResourceTrend> {
-        let growth = self.of_server(server, |holdings| resource.held(holdings))?;
+        let growth = self.of_server(server, |usage| resource.held(usage))?;
         let (least, limit) = match resource {
             Resource::Memory => (MIB.max(growth.start() / 100.0), server.limits.memory_bytes),
             Resource::Disk => (MIB, server.limits.disk_bytes),
@@ -70,7 +70,7 @@ impl TrendFinder<'_> {
             _ => (FEWEST_HANDLES, server.limits.threads),
         };
         let fullest =
-            self.of_server(server, |holdings| holdings.most_descriptors).filter(|_| resource == Resource::Descriptors);
+            self.of_server(server, |usage| usage.most_descriptors).filter(|_| resource == Resource::Descriptors);
         let (limited, is_steady) = (fullest.as_ref().unwrap_or(&growth), growth.is_steady(least));
         let room = limit.map(|limit| (limit as f64 - limited.end()).max(0.0));
         let seconds_to_limit =
@@ -101,7 +101,7 @@ impl TrendFinder<'_> {
         Some(ResourceTrend {
             service: server.service.clone(),
             seconds_to_limit,
-            worst: server.steps.iter().filter_map(|holdings| resource.held(holdings)).max().map(|most| most as f64),
+            worst: server.steps.iter().filter_map(|usage| resource.held(usage)).max().map(|most| most as f64),
             ..trend(resource, &growth, slope, verdict, note)
         })
     }
@@ -114,14 +114,14 @@ impl TrendFinder<'_> {
         growth: &Growth,
         to_limit: Option<f64>,
     ) -> (Stability, String) {
-        let of = |figure: fn(&Holdings) -> u64| self.of_server(server, |holdings| Some(figure(holdings)));
-        let asks_for_more = of(|holdings| holdings.reserved_bytes).is_some_and(|reserved| {
+        let of = |figure: fn(&StepUsage) -> u64| self.of_server(server, |usage| Some(figure(usage)));
+        let asks_for_more = of(|usage| usage.reserved_bytes).is_some_and(|reserved| {
             reserved.amount() >= growth.amount() / 4.0
                 && (server.collector != Some(Collector::Jvm) || reserved.rises() >= 3)
         });
         let (verdict, caveat) = match resource {
             Resource::Disk if self.writes => (Stability::Stable, ", as the workload wrote"),
-            Resource::Disk if !of(|holdings| holdings.files).is_some_and(|files| files.is_steady(FEWEST_HANDLES)) => {
+            Resource::Disk if !of(|usage| usage.files).is_some_and(|files| files.is_steady(FEWEST_HANDLES)) => {
                 (Stability::Inconclusive, ", in files such as logs, which does no harm if something rotates them")
             }
             Resource::Memory if self.writes => {

@@ -15,7 +15,7 @@ const MIB: f64 = 1024.0 * 1024.0;
 fn soaked(
     collector: Option<Collector>,
     writes: bool,
-    mut change: impl FnMut(f64, &mut Holdings, &mut LoadStep),
+    mut change: impl FnMut(f64, &mut StepUsage, &mut LoadStep),
 ) -> Soak {
     let mut run = run(SteadyLoad { rate: Some(500.0), steady_ms: 60e3, ..SteadyLoad::default() }, 1, |timeline| {
         timeline.servers[0].collector = collector;
@@ -26,7 +26,7 @@ fn soaked(
     soak(run)
 }
 
-fn memory(mut mib: impl FnMut(f64) -> f64) -> impl FnMut(f64, &mut Holdings, &mut LoadStep) {
+fn memory(mut mib: impl FnMut(f64) -> f64) -> impl FnMut(f64, &mut StepUsage, &mut LoadStep) {
     move |at, held, _| {
         let more = (mib(at) * MIB) as u64;
         (held.memory_bytes, held.reserved_bytes) = (held.memory_bytes + more, held.reserved_bytes + more);

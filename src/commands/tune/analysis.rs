@@ -1,7 +1,7 @@
 //! The answer of a race, with its sentence.
 
 use super::answer::{Choice, KIND, Place, Ranked, Tuning, TuningAnswer};
-use super::standings::{CONFIDENCE, Standings};
+use super::ranking::{CONFIDENCE, Ranking};
 use crate::analysis::compare::paired::criteria::Criteria;
 use crate::analysis::levels::level;
 use crate::analysis::stats::estimate::{Estimate, FEWEST_PAIRS};
@@ -11,15 +11,15 @@ use crate::record::{Purpose, Run, Status, Trial};
 
 /// `runs` has a record for each variant.
 pub(crate) fn tuning(runs: &[Run], criteria: Criteria) -> Tuning {
-    let (standings, race) =
-        (Standings::before(runs, criteria, u32::MAX), runs[0].config.race().cloned().unwrap_or_default());
+    let (ranking, race) =
+        (Ranking::before(runs, criteria, u32::MAX), runs[0].config.race().cloned().unwrap_or_default());
     let mut header = Header::of_variants(KIND, runs);
-    let (best, metric) = (standings.best(), standings.figure.metric);
+    let (best, metric) = (ranking.best(), ranking.figure.metric);
     let is_new = |trial: &Trial| trial.purpose == Purpose::Confirm;
     let new_trials: Vec<&Trial> =
-        best.iter().flat_map(|&best| &standings.settings[best].trials).copied().filter(|trial| is_new(trial)).collect();
-    let is_overtaken = (0..runs.len()).filter(|&other| standings.settings[other].out.is_none()).any(|other| {
-        let loss = best.and_then(|best| Estimate::of(standings.losses(best, other, is_new), 0.0));
+        best.iter().flat_map(|&best| &ranking.settings[best].trials).copied().filter(|trial| is_new(trial)).collect();
+    let is_overtaken = (0..runs.len()).filter(|&other| ranking.settings[other].out.is_none()).any(|other| {
+        let loss = best.and_then(|best| Estimate::of(ranking.losses(best, other, is_new), 0.0));
         loss.is_some_and(|loss| {
             loss.centre > criteria.min_change(&runs[0].config)
                 && loss.interval(CONFIDENCE).is_some_and(|[least, _]| least > 0.0)
@@ -28,19 +28,19 @@ pub(crate) fn tuning(runs: &[Run], criteria: Criteria) -> Tuning {
     let answer = TuningAnswer {
         verdict: match best {
             Some(_) if new_trials.len() >= FEWEST_PAIRS && !is_overtaken => Choice::Confirmed,
-            None if standings.settings.iter().all(|setting| setting.out.is_some()) => Choice::NoneQualified,
+            None if ranking.settings.iter().all(|setting| setting.out.is_some()) => Choice::NoneQualified,
             _ => Choice::Inconclusive,
         },
-        recommended: standings.cheapest().map(|variant| race.vars(variant)),
+        recommended: ranking.cheapest().map(|variant| race.vars(variant)),
         metric,
         min_change: criteria.min_change(&runs[0].config),
-        load: standings.settings.iter().flat_map(|setting| &setting.trials).next().map(|trial| trial.value),
-        ranking: standings
+        load: ranking.settings.iter().flat_map(|setting| &setting.trials).next().map(|trial| trial.value),
+        ranking: ranking
             .order()
             .into_iter()
-            .map(|variant| Ranked { vars: race.vars(variant), ..ranked(&standings, variant) })
+            .map(|variant| Ranked { vars: race.vars(variant), ..ranked(&ranking, variant) })
             .collect(),
-        confirmed_figure: Standings::typical(metric, &new_trials).map(|figure| figure.centre.exp()),
+        confirmed_figure: Ranking::typical(metric, &new_trials).map(|figure| figure.centre.exp()),
     };
     header.sentence = sentence(&header, &answer, is_overtaken);
     header.conclude(answer.verdict.into());
@@ -51,20 +51,20 @@ pub(crate) fn tuning(runs: &[Run], criteria: Criteria) -> Tuning {
     Tuning { workload: header.config.workloads.keys().next().cloned().unwrap_or_default(), header, answer }
 }
 
-fn ranked(standings: &Standings<'_>, variant: usize) -> Ranked {
-    let (setting, sign) = (&standings.settings[variant], standings.figure.sign());
-    let typical = |metric| Standings::typical(metric, &setting.trials);
+fn ranked(ranking: &Ranking<'_>, variant: usize) -> Ranked {
+    let (setting, sign) = (&ranking.settings[variant], ranking.figure.sign());
+    let typical = |metric| Ranking::typical(metric, &setting.trials);
     let plain = |metric| typical(metric).map(|figure| figure.centre.exp());
     let interval = |estimate: Estimate, sign: f64| {
         let [a, b] = estimate.interval(CONFIDENCE)?.map(|bound| (sign * bound).exp());
         Some([a.min(b), a.max(b)]).filter(|bounds| bounds[1].is_finite())
     };
-    let loss = standings.best().filter(|&best| best != variant).and_then(|best| standings.loss(variant, best));
+    let loss = ranking.best().filter(|&best| best != variant).and_then(|best| ranking.loss(variant, best));
     Ranked {
-        standing: standings.place(variant),
+        place: ranking.place(variant),
         reason: setting.out.as_ref().map(|(_, why)| why.clone()),
-        figure: plain(standings.figure.metric),
-        interval: typical(standings.figure.metric).and_then(|figure| interval(figure, 1.0)),
+        figure: plain(ranking.figure.metric),
+        interval: typical(ranking.figure.metric).and_then(|figure| interval(figure, 1.0)),
         ratio: loss.map(|loss| (sign * loss.centre).exp()),
         ratio_interval: loss.and_then(|loss| interval(loss, sign)),
         throughput: plain(Metric::Throughput),
@@ -100,7 +100,7 @@ fn sentence(header: &Header, answer: &TuningAnswer, is_overtaken: bool) -> Strin
         };
         return format!("Inconclusive: {name} led in {}{at}, but {why}. {cut_short}", metric.name());
     }
-    let count = |place: Place| answer.ranking.iter().filter(|ranked| ranked.standing == place).count() as u64;
+    let count = |place: Place| answer.ranking.iter().filter(|ranked| ranked.place == place).count() as u64;
     let lead = if *recommended == best.vars {
         format!("Use {name}. It had the best {}{at}, and gave {figure} in new trials.", metric.name())
     } else {
@@ -111,9 +111,9 @@ fn sentence(header: &Header, answer: &TuningAnswer, is_overtaken: bool) -> Strin
             metric.name()
         )
     };
-    let next = answer.ranking.iter().find(|ranked| matches!(ranked.standing, Place::Worse | Place::Unsure));
+    let next = answer.ranking.iter().find(|ranked| matches!(ranked.place, Place::Worse | Place::Unsure));
     let behind = next.and_then(|next| {
-        let doubt = if next.standing == Place::Unsure { ", which is within the noise" } else { "" };
+        let doubt = if next.place == Place::Unsure { ", which is within the noise" } else { "" };
         Some(format!(" With {}, it differed by {}{doubt}.", assignments(&next.vars), signed_percent(next.ratio?)))
     });
     let out = count(Place::Failed) + count(Place::MissedObjectives);

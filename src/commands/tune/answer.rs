@@ -48,7 +48,8 @@ pub(crate) enum Choice {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Ranked {
     pub vars: IndexMap<String, String>,
-    pub standing: Place,
+    #[serde(rename = "standing")]
+    pub place: Place,
     /// Why it cannot win.
     pub reason: Option<String>,
     /// The metric's typical value, and its 95% interval.

@@ -1,10 +1,10 @@
-//! `kneepoint tune`: a race between settings. The strategy and the report read the same standings.
+//! `kneepoint tune`: a race between settings. The strategy and the report read the same ranking.
 
 mod analysis;
 mod answer;
 mod config;
 mod options;
-mod standings;
+mod ranking;
 mod strategy;
 #[cfg(test)]
 pub(super) mod tests;

@@ -1,6 +1,6 @@
 //! A race between settings: rounds in which each variant still in it has one trial, and then new trials of the best.
 
-use super::standings::Standings;
+use super::ranking::Ranking;
 use crate::analysis::Criteria;
 use crate::experiment::strategy::{Strategy, pairs::within, sampled::spent_ms};
 use crate::record::{Level, Purpose, Run, Trial};
@@ -51,25 +51,25 @@ impl Racing {
         let last = runs.iter().flat_map(|run| &run.trials).max_by_key(|trial| trial.repeat).map(Round::of);
         // A round is played out among those who began it, so it is judged as it stood before.
         let settings = |round: Round| {
-            let standings = Standings::before(runs, self.criteria, round.number);
+            let ranking = Ranking::before(runs, self.criteria, round.number);
             round.trials(
                 runs,
-                if round.purpose == Purpose::Confirm { standings.finalists() } else { standings.contenders() },
+                if round.purpose == Purpose::Confirm { ranking.finalists() } else { ranking.contenders() },
             )
         };
         if let Some(rest) = last.map(settings).filter(|rest| !rest.is_empty()) {
             return within(left_ms, rest.into_iter().take(1).collect(), runs);
         }
         let number = last.map_or(1, |round| round.number + 1);
-        let standings = Standings::before(runs, self.criteria, number);
-        let (purpose, value) = standings.load()?;
+        let ranking = Ranking::before(runs, self.criteria, number);
+        let (purpose, value) = ranking.load()?;
         let [racing, confirming] =
             [purpose, Purpose::Confirm].map(|purpose| settings(Round { purpose, value, number }));
-        let (raced, confirmed) = (standings.rounds(Purpose::Measure), standings.rounds(Purpose::Confirm));
+        let (raced, confirmed) = (ranking.rounds(Purpose::Measure), ranking.rounds(Purpose::Confirm));
         let with_confirmation = std::iter::repeat_n(&confirming, CONFIRMING_ROUNDS as usize).chain([&racing]).flatten();
         let has_time = within(left_ms, with_confirmation.cloned().collect(), runs).is_some() || raced < 2;
         match confirmed {
-            0 if raced < MOST_ROUNDS && !standings.is_settled() && has_time => within(left_ms, racing, runs),
+            0 if raced < MOST_ROUNDS && !ranking.is_settled() && has_time => within(left_ms, racing, runs),
             ..CONFIRMING_ROUNDS => within(left_ms, confirming, runs),
             _ => None,
         }

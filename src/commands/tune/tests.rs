@@ -21,7 +21,7 @@ fn race(seed: u64, metric: Option<Metric>, queues: &[Queue]) -> Tuning {
 }
 
 fn order(tuning: &Tuning) -> Vec<(&str, Place)> {
-    tuning.answer.ranking.iter().map(|ranked| (ranked.vars["n"].as_str(), ranked.standing)).collect()
+    tuning.answer.ranking.iter().map(|ranked| (ranked.vars["n"].as_str(), ranked.place)).collect()
 }
 
 pub(crate) fn sample() -> Tuning {
@@ -92,6 +92,6 @@ fn a_broken_invariant_decides_the_result_only_if_no_setting_qualifies() {
 #[test]
 fn the_smallest_change_decides_between_tied_and_worse() {
     let second =
-        |capacity| race(1, None, &[Queue::new(2_000.0, 1.0), Queue::new(capacity, 1.0)]).answer.ranking[1].standing;
+        |capacity| race(1, None, &[Queue::new(2_000.0, 1.0), Queue::new(capacity, 1.0)]).answer.ranking[1].place;
     assert_eq!([1_940.0, 1_800.0].map(second), [Place::Tied, Place::Worse]);
 }

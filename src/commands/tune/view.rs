@@ -10,8 +10,8 @@ use crate::report::overview::{Overview, View, verdict_cell};
 use crate::report::view::figures::{self, figure};
 use crate::report::view::{Block, Cell, Column, Note, Row, Table, Tone, names, notes};
 
-pub fn standing(answer: &TuningAnswer, ranked: &Ranked) -> Cell {
-    let (tone, words) = match ranked.standing {
+pub fn place_cell(answer: &TuningAnswer, ranked: &Ranked) -> Cell {
+    let (tone, words) = match ranked.place {
         Place::Best => (Tone::Good, "best"),
         Place::Tied => (Tone::Good, "as good"),
         Place::Unsure => (Tone::Plain, "probably worse"),
@@ -51,7 +51,7 @@ pub fn table(answer: &TuningAnswer) -> Block {
             beside(Metric::Cpu, ranked.cpu_ms_per_operation),
             beside(Metric::Memory, ranked.memory_bytes),
             ranked.trials.to_string().into(),
-            standing(answer, ranked),
+            place_cell(answer, ranked),
         ];
         Row { cells, depth: 0, marked: answer.recommended.as_ref() == Some(&ranked.vars) }
     };
@@ -64,7 +64,7 @@ impl View for Tuning {
         figures.extend(answer.recommended.as_ref().map(|vars| ("Use", assignments(vars).into())));
         figures.extend(answer.load.map(|load| ("Load", names::value(&header.config.parameter, load).into())));
         let reason =
-            |ranked: &Ranked| Some(Note::new(standing(answer, ranked).tone, name(ranked), ranked.reason.as_ref()?));
+            |ranked: &Ranked| Some(Note::new(place_cell(answer, ranked).tone, name(ranked), ranked.reason.as_ref()?));
         let method = format!(
             "In each round, every setting still in the race had a trial of {} on a fresh server, in a seeded order. Clear \
          losers dropped out, and the best ran new trials at the end. A difference counts from {}, and intervals are 95%.",
@@ -74,7 +74,7 @@ impl View for Tuning {
         // A setting that loses fails nothing.
         let case = |ranked: &Ranked| match &ranked.reason {
             Some(why) => Note::new(Tone::Doubt, name(ranked), why),
-            None => Note::plain(name(ranked), standing(answer, ranked).text),
+            None => Note::plain(name(ranked), place_cell(answer, ranked).text),
         };
         let title = format!("Settings of {}, {workload}", header.config.target);
         Overview {
@@ -107,7 +107,7 @@ fn chart(answer: &TuningAnswer) -> Option<Chart> {
         rows.iter().map(|row| name(row.0)),
     );
     for (row, (ranked, own)) in rows.into_iter().enumerate() {
-        let (y, place) = (Chart::row(row), standing(answer, ranked));
+        let (y, place) = (Chart::row(row), place_cell(answer, ranked));
         let bounds =
             ranked.interval.map(|bounds| format!(" ({})", figures::range(bounds, |bound| metric.amount(bound))));
         let tip = format!(
@@ -120,7 +120,7 @@ fn chart(answer: &TuningAnswer) -> Option<Chart> {
         let shape = if ranked.reason.is_some() { Shape::Hollow } else { Shape::Solid };
         let bar = ranked.interval.map(|bounds| bounds.map(|bound| [bound / scale, y]));
         chart.dots(
-            if ranked.standing <= Place::Tied { "good" } else { "base" },
+            if ranked.place <= Place::Tied { "good" } else { "base" },
             [Dot { x: own / scale, y, bar, shape, joined: false, tip }],
         );
     }
@@ -139,7 +139,7 @@ pub fn rows(answer: &TuningAnswer) -> Rows {
 fn row(answer: &TuningAnswer, ranked: &Ranked) -> Record {
     vec![
         ("vars", text(&name(ranked))),
-        ("standing", names::serialised(ranked.standing)),
+        ("standing", names::serialised(ranked.place)),
         ("recommended", (answer.recommended.as_ref() == Some(&ranked.vars)).to_string()),
         ("metric", names::serialised(answer.metric)),
         ("figure", number(ranked.figure)),

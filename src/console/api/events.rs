@@ -1,6 +1,6 @@
 //! A run's events as a stream. Each reader takes them at its own pace from the run's backlog.
 
-use crate::console::app::{Answer, App};
+use crate::console::app::{App, HttpResult};
 use crate::console::problem::Problem;
 use axum::extract::{Path, State};
 use axum::response::IntoResponse as _;
@@ -8,7 +8,7 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use http::{HeaderMap, StatusCode};
 use std::convert::Infallible;
 
-pub(super) async fn stream(State(app): State<App>, Path(id): Path<String>, headers: HeaderMap) -> Answer {
+pub(super) async fn stream(State(app): State<App>, Path(id): Path<String>, headers: HeaderMap) -> HttpResult {
     let (job, permit) = (app.job(id).await?, app.stream_permit()?);
     let given = headers.get("last-event-id").filter(|id| !id.is_empty());
     let seen = given.map_or(Some(0), |id| id.to_str().ok()?.parse::<u64>().ok());

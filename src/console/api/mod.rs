@@ -4,7 +4,7 @@ mod bodies;
 mod events;
 mod openapi;
 
-use super::app::{Answer, App, Fields, read_body};
+use super::app::{App, FormFields, HttpResult, read_body};
 use super::guard::{API, Guard};
 use super::problem::{Problem, json};
 use crate::plan::values;
@@ -47,7 +47,7 @@ pub(super) fn routes(app: App, guard: &Guard) -> Router {
         .with_state(app)
 }
 
-async fn decode<T: DeserializeOwned>(body: Body) -> Answer<T> {
+async fn decode<T: DeserializeOwned>(body: Body) -> HttpResult<T> {
     let bytes = read_body(body).await?;
     let refusal = |cause: String| {
         let remedy = format!("{API}/openapi.json describes what it should hold");
@@ -61,16 +61,16 @@ async fn decode<T: DeserializeOwned>(body: Body) -> Answer<T> {
     serde_path_to_error::deserialize(object).map_err(|cause| refusal(cause.to_string()))
 }
 
-async fn plans(State(app): State<App>) -> Answer {
+async fn plans(State(app): State<App>) -> HttpResult {
     app.blocking(|app| Ok(json(StatusCode::OK, &app.root()?.plans()))).await
 }
 
-async fn import(State(app): State<App>, body: Body) -> Answer {
+async fn import(State(app): State<App>, body: Body) -> HttpResult {
     let request: ImportRequest = decode(body).await?;
     app.blocking(move |app| Ok(json(StatusCode::OK, &request.answer(app.root()?)?))).await
 }
 
-async fn start(State(app): State<App>, body: Body) -> Answer {
+async fn start(State(app): State<App>, body: Body) -> HttpResult {
     let RunRequest { command, plan, vars, options, dry_run } = decode(body).await?;
     let mut options = options.unwrap_or_default();
     // It is a flag on the command line, so it may stand among the options too.
@@ -92,8 +92,8 @@ async fn start(State(app): State<App>, body: Body) -> Answer {
     Ok((location, json(StatusCode::ACCEPTED, &RunStarted { run_id: job.id, notes })).into_response())
 }
 
-async fn runs(State(app): State<App>, uri: Uri) -> Answer {
-    let query = Fields::of_query(&uri);
+async fn runs(State(app): State<App>, uri: Uri) -> HttpResult {
+    let query = FormFields::of_query(&uri);
     let (offset, limit) =
         (query.whole("offset", 0, u32::MAX as usize)?, query.whole("limit", USUAL_PAGE, MOST_ON_A_PAGE)?);
     app.blocking(move |app| {
@@ -118,18 +118,18 @@ fn described(app: &App, job: &Job) -> Response {
     json(StatusCode::OK, &Run { answer: RunAnswer::of(job), about })
 }
 
-async fn run(State(app): State<App>, Path(id): Path<String>) -> Answer {
+async fn run(State(app): State<App>, Path(id): Path<String>) -> HttpResult {
     Ok(described(&app, &app.job(id).await?))
 }
 
-async fn cancel(State(app): State<App>, Path(id): Path<String>) -> Answer {
+async fn cancel(State(app): State<App>, Path(id): Path<String>) -> HttpResult {
     let job = app.job(id).await?;
     app.service.jobs.cancel(&job);
     job.wait(LONGEST_CLEANUP).await;
     Ok(described(&app, &job))
 }
 
-async fn report(State(app): State<App>, Path((id, file)): Path<(String, String)>) -> Answer {
+async fn report(State(app): State<App>, Path((id, file)): Path<(String, String)>) -> HttpResult {
     app.blocking(move |app| {
         let job = app.known(&id)?;
         let finished = job.result().map_err(|error| {
@@ -145,7 +145,7 @@ async fn report(State(app): State<App>, Path((id, file)): Path<(String, String)>
 }
 
 /// `file` is `report.json` or the like.
-pub(super) fn download(file: &str, document: Answer<&dyn Document>) -> Answer {
+pub(super) fn download(file: &str, document: HttpResult<&dyn Document>) -> HttpResult {
     let known = || humanize::list(FORMATS.map(|(name, ..)| name));
     let (_, format, media_type) = (FORMATS.into_iter().find(|(name, ..)| *name == file))
         .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("there is no such file; there are {}", known())))?;
@@ -161,7 +161,7 @@ pub(super) fn download(file: &str, document: Answer<&dyn Document>) -> Answer {
     Ok(([(CONTENT_TYPE, format!("{media_type}{charset}")), (CONTENT_SECURITY_POLICY, policy)], text).into_response())
 }
 
-async fn compare(State(app): State<App>, body: Body) -> Answer {
+async fn compare(State(app): State<App>, body: Body) -> HttpResult {
     let ComparisonRequest { base, candidate, min_change } = decode(body).await?;
     let min_change = min_change.map(|percent| values::percent(&percent.text()).map(|share| share.0)).transpose();
     let min_change = min_change.map_err(|why| Error::Refused(format!("min_change: {why}")))?;

@@ -2,7 +2,7 @@
 
 use crate::commands::Command;
 use crate::commands::shared::flags::{Count, Flag, Takes};
-use crate::console::app::Fields;
+use crate::console::app::FormFields;
 use crate::humanize;
 use crate::plan::Outline;
 use crate::service::{Scalar, Submission};
@@ -27,7 +27,7 @@ pub(super) struct Field {
 }
 
 /// The fields that are always shown, and the others.
-pub(super) fn fields(command: &Command, plan: &Outline, given: &Fields) -> [Vec<Field>; 2] {
+pub(super) fn fields(command: &Command, plan: &Outline, given: &FormFields) -> [Vec<Field>; 2] {
     let field = |name: &str, label: &str, hint: String, flag: String| Field {
         name: name.into(),
         label: label.into(),
@@ -78,7 +78,7 @@ fn hint(flag: &Flag, plan: &Outline) -> String {
 }
 
 /// What a filled form asks. A field that is not on the form is passed over.
-pub(super) fn submission(command: &Command, given: &Fields) -> Submission {
+pub(super) fn submission(command: &Command, given: &FormFields) -> Submission {
     let plan = Some(given.get("plan")).filter(|plan| !plan.is_empty()).map(Into::into);
     let (mut submission, flags) =
         (Submission { command: command.name.into(), plan, ..Submission::default() }, command.flags());

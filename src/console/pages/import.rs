@@ -1,7 +1,7 @@
 //! The page that makes a plan from a description of requests.
 
-use super::layout::{Layout, Tab, address, sentence};
-use crate::console::app::{Answer, App, Fields, read_body};
+use super::layout::{PageLayout, Tab, address, sentence};
+use crate::console::app::{App, FormFields, HttpResult, read_body};
 use crate::plan::DEFAULT_PLAN;
 use crate::service::{ImportRequest, Imported};
 use askama::Template;
@@ -14,7 +14,7 @@ const TITLE: &str = "Import a plan";
 
 #[derive(Default, Template)]
 #[template(path = "console/import.html")]
-struct Page {
+struct ImportPage {
     file: String,
     environment: String,
     plan: String,
@@ -23,13 +23,14 @@ struct Page {
     done: Option<(Imported, String)>,
 }
 
-pub(super) async fn page(State(app): State<App>) -> Answer {
+pub(super) async fn page(State(app): State<App>) -> HttpResult {
     app.root()?;
-    Ok(Layout::new(&app, Tab::Plans, TITLE).around(Page { plan: DEFAULT_PLAN.into(), ..Page::default() }))
+    Ok(PageLayout::new(&app, Tab::Plans, TITLE)
+        .around(ImportPage { plan: DEFAULT_PLAN.into(), ..ImportPage::default() }))
 }
 
-pub(super) async fn submit(State(app): State<App>, body: Body) -> Answer {
-    let given = Fields::of(&read_body(body).await?);
+pub(super) async fn submit(State(app): State<App>, body: Body) -> HttpResult {
+    let given = FormFields::of(&read_body(body).await?);
     app.blocking(move |app| {
         let [file, environment, plan] = ["file", "environment", "plan"].map(|name| given.get(name).to_owned());
         let request = ImportRequest {
@@ -37,7 +38,7 @@ pub(super) async fn submit(State(app): State<App>, body: Body) -> Answer {
             environment: (!environment.is_empty()).then(|| environment.as_str().into()),
             write_to: Some(plan.as_str().into()),
         };
-        let mut page = Page { file, environment, plan, ..Page::default() };
+        let mut page = ImportPage { file, environment, plan, ..ImportPage::default() };
         match request.answer(app.root()?) {
             Ok(imported) => {
                 page.done = Some((imported, address("/new", [("plan", page.plan.as_str()), ("command", "check")])))
@@ -45,7 +46,7 @@ pub(super) async fn submit(State(app): State<App>, body: Body) -> Answer {
             Err(error) => page.refusal = Some(sentence(&error.to_string())),
         }
         let status = if page.done.is_some() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
-        Ok((status, Layout::new(app, Tab::Plans, TITLE).around(page)).into_response())
+        Ok((status, PageLayout::new(app, Tab::Plans, TITLE).around(page)).into_response())
     })
     .await
 }

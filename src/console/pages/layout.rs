@@ -17,7 +17,7 @@ pub(super) enum Tab {
 
 #[derive(Template)]
 #[template(path = "console/layout.html")]
-pub(super) struct Layout {
+pub(super) struct PageLayout {
     title: String,
     /// Each one's address and name, and whether it is the current one.
     tabs: Vec<(&'static str, &'static str, bool)>,
@@ -26,7 +26,7 @@ pub(super) struct Layout {
     body: String,
 }
 
-impl Layout {
+impl PageLayout {
     pub fn new(app: &App, current: Tab, title: &str) -> Self {
         let all = [("/", "Plans", Tab::Plans), ("/runs", "Runs", Tab::Runs), ("/trend", "Trend", Tab::Trend)];
         let tabs = all.into_iter().filter(|_| !app.is_one_run()).map(|(to, name, tab)| (to, name, tab == current));
@@ -74,13 +74,13 @@ pub(super) fn sentence(message: &str) -> String {
 /// A refusal, with the plan's lines around the one that it names.
 #[derive(Template)]
 #[template(path = "console/mistake.html")]
-pub(super) struct Mistake {
+pub(super) struct MistakeView {
     text: String,
     /// Each one's number and text, and whether it is the one.
     lines: Vec<(usize, String, bool)>,
 }
 
-impl Mistake {
+impl MistakeView {
     pub fn of(root: &Root, plan: &str, refusal: &str) -> Self {
         let around =
             |line| root.lines_around(plan, line).into_iter().map(move |(number, text)| (number, text, number == line));

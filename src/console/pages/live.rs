@@ -1,7 +1,7 @@
 //! Keeps a run's page fresh: a stream of the pieces that have changed. A slow reader gets fewer, and the latest.
 
 use super::run;
-use crate::console::app::{Answer, App};
+use crate::console::app::{App, HttpResult};
 use crate::report::Document;
 use crate::service::{Job, Live, State};
 use axum::extract::{self, Path};
@@ -20,7 +20,7 @@ const LEAST_GAP: Duration = Duration::from_millis(500);
 const LONGEST_QUIET: Duration = Duration::from_millis(600);
 const RECONNECT: Duration = Duration::from_secs(1);
 
-struct Reader {
+struct LiveClient {
     app: App,
     job: Job,
     live: watch::Receiver<Live>,
@@ -30,9 +30,9 @@ struct Reader {
     _permit: OwnedSemaphorePermit,
 }
 
-pub(super) async fn stream(extract::State(app): extract::State<App>, Path(id): Path<String>) -> Answer {
+pub(super) async fn stream(extract::State(app): extract::State<App>, Path(id): Path<String>) -> HttpResult {
     let (job, _permit) = (app.job(id).await?, app.stream_permit()?);
-    let reader = Reader { live: job.follow(), app, job, has: None, has_ending: false, _permit };
+    let reader = LiveClient { live: job.follow(), app, job, has: None, has_ending: false, _permit };
     let events = futures_util::stream::unfold(reader, |mut reader| async move {
         let pieces = Value::Object(reader.next().await?).to_string();
         Some((Ok::<_, Infallible>(Event::default().retry(RECONNECT).data(pieces)), reader))
@@ -40,7 +40,7 @@ pub(super) async fn stream(extract::State(app): extract::State<App>, Path(id): P
     Ok(Sse::new(events).into_response())
 }
 
-impl Reader {
+impl LiveClient {
     /// Each piece's markup by the id of its element.
     async fn next(&mut self) -> Option<Map<String, Value>> {
         if self.has_ending {

@@ -20,7 +20,7 @@ use axum::response::{IntoResponse as _, Response};
 use axum::routing::{get, post};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use layout::{Layout, Tab};
+use layout::{PageLayout, Tab};
 
 const STYLE: &str = include_str!("../../../templates/console/console.css");
 const SCRIPT: &str = include_str!("../../../templates/console/console.js");
@@ -58,6 +58,6 @@ struct Explanation {
 async fn explain(State(app): State<App>, mut response: Response) -> Response {
     let Some(Problem { status, error }) = response.extensions_mut().remove() else { return response };
     let title = if status == StatusCode::NOT_FOUND { "Not found" } else { "That did not work" };
-    let page = Layout::new(&app, Tab::None, title).around(Explanation { title, text: layout::sentence(&error) });
+    let page = PageLayout::new(&app, Tab::None, title).around(Explanation { title, text: layout::sentence(&error) });
     (status, page).into_response()
 }

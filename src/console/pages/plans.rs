@@ -1,7 +1,7 @@
 //! The first page: the plans to choose from.
 
-use super::layout::{Layout, Mistake, Tab, address};
-use crate::console::app::{Answer, App};
+use super::layout::{MistakeView, PageLayout, Tab, address};
+use crate::console::app::{App, HttpResult};
 use crate::humanize;
 use crate::service::{PlanEntry, Plans, Root};
 use askama::Template;
@@ -11,7 +11,7 @@ const MOST_NAMES: usize = 8;
 
 #[derive(Template)]
 #[template(path = "console/plans.html")]
-struct Page {
+struct PlansPage {
     root: String,
     plans: Vec<Card>,
     /// TOML files that do not look like plans.
@@ -23,22 +23,22 @@ struct Card {
     path: String,
     address: String,
     facts: Vec<(&'static str, String)>,
-    mistake: Option<Mistake>,
+    mistake: Option<MistakeView>,
 }
 
-pub(super) async fn page(State(app): State<App>) -> Answer {
+pub(super) async fn page(State(app): State<App>) -> HttpResult {
     app.blocking(|app| {
         let root = app.root()?;
         let Plans { plans, truncated } = root.plans();
         let cards =
             |foreign: bool| plans.iter().filter(|plan| plan.foreign == foreign).map(|plan| card(root, plan)).collect();
-        let page = Page {
+        let page = PlansPage {
             root: root.path().display().to_string(),
             plans: cards(false),
             others: cards(true),
             is_truncated: truncated,
         };
-        Ok(Layout::new(app, Tab::Plans, "Plans").around(page))
+        Ok(PageLayout::new(app, Tab::Plans, "Plans").around(page))
     })
     .await
 }
@@ -58,6 +58,6 @@ fn card(root: &Root, PlanEntry { path, outline, error, .. }: &PlanEntry) -> Card
         path: path.clone(),
         address: address("/new", [("plan", path.as_str())]),
         facts: facts.into_iter().flatten().collect(),
-        mistake: error.as_ref().map(|error| Mistake::of(root, path, error)),
+        mistake: error.as_ref().map(|error| MistakeView::of(root, path, error)),
     }
 }

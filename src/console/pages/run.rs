@@ -1,7 +1,7 @@
 //! A run's page: its progress while it lasts, and then its result.
 
-use super::layout::{Layout, ResultView, address, address_of, downloads, sentence};
-use crate::console::app::{Answer, App};
+use super::layout::{PageLayout, ResultView, address, address_of, downloads, sentence};
+use crate::console::app::{App, HttpResult};
 use crate::console::guard::API;
 use crate::console::problem::Problem;
 use crate::report::html::{self, live};
@@ -16,7 +16,7 @@ use http::StatusCode;
 
 #[derive(Template)]
 #[template(path = "console/run.html")]
-struct Page {
+struct RunPage {
     address: String,
     heading: Heading,
     /// Markup, as are the next three. Once there is one, it is all that is shown.
@@ -34,7 +34,7 @@ pub(super) struct Heading {
 
 #[derive(Default, Template)]
 #[template(path = "console/status.html")]
-struct Status {
+struct StatusView {
     phase: String,
     detail: String,
     time_left: String,
@@ -52,25 +52,25 @@ struct Aborted {
     again: Option<String>,
 }
 
-pub(super) async fn page(extract::State(app): extract::State<App>, Path(id): Path<String>) -> Answer {
+pub(super) async fn page(extract::State(app): extract::State<App>, Path(id): Path<String>) -> HttpResult {
     app.blocking(move |app| Ok(shown(app, &app.known(&id)?))).await
 }
 
 /// The run of a command with `--watch`.
-pub(super) async fn only(extract::State(app): extract::State<App>) -> Answer {
+pub(super) async fn only(extract::State(app): extract::State<App>) -> HttpResult {
     let job = app.service.jobs.all().pop().ok_or(Problem::new(StatusCode::NOT_FOUND, "the run has not begun"))?;
     app.blocking(move |app| Ok(shown(app, &job))).await
 }
 
-pub(super) async fn cancel(extract::State(app): extract::State<App>, Path(id): Path<String>) -> Answer {
+pub(super) async fn cancel(extract::State(app): extract::State<App>, Path(id): Path<String>) -> HttpResult {
     app.service.jobs.cancel(&app.job(id.clone()).await?);
     Ok(Redirect::to(&address_of(&id)).into_response())
 }
 
 fn shown(app: &App, job: &Job) -> Response {
     let (state, heading) = (job.state(), Heading::of(app, &job.about));
-    let layout = Layout::of_run(app, job, &heading.subject);
-    layout.around(Page {
+    let layout = PageLayout::of_run(app, job, &heading.subject);
+    layout.around(RunPage {
         address: address_of(&job.id),
         heading,
         ending: ending(app, job, &state),
@@ -105,9 +105,9 @@ pub(super) fn status(app: &App, job: &Job, state: &State) -> String {
                 "It waits for {}, since two at once would spoil both.",
                 humanize::counted(earlier as u64, "other run")
             );
-            Status { phase: "Queued".into(), detail, ..Status::default() }
+            StatusView { phase: "Queued".into(), detail, ..StatusView::default() }
         }
-        _ => Status { phase: "Getting ready".into(), ..Status::default() },
+        _ => StatusView { phase: "Getting ready".into(), ..StatusView::default() },
     };
     if job.is_cancelled() {
         (status.phase, status.time_left) = ("Cancelled: cleaning up".into(), String::new());
@@ -115,7 +115,7 @@ pub(super) fn status(app: &App, job: &Job, state: &State) -> String {
     html::written(status)
 }
 
-fn underway(now: &Underway) -> Status {
+fn underway(now: &Underway) -> StatusView {
     let (spent, left) = (now.began.elapsed().as_secs_f64(), now.seconds_left());
     let place = match now.trials {
         0 => String::new(),
@@ -123,7 +123,7 @@ fn underway(now: &Underway) -> Status {
         trials => format!("{} of {} finished.", now.trials_finished, humanize::counted(trials as u64, "trial")),
     };
     let subject = if now.subject.is_empty() { String::new() } else { format!("{}. ", now.subject) };
-    Status {
+    StatusView {
         phase: activity(now.activity).into(),
         detail: subject + &place,
         // A build's length is not known.

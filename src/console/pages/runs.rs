@@ -1,13 +1,13 @@
 //! Earlier runs: as a list, two against each other, and as a trend.
 
-use super::layout::{Layout, ResultView, Tab, address, address_of, downloads, sentence};
+use super::layout::{PageLayout, ResultView, Tab, address, address_of, downloads, sentence};
 use super::run::Heading;
 use crate::commands::{self, Command};
 use crate::console::api::download;
-use crate::console::app::{Answer, App, Fields};
+use crate::console::app::{App, FormFields, HttpResult};
 use crate::report::view::{Tone, figures, names};
 use crate::report::{Layout as _, Report};
-use crate::service::{Entry, Filter, Job, RunStatus};
+use crate::service::{Entry, Job, RunFilter, RunStatus};
 use crate::{Error, humanize};
 use askama::Template;
 use axum::extract::State;
@@ -20,10 +20,10 @@ const STATUSES: [RunStatus; 5] =
 #[derive(Template)]
 #[template(path = "console/runs.html")]
 struct List {
-    filter: Filter,
+    filter: RunFilter,
     questions: Vec<&'static Command>,
     statuses: [String; 5],
-    rows: Vec<Row>,
+    rows: Vec<RunRow>,
     /// Which of how many these are.
     extent: String,
     newer: Option<String>,
@@ -32,7 +32,7 @@ struct List {
     damaged: Vec<String>,
 }
 
-struct Row {
+struct RunRow {
     id: String,
     address: String,
     subject: String,
@@ -46,19 +46,19 @@ struct Row {
 
 #[derive(Template)]
 #[template(path = "console/trend.html")]
-struct Trend {
+struct TrendView {
     search: String,
     /// None if there is no run to show.
     result: Option<ResultView>,
 }
 
-pub(super) async fn list(State(app): State<App>, uri: Uri) -> Answer {
+pub(super) async fn list(State(app): State<App>, uri: Uri) -> HttpResult {
     app.blocking(move |app| {
-        let given = Fields::of_query(&uri);
+        let given = FormFields::of_query(&uri);
         let (filter, offset) = (given.filter(), given.whole("offset", 0, u32::MAX as usize)?);
         let (all, damaged) = app.service.runs(&filter)?;
         let offset = offset.min(all.len().saturating_sub(1) / ON_A_PAGE * ON_A_PAGE);
-        let rows: Vec<Row> = all.iter().skip(offset).take(ON_A_PAGE).map(|entry| row(app, entry)).collect();
+        let rows: Vec<RunRow> = all.iter().skip(offset).take(ON_A_PAGE).map(|entry| row(app, entry)).collect();
         let chosen = ["search", "command", "status"].map(|name| (name, given.get(name)));
         let page_at = |offset: usize| address("/runs", chosen.into_iter().chain([("offset", &*offset.to_string())]));
         let total = humanize::counted(all.len() as u64, "run");
@@ -77,19 +77,19 @@ pub(super) async fn list(State(app): State<App>, uri: Uri) -> Answer {
             filter,
             rows,
         };
-        Ok(Layout::new(app, Tab::Runs, "Runs").around(list))
+        Ok(PageLayout::new(app, Tab::Runs, "Runs").around(list))
     })
     .await
 }
 
-fn row(app: &App, Entry { run_id, status, about, sentence: answer, error, git }: &Entry) -> Row {
+fn row(app: &App, Entry { run_id, status, about, sentence: answer, error, git }: &Entry) -> RunRow {
     let Heading { question, subject } = Heading::of(app, about);
     let commit = git.as_ref().map(|git| format!(", {}", names::checkout(git))).unwrap_or_default();
     let cause = error
         .as_ref()
         .and_then(|error| error.lines().next())
         .map(|line| sentence(line.trim_end_matches(" Its last output:")));
-    Row {
+    RunRow {
         id: run_id.clone(),
         address: address_of(run_id),
         subject,
@@ -109,9 +109,9 @@ fn row(app: &App, Entry { run_id, status, about, sentence: answer, error, git }:
 }
 
 /// The list sends two as `run`, of which the earlier is the base.
-pub(super) async fn compare(State(app): State<App>, uri: Uri) -> Answer {
+pub(super) async fn compare(State(app): State<App>, uri: Uri) -> HttpResult {
     app.blocking(move |app| {
-        let given = Fields::of_query(&uri);
+        let given = FormFields::of_query(&uri);
         let ticked: Vec<&str> = given.0.iter().filter(|(name, _)| name == "run").map(|(_, id)| id.as_str()).collect();
         let [base, candidate] = match (&ticked[..], [given.get("base"), given.get("candidate")]) {
             (&[newer, older], _) => [older, newer],
@@ -150,14 +150,14 @@ pub(super) async fn compare(State(app): State<App>, uri: Uri) -> Answer {
             ],
             remarks: Vec::new(),
         };
-        Ok(Layout::new(app, Tab::None, "Comparison").around(view))
+        Ok(PageLayout::new(app, Tab::None, "Comparison").around(view))
     })
     .await
 }
 
-pub(super) async fn trend(State(app): State<App>, uri: Uri) -> Answer {
+pub(super) async fn trend(State(app): State<App>, uri: Uri) -> HttpResult {
     app.blocking(move |app| {
-        let given = Fields::of_query(&uri);
+        let given = FormFields::of_query(&uri);
         let document = app.service.trend(&given.filter())?;
         if !given.get("download").is_empty() {
             return download(given.get("download"), Ok(&document));
@@ -169,7 +169,7 @@ pub(super) async fn trend(State(app): State<App>, uri: Uri) -> Answer {
             actions: vec![("List these runs", address("/runs", chosen))],
             remarks: Vec::new(),
         });
-        Ok(Layout::new(app, Tab::Trend, "Trend").around(Trend { search: given.get("search").into(), result }))
+        Ok(PageLayout::new(app, Tab::Trend, "Trend").around(TrendView { search: given.get("search").into(), result }))
     })
     .await
 }

@@ -1,9 +1,9 @@
 //! The page that asks a question of a plan, and says what the answer would cost.
 
 use super::form::{self, Field, VARIABLE};
-use super::layout::{Layout, Mistake, Tab, address, address_of};
+use super::layout::{MistakeView, PageLayout, Tab, address, address_of};
 use crate::commands::{self, Command};
-use crate::console::app::{Answer, App, Fields, read_body};
+use crate::console::app::{App, FormFields, HttpResult, read_body};
 use crate::console::problem::Problem;
 use crate::plan::DEFAULT_PLAN;
 use crate::report::html;
@@ -20,7 +20,7 @@ const MOST_SCHEDULE_ROWS: usize = 200;
 
 #[derive(Template)]
 #[template(path = "console/start.html")]
-struct Page {
+struct StartPage {
     /// Empty for the reference server.
     plan: String,
     question: &'static Command,
@@ -28,10 +28,10 @@ struct Page {
     questions: Vec<(&'static Command, String)>,
     usual: Vec<Field>,
     others: Vec<Field>,
-    preview: Result<Preview, Mistake>,
+    preview: Result<Preview, MistakeView>,
 }
 
-impl Page {
+impl StartPage {
     fn has_other_values(&self) -> bool {
         self.others.iter().any(|field| !field.value.is_empty())
     }
@@ -46,25 +46,25 @@ struct Preview {
     must_wait: bool,
 }
 
-pub(super) async fn page(State(app): State<App>, uri: Uri) -> Answer {
-    app.blocking(move |app| filled(app, Fields::of_query(&uri), None)).await
+pub(super) async fn page(State(app): State<App>, uri: Uri) -> HttpResult {
+    app.blocking(move |app| filled(app, FormFields::of_query(&uri), None)).await
 }
 
-pub(super) async fn submit(State(app): State<App>, body: Body) -> Answer {
-    let given = Fields::of(&read_body(body).await?);
+pub(super) async fn submit(State(app): State<App>, body: Body) -> HttpResult {
+    let given = FormFields::of(&read_body(body).await?);
     match app.start(form::submission(question(&given)?, &given)).await {
         Ok((job, _)) => Ok(Redirect::to(&address_of(&job.id)).into_response()),
         Err(problem) => app.blocking(move |app| filled(app, given, Some(problem))).await,
     }
 }
 
-fn question(given: &Fields) -> Answer<&'static Command> {
+fn question(given: &FormFields) -> HttpResult<&'static Command> {
     let asked = commands::measuring().find(|command| ["", command.name].contains(&given.get("command")));
     asked.ok_or(Problem::new(StatusCode::NOT_FOUND, "there is no such question"))
 }
 
 /// The form with what was `given`, and why it was refused if it was.
-fn filled(app: &App, given: Fields, refusal: Option<Problem>) -> Answer {
+fn filled(app: &App, given: FormFields, refusal: Option<Problem>) -> HttpResult {
     let (root, question) = (app.root()?, question(&given)?);
     let plan = match given.get("plan") {
         "" if root.file(DEFAULT_PLAN.as_ref()).is_ok() => DEFAULT_PLAN.to_owned(),
@@ -78,13 +78,14 @@ fn filled(app: &App, given: Fields, refusal: Option<Problem>) -> Answer {
     };
     let status = refusal.as_ref().map_or(StatusCode::OK, |refusal| refusal.status);
     let preview = refusal.map_or_else(|| preview(app, &form::submission(question, &given)), Err);
-    let preview = preview.map_err(|problem| Mistake::of(root, &plan, &problem.error));
-    let page = Page { questions: commands::measuring().map(link).collect(), question, usual, others, preview, plan };
-    Ok((status, Layout::new(app, Tab::None, question.question).around(page)).into_response())
+    let preview = preview.map_err(|problem| MistakeView::of(root, &plan, &problem.error));
+    let page =
+        StartPage { questions: commands::measuring().map(link).collect(), question, usual, others, preview, plan };
+    Ok((status, PageLayout::new(app, Tab::None, question.question).around(page)).into_response())
 }
 
 /// What was typed, as a page and its address may keep it. A marker is refused when it is sent again.
-fn without_secrets(given: &Fields, root: &Root, plan: &str) -> Fields {
+fn without_secrets(given: &FormFields, root: &Root, plan: &str) -> FormFields {
     let mut literals = root.file(plan.as_ref()).and_then(Plan::load).map(|plan| plan.literals()).unwrap_or_default();
     let mut hidden = given.clone();
     for (name, value) in &mut hidden.0 {
@@ -100,7 +101,7 @@ fn without_secrets(given: &Fields, root: &Root, plan: &str) -> Fields {
     hidden
 }
 
-fn preview(app: &App, submission: &Submission) -> Answer<Preview> {
+fn preview(app: &App, submission: &Submission) -> HttpResult<Preview> {
     let (accepted, notes) = app.accept(submission)?;
     let (schedule, config) = (&accepted.prepared.experiment.schedule, accepted.prepared.experiment.config());
     let length = humanize::length(schedule.scheduled_seconds);

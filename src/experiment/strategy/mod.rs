@@ -13,7 +13,7 @@ pub(crate) use crash_checks::WithCrashChecks;
 pub(crate) use preflight::EachCallOnce;
 pub(crate) use profiled::Profiled;
 pub(crate) use sampled::Sampled;
-pub(crate) use search::Search;
+pub(crate) use search::LimitSearch;
 pub(crate) use sweep::Sweep;
 
 use crate::Schedule;

@@ -48,7 +48,9 @@ fn next_pair(
         earlier.iter().flatten().filter(|trial| trial.purpose == purpose && (&*trial.workload, trial.value) == at);
     let repeat = here.map(|trial| trial.repeat).max().unwrap_or(0) + 1;
     let mut trial = ScheduledTrial { purpose, ..ScheduledTrial::new(config, at.0, at.1, repeat, shape) };
-    if config.pairing.for_purpose(purpose) == Pairing::Together && runs[0].trials.iter().all(|of| of.apart.is_none()) {
+    if config.pairing.for_purpose(purpose) == Pairing::Together
+        && runs[0].trials.iter().all(|of| of.why_in_turn.is_none())
+    {
         trial.seconds -= (shape.warmup + shape.window).as_secs_f64() / 2.0;
     }
     let block = format!("order/{}/{}/{}", at.0, at.1, repeat.div_ceil(2));

@@ -29,7 +29,7 @@ impl Quirks {
         if self.login_ms > 0.0 {
             let made = scheduled.shape.workers;
             let elapsed_ms = self.login_ms * f64::from(made);
-            trial.logins = Some(Logins { made, kept: 0, elapsed_ms });
+            trial.logins = Some(Logins { made, saved: 0, elapsed_ms });
             trial.overhead_ms += elapsed_ms;
         }
         if scheduled.purpose == Purpose::Estimate {

@@ -4,12 +4,12 @@ use super::simulated::{Queue, Simulated, simulate, simulate_until};
 use super::{config, file_server};
 use crate::analysis::{Evidence, Requirement, analyse};
 use crate::commands::{compare::compare_by, history::history};
-use crate::experiment::strategy::Search;
+use crate::experiment::strategy::LimitSearch;
 use crate::report::*;
 use crate::{Event, Find, Overrides, Plan};
 use std::time::Duration;
 
-pub(super) const ANY_LOAD: Search = Search { required: Vec::new() };
+pub(super) const ANY_LOAD: LimitSearch = LimitSearch { required: Vec::new() };
 
 pub(super) fn terms(change: impl FnOnce(&mut Find)) -> Config {
     let mut find = Find { p99_ms: Some(50.0), ..Find::default() };
@@ -222,7 +222,7 @@ fn a_required_load_between_the_ends_is_decided() {
     let config = terms(|find| find.precision = Some(0.5));
     for (value, is_met) in [(395.0, true), (410.0, false)] {
         let required = vec![Requirement { workload: None, value }];
-        let runs = simulate(&config, &Search { required: required.clone() }, &[Queue::new(400.0, 10.0)]).runs;
+        let runs = simulate(&config, &LimitSearch { required: required.clone() }, &[Queue::new(400.0, 10.0)]).runs;
         let mut report = analyse(runs[0].clone());
         report.require(&required);
         let Bracket { lower, upper, .. } = report.series[0].bracket;

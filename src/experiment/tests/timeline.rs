@@ -33,12 +33,12 @@ pub(super) fn timeline(queue: Queue, scheduled: &ScheduledTrial, random: &mut Ch
         }
     };
     let steps: Vec<LoadStep> = (0..shape.window.div_duration_f64(length).round() as u32).map(&mut step).collect();
-    let held = Holdings {
+    let held = StepUsage {
         memory_bytes: 50 << 20,
         reserved_bytes: 60 << 20,
         descriptors: Some(20),
         threads: 4,
-        ..Holdings::default()
+        ..StepUsage::default()
     };
     let limits = Limits { memory_bytes: Some(4 << 30), descriptors: Some(100_000), ..Limits::default() };
     let server = ServerTimeline { steps: vec![held; steps.len()], limits, ..ServerTimeline::default() };

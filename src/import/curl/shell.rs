@@ -28,7 +28,7 @@ enum Redirection {
     HereDocument,
 }
 
-struct Reader<'a> {
+struct ShellReader<'a> {
     input: Peekable<Chars<'a>>,
     redactor: &'a mut Redactor,
     is_bash: bool,
@@ -50,7 +50,7 @@ pub(super) fn commands(text: &str, redactor: &mut Redactor) -> Result<Vec<ShellC
         // In Windows' cmd a caret escapes the next character, which may be the first of the next line.
         text = regex::regex!(r"(?s)\^\n?(.?)").replace_all(&text, "$1").into();
     }
-    let mut reader = Reader {
+    let mut reader = ShellReader {
         input: text.chars().peekable(),
         redactor,
         is_bash,
@@ -73,7 +73,7 @@ pub(super) fn commands(text: &str, redactor: &mut Redactor) -> Result<Vec<ShellC
     Ok(reader.commands)
 }
 
-impl Reader<'_> {
+impl ShellReader<'_> {
     fn check_limits(&self) -> Result<(), String> {
         let limit = if self.commands.len() > MAX_COMMANDS {
             format!("{} commands", count(MAX_COMMANDS as u64))

@@ -6,7 +6,7 @@ mod entry;
 mod offers;
 mod posted;
 
-use super::distinct::{Change, make_distinct};
+use super::distinct::{ChangedField, make_distinct};
 use super::draft::{Draft, DraftStep, Kind, Operation};
 use super::recorded::{Translator, header, of_commonest_origin, share_one_login};
 use super::secrets::{PASSWORD, Redactor};
@@ -179,7 +179,7 @@ fn make_names_distinct(steps: &mut [DraftStep], draft: &mut Draft) {
             continue;
         }
         let mut fields = IndexSet::new();
-        for Change { field, old, new } in make_distinct(step) {
+        for ChangedField { field, old, new } in make_distinct(step) {
             fields.insert(format!("`{field}`"));
             changed.insert(old, new);
         }

@@ -1,9 +1,9 @@
 //! The body of a route's request.
 
-use super::Reader;
+use super::OpenApiReader;
 use super::ids::{Id, name_own_record};
 use super::reference::resolved;
-use super::sample::{Sampler, Use};
+use super::sample::{SampleUse, Sampler};
 use super::schema::Schema;
 use super::styles::{Style, field, flat};
 use crate::import::json::{depth, members};
@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 const KEYS: [(&str, &str); 5] =
     [("json", "json"), (FORM, "form"), ("multipart/form-data", "multipart"), ("*/*", "json"), ("", "body")];
 
-impl<'a> Reader<'a> {
+impl<'a> OpenApiReader<'a> {
     /// The body's key and its value. `id` is that of the `thing` which the path names, if it names one.
     pub(super) fn body(
         &mut self,
@@ -28,7 +28,7 @@ impl<'a> Reader<'a> {
         let offered =
             |(part, key)| members(content).find(|(media_type, _)| media_type.contains(part)).map(|found| (key, found));
         let Some((key, (media_type, media))) = KEYS.into_iter().find_map(offered) else { return Ok(None) };
-        let purpose = if key == "multipart" { Use::Upload } else { Use::Request };
+        let purpose = if key == "multipart" { SampleUse::Upload } else { SampleUse::Request };
         let mut value = Sampler::new(self.document, &mut self.redactor, purpose).of_holder("body", media)?;
         if depth(&value) > MAX_BODY_DEPTH || value.to_string().len() > MAX_BODY_BYTES {
             return Err(format!("its example is over {} KiB or {MAX_BODY_DEPTH} levels", MAX_BODY_BYTES >> 10));

@@ -1,7 +1,7 @@
 //! The seed steps that give routes and bodies their ids.
 
-use super::Reader;
-use super::sample::{Sampler, Use};
+use super::OpenApiReader;
+use super::sample::{SampleUse, Sampler};
 use crate::import::draft::{Seed, SeededId, identifier};
 use crate::import::effect::{Effect, SEEDED_NAME, SEEDED_NUMBER, identifies, is_a_wrapper, singular};
 use crate::import::json::{depth, id_path, is_an_id, members, spelt};
@@ -73,7 +73,7 @@ pub(super) fn name_own_record(
     }
 }
 
-impl Reader<'_> {
+impl OpenApiReader<'_> {
     /// Gives a member such as `item_id` the id of a seeded item, unless the body is itself that `own` thing.
     pub(super) fn refer(&mut self, body: &mut Value, own: &str, is_json: bool) {
         match body {
@@ -117,7 +117,7 @@ impl Reader<'_> {
         let media =
             members(self.reply_content(&item[method])).min_by_key(|(media_type, _)| !media_type.contains("json"));
         let reply = media.and_then(|(_, media)| {
-            Sampler::new(self.document, &mut self.redactor, Use::Reply).of_holder("", media).ok()
+            Sampler::new(self.document, &mut self.redactor, SampleUse::Reply).of_holder("", media).ok()
         });
         let select = reply.and_then(|reply| id_path(&reply, parameter, created.as_deref()));
         if select.is_none() && created.is_none() {

@@ -32,7 +32,7 @@ const UNREAD: &str = "x-kneepoint-unread";
 const MAX_PATH_BYTES: usize = 2 << 10;
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{([^{}]+)\}").expect("it is a regex"));
 
-struct Reader<'a> {
+struct OpenApiReader<'a> {
     document: &'a Value,
     /// Each path as written and its item, by its `shape`.
     paths: IndexMap<String, (&'a str, &'a Value)>,
@@ -107,7 +107,7 @@ pub(super) fn read(document: &Value) -> Result<Draft, String> {
 
 fn routes(document: &Value, kind: Kind) -> Draft {
     let origin = server_url(&document["servers"]).and_then(|url| Url::parse(&url).ok()).filter(Url::has_host);
-    let mut reader = Reader {
+    let mut reader = OpenApiReader {
         document,
         paths: IndexMap::new(),
         with_items: HashSet::new(),
@@ -149,7 +149,7 @@ fn routes(document: &Value, kind: Kind) -> Draft {
     reader.draft
 }
 
-impl<'a> Reader<'a> {
+impl<'a> OpenApiReader<'a> {
     fn index(&mut self, path: &'a str, item: &'a Value) {
         let shape = shape(path);
         for (at, _) in shape.match_indices("/{}").take(8) {

@@ -1,8 +1,8 @@
 //! The required parameters of a route, and its credentials.
 
-use super::Reader;
+use super::OpenApiReader;
 use super::reference::resolved;
-use super::sample::{Sampler, Use};
+use super::sample::{SampleUse, Sampler};
 use super::styles::{Style, flat};
 use crate::import::json::{is_true, items, members, one_or_many, spelt, text};
 use crate::import::secrets::{escaped, placeholder, variable};
@@ -35,12 +35,12 @@ impl Default for InPath {
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> OpenApiReader<'a> {
     pub(super) fn parameters(&mut self, item: &'a Value, operation: &'a Value) -> Result<Parameters, String> {
         let mut parameters = Parameters::default();
         for ((place, name), parameter) in self.required(item, operation)? {
             let media = members(&parameter["content"]).next().map(|(_, media)| media);
-            let purpose = if media.is_some() { Use::Request } else { Use::Parameter };
+            let purpose = if media.is_some() { SampleUse::Request } else { SampleUse::Parameter };
             let value = match Sampler::new(self.document, &mut self.redactor, purpose)
                 .of_holder(name, media.unwrap_or(parameter))?
             {

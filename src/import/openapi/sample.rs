@@ -16,7 +16,7 @@ const MOST_LEVELS: usize = 16;
 const MOST_CHOICES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Use {
+pub(super) enum SampleUse {
     Request,
     /// It becomes text.
     Parameter,
@@ -28,7 +28,7 @@ pub(super) enum Use {
 pub(super) struct Sampler<'a, 'v> {
     document: &'a Value,
     redactor: &'v mut Redactor,
-    purpose: Use,
+    purpose: SampleUse,
     made: usize,
     /// How many members it has considered.
     looked_at: usize,
@@ -38,7 +38,7 @@ pub(super) struct Sampler<'a, 'v> {
 }
 
 impl<'a, 'v> Sampler<'a, 'v> {
-    pub fn new(document: &'a Value, redactor: &'v mut Redactor, purpose: Use) -> Self {
+    pub fn new(document: &'a Value, redactor: &'v mut Redactor, purpose: SampleUse) -> Self {
         Self { document, redactor, purpose, made: 0, looked_at: 0, room: MAX_BODY_BYTES, open: Vec::new() }
     }
 
@@ -46,7 +46,8 @@ impl<'a, 'v> Sampler<'a, 'v> {
     pub fn of_holder(&mut self, name: &str, holder: &'a Value) -> Result<Value, String> {
         let named = holder["examples"].as_object().and_then(|examples| examples.values().next());
         let named = named.and_then(|example| resolved(self.document, example).ok()?.get("value"));
-        match holder.get("example").or(named).filter(|example| !example.is_null() && self.purpose != Use::Upload) {
+        match holder.get("example").or(named).filter(|example| !example.is_null() && self.purpose != SampleUse::Upload)
+        {
             Some(example) => self.given(name, example, Schema::of(self.document, &holder["schema"], 0).ok().as_ref()),
             None => self.value(name, &holder["schema"]),
         }
@@ -56,7 +57,7 @@ impl<'a, 'v> Sampler<'a, 'v> {
         if !example::fits(example, &mut self.room) {
             return Err(format!("its examples are over {} KiB", MAX_BODY_BYTES >> 10));
         }
-        Ok(self.plan_text(name, &example::typed(self.document, example, schema, self.purpose == Use::Parameter)))
+        Ok(self.plan_text(name, &example::typed(self.document, example, schema, self.purpose == SampleUse::Parameter)))
     }
 
     pub fn plan_text(&mut self, name: &str, example: &Value) -> Value {
@@ -98,11 +99,11 @@ impl<'a, 'v> Sampler<'a, 'v> {
     fn made_for(&mut self, name: &str, schema: &Schema<'a>) -> Result<Value, String> {
         let is_a_file =
             *schema.get("format") == "binary" || schema.kind() == "file" || schema.get("contentMediaType").is_string();
-        if is_a_file && self.purpose == Use::Upload {
+        if is_a_file && self.purpose == SampleUse::Upload {
             return Ok(json!({ "content": "{{random.text 1024}}", "filename": "upload.txt" }));
         }
         let usual = [schema.get("default")].into_iter().chain(schema.listed("enum")).find(|value| !value.is_null());
-        let takes_objects = matches!(self.purpose, Use::Request | Use::Parameter);
+        let takes_objects = matches!(self.purpose, SampleUse::Request | SampleUse::Parameter);
         Ok(match (schema.example().or(usual), schema.kind()) {
             (Some(example), _) if takes_objects || !example.is_object() || unquoted(example).is_some() => {
                 self.given(name, example, Some(schema))?
@@ -136,7 +137,7 @@ impl<'a, 'v> Sampler<'a, 'v> {
     fn object(&mut self, schema: &Schema<'a>) -> Result<Value, String> {
         let required: HashSet<&str> = schema.listed("required").filter_map(Value::as_str).collect();
         let takes_all =
-            self.open.len() <= if self.purpose == Use::Reply { 3 } else { usize::from(required.is_empty()) };
+            self.open.len() <= if self.purpose == SampleUse::Reply { 3 } else { usize::from(required.is_empty()) };
         let mut members = Map::new();
         for (name, property) in schema.properties() {
             self.looked_at += 1;
@@ -146,13 +147,14 @@ impl<'a, 'v> Sampler<'a, 'v> {
             let (own, is_required) = (Schema::of(self.document, property, 0), required.contains(name.as_str()));
             let is_read_only = own.as_ref().is_ok_and(|own| *own.get("readOnly") == true);
             // Many operations would share an id that is made up.
-            let takes_all = takes_all && (name != "id" || self.purpose == Use::Reply);
+            let takes_all = takes_all && (name != "id" || self.purpose == SampleUse::Reply);
             let is_wanted =
                 is_required || ((takes_all || own.is_ok_and(|own| own.example().is_some())) && !is_secret(name));
-            if is_wanted && (!is_read_only || self.purpose == Use::Reply) && !members.contains_key(&escaped(name)) {
+            if is_wanted && (!is_read_only || self.purpose == SampleUse::Reply) && !members.contains_key(&escaped(name))
+            {
                 match self.value(name, property) {
                     Ok(value) => drop(members.insert(escaped(name), value)),
-                    Err(why) if is_required && self.purpose != Use::Reply => return Err(why),
+                    Err(why) if is_required && self.purpose != SampleUse::Reply => return Err(why),
                     Err(_) => {}
                 }
             }

@@ -33,7 +33,7 @@ const MOST_FILLED_BYTES: usize = 256 << 10;
 
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{\{([^{}]{1,200})\}\}").expect("it is a regex"));
 
-struct Item<'a> {
+struct PostmanItem<'a> {
     name: &'a str,
     request: &'a Value,
     /// Its own, or that of the nearest folder around it.
@@ -42,7 +42,7 @@ struct Item<'a> {
     scripts: Scripts,
 }
 
-impl Item<'_> {
+impl PostmanItem<'_> {
     fn url(&self) -> WrittenUrl {
         WrittenUrl::of(self.request.get("url").unwrap_or(self.request))
     }
@@ -61,8 +61,8 @@ struct OwnId {
     thing: String,
 }
 
-struct Reader<'a> {
-    items: &'a [Item<'a>],
+struct PostmanReader<'a> {
+    items: &'a [PostmanItem<'a>],
     /// The parts of each item's path, as written.
     paths: HashSet<Vec<String>>,
     stored: HashMap<String, Stored>,
@@ -84,15 +84,15 @@ struct Reader<'a> {
 }
 
 #[derive(Default)]
-struct Contents<'a> {
-    items: Vec<Item<'a>>,
+struct Collected<'a> {
+    items: Vec<PostmanItem<'a>>,
     stored: HashMap<String, Stored>,
     /// Of the collection and its folders.
     shared_scripts: Vec<Scripts>,
     unread: usize,
 }
 
-impl<'a> Contents<'a> {
+impl<'a> Collected<'a> {
     fn add(&mut self, node: &'a Value, inherited: &'a Value) {
         let own = node["request"].get("auth").unwrap_or(&node["auth"]);
         let auth = if own.is_object() && own["type"] != "inherit" { own } else { inherited };
@@ -105,7 +105,13 @@ impl<'a> Contents<'a> {
                 let keeps_any_body = node["protocolProfileBehavior"]["disableBodyPruning"] == true;
                 let name = text(&node["name"]);
                 let name = &name[..name.floor_char_boundary(200)];
-                self.items.push(Item { name, request, auth, keeps_any_body, scripts: Scripts::of(&node["event"]) });
+                self.items.push(PostmanItem {
+                    name,
+                    request,
+                    auth,
+                    keeps_any_body,
+                    scripts: Scripts::of(&node["event"]),
+                });
             }
             None => {
                 let scripts = Scripts::of(&node["event"]);
@@ -121,12 +127,12 @@ impl<'a> Contents<'a> {
 }
 
 pub(super) fn read(collection: &Value, environment: Option<&Environment>) -> Result<Draft, String> {
-    let mut contents = Contents::default();
+    let mut contents = Collected::default();
     contents.add(collection, &Value::Null);
     contents.stored.extend(environment.map(|environment| environment.0.clone()).unwrap_or_default());
     // The first pass meets every secret, so that the second knows it wherever it stands.
-    let redactor = Reader::new(&contents, Redactor::default()).read().redactor;
-    let mut draft = Reader::new(&contents, redactor).read().draft;
+    let redactor = PostmanReader::new(&contents, Redactor::default()).read().redactor;
+    let mut draft = PostmanReader::new(&contents, redactor).read().draft;
     draft.connection.insert("follow_redirects".into(), true.into());
     if contents.unread > 0 {
         let what = counted(contents.unread as u64, "further request");
@@ -141,8 +147,8 @@ pub(super) fn read(collection: &Value, environment: Option<&Environment>) -> Res
     Ok(draft)
 }
 
-impl<'a> Reader<'a> {
-    fn new(contents: &'a Contents<'a>, redactor: Redactor) -> Self {
+impl<'a> PostmanReader<'a> {
+    fn new(contents: &'a Collected<'a>, redactor: Redactor) -> Self {
         let (mut keepers, mut computed) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
         for (at, item) in contents.items.iter().enumerate() {
             for (name, _) in &item.scripts.kept {

@@ -5,7 +5,7 @@ use csv::StringRecord;
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
 /// It reads a value at a time, since a reader of whole rows takes a quote after a space for text.
-pub(super) struct Rows<'a> {
+pub(super) struct RowReader<'a> {
     reader: Reader,
     rest: &'a str,
     line: usize,
@@ -13,7 +13,7 @@ pub(super) struct Rows<'a> {
     value: Vec<u8>,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> RowReader<'a> {
     /// `text` must end with a line break.
     pub fn new(text: &'a str, delimiter: char) -> Self {
         let reader = ReaderBuilder::new().delimiter(delimiter as u8).build();

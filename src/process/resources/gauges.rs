@@ -4,7 +4,7 @@ use super::monitor::{own_cpu_seconds, tree_cpu_seconds};
 use crate::process::inspection::runtime::{self, Runtime};
 use crate::process::procfs::{self, Resident};
 use crate::process::{ServerProcesses, available_memory, free_bytes};
-use crate::record::{Collector, Holdings, Limits};
+use crate::record::{Collector, Limits, StepUsage};
 use procfs_core::process::{Limit, LimitValue, Limits as ProcessLimits};
 use std::os::unix::fs::MetadataExt as _;
 use std::path::PathBuf;
@@ -40,13 +40,13 @@ pub(crate) struct Gauge {
     server: ServerProcesses,
     cpu: CpuGauge,
     next_walk: Instant,
-    last: Holdings,
+    last: StepUsage,
 }
 
 impl Gauge {
     pub fn of(server: &ServerProcesses) -> Self {
         let cpu = CpuGauge::of(Some(server.clone()));
-        Self { server: server.clone(), cpu, next_walk: Instant::now(), last: Holdings::default() }
+        Self { server: server.clone(), cpu, next_walk: Instant::now(), last: StepUsage::default() }
     }
 
     pub fn collector(&self) -> Option<Collector> {
@@ -69,7 +69,7 @@ impl Gauge {
         }
     }
 
-    pub fn read(&mut self) -> Holdings {
+    pub fn read(&mut self) -> StepUsage {
         let (processes, began) = (self.server.list(), Instant::now());
         if began >= self.next_walk
             && let Some(folders) = self.server.folders()
@@ -80,7 +80,7 @@ impl Gauge {
         }
         let memory: Vec<Resident> = processes.iter().copied().filter_map(Resident::of).collect();
         let descriptors: Option<Vec<u64>> = processes.iter().copied().map(procfs::descriptors).collect();
-        Holdings {
+        StepUsage {
             cores: self.cpu.cores(),
             memory_bytes: memory.iter().copied().map(Resident::private).sum(),
             reserved_bytes: memory.iter().map(|own| own.reserved).sum(),

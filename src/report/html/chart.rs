@@ -17,10 +17,10 @@ pub struct Chart {
     x_title: String,
     x: Axis,
     y: Axis,
-    keys: Vec<Key>,
+    keys: Vec<LegendEntry>,
     areas: Vec<Area>,
     paths: Vec<Path>,
-    lines: Vec<Line>,
+    lines: Vec<RuledLine>,
     dots: Vec<Placed>,
     tips: Vec<Tip>,
     labels: Vec<Label>,
@@ -54,7 +54,7 @@ pub enum Shape {
 }
 
 /// An entry of the legend: a line in the class's colour, or a shape.
-struct Key {
+struct LegendEntry {
     class: &'static str,
     shape: Option<Shape>,
     label: String,
@@ -79,7 +79,7 @@ struct Path {
     points: String,
 }
 
-struct Line {
+struct RuledLine {
     class: &'static str,
     role: &'static str,
     from: Spot,
@@ -166,13 +166,13 @@ impl Chart {
     }
 
     pub fn key(&mut self, class: &'static str, label: impl Into<String>) {
-        self.keys.push(Key { class, shape: None, label: label.into() });
+        self.keys.push(LegendEntry { class, shape: None, label: label.into() });
     }
 
     /// Explains a shape, if any dot has it.
     pub fn shape_key(&mut self, shape: Shape, label: &str) {
         if self.dots.iter().any(|dot| dot.shape == shape) {
-            self.keys.push(Key { class: "ink", shape: Some(shape), label: label.into() });
+            self.keys.push(LegendEntry { class: "ink", shape: Some(shape), label: label.into() });
         }
     }
 
@@ -183,10 +183,10 @@ impl Chart {
             if let Some(from) = previous.replace(at)
                 && dot.joined
             {
-                self.lines.push(Line { class, role: "slope", from, to: at });
+                self.lines.push(RuledLine { class, role: "slope", from, to: at });
             }
             if let Some([from, to]) = dot.bar {
-                self.lines.push(Line { class, role: "interval", from: self.spot(from), to: self.spot(to) });
+                self.lines.push(RuledLine { class, role: "interval", from: self.spot(from), to: self.spot(to) });
             }
             self.dots.push(Placed { class, at, shape: dot.shape });
             self.tip(at, dot.tip);
@@ -228,13 +228,13 @@ impl Chart {
 
     pub fn horizontal_rule(&mut self, class: &'static str, y: f64, text: String) {
         let [from, to] = EVERYWHERE.map(|x| self.spot([x, y]));
-        self.lines.push(Line { class, role: "rule", from, to });
+        self.lines.push(RuledLine { class, role: "rule", from, to });
         self.labels.push(Label { class, at: Spot { x: 1.0, ..from }, anchor: "start", text });
     }
 
     pub fn vertical_rule(&mut self, class: &'static str, x: f64, text: &str) {
         let [from, to] = EVERYWHERE.map(|y| self.spot([x, y]));
-        self.lines.push(Line { class, role: "rule", from, to });
+        self.lines.push(RuledLine { class, role: "rule", from, to });
         let at = self.spot([x, f64::INFINITY]);
         self.labels.extend((!text.is_empty()).then(|| Label { class, at, anchor: "middle", text: text.into() }));
     }

@@ -11,20 +11,20 @@ use crate::report::{Assessment, Bracket, Parameter, Point, Series, StreamSummary
 const LEAST_THROUGHPUT_STEP: f64 = 0.02;
 
 /// One coloured run of dots.
-struct Trace {
+struct DotSeries {
     class: &'static str,
     label: &'static str,
     dots: Vec<Dot>,
 }
 
 #[derive(Clone, Copy)]
-enum Figure {
+enum PlottedFigure {
     Throughput,
     P50,
     P99,
 }
 
-impl Figure {
+impl PlottedFigure {
     fn of(self, point: &Point) -> (Option<f64>, Option<[f64; 2]>) {
         let latency = &point.latency_ms;
         match self {
@@ -50,7 +50,7 @@ impl Figure {
     }
 
     /// `side` tells the two runs of a comparison apart.
-    fn trace(self, series: &Series, class: &'static str, label: &'static str, side: &str) -> Trace {
+    fn trace(self, series: &Series, class: &'static str, label: &'static str, side: &str) -> DotSeries {
         let dot = |(index, point): (usize, &Point)| {
             let (figure, interval) = self.of(point);
             let y = figures::known(figure)?;
@@ -64,7 +64,7 @@ impl Figure {
             let joined = index > 0 && self.differs(&series.points[index - 1], point);
             Some(Dot { x: point.value.0, y, bar: None, shape, joined, tip }.with_interval(interval))
         };
-        Trace { class, label, dots: series.points.iter().enumerate().filter_map(dot).collect() }
+        DotSeries { class, label, dots: series.points.iter().enumerate().filter_map(dot).collect() }
     }
 }
 
@@ -95,8 +95,11 @@ fn throughput_range(point: &Point) -> Option<[f64; 2]> {
 }
 
 pub fn of_series(series: &Series, limit_ms: Option<f64>) -> [Option<Chart>; 2] {
-    let achieved = vec![Figure::Throughput.trace(series, "first", "achieved", "")];
-    let quantiles = vec![Figure::P99.trace(series, "second", "p99", ""), Figure::P50.trace(series, "first", "p50", "")];
+    let achieved = vec![PlottedFigure::Throughput.trace(series, "first", "achieved", "")];
+    let quantiles = vec![
+        PlottedFigure::P99.trace(series, "second", "p99", ""),
+        PlottedFigure::P50.trace(series, "first", "p50", ""),
+    ];
     [throughput(series, achieved), latency(series, "Latency", quantiles, limit_ms)].map(|chart| {
         let mut chart = chart?;
         mark_knee_and_gaps(&mut chart, series);
@@ -121,7 +124,7 @@ pub fn of_streams(series: &Series) -> impl Iterator<Item = Option<Chart>> {
                 );
                 Some(Dot { x: point.value.0, y, shape, joined: true, tip, bar: None })
             };
-            Trace { class, label, dots: points.iter().filter_map(dot).collect() }
+            DotSeries { class, label, dots: points.iter().filter_map(dot).collect() }
         };
         let mut traces = vec![
             trace("second", "first message p95", |of| of.first_message_ms.p95),
@@ -135,13 +138,16 @@ pub fn of_streams(series: &Series) -> impl Iterator<Item = Option<Chart>> {
 }
 
 pub fn overlaid(base: &Series, candidate: &Series, limit_ms: Option<f64>) -> [Option<Chart>; 2] {
-    let both = |figure: Figure| {
+    let both = |figure: PlottedFigure| {
         vec![
             figure.trace(base, "base behind", "base", "base, "),
             figure.trace(candidate, "first", "candidate", "candidate, "),
         ]
     };
-    [throughput(base, both(Figure::Throughput)), latency(base, "p99 latency", both(Figure::P99), limit_ms)]
+    [
+        throughput(base, both(PlottedFigure::Throughput)),
+        latency(base, "p99 latency", both(PlottedFigure::P99), limit_ms),
+    ]
 }
 
 fn load_axis(series: &Series) -> Option<Axis> {
@@ -155,12 +161,12 @@ fn load_title(series: &Series) -> String {
     }
 }
 
-fn heights(traces: &[Trace]) -> Option<impl Iterator<Item = f64>> {
+fn heights(traces: &[DotSeries]) -> Option<impl Iterator<Item = f64>> {
     let dots = traces.iter().flat_map(|trace| &trace.dots);
     dots.clone().next().map(|_| dots.flat_map(Dot::heights))
 }
 
-fn throughput(series: &Series, traces: Vec<Trace>) -> Option<Chart> {
+fn throughput(series: &Series, traces: Vec<DotSeries>) -> Option<Chart> {
     let x = load_axis(series)?;
     let run = series.points.iter().filter(|point| point.was_run());
     let asked: Vec<[f64; 2]> =
@@ -184,7 +190,7 @@ fn throughput(series: &Series, traces: Vec<Trace>) -> Option<Chart> {
     Some(drawn(chart, traces))
 }
 
-fn latency(series: &Series, title: &str, traces: Vec<Trace>, limit_ms: Option<f64>) -> Option<Chart> {
+fn latency(series: &Series, title: &str, traces: Vec<DotSeries>, limit_ms: Option<f64>) -> Option<Chart> {
     let limit_ms = figures::known(limit_ms);
     let y = Axis::logarithmic(heights(&traces)?.chain(limit_ms), round_latency)?;
     let mut chart = Chart::new("latency", title, load_title(series), load_axis(series)?, y);
@@ -195,7 +201,7 @@ fn latency(series: &Series, title: &str, traces: Vec<Trace>, limit_ms: Option<f6
     Some(drawn(chart, traces))
 }
 
-fn drawn(mut chart: Chart, traces: Vec<Trace>) -> Chart {
+fn drawn(mut chart: Chart, traces: Vec<DotSeries>) -> Chart {
     for trace in traces {
         chart.key(trace.class, trace.label);
         chart.dots(trace.class, trace.dots);

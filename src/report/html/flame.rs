@@ -22,10 +22,10 @@ const HUES: [&str; 4] = ["hue-1", "hue-2", "hue-3", "hue-4"];
 pub struct Flame {
     is_differential: bool,
     /// Each caller before what it calls.
-    frames: Vec<Frame>,
+    frames: Vec<FlameFrame>,
 }
 
-struct Frame {
+struct FlameFrame {
     name: String,
     figures: String,
     class: &'static str,
@@ -90,7 +90,7 @@ impl Flame {
                 Some(scales) => changed(node, scales),
                 None => plain(node, profile.us_per_op),
             };
-            frames.push(Frame {
+            frames.push(FlameFrame {
                 name: humanize::cut(node.name, LONGEST_NAME),
                 figures,
                 class,

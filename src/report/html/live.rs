@@ -13,7 +13,7 @@ use crate::{Build, humanize};
 const SHORTEST_SPAN: f64 = 20.0;
 
 /// One figure of a second.
-struct Gauge {
+struct LiveFigure {
     kind: &'static str,
     title: &'static str,
     of: fn(&Second) -> Option<f64>,
@@ -23,8 +23,8 @@ struct Gauge {
     least_top: f64,
 }
 
-const GAUGES: [Gauge; 3] = [
-    Gauge {
+const GAUGES: [LiveFigure; 3] = [
+    LiveFigure {
         kind: "live-throughput",
         title: "Operations a second",
         of: |second| second.throughput,
@@ -32,7 +32,7 @@ const GAUGES: [Gauge; 3] = [
         label: compact,
         least_top: 0.0,
     },
-    Gauge {
+    LiveFigure {
         kind: "live-p99",
         title: "p99 latency",
         of: |second| second.throughput.and(second.p99_ms),
@@ -40,7 +40,7 @@ const GAUGES: [Gauge; 3] = [
         label: |ms| if ms > 0.0 { round_latency(ms) } else { "0".into() },
         least_top: 0.0,
     },
-    Gauge {
+    LiveFigure {
         kind: "live-errors",
         title: "Errors",
         of: |second| Some(second.errors as f64).filter(|&errors| errors > 0.0 || second.throughput.is_some()),
@@ -55,7 +55,7 @@ pub fn seconds(readings: &[LiveSecond]) -> String {
     written(Part::charts(GAUGES.iter().map(|gauge| gauge.chart(readings))))
 }
 
-impl Gauge {
+impl LiveFigure {
     fn chart(&self, readings: &[LiveSecond]) -> Option<Chart> {
         let shown = || readings.iter().filter_map(|reading| Some((reading, (self.of)(&reading.second)?)));
         let (_, latest) = shown().next_back()?;

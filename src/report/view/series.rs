@@ -180,7 +180,9 @@ fn renewals(series: &Series) -> Option<Note> {
 fn repeated_logins(series: &Series) -> Option<Note> {
     let logins = || series.trials().filter_map(|trial| trial.logins);
     let seconds = logins().map(|logins| logins.elapsed_ms).sum::<f64>() / 1e3;
-    if !series.points.iter().any(is_searched) || logins().any(|logins| logins.kept > 0) || seconds < SLOW_LOGINS_SECONDS
+    if !series.points.iter().any(is_searched)
+        || logins().any(|logins| logins.saved > 0)
+        || seconds < SLOW_LOGINS_SECONDS
     {
         return None;
     }

@@ -17,13 +17,13 @@ type Group<'a> = Option<&'a str>;
 type Parents<'a> = IndexMap<&'a str, Option<&'a str>>;
 
 /// The trials of one point that have timings: the complete captures, if there are any.
-struct Capture<'a> {
+struct TimedPoint<'a> {
     point: &'a Point,
     trials: Vec<&'a Timings>,
     complete: bool,
 }
 
-impl<'a> Capture<'a> {
+impl<'a> TimedPoint<'a> {
     fn of(point: &'a Point) -> Option<Self> {
         let is_complete = |trial: &Trial| trial.timing_capture_complete == Some(true);
         let complete = point.trials.iter().any(is_complete);
@@ -49,7 +49,7 @@ impl<'a> Capture<'a> {
 }
 
 pub fn profile(series: &Series) -> Vec<Block> {
-    let captures: Vec<Capture> = series.points.iter().filter_map(Capture::of).collect();
+    let captures: Vec<TimedPoint> = series.points.iter().filter_map(TimedPoint::of).collect();
     if captures.is_empty() {
         return Vec::new();
     }
@@ -62,11 +62,11 @@ pub fn profile(series: &Series) -> Vec<Block> {
         let own = group.map_or_else(|| name.to_owned(), |rpc| format!("client.{rpc}"));
         calls.get(own.as_str()).copied().unwrap_or(SUBMIT)
     };
-    let title = |capture: &Capture| {
+    let title = |capture: &TimedPoint| {
         format!("{}{}", names::value(&series.parameter, capture.point.value), if capture.complete { "" } else { "*" })
     };
     let columns = [Column::text("phase")].into_iter().chain(captures.iter().map(title).map(Column::figure));
-    let row = |name: Cell, depth: usize, cell: &dyn Fn(&Capture) -> Cell| Row {
+    let row = |name: Cell, depth: usize, cell: &dyn Fn(&TimedPoint) -> Cell| Row {
         cells: [name].into_iter().chain(captures.iter().map(cell)).collect(),
         depth,
         marked: false,
@@ -78,13 +78,13 @@ pub fn profile(series: &Series) -> Vec<Block> {
         rows.push(row(Cell::toned(Tone::Muted, heading), 0, &|_| Cell::default()));
         for (name, depth) in tree(parents) {
             let call = call_of(*group, name);
-            let cost = |capture: &Capture| Some(capture.total_ms(*group, name)? / capture.calls(call)?);
+            let cost = |capture: &TimedPoint| Some(capture.total_ms(*group, name)? / capture.calls(call)?);
             rows.push(row(name.into(), depth + 1, &|capture| figure(cost(capture), humanize::latency)));
         }
     }
     for call in &calls {
         let counted =
-            |capture: &Capture| Cell::toned(Tone::Muted, figures::shown(capture.calls(call), humanize::grouped));
+            |capture: &TimedPoint| Cell::toned(Tone::Muted, figures::shown(capture.calls(call), humanize::grouped));
         rows.push(row(Cell::toned(Tone::Muted, format!("count of {call}")), 0, &counted));
     }
 
@@ -99,8 +99,8 @@ pub fn profile(series: &Series) -> Vec<Block> {
     blocks
 }
 
-fn gaps(series: &Series, captures: &[Capture]) -> Vec<Note> {
-    let gap = |capture: &Capture| {
+fn gaps(series: &Series, captures: &[TimedPoint]) -> Vec<Note> {
+    let gap = |capture: &TimedPoint| {
         let timings = capture.point.trials.iter().filter_map(|trial| trial.timings.as_ref());
         let reasons: IndexSet<&str> = timings.flat_map(|timings| &timings.incomplete).map(String::as_str).collect();
         let label = if capture.complete { "Incomplete repeats left out" } else { "* Incomplete" };
@@ -112,7 +112,7 @@ fn gaps(series: &Series, captures: &[Capture]) -> Vec<Note> {
 }
 
 /// Every phase that any capture saw, the client's first.
-fn groups<'a>(captures: &[Capture<'a>]) -> IndexMap<Group<'a>, Parents<'a>> {
+fn groups<'a>(captures: &[TimedPoint<'a>]) -> IndexMap<Group<'a>, Parents<'a>> {
     let mut seen: IndexMap<(Group, &str), &Phase> = IndexMap::new();
     for timings in captures.iter().flat_map(|capture| &capture.trials) {
         let server = timings.server.iter().map(|(rpc, phases)| (Some(rpc.as_str()), phases));

@@ -23,7 +23,7 @@ const MAX_BYTES: u64 = 2 << 20;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(if cfg!(test) { 1 } else { 3 });
 
 #[derive(Debug, Serialize, Deserialize)]
-enum Record {
+enum JournalRecord {
     Intent {
         id: u128,
         files: Vec<NewFile>,
@@ -72,11 +72,11 @@ impl Journal {
     /// Not synced: an upload changes nothing that lasts, and the candidate's sync covers this record too.
     pub fn intent(&mut self, id: u128, files: &[NewFile]) -> io::Result<()> {
         self.end = BLOCK as u64;
-        self.append(&Record::Intent { id, files: files.to_vec() })
+        self.append(&JournalRecord::Intent { id, files: files.to_vec() })
     }
 
     pub fn candidate(&mut self, id: u128) -> io::Result<()> {
-        self.append(&Record::Candidate { id })?;
+        self.append(&JournalRecord::Candidate { id })?;
         self.file.sync_data()?;
         if let Some(dir) = &self.unsynced_dir {
             File::open(dir)?.sync_all()?;
@@ -88,10 +88,10 @@ impl Journal {
 
     /// Not synced: if this record is lost, the server is asked again.
     pub fn settle(&mut self, id: u128, revision: Option<u64>) -> io::Result<()> {
-        self.append(&Record::Settled { id, revision })
+        self.append(&JournalRecord::Settled { id, revision })
     }
 
-    fn append(&mut self, record: &Record) -> io::Result<()> {
+    fn append(&mut self, record: &JournalRecord) -> io::Result<()> {
         let body = postcard::to_stdvec(record).map_err(io::Error::other)?;
         let bytes = [&(body.len() as u32).to_le_bytes(), &hash_of(&body)[..CHECKSUM_BYTES], &body].concat();
         self.file.write_all_at(&bytes, self.end)?;
@@ -126,17 +126,17 @@ fn parse_header(bytes: &[u8]) -> Result<u128, String> {
 
 /// Reads the last submit's records, up to one that is torn or left over from an earlier submit, and gives their length.
 fn replay(records: &[u8]) -> (Option<Unanswered>, usize) {
-    let Some((Record::Intent { id, files }, rest)) = next_record(records) else { return (None, 0) };
+    let Some((JournalRecord::Intent { id, files }, rest)) = next_record(records) else { return (None, 0) };
     match next_record(rest) {
-        Some((Record::Candidate { id: candidate }, rest)) if candidate == id => match next_record(rest) {
-            Some((Record::Settled { id: settled, .. }, _)) if settled == id => (None, 0),
+        Some((JournalRecord::Candidate { id: candidate }, rest)) if candidate == id => match next_record(rest) {
+            Some((JournalRecord::Settled { id: settled, .. }, _)) if settled == id => (None, 0),
             _ => (Some(Unanswered { id, files }), records.len() - rest.len()),
         },
         _ => (None, 0),
     }
 }
 
-fn next_record(bytes: &[u8]) -> Option<(Record, &[u8])> {
+fn next_record(bytes: &[u8]) -> Option<(JournalRecord, &[u8])> {
     let (length, rest) = bytes.split_first_chunk()?;
     let (checksum, rest) = rest.split_at_checked(CHECKSUM_BYTES)?;
     let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;

@@ -4,7 +4,7 @@ mod error;
 mod journal;
 mod workspace;
 
-use super::frame::{self, Channel};
+use super::frame::{self, FramedStream};
 use super::protocol::{Raw, Reply, Request};
 use super::spans::{call_span, phase};
 pub(crate) use error::ClientError;
@@ -26,7 +26,7 @@ pub(crate) struct Recovered {
 }
 
 pub(crate) struct Client {
-    channel: Channel,
+    channel: FramedStream,
     /// Absent after a lost connection or an abandoned submit, so that nothing overwrites the journal's candidate.
     workspace: Option<Workspace>,
     trace: Option<Dispatch>,
@@ -38,7 +38,7 @@ pub(crate) struct Client {
 impl Client {
     /// Opens or makes the workspace in `dir`, and registers it. Spans go to `trace`.
     pub async fn open(address: SocketAddr, dir: PathBuf, trace: Option<Dispatch>) -> Result<(Self, Option<Recovered>)> {
-        let channel = Channel::new(TcpStream::connect(address).await?)?;
+        let channel = FramedStream::new(TcpStream::connect(address).await?)?;
         let (workspace, unanswered) = blocking(move || Workspace::open(&dir)).await?.map_err(ClientError::Workspace)?;
         let register = Request::Register { workspace: workspace.journal.workspace_id };
         let mut client = Self { channel, workspace: Some(workspace), trace, session: 0, request: 1 };

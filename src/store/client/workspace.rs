@@ -2,7 +2,7 @@
 
 use super::error::ClientError;
 use super::journal::{Journal, Unanswered};
-use crate::store::protocol::{self, NewFile, Reason};
+use crate::store::protocol::{self, NewFile, RefusalReason};
 use crate::store::spans::phase;
 use std::fs::{self, File};
 use std::io::{self, Write as _};
@@ -44,7 +44,9 @@ impl Workspace {
         match created.and_then(|mut file| file.write_all(content)) {
             Ok(()) => self.added.push(path),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                return Err(Reason::Conflict.because(format!("{path:?} exists already in the workspace")).into());
+                return Err(RefusalReason::Conflict
+                    .because(format!("{path:?} exists already in the workspace"))
+                    .into());
             }
             Err(error) => return Err(ClientError::Workspace(error)),
         }

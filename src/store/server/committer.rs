@@ -1,6 +1,6 @@
 //! Group commit: whatever queued up during one commit shares the next. Nothing waits for company.
 
-use super::database::{Change, ChangeResult, Database};
+use super::database::{ChangeResult, Database, Mutation};
 use crate::Result;
 use crate::error::Context as _;
 use crate::store::spans::phase;
@@ -18,8 +18,8 @@ pub(crate) struct Counters {
     pub submit_group_max: u64,
 }
 
-struct Job {
-    change: Change,
+struct CommitJob {
+    change: Mutation,
     answer: oneshot::Sender<ChangeResult>,
     /// Open from queueing to the answer; the group's work goes under its leader's.
     waiting: Span,
@@ -28,18 +28,18 @@ struct Job {
 }
 
 /// The way to the committer. A connection has one job in it at most, which bounds it.
-pub(super) struct Queue {
-    jobs: mpsc::Sender<Job>,
+pub(super) struct CommitQueue {
+    jobs: mpsc::Sender<CommitJob>,
     queued: Arc<AtomicU64>,
 }
 
-impl Queue {
+impl CommitQueue {
     /// Queues the change at once. The answer comes when it is on disk, and is `None` if the commit failed.
-    pub fn commit(&self, change: Change, waiting: Span) -> impl Future<Output = Option<ChangeResult>> + use<> {
+    pub fn commit(&self, change: Mutation, waiting: Span) -> impl Future<Output = Option<ChangeResult>> + use<> {
         self.queued.fetch_add(u64::from(change.is_submit()), Ordering::Relaxed);
         let (answer, answered) = oneshot::channel();
         let turn = phase!(waiting, "submit_turn.wait");
-        let sent = self.jobs.send(Job { change, answer, waiting: waiting.clone(), turn }).ok();
+        let sent = self.jobs.send(CommitJob { change, answer, waiting: waiting.clone(), turn }).ok();
         async move {
             let _until_answered = waiting;
             sent?;
@@ -50,17 +50,17 @@ impl Queue {
 
 pub(super) struct Committer {
     database: Arc<Database>,
-    jobs: mpsc::Receiver<Job>,
+    jobs: mpsc::Receiver<CommitJob>,
     queued: Arc<AtomicU64>,
     group_size: usize,
     stop_server: Arc<Notify>,
 }
 
 impl Committer {
-    pub fn new(database: Arc<Database>, group_size: usize, stop_server: Arc<Notify>) -> (Self, Queue) {
+    pub fn new(database: Arc<Database>, group_size: usize, stop_server: Arc<Notify>) -> (Self, CommitQueue) {
         let (sender, jobs) = mpsc::channel();
         let queued = Arc::<AtomicU64>::default();
-        (Self { database, jobs, queued: queued.clone(), group_size, stop_server }, Queue { jobs: sender, queued })
+        (Self { database, jobs, queued: queued.clone(), group_size, stop_server }, CommitQueue { jobs: sender, queued })
     }
 
     /// Commits until the queue is dropped, or a commit fails: after a failed sync nobody knows what the disk holds.
@@ -77,9 +77,9 @@ impl Committer {
     }
 
     /// Gives the number of submits in the group.
-    fn commit(&self, group: impl Iterator<Item = Job>) -> Result<u64, redb::Error> {
+    fn commit(&self, group: impl Iterator<Item = CommitJob>) -> Result<u64, redb::Error> {
         let (mut changes, mut answers, mut span) = (Vec::new(), Vec::new(), Span::none());
-        for Job { change, answer, waiting, turn } in group {
+        for CommitJob { change, answer, waiting, turn } in group {
             drop(turn);
             if span.is_none() {
                 span = phase!(waiting, "submit.group");
@@ -112,18 +112,18 @@ mod tests {
     use super::super::database::{StagedFile, Submit};
     use super::*;
     use crate::store::ServerConfig;
-    use crate::store::protocol::{Reason, hash_of};
+    use crate::store::protocol::{RefusalReason, hash_of};
 
-    fn submit(workspace: u128, session: u64, paths: &[&str]) -> Change {
+    fn submit(workspace: u128, session: u64, paths: &[&str]) -> Mutation {
         let file = |path: &&str| StagedFile { path: path.to_string(), hash: hash_of(b"x"), content: b"x"[..].into() };
-        Change::Submit(Submit { workspace, session, id: 1, files: paths.iter().map(file).collect() })
+        Mutation::Submit(Submit { workspace, session, id: 1, files: paths.iter().map(file).collect() })
     }
 
     /// Everything is queued before the committer starts, so the groups are known.
-    async fn commit_all(changes: Vec<Change>, group_size: usize) -> (Vec<Result<u64, Reason>>, Counters) {
+    async fn commit_all(changes: Vec<Mutation>, group_size: usize) -> (Vec<Result<u64, RefusalReason>>, Counters) {
         let dir = tempfile::tempdir().unwrap();
         let database = Database::open(&ServerConfig { data_dir: dir.path().into(), ..Default::default() }).unwrap();
-        database.commit(&[Change::Register { workspace: 1, session: 1 }], &Span::none()).unwrap();
+        database.commit(&[Mutation::Register { workspace: 1, session: 1 }], &Span::none()).unwrap();
         let (committer, queue) = Committer::new(Arc::new(database), group_size, Arc::default());
         let answers: Vec<_> = changes.into_iter().map(|change| queue.commit(change, Span::none())).collect();
         drop(queue);
@@ -149,7 +149,7 @@ mod tests {
             &["a/bc"],
         ];
         let (revisions, counters) = commit_all(paths.map(|paths| submit(1, 1, paths)).into(), 256).await;
-        let conflict = Err(Reason::Conflict);
+        let conflict = Err(RefusalReason::Conflict);
         assert_eq!(revisions, [Ok(1), conflict, conflict, conflict, conflict, conflict, Ok(2), Ok(3)]);
         let expected =
             Counters { submit_group_queued: 8, submit_groups: 1, submit_group_members: 8, submit_group_max: 8 };
@@ -166,9 +166,9 @@ mod tests {
 
     #[tokio::test]
     async fn what_registering_reports_is_final() {
-        let again = Change::Register { workspace: 1, session: 2 };
+        let again = Mutation::Register { workspace: 1, session: 2 };
         let changes = vec![submit(1, 1, &["early"]), again, submit(1, 1, &["late"]), submit(1, 2, &["late"])];
         let (revisions, _) = commit_all(changes, 256).await;
-        assert_eq!(revisions, [Ok(1), Ok(1), Err(Reason::StaleSession), Ok(2)]);
+        assert_eq!(revisions, [Ok(1), Ok(1), Err(RefusalReason::StaleSession), Ok(2)]);
     }
 }

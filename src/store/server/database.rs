@@ -4,7 +4,7 @@
 use super::disk::{CurrentCommit, Disk};
 use super::index::{self, Index, Recent};
 use crate::store::config::ServerConfig;
-use crate::store::protocol::{Entry, Hash, Landed, PAGE_ENTRIES, Reason, Refusal};
+use crate::store::protocol::{Hash, Landed, PAGE_ENTRIES, Refusal, RefusalReason, TreeEntry};
 use crate::store::spans::phase;
 use crate::{Error, Result};
 use redb::{ReadableDatabase as _, ReadableTable as _, Table, TableDefinition, WriteTransaction};
@@ -24,12 +24,12 @@ const ENTRIES: TableDefinition<u64, &[u8]> = TableDefinition::new("entries");
 const CONTENTS: TableDefinition<u64, &[u8]> = TableDefinition::new("contents");
 const WORKSPACES: TableDefinition<u128, WorkspaceRow> = TableDefinition::new("workspaces");
 
-pub(super) enum Change {
+pub(super) enum Mutation {
     Register { workspace: u128, session: u64 },
     Submit(Submit),
 }
 
-impl Change {
+impl Mutation {
     pub fn is_submit(&self) -> bool {
         matches!(self, Self::Submit(_))
     }
@@ -52,7 +52,7 @@ pub(super) struct StagedFile {
 pub(super) type ChangeResult = Result<Option<Landed>, Refusal>;
 
 /// The outer error is the storage's, the inner one the request's.
-type Answer<T> = Result<Result<T, Refusal>, redb::Error>;
+type StorageResult<T> = Result<Result<T, Refusal>, redb::Error>;
 
 pub(super) struct Database {
     redb: redb::Database,
@@ -86,11 +86,13 @@ impl Database {
     }
 
     /// Appends the page's entries to `out` and counts them. A page past the last is empty.
-    pub fn page(&self, revision: Option<u64>, page: u64, out: &mut Vec<u8>) -> Answer<u64> {
+    pub fn page(&self, revision: Option<u64>, page: u64, out: &mut Vec<u8>) -> StorageResult<u64> {
         let head = self.head();
         let revision = revision.unwrap_or(head);
         if revision > head {
-            return Ok(Err(Reason::NotFound.because(format!("there is no revision {revision}; the latest is {head}"))));
+            return Ok(Err(
+                RefusalReason::NotFound.because(format!("there is no revision {revision}; the latest is {head}"))
+            ));
         }
         let snapshot = self.redb.begin_read()?;
         let tree_size = snapshot.open_table(REVISIONS)?.get(revision)?.map_or(0, |size| size.value());
@@ -103,17 +105,18 @@ impl Database {
         Ok(Ok(count))
     }
 
-    pub fn fetch(&self, hash: &Hash, out: &mut Vec<u8>) -> Answer<()> {
+    pub fn fetch(&self, hash: &Hash, out: &mut Vec<u8>) -> StorageResult<()> {
         let snapshot = self.redb.begin_read()?;
         let contents = snapshot.open_table(CONTENTS)?;
         let number = index::find_hash(&snapshot, &snapshot.open_table(ENTRIES)?, hash)?;
         let content = number.map(|number| contents.get(number)).transpose()?.flatten();
         let found = content.map(|content| out.extend_from_slice(content.value()));
-        Ok(found.ok_or_else(|| Reason::NotFound.because(format!("no file has the SHA-256 {}", hex::encode(hash)))))
+        Ok(found
+            .ok_or_else(|| RefusalReason::NotFound.because(format!("no file has the SHA-256 {}", hex::encode(hash)))))
     }
 
     /// Makes the changes in order, in one transaction, and returns once that is on disk.
-    pub fn commit(&self, changes: &[Change], span: &Span) -> Result<Vec<ChangeResult>, redb::Error> {
+    pub fn commit(&self, changes: &[Mutation], span: &Span) -> Result<Vec<ChangeResult>, redb::Error> {
         let transaction = phase!(span, "metadata.begin_write").in_scope(|| self.redb.begin_write())?;
         let (outcomes, head) = {
             let prepare = phase!(span, "server.submit.prepare_group").entered();
@@ -162,14 +165,14 @@ impl<'t> Tables<'t> {
         })
     }
 
-    fn apply(&mut self, change: &Change) -> Result<ChangeResult, redb::Error> {
+    fn apply(&mut self, change: &Mutation) -> Result<ChangeResult, redb::Error> {
         match change {
-            &Change::Register { workspace, session } => {
+            &Mutation::Register { workspace, session } => {
                 let last = self.workspaces.get(workspace)?.and_then(|row| row.value().1);
                 self.workspaces.insert(workspace, (session, last))?;
                 Ok(Ok(last.map(|(id, revision)| Landed { id, revision })))
             }
-            Change::Submit(submit) => match self.objection(submit)? {
+            Mutation::Submit(submit) => match self.objection(submit)? {
                 Some(refusal) => Ok(Err(refusal)),
                 None => self.add_revision(submit).map(|landed| Ok(Some(landed))),
             },
@@ -180,16 +183,18 @@ impl<'t> Tables<'t> {
     fn objection(&self, submit: &Submit) -> Result<Option<Refusal>, redb::Error> {
         // Otherwise a submit could land after its reopened workspace was told that it had not.
         if self.workspaces.get(submit.workspace)?.map(|row| row.value().0) != Some(submit.session) {
-            return Ok(Some(Reason::StaleSession.because("the workspace was opened again on another connection")));
+            return Ok(Some(
+                RefusalReason::StaleSession.because("the workspace was opened again on another connection"),
+            ));
         }
         let own: BTreeSet<&str> = submit.files.iter().map(|file| file.path.as_str()).collect();
         if own.len() < submit.files.len() {
-            return Ok(Some(Reason::Conflict.because("the submit names one path twice")));
+            return Ok(Some(RefusalReason::Conflict.because("the submit names one path twice")));
         }
         for &path in &own {
             if folders_of(path).any(|folder| own.contains(folder)) || self.is_taken(path)? {
                 let detail = format!("{path:?} exists already, as a file or a folder, or lies under a file");
-                return Ok(Some(Reason::Conflict.because(detail)));
+                return Ok(Some(RefusalReason::Conflict.because(detail)));
             }
         }
         Ok(None)
@@ -208,7 +213,7 @@ impl<'t> Tables<'t> {
         self.head += 1;
         let revision = self.head;
         for StagedFile { path, hash, content } in &submit.files {
-            let entry = Entry { path, hash: *hash, size: content.len() as u64, revision };
+            let entry = TreeEntry { path, hash: *hash, size: content.len() as u64, revision };
             let encoded = postcard::to_stdvec(&entry).expect("a vector takes any write");
             self.entries.insert(self.tree_size, encoded.as_slice())?;
             if self.index.add(&entry, self.tree_size)? {

@@ -5,7 +5,7 @@
 //! stay in memory, go to disk in batches, and are read again from the entries after a restart.
 
 use crate::store::frame;
-use crate::store::protocol::{Entry, Hash};
+use crate::store::protocol::{Hash, TreeEntry};
 use redb::{ReadTransaction, ReadableTable, ReadableTableMetadata as _, Table, TableDefinition, WriteTransaction};
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -47,7 +47,7 @@ impl<'t> Index<'t> {
     }
 
     /// Says whether the entry is the first with its hash.
-    pub fn add(&mut self, entry: &Entry, number: u64) -> Result<bool, redb::Error> {
+    pub fn add(&mut self, entry: &TreeEntry, number: u64) -> Result<bool, redb::Error> {
         self.recent.paths.insert(entry.path.into(), number);
         let is_first = !self.recent.hashes.contains_key(&entry.hash) && self.hashes.get(&entry.hash)?.is_none();
         if is_first {
@@ -95,7 +95,7 @@ pub(super) fn find_hash(
     }
     for row in entries.range(snapshot.open_table(PATHS)?.len()?..)? {
         let (number, encoded) = row?;
-        if frame::decode::<Entry>(encoded.value())?.hash == *hash {
+        if frame::decode::<TreeEntry>(encoded.value())?.hash == *hash {
             return Ok(Some(number.value()));
         }
     }

@@ -11,7 +11,7 @@ use crate::error::Context as _;
 use crate::{Error, Result};
 use committer::{Committer, Counters};
 use database::Database;
-use session::Shared;
+use session::ServerState;
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs as _};
 use std::sync::Arc;
@@ -45,7 +45,7 @@ impl Server {
         let database = Arc::new(Database::open(config)?);
         let stop = Arc::new(Notify::new());
         let (committer, queue) = Committer::new(database.clone(), config.group_size, stop.clone());
-        let shared = Arc::new(Shared { database, queue, trace });
+        let shared = Arc::new(ServerState { database, queue, trace });
         let stopped = stop.clone();
         let committer = spawn("committer", move || committer.run())?;
         let network = spawn("network", move || {
@@ -88,7 +88,7 @@ fn listen(address: &str) -> io::Result<(TcpListener, SocketAddr)> {
     Ok((socket.listen(BACKLOG)?, bound))
 }
 
-async fn accept(listener: TcpListener, shared: Arc<Shared>) {
+async fn accept(listener: TcpListener, shared: Arc<ServerState>) {
     // A random start keeps the sessions of one run apart from those that an earlier run left in the store.
     let mut session: u64 = rand::random();
     loop {

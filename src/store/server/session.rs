@@ -1,9 +1,9 @@
 //! One connection: everything about a request that needs no turn at the database's writer.
 
-use super::committer::Queue;
-use super::database::{Change, Database, StagedFile, Submit};
-use crate::store::frame::{self, Channel};
-use crate::store::protocol::{self, Hash, NewFile, Page, Raw, Reason, Refusal, Reply, Request};
+use super::committer::CommitQueue;
+use super::database::{Database, Mutation, StagedFile, Submit};
+use crate::store::frame::{self, FramedStream};
+use crate::store::protocol::{self, Hash, NewFile, Raw, Refusal, RefusalReason, Reply, Request, TreePage};
 use crate::store::spans::{call_span, phase};
 use std::io;
 use std::net::SocketAddr;
@@ -11,15 +11,15 @@ use std::sync::Arc;
 use tokio::net::TcpStream;
 use tracing::{Dispatch, Instrument as _, Span};
 
-pub(super) struct Shared {
+pub(super) struct ServerState {
     pub database: Arc<Database>,
-    pub queue: Queue,
+    pub queue: CommitQueue,
     pub trace: Option<Dispatch>,
 }
 
 struct Session {
     id: u64,
-    shared: Arc<Shared>,
+    shared: Arc<ServerState>,
     workspace: Option<u128>,
     /// The upload intent: contents held in memory until their submit puts them on disk.
     staged: Vec<(Hash, Arc<[u8]>)>,
@@ -35,13 +35,13 @@ enum RequestError {
     Storage(#[from] redb::Error),
 }
 
-pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, id: u64, shared: Arc<Shared>) {
-    let Ok(mut channel) = Channel::new(stream) else { return };
+pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, id: u64, shared: Arc<ServerState>) {
+    let Ok(mut channel) = FramedStream::new(stream) else { return };
     let Err(error) = Session { id, shared, workspace: None, staged: Vec::new() }.converse(&mut channel).await;
     match error.kind() {
         io::ErrorKind::InvalidData => {
             tracing::warn!(%peer, %error, "closing a connection");
-            frame::encode(0, &Reply::Refused(Reason::BadRequest.because(error)), &mut channel.outgoing);
+            frame::encode(0, &Reply::Refused(RefusalReason::BadRequest.because(error)), &mut channel.outgoing);
             // A courtesy: the connection ends whether or not the peer hears why.
             let _ = channel.send().await;
         }
@@ -51,7 +51,7 @@ pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, id: u64, shared: 
 }
 
 impl Session {
-    async fn converse(&mut self, channel: &mut Channel) -> io::Result<std::convert::Infallible> {
+    async fn converse(&mut self, channel: &mut FramedStream) -> io::Result<std::convert::Infallible> {
         let mut content = Vec::new();
         loop {
             let id = channel.receive().await?;
@@ -79,14 +79,14 @@ impl Session {
         let database = &self.shared.database;
         match request {
             Request::Register { workspace } => {
-                let last_submit = self.commit(Change::Register { workspace, session: self.id }, Span::none()).await?;
+                let last_submit = self.commit(Mutation::Register { workspace, session: self.id }, Span::none()).await?;
                 self.workspace = Some(workspace);
                 Ok(Reply::Registered { session: self.id, last_submit })
             }
             Request::Head => Ok(Reply::Revision(database.head())),
             Request::Page { revision, page } => {
                 let count = phase!(span, "server.tree.read").in_scope(|| database.page(revision, page, content))??;
-                Ok(Reply::Page(Page { count, encoded: content }))
+                Ok(Reply::Page(TreePage { count, encoded: content }))
             }
             Request::Fetch { hash } => {
                 database.fetch(&hash, content)??;
@@ -111,33 +111,35 @@ impl Session {
     /// Gives the workspace in whose name a write of this size may go ahead.
     fn admit(&self, files: usize, bytes: usize) -> Result<u128, Refusal> {
         protocol::check_size(files, bytes)?;
-        self.workspace.ok_or_else(|| Reason::BadRequest.because("register a workspace before writing"))
+        self.workspace.ok_or_else(|| RefusalReason::BadRequest.because("register a workspace before writing"))
     }
 
     async fn submit(&self, id: u128, files: Vec<NewFile>, span: &Span) -> Result<u64, RequestError> {
         let workspace = phase!(span, "server.admission").in_scope(|| self.admit(files.len(), 0))?;
         let files = phase!(span, "server.submit.prepare_parallel").in_scope(|| self.pair_with_staged(files))?;
         let submit = Submit { workspace, session: self.id, id, files };
-        let landed = self.commit(Change::Submit(submit), phase!(span, "submit.group.wait")).await?;
+        let landed = self.commit(Mutation::Submit(submit), phase!(span, "submit.group.wait")).await?;
         Ok(landed.expect("an accepted submit is its workspace's last").revision)
     }
 
     fn pair_with_staged(&self, files: Vec<NewFile>) -> Result<Vec<StagedFile>, Refusal> {
         if files.len() != self.staged.len() {
             let counts = format!("{} files were submitted and {} uploaded", files.len(), self.staged.len());
-            return Err(Reason::BadRequest.because(counts));
+            return Err(RefusalReason::BadRequest.because(counts));
         }
         let pair = |(NewFile { path, hash }, (actual, content)): (NewFile, &(Hash, Arc<[u8]>))| {
             protocol::check_path(&path)?;
             if hash != *actual {
-                return Err(Reason::WrongHash.because(format!("what was uploaded for {path:?} has another SHA-256")));
+                return Err(
+                    RefusalReason::WrongHash.because(format!("what was uploaded for {path:?} has another SHA-256"))
+                );
             }
             Ok(StagedFile { path, hash, content: content.clone() })
         };
         files.into_iter().zip(&self.staged).map(pair).collect()
     }
 
-    async fn commit(&self, change: Change, waiting: Span) -> Result<Option<protocol::Landed>, RequestError> {
+    async fn commit(&self, change: Mutation, waiting: Span) -> Result<Option<protocol::Landed>, RequestError> {
         match self.shared.queue.commit(change, waiting).await {
             Some(outcome) => Ok(outcome?),
             None => Err(RequestError::Storage(io::Error::other("the commit failed").into())),

@@ -30,7 +30,7 @@ impl SpanLog {
     }
 
     pub fn with_limits(sink: impl Write + Send + 'static, queue_spans: usize, log_bytes: u64) -> io::Result<Self> {
-        let timer = Arc::new(Timer { began: Instant::now(), queue_spans, state: Mutex::default() });
+        let timer = Arc::new(SpanTimer { began: Instant::now(), queue_spans, state: Mutex::default() });
         let dispatch = Dispatch::new(timer.clone());
         let (running, stopped) = mpsc::channel();
         let writer = std::thread::Builder::new()
@@ -50,7 +50,7 @@ impl SpanLog {
     }
 }
 
-fn write_until_stopped(timer: &Timer, mut sink: impl Write, mut room: u64, stopped: &mpsc::Receiver<()>) -> End {
+fn write_until_stopped(timer: &SpanTimer, mut sink: impl Write, mut room: u64, stopped: &mpsc::Receiver<()>) -> End {
     let mut end = End::default();
     let (mut batch, mut text) = (Vec::new(), Vec::new());
     let mut last_round = false;
@@ -93,14 +93,14 @@ fn push_line(line: &Line, text: &mut Vec<u8>) {
     text.push(b'\n');
 }
 
-struct Timer {
+struct SpanTimer {
     began: Instant,
     queue_spans: usize,
-    state: Mutex<State>,
+    state: Mutex<LogState>,
 }
 
 #[derive(Default)]
-struct State {
+struct LogState {
     last_id: u64,
     open: HashMap<u64, Open>,
     queue: Vec<Closed<'static>>,
@@ -113,8 +113,8 @@ struct Open {
     entered_ns: u64,
 }
 
-impl Timer {
-    fn state(&self) -> MutexGuard<'_, State> {
+impl SpanTimer {
+    fn state(&self) -> MutexGuard<'_, LogState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -127,7 +127,7 @@ impl Timer {
     }
 }
 
-impl Subscriber for Timer {
+impl Subscriber for SpanTimer {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         metadata.is_span()
     }
@@ -161,7 +161,7 @@ impl Subscriber for Timer {
 
     fn try_close(&self, id: Id) -> bool {
         let mut state = self.state();
-        let State { open, queue, dropped, .. } = &mut *state;
+        let LogState { open, queue, dropped, .. } = &mut *state;
         let std::collections::hash_map::Entry::Occupied(mut span) = open.entry(id.into_u64()) else { return false };
         span.get_mut().handles -= 1;
         if span.get().handles > 0 {

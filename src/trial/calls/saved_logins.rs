@@ -44,7 +44,7 @@ impl LoginStore {
         if self.time_each.is_none() && own.made > 0 {
             self.time_each = Some(Duration::from_secs_f64(own.elapsed_ms / 1e3) / own.made);
         }
-        Logins { made: own.made + before.made, kept: self.count(), elapsed_ms: own.elapsed_ms + before.elapsed_ms }
+        Logins { made: own.made + before.made, saved: self.count(), elapsed_ms: own.elapsed_ms + before.elapsed_ms }
     }
 }
 

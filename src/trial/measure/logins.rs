@@ -45,7 +45,7 @@ impl TrialRunner {
             Err(_) => self.logins.give_up(),
         }
         let elapsed_ms = began.elapsed().as_secs_f64() * 1e3;
-        Ok(Logins { made: self.logins.count().saturating_sub(had), kept: 0, elapsed_ms })
+        Ok(Logins { made: self.logins.count().saturating_sub(had), saved: 0, elapsed_ms })
     }
 
     fn add_logins(&mut self, workers: u32, context: &mut TrialContext<'_>) -> Result<()> {

@@ -56,7 +56,7 @@ impl Pairs {
         for trial in trials.iter_mut().flatten() {
             self.note_memory(trial);
             trial.pairing = if self.why_in_turn.is_some() { Pairing::Trials } else { pairing };
-            (trial.apart, trial.overhead_ms) = (self.why_in_turn.clone(), overhead_ms.max(0.0) / 2.0);
+            (trial.why_in_turn, trial.overhead_ms) = (self.why_in_turn.clone(), overhead_ms.max(0.0) / 2.0);
         }
         Ok(trials)
     }

@@ -159,7 +159,7 @@ impl Deployment<'_> {
         if is_timed && let Ok(measured) = &mut outcome {
             let elapsed_ms = began.elapsed().saturating_sub(measured.length).as_secs_f64() * 1e3;
             measured.trial.logins =
-                Some(Logins { made: context.logins_made.load(Ordering::Relaxed), kept: 0, elapsed_ms });
+                Some(Logins { made: context.logins_made.load(Ordering::Relaxed), saved: 0, elapsed_ms });
         }
         Ok(outcome.map(|measured| Loaded { measured, killed: observer.killed }))
     }

@@ -4,16 +4,16 @@ use super::probe::Probe;
 use crate::Result;
 use crate::plan::builtin::TIMINGS_DIR;
 use crate::record::Trial;
-use crate::timings::Capture;
+use crate::timings::SpanCapture;
 use crate::trial::servers::deployment::Deployment;
 
 #[derive(Default)]
-pub(super) struct PhaseTimings(Option<Capture>);
+pub(super) struct PhaseTimings(Option<SpanCapture>);
 
 impl Probe for PhaseTimings {
     fn start(&mut self, deployment: &mut Deployment<'_>) -> Result<()> {
         let logs = deployment.keepers[deployment.resolved.target.main_position()].dir().join(TIMINGS_DIR);
-        deployment.driver_context.trace = Some(self.0.insert(Capture::start(&logs)?).dispatch());
+        deployment.driver_context.trace = Some(self.0.insert(SpanCapture::start(&logs)?).dispatch());
         Ok(())
     }
 

@@ -42,9 +42,9 @@ impl Settings<'_> {
             !thinks && config.operations.keys().any(|name| self.target.operations[name].think_time().is_some());
         let thinking = config.thinks().then(|| "its users think for longer than a slice lasts".to_owned());
         let wanted = asked.pairing.unwrap_or(Pairing::Slices);
-        config.apart =
-            self.target.servers.iter().find_map(why_apart).or(thinking).filter(|_| wanted != Pairing::Trials);
-        config.pairing = if config.apart.is_some() { Pairing::Trials } else { wanted };
+        config.why_in_turn =
+            self.target.servers.iter().find_map(why_in_turn).or(thinking).filter(|_| wanted != Pairing::Trials);
+        config.pairing = if config.why_in_turn.is_some() { Pairing::Trials } else { wanted };
         self.sampled(config, asked, dropped)
     }
 
@@ -114,7 +114,7 @@ impl Settings<'_> {
 }
 
 /// What shows in the plan of two such servers getting in each other's way.
-fn why_apart(server: &Server) -> Option<String> {
+fn why_in_turn(server: &Server) -> Option<String> {
     let is_of_the_trial = |path: &String| {
         mentioned(&path.as_str().into()).iter().any(|name| name.starts_with("dir") || name.starts_with("port"))
     };

@@ -75,7 +75,7 @@ pub fn terms_in_words(experiment: &Experiment, labels: [&str; 2]) -> Vec<Note> {
     } else {
         names::values(&config.parameter, &config.values)
     };
-    let because = config.apart.as_ref().map(|why| format!(", because {why}")).unwrap_or_default();
+    let because = config.why_in_turn.as_ref().map(|why| format!(", because {why}")).unwrap_or_default();
     vec![
         Note::plain(labels[0], &variants[0].name),
         Note::plain(labels[1], &variants[variants.len() - 1].name),

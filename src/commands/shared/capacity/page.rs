@@ -17,7 +17,7 @@ pub fn page(report: &Report) -> Page {
         Part::Blocks(run::ending(report.status, report.error.as_deref())),
     ];
     parts.extend(Part::section("findings", run::findings(&report.findings, Some(&config.parameter))));
-    let linked = |(index, series)| Headline {
+    let linked = |(index, series): (usize, &Series)| Headline {
         section: series.was_run().then(|| section_id(index)),
         ..headline::of(series, config.search().is_some())
     };

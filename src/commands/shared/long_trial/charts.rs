@@ -3,7 +3,7 @@
 use super::resource::Resource;
 use crate::analysis::Header;
 use crate::humanize;
-use crate::record::{Holdings, LoadStep, Timeline};
+use crate::record::{LoadStep, StepUsage, Timeline};
 use crate::report::html::axis::{Axis, compact, round_latency};
 use crate::report::html::chart::{Chart, Dot, EVERYWHERE};
 use crate::report::html::point::COLOURS;
@@ -13,9 +13,9 @@ use crate::report::view::figures::rate;
 const READINGS: usize = 12;
 
 /// A colour, a name, and a figure for each step.
-type Trace<'a> = (&'static str, &'a str, Vec<Option<f64>>);
+type StepSeries<'a> = (&'static str, &'a str, Vec<Option<f64>>);
 
-struct Frame<'a> {
+struct TimelineCharts<'a> {
     timeline: &'a Timeline,
     /// In seconds.
     burst: Option<[f64; 2]>,
@@ -32,7 +32,7 @@ pub fn charts(header: &Header, timeline: &Timeline, recovery_seconds: Option<f64
         ..18_000.0 => (60.0, "minutes"),
         _ => (3_600.0, "hours"),
     };
-    let frame = Frame {
+    let frame = TimelineCharts {
         timeline,
         burst,
         recovered_at: burst.zip(recovery_seconds).map(|(burst, after)| burst[1] + after),
@@ -40,7 +40,7 @@ pub fn charts(header: &Header, timeline: &Timeline, recovery_seconds: Option<f64
     };
     let of = |figure: &dyn Fn(&LoadStep) -> Option<f64>| timeline.steps.iter().map(figure).collect::<Vec<_>>();
     let each_second = |count: fn(&LoadStep) -> u64| of(&|step| Some(count(step) as f64 * 1e3 / timeline.step_ms));
-    let held = |figure: &dyn Fn(&Holdings) -> Option<f64>| -> Vec<Trace<'_>> {
+    let held = |figure: &dyn Fn(&StepUsage) -> Option<f64>| -> Vec<StepSeries<'_>> {
         let servers = timeline.servers.iter().zip(COLOURS.into_iter().cycle());
         servers
             .map(|(of, colour)| {
@@ -58,7 +58,7 @@ pub fn charts(header: &Header, timeline: &Timeline, recovery_seconds: Option<f64
         ("first", "achieved", each_second(|step| step.completed)),
     ];
     let latency = vec![("second", "p99", of(&|step| step.p99_ms)), ("first", "p50", of(&|step| step.p50_ms))];
-    let mut cpu = held(&|holdings| Some(holdings.cores));
+    let mut cpu = held(&|usage| Some(usage.cores));
     cpu.push(("asked", "Kneepoint", timeline.generator_cores.iter().copied().map(Some).collect()));
     let logarithmic = Axis::logarithmic(figures_of(&latency), round_latency);
     let mut charts = vec![
@@ -74,14 +74,14 @@ pub fn charts(header: &Header, timeline: &Timeline, recovery_seconds: Option<f64
     let mib = 1024.0 * 1024.0;
     let titles = [("Memory, in MiB", mib), ("Open descriptors", 1.0), ("Threads", 1.0), ("Disk use, in MiB", mib)];
     for (resource, (title, scale)) in Resource::HELD.into_iter().zip(titles) {
-        let mut traces = held(&|holdings| Some(resource.held(holdings)? as f64 / scale));
+        let mut traces = held(&|usage| Some(resource.held(usage)? as f64 / scale));
         traces.retain(|trace| is_ever_above_zero(&trace.2));
         charts.push(frame.chart(title, traces, &|figure| resource.amount(figure * scale)));
     }
     charts.into_iter().flatten().collect()
 }
 
-fn figures_of(traces: &[Trace<'_>]) -> Vec<f64> {
+fn figures_of(traces: &[StepSeries<'_>]) -> Vec<f64> {
     traces.iter().flat_map(|trace| trace.2.iter().flatten().copied()).collect()
 }
 
@@ -89,13 +89,19 @@ fn is_ever_above_zero(figures: &[Option<f64>]) -> bool {
     figures.iter().any(|figure| *figure > Some(0.0))
 }
 
-impl Frame<'_> {
-    fn chart(&self, title: &str, traces: Vec<Trace<'_>>, write: &dyn Fn(f64) -> String) -> Option<Chart> {
+impl TimelineCharts<'_> {
+    fn chart(&self, title: &str, traces: Vec<StepSeries<'_>>, write: &dyn Fn(f64) -> String) -> Option<Chart> {
         let y = Axis::linear(figures_of(&traces), compact)?;
         self.chart_on(y, title, traces, write)
     }
 
-    fn chart_on(&self, y: Axis, title: &str, traces: Vec<Trace<'_>>, write: &dyn Fn(f64) -> String) -> Option<Chart> {
+    fn chart_on(
+        &self,
+        y: Axis,
+        title: &str,
+        traces: Vec<StepSeries<'_>>,
+        write: &dyn Fn(f64) -> String,
+    ) -> Option<Chart> {
         let (steps, (unit, unit_name)) = (self.timeline.steps.len(), self.unit);
         let seconds = |step: usize| (step as f64 + 0.5) * self.timeline.step_ms / 1e3;
         let x = Axis::up_to(steps as f64 * self.timeline.step_ms / 1e3 / unit)?;

@@ -1,7 +1,7 @@
 //! What is followed over a long trial.
 
 use crate::humanize::{bytes, latency, percent, significant};
-use crate::record::Holdings;
+use crate::record::StepUsage;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -44,12 +44,12 @@ impl Resource {
         }
     }
 
-    pub(crate) fn held(self, holdings: &Holdings) -> Option<u64> {
+    pub(crate) fn held(self, usage: &StepUsage) -> Option<u64> {
         match self {
-            Self::Memory => Some(holdings.memory_bytes),
-            Self::Descriptors => holdings.descriptors,
-            Self::Threads => Some(holdings.threads),
-            Self::Disk => holdings.disk_bytes,
+            Self::Memory => Some(usage.memory_bytes),
+            Self::Descriptors => usage.descriptors,
+            Self::Threads => Some(usage.threads),
+            Self::Disk => usage.disk_bytes,
             Self::Latency | Self::Errors => None,
         }
     }

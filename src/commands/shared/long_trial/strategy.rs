@@ -1,7 +1,7 @@
 //! A spike or a soak: a search for the limit if a rate is lacking, and then one long trial.
 
 use crate::analysis::{Evidence, STEADY_SHARE};
-use crate::experiment::strategy::{Search, Strategy};
+use crate::experiment::strategy::{LimitSearch, Strategy};
 use crate::record::{Config, Level, Purpose, Run, Status, SteadyLoad};
 use crate::schedule::{Burst, Shape, length};
 use crate::{Schedule, ScheduledTrial};
@@ -21,7 +21,7 @@ impl Strategy for LongTrial {
         if run.trials.last().is_some_and(|trial| matches!(trial.purpose, Purpose::Burst | Purpose::Endurance)) {
             return Schedule::default();
         }
-        let search = Search { required: Vec::new() }.ahead(runs);
+        let search = LimitSearch { required: Vec::new() }.ahead(runs);
         if !search.trials.is_empty() {
             let own = (config.warmup_ms + self.0.window_ms() + config.pause_ms) / 1e3;
             return Schedule { scheduled_seconds: search.scheduled_seconds + own, ..search };

@@ -1,6 +1,6 @@
 //! The trials that make a lower end reliable, and those that find another when one has let the search down.
 
-use super::{NextTrial, Shapes};
+use super::{NextTrial, TrialPlanner};
 use crate::analysis::{Evidence, Tried};
 use crate::record::{Level, Purpose};
 
@@ -33,25 +33,25 @@ fn with_spare_passes(tried: &Tried<'_>, spare: usize) -> Vec<NextTrial> {
     [vec![(tried.value, Purpose::Narrow); short], vec![(tried.value, Purpose::Confirm); long]].concat()
 }
 
-fn fit_with_reserve(shapes: &Shapes<'_>, steps: &[NextTrial], value: Level) -> bool {
-    shapes.fit(&[steps, &[(Level(0.95 * value.0), Purpose::Confirm); LONG_TRIALS_IN_RESERVE]])
+fn fit_with_reserve(planner: &TrialPlanner<'_>, steps: &[NextTrial], value: Level) -> bool {
+    planner.fit(&[steps, &[(Level(0.95 * value.0), Purpose::Confirm); LONG_TRIALS_IN_RESERVE]])
 }
 
 /// Whether a load that has failed is no longer worth the trials that could yet make it the lower end.
-pub(super) fn is_given_up(shapes: &Shapes<'_>, tried: &Tried<'_>) -> bool {
+pub(super) fn is_given_up(planner: &TrialPlanner<'_>, tried: &Tried<'_>) -> bool {
     let is_unlikely = tried.failures() >= 2 && tried.passes().count() < PASSES_TO_GO_ON;
-    is_unlikely || (tried.failures() > 0 && !shapes.fit(&[&needed(tried)]))
+    is_unlikely || (tried.failures() > 0 && !planner.fit(&[&needed(tried)]))
 }
 
 /// The trials for the highest load that looks good, as many as the budget allows.
-pub(super) fn confirmations(evidence: &Evidence<'_>, shapes: &Shapes<'_>, low: &Tried<'_>) -> Vec<NextTrial> {
+pub(super) fn confirmations(evidence: &Evidence<'_>, planner: &TrialPlanner<'_>, low: &Tried<'_>) -> Vec<NextTrial> {
     let wanted = with_spare_passes(low, PASSES_WANTED);
-    if fit_with_reserve(shapes, &wanted, low.value) {
+    if fit_with_reserve(planner, &wanted, low.value) {
         return wanted;
     }
     let steps = needed(low);
     let has_failed = evidence.has_long_trial_up_to(f64::MAX) && evidence.lower_end().is_none();
-    if steps.len() != 1 || !has_failed || low.long_passes() > 0 || shapes.fit(&[&steps, &steps]) {
+    if steps.len() != 1 || !has_failed || low.long_passes() > 0 || planner.fit(&[&steps, &steps]) {
         return steps;
     }
     // After a failed long trial, the last that the budget allows is run a little lower, where it is surer to pass.
@@ -59,9 +59,13 @@ pub(super) fn confirmations(evidence: &Evidence<'_>, shapes: &Shapes<'_>, low: &
 }
 
 /// A load under those that seemed good and were not. Each step is as long as all before it.
-pub(super) fn step_down(evidence: &Evidence<'_>, shapes: &Shapes<'_>, low: Option<&Tried<'_>>) -> Option<NextTrial> {
+pub(super) fn step_down(
+    evidence: &Evidence<'_>,
+    planner: &TrialPlanner<'_>,
+    low: Option<&Tried<'_>>,
+) -> Option<NextTrial> {
     let rejected: Vec<&Tried<'_>> =
-        evidence.mixed().filter(|tried| tried.looks_bad() || is_given_up(shapes, tried)).collect();
+        evidence.mixed().filter(|tried| tried.looks_bad() || is_given_up(planner, tried)).collect();
     let (lowest, highest) = (rejected.first()?, rejected.last()?);
     if evidence.lower_end().is_some() || (lowest.failures() == 1 && lowest.long_failures() == 0) {
         return None;
@@ -77,17 +81,17 @@ pub(super) fn step_down(evidence: &Evidence<'_>, shapes: &Shapes<'_>, low: Optio
         return None;
     }
     let (short, long) = ((load, Purpose::Narrow), (load, Purpose::Confirm));
-    Some(if shapes.fit(&[&[short, long, long]]) { short } else { long })
+    Some(if planner.fit(&[&[short, long, long]]) { short } else { long })
 }
 
 /// A long trial that is likely to pass, once one has failed and few more fit. A low answer is better than none.
-pub(super) fn last_chance(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<NextTrial> {
+pub(super) fn last_chance(evidence: &Evidence<'_>, planner: &TrialPlanner<'_>) -> Option<NextTrial> {
     let failed = evidence.loads().iter().find(|tried| tried.long_failures() > 0)?;
     if evidence.loads().iter().any(|tried| tried.long_passes() > 0) {
         return None;
     }
     let under = |factor: f64| (evidence.load_under(failed.value, factor), Purpose::Confirm);
-    let room = (1..=LAST_STEPS_DOWN.len() + 1).take_while(|&more| shapes.fit(&[&vec![under(NEAR); more]])).count();
+    let room = (1..=LAST_STEPS_DOWN.len() + 1).take_while(|&more| planner.fit(&[&vec![under(NEAR); more]])).count();
     let blind_step = *LAST_STEPS_DOWN.get(room.saturating_sub(1))?;
     // An overloaded server shows its limit in what it got done, unless that has already proved too much once.
     let failures: usize = evidence.loads().iter().map(Tried::long_failures).sum();
@@ -98,7 +102,7 @@ pub(super) fn last_chance(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Optio
     };
     factor = factor.min(LONGEST_STEP_DOWN * LONGEST_STEP_DOWN);
     // A lighter trial takes longer to get its samples.
-    while factor > NEAR && !shapes.fit(&[&[under(factor)]]) {
+    while factor > NEAR && !planner.fit(&[&[under(factor)]]) {
         factor /= 1.05;
     }
     let step = under(factor);
@@ -122,14 +126,14 @@ pub(super) fn back_off(evidence: &Evidence<'_>) -> Option<NextTrial> {
 }
 
 /// On an erratic server, the next trial for a lower end at or just under the highest safe load.
-pub(super) fn under_failures(evidence: &Evidence<'_>, shapes: &Shapes<'_>, safe: Level) -> Option<NextTrial> {
+pub(super) fn under_failures(evidence: &Evidence<'_>, planner: &TrialPlanner<'_>, safe: Level) -> Option<NextTrial> {
     let may_do = |tried: &&Tried<'_>| {
         let is_near = (safe.0 / NEAR..=safe.0).contains(&tried.value.0);
-        is_near && tried.failures() < 2 && !tried.is_ruled_out() && shapes.fit(&[&needed(tried)])
+        is_near && tried.failures() < 2 && !tried.is_ruled_out() && planner.fit(&[&needed(tried)])
     };
     if let Some(tried) = evidence.loads().iter().rfind(may_do) {
         let wanted = with_spare_passes(tried, PASSES_WANTED);
-        let spare = wanted.first().filter(|_| fit_with_reserve(shapes, &wanted, tried.value));
+        let spare = wanted.first().filter(|_| fit_with_reserve(planner, &wanted, tried.value));
         return needed(tried).last().or(spare).copied();
     }
     let mut load = safe;
@@ -149,16 +153,16 @@ pub(super) fn check_of_errors(evidence: &Evidence<'_>) -> Option<NextTrial> {
 }
 
 /// A second long trial at the lower end, or its first with a warm-up that has since grown.
-pub(super) fn further_pass(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<NextTrial> {
+pub(super) fn further_pass(evidence: &Evidence<'_>, planner: &TrialPlanner<'_>) -> Option<NextTrial> {
     let lower = evidence.lower_end()?;
     // Trials that something else spoils tell nothing, and must not use up the budget.
     let has_tries_left = lower.trials().filter(|trial| trial.purpose == Purpose::Confirm).count() < 4;
     let (step, fallback) = ((lower.value, Purpose::Confirm), (Level(0.95 * lower.value.0), Purpose::Confirm));
     let is_wanted = if lower.warm_long_passes() == 0 {
-        fit_with_reserve(shapes, &[step], lower.value)
+        fit_with_reserve(planner, &[step], lower.value)
     } else {
         // If it fails, this load has to be redeemed or another settled, which takes more than the usual reserve.
-        lower.long_passes() < 2 && fit_with_reserve(shapes, &[step, fallback, fallback], lower.value)
+        lower.long_passes() < 2 && fit_with_reserve(planner, &[step, fallback, fallback], lower.value)
     };
     (is_wanted && has_tries_left).then_some(step)
 }

@@ -4,13 +4,13 @@
 //! far more often than it fails, and the range opens again when an end does not hold up.
 
 mod lower_end;
-mod shapes;
+mod planner;
 
 use super::Strategy;
 use crate::analysis::{Evidence, Requirement, Tried};
 use crate::record::{Level, Parameter, Purpose, Run};
 use crate::{Schedule, ScheduledTrial};
-use shapes::Shapes;
+use planner::TrialPlanner;
 
 /// The share of the estimated throughput that is tried first.
 const FIRST_SHARE: f64 = 0.9;
@@ -25,7 +25,7 @@ const WIDE: f64 = 1.25;
 const DISTURBED: f64 = 0.85;
 
 /// Each workload in turn, within its own budget.
-pub(crate) struct Search {
+pub(crate) struct LimitSearch {
     /// A required load that lies between the ends is tried too.
     pub required: Vec<Requirement>,
 }
@@ -33,37 +33,37 @@ pub(crate) struct Search {
 /// A trial to be run: its load, and whether it is short or long.
 type NextTrial = (Level, Purpose);
 
-impl Strategy for Search {
+impl Strategy for LimitSearch {
     fn ahead(&self, runs: &[Run]) -> Schedule {
         let (run, workloads) = (&runs[0], &runs[0].config.workloads);
         let current = run.trials.last().and_then(|trial| workloads.get_index_of(&trial.workload)).unwrap_or(0);
         let schedule = |(position, workload): (usize, &String)| {
             let evidence = Evidence::of(run, workload, &run.trials)?;
-            let (shapes, later) = (Shapes::of(&evidence), (workloads.len() - position - 1) as f64);
-            let trials = vec![self.next_trial(&evidence, &shapes)?];
-            let scheduled_seconds = shapes.seconds_left + later * evidence.terms.budget_ms / 1e3;
+            let (planner, later) = (TrialPlanner::of(&evidence), (workloads.len() - position - 1) as f64);
+            let trials = vec![self.next_trial(&evidence, &planner)?];
+            let scheduled_seconds = planner.seconds_left + later * evidence.terms.budget_ms / 1e3;
             Some(Schedule { trials, scheduled_seconds, search: Some(evidence.terms), sampling: None })
         };
         workloads.keys().enumerate().skip(current).find_map(schedule).unwrap_or_default()
     }
 }
 
-impl Search {
-    fn next_trial(&self, evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<ScheduledTrial> {
+impl LimitSearch {
+    fn next_trial(&self, evidence: &Evidence<'_>, planner: &TrialPlanner<'_>) -> Option<ScheduledTrial> {
         let ran = evidence.trials().count();
         if ran == 0 && evidence.is_estimated() {
-            return Some(shapes.estimate());
+            return Some(planner.estimate());
         }
         // No load mends a server that has never answered.
         let is_hopeless = ran > 1 && evidence.trials().all(|trial| trial.succeeded_total == 0 && trial.errors > 0);
-        self.next_step(evidence, shapes).filter(|_| !is_hopeless).map(|step| shapes.trial(step))
+        self.next_step(evidence, planner).filter(|_| !is_hopeless).map(|step| planner.trial(step))
     }
 
     /// The most useful trial that leaves enough of the budget to confirm what it finds.
-    fn next_step(&self, evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<NextTrial> {
-        let affordable = |step: &NextTrial| shapes.fit(&[&[*step]]);
+    fn next_step(&self, evidence: &Evidence<'_>, planner: &TrialPlanner<'_>) -> Option<NextTrial> {
+        let affordable = |step: &NextTrial| planner.fit(&[&[*step]]);
         let urgent = [
-            lower_end::last_chance(evidence, shapes),
+            lower_end::last_chance(evidence, planner),
             lower_end::back_off(evidence),
             lower_end::check_of_errors(evidence),
         ];
@@ -72,12 +72,12 @@ impl Search {
         }
         if let Some(safe) = evidence.safe_load() {
             // Narrowing would only find a load that passes by luck.
-            let for_lower_end = lower_end::under_failures(evidence, shapes, safe).filter(affordable);
-            return for_lower_end.or_else(|| any_upper_end(evidence, shapes));
+            let for_lower_end = lower_end::under_failures(evidence, planner, safe).filter(affordable);
+            return for_lower_end.or_else(|| any_upper_end(evidence, planner));
         }
-        let (low, high) = evidence.range(|tried| lower_end::is_given_up(shapes, tried));
-        let retest = high.and_then(|high| early_retest(evidence, shapes, high));
-        if let Some(step) = retest.or_else(|| lower_end::step_down(evidence, shapes, low).filter(affordable)) {
+        let (low, high) = evidence.range(|tried| lower_end::is_given_up(planner, tried));
+        let retest = high.and_then(|high| early_retest(evidence, planner, high));
+        if let Some(step) = retest.or_else(|| lower_end::step_down(evidence, planner, low).filter(affordable)) {
             return Some(step);
         }
         let narrow = if evidence.short_trials_mislead() { Purpose::Confirm } else { Purpose::Narrow };
@@ -89,24 +89,24 @@ impl Search {
             let (now, long) = ((load, narrow), (load, Purpose::Confirm));
             let is_wide = low.zip(high).is_none_or(|(low, high)| high.value.0 > WIDE * low.value.0);
             let fits = if is_wide {
-                shapes.fit(&[&[now, long]]) && shapes.fit(&[&[now], &for_low])
+                planner.fit(&[&[now, long]]) && planner.fit(&[&[now], &for_low])
             } else {
-                shapes.fit(&[&[now, long], &for_high]) && shapes.fit(&[&[now, now, long], &for_low])
+                planner.fit(&[&[now, long], &for_high]) && planner.fit(&[&[now, now, long], &for_low])
             };
             // Until some load is confirmed, there has to be room for a second try well under it.
             let spare = [now, long, (evidence.load_under(load, lower_end::LAST_STEPS_DOWN[0]), Purpose::Confirm)];
-            if fits && (low.is_none() || evidence.lower_end().is_some() || shapes.fit(&[&spare])) {
+            if fits && (low.is_none() || evidence.lower_end().is_some() || planner.fit(&[&spare])) {
                 return Some(now);
             }
         }
         // A short retest may open the range again, and so save a long trial.
         let quick =
-            for_high.first().filter(|step| step.1 == Purpose::Narrow && shapes.fit(&[&for_high, &for_low, &for_low]));
-        let confirmations = low.map(|low| lower_end::confirmations(evidence, shapes, low)).unwrap_or_default();
+            for_high.first().filter(|step| step.1 == Purpose::Narrow && planner.fit(&[&for_high, &for_low, &for_low]));
+        let confirmations = low.map(|low| lower_end::confirmations(evidence, planner, low)).unwrap_or_default();
         let last_try = Vec::from_iter(load.map(|load| (load, Purpose::Confirm)));
         let mut rest =
-            [confirmations, for_high.clone(), last_try].into_iter().filter(|steps| shapes.fit(&[steps])).flatten();
-        quick.copied().or_else(|| rest.next()).or_else(|| lower_end::further_pass(evidence, shapes))
+            [confirmations, for_high.clone(), last_try].into_iter().filter(|steps| planner.fit(&[steps])).flatten();
+        quick.copied().or_else(|| rest.next()).or_else(|| lower_end::further_pass(evidence, planner))
     }
 
     fn required_between(&self, evidence: &Evidence<'_>, low: &Tried<'_>, high: &Tried<'_>) -> Option<Level> {
@@ -117,20 +117,20 @@ impl Search {
 }
 
 /// A second trial at a load whose first was probably disturbed, which saves narrowing the range under it.
-fn early_retest(evidence: &Evidence<'_>, shapes: &Shapes<'_>, high: &Tried<'_>) -> Option<NextTrial> {
+fn early_retest(evidence: &Evidence<'_>, planner: &TrialPlanner<'_>, high: &Tried<'_>) -> Option<NextTrial> {
     let shown = evidence.first_guess().max(evidence.highest_pass().map_or(0.0, Level::get));
     let is_odd = high.achieved_in_overload()? < DISTURBED * shown && high.value.0 <= WIDE * shown;
     let (short, long) = ((high.value, Purpose::Narrow), (high.value, Purpose::Confirm));
     let is_first = high.trials().count() == 1 && high.long_failures() == 0 && !high.is_ruled_out();
-    (is_odd && is_first && shapes.fit(&[&[short, long, long]])).then_some(short)
+    (is_odd && is_first && planner.fit(&[&[short, long, long]])).then_some(short)
 }
 
 /// On an erratic server, a trial at the load that is closest to being settled as too much.
-fn any_upper_end(evidence: &Evidence<'_>, shapes: &Shapes<'_>) -> Option<NextTrial> {
+fn any_upper_end(evidence: &Evidence<'_>, planner: &TrialPlanner<'_>) -> Option<NextTrial> {
     let lower = evidence.lower_end()?;
     let failed = evidence.loads().iter().filter(|tried| tried.value > lower.value && tried.failures() > 0);
     let steps = retests(failed.min_by_key(|tried| tried.failures_missing())?, Purpose::Narrow);
-    steps.first().copied().filter(|_| shapes.fit(&[&steps]))
+    steps.first().copied().filter(|_| planner.fit(&[&steps]))
 }
 
 /// The trials that would settle a load as the upper end, if each failed. The last is long.

@@ -26,7 +26,7 @@ const WARMUP_IN_SERVICE_TIMES: f64 = 1.5;
 
 const LONGEST_WARMUP_UNTHINKING: Duration = Duration::from_secs(2);
 
-pub(super) struct Shapes<'a> {
+pub(super) struct TrialPlanner<'a> {
     evidence: &'a Evidence<'a>,
     /// Of this workload's budget.
     pub seconds_left: f64,
@@ -35,10 +35,10 @@ pub(super) struct Shapes<'a> {
     /// What one worker's login adds to that.
     login_seconds: f64,
     /// How many workers need none, since theirs has been kept.
-    kept_logins: u32,
+    saved_logins: u32,
 }
 
-impl<'a> Shapes<'a> {
+impl<'a> TrialPlanner<'a> {
     pub fn of(evidence: &'a Evidence<'a>) -> Self {
         let seconds = |ms: fn(&Trial) -> f64| evidence.trials().map(ms).sum::<f64>() / 1e3;
         // An automatic warm-up is booked up to its bound, and the units must last too.
@@ -64,19 +64,19 @@ impl<'a> Shapes<'a> {
             seconds_left: evidence.terms.budget_ms / 1e3 - spent,
             overhead_seconds: overhead_ms / 1e3,
             login_seconds: each_ms.reduce(f64::min).unwrap_or(0.0) / 1e3,
-            kept_logins: logins().map(|logins| logins.kept).max().unwrap_or(0),
+            saved_logins: logins().map(|logins| logins.saved).max().unwrap_or(0),
         }
     }
 
     /// Whether all these trials can still be run.
     pub fn fit(&self, steps: &[&[NextTrial]]) -> bool {
-        let (mut seconds, mut kept) = (0.0, self.kept_logins);
+        let (mut seconds, mut saved) = (0.0, self.saved_logins);
         for &step in steps.iter().copied().flatten() {
             let shape = self.shape(step);
-            let logins = shape.workers.saturating_sub(kept);
+            let logins = shape.workers.saturating_sub(saved);
             seconds += shape.seconds() + self.overhead_seconds + f64::from(logins) * self.login_seconds;
-            if kept > 0 {
-                kept += logins;
+            if saved > 0 {
+                saved += logins;
             }
         }
         seconds <= self.seconds_left

@@ -18,7 +18,7 @@ const FEWER_CLIENTS: f64 = 0.25;
 /// Costs within this factor are equal, and then the values that were listed first count as cheaper.
 const AS_CHEAP: f64 = 1.15;
 
-pub(crate) struct Standings<'a> {
+pub(crate) struct Ranking<'a> {
     runs: &'a [Run],
     pub(super) figure: Figure<'a>,
     /// The logarithm of the smallest factor that counts.
@@ -57,7 +57,7 @@ fn miss(run: &Run, trial: &Trial) -> Option<String> {
     (judged.assessment == Assessment::Failed).then(|| judged.notes.into_iter().next().unwrap_or_default())
 }
 
-impl<'a> Standings<'a> {
+impl<'a> Ranking<'a> {
     pub fn before(runs: &'a [Run], criteria: Criteria, round: u32) -> Self {
         let setting = |run: &'a Run| {
             let (all, is_pilot) =
