@@ -36,6 +36,7 @@ from benchmarks import (
     pairing,
     peers,
     profiles,
+    projects,
     relay,
     replies,
     running,
@@ -49,7 +50,7 @@ from benchmarks import (
 from benchmarks.common import ROOT, Bench, Unmeasured
 
 MODULES = (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, watch, find, applications)
-MORE_MODULES = (imports, pairing, gate, ab, profiles, holding, streams, replies, llm, floor, mysql, running, relay)
+MORE_MODULES = (imports, pairing, gate, ab, profiles, holding, streams, replies, llm, floor, mysql, running, relay, projects)
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run for module in MODULES + MORE_MODULES
 } | {"bisect": commits.run, "import-sizes": import_sizes.run}
@@ -74,6 +75,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--search", action="append", choices=find.NAMES, help="find: only this server; repeatable")
     add("--searches", type=positive, default=10, help="find: searches of each fixture")
     add("--application", action="append", choices=applications.NAMES, help="applications: only this one; repeatable")
+    add("--project", action="append", choices=projects.NAMES, help="projects: only this one; repeatable")
     add("--crashes", type=positive, default=50, help="crash: checks")
     add("--same", type=positive, default=50, help="ab: comparisons of a build with itself")
     add("--slower", type=positive, default=10, help="ab: comparisons with a planted slowdown")
