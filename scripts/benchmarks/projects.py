@@ -77,7 +77,7 @@ def rails(folder: Path) -> None:
     execute([*generator, "new", folder.name, "--database=postgresql", *skipped], cwd=KEPT)
     add_files(folder)
     execute(["bundle", "install", "--local"], cwd=folder)
-    execute(["bin/rails", "generate", "scaffold", "Article", "title:string", "body:text"], cwd=folder)
+    execute(["ruby", "bin/rails", "generate", "scaffold", "Article", "title:string", "body:text"], cwd=folder)
     replace(folder / "config/routes.rb", r"^  resources :articles$", "\\g<0>\n  root 'articles#index'")
     replace(folder / "config/environments/production.rb", r"# (config.force_ssl = true)", r"\1")
 

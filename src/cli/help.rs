@@ -14,7 +14,7 @@ const TOPICS: [(Option<Topic>, &str, &[&str]); 6] = [
     (Some(Topic::Holding), "Does it hold?", &[]),
     (Some(Topic::Plans), "Describe your server:", &["init", "import"]),
     (Some(Topic::Results), "Read and share results:", &["report", "console", "mcp"]),
-    (None, "Other commands:", &["serve", "schema", "completions", "man"]),
+    (None, "Other commands:", &["guard", "serve", "schema", "completions", "man"]),
 ];
 
 pub(super) fn template(main: &clap::Command) -> String {
@@ -50,7 +50,7 @@ pub(super) fn main() -> String {
         ("See whether your change made the server slower", "ab --base-ref main"),
         ("Start and watch runs in a browser", "console"),
         ("Write a plan from your API's description", "import openapi.json -- ./server --port {{port}}"),
-        ("Write a plan for a server of your own; then `check` it and `run` it", "init http"),
+        ("Write a plan for the web project in this folder; then `find` its limit", "init"),
     ]);
     format!(
         "{examples}\n\n{HEADING}Exit codes:{HEADING:#}
@@ -67,8 +67,11 @@ pub(super) fn main() -> String {
 
 pub(super) fn of(command: &str) -> String {
     examples(match command {
+        "guard" => &[("As a plan's first step, with its directory and its database's port", "guard /tmp/trial 40123")],
         "init" => &[
-            ("Write capacity.toml for an HTTP server", "init http"),
+            ("Read the project in this folder, write capacity.toml and check it", "init"),
+            ("See that plan, and start nothing", "init --dry-run"),
+            ("Write a starter for an HTTP server, to fill in yourself", "init http"),
             ("Write a PostgreSQL plan somewhere else", "init postgres bench/postgres.toml"),
         ],
         "import" => &[

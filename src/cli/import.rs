@@ -111,7 +111,7 @@ fn summary(imported: &Imported) -> String {
     paragraphs.join("\n")
 }
 
-fn listing(heading: &str, lines: &[String]) -> String {
+pub(super) fn listing(heading: &str, lines: &[String]) -> String {
     let mut text = format!("{heading}\n");
     for line in lines.iter().take(MOST_SHOWN) {
         text += &format!("  {}\n", line.replace('\n', " "));

@@ -2,6 +2,7 @@
 
 mod console;
 mod exit;
+mod guard;
 mod help;
 mod import;
 mod init;
@@ -39,10 +40,12 @@ static VERSION: LazyLock<String> = LazyLock::new(|| {
 #[command(name = "kneepoint", bin_name = "kneepoint", version = VERSION.as_str(), after_help = help::main())]
 #[command(max_term_width = 110, args_override_self = true)]
 enum OwnCommand {
-    /// Write a commented starter plan that runs as it is
-    Init(init::Args),
+    /// Write a plan for the project in this folder, or a starter plan
+    Init(init::InitArgs),
     /// Write a plan from OpenAPI, Postman, a HAR file, curl or an access log
     Import(import::ImportArgs),
+    /// Fail if this project could reach a database that is not private
+    Guard(guard::GuardArgs),
     /// Print a saved result, or render it in another format
     Report(report::ReportArgs),
     /// Run the reference server, a durable version store
@@ -106,7 +109,8 @@ impl OwnCommand {
     fn execute(self) -> Result<Exit> {
         let done = |()| Exit::Success;
         match self {
-            Self::Init(args) => stdio::print(&crate::humanize::printable(&init::run(args)?)).map(done),
+            Self::Init(args) => init::run(args),
+            Self::Guard(args) => guard::run(args).map(done),
             Self::Import(args) => import::run(args),
             Self::Report(args) => report::run(args),
             Self::Serve(args) => serve::run(args).map(done),

@@ -29,6 +29,9 @@ pub(crate) enum Kind {
     Har,
     Curl,
     AccessLog,
+    /// Only `init` makes such a plan.
+    #[schemars(skip)]
+    Pages,
 }
 
 #[derive(Clone, Debug)]
@@ -99,6 +102,7 @@ impl Kind {
             Self::Har => "a browser's recording",
             Self::Curl => "curl commands",
             Self::AccessLog => "an access log",
+            Self::Pages => "a server's pages",
         }
     }
 }

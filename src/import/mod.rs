@@ -11,6 +11,7 @@ mod har;
 mod json;
 mod openapi;
 mod postman;
+pub(crate) mod project;
 mod recorded;
 mod secrets;
 #[cfg(test)]

@@ -22,6 +22,18 @@ pub(crate) struct Destination {
     pub back: PathBuf,
     /// May be empty.
     pub command: Vec<String>,
+    /// In place of the two above, if a project's files say how its server starts.
+    pub project: Option<ProjectText>,
+}
+
+/// The parts of a plan that come from a project's files.
+#[derive(Clone, Debug)]
+pub(crate) struct ProjectText {
+    pub(super) opening: String,
+    /// More lines for `[capacity]`.
+    pub(super) capacity: &'static str,
+    /// The target's table, without its connection and its calls.
+    pub(super) target: String,
 }
 
 impl Destination {
@@ -55,7 +67,7 @@ fn one_or_many(value: &mut Value) -> &mut [Value] {
     }
 }
 
-fn toml_value(value: &Value) -> toml_edit::Value {
+pub(super) fn toml_value(value: &Value) -> toml_edit::Value {
     match value {
         Value::Null => "{{null}}".into(),
         Value::Bool(flag) => (*flag).into(),
@@ -106,7 +118,7 @@ fn listed_table(path: &[&str], keys: &Value) -> String {
     toml_text(path, Item::ArrayOfTables([toml_table(keys, 0)].into_iter().collect()))
 }
 
-fn comment(text: &str) -> String {
+pub(super) fn comment(text: &str) -> String {
     format!("# {}\n", printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")))
 }
 
@@ -152,7 +164,10 @@ impl Draft {
         for step in plan.steps_mut() {
             to.locate_files(&mut step.keys["http"]);
         }
-        let mut text = comment(&format!("Imported from {}.", self.kind.described()));
+        let mut text = match &to.project {
+            Some(project) => project.opening.clone(),
+            None => comment(&format!("Imported from {}.", self.kind.described())),
+        };
         if !self.variables().is_empty() {
             text += &comment(&format!("It takes {} from the environment.", list(self.variables())));
         }
@@ -161,7 +176,14 @@ impl Draft {
             text += &format!("workloads = [\"{MIX}\"]  # without this line, each operation is also measured alone\n");
         }
         text += "min_samples = 10  # of each operation in a trial; more make slower and surer figures\n";
-        text += &section(None, None, plan.server(to));
+        if let Some(project) = &to.project {
+            text += &format!("{}\n{}", project.capacity, project.target);
+            if !plan.connection.is_empty() {
+                text += &section(None, None, table(&["connection"], &plan.connection.clone().into()));
+            }
+        } else {
+            text += &section(None, None, plan.server(to));
+        }
         for seed in &plan.seeds {
             let about = format!("Gives the calls below their {}.", list(seed.gives()));
             text += &section(Some(&about), seed.step.disabled.as_deref(), listed_table(&["seed"], &seed.step.keys));

@@ -9,7 +9,7 @@ use crate::plan::DEFAULT_PLAN;
 use crate::report::Report;
 use crate::service::starters::{Files, Kind};
 use crate::service::summary::RunAnswer;
-use crate::service::{ImportRequest, Imported, Plans};
+use crate::service::{ImportRequest, Imported, InitRequest, Plans, ProjectPlan};
 use crate::{Plan, Result, commands, humanize};
 use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::handler::server::wrapper::{Json, Parameters};
@@ -25,6 +25,18 @@ impl McpServer {
     #[tool(annotations(read_only_hint = true))]
     fn reliability_list_plans(&self, Parameters(NoArgs {}): Parameters<NoArgs>) -> Json<Advised<Plans>> {
         Json(self.root.plans().into())
+    }
+
+    /// Make a plan from a web project's own files: its start command, private databases, migrations and operations.
+    /// Unless dry_run is set, it builds and starts the server to check the plan, which can take a minute, and writes it.
+    #[tool(annotations(destructive_hint = false))]
+    async fn reliability_init_plan(
+        &self,
+        Parameters(request): Parameters<InitRequest>,
+    ) -> Result<Json<Advised<ProjectPlan>>, ToolError> {
+        let server = self.clone();
+        let answer = tokio::task::spawn_blocking(move || server.service.init_under(&server.root, &request)).await??;
+        Ok(Json(Advised { next: advice::after_init(&answer), answer }))
     }
 
     /// Give a short, commented plan that runs as it is, to edit for your own server. It can also write it.
@@ -137,7 +149,7 @@ impl ServerHandler for McpServer {
         let instructions = format!(
             "Kneepoint measures how much load a server takes before it degrades, and whether a change moved that point. \
              A plan is a TOML file under the root folder, usually capacity.toml. Find one with reliability_list_plans, or \
-             make one with reliability_starter_plan or reliability_import_plan. Each question then has its tool. {questions}\
+             make one with reliability_init_plan, reliability_starter_plan or reliability_import_plan. Each question then has its tool. {questions}\
              Follow a run with reliability_get_run. Read an answer's sentence first; its `next` says what to do then."
         );
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())

@@ -162,6 +162,9 @@ impl Plan {
         hide_in_config(&mut config, &mut literals);
         let mut secrets = literals.secrets().clone();
         placeholders.fixed.insert("checkout".into(), "working-tree".into());
+        // A program that uses the library has none of Kneepoint's commands.
+        let own = std::env::current_exe().ok().filter(|program| program.ends_with("kneepoint"));
+        placeholders.fixed.insert("kneepoint".into(), own.map_or("kneepoint".into(), |own| own.display().to_string()));
         for mention in target.mentions.iter().chain(&mentioned(&self.source.value()["build"])) {
             if let Some(Ok(value)) = mention.strip_prefix("env.").map(std::env::var) {
                 secrets.add(mention, &value);

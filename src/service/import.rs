@@ -103,7 +103,7 @@ impl Import {
         draft.make_acceptable(&input.name, &|text| {
             Runner::new().admit_preflight(&Plan::parse(text, working)?).map(drop)
         })?;
-        let to = Destination { back: way_back(working, plan.parent().unwrap_or(&plan)), plan, command };
+        let to = Destination { back: way_back(working, plan.parent().unwrap_or(&plan)), plan, command, project: None };
         Ok(Self { draft, to, working: working.into(), writes, checked: None, sent_writes: Vec::new() })
     }
 

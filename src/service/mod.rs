@@ -2,7 +2,9 @@
 
 mod archive;
 mod feed;
+mod guard;
 mod import;
+mod init;
 mod job;
 mod listing;
 mod new_files;
@@ -19,7 +21,9 @@ mod tests;
 
 pub(crate) use archive::Archive;
 pub(crate) use feed::Notice;
+pub(crate) use guard::guard;
 pub(crate) use import::{Import, ImportRequest, Imported, Input};
+pub(crate) use init::{InitRequest, ProjectPlan};
 pub(crate) use job::{About, Finished, Job, Live, RunStatus, State, Underway};
 pub(crate) use listing::{Entry, RunFilter};
 pub(crate) use plans::{PlanEntry, Plans};

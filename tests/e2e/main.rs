@@ -23,6 +23,7 @@ mod finding_limits;
 mod formats;
 mod holding;
 mod importing;
+mod init;
 mod invariants;
 mod ladder;
 mod library;

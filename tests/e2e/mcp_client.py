@@ -42,7 +42,7 @@ def save(name: str, report: dict[str, Any]) -> None:
 
 async def sweep_and_compare(client: Client) -> None:
     tools = (await client.list_tools()).tools
-    assert len(tools) == 16 and all(tool.description and tool.output_schema for tool in tools), tools
+    assert len(tools) == 17 and all(tool.description and tool.output_schema for tool in tools), tools
 
     schedule = await call(client, "dry_run", plan="sweep.toml", vars={"lost": 0})
     assert (schedule["values"], schedule["trial_count"], schedule["scheduled_seconds"]) == ([20, 40], 2, 1), schedule
@@ -197,6 +197,10 @@ async def from_nothing(client: Client) -> None:
     """The root is empty."""
     listed = await call(client, "list_plans")
     assert listed["plans"] == [] and "reliability_starter_plan" in listed["next"], listed
+    await refused(client, "cannot tell how to start a server", "init_plan")
+    (ROOT / "Procfile").write_text("web: python3 -m http.server -b 127.0.0.1 $PORT")
+    made = await call(client, "init_plan", dry_run=True)
+    assert "http.server" in made["text"] and not made["written"] and "without dry_run" in made["next"], made
     shown = await call(client, "starter_plan", kind="grpc")
     assert list(shown["files"]) == ["capacity.toml", "etcd-kv.proto"] and not any(ROOT.iterdir()), shown
     await refused(client, "leads outside", "starter_plan", write_to="../capacity.toml")

@@ -10,7 +10,7 @@ use super::problem::{Problem, json};
 use crate::plan::values;
 use crate::report::{Document, Format};
 use crate::service::summary::RunAnswer;
-use crate::service::{About, Entry, ImportRequest, Job, Submission};
+use crate::service::{About, Entry, ImportRequest, InitRequest, Job, Submission};
 use crate::{Error, commands, humanize};
 use axum::Router;
 use axum::body::Body;
@@ -37,6 +37,7 @@ pub(super) fn routes(app: App, guard: &Guard) -> Router {
         .route("/openapi.json", get(move || async move { json(StatusCode::OK, &openapi::description(port)) }))
         .route("/plans", get(plans))
         .route("/imports", post(import))
+        .route("/inits", post(init))
         .route("/runs", get(runs).post(start))
         .route("/runs/{id}", get(run).delete(cancel))
         .route("/runs/{id}/events", get(events::stream))
@@ -68,6 +69,11 @@ async fn plans(State(app): State<App>) -> HttpResult {
 async fn import(State(app): State<App>, body: Body) -> HttpResult {
     let request: ImportRequest = decode(body).await?;
     app.blocking(move |app| Ok(json(StatusCode::OK, &request.answer(app.root()?)?))).await
+}
+
+async fn init(State(app): State<App>, body: Body) -> HttpResult {
+    let request: InitRequest = decode(body).await?;
+    app.blocking(move |app| Ok(json(StatusCode::OK, &app.service.init_under(app.root()?, &request)?))).await
 }
 
 async fn start(State(app): State<App>, body: Body) -> HttpResult {

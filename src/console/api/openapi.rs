@@ -6,7 +6,7 @@ use crate::commands::{self, shared::flags::Flag};
 use crate::console::guard::API;
 use crate::console::problem::Problem;
 use crate::report::{Change, Finding, Format, Verdict, Warning};
-use crate::service::{ImportRequest, Imported, Notice, Plans, RunStatus};
+use crate::service::{ImportRequest, Imported, InitRequest, Notice, Plans, ProjectPlan, RunStatus};
 use indexmap::IndexMap;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -111,6 +111,12 @@ fn paths(types: &mut SchemaGenerator) -> Value {
             "post": taking(
                 operation("import_plan", "Make a plan from a description of requests", &[], json!({ "200": body::<Imported>(types, "The plan") })),
                 body::<ImportRequest>(types, "What to import"),
+            ),
+        },
+        "/inits": {
+            "post": taking(
+                operation("init_plan", "Make a plan from a project's own files, and check it", &[], json!({ "200": body::<ProjectPlan>(types, "The plan") })),
+                body::<InitRequest>(types, "Which project"),
             ),
         },
         "/runs": {

@@ -2,6 +2,7 @@
 
 mod form;
 mod import;
+mod init;
 mod layout;
 mod live;
 mod plans;
@@ -33,6 +34,7 @@ pub(super) fn routes(app: App) -> Router {
         .route("/", home)
         .route("/new", get(start::page).post(start::submit))
         .route("/import", get(import::page).post(import::submit))
+        .route("/init", get(init::page).post(init::submit))
         .route("/runs", get(runs::list))
         .route("/runs/{id}", get(run::page))
         .route("/runs/{id}/live", get(live::stream))
