@@ -11,6 +11,7 @@ pub(crate) struct Preflight {
     pub ready_ms: f64,
     pub calls: Vec<CheckedCall>,
     pub findings: Vec<Finding>,
+    pub unknown_routes: Vec<super::UnknownRoute>,
 }
 
 /// One call. Its text has secrets hidden, and is otherwise the server's.

@@ -86,6 +86,9 @@ pub struct Trial {
     pub failure: Option<TrialFailure>,
     /// The end of what the server printed, kept when the trial had errors, findings or a death.
     pub server_output: Option<String>,
+    /// The first requests that stand-ins had no route for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_routes: Vec<UnknownRoute>,
     /// The generator's own cost and delay.
     pub generator: Generator,
     /// What the target used.
@@ -398,4 +401,20 @@ pub struct CrashCheck {
     pub findings: Vec<Finding>,
     /// Why the check proved nothing, if so.
     pub failure: Option<String>,
+}
+
+/// A request that a stand-in answered with 404.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct UnknownRoute {
+    /// The service's name.
+    pub stand_in: String,
+    /// The method and the path.
+    pub route: String,
+}
+
+impl std::fmt::Display for UnknownRoute {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} of `{}`", self.route, self.stand_in)
+    }
 }

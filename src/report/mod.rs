@@ -33,5 +33,5 @@ pub use crate::record::{
     Host, HostUsage, KneeRules, Level, Logins, MergedShard, Objective, OperationConfig, OperationRecord, Pairing,
     Parameter, Phase, ProcessUsage, ProfileMode, Profiler, Purpose, Sampling, Search, ServerUsage, Shard,
     SocketOptions, Spread, Stage, Status, StopRule, StreamRecord, ThinkTime, Timings, TokenRecord, Trial, TrialFailure,
-    Units, Worker,
+    Units, UnknownRoute, Worker,
 };

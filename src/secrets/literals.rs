@@ -145,6 +145,7 @@ impl Literals {
                 });
                 hidden.collect()
             }
+            ("copy_of", _) => self.data(NameKind::Password, value, TextOrigin::Setting),
             ("each", _) => self.data(self.kind_of_placeholder(key, key), value, TextOrigin::Request),
             ("command" | "run", Value::Array(words)) => self.argument_list(words, TextOrigin::Setting),
             ("redis", Value::Array(words)) => self.argument_list(words, TextOrigin::Request),

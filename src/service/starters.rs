@@ -1,15 +1,11 @@
 //! Starter plans, which run as they are.
 
 use super::new_files::write_new_files;
+use crate::Result;
 use crate::plan::DEFAULT_PLAN;
-use crate::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-
-/// Stands in a starter for the folder of PostgreSQL's programs, which Debian keeps off the `PATH`.
-const POSTGRES_BIN: &str = r#""@POSTGRES_BIN@""#;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -87,12 +83,7 @@ pub(crate) struct Files {
 impl Files {
     pub fn of(kind: Kind, plan_path: &Path) -> Result<Self> {
         let starter = kind.starter();
-        let plan = if starter.plan.contains(POSTGRES_BIN) {
-            starter.plan.replace(POSTGRES_BIN, &toml::Value::from(postgres_bin()?).to_string())
-        } else {
-            starter.plan.to_owned()
-        };
-        let mut files = vec![(plan_path.to_owned(), plan)];
+        let mut files = vec![(plan_path.to_owned(), starter.plan.to_owned())];
         files.extend(starter.companion.map(|(name, text)| (plan_path.with_file_name(name), text.to_owned())));
         Ok(Self { files, packages: starter.packages })
     }
@@ -100,15 +91,5 @@ impl Files {
     pub fn write(&self) -> Result<()> {
         let remedy = "move it away, or write the plan in another folder with `kneepoint init KIND FOLDER";
         write_new_files(&self.files, &format!("{remedy}/{DEFAULT_PLAN}`"))
-    }
-}
-
-fn postgres_bin() -> Result<String> {
-    match Command::new("pg_config").arg("--bindir").output() {
-        Ok(found) if found.status.success() => Ok(String::from_utf8_lossy(&found.stdout).trim_end().to_owned()),
-        _ => Err(Error::Refused(
-            "`pg_config --bindir` did not say where PostgreSQL is; install PostgreSQL, or put pg_config on the PATH"
-                .into(),
-        )),
     }
 }

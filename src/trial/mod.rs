@@ -1,6 +1,7 @@
 //! One trial: start, seed, warm, measure, drain, verify, stop. It records and gives no verdict.
 
 mod calls;
+mod dumps;
 mod invariants;
 mod layout;
 mod measure;

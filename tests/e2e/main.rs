@@ -40,6 +40,7 @@ mod relay;
 mod replies;
 mod running;
 mod secrets;
+mod services;
 mod sessions;
 mod shards;
 mod signals;

@@ -155,7 +155,8 @@ fn starter_app_takes_a_rate() {
 fn starter_app_with_one_connection_and_a_slow_query_is_a_regression_of_waiting() {
     let sandbox = starter("app");
     // Other tests share the disk, and a slow commit would be a second bottleneck.
-    sandbox.write("capacity.toml", sandbox.read("capacity.toml").replace(r#""-k","#, r#""-c", "fsync=off", "-k","#));
+    let plan = sandbox.read("capacity.toml").replace("use = \"postgres\"", "use = 'postgres'\nsettings.fsync = 'off'");
+    sandbox.write("capacity.toml", plan);
     let words = "ab --levels 8 --var query_ms=80 --base pool=8 --candidate pool=1 --repeat 3 --metric p50";
     assert_eq!(sandbox.measure(words).exits(1).json()["verdict"], "regression");
 

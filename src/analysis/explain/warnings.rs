@@ -12,8 +12,10 @@ use crate::analysis::stats::drift::{self, Direction};
 use crate::analysis::stats::pool::{PointContext, Pool, held_rate};
 use crate::analysis::{Point, Reason, Series, Warning, WarningKind as Kind, ratio};
 use crate::humanize::{bytes, counted, latency, latency_or_more, list, percent};
-use crate::record::{Config, Host, NotObserved, Run, Trial};
+use crate::record::{Config, Host, NotObserved, Run, Trial, UnknownRoute};
+use std::collections::BTreeSet;
 
+const MOST_ROUTES: usize = 5;
 const THROUGHPUT_SPREAD: f64 = 1.25;
 const P99_SPREAD: f64 = 3.0;
 /// Under this, timers and the scheduler alone move a latency by such factors.
@@ -22,6 +24,15 @@ const NOISE_FLOOR_MS: f64 = 1.0;
 impl Warning {
     pub(crate) fn new(kind: Kind, message: impl Into<String>, advice: impl Into<String>) -> Self {
         Self { kind, message: message.into(), advice: advice.into() }
+    }
+
+    pub(crate) fn of_unknown_routes<'a>(routes: impl IntoIterator<Item = &'a UnknownRoute>) -> Option<Self> {
+        let routes: BTreeSet<&UnknownRoute> = routes.into_iter().collect();
+        let more = if routes.len() > MOST_ROUTES { ", among others" } else { "" };
+        let named = list(routes.iter().take(MOST_ROUTES));
+        let message = format!("A stand-in answered 404, since it has no route for {named}{more}.");
+        let advice = "The server may have done less work than it does after a real reply. Add them to `routes`.";
+        (!routes.is_empty()).then(|| Self::new(Kind::UnknownRoute, message, advice))
     }
 }
 
@@ -105,6 +116,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
                 "Give the warm-up a higher bound, as in --warmup-secs auto:120.",
             )
         }),
+        Warning::of_unknown_routes(run.trials.iter().flat_map(|trial| &trial.unknown_routes)),
         at_points(
             Kind::OnlyNil,
             "A read found nothing",

@@ -7,7 +7,7 @@ use crate::humanize::counted;
 use crate::record::{CheckedCall, Run};
 use crate::report::csv::Rows;
 use crate::report::view::Block;
-use crate::report::{Document, Header, Outcome, first_few};
+use crate::report::{Document, Header, Outcome, Warning, first_few};
 use crate::{Plan, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -91,7 +91,7 @@ fn check(mut run: Run, keeps_full_calls: bool) -> Result<Check> {
     let mut header = Header {
         schema: SCHEMA,
         sentence,
-        warnings: Vec::new(),
+        warnings: Warning::of_unknown_routes(&preflight.unknown_routes).into_iter().collect(),
         ..Header::of(KIND.reader.kind, &run, preflight.findings)
     };
     header.conclude(if failed == 0 { Outcome::Passed } else { Outcome::CouldNotMeasure });

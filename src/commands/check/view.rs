@@ -45,6 +45,7 @@ fn details(check: &Check) -> Vec<Block> {
     ))];
     blocks.extend(check.calls.iter().flat_map(call));
     blocks.extend(notes(check.findings().iter().map(|finding| Note::new(Tone::Bad, "Finding", finding))));
+    blocks.extend(run::warnings(&check.header.warnings));
     blocks.push(Block::Notes(vec![run::cleanup(check.header.cleanup_complete), result(check)]));
     blocks
 }

@@ -75,3 +75,25 @@ fn trials_are_kept_apart_wherever_the_filesystem_takes_the_hint() {
     let is_taken = crate::process::files::spread_children(parent.path()).is_ok();
     assert_eq!(flags.is_ok_and(|flags| flags.contains(IFlags::TOPDIR)), is_taken);
 }
+
+#[test]
+fn a_used_copy_is_mended_in_place_whatever_a_trial_did_to_it() {
+    let (prepared, sandbox) = (Sandbox::with(Some("nobody"), None), Sandbox::with(Some("nobody"), None));
+    let prepare = "mkdir folder; head -c 34000000 /dev/urandom >big; for name in grown cut gone linked folder/file; do
+        head -c 200000 /dev/urandom >$name; done; : >empty";
+    assert!(prepared.run(&prepared.shell(prepare)).success);
+    let shell = |sandbox: &Sandbox, script: &str| sandbox.run(&sandbox.shell(script)).output;
+    let copy = || sandbox.keeper.copy_from(prepared.keeper.dir(), &Cancel::new()).unwrap();
+    copy();
+    let inode = shell(&sandbox, "stat -c %i big");
+    // The changes to `big` leave its size and its time as they were.
+    let trial = r#"touch -r big time; for at in 5 33999999; do printf wrong | dd of=big bs=1 count=1 seek=$at conv=notrunc
+        done 2>/dev/null; touch -r time big; echo more >>grown; truncate -s 5000 cut; rm gone; chmod 600 cut; echo 1 >empty
+        echo mine >linked; ln linked "$TMPDIR/outside"; rm -r folder; ln -s "$TMPDIR" folder; mkdir -p new/deep"#;
+    assert_eq!(shell(&sandbox, trial), "");
+    copy();
+    let listing = "find . -printf '%p %y %m %u\\n' | sort; find . -type f -exec cksum {} + | sort";
+    assert_eq!(shell(&sandbox, listing), shell(&prepared, listing));
+    assert_eq!(shell(&sandbox, "stat -c %i big"), inode);
+    assert_eq!(shell(&sandbox, r#"cd "$TMPDIR"; ls; cat outside"#), "outside\nmine");
+}

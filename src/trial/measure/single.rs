@@ -42,6 +42,7 @@ impl TrialRunner {
             }
             let mut measured = deployment.boot_load_and_verify(scheduled, by_second, probes, &mut violations)?;
             deployment.add_death_and_output(&mut measured.trial, !violations.is_empty())?;
+            measured.trial.unknown_routes = deployment.unknown_routes();
             have_lapsed = deployment.logins_have_lapsed(&measured.trial)?;
             // Closing the deployment reports a server that could not be stopped.
             let _ = deployment.stop();

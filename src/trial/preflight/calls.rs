@@ -68,6 +68,7 @@ impl Deployment<'_> {
                 ..CheckedCall::default()
             });
         }
+        preflight.unknown_routes = self.unknown_routes();
         Ok(preflight)
     }
 

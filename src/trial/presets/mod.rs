@@ -5,10 +5,12 @@ pub(super) mod mysql;
 pub(super) mod postgres;
 pub(super) mod programs;
 pub(super) mod redis;
+pub(super) mod source;
 pub(super) mod stand_in;
 
 use crate::Result;
 use crate::plan::preset::Engine;
+use crate::process::Command;
 use instance::{Instance, Recipe};
 
 /// Makes an empty database in an empty directory.
@@ -26,6 +28,15 @@ pub(super) fn start(instance: &Instance) -> (Vec<(&'static str, String)>, Vec<St
         Engine::Postgres => (Vec::new(), postgres::arguments(instance)),
         Engine::Mysql => (Vec::new(), mysql::arguments(instance)),
         Engine::Redis => redis::start(instance),
+    }
+}
+
+/// Gives a file in its directory to the running server.
+pub(super) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
+    match instance.engine {
+        Engine::Postgres => postgres::run_script(instance, file),
+        Engine::Mysql => mysql::run_script(instance, file),
+        Engine::Redis => redis::run_script(instance, file),
     }
 }
 

@@ -76,7 +76,7 @@ pub(super) fn arguments(instance: &Instance) -> Vec<String> {
 }
 
 /// Runs a file of statements, and stops at the first error. In binary mode the client has no `connect` or `system`.
-pub(crate) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
+pub(super) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
     let login = &instance.login;
     let (port, user) = (format!("--port={}", instance.port), format!("--user={}", login.user));
     let server = ["--no-defaults", "--protocol=tcp", "--host=127.0.0.1", &port, &user];

@@ -51,12 +51,12 @@ pub(super) fn arguments(instance: &Instance) -> Vec<String> {
 }
 
 /// Runs a file of statements, and stops at the first error.
-pub(crate) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
+pub(super) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
     let (login, port) = (&instance.login, instance.port);
     // Each of these would otherwise come from a variable such as PGHOSTADDR, which may name the user's own server.
     let server = format!(
-        "host=127.0.0.1 hostaddr=127.0.0.1 port={port} user={} dbname={} sslmode=disable options='' \
-         client_encoding=UTF8",
+        "host=127.0.0.1 hostaddr=127.0.0.1 port={port} user={} dbname={} sslmode=disable client_encoding=UTF8 \
+         options='-c client_min_messages=error'",
         login.user, login.database
     );
     let quiet = ["--no-psqlrc", "--no-password", "--quiet", "--output=/dev/null", "--set=ON_ERROR_STOP=1"];

@@ -1,9 +1,12 @@
 //! Redis and Valkey.
 
-use super::instance::{Instance, Recipe};
+use super::instance::{Instance, Recipe, reading, with_password};
+use crate::Result;
+use crate::process::Command;
 
 /// The server reads it as it starts.
 pub(crate) const SNAPSHOT_FILE: &str = "dump.rdb";
+pub(super) const CLIENTS: [&str; 2] = ["redis-cli", "valkey-cli"];
 const CONFIGURATION_FILE: &str = "redis.conf";
 
 /// With any `save` point, a stop writes a snapshot. The commands that reach another server are taken away.
@@ -44,6 +47,18 @@ pub(super) fn start(instance: &Instance) -> (Vec<(&'static str, String)>, Vec<St
     let path = |path: &std::path::Path| path.display().to_string();
     let arguments = vec![path(&instance.dir.join(CONFIGURATION_FILE)), "--dir".into(), path(&instance.dir)];
     (vec![(CONFIGURATION_FILE, text)], arguments)
+}
+
+pub(crate) fn client(instance: &Instance, arguments: &[&str]) -> Result<Command> {
+    let port = instance.port.to_string();
+    let server = ["-h", "127.0.0.1", "-p", port.as_str(), "-n", instance.login.database.as_str()];
+    let client = instance.tool(&CLIENTS, &[&server[..], arguments].concat())?;
+    Ok(with_password("REDISCLI_AUTH", &instance.login.password, client))
+}
+
+/// It fails if any command does.
+pub(super) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
+    Ok(reading(file, client(instance, &["--pipe", "--pipe-timeout", "0"])?))
 }
 
 /// With `appendonly` the server reads no snapshot, but its log may start with one.

@@ -3,6 +3,7 @@
 use super::deployment::Deployment;
 use crate::Result;
 use crate::process::Command;
+use crate::trial::presets;
 use crate::trial::presets::instance::{Instance, Recipe};
 use std::path::Path;
 use std::time::Duration;
@@ -22,6 +23,10 @@ impl Deployment<'_> {
             self.run_tool(position, &command, "use", failure)?;
         }
         Ok(())
+    }
+
+    pub(super) fn gather_statistics(&self, position: usize) -> Result<()> {
+        self.follow(position, presets::gather_statistics, "the database's statistics could not be gathered")
     }
 
     /// Runs one of a database's own programs. An error points at the service's `key`.

@@ -112,13 +112,17 @@ impl<'a> Deployment<'a> {
             }
         }
         for position in 0..self.keepers.len() {
-            let server = self.layout.server(position);
-            self.set_up(position, server.setup.iter().filter(|step| !step.once))?;
-            self.start(position)?;
-            self.seed(position, false)?;
+            self.boot_server(position).map_err(|error| self.with_unknown_routes(error))?;
         }
         self.find_processes()?;
         Scenario::compile(&self.layout, |position| self.peer(position)).map(Arc::new)
+    }
+
+    fn boot_server(&mut self, position: usize) -> Result<()> {
+        let server = self.layout.server(position);
+        self.set_up(position, server.setup.iter().filter(|step| !step.once))?;
+        self.start(position)?;
+        self.seed(position, false)
     }
 
     /// Lets the other servers of a pair start, if they are the second. False if they did not get ready.

@@ -61,7 +61,8 @@ impl TrialRunner {
         let prepared = self.store.result(self.describe_once_steps()?, || {
             let mut deployment = Deployment::open(self, run, derive_seed(self.resolved.config.seed, "once"), cancel)?;
             deployment.layout.is_preparing = true;
-            let prepared = deployment.run_once_steps().and_then(|()| deployment.set_aside(run));
+            let ran = deployment.run_once_steps().map_err(|error| deployment.with_unknown_routes(error));
+            let prepared = ran.and_then(|()| deployment.set_aside(run));
             deployment.close(leftovers);
             prepared
         });
@@ -148,7 +149,7 @@ impl Deployment<'_> {
             }
         }
         for position in 0..parts.len() {
-            self.follow(position, presets::gather_statistics, "the database's statistics could not be gathered")?;
+            self.gather_statistics(position)?;
         }
         if let Some(death) = self.death()? {
             return Err(Error::Failed(format!("during the steps marked `once`, {death}")));
@@ -158,10 +159,6 @@ impl Deployment<'_> {
             self.follow(position, presets::finish, "the database did not stop cleanly")?;
         }
         Ok(())
-    }
-
-    fn start_and_load(&mut self, position: usize) -> Result<()> {
-        self.start(position)
     }
 
     /// Adds to a step's failure that it ran without one of the `earlier` servers, if it did.
