@@ -40,6 +40,7 @@ from benchmarks import (
     relay,
     replies,
     running,
+    services,
     spans,
     stock,
     store,
@@ -53,7 +54,7 @@ MODULES = (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock
 MORE_MODULES = (imports, pairing, gate, ab, profiles, holding, streams, replies, llm, floor, mysql, running, relay, projects)
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run for module in MODULES + MORE_MODULES
-} | {"bisect": commits.run, "import-sizes": import_sizes.run}
+} | {"services": services.run, "bisect": commits.run, "import-sizes": import_sizes.run}
 
 
 def positive(text: str) -> int:

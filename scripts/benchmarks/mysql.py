@@ -1,14 +1,21 @@
 """The MySQL driver's CPU time for each query, beside sysbench's on the same MariaDB, measured as in `peers`."""
 
-import tomllib
 from functools import partial
 
 from . import peers, servers
-from .common import ROOT, Bench
+from .common import Bench
 from .processes import Word, execute
 from .servers import HOST, Server
 
 ROWS = 10_000
+FILES = ["--no-defaults", "--datadir={{dir}}/data", "--tmpdir={{dir}}"]
+MARIADB = {
+    "command": ["mariadbd", *FILES, "--socket=mysql.sock", "--bind-address=127.0.0.1", "--port={{port}}"],
+    "user": "nobody",
+    "cwd": "{{dir}}",
+    "connection": {"username": "root", "database": "mysql"},
+    "setup": [{"run": ["mariadb-install-db", *FILES, "--auth-root-authentication-method=normal", "--skip-test-db"]}],
+}
 
 
 def sysbench_command(server: Server, *words: Word) -> list[Word]:
@@ -23,8 +30,7 @@ def sysbench(bench: Bench, server: Server, connections: int, seconds: float) -> 
 
 
 def run(bench: Bench) -> None:
-    starter = tomllib.loads((ROOT / "templates/starters/mysql.toml").read_text(encoding="utf-8"))
-    with servers.running(bench, starter["targets"]["mysql"]) as server:
+    with servers.running(bench, MARIADB) as server:
         execute(["mariadb", "--no-defaults", "-h", HOST, "-P", server.port, "-uroot", "-e", "create database sbtest"])
         execute(sysbench_command(server, "prepare"))
         # The statement of oltp_point_select, which sysbench prepares too.

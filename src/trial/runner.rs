@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Stands for a trial's directory while the plan is checked.
-const STAND_IN_DIR: &str = "/kneepoint-trial";
+const CHECKING_DIR: &str = "/kneepoint-trial";
 
 /// Runs a private database when Kneepoint runs as root.
 const DATABASE_USER: &str = "nobody";
@@ -73,7 +73,7 @@ pub(crate) trait Watcher: Send + Sync {
 }
 
 impl TrialRunner {
-    /// Compiles every command and call against stand-ins, so that no mistake waits for its trial.
+    /// Compiles every command and call against made-up values, so that no mistake waits for its trial.
     pub fn new(resolved: Resolved, custom: Option<Custom>) -> Result<Self> {
         let addresses =
             resolved.target.servers.iter().map(|server| fixed_address(server, &resolved)).collect::<Result<_>>()?;
@@ -124,7 +124,7 @@ impl TrialRunner {
 
     /// A layout with made-up ports and directories, which are the same every time.
     pub(super) fn checking_layout(&self) -> Result<Layout<'_>> {
-        let dirs = vec![STAND_IN_DIR.into(); self.addresses.len()];
+        let dirs = vec![CHECKING_DIR.into(); self.addresses.len()];
         let mut layout = Layout::new(&self.resolved, dirs, &self.addresses, |taken| Ok(10_000 + taken.len() as u16))?;
         layout.shared.checking = true;
         Ok(layout)
@@ -226,7 +226,7 @@ struct CommandList {
 
 impl CommandList {
     fn add(&mut self, command: Command, server: Option<usize>) {
-        let (program, in_trial) = (&command.argv[0], command.cwd.join(&command.argv[0]).starts_with(STAND_IN_DIR));
+        let (program, in_trial) = (&command.argv[0], command.cwd.join(&command.argv[0]).starts_with(CHECKING_DIR));
         // An earlier step may be what builds it.
         let may_come_later =
             program.contains('/') && (in_trial || (self.any_ran && !command.cwd.join(program).exists()));
@@ -242,7 +242,7 @@ impl CommandList {
     }
 }
 
-/// A name is left for `look_up`; until then its socket is a stand-in with the right port.
+/// A name is left for `look_up`; until then its socket has only the right port.
 fn fixed_address(server: &Server, resolved: &Resolved) -> Result<Option<Address>> {
     let written = match &server.launch {
         Launch::Spawn { port, .. } => return Ok(port.map(|port| Address::loopback(server, port))),
