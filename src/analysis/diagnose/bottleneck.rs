@@ -49,8 +49,8 @@ pub fn diagnose(
     (attribution, RULES.iter().find_map(|rule| rule(&observed)).unwrap_or_else(|| nothing_full(&observed)))
 }
 
-fn found(kind: Kind, observed: String) -> Bottleneck {
-    Bottleneck { kind, service: None, observed }
+fn found(kind: Kind, evidence: String) -> Bottleneck {
+    Bottleneck { kind, service: None, evidence }
 }
 
 fn strain(stations: &Stations<'_>, points: &[Point], at: usize, turned: bool) -> Option<String> {
@@ -113,7 +113,7 @@ impl ServerStations<'_> {
         Bottleneck {
             kind,
             service: self.service.map(str::to_owned),
-            observed: format!("The {} {predicate}.", self.noun()),
+            evidence: format!("The {} {predicate}.", self.noun()),
         }
     }
 }
@@ -154,9 +154,9 @@ impl Observations<'_> {
     }
 
     /// The finding about all the servers together, under the name of the one that used most.
-    fn ran_out_together(&self, kind: Kind, observed: String) -> Option<Bottleneck> {
+    fn ran_out_together(&self, kind: Kind, evidence: String) -> Option<Bottleneck> {
         let service = self.stations.busiest_first().first()?.service.map(str::to_owned);
-        Some(Bottleneck { kind, service, observed })
+        Some(Bottleneck { kind, service, evidence })
     }
 }
 
@@ -173,7 +173,7 @@ fn interference(observed: &Observations<'_>) -> Option<Bottleneck> {
     let seen = observed.interference.as_ref()?;
     Some(found(
         if seen.attribution() == Attribution::Host { Kind::HostCpu } else { Kind::Generator },
-        seen.observed.clone(),
+        seen.evidence.clone(),
     ))
 }
 

@@ -1,6 +1,6 @@
 //! The request that Postman makes of an item.
 
-use super::Item;
+use super::PostmanItem;
 use super::variables::{enabled, text_of};
 use crate::import::json::{items, text};
 use crate::import::recorded::multipart::{Content, Part};
@@ -94,7 +94,7 @@ impl WrittenUrl {
     }
 }
 
-pub(super) fn build(item: &Item<'_>, url: &WrittenUrl, fill: Fill<'_>) -> Result<Request, String> {
+pub(super) fn build(item: &PostmanItem<'_>, url: &WrittenUrl, fill: Fill<'_>) -> Result<Request, String> {
     let method = item.request["method"].as_str().unwrap_or("GET").trim().to_ascii_uppercase();
     let mut request = Request { method, url: url.filled(fill)?, headers: Vec::new(), body: Body::None };
     let written: Vec<(String, String)> = match &item.request["header"] {
