@@ -158,7 +158,7 @@ pub(crate) fn derive_seed(seed: u64, purpose: &str) -> u64 {
 
 impl Schedule {
     pub(crate) fn has_load(&self) -> bool {
-        self.trials.iter().any(|trial| trial.purpose != Purpose::Preflight)
+        self.trials.iter().any(|trial| !matches!(trial.purpose, Purpose::Preflight | Purpose::Count))
     }
 
     pub(crate) fn of(trials: Vec<ScheduledTrial>) -> Self {

@@ -2,6 +2,7 @@
 //!
 //! Records may come from a damaged file, so sums saturate and every quotient goes through [`ratio`].
 
+pub(crate) mod calls;
 pub(crate) mod capacity;
 pub(crate) mod compare;
 mod diagnose;

@@ -1,6 +1,5 @@
 //! What `--help` adds to the grammar: the commands by question, and examples.
 
-use crate::commands::shared::options::PROFILE;
 use crate::commands::{self, Topic};
 use clap::builder::styling::Style;
 
@@ -8,8 +7,9 @@ const HEADING: Style = Style::new().bold().underline();
 const COMMAND: Style = Style::new().bold();
 
 /// Each heading, with the command line's own commands that stand under it before those of the registry.
-const TOPICS: [(Option<Topic>, &str, &[&str]); 6] = [
+const TOPICS: [(Option<Topic>, &str, &[&str]); 7] = [
     (Some(Topic::Capacity), "How much does it take?", &[]),
+    (Some(Topic::Cause), "Why does it stop there?", &[]),
     (Some(Topic::Change), "Did my change move that?", &[]),
     (Some(Topic::Holding), "Does it hold?", &[]),
     (Some(Topic::Plans), "Describe your server:", &["init", "import"]),
@@ -22,7 +22,7 @@ pub(super) fn template(main: &clap::Command) -> String {
         let about = main.find_subcommand(name)?.get_about()?;
         Some(format!("  {COMMAND}{name:<13}{COMMAND:#}{about}\n"))
     };
-    let mut groups = Vec::from(TOPICS.map(|(topic, heading, own)| {
+    let groups = Vec::from(TOPICS.map(|(topic, heading, own)| {
         let registered =
             commands::ALL.iter().filter(|command| Some(command.topic) == topic).map(|command| command.name);
         format!(
@@ -30,9 +30,6 @@ pub(super) fn template(main: &clap::Command) -> String {
             own.iter().copied().chain(registered).filter_map(line).collect::<String>()
         )
     }));
-    let profiling = commands::ALL.iter().filter(|command| command.takes.contains(&PROFILE)).map(|command| command.name);
-    let profiling = crate::humanize::list(profiling).replace(" and ", " or ");
-    groups.insert(1, format!("{HEADING}Why? Add --profile to {profiling} to see the functions.{HEADING:#}\n\n"));
     let start = "{about-with-newline}\n{usage-heading} {usage}\n\n";
     format!("{start}{}{HEADING}Options:{HEADING:#}\n{{options}}{{after-help}}", groups.concat())
 }

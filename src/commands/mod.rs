@@ -17,6 +17,8 @@ mod spike;
 pub(crate) mod tests;
 mod tune;
 
+mod why;
+
 use crate::Result;
 use crate::report::{Document, load};
 pub(crate) use shared::command::{Caller, Command, DocumentKind, Narration, Prepared, Topic};
@@ -26,6 +28,7 @@ use std::path::Path;
 pub(crate) static ALL: &[Command] = &[
     find::COMMAND,
     run::COMMAND,
+    why::COMMAND,
     ab::COMMAND,
     bisect::COMMAND,
     spike::COMMAND,

@@ -3,6 +3,7 @@
 pub(crate) mod calls;
 mod cause;
 mod config;
+mod counts;
 mod histogram;
 mod host;
 mod level;
@@ -19,6 +20,7 @@ mod trial;
 
 pub(crate) use cause::{Cause, Invariant};
 pub use config::*;
+pub(crate) use counts::*;
 pub use histogram::Histogram;
 pub(crate) use histogram::Recorder;
 pub use host::*;
@@ -59,6 +61,8 @@ pub(crate) struct Run {
     pub crash_checks: Vec<CrashCheck>,
     /// Each call, made once with no load.
     pub preflight: Option<Preflight>,
+    /// Each operation, sent alone many times.
+    pub counts: Option<CallCounts>,
     /// Findings of a trial that was interrupted, and so is not among `trials`.
     pub loose_findings: Vec<Finding>,
     /// The runs that were merged into this one; empty for any other.

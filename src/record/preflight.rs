@@ -12,6 +12,8 @@ pub(crate) struct Preflight {
     pub calls: Vec<CheckedCall>,
     pub findings: Vec<Finding>,
     pub unknown_routes: Vec<super::UnknownRoute>,
+    /// With one request of each operation.
+    pub counts: super::CallCounts,
 }
 
 /// One call. Its text has secrets hidden, and is otherwise the server's.

@@ -110,6 +110,9 @@ pub struct Trial {
     /// A long trial step by step. Its report has it in `timeline`.
     #[serde(skip)]
     pub(crate) timeline: Option<Timeline>,
+    /// What relays saw, if it had any.
+    #[serde(skip)]
+    pub(crate) calls: Option<super::CallsUnderLoad>,
     /// Time spent outside warm-up, window and drain: starting, seeding, verifying, cleaning up.
     pub overhead_ms: f64,
     /// No process and no directory of the trial was left.
@@ -215,6 +218,10 @@ pub enum Purpose {
     Endurance,
     /// To make each call once, with no load.
     Preflight,
+    /// To count what each operation asks of the services, with no load.
+    Count,
+    /// To watch the calls to the services under load, through relays and outside the figures.
+    Observe,
     /// To watch one side of a comparison for long under a steady load, outside the figures of its point.
     LongLife,
 }

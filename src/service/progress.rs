@@ -63,7 +63,7 @@ impl JobObserver {
             Event::TrialStarted { number, of, trial, seconds_left } => {
                 let activity = match trial.purpose {
                     Purpose::CrashCheck => Activity::CrashCheck,
-                    Purpose::Preflight => Activity::Checking,
+                    Purpose::Preflight | Purpose::Count => Activity::Checking,
                     _ => Activity::Starting,
                 };
                 let mut trials = lock(&self.trials);

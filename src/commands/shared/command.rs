@@ -40,6 +40,7 @@ pub(crate) struct Command {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Topic {
     Capacity,
+    Cause,
     Change,
     Holding,
     Plans,

@@ -6,6 +6,8 @@ use askama::Template;
 const LONGEST_ROW_NAME: usize = 40;
 /// Dots within these percentages of the plot cannot be pointed at one by one, so they share a tip.
 const TOO_CLOSE: Spot = Spot { x: 1.0, y: 2.0 };
+/// In percent of the plot, so that the shortest call still shows.
+const NARROWEST_BAR: f64 = 0.4;
 const MOST_IN_A_TIP: usize = 4;
 
 #[derive(Default, Template)]
@@ -224,6 +226,13 @@ impl Chart {
         let (corner, far) = (self.spot([x[0], y[1]]), self.spot([x[1], y[0]]));
         let length = |from: f64, to: f64| percent((to - from).max(0.0) / 100.0);
         self.areas.push(Area { class, corner, width: length(corner.x, far.x), height: length(corner.y, far.y) });
+    }
+
+    /// A stretch of a row.
+    pub fn bar(&mut self, class: &'static str, row: usize, x: [f64; 2], tip: String) {
+        let [from, to] = x.map(|x| self.spot([x, Self::row(row)]));
+        self.lines.push(Line { class, role: "bar", from, to: Spot { x: to.x.max(from.x + NARROWEST_BAR), ..to } });
+        self.tip(Spot { x: f64::midpoint(from.x, to.x), ..from }, tip);
     }
 
     pub fn horizontal_rule(&mut self, class: &'static str, y: f64, text: String) {

@@ -50,6 +50,7 @@ pub fn trial_name(trial: &ScheduledTrial, config: &Config) -> String {
         (Purpose::LongLife, _) => format!("long life {}", trial.repeat),
         (_, Some(_)) => format!("pair {}", trial.repeat),
         (Purpose::Preflight, _) => return "Each call once".into(),
+        (Purpose::Count, _) => return "Counting the calls".into(),
         (Purpose::CrashCheck, _) => "crash check".into(),
         (Purpose::Narrow | Purpose::Confirm, _) => format!("{} trial", names::purpose(trial.purpose)),
         (_, None) => format!("repeat {}", trial.repeat),

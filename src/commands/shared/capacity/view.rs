@@ -1,6 +1,6 @@
 //! A capacity report as text.
 
-use crate::commands::shared::retyped::{retyped, same_subject, with_profile};
+use crate::commands::shared::retyped::{retyped, same_subject};
 use crate::report::view::run::{
     CAUTIONS, cleanup, correctness, crash_checks, deaths, design, ending, findings, requirement, status, title, units,
     warnings,
@@ -60,8 +60,11 @@ pub fn next_question(report: &Report) -> Vec<Block> {
         next("That was the built-in server. This command writes a plan for one of your own.", Some(starter))
     } else if config.search().is_none() {
         next("This command searches for the highest rate that the server takes.", same_subject(config, "find", &[]))
-    } else if report.profiles.is_empty() && config.fresh_server {
-        next("This command also shows which functions take the time.", with_profile(config))
+    } else if report.profiles.is_empty() {
+        next(
+            "This command names the query, the pool, the lock or the code behind that limit.",
+            same_subject(config, "why", &[]),
+        )
     } else if report.series.len() == 1 {
         next("This command shows whether the server comes back after a burst.", same_subject(config, "spike", &[]))
     } else {

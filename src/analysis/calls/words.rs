@@ -1,0 +1,55 @@
+//! Statements and blind spots, as sentences name them.
+
+use crate::humanize::cut;
+use crate::record::Unseen;
+
+const LONGEST_STATEMENT: usize = 110;
+/// A longer list of columns hides the table and the filter, which say more.
+const LONGEST_COLUMNS: usize = 16;
+
+/// A statement without its quotes and its list of columns.
+pub fn short(statement: &str) -> String {
+    let mut text = statement.replace(['"', '`'], "");
+    let upper = text.to_ascii_uppercase();
+    let mut depth = 0;
+    let from = upper.char_indices().find(|&(at, character)| {
+        depth += i32::from(character == '(') - i32::from(character == ')');
+        depth == 0 && upper[at..].starts_with(" FROM ")
+    });
+    if let Some((from, _)) =
+        from.filter(|(from, _)| upper.starts_with("SELECT ") && *from > "SELECT ".len() + LONGEST_COLUMNS)
+    {
+        text.replace_range("SELECT ".len()..from, "…");
+        // With one table, its name before each column adds nothing.
+        let table = text["SELECT … FROM ".len()..].split(' ').next().unwrap_or_default().to_owned();
+        if !upper.contains(" JOIN ") && !table.is_empty() {
+            text = text.replace(&format!(" {table}."), " ").replace(&format!("({table}."), "(");
+        }
+    }
+    cut(&text, LONGEST_STATEMENT)
+}
+
+pub fn unseen(what: &Unseen) -> String {
+    match what {
+        Unseen::Encrypted { service } => format!(
+            "The server insists on TLS to {service}, so only bytes and round trips were counted. To see the calls, turn TLS off \
+             for the test, as with sslmode=disable in the URL."
+        ),
+        Unseen::Undecoded { service } => format!(
+            "The calls to {service} are compressed, or in a protocol that Kneepoint does not read, so only bytes and round trips \
+             were counted."
+        ),
+        Unseen::NotRelayed { service } => format!(
+            "No connection to {service} was seen. If the server uses it, give the server {{{{url.{service}}}}} or {{{{port.{service}}}}}."
+        ),
+        Unseen::Sqlite { file } => {
+            format!(
+                "The server uses the SQLite database {file}. Its queries run inside the server, and count as the server's own code."
+            )
+        }
+        Unseen::OutsideAddress { address } => format!(
+            "The server connects to {address}, which the plan does not name. Those calls are not seen, and a run would put its \
+             load on that address too. If it is your own database or a third party, make it one of the plan's services."
+        ),
+    }
+}

@@ -1,0 +1,108 @@
+//! What a server asked of its services: request by request, and in sum under load. No value of a call is kept.
+
+use super::Totals;
+use indexmap::IndexMap;
+
+/// Each operation, sent alone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CallCounts {
+    /// The services that had a relay.
+    pub services: Vec<String>,
+    pub operations: Vec<CountedOperation>,
+    /// Statements that came while nothing was sent, such as pings and pollers.
+    pub background: Vec<Statement>,
+    pub unindexed: Vec<Unindexed>,
+    pub unseen: Vec<Unseen>,
+}
+
+/// The shape of a call, and where it went.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Statement {
+    pub service: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CountedOperation {
+    pub name: String,
+    /// Those that succeeded, after a warm-up.
+    pub requests: Vec<CountedRequest>,
+    /// Why the first that failed did.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CountedRequest {
+    pub latency_ms: f64,
+    /// After decompression; of a flow, all its steps'.
+    pub reply_bytes: u64,
+    /// In the order in which they began.
+    pub calls: Vec<ServiceCall>,
+    /// For each connection that was opened for it, its service and the time until its first call.
+    pub connections: Vec<(String, f64)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct ServiceCall {
+    pub statement: Statement,
+    /// From the start of the request. A call that began after the reply is deferred work.
+    pub start_ms: f64,
+    pub ms: f64,
+    pub rows: Option<u64>,
+    pub bytes_received: u64,
+    /// Equal for the calls to one service that were sent together.
+    pub round_trip: u64,
+    /// A transaction was open on its connection when it had ended.
+    pub in_transaction: bool,
+    /// Equal for calls with the same values.
+    pub values_hash: u64,
+}
+
+/// A statement that picks a few rows of a table by a filter which no index can serve.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Unindexed {
+    pub statement: Statement,
+    pub table: String,
+    pub table_rows: u64,
+    /// Those of the filter, as far as the database says.
+    pub columns: Vec<String>,
+}
+
+/// Work of the server that no relay could read.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Unseen {
+    Encrypted {
+        service: String,
+    },
+    /// Compressed, or in a protocol that the relay does not know.
+    Undecoded {
+        service: String,
+    },
+    /// The service is not reached through a placeholder, or its relay got no connection.
+    NotRelayed {
+        service: String,
+    },
+    Sqlite {
+        file: String,
+    },
+    /// A host and port, or a socket's path, that the plan does not name.
+    OutsideAddress {
+        address: String,
+    },
+}
+
+/// What the relays and the databases showed during a trial's window.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CallsUnderLoad {
+    pub services: IndexMap<String, Totals>,
+    pub locks: Vec<LockWait>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct LockWait {
+    pub waiting: Statement,
+    /// What the transaction that held the lock was running or had last run, most of the time, if the database says.
+    pub holding: Option<String>,
+    /// How many sessions waited in it, on average.
+    pub sessions: f64,
+}
