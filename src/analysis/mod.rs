@@ -20,6 +20,7 @@ pub(crate) use capacity::{assessment::stop_reason, search::Evidence, tried::Trie
 pub(crate) use compare::comparable::unfit;
 pub(crate) use compare::paired::point::{LONGEST_WAIT_FOR_THEM_MS, OPERATIONS_TO_WARM, PairedPoint, is_cold};
 pub(crate) use compare::paired::{criteria::Criteria, looks::LOOKS};
+pub(crate) use diagnose::bottleneck::WHAT_IT_WAITS_FOR;
 pub(crate) use diagnose::stations::is_cpu_bound;
 pub(crate) use explain::phrases::{cpu_per_operation, cpu_with_services, objectives, reason_name, total_and_parts};
 pub use model::*;

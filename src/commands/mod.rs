@@ -16,7 +16,6 @@ mod spike;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tune;
-
 mod why;
 
 use crate::Result;

@@ -129,7 +129,11 @@ fn execute(
             emit(Event::CrashChecked { check: run.crash_checks.push_mut(check).clone() });
             Ok([None, None])
         }
-        Executed::Called(preflight) => {
+        Executed::Counted(counts) => {
+run.counts = Some(counts);
+Ok([None, None])
+}
+Executed::Called(preflight) => {
             run.preflight = Some(preflight);
             Ok([None, None])
         }

@@ -2,7 +2,7 @@
 
 use crate::error::Context as _;
 use crate::process;
-use crate::record::{Config, CrashCheck, Executable, Finding, Host, Pairing, Preflight, Purpose, Trial};
+use crate::record::{CallCounts, Config, CrashCheck, Executable, Finding, Host, Pairing, Preflight, Purpose, Trial};
 use crate::trial::{OwnCodeCheck, Pairs, TrialContext, TrialRunner};
 use crate::{Error, Result, ScheduledTrial};
 use std::path::{Path, PathBuf};
@@ -27,6 +27,7 @@ pub(crate) enum Executed {
     Measured(Box<Trial>),
     CrashChecked(CrashCheck),
     Called(Preflight),
+Counted(CallCounts),
 }
 
 /// Starts fresh servers for each trial.
@@ -95,7 +96,8 @@ impl Executor for RealServers<'_> {
         let (variant, context) = (&mut self.variants[trial.variant], &mut self.context);
         let outcome = match trial.purpose {
             Purpose::Preflight => variant.check(context).map(Executed::Called),
-            Purpose::CrashCheck => variant.crash_check(trial, context).map(Executed::CrashChecked),
+            Purpose::Count => variant.count_calls(context).map(Executed::Counted),
+Purpose::CrashCheck => variant.crash_check(trial, context).map(Executed::CrashChecked),
             _ => (variant.measure(trial, context).inspect(|trial| self.pairs.note_memory(trial)))
                 .map(|trial| Executed::Measured(trial.into())),
         };

@@ -7,7 +7,7 @@ use procfs_core::process::{Io, MountInfo, Schedstat, SmapsRollup, Stat, StatFlag
 use procfs_core::{ExplicitSystemInfo, FromRead, FromReadSI, KernelStats};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// The parsers ask for it. Of what is read here, only addresses depend on it, by their byte order.
@@ -179,19 +179,24 @@ pub(super) fn descriptors(pid: Pid) -> Option<u64> {
 
 /// The inodes of a process's sockets, or `None` if we may not look.
 pub(super) fn sockets(pid: Pid) -> Option<Vec<u64>> {
+    Some(descriptor_targets(pid)?.iter().filter_map(|target| socket_inode(target)).collect())
+}
+
+/// What each of a process's descriptors leads to, or `None` if we may not look.
+pub(super) fn descriptor_targets(pid: Pid) -> Option<Vec<PathBuf>> {
     let list = || {
-        let mut inodes = Vec::new();
+        let mut targets = Vec::new();
         for entry in fs::read_dir(format!("/proc/{pid}/fd"))? {
             match fs::read_link(entry?.path()) {
-                Ok(target) => inodes.extend(socket_inode(&target)),
+                Ok(target) => targets.push(target),
                 Err(cause) if cause.kind() == ErrorKind::PermissionDenied => return Err(cause),
                 Err(_closed_meanwhile) => {}
             }
         }
-        Ok(inodes)
-    };
+        Ok(targets)
+};
     match as_owner(pid, list) {
-        Ok(inodes) => Some(inodes),
+        Ok(targets) => Some(targets),
         Err(_) if has_ended(pid) => Some(Vec::new()),
         Err(_) => None,
     }
@@ -201,7 +206,7 @@ pub(super) fn has_ended(pid: Pid) -> bool {
     stat(pid).is_none_or(|stat| matches!(stat.state, 'Z' | 'X'))
 }
 
-fn socket_inode(target: &Path) -> Option<u64> {
+pub(super) fn socket_inode(target: &Path) -> Option<u64> {
     target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }
 

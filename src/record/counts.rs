@@ -1,6 +1,6 @@
 //! What a server asked of its services: request by request, and in sum under load. No value of a call is kept.
 
-use super::Totals;
+use super::calls::Totals;
 use indexmap::IndexMap;
 
 /// Each operation, sent alone.
@@ -45,7 +45,7 @@ pub(crate) struct CountedRequest {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ServiceCall {
     pub statement: Statement,
-    /// From the start of the request. A call that began after the reply is deferred work.
+    /// From the start of the request. A call that ends after the reply is deferred work.
     pub start_ms: f64,
     pub ms: f64,
     pub rows: Option<u64>,
@@ -78,10 +78,16 @@ pub(crate) enum Unseen {
     Undecoded {
         service: String,
     },
-    /// The service is not reached through a placeholder, or its relay got no connection.
-    NotRelayed {
-        service: String,
-    },
+    /// Its relay got no connection.
+NotConnected { service: String },
+/// It is reached in a way that a relay could break.
+NoRelay { service: String },
+/// Kneepoint could not connect to a database itself.
+NoLogin { service: String, reason: String },
+/// A database gave no plan for some statements.
+NotExplained { service: String, statements: u64 },
+/// A database did not show its locks under load.
+NoLocks { service: String, reason: String },
     Sqlite {
         file: String,
     },
@@ -96,6 +102,7 @@ pub(crate) enum Unseen {
 pub(crate) struct CallsUnderLoad {
     pub services: IndexMap<String, Totals>,
     pub locks: Vec<LockWait>,
+pub unseen: Vec<Unseen>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

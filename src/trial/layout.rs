@@ -31,6 +31,14 @@ pub(crate) struct Address {
     pub socket: SocketAddr,
 }
 
+/// Where the other servers meet a service's relay.
+#[derive(Clone, Debug)]
+pub(crate) enum RelayPlace {
+    Port(Address),
+    /// At the path of the service's socket, which has moved.
+    Socket { moved: PathBuf },
+}
+
 /// A server as its callers see it.
 pub(crate) struct Peer {
     pub driver: AnyDriver,
@@ -45,6 +53,8 @@ pub(crate) struct Peer {
 pub(crate) struct Layout<'a> {
     pub resolved: &'a Resolved,
     pub addresses: Vec<Address>,
+/// By server, for those that have a relay.
+pub relay_places: Vec<Option<RelayPlace>>,
     /// What is the same for every server. Seeding adds its captures.
     pub shared: Placeholders,
     /// The servers run for the steps marked `once`, and for no trial.
@@ -109,7 +119,8 @@ impl<'a> Layout<'a> {
         });
         let captures = seeding.chain(&target.worker_setup).flat_map(|call| &call.captures);
         shared.captured_before_gate = captures.map(|(name, _)| name.clone()).collect();
-        Ok(Self { resolved, addresses, shared, is_preparing: false, logins, dirs, call_numbers: Cell::new(0) })
+        let relay_places = vec![None; addresses.len()];
+Ok(Self { resolved, addresses, relay_places, shared, is_preparing: false, logins, dirs, call_numbers: Cell::new(0) })
     }
 
     pub fn server(&self, position: usize) -> &'a Server {
@@ -118,8 +129,11 @@ impl<'a> Layout<'a> {
 
     /// Where the other servers are told that a service is. The service itself, its own steps and Kneepoint's calls use
     /// its entry in `addresses`.
-    fn address_for_others(&self, service: usize) -> &Address {
-        &self.addresses[service]
+    pub fn address_for_others(&self, service: usize) -> &Address {
+match &self.relay_places[service] {
+Some(RelayPlace::Port(address)) => address,
+_ => &self.addresses[service],
+}
     }
 
     /// The placeholders in a server's own table, where `dir` and `port` are its own.
@@ -140,6 +154,7 @@ impl<'a> Layout<'a> {
     pub fn socket(&self, position: usize) -> Result<Option<PathBuf>> {
         let (server, at) = (self.server(position), self.server(position).at.key("socket"));
         let Some(written) = &server.socket else { return Ok(None) };
+if let Some(RelayPlace::Socket { moved }) = &self.relay_places[position] { return Ok(Some(moved.clone())); }
         let path = self.resolved.command_dir.join(self.text(position, written, &at)?);
         if std::os::unix::net::SocketAddr::from_pathname(&path).is_err() {
             let remedy = "shorten it, or give --temp-dir a shorter path";

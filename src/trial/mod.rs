@@ -14,6 +14,7 @@ mod profilers;
 mod replies;
 mod runner;
 mod servers;
+mod service_calls;
 
 pub(crate) use measure::pair::Pairs;
 pub(crate) use own_code::OwnCodeCheck;

@@ -4,6 +4,7 @@ use super::calls::saved_logins::LoginStore;
 use super::calls::scenario::{CallSequence, Scenario};
 use super::layout::{Address, Layout};
 use super::prepared::{Prepared, PreparedStore};
+use super::service_calls::relays::KnownConnections;
 use crate::driver::{Custom, DriverContext};
 use crate::git::Checkout;
 use crate::load::Lockstep;
@@ -39,6 +40,9 @@ pub(crate) struct TrialRunner {
     /// The user's own folder, even if the commands run in a checkout.
     pub(super) plan_dir: PathBuf,
     pub(super) logins: LoginStore,
+pub(super) known_connections: KnownConnections,
+/// A profile that cannot be made is no reason to refuse or to warn.
+pub(super) profile_is_optional: bool,
     /// Commands whose programs must exist already, each with the position of the server that it starts, if any.
     pub(super) commands: Vec<(Command, Option<usize>)>,
 }
@@ -87,6 +91,8 @@ impl TrialRunner {
             addresses,
             prepared: None,
             logins: LoginStore::default(),
+known_connections: KnownConnections::default(),
+profile_is_optional: false,
             commands: Vec::new(),
         };
         runner.choose_database_users()?;
@@ -178,7 +184,7 @@ impl TrialRunner {
                 commands.add(layout.command(position, run)?, None);
             }
             let profiler = layout.profile_command(position, ["1"; 3].map(String::from))?;
-            if let (Some(own), Some(_)) = (profiler, self.resolved.config.profile) {
+            if let (Some(own), Some(_), false) = (profiler, self.resolved.config.profile, self.profile_is_optional) {
                 commands.add(own, None);
             }
         }

@@ -9,7 +9,7 @@ use std::path::Path;
 
 const MOST_FILES_OUTSIDE: usize = 3;
 /// Names that the code also uses as ordinary words. Only a path or a string of one names the command.
-const EVERYDAY_WORDS: [&str; 8] = ["ab", "check", "compare", "example", "find", "history", "merge", "run"];
+const EVERYDAY_WORDS: [&str; 9] = ["ab", "check", "compare", "example", "find", "history", "merge", "run", "why"];
 /// Files in which such a string is a word of another language: a key of a plan or of OpenAPI, or a verb of npm or Docker.
 const OTHER_MEANINGS: [(&str, &str); 4] =
     [("run", "plan/"), ("run", "secrets/literals.rs"), ("run", "trial/own_code/"), ("example", "import/openapi/")];
@@ -92,8 +92,17 @@ fn every_measuring_command_has_a_dry_run_and_can_log_json() {
     sandbox.repository(".");
     let plan = sandbox.read("capacity.toml").replace("--port $1", "--port $1 --slots {{var.slots}}");
     sandbox.commit(".", "Add a variable", &[("capacity.toml", &format!("vars.slots = 1\n{plan}"))]);
-    let all =
-        ["run", "find", "ab --base-ref HEAD", "bisect --good HEAD~1", "spike", "soak", "tune --try slots=1,2", "check"];
+    let all = [
+        "run",
+        "find",
+        "ab --base-ref HEAD",
+        "bisect --good HEAD~1",
+        "spike",
+        "soak",
+        "tune --try slots=1,2",
+        "why",
+        "check",
+    ];
     for words in all {
         sandbox.kneepoint(&format!("{words} --dry-run")).exits(0).prints("It books");
         let refusal = sandbox.kneepoint(&format!("{words} --log-format json --target absent")).exits(2);

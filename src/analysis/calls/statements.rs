@@ -21,7 +21,7 @@ pub(crate) struct StatementUse {
     pub round_trips_per_operation: f64,
     /// Where calls overlap, each gets an equal part of that time.
     pub ms_per_operation: f64,
-    /// It comes after the reply, so it is no part of the latency.
+    /// It ends after the reply, so it is no part of the latency.
     pub deferred: bool,
     /// The earlier statement for each of whose rows it runs.
     pub for_each_row_of: Option<String>,
@@ -81,7 +81,7 @@ fn summarise(
     };
     let counts = || requests.iter().map(|calls| calls.len() as u64);
     let is_deferred = |(calls, request): (&Vec<(&ServiceCall, f64)>, &CountedRequest)| {
-        calls.iter().all(|call| call.0.start_ms >= request.latency_ms)
+        calls.iter().all(|call| call.0.start_ms + call.0.ms > request.latency_ms)
     };
     let has_rows = requests.iter().flatten().any(|call| call.0.rows.is_some());
     StatementUse {

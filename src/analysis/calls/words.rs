@@ -1,6 +1,6 @@
 //! Statements and blind spots, as sentences name them.
 
-use crate::humanize::cut;
+use crate::humanize::{counted, cut};
 use crate::record::Unseen;
 
 const LONGEST_STATEMENT: usize = 110;
@@ -39,9 +39,26 @@ pub fn unseen(what: &Unseen) -> String {
             "The calls to {service} are compressed, or in a protocol that Kneepoint does not read, so only bytes and round trips \
              were counted."
         ),
-        Unseen::NotRelayed { service } => format!(
-            "No connection to {service} was seen. If the server uses it, give the server {{{{url.{service}}}}} or {{{{port.{service}}}}}."
+        Unseen::NotConnected { service } => format!(
+            "No connection to {service} was seen. If the server uses it, give the server its address with {{{{port.{service}}}}}."
         ),
+        Unseen::NoRelay { service } => format!(
+            "The calls to {service} are not seen, since a relay could break its connections: it is on another machine, or \
+             behind a Unix socket that Kneepoint cannot stand in for. Start it from the plan, on {{{{port}}}}."
+        ),
+        Unseen::NoLogin { service, reason } => format!(
+            "Indexes and locks in {service} were not checked, since Kneepoint could not connect to it: {}. Give the service \
+             connection = {{ username = \"…\", password = \"…\" }} in the plan.",
+            reason.trim_end_matches('.')
+        ),
+        Unseen::NotExplained { service, statements } => format!(
+            "The indexes of {} were not checked, since {service} gave no plan on Kneepoint's own connection. A temporary table \
+             or a search path of the server's own has that effect.",
+            counted(*statements, "statement")
+        ),
+        Unseen::NoLocks { service, reason } => {
+            format!("Locks in {service} were not checked: {}.", reason.trim_end_matches('.'))
+        }
         Unseen::Sqlite { file } => {
             format!(
                 "The server uses the SQLite database {file}. Its queries run inside the server, and count as the server's own code."

@@ -9,6 +9,9 @@ use crate::analysis::{Assessment, Attribution, Bottleneck, BottleneckKind as Kin
 use crate::humanize::{bytes, counted, latency, latency_or_more, percent};
 use crate::record::{Pairing, Parameter};
 
+/// Ends the evidence of a server that waits.
+pub(crate) const WHAT_IT_WAITS_FOR: &str = " `kneepoint why` looks for the lock, the pool or the call that it waits for.";
+
 /// The first that applies names the bottleneck.
 const RULES: [fn(&Observations<'_>) -> Option<Bottleneck>; 10] = [
     unmeasured,
@@ -346,8 +349,7 @@ fn nothing_full(observed: &Observations<'_>) -> Bottleneck {
     if slow_start(pool).is_some() {
         unknown(format!("The window began slowly, and {nothing}"))
     } else if has_slack {
-        let advice = "Look for a lock, a pool or a slow call.";
-        found(Kind::Waiting, format!("{strain} while nothing was busy: {usage}. {advice}"))
+        found(Kind::Waiting, format!("{strain} while nothing was busy: {usage}.{WHAT_IT_WAITS_FOR}"))
     } else {
         unknown(format!("{strain}, but {nothing}"))
     }

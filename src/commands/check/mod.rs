@@ -4,7 +4,8 @@ mod view;
 
 use super::shared::command::{Caller, Command, DocumentKind, Measure, Prepared, Tool, Topic};
 use crate::humanize::counted;
-use crate::record::{CheckedCall, Run};
+use crate::analysis::calls::words;
+use crate::record::{CallCounts, CheckedCall, Run};
 use crate::report::csv::Rows;
 use crate::report::view::Block;
 use crate::report::{Document, Header, Outcome, Warning, first_few};
@@ -59,6 +60,19 @@ struct Check {
     /// From the first setup step until the server was ready and seeded.
     ready_ms: f64,
     calls: Vec<CheckedCall>,
+    /// What each operation's one request asked of each service, with cold caches and pools.
+    #[serde(default)]
+    service_calls: Vec<ServiceCallTotal>,
+    /// What the server uses that Kneepoint cannot see into, in plain English.
+    #[serde(default)]
+    unseen: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+struct ServiceCallTotal {
+    operation: String,
+    service: String,
+    calls: u64,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -68,6 +82,9 @@ struct CheckAnswer<'a> {
     /// The result in plain English.
     sentence: &'a str,
     calls: &'a [CheckedCall],
+service_calls: &'a [ServiceCallTotal],
+/// What the server uses that Kneepoint cannot see into.
+unseen: &'a [String],
     /// The first 20 broken invariants.
     findings: Vec<String>,
 }
@@ -96,7 +113,22 @@ fn check(mut run: Run, keeps_full_calls: bool) -> Result<Check> {
     };
     header.conclude(if failed == 0 { Outcome::Passed } else { Outcome::CouldNotMeasure });
     let (passed, target, plan_file) = (failed == 0 && header.gates_passed, run.config.target, run.config.plan_file);
-    Ok(Check { header, passed, target, plan_file, ready_ms: preflight.ready_ms, calls: preflight.calls })
+    let (service_calls, unseen) = (totals(&preflight.counts), preflight.counts.unseen.iter().map(words::unseen).collect());
+Ok(Check { header, passed, target, plan_file, ready_ms: preflight.ready_ms, calls: preflight.calls, service_calls, unseen })
+}
+
+fn totals(counts: &CallCounts) -> Vec<ServiceCallTotal> {
+    let mut totals = Vec::new();
+    for operation in &counts.operations {
+        for service in &counts.services {
+            let all = operation.requests.iter().flat_map(|request| &request.calls);
+            let calls = all.filter(|call| call.statement.service == *service).count() as u64;
+            if calls > 0 {
+                totals.push(ServiceCallTotal { operation: operation.name.clone(), service: service.clone(), calls });
+            }
+        }
+    }
+    totals
 }
 
 impl Check {
@@ -116,7 +148,7 @@ impl Document for Check {
 
     fn brief(&self) -> serde_json::Value {
         let (sentence, findings) = (&self.header.sentence, first_few(&self.findings()));
-        serde_json::json!(CheckAnswer { passed: self.passed, sentence, calls: &self.calls, findings })
+        serde_json::json!(CheckAnswer { passed: self.passed, sentence, calls: &self.calls, service_calls: &self.service_calls, unseen: &self.unseen, findings })
     }
 
     fn advice(&self) -> &'static str {

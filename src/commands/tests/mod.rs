@@ -10,3 +10,4 @@ pub(crate) use super::history::tests::sample as history;
 pub(crate) use super::soak::tests::sample as soak;
 pub(crate) use super::spike::tests::sample as spike;
 pub(crate) use super::tune::tests::sample as tuning;
+pub(crate) use super::why::tests::sample as diagnosis;

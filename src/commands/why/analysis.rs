@@ -10,9 +10,9 @@ use crate::analysis::calls::words::{short, unseen};
 use crate::analysis::explain::phrases::per_second;
 use crate::analysis::levels::level;
 use crate::analysis::series::series;
-use crate::analysis::{Header, Outcome, Series, findings_in_order, profile, ratio};
+use crate::analysis::{Header, Outcome, Series, WHAT_IT_WAITS_FOR, findings_in_order, profile, ratio};
 use crate::humanize::{counted, list};
-use crate::record::{CallCounts, CallsUnderLoad, Config, CountedOperation, Mode, Parameter, Purpose, Run, Trial};
+use crate::record::{CallCounts, CallsUnderLoad, Config, CountedOperation, Mode, Parameter, Purpose, Run, Trial, Unseen};
 
 /// A cause that takes less of an operation's time than this is not what stops the server today.
 const EXPLAINS_THE_LIMIT: f64 = 0.1;
@@ -23,7 +23,7 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
     let mut operations: Vec<OperationDiagnosis> =
         counts.operations.iter().map(|counted| alone(counts, counted)).collect();
     let trial = run.trials.iter().find(|trial| trial.purpose == Purpose::Observe && trial.completed > 0);
-    let loaded = trial.map(|trial| as_a_series(&run, trial));
+    let loaded = trial.map(|trial| without_advice(as_a_series(&run, trial)));
     let profiles = profile::of_run(&run.profiled, loaded.as_slice());
     let observed = trial.zip(loaded.as_ref().and_then(|series| series.points.first())).map(|(trial, point)| Observed {
         trial,
@@ -47,6 +47,13 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
         found.extend(causes::slow_call(Some(observed), operation, &operation.time));
         found.extend(causes::cpu(observed, operation, profiles.first()));
     }
+    let mut not_seen = counts.unseen.clone();
+    for under_load in observed.iter().flat_map(|observed| &observed.calls.unseen) {
+        let is_said = |earlier: &Unseen| matches!((earlier, under_load), (Unseen::NoLogin { service: a, .. }, Unseen::NoLocks { service: b, .. }) if a == b);
+        if !not_seen.iter().any(is_said) {
+            not_seen.push(under_load.clone());
+        }
+    }
     let answer = DiagnosisAnswer {
         causes: in_order(found, trial),
         operations,
@@ -62,9 +69,9 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
             .iter()
             .map(|statement| format!("{}: {}", statement.service, short(&statement.text)))
             .collect(),
-        unseen: counts.unseen.iter().map(unseen).collect(),
+        unseen: not_seen.iter().map(unseen).collect(),
     };
-    let (search, mut header) = (searched(&run), Header::of(KIND, whole, findings_in_order(whole, &whole.trials)));
+    let (search, mut header) = (searched(&run).map(without_advice), Header::of(KIND, whole, findings_in_order(whole, &whole.trials)));
     header.sentence = sentence(&answer, search.as_ref(), counts);
     let nothing_worked = answer.operations.iter().all(|operation| operation.requests == 0);
     header.conclude(if nothing_worked { Outcome::CouldNotMeasure } else { Outcome::Passed });
@@ -95,6 +102,15 @@ fn as_a_series(run: &Run, trial: &Trial) -> Series {
     let config = Config { parameter, values: vec![trial.value], mode: Mode::List, ..run.config.clone() };
     let trials = vec![Trial { purpose: Purpose::Measure, ..trial.clone() }];
     series(&Run { config, trials: trials.clone(), ..run.clone() }, &trial.workload, trials, &[])
+}
+
+/// The advice for a server that waits is to run this command.
+fn without_advice(mut series: Series) -> Series {
+    for point in &mut series.points {
+        point.bottleneck.evidence = point.bottleneck.evidence.replace(WHAT_IT_WAITS_FOR, "");
+    }
+    series.sentence = series.sentence.replace(WHAT_IT_WAITS_FOR, "");
+    series
 }
 
 /// An operation's share of those that the trial completed.
@@ -178,7 +194,9 @@ fn sentence(answer: &DiagnosisAnswer, search: Option<&Series>, counts: &CallCoun
     }
     sentences.extend(causes.first().filter(|first| Some(*first) != limiting).map(|cause| cause.sentence.clone()));
     if sentences.is_empty() && counts.services.is_empty() {
-        sentences.push("The plan gives the server no services, so there are no calls to count.".into());
+ sentences.push("The server has no service whose calls Kneepoint can count.".into());
+ } else if sentences.is_empty() && !answer.unseen.is_empty() {
+ sentences.push("The calls that could be read show no cause of slowness, but not everything was seen.".into());
     } else if sentences.is_empty() {
         sentences.push(format!(
             "Counting the calls to {} shows no cause of slowness. A pool or a lock shows only under load.",

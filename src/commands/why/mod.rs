@@ -7,6 +7,8 @@ mod charts;
 mod options;
 mod split;
 mod strategy;
+#[cfg(test)]
+pub(super) mod tests;
 mod view;
 
 use super::shared::command::{Command, DocumentKind, Tool, Topic};

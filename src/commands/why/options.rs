@@ -57,7 +57,7 @@ impl Measure for Options {
             most_clients.set(settings.ceilings.clients.unwrap_or(u32::MAX).max(1));
             self.config(settings, window, budget)
         })?;
-        variant.trials.drop_profile_if_impossible();
+        variant.trials.drop_profile_if_impossible()?;
         let config = variant.config();
         let trials_seconds = window + PROFILE_SECONDS + 2.0 * (config.warmup_ms + config.pause_ms) / 1e3;
         let strategy = Diagnose {

@@ -45,6 +45,14 @@ pub fn ms_of(parts: &[TimePart], kind: PartKind) -> f64 {
     parts.iter().filter(|part| part.kind == kind).map(|part| part.ms).sum()
 }
 
+/// Medians, and means over several operations, can add up to more than the latency that they are parts of.
+fn fit_within(parts: &mut [TimePart], latency_ms: f64) {
+    let scale = ratio(latency_ms.max(0.0), total_ms(parts)).unwrap_or(1.0).min(1.0);
+    for part in parts {
+        part.ms *= scale;
+    }
+}
+
 fn before_the_reply(calls: &[StatementUse]) -> impl Iterator<Item = &StatementUse> {
     calls.iter().filter(|call| !call.deferred && call.per_operation > 0.0)
 }
@@ -58,8 +66,9 @@ pub fn alone(services: &[String], operation: &CountedOperation, calls: &[Stateme
         before_the_reply(calls)
             .map(|call| part(PartKind::Statement, Some(&call.service), Some(&call.statement), call.ms_per_operation)),
     );
-    let rest = typical(operation, |request| request.latency_ms) - total_ms(&parts);
-    parts.push(part(PartKind::OwnCode, None, None, rest.max(0.0)));
+    let latency_ms = typical(operation, |request| request.latency_ms);
+    fit_within(&mut parts, latency_ms);
+    parts.push(part(PartKind::OwnCode, None, None, (latency_ms - total_ms(&parts)).max(0.0)));
     parts
 }
 
@@ -82,7 +91,8 @@ impl<'a> Observed<'a> {
                 (lock_ms > 0.0).then(|| part(PartKind::LockWait, Some(&call.service), Some(&call.statement), lock_ms)),
             );
         }
-        // CPU time is known only for the whole mix. An operation's share follows its time outside calls when alone.
+        fit_within(&mut parts, latency_ms);
+// CPU time is known only for the whole mix. An operation's share follows its time outside calls when alone.
         let own_alone_ms = ms_of(alone, PartKind::OwnCode);
         let cpu_ms = self
             .point

@@ -35,6 +35,8 @@ impl Strategy for Diagnose {
         let trials = match (&run.counts, self.window_ms) {
             (None, None) => return Schedule::of(vec![count]),
             (Some(_), None) => return Schedule::default(),
+// No load mends a server that has never answered.
+(Some(counts), _) if counts.operations.iter().all(|counted| counted.requests.is_empty()) => return Schedule::default(),
             // Until the counts have chosen the load, its lowest bound holds the place.
             (None, Some(_)) => vec![count.clone(), ScheduledTrial { purpose: Purpose::Observe, ..count }],
             (Some(_), Some(window_ms)) => self.next_load(&focused(run), window_ms).into_iter().collect(),

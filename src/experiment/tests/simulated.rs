@@ -123,7 +123,8 @@ pub(crate) fn simulate_until(
         events.borrow_mut().push(event);
     };
     let think_ms = config.most_think_ms(|think| think.mean_ms);
-    let mut executor = Simulator { queues, pairing: config.pairing, think_ms, clock_ms: 0.0 };
+    let operations = config.operations.keys().cloned().collect();
+let mut executor = Simulator { queues, operations, pairing: config.pairing, think_ms, clock_ms: 0.0 };
     let ending = conduct(strategy, &mut executor, &mut runs, &mut booking, &cancel, &emit, &|_| {});
     runs.iter_mut().for_each(|run| (run.units, run.elapsed_ms) = (booking.units(), executor.clock_ms));
     Simulated { runs, events: events.into_inner(), ending, seconds: executor.clock_ms / 1e3 }
@@ -131,8 +132,8 @@ pub(crate) fn simulate_until(
 
 struct Simulator<'a> {
     queues: &'a [Queue],
-    pairing: Pairing,
-    think_ms: f64,
+    operations: Vec<String>,
+pairing: Pairing, think_ms: f64,
     clock_ms: f64,
 }
 
@@ -189,7 +190,13 @@ impl Executor for Simulator<'_> {
                 ..CrashCheck::default()
             }));
         }
-        Ok(Executed::Measured(self.measure(scheduled, self.clock_ms).into()))
+        if scheduled.purpose == Purpose::Count {
+let request = CountedRequest { latency_ms: self.queues[0].latency_ms, ..CountedRequest::default() };
+let counted = |name: &String| CountedOperation { name: name.clone(), requests: vec![request.clone()], error: None };
+let operations = self.operations.iter().map(counted).collect();
+return Ok(Executed::Counted(CallCounts { operations, ..CallCounts::default() }));
+}
+Ok(Executed::Measured(self.measure(scheduled, self.clock_ms).into()))
     }
 
     fn execute_pair(&mut self, pair: [&ScheduledTrial; 2], _: &mut Vec<Finding>) -> Result<[Option<Trial>; 2]> {

@@ -1,5 +1,6 @@
 //! Proof that the socket about to be measured is the spawned server's, and not another process's on the same port.
 
+use super::sock_diag::{LISTENERS, tcp_sockets};
 use crate::process::{procfs, tree};
 use nix::unistd::Pid;
 use procfs_core::FromReadSI as _;
@@ -61,58 +62,10 @@ impl Listener {
     }
 }
 
-/// Asks through sock_diag(7) for listeners alone, so that thousands of closed connections cost nothing.
-#[cfg(target_os = "linux")]
 fn ask_kernel(port: u16) -> Option<Vec<Socket>> {
-    use socket2::{Domain, Protocol, Type};
-    use std::io::Read;
-    const SOCK_DIAG_BY_FAMILY: u16 = 20;
-    const REQUEST_BYTES: usize = 72;
-    const LISTENING: u8 = 10;
 
-    let diagnostics = Some(Protocol::from(libc::NETLINK_SOCK_DIAG));
-    let mut kernel = socket2::Socket::new(Domain::from(libc::AF_NETLINK), Type::DGRAM, diagnostics).ok()?;
-    let mut found = Vec::new();
-    let mut buffer = vec![0; 32 << 10];
-    for family in [libc::AF_INET, libc::AF_INET6] {
-        // A 16-byte nlmsghdr, then an inet_diag_req_v2.
-        let mut request = [0; REQUEST_BYTES];
-        request[..4].copy_from_slice(&(REQUEST_BYTES as u32).to_ne_bytes());
-        request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
-        request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
-        request[16..18].copy_from_slice(&[family as u8, libc::IPPROTO_TCP as u8]);
-        request[20..24].copy_from_slice(&(1_u32 << LISTENING).to_ne_bytes());
-        request[24..26].copy_from_slice(&port.to_be_bytes());
-        kernel.send(&request).ok()?;
-        'dump: loop {
-            let length = kernel.read(&mut buffer).ok().filter(|length| *length > 0)?;
-            let mut rest = &buffer[..length];
-            while !rest.is_empty() {
-                let word = |at: usize| Some(u32::from_ne_bytes(*rest.get(at..)?.first_chunk()?));
-                match u16::from_ne_bytes(*rest.get(4..)?.first_chunk()?) {
-                    // An inet_diag_msg follows the header.
-                    SOCK_DIAG_BY_FAMILY if rest.get(20..22)? != port.to_be_bytes() => {}
-                    SOCK_DIAG_BY_FAMILY => {
-                        let bound: [u8; 16] = *rest.get(24..)?.first_chunk()?;
-                        let ip = match family {
-                            libc::AF_INET => IpAddr::from(*bound.first_chunk::<4>()?),
-                            _ => IpAddr::from(bound).to_canonical(),
-                        };
-                        found.push(Socket { uid: word(80)?, inode: word(84)?.into(), ip });
-                    }
-                    kind if i32::from(kind) == libc::NLMSG_DONE && word(16)? == 0 => break 'dump,
-                    _ => return None,
-                }
-                rest = rest.get((word(0)? as usize).max(16).next_multiple_of(4)..)?;
-            }
-        }
-    }
-    Some(found)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn ask_kernel(_: u16) -> Option<Vec<Socket>> {
-    None
+    let listeners = tcp_sockets(LISTENERS)?.into_iter().filter(|socket| socket.local.port() == port);
+    Some(listeners.map(|socket| Socket { inode: socket.inode, uid: socket.uid, ip: socket.local.ip() }).collect())
 }
 
 /// The slow way, for kernels built without sock_diag.

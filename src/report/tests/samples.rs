@@ -24,7 +24,8 @@ pub fn all() -> Vec<(&'static str, Box<dyn Document>)> {
         ("spike", Box::new(commands::spike())),
         ("soak", Box::new(commands::soak())),
         ("tuning", Box::new(commands::tuning())),
-        ("profile", profile()),
+        ("diagnosis", Box::new(commands::diagnosis())),
+("profile", profile()),
         ("ab-profile", ab_profile()),
     ]
 }
@@ -232,7 +233,8 @@ pub fn hostile() -> Vec<Box<dyn Document>> {
         profile(),
         ab_profile(),
         Box::new(commands::tuning()),
-    ]
+Box::new(commands::diagnosis()),
+]
     .map(infected)
     .into()
 }

@@ -280,6 +280,16 @@ impl Scenario {
         }
     }
 
+    /// Keeps this much of each reply to an operation, even if nothing checks it.
+    pub fn keep_replies(&mut self, most: usize) {
+        for step in self.operations.iter_mut().flat_map(|sequence| &mut sequence.steps) {
+            step.keep_if_read(most);
+            if let Some(stream) = &mut step.stream {
+                stream.keeps = true;
+            }
+        }
+    }
+
     /// `peer` gives the server at a position.
     pub fn compile<'a>(layout: &Layout<'_>, peer: impl Fn(usize) -> &'a Peer) -> Result<Self> {
         let target = &layout.resolved.target;

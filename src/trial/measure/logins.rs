@@ -84,7 +84,7 @@ impl TrialRunner {
 }
 
 impl Deployment<'_> {
-    fn worker_caller(&self, number: u32, scenario: &Scenario) -> Caller {
+    pub fn worker_caller(&self, number: u32, scenario: &Scenario) -> Caller {
         let connection = Connection::new(self.peer(self.resolved.target.main_position()).clone(), Some(number));
         Caller::new(connection, &self.identity, &format!("w{number}"), number, 1, &scenario.data_files)
     }

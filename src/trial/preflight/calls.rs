@@ -5,7 +5,8 @@ use crate::driver::{Connection as _, Reply as _, json};
 use crate::load::{CallError, Measured, Timer as _};
 use crate::placeholder::cookie_jar::CookieJar;
 use crate::plan::select::Select;
-use crate::record::{CheckedCall, Finding, FullCall, OperationRecord, Preflight};
+use crate::process::Contacts;
+use crate::record::{CheckedCall, CountedOperation, Finding, FullCall, OperationRecord, Preflight};
 use crate::trial::calls::caller::Caller;
 use crate::trial::calls::scenario::{CallSequence, Scenario};
 use crate::trial::invariants::Violation;
@@ -13,6 +14,7 @@ use crate::trial::replies::decoded::DecodedReply;
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::trial::servers::abort::TokioTimer;
 use crate::trial::servers::deployment::{Deployment, unless_interrupted};
+use crate::trial::service_calls::tracer::CallTracer;
 use crate::{Result, humanize};
 use heck::AsSnakeCase;
 use std::sync::Arc;
@@ -31,9 +33,8 @@ enum Role {
 
 impl TrialRunner {
     pub fn check(&mut self, context: &mut TrialContext<'_>) -> Result<Preflight> {
-        let (preflight, _) =
-            self.with_deployment(context, self.resolved.config.seed, |deployment| deployment.check())?;
-        Ok(preflight)
+        let has_failed = |preflight: &Preflight| preflight.calls.iter().any(|call| call.error.is_some());
+self.with_relays(context, |deployment| deployment.check(), has_failed)
     }
 }
 
@@ -47,9 +48,13 @@ impl Deployment<'_> {
         let mut scenario = self.boot()?;
         Arc::get_mut(&mut scenario).expect("nothing shares a new script").record_calls(UNREAD_BYTES);
         let mut preflight = Preflight { ready_ms: began.elapsed().as_secs_f64() * 1e3, ..Preflight::default() };
-        // The calls are made even if the invariants cannot be read, since they will show why.
+        let sampler = self.sample_contacts(Contacts::default())?;
+// The calls are made even if the invariants cannot be read, since they will show why.
         let seeded = unless_interrupted(self.record_invariants(&scenario), self.runner)?;
-        let measured = self.abort.block_on(async |timer| Ok(self.call_each(&scenario, &mut preflight, timer).await))?;
+        let mut tracer = CallTracer::new(&self.relays, &self.resolved.secrets);
+let measured = self.abort.block_on(async |timer| Ok(self.call_each(&scenario, &mut preflight, &mut tracer, timer).await))?;
+let operations = std::mem::take(&mut preflight.counts.operations);
+preflight.counts = self.call_counts(operations, &mut tracer, &sampler.finish());
         let mut violations = Vec::new();
         let unverified = match seeded {
             Ok(seeded) => {
@@ -72,7 +77,7 @@ impl Deployment<'_> {
         Ok(preflight)
     }
 
-    async fn call_each(&self, scenario: &Scenario, preflight: &mut Preflight, timer: &TokioTimer) -> Measured {
+    async fn call_each(&self, scenario: &Scenario, preflight: &mut Preflight, tracer: &mut CallTracer<'_>, timer: &TokioTimer) -> Measured {
         let target = &self.resolved.target;
         let caller = |server: usize| self.caller(server, &format!("c{server}"));
         let (mut main, mut measured) = (caller(target.main_position()), Measured::default());
@@ -81,7 +86,10 @@ impl Deployment<'_> {
             return measured;
         }
         for sequence in &scenario.operations {
-            let outcome = self.show(&mut main, Role::Operation, sequence, preflight, timer).await;
+            let sent = Instant::now();
+let outcome = self.show(&mut main, Role::Operation, sequence, preflight, timer).await;
+let requests = vec![tracer.request(sent, sent.elapsed()).await];
+preflight.counts.operations.push(CountedOperation { name: sequence.name.clone(), requests, error: None });
             let record = OperationRecord { succeeded_total: outcome.is_ok().into(), ..OperationRecord::default() };
             measured.trial.operations.insert(sequence.name.clone(), record);
             measured.unknown.insert(sequence.name.clone(), outcome.is_err_and(|error| error.may_have_acted).into());

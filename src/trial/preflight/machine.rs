@@ -51,17 +51,34 @@ impl TrialRunner {
             let program = process::find_program(command).map_err(|error| self.resolved.secrets.hide_in(error))?;
             servers.extend(server.map(|position| (position, program)));
         }
-        for at in (0..self.addresses.len()).filter(|&at| choice::is_profiled(&self.resolved, at)) {
+        for at in (0..self.addresses.len()).filter(|&at| self.requires_profile(at)) {
             choice::require(&layout, at, servers.get(&at).map(PathBuf::as_path))?;
         }
         servers.sort_keys();
         Ok(servers.into_values().collect())
     }
 
+    fn requires_profile(&self, position: usize) -> bool {
+        !self.profile_is_optional && choice::is_profiled(&self.resolved, position)
+    }
+
+    /// For a command that profiles only where it can. What shows later, as after a build, costs only the profile.
+    pub fn drop_profile_if_impossible(&mut self) -> Result<()> {
+        self.profile_is_optional = true;
+        self.compile()?;
+        let target = self.resolved.target.main_position();
+        let command = self.commands.iter().find(|(_, server)| *server == Some(target));
+        let program = command.and_then(|(command, _)| process::find_program(command).ok());
+        if choice::require(&self.checking_layout()?, target, program.as_deref()).is_err() {
+            self.resolved.config.profile = None;
+        }
+        Ok(())
+    }
+
     /// What will make its profiles say less than they could.
     pub fn profile_advice(&self) -> impl Iterator<Item = String> {
         self.commands.iter().filter_map(|(command, server)| {
-            let position = server.filter(|&position| choice::is_profiled(&self.resolved, position))?;
+            let position = server.filter(|&position| self.requires_profile(position))?;
             choice::advice(&self.resolved, position, &process::find_program(command).ok()?)
         })
     }

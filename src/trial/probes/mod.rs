@@ -1,5 +1,6 @@
 //! The one list of probes.
 
+mod calls;
 mod live;
 mod memory_floors;
 pub(super) mod probe;
@@ -26,7 +27,8 @@ pub(super) fn chosen(
     let all: [Option<Box<dyn Probe>>; _] = [
         Some(Box::new(resources::ResourceProbe::default())),
         Some(Box::new(serving_program::ServingProgram)),
-        config.timings.then(|| Box::new(timings::PhaseTimings::default()) as _),
+        (trial.purpose == Purpose::Observe).then(|| Box::new(calls::CallsProbe::default()) as _),
+config.timings.then(|| Box::new(timings::PhaseTimings::default()) as _),
         trial.profile.clone().map(|request| {
             Box::new(profile::ProfileProbe { request, window: trial.shape.window, recordings: Vec::new() }) as _
         }),

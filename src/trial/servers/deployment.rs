@@ -14,6 +14,7 @@ use crate::trial::calls::connection::Connection;
 use crate::trial::calls::scenario::Scenario;
 use crate::trial::layout::{Layout, Peer};
 use crate::trial::runner::{TrialContext, TrialRunner};
+use crate::trial::service_calls::relays::ServiceRelay;
 use crate::{Cancel, Error, Result, humanize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,7 +46,10 @@ pub(crate) struct Deployment<'a> {
     pub directory: &'a RunDirectory,
     /// What probes add to a server's environment: its position, a variable that holds options, and one more option.
     pub added_options: Vec<(usize, &'static str, String)>,
-    /// What probes could not clean up.
+    /// Each service gets a relay as it boots.
+pub wants_relays: bool,
+pub relays: Vec<ServiceRelay>,
+/// What probes could not clean up.
     pub leftovers: Vec<String>,
 }
 
@@ -93,6 +97,8 @@ impl<'a> Deployment<'a> {
             lockstep: None,
             directory: run,
             added_options: Vec::new(),
+wants_relays: false,
+relays: Vec::new(),
             leftovers: Vec::new(),
         })
     }
@@ -113,6 +119,7 @@ impl<'a> Deployment<'a> {
         }
         for position in 0..self.keepers.len() {
             self.boot_server(position).map_err(|error| self.with_unknown_routes(error))?;
+self.add_relay(position)?;
         }
         self.find_processes()?;
         Scenario::compile(&self.layout, |position| self.peer(position)).map(Arc::new)

@@ -1,0 +1,178 @@
+//! Sends each operation alone, many times, and keeps the calls that it causes.
+
+use super::relays::SeenLogin;
+use super::tracer::{CallTracer, leave_out_background};
+use crate::driver::Connection as _;
+use crate::load::{CallError, Timer as _};
+use crate::process::Contacts;
+use crate::record::{CallCounts, CountedOperation, Unseen};
+use crate::trial::calls::caller::Caller;
+use crate::trial::calls::scenario::{CallSequence, Scenario};
+use crate::trial::replies::decoded::DecodedReply;
+use crate::trial::runner::{TrialContext, TrialRunner};
+use crate::trial::servers::abort::TokioTimer;
+use crate::trial::servers::deployment::Deployment;
+use crate::{Error, Result};
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+/// Long enough to see a poller that runs once a second.
+const IDLE: Duration = Duration::from_millis(1_100);
+/// An operation is warm after this many requests in a row with no new statement and no larger pool.
+const STEADY_REQUESTS: usize = 10;
+const MOST_WARM_UPS: usize = 250;
+const REQUESTS: usize = 15;
+/// However slow an operation is.
+const FEWEST_WARM_UPS: usize = 2;
+const FEWEST_REQUESTS: usize = 3;
+/// All operations share this for their warm-up, and as much again for their counting, within the bounds below.
+const SECONDS_FOR_ALL: f64 = 8.0;
+const SECONDS_FOR_ONE: [f64; 2] = [0.6, 2.0];
+/// A longer reply is taken to have this size.
+const LONGEST_REPLY: usize = 16 << 20;
+
+impl TrialRunner {
+    pub fn count_calls(&mut self, context: &mut TrialContext<'_>) -> Result<CallCounts> {
+        let has_failed = |(counts, _): &(CallCounts, _)| counts.operations.iter().any(|counted| counted.error.is_some());
+        let (counts, logins) = self.with_relays(context, |deployment| deployment.count_calls(), has_failed)?;
+        self.known_connections.logins = logins;
+        Ok(counts)
+    }
+}
+
+/// One logged-in client, and the calls that it causes.
+struct LoneClient<'a> {
+    caller: Caller,
+    scenario: &'a Scenario,
+    tracer: CallTracer<'a>,
+    time_each: Duration,
+    /// The next value of `each`, by operation.
+    turns: HashMap<&'a str, usize>,
+}
+
+struct Answered {
+    sent: Instant,
+    latency: Duration,
+    reply_bytes: u64,
+}
+
+impl Deployment<'_> {
+    fn count_calls(&mut self) -> Result<(CallCounts, HashMap<usize, SeenLogin>)> {
+        let mut scenario = self.boot()?;
+        std::sync::Arc::get_mut(&mut scenario).expect("nothing shares a new scenario").keep_replies(LONGEST_REPLY);
+        let is_chosen = |sequence: &&CallSequence| self.resolved.config.operations.contains_key(&sequence.name);
+        let operations: Vec<&CallSequence> = scenario.operations.iter().filter(is_chosen).collect();
+        let seconds = (SECONDS_FOR_ALL / operations.len() as f64).clamp(SECONDS_FOR_ONE[0], SECONDS_FOR_ONE[1]);
+        let mut client = LoneClient {
+            caller: self.worker_caller(0, &scenario),
+            scenario: &scenario,
+            tracer: CallTracer::new(&self.relays, &self.resolved.secrets),
+            time_each: Duration::from_secs_f64(seconds),
+            turns: HashMap::new(),
+        };
+        let (mut counted, mut contacts) = (Vec::new(), Contacts::default());
+        self.abort.block_on(async |timer| {
+            let logged_in = client.caller.log_in(&scenario, timer).await;
+            logged_in.map_err(|error| Error::Failed(format!("a worker could not connect or log in: {error}")))?;
+            client.tracer.listen_while_idle(IDLE).await;
+            for sequence in operations {
+                // Sampling takes CPU, so it is over before any time is taken.
+                let sampler = self.sample_contacts(std::mem::take(&mut contacts))?;
+                let warmed = client.warm_up(sequence, timer).await;
+                contacts = sampler.finish();
+                counted.push(match warmed {
+                    Ok(()) => client.count(sequence, timer).await,
+                    Err(error) => CountedOperation {
+                        name: sequence.name.clone(),
+                        requests: Vec::new(),
+                        error: Some(error.to_string()),
+                    },
+                });
+            }
+            Ok(())
+        })?;
+        let has_errors = counted.iter().any(|operation| operation.error.is_some());
+        if let Some(death) = if has_errors { self.death_behind_errors()? } else { self.death()? } {
+            return Err(Error::Failed(format!("while the calls were counted, {death}")));
+        }
+
+        let mut counts = self.call_counts(counted, &mut client.tracer, &contacts);
+        let mut logins = HashMap::new();
+        for (relayed, facts) in self.relays.iter().zip(&client.tracer.facts) {
+            let Some((_, example)) = facts.examples.first() else { continue };
+            logins.insert(relayed.position, SeenLogin::of(facts.protocol, example));
+            let checked = self.abort.block_on(async |_| Ok(self.check_indexes(relayed, facts).await))?;
+            counts.unindexed.extend(checked.unindexed);
+            let service = relayed.service.clone();
+            if let Some(reason) = checked.refusal {
+                counts.unseen.push(Unseen::NoLogin { service, reason });
+            } else if checked.unexplained > 0 {
+                counts.unseen.push(Unseen::NotExplained { service, statements: checked.unexplained });
+            }
+        }
+        Ok((counts, logins))
+    }
+}
+
+impl<'a> LoneClient<'a> {
+    async fn send(&mut self, sequence: &'a CallSequence, timer: &TokioTimer) -> Result<Answered, Box<CallError>> {
+        let turn = self.turns.entry(&sequence.name).or_default();
+        let variant = *turn % sequence.variants();
+        *turn += 1;
+        if self.caller.connection.has_lost_session() {
+            self.caller.log_in(self.scenario, timer).await?;
+            self.tracer.discard();
+        }
+        let (sent, start, mut reply_bytes) = (Instant::now(), timer.now(), 0);
+        let run = self.caller.run(sequence, variant, start, timer, |_, connection, checked| {
+            let decoded = DecodedReply::new(connection.reply(), &connection.peer.secrets);
+            reply_bytes += decoded.content().map_or(connection.reply().bytes().len(), <[u8]>::len) as u64;
+            checked
+        });
+        let (end, outcome) = run.await;
+        outcome.map(|()| Answered { sent, latency: Duration::from_nanos(end - start), reply_bytes })
+    }
+
+    /// Gives the first error, if no request has succeeded.
+    async fn warm_up(&mut self, sequence: &'a CallSequence, timer: &TokioTimer) -> Result<(), Box<CallError>> {
+        let (began, mut steady) = (Instant::now(), 0);
+        let (mut has_succeeded, mut first_error) = (false, None);
+        for sent in 1..=MOST_WARM_UPS {
+            match self.send(sequence, timer).await {
+                Ok(_) => has_succeeded = true,
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+            steady = if self.tracer.discard() { 0 } else { steady + 1 };
+            let is_warm = steady >= STEADY_REQUESTS && sent >= sequence.variants();
+            if is_warm || (sent >= FEWEST_WARM_UPS && began.elapsed() >= self.time_each) {
+                break;
+            }
+        }
+        self.tracer.until_quiet().await;
+        match first_error {
+            Some(error) if !has_succeeded => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn count(&mut self, sequence: &'a CallSequence, timer: &TokioTimer) -> CountedOperation {
+        let mut counted = CountedOperation { name: sequence.name.clone(), ..CountedOperation::default() };
+        let began = Instant::now();
+        for sent in 1..=REQUESTS {
+            match self.send(sequence, timer).await {
+                Ok(Answered { sent, latency, reply_bytes }) => {
+                    counted.requests.push_mut(self.tracer.request(sent, latency).await).reply_bytes = reply_bytes;
+                }
+                Err(error) => {
+                    counted.error.get_or_insert(error.to_string());
+                    self.tracer.until_quiet().await;
+                }
+            }
+            if sent >= FEWEST_REQUESTS && began.elapsed() >= self.time_each {
+                break;
+            }
+        }
+        leave_out_background(&mut counted.requests, &self.tracer.background);
+        counted
+    }
+}

@@ -1,0 +1,166 @@
+//! Puts a relay before each service of a trial, for the servers that start after it.
+
+use crate::error::Context as _;
+use crate::plan::server::Server;
+use crate::process::{self, Listener};
+use crate::relay::{Example, Relay, ServiceProtocol, Upstream};
+use crate::trial::layout::{Address, RelayPlace};
+use crate::trial::runner::{TrialContext, TrialRunner};
+use crate::trial::servers::deployment::Deployment;
+use crate::{Error, Result};
+use std::collections::{BTreeSet, HashMap};
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+
+pub(crate) struct ServiceRelay {
+    /// Of its service, among the target's servers.
+    pub position: usize,
+    pub service: String,
+    pub relay: Relay,
+}
+
+/// What earlier trials have shown of how the server connects to its services, by their positions.
+#[derive(Clone, Default)]
+pub(crate) struct KnownConnections {
+    needs_tls: BTreeSet<usize>,
+    pub logins: HashMap<usize, SeenLogin>,
+}
+
+/// What a connection to a database gave as it started.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct SeenLogin {
+    pub protocol: ServiceProtocol,
+    pub user: Option<String>,
+    pub database: Option<String>,
+}
+
+impl SeenLogin {
+    pub(super) fn of(protocol: ServiceProtocol, example: &Example) -> Self {
+        Self { protocol, user: example.user.clone(), database: example.database.clone() }
+    }
+}
+
+impl TrialRunner {
+    /// Gives `work` a deployment that will have relays. A relay says no to TLS until a client turns out to insist on it,
+    /// so work that has failed after that is done again.
+    pub(crate) fn with_relays<T>(
+        &mut self,
+        context: &mut TrialContext<'_>,
+        work: impl Fn(&mut Deployment<'_>) -> Result<T>,
+        has_failed: impl Fn(&T) -> bool,
+    ) -> Result<T> {
+        loop {
+            let mut needs_tls = self.known_connections.needs_tls.clone();
+            let outcome = self.with_deployment(context, self.resolved.config.seed, |deployment| {
+                deployment.wants_relays = true;
+                let outcome = work(deployment);
+                let was_said_no = |relayed: &&ServiceRelay| !deployment.layout.server(relayed.position).connection.tls;
+                let relays = deployment.relays.iter().filter(was_said_no);
+                needs_tls.extend(relays.filter(|relayed| relayed.relay.allows_tls()).map(|relayed| relayed.position));
+                outcome
+            });
+            let is_news = needs_tls != self.known_connections.needs_tls;
+            self.known_connections.needs_tls = needs_tls;
+            match outcome {
+                Ok((done, _)) if !is_news || !has_failed(&done) => return Ok(done),
+                Err(error) if !is_news || matches!(error, Error::Interrupted) => return Err(error),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn protocol_of(service: &Server) -> Option<ServiceProtocol> {
+    match service.protocol?.key {
+        "postgres" => Some(ServiceProtocol::Postgres),
+        "mysql" => Some(ServiceProtocol::Mysql),
+        "redis" => Some(ServiceProtocol::Redis),
+        // The plan's own HTTP call may only be a check of health, so the relay looks for itself.
+        _ => None,
+    }
+}
+
+impl Deployment<'_> {
+    /// For a server that is ready and seeded. Some services cannot have a relay, and are then reached directly.
+    pub fn add_relay(&mut self, position: usize) -> Result<()> {
+        if !self.wants_relays || position == self.resolved.target.main_position() {
+            return Ok(());
+        }
+        let started = match self.socket_for_others(position)? {
+            Some(socket) => self.relay_socket(position, &socket)?,
+            None => self.relay_port(position)?,
+        };
+        let Some((relay, place)) = started else { return Ok(()) };
+        let service = self.layout.server(position);
+        if service.connection.tls || self.runner.known_connections.needs_tls.contains(&position) {
+            relay.allow_tls();
+        }
+        self.layout.relay_places[position] = Some(place);
+        // Its socket may have moved.
+        self.peers[position] =
+            self.layout.peer(position, &self.driver_context, self.keepers[position].harness_dir().into())?;
+        self.relays.push(ServiceRelay { position, service: service.name.clone(), relay });
+        Ok(())
+    }
+
+    fn is_mentioned(&self, part: &str, service: &Server) -> bool {
+        self.resolved.target.mentions.contains(&format!("{part}.{}", service.name))
+    }
+
+    /// PostgreSQL's clients make a socket's name from a directory and the port, which therefore has to stay as it is.
+    fn socket_for_others(&self, position: usize) -> Result<Option<PathBuf>> {
+        let declared = self.layout.socket(position)?;
+        if declared.is_some() || !self.is_mentioned("dir", self.layout.server(position)) {
+            return Ok(declared);
+        }
+        let name = format!(".s.PGSQL.{}", self.layout.addresses[position].socket.port());
+        let paths = process::listening_paths(&self.keepers[position].processes());
+        Ok(paths.into_iter().map(PathBuf::from).find(|path| path.ends_with(&name)))
+    }
+
+    /// No placeholder stands for a socket's path, so the service's socket moves aside and the relay takes its name.
+    fn relay_socket(&self, position: usize, socket: &Path) -> Result<Option<(Relay, RelayPlace)>> {
+        let (service, target) = (self.layout.server(position), self.resolved.target.main_position());
+        let moved = socket.with_file_name(format!(".moved-{position}"));
+        let folder = socket.parent().and_then(|folder| folder.canonicalize().ok());
+        let own_folder = self.keepers[position].dir().canonicalize().or_fail("cannot find a service's directory")?;
+        let is_private = service.is_spawned() && folder.is_some_and(|folder| folder.starts_with(own_folder));
+        // A database may know its client by the user of the process, and would see Kneepoint's.
+        let may_lose_login =
+            self.layout.server(target).user.is_some() && protocol_of(service) != Some(ServiceProtocol::Redis);
+        let fits = std::os::unix::net::SocketAddr::from_pathname(&moved).is_ok();
+        if !is_private || may_lose_login || !fits || !socket.exists() {
+            return Ok(None);
+        }
+        let attempt = format!("cannot put a relay at {}", socket.display());
+        std::fs::rename(socket, &moved).or_fail(&attempt)?;
+        let relay = Relay::start(Upstream::Unix(socket.into()), Upstream::Unix(moved.clone()), protocol_of(service));
+        Ok(Some((relay.or_fail(attempt)?, RelayPlace::Socket { moved })))
+    }
+
+    fn relay_port(&self, position: usize) -> Result<Option<(Relay, RelayPlace)>> {
+        let (service, real) = (self.layout.server(position), &self.layout.addresses[position]);
+        let mut address = real.clone();
+        if !self.takes_connections(position) {
+            return Ok(None);
+        }
+        if !real.socket.ip().to_canonical().is_loopback() {
+            // The plan has to take the host from us too, and nothing may depend on its name, as TLS and HTTP do.
+            if !self.is_mentioned("host", service) || protocol_of(service).is_none() || service.connection.tls {
+                return Ok(None);
+            }
+            address = Address { host: Ipv4Addr::LOCALHOST.to_string(), socket: (Ipv4Addr::LOCALHOST, 0).into() };
+        }
+        address.socket.set_port(0);
+        let relay = Relay::start(Upstream::Tcp(address.socket), Upstream::Tcp(real.socket), protocol_of(service));
+        let relay = relay.or_fail(format!("cannot start a relay for the service `{}`", service.name))?;
+        address.socket.set_port(relay.port());
+        Ok(Some((relay, RelayPlace::Port(address))))
+    }
+
+    /// Not so a worker of a queue, or a service that takes only UDP.
+    pub(super) fn takes_connections(&self, position: usize) -> bool {
+        let (service, port) = (self.layout.server(position), self.layout.addresses[position].socket.port());
+        !service.is_spawned() || service.socket.is_some() || self.keepers[position].listener(port) != Listener::Nobody
+    }
+}

@@ -1,0 +1,233 @@
+//! Ties the calls that the relays see to the one request that is under way.
+
+use super::relays::ServiceRelay;
+use crate::plan::secrets::Secrets;
+use crate::record::{CountedRequest, ServiceCall, Statement};
+use crate::relay::{Call, Example, ServiceProtocol, Unreadable};
+use indexmap::IndexMap;
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+/// A request's deferred work is over once no call has come for this long.
+const QUIET: Duration = Duration::from_millis(30);
+const LONGEST_DEFERRED_WORK: Duration = Duration::from_secs(1);
+const MOST_EXAMPLES: usize = 500;
+
+/// What one relay has shown so far.
+#[derive(Default)]
+pub(super) struct ServiceFacts {
+    pub protocol: ServiceProtocol,
+    pub unreadable: Option<Unreadable>,
+    pub was_connected_to: bool,
+    /// One for each statement. They hold real values.
+    pub examples: IndexMap<String, Example>,
+    /// The most connections that have stayed open.
+    most_kept: u32,
+    used_connections: HashSet<u64>,
+}
+
+/// Each item begins with the number of its relay.
+#[derive(Default)]
+pub(super) struct Traffic {
+    calls: Vec<(usize, Call)>,
+    opened: Vec<(usize, Instant)>,
+    in_flight: usize,
+    /// The relays with more connections open than ever before.
+    grown_pools: Vec<usize>,
+}
+
+pub(crate) struct CallTracer<'a> {
+    relays: &'a [ServiceRelay],
+    secrets: &'a Secrets,
+    /// In the order of `relays`.
+    pub(super) facts: Vec<ServiceFacts>,
+    /// How often a second each statement came while nothing was sent.
+    pub(super) background: IndexMap<Statement, f64>,
+    /// Such as a long poll.
+    background_in_flight: usize,
+    known_statements: HashSet<Statement>,
+}
+
+impl<'a> CallTracer<'a> {
+    pub fn new(relays: &'a [ServiceRelay], secrets: &'a Secrets) -> Self {
+        for relayed in relays {
+            relayed.relay.start_trace();
+        }
+        let facts = relays.iter().map(|_| ServiceFacts::default()).collect();
+        let (background, background_in_flight, known_statements) = Default::default();
+        Self { relays, secrets, facts, background, background_in_flight, known_statements }
+    }
+
+    fn statement(&self, relay: usize, call: &Call) -> Statement {
+        Statement { service: self.relays[relay].service.clone(), text: self.secrets.hide(&call.statement) }
+    }
+
+    fn collect(&self, traffic: &mut Traffic) {
+        traffic.in_flight = 0;
+        for (number, relayed) in self.relays.iter().enumerate() {
+            let trace = relayed.relay.take_trace();
+            traffic.calls.extend(trace.calls.into_iter().map(|call| (number, call)));
+            traffic.opened.extend(trace.opened.into_iter().map(|accepted| (number, accepted)));
+            traffic.in_flight += trace.in_flight;
+        }
+    }
+
+    /// Adds all that has passed until now to `traffic`, and to the facts.
+    pub(super) fn finish(&mut self, mut traffic: Traffic) -> Traffic {
+        self.collect(&mut traffic);
+        for (number, (relayed, facts)) in self.relays.iter().zip(&mut self.facts).enumerate() {
+            let totals = relayed.relay.take_totals();
+            facts.protocol = totals.protocol;
+            facts.unreadable = facts.unreadable.or(totals.unreadable);
+            facts.was_connected_to |= totals.most_open > 0;
+            if totals.open_at_end > facts.most_kept {
+                facts.most_kept = totals.open_at_end;
+                traffic.grown_pools.push(number);
+            }
+        }
+        traffic
+    }
+
+    /// Forgets the calls since the last request. True if they show a server that is still warming up: a statement is
+    /// new, or a pool has grown.
+    pub fn discard(&mut self) -> bool {
+        let traffic = self.finish(Traffic::default());
+        let mut is_news = !traffic.grown_pools.is_empty();
+        for (relay, call) in &traffic.calls {
+            is_news |= self.known_statements.insert(self.statement(*relay, call));
+            self.facts[*relay].used_connections.insert(call.connection);
+        }
+        is_news
+    }
+
+    /// Sends nothing for a time, and takes what comes for background.
+    pub(super) async fn listen_while_idle(&mut self, length: Duration) {
+        if self.relays.is_empty() {
+            return;
+        }
+        // The last calls of logging in may still be on their way.
+        tokio::time::sleep(QUIET).await;
+        self.discard();
+        tokio::time::sleep(length).await;
+        let traffic = self.finish(Traffic::default());
+        self.background_in_flight = traffic.in_flight;
+        for (relay, call) in &traffic.calls {
+            let statement = self.statement(*relay, call);
+            *self.background.entry(statement).or_default() += 1.0 / length.as_secs_f64();
+        }
+    }
+
+    /// The calls since the last request, once no more of them come.
+    pub(super) async fn until_quiet(&mut self) -> Traffic {
+        let (mut traffic, began) = (Traffic::default(), Instant::now());
+        let mut last_work = began;
+        self.collect(&mut traffic);
+        while !self.relays.is_empty() && last_work.elapsed() < QUIET && began.elapsed() < LONGEST_DEFERRED_WORK {
+            tokio::time::sleep(QUIET / 3).await;
+            let known = traffic.calls.len();
+            self.collect(&mut traffic);
+            let is_work = |(relay, call): &(usize, Call)| !self.background.contains_key(&self.statement(*relay, call));
+            if traffic.in_flight > self.background_in_flight || traffic.calls[known..].iter().any(is_work) {
+                last_work = Instant::now();
+            }
+        }
+        self.finish(traffic)
+    }
+
+    /// Waits for the deferred work of a request that has just had its reply, and gives all its calls.
+    pub async fn request(&mut self, sent: Instant, latency: Duration) -> CountedRequest {
+        let Traffic { mut calls, opened, grown_pools, .. } = self.until_quiet().await;
+        calls.retain(|(_, call)| call.began >= sent);
+        calls.sort_by_key(|(_, call)| call.began);
+        let mut request = CountedRequest { latency_ms: milliseconds(latency), ..CountedRequest::default() };
+        // A connection that stays in a growing pool is opened once, and not for each request.
+        for (relay, accepted) in opened.into_iter().filter(|(relay, _)| !grown_pools.contains(relay)) {
+            if accepted < sent || accepted > sent + latency {
+                continue;
+            }
+            let used = &mut self.facts[relay].used_connections;
+            let first = calls.iter().find(|(of, call)| *of == relay && call.began >= accepted && used.insert(call.connection));
+            let ms = first.map_or(0.0, |(_, call)| milliseconds(call.began - accepted));
+            request.connections.push((self.relays[relay].service.clone(), ms));
+        }
+        for (relay, call) in calls {
+            let (statement, facts) = (self.statement(relay, &call), &mut self.facts[relay]);
+            facts.used_connections.insert(call.connection);
+            if let Some(example) = call.example.filter(|_| !call.failed && facts.examples.len() < MOST_EXAMPLES) {
+                facts.examples.entry(statement.text.clone()).or_insert(example);
+            }
+            request.calls.push(ServiceCall {
+                in_transaction: call.in_transaction && !ends_transaction(&statement.text),
+                statement,
+                start_ms: milliseconds(call.began - sent),
+                ms: if call.blocking { 0.0 } else { milliseconds(call.ended - call.began) },
+                rows: call.rows,
+                bytes_received: call.bytes_received,
+                round_trip: call.round_trip,
+                values_hash: call.values_hash,
+            });
+        }
+        request
+    }
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
+}
+
+fn ends_transaction(statement: &str) -> bool {
+    let last = statement.rsplit(';').next().unwrap_or_default().trim().to_ascii_uppercase();
+    let verb = last.split(' ').next().unwrap_or_default();
+    matches!(verb, "COMMIT" | "END" | "EXEC" | "DISCARD") || (verb == "ROLLBACK" && !last.contains(" TO "))
+}
+
+/// An operation may send what a poller sends too, such as BEGIN. It is charged with such a statement only before its
+/// reply, and only if every request has more of them than the background would put there.
+pub(super) fn leave_out_background(requests: &mut [CountedRequest], background: &IndexMap<Statement, f64>) {
+    for (statement, per_second) in background {
+        let is_own = requests.iter().all(|request| {
+            let in_time = |call: &&ServiceCall| call.statement == *statement && call.start_ms < request.latency_ms;
+            let expected = per_second * request.latency_ms / 1e3;
+            let by_chance = if expected < 0.5 { 0.0 } else { expected.ceil() };
+            request.calls.iter().filter(in_time).count() as f64 > by_chance
+        });
+        for request in requests.iter_mut() {
+            let latency_ms = request.latency_ms;
+            request.calls.retain(|call| call.statement != *statement || (is_own && call.start_ms < latency_ms));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn statement(text: &str) -> Statement {
+        Statement { service: "db".into(), text: text.into() }
+    }
+
+    fn request(latency_ms: f64, calls: &[(&str, f64)]) -> CountedRequest {
+        let call = |&(text, start_ms)| ServiceCall { statement: statement(text), start_ms, ..ServiceCall::default() };
+        CountedRequest { latency_ms, calls: calls.iter().map(call).collect(), ..CountedRequest::default() }
+    }
+
+    #[test]
+    fn a_pollers_calls_are_left_out_and_the_same_statement_of_the_operation_stays() {
+        let background = [(statement("BEGIN"), 10.0), (statement("POLL"), 10.0)].into();
+        let mut quick = [
+            request(5.0, &[("BEGIN", 1.0), ("POLL", 2.0), ("LATER", 9.0)]),
+            request(5.0, &[("BEGIN", 1.0), ("BEGIN", 20.0), ("POLL", 21.0)]),
+        ];
+        leave_out_background(&mut quick, &background);
+        assert_eq!(quick, [request(5.0, &[("BEGIN", 1.0), ("LATER", 9.0)]), request(5.0, &[("BEGIN", 1.0)])]);
+        let mut slow = [request(200.0, &[("POLL", 50.0), ("POLL", 150.0)])];
+        leave_out_background(&mut slow, &background);
+        assert_eq!(slow, [request(200.0, &[])]);
+    }
+
+    #[test]
+    fn going_back_to_a_savepoint_ends_no_transaction() {
+        let ends = ["commit", "ROLLBACK", "UPDATE t SET a = ?; COMMIT", "ROLLBACK TO SAVEPOINT ?", "BEGIN"];
+        assert_eq!(ends.map(ends_transaction), [true, true, true, false, false]);
+    }
+}
