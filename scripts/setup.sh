@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 packages=(
   build-essential curl git git-lfs golang-go openssl parallel shellcheck socat strace
   etcd-server mariadb-client mariadb-server nginx-light pgbouncer postgresql redis-server subversion
-  gunicorn node-ws nodejs python3-jsonschema python3-psycopg2 python3-venv uvicorn
+  gunicorn node-ws nodejs python3-jsonschema python3-psycopg2 python3-pymysql python3-redis python3-venv uvicorn
   python3-pip python3-setuptools python3-wheel
   python3-django python3-fastapi python3-multipart python3-socketio python3-wsproto
   default-jdk-headless libmariadb-dev libmariadb-java libpostgresql-jdbc-java

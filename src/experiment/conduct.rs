@@ -130,10 +130,10 @@ fn execute(
             Ok([None, None])
         }
         Executed::Counted(counts) => {
-run.counts = Some(counts);
-Ok([None, None])
-}
-Executed::Called(preflight) => {
+            run.counts = Some(counts);
+            Ok([None, None])
+        }
+        Executed::Called(preflight) => {
             run.preflight = Some(preflight);
             Ok([None, None])
         }

@@ -27,7 +27,7 @@ pub(crate) enum Executed {
     Measured(Box<Trial>),
     CrashChecked(CrashCheck),
     Called(Preflight),
-Counted(CallCounts),
+    Counted(CallCounts),
 }
 
 /// Starts fresh servers for each trial.
@@ -97,7 +97,7 @@ impl Executor for RealServers<'_> {
         let outcome = match trial.purpose {
             Purpose::Preflight => variant.check(context).map(Executed::Called),
             Purpose::Count => variant.count_calls(context).map(Executed::Counted),
-Purpose::CrashCheck => variant.crash_check(trial, context).map(Executed::CrashChecked),
+            Purpose::CrashCheck => variant.crash_check(trial, context).map(Executed::CrashChecked),
             _ => (variant.measure(trial, context).inspect(|trial| self.pairs.note_memory(trial)))
                 .map(|trial| Executed::Measured(trial.into())),
         };

@@ -34,7 +34,7 @@ pub(crate) use host::limits::{
 };
 pub(crate) use host::ports::free_port;
 pub(crate) use host::temp_parent::default_temp_parent;
-pub(crate) use inspection::contacts::{Contacts, listening_paths};
+pub(crate) use inspection::contacts::{Contacts, listening_paths, listens_beyond_loopback};
 pub(crate) use inspection::listener::Listener;
 pub(crate) use inspection::listening_ports::listening_ports;
 pub(crate) use inspection::opened_files::{FileId, OpenWatch, trace_opens};

@@ -194,7 +194,7 @@ pub(super) fn descriptor_targets(pid: Pid) -> Option<Vec<PathBuf>> {
             }
         }
         Ok(targets)
-};
+    };
     match as_owner(pid, list) {
         Ok(targets) => Some(targets),
         Err(_) if has_ended(pid) => Some(Vec::new()),

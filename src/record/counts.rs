@@ -79,15 +79,28 @@ pub(crate) enum Unseen {
         service: String,
     },
     /// Its relay got no connection.
-NotConnected { service: String },
-/// It is reached in a way that a relay could break.
-NoRelay { service: String },
-/// Kneepoint could not connect to a database itself.
-NoLogin { service: String, reason: String },
-/// A database gave no plan for some statements.
-NotExplained { service: String, statements: u64 },
-/// A database did not show its locks under load.
-NoLocks { service: String, reason: String },
+    NotConnected {
+        service: String,
+    },
+    /// It is reached in a way that a relay could break.
+    NoRelay {
+        service: String,
+    },
+    /// Kneepoint could not connect to a database itself.
+    NoLogin {
+        service: String,
+        reason: String,
+    },
+    /// A database gave no plan for some statements.
+    NotExplained {
+        service: String,
+        statements: u64,
+    },
+    /// A database did not show its locks under load.
+    NoLocks {
+        service: String,
+        reason: String,
+    },
     Sqlite {
         file: String,
     },
@@ -102,7 +115,7 @@ NoLocks { service: String, reason: String },
 pub(crate) struct CallsUnderLoad {
     pub services: IndexMap<String, Totals>,
     pub locks: Vec<LockWait>,
-pub unseen: Vec<Unseen>,
+    pub unseen: Vec<Unseen>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -57,6 +57,8 @@ pub struct Call {
 /// A statement with the real values of one call, ready to follow `EXPLAIN`. It must reach no output.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Example {
+    /// The user that the connection logged in as.
+    pub user: Option<String>,
     /// The database that the connection was using.
     pub database: Option<String>,
     /// One statement, without comments.
@@ -64,8 +66,8 @@ pub struct Example {
 }
 
 impl Example {
-    pub(super) fn boxed(database: &Option<String>, sql: String) -> Box<Self> {
-        Box::new(Self { database: database.clone(), sql })
+    pub(super) fn boxed(user: &Option<String>, database: &Option<String>, sql: String) -> Box<Self> {
+        Box::new(Self { user: user.clone(), database: database.clone(), sql })
     }
 }
 

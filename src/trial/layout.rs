@@ -36,7 +36,9 @@ pub(crate) struct Address {
 pub(crate) enum RelayPlace {
     Port(Address),
     /// At the path of the service's socket, which has moved.
-    Socket { moved: PathBuf },
+    Socket {
+        moved: PathBuf,
+    },
 }
 
 /// A server as its callers see it.
@@ -53,8 +55,8 @@ pub(crate) struct Peer {
 pub(crate) struct Layout<'a> {
     pub resolved: &'a Resolved,
     pub addresses: Vec<Address>,
-/// By server, for those that have a relay.
-pub relay_places: Vec<Option<RelayPlace>>,
+    /// By server, for those that have a relay.
+    pub relay_places: Vec<Option<RelayPlace>>,
     /// What is the same for every server. Seeding adds its captures.
     pub shared: Placeholders,
     /// The servers run for the steps marked `once`, and for no trial.
@@ -120,7 +122,16 @@ impl<'a> Layout<'a> {
         let captures = seeding.chain(&target.worker_setup).flat_map(|call| &call.captures);
         shared.captured_before_gate = captures.map(|(name, _)| name.clone()).collect();
         let relay_places = vec![None; addresses.len()];
-Ok(Self { resolved, addresses, relay_places, shared, is_preparing: false, logins, dirs, call_numbers: Cell::new(0) })
+        Ok(Self {
+            resolved,
+            addresses,
+            relay_places,
+            shared,
+            is_preparing: false,
+            logins,
+            dirs,
+            call_numbers: Cell::new(0),
+        })
     }
 
     pub fn server(&self, position: usize) -> &'a Server {
@@ -130,10 +141,10 @@ Ok(Self { resolved, addresses, relay_places, shared, is_preparing: false, logins
     /// Where the other servers are told that a service is. The service itself, its own steps and Kneepoint's calls use
     /// its entry in `addresses`.
     pub fn address_for_others(&self, service: usize) -> &Address {
-match &self.relay_places[service] {
-Some(RelayPlace::Port(address)) => address,
-_ => &self.addresses[service],
-}
+        match &self.relay_places[service] {
+            Some(RelayPlace::Port(address)) => address,
+            _ => &self.addresses[service],
+        }
     }
 
     /// The placeholders in a server's own table, where `dir` and `port` are its own.
@@ -154,7 +165,9 @@ _ => &self.addresses[service],
     pub fn socket(&self, position: usize) -> Result<Option<PathBuf>> {
         let (server, at) = (self.server(position), self.server(position).at.key("socket"));
         let Some(written) = &server.socket else { return Ok(None) };
-if let Some(RelayPlace::Socket { moved }) = &self.relay_places[position] { return Ok(Some(moved.clone())); }
+        if let Some(RelayPlace::Socket { moved }) = &self.relay_places[position] {
+            return Ok(Some(moved.clone()));
+        }
         let path = self.resolved.command_dir.join(self.text(position, written, &at)?);
         if std::os::unix::net::SocketAddr::from_pathname(&path).is_err() {
             let remedy = "shorten it, or give --temp-dir a shorter path";

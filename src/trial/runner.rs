@@ -40,9 +40,9 @@ pub(crate) struct TrialRunner {
     /// The user's own folder, even if the commands run in a checkout.
     pub(super) plan_dir: PathBuf,
     pub(super) logins: LoginStore,
-pub(super) known_connections: KnownConnections,
-/// A profile that cannot be made is no reason to refuse or to warn.
-pub(super) profile_is_optional: bool,
+    pub(super) known_connections: KnownConnections,
+    /// A profile that cannot be made is no reason to refuse or to warn.
+    pub(super) profile_is_optional: bool,
     /// Commands whose programs must exist already, each with the position of the server that it starts, if any.
     pub(super) commands: Vec<(Command, Option<usize>)>,
 }
@@ -91,8 +91,8 @@ impl TrialRunner {
             addresses,
             prepared: None,
             logins: LoginStore::default(),
-known_connections: KnownConnections::default(),
-profile_is_optional: false,
+            known_connections: KnownConnections::default(),
+            profile_is_optional: false,
             commands: Vec::new(),
         };
         runner.choose_database_users()?;

@@ -49,3 +49,4 @@ mod streams;
 mod support;
 mod sweeps;
 mod targets;
+mod why;

@@ -43,8 +43,8 @@ pub fn unseen(what: &Unseen) -> String {
             "No connection to {service} was seen. If the server uses it, give the server its address with {{{{port.{service}}}}}."
         ),
         Unseen::NoRelay { service } => format!(
-            "The calls to {service} are not seen, since a relay could break its connections: it is on another machine, or \
-             behind a Unix socket that Kneepoint cannot stand in for. Start it from the plan, on {{{{port}}}}."
+            "The calls to {service} are not seen, since a relay could break the way in which it is reached. Start it \
+             from the plan, on {{{{port}}}} of 127.0.0.1 alone."
         ),
         Unseen::NoLogin { service, reason } => format!(
             "Indexes and locks in {service} were not checked, since Kneepoint could not connect to it: {}. Give the service \

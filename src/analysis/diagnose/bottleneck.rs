@@ -10,7 +10,8 @@ use crate::humanize::{bytes, counted, latency, latency_or_more, percent};
 use crate::record::{Pairing, Parameter};
 
 /// Ends the evidence of a server that waits.
-pub(crate) const WHAT_IT_WAITS_FOR: &str = " `kneepoint why` looks for the lock, the pool or the call that it waits for.";
+pub(crate) const WHAT_IT_WAITS_FOR: &str =
+    " `kneepoint why` looks for the lock, the pool or the call that it waits for.";
 
 /// The first that applies names the bottleneck.
 const RULES: [fn(&Observations<'_>) -> Option<Bottleneck>; 10] = [

@@ -3,8 +3,8 @@
 mod view;
 
 use super::shared::command::{Caller, Command, DocumentKind, Measure, Prepared, Tool, Topic};
-use crate::humanize::counted;
 use crate::analysis::calls::words;
+use crate::humanize::counted;
 use crate::record::{CallCounts, CheckedCall, Run};
 use crate::report::csv::Rows;
 use crate::report::view::Block;
@@ -82,9 +82,9 @@ struct CheckAnswer<'a> {
     /// The result in plain English.
     sentence: &'a str,
     calls: &'a [CheckedCall],
-service_calls: &'a [ServiceCallTotal],
-/// What the server uses that Kneepoint cannot see into.
-unseen: &'a [String],
+    service_calls: &'a [ServiceCallTotal],
+    /// What the server uses that Kneepoint cannot see into.
+    unseen: &'a [String],
     /// The first 20 broken invariants.
     findings: Vec<String>,
 }
@@ -113,8 +113,18 @@ fn check(mut run: Run, keeps_full_calls: bool) -> Result<Check> {
     };
     header.conclude(if failed == 0 { Outcome::Passed } else { Outcome::CouldNotMeasure });
     let (passed, target, plan_file) = (failed == 0 && header.gates_passed, run.config.target, run.config.plan_file);
-    let (service_calls, unseen) = (totals(&preflight.counts), preflight.counts.unseen.iter().map(words::unseen).collect());
-Ok(Check { header, passed, target, plan_file, ready_ms: preflight.ready_ms, calls: preflight.calls, service_calls, unseen })
+    let (service_calls, unseen) =
+        (totals(&preflight.counts), preflight.counts.unseen.iter().map(words::unseen).collect());
+    Ok(Check {
+        header,
+        passed,
+        target,
+        plan_file,
+        ready_ms: preflight.ready_ms,
+        calls: preflight.calls,
+        service_calls,
+        unseen,
+    })
 }
 
 fn totals(counts: &CallCounts) -> Vec<ServiceCallTotal> {
@@ -148,7 +158,14 @@ impl Document for Check {
 
     fn brief(&self) -> serde_json::Value {
         let (sentence, findings) = (&self.header.sentence, first_few(&self.findings()));
-        serde_json::json!(CheckAnswer { passed: self.passed, sentence, calls: &self.calls, service_calls: &self.service_calls, unseen: &self.unseen, findings })
+        serde_json::json!(CheckAnswer {
+            passed: self.passed,
+            sentence,
+            calls: &self.calls,
+            service_calls: &self.service_calls,
+            unseen: &self.unseen,
+            findings
+        })
     }
 
     fn advice(&self) -> &'static str {

@@ -44,8 +44,8 @@ fn details(check: &Check) -> Vec<Block> {
         humanize::latency(check.ready_ms)
     ))];
     blocks.extend(check.calls.iter().flat_map(call));
-let unseen = check.unseen.iter().map(|sentence| Note::new(Tone::Doubt, "Not seen", sentence));
-blocks.extend(notes(service_calls(check).into_iter().chain(unseen)));
+    let unseen = check.unseen.iter().map(|sentence| Note::new(Tone::Doubt, "Not seen", sentence));
+    blocks.extend(notes(service_calls(check).into_iter().chain(unseen)));
     blocks.extend(notes(check.findings().iter().map(|finding| Note::new(Tone::Bad, "Finding", finding))));
     blocks.extend(run::warnings(&check.header.warnings));
     blocks.push(Block::Notes(vec![run::cleanup(check.header.cleanup_complete), result(check)]));
@@ -55,7 +55,8 @@ blocks.extend(notes(service_calls(check).into_iter().chain(unseen)));
 fn service_calls(check: &Check) -> Option<Note> {
     let mut parts = Vec::new();
     for totals in check.service_calls.chunk_by(|a, b| a.operation == b.operation) {
-        let each = totals.iter().map(|total| format!("{} to {}", humanize::counted(total.calls, "call"), total.service));
+        let each =
+            totals.iter().map(|total| format!("{} to {}", humanize::counted(total.calls, "call"), total.service));
         parts.push(format!("{} made {}", totals[0].operation, humanize::list(each)));
     }
     let text = format!("{}. `kneepoint why --calls` lists them.", parts.join("; "));

@@ -12,7 +12,9 @@ use crate::analysis::levels::level;
 use crate::analysis::series::series;
 use crate::analysis::{Header, Outcome, Series, WHAT_IT_WAITS_FOR, findings_in_order, profile, ratio};
 use crate::humanize::{counted, list};
-use crate::record::{CallCounts, CallsUnderLoad, Config, CountedOperation, Mode, Parameter, Purpose, Run, Trial, Unseen};
+use crate::record::{
+    CallCounts, CallsUnderLoad, Config, CountedOperation, Mode, Parameter, Purpose, Run, Trial, Unseen,
+};
 
 /// A cause that takes less of an operation's time than this is not what stops the server today.
 const EXPLAINS_THE_LIMIT: f64 = 0.1;
@@ -71,7 +73,8 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
             .collect(),
         unseen: not_seen.iter().map(unseen).collect(),
     };
-    let (search, mut header) = (searched(&run).map(without_advice), Header::of(KIND, whole, findings_in_order(whole, &whole.trials)));
+    let (search, mut header) =
+        (searched(&run).map(without_advice), Header::of(KIND, whole, findings_in_order(whole, &whole.trials)));
     header.sentence = sentence(&answer, search.as_ref(), counts);
     let nothing_worked = answer.operations.iter().all(|operation| operation.requests == 0);
     header.conclude(if nothing_worked { Outcome::CouldNotMeasure } else { Outcome::Passed });
@@ -194,9 +197,9 @@ fn sentence(answer: &DiagnosisAnswer, search: Option<&Series>, counts: &CallCoun
     }
     sentences.extend(causes.first().filter(|first| Some(*first) != limiting).map(|cause| cause.sentence.clone()));
     if sentences.is_empty() && counts.services.is_empty() {
- sentences.push("The server has no service whose calls Kneepoint can count.".into());
- } else if sentences.is_empty() && !answer.unseen.is_empty() {
- sentences.push("The calls that could be read show no cause of slowness, but not everything was seen.".into());
+        sentences.push("The server has no service whose calls Kneepoint can count.".into());
+    } else if sentences.is_empty() && !answer.unseen.is_empty() {
+        sentences.push("The calls that could be read show no cause of slowness, but not everything was seen.".into());
     } else if sentences.is_empty() {
         sentences.push(format!(
             "Counting the calls to {} shows no cause of slowness. A pool or a lock shows only under load.",

@@ -1,7 +1,7 @@
 //! The load to explain, and the time to do it in.
 
 use super::analysis::diagnose;
-use super::strategy::Diagnose;
+use super::strategy::{Diagnose, PROFILE_WINDOW_MS};
 use crate::commands::shared::command::{Caller, Measure, Prepared};
 use crate::commands::shared::preview::budgeted;
 use crate::experiment::Experiment;
@@ -16,21 +16,20 @@ use std::cell::Cell;
 use std::time::Duration;
 
 const USUAL_BUDGET_SECONDS: f64 = 90.0;
-/// Seconds for a profile's window, and for counting and starting servers.
-const PROFILE_SECONDS: f64 = 2.5;
+/// For counting, and for starting servers.
 const SHARE_FOR_THE_REST: f64 = 0.15;
 /// The search only has to be roughly right.
 const SEARCH_PRECISION: f64 = 0.1;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "The diagnosis")]
 pub struct Options {
     /// Only list each operation's calls, with no load
     #[arg(long, conflicts_with_all = ["rate", "clients", "budget", "p99_ms"])]
-    calls: bool,
+    pub(super) calls: bool,
     /// Split the time at this many operations a second [default: at the limit, which it searches for]
     #[arg(long, value_name = "N", value_parser = values::number, conflicts_with = "clients")]
-    rate: Option<f64>,
+    pub(super) rate: Option<f64>,
     /// Split it with this many clients instead
     #[arg(long, value_name = "N", value_parser = values::whole::<u32>)]
     clients: Option<u32>,
@@ -58,13 +57,7 @@ impl Measure for Options {
             self.config(settings, window, budget)
         })?;
         variant.trials.drop_profile_if_impossible()?;
-        let config = variant.config();
-        let trials_seconds = window + PROFILE_SECONDS + 2.0 * (config.warmup_ms + config.pause_ms) / 1e3;
-        let strategy = Diagnose {
-            window_ms: (!self.calls).then_some(window * 1e3),
-            budget_seconds: trials_seconds + config.search().map_or(0.0, |search| search.budget_ms / 1e3),
-            most_clients: most_clients.get(),
-        };
+        let strategy = self.strategy(variant.config(), window, most_clients.get());
         let mut prepared = Prepared::new(caller.runner.admit(vec![variant], strategy)?, |runs| Ok(diagnose(&runs[0])));
         prepared.narration.goal += ", and then for its cause";
         prepared.narration.trial_name = trial_name;
@@ -73,15 +66,21 @@ impl Measure for Options {
 }
 
 impl Options {
+    pub(super) fn strategy(&self, config: &Config, window: f64, most_clients: u32) -> Diagnose {
+        let searching = config.search().map_or(0.0, |search| search.budget_ms / 1e3);
+        let budget_seconds = watching_seconds(config, window) + searching;
+        Diagnose { window_ms: (!self.calls).then_some(window * 1e3), budget_seconds, most_clients }
+    }
+
     /// `window` and `budget` are in seconds.
-    fn config(&self, settings: &Settings<'_>, window: f64, budget: f64) -> Result<Config> {
+    pub(super) fn config(&self, settings: &Settings<'_>, window: f64, budget: f64) -> Result<Config> {
         settings.budget(self.budget.map(|budget| budget.0))?;
         settings.within(Flag("--duration-secs"), Some(window), &WINDOW)?;
         let rate = settings.within(Flag("--rate"), self.rate, &RATE)?;
         let clients = settings.within(Flag("--clients"), self.clients.map(f64::from), &CONNECTIONS)?;
         let parameter = if rate.is_some() { Parameter::Rate } else { Parameter::Clients };
         let given = settings.shared(parameter.clone(), 1.0)?;
-        let watching = window + PROFILE_SECONDS + 2.0 * (given.warmup_ms + given.pause_ms) / 1e3;
+        let watching = watching_seconds(&given, window);
         if !self.calls && budget < watching {
             let problem = format!(
                 "{} is less than watching the calls takes ({})",
@@ -99,6 +98,11 @@ impl Options {
         let max_in_flight = settings.max_in_flight(&parameter, rate.is_some())?.unwrap_or(usual_in_flight);
         Ok(Config { values: vec![Level(value)], repeat: 1, duration_ms: window * 1e3, max_in_flight, ..given })
     }
+}
+
+/// The observed trial and the profiled one.
+fn watching_seconds(config: &Config, window: f64) -> f64 {
+    window + (PROFILE_WINDOW_MS + 2.0 * (config.warmup_ms + config.pause_ms)) / 1e3
 }
 
 fn trial_name(trial: &ScheduledTrial, config: &Config) -> String {

@@ -5,7 +5,8 @@ use super::answer::{PartKind, TimePart};
 use crate::analysis::calls::causes::connecting_ms;
 use crate::analysis::calls::statements::{StatementUse, typical};
 use crate::analysis::{BottleneckKind, Point, ratio};
-use crate::record::{CallsUnderLoad, CountedOperation, Totals, Trial};
+use crate::record::calls::Totals;
+use crate::record::{CallsUnderLoad, CountedOperation, Trial};
 
 /// The share of the time for which all connections have to be taken.
 const NEARLY_ALWAYS: f64 = 0.8;
@@ -92,7 +93,7 @@ impl<'a> Observed<'a> {
             );
         }
         fit_within(&mut parts, latency_ms);
-// CPU time is known only for the whole mix. An operation's share follows its time outside calls when alone.
+        // CPU time is known only for the whole mix. An operation's share follows its time outside calls when alone.
         let own_alone_ms = ms_of(alone, PartKind::OwnCode);
         let cpu_ms = self
             .point

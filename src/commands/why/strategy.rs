@@ -3,7 +3,7 @@
 use crate::analysis::Series;
 use crate::analysis::calls::statements::typical;
 use crate::analysis::series::series;
-use crate::experiment::strategy::{Search, Strategy};
+use crate::experiment::strategy::{LimitSearch, Strategy};
 use crate::record::{CallCounts, Config, Level, Purpose, Run, Status, Trial};
 use crate::schedule::{ProfileRequest, Shape, length};
 use crate::{Schedule, ScheduledTrial};
@@ -12,7 +12,7 @@ use crate::{Schedule, ScheduledTrial};
 const SATURATING: f64 = 2.0;
 const FEWEST_CLIENTS: f64 = 4.0;
 /// A profiler needs a moment to attach.
-const PROFILE_WINDOW_MS: f64 = 2_500.0;
+pub const PROFILE_WINDOW_MS: f64 = 2_500.0;
 /// With less of a core than this, the server's own code is not worth a profile.
 const WORTH_A_PROFILE: f64 = 0.3;
 
@@ -35,8 +35,10 @@ impl Strategy for Diagnose {
         let trials = match (&run.counts, self.window_ms) {
             (None, None) => return Schedule::of(vec![count]),
             (Some(_), None) => return Schedule::default(),
-// No load mends a server that has never answered.
-(Some(counts), _) if counts.operations.iter().all(|counted| counted.requests.is_empty()) => return Schedule::default(),
+            // No load mends a server that has never answered.
+            (Some(counts), _) if counts.operations.iter().all(|counted| counted.requests.is_empty()) => {
+                return Schedule::default();
+            }
             // Until the counts have chosen the load, its lowest bound holds the place.
             (None, Some(_)) => vec![count.clone(), ScheduledTrial { purpose: Purpose::Observe, ..count }],
             (Some(_), Some(window_ms)) => self.next_load(&focused(run), window_ms).into_iter().collect(),
@@ -51,7 +53,7 @@ impl Diagnose {
     fn next_load(&self, run: &Run, window_ms: f64) -> Option<ScheduledTrial> {
         let (config, workload) = (&run.config, run.config.workloads.keys().next()?);
         let observed = run.trials.iter().find(|trial| trial.purpose == Purpose::Observe);
-        let search = || Search { required: Vec::new() }.ahead(std::slice::from_ref(run)).trials.into_iter().next();
+        let search = || LimitSearch { required: Vec::new() }.ahead(std::slice::from_ref(run)).trials.into_iter().next();
         if observed.is_none()
             && let Some(trial) = search()
         {

@@ -124,7 +124,7 @@ pub(crate) fn simulate_until(
     };
     let think_ms = config.most_think_ms(|think| think.mean_ms);
     let operations = config.operations.keys().cloned().collect();
-let mut executor = Simulator { queues, operations, pairing: config.pairing, think_ms, clock_ms: 0.0 };
+    let mut executor = Simulator { queues, operations, pairing: config.pairing, think_ms, clock_ms: 0.0 };
     let ending = conduct(strategy, &mut executor, &mut runs, &mut booking, &cancel, &emit, &|_| {});
     runs.iter_mut().for_each(|run| (run.units, run.elapsed_ms) = (booking.units(), executor.clock_ms));
     Simulated { runs, events: events.into_inner(), ending, seconds: executor.clock_ms / 1e3 }
@@ -133,7 +133,8 @@ let mut executor = Simulator { queues, operations, pairing: config.pairing, thin
 struct Simulator<'a> {
     queues: &'a [Queue],
     operations: Vec<String>,
-pairing: Pairing, think_ms: f64,
+    pairing: Pairing,
+    think_ms: f64,
     clock_ms: f64,
 }
 
@@ -191,12 +192,13 @@ impl Executor for Simulator<'_> {
             }));
         }
         if scheduled.purpose == Purpose::Count {
-let request = CountedRequest { latency_ms: self.queues[0].latency_ms, ..CountedRequest::default() };
-let counted = |name: &String| CountedOperation { name: name.clone(), requests: vec![request.clone()], error: None };
-let operations = self.operations.iter().map(counted).collect();
-return Ok(Executed::Counted(CallCounts { operations, ..CallCounts::default() }));
-}
-Ok(Executed::Measured(self.measure(scheduled, self.clock_ms).into()))
+            let request = CountedRequest { latency_ms: self.queues[0].latency_ms, ..CountedRequest::default() };
+            let counted =
+                |name: &String| CountedOperation { name: name.clone(), requests: vec![request.clone()], error: None };
+            let operations = self.operations.iter().map(counted).collect();
+            return Ok(Executed::Counted(CallCounts { operations, ..CallCounts::default() }));
+        }
+        Ok(Executed::Measured(self.measure(scheduled, self.clock_ms).into()))
     }
 
     fn execute_pair(&mut self, pair: [&ScheduledTrial; 2], _: &mut Vec<Finding>) -> Result<[Option<Trial>; 2]> {

@@ -145,12 +145,6 @@ impl Keeper {
         self.observable_root().map(tree::descendants).unwrap_or_default()
     }
 
-    /// The same, for another thread to call.
-    pub fn process_lister(&self) -> impl Fn() -> Vec<Pid> + Send + use<> {
-        let root = self.observable_root();
-        move || root.map(tree::descendants).unwrap_or_default()
-    }
-
     /// Kills the whole tree at once, as a crash would. The directory stays.
     pub fn kill_server(&self) -> Result<()> {
         self.state().process.ask(&Request::Kill, Duration::ZERO, None).map(drop)

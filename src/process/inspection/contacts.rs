@@ -88,3 +88,8 @@ pub(crate) fn listening_paths(processes: &[Pid]) -> Vec<String> {
     let all = unix_sockets().unwrap_or_default().into_iter();
     all.filter(|socket| socket.is_listening && held.contains(&socket.inode)).filter_map(|socket| socket.path).collect()
 }
+
+/// Whether a port can be reached from a container's own network, or from another machine.
+pub(crate) fn listens_beyond_loopback(port: u16) -> bool {
+    super::listener::sockets_on(port).unwrap_or_default().iter().any(|socket| !socket.ip.is_loopback())
+}

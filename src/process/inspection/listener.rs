@@ -63,7 +63,6 @@ impl Listener {
 }
 
 fn ask_kernel(port: u16) -> Option<Vec<Socket>> {
-
     let listeners = tcp_sockets(LISTENERS)?.into_iter().filter(|socket| socket.local.port() == port);
     Some(listeners.map(|socket| Socket { inode: socket.inode, uid: socket.uid, ip: socket.local.ip() }).collect())
 }

@@ -124,6 +124,7 @@ struct MysqlSession {
     database: Option<String>,
     /// It counts once the service has agreed.
     requested_database: Option<String>,
+    user: Option<String>,
     dialect: Dialect,
     shaper: SqlShaper,
     prepared: PreparedTable,
@@ -142,6 +143,7 @@ impl MysqlDecoder {
             capabilities: 0,
             database: None,
             requested_database: None,
+            user: None,
             dialect: Dialect::MYSQL,
             shaper: SqlShaper::default(),
             prepared: PreparedTable::default(),
@@ -244,7 +246,7 @@ impl MysqlSession {
         if !self.has(capability::PROTOCOL_41) {
             return Err(Unreadable::Undecoded);
         }
-        let _user = fields.until_zero();
+        self.user = Some(String::from_utf8_lossy(fields.until_zero()).into_owned());
         if fields.packed_bytes().is_some() && self.has(capability::WITH_DATABASE) {
             self.requested_database = name_of_database(fields.until_zero());
         }
@@ -301,7 +303,8 @@ impl MysqlSession {
                 MysqlDue::OnePacket
             }
             command::CHANGE_USER => {
-                let (_user, _password) = (fields.until_zero(), fields.packed_bytes());
+                self.user = Some(String::from_utf8_lossy(fields.until_zero()).into_owned());
+                let _password = fields.packed_bytes();
                 self.requested_database = name_of_database(fields.until_zero());
                 MysqlDue::Login
             }
@@ -331,7 +334,8 @@ impl MysqlSession {
             self.requested_database = name_of_database(name.trim_matches('`').as_bytes());
         }
         if decoding.wants_examples {
-            call.example = with_literals(fields.0, self.dialect, &[]).map(|sql| Example::boxed(&self.database, sql));
+            call.example =
+                with_literals(fields.0, self.dialect, &[]).map(|sql| Example::boxed(&self.user, &self.database, sql));
         }
         Some(call)
     }
@@ -364,7 +368,7 @@ impl MysqlSession {
             let sql = bound
                 .literals(prepared, &long_values)
                 .and_then(|literals| with_literals(&prepared.sql, dialect, &literals));
-            call.example = sql.map(|sql| Example::boxed(&self.database, sql));
+            call.example = sql.map(|sql| Example::boxed(&self.user, &self.database, sql));
         }
         Some(call)
     }

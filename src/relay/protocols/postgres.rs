@@ -52,6 +52,7 @@ enum PostgresDue {
 
 struct PostgresSession {
     phase: PostgresPhase,
+    user: Option<String>,
     database: Option<String>,
     dialect: Dialect,
     shaper: SqlShaper,
@@ -69,6 +70,7 @@ impl PostgresDecoder {
     pub fn new() -> Self {
         let session = PostgresSession {
             phase: PostgresPhase::Startup,
+            user: None,
             database: None,
             dialect: Dialect::POSTGRES,
             shaper: SqlShaper::default(),
@@ -157,6 +159,9 @@ impl PostgresSession {
                 self.phase = PostgresPhase::Authenticating;
                 while !fields.0.is_empty() {
                     let (name, value) = (fields.until_zero(), fields.until_zero());
+                    if name == b"user" {
+                        self.user = Some(String::from_utf8_lossy(value).into_owned());
+                    }
                     let names_database = name == b"database" || (name == b"user" && self.database.is_none());
                     if names_database && !value.is_empty() {
                         self.database = Some(String::from_utf8_lossy(value).into_owned());
@@ -214,7 +219,8 @@ impl PostgresSession {
         let shape = self.shaper.shape(sql, self.dialect);
         let mut call = SentCall::new(decoding.statements.shared(&shape.text), shape.literals_hash);
         if decoding.wants_examples {
-            call.example = with_literals(sql, self.dialect, &[]).map(|sql| Example::boxed(&self.database, sql));
+            call.example =
+                with_literals(sql, self.dialect, &[]).map(|sql| Example::boxed(&self.user, &self.database, sql));
         }
         self.due.push_back(PostgresDue::Query);
         decoding.calls.send(call).ok()
@@ -238,7 +244,7 @@ impl PostgresSession {
                 if decoding.wants_examples && !prepared.sql.is_empty() {
                     call.example = postgres_values::literals(fields, &prepared.types)
                         .and_then(|literals| with_literals(&prepared.sql, self.dialect, &literals))
-                        .map(|sql| Example::boxed(&self.database, sql));
+                        .map(|sql| Example::boxed(&self.user, &self.database, sql));
                 }
                 call
             }

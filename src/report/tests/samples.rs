@@ -25,7 +25,7 @@ pub fn all() -> Vec<(&'static str, Box<dyn Document>)> {
         ("soak", Box::new(commands::soak())),
         ("tuning", Box::new(commands::tuning())),
         ("diagnosis", Box::new(commands::diagnosis())),
-("profile", profile()),
+        ("profile", profile()),
         ("ab-profile", ab_profile()),
     ]
 }
@@ -233,8 +233,8 @@ pub fn hostile() -> Vec<Box<dyn Document>> {
         profile(),
         ab_profile(),
         Box::new(commands::tuning()),
-Box::new(commands::diagnosis()),
-]
+        Box::new(commands::diagnosis()),
+    ]
     .map(infected)
     .into()
 }

@@ -34,7 +34,7 @@ enum Role {
 impl TrialRunner {
     pub fn check(&mut self, context: &mut TrialContext<'_>) -> Result<Preflight> {
         let has_failed = |preflight: &Preflight| preflight.calls.iter().any(|call| call.error.is_some());
-self.with_relays(context, |deployment| deployment.check(), has_failed)
+        self.with_relays(context, |deployment| deployment.check(), has_failed)
     }
 }
 
@@ -49,12 +49,14 @@ impl Deployment<'_> {
         Arc::get_mut(&mut scenario).expect("nothing shares a new script").record_calls(UNREAD_BYTES);
         let mut preflight = Preflight { ready_ms: began.elapsed().as_secs_f64() * 1e3, ..Preflight::default() };
         let sampler = self.sample_contacts(Contacts::default())?;
-// The calls are made even if the invariants cannot be read, since they will show why.
+        // The calls are made even if the invariants cannot be read, since they will show why.
         let seeded = unless_interrupted(self.record_invariants(&scenario), self.runner)?;
         let mut tracer = CallTracer::new(&self.relays, &self.resolved.secrets);
-let measured = self.abort.block_on(async |timer| Ok(self.call_each(&scenario, &mut preflight, &mut tracer, timer).await))?;
-let operations = std::mem::take(&mut preflight.counts.operations);
-preflight.counts = self.call_counts(operations, &mut tracer, &sampler.finish());
+        let measured = self
+            .abort
+            .block_on(async |timer| Ok(self.call_each(&scenario, &mut preflight, &mut tracer, timer).await))?;
+        let operations = std::mem::take(&mut preflight.counts.operations);
+        preflight.counts = self.call_counts(operations, &mut tracer, &sampler.finish());
         let mut violations = Vec::new();
         let unverified = match seeded {
             Ok(seeded) => {
@@ -77,7 +79,13 @@ preflight.counts = self.call_counts(operations, &mut tracer, &sampler.finish());
         Ok(preflight)
     }
 
-    async fn call_each(&self, scenario: &Scenario, preflight: &mut Preflight, tracer: &mut CallTracer<'_>, timer: &TokioTimer) -> Measured {
+    async fn call_each(
+        &self,
+        scenario: &Scenario,
+        preflight: &mut Preflight,
+        tracer: &mut CallTracer<'_>,
+        timer: &TokioTimer,
+    ) -> Measured {
         let target = &self.resolved.target;
         let caller = |server: usize| self.caller(server, &format!("c{server}"));
         let (mut main, mut measured) = (caller(target.main_position()), Measured::default());
@@ -87,9 +95,9 @@ preflight.counts = self.call_counts(operations, &mut tracer, &sampler.finish());
         }
         for sequence in &scenario.operations {
             let sent = Instant::now();
-let outcome = self.show(&mut main, Role::Operation, sequence, preflight, timer).await;
-let requests = vec![tracer.request(sent, sent.elapsed()).await];
-preflight.counts.operations.push(CountedOperation { name: sequence.name.clone(), requests, error: None });
+            let outcome = self.show(&mut main, Role::Operation, sequence, preflight, timer).await;
+            let requests = vec![tracer.request(sent, sent.elapsed()).await];
+            preflight.counts.operations.push(CountedOperation { name: sequence.name.clone(), requests, error: None });
             let record = OperationRecord { succeeded_total: outcome.is_ok().into(), ..OperationRecord::default() };
             measured.trial.operations.insert(sequence.name.clone(), record);
             measured.unknown.insert(sequence.name.clone(), outcome.is_err_and(|error| error.may_have_acted).into());

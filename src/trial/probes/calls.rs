@@ -2,7 +2,8 @@
 
 use super::probe::Probe;
 use crate::Result;
-use crate::record::{CallsUnderLoad, Totals, Trial, Unseen};
+use crate::record::{CallsUnderLoad, Trial, Unseen};
+use crate::relay::Totals;
 use crate::trial::servers::deployment::Deployment;
 use crate::trial::service_calls::locks::LockSampler;
 
@@ -24,7 +25,9 @@ impl Probe for CallsProbe {
             relayed.relay.take_totals();
             // Where counting read no statement, a wait could not be tied to one.
             let seen = deployment.runner.known_connections.logins.get(&relayed.position);
-            self.samplers.push(seen.and_then(|seen| Some(LockSampler::start(deployment.database_access(relayed.position, seen)?, seen.protocol))));
+            self.samplers.push(seen.and_then(|seen| {
+                Some(LockSampler::start(deployment.database_access(relayed.position, seen)?, seen.protocol))
+            }));
         }
     }
 
@@ -37,7 +40,9 @@ impl Probe for CallsProbe {
 
     fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
         let (mut calls, secrets) = (CallsUnderLoad::default(), &deployment.resolved.secrets);
-        for ((relayed, mut totals), sampler) in deployment.relays.iter().zip(self.totals.drain(..)).zip(self.samplers.drain(..)) {
+        for ((relayed, mut totals), sampler) in
+            deployment.relays.iter().zip(self.totals.drain(..)).zip(self.samplers.drain(..))
+        {
             for own in &mut totals.statements {
                 own.statement = secrets.hide(&own.statement);
             }

@@ -28,7 +28,7 @@ pub(super) fn chosen(
         Some(Box::new(resources::ResourceProbe::default())),
         Some(Box::new(serving_program::ServingProgram)),
         (trial.purpose == Purpose::Observe).then(|| Box::new(calls::CallsProbe::default()) as _),
-config.timings.then(|| Box::new(timings::PhaseTimings::default()) as _),
+        config.timings.then(|| Box::new(timings::PhaseTimings::default()) as _),
         trial.profile.clone().map(|request| {
             Box::new(profile::ProfileProbe { request, window: trial.shape.window, recordings: Vec::new() }) as _
         }),

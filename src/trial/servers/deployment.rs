@@ -47,9 +47,9 @@ pub(crate) struct Deployment<'a> {
     /// What probes add to a server's environment: its position, a variable that holds options, and one more option.
     pub added_options: Vec<(usize, &'static str, String)>,
     /// Each service gets a relay as it boots.
-pub wants_relays: bool,
-pub relays: Vec<ServiceRelay>,
-/// What probes could not clean up.
+    pub wants_relays: bool,
+    pub relays: Vec<ServiceRelay>,
+    /// What probes could not clean up.
     pub leftovers: Vec<String>,
 }
 
@@ -97,8 +97,8 @@ impl<'a> Deployment<'a> {
             lockstep: None,
             directory: run,
             added_options: Vec::new(),
-wants_relays: false,
-relays: Vec::new(),
+            wants_relays: false,
+            relays: Vec::new(),
             leftovers: Vec::new(),
         })
     }
@@ -119,7 +119,7 @@ relays: Vec::new(),
         }
         for position in 0..self.keepers.len() {
             self.boot_server(position).map_err(|error| self.with_unknown_routes(error))?;
-self.add_relay(position)?;
+            self.add_relay(position)?;
         }
         self.find_processes()?;
         Scenario::compile(&self.layout, |position| self.peer(position)).map(Arc::new)

@@ -33,7 +33,8 @@ const LONGEST_REPLY: usize = 16 << 20;
 
 impl TrialRunner {
     pub fn count_calls(&mut self, context: &mut TrialContext<'_>) -> Result<CallCounts> {
-        let has_failed = |(counts, _): &(CallCounts, _)| counts.operations.iter().any(|counted| counted.error.is_some());
+        let has_failed =
+            |(counts, _): &(CallCounts, _)| counts.operations.iter().any(|counted| counted.error.is_some());
         let (counts, logins) = self.with_relays(context, |deployment| deployment.count_calls(), has_failed)?;
         self.known_connections.logins = logins;
         Ok(counts)

@@ -69,7 +69,8 @@ impl Deployment<'_> {
             _ => None,
         };
         let database = seen.database.clone().or(called.database);
-        let settings = Settings { username, password, database, socket, tls: called.tls, ca: called.ca, ..Settings::default() };
+        let settings =
+            Settings { username, password, database, socket, tls: called.tls, ca: called.ca, ..Settings::default() };
         let endpoint = Endpoint {
             address: address.socket,
             host: address.host.clone(),
@@ -104,7 +105,8 @@ impl DatabaseAccess {
     pub(super) async fn connect(&self) -> Result<DatabaseSession, String> {
         let key = if self.engine == SqlEngine::Postgres { "postgres" } else { "mysql" };
         let protocol = PROTOCOLS.iter().find(|protocol| protocol.key == key).expect("both have a driver");
-        let driver = AnyDriver::new(protocol, &self.endpoint.settings, &Placeholders::default(), &DriverContext::default())?;
+        let driver =
+            AnyDriver::new(protocol, &self.endpoint.settings, &Placeholders::default(), &DriverContext::default())?;
         let connected = timeout(TIMEOUT, driver.connect(&self.endpoint)).await.map_err(|_| "it did not answer")?;
         let connection = Some(connected.map_err(|failure| failure.to_string())?);
         let mut session = DatabaseSession { engine: self.engine, driver, connection, requests: HashMap::new() };

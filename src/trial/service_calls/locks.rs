@@ -2,8 +2,8 @@
 
 use super::database_session::{DatabaseAccess, DatabaseSession, SqlEngine};
 use crate::plan::secrets::Secrets;
-use crate::record::{LockWait, Statement, Totals};
-use crate::relay::{ServiceProtocol, shape_of};
+use crate::record::{LockWait, Statement};
+use crate::relay::{ServiceProtocol, Totals, shape_of};
 use indexmap::IndexMap;
 use serde_json::Value;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
@@ -58,7 +58,7 @@ pub(crate) struct LockSampler {
 
 impl LockSampler {
     pub fn start(access: DatabaseAccess, protocol: ServiceProtocol) -> Self {
-let (keep_going, stop) = channel();
+        let (keep_going, stop) = channel();
         let pause = if access.engine == SqlEngine::Postgres { POSTGRES_PAUSE } else { MYSQL_PAUSE };
         let sample_until_stopped = move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default());
@@ -112,7 +112,9 @@ async fn sessions(session: &mut DatabaseSession) -> Option<Vec<SessionState>> {
             waits = session.rows(INNODB_WAITS[1]).await;
         }
         for wait in waits.unwrap_or_default() {
-            if let Some(blockers) = all.iter_mut().find(|own| wait["id"] == own.id).and_then(|own| own.blockers.as_mut()) {
+            if let Some(blockers) =
+                all.iter_mut().find(|own| wait["id"] == own.id).and_then(|own| own.blockers.as_mut())
+            {
                 blockers.extend(text(&wait["blocker"]));
             }
         }
@@ -156,7 +158,8 @@ impl LockSamples {
         let mut by_waiter: IndexMap<String, IndexMap<Option<String>, u32>> = IndexMap::new();
         for ((waiting, holding), times) in &self.waits {
             if let Some(waiting) = statement(waiting) {
-                *by_waiter.entry(waiting).or_default().entry(holding.as_ref().and_then(&statement)).or_default() += times;
+                *by_waiter.entry(waiting).or_default().entry(holding.as_ref().and_then(&statement)).or_default() +=
+                    times;
             }
         }
         let mut waits = Vec::new();

@@ -141,7 +141,10 @@ impl Deployment<'_> {
     fn relay_port(&self, position: usize) -> Result<Option<(Relay, RelayPlace)>> {
         let (service, real) = (self.layout.server(position), &self.layout.addresses[position]);
         let mut address = real.clone();
-        if !self.takes_connections(position) {
+        // A container may come in by another of the machine's addresses, and a relay listens on loopback alone.
+        let may_come_from_outside = self.layout.server(self.resolved.target.main_position()).is_detached()
+            && process::listens_beyond_loopback(real.socket.port());
+        if may_come_from_outside || !self.takes_connections(position) {
             return Ok(None);
         }
         if !real.socket.ip().to_canonical().is_loopback() {

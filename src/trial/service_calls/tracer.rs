@@ -146,7 +146,8 @@ impl<'a> CallTracer<'a> {
                 continue;
             }
             let used = &mut self.facts[relay].used_connections;
-            let first = calls.iter().find(|(of, call)| *of == relay && call.began >= accepted && used.insert(call.connection));
+            let first =
+                calls.iter().find(|(of, call)| *of == relay && call.began >= accepted && used.insert(call.connection));
             let ms = first.map_or(0.0, |(_, call)| milliseconds(call.began - accepted));
             request.connections.push((self.relays[relay].service.clone(), ms));
         }

@@ -3,7 +3,7 @@
 use super::tracer::{CallTracer, Traffic};
 use crate::Result;
 use crate::error::Context as _;
-use crate::process::{self, Contacts};
+use crate::process::{self, Contacts, ServerProcesses};
 use crate::record::{CallCounts, CountedOperation, Unseen};
 use crate::relay::{ServiceProtocol, Unreadable};
 use crate::trial::layout::RelayPlace;
@@ -36,7 +36,8 @@ impl ContactSampler {
 impl Deployment<'_> {
     /// Adds to the contacts that are known already.
     pub fn sample_contacts(&self, mut contacts: Contacts) -> Result<ContactSampler> {
-        let list_processes = self.keepers[self.resolved.target.main_position()].process_lister();
+        let server = self.processes(self.resolved.target.main_position()).cloned();
+        let list_processes = move || server.as_ref().map(ServerProcesses::list).unwrap_or_default();
         let (keep_going, stop) = channel();
         let thread = std::thread::Builder::new().name("contacts".into()).spawn(move || {
             loop {
@@ -92,7 +93,7 @@ impl Deployment<'_> {
     }
 
     fn outside_addresses(&self, contacts: &Contacts) -> Vec<String> {
-        let processes: Vec<_> = self.keepers.iter().flat_map(|keeper| keeper.processes()).collect();
+        let processes: Vec<_> = self.observed.iter().flatten().flat_map(ServerProcesses::list).collect();
         let mut outside: Vec<SocketAddr> = contacts.addresses.iter().copied().collect();
         let relays = self.layout.relay_places.iter().filter_map(|place| match place {
             Some(RelayPlace::Port(address)) => Some(address),
@@ -106,14 +107,16 @@ impl Deployment<'_> {
         }
         if !outside.is_empty() {
             let fixed = &self.layout.shared.fixed;
-            let further = fixed.iter().filter(|(name, _)| name.starts_with("port.")).filter_map(|(_, port)| port.parse().ok());
+            let further =
+                fixed.iter().filter(|(name, _)| name.starts_with("port.")).filter_map(|(_, port)| port.parse().ok());
             let mut own_ports = process::listening_ports(&processes);
             own_ports.extend(further.collect::<Vec<u16>>());
             outside.retain(|other| !other.ip().is_loopback() || !own_ports.contains(&other.port()));
         }
 
         let own_paths = process::listening_paths(&processes);
-        let declared: Vec<_> = (0..self.keepers.len()).filter_map(|position| self.layout.socket(position).ok()?).collect();
+        let declared: Vec<_> =
+            (0..self.keepers.len()).filter_map(|position| self.layout.socket(position).ok()?).collect();
         let is_expected = |path: &String| {
             own_paths.contains(path)
                 || declared.iter().any(|socket| socket == Path::new(path))

@@ -48,7 +48,8 @@ pub(super) fn unquoted(name: &str) -> &str {
 /// An item for each term of the condition: its comparison, if it has one of a column of the table `alias`.
 pub(super) fn terms(condition: &str, alias: &str, engine: SqlEngine) -> Vec<Option<ColumnComparison>> {
     let string = if engine == SqlEngine::Postgres { &POSTGRES_STRING } else { &MYSQL_STRING };
-    let emptied = string.replace_all(condition, |found: &Captures| if found[0].starts_with("'%") { "'%'" } else { "''" });
+    let emptied =
+        string.replace_all(condition, |found: &Captures| if found[0].starts_with("'%") { "'%'" } else { "''" });
     JOINER.split(&emptied).map(|term| comparison(term, alias)).collect()
 }
 

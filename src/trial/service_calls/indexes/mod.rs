@@ -71,7 +71,8 @@ fn quoted(name: &str, engine: SqlEngine) -> String {
 
 /// Counted, since new tables have no statistics. For a large one, `estimate` serves. `table` is quoted already.
 async fn table_rows(session: &mut DatabaseSession, table: &str, estimate: f64) -> Option<u64> {
-    let counted = session.ask(&format!("select count(*) from (select 1 from {table} limit {SAMPLED_ROWS}) sample")).await;
+    let counted =
+        session.ask(&format!("select count(*) from (select 1 from {table} limit {SAMPLED_ROWS}) sample")).await;
     let counted = number(&counted?)? as u64;
     Some(if counted < SAMPLED_ROWS { counted } else { counted.max(estimate as u64) })
 }

@@ -122,8 +122,14 @@ mod tests {
     fn a_write_is_explained_as_the_read_of_its_rows() {
         for (sql, expected) in [
             ("UPDATE t SET a = ' where ', b = (select 1 from u where c) WHERE d = 1", "select * from t WHERE d = 1"),
-            ("DELETE t FROM t JOIN u ON u.id = t.u WHERE u.a = 1", "select * FROM t JOIN u ON u.id = t.u WHERE u.a = 1"),
-            ("SELECT `set` FROM t WHERE a = 'for update' FOR UPDATE NOWAIT", "SELECT `set` FROM t WHERE a = 'for update'"),
+            (
+                "DELETE t FROM t JOIN u ON u.id = t.u WHERE u.a = 1",
+                "select * FROM t JOIN u ON u.id = t.u WHERE u.a = 1",
+            ),
+            (
+                "SELECT `set` FROM t WHERE a = 'for update' FOR UPDATE NOWAIT",
+                "SELECT `set` FROM t WHERE a = 'for update'",
+            ),
         ] {
             assert_eq!(as_select(sql).split_whitespace().collect::<Vec<_>>().join(" "), expected);
         }
