@@ -11,8 +11,13 @@ const MOST_FILES_OUTSIDE: usize = 3;
 /// Names that the code also uses as ordinary words. Only a path or a string of one names the command.
 const EVERYDAY_WORDS: [&str; 9] = ["ab", "check", "compare", "example", "find", "history", "merge", "run", "why"];
 /// Files in which such a string is a word of another language: a key of a plan or of OpenAPI, or a verb of npm or Docker.
-const OTHER_MEANINGS: [(&str, &str); 4] =
-    [("run", "plan/"), ("run", "secrets/literals.rs"), ("run", "trial/own_code/"), ("example", "import/openapi/")];
+const OTHER_MEANINGS: [(&str, &str); 5] = [
+    ("run", "plan/"),
+    ("run", "secrets/literals.rs"),
+    ("run", "trial/own_code/"),
+    ("run", "import/"),
+    ("example", "import/openapi/"),
+];
 
 /// Each file's text without its tests, by its path under `src`.
 fn sources(folder: &Path) -> BTreeMap<String, String> {
