@@ -231,7 +231,7 @@ impl Chart {
     /// A stretch of a row.
     pub fn bar(&mut self, class: &'static str, row: usize, x: [f64; 2], tip: String) {
         let [from, to] = x.map(|x| self.spot([x, Self::row(row)]));
-        self.lines.push(Line { class, role: "bar", from, to: Spot { x: to.x.max(from.x + NARROWEST_BAR), ..to } });
+        self.lines.push(RuledLine { class, role: "bar", from, to: Spot { x: to.x.max(from.x + NARROWEST_BAR), ..to } });
         self.tip(Spot { x: f64::midpoint(from.x, to.x), ..from }, tip);
     }
 
