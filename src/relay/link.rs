@@ -78,7 +78,8 @@ impl Link {
         }
         let mut has_more = false;
         for from in [Peer::Client, Peer::Service] {
-            if self.broken.is_none() {
+            let has_work = self.ends[from as usize].may_read || !self.ends[from.other() as usize].unsent.is_empty();
+            if has_work && self.broken.is_none() {
                 match self.pass_on(from, buffer, log) {
                     Ok(more) => has_more |= more,
                     Err(peer) => self.broken = Some(peer),

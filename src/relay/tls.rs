@@ -1,7 +1,7 @@
 //! Says no to optional TLS, which is the only change that the relay ever makes to a connection.
 //!
 //! Nothing on the wire tells a client that prefers TLS from one that insists. So the relay says no until a login fails
-//! after that, and from then on lets TLS pass. A message that arrives in pieces is never held back, and passes as it is.
+//! after that, and from then on lets TLS pass. A message that arrives in pieces passes as it is.
 
 use super::protocols::{mysql, postgres};
 use crate::record::calls::ServiceProtocol;

@@ -198,7 +198,8 @@ impl CallTracker {
         }
         let any_blocks = self.ended.iter().any(|call| call.blocking);
         let may_be_slow = |call: &Call| if any_blocks { call.blocking } else { !is_immediate(&call.statement) };
-        let slow = self.ended.iter().filter(|call| may_be_slow(call)).count();
+        let is_alone = self.ended.len() == 1 && self.pending.is_empty();
+        let slow = if is_alone { 0 } else { self.ended.iter().filter(|call| may_be_slow(call)).count() };
         let all_share = slow == 0 && self.pending.is_empty();
         let mut shares = if all_share { self.ended.len() } else { slow } as u32;
         for mut call in self.ended.drain(..) {

@@ -321,10 +321,9 @@ impl PostgresSession {
     /// The tag is empty for an empty query, and for a portal that has more rows.
     fn end_statement(&mut self, tag: &[u8], decoding: &mut Decoding) -> Option<()> {
         let returned = std::mem::take(&mut self.rows_of_statement);
-        let last_word = tag.rsplit(|&byte| byte == b' ').next().unwrap_or_default();
         if returned > 0 {
             decoding.calls.add_rows(returned);
-        } else if let Some(changed) = std::str::from_utf8(last_word).ok().and_then(|word| word.parse().ok()) {
+        } else if let Some(changed) = rows_in_tag(tag) {
             decoding.calls.add_rows(changed);
         }
         // A pipeline's calls end before ReadyForQuery tells the state.
@@ -387,6 +386,11 @@ impl PostgresSession {
         });
         self.is_copying_in = is_copying;
     }
+}
+
+/// The 3 of `INSERT 0 3`.
+fn rows_in_tag(tag: &[u8]) -> Option<u64> {
+    std::str::from_utf8(tag).ok()?.rsplit(' ').next()?.parse().ok()
 }
 
 fn unknown_call(decoding: &Decoding) -> SentCall {

@@ -62,13 +62,39 @@ impl ItemList {
 /// Where a token stands in its statement.
 #[derive(Clone, Copy)]
 struct TokenPlace<'a> {
-    first: SqlToken<'a>,
+    names: NamesAsValues,
     previous: SqlToken<'a>,
     index: usize,
 }
 
 impl TokenPlace<'_> {
-    const START: Self = Self { first: SqlToken::NONE, previous: SqlToken::NONE, index: 0 };
+    const START: Self = Self { names: NamesAsValues::None, previous: SqlToken::NONE, index: 0 };
+}
+
+/// Drivers make up the names of savepoints, cursors and prepared statements, and a setting's value needs no quotes.
+#[derive(Clone, Copy)]
+enum NamesAsValues {
+    None,
+    AllButKeywords,
+    Numbered,
+    FirstIfNumbered,
+    Assigned,
+}
+
+impl NamesAsValues {
+    fn after(verb: SqlToken) -> Self {
+        if verb.is_one_of(&["SAVEPOINT", "RELEASE", "ROLLBACK"]) {
+            Self::AllButKeywords
+        } else if verb.is_one_of(&["FETCH", "MOVE", "CLOSE", "DEALLOCATE", "LISTEN", "UNLISTEN", "NOTIFY"]) {
+            Self::Numbered
+        } else if verb.is_one_of(&["DECLARE", "PREPARE", "EXECUTE"]) {
+            Self::FirstIfNumbered
+        } else if verb.is_one_of(&["SET"]) {
+            Self::Assigned
+        } else {
+            Self::None
+        }
+    }
 }
 
 impl SqlShaper {
@@ -112,7 +138,7 @@ impl SqlShaper {
                 placeholders += skip_further_rows(&mut tokens, &mut literals);
             }
             if place.index == 0 {
-                place.first = token;
+                place.names = NamesAsValues::after(token);
             }
             place.previous = token;
             place.index += 1;
@@ -200,21 +226,15 @@ fn is_value(token: SqlToken, place: TokenPlace) -> bool {
     }
 }
 
-/// Drivers make up the names of savepoints, cursors and prepared statements, and a setting's value needs no quotes.
 fn is_name_a_value(name: SqlToken, place: TokenPlace) -> bool {
-    // None of those statements is longer, and most others are.
-    if place.index > 8 {
-        return false;
-    }
+    const KEYWORDS: &[&str] = &["SAVEPOINT", "TO", "WORK", "TRANSACTION", "AND", "NO", "CHAIN", "RELEASE", "PREPARED"];
     let is_numbered = || name.text.iter().any(u8::is_ascii_digit);
-    if place.first.is_one_of(&["SAVEPOINT", "RELEASE", "ROLLBACK"]) {
-        !name.is_one_of(&["SAVEPOINT", "TO", "WORK", "TRANSACTION", "AND", "NO", "CHAIN", "RELEASE", "PREPARED"])
-    } else if place.first.is_one_of(&["FETCH", "MOVE", "CLOSE", "DEALLOCATE", "LISTEN", "UNLISTEN", "NOTIFY"]) {
-        is_numbered()
-    } else if place.first.is_one_of(&["DECLARE", "PREPARE", "EXECUTE"]) {
-        place.index == 1 && is_numbered()
-    } else {
-        place.first.is_one_of(&["SET"]) && (place.previous.is_symbol(b'=') || place.previous.is_one_of(&["TO"]))
+    match place.names {
+        NamesAsValues::None => false,
+        NamesAsValues::AllButKeywords => !name.is_one_of(KEYWORDS),
+        NamesAsValues::Numbered => is_numbered(),
+        NamesAsValues::FirstIfNumbered => place.index == 1 && is_numbered(),
+        NamesAsValues::Assigned => place.previous.is_symbol(b'=') || place.previous.is_one_of(&["TO"]),
     }
 }
 

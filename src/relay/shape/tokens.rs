@@ -1,6 +1,6 @@
 //! Splits SQL just finely enough to tell values from the rest.
 //!
-//! It runs for every query, so it allocates nothing. It takes any bytes: a query may hold binary strings, or be cut short.
+//! It allocates nothing, and takes any bytes: a query may hold binary strings, or be cut short.
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::relay) struct Dialect {

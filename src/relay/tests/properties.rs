@@ -5,6 +5,8 @@ use crate::relay::socket::Peer;
 use crate::relay::{ServiceProtocol, shape_of};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use regex::Regex;
+use std::sync::LazyLock;
 
 /// One of the known conversations with some bytes changed, dropped or repeated, and some turns swapped.
 pub fn damaged_conversation() -> impl Strategy<Value = Conversation> {
@@ -97,11 +99,42 @@ proptest! {
     }
 
     #[test]
+    fn no_parameter_breaks_out_of_its_literal(
+        oid in select(vec![0u32, 16, 17, 21, 25, 701, 1007, 1009, 1082, 1083, 1184, 1186, 1700, 2950, 3802]),
+        mysql_type in prop_oneof![0..16u8, 0xf5..=0xffu8],
+        value in prop::collection::vec(prop_oneof![any::<u8>(), select(&b"\0\x01'\\;"[..])], 0..32),
+    ) {
+        let parse = [b"P\0SELECT f($1), a\0\0\x01", &oid.to_be_bytes()[..]].concat();
+        let bind = [b"B\0\0\0\x01\0\x01\0\x01", &(value.len() as u32).to_be_bytes()[..], &value].concat();
+        let mut postgres = conversations::postgres_login();
+        postgres.push((Peer::Client, conversations::postgres_messages(&[&parse, &bind, b"E\0\0\0\0\0"])));
+
+        let execute_last = b"\x17\xff\xff\xff\xff\0\x01\0\0\0\0\x01";
+        let execute = [execute_last, &[mysql_type, 0, value.len() as u8][..], &value].concat();
+        let mut mysql = conversations::mysql_login(0);
+        for command in [b"\x16SELECT f(?), a".as_slice(), &execute] {
+            mysql.push((Peer::Client, conversations::mysql_packets(0, &[command])));
+        }
+
+        static ONE_VALUE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^SELECT f\((_utf8mb4 )?\?(::\w+(\[\])?)?\), a$").unwrap());
+        for (protocol, conversation) in [(ServiceProtocol::Postgres, postgres), (ServiceProtocol::Mysql, mysql)] {
+            let mut playback = Playback::of(&conversation);
+            playback.close();
+            let calls = playback.calls();
+            prop_assert_eq!(described(&calls), ["SELECT f(?), a | failed"]);
+            if let Some(example) = &calls[0].example {
+                prop_assert!(ONE_VALUE.is_match(&shape_of(protocol, &example.sql)), "{}", example.sql);
+            }
+        }
+    }
+
+    #[test]
     fn any_text_has_a_shape(
         pieces in prop::collection::vec(
             select(vec![
-                "a", "é", " ", "IN", "VALUES", "ARRAY", "(", ")", "[", "]", ",", ";", "'", "\"", "`", "\\", "$", "$1", "?",
-                "-", "/*", "*/", "#", "\n", "1", "e", ".",
+                "a", " ", "IN", "VALUES", "ARRAY", "(", ")", "[", "]", ",", ";", "'", "\"", "`", "\\", "$", "$1", "?",
+                "é", "-", "/*", "*/", "#", "\n", "1", "e", ".",
             ]),
             0..40,
         ),
