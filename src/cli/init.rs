@@ -36,7 +36,7 @@ pub(super) struct InitArgs {
 pub(super) fn run(InitArgs { kind, file, output, dry_run, json, machine }: InitArgs) -> Result<Exit> {
     let plan = file.or(output).unwrap_or(DEFAULT_PLAN.into());
     if let Some(kind) = kind {
-        let text = if dry_run { Files::of(kind, &plan)?.files.remove(0).1 } else { write_starter(kind, &plan)? };
+        let text = if dry_run { Files::of(kind, &plan).files.remove(0).1 } else { write_starter(kind, &plan)? };
         return stdio::print(&printable(&text)).map(|()| Exit::Success);
     }
     let service = machine.service(false)?;
@@ -95,7 +95,7 @@ fn summary(made: &ProjectPlan) -> String {
 
 /// Gives the text to print.
 fn write_starter(kind: Kind, file: &Path) -> Result<String> {
-    let starter = Files::of(kind, file)?;
+    let starter = Files::of(kind, file);
     starter.write()?;
     let written: Vec<String> = starter.files.iter().map(|(path, _)| path.display().to_string()).collect();
     let (plan, written, packages) = (command_line(&written[..1]), written.join(" and "), starter.packages);

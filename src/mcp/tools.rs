@@ -46,7 +46,7 @@ impl McpServer {
         Parameters(args): Parameters<StarterArgs>,
     ) -> Result<Json<Advised<Starter>>, ToolError> {
         let path = args.write_to.as_deref().map(|path| self.root.locate(path)).transpose()?;
-        let starter = Files::of(args.kind.unwrap_or(Kind::Http), path.as_deref().unwrap_or(DEFAULT_PLAN.as_ref()))?;
+        let starter = Files::of(args.kind.unwrap_or(Kind::Http), path.as_deref().unwrap_or(DEFAULT_PLAN.as_ref()));
         if path.is_some() {
             starter.write()?;
         }

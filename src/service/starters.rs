@@ -81,11 +81,11 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    pub fn of(kind: Kind, plan_path: &Path) -> Result<Self> {
+    pub fn of(kind: Kind, plan_path: &Path) -> Self {
         let starter = kind.starter();
         let mut files = vec![(plan_path.to_owned(), starter.plan.to_owned())];
         files.extend(starter.companion.map(|(name, text)| (plan_path.with_file_name(name), text.to_owned())));
-        Ok(Self { files, packages: starter.packages })
+        Self { files, packages: starter.packages }
     }
 
     pub fn write(&self) -> Result<()> {

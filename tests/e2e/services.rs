@@ -135,7 +135,7 @@ fn a_dump_of_postgres_loads_in_each_format_and_reaches_no_other_server() {
     );
     sandbox.write("dev.sql", dump);
     let save = "pg_dump $0 --clean --create | gzip >made.sql.gz && pg_dump $0 -Fc >made.dump && \
-        pg_dump $0 -Fd -f made.d && pg_dumpall -d $0 --clean >all.sql";
+        pg_dump $0 -Fd -f made.d && PGPASSWORD={{password.db}} pg_dumpall -d $0 --clean >all.sql";
     let ask = "{ sql = \"select string_agg(n, '') || max(reltuples) from t, pg_class where relname = 't'\" }";
     let saving = format!(
         "services.db = {{ use = 'postgres', load = 'dev.sql' }}\nseed = [{{ run = ['sh', '-c', {save:?}, '{{{{url.db}}}}'] }}]"
@@ -227,8 +227,8 @@ fn running_databases_are_read_once_for_both_sides_and_their_urls_stay_secret() {
         "env.SIDE = '{{{{var.side}}}}'\nsetup = [{{ once = true, run = ['sh', '-c', 'echo $SIDE >>events'] }}]\n\
          services.a = {{ use = 'postgres', copy_of = '{a}?dbname=source&schema=public' }}\n\
          services.b = {{ use = 'mysql', copy_of = '{b}' }}\nservices.c = {{ use = 'redis', copy_of = '{c}' }}\n\
-         seed = [{{ service = 'a', postgres.sql = 'select n from t', select = '$[0].n', expect.equals = 11 }}, \
-                 {{ service = 'b', mysql.sql = 'select n from t', select = '$[0].n', expect.equals = 22 }}, \
+         seed = [{{ service = 'a', postgres.sql = 'select n from t', expect.equals = 11 }}, \
+                 {{ service = 'b', mysql.sql = 'select n from t', expect.equals = 22 }}, \
                  {{ service = 'c', redis = ['GET', 'n'], expect.equals = 33 }}]"
     ));
     sandbox.write("capacity.toml", plan);
@@ -265,6 +265,12 @@ fn each_commit_migrates_with_its_own_code_and_variants_with_the_same_steps_share
 
     sandbox.measure("ab app/capacity.toml --levels 1 --base sync=no --candidate sync=always").exits(5);
     assert_eq!(sandbox.events(), ["migrated", "dump-new", "dump-new"]);
+}
+
+#[test]
+fn a_database_that_was_killed_is_not_copied_into_trials() {
+    let plan = database("redis", "stop.signal = 'KILL'", "['PING']");
+    assert_has(&failure(&Sandbox::new(), &plan), "the database did not stop cleanly, but with signal KILL");
 }
 
 #[test]

@@ -58,6 +58,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
     let when = |applies: bool, kind, message: &str, advice: &str| applies.then(|| Warning::new(kind, message, advice));
     let in_memory = matches!(run.host.filesystem.as_deref(), Some("tmpfs" | "ramfs"));
     let longer = if config.has_budget() { "--budget" } else { "--duration-secs" };
+    let trials = series.iter().flat_map(|series| &series.points).flat_map(|point| &point.trials).chain(&run.trials);
     let warnings = [
         when(
             config.debug_build,
@@ -116,7 +117,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
                 "Give the warm-up a higher bound, as in --warmup-secs auto:120.",
             )
         }),
-        Warning::of_unknown_routes(run.trials.iter().flat_map(|trial| &trial.unknown_routes)),
+        Warning::of_unknown_routes(trials.flat_map(|trial| &trial.unknown_routes)),
         at_points(
             Kind::OnlyNil,
             "A read found nothing",

@@ -41,6 +41,8 @@ impl TrialRunner {
         for position in 0..self.addresses.len() {
             if let Some(Contents::Load(path)) = self.contents(&layout, position)?
                 && !Path::new(&path).exists()
+                // A step may be what makes it.
+                && self.resolved.target.servers[..=position].iter().all(|server| server.setup.is_empty())
             {
                 let at = layout.server(position).at.key("load");
                 return Err(layout.error_at(&at, format_args!("there is no file {path}; correct the path")));

@@ -29,6 +29,18 @@ impl Deployment<'_> {
         self.follow(position, presets::gather_statistics, "the database's statistics could not be gathered")
     }
 
+    /// After its stop. Files that it had no time to write would be missing from every trial.
+    pub(super) fn finish_database(&self, position: usize) -> Result<()> {
+        let (server, failure) = (self.layout.server(position), "the database did not stop cleanly");
+        if server.database().is_some()
+            && let Some(end) = self.keepers[position].exited()?.filter(|end| !end.success)
+        {
+            let problem = format!("{failure}, but with {}{}", end.status, self.output_suffix(&end.output));
+            return Err(self.layout.error_at(&server.at.key("use"), problem));
+        }
+        self.follow(position, presets::finish, failure)
+    }
+
     /// Runs one of a database's own programs. An error points at the service's `key`.
     pub(super) fn run_tool(&self, position: usize, command: &Command, key: &str, failure: &str) -> Result<()> {
         let finished = self.keepers[position].run(command, NO_TIMEOUT, self.abort.cancel)?;

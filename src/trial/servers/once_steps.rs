@@ -156,7 +156,7 @@ impl Deployment<'_> {
         }
         self.stop()?;
         for position in 0..parts.len() {
-            self.follow(position, presets::finish, "the database did not stop cleanly")?;
+            self.finish_database(position)?;
         }
         Ok(())
     }
