@@ -42,8 +42,8 @@ pub(super) struct Authenticator {
     username: String,
     password: String,
     database: Option<String>,
-    /// Nobody else can read the connection, so the server takes the password as it is.
-    is_private: bool,
+    has_tls: bool,
+    has_unix_socket: bool,
 }
 
 struct Greeting {
@@ -73,7 +73,8 @@ impl Authenticator {
             username: settings.username.clone().unwrap_or_else(|| "root".into()),
             password: settings.password.clone().unwrap_or_default(),
             database: settings.database.clone(),
-            is_private: settings.tls || settings.socket.is_some(),
+            has_tls: settings.tls,
+            has_unix_socket: settings.socket.is_some(),
         })
     }
 
@@ -136,7 +137,10 @@ impl Authenticator {
                     continue;
                 }
                 // The server has not seen this user's password since it started.
-                ([MORE_DATA, PASSWORD_NEEDED], Plugin::CachingSha2) => self.password_or(CACHING_SHA2_KEY_REQUEST),
+                ([MORE_DATA, PASSWORD_NEEDED], Plugin::CachingSha2) if self.has_tls || self.has_unix_socket => {
+                    terminated(self.password.as_bytes())
+                }
+                ([MORE_DATA, PASSWORD_NEEDED], Plugin::CachingSha2) => vec![CACHING_SHA2_KEY_REQUEST],
                 ([MORE_DATA, key @ ..], Plugin::CachingSha2 | Plugin::Sha256) => {
                     password::encrypted(self.password.as_bytes(), &challenge.nonce, key)?
                 }
@@ -150,16 +154,13 @@ impl Authenticator {
     fn proof(&self, Challenge { plugin, nonce }: &Challenge) -> Vec<u8> {
         let password = self.password.as_bytes();
         match plugin {
-            Plugin::Sha256 if password.is_empty() => vec![0],
-            Plugin::Sha256 => self.password_or(SHA256_KEY_REQUEST),
+            // Unlike its successor, it does not trust a Unix socket.
+            Plugin::Sha256 if password.is_empty() || self.has_tls => terminated(password),
+            Plugin::Sha256 => vec![SHA256_KEY_REQUEST],
             _ if password.is_empty() => Vec::new(),
             Plugin::Native => password::native_proof(password, nonce),
             Plugin::CachingSha2 => password::caching_sha2_proof(password, nonce),
         }
-    }
-
-    fn password_or(&self, key_request: u8) -> Vec<u8> {
-        if self.is_private { terminated(self.password.as_bytes()) } else { vec![key_request] }
     }
 }
 

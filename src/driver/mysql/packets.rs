@@ -138,7 +138,10 @@ impl ServerError {
         let code = u16::from_le_bytes([*low, *high]);
         // An error in place of the greeting has no SQLSTATE.
         let (state, message) = rest.strip_prefix(b"#").and_then(|rest| rest.split_at_checked(5)).unwrap_or((&[], rest));
-        let detail = String::from_utf8_lossy(message);
+        // These words would pass for a secret, and be hidden.
+        let detail = String::from_utf8_lossy(message)
+            .replace("(using password: YES)", "with this password")
+            .replace("(using password: NO)", "without a password");
         let effect = match code {
             // The limits of the server and of one user.
             1040 | 1203 => return Ok(Self { code, failure: Cause::TooManyClients.rejection(detail) }),
