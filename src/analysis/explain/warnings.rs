@@ -136,7 +136,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
             "The server was already running and kept its state from trial to trial.",
             "Give the target a `command`, so that each trial starts from the same state.",
         ),
-        not_observed(run),
+        not_observed(run, series),
         at_points(
             Kind::IncompleteTimings,
             "Phase timings are incomplete",
@@ -148,18 +148,19 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
 }
 
 /// Of the target, or else of the first such service.
-fn not_observed(run: &Run) -> Option<Warning> {
-    let services = run.trials.iter().flat_map(|trial| trial.services.keys()).map(|name| Some(name.as_str()));
+fn not_observed(run: &Run, series: &[Series]) -> Option<Warning> {
+    let of_points = series.iter().flat_map(|series| &series.points).flat_map(|point| &point.trials);
+    let trials: Vec<&Trial> = run.trials.iter().chain(of_points).collect();
+    let services = trials.iter().flat_map(|trial| trial.services.keys()).map(|name| Some(name.as_str()));
     let reasons = |service: Option<&str>| -> Vec<&NotObserved> {
-        run.trials.iter().filter_map(|trial| trial.usage(service)?.not_observed.as_ref()).collect()
+        trials.iter().filter_map(|trial| trial.usage(service)?.not_observed.as_ref()).collect()
     };
     let found = [None].into_iter().chain(services).find_map(|service| Some((service, *reasons(service).first()?)));
     // Older reports say no more than that the server was detached.
-    let lacks_figures = run.config.detached && run.trials.iter().all(|trial| trial.server.cpu_seconds.is_none());
-    let (service, why) =
-        found.or((lacks_figures && !run.trials.is_empty()).then_some((None, &NotObserved::Detached)))?;
+    let lacks_figures = run.config.detached && trials.iter().all(|trial| trial.server.cpu_seconds.is_none());
+    let (service, why) = found.or((lacks_figures && !trials.is_empty()).then_some((None, &NotObserved::Detached)))?;
     let subject = service.map_or("the server".into(), |name| format!("the service {name}"));
-    let (affected, all) = (reasons(service).len(), run.trials.len());
+    let (affected, all) = (reasons(service).len(), trials.len());
     let when = if (1..all).contains(&affected) { format!(" in {affected} of {all} trials") } else { String::new() };
     let message = format!("The CPU and memory of {subject} were not observed{when}, because {}.", why.reason());
     Some(Warning::new(Kind::NotObserved, message, why.remedy()))
