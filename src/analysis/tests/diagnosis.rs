@@ -248,7 +248,7 @@ fn a_pool_of_one_is_waiting_unless_the_generator_was_starved() {
         series_of(config, |slot| crowded(pooled(slot), 0.02, generator_queued)).points.remove(1).bottleneck
     };
     assert_eq!([0.0, 0.55].map(|queued| bottleneck(queued).kind), [Kind::Waiting, Kind::Generator]);
-    assert_says(&bottleneck(0.0).evidence, "Look for a lock, a pool or a slow call.");
+    assert_says(&bottleneck(0.0).evidence, "the lock, the pool or the call that it waits for.");
 }
 
 #[test]
