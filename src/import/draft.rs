@@ -22,7 +22,7 @@ pub(super) const MOST_EXAMINED: usize = 2_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
-pub(crate) enum Kind {
+pub(crate) enum InputKind {
     Openapi,
     Swagger,
     Postman,
@@ -36,7 +36,7 @@ pub(crate) enum Kind {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Draft {
-    pub kind: Kind,
+    pub kind: InputKind,
     /// Where the requests went, if the input says.
     pub(super) origin: Option<Url>,
     pub(super) connection: Map<String, Value>,
@@ -93,7 +93,7 @@ pub(super) struct Operation {
     pub paths: Vec<String>,
 }
 
-impl Kind {
+impl InputKind {
     pub fn described(self) -> &'static str {
         match self {
             Self::Openapi => "an OpenAPI document",
@@ -206,7 +206,7 @@ pub(super) fn identifier(text: &str, is_taken: impl Fn(&str) -> bool) -> String 
 }
 
 impl Draft {
-    pub(super) fn new(kind: Kind) -> Self {
+    pub(super) fn new(kind: InputKind) -> Self {
         Self {
             kind,
             origin: None,

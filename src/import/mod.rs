@@ -20,7 +20,7 @@ mod trying;
 mod writer;
 pub(crate) mod yaml;
 
-pub(crate) use draft::{Draft, Kind};
+pub(crate) use draft::{Draft, InputKind};
 pub(crate) use postman::Environment;
 pub(crate) use trying::Checker;
 pub(crate) use writer::Destination;
@@ -46,7 +46,7 @@ pub(crate) fn read(name: &str, mut input: impl Read, environment: Option<&Enviro
         of_text(whole_text(name, opening.chain(input))?, environment)
     };
     let draft = draft.map_err(refusal)?;
-    if environment.is_some() && draft.kind != Kind::Postman {
+    if environment.is_some() && draft.kind != InputKind::Postman {
         let kind = draft.kind.described();
         return Err(refusal(format!("holds {kind}, and only a Postman collection has an environment; leave that out")));
     }

@@ -2,7 +2,7 @@
 
 use super::distinct::make_distinct;
 use super::document::parse_json;
-use super::draft::{Draft, DraftStep, Kind, Operation, Seed};
+use super::draft::{Draft, DraftStep, InputKind, Operation, Seed};
 use super::json::id_path;
 use super::secrets::{PASSWORD, Redactor, escaped};
 use super::writer::Destination;
@@ -61,7 +61,7 @@ impl Checker<'_> {
         }
         rest.disable_dependents();
         // A visit without its login is another visit.
-        let is_spoilt = rest.operation_count() == 0 || draft.kind == Kind::Har;
+        let is_spoilt = rest.operation_count() == 0 || draft.kind == InputKind::Har;
         if !unset.is_empty() && (is_spoilt || rest.variables().iter().any(|name| unset.contains(name))) {
             return Ok(unset);
         }
@@ -135,7 +135,7 @@ impl Checker<'_> {
     fn try_operations(&self, draft: &mut Draft) -> Result<bool> {
         let enabled = draft.operations.iter().filter(|operation| operation.is_enabled());
         let failures = self.failures(draft, &enabled.cloned().collect::<Vec<_>>(), true)?;
-        let (changed, is_a_visit) = (failures.iter().any(Option::is_some), draft.kind == Kind::Har);
+        let (changed, is_a_visit) = (failures.iter().any(Option::is_some), draft.kind == InputKind::Har);
         let mut lacks_login = false;
         for (operation, failure) in draft.operations.iter_mut().filter(|operation| operation.is_enabled()).zip(failures)
         {

@@ -1,6 +1,6 @@
 //! A draft as TOML that a person would have written.
 
-use super::draft::{Draft, DraftStep, Kind, MIX, Operation, identifier};
+use super::draft::{Draft, DraftStep, InputKind, MIX, Operation, identifier};
 use super::json::members;
 use super::secrets::escaped;
 use crate::humanize::{list, printable};
@@ -192,7 +192,7 @@ impl Draft {
             text += &operation.text(to);
         }
         if self.operation_count() > 1 {
-            let about = if self.kind == Kind::AccessLog {
+            let about = if self.kind == InputKind::AccessLog {
                 "Each route's share of the log, in percent."
             } else {
                 "Give each operation the weight that it has in real use."

@@ -3,7 +3,7 @@
 use super::new_files::{refuse_existing, write_new_files};
 use super::root::Root;
 use crate::error::Context as _;
-use crate::import::{self, Checker, Destination, Draft, Environment, Kind};
+use crate::import::{self, Checker, Destination, Draft, Environment, InputKind};
 use crate::plan::source::MAX_BYTES;
 use crate::{Cancel, Error, Plan, Result, Runner};
 use indexmap::IndexMap;
@@ -32,7 +32,7 @@ pub(crate) struct ImportRequest {
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Imported {
     /// What the input was.
-    pub source: Kind,
+    pub source: InputKind,
     /// The plan's path.
     pub plan: String,
     /// The plan.

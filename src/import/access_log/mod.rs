@@ -4,7 +4,7 @@ mod line;
 
 pub(super) use line::opens;
 
-use super::draft::{Draft, DraftStep, Kind, Operation};
+use super::draft::{Draft, DraftStep, InputKind, Operation};
 use super::effect::{DOES_MORE_THAN_READ, parameter_acts, path_acts};
 use super::secrets::{escaped, has_token, holds_secret, is_secret};
 use crate::humanize::{count, counted, list, percent};
@@ -191,7 +191,8 @@ fn merge_values(routes: &mut Routes) {
 }
 
 fn draft(routes: Routes) -> Draft {
-    let (mut draft, total) = (Draft::new(Kind::AccessLog), routes.values().map(|route| route.requests).sum::<u64>());
+    let (mut draft, total) =
+        (Draft::new(InputKind::AccessLog), routes.values().map(|route| route.requests).sum::<u64>());
     for (rank, (pattern, mut route)) in routes.into_iter().enumerate() {
         let (label, share) = (format!("GET {}", pattern.join("/")), route.requests as f64 / total as f64);
         let weight = (share * 100.0).round() as u32;

@@ -5,7 +5,7 @@ mod options;
 mod request;
 mod shell;
 
-use super::draft::{Draft, Kind, Operation};
+use super::draft::{Draft, InputKind, Operation};
 use super::recorded::{Request, Translator, of_commonest_origin, share_one_login};
 use super::secrets::{Redactor, is_marked};
 use request::CurlSettings;
@@ -21,7 +21,7 @@ fn is_curl(word: &str) -> bool {
 }
 
 pub(super) fn read(text: &str) -> Result<Draft, String> {
-    let (mut draft, mut redactor, mut requests) = (Draft::new(Kind::Curl), Redactor::default(), Vec::new());
+    let (mut draft, mut redactor, mut requests) = (Draft::new(InputKind::Curl), Redactor::default(), Vec::new());
     for (number, command) in (1..).zip(shell::commands(text, &mut redactor)?) {
         match request(&command, &mut draft, &mut redactor) {
             Ok(request) => requests.push(request),

@@ -7,7 +7,7 @@ mod offers;
 mod posted;
 
 use super::distinct::{ChangedField, make_distinct};
-use super::draft::{Draft, DraftStep, Kind, Operation};
+use super::draft::{Draft, DraftStep, InputKind, Operation};
 use super::recorded::{Translator, header, of_commonest_origin, share_one_login};
 use super::secrets::{PASSWORD, Redactor};
 use crate::humanize::{counted, list};
@@ -28,7 +28,7 @@ const LONGEST_THOUGHT_MS: f64 = 10_000.0;
 pub(super) fn read(log: &Value) -> Result<Draft, String> {
     let entries =
         log["entries"].as_array().ok_or("is no HAR file, since `log.entries` is not a list; save it again")?;
-    let (mut draft, mut redactor) = (Draft::new(Kind::Har), Redactor::default());
+    let (mut draft, mut redactor) = (Draft::new(InputKind::Har), Redactor::default());
     let mut all: Vec<Exchange> = entries.iter().filter_map(Exchange::of).collect();
     if all.len() < entries.len() {
         draft.leave_out(&counted((entries.len() - all.len()) as u64, "request"), "there is no HTTP address");
@@ -49,7 +49,7 @@ pub(super) fn read(log: &Value) -> Result<Draft, String> {
     let offers: Vec<Offers> = exchanges.iter().map(Offers::of).collect();
     let visit = Visit { exchanges: &exchanges, offers: &offers, gets_own_cookies: may_be_sanitized || logs_in };
     // The first pass meets every secret, so that the second knows it wherever it stands.
-    visit.steps(&mut Draft::new(Kind::Har), &mut redactor);
+    visit.steps(&mut Draft::new(InputKind::Har), &mut redactor);
     let mut steps = visit.steps(&mut draft, &mut redactor);
     make_names_distinct(&mut steps, &mut draft);
     let lacks_its_codings = |exchange: &Exchange| {

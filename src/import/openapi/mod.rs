@@ -11,7 +11,7 @@ mod schema;
 mod styles;
 mod swagger;
 
-use super::draft::{Draft, DraftStep, Kind, Operation};
+use super::draft::{Draft, DraftStep, InputKind, Operation};
 use super::effect::{Effect, Route, is_a_setting, singular};
 use super::json::{members, spelt, text};
 use super::secrets::{Redactor, escaped};
@@ -94,7 +94,7 @@ pub(super) fn read_swagger(mut document: Value) -> Result<Draft, String> {
         return Err(format!("is of Swagger {}; give a document of version 2.0, or of OpenAPI 3", cut(&version, 20)));
     }
     swagger::upgrade(&mut document);
-    Ok(routes(&document, Kind::Swagger))
+    Ok(routes(&document, InputKind::Swagger))
 }
 
 pub(super) fn read(document: &Value) -> Result<Draft, String> {
@@ -102,10 +102,10 @@ pub(super) fn read(document: &Value) -> Result<Draft, String> {
     if !version.starts_with('3') {
         return Err(format!("is of OpenAPI {}; give a document of version 3, or of Swagger 2.0", cut(&version, 20)));
     }
-    Ok(routes(document, Kind::Openapi))
+    Ok(routes(document, InputKind::Openapi))
 }
 
-fn routes(document: &Value, kind: Kind) -> Draft {
+fn routes(document: &Value, kind: InputKind) -> Draft {
     let origin = server_url(&document["servers"]).and_then(|url| Url::parse(&url).ok()).filter(Url::has_host);
     let mut reader = OpenApiReader {
         document,

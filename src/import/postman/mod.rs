@@ -9,7 +9,7 @@ mod variables;
 
 pub(crate) use variables::Environment;
 
-use super::draft::{Draft, DraftStep, Kind, MOST_EXAMINED, Operation, Seed, identifier};
+use super::draft::{Draft, DraftStep, InputKind, MOST_EXAMINED, Operation, Seed, identifier};
 use super::effect::{
     Effect, NOT_CREATED, Route, is_a_harmless_verb, is_a_setting, is_plural, selects_the_created, singular,
 };
@@ -167,7 +167,7 @@ impl<'a> PostmanReader<'a> {
             keepers,
             computed,
             redactor,
-            draft: Draft::new(Kind::Postman),
+            draft: Draft::new(InputKind::Postman),
             translated: HashMap::new(),
             unfinished: Vec::new(),
             seeds: HashMap::new(),

@@ -3,7 +3,7 @@
 use super::tree::is_api_description;
 use super::{Project, pages};
 use crate::humanize::{cut, list};
-use crate::import::draft::{Draft, DraftStep, Kind, Operation};
+use crate::import::draft::{Draft, DraftStep, InputKind, Operation};
 use crate::import::secrets::escaped;
 use crate::import::{self, Checker};
 use crate::record::CheckedCall;
@@ -40,7 +40,7 @@ fn whole_reply(call: &CheckedCall) -> &str {
 
 impl Project {
     fn pages(&self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Draft {
-        let mut draft = self.fitted(Draft::new(Kind::Pages));
+        let mut draft = self.fitted(Draft::new(InputKind::Pages));
         draft.connection.insert("follow_redirects".into(), true.into());
         for path in paths {
             let path = path.as_ref();
@@ -58,7 +58,7 @@ impl Project {
 
     fn described_in(&self, name: &str, input: impl std::io::Read, compile: Compile<'_>) -> Result<Draft> {
         let mut draft = import::read(name, input, None)?;
-        if !matches!(draft.kind, Kind::Openapi | Kind::Swagger) {
+        if !matches!(draft.kind, InputKind::Openapi | InputKind::Swagger) {
             return Err(Error::Refused(format!("{name} is no OpenAPI document")));
         }
         draft.make_acceptable(name, compile)?;
