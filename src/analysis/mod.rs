@@ -58,7 +58,7 @@ pub(crate) fn analyse(mut run: Run) -> Report {
 }
 
 pub(crate) fn findings_in_order(run: &Run, trials: &[Trial]) -> Vec<Finding> {
-    let of_trials = trials.iter().flat_map(|trial| &trial.findings);
+    let of_trials = trials.iter().flat_map(|trial| &trial.checks.findings);
     let of_crashes = run.crash_checks.iter().flat_map(|check| &check.findings);
     let mut findings: Vec<Finding> = of_trials.chain(of_crashes).chain(&run.loose_findings).cloned().collect();
     findings.sort_by_cached_key(|finding| {
@@ -109,7 +109,7 @@ impl Report {
         }
         let trials = || self.series.iter().flat_map(Series::trials);
         let of_crashes = self.crash_checks.iter().flat_map(|check| &check.findings);
-        let placed: HashSet<_> = trials().flat_map(|trial| &trial.findings).chain(of_crashes).map(key).collect();
+        let placed: HashSet<_> = trials().flat_map(|trial| &trial.checks.findings).chain(of_crashes).map(key).collect();
         Run {
             status: self.status,
             error: self.error.clone(),
@@ -131,7 +131,7 @@ impl Report {
     pub(crate) fn measured_something(&self) -> bool {
         self.points().any(|point| {
             point.throughput.is_some_and(|throughput| throughput > 0.0)
-                || point.trials.iter().any(|trial| trial.succeeded_total > 0)
+                || point.trials.iter().any(|trial| trial.counts.succeeded_total > 0)
         })
     }
 

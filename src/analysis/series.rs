@@ -163,7 +163,7 @@ pub fn summarise(series: &mut Series, has_knee_rule: bool) {
     series.bottleneck_at = series.knee.map(|knee| knee.value).or(telling);
     let throughputs = points.iter().rev().filter_map(|point| Some((point.steady_throughput()?, point.value)));
     series.peak = throughputs.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, value)| value);
-    series.verified_trials = series.trials().filter(|trial| trial.failure.is_none()).count() as u64;
+    series.verified_trials = series.trials().filter(|trial| trial.checks.failure.is_none()).count() as u64;
     series.died = sentence::death(series);
     series.knee_bracket = if has_knee_rule { knee::bracket(series, None) } else { Bracket::UNCLAIMED };
 }

@@ -57,7 +57,7 @@ pub(super) fn conduct(
                 return cancel.check().and(Err(Error::Failed(why.into())));
             }
             (overhead_seconds, stop) =
-                (overhead_seconds + trial.overhead_ms / 1e3, stop.or(stop_reason(&run.config, trial)));
+                (overhead_seconds + trial.times.overhead_ms / 1e3, stop.or(stop_reason(&run.config, trial)));
             unstarted = unstarted.or(trial.setup_failure().map(|why| (scheduled.variant, why.to_owned())));
         }
         // Setup does not depend on the load, so the variant's next trial would fail too.
@@ -140,14 +140,12 @@ fn execute(
     }
 }
 
-fn as_scheduled(trial: Trial, scheduled: &ScheduledTrial) -> Trial {
-    Trial {
-        purpose: scheduled.purpose,
-        partner: scheduled.partner,
-        scheduled_ms: Some(scheduled.seconds * 1e3),
-        warmup_ms: Some(scheduled.shape.warmup.as_secs_f64() * 1e3),
-        ..trial
-    }
+fn as_scheduled(mut trial: Trial, scheduled: &ScheduledTrial) -> Trial {
+    trial.purpose = scheduled.purpose;
+    trial.pair.partner = scheduled.partner;
+    trial.times.scheduled_ms = Some(scheduled.seconds * 1e3);
+    trial.times.warmup_ms = Some(scheduled.shape.warmup.as_secs_f64() * 1e3);
+    trial
 }
 
 fn goes_above(last: &ScheduledTrial, trials: &[ScheduledTrial]) -> bool {

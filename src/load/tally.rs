@@ -7,7 +7,7 @@ use super::steps::{self, Steps};
 use super::streams::{self, StreamEvent, StreamTally};
 use crate::record::{
     BLOCKS, Cause, ErrorCause, Generator, Histogram, Invariant, Objective, OperationRecord, Recorder, Spread, Trial,
-    Worker,
+    TrialCounts, TrialResources, TrialTimes, Worker,
 };
 use indexmap::IndexMap;
 use std::ops::Range;
@@ -255,39 +255,47 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
     let window = tallies.iter().map(|tally| tally.window.end.saturating_sub(tally.window.start)).min().unwrap_or(0);
     let steps: Vec<&Steps> = tallies.iter().filter_map(|tally| tally.open_loop.as_ref()?.steps.as_ref()).collect();
     let trial = Trial {
-        window_ms: spec.window.min(Duration::from_nanos(window)).as_secs_f64() * 1e3,
+        times: TrialTimes {
+            window_ms: spec.window.min(Duration::from_nanos(window)).as_secs_f64() * 1e3,
+            drain_ms: longest_ms(|tally| tally.last_end.saturating_sub(tally.window.end)),
+            ..TrialTimes::default()
+        },
         timeline: steps::merge(spec, &steps, window),
-        samples: over_operations(|record| record.samples),
-        completed: over_operations(|record| record.completed),
-        errors: over_operations(|record| record.errors),
-        succeeded_total: over_operations(|record| record.succeeded_total),
-        ambiguous: over_operations(|record| record.ambiguous),
-        unsent: over_operations(|record| record.unsent),
-        finished: total(&|tally| tally.finished),
-        warmup_errors: total(&|tally| tally.warmup_errors),
-        renewals: total(&|tally| tally.renewals),
-        reconnects: total(&|tally| tally.reconnects),
-        connections: Some(tallies.iter().map(|tally| tally.connections).sum()),
-        due: tallies.iter().map(|tally| Some(tally.open_loop.as_ref()?.due)).sum(),
-        drain_ms: longest_ms(|tally| tally.last_end.saturating_sub(tally.window.end)),
+        counts: TrialCounts {
+            samples: over_operations(|record| record.samples),
+            completed: over_operations(|record| record.completed),
+            errors: over_operations(|record| record.errors),
+            succeeded_total: over_operations(|record| record.succeeded_total),
+            ambiguous: over_operations(|record| record.ambiguous),
+            unsent: over_operations(|record| record.unsent),
+            finished: total(&|tally| tally.finished),
+            warmup_errors: total(&|tally| tally.warmup_errors),
+            renewals: total(&|tally| tally.renewals),
+            reconnects: total(&|tally| tally.reconnects),
+            connections: Some(tallies.iter().map(|tally| tally.connections).sum()),
+            due: tallies.iter().map(|tally| Some(tally.open_loop.as_ref()?.due)).sum(),
+            service: merged(&|tally| Some(&tally.open_loop.as_ref()?.service)),
+            connection_wait: merged(&|tally| Some(&tally.open_loop.as_ref()?.waiting)),
+            error_causes: causes
+                .into_iter()
+                .map(|((operation, cause), seen)| ErrorCause {
+                    operation,
+                    cause: cause.to_string(),
+                    count: seen.count,
+                    example: seen.first,
+                })
+                .collect(),
+        },
         workers: workers.into_iter().map(|(_, worker)| *worker).collect(),
-        service: merged(&|tally| Some(&tally.open_loop.as_ref()?.service)),
-        connection_wait: merged(&|tally| Some(&tally.open_loop.as_ref()?.waiting)),
-        error_causes: causes
-            .into_iter()
-            .map(|((operation, cause), seen)| ErrorCause {
-                operation,
-                cause: cause.to_string(),
-                count: seen.count,
-                example: seen.first,
-            })
-            .collect(),
-        generator: Generator {
-            threads: tallies.len() as u32,
-            longest_stall_ms: longest_ms(|tally| tally.longest_stall),
-            lateness_ms: lateness.as_ref().and_then(Spread::of),
-            lateness,
-            ..Generator::default()
+        resources: TrialResources {
+            generator: Generator {
+                threads: tallies.len() as u32,
+                longest_stall_ms: longest_ms(|tally| tally.longest_stall),
+                lateness_ms: lateness.as_ref().and_then(Spread::of),
+                lateness,
+                ..Generator::default()
+            },
+            ..TrialResources::default()
         },
         operations,
         ..Trial::default()

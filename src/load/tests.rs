@@ -154,7 +154,7 @@ fn five_thousand_users_think_outside_the_latency_and_do_not_arrive_together() {
     let trial = simulate(&spec, &Server { steps: 2, think: 4_999, ..server(2, 1) });
     assert_near(Some(trial.throughput()), 500.0);
     assert_near(trial.latency().quantile_ms(0.99), 2.0);
-    assert!(trial.drain_ms <= 5_001.0, "{}", trial.drain_ms);
+    assert!(trial.times.drain_ms <= 5_001.0, "{}", trial.times.drain_ms);
 }
 
 #[test]
@@ -175,7 +175,7 @@ fn a_watched_load_is_counted_second_by_second() {
     let figures: Vec<_> =
         seconds.iter().map(|second| (second.warmup, second.throughput.unwrap().round(), second.errors)).collect();
     assert_eq!(figures, [(true, 100.0, 0), (false, 90.0, 10), (false, 100.0, 0)]);
-    assert_eq!(seconds.iter().map(|second| second.completed).sum::<u64>(), trial.succeeded_total);
+    assert_eq!(seconds.iter().map(|second| second.completed).sum::<u64>(), trial.counts.succeeded_total);
     assert_near(seconds[0].p99_ms, 4.0);
 }
 
@@ -196,8 +196,11 @@ async fn the_time_before_the_gate_is_no_second_of_load() {
 fn each_row_of_the_window_table_is_counted_as_it_says() {
     // 0-30 ends in the warm-up, 30-60 straddles its end, 60-120 is inside, 120-150 drains.
     let trial = simulate(&spec(1, None, 50, 90), &server(1, 30));
-    assert_eq!((trial.succeeded_total, trial.samples, trial.completed, trial.errors), (5, 4, 3, 0));
-    assert_eq!((trial.drain_ms, trial.workers[0].completed), (10.0, 3));
+    assert_eq!(
+        (trial.counts.succeeded_total, trial.counts.samples, trial.counts.completed, trial.counts.errors),
+        (5, 4, 3, 0)
+    );
+    assert_eq!((trial.times.drain_ms, trial.workers[0].completed), (10.0, 3));
     let operation = &trial.operations["op"];
     assert_eq!((operation.latency.mean_ms(), operation.latency.max_ms()), (Some(30.0), Some(30.0)));
     assert_eq!(operation.blocks.iter().map(|block| block.count()).collect::<Vec<_>>(), [1, 1, 0, 0, 1, 0, 0, 1, 0, 0]);
@@ -206,23 +209,38 @@ fn each_row_of_the_window_table_is_counted_as_it_says() {
 #[test]
 fn an_error_stops_its_worker_even_in_the_warm_up() {
     let trial = simulate(&spec(1, None, 50, 100), &Server { failing: 10..20, ..server(1, 10) });
-    assert_eq!((trial.samples, trial.errors, trial.warmup_errors, trial.ambiguous), (0, 0, 1, 1));
+    assert_eq!(
+        (trial.counts.samples, trial.counts.errors, trial.counts.warmup_errors, trial.counts.ambiguous),
+        (0, 0, 1, 1)
+    );
     assert!(trial.workers[0].stopped);
-    assert_eq!((trial.error_causes[0].cause.as_str(), trial.error_causes[0].count), ("reset", 1));
+    assert_eq!((trial.counts.error_causes[0].cause.as_str(), trial.counts.error_causes[0].count), ("reset", 1));
 }
 
 #[test]
 fn failures_are_samples_and_never_throughput() {
     let spec = Spec { stops_on_error: false, ..spec(1, None, 0, 105) };
     let trial = simulate(&spec, &Server { failing: 20..50, ..server(1, 10) });
-    assert_eq!((trial.samples, trial.errors, trial.completed, trial.finished, trial.ambiguous), (11, 3, 7, 10, 3));
+    assert_eq!(
+        (
+            trial.counts.samples,
+            trial.counts.errors,
+            trial.counts.completed,
+            trial.counts.finished,
+            trial.counts.ambiguous
+        ),
+        (11, 3, 7, 10, 3)
+    );
     assert!(!trial.workers[0].stopped);
 }
 
 #[test]
 fn a_hung_call_times_out_in_the_drain_with_its_whole_length() {
     let trial = simulate(&spec(2, None, 0, 100), &Server { timeout: ms(500), ..server(0, 1) });
-    assert_eq!((trial.samples, trial.errors, trial.completed, trial.drain_ms), (2, 2, 0, 400.0));
+    assert_eq!(
+        (trial.counts.samples, trial.counts.errors, trial.counts.completed, trial.times.drain_ms),
+        (2, 2, 0, 400.0)
+    );
     assert_eq!(trial.operations["op"].latency.mean_ms(), Some(500.0));
 }
 
@@ -246,9 +264,12 @@ fn a_frozen_server_shows_in_latency_from_the_due_time() {
     let latency = &trial.operations["op"].latency;
     assert_near(latency.quantile_ms(0.95), 500.0);
     assert_near(latency.quantile_ms(0.99), 900.0);
-    assert_eq!((trial.due, trial.samples, trial.completed, trial.unsent), (Some(10_000), 10_000, 10_000, 0));
-    assert_eq!(trial.generator.lateness_ms.unwrap().max, 0.0);
-    assert_near(trial.connection_wait.unwrap().max_ms(), 872.0);
+    assert_eq!(
+        (trial.counts.due, trial.counts.samples, trial.counts.completed, trial.counts.unsent),
+        (Some(10_000), 10_000, 10_000, 0)
+    );
+    assert_eq!(trial.resources.generator.lateness_ms.unwrap().max, 0.0);
+    assert_near(trial.counts.connection_wait.unwrap().max_ms(), 872.0);
 }
 
 #[test]
@@ -258,25 +279,25 @@ fn a_frozen_generator_gives_the_same_latency_and_owns_it() {
         tokio::time::advance(ms(1000)).await;
     });
     assert_near(trial.operations["op"].latency.quantile_ms(0.99), 900.0);
-    assert_near(trial.generator.lateness_ms.map(|lateness| lateness.p99), 900.0);
-    assert_near(Some(trial.generator.longest_stall_ms), 1000.0);
-    assert_eq!(trial.connection_wait.unwrap().max_ms(), Some(0.0));
+    assert_near(trial.resources.generator.lateness_ms.map(|lateness| lateness.p99), 900.0);
+    assert_near(Some(trial.resources.generator.longest_stall_ms), 1000.0);
+    assert_eq!(trial.counts.connection_wait.unwrap().max_ms(), Some(0.0));
 }
 
 #[test]
 fn overload_is_counted_as_unsent_and_sampled_with_its_wait() {
     // Four slots of 10 ms serve 400 a second of the 500 asked.
     let trial = simulate(&spec(4, Some(500.0), 0, 2000), &server(4, 10));
-    assert_eq!((trial.due, trial.samples, trial.errors), (Some(1000), 1000, 0));
-    assert_eq!((trial.succeeded_total, trial.unsent), (800, 200));
+    assert_eq!((trial.counts.due, trial.counts.samples, trial.counts.errors), (Some(1000), 1000, 0));
+    assert_eq!((trial.counts.succeeded_total, trial.counts.unsent), (800, 200));
     assert_near(trial.operations["op"].latency.max_ms(), 408.0);
-    assert_eq!(trial.service.unwrap().max_ms(), Some(10.0));
+    assert_eq!(trial.counts.service.unwrap().max_ms(), Some(10.0));
 }
 
 #[test]
 fn a_rate_under_one_a_second_is_paced() {
     let trial = simulate(&spec(2, Some(0.5), 1000, 10_000), &server(1, 5));
-    assert_eq!((trial.due, trial.completed, trial.succeeded_total), (Some(5), 5, 6));
+    assert_eq!((trial.counts.due, trial.counts.completed, trial.counts.succeeded_total), (Some(5), 5, 6));
 }
 
 #[test]
@@ -285,15 +306,15 @@ fn a_halted_open_loop_still_knows_what_was_due() {
         sleep(ms(995)).await;
         control.halt.store(true, Ordering::Relaxed);
     });
-    assert_eq!((trial.due, trial.unsent), (Some(1000), 0));
-    assert!((100..=101).contains(&trial.completed));
+    assert_eq!((trial.counts.due, trial.counts.unsent), (Some(1000), 0));
+    assert!((100..=101).contains(&trial.counts.completed));
 }
 
 #[test]
 fn an_open_loop_uses_as_many_connections_as_are_busy_at_once() {
     let trial = simulate(&spec(128, Some(100.0), 0, 1000), &server(128, 25));
-    assert_eq!((trial.connections, trial.succeeded_total), (Some(3), 100));
-    assert_eq!(simulate(&spec(5, None, 0, 100), &server(1, 1)).connections, Some(5));
+    assert_eq!((trial.counts.connections, trial.counts.succeeded_total), (Some(3), 100));
+    assert_eq!(simulate(&spec(5, None, 0, 100), &server(1, 1)).counts.connections, Some(5));
 }
 
 #[test]
@@ -301,23 +322,26 @@ fn an_operation_takes_a_free_session_before_it_waits_out_a_login() {
     // The one session is busy from 100 to 116, so the operation of 110 has a second one opened.
     let trial =
         simulate(&spec(8, Some(100.0), 0, 1000), &Server { login: Some(500), frozen: 100..115, ..server(8, 1) });
-    assert_eq!((trial.connections, trial.completed), (Some(2), 100));
+    assert_eq!((trial.counts.connections, trial.counts.completed), (Some(2), 100));
     assert_eq!(trial.operations["op"].latency.max_ms(), Some(16.0));
-    assert_eq!(trial.connection_wait.unwrap().max_ms(), Some(6.0));
+    assert_eq!(trial.counts.connection_wait.unwrap().max_ms(), Some(6.0));
 }
 
 #[test]
 fn operations_that_wait_for_sessions_are_all_accounted_for() {
     let trial = simulate(&spec(64, Some(100.0), 0, 1000), &Server { login: Some(800), ..server(64, 5000) });
-    assert_eq!((trial.due, trial.samples, trial.succeeded_total + trial.unsent), (Some(100), 100, 100));
+    assert_eq!(
+        (trial.counts.due, trial.counts.samples, trial.counts.succeeded_total + trial.counts.unsent),
+        (Some(100), 100, 100)
+    );
 }
 
 #[test]
 fn a_flow_of_slow_steps_is_given_up_at_the_deadline() {
     let spec = Spec { longest_drain: Some(ms(600)), ..spec(2, None, 0, 100) };
     let trial = simulate(&spec, &Server { steps: 64, timeout: ms(500), ..server(2, 400) });
-    assert_eq!((trial.errors, trial.ambiguous, trial.drain_ms), (2, 2, 600.0));
-    assert_eq!(trial.error_causes[0].cause, "deadline");
+    assert_eq!((trial.counts.errors, trial.counts.ambiguous, trial.times.drain_ms), (2, 2, 600.0));
+    assert_eq!(trial.counts.error_causes[0].cause, "deadline");
 }
 
 #[test]
@@ -331,7 +355,7 @@ fn the_window_follows_a_warm_up_that_ends_when_latency_is_steady() {
                 warmup.sample(&control.warmup, gate.elapsed().as_nanos() as u64, 0..60_000_000_000);
             }
         });
-        assert_eq!((trial.completed, trial.succeeded_total), (100, 605));
+        assert_eq!((trial.counts.completed, trial.counts.succeeded_total), (100, 605));
     }
 }
 
@@ -367,7 +391,9 @@ fn in_slices_under(spec: &Spec, servers: [Server; 2], controls: &[Arc<Control>; 
             else {
                 panic!("the load was cut short")
             };
-            Trial { slices: spec.slices().map(Lockstep::slices), ..tally::merge(spec, &[*tally]).trial }
+            let mut trial = tally::merge(spec, &[*tally]).trial;
+            trial.pair.slices = spec.slices().map(Lockstep::slices);
+            trial
         };
         (tokio::join!(load(0), load(1)).into(), gate.elapsed().as_millis() as u64)
     })
@@ -378,14 +404,18 @@ fn slices_give_each_side_its_own_throughput_and_never_load_both() {
     let ([fast, slow], elapsed) = in_slices(&spec(4, None, 100, 2_000), [server(1, 2), server(1, 3)]);
     assert_near(Some(fast.throughput()), 500.0);
     assert_near(Some(slow.throughput()), 333.0);
-    assert!((4_200..4_250).contains(&elapsed) && fast.slices > Some(50), "{elapsed} ms, {:?} slices", fast.slices);
+    assert!(
+        (4_200..4_250).contains(&elapsed) && fast.pair.slices > Some(50),
+        "{elapsed} ms, {:?} slices",
+        fast.pair.slices
+    );
     assert_near(fast.latency().quantile_ms(0.5), 8.0);
 }
 
 #[test]
 fn a_slice_grows_to_be_long_beside_an_operation_and_its_queue() {
     let ([trial, _], _) = in_slices(&spec(4, None, 0, 10_000), [server(1, 50), server(1, 50)]);
-    assert!(trial.slices < Some(20), "{:?}", trial.slices);
+    assert!(trial.pair.slices < Some(20), "{:?}", trial.pair.slices);
     assert_near(Some(trial.throughput()), 20.0);
 }
 
@@ -393,7 +423,7 @@ fn a_slice_grows_to_be_long_beside_an_operation_and_its_queue() {
 fn an_open_loop_in_slices_counts_no_rest_as_latency() {
     let (trials, _) = in_slices(&spec(8, Some(200.0), 100, 2_000), [server(4, 2), server(4, 4)]);
     for (trial, service) in trials.iter().zip([2.0, 4.0]) {
-        assert_eq!((trial.due, trial.unsent), (Some(400), 0));
+        assert_eq!((trial.counts.due, trial.counts.unsent), (Some(400), 0));
         assert_near(trial.latency().max_ms(), service);
     }
 }
@@ -426,7 +456,10 @@ fn a_burst_falls_due_in_its_own_step_and_its_queue_drains_as_theory_says() {
 fn an_operation_that_waits_past_its_timeout_is_given_up_and_counted() {
     let trial = simulate(&spiked(300), &server(1, 10));
     let burst = trial.timeline.unwrap().steps[2];
-    assert_eq!((burst.due, burst.given_up / 10, burst.given_up, trial.ambiguous), (200, 6, trial.errors, 0));
+    assert_eq!(
+        (burst.due, burst.given_up / 10, burst.given_up, trial.counts.ambiguous),
+        (200, 6, trial.counts.errors, 0)
+    );
     assert!(burst.p99_ms < Some(370.0));
 }
 
@@ -437,5 +470,5 @@ fn a_load_in_steps_keeps_them_when_it_is_cut_short() {
         sleep(ms(3_505)).await;
         [&control.halt, &control.cut_short].iter().for_each(|flag| flag.store(true, Ordering::Relaxed));
     });
-    assert_eq!((trial.window_ms, trial.errors, trial.timeline.unwrap().steps.len()), (3_510.0, 0, 3));
+    assert_eq!((trial.times.window_ms, trial.counts.errors, trial.timeline.unwrap().steps.len()), (3_510.0, 0, 3));
 }

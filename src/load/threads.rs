@@ -190,13 +190,13 @@ fn coordinate(
     }
     let length = Duration::from_nanos(opened_at.map_or(0, |opened_at| now().saturating_sub(opened_at)));
     let mut measured = Measured { length, cut_short, ..tally::merge(spec, &tallies) };
-    measured.trial.slices = spec.slices().map(|slices| slices.slices());
+    measured.trial.pair.slices = spec.slices().map(|slices| slices.slices());
     if let Some(gate) = opened_at
         && spec.warms_until_steady
         && window_opened
     {
         let length_ms = (tallies[0].window.start - gate) as f64 / 1e6;
-        measured.trial.auto_warmup = Some(AutoWarmup { length_ms, steady: control.warmup.end().is_some() });
+        measured.trial.times.auto_warmup = Some(AutoWarmup { length_ms, steady: control.warmup.end().is_some() });
     }
     // What follows a load is work that the other must not meet.
     meet(spec, 0, cancel)?;

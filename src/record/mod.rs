@@ -71,7 +71,8 @@ pub(crate) struct Run {
 
 /// The trials in which two variants were paired with each other, for each of the two.
 pub(crate) fn trials_between(runs: &[Run], [a, b]: [usize; 2]) -> [Vec<&Trial>; 2] {
-    [[a, b], [b, a]].map(|[own, other]| runs[own].trials.iter().filter(|trial| trial.partner == Some(other)).collect())
+    [[a, b], [b, a]]
+        .map(|[own, other]| runs[own].trials.iter().filter(|trial| trial.pair.partner == Some(other)).collect())
 }
 
 /// How a run ended.

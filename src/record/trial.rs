@@ -21,6 +21,121 @@ pub struct Trial {
     /// Why it was run.
     #[serde(default)]
     pub purpose: Purpose,
+    /// Its place in a pair, in a comparison of builds.
+    #[serde(flatten)]
+    pub pair: PlaceInPair,
+    /// How long each part of it took.
+    #[serde(flatten)]
+    pub times: TrialTimes,
+    /// What the load counted, over all its operations.
+    #[serde(flatten)]
+    pub counts: TrialCounts,
+    /// The logins before its load, if the target has `worker_setup`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logins: Option<Logins>,
+    /// Each worker's progress.
+    pub workers: Vec<Worker>,
+    /// Counts and histograms by operation.
+    pub operations: IndexMap<String, OperationRecord>,
+    /// What went wrong, and what the checks found.
+    #[serde(flatten)]
+    pub checks: TrialChecks,
+    /// The first requests that stand-ins had no route for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_routes: Vec<UnknownRoute>,
+    /// What the servers, the generator and the machine used.
+    #[serde(flatten)]
+    pub resources: TrialResources,
+    /// The phases of its calls, under `--timings`.
+    #[serde(flatten)]
+    pub phases: TrialPhases,
+    /// What profilers saw. A report has it in `profiles`.
+    #[serde(skip)]
+    pub(crate) captures: Vec<Capture>,
+    /// A long trial step by step. Its report has it in `timeline`.
+    #[serde(skip)]
+    pub(crate) timeline: Option<Timeline>,
+    /// What relays saw, if it had any.
+    #[serde(skip)]
+    pub(crate) calls: Option<super::CallsUnderLoad>,
+}
+
+impl Trial {
+    /// Of all its operations together.
+    pub(crate) fn histogram(&self, measure: super::Measure) -> Histogram {
+        Histogram::merged(self.operations.values().filter_map(|record| record.histogram(measure)))
+    }
+
+    pub(crate) fn latency(&self) -> Histogram {
+        self.histogram(super::Measure::Latency)
+    }
+
+    pub(crate) fn is_measurement_at(&self, workload: &str, value: Level) -> bool {
+        self.purpose == Purpose::Measure && self.workload == workload && self.value == value
+    }
+
+    /// Of the target, or of one of its services.
+    pub(crate) fn usage(&self, service: Option<&str>) -> Option<&ServerUsage> {
+        service.map_or(Some(&self.resources.server), |name| self.resources.services.get(name))
+    }
+
+    /// The target, and then its services.
+    pub(crate) fn servers(&self) -> impl Iterator<Item = &ServerUsage> {
+        std::iter::once(&self.resources.server).chain(self.resources.services.values())
+    }
+
+    /// The samples that were sent.
+    pub(crate) fn attempts(&self) -> u64 {
+        self.counts.samples.saturating_sub(self.counts.unsent)
+    }
+
+    /// Where it went wrong, if it did.
+    pub(crate) fn failed_at(&self) -> Option<Stage> {
+        Some(self.checks.failure.as_ref()?.stage)
+    }
+
+    /// Successes a second.
+    pub(crate) fn throughput(&self) -> f64 {
+        self.counts.completed as f64 * 1e3 / self.times.window_ms
+    }
+
+    /// The mean time at the server, without any wait in the generator.
+    pub(crate) fn service_ms(&self) -> Option<f64> {
+        self.counts.service.as_ref().map_or_else(|| self.latency().mean_ms(), Histogram::mean_ms)
+    }
+
+    /// The time that it took, from the start of its servers to the end of its pause.
+    pub(crate) fn elapsed_ms(&self) -> f64 {
+        let unused =
+            self.times.auto_warmup.zip(self.times.warmup_ms).map_or(0.0, |(auto, bound)| bound - auto.length_ms);
+        self.times.scheduled_ms.unwrap_or(0.0) - unused + self.times.drain_ms + self.times.overhead_ms
+    }
+
+    /// Whether it got as far as its window.
+    pub(crate) fn was_measured(&self) -> bool {
+        !matches!(self.failed_at(), Some(Stage::Setup | Stage::Connection))
+    }
+
+    /// Why its servers could not be started or seeded.
+    pub(crate) fn setup_failure(&self) -> Option<&str> {
+        Some(&self.checks.failure.as_ref().filter(|failure| failure.stage == Stage::Setup)?.message)
+    }
+
+    /// Why it was stopped before its end.
+    pub(crate) fn cut_short(&self) -> Option<&str> {
+        Some(&self.checks.failure.as_ref().filter(|failure| failure.stage == Stage::CutShort)?.message)
+    }
+
+    /// Whether the server or a service ended by itself.
+    pub(crate) fn died(&self) -> bool {
+        self.failed_at() == Some(Stage::Load)
+    }
+}
+
+/// A trial's place in a pair, in a comparison of builds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PlaceInPair {
     /// In a comparison of builds, how it shared the time with the other trial of its pair.
     #[serde(default)]
     pub pairing: Pairing,
@@ -32,12 +147,30 @@ pub struct Trial {
     /// The variant that ran the other trial of its pair.
     #[serde(skip)]
     pub(crate) partner: Option<usize>,
+}
+
+/// How long each part of a trial took.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct TrialTimes {
     /// The warm-up that it was given; under `warmup = "auto"`, the bound.
     pub warmup_ms: Option<f64>,
     /// Its warm-up, window and pause as they were booked.
     pub scheduled_ms: Option<f64>,
     /// The length of the measured window.
     pub window_ms: f64,
+    /// Under `warmup = "auto"`, how the warm-up ended.
+    pub auto_warmup: Option<AutoWarmup>,
+    /// How long the last operation ran past the window.
+    pub drain_ms: f64,
+    /// Time spent outside warm-up, window and drain: starting, seeding, verifying, cleaning up.
+    pub overhead_ms: f64,
+}
+
+/// What a trial's load counted, over all its operations.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct TrialCounts {
     /// Latency samples: attempts that overlapped the window, and operations left unsent.
     pub samples: u64,
     /// Successes that ended in the window.
@@ -61,34 +194,34 @@ pub struct Trial {
     /// Logins that were made again under `renew_login`, in any phase.
     #[serde(default)]
     pub renewals: u64,
-    /// The logins before its load, if the target has `worker_setup`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub logins: Option<Logins>,
     /// Workers that used a connection: in an open loop, the size that the pool grew to.
     pub connections: Option<u32>,
-    /// Under `warmup = "auto"`, how the warm-up ended.
-    pub auto_warmup: Option<AutoWarmup>,
-    /// How long the last operation ran past the window.
-    pub drain_ms: f64,
-    /// Each worker's progress.
-    pub workers: Vec<Worker>,
-    /// Counts and histograms by operation.
-    pub operations: IndexMap<String, OperationRecord>,
     /// In an open loop, from sending to the end of the reply.
     pub service: Option<Histogram>,
     /// In an open loop, time due operations waited for a free connection.
     pub connection_wait: Option<Histogram>,
     /// Errors among the samples, and those that stopped a worker in the warm-up.
     pub error_causes: Vec<ErrorCause>,
+}
+
+/// What went wrong in a trial, and what its checks found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct TrialChecks {
     /// Broken invariants.
     pub findings: Vec<Finding>,
     /// What kept the trial from measuring to its end.
     pub failure: Option<TrialFailure>,
     /// The end of what the server printed, kept when the trial had errors, findings or a death.
     pub server_output: Option<String>,
-    /// The first requests that stand-ins had no route for.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unknown_routes: Vec<UnknownRoute>,
+    /// No process and no directory of the trial was left.
+    pub cleanup_complete: bool,
+}
+
+/// What the servers, the generator and the machine used in a trial.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct TrialResources {
     /// The generator's own cost and delay.
     pub generator: Generator,
     /// What the target used.
@@ -100,94 +233,16 @@ pub struct Trial {
     pub memory_floors: Vec<u64>,
     /// What the whole machine did.
     pub host: Option<HostUsage>,
+}
+
+/// The phases of a trial's calls, under `--timings`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct TrialPhases {
     /// Phase timings, under `--timings`.
     pub timings: Option<Timings>,
     /// Whether those timings cover every call.
     pub timing_capture_complete: Option<bool>,
-    /// What profilers saw. A report has it in `profiles`.
-    #[serde(skip)]
-    pub(crate) captures: Vec<Capture>,
-    /// A long trial step by step. Its report has it in `timeline`.
-    #[serde(skip)]
-    pub(crate) timeline: Option<Timeline>,
-    /// What relays saw, if it had any.
-    #[serde(skip)]
-    pub(crate) calls: Option<super::CallsUnderLoad>,
-    /// Time spent outside warm-up, window and drain: starting, seeding, verifying, cleaning up.
-    pub overhead_ms: f64,
-    /// No process and no directory of the trial was left.
-    pub cleanup_complete: bool,
-}
-
-impl Trial {
-    /// Of all its operations together.
-    pub(crate) fn histogram(&self, measure: super::Measure) -> Histogram {
-        Histogram::merged(self.operations.values().filter_map(|record| record.histogram(measure)))
-    }
-
-    pub(crate) fn latency(&self) -> Histogram {
-        self.histogram(super::Measure::Latency)
-    }
-
-    pub(crate) fn is_measurement_at(&self, workload: &str, value: Level) -> bool {
-        self.purpose == Purpose::Measure && self.workload == workload && self.value == value
-    }
-
-    /// Of the target, or of one of its services.
-    pub(crate) fn usage(&self, service: Option<&str>) -> Option<&ServerUsage> {
-        service.map_or(Some(&self.server), |name| self.services.get(name))
-    }
-
-    /// The target, and then its services.
-    pub(crate) fn servers(&self) -> impl Iterator<Item = &ServerUsage> {
-        std::iter::once(&self.server).chain(self.services.values())
-    }
-
-    /// The samples that were sent.
-    pub(crate) fn attempts(&self) -> u64 {
-        self.samples.saturating_sub(self.unsent)
-    }
-
-    /// Where it went wrong, if it did.
-    pub(crate) fn failed_at(&self) -> Option<Stage> {
-        Some(self.failure.as_ref()?.stage)
-    }
-
-    /// Successes a second.
-    pub(crate) fn throughput(&self) -> f64 {
-        self.completed as f64 * 1e3 / self.window_ms
-    }
-
-    /// The mean time at the server, without any wait in the generator.
-    pub(crate) fn service_ms(&self) -> Option<f64> {
-        self.service.as_ref().map_or_else(|| self.latency().mean_ms(), Histogram::mean_ms)
-    }
-
-    /// The time that it took, from the start of its servers to the end of its pause.
-    pub(crate) fn elapsed_ms(&self) -> f64 {
-        let unused = self.auto_warmup.zip(self.warmup_ms).map_or(0.0, |(auto, bound)| bound - auto.length_ms);
-        self.scheduled_ms.unwrap_or(0.0) - unused + self.drain_ms + self.overhead_ms
-    }
-
-    /// Whether it got as far as its window.
-    pub(crate) fn was_measured(&self) -> bool {
-        !matches!(self.failed_at(), Some(Stage::Setup | Stage::Connection))
-    }
-
-    /// Why its servers could not be started or seeded.
-    pub(crate) fn setup_failure(&self) -> Option<&str> {
-        Some(&self.failure.as_ref().filter(|failure| failure.stage == Stage::Setup)?.message)
-    }
-
-    /// Why it was stopped before its end.
-    pub(crate) fn cut_short(&self) -> Option<&str> {
-        Some(&self.failure.as_ref().filter(|failure| failure.stage == Stage::CutShort)?.message)
-    }
-
-    /// Whether the server or a service ended by itself.
-    pub(crate) fn died(&self) -> bool {
-        self.failed_at() == Some(Stage::Load)
-    }
 }
 
 /// Why a trial is run.

@@ -31,7 +31,7 @@ pub use crate::analysis::{
 pub use crate::record::{
     Arrivals, AutoWarmup, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator, Git, Histogram,
     Host, HostUsage, KneeRules, Level, Logins, MergedShard, Objective, OperationConfig, OperationRecord, Pairing,
-    Parameter, Phase, ProcessUsage, ProfileMode, Profiler, Purpose, Sampling, Search, ServerUsage, Shard,
-    SocketOptions, Spread, Stage, Status, StopRule, StreamRecord, ThinkTime, Timings, TokenRecord, Trial, TrialFailure,
-    Units, UnknownRoute, Worker,
+    Parameter, Phase, PlaceInPair, ProcessUsage, ProfileMode, Profiler, Purpose, Sampling, Search, ServerUsage, Shard,
+    SocketOptions, Spread, Stage, Status, StopRule, StreamRecord, ThinkTime, Timings, TokenRecord, Trial, TrialChecks,
+    TrialCounts, TrialFailure, TrialPhases, TrialResources, TrialTimes, Units, UnknownRoute, Worker,
 };

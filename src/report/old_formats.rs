@@ -136,7 +136,7 @@ pub(super) fn fill_in_series(document: &mut dyn Document) {
             series.bracket = series.capacity.map_or(Bracket::UNCLAIMED, |_| Bracket::of_capacity(&series.points));
             summarise(series, series.parameter == Parameter::Rate || series.knee_status != KneeStatus::Undetermined);
             for point in &mut series.points {
-                point.reconnects = total(point.trials.iter().map(|trial| trial.reconnects));
+                point.reconnects = total(point.trials.iter().map(|trial| trial.counts.reconnects));
                 if point.bottleneck.kind == BottleneckKind::Generator {
                     point.attribution = Attribution::Generator;
                 }

@@ -78,7 +78,7 @@ impl JobObserver {
             Event::TrialFinished { trial } => {
                 self.update(|now| {
                     now.trials_finished += 1;
-                    now.findings.extend_from_slice(&trial.findings);
+                    now.findings.extend_from_slice(&trial.checks.findings);
                     Some(finished(&trial))
                 });
                 self.activity(Activity::Resting);
@@ -121,12 +121,12 @@ fn finished(trial: &Trial) -> Notice {
         workload: trial.workload.clone(),
         value: trial.value,
         repeat: trial.repeat,
-        samples: trial.samples,
-        errors: trial.errors,
-        throughput: (trial.samples > 0).then(|| trial.throughput()),
+        samples: trial.counts.samples,
+        errors: trial.counts.errors,
+        throughput: (trial.counts.samples > 0).then(|| trial.throughput()),
         p99_ms: trial.latency().quantile_ms(0.99),
-        lower_bound: trial.unsent > 0,
-        finding_count: trial.findings.len(),
+        lower_bound: trial.counts.unsent > 0,
+        finding_count: trial.checks.findings.len(),
     }
 }
 

@@ -30,7 +30,7 @@ pub(crate) fn stop_reason(config: &Config, trial: &Trial) -> Option<Reason> {
 }
 
 pub fn error_rate(trial: &Trial) -> Option<f64> {
-    ratio(trial.errors as f64, trial.attempts() as f64)
+    ratio(trial.counts.errors as f64, trial.attempts() as f64)
 }
 
 fn attempts(record: &OperationRecord) -> u64 {
@@ -87,11 +87,11 @@ pub fn gist(message: &str) -> String {
 fn shortcomings(context: PointContext<'_>, trial: &Trial, rare_errors: RareErrors) -> Vec<Shortcoming> {
     let pool = Pool::new(context, vec![trial]);
     let (stations, mut found) = (Stations::of(&pool), Vec::new());
-    if let Some(finding) = trial.findings.first() {
+    if let Some(finding) = trial.checks.findings.first() {
         let note = format!("The {} invariant was broken: {}.", finding.invariant, gist(&finding.message));
         found.push(Shortcoming::fault(Reason::Correctness, note, None));
     }
-    if let Some(failure) = &trial.failure {
+    if let Some(failure) = &trial.checks.failure {
         let note = |what: &str| format!("{what}: {}.", gist(&failure.message));
         found.push(match failure.stage {
             Stage::Setup => Shortcoming::fault(Reason::Setup, note("Nothing was measured"), None),
@@ -120,15 +120,15 @@ fn shortcomings(context: PointContext<'_>, trial: &Trial, rare_errors: RareError
 
 fn errors(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
     let stopped = trial.workers.iter().filter(|worker| worker.stopped).count() as u64;
-    let what = match (trial.errors, stopped) {
+    let what = match (trial.counts.errors, stopped) {
         (0, 0) => return None,
         (0, _) => format!("An error stopped {} in the warm-up", counted(stopped, "worker")),
         (errors, _) => {
             format!("{} of {} failed", count(errors), counted(trial.attempts(), "attempt"))
         }
     };
-    let commonest = trial.error_causes.iter().max_by_key(|error| error.count);
-    let mostly = if trial.error_causes.len() > 1 { "mostly " } else { "" };
+    let commonest = trial.counts.error_causes.iter().max_by_key(|error| error.count);
+    let mostly = if trial.counts.error_causes.len() > 1 { "mostly " } else { "" };
     let why = commonest.map(|error| format!(" ({mostly}{}: {})", error.operation, error.cause)).unwrap_or_default();
     Some(Shortcoming::fault(Reason::Errors, format!("{what}{why}."), stations.interference(Symptom::Errors)))
 }
@@ -182,7 +182,7 @@ fn operations(stations: &Stations<'_>, trial: &Trial) -> Vec<Shortcoming> {
 fn idle_workers(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
     let idle = trial.workers.iter().filter(|worker| worker.completed == 0).count() as u64;
     let PointContext { config, workload, value, .. } = stations.pool.context;
-    let may_only_think = 2.0 * config.think_time(workload, value).longest_ms > trial.window_ms;
+    let may_only_think = 2.0 * config.think_time(workload, value).longest_ms > trial.times.window_ms;
     (idle > 0 && !config.is_open_loop() && !may_only_think).then(|| {
         let workers = counted(trial.workers.len() as u64, "worker");
         let note = format!("{} of {workers} completed nothing in the window.", count(idle));
@@ -196,9 +196,10 @@ fn idle_workers(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
 }
 
 fn unheld(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
-    let due = trial.due.filter(|_| held_rate(trial) == Some(false))?;
-    let share = percent(ratio(trial.finished as f64, due as f64)?);
-    let mut note = format!("Only {} of the {} operations due finished ({share}).", count(trial.finished), count(due));
+    let due = trial.counts.due.filter(|_| held_rate(trial) == Some(false))?;
+    let share = percent(ratio(trial.counts.finished as f64, due as f64)?);
+    let mut note =
+        format!("Only {} of the {} operations due finished ({share}).", count(trial.counts.finished), count(due));
     if stations.pool.warmup_was_too_short() {
         note += " Latency was steady, but longer than the warm-up. Warm up for longer (--warmup-secs).";
         return Some(Shortcoming::doubt(Reason::RateNotHeld, note));
@@ -209,8 +210,8 @@ fn unheld(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
 
 /// A search's short trial is over before a slow queue has cost it many operations.
 fn falling_behind(stations: &Stations<'_>, trial: &Trial) -> Option<Shortcoming> {
-    let rise_ms = trial.due.filter(|_| trial.purpose == Purpose::Narrow).and_then(|_| growing_queue(trial))?;
-    let rise = latency_or_more(rise_ms, trial.unsent > 0);
+    let rise_ms = trial.counts.due.filter(|_| trial.purpose == Purpose::Narrow).and_then(|_| growing_queue(trial))?;
+    let rise = latency_or_more(rise_ms, trial.counts.unsent > 0);
     let note = format!("Latency rose by {rise} through a short window, so the server was falling behind.");
     Some(Shortcoming::fault(Reason::RateNotHeld, note, stations.interference(Symptom::Backlog)))
 }

@@ -28,7 +28,7 @@ pub(crate) struct ErrorCount {
 
 impl ErrorCount {
     pub fn of<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> Self {
-        let count = |trial: &Trial| Self { errors: trial.errors, attempts: trial.attempts() };
+        let count = |trial: &Trial| Self { errors: trial.counts.errors, attempts: trial.attempts() };
         Self::sum(&Vec::from_iter(trials.into_iter().map(count)))
     }
 

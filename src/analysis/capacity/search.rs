@@ -245,11 +245,11 @@ fn estimated_rate(trial: &Trial) -> f64 {
     let by_littles_law = || {
         let failed = error_rate(trial)?;
         let most = ratio(trial.workers.len() as f64 * 1e3, trial.service_ms()?)?;
-        Some(trial.due.map_or(most, |_| most.min(trial.value.0)) * (1.0 - failed))
+        Some(trial.counts.due.map_or(most, |_| most.min(trial.value.0)) * (1.0 - failed))
     };
-    if trial.unsent == 0 && trial.errors == 0 && trial.due.is_some() {
+    if trial.counts.unsent == 0 && trial.counts.errors == 0 && trial.counts.due.is_some() {
         trial.value.0
-    } else if trial.completed >= ENOUGH_TO_COUNT {
+    } else if trial.counts.completed >= ENOUGH_TO_COUNT {
         trial.throughput()
     } else {
         by_littles_law().unwrap_or(0.0)
@@ -269,7 +269,7 @@ fn estimated_load(config: &Config, trial: &Trial) -> f64 {
 pub fn label_estimate(config: &Config, trial: &mut Trial) {
     if trial.purpose == Purpose::Estimate {
         trial.value = Level(with_digits(estimated_load(config, trial), 3));
-        for finding in &mut trial.findings {
+        for finding in &mut trial.checks.findings {
             finding.value = trial.value;
         }
     }

@@ -43,7 +43,7 @@ pub(crate) struct Tried<'a> {
 }
 
 fn outcome(context: PointContext<'_>, trial: &Trial, rare_errors: RareErrors, warmup_ms: f64) -> TrialVerdict {
-    if trial.died() || !trial.findings.is_empty() {
+    if trial.died() || !trial.checks.findings.is_empty() {
         return TrialVerdict::Broke;
     }
     let Qualification { assessment, reasons, .. } = judge_with(context, &[trial], rare_errors);
@@ -62,7 +62,7 @@ fn outcome(context: PointContext<'_>, trial: &Trial, rare_errors: RareErrors, wa
 
 /// Warm-ups are rounded to whole milliseconds.
 fn is_warm(trial: &Trial, warmup_ms: f64) -> bool {
-    trial.warmup_ms.is_none_or(|own_ms| own_ms + 1.0 > warmup_ms)
+    trial.times.warmup_ms.is_none_or(|own_ms| own_ms + 1.0 > warmup_ms)
 }
 
 impl<'a> Tried<'a> {
@@ -233,7 +233,7 @@ impl<'a> Tried<'a> {
             let median = |at: usize| tenth(trial.operations.values(), at..at + 1).quantile_ms(0.5);
             let has_grown = median(0).zip(median(BLOCKS - 1)).is_some_and(|(first, last)| last >= GROWN_QUEUE * first);
             held_rate(trial) == Some(false)
-                || (trial.due.is_some() && has_grown && median(BLOCKS / 2) < median(BLOCKS - 1))
+                || (trial.counts.due.is_some() && has_grown && median(BLOCKS / 2) < median(BLOCKS - 1))
         };
         let long =
             self.with(|outcome| outcome == TrialVerdict::Failed).filter(|trial| trial.purpose == Purpose::Confirm);

@@ -62,7 +62,7 @@ impl Interference {
 /// The generator's own delay at a quantile. Operations left unsent have no lateness sample, so a
 /// stall that lasts to the end of the window shows only in the heartbeat.
 pub fn own_delay_ms(pool: &Pool<'_>, q: f64) -> f64 {
-    let window_ms: f64 = pool.trials.iter().map(|trial| trial.window_ms).sum();
+    let window_ms: f64 = pool.trials.iter().map(|trial| trial.times.window_ms).sum();
     pool.lateness.quantile_ms(q).unwrap_or(0.0).max(pool.longest_stall_ms() - (1.0 - q) * window_ms.max(0.0))
 }
 
@@ -76,7 +76,7 @@ impl Stations<'_> {
             Symptom::Errors => self.own_errors(),
             Symptom::IdleWorker => {
                 let stalls = |window_ms| pool.longest_stall_ms() >= MOST_OF_LATENCY * window_ms;
-                let stalled = pool.trials.iter().any(|trial| stalls(trial.window_ms));
+                let stalled = pool.trials.iter().any(|trial| stalls(trial.times.window_ms));
                 stalled.then(|| self.stall()).or_else(|| self.busy_generator())
             }
             Symptom::Backlog => self.interference(Symptom::Latency(tail()?)),
@@ -105,7 +105,7 @@ impl Stations<'_> {
         let pool = self.pool;
         let was_frozen = pool.latency.max_ms().is_some_and(|max| pool.longest_stall_ms() >= MOST_OF_LATENCY * max);
         let timeouts = if was_frozen { pool.errors_by(&[Cause::Timeout]) } else { 0 };
-        let all = pool.total(|trial| crate::analysis::total(trial.error_causes.iter().map(|error| error.count)));
+        let all = pool.total(|trial| crate::analysis::total(trial.counts.error_causes.iter().map(|error| error.count)));
         let (lack, advice) = match self.connections.errors {
             own if all == 0 || own.saturating_add(timeouts) < all => return None,
             0 => return Some(self.stall()),
@@ -130,7 +130,7 @@ impl Stations<'_> {
             return (is_thin && excess.is_explained_by(pool.longest_stall_ms())).then(|| self.stall());
         }
         let delay_ms = Some(own_delay_ms(pool, excess.q)).filter(|&delay_ms| excess.is_explained_by(delay_ms))?;
-        let is_bound = pool.total(|trial| trial.unsent) > 0;
+        let is_bound = pool.total(|trial| trial.counts.unsent) > 0;
         let (late, observed) = (latency(delay_ms), latency_or_more(excess.observed_ms, is_bound));
         let evidence = format!("The generator itself was {late} late at p{:.0}, of {observed}.", excess.q * 100.0);
         Some(Interference::generator(evidence, QUIETER))

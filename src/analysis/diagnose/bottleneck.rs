@@ -167,7 +167,7 @@ impl Observations<'_> {
 fn unmeasured(Observations { stations, point, .. }: &Observations<'_>) -> Option<Bottleneck> {
     let died = point.reasons.contains(&Reason::ServerDied);
     let died = died.then_some("The server died, so its use of the machine does not show what ran out.");
-    let shared = stations.pool.trials.iter().any(|trial| trial.pairing == Pairing::Together);
+    let shared = stations.pool.trials.iter().any(|trial| trial.pair.pairing == Pairing::Together);
     let shared = shared.then_some("Both builds ran at once, so their use of the machine does not show what ran out.");
     let why = (stations.pool.latency.count() == 0).then_some("Nothing was measured.").or(died).or(shared)?;
     Some(found(Kind::Unknown, why.into()))
@@ -261,7 +261,7 @@ fn all_workers(observed: &Observations<'_>) -> Option<Bottleneck> {
     let (target, cores) = (stations.target()?, stations.shared_cores()?);
     let workers = target.workers().count();
     let name = &target.resources.processes.first()?.name;
-    let mut processes = stations.pool.trials.iter().flat_map(|trial| &trial.server.processes);
+    let mut processes = stations.pool.trials.iter().flat_map(|trial| &trial.resources.server.processes);
     let have_one_thread = processes.all(|process| process.name != *name || process.threads == 1);
     let (used, queued) = (cores.used / workers as f64, cores.saturation / workers as f64);
     let are_occupied = (SLACK..=CORES_OF_A_WORKER).contains(&used) && used + queued >= stations.full();

@@ -65,16 +65,16 @@ impl<'a> Stations<'a> {
         let mut resources = pool.resources();
         let cores = f64::from(pool.context.host_cores.max(1));
         let waiting_cores = resources.host_io_wait.unwrap_or(0.0) * cores;
-        let names = pool.trials.iter().flat_map(|trial| trial.services.keys());
+        let names = pool.trials.iter().flat_map(|trial| trial.resources.services.keys());
         let services = names.filter_map(|name| Some((Some(name.as_str()), resources.services.shift_remove(name)?)));
         let server_of = |(service, resources)| ServerStations::of(pool, service, resources, waiting_cores);
         let servers = [(None, resources.server)].into_iter().chain(services).filter_map(server_of).collect();
-        let queued = pool.per_second(|trial| trial.generator.run_queue_seconds).unwrap_or(0.0);
-        let running = pool.per_second(|trial| trial.generator.busiest_thread_cpu_seconds);
+        let queued = pool.per_second(|trial| trial.resources.generator.run_queue_seconds).unwrap_or(0.0);
+        let running = pool.per_second(|trial| trial.resources.generator.busiest_thread_cpu_seconds);
         // The machine is watched through the other side's slices too, and all of its idle time may have fallen in ours.
         let mut watched = 1.0;
         if is_in_slices(pool) {
-            let watched_cores = pool.per_second(|trial| Some(trial.host.as_ref()?.total_seconds));
+            let watched_cores = pool.per_second(|trial| Some(trial.resources.host.as_ref()?.total_seconds));
             watched = (watched_cores.unwrap_or(cores) / cores).max(1.0);
         }
         let unused = resources.host_idle.zip(resources.host_io_wait).map(|(idle, io_wait)| (idle + io_wait) * watched);
@@ -147,12 +147,12 @@ impl<'a> Stations<'a> {
     }
 
     pub fn is_alone(&self) -> bool {
-        self.pool.trials.iter().all(|trial| trial.pairing == Pairing::Trials)
+        self.pool.trials.iter().all(|trial| trial.pair.pairing == Pairing::Trials)
     }
 }
 
 fn is_in_slices(pool: &Pool<'_>) -> bool {
-    pool.trials.iter().any(|trial| trial.pairing == Pairing::Slices)
+    pool.trials.iter().any(|trial| trial.pair.pairing == Pairing::Slices)
 }
 
 /// Whether a server or a service wanted more CPU than it got in a trial.

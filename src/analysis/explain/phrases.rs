@@ -92,7 +92,7 @@ pub fn shortfall(parameter: &Parameter, point: &Point) -> String {
         Reason::IdleWorker => (!has(Reason::Errors)).then_some("a worker completed nothing"),
         Reason::Connection => Some("not every worker could connect"),
         Reason::Setup => Some("the server could not be set up"),
-        Reason::Correctness if point.trials.iter().any(|trial| !trial.findings.is_empty()) => {
+        Reason::Correctness if point.trials.iter().any(|trial| !trial.checks.findings.is_empty()) => {
             Some("an invariant was broken")
         }
         Reason::Correctness => Some("correctness is unproven"),

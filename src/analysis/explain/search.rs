@@ -28,7 +28,7 @@ pub fn sentence(
             let limit = no_claim.map_or_else(|| limit(run, series), |why| format!("No capacity is claimed: {why}."));
             let gap = run.config.search().and_then(|terms| gap(series, terms));
             let warmup_ms = evidence.warmup_ms;
-            let was_used = series.trials().any(|trial| trial.warmup_ms >= Some(warmup_ms));
+            let was_used = series.trials().any(|trial| trial.times.warmup_ms >= Some(warmup_ms));
             let warmup = (warmup_ms > run.config.warmup_ms && was_used).then(|| warmup_clause(warmup_ms));
             vec![
                 Some(limit),
@@ -74,7 +74,7 @@ fn rare_errors(series: &Series) -> Option<String> {
     let (at, errors) = (level(&series.parameter, point.value), counted(point.errors, "error"));
     let seen = format!("At {at} it made {errors} ({mostly}{}: {})", commonest.operation, commonest.cause);
     let is_far_lighter = |lighter: &&Point| lighter.value.0 <= FAR_LIGHTER * point.value.0;
-    let has_errors = |lighter: &&Point| lighter.trials.iter().any(|trial| trial.errors > 0);
+    let has_errors = |lighter: &&Point| lighter.trials.iter().any(|trial| trial.counts.errors > 0);
     Some(match series.points.iter().filter(is_far_lighter).find(has_errors) {
         Some(lighter) => format!("{seen}, and it made errors at {} too.", level(&series.parameter, lighter.value)),
         None => format!("{seen}; Kneepoint cannot tell whether a lighter load would avoid that."),
@@ -97,7 +97,7 @@ fn spending(series: &Series) -> Option<String> {
     if series.bracket.limited_by != Some(LimitedBy::Budget) && logins < MUCH_OF_THE_TIME * all {
         return None;
     }
-    let (overhead, drain) = (seconds(|trial| trial.overhead_ms), seconds(|trial| trial.drain_ms));
+    let (overhead, drain) = (seconds(|trial| trial.times.overhead_ms), seconds(|trial| trial.times.drain_ms));
     let mut parts = [
         (all - overhead - drain, "the load"),
         (logins, "logging in"),

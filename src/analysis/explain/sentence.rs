@@ -54,7 +54,7 @@ pub fn sentence(
 
 fn lengthened_warmup(config: &Config, series: &Series) -> Option<String> {
     let trials = series.points.iter().flat_map(|point| &point.trials);
-    let longest_ms = highest(trials.filter_map(|trial| trial.warmup_ms))?;
+    let longest_ms = highest(trials.filter_map(|trial| trial.times.warmup_ms))?;
     let is_lengthened =
         config.longest_warmup_ms.is_some() && !series.pilots.is_empty() && longest_ms > config.warmup_ms;
     is_lengthened.then(|| warmup_clause(longest_ms))
@@ -82,8 +82,8 @@ pub fn death(series: &Series) -> Option<Death> {
         Purpose::Estimate => "in the trial that gave the first guess".into(),
         _ => format!("at {}", level(&series.parameter, trial.value)),
     };
-    let message = &trial.failure.as_ref()?.message;
-    let output = message.split_once('\n').map(|(_, output)| output.to_owned()).or(trial.server_output.clone());
+    let message = &trial.checks.failure.as_ref()?.message;
+    let output = message.split_once('\n').map(|(_, output)| output.to_owned()).or(trial.checks.server_output.clone());
     let what = match gist(message).strip_prefix("the server ") {
         Some(how) => format!("The server died {at}: it {how}."),
         None => format!("The server died {at}: {}.", gist(message)),

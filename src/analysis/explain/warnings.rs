@@ -151,13 +151,13 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
 fn not_observed(run: &Run, series: &[Series]) -> Option<Warning> {
     let of_points = series.iter().flat_map(|series| &series.points).flat_map(|point| &point.trials);
     let trials: Vec<&Trial> = run.trials.iter().chain(of_points).collect();
-    let services = trials.iter().flat_map(|trial| trial.services.keys()).map(|name| Some(name.as_str()));
+    let services = trials.iter().flat_map(|trial| trial.resources.services.keys()).map(|name| Some(name.as_str()));
     let reasons = |service: Option<&str>| -> Vec<&NotObserved> {
         trials.iter().filter_map(|trial| trial.usage(service)?.not_observed.as_ref()).collect()
     };
     let found = [None].into_iter().chain(services).find_map(|service| Some((service, *reasons(service).first()?)));
     // Older reports say no more than that the server was detached.
-    let lacks_figures = run.config.detached && trials.iter().all(|trial| trial.server.cpu_seconds.is_none());
+    let lacks_figures = run.config.detached && trials.iter().all(|trial| trial.resources.server.cpu_seconds.is_none());
     let (service, why) = found.or((lacks_figures && !trials.is_empty()).then_some((None, &NotObserved::Detached)))?;
     let subject = service.map_or("the server".into(), |name| format!("the service {name}"));
     let (affected, all) = (reasons(service).len(), trials.len());
@@ -231,8 +231,9 @@ fn disagreement(point: &Point, config: &Config) -> Sign {
             format!("the rate was held in {held} of {}", counted(point.trials.len() as u64, "repeat")),
         ));
     }
-    let throughput =
-        |trial: &Trial| ratio(trial.completed as f64, trial.window_ms / 1e3).filter(|_| trial.completed >= 100);
+    let throughput = |trial: &Trial| {
+        ratio(trial.counts.completed as f64, trial.times.window_ms / 1e3).filter(|_| trial.counts.completed >= 100)
+    };
     if let Some((factor, low, high)) = spread(point, throughput).filter(|spread| spread.0 > THROUGHPUT_SPREAD) {
         let seen = format!("throughput ranged from {} to {}", per_second(low), per_second(high));
         return Some((factor / THROUGHPUT_SPREAD, seen));
@@ -242,8 +243,9 @@ fn disagreement(point: &Point, config: &Config) -> Sign {
         all.quantile_ms(0.99).filter(|_| all.count() >= KNEE_SAMPLES)
     };
     let (factor, low, high) = spread(point, p99).filter(|spread| spread.0 > P99_SPREAD && spread.2 > NOISE_FLOOR_MS)?;
-    let [low, high] = [low, high]
-        .map(|ms| latency_or_more(ms, point.trials.iter().any(|trial| trial.unsent > 0 && p99(trial) == Some(ms))));
+    let [low, high] = [low, high].map(|ms| {
+        latency_or_more(ms, point.trials.iter().any(|trial| trial.counts.unsent > 0 && p99(trial) == Some(ms)))
+    });
     Some((factor / P99_SPREAD, format!("p99 ranged from {low} to {high}")))
 }
 
@@ -262,7 +264,7 @@ fn drift(run: &Run, point: &Point, direction: Direction) -> Sign {
 
 fn unsettled(run: &Run, point: &Point) -> Sign {
     let trials = may_drift(run, point).then(|| point.pooled_trials())?;
-    let warmup = trials.iter().find_map(|trial| trial.auto_warmup.filter(|warmup| !warmup.steady))?;
+    let warmup = trials.iter().find_map(|trial| trial.times.auto_warmup.filter(|warmup| !warmup.steady))?;
     Some((1.0, format!("it was not steady after {} of warm-up", latency(warmup.length_ms))))
 }
 
@@ -293,7 +295,7 @@ fn thinness(point: &Point, looks_for_knee: bool) -> Sign {
 }
 
 fn incomplete_timings(point: &Point) -> Sign {
-    let trial = point.trials.iter().find(|trial| trial.timing_capture_complete == Some(false))?;
-    let why = trial.timings.as_ref().and_then(|timings| timings.incomplete.first());
+    let trial = point.trials.iter().find(|trial| trial.phases.timing_capture_complete == Some(false))?;
+    let why = trial.phases.timings.as_ref().and_then(|timings| timings.incomplete.first());
     Some((0.0, why.map_or("not every call was captured", |why| why.trim_end_matches('.')).to_owned()))
 }

@@ -163,7 +163,7 @@ fn grew_from(us: [f64; 2]) -> String {
 
 /// A service's CPU time is measured whether or not it is profiled.
 fn grown_service(measured: &MeasuredPairs<'_>, trial: &Trial) -> Option<String> {
-    trial.services.keys().find_map(|name| {
+    trial.resources.services.keys().find_map(|name| {
         let us = measured.cpu_us(Some(name))?;
         let (growth_us, slowdown_us) = (us[1] - us[0], measured.slowdown_us(ProfileMode::Cpu, us));
         // It has no test of significance, so it has to be large.

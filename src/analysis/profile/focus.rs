@@ -27,11 +27,11 @@ impl Focus {
     }
 
     fn of_point(config: &Config, workload: &str, point: &Point) -> Option<Self> {
-        let (trial, resources) = (point.trials.iter().rfind(|trial| trial.completed > 0)?, &point.resources);
+        let (trial, resources) = (point.trials.iter().rfind(|trial| trial.counts.completed > 0)?, &point.resources);
         let cores: Option<f64> = resources.services.values().chain([&resources.server]).map(|of| of.cores).sum();
         // A server that waits for a core has work to do.
-        let usages = trial.services.values().chain([&trial.server]);
-        let queued = usages.filter_map(|usage| usage.run_queue_seconds).sum::<f64>() * 1e3 / trial.window_ms;
+        let usages = trial.resources.services.values().chain([&trial.resources.server]);
+        let queued = usages.filter_map(|usage| usage.run_queue_seconds).sum::<f64>() * 1e3 / trial.times.window_ms;
         let waits = match point.bottleneck.kind {
             BottleneckKind::Waiting | BottleneckKind::Disk => true,
             BottleneckKind::None | BottleneckKind::Unknown => {
@@ -43,7 +43,7 @@ impl Focus {
         Some(Self {
             // A search chooses its connections trial by trial.
             workers: if config.is_open_loop() { trial.workers.len() as u32 } else { config.workers_at(point.value) },
-            warmup_ms: trial.auto_warmup.map(|auto| auto.length_ms).or(trial.warmup_ms)?,
+            warmup_ms: trial.times.auto_warmup.map(|auto| auto.length_ms).or(trial.times.warmup_ms)?,
             request: ProfileRequest { mode, service: point.bottleneck.service.clone() },
             ..Self::unmeasured(config, workload, point.value)
         })

@@ -56,8 +56,8 @@ pub(crate) fn captures<'a>(trials: &[&'a Trial], service: Option<&str>) -> Vec<(
 /// Why a trial gave no profile of a server, if it gave none.
 pub(crate) fn failure((trial, capture): (&Trial, &Capture)) -> Option<String> {
     let of_trial =
-        trial.failure.as_ref().map(|failure| format!("the profiled trial failed: {}", gist(&failure.message)));
-    let idle = || (trial.completed == 0).then(|| "no operation succeeded in the profiled trial".into());
+        trial.checks.failure.as_ref().map(|failure| format!("the profiled trial failed: {}", gist(&failure.message)));
+    let idle = || (trial.counts.completed == 0).then(|| "no operation succeeded in the profiled trial".into());
     of_trial.or_else(|| capture.failure.clone()).or_else(idle)
 }
 
@@ -68,12 +68,12 @@ pub(crate) fn profile(trials: &[&Trial], service: Option<&str>, measured_us: Opt
     let Some(&(trial, capture)) = good.first().or(all.first()) else { return Profile::default() };
     let per_operation = |seconds: &dyn Fn(&Trial, &Capture) -> Option<f64>| {
         let all: Option<f64> = good.iter().map(|(trial, capture)| seconds(trial, capture)).sum();
-        ratio(all? * 1e6, total(good.iter().map(|(trial, _)| trial.completed)) as f64)
+        ratio(all? * 1e6, total(good.iter().map(|(trial, _)| trial.counts.completed)) as f64)
     };
     let us_per_op = match capture.mode {
         _ if good.is_empty() => None,
         ProfileMode::Cpu => measured_us.or_else(|| per_operation(&|trial, _| trial.usage(service)?.cpu_seconds)),
-        ProfileMode::Wall => per_operation(&|trial, capture| Some(capture.threads * trial.window_ms / 1e3)),
+        ProfileMode::Wall => per_operation(&|trial, capture| Some(capture.threads * trial.times.window_ms / 1e3)),
     };
     let stacks = Stacks::merged(good.iter().map(|(_, capture)| &capture.stacks));
     let mut profile = Profile {
@@ -170,9 +170,9 @@ fn notes(profile: &Profile, all: &[(&Trial, &Capture)]) -> Vec<String> {
         lost.first()
             .map(|why| format!("It leaves out {}, because {}.", counted(lost.len() as u64, "trial"), gist(why))),
     );
-    let errors = total(all.iter().map(|(trial, _)| trial.errors));
+    let errors = total(all.iter().map(|(trial, _)| trial.counts.errors));
     notes.extend((errors > 0).then(|| format!("It includes the work of {}.", counted(errors, "failed operation"))));
-    let finding = all.iter().find_map(|(trial, _)| trial.findings.first());
+    let finding = all.iter().find_map(|(trial, _)| trial.checks.findings.first());
     notes.extend(finding.map(|found| {
         format!("The {} invariant was broken under the profiler: {}.", found.invariant, gist(&found.message))
     }));

@@ -16,7 +16,7 @@ pub(crate) struct MeasuredPairs<'a> {
 }
 
 fn us_per_operation(trial: &Trial, cpu_seconds: f64) -> Option<f64> {
-    ratio(cpu_seconds * 1e6, trial.completed as f64)
+    ratio(cpu_seconds * 1e6, trial.counts.completed as f64)
 }
 
 impl<'a> MeasuredPairs<'a> {

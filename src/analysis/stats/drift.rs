@@ -44,7 +44,7 @@ pub struct Drift {
 pub fn drift(pool: &Pool<'_>) -> Option<Drift> {
     let any = |pool: &Pool<'_>| slow_start(pool).or_else(|| trend(pool));
     // Unsent operations count only their wait so far, which makes the last tenths read low.
-    if pool.total(|trial| trial.unsent) > 0 {
+    if pool.total(|trial| trial.counts.unsent) > 0 {
         return None;
     }
     let whole = any(pool)?;
@@ -55,11 +55,11 @@ pub fn drift(pool: &Pool<'_>) -> Option<Drift> {
 /// For how long into the window latency was still coming down, if it was.
 pub fn cold_ms(pool: &Pool<'_>) -> Option<f64> {
     let falling = drift(pool).filter(|drift| drift.direction == Direction::Falling)?;
-    Some(falling.share * pool.trials.first()?.window_ms)
+    Some(falling.share * pool.trials.first()?.times.window_ms)
 }
 
 fn least_move_ms(pool: &Pool<'_>) -> f64 {
-    let is_paced = pool.trials.iter().any(|trial| trial.due.is_some()) || pool.context.config.thinks();
+    let is_paced = pool.trials.iter().any(|trial| trial.counts.due.is_some()) || pool.context.config.thinks();
     if is_paced { LEAST_PACED_MOVE_MS } else { LEAST_MOVE_MS }
 }
 
@@ -68,7 +68,7 @@ fn least_move_ms(pool: &Pool<'_>) -> f64 {
 /// It goes by time and not by samples, because a closed loop takes few samples while it is slow.
 pub fn slow_start(pool: &Pool<'_>) -> Option<Drift> {
     let part = |tenths: Range<usize>| tenth(pool.trials.iter().flat_map(|trial| trial.operations.values()), tenths);
-    let tenth_ms = pool.trials.iter().map(|trial| trial.window_ms).sum::<f64>() / BLOCKS as f64;
+    let tenth_ms = pool.trials.iter().map(|trial| trial.times.window_ms).sum::<f64>() / BLOCKS as f64;
     let later = part(BLOCKS * 7 / 10..BLOCKS);
     let steady_ms = later.quantile_ms(0.5).filter(|_| later.count() >= LEAST_SAMPLES / 5)?;
     let slow_ms = (SLOW * steady_ms).max(steady_ms + least_move_ms(pool));
@@ -77,7 +77,7 @@ pub fn slow_start(pool: &Pool<'_>) -> Option<Drift> {
     let slow_tenths = |tenths: Range<usize>| {
         let (samples, length) = (part(tenths.clone()), tenths.len() as f64);
         let slow = slow(&samples).into_iter();
-        match pool.trials[0].due {
+        match pool.trials[0].counts.due {
             Some(_) => ratio(length * slow.map(|bucket| bucket.1 as f64).sum::<f64>(), samples.count() as f64),
             None => ratio(slow.map(|(ms, count)| ms * count as f64).sum(), workers * tenth_ms),
         }
@@ -89,7 +89,8 @@ pub fn slow_start(pool: &Pool<'_>) -> Option<Drift> {
     let slow_count: u64 = slow(&first).iter().map(|bucket| bucket.1).sum();
     // A server that is as slow again later has spells, and no slow start.
     let comes_back = (whole + 1..BLOCKS).any(|at| slow_tenths(at..at + 1) >= MOSTLY);
-    let one_stall = if pool.trials[0].due.is_some() { 0 } else { pool.total(|trial| trial.workers.len() as u64) };
+    let one_stall =
+        if pool.trials[0].counts.due.is_some() { 0 } else { pool.total(|trial| trial.workers.len() as u64) };
     if comes_back || slow_count < LEAST_SLOW.max(2 * one_stall) {
         return None;
     }
@@ -147,6 +148,6 @@ fn is_ascending(figures: &[f64]) -> bool {
 pub fn growing_queue(trial: &Trial) -> Option<f64> {
     let [start, end] = [0..3, BLOCKS - 3..BLOCKS].map(|tenths| tenth(trial.operations.values(), tenths));
     let rise_ms = end.quantile_ms(0.5)? - start.quantile_ms(0.5)?;
-    let apart_ms = trial.window_ms * (BLOCKS - 3) as f64 / BLOCKS as f64;
+    let apart_ms = trial.times.window_ms * (BLOCKS - 3) as f64 / BLOCKS as f64;
     (end.quantile_ms(0.1)? > start.quantile_ms(0.9)? && rise_ms > (1.0 - HELD) * apart_ms).then_some(rise_ms)
 }

@@ -16,17 +16,17 @@ pub fn figures(pool: &Pool<'_>, trials: &[&Trial]) -> Point {
         Some((_, only)) if operations.len() == 1 => only.latency_ms.clone(),
         _ => latency_of(pool, None),
     };
-    let (samples, errors) = (pool.total(|trial| trial.samples), pool.total(|trial| trial.errors));
+    let (samples, errors) = (pool.total(|trial| trial.counts.samples), pool.total(|trial| trial.counts.errors));
     let error_causes = error_causes(trials);
     Point {
         value: context.value,
         samples,
         errors: errors.max(total(error_causes.iter().map(|cause| cause.count))),
         error_rate: pool.error_rate(),
-        connections: trials.iter().filter_map(|trial| trial.connections).max(),
-        renewals: total(trials.iter().map(|trial| trial.renewals)),
-        reconnects: total(trials.iter().map(|trial| trial.reconnects)),
-        throughput: pool.per_second(|trial| Some(trial.completed as f64)),
+        connections: trials.iter().filter_map(|trial| trial.counts.connections).max(),
+        renewals: total(trials.iter().map(|trial| trial.counts.renewals)),
+        reconnects: total(trials.iter().map(|trial| trial.counts.reconnects)),
+        throughput: pool.per_second(|trial| Some(trial.counts.completed as f64)),
         asked_rate: context.config.rate_at(context.value),
         held_rate: trials.iter().copied().filter_map(held_rate).min(),
         latency_ms,
@@ -99,7 +99,7 @@ fn stream(pool: &Pool<'_>, name: &str) -> Option<StreamSummary> {
 /// Of every trial, pooled or not, so that no error goes unseen. The commonest comes first.
 fn error_causes(trials: &[&Trial]) -> Vec<ErrorCause> {
     let mut causes: IndexMap<(&str, &str), ErrorCause> = IndexMap::new();
-    for error in trials.iter().flat_map(|trial| &trial.error_causes) {
+    for error in trials.iter().flat_map(|trial| &trial.counts.error_causes) {
         let sum = causes.entry((&error.operation, &error.cause));
         sum.and_modify(|sum| sum.count = sum.count.saturating_add(error.count)).or_insert_with(|| error.clone());
     }

@@ -10,7 +10,7 @@ pub const HELD: f64 = 0.98;
 
 /// Whether an open-loop trial finished enough of what was due, give or take two operations.
 pub fn held_rate(trial: &Trial) -> Option<bool> {
-    trial.due.filter(|_| trial.was_measured()).map(|due| trial.finished as f64 + 2.0 >= HELD * due as f64)
+    trial.counts.due.filter(|_| trial.was_measured()).map(|due| trial.counts.finished as f64 + 2.0 >= HELD * due as f64)
 }
 
 impl Point {
@@ -83,9 +83,9 @@ impl<'a> Pool<'a> {
         Self {
             context,
             latency: Histogram::merged(trials.iter().flat_map(|trial| trial.operations.values()).map(|of| &of.latency)),
-            service: merged(|trial| trial.service.as_ref()),
-            connection_wait: merged(|trial| trial.connection_wait.as_ref()),
-            lateness: merged(|trial| trial.generator.lateness.as_ref()),
+            service: merged(|trial| trial.counts.service.as_ref()),
+            connection_wait: merged(|trial| trial.counts.connection_wait.as_ref()),
+            lateness: merged(|trial| trial.resources.generator.lateness.as_ref()),
             trials,
         }
     }
@@ -96,11 +96,11 @@ impl<'a> Pool<'a> {
 
     /// The share of the attempts that failed.
     pub fn error_rate(&self) -> Option<f64> {
-        self.quotient(|trial| Some((trial.errors as f64, trial.attempts() as f64)))
+        self.quotient(|trial| Some((trial.counts.errors as f64, trial.attempts() as f64)))
     }
 
     pub fn errors_by(&self, causes: &[Cause]) -> u64 {
-        let all = self.trials.iter().flat_map(|trial| &trial.error_causes);
+        let all = self.trials.iter().flat_map(|trial| &trial.counts.error_causes);
         total(
             all.filter(|error| error.cause.parse().is_ok_and(|cause| causes.contains(&cause))).map(|error| error.count),
         )
@@ -120,7 +120,7 @@ impl<'a> Pool<'a> {
 
     /// An amount for each second of window. Of CPU seconds, that is cores.
     pub fn per_second(&self, amount: impl Fn(&'a Trial) -> Option<f64>) -> Option<f64> {
-        self.quotient(|trial| Some((amount(trial)?, trial.window_ms / 1e3)))
+        self.quotient(|trial| Some((amount(trial)?, trial.times.window_ms / 1e3)))
     }
 
     /// Whether a rate was lost only because the first replies took longer than the warm-up. A server that falls
@@ -128,31 +128,32 @@ impl<'a> Pool<'a> {
     pub fn warmup_was_too_short(&self) -> bool {
         let explains = |trial: &Trial| {
             let block = |at| tenth(trial.operations.values(), at..at + 1);
-            let (first, last, due) = (block(0), block(BLOCKS - 1), trial.due? as f64);
-            let given_ms = trial.warmup_ms.unwrap_or(self.context.config.warmup_ms);
-            let warmup_ms = trial.auto_warmup.map_or(given_ms, |warmup| warmup.length_ms);
-            let silent = ratio(first.quantile_ms(0.95)? - warmup_ms, trial.window_ms)?;
+            let (first, last, due) = (block(0), block(BLOCKS - 1), trial.counts.due? as f64);
+            let given_ms = trial.times.warmup_ms.unwrap_or(self.context.config.warmup_ms);
+            let warmup_ms = trial.times.auto_warmup.map_or(given_ms, |warmup| warmup.length_ms);
+            let silent = ratio(first.quantile_ms(0.95)? - warmup_ms, trial.times.window_ms)?;
             let growth_ms = last.quantile_ms(0.5)? - first.quantile_ms(0.5)? * (1.0 + BUCKET_WIDTH);
-            let is_steady = trial.unsent == 0 && growth_ms <= (1.0 - HELD) * trial.window_ms;
-            Some(is_steady && trial.finished as f64 + 2.0 >= (HELD - silent) * due)
+            let is_steady = trial.counts.unsent == 0 && growth_ms <= (1.0 - HELD) * trial.times.window_ms;
+            Some(is_steady && trial.counts.finished as f64 + 2.0 >= (HELD - silent) * due)
         };
         self.trials.iter().all(|trial| held_rate(trial) == Some(false) && explains(trial) == Some(true))
     }
 
     pub fn longest_stall_ms(&self) -> f64 {
-        highest(self.trials.iter().map(|trial| trial.generator.longest_stall_ms)).unwrap_or(0.0)
+        highest(self.trials.iter().map(|trial| trial.resources.generator.longest_stall_ms)).unwrap_or(0.0)
     }
 
     pub fn resources(&self) -> Resources {
         let host = |part: fn(&HostUsage) -> f64| {
-            self.quotient(|trial| trial.host.as_ref().map(|host| (part(host), host.total_seconds)))
+            self.quotient(|trial| trial.resources.host.as_ref().map(|host| (part(host), host.total_seconds)))
         };
-        let services: IndexSet<&String> = self.trials.iter().flat_map(|trial| trial.services.keys()).collect();
+        let services: IndexSet<&String> =
+            self.trials.iter().flat_map(|trial| trial.resources.services.keys()).collect();
         let each = Resources {
             total_cpu_ms_per_operation: None,
             server: self.server_resources(None),
             services: services.into_iter().map(|name| (name.to_owned(), self.server_resources(Some(name)))).collect(),
-            generator_cores: self.per_second(|trial| trial.generator.cpu_seconds),
+            generator_cores: self.per_second(|trial| trial.resources.generator.cpu_seconds),
             host_idle: host(|host| host.idle_seconds),
             host_io_wait: host(|host| host.io_wait_seconds),
             host_stolen: host(|host| host.stolen_seconds),
@@ -165,7 +166,8 @@ impl<'a> Pool<'a> {
         ServerResources {
             cores: self.per_second(|trial| of(trial)?.cpu_seconds),
             busiest_thread: self.per_second(|trial| of(trial)?.busiest_thread_cpu_seconds),
-            cpu_ms_per_operation: self.quotient(|trial| Some((of(trial)?.cpu_seconds? * 1e3, trial.completed as f64))),
+            cpu_ms_per_operation: self
+                .quotient(|trial| Some((of(trial)?.cpu_seconds? * 1e3, trial.counts.completed as f64))),
             peak_rss_bytes: self.trials.iter().filter_map(|trial| of(trial)?.peak_rss_bytes).max(),
             disk_write_bytes_per_second: self.per_second(|trial| Some(of(trial)?.disk_write_bytes? as f64)),
             disk_wait: self.quotient(|trial| Some((of(trial)?.disk_wait_share?, 1.0))),

@@ -44,7 +44,16 @@ fn every_worker_has_to_take_part() {
     assert_judged(&with_worker(Worker::default()), Failed, &[Reason::IdleWorker], "1 of 4 workers completed nothing");
     let stopped = with_worker(Worker { completed: 0, errors: 1, stopped: true });
     assert_judged(&stopped, Failed, &[Reason::Errors, Reason::IdleWorker], "stopped 1 worker in the warm-up");
-    assert_judged(&with_second(|slot| Trial { warmup_errors: 3, ..good(slot) }), Passed, &[], "");
+    assert_judged(
+        &with_second(|slot| {
+            let mut trial = good(slot);
+            trial.counts.warmup_errors = 3;
+            trial
+        }),
+        Passed,
+        &[],
+        "",
+    );
 }
 
 #[test]
@@ -110,7 +119,7 @@ fn the_generators_own_limits_fail_nobody() {
     let stalled = |slow_until: f64| {
         with_second(|slot| {
             let mut trial = slot.shaped(100.0, |_, at| if at < slow_until { 300.0 } else { 1.0 });
-            trial.generator.longest_stall_ms = 290.0;
+            trial.resources.generator.longest_stall_ms = 290.0;
             trial
         })
     };
@@ -203,7 +212,11 @@ fn the_stop_rule_heeds_errors_set_objectives_and_the_rate() {
     let slot = Slot { config: &config, workload: "head", value: 100.0, repeat: 1 };
     let (fine, slow, unconnected) =
         (slot.steady(100.0, 1.0), slot.steady(100.0, 200.0), failed_at(slot, Stage::Connection));
-    let finishing = |finished| Trial { finished, ..fine.clone() };
+    let finishing = |finished| {
+        let mut trial = fine.clone();
+        trial.counts.finished = finished;
+        trial
+    };
     let erring = |errors| fine.clone().failing(errors, "reset");
     let trials = [erring(50), erring(51), finishing(978), finishing(977), slow, unconnected];
     let reasons = |config: &Config| trials.each_ref().map(|trial| stop_reason(config, trial));

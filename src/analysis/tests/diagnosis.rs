@@ -8,39 +8,39 @@ fn at_plateau(usage: impl Fn(Trial) -> Trial) -> Bottleneck {
 }
 
 fn crowded(mut trial: Trial, server_queued: f64, generator_queued: f64) -> Trial {
-    let seconds = |share: f64| Some(share * trial.window_ms / 1e3);
-    (trial.server.run_queue_seconds, trial.generator.run_queue_seconds) =
+    let seconds = |share: f64| Some(share * trial.times.window_ms / 1e3);
+    (trial.resources.server.run_queue_seconds, trial.resources.generator.run_queue_seconds) =
         (seconds(server_queued), seconds(generator_queued));
-    trial.host.as_mut().unwrap().idle_seconds = 0.0;
+    trial.resources.host.as_mut().unwrap().idle_seconds = 0.0;
     trial
 }
 
 fn robbed(mut trial: Trial, share: f64) -> Trial {
-    let host = trial.host.as_mut().unwrap();
+    let host = trial.resources.host.as_mut().unwrap();
     host.stolen_seconds = share * host.total_seconds;
     trial
 }
 
 fn on_disk(mut trial: Trial, share: f64) -> Trial {
-    (trial.server.disk_wait_share, trial.server.disk_write_bytes) = (Some(share), Some(4 << 20));
+    (trial.resources.server.disk_wait_share, trial.resources.server.disk_write_bytes) = (Some(share), Some(4 << 20));
     trial
 }
 
 fn in_io_wait(mut trial: Trial, share: f64) -> Trial {
-    let host = trial.host.as_mut().unwrap();
+    let host = trial.resources.host.as_mut().unwrap();
     host.io_wait_seconds = share * host.total_seconds;
     host.idle_seconds -= host.io_wait_seconds;
     trial
 }
 
 fn under_quota(mut trial: Trial, throttled_share: f64) -> Trial {
-    trial.server.quota = Some(CpuQuota { cores: 0.5, throttled_share, includes_generator: true });
+    trial.resources.server.quota = Some(CpuQuota { cores: 0.5, throttled_share, includes_generator: true });
     trial
 }
 
 fn in_processes(mut trial: Trial, cores: &[f64]) -> Trial {
     let process = |&cpu_seconds: &f64| ProcessUsage { name: "gunicorn".into(), cpu_seconds, threads: 4 };
-    trial.server.processes = cores.iter().map(process).collect();
+    trial.resources.server.processes = cores.iter().map(process).collect();
     trial
 }
 
@@ -94,7 +94,11 @@ fn each_bottleneck_has_its_evidence() {
         (|trial| crowded(trial.using(0.2, 0.2, 0.3), 0.05, 0.68), Kind::Generator, "starved of CPU"),
         (|trial| trial.using(0.7, 0.7, 0.1), Kind::Unknown, "nothing was clearly at its limit"),
         (|trial| crowded(trial.using(0.48, 0.48, 0.49), 0.3, 0.3), Kind::Unknown, "nothing was clearly at its limit"),
-        (|trial| Trial { server: ServerUsage::default(), ..trial }, Kind::Unknown, "not observed"),
+        (
+            |trial| Trial { resources: TrialResources { server: ServerUsage::default(), ..trial.resources }, ..trial },
+            Kind::Unknown,
+            "not observed",
+        ),
     ];
     for (usage, kind, evidence) in cases {
         let bottleneck = at_plateau(usage);
@@ -123,8 +127,11 @@ fn a_server_that_scales_has_no_bottleneck() {
 #[test]
 fn a_service_is_named_when_it_ran_out_and_not_when_it_slept() {
     let with_database = |trial: Trial, cores| {
-        let database = trial.clone().using(cores, cores, 0.0).server;
-        Trial { services: [("db".to_owned(), database)].into(), ..trial }
+        let database = trial.clone().using(cores, cores, 0.0).resources.server;
+        Trial {
+            resources: TrialResources { services: [("db".to_owned(), database)].into(), ..trial.resources },
+            ..trial
+        }
     };
     let busy = at_plateau(|trial| with_database(trial, 0.97));
     assert_eq!((busy.kind, busy.service.as_deref()), (Kind::ServerOneCore, Some("db")));
@@ -154,7 +161,7 @@ fn each_doubt_gives_one_warning_with_advice() {
     warns(
         WarningKind::NoisyHost,
         "hypervisor took 10%",
-        changed(|run| run.trials[0].host.as_mut().unwrap().stolen_seconds = 0.4),
+        changed(|run| run.trials[0].resources.host.as_mut().unwrap().stolen_seconds = 0.4),
     );
     warns(WarningKind::Tmpfs, "in memory", changed(|run| run.host.filesystem = Some("tmpfs".into())));
     warns(
@@ -178,13 +185,13 @@ fn each_doubt_gives_one_warning_with_advice() {
     warns(
         WarningKind::NotObserved,
         "trials, because its address is not on loopback",
-        changed(|run| run.trials[0].server.not_observed = Some(crate::record::NotObserved::Remote)),
+        changed(|run| run.trials[0].resources.server.not_observed = Some(crate::record::NotObserved::Remote)),
     );
     warns(WarningKind::MissingShards, "1 of 3", changed(|run| run.config.shard = Some(Shard { index: 2, count: 3 })));
     warns(
         WarningKind::IncompleteTimings,
         "submit at 1 client",
-        changed(|run| run.trials[0].timing_capture_complete = Some(false)),
+        changed(|run| run.trials[0].phases.timing_capture_complete = Some(false)),
     );
 }
 
@@ -215,10 +222,14 @@ fn a_server_and_its_service_can_fill_a_pinned_core_between_them() {
     let config = Config { repeat: 1, pin: true, ..short_ladder(&[16.0]) };
     let mut series = series_of(config, |slot| {
         let mut trial = slot.steady(500.0, 32.0);
-        let half = Some(0.49 * trial.window_ms / 1e3);
-        trial.server =
-            ServerUsage { cpu_seconds: half, busiest_thread_cpu_seconds: half, cores: Some(1), ..trial.server };
-        trial.services.insert("db".into(), trial.server.clone());
+        let half = Some(0.49 * trial.times.window_ms / 1e3);
+        trial.resources.server = ServerUsage {
+            cpu_seconds: half,
+            busiest_thread_cpu_seconds: half,
+            cores: Some(1),
+            ..trial.resources.server
+        };
+        trial.resources.services.insert("db".into(), trial.resources.server.clone());
         trial
     });
     let Bottleneck { kind, evidence, .. } = series.points.remove(0).bottleneck;
@@ -233,7 +244,7 @@ fn a_server_and_its_service_can_fill_a_pinned_core_between_them() {
 fn a_held_rate_beside_a_busy_generator_does_not_say_that_nothing_was_at_its_limit() {
     let mut series = series_of(Config { repeat: 1, ..sweep(&[1_000.0]) }, |slot| {
         let mut trial = slot.shaped(1_000.0, |_, _| 1.0);
-        trial.generator.busiest_thread_cpu_seconds = Some(0.98 * trial.window_ms / 1e3);
+        trial.resources.generator.busiest_thread_cpu_seconds = Some(0.98 * trial.times.window_ms / 1e3);
         trial
     });
     let evidence = series.points.remove(0).bottleneck.evidence;
@@ -256,7 +267,7 @@ fn one_busy_thread_is_one_core_from_85_percent_and_all_the_cpu_where_there_is_no
     let kind = |cores: u32, thread: f64| {
         let mut run = scheduled(Config { repeat: 1, ..short_ladder(&[1.0]) }, |slot| {
             let mut trial = slot.steady(500.0, 2.0).using(thread, thread, 0.05);
-            trial.server.cores = Some(cores);
+            trial.resources.server.cores = Some(cores);
             trial
         });
         run.host.cores = cores;

@@ -14,7 +14,9 @@ fn a_death_leads_the_sentence_and_draws_no_advice() {
         let message =
             "the server ended with exit status 3. Its last output:\nstarting\nfatal: the pool is exhausted".into();
         let failure = (slot.value == 8.0).then_some(TrialFailure { stage: Stage::Load, message });
-        Trial { failure, ..slot.steady(700.0 * slot.value.sqrt(), slot.value) }
+        let mut trial = slot.steady(700.0 * slot.value.sqrt(), slot.value);
+        trial.checks.failure = failure;
+        trial
     });
     assert_eq!(
         series.sentence,
@@ -42,7 +44,7 @@ fn calls_that_all_time_out_ask_for_no_more_connections() {
     for max_in_flight in [4, 128] {
         let series = series_of(Config { max_in_flight, ..single_sweep(&[400.0]) }, |slot| {
             let trial = slot.queued(&Queue::new(1_000, 500.0));
-            let all = trial.completed;
+            let all = trial.counts.completed;
             trial.failing(all, "timeout")
         });
         assert_eq!(series.points[0].assessment, Assessment::Failed);
@@ -53,9 +55,10 @@ fn calls_that_all_time_out_ask_for_no_more_connections() {
 #[test]
 fn a_point_that_fails_for_errors_counts_some() {
     let series = series_of(short_ladder(&[2.0]), |slot| {
-        let mut trial = Trial { warmup_errors: 1, ..slot.steady(200.0, 1.0) };
+        let mut trial = slot.steady(200.0, 1.0);
+        trial.counts.warmup_errors = 1;
         trial.workers[1] = Worker { completed: 0, errors: 1, stopped: true };
-        trial.error_causes.push(ErrorCause { cause: "status 500".into(), count: 1, ..Default::default() });
+        trial.counts.error_causes.push(ErrorCause { cause: "status 500".into(), count: 1, ..Default::default() });
         trial
     });
     assert_eq!((series.points[0].reasons[0], series.points[0].errors), (Reason::Errors, 2));

@@ -96,7 +96,8 @@ fn a_saturated_server_that_delays_the_generator_still_has_its_knee() {
         if slot.value == 500.0 {
             trial = trial.using(1.8, 0.2, 0.15);
             trial.set_lateness(Histogram::of_ms([1.0, 4.0, 30.0]));
-            (trial.generator.run_queue_seconds, trial.generator.longest_stall_ms) = (Some(8.0), 30.0);
+            (trial.resources.generator.run_queue_seconds, trial.resources.generator.longest_stall_ms) =
+                (Some(8.0), 30.0);
         }
         trial
     });
@@ -188,7 +189,7 @@ fn held_and_unheld_trials_are_never_pooled() {
         slot.queued(&Queue::new(if slot.repeat == 1 { 4 } else { 2 }, 10.0))
     }));
     let point = &report.series[0].points[0];
-    assert_eq!((point.held_rate, point.samples, point.trials.len()), (Some(false), point.trials[1].samples, 2));
+    assert_eq!((point.held_rate, point.samples, point.trials.len()), (Some(false), point.trials[1].counts.samples, 2));
     assert!((point.throughput.unwrap() - 200.0).abs() < 1.0);
     assert!(report.warnings.iter().any(|warning| warning.message.contains("held in 1 of 2 repeats")));
 }

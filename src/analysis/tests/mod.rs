@@ -31,8 +31,9 @@ fn series_of(config: Config, make: impl FnMut(Slot<'_>) -> Trial) -> Series {
 
 pub(crate) fn failed_at(slot: Slot<'_>, stage: Stage) -> Trial {
     let measured = matches!(stage, Stage::Load | Stage::Verify);
-    let trial = if measured { slot.steady(1_000.0, 1.0) } else { slot.blank() };
-    Trial { failure: Some(TrialFailure { stage, message: "it went wrong\nand said more".into() }), ..trial }
+    let mut trial = if measured { slot.steady(1_000.0, 1.0) } else { slot.blank() };
+    trial.checks.failure = Some(TrialFailure { stage, message: "it went wrong\nand said more".into() });
+    trial
 }
 
 #[track_caller]

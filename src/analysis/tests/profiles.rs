@@ -24,11 +24,12 @@ fn run_of(costs: &Costs<'_>, partner: usize) -> Run {
     let all_us = cpu_us + costs.database_us + costs.asleep_us;
     let mut run = scheduled(Config { repeat: 4, ..ladder(&["head"], &[1.0]) }, |slot| {
         let mut trial = slot.shaped(1e6 / all_us, |_, _| all_us / 1e3);
-        let seconds = |us: f64| Some(us * trial.completed as f64 / 1e6);
+        let seconds = |us: f64| Some(us * trial.counts.completed as f64 / 1e6);
         let database = ServerUsage { cpu_seconds: seconds(costs.database_us), ..ServerUsage::default() };
-        trial.server.cpu_seconds = seconds(cpu_us);
-        trial.services.insert("db".into(), database);
-        Trial { partner: Some(partner), ..trial }
+        trial.resources.server.cpu_seconds = seconds(cpu_us);
+        trial.resources.services.insert("db".into(), database);
+        trial.pair.partner = Some(partner);
+        trial
     });
     let mut stacks = Stacks::default();
     for (stack, us) in costs.stacks {
@@ -84,7 +85,7 @@ fn a_server_that_waits_for_a_core_is_profiled_by_its_cpu_time_and_one_that_sleep
     let mode = |queued_seconds: f64| {
         let run = scheduled(Config { repeat: 1, ..short_ladder(&[1.0]) }, |slot| {
             let mut trial = slot.steady(200.0, 5.0).using(0.2, 0.2, 0.05);
-            (trial.server.run_queue_seconds, trial.warmup_ms) = (Some(queued_seconds), Some(0.0));
+            (trial.resources.server.run_queue_seconds, trial.times.warmup_ms) = (Some(queued_seconds), Some(0.0));
             trial
         });
         profile::Focus::of_run(&run)[0].request.mode

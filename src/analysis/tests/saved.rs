@@ -76,7 +76,7 @@ proptest! {
         let damaged: Report = serde_json::from_value(json).unwrap();
         let mut run = damaged.to_run();
         for trial in run.trials.iter_mut().filter(|_| huge) {
-            (trial.samples, trial.completed, trial.finished, trial.errors) = (u64::MAX, u64::MAX, u64::MAX, u64::MAX);
+            (trial.counts.samples, trial.counts.completed, trial.counts.finished, trial.counts.errors) = (u64::MAX, u64::MAX, u64::MAX, u64::MAX);
         }
         let again = analyse(run);
         assert_finite(&again);

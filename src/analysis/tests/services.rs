@@ -33,7 +33,7 @@ const GENERATOR: f64 = 0.02;
 fn trial(slot: Slot<'_>, usage: Usage) -> Trial {
     let Usage { host_cores, workers, application, database, queued, other_work, pairing } = usage;
     let mut trial = slot.steady(50.0, 160.0).using(0.0, 0.0, GENERATOR);
-    let seconds = trial.window_ms / 1e3;
+    let seconds = trial.times.window_ms / 1e3;
     let server = |name: &str, cores: f64, queued: f64| {
         let each = cores * seconds / f64::from(workers);
         ServerUsage {
@@ -47,14 +47,16 @@ fn trial(slot: Slot<'_>, usage: Usage) -> Trial {
             ..ServerUsage::default()
         }
     };
-    trial.server = server("gunicorn", application, 0.0);
-    trial.services.insert("db".into(), server("postgres", database, queued));
+    trial.resources.server = server("gunicorn", application, 0.0);
+    trial.resources.services.insert("db".into(), server("postgres", database, queued));
     let cores = f64::from(host_cores);
     let idle = (cores - application - database - GENERATOR - other_work).max(0.0);
     // In slices, the machine is watched for as long again while the other side does the same.
     let watched = if pairing == Pairing::Slices { 2.0 * seconds } else { seconds };
-    trial.host = Some(HostUsage { total_seconds: cores * watched, idle_seconds: idle * watched, ..Default::default() });
-    Trial { pairing, ..trial }
+    trial.resources.host =
+        Some(HostUsage { total_seconds: cores * watched, idle_seconds: idle * watched, ..Default::default() });
+    trial.pair.pairing = pairing;
+    trial
 }
 
 fn report(config: Config, usage: Usage) -> Report {
@@ -111,7 +113,7 @@ fn what_the_other_side_does_in_its_slices_is_no_other_work() {
     let usage = Usage { workers: 8, application: 0.3, database: 0.6, queued: 0.1, ..IN_SLICES };
     let series = series_of(ladder(&["head"], &[8.0]), |slot| {
         let mut trial = trial(slot, usage);
-        trial.host.as_mut().unwrap().idle_seconds /= 2.0;
+        trial.resources.host.as_mut().unwrap().idle_seconds /= 2.0;
         trial
     });
     assert_eq!(series.points[0].bottleneck.kind, Kind::Waiting);

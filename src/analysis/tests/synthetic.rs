@@ -142,9 +142,8 @@ impl Slot<'_> {
             workload,
             value,
             repeat: self.repeat,
-            window_ms,
-            overhead_ms: 350.0,
-            cleanup_complete: true,
+            times: TrialTimes { window_ms, overhead_ms: 350.0, ..TrialTimes::default() },
+            checks: TrialChecks { cleanup_complete: true, ..TrialChecks::default() },
             ..Default::default()
         };
         trial.using(0.1, 0.05, 0.05)
@@ -175,9 +174,9 @@ impl Slot<'_> {
         }
         let mut trial = self.totalled(trial);
         if self.config.is_open_loop() {
-            trial.due = Some(trial.samples);
-            trial.service = Some(trial.latency());
-            trial.connection_wait = Some(Histogram::of_ms([0.0]));
+            trial.counts.due = Some(trial.counts.samples);
+            trial.counts.service = Some(trial.latency());
+            trial.counts.connection_wait = Some(Histogram::of_ms([0.0]));
             trial.set_lateness(Histogram::of_ms([0.02, 0.03, 0.05]));
         }
         trial
@@ -221,14 +220,14 @@ impl Slot<'_> {
         let record = OperationRecord { completed: finished, unsent, succeeded_total: succeeded, ..record };
         trial.operations.insert(self.workload.to_owned(), record);
         trial.set_lateness(Histogram::of_ms(late));
-        trial.generator.longest_stall_ms = queue.generator_frozen.end.min(window) - queue.generator_frozen.start;
-        Trial {
-            due: Some(due_in_window),
-            drain_ms: last_end - window,
-            service: Some(Histogram::of_ms(services)),
-            connection_wait: Some(Histogram::of_ms(waits)),
-            ..self.totalled(trial)
-        }
+        trial.resources.generator.longest_stall_ms =
+            queue.generator_frozen.end.min(window) - queue.generator_frozen.start;
+        let mut trial = self.totalled(trial);
+        trial.counts.due = Some(due_in_window);
+        trial.counts.service = Some(Histogram::of_ms(services));
+        trial.counts.connection_wait = Some(Histogram::of_ms(waits));
+        trial.times.drain_ms = last_end - window;
+        trial
     }
 
     fn totalled(self, trial: Trial) -> Trial {
@@ -236,11 +235,14 @@ impl Slot<'_> {
         let (completed, workers) = (sum(|of| of.completed), u64::from(self.config.workers_at(trial.value)));
         let worker = |index| Worker { completed: (completed + index) / workers, ..Default::default() };
         Trial {
-            samples: sum(|of| of.samples),
-            completed,
-            finished: completed,
-            unsent: sum(|of| of.unsent),
-            succeeded_total: sum(|of| of.succeeded_total),
+            counts: TrialCounts {
+                samples: sum(|of| of.samples),
+                completed,
+                finished: completed,
+                unsent: sum(|of| of.unsent),
+                succeeded_total: sum(|of| of.succeeded_total),
+                ..trial.counts
+            },
             workers: (0..workers).map(worker).collect(),
             ..trial
         }
@@ -264,8 +266,8 @@ pub(crate) fn operation(blocks: Vec<Histogram>) -> OperationRecord {
 impl Trial {
     /// Sets the cores that the server, its busiest thread and the generator used. The rest of the host is idle.
     pub(crate) fn using(mut self, server: f64, thread: f64, generator: f64) -> Self {
-        let seconds = self.window_ms / 1e3;
-        self.server = ServerUsage {
+        let seconds = self.times.window_ms / 1e3;
+        self.resources.server = ServerUsage {
             cpu_seconds: Some(server * seconds),
             busiest_thread_cpu_seconds: Some(thread * seconds),
             run_queue_seconds: Some(0.01 * seconds),
@@ -275,16 +277,16 @@ impl Trial {
             cores: Some(2),
             ..Default::default()
         };
-        self.generator = Generator {
+        self.resources.generator = Generator {
             cpu_seconds: Some(generator * seconds),
             busiest_thread_cpu_seconds: Some(generator * seconds),
             run_queue_seconds: Some(0.01 * seconds),
             peak_rss_bytes: Some(12 << 20),
             threads: 1,
-            ..self.generator
+            ..self.resources.generator
         };
         let idle_seconds = (1.98 - server - generator).max(0.0) * seconds;
-        self.host = Some(HostUsage { total_seconds: 2.0 * seconds, idle_seconds, ..Default::default() });
+        self.resources.host = Some(HostUsage { total_seconds: 2.0 * seconds, idle_seconds, ..Default::default() });
         self
     }
 
@@ -293,8 +295,8 @@ impl Trial {
         let (operation, record) = self.operations.first_mut().unwrap();
         (record.errors, record.completed) = (record.errors + count, record.completed - count);
         let example = format!("the server answered with {cause}");
-        self.error_causes.push(ErrorCause { operation: operation.clone(), cause: cause.into(), count, example });
-        (self.errors, self.completed) = (self.errors + count, self.completed - count);
+        self.counts.error_causes.push(ErrorCause { operation: operation.clone(), cause: cause.into(), count, example });
+        (self.counts.errors, self.counts.completed) = (self.counts.errors + count, self.counts.completed - count);
         self.workers[0].errors += count;
         self
     }
@@ -306,8 +308,8 @@ impl Trial {
     }
 
     pub(crate) fn set_lateness(&mut self, lateness: Histogram) {
-        self.generator.lateness_ms = Spread::of(&lateness);
-        self.generator.lateness = Some(lateness);
+        self.resources.generator.lateness_ms = Spread::of(&lateness);
+        self.resources.generator.lateness = Some(lateness);
     }
 }
 
@@ -335,8 +337,8 @@ fn store_trial(slot: Slot<'_>) -> Trial {
         return trial.using(1.05 * load, 0.98 * load, 0.6 * load);
     }
     let mut trial = trial.using(0.6 * load, 0.4 * load, 0.5 * load);
-    trial.server.disk_wait_share = Some(0.45 + 0.4 * load);
-    trial.server.disk_write_bytes = Some(trial.completed * 20_000);
+    trial.resources.server.disk_wait_share = Some(0.45 + 0.4 * load);
+    trial.resources.server.disk_write_bytes = Some(trial.counts.completed * 20_000);
     trial
 }
 
@@ -358,7 +360,10 @@ pub(crate) fn with_finding() -> Run {
         let mut trial = store_trial(slot);
         if (slot.value, slot.repeat) == (16.0, 2) {
             trial = trial.failing(3, "reset");
-            trial.findings.push(trial.finding("counter", "the head is 31,207, and 31,208 writes were acknowledged"));
+            trial
+                .checks
+                .findings
+                .push(trial.finding("counter", "the head is 31,207, and 31,208 writes were acknowledged"));
         }
         trial
     })

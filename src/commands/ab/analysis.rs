@@ -19,7 +19,7 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
     let judged: Vec<Judged> = points.iter().map(|point| point.judge(criteria, points.len())).collect();
     let confidence = |judged: &Judged| judged.changes[0].confidence.unwrap_or_default();
     let why_in_turn =
-        config.why_in_turn.clone().or_else(|| trials.iter().flatten().find_map(|trial| trial.why_in_turn.clone()));
+        config.why_in_turn.clone().or_else(|| trials.iter().flatten().find_map(|trial| trial.pair.why_in_turn.clone()));
     let mut paired = Paired {
         metric: criteria.metric(config),
         min_change: highest(judged.iter().filter_map(|judged| judged.changes[0].min_change))

@@ -22,7 +22,7 @@ pub(crate) fn bisection(runs: &[Run], commits: &[Commit], criteria: Criteria) ->
         .collect();
     let (outcome, [low, high]) = (narrowed.outcome, narrowed.between);
     let last_change = steps.last().and_then(|step| step.change.as_ref());
-    let is_in_turn = runs.iter().flat_map(|run| &run.trials).any(|trial| trial.why_in_turn.is_some());
+    let is_in_turn = runs.iter().flat_map(|run| &run.trials).any(|trial| trial.pair.why_in_turn.is_some());
     let mut bisection = Bisection {
         header: Header::of_variants(KIND, runs),
         outcome,

@@ -49,7 +49,7 @@ impl Measure for Options {
 
 impl Options {
     fn analyse(&self, run: &Run) -> Answers {
-        let count = run.trials.iter().map(|trial| trial.completed).sum();
+        let count = run.trials.iter().map(|trial| trial.counts.completed).sum();
         let is_enough = count >= self.least.unwrap_or(1);
         let mut header = Header::of("answers", run, Vec::new());
         header.sentence = if is_enough { "Enough answers came." } else { "Too few answers came." }.into();

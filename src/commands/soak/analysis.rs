@@ -76,7 +76,7 @@ impl TrendFinder<'_> {
         let seconds_to_limit =
             room.filter(|_| is_steady).and_then(|room| ratio(room, limited.slope() * self.record.rate?));
         // A stall makes Kneepoint open more connections, and each may hold a descriptor or a thread.
-        let connections = self.record.trial.as_ref().and_then(|trial| trial.connections).unwrap_or(0);
+        let connections = self.record.trial.as_ref().and_then(|trial| trial.counts.connections).unwrap_or(0);
         let is_of_connections = least == FEWEST_HANDLES && growth.amount() <= f64::from(connections);
         let (verdict, note) = if is_steady {
             self.steady(server, resource, &growth, seconds_to_limit)
@@ -230,7 +230,7 @@ fn judge(header: &Header, record: &LongTrialRecord, trends: &[ResourceTrend]) ->
         return (Stability::Inconclusive, why);
     }
     let (steps, trial) = (&record.timeline.steps, record.trial.clone().unwrap_or_default());
-    let span = format!("{} at {}", length((trial.window_ms / 1e3).round()), per_second(trial.value.0));
+    let span = format!("{} at {}", length((trial.times.window_ms / 1e3).round()), per_second(trial.value.0));
     let said = |verdict: Stability| {
         let clauses =
             trends.iter().filter(|trend| trend.verdict == verdict).map(|of| format!("{} {}", of.subject(), of.note));
@@ -243,8 +243,8 @@ fn judge(header: &Header, record: &LongTrialRecord, trends: &[ResourceTrend]) ->
         return (Stability::Degrading, format!("{death} after {span}.{}", cause.unwrap_or_default()));
     }
     let stopped = trial.cut_short().map_or("", |_| " The soak was stopped before its end.");
-    let is_observed =
-        trial.server.not_observed.is_none() && record.timeline.servers.iter().any(|server| server.service.is_none());
+    let is_observed = trial.resources.server.not_observed.is_none()
+        && record.timeline.servers.iter().any(|server| server.service.is_none());
     let (verdict, clause) = match worst {
         None => (Stability::Inconclusive, format!("{span} is too short to show a trend. Raise --duration-secs.")),
         // Trouble that passed is no sign of too high a rate.

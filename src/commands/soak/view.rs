@@ -11,7 +11,7 @@ impl View for Soak {
     fn overview(&self) -> Overview<'_> {
         let Self { header, answer, record } = self;
         let title = format!("Soak of {}, {}", header.config.target, record.workload);
-        let length = record.trial.as_ref().map(|trial| (trial.window_ms / 1e3).round());
+        let length = record.trial.as_ref().map(|trial| (trial.times.window_ms / 1e3).round());
         let case = |trend: &ResourceTrend| Note::new(verdict_cell(trend.verdict).tone, trend.subject(), &trend.note);
         Overview {
             figures: vec![("Load", figure(record.rate, rate)), ("Length", figure(length, humanize::length))],

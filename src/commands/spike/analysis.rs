@@ -96,7 +96,7 @@ fn judge(header: &Header, record: &LongTrialRecord, answer: &mut SpikeAnswer) ->
         .map(|step| (step as usize).min(steps.len()));
     let (before, burst, after) = (&steps[start / 5..start], &steps[start..end], &steps[end..]);
     if let Some(death) = record.death() {
-        let ran_ms = record.trial.as_ref().map_or(0.0, |trial| trial.window_ms);
+        let ran_ms = record.trial.as_ref().map_or(0.0, |trial| trial.times.window_ms);
         return match ran_ms - load.steady_ms {
             ..0.0 => unsure(format!("{death} before the burst, at {steady}. Lower --rate.")),
             ms => (
@@ -161,7 +161,7 @@ fn generator_shortcoming(
 ) -> Option<String> {
     let trial = record.trial.as_ref()?;
     let cores = median(record.timeline.generator_cores.get(steps).unwrap_or_default());
-    if usual.disturbed_share(burst) > 0.5 && cores >= FULL * f64::from(trial.generator.threads.max(1)) {
+    if usual.disturbed_share(burst) > 0.5 && cores >= FULL * f64::from(trial.resources.generator.threads.max(1)) {
         return Some("Kneepoint itself ran out of CPU. Lower --peak, or raise --threads.".into());
     }
     let connections = counted(trial.workers.len() as u64, "connection");

@@ -15,7 +15,7 @@ fn sound() -> Run {
 
 fn with_finding(mut run: Run) -> Run {
     let finding = run.trials[0].finding("counter", "a write was lost");
-    run.trials[0].findings.push(finding);
+    run.trials[0].checks.findings.push(finding);
     run
 }
 

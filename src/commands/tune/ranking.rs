@@ -35,7 +35,8 @@ pub(super) struct Setting<'a> {
 }
 
 fn broken(run: &Run, trials: &[&Trial]) -> Option<String> {
-    let of_trial = |trial: &&Trial| match (trial.setup_failure(), trial.findings.first(), &trial.failure) {
+    let of_trial = |trial: &&Trial| match (trial.setup_failure(), trial.checks.findings.first(), &trial.checks.failure)
+    {
         (Some(why), ..) => Some(format!("It did not start: {}.", gist(why))),
         (_, Some(finding), _) => {
             Some(format!("It broke the {} invariant: {}.", finding.invariant, gist(&finding.message)))

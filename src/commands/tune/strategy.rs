@@ -81,7 +81,7 @@ impl Strategy for Racing {
         let budget_ms = runs[0].config.race().map_or(0.0, |race| race.budget_ms);
         let trials = || runs.iter().flat_map(|run| &run.trials);
         // An automatic warm-up is booked up to its bound, and the units must last too.
-        let left_ms = budget_ms - spent_ms(trials()).max(trials().filter_map(|trial| trial.scheduled_ms).sum());
+        let left_ms = budget_ms - spent_ms(trials()).max(trials().filter_map(|trial| trial.times.scheduled_ms).sum());
         let scheduled = |trials| Schedule { trials, scheduled_seconds: left_ms / 1e3, ..Schedule::default() };
         self.next(runs, left_ms).map(scheduled).unwrap_or_default()
     }

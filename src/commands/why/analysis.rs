@@ -24,7 +24,7 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
     let counts = run.counts.as_ref().unwrap_or(&no_counts);
     let mut operations: Vec<OperationDiagnosis> =
         counts.operations.iter().map(|counted| alone(counts, counted)).collect();
-    let trial = run.trials.iter().find(|trial| trial.purpose == Purpose::Observe && trial.completed > 0);
+    let trial = run.trials.iter().find(|trial| trial.purpose == Purpose::Observe && trial.counts.completed > 0);
     let loaded = trial.map(|trial| without_advice(as_a_series(&run, trial)));
     let profiles = profile::of_run(&run.profiled, loaded.as_slice());
     let observed = trial.zip(loaded.as_ref().and_then(|series| series.points.first())).map(|(trial, point)| Observed {
@@ -61,9 +61,9 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
         operations,
         load: observed.map(|observed| ObservedLoad {
             workload: observed.trial.workload.clone(),
-            clients: observed.trial.due.is_none().then_some(observed.trial.workers.len() as u32),
+            clients: observed.trial.counts.due.is_none().then_some(observed.trial.workers.len() as u32),
             throughput: observed.trial.throughput(),
-            errors: observed.trial.errors,
+            errors: observed.trial.counts.errors,
             bottleneck: observed.point.bottleneck.clone(),
         }),
         background: counts
@@ -97,7 +97,7 @@ fn alone(counts: &CallCounts, counted: &CountedOperation) -> OperationDiagnosis 
 
 /// The observed trial as a run of its one load, for its resources and its bottleneck.
 fn as_a_series(run: &Run, trial: &Trial) -> Series {
-    let parameter = if trial.due.is_none() && run.config.is_open_loop() {
+    let parameter = if trial.counts.due.is_none() && run.config.is_open_loop() {
         Parameter::Clients
     } else {
         run.config.parameter.clone()
@@ -118,7 +118,11 @@ fn without_advice(mut series: Series) -> Series {
 
 /// An operation's share of those that the trial completed.
 fn share(trial: &Trial, operation: &str) -> f64 {
-    trial.operations.get(operation).and_then(|own| ratio(own.completed as f64, trial.completed as f64)).unwrap_or(0.0)
+    trial
+        .operations
+        .get(operation)
+        .and_then(|own| ratio(own.completed as f64, trial.counts.completed as f64))
+        .unwrap_or(0.0)
 }
 
 fn mean_over(trial: &Trial, operations: &[OperationDiagnosis], figure: impl Fn(&OperationDiagnosis) -> f64) -> f64 {

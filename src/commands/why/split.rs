@@ -83,7 +83,7 @@ impl<'a> Observed<'a> {
         let own_mean_ms = self.trial.operations.get(&operation.name)?.latency.mean_ms()?;
         // Time in Kneepoint's own backlog is no part of the server's.
         let latency_ms =
-            own_mean_ms - self.trial.connection_wait.as_ref().and_then(|wait| wait.mean_ms()).unwrap_or(0.0);
+            own_mean_ms - self.trial.counts.connection_wait.as_ref().and_then(|wait| wait.mean_ms()).unwrap_or(0.0);
         let mut parts: Vec<TimePart> = alone.iter().filter(|part| part.kind == PartKind::Connecting).cloned().collect();
         for call in before_the_reply(calls) {
             let [ms, lock_ms] = self.statement_ms(operation, call).unwrap_or([call.ms_per_operation, 0.0]);
@@ -150,7 +150,7 @@ impl<'a> Observed<'a> {
     }
 
     fn pool_to(&self, service: &'a str, totals: &'a Totals) -> Option<FullPool<'a>> {
-        let (size, finished) = (totals.most_open as usize, self.trial.finished as f64);
+        let (size, finished) = (totals.most_open as usize, self.trial.counts.finished as f64);
         let full_share = ratio(*totals.taken_ms_by_count.get(size)?, totals.elapsed_ms)?;
         let in_flight = self.trial.throughput() * self.trial.service_ms()? / 1e3;
         let lock_ms = self

@@ -43,7 +43,7 @@ impl Strategy for Diagnose {
             (None, Some(_)) => vec![count.clone(), ScheduledTrial { purpose: Purpose::Observe, ..count }],
             (Some(_), Some(window_ms)) => self.next_load(&focused(run), window_ms).into_iter().collect(),
         };
-        let spent_seconds = run.trials.iter().filter_map(|trial| trial.scheduled_ms).sum::<f64>() / 1e3;
+        let spent_seconds = run.trials.iter().filter_map(|trial| trial.times.scheduled_ms).sum::<f64>() / 1e3;
         let scheduled_seconds = if trials.is_empty() { 0.0 } else { self.budget_seconds - spent_seconds };
         Schedule { trials, scheduled_seconds, search: config.search(), sampling: None }
     }
@@ -64,7 +64,7 @@ impl Diagnose {
             let trial = ScheduledTrial::new(config, workload, value, 1, Shape { window: length(window_ms), ..shape });
             return Some(ScheduledTrial { purpose: Purpose::Observe, ..trial });
         };
-        let is_busy = observed.server.cpu_seconds? * 1e3 >= WORTH_A_PROFILE * observed.window_ms;
+        let is_busy = observed.resources.server.cpu_seconds? * 1e3 >= WORTH_A_PROFILE * observed.times.window_ms;
         let has_no_services = observed.calls.as_ref().is_none_or(|calls| calls.services.is_empty());
         let trial =
             ScheduledTrial::new(config, workload, value, 1, Shape { window: length(PROFILE_WINDOW_MS), ..shape });

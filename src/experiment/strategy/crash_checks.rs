@@ -31,7 +31,7 @@ impl<S: Strategy> Strategy for WithCrashChecks<S> {
 
 /// It runs at the highest value at which the server took every worker and lived.
 fn crash_check(run: &Run, workload: &str) -> Option<ScheduledTrial> {
-    let borne = run.trials.iter().filter(|trial| trial.workload == workload && trial.failure.is_none());
+    let borne = run.trials.iter().filter(|trial| trial.workload == workload && trial.checks.failure.is_none());
     let value = borne.map(|trial| trial.value.0).reduce(f64::max).map(Level).or(run.config.values.last().copied())?;
     let steady = Shape::steady(&run.config, value);
     let (none, window) = (Duration::ZERO, steady.window.min(LONGEST_LOAD));

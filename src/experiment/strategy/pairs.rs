@@ -49,7 +49,7 @@ fn next_pair(
     let repeat = here.map(|trial| trial.repeat).max().unwrap_or(0) + 1;
     let mut trial = ScheduledTrial { purpose, ..ScheduledTrial::new(config, at.0, at.1, repeat, shape) };
     if config.pairing.for_purpose(purpose) == Pairing::Together
-        && runs[0].trials.iter().all(|of| of.why_in_turn.is_none())
+        && runs[0].trials.iter().all(|of| of.pair.why_in_turn.is_none())
     {
         trial.seconds -= (shape.warmup + shape.window).as_secs_f64() / 2.0;
     }
@@ -65,7 +65,7 @@ fn next_pair(
 /// The trials, if there is time for them with what starting and stopping a server has taken so far.
 pub(crate) fn within(left_ms: f64, trials: Vec<ScheduledTrial>, runs: &[Run]) -> Option<Vec<ScheduledTrial>> {
     let extras: Vec<f64> =
-        runs.iter().flat_map(|run| &run.trials).map(|trial| trial.overhead_ms + trial.drain_ms).collect();
+        runs.iter().flat_map(|run| &run.trials).map(|trial| trial.times.overhead_ms + trial.times.drain_ms).collect();
     let extra_ms = extras.iter().sum::<f64>() / extras.len().max(1) as f64;
     (trials.iter().map(|trial| trial.seconds * 1e3 + extra_ms).sum::<f64>() <= left_ms).then_some(trials)
 }

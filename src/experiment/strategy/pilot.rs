@@ -37,13 +37,13 @@ pub(crate) fn calibrate(run: &Run, terms: Sampling, workload: &str) -> Calibrati
     let is_pilot = |trial: &&Trial| trial.purpose == Purpose::Pilot && trial.workload == workload;
     let all: Vec<&Trial> = run.trials.iter().filter(is_pilot).collect();
     // Those that warm a JVM come last, and are the only ones with a warm-up.
-    let (warming, pilots): (Vec<&Trial>, Vec<&Trial>) = all.iter().partition(|pilot| pilot.warmup_ms > Some(0.0));
+    let (warming, pilots): (Vec<&Trial>, Vec<&Trial>) = all.iter().partition(|pilot| pilot.times.warmup_ms > Some(0.0));
     let pilot = |value, warmup_ms, window_ms| {
         let shape = Shape { warmup: length(warmup_ms), window: length(window_ms), ..Shape::steady(config, value) };
         let trial = ScheduledTrial::new(config, workload, value, all.len() as u32 + 1, shape);
         Calibration::Pilot(Box::new(ScheduledTrial { purpose: Purpose::Pilot, ..trial }))
     };
-    let is_jvm = pilots.iter().any(|pilot| pilot.server.compiler_cpu_seconds.is_some());
+    let is_jvm = pilots.iter().any(|pilot| pilot.resources.server.compiler_cpu_seconds.is_some());
     let most = config.values.last().map_or(1.0, |most| most.0);
     let first = if terms.picks_load { Level(FIRST_CLIENTS.min(most)) } else { config.values[0] };
     let chosen = chosen(&pilots);
@@ -54,7 +54,7 @@ pub(crate) fn calibrate(run: &Run, terms: Sampling, workload: &str) -> Calibrati
             if terms.picks_load
                 && let Some(value) = other_load(run, &pilots, most) =>
         {
-            Some((value, last.window_ms))
+            Some((value, last.times.window_ms))
         }
         Some(last) if terms.picks_warmup && !is_jvm => {
             window_to_see_warming(&pilots).map(|window| (last.value, window))
@@ -91,23 +91,23 @@ pub(crate) fn calibrate(run: &Run, terms: Sampling, workload: &str) -> Calibrati
 
 /// After a warm pilot, a little more than it had. After a cold one, the next to try.
 fn warmup_of_a_jvm(pilot: &Trial) -> f64 {
-    let had_ms = pilot.warmup_ms.unwrap_or(0.0);
+    let had_ms = pilot.times.warmup_ms.unwrap_or(0.0);
     if !is_cold(pilot) {
         return 1.2 * had_ms;
     }
-    let life_ms = had_ms + pilot.window_ms;
-    let missing = (1.2 * OPERATIONS_TO_WARM - pilot.succeeded_total as f64).max(0.0);
+    let life_ms = had_ms + pilot.times.window_ms;
+    let missing = (1.2 * OPERATIONS_TO_WARM - pilot.counts.succeeded_total as f64).max(0.0);
     let for_operations = (life_ms + missing * 1e3 / pilot.throughput().max(1.0)).min(LONGEST_WAIT_FOR_THEM_MS);
     for_operations.max(1.5 * life_ms)
 }
 
 fn is_clean(pilot: &Trial) -> bool {
-    pilot.errors == 0 && pilot.failure.is_none()
+    pilot.counts.errors == 0 && pilot.checks.failure.is_none()
 }
 
 /// The cores that its servers kept busy.
 fn cores(pilot: &Trial) -> f64 {
-    pilot.servers().filter_map(|usage| usage.cpu_seconds).sum::<f64>() * 1e3 / pilot.window_ms
+    pilot.servers().filter_map(|usage| usage.cpu_seconds).sum::<f64>() * 1e3 / pilot.times.window_ms
 }
 
 /// The pilot with the fewest clients that get about as much done as any, without errors if there is such a one.
@@ -141,18 +141,23 @@ fn other_load(run: &Run, pilots: &[&Trial], most: f64) -> Option<Level> {
 
 /// The longest pilots, which have seen most of the warming up.
 fn longest<'a>(pilots: &[&'a Trial]) -> Vec<&'a Trial> {
-    pilots.iter().copied().filter(|pilot| pilots.iter().all(|other| other.window_ms <= pilot.window_ms)).collect()
+    pilots
+        .iter()
+        .copied()
+        .filter(|pilot| pilots.iter().all(|other| other.times.window_ms <= pilot.times.window_ms))
+        .collect()
 }
 
 /// A cold start shows in every pilot, and a disturbance in one.
 fn cold_ms(pilots: &[&Trial]) -> f64 {
-    let each = longest(pilots).into_iter().map(|pilot| pilot.window_ms * cold_blocks(pilot) as f64 / BLOCKS as f64);
+    let each =
+        longest(pilots).into_iter().map(|pilot| pilot.times.window_ms * cold_blocks(pilot) as f64 / BLOCKS as f64);
     each.reduce(f64::min).unwrap_or(0.0)
 }
 
 /// The window of another pilot, if the first seemed slow to warm up, or all have been cold to their end.
 fn window_to_see_warming(pilots: &[&Trial]) -> Option<f64> {
-    let window_ms = longest(pilots).first()?.window_ms;
+    let window_ms = longest(pilots).first()?.times.window_ms;
     match cold_ms(pilots) / window_ms {
         0.15.. if pilots.len() == 1 => Some(window_ms),
         0.65.. => Some(3.0 * window_ms),
@@ -171,7 +176,7 @@ fn cold_blocks(pilot: &Trial) -> usize {
 /// The warm-up and the window, for a point at which each side has `side_ms` in all.
 fn lengths(run: &Run, terms: Sampling, pilot: Option<&Trial>, warmup: f64, side_ms: f64) -> [f64; 2] {
     let of_pilot = |figure: &dyn Fn(&Trial) -> f64| pilot.map_or(0.0, figure);
-    let overhead = of_pilot(&|pilot| pilot.overhead_ms);
+    let overhead = of_pilot(&|pilot| pilot.times.overhead_ms);
     let rate = of_pilot(&Trial::throughput).max(1.0);
     // Starting a server is dear, and a window much shorter than that would waste it.
     let wanted = (OPERATIONS_A_WINDOW * 1e3 / rate).max((overhead + warmup) / 2.0);

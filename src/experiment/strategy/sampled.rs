@@ -67,7 +67,7 @@ impl Sampled {
                 trials[side].iter().filter(is_here)
             };
             let pairs = here(0).count();
-            if pairs >= 2 && here(0).chain(here(1)).all(|trial| trial.succeeded_total == 0) {
+            if pairs >= 2 && here(0).chain(here(1)).all(|trial| trial.counts.succeeded_total == 0) {
                 continue;
             }
             // Nothing is decided between two looks, so nothing is worked out there.

@@ -73,12 +73,13 @@ impl Flaws {
         let start = self.mebibytes * MIB * noise(self.noise / 10.0);
         let leaked = self.leaked_bytes * trial.throughput();
         let held = |seconds: f64| (start + leaked * seconds) as u64;
-        trial.server.peak_rss_bytes = Some(held(warmup + window));
+        trial.resources.server.peak_rss_bytes = Some(held(warmup + window));
         if scheduled.purpose == Purpose::LongLife {
             let floor = |block| held(warmup + window * block as f64 / BLOCKS as f64) as f64 * noise(self.noise / 10.0);
-            trial.memory_floors = (0..BLOCKS).map(floor).map(|bytes| bytes as u64).collect();
+            trial.resources.memory_floors = (0..BLOCKS).map(floor).map(|bytes| bytes as u64).collect();
         }
         let compiling = self.is_compiling(scheduled).map(|is_compiling| if is_compiling { 0.5 } else { 0.01 });
-        trial.server.compiler_cpu_seconds = compiling.zip(trial.server.cpu_seconds).map(|(share, all)| share * all);
+        trial.resources.server.compiler_cpu_seconds =
+            compiling.zip(trial.resources.server.cpu_seconds).map(|(share, all)| share * all);
     }
 }

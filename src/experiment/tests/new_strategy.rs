@@ -17,7 +17,7 @@ impl Strategy for UntilEnoughSamples {
         let mut ahead = Vec::new();
         for &value in &config.values {
             let tried: Vec<_> = trials.iter().filter(|trial| trial.value == value).collect();
-            let last = if tried.iter().any(|trial| trial.samples >= 30) { 0 } else { 4 };
+            let last = if tried.iter().any(|trial| trial.counts.samples >= 30) { 0 } else { 4 };
             for repeat in tried.len() as u32 + 1..=last {
                 let window = Duration::from_millis(50 << repeat);
                 let shape = Shape { warmup: Duration::ZERO, window, ..Shape::steady(config, value) };
@@ -35,7 +35,7 @@ fn a_new_strategy_runs_on_simulated_and_on_real_servers() {
     let expected = [(100.0, 100.0), (100.0, 200.0), (100.0, 400.0), (200.0, 100.0), (200.0, 200.0)];
 
     let simulated = simulate(&config(plan.clone(), |_| ()), &UntilEnoughSamples, &[Queue::new(1_000.0, 1.0)]);
-    let ran: Vec<_> = simulated.runs[0].trials.iter().map(|trial| (trial.value.get(), trial.window_ms)).collect();
+    let ran: Vec<_> = simulated.runs[0].trials.iter().map(|trial| (trial.value.get(), trial.times.window_ms)).collect();
     assert_eq!(ran, expected);
 
     let runner = Runner::new();
@@ -45,6 +45,6 @@ fn a_new_strategy_runs_on_simulated_and_on_real_servers() {
     let report = crate::analysis::analyse(runner.conduct(experiment).unwrap().remove(0));
     assert_eq!((report.status, report.cleanup_complete), (Status::Complete, true), "{:?}", report.error);
     let trials = report.series[0].points.iter().flat_map(|point| &point.trials);
-    assert_eq!(trials.map(|trial| (trial.value.get(), trial.window_ms)).collect::<Vec<_>>(), expected);
+    assert_eq!(trials.map(|trial| (trial.value.get(), trial.times.window_ms)).collect::<Vec<_>>(), expected);
     assert_eq!((report.units.reserved, report.units.used), (3.0, 1.0));
 }

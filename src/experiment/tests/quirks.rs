@@ -24,20 +24,20 @@ pub(crate) struct Quirks {
 impl Quirks {
     pub fn apply(self, trial: &mut Trial, scheduled: &ScheduledTrial, random: &mut ChaCha8Rng) {
         if self.error_rate > 0.0 && trial.throughput() > self.errors_above {
-            fail(trial, random.sample(Binomial::new(trial.completed, self.error_rate).unwrap()));
+            fail(trial, random.sample(Binomial::new(trial.counts.completed, self.error_rate).unwrap()));
         }
         if self.login_ms > 0.0 {
             let made = scheduled.shape.workers;
             let elapsed_ms = self.login_ms * f64::from(made);
             trial.logins = Some(Logins { made, saved: 0, elapsed_ms });
-            trial.overhead_ms += elapsed_ms;
+            trial.times.overhead_ms += elapsed_ms;
         }
         if scheduled.purpose == Purpose::Estimate {
-            trial.overhead_ms += self.once_ms;
+            trial.times.overhead_ms += self.once_ms;
         }
         let cold_ms = (self.cold_seconds - scheduled.shape.warmup.as_secs_f64()) * 1e3;
         if cold_ms > 0.0 {
-            let (tenths, record) = ((cold_ms / trial.window_ms * BLOCKS as f64).ceil(), &mut trial.operations[0]);
+            let (tenths, record) = ((cold_ms / trial.times.window_ms * BLOCKS as f64).ceil(), &mut trial.operations[0]);
             for block in record.blocks.iter_mut().take(tenths as usize) {
                 let slower = |(ms, count)| Histogram::of_weighted_ms(&[ms * self.cold_factor], count);
                 *block = Histogram::merged(&Vec::from_iter(block.buckets_ms().map(slower)));
@@ -53,7 +53,7 @@ fn fail(trial: &mut Trial, count: u64) {
     }
     let record = &mut trial.operations[0];
     (record.errors, record.completed) = (count, record.completed - count);
-    (trial.errors, trial.completed) = (count, trial.completed - count);
+    (trial.counts.errors, trial.counts.completed) = (count, trial.counts.completed - count);
     let (operation, cause) = (trial.workload.clone(), "status 500".into());
-    trial.error_causes.push(ErrorCause { operation, cause, count, example: String::new() });
+    trial.counts.error_causes.push(ErrorCause { operation, cause, count, example: String::new() });
 }

@@ -55,7 +55,7 @@ fn nearly_every_search_ends_within_a_tenth_of_the_limit_through_noise_drift_and_
         let Simulated { runs, seconds, .. } = simulate(&config, &ANY_LOAD, &[queue]);
         let bracket = Evidence::of(&runs[0], "get", &runs[0].trials).unwrap().bracket(Status::Complete);
         let is_near = |end: Option<Level>| end.is_some_and(|end| (end.get() / limit - 1.0).abs() <= 0.1);
-        let last_drain = runs[0].trials.last().unwrap().drain_ms / 1e3;
+        let last_drain = runs[0].trials.last().unwrap().times.drain_ms / 1e3;
         assert!(runs[0].units.used <= 120.0 && seconds - last_drain <= 120.5, "{limit}: {seconds} s");
         (is_near(bracket.lower), bracket.limited_by.is_none(), seconds)
     };
@@ -156,7 +156,7 @@ fn no_trial_leaves_the_bounds_and_the_answer_names_the_one_that_it_met() {
     let expected = Bracket { lower: Some(Level(250.0)), upper: None, limited_by: Some(LimitedBy::HighestValue) };
     assert_eq!(top.bracket, expected);
     assert!(
-        top.trials().all(|trial| trial.due.is_some() && trial.throughput() <= 255.0)
+        top.trials().all(|trial| trial.counts.due.is_some() && trial.throughput() <= 255.0)
             && top.capacity.unwrap().ceiling_not_reached
     );
     assert!(top.sentence.starts_with("Takes at least 250/s at p99 ≤ 50 ms. That is the highest"), "{}", top.sentence);

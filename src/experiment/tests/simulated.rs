@@ -165,9 +165,11 @@ impl Simulator<'_> {
         let (workload, value, repeat) = (scheduled.workload.clone(), scheduled.value, scheduled.repeat);
         let finding =
             Finding { invariant: "counter".into(), workload, value, repeat, message: "A write was lost.".into() };
-        trial.findings.extend((trial.throughput() > usual.breaks_above).then_some(finding));
-        self.clock_ms +=
-            scheduled.shape.warmup.as_secs_f64() * 1e3 + trial.window_ms + trial.drain_ms + trial.overhead_ms;
+        trial.checks.findings.extend((trial.throughput() > usual.breaks_above).then_some(finding));
+        self.clock_ms += scheduled.shape.warmup.as_secs_f64() * 1e3
+            + trial.times.window_ms
+            + trial.times.drain_ms
+            + trial.times.overhead_ms;
         trial
     }
 }
@@ -205,7 +207,9 @@ impl Executor for Simulator<'_> {
         let (pairing, began) = (self.pairing.for_purpose(pair[0].purpose), self.clock_ms);
         let trials = pair.map(|scheduled| {
             let moment = if pairing == Pairing::Trials { self.clock_ms } else { began };
-            Some(Trial { pairing, ..self.measure(scheduled, moment) })
+            let mut trial = self.measure(scheduled, moment);
+            trial.pair.pairing = pairing;
+            Some(trial)
         });
         if pairing == Pairing::Together {
             self.clock_ms -= (pair[0].shape.warmup + pair[0].shape.window).as_secs_f64() * 1e3;
@@ -235,16 +239,21 @@ fn counts(queue: Queue, scheduled: &ScheduledTrial, random: &mut ChaCha8Rng) -> 
         workload: scheduled.workload.clone(),
         value: scheduled.value,
         repeat: scheduled.repeat,
-        window_ms: seconds * 1e3,
-        samples: completed,
-        completed,
-        finished: completed,
-        succeeded_total: completed + (warmup * warm) as u64,
-        due: shape.rate.map(|rate| (rate * seconds) as u64),
+        times: TrialTimes { window_ms: seconds * 1e3, overhead_ms: OVERHEAD_MS, ..TrialTimes::default() },
+        counts: TrialCounts {
+            samples: completed,
+            completed,
+            finished: completed,
+            succeeded_total: completed + (warmup * warm) as u64,
+            due: shape.rate.map(|rate| (rate * seconds) as u64),
+            ..TrialCounts::default()
+        },
         operations: [(scheduled.workload.clone(), record)].into(),
-        server: ServerUsage { cpu_seconds, busiest_thread_cpu_seconds: cpu_seconds, ..ServerUsage::default() },
-        overhead_ms: OVERHEAD_MS,
-        cleanup_complete: true,
+        resources: TrialResources {
+            server: ServerUsage { cpu_seconds, busiest_thread_cpu_seconds: cpu_seconds, ..ServerUsage::default() },
+            ..TrialResources::default()
+        },
+        checks: TrialChecks { cleanup_complete: true, ..TrialChecks::default() },
         ..Trial::default()
     };
     let usual_ms = if shape.rate.is_some() { queue.latency_ms.max(1e3 / queue.capacity) } else { workers * 1e3 / warm };
@@ -305,39 +314,48 @@ fn trial(queue: Queue, scheduled: &ScheduledTrial, think_ms: f64, random: &mut C
         workload: scheduled.workload.clone(),
         value: scheduled.value,
         repeat: scheduled.repeat,
-        window_ms: window,
-        samples,
-        completed,
-        finished: completed,
-        succeeded_total: completed,
-        due: shape.rate.map(|_| due),
-        unsent,
-        drain_ms: last_end - window,
+        times: TrialTimes {
+            window_ms: window,
+            drain_ms: last_end - window,
+            overhead_ms: OVERHEAD_MS,
+            ..TrialTimes::default()
+        },
+        counts: TrialCounts {
+            samples,
+            completed,
+            finished: completed,
+            succeeded_total: completed,
+            due: shape.rate.map(|_| due),
+            unsent,
+            service: of_open_loop(&services),
+            connection_wait: of_open_loop(&waits),
+            ..TrialCounts::default()
+        },
         workers: vec![
             Worker { completed: completed.div_ceil(shape.workers.into()), ..Worker::default() };
             shape.workers as usize
         ],
         operations: [(scheduled.workload.clone(), record)].into(),
-        service: of_open_loop(&services),
-        connection_wait: of_open_loop(&waits),
-        generator: Generator {
-            cpu_seconds: Some(generator_seconds),
-            busiest_thread_cpu_seconds: Some(generator_seconds),
-            run_queue_seconds: Some(0.0),
-            lateness: of_open_loop(&late),
-            threads: 1,
-            ..Generator::default()
+        resources: TrialResources {
+            generator: Generator {
+                cpu_seconds: Some(generator_seconds),
+                busiest_thread_cpu_seconds: Some(generator_seconds),
+                run_queue_seconds: Some(0.0),
+                lateness: of_open_loop(&late),
+                threads: 1,
+                ..Generator::default()
+            },
+            server: ServerUsage {
+                cpu_seconds: Some(server_seconds),
+                busiest_thread_cpu_seconds: Some(server_seconds),
+                disk_wait_share: Some(0.0),
+                cores: Some(2),
+                ..ServerUsage::default()
+            },
+            host: Some(HostUsage { total_seconds: 2.0 * seconds, idle_seconds, ..HostUsage::default() }),
+            ..TrialResources::default()
         },
-        server: ServerUsage {
-            cpu_seconds: Some(server_seconds),
-            busiest_thread_cpu_seconds: Some(server_seconds),
-            disk_wait_share: Some(0.0),
-            cores: Some(2),
-            ..ServerUsage::default()
-        },
-        host: Some(HostUsage { total_seconds: 2.0 * seconds, idle_seconds, ..HostUsage::default() }),
-        overhead_ms: OVERHEAD_MS,
-        cleanup_complete: true,
+        checks: TrialChecks { cleanup_complete: true, ..TrialChecks::default() },
         ..Trial::default()
     }
 }

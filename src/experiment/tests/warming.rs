@@ -33,7 +33,7 @@ fn a_cold_trial_is_made_again_and_later_ones_start_with_the_longer_warmup() {
     let series = &report.series[0];
     assert_eq!((drift(&report), series.bracket.lower, series.pilots.len()), (None, Some(Level(200.0)), 2));
     for point in &series.points {
-        assert_eq!(Vec::from_iter(point.trials.iter().map(|trial| trial.warmup_ms)), [Some(6_500.0); 2]);
+        assert_eq!(Vec::from_iter(point.trials.iter().map(|trial| trial.times.warmup_ms)), [Some(6_500.0); 2]);
         assert!(point.latency_ms.p99 < Some(20.0));
     }
     assert_eq!(analyse(report.to_run()), report);
@@ -76,7 +76,7 @@ fn a_search_lengthens_its_warmup_and_forgets_the_failures_of_a_cold_server() {
         let series = &report.series[0];
         let lower = series.point(series.bracket.lower).unwrap();
         assert!(lower.value == Level(300.0) && drift(&report).is_none(), "{}", series.sentence);
-        assert!(lower.counted_trials().iter().all(|trial| trial.warmup_ms == Some(6_000.0)));
+        assert!(lower.counted_trials().iter().all(|trial| trial.times.warmup_ms == Some(6_000.0)));
         assert!(report.units.used <= 120.0);
     }
 }

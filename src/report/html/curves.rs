@@ -89,7 +89,7 @@ fn tip(series: &Series, point: &Point, side: &str) -> String {
 
 /// From the slowest trial behind the figure to the fastest.
 fn throughput_range(point: &Point) -> Option<[f64; 2]> {
-    let measured = point.pooled_trials().into_iter().filter(|trial| trial.samples > 0);
+    let measured = point.pooled_trials().into_iter().filter(|trial| trial.counts.samples > 0);
     let rates: Vec<f64> = measured.filter_map(|trial| figures::known(Some(trial.throughput()))).collect();
     if rates.len() > 1 { range(rates) } else { None }
 }

@@ -88,9 +88,10 @@ fn distribution(point: &Point, trials: &[&Trial]) -> Option<Chart> {
 }
 
 fn over_the_window(trials: &[&Trial]) -> Option<Chart> {
-    let seconds = trials.iter().map(|trial| trial.window_ms / 1e3).reduce(f64::max).filter(|seconds| *seconds > 0.0)?;
+    let seconds =
+        trials.iter().map(|trial| trial.times.window_ms / 1e3).reduce(f64::max).filter(|seconds| *seconds > 0.0)?;
     let blocks: Vec<Histogram> = (0..BLOCKS).map(|at| tenth(records(trials), at..at + 1)).collect();
-    let has_unsent = trials.iter().any(|trial| trial.unsent > 0);
+    let has_unsent = trials.iter().any(|trial| trial.counts.unsent > 0);
     let traces = [("second", "p99", 0.99), ("first", "p50", 0.5)].map(|(colour, label, q)| {
         let dot = |(index, block): (usize, &Histogram)| {
             let y = block.quantile_ms(q)?;

@@ -187,7 +187,7 @@ fn phases_form_a_tree_of_costs_and_a_missing_one_is_not_zero() {
     assert!(text.contains("* Incomplete at 4 clients: the server dropped 12 events"));
 
     // A read's phases are divided by the count of reads, and parents that form a ring are still all shown.
-    let timings = report.series[0].points[0].trials[0].timings.as_mut().unwrap();
+    let timings = report.series[0].points[0].trials[0].phases.timings.as_mut().unwrap();
     let phase =
         |parent: Option<&str>| Phase { parent: parent.map(Into::into), count: 10, total_ms: 70.0, ..Phase::default() };
     timings.client.insert("client.head".into(), phase(None));
@@ -264,7 +264,9 @@ fn junit_fails_for_what_fails_the_command() {
 fn a_death_leads_every_summary_and_fails_a_case() {
     let report = analyse(synthetic::scheduled(synthetic::ladder(&["head"], &[8.0]), |slot| {
         let message = "the server ended with exit status 3. Its last output:\nfatal".into();
-        Trial { failure: Some(TrialFailure { stage: Stage::Load, message }), ..slot.steady(100.0, 1.0) }
+        let mut trial = slot.steady(100.0, 1.0);
+        trial.checks.failure = Some(TrialFailure { stage: Stage::Load, message });
+        trial
     }));
     for text in [report.to_string(), report.render(Format::Markdown), report.render(Format::Html)] {
         assert!(text.find("The server died at 8 clients").unwrap() < text.find("Capacity is").unwrap(), "{text}");

@@ -56,19 +56,22 @@ fn application_trial(slot: Slot<'_>) -> Trial {
     if slot.value == 16.0 {
         let message =
             "the server exited with status 1 before it was ready\nlistening on 127.0.0.1:4100\nout of memory".into();
-        return Trial { failure: Some(TrialFailure { stage: Stage::Setup, message }), ..slot.blank() };
+        let mut trial = slot.blank();
+        trial.checks.failure = Some(TrialFailure { stage: Stage::Setup, message });
+        return trial;
     }
     let mut trial = slot.steady(300.0, slot.value * 3.0);
-    trial.services.insert("postgres".into(), trial.server.clone());
+    trial.resources.services.insert("postgres".into(), trial.resources.server.clone());
     let steps =
         [("create", 2.0), ("read back", 1.0)].map(|(name, ms)| (name.to_owned(), Histogram::of_ms([ms * slot.value])));
     trial.operations[0].steps = steps.into();
-    (trial.timings, trial.timing_capture_complete) = (Some(timings(slot.value)), Some(slot.value == 1.0));
+    (trial.phases.timings, trial.phases.timing_capture_complete) = (Some(timings(slot.value)), Some(slot.value == 1.0));
     if slot.value == 4.0 {
-        let timings = trial.timings.as_mut().unwrap();
+        let timings = trial.phases.timings.as_mut().unwrap();
         timings.server[0].shift_remove("metadata.commit");
         timings.incomplete.push("the server dropped 12 events".into());
-        trial = Trial { server_output: Some("no connection in the pool".into()), ..trial.failing(7, "status 503") };
+        trial = trial.failing(7, "status 503");
+        trial.checks.server_output = Some("no connection in the pool".into());
     }
     trial
 }

@@ -81,14 +81,18 @@ pub fn remarks(point: &Point) -> Vec<Block> {
         MOST_CAUSES,
         "cause",
     ));
-    let failed =
-        point.trials.iter().filter_map(|trial| Some((trial.repeat, trial.failure.as_ref()?))).take(MOST_FAILURES);
+    let failed = point
+        .trials
+        .iter()
+        .filter_map(|trial| Some((trial.repeat, trial.checks.failure.as_ref()?)))
+        .take(MOST_FAILURES);
     let failures = failed.flat_map(|(repeat, failure)| {
         problem(format!("{} in repeat {repeat}", names::stage(failure.stage)), &failure.message)
     });
-    let spoke = point.trials.iter().find(|trial| trial.server_output.is_some() && trial.failure.is_none());
+    let spoke =
+        point.trials.iter().find(|trial| trial.checks.server_output.is_some() && trial.checks.failure.is_none());
     let output =
-        spoke.map(|trial| server_output(&format!("in repeat {}", trial.repeat), trial.server_output.as_deref()));
+        spoke.map(|trial| server_output(&format!("in repeat {}", trial.repeat), trial.checks.server_output.as_deref()));
     notes(all).into_iter().chain(failures).chain(output.into_iter().flatten()).collect()
 }
 
@@ -145,8 +149,8 @@ fn trials(point: &Point) -> Table {
     ];
     let row = |trial: &Trial| {
         let latency = trial.latency();
-        let quantile = |q: f64| figures::latency(latency.quantile_ms(q), None, trial.unsent > 0);
-        let measured = |figure: f64| (trial.samples > 0).then_some(figure);
+        let quantile = |q: f64| figures::latency(latency.quantile_ms(q), None, trial.counts.unsent > 0);
+        let measured = |figure: f64| (trial.counts.samples > 0).then_some(figure);
         // Left blank when zero, so that a column with nothing to tell is dropped.
         let unusual = |count: u64| Cell::from(if count > 0 { humanize::count(count) } else { String::new() });
         let completed = || trial.workers.iter().map(|worker| worker.completed);
@@ -157,18 +161,18 @@ fn trials(point: &Point) -> Table {
         vec![
             Cell::from(humanize::count(trial.repeat.into())).with_aside(names::purpose(trial.purpose)),
             figure(measured(trial.throughput()), humanize::significant),
-            humanize::count(trial.samples).into(),
+            humanize::count(trial.counts.samples).into(),
             quantile(0.5),
             quantile(0.99),
-            errors(trial.errors),
-            unusual(trial.warmup_errors),
-            unusual(trial.ambiguous),
-            unusual(trial.unsent),
-            unusual(trial.connections.unwrap_or(0).into()),
-            unusual(trial.reconnects),
-            unusual(trial.renewals),
-            figure(trial.auto_warmup.map(|warmup| warmup.length_ms).or(trial.warmup_ms), humanize::latency),
-            figure(measured(trial.drain_ms), humanize::latency),
+            errors(trial.counts.errors),
+            unusual(trial.counts.warmup_errors),
+            unusual(trial.counts.ambiguous),
+            unusual(trial.counts.unsent),
+            unusual(trial.counts.connections.unwrap_or(0).into()),
+            unusual(trial.counts.reconnects),
+            unusual(trial.counts.renewals),
+            figure(trial.times.auto_warmup.map(|warmup| warmup.length_ms).or(trial.times.warmup_ms), humanize::latency),
+            figure(measured(trial.times.drain_ms), humanize::latency),
             progress.unwrap_or_default().into(),
             unusual(completed().filter(|count| *count == 0).count() as u64),
             unusual(trial.workers.iter().filter(|worker| worker.stopped).count() as u64),

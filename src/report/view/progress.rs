@@ -74,16 +74,16 @@ pub fn outcome(trial: &Trial) -> String {
     if let Some(p99) = latency.quantile_ms(0.99)
         && is_judged
     {
-        let at_least = if trial.unsent > 0 { "≥" } else { "" };
+        let at_least = if trial.counts.unsent > 0 { "≥" } else { "" };
         parts.push(format!("p99 {at_least}{}", humanize::latency(p99)));
     }
     let counts = [
-        (trial.errors, "error"),
-        (trial.warmup_errors, "warm-up error"),
-        (if is_judged { trial.unsent } else { 0 }, "unsent operation"),
-        (trial.findings.len() as u64, "finding"),
+        (trial.counts.errors, "error"),
+        (trial.counts.warmup_errors, "warm-up error"),
+        (if is_judged { trial.counts.unsent } else { 0 }, "unsent operation"),
+        (trial.checks.findings.len() as u64, "finding"),
     ];
     parts.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| humanize::counted(*count, noun)));
-    parts.extend(trial.failure.as_ref().map(|failure| names::stage(failure.stage).to_lowercase()));
+    parts.extend(trial.checks.failure.as_ref().map(|failure| names::stage(failure.stage).to_lowercase()));
     if parts.is_empty() { "no samples".into() } else { parts.join(", ") }
 }

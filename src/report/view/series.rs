@@ -171,7 +171,7 @@ fn explanation(series: &Series) -> Vec<Block> {
 }
 
 fn renewals(series: &Series) -> Option<Note> {
-    let count = crate::analysis::total(series.trials().map(|trial| trial.renewals));
+    let count = crate::analysis::total(series.trials().map(|trial| trial.counts.renewals));
     let text = format!("Workers renewed {}, outside the measured latency.", humanize::counted(count, "login"));
     (count > 0).then(|| Note::plain("Logins", text))
 }
@@ -205,8 +205,10 @@ fn connections(point: &Point, at: &str) -> Option<Note> {
 /// What the server printed in the first trial with errors or findings. A failure's message has its own.
 fn server_output(series: &Series) -> Vec<Block> {
     let mut trials = series.points.iter().flat_map(Point::counted_trials).chain(&series.estimate);
-    let Some(trial) = trials.find(|trial| trial.server_output.is_some() && !trial.died()) else { return Vec::new() };
-    point::server_output(&place(series, trial), trial.server_output.as_deref())
+    let Some(trial) = trials.find(|trial| trial.checks.server_output.is_some() && !trial.died()) else {
+        return Vec::new();
+    };
+    point::server_output(&place(series, trial), trial.checks.server_output.as_deref())
 }
 
 fn place(series: &Series, trial: &Trial) -> String {
@@ -233,7 +235,8 @@ fn error_causes(series: &Series) -> Vec<Note> {
 
 /// The first failure of each stage at each value. A broken server fails every trial in the same way.
 fn failures(series: &Series) -> Vec<Block> {
-    let mut failed: Vec<_> = series.trials().filter_map(|trial| Some((trial, trial.failure.as_ref()?))).collect();
+    let mut failed: Vec<_> =
+        series.trials().filter_map(|trial| Some((trial, trial.checks.failure.as_ref()?))).collect();
     // The first death leads the report.
     if let Some(first_death) = failed.iter().position(|(trial, _)| trial.died()) {
         failed.remove(first_death);

@@ -25,10 +25,10 @@ struct TimedPoint<'a> {
 
 impl<'a> TimedPoint<'a> {
     fn of(point: &'a Point) -> Option<Self> {
-        let is_complete = |trial: &Trial| trial.timing_capture_complete == Some(true);
+        let is_complete = |trial: &Trial| trial.phases.timing_capture_complete == Some(true);
         let complete = point.trials.iter().any(is_complete);
         let kept = point.trials.iter().filter(|trial| is_complete(trial) == complete);
-        let trials: Vec<_> = kept.filter_map(|trial| trial.timings.as_ref()).collect();
+        let trials: Vec<_> = kept.filter_map(|trial| trial.phases.timings.as_ref()).collect();
         (!trials.is_empty()).then_some(Self { point, trials, complete })
     }
 
@@ -101,7 +101,7 @@ pub fn profile(series: &Series) -> Vec<Block> {
 
 fn gaps(series: &Series, captures: &[TimedPoint]) -> Vec<Note> {
     let gap = |capture: &TimedPoint| {
-        let timings = capture.point.trials.iter().filter_map(|trial| trial.timings.as_ref());
+        let timings = capture.point.trials.iter().filter_map(|trial| trial.phases.timings.as_ref());
         let reasons: IndexSet<&str> = timings.flat_map(|timings| &timings.incomplete).map(String::as_str).collect();
         let label = if capture.complete { "Incomplete repeats left out" } else { "* Incomplete" };
         let label = format!("{label} at {}", names::value(&series.parameter, capture.point.value));

@@ -48,7 +48,7 @@ impl Deployment<'_> {
         let (operations, trial) = (&self.resolved.target.operations, &loaded.measured.trial);
         let writes = trial.operations.iter().filter(|(name, _)| operations[*name].writes);
         check.acknowledged = writes.map(|(_, record)| record.succeeded_total).sum();
-        check.ambiguous = trial.ambiguous;
+        check.ambiguous = trial.counts.ambiguous;
         if !loaded.killed {
             let ending = self.death()?.unwrap_or("the load ended".into());
             return Err(Error::Failed(format!("before it could be killed, {ending}")));

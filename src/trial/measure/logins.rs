@@ -148,7 +148,7 @@ impl Deployment<'_> {
     /// Whether a trial's errors came from saved logins that had stopped working. They would be no fault of the server.
     pub fn logins_have_lapsed(&self, trial: &Trial) -> Result<bool> {
         let was_refused =
-            trial.error_causes.iter().any(|error| error.cause.parse().is_ok_and(|cause| is_refusal(&cause)));
+            trial.counts.error_causes.iter().any(|error| error.cause.parse().is_ok_and(|cause| is_refusal(&cause)));
         let (Some(saved), true) = (&self.runner.logins.saved, was_refused) else { return Ok(false) };
         let scenario = Scenario::compile(&self.layout, |position| self.peer(position))?;
         self.abort.block_on(async |timer| {

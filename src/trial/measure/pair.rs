@@ -22,7 +22,7 @@ type Sides<'a> = [(&'a mut TrialRunner, &'a ScheduledTrial); 2];
 
 impl Pairs {
     pub fn note_memory(&mut self, trial: &Trial) {
-        let servers = std::iter::once(&trial.server).chain(trial.services.values());
+        let servers = std::iter::once(&trial.resources.server).chain(trial.resources.services.values());
         self.peak_bytes = self.peak_bytes.max(servers.filter_map(|usage| usage.peak_rss_bytes).sum());
     }
 
@@ -47,16 +47,16 @@ impl Pairs {
         }
         let share = if self.why_in_turn.is_none() && pairing == Pairing::Together { 0.5 } else { 1.0 };
         let load_ms = |(trial, (_, scheduled)): (&Option<Trial>, &(_, &ScheduledTrial))| {
-            let warmup_ms = trial.as_ref()?.auto_warmup.map(|warmup| warmup.length_ms);
+            let warmup_ms = trial.as_ref()?.times.auto_warmup.map(|warmup| warmup.length_ms);
             let warmup_ms = warmup_ms.unwrap_or(scheduled.shape.warmup.as_secs_f64() * 1e3);
-            trial.as_ref().map(|trial| share * (warmup_ms + trial.window_ms + trial.drain_ms))
+            trial.as_ref().map(|trial| share * (warmup_ms + trial.times.window_ms + trial.times.drain_ms))
         };
         let overhead_ms =
             began.elapsed().as_secs_f64() * 1e3 - trials.iter().zip(&sides).filter_map(load_ms).sum::<f64>();
         for trial in trials.iter_mut().flatten() {
             self.note_memory(trial);
-            trial.pairing = if self.why_in_turn.is_some() { Pairing::Trials } else { pairing };
-            (trial.why_in_turn, trial.overhead_ms) = (self.why_in_turn.clone(), overhead_ms.max(0.0) / 2.0);
+            trial.pair.pairing = if self.why_in_turn.is_some() { Pairing::Trials } else { pairing };
+            (trial.pair.why_in_turn, trial.times.overhead_ms) = (self.why_in_turn.clone(), overhead_ms.max(0.0) / 2.0);
         }
         Ok(trials)
     }

@@ -1,7 +1,7 @@
 //! One trial under load, from empty directories to its record.
 
 use crate::load::{Measured, Spec};
-use crate::record::{Cause, ErrorCause, Stage, Trial, TrialFailure};
+use crate::record::{Cause, ErrorCause, Stage, Trial, TrialChecks, TrialFailure, TrialTimes};
 use crate::schedule::ScheduledTrial;
 use crate::trial::invariants::{Violation, broken_under_load, findings};
 use crate::trial::probes;
@@ -18,10 +18,11 @@ impl TrialRunner {
         loop {
             let began = Instant::now();
             let mut probes = probes::chosen(&self.resolved.config, scheduled, context.watcher.clone());
-            let trial = self.measure_with(&mut probes, scheduled, context)?;
+            let mut trial = self.measure_with(&mut probes, scheduled, context)?;
             if !self.logins.have_lapsed {
-                let logins = trial.logins.map(|own| self.logins.account(own, before));
-                return Ok(Trial { logins, overhead_ms: trial.overhead_ms + before.elapsed_ms, ..trial });
+                trial.logins = trial.logins.map(|own| self.logins.account(own, before));
+                trial.times.overhead_ms += before.elapsed_ms;
+                return Ok(trial);
             }
             self.logins.give_up();
             before.elapsed_ms += began.elapsed().as_secs_f64() * 1e3;
@@ -59,9 +60,11 @@ impl TrialRunner {
             workload: scheduled.workload.clone(),
             value: scheduled.value,
             repeat: scheduled.repeat,
-            findings,
-            overhead_ms: began.elapsed().saturating_sub(length).as_secs_f64() * 1e3,
-            cleanup_complete,
+            checks: TrialChecks { findings, cleanup_complete, ..trial.checks },
+            times: TrialTimes {
+                overhead_ms: began.elapsed().saturating_sub(length).as_secs_f64() * 1e3,
+                ..trial.times
+            },
             ..trial
         })
     }
@@ -94,7 +97,7 @@ impl Deployment<'_> {
                     message += "; Kneepoint's own reads log in as worker 0 too, so worker_setup must bear repeating";
                 }
                 let mut measured = unmeasured(Stage::Connection, message);
-                measured.trial.error_causes.push(ErrorCause {
+                measured.trial.counts.error_causes.push(ErrorCause {
                     operation: "connect".into(),
                     cause: error.cause.to_string(),
                     count: 1,
@@ -105,14 +108,14 @@ impl Deployment<'_> {
         };
         violations.extend(broken_under_load(&measured));
         if let Some(why) = &measured.cut_short {
-            measured.trial.failure = Some(TrialFailure { stage: Stage::CutShort, message: why.to_string() });
+            measured.trial.checks.failure = Some(TrialFailure { stage: Stage::CutShort, message: why.to_string() });
             return Ok(measured);
         }
         let death = if has_errors(&measured.trial) { self.death_behind_errors()? } else { self.death()? };
         if death.is_none() {
             let unverified =
                 unless_interrupted(self.verify(&scenario, &seeded, &measured, violations), self.runner)?.err();
-            measured.trial.failure = match spec.longest_drain {
+            measured.trial.checks.failure = match spec.longest_drain {
                 Some(drain) if measured.given_up > 0 => Some(past_deadline(measured.given_up, drain, unverified)),
                 _ => unverified.map(|message| TrialFailure { stage: Stage::Verify, message }),
             };
@@ -122,25 +125,27 @@ impl Deployment<'_> {
 
     /// Puts a death in the place of whatever it caused, and adds the server's output to a trial that went wrong.
     fn add_death_and_output(&self, trial: &mut Trial, has_findings: bool) -> Result<()> {
-        if trial.failure.as_ref().is_some_and(|failure| failure.stage != Stage::CutShort) {
+        if trial.checks.failure.as_ref().is_some_and(|failure| failure.stage != Stage::CutShort) {
             self.death_behind_errors()?;
         }
         if let Some((position, end)) = self.dead()?.filter(|(position, _)| *position < self.ready) {
             let when = if trial.workers.is_empty() { " before the load began" } else { "" };
             let output = self.output_suffix(&end.output);
             let message = format!("{} ended with {}{when}{output}", self.name(position), end.status);
-            trial.failure = Some(TrialFailure { stage: Stage::Load, message });
-            trial.server_output = self.excerpt(&end.output);
-        } else if self.ready == self.keepers.len() && (has_findings || has_errors(trial) || trial.failure.is_some()) {
+            trial.checks.failure = Some(TrialFailure { stage: Stage::Load, message });
+            trial.checks.server_output = self.excerpt(&end.output);
+        } else if self.ready == self.keepers.len()
+            && (has_findings || has_errors(trial) || trial.checks.failure.is_some())
+        {
             // The message about a server that never got ready has its output already.
-            trial.server_output = self.excerpt(&self.keepers[self.ready - 1].output_tail());
+            trial.checks.server_output = self.excerpt(&self.keepers[self.ready - 1].output_tail());
         }
         Ok(())
     }
 }
 
 fn has_errors(trial: &Trial) -> bool {
-    trial.errors + trial.warmup_errors > 0
+    trial.counts.errors + trial.counts.warmup_errors > 0
 }
 
 fn past_deadline(given_up: u64, drain: Duration, unverified: Option<String>) -> TrialFailure {
@@ -155,6 +160,7 @@ fn past_deadline(given_up: u64, drain: Duration, unverified: Option<String>) -> 
 }
 
 fn unmeasured(stage: Stage, message: String) -> Measured {
-    let trial = Trial { failure: Some(TrialFailure { stage, message }), ..Trial::default() };
-    Measured { trial, ..Measured::default() }
+    let mut measured = Measured::default();
+    measured.trial.checks.failure = Some(TrialFailure { stage, message });
+    measured
 }

@@ -47,7 +47,7 @@ impl Probe for MemoryFloors {
     }
 
     fn finish(&mut self, _: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
-        trial.memory_floors = self.floors.into_iter().collect::<Option<_>>().unwrap_or_default();
+        trial.resources.memory_floors = self.floors.into_iter().collect::<Option<_>>().unwrap_or_default();
         Ok(())
     }
 }

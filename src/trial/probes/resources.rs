@@ -38,15 +38,17 @@ impl Probe for ResourceProbe {
             }
         }
         let services = deployment.resolved.target.services().iter().map(|service| service.name.clone());
-        trial.server = servers.pop().unwrap_or_default();
-        trial.services = services.zip(servers).collect();
-        trial.host = host;
+        let resources = &mut trial.resources;
+        resources.server = servers.pop().unwrap_or_default();
+        resources.services = services.zip(servers).collect();
+        resources.host = host;
         if deployment.lockstep.is_some() {
             // The process's own time has the other side's load in it.
             generator.cpu_seconds = load_threads_cpu_seconds;
         }
-        let Generator { threads, longest_stall_ms, lateness_ms, lateness, .. } = std::mem::take(&mut trial.generator);
-        trial.generator = Generator { threads, longest_stall_ms, lateness_ms, lateness, ..generator };
+        let Generator { threads, longest_stall_ms, lateness_ms, lateness, .. } =
+            std::mem::take(&mut resources.generator);
+        resources.generator = Generator { threads, longest_stall_ms, lateness_ms, lateness, ..generator };
         Ok(())
     }
 }

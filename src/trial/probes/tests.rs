@@ -39,7 +39,7 @@ impl Probe for Recording {
     fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
         assert!(deployment.keepers[0].dir().is_dir());
         self.note("finish", deployment);
-        trial.server_output = Some("added by the probe".into());
+        trial.checks.server_output = Some("added by the probe".into());
         Ok(())
     }
 }
@@ -62,7 +62,7 @@ fn hooks_of(command: &str) -> (Trial, Vec<String>) {
 #[test]
 fn hooks_come_in_order_and_the_last_adds_to_the_record() {
     let (trial, mut hooks) = hooks_of("['redis-server', '--bind', '127.0.0.1', '--port', '{{port}}']");
-    assert_eq!((trial.failure, trial.server_output.as_deref()), (None, Some("added by the probe")));
+    assert_eq!((trial.checks.failure, trial.checks.server_output.as_deref()), (None, Some("added by the probe")));
     // The window's edges fall anywhere among the samples.
     let samples = hooks.iter().filter(|hook| *hook == "sample").count();
     assert!(samples > 0 && hooks[1] != "sample" && hooks[hooks.len() - 1] != "sample", "{hooks:?}");
@@ -73,6 +73,6 @@ fn hooks_come_in_order_and_the_last_adds_to_the_record() {
 #[test]
 fn a_trial_that_never_reaches_its_window_still_finishes_its_probes() {
     let (trial, hooks) = hooks_of("['false']");
-    assert_eq!(trial.failure.unwrap().stage, Stage::Setup);
+    assert_eq!(trial.checks.failure.unwrap().stage, Stage::Setup);
     assert_eq!(hooks, ["start, down", "finish, down"]);
 }

@@ -3,7 +3,7 @@
 use super::probe::Probe;
 use crate::Result;
 use crate::plan::builtin::TIMINGS_DIR;
-use crate::record::Trial;
+use crate::record::{Trial, TrialPhases};
 use crate::timings::SpanCapture;
 use crate::trial::servers::deployment::Deployment;
 
@@ -20,8 +20,9 @@ impl Probe for PhaseTimings {
     fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
         let was_loaded = !trial.workers.is_empty();
         let (Some(capture), true) = (self.0.take(), was_loaded) else { return Ok(()) };
-        let timings = trial.timings.insert(capture.finish(deployment.abort.cancel));
-        trial.timing_capture_complete = Some(timings.incomplete.is_empty());
+        let timings = capture.finish(deployment.abort.cancel);
+        trial.phases =
+            TrialPhases { timing_capture_complete: Some(timings.incomplete.is_empty()), timings: Some(timings) };
         deployment.abort.cancel.check()
     }
 }

@@ -239,7 +239,7 @@ impl Recording {
     /// Also gives whatever could not be cleaned up.
     pub fn finish(mut self, deployment: &Deployment<'_>, trial: &Trial) -> (Capture, Vec<String>) {
         let cpu_seconds = trial.usage(self.capture.service.as_deref()).and_then(|usage| usage.cpu_seconds);
-        let cores = cpu_seconds.unwrap_or(0.0) * 1e3 / trial.window_ms;
+        let cores = cpu_seconds.unwrap_or(0.0) * 1e3 / trial.times.window_ms;
         self.attempt(|own| own.read(deployment, cores).map(|stacks| own.capture.stacks = stacks));
         let threads = self.capture.stacks.samples() as f64 / self.rate() / self.coverage().0;
         let leftovers = self.recorders.into_iter().chain([self.files]).flat_map(|keeper| keeper.close().problems);

@@ -42,7 +42,7 @@ fn hides_change(side: &Pool<'_>, metric: Metric) -> bool {
             let stations = Stations::of(side);
             // Both sides of a shared stretch of time meet the same crowd, and their CPU time is checked besides.
             let counts = |reason| {
-                side.trials[0].pairing == Pairing::Trials
+                side.trials[0].pair.pairing == Pairing::Trials
                     || reason == Reason::InFlightLimited
                     || stations.load_thread.is_some_and(|thread| thread.used >= GENERATOR_FULL)
             };
@@ -53,7 +53,7 @@ fn hides_change(side: &Pool<'_>, metric: Metric) -> bool {
 }
 
 fn per_second(trial: &Trial, amount: Option<f64>) -> Option<f64> {
-    Some(amount? * 1e3 / trial.window_ms).filter(|rate| rate.is_finite())
+    Some(amount? * 1e3 / trial.times.window_ms).filter(|rate| rate.is_finite())
 }
 
 fn cores(trial: &Trial) -> Option<f64> {
@@ -75,7 +75,7 @@ impl PairedPoint<'_> {
         if all == 0 {
             Some("only one side ran".into())
         } else if cold > all / TRIM {
-            let warmup = length(self.pairs[0][0].trials[0].warmup_ms.unwrap_or(0.0) / 1e3);
+            let warmup = length(self.pairs[0][0].trials[0].times.warmup_ms.unwrap_or(0.0) / 1e3);
             let picks_warmup = self.context.config.sampling().is_some_and(|terms| terms.picks_warmup);
             let remedy = if picks_warmup { "--budget" } else { "--warmup-secs" };
             Some(format!("the JVM was not yet warm after {warmup} of load {}; raise {remedy}", self.in_pairs(cold)))
@@ -159,7 +159,7 @@ impl PairedPoint<'_> {
     fn deferred_writes(&self, moved: Option<f64>) -> Option<String> {
         // The doubt falls on the side that looks no worse.
         let (side, name) = if moved > Some(0.0) { (0, "base") } else { (1, "candidate") };
-        let each = |trial: &Trial| Some(written(trial)? / trial.completed.max(1) as f64);
+        let each = |trial: &Trial| Some(written(trial)? / trial.counts.completed.max(1) as f64);
         let [own, other] = [side, 1 - side].map(|side| self.typical(|pair| each(pair[side].trials[0])));
         let rate = self.typical(|pair| per_second(pair[side].trials[0], written(pair[side].trials[0])))?;
         let (own, other) =
@@ -172,15 +172,16 @@ impl PairedPoint<'_> {
     fn unfair_together(&self, moved: Option<f64>, bar: f64) -> Option<String> {
         let of_both =
             |of: &dyn Fn(&Trial) -> Option<f64>| [0, 1].map(|side| self.typical(|pair| of(pair[side].trials[0])));
-        let others =
-            |trial: &Trial| Some(1.0 - per_second(trial, trial.server.busiest_thread_cpu_seconds)? / cores(trial)?);
+        let others = |trial: &Trial| {
+            Some(1.0 - per_second(trial, trial.resources.server.busiest_thread_cpu_seconds)? / cores(trial)?)
+        };
         if of_both(&others).into_iter().flatten().any(|share| share >= OTHER_THREADS) {
             return Some("a side ran several threads on the shared core, which goes to whichever has more".into());
         }
-        if of_both(&|trial| trial.server.disk_wait_share).iter().all(|&share| share >= Some(ON_THE_DISK)) {
+        if of_both(&|trial| trial.resources.server.disk_wait_share).iter().all(|&share| share >= Some(ON_THE_DISK)) {
             return Some("both sides waited for the disk, which they share".into());
         }
-        let awake = |trial: &Trial| Some(cores(trial)? + per_second(trial, trial.server.run_queue_seconds)?);
+        let awake = |trial: &Trial| Some(cores(trial)? + per_second(trial, trial.resources.server.run_queue_seconds)?);
         let asleep = self.typical(|[base, candidate]| Some(awake(base.trials[0])? - awake(candidate.trials[0])?))?;
         (asleep >= bar && moved <= Some(0.0)).then(|| {
             format!("the candidate waited for {} more of the time, which a shared core hides", percent(asleep))

@@ -19,7 +19,7 @@ impl PairedPoint<'_> {
     /// The first invariant that only the candidate breaks in such pairs.
     pub fn broken_invariant(&self, life: Life) -> Option<&str> {
         let broken = |side: usize| {
-            let findings = self.pairs_of(life).iter().flat_map(move |pair| &pair[side].trials[0].findings);
+            let findings = self.pairs_of(life).iter().flat_map(move |pair| &pair[side].trials[0].checks.findings);
             findings.map(|finding| &*finding.invariant)
         };
         broken(1).find(|own| broken(0).all(|other| other != *own))

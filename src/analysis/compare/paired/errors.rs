@@ -16,7 +16,7 @@ pub fn failed_share(side: &Pool<'_>) -> f64 {
     let stopped = trial.workers.iter().filter(|worker| worker.stopped).count();
     match trial.failed_at() {
         Some(Stage::Setup) => 0.0,
-        None if trial.errors == 0 && stopped == 0 => 0.0,
+        None if trial.counts.errors == 0 && stopped == 0 => 0.0,
         _ if Stations::of(side).interference(Symptom::Errors).is_some() => 0.0,
         Some(Stage::Connection | Stage::Load) => 1.0,
         _ => side.error_rate().unwrap_or(0.0).max(ratio(stopped as f64, trial.workers.len() as f64).unwrap_or(0.0)),
@@ -44,9 +44,9 @@ fn judge(pairs: &[Pair<'_>], chance: f64) -> Option<(Verdict, String)> {
     let trials = |side: usize| {
         pairs.iter().filter(move |pair| failed_share(&pair[side]) > 0.0).map(move |pair| pair[side].trials[0])
     };
-    let causes = |side: usize| trials(side).flat_map(|trial: &Trial| &trial.error_causes);
+    let causes = |side: usize| trials(side).flat_map(|trial: &Trial| &trial.counts.error_causes);
     let errors = [0, 1].map(|side| total(causes(side).map(|error| error.count)));
-    let attempts = [0, 1].map(|side| total(pairs.iter().map(|pair| pair[side].trials[0].samples)));
+    let attempts = [0, 1].map(|side| total(pairs.iter().map(|pair| pair[side].trials[0].counts.samples)));
     let worse = in_pairs(&|[base, candidate]| failed_share(candidate) > failed_share(base));
     let better = in_pairs(&|[base, candidate]| failed_share(candidate) < failed_share(base));
     let is_more = more_than_chance(errors, attempts) <= chance;

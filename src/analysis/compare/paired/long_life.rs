@@ -73,8 +73,9 @@ impl PairedPoint<'_> {
         let slower = base?.min(candidate?);
         let was_held = first.iter().copied().flatten().all(|side| held_rate(side.trials[0]) == Some(true));
         let cpu_seconds = |trial: &Trial| {
-            let all = trial.servers().filter_map(|usage| usage.cpu_seconds).chain(trial.generator.cpu_seconds);
-            ratio(all.sum(), trial.completed as f64)
+            let all =
+                trial.servers().filter_map(|usage| usage.cpu_seconds).chain(trial.resources.generator.cpu_seconds);
+            ratio(all.sum(), trial.counts.completed as f64)
         };
         let of_both = typical(0, &cpu_seconds).unwrap_or(0.0) + typical(1, &cpu_seconds).unwrap_or(0.0);
         let affordable = OF_THE_MACHINE * f64::from(self.context.host_cores.max(1)) / of_both;
@@ -103,8 +104,8 @@ impl PairedPoint<'_> {
 
     fn smallest_growth(&self) -> f64 {
         let of_base = |[base, _]: [&Trial; 2]| {
-            let each = |bytes: f64| ratio(bytes, base.completed as f64);
-            let of_memory = each(GROWTH_OF_MEMORY * *base.memory_floors.first()? as f64)?.min(LARGE_GROWTH);
+            let each = |bytes: f64| ratio(bytes, base.counts.completed as f64);
+            let of_memory = each(GROWTH_OF_MEMORY * *base.resources.memory_floors.first()? as f64)?.min(LARGE_GROWTH);
             Some(each(GROWTH_BYTES)?.max(of_memory).max(GROWTH_OF_GROWTH * memory_growth(base)?))
         };
         self.fair_pairs(Life::Long).filter_map(of_base).fold(0.0, f64::max)
@@ -210,8 +211,8 @@ impl PairedPoint<'_> {
     /// The length of a long life, and its rate if it had one.
     pub fn long_life(&self) -> Option<(f64, Option<f64>)> {
         let trial = self.long_pairs.first()?[0].trials[0];
-        let rate = trial.due.and_then(|due| ratio(due as f64, trial.window_ms / 1e3));
-        Some((trial.warmup_ms.unwrap_or(0.0) + trial.window_ms, rate))
+        let rate = trial.counts.due.and_then(|due| ratio(due as f64, trial.times.window_ms / 1e3));
+        Some((trial.times.warmup_ms.unwrap_or(0.0) + trial.times.window_ms, rate))
     }
 
     fn place_of_long_lives(&self) -> Option<String> {

@@ -58,26 +58,27 @@ fn is_fair(pair: &Pair<'_>) -> bool {
     let [base, candidate] = pair.each_ref().map(failed_share);
     let rates = pair.each_ref().map(|side| error_rate(side.trials[0]).unwrap_or(0.0));
     pair.iter().all(|side| side.trials[0].was_measured() && !is_cold(side.trials[0]))
-        && pair.iter().any(|side| side.trials[0].completed > 0)
+        && pair.iter().any(|side| side.trials[0].counts.completed > 0)
         && base.max(candidate) < 0.5
         && (base - candidate).abs().max((rates[0] - rates[1]).abs()) <= 0.01
 }
 
 /// Whether the target runs on a JVM that had not finished warming up, and so ran other code than it will later.
 pub(crate) fn is_cold(trial: &Trial) -> bool {
-    let Some(compiling) = trial.server.compiler_cpu_seconds else { return false };
-    let before_the_window = trial.succeeded_total.saturating_sub(trial.completed) as f64;
-    let was_exercised = before_the_window >= OPERATIONS_TO_WARM || trial.warmup_ms >= Some(LONGEST_WAIT_FOR_THEM_MS);
-    !was_exercised || trial.server.cpu_seconds.is_some_and(|all| compiling > STILL_COMPILING * all)
+    let Some(compiling) = trial.resources.server.compiler_cpu_seconds else { return false };
+    let before_the_window = trial.counts.succeeded_total.saturating_sub(trial.counts.completed) as f64;
+    let was_exercised =
+        before_the_window >= OPERATIONS_TO_WARM || trial.times.warmup_ms >= Some(LONGEST_WAIT_FOR_THEM_MS);
+    !was_exercised || trial.resources.server.cpu_seconds.is_some_and(|all| compiling > STILL_COMPILING * all)
 }
 
 /// Bytes for each operation. It has to be both lasting and net, so neither one jump nor a collector's sawtooth counts.
 pub(crate) fn memory_growth(trial: &Trial) -> Option<f64> {
-    let floors = &trial.memory_floors;
+    let floors = &trial.resources.memory_floors;
     let steps: Vec<f64> = floors.array_windows().map(|&[before, after]| after as f64 - before as f64).collect();
     let net = Estimate::untrimmed(steps.clone(), 0.0)?.centre;
     let lasting = Estimate::of(steps, 0.0)?.centre;
-    ratio(net.min(lasting).max(0.0), trial.completed as f64 / BLOCKS as f64)
+    ratio(net.min(lasting).max(0.0), trial.counts.completed as f64 / BLOCKS as f64)
 }
 
 impl Figure<'_> {
@@ -107,10 +108,10 @@ impl Figure<'_> {
         };
         let figure = match self.metric {
             // Half an operation gives a side that completed nothing a ratio, and a bad one.
-            Metric::Throughput => ratio((trial.completed as f64).max(0.5), trial.window_ms / 1e3),
+            Metric::Throughput => ratio((trial.counts.completed as f64).max(0.5), trial.times.window_ms / 1e3),
             Metric::Cpu => ratio(
                 trial.servers().map(|usage| usage.cpu_seconds).sum::<Option<f64>>()? * 1e3,
-                trial.completed as f64,
+                trial.counts.completed as f64,
             ),
             Metric::Memory => trial.servers().map(|usage| Some(usage.peak_rss_bytes? as f64)).sum(),
             Metric::MemoryGrowth => return memory_growth(trial),
@@ -179,7 +180,7 @@ impl<'a> PairedPoint<'a> {
     }
 
     pub(crate) fn pairing(&self) -> Pairing {
-        self.pairs.first().map_or(Pairing::Trials, |[base, _]| base.trials[0].pairing)
+        self.pairs.first().map_or(Pairing::Trials, |[base, _]| base.trials[0].pair.pairing)
     }
 
     pub(crate) fn fair_pairs(&self, life: Life) -> impl Iterator<Item = [&'a Trial; 2]> {

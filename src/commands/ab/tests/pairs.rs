@@ -8,7 +8,9 @@ fn doing(slot: Slot<'_>, completed: f64) -> Trial {
     let completed = completed as u64;
     let operations =
         [("head".to_owned(), OperationRecord { samples: completed, completed, ..Default::default() })].into();
-    Trial { samples: completed, completed, operations, workers: vec![Worker::default(); 16], ..slot.blank() }
+    let mut trial = Trial { operations, workers: vec![Worker::default(); 16], ..slot.blank() };
+    (trial.counts.samples, trial.counts.completed) = (completed, completed);
+    trial
 }
 
 fn judged(base: Run, candidate: Run) -> Comparison {
@@ -136,9 +138,10 @@ fn a_candidate_that_fails_is_never_a_fast_success() {
     );
     assert_ruled(&against_steady(|slot| doing(slot, 0.0)), Regression, "changed by -100%");
     assert_ruled(&against_steady(|slot| failed_at(slot, Stage::Verify)), Inconclusive, "unproven");
-    let wrong = against_steady(|slot| Trial {
-        findings: vec![slot.blank().finding("counter", "lost")],
-        ..doing(slot, 2_000.0)
+    let wrong = against_steady(|slot| {
+        let mut trial = doing(slot, 2_000.0);
+        trial.checks.findings = vec![slot.blank().finding("counter", "lost")];
+        trial
     });
     assert_ruled(&wrong, Regression, "breaks the counter invariant");
     let erring = |errors| scheduled(pairs_of(10, &[16.0]), |slot| doing(slot, 3_000.0).failing(errors, "status 500"));
@@ -181,9 +184,10 @@ fn a_side_that_does_not_start_is_named_whichever_went_first() {
 #[test]
 fn a_finding_names_its_side() {
     let side = |lossy: bool| {
-        scheduled(pairs_of(10, &[16.0]), |slot| Trial {
-            findings: Vec::from_iter(lossy.then(|| slot.blank().finding("counter", "lost"))),
-            ..doing(slot, 1_000.0)
+        scheduled(pairs_of(10, &[16.0]), |slot| {
+            let mut trial = doing(slot, 1_000.0);
+            trial.checks.findings.extend(lossy.then(|| slot.blank().finding("counter", "lost")));
+            trial
         })
     };
     let mended = judged(side(true), side(false));

@@ -114,7 +114,7 @@ fn the_load_comes_near_saturation_and_the_warmup_outlasts_a_cold_start() {
     let chosen = |queue: Queue, ceiling: f64| {
         let config = Config { values: vec![Level(1.0), Level(ceiling)], ..budgeted(120, Pairing::Slices, |_| ()) };
         let trial = sample(&config, 1, 0.05, [Queue { counts_only: true, ..queue }; 2]).runs.remove(1).trials.remove(0);
-        (trial.value.get(), trial.warmup_ms.unwrap())
+        (trial.value.get(), trial.times.warmup_ms.unwrap())
     };
     assert_eq!(chosen(Queue::new(1_000.0, 1.0), 128.0), (3.0, 100.0));
     assert_eq!(chosen(Queue::new(1_000.0, 6.0), 128.0), (8.0, 100.0));

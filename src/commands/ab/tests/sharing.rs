@@ -19,11 +19,10 @@ fn compared(config: &Config, base: impl Fn(&mut Trial), candidate: impl Fn(&mut 
                 workload,
                 value,
                 repeat,
-                pairing,
-                window_ms: 1e3,
-                completed: 1_000,
-                samples: 1_000,
-                server,
+                pair: PlaceInPair { pairing, ..PlaceInPair::default() },
+                times: TrialTimes { window_ms: 1e3, ..TrialTimes::default() },
+                counts: TrialCounts { completed: 1_000, samples: 1_000, ..TrialCounts::default() },
+                resources: TrialResources { server, ..TrialResources::default() },
                 ..Trial::default()
             };
             change(&mut trial);
@@ -48,8 +47,8 @@ fn assert_doubted(comparison: Comparison, why: &str) {
 
 #[test]
 fn work_that_is_put_off_until_the_other_sides_slice_is_never_no_change_nor_a_gain() {
-    let defers = |trial: &mut Trial| trial.server.cpu_seconds = Some(1.1);
-    let suffers = |trial: &mut Trial| (trial.completed, trial.server.cpu_seconds) = (900, Some(0.9));
+    let defers = |trial: &mut Trial| trial.resources.server.cpu_seconds = Some(1.1);
+    let suffers = |trial: &mut Trial| (trial.counts.completed, trial.resources.server.cpu_seconds) = (900, Some(0.9));
     let slices = paired(Pairing::Slices);
     assert_doubted(compared(&slices, |_| (), defers), "CPU time for each operation changed by +10.0%");
     assert_doubted(compared(&slices, suffers, defers), "one side's work may fall in the other's time");
@@ -57,7 +56,10 @@ fn work_that_is_put_off_until_the_other_sides_slice_is_never_no_change_nor_a_gai
     let noisy = compared(
         &slices,
         |_| (),
-        |trial| (trial.completed, trial.server.cpu_seconds) = (940 + u64::from(trial.repeat % 2) * 120, Some(1.3)),
+        |trial| {
+            (trial.counts.completed, trial.resources.server.cpu_seconds) =
+                (940 + u64::from(trial.repeat % 2) * 120, Some(1.3))
+        },
     );
     assert_eq!((noisy.verdict, noisy.paired.unwrap().ruled_out), (Inconclusive, None));
     assert_eq!(compared(&slices, |_| (), |_| ()).verdict, NoChange);
@@ -72,7 +74,7 @@ fn slices_that_wait_for_a_straggler_do_not_give_the_size_of_its_loss() {
         move |trial: &mut Trial| {
             let latency = Histogram::of_weighted_ms(latencies, completed / latencies.len() as u64);
             trial.operations = [("head".to_owned(), OperationRecord { latency, ..Default::default() })].into();
-            (trial.completed, trial.server.cpu_seconds) = (completed, Some(completed as f64 / 1e3));
+            (trial.counts.completed, trial.resources.server.cpu_seconds) = (completed, Some(completed as f64 / 1e3));
         }
     };
     let (slices, usual) = (paired(Pairing::Slices), serving(1_000, &[8.0]));
@@ -82,7 +84,7 @@ fn slices_that_wait_for_a_straggler_do_not_give_the_size_of_its_loss() {
 
 #[test]
 fn more_bytes_for_a_shared_disk_are_never_no_change() {
-    let writes = |mib: u64| move |trial: &mut Trial| trial.server.disk_write_bytes = Some(mib << 20);
+    let writes = |mib: u64| move |trial: &mut Trial| trial.resources.server.disk_write_bytes = Some(mib << 20);
     assert_doubted(compared(&paired(Pairing::Slices), writes(10), writes(20)), "both share the disk");
     assert_eq!(compared(&paired(Pairing::Slices), writes(20), writes(20)).verdict, NoChange);
 }
@@ -90,11 +92,13 @@ fn more_bytes_for_a_shared_disk_are_never_no_change() {
 #[test]
 fn a_shared_core_is_not_trusted_with_threads_disks_or_waits() {
     let together = paired(Pairing::Together);
-    let threads = |trial: &mut Trial| (trial.completed, trial.server.busiest_thread_cpu_seconds) = (1_300, Some(0.5));
+    let threads = |trial: &mut Trial| {
+        (trial.counts.completed, trial.resources.server.busiest_thread_cpu_seconds) = (1_300, Some(0.5))
+    };
     assert_doubted(compared(&together, |_| (), threads), "several threads on the shared core");
-    let disk = |trial: &mut Trial| trial.server.disk_wait_share = Some(0.3);
+    let disk = |trial: &mut Trial| trial.resources.server.disk_wait_share = Some(0.3);
     assert_doubted(compared(&together, disk, disk), "both sides waited for the disk");
-    let queued = |seconds| move |trial: &mut Trial| trial.server.run_queue_seconds = Some(seconds);
+    let queued = |seconds| move |trial: &mut Trial| trial.resources.server.run_queue_seconds = Some(seconds);
     assert_doubted(compared(&together, queued(0.5), queued(0.4)), "the candidate waited for 10% more of the time");
     assert_eq!(compared(&together, queued(0.5), queued(0.5)).verdict, NoChange);
 }
@@ -111,7 +115,7 @@ fn mixed(rare_ms: impl Fn(u32) -> f64) -> Comparison {
             ..Default::default()
         };
         trial.operations = [("head".to_owned(), record(1.0, 900)), ("rare".to_owned(), record(rare_ms, 100))].into();
-        trial.completed = (1e3 / (0.9 + 0.1 * rare_ms)) as u64;
+        trial.counts.completed = (1e3 / (0.9 + 0.1 * rare_ms)) as u64;
     };
     compared(&config, |trial| serve(trial, 1.0), |trial| serve(trial, rare_ms(trial.repeat)))
 }

@@ -27,7 +27,8 @@ pub fn test_suites(report: &Report) -> Vec<TestSuite> {
     }
     let workloads = report.series.iter().map(|series| {
         let cases = series.points.iter().map(|each| point(&series.parameter, each));
-        let death = series.estimate.as_ref().filter(|trial| trial.died()).and_then(|trial| trial.failure.as_ref());
+        let death =
+            series.estimate.as_ref().filter(|trial| trial.died()).and_then(|trial| trial.checks.failure.as_ref());
         let estimate = death.map(|death| case("first guess", died(death), ""));
         suite(&series.workload, &series.sentence, estimate.into_iter().chain(cases))
     });
@@ -36,8 +37,11 @@ pub fn test_suites(report: &Report) -> Vec<TestSuite> {
 
 fn point(parameter: &Parameter, point: &Point) -> TestCase {
     let result = view::series::result(point);
-    let death =
-        point.trials.iter().filter_map(|trial| trial.failure.as_ref()).find(|failure| failure.stage == Stage::Load);
+    let death = point
+        .trials
+        .iter()
+        .filter_map(|trial| trial.checks.failure.as_ref())
+        .find(|failure| failure.stage == Stage::Load);
     let status = match point.assessment {
         _ if let Some(death) = death => died(death),
         Assessment::Passed => TestCaseStatus::success(),
@@ -52,9 +56,12 @@ fn point(parameter: &Parameter, point: &Point) -> TestCase {
         humanize::counted(point.errors, "error"),
     )];
     lines.extend(point.error_causes.iter().map(|cause| line(&view::point::error_cause(cause, ""))));
-    lines.extend(point.trials.iter().filter_map(|trial| Some(trial.failure.as_ref()?.message.clone())));
-    let spoke =
-        point.trials.iter().filter(|trial| trial.failure.is_none()).find_map(|trial| trial.server_output.as_ref());
+    lines.extend(point.trials.iter().filter_map(|trial| Some(trial.checks.failure.as_ref()?.message.clone())));
+    let spoke = point
+        .trials
+        .iter()
+        .filter(|trial| trial.checks.failure.is_none())
+        .find_map(|trial| trial.checks.server_output.as_ref());
     lines.extend(spoke.map(|output| format!("The server's last output:\n{output}")));
     case(&names::value(parameter, point.value), status, &lines.join("\n"))
 }

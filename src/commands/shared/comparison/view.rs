@@ -278,7 +278,7 @@ pub fn pairing(pairing: Pairing) -> Note {
 fn load(base: &Report) -> Note {
     let of_series = |series: &Series| {
         let trial = series.points.iter().flat_map(|point| &point.trials).next()?;
-        let [window, warmup] = [trial.window_ms, trial.warmup_ms?].map(|ms| humanize::length(ms / 1e3));
+        let [window, warmup] = [trial.times.window_ms, trial.times.warmup_ms?].map(|ms| humanize::length(ms / 1e3));
         Some(format!(" Each trial of {} had {warmup} of warm-up and a window of {window}.", series.workload))
     };
     let lengths = base.series.iter().filter(|_| base.config.sampling().is_some()).filter_map(of_series);

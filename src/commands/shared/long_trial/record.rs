@@ -46,7 +46,7 @@ impl LongTrialRecord {
     pub fn why_unmeasured(&self, status: Status) -> Option<String> {
         match (&self.trial, &self.search) {
             (Some(trial), _) if trial.was_measured() => None,
-            (Some(trial), _) => Some(format!("{}.", gist(&trial.failure.as_ref()?.message))),
+            (Some(trial), _) => Some(format!("{}.", gist(&trial.checks.failure.as_ref()?.message))),
             (None, Some(search)) if status == Status::Complete => {
                 Some(format!("the search gave no rates to use; give them yourself. {}", search.sentence))
             }
@@ -68,11 +68,11 @@ impl LongTrialRecord {
 
     /// How a server ended by itself.
     pub fn death(&self) -> Option<String> {
-        Some(gist(&self.trial.as_ref().filter(|trial| trial.died())?.failure.as_ref()?.message))
+        Some(gist(&self.trial.as_ref().filter(|trial| trial.died())?.checks.failure.as_ref()?.message))
     }
 
     pub fn hypervisor_took_much(&self) -> bool {
-        let host = self.trial.as_ref().and_then(|trial| trial.host.as_ref());
+        let host = self.trial.as_ref().and_then(|trial| trial.resources.host.as_ref());
         host.is_some_and(|host| host.stolen_seconds > STOLEN * host.total_seconds)
     }
 }

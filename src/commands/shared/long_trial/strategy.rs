@@ -57,7 +57,7 @@ impl LongTrial {
         let window_ms = self.0.window_ms();
         let step_ms = (window_ms / MOST_STEPS).max(OPERATIONS_A_STEP * 1e3 / rate).min(window_ms);
         // A burst has a fixed place in time, so the warm-up has a fixed length.
-        let settled_ms = run.trials.iter().find_map(|trial| Some(trial.auto_warmup?.length_ms));
+        let settled_ms = run.trials.iter().find_map(|trial| Some(trial.times.auto_warmup?.length_ms));
         Shape {
             warmup: length(settled_ms.unwrap_or(config.warmup_ms).min(config.warmup_ms)),
             warms_until_steady: false,

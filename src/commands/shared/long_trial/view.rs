@@ -12,10 +12,10 @@ const MOST_CAUSES: usize = 5;
 /// The long trial's errors, and its failure.
 pub fn trouble(record: &LongTrialRecord) -> Vec<Block> {
     let Some(trial) = &record.trial else { return Vec::new() };
-    let causes = trial.error_causes.iter().map(|cause| point::error_cause(cause, "")).collect();
-    let ending = match trial.failure.as_ref().filter(|_| trial.cut_short().is_none()) {
+    let causes = trial.counts.error_causes.iter().map(|cause| point::error_cause(cause, "")).collect();
+    let ending = match trial.checks.failure.as_ref().filter(|_| trial.cut_short().is_none()) {
         Some(failure) => point::problem(names::stage(failure.stage).into(), &failure.message),
-        None => point::server_output("in the trial", trial.server_output.as_deref()),
+        None => point::server_output("in the trial", trial.checks.server_output.as_deref()),
     };
     notes(first_notes(causes, MOST_CAUSES, "cause")).into_iter().chain(ending).collect()
 }
@@ -26,7 +26,7 @@ pub fn method(header: &Header, record: &LongTrialRecord) -> Vec<Note> {
         let text = format!(
             "One {} got it over {} of at most {}. Latency counts from when an operation was due, in steps of {}.",
             if header.config.fresh_server { "fresh server" } else { "running server" },
-            humanize::counted(trial.connections.unwrap_or(0).into(), "connection"),
+            humanize::counted(trial.counts.connections.unwrap_or(0).into(), "connection"),
             humanize::count(header.config.max_in_flight.into()),
             figures::shown(Some(record.timeline.step_ms / 1e3), humanize::length),
         );

@@ -16,7 +16,7 @@ fn observed(alone: CountedRequest, throughput: f64, cores: f64, times: &[(&str, 
     let trial = slot.shaped(throughput, |_, _| 32e3 / throughput).using(cores, cores, 0.05);
     let mut under_load = CallsUnderLoad::default();
     for &(text, ms) in times {
-        let (Statement { service, text }, calls) = (statement(text), trial.completed);
+        let (Statement { service, text }, calls) = (statement(text), trial.counts.completed);
         let totals = under_load.services.entry(service).or_default();
         (totals.elapsed_ms, totals.holds) = (WINDOW_MS, calls);
         totals.statements.push(StatementTotals { statement: text, calls, ms: ms * calls as f64, ..Default::default() });
@@ -77,8 +77,8 @@ fn a_pool_that_has_room_or_grows_or_waits_for_a_busy_service_is_no_cause() {
         |run| take_connections(run, 32, 1.0),
         |run| calls_of(run).services["db"].last_growth_ms = Some(9_000.0),
         |run| {
-            let busy = run.trials[0].clone().using(1.75, 0.95, 0.05).server;
-            run.trials[0].services.insert("db".into(), busy);
+            let busy = run.trials[0].clone().using(1.75, 0.95, 0.05).resources.server;
+            run.trials[0].resources.services.insert("db".into(), busy);
         },
     ];
     for (number, change) in changes.iter().enumerate() {

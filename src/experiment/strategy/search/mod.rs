@@ -55,7 +55,8 @@ impl LimitSearch {
             return Some(planner.estimate());
         }
         // No load mends a server that has never answered.
-        let is_hopeless = ran > 1 && evidence.trials().all(|trial| trial.succeeded_total == 0 && trial.errors > 0);
+        let is_hopeless =
+            ran > 1 && evidence.trials().all(|trial| trial.counts.succeeded_total == 0 && trial.counts.errors > 0);
         self.next_step(evidence, planner).filter(|_| !is_hopeless).map(|step| planner.trial(step))
     }
 

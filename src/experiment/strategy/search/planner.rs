@@ -42,11 +42,11 @@ impl<'a> TrialPlanner<'a> {
     pub fn of(evidence: &'a Evidence<'a>) -> Self {
         let seconds = |ms: fn(&Trial) -> f64| evidence.trials().map(ms).sum::<f64>() / 1e3;
         // An automatic warm-up is booked up to its bound, and the units must last too.
-        let spent = seconds(Trial::elapsed_ms).max(seconds(|trial| trial.scheduled_ms.unwrap_or(0.0)));
+        let spent = seconds(Trial::elapsed_ms).max(seconds(|trial| trial.times.scheduled_ms.unwrap_or(0.0)));
         // The median, since the first trial also runs the steps marked `once`, and an overload has a long drain.
         let login_ms = |trial: &Trial| trial.logins.map_or(0.0, |logins| logins.elapsed_ms);
         let mut overheads: Vec<f64> =
-            evidence.trials().map(|trial| trial.overhead_ms - login_ms(trial) + trial.drain_ms).collect();
+            evidence.trials().map(|trial| trial.times.overhead_ms - login_ms(trial) + trial.times.drain_ms).collect();
         overheads.sort_by(f64::total_cmp);
         let overhead_ms = match overheads[..] {
             [] => 0.0,
@@ -105,7 +105,7 @@ impl<'a> TrialPlanner<'a> {
         // Every server of a search is the same program, so the first shows how long all must warm up.
         let is_like_the_rest = |trial: &&Trial| !steady.thinks || trial.purpose != Purpose::Estimate;
         let settled_ms =
-            evidence.trials().filter(is_like_the_rest).find_map(|trial| Some(trial.auto_warmup?.length_ms));
+            evidence.trials().filter(is_like_the_rest).find_map(|trial| Some(trial.times.auto_warmup?.length_ms));
         let least_ms = WARMUP_IN_SERVICE_TIMES * steady.rate.and(evidence.unqueued_service_ms()).unwrap_or(0.0);
         Shape {
             warmup: length(settled_ms.unwrap_or(evidence.warmup_ms).max(least_ms).ceil()),
