@@ -97,9 +97,12 @@ impl Service {
             }
             sent_writes = checker.sent_writes.take().into_iter().collect();
         }
-        let files = operations.draft.files(&project.destination(plan));
-        Plan::parse(&files[0].1, &folder).or_refuse("the project gives no plan that Kneepoint accepts")?;
         let checked = !dry_run && error.is_none();
+        let mut files = operations.draft.files(&project.destination(plan));
+        if !checked {
+            files[0].1.insert_str(0, "# None of this has been tried. `kneepoint check` shows which calls work.\n");
+        }
+        Plan::parse(&files[0].1, &folder).or_refuse("the project gives no plan that Kneepoint accepts")?;
         if checked {
             write_new_files(&files, REMEDY)?;
         }

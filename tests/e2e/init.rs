@@ -140,11 +140,11 @@ fn init_check_and_find_never_connect_to_the_database_of_an_ignored_env_file() {
 
     // The project changes after its plan was written.
     append(&sandbox, ".env", &format!("REPORTS={}\n", own.url()));
-    let stopped = kneepoint(&sandbox, "check").exits(4).prints("REPORTS, in .env, says where PostgreSQL is");
-    assert!(!stopped.stdout.contains("hunter2"), "{stopped}");
+    let stopped = kneepoint(&sandbox, "check").exits(4).says("REPORTS, in .env, says where PostgreSQL is");
+    assert!(!stopped.stderr.contains("hunter2"), "{stopped}");
     sandbox.write(".env", format!("DATABASE_URL={}\n", own.url()));
     append(&sandbox, "shop/settings.py", "BROKER = 'redis://localhost/0'\n");
-    kneepoint(&sandbox, "check").exits(4).prints("The setting BROKER leads to a server or a file that is not private");
+    kneepoint(&sandbox, "check").exits(4).says("The setting BROKER leads to a server or a file that is not private");
     assert_eq!(own.connections(), 0);
 
     // Left to itself, the project does use that database.
@@ -165,7 +165,7 @@ fn split_variables_are_redirected_and_an_overriding_loader_stops_everything() {
     assert_eq!((&refused["written"], items(&refused["to_change"]).len()), (&json!(false), 1));
     // Nor does the unchecked plan run.
     sandbox.write("unchecked.toml", kneepoint(&sandbox, "init --dry-run").exits(2).stdout);
-    kneepoint(&sandbox, "check unchecked.toml").exits(4).prints("settings.py, line 2 lets DB_HOST");
+    kneepoint(&sandbox, "check unchecked.toml").exits(4).says("settings.py, line 2 lets DB_HOST");
 
     sandbox.write("settings.py", "");
     let made = kneepoint(&sandbox, "init --json").exits(0).json();

@@ -61,7 +61,7 @@ pub(super) fn in_dockerfile(tree: &SourceTree) -> Option<ShellLine> {
     // A script as the entry point prepares the container, and then runs the command.
     let entry = last("ENTRYPOINT").filter(|entry| !regex!(r"entrypoint|\.sh\b|tini|dumb-init").is_match(entry));
     let parts: Vec<String> = entry.into_iter().chain(last("CMD")).collect();
-    (!parts.is_empty()).then(|| ShellLine { place: format!("the command in {name}"), text: parts.join(" ") })
+    (!parts.is_empty()).then(|| ShellLine { place: format!("`CMD` in {name}"), text: parts.join(" ") })
 }
 
 pub(super) fn exposed_port(tree: &SourceTree) -> Option<u16> {

@@ -19,9 +19,10 @@ const OTHER_TEXT: &str = "sql sh txt mod";
 const NAMED: &str = "Procfile Dockerfile Containerfile Gemfile Pipfile";
 const NEVER_READ: &str = "node_modules __pycache__ site-packages";
 const NOT_READ_AT_THE_TOP: &str =
-    "vendor target dist build out tmp log logs coverage public static staticfiles storage";
+    "vendor target dist build out tmp coverage public static staticfiles";
 const NOT_RUN: &str = "test tests __tests__ spec e2e testdata fixtures cypress docs doc locales";
-const NOT_RUN_AT_THE_TOP: &str = "examples example k8s kubernetes helm charts deploy eks terraform infra ansible";
+/// Their settings are for other machines. Code in a folder of such a name may well be the server's.
+const FOR_DEPLOYING: &str = "k8s kubernetes helm charts deploy eks terraform infra ansible";
 /// In a comment, it says that the server never uses what its line names.
 pub(super) const UNUSED_MARK: &str = "kneepoint: unused";
 
@@ -63,14 +64,15 @@ pub(super) fn is_api_description(path: &str) -> bool {
 fn may_be_run(path: &str) -> bool {
     let folders: Vec<&str> = path.split('/').rev().skip(1).collect();
     let is_aside = folders.iter().any(|folder| is_among(folder, NOT_RUN))
-        || folders.last().is_some_and(|top| is_among(top, NOT_RUN_AT_THE_TOP));
+        || folders.last().is_some_and(|top| top.starts_with("example") || (is_among(top, FOR_DEPLOYING) && !is_code(path)));
     let is_a_test = regex!(r"^(test_.*|conftest|tests)\.py$|[._](test|spec)\.\w+$|\.min\.js$|[.-](example|sample)\.");
     let is_for_tools = regex!(
-        r"^(package(-lock)?\.json|pnpm-lock\.yaml|app\.json|(render|fly|codecov|mkdocs|[Tt]askfile)\.\w+|tox\.ini)$"
+        r"^(package(-lock)?\.json|pnpm-lock\.yaml|app\.json|(py)?project\.toml|setup\.cfg|pytest\.ini|(render|fly|codecov|mkdocs|[Tt]askfile)\.\w+|tox\.ini)$"
     );
     let name = file_name(path);
+    let is_hidden = name.starts_with('.') && !regex!(r"^\.(secrets?|settings|config|env)\.").is_match(name);
     (is_code(path) || is_among(ending(path), SETTINGS))
-        && !(is_aside || is_a_test.is_match(name) || is_for_tools.is_match(name) || name.starts_with('.'))
+        && !(is_aside || is_a_test.is_match(name) || is_for_tools.is_match(name) || is_hidden)
         && !(is_compose_file(path) || is_api_description(path))
 }
 

@@ -68,14 +68,10 @@ fn has_knexfile(tree: &SourceTree) -> bool {
 
 fn add_migrations(app: &mut Startup, facts: &Facts<'_>) {
     let tree = facts.tree;
-    if tree.has("prisma/schema.prisma") {
+    if let Some(&schema) = tree.paths(regex!(r"(^|/)schema\.prisma$")).first() {
         // The usual script is `migrate dev`, which asks questions and writes new migrations.
-        app.step(
-            SetupPhase::Migrate,
-            tree,
-            "prisma",
-            if tree.has("prisma/migrations") { "migrate deploy" } else { "db push" },
-        );
+        let verb = if tree.has(&schema.replace("schema.prisma", "migrations")) { "migrate deploy" } else { "db push" };
+        app.step(SetupPhase::Migrate, tree, "prisma", &format!("{verb} --schema={}", escaped(schema)));
     } else if let Some(line) = first_script(tree, MIGRATING) {
         app.prepare_with(SetupPhase::MigrateAfterBuild, tree, &line);
     } else if has_knexfile(tree) && has_folder(tree, "migrations") {
