@@ -136,7 +136,7 @@ fn init_check_and_find_never_connect_to_the_database_of_an_ignored_env_file() {
     in_a_shell(sandbox.command("check")).exits(0).prints("/users/");
     let found = in_a_shell(sandbox.measuring("find --json --budget 5s --to 20")).exits(0).json();
     assert_eq!(items(&found["series"]).len(), 1, "{found}");
-    assert!(!items(&found["series"][0]["points"]).is_empty(), "{found}");
+    assert_eq!((&found["status"], &found["series"][0]["workload"]), (&json!("complete"), &json!("mixed")));
 
     // The project changes after its plan was written.
     append(&sandbox, ".env", &format!("REPORTS={}\n", own.url()));

@@ -122,8 +122,11 @@ impl Project {
     fn explain(&mut self, database: Option<(StoreKind, String)>) {
         let mut said = vec![format!("The command is {}.", self.app.command_origin)];
         for store in self.services.keys() {
-            let named_by =
-                self.redirects.iter().find(|redirect| redirect.store == *store && redirect.part.locates()).map(|redirect| &redirect.name);
+            let named_by = self
+                .redirects
+                .iter()
+                .find(|redirect| redirect.store == *store && redirect.part.locates())
+                .map(|redirect| &redirect.name);
             let sign = database.as_ref().filter(|(main, _)| main == store).map(|(_, sign)| sign).or(named_by);
             let sign = sign.map_or("the compose file", String::as_str);
             said.push(format!("It uses {}, going by {sign}. Each trial gets a private one.", store.name()));

@@ -295,7 +295,10 @@ fn what_would_reach_the_users_own_data_is_an_obstacle() {
     ];
     cases.extend([
         (vec![FASTAPI, ("infra/db.py", "connect('postgres://localhost/a')")], "infra/db.py, line 1 has the address"),
-        (vec![FASTAPI, ("storage/db.py", "connect('postgres://localhost/a')")], "storage/db.py, line 1 has the address"),
+        (
+            vec![FASTAPI, ("storage/db.py", "connect('postgres://localhost/a')")],
+            "storage/db.py, line 1 has the address",
+        ),
         (vec![FASTAPI, (".secrets.toml", "url = 'postgres://localhost/a'")], ".secrets.toml, line 1 has the address"),
         (vec![FASTAPI, ("db.py", reads), alembic[0], alembic[1]], "config.set_main_option"),
         (

@@ -18,8 +18,7 @@ const SETTINGS: &str = "json yml yaml toml ini cfg conf properties xml gradle kt
 const OTHER_TEXT: &str = "sql sh txt mod";
 const NAMED: &str = "Procfile Dockerfile Containerfile Gemfile Pipfile";
 const NEVER_READ: &str = "node_modules __pycache__ site-packages";
-const NOT_READ_AT_THE_TOP: &str =
-    "vendor target dist build out tmp coverage public static staticfiles";
+const NOT_READ_AT_THE_TOP: &str = "vendor target dist build out tmp coverage public static staticfiles";
 const NOT_RUN: &str = "test tests __tests__ spec e2e testdata fixtures cypress docs doc locales";
 /// Their settings are for other machines. Code in a folder of such a name may well be the server's.
 const FOR_DEPLOYING: &str = "k8s kubernetes helm charts deploy eks terraform infra ansible";
@@ -64,7 +63,9 @@ pub(super) fn is_api_description(path: &str) -> bool {
 fn may_be_run(path: &str) -> bool {
     let folders: Vec<&str> = path.split('/').rev().skip(1).collect();
     let is_aside = folders.iter().any(|folder| is_among(folder, NOT_RUN))
-        || folders.last().is_some_and(|top| top.starts_with("example") || (is_among(top, FOR_DEPLOYING) && !is_code(path)));
+        || folders
+            .last()
+            .is_some_and(|top| top.starts_with("example") || (is_among(top, FOR_DEPLOYING) && !is_code(path)));
     let is_a_test = regex!(r"^(test_.*|conftest|tests)\.py$|[._](test|spec)\.\w+$|\.min\.js$|[.-](example|sample)\.");
     let is_for_tools = regex!(
         r"^(package(-lock)?\.json|pnpm-lock\.yaml|app\.json|(py)?project\.toml|setup\.cfg|pytest\.ini|(render|fly|codecov|mkdocs|[Tt]askfile)\.\w+|tox\.ini)$"

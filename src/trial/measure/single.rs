@@ -14,6 +14,9 @@ use std::time::{Duration, Instant};
 impl TrialRunner {
     /// Runs a trial. What goes wrong with the server is in the trial's `failure`; an error is the harness's.
     pub fn measure(&mut self, scheduled: &ScheduledTrial, context: &mut TrialContext<'_>) -> Result<Trial> {
+        // Timed with a trial, the steps marked `once` would pass for what every trial of a search costs.
+        let prepared = self.prepare(context.directory, context.cancel, &mut context.leftovers);
+        prepared.map_err(|error| self.resolved.secrets.hide_in(error))?;
         let mut before = self.save_logins(scheduled.shape.workers, context)?;
         loop {
             let began = Instant::now();
