@@ -49,5 +49,8 @@ pub(crate) fn open(path: &Path) -> io::Result<(DumpFormat, impl BufRead + use<>)
     } else {
         DumpFormat::Text
     };
+    if format == DumpFormat::Text && !start.contains(&b'\n') && start.trim_ascii_end().contains(&b'\r') {
+        return Err(io::Error::other("its lines end with a carriage return alone; save it with LF or CRLF"));
+    }
     Ok((format, BufReader::with_capacity(1 << 16, Cursor::new(start).chain(content))))
 }

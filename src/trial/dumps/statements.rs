@@ -141,7 +141,10 @@ impl<R: BufRead> Statements<R> {
 
     /// The rows that follow `COPY … FROM stdin`, with the line that ends them.
     pub fn pass_rows(&mut self, output: &mut dyn Write) -> io::Result<()> {
-        let (start, mut is_last) = (self.line, false);
+        let (start, mut is_last, rest) = (self.line, false, self.text.trim_ascii());
+        if !rest.is_empty() && (!rest.starts_with(b"--") || rest.contains(&b'\r')) {
+            return Err(io::Error::other(format!("line {start} goes on after its COPY; move the rest below the rows")));
+        }
         loop {
             output.write_all(&self.text)?;
             self.text.clear();
@@ -211,9 +214,9 @@ impl<R: BufRead> Statements<R> {
         let (rest, is_mysql) = (&self.text[at..], self.dialect == Dialect::Mysql);
         Ok(Some(match rest {
             [space, ..] if space.is_ascii_whitespace() => at + 1,
-            [b'-', b'-', after @ ..] if !is_mysql || after.first().is_none_or(u8::is_ascii_whitespace) => {
-                self.end_of_line(at)
-            }
+            // For psql a carriage return alone ends it too.
+            [b'-', b'-', ..] if !is_mysql => at + memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()),
+            [b'-', b'-', after @ ..] if after.first().is_none_or(u8::is_ascii_whitespace) => self.end_of_line(at),
             [b'#', ..] if is_mysql => self.end_of_line(at),
             [b'/', b'*', b'!', after @ ..] | [b'/', b'*', b'M', b'!', after @ ..] if is_mysql => {
                 self.text.len() - after.len() + after.iter().take_while(|byte| byte.is_ascii_digit()).count()

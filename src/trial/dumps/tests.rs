@@ -42,6 +42,8 @@ fn a_dump_of_postgres_stays_on_the_private_server() {
 
     for (statement, cause) in [
         ("\\! psql -h db.invalid", "psql's command `\\!`"),
+        ("-- comment\r\\! true", "psql's command `\\!`"),
+        ("copy t from stdin; \\connect a b db.invalid", "goes on after its COPY"),
         ("\\i other.sql", "psql's command `\\i`"),
         ("\\set a `hostname`", "psql's command `\\set`"),
         ("select 'x' \\gexec", "psql's command `\\gexec`"),
