@@ -13,6 +13,8 @@ pub(crate) struct CallCounts {
     pub background: Vec<Statement>,
     pub unindexed: Vec<Unindexed>,
     pub unseen: Vec<Unseen>,
+    /// With the start of the servers.
+    pub elapsed_ms: f64,
 }
 
 /// The shape of a call, and where it went.

@@ -61,6 +61,7 @@ fn stored_reports_of_every_kind_keep_every_value_and_render_in_every_format() {
         "check 1",
         "check 2",
         "comparison 1",
+        "diagnosis 1",
         "history 1",
         "soak 1",
         "spike 1",

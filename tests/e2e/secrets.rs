@@ -1,10 +1,8 @@
 //! A secret in every place of a plan and of the command line, and a server that repeats them all.
 
 use crate::support::json::{each, items, text};
-use crate::support::{Outcome, Sandbox, assert_has, eventually};
+use crate::support::{Outcome, Sandbox, assert_has};
 use serde_json::{Value, json};
-use std::io::Write as _;
-use std::process::Stdio;
 
 /// Every planted secret starts with this, and nothing else does.
 const MARK: &str = "zq9";
@@ -204,26 +202,8 @@ fn the_console_and_its_api_show_no_secret() {
 #[test]
 fn an_agent_is_shown_no_secret() {
     let sandbox = planted();
-    let mut server = sandbox.command("mcp --root root --allow-debug --temp-dir");
-    let answers = std::fs::File::create(sandbox.path("answers")).unwrap();
-    let mut server = server.arg(sandbox.runs()).stdin(Stdio::piped()).stdout(answers).spawn().unwrap();
-    let mut input = server.stdin.take().unwrap();
-    let mut asked = 0;
-    let mut ask = |method: &str, params: Value| {
-        asked += 1;
-        writeln!(input, "{}", json!({ "jsonrpc": "2.0", "id": asked, "method": method, "params": params })).unwrap();
-        assert!(eventually(|| sandbox.read("answers").matches('\n').count() == asked));
-        if method == "initialize" {
-            writeln!(input, "{}", json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).unwrap();
-        }
-        let answer: Value = serde_json::from_str(sandbox.read("answers").lines().last().unwrap()).unwrap();
-        answer["result"]["structuredContent"].clone()
-    };
-    let client = json!({ "name": "test", "version": "1" });
-    ask("initialize", json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client }));
-    let mut call = |tool: &str, arguments: Value| {
-        ask("tools/call", json!({ "name": format!("reliability_{tool}"), "arguments": arguments }))
-    };
+    let mut agent = sandbox.agent();
+    let mut call = |tool: &str, arguments: Value| agent.call(tool, arguments);
     assert_has(&call("list_plans", json!({})).to_string(), "db_password");
     let given = json!({ "plan": "capacity.toml", "vars": { "p": "zq9agent" } });
     assert_has(&call("check_plan", given).to_string(), "X-API-Key");
@@ -231,7 +211,5 @@ fn an_agent_is_shown_no_secret() {
     let started = call("tune", json!({ "plan": "capacity.toml", "terms": terms }));
     let ended = call("get_run", json!({ "run_id": started["run_id"], "wait_seconds": 50 }));
     assert_has(&ended.to_string(), "(hidden-");
-    drop(input);
-    server.wait().unwrap();
-    assert_no_secret(&sandbox.read("answers"));
+    assert_no_secret(&agent.leave());
 }

@@ -134,6 +134,22 @@ fn a_database_that_the_plan_spells_out_is_relayed_on_its_port_and_on_its_socket(
 }
 
 #[test]
+fn a_client_that_prefers_tls_is_read_and_one_that_insists_still_works() {
+    let certificate = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=db -keyout {{dir}}/key -out {{dir}}/cert";
+    let with_tls = format!(
+        "use = 'postgres', setup = [{{ run = {:?} }}], \
+         settings = {{ ssl = 'on', ssl_cert_file = '{{{{dir}}}}/cert', ssl_key_file = '{{{{dir}}}}/key' }}",
+        Vec::from_iter(certificate.split(' '))
+    );
+    for (mode, is_read) in [("prefer", true), ("require", false)] {
+        let keys = database("postgres").replace("use = 'postgres'", &with_tls) + &format!("env.PGSSLMODE = '{mode}'");
+        let check = with_application(&keys, "by_note").kneepoint("check --json").exits(0).json();
+        assert_eq!(items(&check["unseen"]).is_empty(), is_read, "{check}");
+        assert_eq!(check["unseen"].to_string().contains("insists on TLS to db"), !is_read, "{check}");
+    }
+}
+
+#[test]
 fn a_check_gives_the_totals_and_names_what_lies_outside_the_plan() {
     let folder = tempfile::tempdir().unwrap();
     let (outside, path) = (TcpListener::bind("127.0.0.1:0").unwrap(), folder.path().join("outside.sock"));
@@ -167,7 +183,7 @@ fn a_server_with_no_services_and_no_profiler_is_neither_refused_nor_warned_about
 }
 
 #[test]
-fn the_api_gives_the_diagnosis_with_no_value() {
+fn the_api_the_console_and_mcp_give_the_diagnosis_with_no_value() {
     let sandbox = with_application(&format!("{CACHE}{RATES}"), "cached");
     sandbox.write("policy.toml", "max_rate = 100");
     for name in ["capacity.toml", "orders.py"] {
@@ -176,5 +192,12 @@ fn the_api_gives_the_diagnosis_with_no_value() {
     let console = sandbox.console("");
     let run = console.finish(json!({ "command": "why", "options": { "calls": true } }));
     assert_eq!(each(calls(&run["diagnosis"], "cached"), "per_operation"), json!([10.0, 1.0]), "{run}");
-    assert!(!run.to_string().contains(VALUE));
+    let page = console.send(&format!("GET /runs/{}", text(&run["run_id"])), &[], "").body;
+    assert_has(&page, "GET /rates");
+
+    let mut agent = sandbox.agent();
+    let started = agent.call("why", json!({ "plan": "capacity.toml", "terms": { "calls": true } }));
+    let ended = agent.call("get_run", json!({ "run_id": started["run_id"], "wait_seconds": 50 }));
+    assert_eq!(each(calls(&ended["diagnosis"], "cached"), "per_operation"), json!([10.0, 1.0]), "{ended}");
+    assert!([run.to_string(), page, agent.leave()].iter().all(|output| !output.contains(VALUE)));
 }

@@ -119,8 +119,8 @@ fn missing_index(counts: &CallCounts, name: &str, call: &StatementUse) -> Option
     let found = counts.unindexed.iter().find(|found| call.is(&found.statement))?;
     let columns = if found.columns.is_empty() { "what it filters by".into() } else { list(&found.columns) };
     Some(format!(
-        "No index can serve the filter of `{}`, which {name} sends, so it reads through {}: {} today, and slower as that grows. \
-         Add an index on {columns}.",
+        "No index can serve the filter of `{}`, which {name} sends. It reads through the table {}, which has {} today, and \
+         will slow down as that grows. Add an index on {columns}.",
         short(&call.statement),
         found.table,
         counted(found.table_rows, "row"),

@@ -56,6 +56,10 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
             not_seen.push(under_load.clone());
         }
     }
+    let mut not_seen: Vec<String> = not_seen.iter().map(unseen).collect();
+    let watched = run.trials.iter().find(|trial| trial.purpose == Purpose::Observe);
+    let failure = watched.and_then(failure_of);
+    not_seen.extend(failure.clone());
     let answer = DiagnosisAnswer {
         causes: in_order(found, trial),
         operations,
@@ -71,14 +75,29 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
             .iter()
             .map(|statement| format!("{}: {}", statement.service, short(&statement.text)))
             .collect(),
-        unseen: not_seen.iter().map(unseen).collect(),
+        unseen: not_seen,
     };
     let (search, mut header) =
         (searched(&run).map(without_advice), Header::of(KIND, whole, findings_in_order(whole, &whole.trials)));
     header.sentence = sentence(&answer, search.as_ref(), counts);
+    if let Some(line) = failure.as_ref().and_then(|failure| failure.lines().next()) {
+        header.sentence =
+            format!("{} {}.", header.sentence, line.trim_end_matches(". Its last output:").trim_end_matches('.'));
+    }
     let nothing_worked = answer.operations.iter().all(|operation| operation.requests == 0);
-    header.conclude(if nothing_worked { Outcome::CouldNotMeasure } else { Outcome::Passed });
+    header.conclude(if nothing_worked || failure.is_some() { Outcome::CouldNotMeasure } else { Outcome::Passed });
     Diagnosis { header, answer, requests: counts.operations.iter().filter_map(waterfall).collect(), search, profiles }
+}
+
+/// What kept the watched trial from showing a server at work.
+fn failure_of(trial: &Trial) -> Option<String> {
+    let reason = match (&trial.failure, trial.error_causes.first()) {
+        (Some(failure), _) => failure.message.clone(),
+        _ if trial.completed > 0 => return None,
+        (None, Some(error)) => format!("`{}` failed with {}", error.operation, error.cause),
+        (None, None) => "no operation ended in its window".into(),
+    };
+    Some(format!("The trial in which the calls were watched failed: {}.", reason.trim_end_matches('.')))
 }
 
 fn alone(counts: &CallCounts, counted: &CountedOperation) -> OperationDiagnosis {
@@ -172,7 +191,7 @@ fn sentence(answer: &DiagnosisAnswer, search: Option<&Series>, counts: &CallCoun
                 format!("{}: Takes {}.", search.workload, level(&search.parameter, lower))
             }
             Some(lower) => format!("{}: Takes at least {}.", search.workload, level(&search.parameter, lower)),
-            None => format!("{}: No load was confirmed to meet the objectives.", search.workload),
+            None => format!("{}: The search gave no limit.", search.workload),
         }),
         (None, Some(load)) => {
             let clients = load.clients.map(|clients| format!(" with {}", counted(clients.into(), "client")));

@@ -59,9 +59,10 @@ pub fn pool(
     let longest = on_the_service.filter(|part| part.kind == PartKind::Statement).max_by(|a, b| a.ms.total_cmp(&b.ms));
     let mut statement = None;
     if idle_ms >= MUCH_IDLE * held_ms {
-        let reason = waited_for(pool.service, counted_operation, idle_ms / 2.0).map(|what| format!(", while {what}"));
+        let reason =
+            waited_for(pool.service, counted_operation, idle_ms / 2.0).map(|what| format!(", mostly while {what}"));
         sentence += &format!(
-            " For {} of that it was idle in a transaction{}. End the transaction sooner, or make the pool larger.",
+            " For {} of that a connection was idle in a transaction{}. End the transaction sooner, or make the pool larger.",
             latency(idle_ms),
             reason.unwrap_or_default()
         );

@@ -99,7 +99,9 @@ fn waterfall(request: &Waterfall, colour: &dyn Fn(&str) -> &'static str) -> Opti
         chart.key(colour(service), service);
     }
     chart.vertical_rule("ink", request.latency_ms, "reply");
-    chart.caption = "The calls of a statement that repeats are one bar, from the first to the last.".into();
+    if spans.iter().any(|span| span.calls > 1) {
+        chart.caption = "The calls of a statement that repeats are one bar, from the first to the last.".into();
+    }
     if request.spans.len() > spans.len() {
         chart.caption +=
             &format!(" These are the first {MOST_SPANS} of {}; the JSON report holds all.", request.spans.len());

@@ -36,7 +36,7 @@ pub struct Options {
     /// The p99 latency that every operation must meet at the limit [default: the plan's objectives]
     #[arg(long, value_name = "MS", value_parser = values::number, conflicts_with_all = ["rate", "clients"])]
     p99_ms: Option<f64>,
-    /// The most time for the whole, builds aside [default: 90s]
+    /// About the most time for the whole, builds and steps marked `once` aside [default: 90s]
     #[arg(long, value_name = "TIME", value_parser = values::length, allow_hyphen_values = true)]
     budget: Option<Length>,
 }

@@ -4,7 +4,7 @@ use crate::analysis::Series;
 use crate::analysis::calls::statements::typical;
 use crate::analysis::series::series;
 use crate::experiment::strategy::{LimitSearch, Strategy};
-use crate::record::{CallCounts, Config, Level, Purpose, Run, Status, Trial};
+use crate::record::{CallCounts, Config, Level, Mode, Purpose, Run, Status, Trial};
 use crate::schedule::{ProfileRequest, Shape, length};
 use crate::{Schedule, ScheduledTrial};
 
@@ -15,6 +15,9 @@ const FEWEST_CLIENTS: f64 = 4.0;
 pub const PROFILE_WINDOW_MS: f64 = 2_500.0;
 /// With less of a core than this, the server's own code is not worth a profile.
 const WORTH_A_PROFILE: f64 = 0.3;
+
+/// As a share of the search's budget. Counting that takes longer shortens the search, by up to a half.
+const SET_ASIDE_FOR_COUNTING: f64 = 0.1;
 
 pub struct Diagnose {
     /// Of the observed trial. There is none with `--calls`.
@@ -124,6 +127,10 @@ pub fn focused(run: &Run) -> Run {
         .workloads
         .sort_by(|a, of_a, b, of_b| of_b.len().cmp(&of_a.len()).then(alone(b).total_cmp(&alone(a))));
     focused.config.workloads.truncate(1);
+    if let (Mode::Search(search), Some(counts)) = (&mut focused.config.mode, &run.counts) {
+        let overrun_ms = counts.elapsed_ms - SET_ASIDE_FOR_COUNTING * search.budget_ms;
+        search.budget_ms -= overrun_ms.clamp(0.0, search.budget_ms / 2.0);
+    }
     focused
 }
 

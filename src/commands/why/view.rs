@@ -29,7 +29,10 @@ impl View for Diagnosis {
             overview
                 .figures
                 .push(("Takes", search.bracket.describe(|values| names::values(&search.parameter, values)).into()));
-            overview.method.push(Note::plain("The limit", format!("{} No relay took part in that.", search.sentence)));
+            overview.method.push(Note::plain(
+                "The limit",
+                format!("{} The calls were not watched in those trials.", search.sentence),
+            ));
         }
         overview.charts = charts::all(self);
         for operation in &answer.operations {
@@ -54,7 +57,7 @@ impl View for Diagnosis {
             .collect();
         let further = answer.causes.iter().filter(|own| !header.sentence.contains(&own.sentence)).map(cause).collect();
         overview.details.extend(section("Further causes", first_notes(further, MOST_CAUSES, "cause")));
-        overview.details.extend(section("What was not seen", self.not_seen()));
+        overview.details.extend(section("Limits of this answer", self.not_seen()));
         overview.method.extend(self.method());
         if answer.load.is_none() && answer.operations.iter().any(|operation| operation.requests > 0) {
             overview.next = next(
@@ -139,7 +142,7 @@ impl Diagnosis {
 
     fn not_seen(&self) -> Vec<Note> {
         let mut all: Vec<Note> =
-            self.answer.unseen.iter().map(|sentence| Note::new(Tone::Doubt, "Calls", sentence)).collect();
+            self.answer.unseen.iter().map(|sentence| Note::new(Tone::Doubt, "Not seen", sentence)).collect();
         let is_of_own_code =
             self.answer.causes.iter().any(|cause| cause.statement.is_none() && cause.service.is_none());
         if is_of_own_code && self.profiles.iter().all(|own| hottest(own).is_none()) {
@@ -152,7 +155,7 @@ impl Diagnosis {
     fn method(&self) -> Vec<Note> {
         let most = self.answer.operations.iter().map(|operation| operation.requests).max().unwrap_or(0);
         let counting = format!(
-            "Each operation was sent alone up to {} after a warm-up, through relays. The figures are medians.",
+            "Each operation was sent alone up to {} after a warm-up. The figures are medians, and the server's own code is all the time outside calls.",
             counted(most as u64, "time")
         );
         let mut all = vec![Note::plain("Counting", counting)];
@@ -160,8 +163,8 @@ impl Diagnosis {
             let clients = load.clients.map(|clients| format!(" from {}", counted(clients.into(), "client"))).unwrap_or_default();
             let errors = if load.errors > 0 { format!(" It had {}.", counted(load.errors, "error")) } else { String::new() };
             let text = format!(
-                "One fresh server got {} at {}{clients}, through relays.{errors} A statement's part is its mean time there, times its \
-                 counted calls. {}",
+                "One fresh server got {} at {}{clients}.{errors} A statement's part is its mean time there, times its counted calls, and \
+                 the server's own code is its CPU time. {}",
                 load.workload,
                 rate(load.throughput),
                 load.bottleneck.evidence

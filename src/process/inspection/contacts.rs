@@ -30,8 +30,11 @@ impl Contacts {
         for target in processes.iter().filter_map(|&process| procfs::descriptor_targets(process)).flatten() {
             if let Some(inode) = procfs::socket_inode(&target) {
                 held.insert(inode);
-            } else if self.seen_files.insert(target.clone()) && is_sqlite(&target) {
-                self.sqlite_files.insert(target);
+            } else if !self.seen_files.contains(&target)
+                && let Some(is_sqlite) = is_sqlite(&target)
+            {
+                self.sqlite_files.extend(is_sqlite.then(|| target.clone()));
+                self.seen_files.insert(target);
             }
         }
         if self.has_unplaced(&held) {
@@ -75,11 +78,13 @@ impl Contacts {
     }
 }
 
-fn is_sqlite(path: &Path) -> bool {
+/// `None` while the file is too short to tell, as a new database is.
+fn is_sqlite(path: &Path) -> Option<bool> {
     // Reading one of the kernel's files may block, or take something from the server.
     let is_ordinary = path.is_absolute() && !path.starts_with("/proc") && !path.starts_with("/sys") && path.is_file();
+    let Some(Ok(mut file)) = is_ordinary.then(|| File::open(path)) else { return Some(false) };
     let mut header = [0; SQLITE_HEADER.len()];
-    is_ordinary && File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok() && header == SQLITE_HEADER
+    file.read_exact(&mut header).ok().map(|()| header == SQLITE_HEADER)
 }
 
 /// The Unix sockets on which any of the processes listens.

@@ -59,6 +59,7 @@ struct Answered {
 
 impl Deployment<'_> {
     fn count_calls(&mut self) -> Result<(CallCounts, HashMap<usize, SeenLogin>)> {
+        let began = Instant::now();
         let mut scenario = self.boot()?;
         std::sync::Arc::get_mut(&mut scenario).expect("nothing shares a new scenario").keep_replies(LONGEST_REPLY);
         let is_chosen = |sequence: &&CallSequence| self.resolved.config.operations.contains_key(&sequence.name);
@@ -111,6 +112,7 @@ impl Deployment<'_> {
                 counts.unseen.push(Unseen::NotExplained { service, statements: checked.unexplained });
             }
         }
+        counts.elapsed_ms = began.elapsed().as_secs_f64() * 1e3;
         Ok((counts, logins))
     }
 }

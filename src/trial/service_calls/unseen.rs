@@ -70,8 +70,8 @@ impl Deployment<'_> {
             services: self.relays.iter().map(|relayed| relayed.service.clone()).collect(),
             operations,
             background: tracer.background.keys().cloned().collect(),
-            unindexed: Vec::new(),
             unseen,
+            ..CallCounts::default()
         }
     }
 

@@ -1,5 +1,6 @@
 //! What every test needs: a folder of its own, the programs, and a proof that nothing was left behind.
 
+mod agent;
 mod command;
 mod console;
 #[path = "../../../src/report/tests/devtools.rs"]

@@ -58,7 +58,7 @@ fn a_missing_index_is_a_cause_of_the_operation_that_sends_its_statement() {
         run
     };
     assert_eq!(kinds(&with_unindexed(CUSTOMER)), [CauseKind::MissingIndex]);
-    assert!(diagnose(&with_unindexed(CUSTOMER)).header.sentence.contains("reads through customers: 40 rows"));
+    assert!(diagnose(&with_unindexed(CUSTOMER)).header.sentence.contains("customers, which has 40 rows"));
     assert_eq!(kinds(&with_unindexed(ORDERS)), []);
 }
 

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::analysis::tests::synthetic::Slot;
+use crate::analysis::{BottleneckKind, Outcome};
 use crate::commands::why::answer::PartKind;
 use crate::commands::why::split::{ms_of, total_ms};
 use crate::record::calls::StatementTotals;
@@ -63,8 +64,8 @@ fn a_full_pool_is_named_with_what_its_connections_wait_for() {
     assert_eq!(
         diagnose(&run).header.sentence,
         "orders: Did 200/s with 32 clients. The pool to db ran out: all 10 connections were taken 100% of the time, for 50.0 ms \
-         at a time. For 48.0 ms of that it was idle in a transaction, while the server waited for `GET /rates` from rates. End \
-         the transaction sooner, or make the pool larger."
+         at a time. For 48.0 ms of that a connection was idle in a transaction, mostly while the server waited for `GET /rates` \
+         from rates. End the transaction sooner, or make the pool larger."
     );
     let kinds = [PartKind::PoolWait, PartKind::Statement, PartKind::OwnCode, PartKind::Unexplained];
     assert_eq!(parts(&run, kinds), [109.0, 50.0, 1.0, 0.0]);
@@ -124,4 +125,24 @@ fn time_that_nothing_explains_is_left_unexplained() {
 fn calls_that_take_longer_than_the_operation_are_cut_to_fit() {
     let run = observed(request([call(CUSTOMER, 1.0, 1)], 1.0), 200.0, 0.2, &[(CUSTOMER, 400.0)]);
     assert_eq!(parts(&run, [PartKind::Statement]), [160.0]);
+}
+
+#[test]
+fn busy_relays_are_neither_the_generators_limit_nor_other_work() {
+    let mut run = full_pool();
+    let mut trial = run.trials[0].clone().using(0.2, 0.2, 0.95);
+    trial.generator.busiest_thread_cpu_seconds = Some(0.5);
+    run.trials = vec![trial];
+    let answer = diagnose(&run).answer;
+    assert_eq!(answer.load.unwrap().bottleneck.kind, BottleneckKind::Waiting);
+    assert_eq!(answer.causes[0].kind, CauseKind::Pool);
+}
+
+#[test]
+fn a_server_that_dies_while_it_is_watched_is_not_passed() {
+    let mut run = full_pool();
+    run.trials[0].failure = Some(TrialFailure { stage: Stage::Load, message: "the server ended with signal 9".into() });
+    let header = diagnose(&run).header;
+    assert_eq!(header.result, Outcome::CouldNotMeasure);
+    assert!(header.sentence.ends_with("watched failed: the server ended with signal 9."), "{}", header.sentence);
 }
