@@ -1,6 +1,5 @@
 //! The request that makes a plan from a project's own files, and checks it.
 
-use super::Service;
 use super::new_files::{refuse_existing, write_new_files};
 use super::root::Root;
 use crate::error::Context as _;
@@ -67,75 +66,79 @@ pub(super) fn listed(sentences: &[String]) -> String {
     sentences.iter().map(|sentence| format!("\n  {sentence}")).collect()
 }
 
-impl Service {
-    /// Reads the project in the plan's folder, but no file outside `boundary`.
-    pub fn init(&self, plan: &Path, boundary: Option<&Path>, dry_run: bool, cancel: Cancel) -> Result<ProjectPlan> {
-        if !dry_run {
-            refuse_existing(plan, REMEDY)?;
-        }
-        let folder = plan.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut project = Project::read(folder, boundary, &environment())?;
-        project.require_a_command()?;
-        let folder = project.folder().to_owned();
-        let compile = |text: &str| Runner::new().admit_preflight(&Plan::parse(text, &folder)?).map(drop);
-        let mut operations = project.unchecked_operations(&compile);
-        let (mut error, mut sent_writes) = (None, Vec::new());
-        if !project.obstacles.is_empty() {
-            error = Some(format!(
-                "the server could reach your own data, so nothing was run and no plan is written. Change this first:{}",
-                listed(&project.obstacles)
-            ));
-        } else if !dry_run {
-            let runner = self.runner.clone().cancel_with(cancel).keeping_prepared_data()?;
-            let check =
-                |text: &str| runner.conduct(runner.admit_preflight(&Plan::parse(text, &folder)?)?)?[0].take_preflight();
-            let checker = Checker { to: &project.destination(plan), check: &check, sent_writes: Default::default() };
-            match project.find_operations(&checker, &compile) {
-                Ok(found) => operations = found,
-                Err(Error::Interrupted) => return Err(Error::Interrupted),
-                Err(cause) => error = Some(format!("the check failed, so no plan is written: {cause}")),
-            }
-            sent_writes = checker.sent_writes.take().into_iter().collect();
-        }
-        let checked = !dry_run && error.is_none();
-        let mut files = operations.draft.files(&project.destination(plan));
-        if !checked {
-            files[0].1.insert_str(0, "# None of this has been tried. `kneepoint check` shows which calls work.\n");
-        }
-        Plan::parse(&files[0].1, &folder).or_refuse("the project gives no plan that Kneepoint accepts")?;
-        if checked {
-            write_new_files(&files, REMEDY)?;
-        }
-        Ok(ProjectPlan {
-            project: project.described().into(),
-            plan: plan.display().to_string(),
-            text: files[0].1.clone(),
-            written: checked,
-            operations: operations.draft.operation_count(),
-            operations_from: operations.source,
-            guessed: project.guessed().to_vec(),
-            unknown: project.unknown().to_vec(),
-            redirected: project.redirected(),
-            left_out: operations.draft.omissions(),
-            to_change: project.obstacles,
-            checked,
-            sent_writes,
-            error,
-        })
+/// Reads the project in the plan's folder, but no file outside `boundary`.
+pub(super) fn write_plan(
+    runner: &Runner,
+    plan: &Path,
+    boundary: Option<&Path>,
+    dry_run: bool,
+    cancel: Cancel,
+) -> Result<ProjectPlan> {
+    if !dry_run {
+        refuse_existing(plan, REMEDY)?;
     }
-
-    /// The same for a client that may name only what is under `root`.
-    pub fn init_under(&self, root: &Root, request: &InitRequest) -> Result<ProjectPlan> {
-        let dry_run = request.dry_run.unwrap_or(false);
-        if let Some(busy) = self.jobs.all().iter().find(|job| !job.is_over() && !dry_run) {
-            let remedy = "wait for it or cancel it";
-            return Err(Error::Refused(format!("run {} is measuring, and a check would spoil it; {remedy}", busy.id)));
+    let folder = plan.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut project = Project::read(folder, boundary, &environment())?;
+    project.require_a_command()?;
+    let folder = project.folder().to_owned();
+    let compile = |text: &str| Runner::new().admit_preflight(&Plan::parse(text, &folder)?).map(drop);
+    let mut operations = project.unchecked_operations(&compile);
+    let (mut error, mut sent_writes) = (None, Vec::new());
+    if !project.obstacles.is_empty() {
+        error = Some(format!(
+            "the server could reach your own data, so nothing was run and no plan is written. Change this first:{}",
+            listed(&project.obstacles)
+        ));
+    } else if !dry_run {
+        let runner = runner.clone().cancel_with(cancel).keeping_prepared_data()?;
+        let check =
+            |text: &str| runner.conduct(runner.admit_preflight(&Plan::parse(text, &folder)?)?)?[0].take_preflight();
+        let checker = Checker { to: &project.destination(plan), check: &check, sent_writes: Default::default() };
+        match project.find_operations(&checker, &compile) {
+            Ok(found) => operations = found,
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            Err(cause) => error = Some(format!("the check failed, so no plan is written: {cause}")),
         }
-        let plan = root.locate(request.plan.as_deref().unwrap_or(DEFAULT_PLAN.as_ref()))?;
+        sent_writes = checker.sent_writes.take().into_iter().collect();
+    }
+    let checked = !dry_run && error.is_none();
+    let mut files = operations.draft.files(&project.destination(plan));
+    if !checked {
+        files[0].1.insert_str(0, "# None of this has been tried. `kneepoint check` shows which calls work.\n");
+    }
+    Plan::parse(&files[0].1, &folder).or_refuse("the project gives no plan that Kneepoint accepts")?;
+    if checked {
+        write_new_files(&files, REMEDY)?;
+    }
+    Ok(ProjectPlan {
+        project: project.described().into(),
+        plan: plan.display().to_string(),
+        text: files[0].1.clone(),
+        written: checked,
+        operations: operations.draft.operation_count(),
+        operations_from: operations.source,
+        guessed: project.guessed().to_vec(),
+        unknown: project.unknown().to_vec(),
+        redirected: project.redirected(),
+        left_out: operations.draft.omissions(),
+        to_change: project.obstacles,
+        checked,
+        sent_writes,
+        error,
+    })
+}
+
+impl InitRequest {
+    pub(super) fn answer(&self, runner: &Runner, root: &Root) -> Result<ProjectPlan> {
+        let plan = root.locate(self.plan.as_deref().unwrap_or(DEFAULT_PLAN.as_ref()))?;
         if plan.is_dir() {
             return Err(Error::Refused(format!("`plan` is a folder; give a file in it, such as {DEFAULT_PLAN}")));
         }
-        let made = self.init(&plan, Some(root.path()), dry_run, Cancel::new())?;
+        let made = write_plan(runner, &plan, Some(root.path()), self.is_dry_run(), Cancel::new())?;
         Ok(ProjectPlan { plan: root.shortened(&made.plan), ..made })
+    }
+
+    pub(super) fn is_dry_run(&self) -> bool {
+        self.dry_run.unwrap_or(false)
     }
 }

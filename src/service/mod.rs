@@ -157,6 +157,20 @@ impl Service {
         import.check(&self.runner, cancel)
     }
 
+    /// Writes a plan from the project in the plan's folder.
+    pub fn init(&self, plan: &Path, boundary: Option<&Path>, dry_run: bool, cancel: Cancel) -> Result<ProjectPlan> {
+        init::write_plan(&self.runner, plan, boundary, dry_run, cancel)
+    }
+
+    /// The same for a client that may name only what is under `root`.
+    pub fn init_under(&self, root: &Root, request: &InitRequest) -> Result<ProjectPlan> {
+        if let Some(busy) = self.jobs.all().iter().find(|job| !job.is_over() && !request.is_dry_run()) {
+            let remedy = "wait for it or cancel it";
+            return Err(Error::Refused(format!("run {} is measuring, and a check would spoil it; {remedy}", busy.id)));
+        }
+        request.answer(&self.runner, root)
+    }
+
     /// A run of this process, or else one of the archive.
     pub fn run(&self, id: &str) -> Result<Job> {
         match (self.jobs.find(id), &self.archive) {
