@@ -41,7 +41,10 @@ def children(pid: int) -> list[int]:
 
 def run(bench: Bench) -> None:
     target = servers.stock_plan("gunicorn")["targets"]["server"]
-    sides = {"running": partial(usage_when_running, bench, target), "spawned": partial(usage, bench, bench.plan(target))}
+    sides = {
+        "running": partial(usage_when_running, bench, target),
+        "spawned": partial(usage, bench, bench.plan(target)),
+    }
     rounds = alternate(sides, bench.options.rounds)
     for name, unit in (("CPU", "µs a request"), ("Memory", "MiB")):
         running, spawned = ([figures[name] for figures in rounds[side]] for side in sides)
