@@ -1,7 +1,6 @@
 //! One trial's servers, each under a keeper of its own: set up and started in order, stopped in reverse.
 
 use super::abort::AbortCheck;
-use super::observed::Observed;
 use super::ports::{require_free, require_free_socket};
 use crate::driver::DriverContext;
 use crate::error::Context as _;
@@ -23,6 +22,9 @@ use std::time::Duration;
 const OUTPUT_EXCERPT: usize = 2_000;
 /// With fewer bytes of prepared data, a new copy is as quick as mending a used one.
 const WORTH_REUSING: u64 = 16 << 20;
+
+/// A server's processes, or why they are not observed.
+pub(crate) type Observed = Result<process::ServerProcesses, crate::record::NotObserved>;
 
 pub(crate) struct Deployment<'a> {
     pub runner: &'a TrialRunner,

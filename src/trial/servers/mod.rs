@@ -5,7 +5,7 @@ mod build;
 mod databases;
 pub(super) mod deployment;
 mod loading;
-pub(super) mod observed;
+mod observed;
 mod once_steps;
 pub(super) mod ports;
 mod ready;

@@ -1,15 +1,12 @@
 //! Whose processes stand for each server of a trial.
 
-use super::deployment::Deployment;
+use super::deployment::{Deployment, Observed};
 use crate::Result;
 use crate::plan::server::Run;
 use crate::process::{ServerProcesses, running};
 use crate::record::NotObserved;
 use crate::trial::layout::{Address, Layout};
 use std::net::SocketAddr;
-
-/// A server's processes, or why they are not observed.
-pub(crate) type Observed = Result<ServerProcesses, NotObserved>;
 
 impl Layout<'_> {
     /// The processes that listen where a server is, unless the plan names them or starts it.
