@@ -91,9 +91,9 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
 
 /// What kept the watched trial from showing a server at work.
 fn failure_of(trial: &Trial) -> Option<String> {
-    let reason = match (&trial.failure, trial.error_causes.first()) {
+    let reason = match (&trial.checks.failure, trial.counts.error_causes.first()) {
         (Some(failure), _) => failure.message.clone(),
-        _ if trial.completed > 0 => return None,
+        _ if trial.counts.completed > 0 => return None,
         (None, Some(error)) => format!("`{}` failed with {}", error.operation, error.cause),
         (None, None) => "no operation ended in its window".into(),
     };
