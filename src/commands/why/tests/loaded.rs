@@ -131,7 +131,7 @@ fn calls_that_take_longer_than_the_operation_are_cut_to_fit() {
 fn busy_relays_are_neither_the_generators_limit_nor_other_work() {
     let mut run = full_pool();
     let mut trial = run.trials[0].clone().using(0.2, 0.2, 0.95);
-    trial.generator.busiest_thread_cpu_seconds = Some(0.5);
+    trial.resources.generator.busiest_thread_cpu_seconds = Some(0.5);
     run.trials = vec![trial];
     let answer = diagnose(&run).answer;
     assert_eq!(answer.load.unwrap().bottleneck.kind, BottleneckKind::Waiting);
@@ -141,7 +141,8 @@ fn busy_relays_are_neither_the_generators_limit_nor_other_work() {
 #[test]
 fn a_server_that_dies_while_it_is_watched_is_not_passed() {
     let mut run = full_pool();
-    run.trials[0].failure = Some(TrialFailure { stage: Stage::Load, message: "the server ended with signal 9".into() });
+    run.trials[0].checks.failure =
+        Some(TrialFailure { stage: Stage::Load, message: "the server ended with signal 9".into() });
     let header = diagnose(&run).header;
     assert_eq!(header.result, Outcome::CouldNotMeasure);
     assert!(header.sentence.ends_with("watched failed: the server ended with signal 9."), "{}", header.sentence);
