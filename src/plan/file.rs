@@ -105,8 +105,8 @@ pub(crate) struct Target {
     /// A private server that Kneepoint makes and starts. Others reach it at `{{url.NAME}}`.
     #[serde(rename = "use")]
     pub preset: Option<Use>,
-    /// A dump that fills that database.
-    pub load: Option<String>,
+    /// A dump that fills that database, or a list of them in their order.
+    pub load: Option<Dumps>,
     /// The URL of a running database that fills it. That one is read once, and never written.
     pub copy_of: Option<String>,
     /// That database's own settings, by the names in its manual.
@@ -177,6 +177,13 @@ pub(crate) enum Use {
     Redis,
     /// Plays a third party's HTTP API.
     StandIn,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a file's path, or a list of them")]
+pub(crate) enum Dumps {
+    One(String),
+    Several(Vec<String>),
 }
 
 /// A stand-in's fixed reply.

@@ -39,6 +39,8 @@ pub(crate) struct Server {
     pub setup: Vec<PreparationStep>,
     pub ready: Option<Action>,
     pub ready_timeout: Duration,
+    /// The plan sets that time, so the server gets all of it.
+    pub has_ready_timeout: bool,
     pub seed: Vec<PreparationStep>,
     pub verify: Vec<Run>,
     /// Prints the ids of its root processes.
@@ -157,6 +159,7 @@ impl Server {
             user: table.user.clone(),
             setup: each(&table.setup, &at.key("setup"), PreparationStep::setup)?,
             ready: ready.transpose()?,
+            has_ready_timeout: table.ready_timeout.is_some(),
             ready_timeout: wait(table.ready_timeout, Duration::from_secs(30), &at.key("ready_timeout"))?,
             seed: each(&table.seed, &at.key("seed"), |step, at| PreparationStep::seed(step, at, find))?,
             verify: each(&table.verify, &at.key("verify"), |step, at| {

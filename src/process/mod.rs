@@ -36,7 +36,7 @@ pub(crate) use host::ports::free_port;
 pub(crate) use host::temp_parent::default_temp_parent;
 pub(crate) use inspection::contacts::{Contacts, listening_paths, listens_beyond_loopback};
 pub(crate) use inspection::listener::Listener;
-pub(crate) use inspection::listening_ports::listening_ports;
+pub(crate) use inspection::listening_ports::{cpu_seconds, listening_ports};
 pub(crate) use inspection::opened_files::{FileId, OpenWatch, trace_opens};
 pub(crate) use inspection::runtime;
 pub use keeper::run_keeper_if_asked;

@@ -177,6 +177,26 @@ fn a_dump_of_mysql_loads_with_its_views_and_triggers() {
 }
 
 #[test]
+fn several_dumps_fill_one_database() {
+    let sandbox = Sandbox::new();
+    sandbox.write("1.sql", "CREATE DATABASE shop;\nUSE shop;\nCREATE TABLE t (n int);");
+    sandbox.write("2.sql", "INSERT INTO shop.t VALUES (41);");
+    assert_eq!(reply(&sandbox, &database("mysql", "load = ['1.sql', '2.sql']", "{ sql = 'select n from t' }")), "41");
+}
+
+#[test]
+fn row_level_security_applies_as_it_does_to_a_tables_owner() {
+    let sandbox = Sandbox::new();
+    let dump = "create table t as select generate_series(1, 10) n; create policy few on t using (n <= 3);
+        create policy all_rows on t to staff using (true); grant select on t to staff;
+        alter table t enable row level security; alter table t force row level security;";
+    sandbox.write("dev.sql", dump);
+    let keys = "load = 'dev.sql'\nconnection = { username = 'postgres', password = \"it's\", database = 'postgres' }\n\
+        seed = [{ postgres.sql = 'set role staff' }, { postgres.sql = 'select count(*) from t', expect.equals = 10 }]";
+    assert_eq!(reply(&sandbox, &database("postgres", keys, "{ sql = 'select count(*) from t' }")), "3");
+}
+
+#[test]
 fn redis_loads_commands_and_snapshots() {
     let (sandbox, (other, port)) = (Sandbox::new(), OtherServer::new());
     sandbox.write("keys.txt", "# A comment\r\nSET a \"b c\"");
@@ -349,4 +369,7 @@ fn a_server_that_is_never_given_its_port_is_told_where_it_listens() {
 
     let message = failure(&sandbox, &plan("ready_timeout = '5s'\nenv.IGNORED = '{{port}}'"));
     assert_has(&message, &format!("but it listens on port {}", sandbox.events()[1]));
+
+    let message = failure(&sandbox, &plan("env.IGNORED = '{{port}}'"));
+    assert_has(&message, &format!("listens on port {} and not on", sandbox.events()[2]));
 }

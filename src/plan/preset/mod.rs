@@ -3,7 +3,7 @@
 pub(crate) mod routes;
 
 use super::duration::Length;
-use super::file::{self, Use};
+use super::file::{self, Dumps, Use};
 use super::source::{At, Mistake};
 use crate::driver::protocols::{PROTOCOLS, Protocol};
 use crate::placeholder::text::Text;
@@ -26,7 +26,7 @@ pub(crate) enum Preset {
 #[derive(Clone, Debug)]
 pub(crate) struct Database {
     pub engine: Engine,
-    pub contents: Option<Contents>,
+    pub contents: Vec<Contents>,
     pub settings: Vec<(String, String)>,
     /// The plan's `command` names the server's program.
     pub has_own_program: bool,
@@ -138,9 +138,10 @@ impl Database {
     fn check(engine: Engine, table: &file::Target, at: &At) -> Result<Self, Mistake> {
         let contents = match (&table.load, &table.copy_of) {
             (Some(_), Some(_)) => return Err(at.key("copy_of").mistake("use `load` or `copy_of`, not both")),
-            (Some(path), None) => Some(Contents::Load(path.clone())),
-            (None, Some(url)) => Some(Contents::CopyOf(url.clone())),
-            (None, None) => None,
+            (Some(Dumps::One(path)), None) => vec![Contents::Load(path.clone())],
+            (Some(Dumps::Several(paths)), None) => paths.iter().cloned().map(Contents::Load).collect(),
+            (None, Some(url)) => vec![Contents::CopyOf(url.clone())],
+            (None, None) => Vec::new(),
         };
         for name in table.settings.keys() {
             let at = at.key("settings").key(name);

@@ -1,4 +1,4 @@
-//! Where a server listens, when that is not where it was expected.
+//! Where a server listens, when that is not where it was expected, and whether it is still at work.
 
 use crate::process::procfs;
 use nix::unistd::Pid;
@@ -21,4 +21,10 @@ pub(crate) fn listening_ports(processes: &[Pid]) -> BTreeSet<u16> {
         }
     }
     ports
+}
+
+/// The CPU seconds that the processes, and the children that they have waited for, have used so far.
+pub(crate) fn cpu_seconds(processes: &[Pid]) -> f64 {
+    let stats = processes.iter().filter_map(|process| procfs::stat(*process));
+    procfs::seconds(stats.map(|stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64).sum())
 }

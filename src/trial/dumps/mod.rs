@@ -18,6 +18,10 @@ pub(super) struct Destination<'a> {
     pub database: &'a str,
     /// Of a dump of several databases, only the one of that name is wanted.
     pub picks_by_name: bool,
+    /// No dump comes before this one.
+    pub is_empty: bool,
+    /// What those that do call the database.
+    pub earlier: &'a IndexSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,9 +41,9 @@ pub(super) fn adapt_sql(
     let dialect = if to.server == SqlServer::Postgres { Dialect::Postgres } else { Dialect::Mysql };
     let (mut statements, only) = (Statements::new(input, dialect), to.picks_by_name.then_some(to.database));
     match to.server {
-        SqlServer::Postgres => postgres::adapt(&mut statements, output, to.database, only),
-        SqlServer::Mysql => mysql::adapt(&mut statements, output, to.database, only, false),
-        SqlServer::MariaDb => mysql::adapt(&mut statements, output, to.database, only, true),
+        SqlServer::Postgres => postgres::adapt(&mut statements, output, to.database, only, to.is_empty),
+        SqlServer::Mysql => mysql::adapt(&mut statements, output, to.database, only, to.earlier, false),
+        SqlServer::MariaDb => mysql::adapt(&mut statements, output, to.database, only, to.earlier, true),
     }
 }
 

@@ -65,9 +65,10 @@ pub(super) fn adapt(
     output: &mut dyn Write,
     database: &str,
     only: Option<&str>,
+    earlier: &IndexSet<String>,
     is_mariadb: bool,
 ) -> io::Result<IndexSet<String>> {
-    let (named, with_tables) = Default::default();
+    let (named, with_tables) = (earlier.clone(), IndexSet::new());
     let mut adapter = Adapter { database, only, is_mariadb, current: String::new(), named, with_tables };
     while let Some(mut statement) = statements.read()? {
         adapter.adapt(&mut statement)?;
@@ -125,6 +126,7 @@ impl Adapter<'_> {
             let at = created_name(statement);
             let database = if statement.has_at(at + 1, ".") { statement.name(at) } else { self.current.clone() };
             if !database.is_empty() && !SYSTEM_DATABASES.contains(&database.as_str()) {
+                self.named.insert(database.clone());
                 self.with_tables.insert(database);
             }
         }

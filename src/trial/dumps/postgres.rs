@@ -54,9 +54,10 @@ pub(super) fn adapt(
     output: &mut dyn Write,
     database: &str,
     only: Option<&str>,
+    is_empty: bool,
 ) -> io::Result<IndexSet<String>> {
     let mut adapter =
-        Adapter { database, only, current: String::new(), with_tables: IndexSet::new(), has_created: false };
+        Adapter { database, only, current: String::new(), with_tables: IndexSet::new(), has_created: !is_empty };
     while let Some(mut statement) = statements.read()? {
         if statement.has_at(0, "set standard_conforming_strings") {
             statements.has_escapes = statement.name(3).eq_ignore_ascii_case("off");

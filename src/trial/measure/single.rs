@@ -49,7 +49,7 @@ impl TrialRunner {
             measured.trial.unknown_routes = deployment.unknown_routes();
             have_lapsed = deployment.logins_have_lapsed(&measured.trial)?;
             // Closing the deployment reports a server that could not be stopped.
-            let _ = deployment.stop();
+            let _ = deployment.stop_for_good();
             for probe in probes.iter_mut() {
                 probe.finish(deployment, &mut measured.trial)?;
             }

@@ -39,13 +39,16 @@ impl TrialRunner {
         }
         let (mut servers, layout) = (IndexMap::new(), self.checking_layout()?);
         for position in 0..self.addresses.len() {
-            if let Some(Contents::Load(path)) = self.contents(&layout, position)?
-                && !Path::new(&path).exists()
-                // A step may be what makes it.
-                && self.resolved.target.servers[..=position].iter().all(|server| server.setup.is_empty())
-            {
-                let at = layout.server(position).at.key("load");
-                return Err(layout.error_at(&at, format_args!("there is no file {path}; correct the path")));
+            // A step may be what makes a dump.
+            let has_steps = self.resolved.target.servers[..=position].iter().any(|server| !server.setup.is_empty());
+            for contents in self.contents(&layout, position)? {
+                if let Contents::Load(path) = contents
+                    && !has_steps
+                    && !Path::new(&path).exists()
+                {
+                    let at = layout.server(position).at.key("load");
+                    return Err(layout.error_at(&at, format_args!("there is no file {path}; correct the path")));
+                }
             }
             servers.extend(layout.database(position)?.map(|instance| (position, instance.installation.server)));
         }

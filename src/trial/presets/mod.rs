@@ -49,6 +49,14 @@ pub(super) fn gather_statistics(instance: &Instance) -> Result<Recipe> {
     }
 }
 
+/// Takes from the user, once all is prepared, the rights that would change what its queries do.
+pub(super) fn limit_user(instance: &Instance) -> Result<Recipe> {
+    match instance.engine {
+        Engine::Postgres => postgres::limit_user(instance),
+        Engine::Mysql | Engine::Redis => Ok(Recipe::default()),
+    }
+}
+
 /// Leaves a stopped server's directory as every trial is to find it.
 pub(super) fn finish(instance: &Instance) -> Result<Recipe> {
     match instance.engine {

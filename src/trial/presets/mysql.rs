@@ -71,6 +71,8 @@ pub(super) fn arguments(instance: &Instance) -> Vec<String> {
         arguments.extend(quick.map(String::from));
         // What a fast stop puts off, every trial would have to do.
         arguments.push("--innodb-fast-shutdown=0".into());
+        // It reads past the page cache, so a trial is only as warm as the pages that it loads as it starts.
+        arguments.push("--innodb-buffer-pool-dump-pct=100".into());
     }
     arguments
 }

@@ -15,22 +15,43 @@ where relkind = 'p' and not relispartition and
   (select sum(pg_relation_size(relid)) from pg_partition_tree(parent.oid)) > 0 \gexec
 ";
 
+/// The user that `initdb` makes must stay a superuser, and so is not the plan's.
+const FIRST_USER: &str = "kneepoint_first_user";
+
+/// A superuser skips every policy, and so would read other rows than the server does in production. Without any that
+/// binds a table's owner there is no difference. The user can still take each role, as it could before.
+const UNDER_POLICIES: &str = r"
+select exists (select from pg_class where relrowsecurity and relforcerowsecurity) as has_policies \gset
+\if :has_policies
+alter role current_user noinherit;
+select format('grant %I to current_user', rolname) from pg_roles
+where not rolsuper and rolname !~ '^pg_' and not exists (select from pg_auth_members where member = pg_roles.oid
+  and roleid = (select oid from pg_roles where rolname = current_user)) \gexec
+alter role current_user nosuperuser createdb createrole;
+\endif
+";
+
 pub(super) fn create(instance: &Instance) -> Result<Recipe> {
     let (login, data) = (&instance.login, instance.data_dir());
     // Every Linux has it, so that the order of text is the same on every machine.
     let locale = if cfg!(target_os = "linux") { "--locale=C.UTF-8" } else { "--no-locale" };
-    let access = ["--username", &login.user, "--pwfile=password", "--auth=scram-sha-256"];
+    let access = ["--username", FIRST_USER, "--pwfile=password", "--auth=scram-sha-256"];
     let arguments = [&[data.as_str(), "--encoding=UTF8", locale, "--no-sync"][..], &access[..]].concat();
-    let mut recipe = Recipe {
-        files: vec![("password", login.password.clone())],
-        commands: vec![instance.tool(&["initdb"], &arguments)?],
+    let (user, database, password) = (&login.user, &login.database, login.password.replace('\'', "''"));
+    let verb = if database == "postgres" {
+        "alter database postgres owner to".into()
+    } else {
+        format!("create database \"{database}\" owner")
     };
-    if login.database != "postgres" {
-        recipe.files.push(("create.sql", format!("create database \"{}\"\n", login.database)));
-        let alone = ["--single", "-F", "-c", "exit_on_error=on", "-D", &data, "postgres"];
-        recipe.commands.push(reading("create.sql", instance.tool(&["postgres"], &alone)?));
-    }
-    Ok(recipe)
+    let statements = format!("create role \"{user}\" login superuser password '{password}'\n{verb} \"{user}\"\n");
+    let alone = ["--single", "-F", "-c", "exit_on_error=on", "-D", &data, "template1"];
+    Ok(Recipe {
+        files: vec![("password", login.password.clone()), ("create.sql", statements)],
+        commands: vec![
+            instance.tool(&["initdb"], &arguments)?,
+            reading("create.sql", instance.tool(&["postgres"], &alone)?),
+        ],
+    })
 }
 
 pub(super) fn arguments(instance: &Instance) -> Vec<String> {
@@ -67,6 +88,11 @@ pub(super) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
 pub(super) fn gather_statistics(instance: &Instance) -> Result<Recipe> {
     let file = "statistics.sql";
     Ok(Recipe { files: vec![(file, STATISTICS.into())], commands: vec![run_script(instance, file)?] })
+}
+
+pub(super) fn limit_user(instance: &Instance) -> Result<Recipe> {
+    let file = "policies.sql";
+    Ok(Recipe { files: vec![(file, UNDER_POLICIES.into())], commands: vec![run_script(instance, file)?] })
 }
 
 /// After a clean stop the write-ahead log holds nothing, and may be as large as the data. This refuses any other stop.

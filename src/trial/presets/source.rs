@@ -13,6 +13,10 @@ use url::Url;
 const POSTGRES_PARAMETERS: &str = "host hostaddr port user dbname options passfile service connect_timeout sslmode \
                                    sslcert sslkey sslrootcert channel_binding target_session_attrs";
 
+const MYSQL_DUMPERS: [&str; 2] = ["mariadb-dump", "mysqldump"];
+/// Values of a parameter about TLS that do not ask for it.
+const WITHOUT_TLS: &str = "false 0 no off disable disabled prefer preferred";
+
 pub(crate) struct Source {
     /// Without its password.
     url: Url,
@@ -56,7 +60,10 @@ impl Source {
         let file = file.display().to_string();
         let (tool, variable, arguments): (&[&str], _, _) = match instance.engine {
             Engine::Postgres => (&["pg_dump"], "PGPASSWORD", self.for_pg_dump(&file)),
-            Engine::Mysql => (&["mariadb-dump", "mysqldump"], "MYSQL_PWD", self.for_mysqldump(&file)),
+            Engine::Mysql => {
+                let is_of_mariadb = instance.installation.tool(&MYSQL_DUMPERS)?.ends_with(MYSQL_DUMPERS[0]);
+                (&MYSQL_DUMPERS, "MYSQL_PWD", self.for_mysqldump(&file, is_of_mariadb))
+            }
             Engine::Redis => (&CLIENTS, "REDISCLI_AUTH", self.for_redis_cli(&file)),
         };
         let mut command = instance.tool(tool, &[])?;
@@ -77,17 +84,58 @@ impl Source {
         [&plain[..], &["--file", file, "--dbname", url.as_str()]].concat().into_iter().map(String::from).collect()
     }
 
-    fn for_mysqldump(&self, file: &str) -> Vec<String> {
+    fn for_mysqldump(&self, file: &str, is_of_mariadb: bool) -> Vec<String> {
         let mut arguments = vec!["--no-defaults".to_owned(), format!("--result-file={file}")];
-        let plain = ["--single-transaction", "--routines", "--no-tablespaces", "--hex-blob", "--protocol=tcp"];
+        let plain = ["--single-transaction", "--routines", "--no-tablespaces", "--hex-blob"];
         // Only MySQL's own program has these two, whose defaults need rights that a reader may lack.
         let of_mysql = ["--loose-set-gtid-purged=OFF", "--loose-column-statistics=0"];
         arguments.extend(plain.into_iter().chain(of_mysql).map(String::from));
-        arguments.extend([format!("--host={}", self.host()), format!("--port={}", self.url.port().unwrap_or(3306))]);
+        arguments.extend(self.way_to_mysql(is_of_mariadb));
         if !self.user.is_empty() {
             arguments.push(format!("--user={}", self.user));
         }
         arguments.push(self.database.clone());
+        arguments
+    }
+
+    /// Each framework spells the socket and TLS in its own way. Where one asks for TLS, the server must prove who it is,
+    /// unless the URL has MySQL's own mode for less and the client can keep to that.
+    fn way_to_mysql(&self, is_of_mariadb: bool) -> Vec<String> {
+        let (mut arguments, mut socket, mut mode) = (Vec::new(), None, None);
+        let plain = |name: &str| name.to_ascii_lowercase().replace(['-', '_'], "");
+        let has_key = self.url.query_pairs().any(|(name, _)| plain(&name) == "sslkey");
+        for (name, value) in self.url.query_pairs() {
+            let (name, choice) = (plain(&name), value.to_ascii_uppercase());
+            let is_of_tls = name.contains("ssl") || name.contains("tls");
+            match name.as_str() {
+                "socket" | "socketpath" | "unixsocket" => socket = Some(value.trim_matches(['(', ')']).to_owned()),
+                "sslmode" if ["REQUIRED", "VERIFY_CA"].contains(&choice.as_str()) => mode = Some(choice),
+                _ if !is_of_tls || crate::word_list::is_among(&value.to_ascii_lowercase(), WITHOUT_TLS) => {}
+                other => {
+                    match other {
+                        "sslkey" => arguments.push(format!("--ssl-key={value}")),
+                        "sslcert" if has_key => arguments.push(format!("--ssl-cert={value}")),
+                        // Prisma's `sslcert` is the authority's.
+                        "sslca" | "sslcert" => arguments.push(format!("--ssl-ca={value}")),
+                        _ => {}
+                    }
+                    mode.get_or_insert("VERIFY_IDENTITY".into());
+                }
+            }
+        }
+        match mode {
+            // Without the proof it would go on in plain text.
+            Some(_) if is_of_mariadb => arguments.extend(["--ssl", "--ssl-verify-server-cert"].map(String::from)),
+            Some(mode) => arguments.push(format!("--ssl-mode={mode}")),
+            None => {}
+        }
+        let (host, port) = (self.host(), self.url.port().unwrap_or(3306));
+        match socket {
+            Some(path) => {
+                arguments.extend(["--protocol=socket".into(), "--host=localhost".into(), format!("--socket={path}")])
+            }
+            None => arguments.extend(["--protocol=tcp".into(), format!("--host={host}"), format!("--port={port}")]),
+        }
         arguments
     }
 
@@ -117,7 +165,12 @@ mod tests {
 
         let source = Source::parse("jdbc:mysql://[::1]/shop?user=ann&password=pass", Engine::Mysql).unwrap();
         assert_eq!(source.password, "pass");
-        assert!(source.for_mysqldump("f").join(" ").ends_with("--host=::1 --port=3306 --user=ann shop"));
+        assert!(source.for_mysqldump("f", true).join(" ").ends_with("--host=::1 --port=3306 --user=ann shop"));
+        let way = |query: &str| {
+            Source::parse(&format!("mysql://h/shop?{query}"), Engine::Mysql).unwrap().way_to_mysql(false).join(" ")
+        };
+        assert_eq!(way("unix_socket=/run/a&useSSL=false"), "--protocol=socket --host=localhost --socket=/run/a");
+        assert!(way("ssl_ca=/ca.pem").starts_with("--ssl-ca=/ca.pem --ssl-mode=VERIFY_IDENTITY --protocol=tcp"));
         assert!(Source::parse(url, Engine::Redis).is_err_and(|problem| !problem.contains("ann")));
     }
 }

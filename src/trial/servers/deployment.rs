@@ -6,7 +6,8 @@ use crate::driver::DriverContext;
 use crate::error::Context as _;
 use crate::load::Lockstep;
 use crate::plan::Resolved;
-use crate::plan::server::{Action, PreparationStep, Run};
+use crate::plan::preset::Engine;
+use crate::plan::server::{Action, Launch, PreparationStep, Run};
 use crate::process::{self, Finished, Keeper, RunDirectory};
 use crate::trial::calls::caller::{Caller, TrialIdentity};
 use crate::trial::calls::connection::Connection;
@@ -267,6 +268,17 @@ impl<'a> Deployment<'a> {
         self.keepers.iter().rev().map(Keeper::stop_server).fold(Ok(()), Result::and)
     }
 
+    /// The same, when no one will read their files. A private Redis would first write all its data out.
+    pub fn stop_for_good(&self) -> Result<()> {
+        let mut outcome = Ok(());
+        for (server, keeper) in self.resolved.target.servers.iter().zip(&self.keepers).rev() {
+            let is_redis = server.database().is_some_and(|database| database.engine == Engine::Redis);
+            let has_command = matches!(&server.launch, Launch::Spawn { stop, .. } if stop.run.is_some());
+            outcome = outcome.and(if is_redis && !has_command { keeper.kill_server() } else { keeper.stop_server() });
+        }
+        outcome
+    }
+
     fn keep_used_copies(&self) {
         let Some(prepared) = &self.runner.prepared else { return };
         for (position, (server, keeper)) in self.resolved.target.servers.iter().zip(&self.keepers).enumerate() {
@@ -280,7 +292,7 @@ impl<'a> Deployment<'a> {
     /// Stops everything and removes the directories. Adds whatever is left behind to `leftovers`.
     pub fn close(self, leftovers: &mut Vec<String>) -> bool {
         let before = leftovers.len();
-        if !self.layout.is_preparing && self.ready == self.keepers.len() && self.stop().is_ok() {
+        if !self.layout.is_preparing && self.ready == self.keepers.len() && self.stop_for_good().is_ok() {
             self.keep_used_copies();
         }
         leftovers.extend(self.leftovers);

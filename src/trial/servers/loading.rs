@@ -11,14 +11,13 @@ use crate::trial::presets::instance::Instance;
 use crate::trial::presets::source::Source;
 use crate::trial::presets::{self, mysql, redis};
 use crate::{Error, Result, humanize};
+use indexmap::IndexSet;
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-/// In the server's directory while it is loaded. The client's errors name it.
-const SCRIPT_FILE: &str = "dump";
-
-/// One database's loading.
+/// One dump's loading.
 struct Loading<'a> {
     deployment: &'a Deployment<'a>,
     position: usize,
@@ -28,31 +27,50 @@ struct Loading<'a> {
     failure: String,
     /// Runs what reads the user's own files or server, and so runs as the user.
     reader: &'a Keeper,
+    is_first: bool,
+    /// The file in the server's directory that its client is given.
+    script: String,
+    /// Those in which the dumps so far have made tables.
+    databases: &'a RefCell<IndexSet<String>>,
 }
 
 impl Deployment<'_> {
     /// Starts a server for the steps marked `once`, and fills it if it has `load` or `copy_of`.
     pub(super) fn start_and_load(&mut self, position: usize) -> Result<()> {
         let contents = self.runner.contents(&self.layout, position)?;
-        let (Some(instance), Some(contents)) = (self.layout.database(position)?, contents) else {
+        let Some(instance) = self.layout.database(position)?.filter(|_| !contents.is_empty()) else {
             return self.start(position);
         };
-        let (key, failure) = match &contents {
-            Contents::Load(path) => ("load", format!("{path} could not be loaded")),
-            Contents::CopyOf(_) => ("copy_of", "that database could not be copied".to_owned()),
+        let (reader, databases) = (Keeper::start(self.directory, None, None)?, RefCell::default());
+        let write = |(number, contents): (usize, &Contents)| -> Result<_> {
+            let (key, failure) = match contents {
+                Contents::Load(path) => ("load", format!("{path} could not be loaded")),
+                Contents::CopyOf(_) => ("copy_of", "that database could not be copied".to_owned()),
+            };
+            let loading = Loading {
+                deployment: self,
+                position,
+                instance: &instance,
+                key,
+                failure,
+                reader: &reader,
+                is_first: number == 0,
+                script: format!("dump-{}", number + 1),
+                databases: &databases,
+            };
+            Ok((loading.write_files(contents)?, key, loading.failure, loading.script))
         };
-        let reader = Keeper::start(self.directory, None, None)?;
-        let loading =
-            Loading { deployment: self, position, instance: &instance, key, failure: failure.clone(), reader: &reader };
-        let commands = loading.write_files(&contents);
+        let written: Result<Vec<_>> = contents.iter().enumerate().map(write).collect();
         self.leftovers.extend(reader.close().problems);
-        let commands = commands?;
+        let written = written?;
         self.start(position)?;
-        for command in commands {
-            self.run_tool(position, &command, key, &failure)?;
+        for (commands, key, failure, script) in written {
+            for command in commands {
+                self.run_tool(position, &command, key, &failure)?;
+            }
+            // There is none after a snapshot.
+            let _ = std::fs::remove_file(instance.dir.join(script));
         }
-        // There is none after a snapshot.
-        let _ = std::fs::remove_file(instance.dir.join(SCRIPT_FILE));
         self.gather_statistics(position)
     }
 }
@@ -83,12 +101,15 @@ impl Loading<'_> {
     fn write_files_from(&self, dump: &Path) -> Result<Vec<Command>> {
         let format = if dump.is_dir() { DumpFormat::PostgresArchive } else { self.checked(open(dump))?.0 };
         match (self.instance.engine, format) {
+            (Engine::Redis, DumpFormat::RedisSnapshot) if !self.is_first => {
+                return Err(self.error("a snapshot replaces all data, so only the first file can be one"));
+            }
             (Engine::Redis, DumpFormat::RedisSnapshot) => {
                 self.write(redis::SNAPSHOT_FILE, |output| io::copy(&mut open(dump)?.1, output))?;
                 return Ok(Vec::new());
             }
             (Engine::Redis, DumpFormat::Text) => {
-                self.write(SCRIPT_FILE, |output| dumps::adapt_redis_commands(open(dump)?.1, output))?;
+                self.write(&self.script, |output| dumps::adapt_redis_commands(open(dump)?.1, output))?;
             }
             (Engine::Postgres, DumpFormat::PostgresArchive) => self.write_sql(&self.sql_of_archive(dump)?)?,
             (_, DumpFormat::Text) => self.write_sql(dump)?,
@@ -97,7 +118,7 @@ impl Loading<'_> {
             }
             (_, DumpFormat::RedisSnapshot) => return Err(self.error(r#"it is a snapshot that needs use = "redis""#)),
         }
-        Ok(vec![presets::run_script(self.instance, SCRIPT_FILE)?])
+        Ok(vec![presets::run_script(self.instance, &self.script)?])
     }
 
     /// Given no database, pg_restore only writes the statements out.
@@ -119,19 +140,22 @@ impl Loading<'_> {
             _ => SqlServer::Postgres,
         };
         let database = self.instance.login.database.as_str();
+        let earlier = self.databases.take();
         let adapt = |picks_by_name| {
-            let to = Destination { server, database, picks_by_name };
-            self.write(SCRIPT_FILE, |output| dumps::adapt_sql(open(dump)?.1, output, to))
+            let to = Destination { server, database, picks_by_name, is_empty: self.is_first, earlier: &earlier };
+            self.write(&self.script, |output| dumps::adapt_sql(open(dump)?.1, output, to))
         };
-        let databases = adapt(false)?;
+        let databases = &earlier | &adapt(false)?;
         if databases.len() <= 1 {
+            self.databases.replace(databases);
             return Ok(());
         }
-        if databases.contains(database) {
+        if databases.contains(database) && earlier.iter().all(|name| name == database) {
+            self.databases.replace(IndexSet::from([database.to_owned()]));
             return adapt(true).map(drop);
         }
         Err(self.error(format_args!(
-            "it holds the databases {}; choose one, as in connection.database = \"{}\"",
+            "there are tables in the databases {}; choose one, as in connection.database = \"{}\"",
             humanize::list(&databases),
             databases[0]
         )))

@@ -101,21 +101,21 @@ impl TrialRunner {
     }
 
     /// What a database is filled from, with a dump's whole path.
-    pub(crate) fn contents(&self, layout: &Layout<'_>, position: usize) -> Result<Option<Contents>> {
-        let server = layout.server(position);
-        match server.database().and_then(|database| database.contents.as_ref()) {
-            None => Ok(None),
-            Some(Contents::CopyOf(url)) => {
-                Ok(Some(Contents::CopyOf(layout.text(position, url, &server.at.key("copy_of"))?)))
-            }
-            Some(Contents::Load(path)) => {
-                let path = layout.text(position, path, &server.at.key("load"))?;
-                // A commit has its own schema, but a dump that git ignores is only in the user's folder.
-                let of_commit = self.resolved.command_dir.join(&path);
-                let found = if of_commit.exists() { of_commit } else { self.plan_dir.join(&path) };
-                Ok(Some(Contents::Load(found.display().to_string())))
-            }
+    pub(crate) fn contents(&self, layout: &Layout<'_>, position: usize) -> Result<Vec<Contents>> {
+        let (server, mut filled) = (layout.server(position), Vec::new());
+        for contents in server.database().iter().flat_map(|database| &database.contents) {
+            filled.push(match contents {
+                Contents::CopyOf(url) => Contents::CopyOf(layout.text(position, url, &server.at.key("copy_of"))?),
+                Contents::Load(path) => {
+                    let path = layout.text(position, path, &server.at.key("load"))?;
+                    // A commit has its own schema, but a dump that git ignores is only in the user's folder.
+                    let of_commit = self.resolved.command_dir.join(&path);
+                    let found = if of_commit.exists() { of_commit } else { self.plan_dir.join(&path) };
+                    Contents::Load(found.display().to_string())
+                }
+            });
         }
+        Ok(filled)
     }
 }
 
@@ -150,6 +150,7 @@ impl Deployment<'_> {
         }
         for position in 0..parts.len() {
             self.gather_statistics(position)?;
+            self.follow(position, presets::limit_user, "the database's user could not be put under its policies")?;
         }
         if let Some(death) = self.death()? {
             return Err(Error::Failed(format!("during the steps marked `once`, {death}")));

@@ -14,6 +14,10 @@ use tokio::net::TcpStream;
 /// A look reads the kernel's whole table of connections.
 const BETWEEN_LOOKS_ELSEWHERE: Duration = Duration::from_millis(200);
 
+/// A server that has used less CPU than this in so long is no longer starting.
+const IDLE_CPU_SECONDS: f64 = 0.05;
+const IDLE_FOR: Duration = Duration::from_secs(3);
+
 impl Deployment<'_> {
     /// Gives `None` once the server is ready, or another address at which to wait for it.
     pub fn wait_until_ready(&self, position: usize, began: Instant) -> Result<Option<Address>> {
@@ -21,7 +25,7 @@ impl Deployment<'_> {
         let sequence = peer.map(|peer| CallSequence::readiness(position, peer, &self.layout)).transpose()?;
         self.abort.block_on(async |timer| {
             let mut obstacle = "it did not answer".to_owned();
-            let mut next_look = Duration::ZERO;
+            let (mut next_look, mut last_work) = (BETWEEN_LOOKS_ELSEWHERE, (Instant::now(), 0.0));
             while let Some(left) = server.ready_timeout.checked_sub(began.elapsed()) {
                 match tokio::time::timeout(left, self.try_ready(position, sequence.as_ref(), left, timer)).await {
                     Ok(tried) => match tried? {
@@ -40,16 +44,9 @@ impl Deployment<'_> {
                 if let Some(death) = self.death()? {
                     return Err(Error::Failed(format!("before {} was ready, {death}", self.subject(position))));
                 }
-                // One that was given its port may open another first, as for a debugger, and so is waited for.
-                if !server.can_know_port && began.elapsed() >= next_look {
+                if began.elapsed() >= next_look {
                     next_look = began.elapsed() + BETWEEN_LOOKS_ELSEWHERE;
-                    if let Some(ports) = self.other_ports(position) {
-                        return Err(Error::Failed(format!(
-                            "{} listens on {ports}, and the plan never gives it {{{{port}}}}; pass that in `command` \
-                             or as env = {{ PORT = \"{{{{port}}}}\" }}, or if its port is fixed, name it with the key `port`",
-                            self.name(position)
-                        )));
-                    }
+                    self.refuse_other_port(position, &mut last_work)?;
                 }
                 // Often at first, since a quick server's start is most of a trial's overhead.
                 tokio::time::sleep((began.elapsed() / 10).min(Duration::from_millis(50))).await;
@@ -65,6 +62,36 @@ impl Deployment<'_> {
                 self.output_suffix(&self.keepers[position].output_tail())
             )))
         })
+    }
+
+    /// Ends the wait for a server that will not come to its port. `last_work` is when it was last seen to work, with
+    /// its CPU seconds then.
+    fn refuse_other_port(&self, position: usize, last_work: &mut (Instant, f64)) -> Result<()> {
+        let server = self.layout.server(position);
+        // One that was given its port may open another first, as for a debugger, and so is waited for while it works.
+        if server.can_know_port {
+            let used = process::cpu_seconds(&self.keepers[position].processes());
+            if (used - last_work.1).abs() >= IDLE_CPU_SECONDS {
+                *last_work = (Instant::now(), used);
+            }
+            if server.has_ready_timeout || last_work.0.elapsed() < IDLE_FOR {
+                return Ok(());
+            }
+        }
+        let Some(ports) = self.other_ports(position) else { return Ok(()) };
+        let (name, port) = (self.name(position), self.layout.addresses[position].socket.port());
+        let fixed = "or if its port is fixed, name it with the key `port`";
+        Err(Error::Failed(if server.can_know_port {
+            format!(
+                "{name} listens on {ports} and not on {port}, and has been idle for 3 s; make it read the {{{{port}}}} \
+                 that it is given, {fixed}. If it only needs longer, set `ready_timeout`"
+            )
+        } else {
+            format!(
+                "{name} listens on {ports}, and the plan never gives it {{{{port}}}}; pass that in `command` or as \
+                 env = {{ PORT = \"{{{{port}}}}\" }}, {fixed}"
+            )
+        }))
     }
 
     /// Names the ports on which a server listens, if it is to be called on one that is not among them.
