@@ -20,6 +20,7 @@ from benchmarks import (
     applications,
     bottlenecks,
     builds,
+    causes,
     commits,
     crash,
     find,
@@ -54,7 +55,7 @@ MODULES = (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock
 MORE_MODULES = (imports, pairing, gate, ab, profiles, holding, streams, replies, llm, floor, mysql, running, relay, projects)
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run for module in MODULES + MORE_MODULES
-} | {"services": services.run, "bisect": commits.run, "import-sizes": import_sizes.run}
+} | {"causes": causes.run, "services": services.run, "bisect": commits.run, "import-sizes": import_sizes.run}
 
 
 def positive(text: str) -> int:
@@ -89,6 +90,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--profiled", action="append", choices=profiles.NAMES, help="profiles: only this server; repeatable")
     add("--answers", type=positive, default=10, help="holding: runs on each fixture")
     add("--part", action="append", choices=list(holding.PARTS), help="holding: only this part; repeatable")
+    add("--cause", action="append", choices=causes.NAMES, help="causes: only this one; repeatable")
+    add("--diagnoses", type=positive, default=10, help="causes: short runs with each planted cause")
+    add("--at-once", type=positive, default=2, help="causes: runs at the same time")
     options = parser.parse_args()
     for name in options.names + options.skip:
         if name not in BENCHMARKS:

@@ -18,7 +18,10 @@ packages+=("$perf")
 
 case "$*" in
   "" | --lint) ;;
-  --bench) packages+=(hey liburing-dev nghttp2-client redis-tools sysbench time wrk python3-flask) ;;
+  --bench)
+    packages+=(hey liburing-dev nghttp2-client redis-tools sysbench time wrk python3-flask)
+    packages+=(libhikaricp-java libslf4j-java python3-mysqldb python3-sqlalchemy)
+    ;;
   *) echo "usage: scripts/setup.sh [--lint | --bench]" >&2; exit 2 ;;
 esac
 command -v npm >/dev/null || packages+=(npm)
@@ -85,6 +88,10 @@ if [[ $* == --bench ]]; then
   install_python_tool playwright 1.66.1 target/browser-venv
   # These fetch a small model, and write it in llama.cpp's format.
   install_python_tool gguf 0.19.0 target/model-venv huggingface-hub
+  if [[ ! -d target/shop-node/node_modules/sequelize ]]; then
+    npm install --silent --no-save --no-package-lock --prefix target/shop-node \
+      express@4.22.3 sequelize@6.37.8 pg@8.23.1 mysql2@3.27.0
+  fi
   # Debian has no Gitea.
   if ! command -v gitea >/dev/null && [[ ! -x target/gitea-env/bin/gitea ]]; then
     if command -v micromamba >/dev/null; then
