@@ -20,7 +20,7 @@ case "$*" in
   "" | --lint) ;;
   --bench)
     packages+=(hey liburing-dev nghttp2-client redis-tools sysbench time wrk python3-flask)
-    packages+=(libhikaricp-java libslf4j-java python3-mysqldb python3-sqlalchemy)
+    packages+=(libhikaricp-java libslf4j-java python3-mysqldb python3-requests python3-sqlalchemy)
     ;;
   *) echo "usage: scripts/setup.sh [--lint | --bench]" >&2; exit 2 ;;
 esac

@@ -22,7 +22,7 @@ API = ("statement", "rates")
 @dataclass(frozen=True)
 class Plant:
     operation: str
-    # The runs take turns between these stacks and databases.
+    # The short runs take turns between these. The run with no flags has the first, in which the fault sets the limit.
     places: tuple[str, ...]
     # A pattern for the cause's statement without its quotes, or for its sentence if it is of no one statement.
     names: str
@@ -32,7 +32,7 @@ class Plant:
 
 PLANTS = {
     "repeated_call": Plant("orders", ("django postgres", "express mysql"), r"FROM customers .*id = \?"),
-    "missing_index": Plant("order", ("django mysql", "sqlalchemy postgres"), r"FROM orders .*reference = \?"),
+    "missing_index": Plant("order", ("sqlalchemy postgres", "django mysql"), r"FROM orders .*reference = \?"),
     "many_rows": Plant("orders", ("sqlalchemy mysql", "express postgres"), r"FROM orders .*ORDER BY"),
     "pool": Plant(
         "checkout",
@@ -42,12 +42,12 @@ PLANTS = {
     ),
     "lock": Plant(
         "checkout",
-        ("django postgres", "jvm mysql"),
+        ("jvm mysql", "django postgres"),
         r"FROM products .*FOR UPDATE|^update products",
         {API: SLOW_API_MS, ("lock_wait", "db"): (CLIENTS - 1) * SLOW_API_MS},
     ),
     "new_connections": Plant("order", ("django postgres", "sqlalchemy mysql"), r"new connection to db"),
-    "slow_call": Plant("checkout", ("jvm mysql", "express postgres"), r"^GET /rates$", {API: SLOW_API_MS}),
+    "slow_call": Plant("checkout", ("django mysql", "jvm postgres"), r"^GET /rates$", {API: SLOW_API_MS}),
     "cpu": Plant("order", ("express mysql", "django postgres"), r"own code", {("own_code", None): RECEIPT_MS}),
 }
 NAMES = (*PLANTS, SOUND)
@@ -110,9 +110,7 @@ def run(bench: Bench) -> None:
     pool = ThreadPoolExecutor(bench.options.at_once)
     try:
         # The long runs go first, so that short ones fill the end.
-        unflagged = [
-            pool.submit(diagnose, planted(fault, turn)) for turn, fault in enumerate(faults) if fault != SOUND
-        ]
+        unflagged = [pool.submit(diagnose, planted(fault, 0)) for fault in faults if fault != SOUND]
         short = {}
         for fault in faults:
             if fault == SOUND:

@@ -15,8 +15,10 @@ JARS = [f"/usr/share/java/{name}.jar" for name in ("HikariCP", "slf4j-api", "slf
 SOUND = "sound"
 DEVELOPMENT_ROWS = 40
 MANY_ROWS = 1000
+# So many that two buyers seldom want the same one.
+PRODUCTS = 1000
 QUICK_API_MS = 5
-SLOW_API_MS = 80
+SLOW_API_MS = 120
 RECEIPT_MS = 30
 # As the shops set it for the fault `pool`.
 SMALL_POOL = 2
@@ -47,7 +49,7 @@ def dump(fault: str) -> str:
     tables = {
         "customers": [(n, f"Customer {n}") for n in ids],
         "orders": [(n, n % DEVELOPMENT_ROWS + 1, f"R-{n}", 100 * n) for n in order_ids],
-        "products": [(n, 1_000_000) for n in ids],
+        "products": [(n, 1_000_000) for n in range(1, PRODUCTS + 1)],
     }
     lines = [(SOURCE / "schema.sql").read_text(encoding="utf-8")]
     if fault != "missing_index":
@@ -74,7 +76,7 @@ def target(shop: Shop, built: Path) -> Json:
         env |= {"JDBC_USER": "{{user.db}}", "JDBC_PASSWORD": "{{password.db}}"}
     api_ms = SLOW_API_MS if shop.fault in ("pool", "lock", "slow_call") else QUICK_API_MS
     any_row = "{{random.int 1 " + str(DEVELOPMENT_ROWS) + "}}"
-    product = "1" if shop.fault == "lock" else any_row
+    product = "1" if shop.fault == "lock" else "{{random.int 1 " + str(PRODUCTS) + "}}"
     return {
         "command": commands[shop.stack],
         "cwd": str(built / shop.stack),

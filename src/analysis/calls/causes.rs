@@ -1,6 +1,6 @@
 //! The causes of slowness that counting shows, at any size of data and with no load.
 
-use super::statements::{StatementUse, typical};
+use super::statements::{StatementUse, typical, typical_request};
 use super::words::short;
 use crate::humanize::{bytes, counted, grouped, latency, list};
 use crate::record::{CallCounts, CountedOperation};
@@ -10,25 +10,20 @@ use serde::{Deserialize, Serialize};
 
 /// Fewer round trips of one statement may well be written out by hand.
 const REPEATS: f64 = 4.0;
+/// With the same values, it takes this many to show a loop.
+const SAME_REPEATS: f64 = 10.0;
+/// A call with a list of values and this many rows is a batch.
+const BATCH_ROWS: f64 = 10.0;
 const MANY_ROWS: f64 = 100.0;
-/// Rows that take this many times the reply's bytes cannot all be in it.
-const FAR_MORE_THAN_THE_REPLY: f64 = 8.0;
-/// These fetch nothing, and come with each transaction or connection.
-const HOUSEKEEPING: [&str; 13] = [
-    "BEGIN",
-    "START",
-    "COMMIT",
-    "ROLLBACK",
-    "SAVEPOINT",
-    "RELEASE",
-    "SET",
-    "DEALLOCATE",
-    "MULTI",
-    "EXEC",
-    "PING",
-    "AUTH",
-    "CLIENT",
-];
+/// A reply with fewer bytes for each row cannot hold them all.
+const FEWEST_BYTES_OF_A_ROW: f64 = 8.0;
+/// New connections that take less of an operation's time than this cost next to nothing on this machine.
+pub const CHEAP_CONNECTIONS: f64 = 0.02;
+/// These come with each transaction, connection or cursor.
+const HOUSEKEEPING: &str =
+    "BEGIN START COMMIT ROLLBACK SAVEPOINT RELEASE DEALLOCATE FETCH CLOSE MULTI EXEC PING AUTH CLIENT";
+/// One of these is in SQL's SET, unless it has an equals sign.
+const SETTINGS: &str = "TO ZONE TRANSACTION NAMES SESSION LOCAL ROLE CONSTRAINTS CHARACTER SCHEMA";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -57,14 +52,21 @@ pub(crate) struct SlownessCause {
 }
 
 impl StatementUse {
-    /// SET is Redis's write, and there it has a key.
-    pub fn is_housekeeping(&self) -> bool {
-        let verb = self.statement.split(' ').next().unwrap_or_default().to_ascii_uppercase();
-        let is_redis_write = verb == "SET"
-            && !self.statement.contains('=')
-            && !self.statement.to_ascii_uppercase().contains("TRANSACTION")
-            && self.statement.contains(':');
-        HOUSEKEEPING.contains(&&*verb) && !is_redis_write
+    /// Whether it has one of some words, which are in capitals and have spaces between them.
+    fn has_one_of(&self, words: &str) -> bool {
+        let mut own = self.statement.split([' ', '(', ')']);
+        own.any(|own| words.split(' ').any(|word| word.eq_ignore_ascii_case(own)))
+    }
+
+    fn begins_with_one_of(&self, verbs: &str) -> bool {
+        let own = self.statement.split(' ').next().unwrap_or_default();
+        verbs.split(' ').any(|verb| verb.eq_ignore_ascii_case(own))
+    }
+
+    /// SET is also Redis's write.
+    fn is_housekeeping(&self) -> bool {
+        let is_setting = self.begins_with_one_of("SET") && (self.statement.contains('=') || self.has_one_of(SETTINGS));
+        is_setting || self.begins_with_one_of(HOUSEKEEPING)
     }
 
     pub fn cause(&self, kind: CauseKind, operation: &str, sentence: String) -> SlownessCause {
@@ -84,7 +86,7 @@ pub fn counted_causes(counts: &CallCounts, operation: &CountedOperation, calls: 
     let mut causes = Vec::new();
     for call in calls.iter().filter(|call| call.per_operation >= 1.0 && !call.is_housekeeping()) {
         let found = [
-            (CauseKind::RepeatedCall, repeated_call(&operation.name, call)),
+            (CauseKind::RepeatedCall, repeated_call(operation, call)),
             (CauseKind::MissingIndex, missing_index(counts, &operation.name, call)),
             (CauseKind::ManyRows, many_rows(operation, call)),
         ];
@@ -98,21 +100,40 @@ pub fn counted_causes(counts: &CallCounts, operation: &CountedOperation, calls: 
     causes
 }
 
-fn repeated_call(name: &str, call: &StatementUse) -> Option<String> {
-    // In development data, every row may well point at the same one.
-    let varies = call.different_values > 1.0 || call.for_each_row_of.is_some();
-    if call.round_trips_per_operation < REPEATS || !varies {
+/// How many of a statement's calls begin after all earlier ones have ended.
+fn one_after_another(operation: &CountedOperation, call: &StatementUse) -> f64 {
+    let (mut count, mut busy_until) = (0.0, 0.0_f64);
+    for own in typical_request(operation).iter().flat_map(|request| &request.calls) {
+        if call.is(&own.statement) {
+            count += f64::from(own.start_ms >= busy_until);
+            busy_until = busy_until.max(own.start_ms + own.ms);
+        }
+    }
+    count
+}
+
+fn repeated_call(operation: &CountedOperation, call: &StatementUse) -> Option<String> {
+    let are_pipelined = call.round_trips_per_operation < call.per_operation / 2.0;
+    if call.round_trips_per_operation < REPEATS || are_pipelined {
         return None;
     }
-    let why = match &call.for_each_row_of {
-        Some(parent) => format!("once for each row of `{}`", short(parent)),
-        None => "with different values".into(),
+    let rows_each = call.rows_per_operation.unwrap_or(0.0) / call.per_operation;
+    let are_batches = call.has_one_of("IN ANY VALUES") && rows_each >= BATCH_ROWS;
+    let in_one_call = "Do that work in one call, with a join or a batch";
+    // In development data, every row may well point at the same one.
+    let (why, remedy) = if let Some(parent) = &call.for_each_row_of {
+        (format!("once for each row of `{}`", short(parent)), in_one_call)
+    } else if are_batches || one_after_another(operation, call) < REPEATS {
+        return None;
+    } else if call.different_values > 1.0 {
+        ("with different values".into(), in_one_call)
+    } else if call.per_operation >= SAME_REPEATS && call.begins_with_one_of("SELECT") && call.has_one_of("WHERE") {
+        ("with the same values".into(), "Fetch that once and keep it, or join it")
+    } else {
+        return None;
     };
-    let (statement, times) = (short(&call.statement), grouped(call.per_operation));
-    Some(format!(
-        "{name} sends `{statement}` to {} {times} times, {why}. Do that work in one call, with a join or a batch.",
-        call.service
-    ))
+    let (name, statement, times) = (&operation.name, short(&call.statement), grouped(call.per_operation));
+    Some(format!("{name} sends `{statement}` to {} {times} times, {why}. {remedy}.", call.service))
 }
 
 fn missing_index(counts: &CallCounts, name: &str, call: &StatementUse) -> Option<String> {
@@ -129,24 +150,20 @@ fn missing_index(counts: &CallCounts, name: &str, call: &StatementUse) -> Option
 
 fn many_rows(operation: &CountedOperation, call: &StatementUse) -> Option<String> {
     let rows = call.rows_per_operation?;
-    let upper = call.statement.to_ascii_uppercase();
-    if rows / call.per_operation < MANY_ROWS || !(upper.starts_with("SELECT") || upper.starts_with("WITH")) {
+    if rows / call.per_operation < MANY_ROWS || !call.begins_with_one_of("SELECT WITH") {
         return None;
     }
     let reply_bytes = typical(operation, |request| request.reply_bytes as f64);
-    let is_whole_table =
-        ![" WHERE ", " LIMIT ", " GROUP BY ", " FETCH ", " DISTINCT "].iter().any(|clause| upper.contains(clause));
-    let why = if call.bytes_per_operation >= FAR_MORE_THAN_THE_REPLY * reply_bytes {
-        format!("{} for a reply of {}", bytes(call.bytes_per_operation), bytes(reply_bytes))
+    let is_whole_table = !call.statement.contains(['?', '…']) && !call.has_one_of("WHERE LIMIT GROUP FETCH DISTINCT");
+    let why = if reply_bytes < FEWEST_BYTES_OF_A_ROW * rows {
+        format!("for a reply of only {}", bytes(reply_bytes))
     } else if is_whole_table {
-        "the whole table".into()
+        "which has no filter and no limit".into()
     } else {
         return None;
     };
     let (name, statement, rows) = (&operation.name, short(&call.statement), grouped(rows));
-    Some(format!(
-        "{name} fetches {rows} rows with `{statement}`, which is {why}. Filter, count or limit them in the query."
-    ))
+    Some(format!("{name} fetches {rows} rows with `{statement}`, {why}. Filter, count or limit them in the query."))
 }
 
 /// The time that a request spends on opening connections to a service.
@@ -158,6 +175,11 @@ fn new_connections(operation: &CountedOperation, service: &str) -> Option<Slowne
     let opened =
         typical(operation, |request| request.connections.iter().filter(|(to, _)| to == service).count() as f64);
     let ms_per_operation = connecting_ms(operation, service);
+    let cost = if ms_per_operation < CHEAP_CONNECTIONS * typical(operation, |request| request.latency_ms) {
+        "costs little here, but more over a network or with TLS".into()
+    } else {
+        format!("takes {}", latency(ms_per_operation))
+    };
     // The first request may always have to connect.
     (opened >= 1.0 && operation.requests.len() > 1).then(|| SlownessCause {
         kind: CauseKind::NewConnections,
@@ -165,10 +187,9 @@ fn new_connections(operation: &CountedOperation, service: &str) -> Option<Slowne
         service: Some(service.into()),
         statement: None,
         sentence: format!(
-            "{} opens {} to {service} every time, which takes {}. Keep connections open, in a pool or as persistent ones.",
+            "{} opens {} to {service} every time, which {cost}. Keep connections open, in a pool or as persistent ones.",
             operation.name,
             counted(opened as u64, "new connection"),
-            latency(ms_per_operation),
         ),
         ms_per_operation,
     })

@@ -2,22 +2,19 @@
 
 use super::answer::{Diagnosis, DiagnosisAnswer, KIND, ObservedLoad, OperationDiagnosis, PartKind, Span, Waterfall};
 use super::causes;
-use super::split::{self, Observed};
+use super::observed::{Observed, share};
+use super::order::{at_its_cost_under_load, in_order};
+use super::split;
 use super::strategy::{focused, searched};
-use crate::analysis::calls::causes::{CauseKind, SlownessCause, counted_causes};
+use super::summary::sentence;
+use crate::analysis::calls::causes::counted_causes;
 use crate::analysis::calls::statements::{statements, typical_request};
 use crate::analysis::calls::words::{short, unseen};
-use crate::analysis::explain::phrases::per_second;
-use crate::analysis::levels::level;
 use crate::analysis::series::series;
-use crate::analysis::{Header, Outcome, Series, WHAT_IT_WAITS_FOR, findings_in_order, profile, ratio};
-use crate::humanize::{counted, list};
+use crate::analysis::{Header, Outcome, Series, WHAT_IT_WAITS_FOR, findings_in_order, profile};
 use crate::record::{
     CallCounts, CallsUnderLoad, Config, CountedOperation, Mode, Parameter, Purpose, Run, Trial, Unseen,
 };
-
-/// A cause that takes less of an operation's time than this is not what stops the server today.
-const EXPLAINS_THE_LIMIT: f64 = 0.1;
 
 pub fn diagnose(whole: &Run) -> Diagnosis {
     let (run, no_counts, no_calls) = (focused(whole), CallCounts::default(), CallsUnderLoad::default());
@@ -31,6 +28,7 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
         trial,
         point,
         calls: trial.calls.as_ref().unwrap_or(&no_calls),
+        counts,
         own_ms_alone: mean_over(trial, &operations, |operation| split::ms_of(&operation.time_alone, PartKind::OwnCode)),
     });
 
@@ -38,16 +36,20 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
     for (operation, counted) in
         operations.iter_mut().zip(&counts.operations).filter(|(operation, _)| operation.requests > 0)
     {
-        found.extend(counted_causes(counts, counted, &operation.calls));
-        let Some(observed) = &observed else {
-            found.extend(causes::slow_call(None, operation, &operation.time_alone));
-            continue;
-        };
-        operation.time = observed.under_load(counted, &operation.calls, &operation.time_alone).unwrap_or_default();
-        found.extend(causes::pool(observed, operation, counted));
-        found.extend(causes::lock(observed, operation, counted));
-        found.extend(causes::slow_call(Some(observed), operation, &operation.time));
-        found.extend(causes::cpu(observed, operation, profiles.first()));
+        if let Some(observed) = &observed {
+            operation.time = split::under_load(observed, counted, operation).unwrap_or_default();
+        }
+        let from_counts = counted_causes(counts, counted, &operation.calls);
+        found.extend(from_counts.into_iter().map(|cause| at_its_cost_under_load(cause, operation)));
+        found.extend(causes::slow_call(observed.as_ref(), operation));
+        if let Some(observed) = &observed {
+            found.extend(causes::lock(observed, operation));
+            found.extend(causes::reopened_connections(observed, operation));
+        }
+    }
+    if let Some(observed) = &observed {
+        found.extend(causes::pool(observed, &operations));
+        found.extend(causes::cpu(observed, &operations, profiles.first()));
     }
     let mut not_seen = counts.unseen.clone();
     for under_load in observed.iter().flat_map(|observed| &observed.calls.unseen) {
@@ -61,9 +63,9 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
     let failure = watched.and_then(failure_of);
     not_seen.extend(failure.clone());
     let answer = DiagnosisAnswer {
-        causes: in_order(found, trial),
+        causes: in_order(found, &operations, observed.as_ref()),
         operations,
-        load: observed.map(|observed| ObservedLoad {
+        load: observed.as_ref().map(|observed| ObservedLoad {
             workload: observed.trial.workload.clone(),
             clients: observed.trial.counts.due.is_none().then_some(observed.trial.workers.len() as u32),
             throughput: observed.trial.throughput(),
@@ -79,7 +81,7 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
     };
     let (search, mut header) =
         (searched(&run).map(without_advice), Header::of(KIND, whole, findings_in_order(whole, &whole.trials)));
-    header.sentence = sentence(&answer, search.as_ref(), counts);
+    header.sentence = sentence(&answer, search.as_ref(), observed.as_ref(), counts);
     if let Some(line) = failure.as_ref().and_then(|failure| failure.lines().next()) {
         header.sentence =
             format!("{} {}.", header.sentence, line.trim_end_matches(". Its last output:").trim_end_matches('.'));
@@ -135,101 +137,8 @@ fn without_advice(mut series: Series) -> Series {
     series
 }
 
-/// An operation's share of those that the trial completed.
-fn share(trial: &Trial, operation: &str) -> f64 {
-    trial
-        .operations
-        .get(operation)
-        .and_then(|own| ratio(own.completed as f64, trial.counts.completed as f64))
-        .unwrap_or(0.0)
-}
-
 fn mean_over(trial: &Trial, operations: &[OperationDiagnosis], figure: impl Fn(&OperationDiagnosis) -> f64) -> f64 {
     operations.iter().map(|operation| share(trial, &operation.name) * figure(operation)).sum()
-}
-
-fn only_locates(kind: CauseKind) -> bool {
-    matches!(kind, CauseKind::SlowCall | CauseKind::Cpu)
-}
-
-/// Under load, a cause costs as much as its operation's share of the load makes it.
-fn in_order(mut found: Vec<SlownessCause>, trial: Option<&Trial>) -> Vec<SlownessCause> {
-    let cost =
-        |cause: &SlownessCause| trial.map_or(1.0, |trial| share(trial, &cause.operation)) * cause.ms_per_operation;
-    found.sort_by(|a, b| {
-        let by_cost = cost(b).total_cmp(&cost(a)).then(b.ms_per_operation.total_cmp(&a.ms_per_operation));
-        only_locates(a.kind).cmp(&only_locates(b.kind)).then(by_cost)
-    });
-    let mut kept: Vec<SlownessCause> = Vec::new();
-    for cause in found {
-        // The pool, the CPU and new connections are the server's, and would be said once for each operation.
-        let is_of_the_server = matches!(cause.kind, CauseKind::Pool | CauseKind::Cpu | CauseKind::NewConnections);
-        let is_said = |earlier: &SlownessCause| {
-            let is_same_call = (&earlier.operation, &earlier.statement) == (&cause.operation, &cause.statement);
-            let repeats_it = earlier.kind == cause.kind && earlier.service == cause.service && is_of_the_server;
-            repeats_it || (cause.kind == CauseKind::SlowCall && is_same_call)
-        };
-        if !kept.iter().any(is_said) {
-            kept.push(cause);
-        }
-    }
-    kept
-}
-
-fn sentence(answer: &DiagnosisAnswer, search: Option<&Series>, counts: &CallCounts) -> String {
-    let DiagnosisAnswer { causes, operations, load, .. } = answer;
-    if operations.iter().all(|operation| operation.requests == 0) {
-        let error = operations
-            .iter()
-            .find_map(|operation| Some(format!(": {} failed with {}", operation.name, operation.error.as_ref()?)));
-        return format!("No operation was counted{}.", error.unwrap_or_default().trim_end_matches('.'));
-    }
-    let mut sentences = Vec::new();
-    match (search, load) {
-        (Some(search), _) => sentences.push(match search.bracket.lower {
-            Some(lower) if search.bracket.upper.is_some() => {
-                format!("{}: Takes {}.", search.workload, level(&search.parameter, lower))
-            }
-            Some(lower) => format!("{}: Takes at least {}.", search.workload, level(&search.parameter, lower)),
-            None => format!("{}: The search gave no limit.", search.workload),
-        }),
-        (None, Some(load)) => {
-            let clients = load.clients.map(|clients| format!(" with {}", counted(clients.into(), "client")));
-            sentences.push(format!(
-                "{}: Did {}{}.",
-                load.workload,
-                per_second(load.throughput),
-                clients.unwrap_or_default()
-            ));
-        }
-        (None, None) => {}
-    }
-    let matters_today = |cause: &&SlownessCause| {
-        let operation =
-            operations.iter().find(|operation| operation.name == cause.operation && !operation.time.is_empty());
-        operation.is_some_and(|operation| {
-            cause.ms_per_operation >= EXPLAINS_THE_LIMIT * split::total_ms(&operation.time_alone)
-        })
-    };
-    let limiting = causes.iter().find(|cause| load.is_some() && (matters_today(cause) || only_locates(cause.kind)));
-    sentences.extend(limiting.map(|cause| cause.sentence.clone()));
-    if let (None, Some(load)) = (limiting, load) {
-        sentences.push(
-            format!("No call, pool or lock explains where it stops. {}", load.bottleneck.evidence).trim_end().into(),
-        );
-    }
-    sentences.extend(causes.first().filter(|first| Some(*first) != limiting).map(|cause| cause.sentence.clone()));
-    if sentences.is_empty() && counts.services.is_empty() {
-        sentences.push("The server has no service whose calls Kneepoint can count.".into());
-    } else if sentences.is_empty() && !answer.unseen.is_empty() {
-        sentences.push("The calls that could be read show no cause of slowness, but not everything was seen.".into());
-    } else if sentences.is_empty() {
-        sentences.push(format!(
-            "Counting the calls to {} shows no cause of slowness. A pool or a lock shows only under load.",
-            list(&counts.services)
-        ));
-    }
-    sentences.join(" ")
 }
 
 fn waterfall(counted: &CountedOperation) -> Option<Waterfall> {

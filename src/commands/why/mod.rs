@@ -4,9 +4,13 @@ mod analysis;
 mod answer;
 mod causes;
 mod charts;
+mod observed;
 mod options;
+mod order;
+mod pools;
 mod split;
 mod strategy;
+mod summary;
 #[cfg(test)]
 pub(super) mod tests;
 mod view;

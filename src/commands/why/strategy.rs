@@ -92,7 +92,9 @@ impl Diagnose {
             .reduce(f64::max);
         let best = best.filter(|&throughput| throughput > 0.0)?;
         if !config.is_open_loop() || terms.first_is_paced {
-            let (value, shape) = steady(bracket.lower.unwrap_or(terms.from));
+            // Under the limit nothing has run out yet.
+            let upper = bracket.upper.filter(|_| searched.died.is_none());
+            let (value, shape) = steady(upper.or(bracket.lower).unwrap_or(terms.from));
             let workers = searched
                 .point(Some(value))
                 .and_then(|point| point.trials.last())

@@ -44,6 +44,8 @@ fn rows_are_too_many_only_if_they_are_a_whole_table_or_cannot_be_in_the_reply() 
     assert_eq!(faults(fetching(CUSTOMER, 5_000, 1_000)), [CauseKind::ManyRows]);
     assert_eq!(faults(fetching("SELECT id FROM orders", 5_000, 250_000)), [CauseKind::ManyRows]);
     assert_eq!(faults(fetching(CUSTOMER, 5_000, 250_000)), []);
+    assert_eq!(faults(fetching("SELECT id FROM search(?)", 5_000, 250_000)), []);
+    assert_eq!(faults(fetching(ORDERS, 100, 2_000)), []);
     assert_eq!(faults(fetching("SELECT id FROM countries", 40, 100)), []);
     assert_eq!(faults(fetching("UPDATE orders SET seen = ?", 5_000, 100)), []);
 }
@@ -98,4 +100,52 @@ fn a_server_that_never_answers_gets_no_diagnosis() {
     let header = diagnose(&run).header;
     assert_eq!(header.result, Outcome::CouldNotMeasure);
     assert_eq!(header.sentence, "No operation was counted: orders failed with status 500.");
+}
+
+#[test]
+fn batches_parallel_calls_and_cursors_are_no_repeated_call() {
+    let changed = |change: fn(&mut ServiceCall)| {
+        let mut all = request(vec![call(CUSTOMER, 0.25, 1); 40], 2.0);
+        all.calls.iter_mut().for_each(change);
+        faults(all)
+    };
+    assert_eq!(changed(|_| {}), [CauseKind::RepeatedCall]);
+    assert_eq!(changed(|call| call.round_trip /= 10), []);
+    assert_eq!(changed(|call| call.start_ms = 0.0), []);
+    assert_eq!(faults(request(vec![call("SELECT id FROM items WHERE id IN (?)", 1.0, 25); 4], 2.0)), []);
+    assert_eq!(faults(request(vec![call("FETCH FORWARD ? FROM ?", 0.25, 1); 7], 2.0)), []);
+    assert_eq!(faults(request(vec![call("SET TIME ZONE ?", 0.25, 0); 7], 2.0)), []);
+    assert_eq!(faults(request(vec![call("SET product_? ?", 0.25, 0); 7], 2.0)), [CauseKind::RepeatedCall]);
+}
+
+#[test]
+fn a_row_that_is_fetched_again_and_again_is_a_repeated_call() {
+    let sentence = |text, times| {
+        let mut same = request(vec![call(text, 0.25, 1); times], 20.0);
+        for call in &mut same.calls {
+            call.values_hash = 0;
+        }
+        diagnose(&counted(same)).header.sentence
+    };
+    assert!(
+        sentence(CUSTOMER, 41).ends_with("41 times, with the same values. Fetch that once and keep it, or join it.")
+    );
+    assert!(sentence(CUSTOMER, 5).contains("no cause") && sentence("SELECT nextval(?)", 41).contains("no cause"));
+}
+
+#[test]
+fn a_connection_that_costs_next_to_nothing_follows_a_slow_call() {
+    let mut alone = request([call(RATES, 40.0, 0)], 2.0);
+    alone.connections.push(("rates".into(), 0.05));
+    let run = counted(alone);
+    assert_eq!(kinds(&run), [CauseKind::SlowCall, CauseKind::NewConnections]);
+    assert!(diagnose(&run).answer.causes[1].sentence.contains("costs little here, but more over a network"));
+}
+
+#[test]
+fn an_operation_that_always_fails_is_named_beside_those_that_were_counted() {
+    let mut run = counted(request([call(CUSTOMER, 0.5, 1)], 2.0));
+    let failing = CountedOperation { name: "pay".into(), requests: Vec::new(), error: Some("status 500".into()) };
+    run.counts.as_mut().unwrap().operations.push(failing);
+    assert!(diagnose(&run).header.sentence.ends_with("That leaves out pay, of which no request succeeded."));
 }

@@ -5,7 +5,7 @@ use crate::analysis::tests::synthetic::Slot;
 use crate::analysis::{BottleneckKind, Outcome};
 use crate::commands::why::answer::PartKind;
 use crate::commands::why::split::{ms_of, total_ms};
-use crate::record::calls::StatementTotals;
+use crate::record::calls::{ServiceProtocol, StatementTotals};
 
 const WINDOW_MS: f64 = 10_000.0;
 const UPDATE: &str = "UPDATE stock SET n = n - ? WHERE id = ?";
@@ -19,7 +19,7 @@ fn observed(alone: CountedRequest, throughput: f64, cores: f64, times: &[(&str, 
     for &(text, ms) in times {
         let (Statement { service, text }, calls) = (statement(text), trial.counts.completed);
         let totals = under_load.services.entry(service).or_default();
-        (totals.elapsed_ms, totals.holds) = (WINDOW_MS, calls);
+        totals.elapsed_ms = WINDOW_MS;
         totals.statements.push(StatementTotals { statement: text, calls, ms: ms * calls as f64, ..Default::default() });
     }
     run.trials.push(Trial { purpose: Purpose::Observe, calls: Some(under_load), ..trial });
@@ -33,6 +33,7 @@ fn calls_of(run: &mut Run) -> &mut CallsUnderLoad {
 /// All of its `size` connections to the database are taken for a share of the time, and all but one for the rest.
 fn take_connections(run: &mut Run, size: usize, share: f64) {
     let db = &mut calls_of(run).services["db"];
+    db.protocol = ServiceProtocol::Postgres;
     db.taken_ms_by_count = vec![0.0; size - 1];
     db.taken_ms_by_count.extend([(1.0 - share) * WINDOW_MS, share * WINDOW_MS]);
     (db.most_open, db.taken_ms) = (size as u32, (size as f64 - 1.0 + share) * WINDOW_MS);
@@ -63,8 +64,8 @@ fn a_full_pool_is_named_with_what_its_connections_wait_for() {
     let run = full_pool();
     assert_eq!(
         diagnose(&run).header.sentence,
-        "orders: Did 200/s with 32 clients. The pool to db ran out: all 10 connections were taken 100% of the time, for 50.0 ms \
-         at a time. For 48.0 ms of that a connection was idle in a transaction, mostly while the server waited for `GET /rates` \
+        "orders: Did 200/s with 32 clients. The pool to db ran out: its 10 connections were taken 100% of the time, and orders \
+         holds one for 50.0 ms. For 48.0 ms of that it is idle in a transaction, mostly while the server waits for `GET /rates` \
          from rates. End the transaction sooner, or make the pool larger."
     );
     let kinds = [PartKind::PoolWait, PartKind::Statement, PartKind::OwnCode, PartKind::Unexplained];
@@ -73,7 +74,10 @@ fn a_full_pool_is_named_with_what_its_connections_wait_for() {
 
 #[test]
 fn a_pool_that_has_room_or_grows_or_waits_for_a_busy_service_is_no_cause() {
-    let changes: [fn(&mut Run); 4] = [
+    let changes: [fn(&mut Run); 7] = [
+        |run| calls_of(run).services["db"].protocol = ServiceProtocol::Other,
+        |run| calls_of(run).services["db"].most_open = 12,
+        |run| fork_workers(run, 10),
         |run| take_connections(run, 10, 0.5),
         |run| take_connections(run, 32, 1.0),
         |run| calls_of(run).services["db"].last_growth_ms = Some(9_000.0),
@@ -146,4 +150,131 @@ fn a_server_that_dies_while_it_is_watched_is_not_passed() {
     let header = diagnose(&run).header;
     assert_eq!(header.result, Outcome::CouldNotMeasure);
     assert!(header.sentence.ends_with("watched failed: the server ended with signal 9."), "{}", header.sentence);
+}
+
+fn fork_workers(run: &mut Run, workers: usize) {
+    let process = ProcessUsage { name: "gunicorn".into(), cpu_seconds: 0.2, threads: 1 };
+    run.trials[0].resources.server.processes = vec![process; workers + 1];
+}
+
+fn sentence(run: &Run) -> String {
+    diagnose(run).header.sentence
+}
+
+/// Makes half of the load an operation `list`, which has the same latency there.
+fn mix_with(run: &mut Run, alone: CountedRequest) {
+    let list = CountedOperation { name: "list".into(), requests: vec![alone; 5], error: None };
+    run.counts.as_mut().unwrap().operations.insert(0, list);
+    let operations = &mut run.trials[0].operations;
+    let orders = operations.get_mut("orders").unwrap();
+    orders.completed /= 2;
+    let list = orders.clone();
+    operations.insert("list".into(), list);
+}
+
+#[test]
+fn workers_with_a_connection_each_are_waited_for_as_workers() {
+    let mut run = full_pool();
+    fork_workers(&mut run, 10);
+    assert_eq!(parts(&run, [PartKind::Queue, PartKind::PoolWait]), [109.0, 0.0]);
+    assert!(sentence(&run).ends_with("The server has 10 workers, and an operation waited 109 ms for a free one."));
+}
+
+#[test]
+fn a_slow_call_is_named_however_many_clients_wait_behind_it() {
+    let run = observed(request([call(RATES, 40.0, 0)], 1.0), 200.0, 0.2, &[(RATES, 40.0)]);
+    let sentence = sentence(&run);
+    assert!(sentence.contains("spends 40.0 ms of its 160 ms on `GET /rates`"), "{sentence}");
+    assert!(sentence.contains("waits another 119 ms, and Kneepoint cannot tell for what"), "{sentence}");
+}
+
+#[test]
+fn a_pool_is_found_beside_an_idle_connection_and_on_a_full_machine() {
+    let mut run = full_pool();
+    calls_of(&mut run).services["db"].most_open = 11;
+    run.trials[0].resources.host.as_mut().unwrap().idle_seconds = 0.0;
+    run.trials[0].resources.server.run_queue_seconds = Some(10.0);
+    assert_eq!(kinds(&run)[0], CauseKind::Pool);
+}
+
+#[test]
+fn a_pool_is_no_cause_where_the_load_has_made_its_calls_slow() {
+    let kinds_with = |alone_ms| {
+        let mut run = observed(request([call(CUSTOMER, alone_ms, 1)], 1.0), 200.0, 0.2, &[(CUSTOMER, 50.0)]);
+        take_connections(&mut run, 10, 1.0);
+        kinds(&run)
+    };
+    assert_eq!([kinds_with(45.0), kinds_with(5.0)], [[CauseKind::Pool], [CauseKind::SlowCall]]);
+}
+
+#[test]
+fn in_a_mix_the_pool_is_charged_to_the_operation_that_holds_it() {
+    let alone = request([in_transaction(call(CUSTOMER, 1.0, 1)), call(RATES, 96.0, 0), call("COMMIT", 1.0, 0)], 1.0);
+    let mut run = observed(alone, 200.0, 0.2, &[(CUSTOMER, 1.0), (RATES, 96.0), ("COMMIT", 1.0), (ORDERS, 2.0)]);
+    for statement in calls_of(&mut run).services.values_mut().flat_map(|totals| &mut totals.statements) {
+        (statement.calls, statement.ms) = (statement.calls / 2, statement.ms / 2.0);
+    }
+    take_connections(&mut run, 10, 1.0);
+    mix_with(&mut run, request([call(ORDERS, 2.0, 1)], 1.0));
+    let sentence = sentence(&run);
+    assert!(sentence.contains("orders holds one for 98.0 ms. For 96.0 ms of that it is idle"), "{sentence}");
+}
+
+#[test]
+fn calls_for_each_row_come_before_the_pool_that_they_fill() {
+    let alone = request([vec![call(ORDERS, 2.0, 20)], vec![call(CUSTOMER, 2.4, 1); 20]].concat(), 1.0);
+    let mut run = observed(alone, 200.0, 0.2, &[(ORDERS, 2.0), (CUSTOMER, 48.0)]);
+    calls_of(&mut run).services["db"].statements[1].calls *= 20;
+    take_connections(&mut run, 10, 1.0);
+    assert_eq!(kinds(&run), [CauseKind::RepeatedCall, CauseKind::Pool]);
+}
+
+#[test]
+fn a_statement_keeps_the_cost_that_it_has_in_each_operation() {
+    let mut run = observed(request([call(ORDERS, 50.0, 1)], 1.0), 200.0, 0.2, &[(ORDERS, 28.0)]);
+    mix_with(&mut run, request([call(ORDERS, 2.0, 1)], 1.0));
+    let operations = diagnose(&run).answer.operations;
+    let times = Vec::from_iter(operations.iter().map(|operation| ms_of(&operation.time, PartKind::Statement).round()));
+    assert_eq!(times, [4.0, 52.0]);
+}
+
+#[test]
+fn a_query_behind_a_cache_has_its_part() {
+    let mut run = observed(request([call(CUSTOMER, 100.0, 1)], 1.0), 200.0, 0.2, &[(CUSTOMER, 100.0)]);
+    run.counts.as_mut().unwrap().operations[0].requests[1..].fill(request([], 1.0));
+    let query = &mut calls_of(&mut run).services["db"].statements[0];
+    (query.calls, query.ms) = (query.calls / 2, query.ms / 2.0);
+    assert_eq!((parts(&run, [PartKind::Statement]), kinds(&run)), ([50.0], vec![CauseKind::SlowCall]));
+}
+
+#[test]
+fn connections_that_are_opened_only_under_load_are_a_cause() {
+    let opening = |connections: u64| {
+        let mut run = observed(request([call(CUSTOMER, 1.0, 1)], 1.0), 200.0, 0.2, &[(CUSTOMER, 1.0)]);
+        let db = &mut calls_of(&mut run).services["db"];
+        (db.most_open, db.connections_opened, db.connecting_ms) = (32, connections, 10.0 * connections as f64);
+        (parts(&run, [PartKind::Connecting]), kinds(&run).contains(&CauseKind::NewConnections))
+    };
+    assert_eq!([opening(1_632), opening(32)], [([8.0], true), ([0.0], false)]);
+}
+
+#[test]
+fn a_server_that_waits_for_a_core_is_short_of_cpu_however_little_it_gets() {
+    let mut run = observed(request([call(CUSTOMER, 0.5, 1)], 4.0), 200.0, 0.2, &[(CUSTOMER, 0.5)]);
+    run.trials[0].resources.server.run_queue_seconds = Some(8.0);
+    assert_eq!((kinds(&run), parts(&run, [PartKind::Unexplained])), (vec![CauseKind::Cpu], [0.0]));
+    assert!(sentence(&run).contains("had to wait for CPU: its own code takes 1.00 ms"), "{}", sentence(&run));
+}
+
+#[test]
+fn a_server_that_is_out_of_cpu_is_not_limited_by_a_call_that_it_overlaps() {
+    let run = observed(request([call(RATES, 60.0, 0)], 5.0), 200.0, 1.0, &[(RATES, 60.0)]);
+    assert_eq!(kinds(&run), [CauseKind::Cpu, CauseKind::SlowCall]);
+}
+
+#[test]
+fn time_outside_calls_is_not_called_cpu_time_where_that_was_not_measured() {
+    let mut run = observed(request([call(CUSTOMER, 1.0, 1)], 159.0), 200.0, 0.2, &[(CUSTOMER, 1.0)]);
+    run.trials[0].resources.server = ServerUsage::default();
+    assert_eq!((kinds(&run), parts(&run, [PartKind::Unexplained])), (vec![], [159.0]));
 }

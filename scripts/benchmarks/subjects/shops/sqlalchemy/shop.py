@@ -1,10 +1,9 @@
 """A shop on Flask and SQLAlchemy."""
 
-import json
 import os
 from typing import Any
-from urllib.request import urlopen
 
+import requests
 from flask import Flask
 from sqlalchemy import Column, ForeignKey, Integer, String, create_engine
 from sqlalchemy.orm import declarative_base, joinedload, relationship, sessionmaker
@@ -16,6 +15,7 @@ url = os.environ["DATABASE_URL"].replace("postgres:", "postgresql:", 1).replace(
 Session = sessionmaker(create_engine(url, **POOLS.get(FAULT, {})))
 Base = declarative_base()
 app = Flask(__name__)
+api = requests.Session()
 
 
 class Customer(Base):
@@ -47,8 +47,7 @@ class Payment(Base):
 
 
 def price() -> int:
-    with urlopen(os.environ["RATES_URL"] + "/rates") as reply:
-        return round(1000 * json.load(reply)["eur"])
+    return round(1000 * api.get(os.environ["RATES_URL"] + "/rates").json()["eur"])
 
 
 @app.get("/orders")

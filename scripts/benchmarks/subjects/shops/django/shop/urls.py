@@ -1,8 +1,7 @@
-import json
 import os
 import time
-from urllib.request import urlopen
 
+import requests
 from django.conf import settings
 from django.db import transaction
 from django.http import HttpRequest, JsonResponse
@@ -11,10 +10,11 @@ from django.urls import path
 
 from .models import Order, Payment, Product
 
+api = requests.Session()
+
 
 def price() -> int:
-    with urlopen(f"{settings.RATES_URL}/rates") as reply:
-        return round(1000 * json.load(reply)["eur"])
+    return round(1000 * api.get(f"{settings.RATES_URL}/rates").json()["eur"])
 
 
 def render_receipt() -> None:
