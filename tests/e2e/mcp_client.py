@@ -201,6 +201,7 @@ async def from_nothing(client: Client) -> None:
     (ROOT / "Procfile").write_text("web: python3 -m http.server -b 127.0.0.1 $PORT")
     made = await call(client, "init_plan", dry_run=True)
     assert "http.server" in made["text"] and not made["written"] and "without dry_run" in made["next"], made
+    (ROOT / "Procfile").unlink()
     shown = await call(client, "starter_plan", kind="grpc")
     assert list(shown["files"]) == ["capacity.toml", "etcd-kv.proto"] and not any(ROOT.iterdir()), shown
     await refused(client, "leads outside", "starter_plan", write_to="../capacity.toml")
