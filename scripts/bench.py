@@ -52,7 +52,22 @@ from benchmarks import (
 from benchmarks.common import ROOT, Bench, Unmeasured
 
 MODULES = (peers, pacer, freeze, store, syncs, spans, memory, bottlenecks, stock, crash, watch, find, applications)
-MORE_MODULES = (imports, pairing, gate, ab, profiles, holding, streams, replies, llm, floor, mysql, running, relay, projects)
+MORE_MODULES = (
+    imports,
+    pairing,
+    gate,
+    ab,
+    profiles,
+    holding,
+    streams,
+    replies,
+    llm,
+    floor,
+    mysql,
+    running,
+    relay,
+    projects,
+)
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run for module in MODULES + MORE_MODULES
 } | {"causes": causes.run, "services": services.run, "bisect": commits.run, "import-sizes": import_sizes.run}

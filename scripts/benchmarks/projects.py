@@ -87,7 +87,8 @@ def go(folder: Path) -> None:
     execute(["go", "mod", "init", "example.com/notes"], cwd=folder)
     # Debian's copy of the driver, so that nothing is downloaded.
     driver = "github.com/lib/pq"
-    execute(["go", "mod", "edit", f"-require={driver}@v1.10.0", f"-replace={driver}=/usr/share/gocode/src/{driver}"], cwd=folder)
+    edits = [f"-require={driver}@v1.10.0", f"-replace={driver}=/usr/share/gocode/src/{driver}"]
+    execute(["go", "mod", "edit", *edits], cwd=folder)
     add_files(folder)
 
 

@@ -30,6 +30,9 @@ impl Compose {
         let mut compose = Self::default();
         for (file, content) in tree.files.iter().filter(|(path, _)| is_compose_file(path)) {
             match yaml::parse(content) {
+                Ok(document) if !document.is_object() => {
+                    compose.problems.push(format!("{file} is passed over, since it lists no services."));
+                }
                 Ok(document) => {
                     for (name, service) in members(&document["services"]) {
                         compose.add(tree, file, name, service);
