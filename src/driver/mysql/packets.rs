@@ -142,9 +142,11 @@ impl ServerError {
         let detail = String::from_utf8_lossy(message)
             .replace("(using password: YES)", "with this password")
             .replace("(using password: NO)", "without a password");
+        // The limits of the server, of any one user and of this account, whose error also stands for other limits.
+        if matches!(code, 1040 | 1203) || (code == 1226 && detail.contains("max_user_connections")) {
+            return Ok(Self { code, failure: Cause::TooManyClients.rejection(detail) });
+        }
         let effect = match code {
-            // The limits of the server and of one user.
-            1040 | 1203 => return Ok(Self { code, failure: Cause::TooManyClients.rejection(detail) }),
             // The storage engine, a file or the binary log failed, perhaps within the commit.
             1026 | 1030 | 1105 | 1180 | 1181 | 1598 | 3100 => Effect::Unknown,
             // The statement or its session was killed, perhaps too late to stop the commit.

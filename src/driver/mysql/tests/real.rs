@@ -183,6 +183,10 @@ async fn a_password_logs_in_over_each_transport(server: &Server, admin: &mut Cli
     sql(admin, "create user ed@'127.0.0.1' identified via ed25519 using password('p')").await.unwrap();
     let detail = failed(target(server, account("ed", "p")).connect().await, "mysql login", Effect::None);
     assert!(detail.contains("`client_ed25519`"), "{detail}");
+    sql(admin, "grant all on test.* to one@'127.0.0.1' identified by 'p' with max_user_connections 1").await.unwrap();
+    let limited = target(server, account("one", "p"));
+    let _first = limited.connect().await.unwrap();
+    failed(limited.connect().await, "too many clients", Effect::None);
     let elsewhere =
         Target::new(Mysql::new, server.port, Settings { database: Some("no".into()), ..Settings::default() });
     failed(elsewhere.connect().await, "mysql 1049", Effect::None);
