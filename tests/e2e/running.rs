@@ -177,7 +177,8 @@ fn behind_a_forwarder_only_pid_gives_figures_and_they_are_those_of_the_namespace
     let namespaces = "unshare --map-root-user --pid --mount --fork --mount-proc";
     let inner = Server::start(&format!("exec {namespaces} {GUNICORN}"));
     assert_eq!(inner.folder.read("pid"), "1\n");
-    let outer = Server::start(&format!("exec socat TCP-LISTEN:$PORT,bind=127.0.0.1,fork TCP:127.0.0.1:{}", inner.port));
+    let outer =
+        Server::start(&format!("socat TCP-LISTEN:$PORT,bind=127.0.0.1,fork TCP:127.0.0.1:{}; true", inner.port));
     assert_not_observed(&outer.measure(""), "socat, which only forwards");
     Sandbox::new().measure(&format!("run --profile {}", outer.url())).refuses("socat");
 

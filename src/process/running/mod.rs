@@ -18,7 +18,12 @@ use std::path::Path;
 
 /// The server that listens at a TCP address.
 pub(crate) fn owner_of_address(address: SocketAddr) -> Result<ServerProcesses, NotObserved> {
-    let ip = address.ip().to_canonical();
+    // Servers print such a URL, and Linux connects it to loopback.
+    let ip = match address.ip().to_canonical() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => IpAddr::V4(Ipv4Addr::LOCALHOST),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => IpAddr::V6(Ipv6Addr::LOCALHOST),
+        other => other,
+    };
     if !ip.is_loopback() {
         return Err(NotObserved::Remote);
     }
@@ -43,11 +48,19 @@ pub(crate) fn owner_of_socket(path: &Path) -> Result<ServerProcesses, NotObserve
 pub(crate) fn named(ids: &[i32]) -> Option<Result<ServerProcesses, NotObserved>> {
     let is_process = |pid: &Pid| procfs::parsed::<Status>(*pid, "status").is_some_and(|of| of.tgid == pid.as_raw());
     let mut pids: IndexSet<Pid> = ids.iter().map(|id| Pid::from_raw(*id)).collect();
-    pids.retain(|pid| *pid != Pid::this() && is_process(pid) && !procfs::has_ended(*pid));
-    let first = *pids.first()?;
+    // A container's pid file holds 1, and `pgrep -f` also finds the shell that started Kneepoint.
+    let too_wide = [vec![Pid::this(), Pid::from_raw(1)], tree::ancestors(Pid::this())].concat();
+    pids.retain(|pid| !too_wide.contains(pid) && is_process(pid) && !procfs::has_ended(*pid));
+    if pids.is_empty() {
+        return None;
+    }
     let server = ServerProcesses::running(&outermost(&pids));
-    if server.list().into_iter().all(|pid| Program::of(pid).role == Role::Forwarder) {
-        return Some(Err(NotObserved::Forwarder { program: Program::of(first).name }));
+    let mut programs: Vec<Program> = server.list().into_iter().map(Program::of).collect();
+    programs.retain(|program| program.role != Role::Supervisor);
+    if programs.iter().all(|program| program.role == Role::Forwarder)
+        && let Some(forwarder) = programs.pop()
+    {
+        return Some(Err(NotObserved::Forwarder { program: forwarder.name }));
     }
     Some(Ok(server))
 }
@@ -153,6 +166,8 @@ mod tests {
     fn a_socket_of_this_process_is_no_servers() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         assert_eq!(owner_of_address(listener.local_addr().unwrap()), Err(NotObserved::OwnProcess));
-        assert_eq!(named(&[0, Pid::this().as_raw(), i32::MAX]), None);
+        let unspecified = (Ipv4Addr::UNSPECIFIED, listener.local_addr().unwrap().port());
+        assert_eq!(owner_of_address(unspecified.into()), Err(NotObserved::OwnProcess));
+        assert_eq!(named(&[0, 1, Pid::parent().as_raw(), Pid::this().as_raw(), i32::MAX]), None);
     }
 }

@@ -78,7 +78,10 @@ impl Deployment<'_> {
             return Err(mistake(&format!("ended with {}", end.status)));
         }
         running::named(&process_ids(&end.output)).ok_or_else(|| {
-            mistake("printed the id of no running process; it must print the id that `ps` shows where Kneepoint runs")
+            mistake(
+                "printed the id of no running process that can be the server; it must print the id that `ps` shows \
+                 where Kneepoint runs, which is never 1 or that of a parent of Kneepoint",
+            )
         })
     }
 }
