@@ -84,6 +84,14 @@ pub(crate) enum Unseen {
     NotConnected {
         service: String,
     },
+    /// The server connected to its real port.
+    Bypassed {
+        service: String,
+    },
+    /// More than a trace holds.
+    TooManyCalls {
+        service: String,
+    },
     /// It is reached in a way that a relay could break.
     NoRelay {
         service: String,

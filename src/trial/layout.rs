@@ -31,7 +31,7 @@ pub(crate) struct Address {
     pub socket: SocketAddr,
 }
 
-/// Where the other servers meet a service's relay.
+/// Where the target meets a service's relay.
 #[derive(Clone, Debug)]
 pub(crate) enum RelayPlace {
     Port(Address),
@@ -138,8 +138,8 @@ impl<'a> Layout<'a> {
         &self.resolved.target.servers[position]
     }
 
-    /// Where the other servers are told that a service is. The service itself, its own steps and Kneepoint's calls use
-    /// its entry in `addresses`.
+    /// Where the target is told that a service is. The services, their steps and Kneepoint's calls use its entry
+    /// in `addresses`.
     pub fn address_for_others(&self, service: usize) -> &Address {
         match &self.relay_places[service] {
             Some(RelayPlace::Port(address)) => address,
@@ -151,7 +151,8 @@ impl<'a> Layout<'a> {
     pub fn placeholders(&self, position: usize) -> Placeholders {
         let mut placeholders = self.shared.clone();
         for (other, service) in self.resolved.target.services().iter().enumerate() {
-            if other != position {
+            // What another service asks of this one is no call of the server's, and must not pass a relay.
+            if position == self.resolved.target.main_position() {
                 name_server(&mut placeholders, service, self.address_for_others(other), self.logins[other].as_ref());
             }
         }

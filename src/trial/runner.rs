@@ -43,6 +43,8 @@ pub(crate) struct TrialRunner {
     pub(super) known_connections: KnownConnections,
     /// A profile that cannot be made is no reason to refuse or to warn.
     pub(super) profile_is_optional: bool,
+    /// A preflight also counts the calls to the services.
+    pub counts_calls: bool,
     /// Commands whose programs must exist already, each with the position of the server that it starts, if any.
     pub(super) commands: Vec<(Command, Option<usize>)>,
 }
@@ -93,6 +95,7 @@ impl TrialRunner {
             logins: LoginStore::default(),
             known_connections: KnownConnections::default(),
             profile_is_optional: false,
+            counts_calls: false,
             commands: Vec::new(),
         };
         runner.choose_database_users()?;

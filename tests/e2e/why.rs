@@ -134,6 +134,14 @@ fn a_database_that_the_plan_spells_out_is_relayed_on_its_port_and_on_its_socket(
 }
 
 #[test]
+fn a_plan_that_needs_a_services_real_port_works_without_its_relay() {
+    let keys = r#"
+        services.cache = { use = "redis", setup = [{ write = "port", text = "{{port}}" }] }
+        setup = [{ run = ["grep", "-x", "{{port.cache}}", "{{dir.cache}}/port"] }]"#;
+    with_application(keys, "nothing").kneepoint("check").exits(0).prints("The calls to cache are not seen");
+}
+
+#[test]
 fn a_client_that_prefers_tls_is_read_and_one_that_insists_still_works() {
     let certificate = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=db -keyout {{dir}}/key -out {{dir}}/cert";
     let with_tls = format!(
@@ -145,7 +153,7 @@ fn a_client_that_prefers_tls_is_read_and_one_that_insists_still_works() {
         let keys = database("postgres").replace("use = 'postgres'", &with_tls) + &format!("env.PGSSLMODE = '{mode}'");
         let check = with_application(&keys, "by_note").kneepoint("check --json").exits(0).json();
         assert_eq!(items(&check["unseen"]).is_empty(), is_read, "{check}");
-        assert_eq!(check["unseen"].to_string().contains("insists on TLS to db"), !is_read, "{check}");
+        assert_eq!(check["unseen"].to_string().contains("to db use TLS"), !is_read, "{check}");
     }
 }
 

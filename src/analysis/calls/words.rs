@@ -32,7 +32,7 @@ pub fn short(statement: &str) -> String {
 pub fn unseen(what: &Unseen) -> String {
     match what {
         Unseen::Encrypted { service } => format!(
-            "The server insists on TLS to {service}, so only bytes and round trips were counted. To see the calls, turn TLS off \
+            "The connections to {service} use TLS, so only bytes and round trips were counted. To see the calls, turn TLS off \
              for the test, as with sslmode=disable in the URL."
         ),
         Unseen::Undecoded { service } => format!(
@@ -42,6 +42,13 @@ pub fn unseen(what: &Unseen) -> String {
         Unseen::NotConnected { service } => format!(
             "No connection to {service} was seen. If the server uses it, give the server its address with {{{{port.{service}}}}}."
         ),
+        Unseen::Bypassed { service } => format!(
+            "The server connects to {service} on its real port, and those calls are not counted. It has that port from \
+             somewhere other than {{{{port.{service}}}}}, or from {service} itself."
+        ),
+        Unseen::TooManyCalls { service } => {
+            format!("A request made too many calls to {service} to keep, so its counts are too low.")
+        }
         Unseen::NoRelay { service } => format!(
             "The calls to {service} are not seen, since a relay could break the way in which it is reached. Start it \
              from the plan, on {{{{port}}}} of 127.0.0.1 alone."
@@ -52,8 +59,8 @@ pub fn unseen(what: &Unseen) -> String {
             reason.trim_end_matches('.')
         ),
         Unseen::NotExplained { service, statements } => format!(
-            "The indexes of {} were not checked, since {service} gave no plan on Kneepoint's own connection. A temporary table \
-             or a search path of the server's own has that effect.",
+            "The indexes of {} were not checked, since {service} gave no plan in time on Kneepoint's own connection. A \
+             temporary table or a search path of the server's own can have that effect.",
             counted(*statements, "statement")
         ),
         Unseen::NoLocks { service, reason } => {

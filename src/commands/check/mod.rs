@@ -38,8 +38,9 @@ struct Options {
 
 impl Measure for Options {
     fn prepare(self, plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
-        let mut prepared =
-            Prepared::new(caller.runner.admit_preflight(&plan)?, move |mut runs| check(runs.remove(0), self.full));
+        let mut experiment = caller.runner.admit_preflight(&plan)?;
+        experiment.variants[0].trials.counts_calls = true;
+        let mut prepared = Prepared::new(experiment, move |mut runs| check(runs.remove(0), self.full));
         prepared.preview = |experiment| {
             let title = Block::Title(format!("Check of {}", experiment.config().target));
             vec![title, Block::Text("Each call is made once, and the server gets no load.".into())]

@@ -59,7 +59,8 @@ fn service_calls(check: &Check) -> Option<Note> {
             totals.iter().map(|total| format!("{} to {}", humanize::counted(total.calls, "call"), total.service));
         parts.push(format!("{} made {}", totals[0].operation, humanize::list(each)));
     }
-    let text = format!("{}. `kneepoint why --calls` lists them.", parts.join("; "));
+    let text =
+        format!("On a cold server, {}. `kneepoint why --calls` lists the calls of a warm one.", parts.join("; "));
     (!parts.is_empty()).then(|| Note::plain("Services", text))
 }
 

@@ -91,8 +91,15 @@ impl Options {
         }
         let Some(value) = rate.or(clients).or(self.calls.then_some(1.0)) else {
             let searching = Duration::from_secs_f64(((1.0 - SHARE_FOR_THE_REST) * budget - watching).max(0.0).floor());
-            return settings
-                .search(&Find { budget: Some(searching), ..settings.flags.find.clone().unwrap_or_default() });
+            let find = settings.flags.find.clone().unwrap_or_default();
+            return settings.search(&Find { budget: Some(searching), ..find }).map_err(|error| {
+                // The search's own refusal would name its share of the budget, which nobody has typed.
+                if !error.to_string().contains("--budget") {
+                    return error;
+                }
+                let problem = format!("{} leaves no time to search for the limit", humanize::length(budget));
+                settings.refuse(Flag("--budget"), format_args!("{problem}; raise it, or give --rate or --clients"))
+            });
         };
         let usual_in_flight = settings.ceilings.in_flight.unwrap_or(MOST_WORKERS).clamp(1, MOST_WORKERS);
         let max_in_flight = settings.max_in_flight(&parameter, rate.is_some())?.unwrap_or(usual_in_flight);

@@ -20,6 +20,10 @@ fn postgres_shapes_hold_no_value() {
         ("DECLARE \"_django_curs_14\" CURSOR FOR SELECT a FROM t1", "DECLARE ? CURSOR FOR SELECT a FROM t1"),
         ("DEALLOCATE _pg3_0", "DEALLOCATE ?"),
         ("SET app.person TO alice", "SET app.person TO ?"),
+        (
+            "SET ROLE alice; SET search_path = public, alice; LISTEN alice",
+            "SET ROLE ?; SET search_path = ?, ?; LISTEN ?",
+        ),
         ("-- ping", "(empty query)"),
         ("SELECT a WHERE b = 'cut sho", "SELECT a WHERE b = ?"),
         ("SELECT a WHERE b IN (1, 2,", "SELECT a WHERE b IN (? …"),

@@ -18,8 +18,10 @@ use crate::trial::service_calls::tracer::CallTracer;
 use crate::{Result, humanize};
 use heck::AsSnakeCase;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+/// A slower poller adds a call at most to a total.
+const IDLE: Duration = Duration::from_millis(300);
 const REPLY_EXCERPT: usize = 400;
 const REQUEST_EXCERPT: usize = 1000;
 
@@ -33,6 +35,10 @@ enum Role {
 
 impl TrialRunner {
     pub fn check(&mut self, context: &mut TrialContext<'_>) -> Result<Preflight> {
+        if !self.counts_calls {
+            let seed = self.resolved.config.seed;
+            return Ok(self.with_deployment(context, seed, |deployment| deployment.check())?.0);
+        }
         let has_failed = |preflight: &Preflight| preflight.calls.iter().any(|call| call.error.is_some());
         self.with_relays(context, |deployment| deployment.check(), has_failed)
     }
@@ -48,15 +54,17 @@ impl Deployment<'_> {
         let mut scenario = self.boot()?;
         Arc::get_mut(&mut scenario).expect("nothing shares a new script").record_calls(UNREAD_BYTES);
         let mut preflight = Preflight { ready_ms: began.elapsed().as_secs_f64() * 1e3, ..Preflight::default() };
-        let sampler = self.sample_contacts(Contacts::default())?;
+        let sampler = self.runner.counts_calls.then(|| self.sample_contacts(Contacts::default())).transpose()?;
         // The calls are made even if the invariants cannot be read, since they will show why.
         let seeded = unless_interrupted(self.record_invariants(&scenario), self.runner)?;
         let mut tracer = CallTracer::new(&self.relays, &self.resolved.secrets);
         let measured = self
             .abort
             .block_on(async |timer| Ok(self.call_each(&scenario, &mut preflight, &mut tracer, timer).await))?;
-        let operations = std::mem::take(&mut preflight.counts.operations);
-        preflight.counts = self.call_counts(operations, &mut tracer, &sampler.finish());
+        if let Some(sampler) = sampler {
+            let operations = std::mem::take(&mut preflight.counts.operations);
+            preflight.counts = self.call_counts(operations, &mut tracer, &sampler.finish());
+        }
         let mut violations = Vec::new();
         let unverified = match seeded {
             Ok(seeded) => {
@@ -93,10 +101,12 @@ impl Deployment<'_> {
         if self.show(&mut main, Role::WorkerSetup, &scenario.worker_setup, preflight, timer).await.is_err() {
             return measured;
         }
+        tracer.listen_while_idle(IDLE).await;
         for sequence in &scenario.operations {
             let sent = Instant::now();
             let outcome = self.show(&mut main, Role::Operation, sequence, preflight, timer).await;
-            let requests = vec![tracer.request(sent, sent.elapsed()).await];
+            let mut requests = vec![tracer.request(sent, sent.elapsed()).await];
+            tracer.leave_out_background(&mut requests);
             preflight.counts.operations.push(CountedOperation { name: sequence.name.clone(), requests, error: None });
             let record = OperationRecord { succeeded_total: outcome.is_ok().into(), ..OperationRecord::default() };
             measured.trial.operations.insert(sequence.name.clone(), record);

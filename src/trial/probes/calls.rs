@@ -3,9 +3,10 @@
 use super::probe::Probe;
 use crate::Result;
 use crate::record::{CallsUnderLoad, Trial, Unseen};
-use crate::relay::Totals;
+use crate::relay::{StatementTotals, Totals};
 use crate::trial::servers::deployment::Deployment;
 use crate::trial::service_calls::locks::LockSampler;
+use indexmap::IndexMap;
 
 #[derive(Default)]
 pub(super) struct CallsProbe {
@@ -43,9 +44,22 @@ impl Probe for CallsProbe {
         for ((relayed, mut totals), sampler) in
             deployment.relays.iter().zip(self.totals.drain(..)).zip(self.samplers.drain(..))
         {
-            for own in &mut totals.statements {
-                own.statement = secrets.hide(&own.statement);
+            let mut merged: IndexMap<String, StatementTotals> = IndexMap::new();
+            for own in totals.statements {
+                let mut statement = secrets.hide(&own.statement);
+                deployment.runner.known_connections.masks.apply(&relayed.service, &mut statement);
+                let sums = merged.entry(statement.clone()).or_default();
+                *sums = StatementTotals {
+                    statement,
+                    calls: sums.calls + own.calls,
+                    rows: sums.rows.saturating_add(own.rows),
+                    bytes: sums.bytes + own.bytes,
+                    ms: sums.ms + own.ms,
+                    round_trips: sums.round_trips + own.round_trips,
+                    failed: sums.failed + own.failed,
+                };
             }
+            totals.statements = merged.into_values().collect();
             match sampler.map(|sampler| sampler.finish(&relayed.service, &totals, secrets)) {
                 Some(Ok(waits)) => calls.locks.extend(waits),
                 Some(Err(reason)) => calls.unseen.push(Unseen::NoLocks { service: relayed.service.clone(), reason }),

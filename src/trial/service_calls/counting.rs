@@ -1,11 +1,13 @@
 //! Sends each operation alone, many times, and keeps the calls that it causes.
 
+use super::masks::ValueMasks;
 use super::relays::SeenLogin;
-use super::tracer::{CallTracer, leave_out_background};
+use super::tracer::CallTracer;
 use crate::driver::Connection as _;
 use crate::load::{CallError, Timer as _};
 use crate::process::Contacts;
 use crate::record::{CallCounts, CountedOperation, Unseen};
+use crate::relay::ServiceProtocol;
 use crate::trial::calls::caller::Caller;
 use crate::trial::calls::scenario::{CallSequence, Scenario};
 use crate::trial::replies::decoded::DecodedReply;
@@ -31,12 +33,14 @@ const SECONDS_FOR_ONE: [f64; 2] = [0.6, 2.0];
 /// A longer reply is taken to have this size.
 const LONGEST_REPLY: usize = 16 << 20;
 
+/// The record, and what the observed trial needs to know.
+type Counted = (CallCounts, HashMap<usize, SeenLogin>, ValueMasks);
+
 impl TrialRunner {
     pub fn count_calls(&mut self, context: &mut TrialContext<'_>) -> Result<CallCounts> {
-        let has_failed =
-            |(counts, _): &(CallCounts, _)| counts.operations.iter().any(|counted| counted.error.is_some());
-        let (counts, logins) = self.with_relays(context, |deployment| deployment.count_calls(), has_failed)?;
-        self.known_connections.logins = logins;
+        let has_failed = |(counts, ..): &Counted| counts.operations.iter().any(|counted| counted.requests.is_empty());
+        let (counts, logins, masks) = self.with_relays(context, |deployment| deployment.count_calls(), has_failed)?;
+        (self.known_connections.logins, self.known_connections.masks) = (logins, masks);
         Ok(counts)
     }
 }
@@ -58,7 +62,7 @@ struct Answered {
 }
 
 impl Deployment<'_> {
-    fn count_calls(&mut self) -> Result<(CallCounts, HashMap<usize, SeenLogin>)> {
+    fn count_calls(&mut self) -> Result<Counted> {
         let began = Instant::now();
         let mut scenario = self.boot()?;
         std::sync::Arc::get_mut(&mut scenario).expect("nothing shares a new scenario").keep_replies(LONGEST_REPLY);
@@ -101,8 +105,13 @@ impl Deployment<'_> {
         let mut counts = self.call_counts(counted, &mut client.tracer, &contacts);
         let mut logins = HashMap::new();
         for (relayed, facts) in self.relays.iter().zip(&client.tracer.facts) {
-            let Some((_, example)) = facts.examples.first() else { continue };
-            logins.insert(relayed.position, SeenLogin::of(facts.protocol, example));
+            let is_sql = matches!(facts.protocol, ServiceProtocol::Postgres | ServiceProtocol::Mysql);
+            if !is_sql || !facts.was_connected_to || (facts.unreadable.is_some() && facts.examples.is_empty()) {
+                continue;
+            }
+            let unnamed = SeenLogin { protocol: facts.protocol, user: None, database: None };
+            let seen = facts.examples.first().map_or(unnamed, |(_, example)| SeenLogin::of(facts.protocol, example));
+            logins.insert(relayed.position, seen);
             let checked = self.abort.block_on(async |_| Ok(self.check_indexes(relayed, facts).await))?;
             counts.unindexed.extend(checked.unindexed);
             let service = relayed.service.clone();
@@ -112,8 +121,32 @@ impl Deployment<'_> {
                 counts.unseen.push(Unseen::NotExplained { service, statements: checked.unexplained });
             }
         }
+        let masks = self.mask_values(&mut counts, &client.tracer, &scenario);
         counts.elapsed_ms = began.elapsed().as_secs_f64() * 1e3;
-        Ok((counts, logins))
+        Ok((counts, logins, masks))
+    }
+
+    fn mask_values(&self, counts: &mut CallCounts, tracer: &CallTracer<'_>, scenario: &Scenario) -> ValueMasks {
+        let mut services = Vec::new();
+        for (relayed, facts) in self.relays.iter().zip(&tracer.facts) {
+            if matches!(facts.protocol, ServiceProtocol::Http | ServiceProtocol::Redis) {
+                services.push(relayed.service.as_str());
+            }
+        }
+        let placeholders = &self.layout.shared;
+        let is_given = |name: &str| ["var.", "env.", "captured."].iter().any(|kind| name.starts_with(kind));
+        let given = placeholders.fixed.iter().filter(|(name, _)| is_given(name)).map(|(_, value)| value.as_str());
+        let each =
+            scenario.operations.iter().filter_map(|sequence| sequence.each.as_deref()).flatten().map(String::as_str);
+        let columns = placeholders.data.values().map(|(_, column)| column);
+        let cells = columns.flat_map(|column| (0..column.len()).map(move |row| column.get(row).0));
+        let masks = ValueMasks::learn(&counts.operations, &services, given.chain(each).chain(cells));
+        let requests = counts.operations.iter_mut().flat_map(|operation| &mut operation.requests);
+        let statements = requests.flat_map(|request| &mut request.calls).map(|call| &mut call.statement);
+        for statement in statements.chain(&mut counts.background) {
+            masks.apply(&statement.service, &mut statement.text);
+        }
+        masks
     }
 }
 
@@ -175,7 +208,7 @@ impl<'a> LoneClient<'a> {
                 break;
             }
         }
-        leave_out_background(&mut counted.requests, &self.tracer.background);
+        self.tracer.leave_out_background(&mut counted.requests);
         counted
     }
 }

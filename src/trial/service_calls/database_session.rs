@@ -22,7 +22,6 @@ const MYSQL_TIMEOUTS: [&str; 3] = [
     "set session max_execution_time = 2000",
     "set session lock_wait_timeout = 2",
 ];
-const PASSWORD_VARIABLES: [&str; 2] = ["PGPASSWORD", "MYSQL_PWD"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SqlEngine {
@@ -62,7 +61,7 @@ impl Deployment<'_> {
             username = seen.user.clone();
         }
         if password.is_none() {
-            password = self.password_of_the_server(position, username.as_deref());
+            password = self.password_of_the_server(position, engine, username.as_deref());
         }
         let socket = match &self.layout.relay_places[position] {
             Some(RelayPlace::Socket { moved }) => Some(moved.clone()),
@@ -82,7 +81,7 @@ impl Deployment<'_> {
     }
 
     /// The password that the plan gives the server for a service: in a URL with its port, or in the usual variable.
-    fn password_of_the_server(&self, position: usize, user: Option<&str>) -> Option<String> {
+    fn password_of_the_server(&self, position: usize, engine: SqlEngine, user: Option<&str>) -> Option<String> {
         let (command, _) = self.layout.launch(self.resolved.target.main_position()).ok()??;
         let port = self.layout.address_for_others(position).socket.port();
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
@@ -96,7 +95,8 @@ impl Deployment<'_> {
                 return Some(decoded(password));
             }
         }
-        command.env.into_iter().find(|(name, _)| PASSWORD_VARIABLES.contains(&name.as_str())).map(|(_, value)| value)
+        let variable = if engine == SqlEngine::Postgres { "PGPASSWORD" } else { "MYSQL_PWD" };
+        command.env.into_iter().find(|(name, _)| name == variable).map(|(_, value)| value)
     }
 }
 

@@ -4,6 +4,7 @@ mod counting;
 mod database_session;
 mod indexes;
 pub(super) mod locks;
+mod masks;
 pub(super) mod relays;
 pub(super) mod tracer;
 mod unseen;

@@ -1,15 +1,16 @@
-//! Puts a relay before each service of a trial, for the servers that start after it.
+//! Puts a relay before each service of a trial, for the target alone.
 
+use super::masks::ValueMasks;
 use crate::error::Context as _;
 use crate::plan::server::Server;
 use crate::process::{self, Listener};
 use crate::relay::{Example, Relay, ServiceProtocol, Upstream};
-use crate::trial::layout::{Address, RelayPlace};
+use crate::trial::layout::RelayPlace;
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::trial::servers::deployment::Deployment;
 use crate::{Error, Result};
 use std::collections::{BTreeSet, HashMap};
-use std::net::Ipv4Addr;
+
 use std::path::{Path, PathBuf};
 
 pub(crate) struct ServiceRelay {
@@ -23,6 +24,8 @@ pub(crate) struct ServiceRelay {
 #[derive(Clone, Default)]
 pub(crate) struct KnownConnections {
     needs_tls: BTreeSet<usize>,
+    fails_with_relays: bool,
+    pub masks: ValueMasks,
     pub logins: HashMap<usize, SeenLogin>,
 }
 
@@ -41,19 +44,24 @@ impl SeenLogin {
 }
 
 impl TrialRunner {
-    /// Gives `work` a deployment that will have relays. A relay says no to TLS until a client turns out to insist on it,
-    /// so work that has failed after that is done again.
+    /// Gives `work` a deployment that will have relays. If it fails, it is done again: with TLS where a client has turned
+    /// out to insist on that, and at last with no relay, since a plan may depend on a service's real port.
     pub(crate) fn with_relays<T>(
         &mut self,
         context: &mut TrialContext<'_>,
         work: impl Fn(&mut Deployment<'_>) -> Result<T>,
         has_failed: impl Fn(&T) -> bool,
     ) -> Result<T> {
+        let (seed, is_settled) = (self.resolved.config.seed, |outcome: &Result<(T, bool)>| match outcome {
+            Ok((done, _)) => !has_failed(done),
+            Err(error) => matches!(error, Error::Interrupted),
+        });
         loop {
-            let mut needs_tls = self.known_connections.needs_tls.clone();
-            let outcome = self.with_deployment(context, self.resolved.config.seed, |deployment| {
+            let (mut needs_tls, mut had_relays) = (self.known_connections.needs_tls.clone(), false);
+            let mut outcome = self.with_deployment(context, seed, |deployment| {
                 deployment.wants_relays = true;
                 let outcome = work(deployment);
+                had_relays = !deployment.relays.is_empty();
                 let was_said_no = |relayed: &&ServiceRelay| !deployment.layout.server(relayed.position).connection.tls;
                 let relays = deployment.relays.iter().filter(was_said_no);
                 needs_tls.extend(relays.filter(|relayed| relayed.relay.allows_tls()).map(|relayed| relayed.position));
@@ -61,11 +69,17 @@ impl TrialRunner {
             });
             let is_news = needs_tls != self.known_connections.needs_tls;
             self.known_connections.needs_tls = needs_tls;
-            match outcome {
-                Ok((done, _)) if !is_news || !has_failed(&done) => return Ok(done),
-                Err(error) if !is_news || matches!(error, Error::Interrupted) => return Err(error),
-                _ => {}
+            if had_relays && !is_settled(&outcome) {
+                if is_news {
+                    continue;
+                }
+                let direct = self.with_deployment(context, seed, |deployment| work(deployment));
+                if is_settled(&direct) {
+                    self.known_connections.fails_with_relays = true;
+                    outcome = direct;
+                }
             }
+            return outcome.map(|(done, _)| done);
         }
     }
 }
@@ -83,7 +97,10 @@ fn protocol_of(service: &Server) -> Option<ServiceProtocol> {
 impl Deployment<'_> {
     /// For a server that is ready and seeded. Some services cannot have a relay, and are then reached directly.
     pub fn add_relay(&mut self, position: usize) -> Result<()> {
-        if !self.wants_relays || position == self.resolved.target.main_position() {
+        if !self.wants_relays
+            || self.runner.known_connections.fails_with_relays
+            || position == self.resolved.target.main_position()
+        {
             return Ok(());
         }
         let started = match self.socket_for_others(position)? {
@@ -144,15 +161,10 @@ impl Deployment<'_> {
         // A container may come in by another of the machine's addresses, and a relay listens on loopback alone.
         let may_come_from_outside = self.layout.server(self.resolved.target.main_position()).is_detached()
             && process::listens_beyond_loopback(real.socket.port());
-        if may_come_from_outside || !self.takes_connections(position) {
+        // To another machine, saying no to TLS would send the login and the rows in the clear.
+        let is_remote = !real.socket.ip().to_canonical().is_loopback();
+        if is_remote || may_come_from_outside || !self.takes_connections(position) {
             return Ok(None);
-        }
-        if !real.socket.ip().to_canonical().is_loopback() {
-            // The plan has to take the host from us too, and nothing may depend on its name, as TLS and HTTP do.
-            if !self.is_mentioned("host", service) || protocol_of(service).is_none() || service.connection.tls {
-                return Ok(None);
-            }
-            address = Address { host: Ipv4Addr::LOCALHOST.to_string(), socket: (Ipv4Addr::LOCALHOST, 0).into() };
         }
         address.socket.set_port(0);
         let relay = Relay::start(Upstream::Tcp(address.socket), Upstream::Tcp(real.socket), protocol_of(service));

@@ -19,6 +19,8 @@ pub(super) struct ServiceFacts {
     pub protocol: ServiceProtocol,
     pub unreadable: Option<Unreadable>,
     pub was_connected_to: bool,
+    /// A request made more calls than a trace holds.
+    pub has_dropped_calls: bool,
     /// One for each statement. They hold real values.
     pub examples: IndexMap<String, Example>,
     /// The most connections that have stayed open.
@@ -62,10 +64,11 @@ impl<'a> CallTracer<'a> {
         Statement { service: self.relays[relay].service.clone(), text: self.secrets.hide(&call.statement) }
     }
 
-    fn collect(&self, traffic: &mut Traffic) {
+    fn collect(&mut self, traffic: &mut Traffic) {
         traffic.in_flight = 0;
         for (number, relayed) in self.relays.iter().enumerate() {
             let trace = relayed.relay.take_trace();
+            self.facts[number].has_dropped_calls |= trace.dropped > 0;
             traffic.calls.extend(trace.calls.into_iter().map(|call| (number, call)));
             traffic.opened.extend(trace.opened.into_iter().map(|accepted| (number, accepted)));
             traffic.in_flight += trace.in_flight;
@@ -101,7 +104,7 @@ impl<'a> CallTracer<'a> {
     }
 
     /// Sends nothing for a time, and takes what comes for background.
-    pub(super) async fn listen_while_idle(&mut self, length: Duration) {
+    pub async fn listen_while_idle(&mut self, length: Duration) {
         if self.relays.is_empty() {
             return;
         }
@@ -115,6 +118,10 @@ impl<'a> CallTracer<'a> {
             let statement = self.statement(*relay, call);
             *self.background.entry(statement).or_default() += 1.0 / length.as_secs_f64();
         }
+    }
+
+    pub fn leave_out_background(&self, requests: &mut [CountedRequest]) {
+        leave_out_background(requests, &self.background);
     }
 
     /// The calls since the last request, once no more of them come.
@@ -184,7 +191,7 @@ fn ends_transaction(statement: &str) -> bool {
 
 /// An operation may send what a poller sends too, such as BEGIN. It is charged with such a statement only before its
 /// reply, and only if every request has more of them than the background would put there.
-pub(super) fn leave_out_background(requests: &mut [CountedRequest], background: &IndexMap<Statement, f64>) {
+fn leave_out_background(requests: &mut [CountedRequest], background: &IndexMap<Statement, f64>) {
     for (statement, per_second) in background {
         let is_own = requests.iter().all(|request| {
             let in_time = |call: &&ServiceCall| call.statement == *statement && call.start_ms < request.latency_ms;

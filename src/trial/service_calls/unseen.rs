@@ -61,7 +61,8 @@ impl Deployment<'_> {
     ) -> CallCounts {
         tracer.finish(Traffic::default());
         let services = 0..self.resolved.target.main_position();
-        let mut unseen: Vec<Unseen> = services.filter_map(|position| self.unseen_of(position, tracer)).collect();
+        let mut unseen: Vec<Unseen> =
+            services.filter_map(|position| self.unseen_of(position, tracer, contacts)).collect();
         let files = contacts.sqlite_files.iter().filter_map(|path| path.file_name()).take(MOST_OF_A_KIND);
         unseen.extend(files.map(|name| Unseen::Sqlite { file: self.resolved.secrets.hide(&name.to_string_lossy()) }));
         let outside = self.outside_addresses(contacts).into_iter().take(MOST_OF_A_KIND);
@@ -75,13 +76,18 @@ impl Deployment<'_> {
         }
     }
 
-    fn unseen_of(&self, position: usize, tracer: &CallTracer<'_>) -> Option<Unseen> {
+    fn unseen_of(&self, position: usize, tracer: &CallTracer<'_>, contacts: &Contacts) -> Option<Unseen> {
         let service = self.layout.server(position).name.clone();
         let Some(number) = self.relays.iter().position(|relayed| relayed.position == position) else {
             return self.takes_connections(position).then_some(Unseen::NoRelay { service });
         };
         let facts = &tracer.facts[number];
-        if !facts.was_connected_to {
+        let has_own_port = matches!(self.layout.relay_places[position], Some(RelayPlace::Port(_)));
+        if has_own_port && contacts.addresses.contains(&self.layout.addresses[position].socket) {
+            Some(Unseen::Bypassed { service })
+        } else if facts.has_dropped_calls {
+            Some(Unseen::TooManyCalls { service })
+        } else if !facts.was_connected_to {
             Some(Unseen::NotConnected { service })
         } else if facts.unreadable == Some(Unreadable::Tls) {
             Some(Unseen::Encrypted { service })

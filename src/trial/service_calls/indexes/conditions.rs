@@ -16,7 +16,7 @@ static JOINER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i) (?:and|or) "));
 /// `~~` is LIKE.
 static OPERATOR: LazyLock<Regex> = LazyLock::new(|| pattern(r" (=|<=|>=|<|>|@>|~~|in) "));
 /// What keeps most rows, or what no ordinary index serves.
-static NO_LOOKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i) is |\bnot | <> |~~ '%|SubPlan"));
+static NO_LOOKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i) is |\bnot | <> |~~ '%| ->| #>|SubPlan"));
 static COLUMN: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?:{NAME}\.)?({NAME})\.({NAME})")));
 static FUNCTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\w+)\("));
 

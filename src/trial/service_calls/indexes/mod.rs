@@ -12,11 +12,13 @@ use super::tracer::ServiceFacts;
 use crate::record::{Statement, Unindexed};
 use crate::trial::servers::deployment::Deployment;
 use indexmap::IndexMap;
+use std::time::{Duration, Instant};
 
 /// A smaller table is a list of kinds or settings, and stays small.
 const FEWEST_ROWS: u64 = 10;
 /// A filter that keeps a larger share of its table gains little from an index.
 const MOST_KEPT: f64 = 0.26;
+const LONGEST_CHECK: Duration = Duration::from_secs(20);
 const SAMPLED_ROWS: u64 = 50_000;
 
 #[derive(Default)]
@@ -34,7 +36,7 @@ impl Deployment<'_> {
         for (text, example) in &facts.examples {
             by_database.entry(SeenLogin::of(facts.protocol, example)).or_default().push((text, &example.sql));
         }
-        let mut check = IndexCheck::default();
+        let (mut check, began) = (IndexCheck::default(), Instant::now());
         for (seen, examples) in by_database {
             let Some(access) = self.database_access(relayed.position, &seen) else { continue };
             let mut session = match access.connect().await {
@@ -48,6 +50,10 @@ impl Deployment<'_> {
                 // With no table there is nothing to index, and a function that it calls had best be left alone.
                 let upper = text.to_ascii_uppercase();
                 if !upper.contains("FROM") && !upper.starts_with("UPDATE") {
+                    continue;
+                }
+                if began.elapsed() > LONGEST_CHECK {
+                    check.unexplained += 1;
                     continue;
                 }
                 let found = match session.engine {
