@@ -4,9 +4,10 @@ use super::data::redirects::Services;
 use super::data::store::StoreKind;
 use super::data::variables::Variables;
 use super::tree::SourceTree;
-use crate::import::secrets::escaped;
+use crate::import::secrets::{escaped, has_token, is_secret};
 use crate::process::{Command, find_program};
 use indexmap::IndexMap;
+use regex::regex;
 
 /// Long enough for every framework's check of a signing key.
 pub(super) const MADE_UP_SECRET: &str = "made-up-for-measuring-and-of-no-use-elsewhere-0123456789abcdefgh";
@@ -56,6 +57,15 @@ pub(super) struct Startup {
 
 pub(super) fn words(line: &str) -> Vec<String> {
     line.split(' ').map(str::to_owned).collect()
+}
+
+/// People leave real keys in their examples, under any name.
+pub(super) fn may_be_secret(name: &str, value: &str) -> bool {
+    let is_random = regex!(r"[A-Za-z0-9+_=-]{16,}")
+        .find_iter(value)
+        .any(|word| word.as_str().contains(|c: char| c.is_ascii_digit()));
+    let has_login = regex!(r"://[^/]*@").is_match(value);
+    is_secret(name) || regex!(r"(KEY|SALT|PEPPER)$").is_match(name) || has_token(value) || is_random || has_login
 }
 
 impl Facts<'_> {

@@ -1,6 +1,6 @@
 //! The commands that a project declares in a Procfile, a Dockerfile or package.json, as commands of a plan.
 
-use super::app::{MADE_UP_SECRET, SetupPhase, Startup, words};
+use super::app::{MADE_UP_SECRET, SetupPhase, Startup, may_be_secret, words};
 use super::tree::{SourceTree, file_name, without_comments};
 use crate::humanize::command_line;
 use crate::import::secrets::{Redactor, is_secret};
@@ -173,7 +173,22 @@ impl Startup {
                         commands.extend(self.split(tree, &script.text, depth + 1));
                     }
                 }
-                ["nodemon", ..] => commands.push([words("node"), command[1..].to_vec()].concat()),
+                // These restart the server, or hand it to a daemon that outlives the run.
+                [manager @ ("nodemon" | "pm2" | "pm2-runtime" | "forever"), rest @ ..] => {
+                    let is_a_script =
+                        |word: &&&str| regex!(r"\.[cm]?[jt]s$|bin/www$").is_match(word) && !word.contains("config.");
+                    let Some(file) = rest.iter().rfind(is_a_script) else {
+                        self.why_no_command =
+                            Some(format!("Its command uses {manager}; add a Procfile with `web: node FILE`."));
+                        return Vec::new();
+                    };
+                    let runner = match (file.ends_with("ts"), rest.contains(&"tsx")) {
+                        (false, _) => "node",
+                        (true, true) => "tsx",
+                        (true, false) => "ts-node",
+                    };
+                    commands.push(vec![self.program(tree, runner), (*file).to_owned()]);
+                }
                 [program, ..] => commands.push([vec![self.program(tree, program)], command[1..].to_vec()].concat()),
             }
         }
@@ -184,7 +199,7 @@ impl Startup {
     fn without_prefixes<'a>(&mut self, mut command: &'a [String]) -> &'a [String] {
         while let [first, rest @ ..] = command {
             if let Some(found) = regex!(r"^([A-Z_][A-Z0-9_]*)=(.*)$").captures(first) {
-                self.set(&found[1], &found[2]);
+                self.set(&found[1], if may_be_secret(&found[1], &found[2]) { MADE_UP_SECRET } else { &found[2] });
                 command = rest;
             } else if is_among(first, "exec env cross-env npx")
                 && rest.first().is_some_and(|next| !next.starts_with('-'))

@@ -1,10 +1,11 @@
 //! The variables that name no store: the port, production's settings, and stand-ins for secrets.
 
-use super::app::{Facts, MADE_UP_SECRET, Startup};
+use super::app::{Facts, MADE_UP_SECRET, Startup, may_be_secret};
+use super::data::address::{CLOSED_PORT, NO_HOST};
 use super::data::variables::MentionKind;
 use super::declared;
 use crate::humanize::list;
-use crate::import::secrets::{escaped, has_token, is_secret};
+use crate::import::secrets::escaped;
 use crate::word_list::is_among;
 use regex::regex;
 use url::Url;
@@ -82,7 +83,17 @@ pub(super) fn set_others(app: &mut Startup, facts: &Facts<'_>) {
             .or(variables.mention(name, MentionKind::EnvFile).filter(|_| loads_env_file));
         let example =
             variables.mention(name, MentionKind::Example).filter(|example| own.is_none() && !example.value.is_empty());
-        if is_among(name, SIGNING_KEYS) {
+        let value =
+            own.or(example).or(variables.mention(name, MentionKind::Source)).map_or("", |mention| &mention.value);
+        let is_only_shown =
+            regex!("ORIGIN|CORS|SITE|FRONTEND|REDIRECT|CALLBACK|STATIC|MEDIA|CDN|SENTRY|^APP_URL$").is_match(name);
+        if is_another_host(value) && !is_only_shown {
+            app.set(name, &format!("http://127.0.0.1:{CLOSED_PORT}/"));
+            outside.push(name);
+        } else if regex!("(SMTP|MAIL)_(HOST|SERVER|ADDRESS)$").is_match(name) && !value.is_empty() {
+            app.set(name, NO_HOST);
+            outside.push(name);
+        } else if is_among(name, SIGNING_KEYS) {
             app.set(name, MADE_UP_SECRET);
             made_up.push(name);
         } else if is_among(name, "DJANGO_DEBUG APP_DEBUG") || (name == "DEBUG" && !app.env.contains_key("NODE_ENV")) {
@@ -98,10 +109,17 @@ pub(super) fn set_others(app: &mut Startup, facts: &Facts<'_>) {
                 copied.push(name);
             }
         }
-        let value =
-            own.or(example).or(variables.mention(name, MentionKind::Source)).map_or("", |mention| &mention.value);
-        if regex!("API|ENDPOINT|WEBHOOK|SERVICE").is_match(name) && is_another_host(value) {
-            outside.push(name);
+    }
+    // A provider's library takes its key from the environment, whether or not the source names it.
+    let of_a_provider =
+        regex!("^(AWS|AZURE|STRIPE|TWILIO|SENDGRID|MAILGUN|POSTMARK|RESEND|SUPABASE|OPENAI|ANTHROPIC)_");
+    for (name, mentions) in &variables.all {
+        let is_only_inherited = mentions.iter().all(|mention| mention.origin == MentionKind::Inherited);
+        let is_provided = of_a_provider.is_match(name)
+            && (!is_only_inherited || facts.dependencies.contains("aws") || facts.depends_on("boto3"));
+        if is_provided && may_be_secret(name, "") && !app.env.contains_key(name) {
+            app.set(name, MADE_UP_SECRET);
+            made_up.push(name);
         }
     }
     if !copied.is_empty() {
@@ -112,19 +130,10 @@ pub(super) fn set_others(app: &mut Startup, facts: &Facts<'_>) {
     }
     if !outside.is_empty() {
         app.unknown.push(format!(
-            "Another host is named in {}. If the operations call it, it gets their load; give it a stand-in.",
+            "So that no other host gets the load, the plan points {} nowhere. If the operations need one, give it a stand-in.",
             list(outside)
         ));
     }
-}
-
-/// People leave real keys in their examples, under any name.
-fn may_be_secret(name: &str, value: &str) -> bool {
-    let is_random = regex!(r"[A-Za-z0-9+_=-]{16,}")
-        .find_iter(value)
-        .any(|word| word.as_str().contains(|c: char| c.is_ascii_digit()));
-    let has_login = regex!(r"://[^/]*@").is_match(value);
-    is_secret(name) || regex!(r"(KEY|SALT|PEPPER)$").is_match(name) || has_token(value) || is_random || has_login
 }
 
 fn is_another_host(value: &str) -> bool {

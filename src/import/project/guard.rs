@@ -3,6 +3,7 @@
 use super::Project;
 use super::data::address::PrivatePlaces;
 use super::data::redirects::leads_elsewhere;
+use super::data::store::StoreKind;
 use super::data::variables::MentionKind;
 
 impl Project {
@@ -33,10 +34,16 @@ impl Project {
     pub fn dangers_in_answer(output: &str, private: &PrivatePlaces) -> Option<Vec<String>> {
         let settings: Vec<(String, String, bool)> = serde_json::from_str(output.lines().last()?).ok()?;
         let mut dangers = Vec::new();
-        for (setting, value, is_a_database) in settings {
+        for (setting, value, is_a_database) in settings.iter().cloned() {
+            // On loopback, only the port tells the private server from the user's own.
+            let is_a_local_host = setting.contains("HOST")
+                && StoreKind::named_in(&setting).is_some()
+                && ["localhost", "127.0.0.1"].contains(&value.as_str());
+            let port = setting.replace("HOST", "PORT");
+            let lacks_a_port = is_a_local_host && !settings.iter().any(|(name, ..)| *name == port);
             let is_private =
                 if is_a_database { private.holds(&value) } else { !leads_elsewhere(&setting, &value, private) };
-            if !is_private {
+            if !is_private || lacks_a_port {
                 dangers.push(format!(
                     "{setting} leads to a server or a file that is not private. Take its address from a variable, \
                      such as DATABASE_URL or REDIS_URL."

@@ -275,6 +275,11 @@ fn every_spelling_of_an_env_file_and_the_environment_is_redirected() {
 fn what_would_reach_the_users_own_data_is_an_obstacle() {
     let reads = "import psycopg2\nurl = os.environ['DATABASE_URL']\n";
     let python = [
+        ("load_dotenv(override=FLAG)\nrun(env={**os.environ})\n", "line 1 lets DATABASE_URL"),
+        ("all = {**os.environ, **dotenv_values('.env')}\n", "line 1 lets DATABASE_URL"),
+        ("os.getenv('DATABASE_URL', 'postgres://a/b') if T else 'postgres://localhost/c'\n", "has the address"),
+        ("[os.environ[n] for n in ['DB_HOST', 'DB_PORT', 'REPORTS_DB_HOST']]\n", "from REPORTS_DB_PORT"),
+        ("from rq import Queue\n", "db.py uses Redis, and no variable"),
         ("load_dotenv(find_dotenv(),\n  override=True)\n", "db.py, line 2 lets DATABASE_URL in .env win"),
         ("url = dotenv_values('.env')['DATABASE_URL']\n", "line 1 lets DATABASE_URL"),
         ("a = os.getenv('DATABASE_URL')\nb = 'postgresql://me@localhost/b'\n", "line 2 has the address of PostgreSQL"),
@@ -356,9 +361,9 @@ fn an_examples_values_are_copied_unless_they_may_be_secret() {
     outcome.sets(&[
         ("PAGE_SIZE", r#"20 {{"{{"}}x}}"#),
         ("MAPS_KEY", app::MADE_UP_SECRET),
-        ("HOOK", app::MADE_UP_SECRET),
+        ("HOOK", "http://127.0.0.1:{{port.closed}}/"),
     ]);
-    assert!(outcome.project.unknown().iter().any(|note| note.starts_with("Another host is named in PAY_API_URL")));
+    assert!(outcome.project.unknown().iter().any(|note| note.contains("HOOK and PAY_API_URL nowhere")));
 }
 
 #[test]
@@ -405,6 +410,20 @@ fn only_plain_links_to_the_same_server_become_operations() {
         <a href="mailto:a@b.c">k</a><a href="/logo.png">l</a><a href="/?action=delete">m</a>"#;
     let home = "http://127.0.0.1:4000/".parse().unwrap();
     assert_eq!(pages::linked(&home, html), ["/items/1", "/about", "/own?page=2"]);
+}
+
+#[test]
+fn nothing_is_run_or_set_that_would_reach_another_host() {
+    let procfile = "release: aws s3 sync public s3://prod\nweb: STRIPE_KEY=hunter2 pm2 start app.js --name shop\n";
+    let env = "SUPABASE_URL=https://db.internal\nAWS_SECRET_ACCESS_KEY=hunter2\nSMTP_HOST=db.internal\n";
+    let code = "require('dotenv').config(); mail(process.env.SMTP_HOST);";
+    let node = safe(&[PACKAGE, ("Procfile", procfile), (".env", env), ("app.js", code)]);
+    assert_eq!((node.command().as_str(), node.steps().len()), ("node app.js", 0));
+    node.sets(&[
+        ("SUPABASE_URL", "https://127.0.0.1:{{port.closed}}/"),
+        ("AWS_SECRET_ACCESS_KEY", app::MADE_UP_SECRET),
+        ("SMTP_HOST", "closed.invalid"),
+    ]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::input::{ReadError, into_text, read_file, without_bom};
 use crate::word_list::is_among;
 use crate::{Error, Result};
 use regex::{Regex, regex};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 const MOST_ENTRIES: usize = 200_000;
@@ -107,12 +107,20 @@ impl SourceTree {
 
     fn walk(&mut self) -> Result<()> {
         let (mut waiting, mut entries, mut bytes) = (vec![String::new()], 0, 0);
+        let mut followed = BTreeSet::new();
         while let Some(prefix) = waiting.pop() {
             // A folder that may not be opened, as a container's volume, is closed to the server too.
             for entry in self.folder.join(&prefix).read_dir().into_iter().flatten().flatten() {
                 let name = entry.file_name().to_string_lossy().into_owned();
                 let path = format!("{prefix}{name}");
-                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                let is_linked = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+                // Each link is followed once, and none that leads back up.
+                let is_new = !is_linked
+                    || entry
+                        .path()
+                        .canonicalize()
+                        .is_ok_and(|real| !self.folder.starts_with(&real) && followed.insert(real));
+                if is_new && entry.path().is_dir() {
                     let is_skipped = is_among(&name, NEVER_READ)
                         || (prefix.is_empty() && is_among(&name, NOT_READ_AT_THE_TOP))
                         || (name.starts_with('.') && !path.starts_with(".envs"))

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 /// The port of a plan at which nothing listens.
 pub(in crate::import::project) const CLOSED_PORT: &str = "{{port.closed}}";
 /// No resolver knows a name under `.invalid`.
-pub(super) const NO_HOST: &str = "closed.invalid";
+pub(in crate::import::project) const NO_HOST: &str = "closed.invalid";
 /// The options of a URL that an app may need, and that hold neither a secret nor an address.
 const KEPT_OPTIONS: &str = "parseTime multiStatements loc charset collation schema currentSchema serverTimezone mode";
 

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 static OVERRIDES: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = concat!(
         r"(?m)(?:load_dotenv|read_env|read_dotenv|[cC]onfig|expand|[dD]otenv\.load)\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*",
-        r"\b(?:override|overwrite|overload)\s*[=:]\s*(?:True|true|1)",
+        r"\b(?:override|overwrite|overload)\s*[=:]\s*(?:[A-EG-Za-eg-z_1-9!(]|[Ff][A-Z_b-z])",
         r"|[dD]otenv(?:::Rails|::Railtie)?\.(?:[oO]verload|overwrite|parse|Read)\b|dotenv/overwrite|dotenv_values\(",
         r"|(?:dotenv|from_path|from_filename)_override\(|\benv-cmd\b|\bdotenvx?\b.*\s(?:-o|--override|--overload)\b",
         r"|dotenv_config_override|DOTENV_CONFIG_OVERRIDE|(?:^|[\s;&])(?:source|\.) +\S*\.env\b|\$\((?:cat|grep)\b[^)]*\.env\b"
@@ -118,7 +118,7 @@ fn literals(file: &str, text: &str) -> Vec<(usize, String)> {
         }
     }
     found.sort();
-    found.dedup_by_key(|(at, _)| line_at(text, *at).start);
+
     found
 }
 
@@ -144,6 +144,9 @@ impl Audit<'_> {
         }
         if found.is_empty() && self.is_asked.is_none() {
             found.extend(self.missing_variables());
+        }
+        if found.is_empty() {
+            found.extend(self.hosts_without_a_port());
         }
         if self.variables.all.contains_key("PGSERVICE") {
             let file = &self.variables.all["PGSERVICE"][0].file;
@@ -175,7 +178,11 @@ impl Audit<'_> {
         let mut found = Vec::new();
         for (file, text) in texts {
             // `{**dotenv_values(), **os.environ}` is how one lets the environment win.
-            if let Some(loader) = overrides.find(text).filter(|_| !text.contains("**os.environ")) {
+            let loses = |loader: &regex::Match<'_>| {
+                let rest = text[loader.end()..].split('}').next().unwrap_or_default();
+                loader.as_str() == "dotenv_values(" && rest.contains("**os.environ")
+            };
+            if let Some(loader) = overrides.find_iter(text).find(|loader| !loses(loader)) {
                 found.push(obstacle(&place(file, text, loader.end() - 1)));
             }
         }
@@ -205,13 +212,16 @@ impl Audit<'_> {
             if is_replaced {
                 continue;
             }
+            let mut last_line = None;
             for (at, what) in literals(file, text) {
                 let mut blocks = enclosing_lines(text, at);
                 blocks.push(&text[line_at(text, at)]);
                 let is_unused = skips_development && blocks.iter().any(|line| for_development.is_match(line));
-                if is_unused || self.is_a_default(file, text, at) {
+                let line = Some(line_at(text, at));
+                if is_unused || line == last_line || self.is_a_default(file, text, at) {
                     continue;
                 }
+                last_line = line;
                 let remedy = if file_name(file) == "alembic.ini" {
                     "In alembic's env.py, call config.set_main_option(\"sqlalchemy.url\", os.environ[\"DATABASE_URL\"]).".into()
                 } else {
@@ -251,6 +261,28 @@ impl Audit<'_> {
         })
     }
 
+    /// The plan can only point such a host nowhere. A framework that is asked has its database replaced as a whole.
+    fn hosts_without_a_port(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        for Redirect { name, store, value, .. } in self.redirects {
+            let is_replaced = self.is_asked.is_some() && store.is_sql_server();
+            if let Some(read) = self.variables.mention(name, MentionKind::Source)
+                && value == super::address::NO_HOST
+                && store.can_be_started()
+                && !is_replaced
+            {
+                found.push(format!(
+                    "{} takes a host from {name}, but no port to go with it, and the private {} is not at the usual \
+                     port. Take the port from {}.",
+                    read.file,
+                    store.name(),
+                    super::redirects::port_variable(name)
+                ));
+            }
+        }
+        found
+    }
+
     /// A store that the code uses must be seen to come from a variable: its host and its port alike.
     fn missing_variables(&self) -> Vec<String> {
         let read = |store: StoreKind, parts: &[AddressPart]| {
@@ -260,7 +292,8 @@ impl Audit<'_> {
         let imports_sql = regex!(
             r"(?im)^.*\b(import|from|require|use)\b.*(psycopg|asyncpg|postgres|\bpg\b|mysql|mariadb|sqlalchemy|sqlmodel|peewee|tortoise|knex|sequelize|typeorm|prisma|drizzle|sqlx|diesel|sea_orm|java\.sql)|database/sql|jackc/pgx|gorm\.io"
         );
-        let imports_redis = regex!(r"(?m)\b(import|from|require|use)\b.*\b(io)?redis\b|go-redis|redigo");
+        let imports_redis =
+            regex!(r"(?m)\b(import|from|require|use)\b.*\b((io)?redis|bull|bullmq|bee-queue|rq)\b|go-redis|redigo");
         let imports_mongo =
             regex!(r"(?m)\b(import|from|require|use)\b.*\b(pymongo|motor|mongoose|mongodb)\b|mongo-driver");
         let sql = self.main.filter(|store| store.is_sql_server()).map(|store| (store, imports_sql, "DATABASE_URL"));

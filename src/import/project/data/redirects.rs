@@ -258,8 +258,8 @@ pub(in crate::import::project) fn redirect(
         };
         services.entry(store).or_insert(name);
     }
-    let with_a_port: Vec<StoreKind> =
-        found.iter().filter(|(it, _)| it.part == AddressPart::Port).map(|(it, _)| it.store).collect();
+    let ports = found.iter().filter(|(it, _)| it.part == AddressPart::Port);
+    let ports: Vec<String> = ports.map(|(it, _)| it.name.to_ascii_uppercase()).collect();
     let mut redirects = Vec::new();
     for (redirect, address) in found {
         let service = services.get(&redirect.store).copied();
@@ -271,7 +271,7 @@ pub(in crate::import::project) fn redirect(
                 Some(address.private(service))
             }
             // Loopback with the usual port is just where a developer's own database is.
-            None if redirect.part == AddressPart::Host && !with_a_port.contains(&redirect.store) => {
+            None if redirect.part == AddressPart::Host && !ports.contains(&port_variable(&redirect.name)) => {
                 Some(NO_HOST.into())
             }
             None => value_of_part(redirect.store, redirect.part, service),
@@ -280,6 +280,11 @@ pub(in crate::import::project) fn redirect(
     }
     redirects.sort_by(|a, b| a.name.cmp(&b.name));
     (redirects, services)
+}
+
+/// The variable for the port that goes with this one for a host.
+pub(super) fn port_variable(host: &str) -> String {
+    regex!("HOST(NAME|ADDR)?|SERVER$").replace(&host.to_ascii_uppercase(), "PORT").into_owned()
 }
 
 fn value_of_part(store: StoreKind, part: AddressPart, service: Option<&str>) -> Option<String> {

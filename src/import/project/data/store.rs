@@ -14,7 +14,7 @@ pub(in crate::import::project) enum StoreKind {
 }
 
 /// Each with its usual port, and its words in variables, schemes and images. The first word is its scheme.
-const STORES: [(StoreKind, &str, &str); 16] = [
+const STORES: [(StoreKind, &str, &str); 19] = [
     (StoreKind::Postgres, "5432", "postgres postgresql postgis pg psql pgsql pgx pgvector timescaledb pgbouncer"),
     (StoreKind::MySql, "3306", "mysql mysql2 mariadb trilogy percona"),
     (StoreKind::Redis, "6379", "redis rediss valkey valkeys"),
@@ -30,6 +30,9 @@ const STORES: [(StoreKind, &str, &str); 16] = [
     (StoreKind::Other("Cassandra"), "9042", "cassandra"),
     (StoreKind::Other("SQL Server"), "1433", "sqlserver mssql"),
     (StoreKind::Other("Neo4j"), "7687", "neo4j"),
+    (StoreKind::Other("Supabase"), "", "supabase"),
+    (StoreKind::Other("Firebase"), "", "firebase firestore"),
+    (StoreKind::Other("DynamoDB"), "", "dynamodb"),
     (StoreKind::Other("libSQL"), "", "libsql turso"),
 ];
 
@@ -47,7 +50,7 @@ impl StoreKind {
 
     pub fn scheme(self) -> &'static str {
         match STORES.iter().find(|(store, ..)| *store == self) {
-            Some((Self::Other("Elasticsearch"), ..)) | None => "http",
+            Some((Self::Other("Elasticsearch" | "Supabase" | "Firebase" | "DynamoDB"), ..)) | None => "http",
             Some((_, _, words)) => words.split(' ').next().unwrap_or(words),
         }
     }

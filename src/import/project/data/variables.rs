@@ -40,7 +40,7 @@ pub(in crate::import::project) struct Mention {
     pub file: String,
     /// May be empty.
     pub value: String,
-    /// Where in a source it is read, up to the end of the line that has its default.
+    /// Where in a source it is read, up to the end of its default.
     pub span: Range<usize>,
 }
 
@@ -166,13 +166,15 @@ impl Variables {
     }
 }
 
-/// The default that follows a variable's name, and the distance to the end of the default's line.
+/// The default that follows a variable's name, and the distance to its end.
 fn default_in(after: &str, is_in_braces: bool) -> Option<(&str, usize)> {
     let in_code: &Regex = &IN_CODE;
     let in_braces = regex!(r"^:-?([^}\n]*)\}");
     let found = (if is_in_braces { in_braces } else { in_code }).captures(after)?;
-    let value = found.iter().skip(1).flatten().next().map_or("", |value| value.as_str());
-    Some((value, found[0].len()))
+    let Some(value) = found.iter().skip(1).flatten().next() else { return Some(("", found[0].len())) };
+    // What follows on the line belongs to the default only if it is joined to it.
+    let rest = found[0][value.end()..].trim_start_matches(['"', '\'', '`', ' ']);
+    Some((value.as_str(), if rest.starts_with(['+', '%']) { found[0].len() } else { value.end() + 1 }))
 }
 
 fn properties_in(file: &str, text: &str) -> Option<Vec<(String, String)>> {

@@ -116,6 +116,16 @@ for alias, database in globals().get("DATABASES", {}).items():
         database.get("OPTIONS", {}).pop("sslmode", None)
 "#;
     }
+    if settings_text(facts.tree).any(|(_, text)| text.contains("STORAGE")) {
+        text += r#"local, on_disk = ("django.", "whitenoise."), "django.core.files.storage.FileSystemStorage"
+for storage in globals().get("STORAGES", {}).values():
+    if not storage["BACKEND"].startswith(local):
+        storage.update(BACKEND=on_disk, OPTIONS={})
+for name in ["DEFAULT_FILE_STORAGE", "STATICFILES_STORAGE"]:
+    if not globals().get(name, on_disk).startswith(local):
+        globals()[name] = on_disk
+"#;
+    }
     if facts.services.contains_key(&StoreKind::Redis) {
         text += r#"for cache in globals().get("CACHES", {}).values():
     if "redis" in cache["BACKEND"].lower():

@@ -186,7 +186,14 @@ impl Framework {
         if !app.migrates()
             && let Some(line) = declared::in_procfile(tree, "release")
         {
-            app.prepare_with(SetupPhase::MigrateAfterBuild, tree, &line);
+            // A release also uploads, purges and announces.
+            let migrates = regex!(r"migrat|\bdb:|upgrade|schema|seed");
+            if line.text.split(['&', ';', '|']).all(|part| part.trim().is_empty() || migrates.is_match(part)) {
+                app.prepare_with(SetupPhase::MigrateAfterBuild, tree, &line);
+            } else {
+                let remedy = "If it has a migration, add that to `setup`.";
+                app.unknown.push(format!("`release` in Procfile may do more than migrate, so it is not run. {remedy}"));
+            }
         }
         sql_files::add(&mut app, facts, compose);
         app.steps.sort_by_key(|(stage, _)| *stage);

@@ -83,7 +83,12 @@ pub(super) fn describe(app: &mut Startup, facts: &Facts<'_>) {
             "ruby",
             if has_schema { "bin/rails db:schema:load" } else { "bin/rails db:migrate" },
         );
-        if !without_comments(tree.text("db/seeds.rb")).trim().is_empty() {
+        if regex!(r"smtp_settings|active_storage\.service\s*=\s*:(amazon|aws|s3|google|microsoft|azure)")
+            .is_match(&settings)
+        {
+            let risk = "config/environments/production.rb sends mail or files to another host";
+            app.unknown.push(format!("{risk}, so no seeds are run. See that the operations do neither."));
+        } else if !without_comments(tree.text("db/seeds.rb")).trim().is_empty() {
             app.step(SetupPhase::Seed, tree, "ruby", "bin/rails db:seed");
         }
     }

@@ -26,6 +26,10 @@ pub(super) fn add(app: &mut Startup, facts: &Facts<'_>, compose: &Compose) {
     }
     let seeds = tree.paths(regex!(r"^((db|database|sql|scripts)/)?seeds?\.sql$"));
     let seeds: Vec<&str> = seeds.into_iter().filter(|file| !schema.contains(file)).take(1).collect();
+    if schema.len() > 1 || !seeds.is_empty() {
+        // Every user of the machine can read a command's words.
+        app.set(if store == StoreKind::Postgres { "PGPASSWORD" } else { "MYSQL_PWD" }, "{{password.db}}");
+    }
     match schema.as_slice() {
         [] => {}
         [only] => app.load = Some(escaped(only)),
@@ -60,12 +64,14 @@ fn migrations<'a>(app: &mut Startup, tree: &'a SourceTree) -> Vec<&'a str> {
 fn client(app: &Startup, tree: &SourceTree, store: StoreKind, files: &[&str]) -> Vec<String> {
     let files = files.iter().map(|file| escaped(file));
     if store == StoreKind::Postgres {
-        let mut command = words("psql {{url.db}} --no-psqlrc --quiet --set=ON_ERROR_STOP=1");
+        let mut command = words(
+            "psql --username={{user.db}} --dbname={{database.db}} --host={{host.db}} --port={{port.db}} --no-psqlrc --quiet --set=ON_ERROR_STOP=1",
+        );
         command.extend(files.map(|file| format!("--file={file}")));
         return command;
     }
     let program = if app.can_run(tree, "mariadb") { "mariadb" } else { "mysql" };
-    let login = "--no-defaults --host={{host.db}} --port={{port.db}} --user={{user.db}} --password={{password.db}}";
+    let login = "--no-defaults --host={{host.db}} --port={{port.db}} --user={{user.db}}";
     let sources: Vec<String> = files.map(|file| format!("source {file}")).collect();
     [app.line(tree, program, login), vec![format!("--execute={}", sources.join("\n")), "{{database.db}}".into()]]
         .concat()
