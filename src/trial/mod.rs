@@ -11,10 +11,12 @@ mod prepared;
 mod presets;
 mod probes;
 mod profilers;
+mod relayed;
 mod replies;
 mod runner;
 mod servers;
 mod service_calls;
+mod value_masks;
 
 pub(crate) use measure::pair::Pairs;
 pub(crate) use own_code::OwnCodeCheck;

@@ -4,7 +4,7 @@ use super::calls::saved_logins::LoginStore;
 use super::calls::scenario::{CallSequence, Scenario};
 use super::layout::{Address, Layout};
 use super::prepared::{Prepared, PreparedStore};
-use super::service_calls::relays::KnownConnections;
+use super::relayed::KnownConnections;
 use crate::driver::{Custom, DriverContext};
 use crate::git::Checkout;
 use crate::load::Lockstep;

@@ -2,7 +2,7 @@
 
 use super::answer::{Diagnosis, OperationDiagnosis, PartKind, TimePart, Waterfall};
 use super::split::total_ms;
-use super::view::part_name;
+
 use crate::analysis::calls::words::short;
 use crate::humanize::{cut, latency};
 use crate::report::html::axis::{Axis, round_latency};
@@ -107,4 +107,18 @@ fn waterfall(request: &Waterfall, colour: &dyn Fn(&str) -> &'static str) -> Opti
             &format!(" These are the first {MOST_SPANS} of {}; the JSON report holds all.", request.spans.len());
     }
     Some(chart)
+}
+
+/// For any part but a statement.
+pub fn part_name(part: &TimePart) -> String {
+    let service = part.service.as_deref().unwrap_or_default();
+    match part.kind {
+        PartKind::OwnCode => "the server's own code".into(),
+        PartKind::Statement => format!("calls to {service}"),
+        PartKind::Connecting => "opening connections".into(),
+        PartKind::PoolWait => format!("waiting for a connection to {service}"),
+        PartKind::LockWait => format!("waiting for a lock in {service}"),
+        PartKind::Queue => "waiting for the server".into(),
+        PartKind::Unexplained => "unexplained".into(),
+    }
 }

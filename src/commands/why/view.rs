@@ -1,6 +1,7 @@
 //! A diagnosis: each operation's calls and time, and the causes.
 
 use super::answer::{Diagnosis, OperationDiagnosis, PartKind, TimePart};
+use super::charts::part_name;
 use super::split::total_ms;
 use super::{causes::hottest, charts};
 use crate::analysis::calls::statements::StatementUse;
@@ -179,20 +180,6 @@ impl Diagnosis {
             ));
         }
         all
-    }
-}
-
-/// For any part but a statement.
-pub fn part_name(part: &TimePart) -> String {
-    let service = part.service.as_deref().unwrap_or_default();
-    match part.kind {
-        PartKind::OwnCode => "the server's own code".into(),
-        PartKind::Statement => format!("calls to {service}"),
-        PartKind::Connecting => "opening connections".into(),
-        PartKind::PoolWait => format!("waiting for a connection to {service}"),
-        PartKind::LockWait => format!("waiting for a lock in {service}"),
-        PartKind::Queue => "waiting for the server".into(),
-        PartKind::Unexplained => "unexplained".into(),
     }
 }
 

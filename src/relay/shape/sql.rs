@@ -83,9 +83,9 @@ enum NamesAsValues {
 
 impl NamesAsValues {
     fn after(verb: SqlToken) -> Self {
-        if verb.is_one_of(&["SAVEPOINT", "RELEASE", "ROLLBACK"]) {
+        if verb.is_one_of(&["SAVEPOINT", "RELEASE", "ROLLBACK", "LISTEN", "UNLISTEN", "NOTIFY"]) {
             Self::AllButKeywords
-        } else if verb.is_one_of(&["FETCH", "MOVE", "CLOSE", "DEALLOCATE", "LISTEN", "UNLISTEN", "NOTIFY"]) {
+        } else if verb.is_one_of(&["FETCH", "MOVE", "CLOSE", "DEALLOCATE"]) {
             Self::Numbered
         } else if verb.is_one_of(&["DECLARE", "PREPARE", "EXECUTE"]) {
             Self::FirstIfNumbered
@@ -234,7 +234,10 @@ fn is_name_a_value(name: SqlToken, place: TokenPlace) -> bool {
         NamesAsValues::AllButKeywords => !name.is_one_of(KEYWORDS),
         NamesAsValues::Numbered => is_numbered(),
         NamesAsValues::FirstIfNumbered => place.index == 1 && is_numbered(),
-        NamesAsValues::Assigned => place.previous.is_symbol(b'=') || place.previous.is_one_of(&["TO"]),
+        NamesAsValues::Assigned => {
+            let is_listed = place.previous.is_symbol(b'=') || place.previous.is_symbol(b',');
+            is_listed || place.previous.is_one_of(&["TO", "ROLE", "AUTHORIZATION"])
+        }
     }
 }
 

@@ -1,7 +1,5 @@
 //! Sends each operation alone, many times, and keeps the calls that it causes.
 
-use super::masks::ValueMasks;
-use super::relays::SeenLogin;
 use super::tracer::CallTracer;
 use crate::driver::Connection as _;
 use crate::load::{CallError, Timer as _};
@@ -10,10 +8,12 @@ use crate::record::{CallCounts, CountedOperation, Unseen};
 use crate::relay::ServiceProtocol;
 use crate::trial::calls::caller::Caller;
 use crate::trial::calls::scenario::{CallSequence, Scenario};
+use crate::trial::relayed::SeenLogin;
 use crate::trial::replies::decoded::DecodedReply;
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::trial::servers::abort::TokioTimer;
 use crate::trial::servers::deployment::Deployment;
+use crate::trial::value_masks::ValueMasks;
 use crate::{Error, Result};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};

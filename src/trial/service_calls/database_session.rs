@@ -1,12 +1,12 @@
 //! Kneepoint's own connection to a service that is an SQL database. It only reads, and never through the relay.
 
-use super::relays::SeenLogin;
 use crate::driver::protocols::PROTOCOLS;
 use crate::driver::{
     AnyConnection, AnyDriver, AnyRequest, Connection as _, DriverContext, Endpoint, Placeholders, Scope, Settings,
 };
 use crate::relay::ServiceProtocol;
 use crate::trial::layout::RelayPlace;
+use crate::trial::relayed::SeenLogin;
 use crate::trial::servers::deployment::Deployment;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};

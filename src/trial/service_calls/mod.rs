@@ -4,7 +4,6 @@ mod counting;
 mod database_session;
 mod indexes;
 pub(super) mod locks;
-mod masks;
-pub(super) mod relays;
+mod relays;
 pub(super) mod tracer;
 mod unseen;

@@ -1,47 +1,16 @@
 //! Puts a relay before each service of a trial, for the target alone.
 
-use super::masks::ValueMasks;
 use crate::error::Context as _;
 use crate::plan::server::Server;
 use crate::process::{self, Listener};
-use crate::relay::{Example, Relay, ServiceProtocol, Upstream};
+use crate::relay::{Relay, ServiceProtocol, Upstream};
 use crate::trial::layout::RelayPlace;
+use crate::trial::relayed::ServiceRelay;
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::trial::servers::deployment::Deployment;
 use crate::{Error, Result};
-use std::collections::{BTreeSet, HashMap};
 
 use std::path::{Path, PathBuf};
-
-pub(crate) struct ServiceRelay {
-    /// Of its service, among the target's servers.
-    pub position: usize,
-    pub service: String,
-    pub relay: Relay,
-}
-
-/// What earlier trials have shown of how the server connects to its services, by their positions.
-#[derive(Clone, Default)]
-pub(crate) struct KnownConnections {
-    needs_tls: BTreeSet<usize>,
-    fails_with_relays: bool,
-    pub masks: ValueMasks,
-    pub logins: HashMap<usize, SeenLogin>,
-}
-
-/// What a connection to a database gave as it started.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct SeenLogin {
-    pub protocol: ServiceProtocol,
-    pub user: Option<String>,
-    pub database: Option<String>,
-}
-
-impl SeenLogin {
-    pub(super) fn of(protocol: ServiceProtocol, example: &Example) -> Self {
-        Self { protocol, user: example.user.clone(), database: example.database.clone() }
-    }
-}
 
 impl TrialRunner {
     /// Gives `work` a deployment that will have relays. If it fails, it is done again: with TLS where a client has turned

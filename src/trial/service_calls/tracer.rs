@@ -1,9 +1,9 @@
 //! Ties the calls that the relays see to the one request that is under way.
 
-use super::relays::ServiceRelay;
 use crate::plan::secrets::Secrets;
 use crate::record::{CountedRequest, ServiceCall, Statement};
 use crate::relay::{Call, Example, ServiceProtocol, Unreadable};
+use crate::trial::relayed::ServiceRelay;
 use indexmap::IndexMap;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};

@@ -5,21 +5,17 @@
 mod conditions;
 mod mysql;
 mod postgres;
+mod tables;
 
-use super::database_session::{DatabaseSession, SqlEngine, number};
-use super::relays::{SeenLogin, ServiceRelay};
+use super::database_session::SqlEngine;
 use super::tracer::ServiceFacts;
 use crate::record::{Statement, Unindexed};
+use crate::trial::relayed::{SeenLogin, ServiceRelay};
 use crate::trial::servers::deployment::Deployment;
 use indexmap::IndexMap;
 use std::time::{Duration, Instant};
 
-/// A smaller table is a list of kinds or settings, and stays small.
-const FEWEST_ROWS: u64 = 10;
-/// A filter that keeps a larger share of its table gains little from an index.
-const MOST_KEPT: f64 = 0.26;
 const LONGEST_CHECK: Duration = Duration::from_secs(20);
-const SAMPLED_ROWS: u64 = 50_000;
 
 #[derive(Default)]
 pub(super) struct IndexCheck {
@@ -68,27 +64,4 @@ impl Deployment<'_> {
         }
         check
     }
-}
-
-fn quoted(name: &str, engine: SqlEngine) -> String {
-    let quote = if engine == SqlEngine::Postgres { "\"" } else { "`" };
-    format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
-}
-
-/// Counted, since new tables have no statistics. For a large one, `estimate` serves. `table` is quoted already.
-async fn table_rows(session: &mut DatabaseSession, table: &str, estimate: f64) -> Option<u64> {
-    let counted =
-        session.ask(&format!("select count(*) from (select 1 from {table} limit {SAMPLED_ROWS}) sample")).await;
-    let counted = number(&counted?)? as u64;
-    Some(if counted < SAMPLED_ROWS { counted } else { counted.max(estimate as u64) })
-}
-
-/// Whether a typical value of a column picks few rows. A flag's does not, nor a status that most rows share.
-async fn picks_few_rows(session: &mut DatabaseSession, table: &str, column: &str) -> Option<bool> {
-    let column = quoted(column, session.engine);
-    let sample = format!("select {column} as v from {table} where {column} is not null limit {SAMPLED_ROWS}");
-    let groups = format!("select count(*) as n from ({sample}) sample group by v");
-    let sums = session.rows(&format!("select sum(n * n) as pairs, sum(n) as n from ({groups}) by_value")).await?;
-    let (pairs, rows) = (number(&sums.first()?["pairs"])?, number(&sums.first()?["n"])?);
-    Some(pairs <= MOST_KEPT * rows * rows)
 }

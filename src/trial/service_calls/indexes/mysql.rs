@@ -1,7 +1,7 @@
 //! The plans of MySQL and MariaDB, which name every index that could serve a table's condition.
 
 use super::conditions::{NAME, terms, unquoted};
-use super::{FEWEST_ROWS, picks_few_rows, quoted, table_rows};
+use super::tables::{FEWEST_ROWS, picks_few_rows, quoted, table_rows};
 use crate::record::Unindexed;
 use crate::trial::service_calls::database_session::{DatabaseSession, SqlEngine, number};
 use regex::Regex;

@@ -2,7 +2,7 @@
 //! a condition, and nowhere else: it no longer walks the primary key for the sake of `ORDER BY id`.
 
 use super::conditions::{ColumnComparison, terms};
-use super::{FEWEST_ROWS, MOST_KEPT, picks_few_rows, quoted, table_rows};
+use super::tables::{FEWEST_ROWS, MOST_KEPT, picks_few_rows, quoted, table_rows};
 use crate::record::Unindexed;
 use crate::trial::service_calls::database_session::{DatabaseSession, SqlEngine};
 use indexmap::IndexSet;
