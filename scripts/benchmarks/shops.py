@@ -11,7 +11,10 @@ SOURCE = Path(__file__).parent / "subjects/shops"
 STACKS = ("django", "sqlalchemy", "express", "jvm")
 DATABASES = ("postgres", "mysql")
 NODE_MODULES = ROOT / "target/shop-node/node_modules"
-JARS = [f"/usr/share/java/{name}.jar" for name in ("HikariCP", "slf4j-api", "slf4j-nop", "postgresql", "mariadb-java-client")]
+JARS = [
+    f"/usr/share/java/{name}.jar"
+    for name in ("HikariCP", "slf4j-api", "slf4j-nop", "postgresql", "mariadb-java-client")
+]
 SOUND = "sound"
 DEVELOPMENT_ROWS = 40
 MANY_ROWS = 1000
@@ -46,7 +49,7 @@ def build(folder: Path) -> Path:
 def dump(fault: str) -> str:
     ids = range(1, DEVELOPMENT_ROWS + 1)
     order_ids = range(1, MANY_ROWS + 1) if fault == "many_rows" else ids
-    tables = {
+    tables: dict[str, list[tuple[int | str, ...]]] = {
         "customers": [(n, f"Customer {n}") for n in ids],
         "orders": [(n, n % DEVELOPMENT_ROWS + 1, f"R-{n}", 100 * n) for n in order_ids],
         "products": [(n, 1_000_000) for n in range(1, PRODUCTS + 1)],
@@ -67,7 +70,12 @@ def target(shop: Shop, built: Path) -> Json:
         "express": ["node", "shop.js", "{{port}}"],
         "jvm": ["java", "-Dsun.net.httpserver.nodelay=true", "-cp", ":".join([".", *JARS]), "Shop", "{{port}}"],
     }
-    env = {"FAULT": shop.fault, "DATABASE_URL": "{{url.db}}", "RATES_URL": "{{url.rates}}", "RECEIPT_MS": str(RECEIPT_MS)}
+    env = {
+        "FAULT": shop.fault,
+        "DATABASE_URL": "{{url.db}}",
+        "RATES_URL": "{{url.rates}}",
+        "RECEIPT_MS": str(RECEIPT_MS),
+    }
     if shop.stack == "express":
         env["NODE_PATH"] = str(NODE_MODULES)
     if shop.stack == "jvm":
