@@ -15,6 +15,8 @@ use crate::record::{CountedOperation, CountedRequest};
 /// Shares of an operation's time, its waits for a worker or a connection aside.
 const MOST: f64 = 0.5;
 const A_LOCK_MATTERS: f64 = 0.15;
+/// A share of the whole latency.
+const SMALL_BESIDE_A_QUEUE: f64 = 0.2;
 /// With fewer sessions waiting on average, a lock holds nothing back, and a few samples decide its figure.
 const FEWEST_WAITING: f64 = 0.25;
 /// A connection that is idle for this share of the time that it is held could be given back sooner.
@@ -142,7 +144,10 @@ pub fn slow_call(observed: Option<&Observed<'_>>, operation: &OperationDiagnosis
         .time_alone
         .iter()
         .any(|alone| alone.statement == slowest.statement && alone.ms > MOST * total_ms(&operation.time_alone));
-    if !is_slow_alone && observed.is_some_and(|observed| observed.is_out_of_cpu(None)) {
+    let is_small = slowest.ms < SMALL_BESIDE_A_QUEUE * total_ms(parts);
+    let is_from_lack_of_cpu =
+        |observed: &Observed<'_>| observed.is_out_of_cpu(None) || (observed.is_short_of_cpu() && is_small);
+    if !is_slow_alone && observed.is_some_and(is_from_lack_of_cpu) {
         return None;
     }
     let (what, remedy) = if [StatementTotals::OTHER, StatementTotals::UNREAD].contains(&statement) {

@@ -10,7 +10,9 @@ use crate::{Schedule, ScheduledTrial};
 
 /// This many times the clients that the limit keeps busy are sure to fill whatever runs out.
 const SATURATING: f64 = 2.0;
-const FEWEST_CLIENTS: f64 = 4.0;
+/// In a mix, a few clients are seldom all at the one operation that runs out. So there are at least as many as the server
+/// answers in a second, within these bounds.
+const FEWEST_CLIENTS: [f64; 2] = [4.0, 16.0];
 /// A profiler needs a moment to attach.
 pub const PROFILE_WINDOW_MS: f64 = 2_500.0;
 /// With less of a core than this, the server's own code is not worth a profile.
@@ -103,8 +105,8 @@ impl Diagnose {
         }
         // At a rate so near the limit, a relay's small cost would build a backlog without end. Clients that wait cannot.
         let busy = best * alone_ms(config, run.counts.as_ref()?, workload) / 1e3;
-        let clients =
-            ((SATURATING * busy).max(FEWEST_CLIENTS).ceil() as u32).min(self.most_clients).min(config.max_in_flight);
+        let fewest = best.clamp(FEWEST_CLIENTS[0], FEWEST_CLIENTS[1]);
+        let clients = ((SATURATING * busy).max(fewest).ceil() as u32).min(self.most_clients).min(config.max_in_flight);
         let (value, shape) = steady(Level(clients.into()));
         Some((value, Shape { workers: clients, rate: None, ..shape }))
     }

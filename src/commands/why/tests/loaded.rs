@@ -260,7 +260,7 @@ fn connections_that_are_opened_only_under_load_are_a_cause() {
 
 #[test]
 fn a_server_that_waits_for_a_core_is_short_of_cpu_however_little_it_gets() {
-    let mut run = observed(request([call(CUSTOMER, 0.5, 1)], 4.0), 200.0, 0.2, &[(CUSTOMER, 0.5)]);
+    let mut run = observed(request([call(CUSTOMER, 0.5, 1)], 4.0), 200.0, 0.2, &[(CUSTOMER, 3.0)]);
     run.trials[0].resources.server.run_queue_seconds = Some(8.0);
     assert_eq!((kinds(&run), parts(&run, [PartKind::Unexplained])), (vec![CauseKind::Cpu], [0.0]));
     assert!(sentence(&run).contains("had to wait for CPU: its own code takes 1.00 ms"), "{}", sentence(&run));

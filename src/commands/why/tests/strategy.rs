@@ -70,3 +70,10 @@ fn a_given_load_needs_no_search_and_counting_needs_no_load() {
     let (run, trials, _) = conducted(only_calls, 90.0, Ceilings::default(), Queue::new(400.0, 20.0));
     assert_eq!((purposes(&trials), run.units.used), (vec![Purpose::Count], 0.0));
 }
+
+#[test]
+fn a_server_that_one_client_can_fill_is_watched_with_many() {
+    let (_, trials, _) = conducted(Options::default(), 60.0, Ceilings::default(), Queue::new(100.0, 10.0));
+    let watched = trials.iter().find(|trial| trial.purpose == Purpose::Observe).unwrap();
+    assert_eq!((watched.shape.rate, watched.shape.workers), (None, 16));
+}
