@@ -178,7 +178,9 @@ pub fn cpu(
     let own_ms = |operation: &OperationDiagnosis| ms_of(&operation.time, PartKind::OwnCode);
     let cost = |operation: &OperationDiagnosis| share(observed.trial, &operation.name) * own_ms(operation);
     let computes = |operation: &&OperationDiagnosis| {
-        observed.is_short_of_cpu() || own_ms(operation) > MOST * served_ms(Some(observed), operation)
+        let least_ms =
+            (MOST * served_ms(Some(observed), operation)).max(SMALL_BESIDE_A_QUEUE * total_ms(&operation.time));
+        observed.is_short_of_cpu() || own_ms(operation) > least_ms
     };
     let operation = operations.iter().filter(computes).max_by(|a, b| cost(a).total_cmp(&cost(b)))?;
     let mut own = largest(&operation.time, PartKind::OwnCode)?.clone();

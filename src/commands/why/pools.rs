@@ -41,9 +41,17 @@ pub fn held_ms(request: &CountedRequest, service: &str) -> f64 {
     calls.map(|call| call.ms).sum::<f64>() + idle_ms(request, service)
 }
 
+/// The pool that is itself the limit.
 pub fn full_pool<'a>(observed: &Observed<'a>) -> Option<FullPool<'a>> {
+    pool_waited_for(observed).filter(|pool| !is_held_by_locks(observed, pool))
+}
+
+/// That pool, or one that is full of sessions which wait for a lock.
+pub fn pool_waited_for<'a>(observed: &Observed<'a>) -> Option<FullPool<'a>> {
     let all = observed.calls.services.iter().filter_map(|(service, totals)| pool_to(service, totals));
-    let full = all.filter(|pool| is_full(observed, pool) && !is_filled_by_something_else(observed, pool));
+    let full = all.filter(|pool| {
+        is_full(observed, pool) && (is_held_by_locks(observed, pool) || !is_filled_by_something_else(observed, pool))
+    });
     // A transaction that is held across a call to another service fills both, and is the larger part of it.
     full.max_by(|a, b| a.totals.taken_ms.total_cmp(&b.totals.taken_ms))
 }
@@ -72,15 +80,21 @@ fn is_full(observed: &Observed<'_>, pool: &FullPool<'_>) -> bool {
         && totals.last_growth_ms.is_none_or(|ms| ms <= STILL_GROWING * totals.elapsed_ms)
 }
 
+fn is_held_by_locks(observed: &Observed<'_>, pool: &FullPool<'_>) -> bool {
+    let locks = observed.calls.locks.iter().filter(|lock| lock.waiting.service == pool.service);
+    locks.map(|lock| lock.sessions).sum::<f64>() * pool.totals.elapsed_ms > HELD_BY_LOCKS * pool.totals.taken_ms
+}
+
 fn is_filled_by_something_else(observed: &Observed<'_>, pool: &FullPool<'_>) -> bool {
     let (service, totals, resources) = (pool.service, pool.totals, &observed.point.resources);
-    let locks = observed.calls.locks.iter().filter(|lock| lock.waiting.service == service);
-    let lock_ms: f64 = locks.map(|lock| lock.sessions * totals.elapsed_ms).sum();
+    let locks = observed.calls.locks.iter().filter(|lock| lock.waiting.service != service);
+    // Calls that are made under a lock elsewhere take turns, so one connection serves them all.
+    let takes_turns = locks.map(|lock| lock.sessions).sum::<f64>() >= 1.0;
     let held_alone_ms = observed.typical_over_the_mix(|request| held_ms(request, service));
     let service_cpu_ms = resources.services.get(service).and_then(|own| own.cpu_ms_per_operation);
     let cpu_ms = observed.cpu_ms().unwrap_or(0.0) + service_cpu_ms.unwrap_or(0.0);
     let lacks_cpu = observed.is_short_of_cpu() || resources.host_idle.is_some_and(|idle| idle < FULL_MACHINE);
-    lock_ms > HELD_BY_LOCKS * totals.taken_ms
+    takes_turns
         || observed.is_out_of_cpu(Some(service))
         || observed.per_operation(totals.taken_ms) > SLOWED_DOWN * held_alone_ms
         // A connection that is held for much longer than anything computes is not held for lack of CPU.

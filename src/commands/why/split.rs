@@ -3,7 +3,7 @@
 
 use super::answer::{OperationDiagnosis, PartKind, TimePart};
 use super::observed::{Observed, mean};
-use super::pools::full_pool;
+use super::pools::pool_waited_for;
 use crate::analysis::calls::causes::connecting_ms;
 use crate::analysis::calls::statements::{StatementUse, typical};
 use crate::analysis::{BottleneckKind, ratio};
@@ -77,7 +77,7 @@ pub fn under_load(
     let is_queued = observed.is_short_of_cpu()
         || observed.point.bottleneck.kind == BottleneckKind::Workers
         || observed.busy_workers().is_some();
-    if let Some(pool) = full_pool(observed).filter(|pool| uses(pool.service)) {
+    if let Some(pool) = pool_waited_for(observed).filter(|pool| uses(pool.service)) {
         parts.insert(0, part(PartKind::PoolWait, Some(pool.service), None, waiting_ms));
     } else if is_queued {
         parts.insert(0, part(PartKind::Queue, None, None, waiting_ms));

@@ -278,3 +278,16 @@ fn time_outside_calls_is_not_called_cpu_time_where_that_was_not_measured() {
     run.trials[0].resources.server = ServerUsage::default();
     assert_eq!((kinds(&run), parts(&run, [PartKind::Unexplained])), (vec![], [159.0]));
 }
+
+#[test]
+fn calls_that_take_turns_under_a_lock_are_no_pool_of_one() {
+    let alone = request([in_transaction(call(UPDATE, 1.0, 1)), call(RATES, 9.9, 0), call("COMMIT", 0.1, 0)], 1.0);
+    let mut run = observed(alone, 100.0, 0.1, &[(UPDATE, 90.0), (RATES, 9.9), ("COMMIT", 0.1)]);
+    calls_of(&mut run).locks = vec![LockWait { waiting: statement(UPDATE), holding: None, sessions: 8.9 }];
+    let rates = &mut calls_of(&mut run).services["rates"];
+    (rates.protocol, rates.most_open, rates.taken_ms) = (ServiceProtocol::Http, 1, 9_900.0);
+    rates.taken_ms_by_count = vec![100.0, 9_900.0];
+    assert_eq!((kinds(&run), parts(&run, [PartKind::PoolWait])), (vec![CauseKind::Lock], [0.0]));
+    take_connections(&mut run, 10, 1.0);
+    assert_eq!((kinds(&run), parts(&run, [PartKind::PoolWait])), (vec![CauseKind::Lock], [219.0]));
+}
