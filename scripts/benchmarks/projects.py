@@ -21,7 +21,9 @@ MOST_MINUTES = 5
 
 def add_files(folder: Path) -> None:
     """`=== PATH` starts a file, and `+++ PATH` the lines to add to one."""
-    text = (ROOT / "scripts/benchmarks/subjects/projects" / f"{folder.name.removesuffix('_site')}.txt").read_text(encoding="utf-8")
+    text = (ROOT / "scripts/benchmarks/subjects/projects" / f"{folder.name.removesuffix('_site')}.txt").read_text(
+        encoding="utf-8"
+    )
     parts = re.split(r"^(===|\+\+\+) (\S+)\n", text, flags=re.MULTILINE)
     for mark, name, content in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

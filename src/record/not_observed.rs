@@ -19,6 +19,8 @@ pub(crate) enum NotObserved {
     Forwarder { program: String },
     /// The owner of its socket may pass requests on.
     Proxy { program: String },
+    /// The owner of its socket calls a local server that the plan does not name.
+    MayForward { program: String, port: u16 },
     /// Only a shell or a supervisor holds its socket.
     Supervisor { program: String },
     /// Unrelated programs hold its socket.
@@ -45,6 +47,9 @@ impl NotObserved {
             }
             Self::Forwarder { program } => format!("the process found is {program}, which only forwards connections"),
             Self::Proxy { program } => format!("its socket belongs to {program}, which may pass the requests on"),
+            Self::MayForward { program, port } => format!(
+                "its socket belongs to {program}, which connects to port {port} of this machine and may be a proxy"
+            ),
             Self::Supervisor { program } => format!("only {program} holds its socket, and that starts other programs"),
             Self::SeveralPrograms { programs } => {
                 format!("{} hold its socket, and Kneepoint cannot tell which serves", list(programs))
@@ -65,7 +70,7 @@ impl NotObserved {
             Self::OtherUser { .. } => {
                 format!("Run Kneepoint as that user or as root, or in a plan give the server {PID} its root process.")
             }
-            Self::Proxy { program } => {
+            Self::Proxy { program } | Self::MayForward { program, .. } => {
                 let program = printable(program);
                 format!("In a plan, give it {PID} the process that does the work, which may be {program} itself.")
             }

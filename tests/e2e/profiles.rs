@@ -130,7 +130,7 @@ fn a_profiler_that_fails_or_hangs_loses_only_the_profile() {
 fn what_cannot_give_a_profile_is_refused_before_any_trial() {
     let sandbox = Sandbox::with_plan("", WORK);
     sandbox.finish(sandbox.measuring("run --profile=py-spy").env("PATH", "/nowhere")).refuses("pip install py-spy");
-    sandbox.measure("run --report stacks.folded").refuses("Give --profile");
+    sandbox.measure("run --report stacks.folded").refuses("Add --profile");
     assert_eq!(sandbox.events(), [""; 0]);
     sandbox.plan("", &format!("{WORK}profile.run = ['echo', '{{{{pdi}}}}']"));
     sandbox.kneepoint("run --dry-run").refuses("pdi");

@@ -204,6 +204,16 @@ fn nginx_counts_only_where_it_answers_by_itself_or_is_named() {
 }
 
 #[test]
+fn a_forwarder_of_no_known_name_is_told_by_its_connections() {
+    let app = Server::start(&format!("exec {GUNICORN}"));
+    let forward = format!("TCP-LISTEN:$PORT,bind=127.0.0.1,fork TCP:127.0.0.1:{}", app.port);
+    let front = Server::start(&format!("cp $(command -v socat) hop; exec ./hop {forward}"));
+    // With more clients than workers, a connection is always open.
+    let report = front.plan(HOME).measure("run --levels 8 --duration-secs 1").json();
+    assert_not_observed(&report, &format!("hop, which connects to port {} of this machine", app.port));
+}
+
+#[test]
 fn a_unix_socket_is_followed_and_no_process_counts_twice() {
     let server = Server::start(&format!("exec {GUNICORN} --bind unix:$PWD/socket"));
     assert!(eventually(|| server.folder.path("socket").exists()));

@@ -44,7 +44,7 @@ pub(super) struct Startup {
     pub files: Vec<(String, String)>,
     pub steps: Vec<(SetupPhase, Vec<String>)>,
     /// A file of SQL for the main database to start from.
-    pub load: Option<String>,
+    pub load: Vec<String>,
     /// The project's own folders of programs.
     pub program_folders: Vec<String>,
     /// The project's lines for a shell that the commands come from or lead to, each with its place.

@@ -151,7 +151,7 @@ impl Project {
             ));
         }
         if database.is_some() && !self.app.has_step(&[SetupPhase::Seed]) {
-            let lacks = if self.app.migrates() || self.app.load.is_some() { "seeds" } else { "migrations or seeds" };
+            let lacks = if self.app.migrates() || !self.app.load.is_empty() { "seeds" } else { "migrations or seeds" };
             let remedy = if self.services.values().any(|name| *name == "db") {
                 "Give services.db a dump to `load`"
             } else {

@@ -227,8 +227,8 @@ fn go_and_rust_are_built_after_the_guard() {
         ("migrations/9_a.sql", ""),
     ]);
     assert_eq!(rust.command(), "target/release/shop");
-    let steps = rust.steps();
-    assert!(steps[0].ends_with("9_a.sql --file=migrations/10_b.sql") && steps[1].starts_with("cargo build --release"));
+    assert!(rust.steps()[0].starts_with("cargo build --release"));
+    assert_eq!(rust.app["services"]["db"]["load"], json!(["migrations/9_a.sql", "migrations/10_b.sql"]));
     rust.sets(&[("DATABASE_URL", "{{url.db}}"), ("BIND_ADDR", "127.0.0.1:{{port}}")]);
 }
 
@@ -304,6 +304,7 @@ fn what_would_reach_the_users_own_data_is_an_obstacle() {
             vec![FASTAPI, ("storage/db.py", "connect('postgres://localhost/a')")],
             "storage/db.py, line 1 has the address",
         ),
+        (vec![FASTAPI, ("static/db.py", "connect('postgres://localhost/a')")], "static/db.py, line 1 has the address"),
         (vec![FASTAPI, (".secrets.toml", "url = 'postgres://localhost/a'")], ".secrets.toml, line 1 has the address"),
         (vec![FASTAPI, ("db.py", reads), alembic[0], alembic[1]], "config.set_main_option"),
         (

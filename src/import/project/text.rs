@@ -43,8 +43,10 @@ impl Project {
         }
         for (store, &name) in &self.services {
             let mut service = json!({ "use": store.scheme() });
-            if let Some(file) = app.load.as_deref().filter(|_| name == "db") {
-                service["load"] = file.into();
+            match (name, app.load.as_slice()) {
+                ("db", [file]) => service["load"] = json!(file),
+                ("db", files @ [_, ..]) => service["load"] = json!(files),
+                _ => {}
             }
             text += &format!("services.{name} = {}\n", inline(&service));
         }

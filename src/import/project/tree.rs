@@ -18,7 +18,9 @@ const SETTINGS: &str = "json yml yaml toml ini cfg conf properties xml gradle kt
 const OTHER_TEXT: &str = "sql sh txt mod";
 const NAMED: &str = "Procfile Dockerfile Containerfile Gemfile Pipfile";
 const NEVER_READ: &str = "node_modules __pycache__ site-packages";
-const NOT_READ_AT_THE_TOP: &str = "vendor target dist build out tmp coverage public static staticfiles";
+const NOT_READ_AT_THE_TOP: &str = "vendor target dist build out tmp coverage";
+/// Scripts there are for browsers, but a package of Go or Python may have such a name too.
+const OF_ASSETS: &str = "public static staticfiles";
 const NOT_RUN: &str = "test tests __tests__ spec e2e testdata fixtures cypress docs doc locales";
 /// Their settings are for other machines. Code in a folder of such a name may well be the server's.
 const FOR_DEPLOYING: &str = "k8s kubernetes helm charts deploy eks terraform infra ansible";
@@ -123,6 +125,7 @@ impl SourceTree {
                 if is_new && entry.path().is_dir() {
                     let is_skipped = is_among(&name, NEVER_READ)
                         || (prefix.is_empty() && is_among(&name, NOT_READ_AT_THE_TOP))
+                        || (prefix.is_empty() && is_among(&name, OF_ASSETS) && !holds_server_code(&entry.path()))
                         || (name.starts_with('.') && !path.starts_with(".envs"))
                         || ["pyvenv.cfg", "conda-meta", "PG_VERSION"]
                             .iter()
@@ -226,4 +229,9 @@ impl SourceTree {
         );
         self.paths(lists).iter().map(|path| without_comments(self.text(path)).to_lowercase()).collect()
     }
+}
+
+fn holds_server_code(folder: &std::path::Path) -> bool {
+    let mut names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    names.any(|path| path.extension().is_some_and(|extension| is_among(&extension.to_string_lossy(), "go py rb rs")))
 }

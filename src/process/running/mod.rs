@@ -65,6 +65,20 @@ pub(crate) fn named(ids: &[i32]) -> Option<Result<ServerProcesses, NotObserved>>
     Some(Ok(server))
 }
 
+/// Why a server that has connected to `address` may be only a forwarder. Nothing from outside tells one from an app
+/// that calls a local API, so only a data store there clears it.
+pub(crate) fn forwarding(server: &ServerProcesses, address: SocketAddr) -> Option<NotObserved> {
+    let own = server.list();
+    let is_harmless = |pid: &Pid| own.contains(pid) || programs::is_a_data_store(*pid);
+    if !address.ip().to_canonical().is_loopback() || programs::DATA_STORE_PORTS.contains(&address.port()) {
+        return None;
+    }
+    match owner_of_address(address) {
+        Ok(other) if other.list().iter().any(is_harmless) => None,
+        _ => Some(NotObserved::MayForward { program: Program::of(*own.first()?).name, port: address.port() }),
+    }
+}
+
 /// Those of a port's sockets that get a connection to `ip`: the kernel prefers the most specific.
 fn reached(mut sockets: Vec<Socket>, ip: IpAddr) -> Vec<Socket> {
     let any_ipv4 = ip.is_ipv4().then_some(Ipv4Addr::UNSPECIFIED.into());

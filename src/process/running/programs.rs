@@ -13,6 +13,14 @@ const PROXIES: &str = "nginx openresty haproxy envoy caddy traefik apache2 httpd
 const SUPERVISORS: &str = "sh bash dash ash zsh ksh fish sudo su runuser timeout time flock unshare make init systemd \
     tini docker-init dumb-init catatonit runsv s6-* supervisord circusd einhorn systemfd watchexec cargo-watch inetd \
     xinetd PM2*";
+const DATA_STORES: &str = "postgres postmaster mysqld mariadbd redis-server valkey-server memcached mongod etcd";
+/// Those of databases, caches and brokers, which are often in containers.
+pub(super) const DATA_STORE_PORTS: [u16; 12] =
+    [1433, 1521, 2379, 3306, 5432, 5672, 6379, 6432, 9092, 9200, 11211, 27017];
+
+pub(super) fn is_a_data_store(pid: Pid) -> bool {
+    procfs::stat(pid).is_some_and(|stat| DATA_STORES.split(' ').any(|name| name == stat.comm))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {

@@ -1,6 +1,7 @@
 //! The one list of probes.
 
 mod calls;
+mod forwarding;
 mod live;
 mod memory_floors;
 pub(super) mod probe;
@@ -25,6 +26,8 @@ pub(super) fn chosen(
     watcher: Option<Arc<dyn Watcher>>,
 ) -> Vec<Box<dyn Probe>> {
     let all: [Option<Box<dyn Probe>>; _] = [
+        // First, since the others leave out what it finds to be a forwarder.
+        Some(Box::new(forwarding::ForwardingProbe::default())),
         Some(Box::new(resources::ResourceProbe::default())),
         Some(Box::new(serving_program::ServingProgram)),
         (trial.purpose == Purpose::Observe).then(|| Box::new(calls::CallsProbe::default()) as _),

@@ -32,7 +32,7 @@ impl Probe for ResourceProbe {
         let Usage { mut servers, host, mut generator, load_threads_cpu_seconds } = std::mem::take(&mut self.usage);
         for (position, usage) in servers.iter_mut().enumerate() {
             if let Err(why) = &deployment.observed[position] {
-                usage.not_observed = Some(why.clone());
+                *usage = ServerUsage { not_observed: Some(why.clone()), ..ServerUsage::default() };
             } else if deployment.has_other_owner(position)? {
                 *usage = ServerUsage { not_observed: Some(NotObserved::Replaced), ..ServerUsage::default() };
             }

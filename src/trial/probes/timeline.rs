@@ -55,10 +55,12 @@ impl Probe for TimelineProbe {
         self.opened = None;
     }
 
-    fn finish(&mut self, _: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
+    fn finish(&mut self, deployment: &mut Deployment<'_>, trial: &mut Trial) -> Result<()> {
         let Some(timeline) = &mut trial.timeline else { return Ok(()) };
         self.generator_cores.truncate(timeline.steps.len());
         timeline.generator_cores = std::mem::take(&mut self.generator_cores);
+        let is_target_observed = deployment.observed.last().is_some_and(Result::is_ok);
+        self.servers.retain(|(_, server)| server.service.is_some() || is_target_observed);
         for (_, mut server) in self.servers.drain(..) {
             server.steps.truncate(timeline.steps.len());
             // A dead server holds nothing, which is no trend.

@@ -26,17 +26,13 @@ pub(super) fn add(app: &mut Startup, facts: &Facts<'_>, compose: &Compose) {
     }
     let seeds = tree.paths(regex!(r"^((db|database|sql|scripts)/)?seeds?\.sql$"));
     let seeds: Vec<&str> = seeds.into_iter().filter(|file| !schema.contains(file)).take(1).collect();
-    if schema.len() > 1 || !seeds.is_empty() {
+    if !seeds.is_empty() {
         // Every user of the machine can read a command's words.
         app.set(if store == StoreKind::Postgres { "PGPASSWORD" } else { "MYSQL_PWD" }, "{{password.db}}");
     }
-    match schema.as_slice() {
-        [] => {}
-        [only] => app.load = Some(escaped(only)),
-        all => app.steps.push((SetupPhase::Migrate, client(app, tree, store, all))),
-    }
+    app.load = schema.into_iter().map(escaped).collect();
     // An app that migrates as it starts has no tables before that.
-    if !seeds.is_empty() && !app.has_step(&[SetupPhase::Seed]) && (app.migrates() || app.load.is_some()) {
+    if !seeds.is_empty() && !app.has_step(&[SetupPhase::Seed]) && (app.migrates() || !app.load.is_empty()) {
         app.steps.push((SetupPhase::Seed, client(app, tree, store, &seeds)));
     }
 }
