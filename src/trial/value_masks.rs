@@ -9,8 +9,9 @@ const SEPARATORS: [char; 5] = [' ', '/', ':', '|', '.'];
 /// An operation may well call a few routes that differ in one name.
 const MANY_SIBLINGS: usize = 4;
 
-/// A statement in pieces, each with its separator. `None` stands for a word that is a value.
-type Pieces = Vec<(Option<String>, String)>;
+/// A word of a statement, with its separator. `None` stands for a word that is a value.
+type Piece = (Option<String>, String);
+type Pieces = Vec<Piece>;
 
 /// The statements that were found to hold values, each with its service.
 #[derive(Clone, Debug, Default)]
@@ -97,10 +98,9 @@ impl ValueMasks {
     pub fn apply(&self, service: &str, text: &mut String) {
         for (_, mask) in self.0.iter().filter(|(of, _)| of == service) {
             let own = pieces(text);
-            let fits =
-                |((word, separator), (masked, expected)): (&(Option<String>, String), &(Option<String>, String))| {
-                    separator == expected && (masked.is_none() || masked == word || word.as_deref() == Some("?"))
-                };
+            let fits = |((word, separator), (masked, expected)): (&Piece, &Piece)| {
+                separator == expected && (masked.is_none() || masked == word || word.as_deref() == Some("?"))
+            };
             if own.len() == mask.len() && own.iter().zip(mask).all(fits) {
                 text.clear();
                 for ((word, separator), (masked, _)) in own.iter().zip(mask) {

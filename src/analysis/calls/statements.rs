@@ -6,6 +6,9 @@ use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// A call, and the milliseconds that are charged to it.
+type TimedCall<'a> = (&'a ServiceCall, f64);
+
 /// One statement of one operation. Each figure is the median of its requests.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct StatementUse {
@@ -55,7 +58,7 @@ pub fn typical_request(operation: &CountedOperation) -> Option<&CountedRequest> 
 /// In the order of their first calls.
 pub fn statements(operation: &CountedOperation) -> Vec<StatementUse> {
     let in_order = typical_request(operation).into_iter().chain(&operation.requests);
-    let mut all: IndexMap<&Statement, Vec<Vec<(&ServiceCall, f64)>>> = IndexMap::new();
+    let mut all: IndexMap<&Statement, Vec<Vec<TimedCall>>> = IndexMap::new();
     for call in in_order.flat_map(|request| &request.calls) {
         all.entry(&call.statement).or_insert_with(|| vec![Vec::new(); operation.requests.len()]);
     }
@@ -67,20 +70,15 @@ pub fn statements(operation: &CountedOperation) -> Vec<StatementUse> {
     all.iter().map(|(statement, requests)| summarise(statement, requests, operation)).collect()
 }
 
-fn summarise(
-    statement: &Statement,
-    requests: &[Vec<(&ServiceCall, f64)>],
-    operation: &CountedOperation,
-) -> StatementUse {
-    let each = |figure: &dyn Fn(&[(&ServiceCall, f64)]) -> f64| {
-        median(&requests.iter().map(|calls| figure(calls)).collect::<Vec<_>>())
-    };
+fn summarise(statement: &Statement, requests: &[Vec<TimedCall>], operation: &CountedOperation) -> StatementUse {
+    let each =
+        |figure: &dyn Fn(&[TimedCall]) -> f64| median(&requests.iter().map(|calls| figure(calls)).collect::<Vec<_>>());
     let sum = |figure: fn(&ServiceCall) -> u64| each(&|calls| calls.iter().map(|call| figure(call.0) as f64).sum());
     let different = |key: fn(&ServiceCall) -> u64| {
         each(&|calls| calls.iter().map(|call| key(call.0)).collect::<IndexSet<_>>().len() as f64)
     };
     let counts = || requests.iter().map(|calls| calls.len() as u64);
-    let is_deferred = |(calls, request): (&Vec<(&ServiceCall, f64)>, &CountedRequest)| {
+    let is_deferred = |(calls, request): (&Vec<TimedCall>, &CountedRequest)| {
         calls.iter().all(|call| call.0.start_ms + call.0.ms > request.latency_ms)
     };
     let has_rows = requests.iter().flatten().any(|call| call.0.rows.is_some());

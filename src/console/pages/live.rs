@@ -20,12 +20,14 @@ const LEAST_GAP: Duration = Duration::from_millis(500);
 const LONGEST_QUIET: Duration = Duration::from_millis(600);
 const RECONNECT: Duration = Duration::from_secs(1);
 
+/// The time of the last reading, and the results so far.
+type LastSent = (Option<f64>, Option<Arc<dyn Document>>);
+
 struct LiveClient {
     app: App,
     job: Job,
     live: watch::Receiver<Live>,
-    /// What it was last sent: the time of the last reading, and the results so far.
-    has: Option<(Option<f64>, Option<Arc<dyn Document>>)>,
+    has: Option<LastSent>,
     has_ending: bool,
     _permit: OwnedSemaphorePermit,
 }

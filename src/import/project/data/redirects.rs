@@ -314,7 +314,7 @@ pub(in crate::import::project) fn leads_elsewhere(setting: &str, value: &str, pr
     if let Some(address) = StoreAddress::parse(value) {
         // A dotted name, such as that of the module `django.contrib.sessions.backends.db`, is no file.
         let is_bare = matches!(&address.spelling, AddressSyntax::File { prefix, .. } if prefix.is_empty());
-        !(is_bare && !value.contains('/')) && !private.holds(value)
+        (!is_bare || value.contains('/')) && !private.holds(value)
     } else if StoreKind::named_in(setting).is_some() && part_named(&words) == Some(AddressPart::Host) {
         !(value.is_empty() || value == NO_HOST || is_among(value, "127.0.0.1 localhost") || private.holds(value))
     } else {
