@@ -101,7 +101,7 @@ pub(crate) enum Unseen {
         service: String,
         reason: String,
     },
-    /// A database gave no plan for some statements.
+    /// Kneepoint got no plan from a database for some statements.
     NotExplained {
         service: String,
         statements: u64,

@@ -92,6 +92,12 @@ fn the_calls_to_postgresql_redis_and_an_api_are_counted_and_no_value_is_kept() {
 }
 
 #[test]
+fn a_filter_that_cannot_be_explained_is_said_to_be_unchecked() {
+    let diagnosis = with_application(&database("postgres"), "two_in_one").measure("why --calls").exits(0).json();
+    assert_has(&diagnosis["unseen"].to_string(), "The indexes of 1 statement were not checked");
+}
+
+#[test]
 fn the_calls_to_mariadb_are_counted() {
     let sandbox = with_application(&database("mysql"), SQL_ROUTES);
     let outcome = sandbox.measure("why --calls").exits(0);

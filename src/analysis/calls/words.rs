@@ -40,7 +40,8 @@ pub fn unseen(what: &Unseen) -> String {
              were counted."
         ),
         Unseen::NotConnected { service } => format!(
-            "No connection to {service} was seen. If the server uses it, give the server its address with {{{{port.{service}}}}}."
+            "No connection to {service} was seen. If these operations use it, give the server its address with \
+             {{{{port.{service}}}}}."
         ),
         Unseen::Bypassed { service } => format!(
             "The server connects to {service} on its real port, and those calls are not counted. It has that port from \
@@ -59,8 +60,8 @@ pub fn unseen(what: &Unseen) -> String {
             reason.trim_end_matches('.')
         ),
         Unseen::NotExplained { service, statements } => format!(
-            "The indexes of {} were not checked, since {service} gave no plan in time on Kneepoint's own connection. A \
-             temporary table or a search path of the server's own can have that effect.",
+            "The indexes of {} were not checked, since Kneepoint got no plan from {service}. That happens with several \
+             statements in one query, a parameter of a rare type, a temporary table or a search path of the server's own.",
             counted(*statements, "statement")
         ),
         Unseen::NoLocks { service, reason } => {

@@ -5,6 +5,7 @@ use crate::record::{CountedRequest, ServiceCall, Statement};
 use crate::relay::{Call, Example, ServiceProtocol, Unreadable};
 use crate::trial::relayed::ServiceRelay;
 use indexmap::IndexMap;
+use regex::regex;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
@@ -23,6 +24,8 @@ pub(super) struct ServiceFacts {
     pub has_dropped_calls: bool,
     /// One for each statement. They hold real values.
     pub examples: IndexMap<String, Example>,
+    /// The statements that an index could serve, whether or not they have an example.
+    pub with_filters: HashSet<String>,
     /// The most connections that have stayed open.
     most_kept: u32,
     used_connections: HashSet<u64>,
@@ -161,6 +164,11 @@ impl<'a> CallTracer<'a> {
         for (relay, call) in calls {
             let (statement, facts) = (self.statement(relay, &call), &mut self.facts[relay]);
             facts.used_connections.insert(call.connection);
+            if !call.failed
+                && regex!(r"(?is)^\(*(select|update|delete|with)\b.*\b(where|join)\b").is_match(&statement.text)
+            {
+                facts.with_filters.insert(statement.text.clone());
+            }
             if let Some(example) = call.example.filter(|_| !call.failed && facts.examples.len() < MOST_EXAMPLES) {
                 facts.examples.entry(statement.text.clone()).or_insert(example);
             }

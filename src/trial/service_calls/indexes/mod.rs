@@ -20,7 +20,7 @@ const LONGEST_CHECK: Duration = Duration::from_secs(20);
 #[derive(Default)]
 pub(super) struct IndexCheck {
     pub unindexed: Vec<Unindexed>,
-    /// How many statements the database gave no plan for.
+    /// How many statements have no plan.
     pub unexplained: u64,
     /// Why Kneepoint could not connect.
     pub refusal: Option<String>,
@@ -33,6 +33,7 @@ impl Deployment<'_> {
             by_database.entry(SeenLogin::of(facts.protocol, example)).or_default().push((text, &example.sql));
         }
         let (mut check, began) = (IndexCheck::default(), Instant::now());
+        check.unexplained = facts.with_filters.iter().filter(|text| !facts.examples.contains_key(*text)).count() as u64;
         for (seen, examples) in by_database {
             let Some(access) = self.database_access(relayed.position, &seen) else { continue };
             let mut session = match access.connect().await {
