@@ -100,9 +100,18 @@ fn a_database_is_durable_takes_settings_and_has_a_new_password_that_no_report_sh
     let messages = [(); 2].map(|()| failure(&sandbox, &plan));
     let events = sandbox.events();
     assert_eq!(events[1..5], ["on", "7MB", "127.0.0.1", "2"]);
-    assert_ne!(events[0], events[5]);
+    assert_ne!(events[0], events[events.len() - 5]);
     assert_has(&messages[0], "it is {{password.db}}");
     assert!(!messages[0].contains(&events[0]), "{}", messages[0]);
+}
+
+#[test]
+fn a_failed_check_is_not_repeated_on_a_service_that_keeps_its_data() {
+    let (sandbox, (_other, port)) = (Sandbox::new(), OtherServer::new());
+    let service = format!("services.own = {{ address = '127.0.0.1:{port}', ready = {{ run = ['true'] }} }}");
+    let seed = "seed = [{ run = ['sh', '-c', 'echo written >>events; false'] }]";
+    failure(&sandbox, &app(&format!("env.OWN = '{{{{port.own}}}}'\n{service}\n{seed}")));
+    assert_eq!(sandbox.events(), ["written"]);
 }
 
 #[test]

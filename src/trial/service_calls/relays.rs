@@ -42,6 +42,10 @@ impl TrialRunner {
                 if is_news {
                     continue;
                 }
+                // A server that Kneepoint did not start would keep the writes of both tries.
+                if !self.resolved.target.servers.iter().all(Server::is_spawned) {
+                    return outcome.map(|(done, _)| done);
+                }
                 let direct = self.with_deployment(context, seed, |deployment| work(deployment));
                 if is_settled(&direct) {
                     self.known_connections.fails_with_relays = true;
