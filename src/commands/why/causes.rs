@@ -23,6 +23,8 @@ const FEWEST_WAITING: f64 = 0.25;
 const MUCH_IDLE: f64 = 0.3;
 /// Connections opened for an operation.
 const OFTEN_REOPENED: f64 = 0.5;
+/// With a smaller share of the CPU time, a function is not worth naming.
+const A_HOT_FUNCTION: f64 = 0.1;
 
 fn cause(kind: CauseKind, operation: &OperationDiagnosis, part: &TimePart, sentence: String) -> SlownessCause {
     let (service, statement) = (part.service.clone(), part.statement.clone());
@@ -197,16 +199,34 @@ pub fn cpu(
     } else {
         "The server's own code takes"
     };
-    let remedy = match profile.and_then(hottest) {
-        Some(function) => format!("The largest part of it is in {function}. Make that cheaper"),
-        None => "Make that code cheaper".into(),
-    };
+    let remedy = code_remedy(profile.and_then(hottest));
     let sentence = format!("{lead} {figure}. {remedy}, or run more workers on more cores.");
     Some(cause(CauseKind::Cpu, operation, &own, sentence))
 }
 
 /// The function with the most time of its own, and its share.
-pub fn hottest(profile: &Profile) -> Option<String> {
+pub fn hottest(profile: &Profile) -> Option<(&str, f64)> {
     let (all, top) = (profile.us_per_op.filter(|&us| us > 0.0)?, profile.functions.first()?);
-    Some(format!("{} ({})", cut(&top.name, 80), percent(top.self_us_per_op / all)))
+    Some((&top.name, top.self_us_per_op / all))
+}
+
+fn code_remedy(hottest: Option<(&str, f64)>) -> String {
+    match hottest {
+        Some((name, share)) if share >= A_HOT_FUNCTION => {
+            format!("The largest part of it is in {} ({}). Make that cheaper", cut(name, 80), percent(share))
+        }
+        Some(_) => "No one function takes much of it. Do less work for an operation".into(),
+        None => "Make that code cheaper".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::code_remedy;
+
+    #[test]
+    fn a_function_is_named_only_if_it_takes_a_good_part_of_the_time() {
+        assert_eq!(code_remedy(Some(("render", 0.6))), "The largest part of it is in render (60%). Make that cheaper");
+        assert!(code_remedy(Some(("render", 0.05))).starts_with("No one function"));
+    }
 }
