@@ -8,6 +8,8 @@ use crate::trial::servers::deployment::Deployment;
 
 /// Half a second of looks, since a forwarder under load nearly always has a connection open.
 const LOOKS: u32 = 25;
+/// Each process that is looked at takes CPU from the load, so a server with many gets fewer looks.
+const MOST_PROCESS_READS: usize = 60;
 
 #[derive(Default)]
 pub(super) struct ForwardingProbe {
@@ -15,6 +17,7 @@ pub(super) struct ForwardingProbe {
     processes: Option<ServerProcesses>,
     contacts: Contacts,
     looks: u32,
+    process_reads: usize,
 }
 
 impl Probe for ForwardingProbe {
@@ -27,10 +30,13 @@ impl Probe for ForwardingProbe {
 
     fn sample(&mut self) {
         if self.looks < LOOKS
+            && self.process_reads < MOST_PROCESS_READS
             && let Some(processes) = &self.processes
         {
-            self.contacts.sample(&processes.list());
+            let processes = processes.list();
+            self.contacts.sample(&processes);
             self.looks += 1;
+            self.process_reads += processes.len();
         }
     }
 
