@@ -11,7 +11,7 @@ packages=(
   python3-pip python3-setuptools python3-wheel
   python3-django python3-fastapi python3-multipart python3-socketio python3-wsproto
   default-jdk-headless libmariadb-dev libmariadb-java libpostgresql-jdbc-java
-  python3-asyncpg python3-psycopg python3-pymysql python3-redis
+  python3-asyncpg python3-psycopg
 )
 if grep -qsx ID=ubuntu /etc/os-release; then perf=linux-tools-generic; else perf=linux-perf; fi
 packages+=("$perf")
