@@ -5,7 +5,7 @@ use super::machine::Machine;
 use super::signals::Interruption;
 use super::stdio;
 use crate::Result;
-use crate::console::{Scope, Server};
+use crate::console::{Access, ConsoleServer};
 use crate::service::{Archive, Root};
 use clap::ValueHint;
 use std::path::PathBuf;
@@ -39,7 +39,7 @@ pub(super) fn run(args: ConsoleArgs) -> Result<Exit> {
     let service =
         Arc::new(args.machine.service(args.allow_debug)?.watched().with_queue(MOST_WAITING).with_archive(archive));
     let interruption = Interruption::watch(stdio::note)?;
-    let server = Server::start(service.clone(), Scope::Plans(root), args.port.unwrap_or(0))?;
+    let server = ConsoleServer::start(service.clone(), Access::Plans(root), args.port.unwrap_or(0))?;
     stdio::print(&format!("{}\n", server.address()))?;
     stdio::note(&format!("Open that address in a browser. Runs are kept in {}. Ctrl-C ends it.", history.display()));
     interruption.wait();

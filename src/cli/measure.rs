@@ -7,7 +7,7 @@ use super::{output, stdio};
 use crate::Result;
 use crate::commands::Command;
 use crate::commands::shared::options::Common;
-use crate::console::{self, Scope};
+use crate::console::{self, Access};
 use clap::ArgMatches;
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub(super) fn run(command: &'static Command, matches: &ArgMatches, typed: &[Stri
         return stdio::print_blocks(&service.preview(&accepted)?).map(|()| Exit::Success);
     }
 
-    let page = watch.then(|| console::Server::start(service.clone(), Scope::OneRun, 0)).transpose()?;
+    let page = watch.then(|| console::ConsoleServer::start(service.clone(), Access::OneRun, 0)).transpose()?;
     let progress = ProgressDisplay::new(&accepted.prepared)?;
     let bar = progress.bar.clone();
     let interruption = Interruption::watch({

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::commands::shared::options::Output;
 use crate::report::terminal::Window;
 use crate::report::{Document, Format, Report};
-use crate::service::{Finished, Saved, Saving};
+use crate::service::{FinishedJob, Saved, Saving};
 use std::path::PathBuf;
 
 /// For a result that can be made again from its inputs.
@@ -16,7 +16,7 @@ pub(super) fn deliver_derived(document: &dyn Document, to: &Output, history: Opt
     Ok(print(document, to.json).max(announce(&saved.places)))
 }
 
-pub(super) fn deliver_measured(Finished { document, saved }: &Finished, json: bool) -> Exit {
+pub(super) fn deliver_measured(FinishedJob { document, saved }: &FinishedJob, json: bool) -> Exit {
     let document = &**document;
     let printed = print(document, json);
     // The JSON goes to a program or a file, so whoever reads the log would not learn what went wrong.

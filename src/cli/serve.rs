@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::error::Context as _;
 use crate::store::spans::{SERVER_LOG, SpanLog};
-use crate::store::{Server, ServerConfig};
+use crate::store::{ServerConfig, StoreServer};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -46,7 +46,7 @@ pub(super) fn run(args: ServeArgs) -> Result<()> {
     let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
 
     let spans = args.timings.then(|| start_span_log(args.log_dir.as_deref())).transpose()?;
-    let server = Server::start(&config, spans.as_ref().map(SpanLog::dispatch))?;
+    let server = StoreServer::start(&config, spans.as_ref().map(SpanLog::dispatch))?;
     let greeting = format!("listening on {}, with the store in {}", server.address(), config.data_dir.display());
     let greeting = if json { serde_json::json!({ "fields": { "message": greeting } }).to_string() } else { greeting };
     // A closed standard error is no reason to stop serving.

@@ -20,7 +20,7 @@ mod why;
 
 use crate::Result;
 use crate::report::{Document, load};
-pub(crate) use shared::command::{Caller, Command, DocumentKind, Narration, Prepared, Topic};
+pub(crate) use shared::command::{Command, DocumentKind, Narration, Prepared, Requester, Topic};
 use std::path::Path;
 
 /// In the order in which they are offered.

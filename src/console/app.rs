@@ -15,7 +15,7 @@ const SLOWEST_BODY: Duration = Duration::from_secs(10);
 const MOST_STREAMS: usize = 64;
 
 /// What a client may reach.
-pub(crate) enum Scope {
+pub(crate) enum Access {
     /// It may run the plans under this folder.
     Plans(Root),
     /// It may only follow and cancel the run of a command.
@@ -25,25 +25,25 @@ pub(crate) enum Scope {
 #[derive(Clone)]
 pub(super) struct App {
     pub service: Arc<Service>,
-    scope: Arc<Scope>,
+    scope: Arc<Access>,
     streams: Arc<Semaphore>,
 }
 
 pub(super) type HttpResult<T = axum::response::Response> = Result<T, Problem>;
 
 impl App {
-    pub fn new(service: Arc<Service>, scope: Scope) -> Self {
+    pub fn new(service: Arc<Service>, scope: Access) -> Self {
         Self { service, scope: scope.into(), streams: Semaphore::new(MOST_STREAMS).into() }
     }
 
     pub fn is_one_run(&self) -> bool {
-        matches!(*self.scope, Scope::OneRun)
+        matches!(*self.scope, Access::OneRun)
     }
 
     pub fn root(&self) -> HttpResult<&Root> {
         match &*self.scope {
-            Scope::Plans(root) => Ok(root),
-            Scope::OneRun => Err(Problem::new(
+            Access::Plans(root) => Ok(root),
+            Access::OneRun => Err(Problem::new(
                 StatusCode::FORBIDDEN,
                 "this address only shows the run of one command; `kneepoint console` starts others",
             )),

@@ -7,5 +7,5 @@ mod pages;
 mod problem;
 mod server;
 
-pub(crate) use app::Scope;
-pub(crate) use server::Server;
+pub(crate) use app::Access;
+pub(crate) use server::ConsoleServer;

@@ -1,6 +1,6 @@
 //! Listens on loopback, on a thread of its own.
 
-use super::app::{App, Scope};
+use super::app::{Access, App};
 use super::guard::{self, Guard};
 use super::{api, pages};
 use crate::error::Context as _;
@@ -28,15 +28,15 @@ const FAREWELL: Duration = Duration::from_millis(200);
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 /// Serves until it is dropped.
-pub(crate) struct Server {
+pub(crate) struct ConsoleServer {
     guard: Arc<Guard>,
     stop: watch::Sender<()>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Server {
+impl ConsoleServer {
     /// Port 0 is a free one.
-    pub fn start(service: Arc<Service>, scope: Scope, port: u16) -> Result<Self> {
+    pub fn start(service: Arc<Service>, scope: Access, port: u16) -> Result<Self> {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().max_blocking_threads(BLOCKING_THREADS).build().or_fail("cannot serve")?;
         let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, port))).map_err(|cause| {
@@ -61,7 +61,7 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for ConsoleServer {
     fn drop(&mut self) {
         self.stop.send_replace(());
         self.thread.take().map(JoinHandle::join);

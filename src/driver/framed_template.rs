@@ -3,12 +3,12 @@
 use super::interface::{BadValue, Scope, Template};
 
 /// Wraps the value that runs from the given position to the end of the buffer in its protocol's syntax.
-pub(super) type Frame = fn(&mut Vec<u8>, usize);
+pub(super) type Framer = fn(&mut Vec<u8>, usize);
 
 #[derive(Default)]
 pub(crate) struct FramedTemplate {
     /// Each value that changes, with the bytes that come before it.
-    changing: Vec<(Vec<u8>, Template, Frame)>,
+    changing: Vec<(Vec<u8>, Template, Framer)>,
     rest: Vec<u8>,
     seal: Option<fn(&mut [u8])>,
 }
@@ -19,7 +19,7 @@ impl FramedTemplate {
         self
     }
 
-    pub(super) fn push_value(&mut self, value: Template, frame: Frame) -> &mut Self {
+    pub(super) fn push_value(&mut self, value: Template, frame: Framer) -> &mut Self {
         match value.constant() {
             Some(bytes) => push_framed(&mut self.rest, bytes, frame),
             None => self.changing.push((std::mem::take(&mut self.rest), value, frame)),
@@ -61,7 +61,7 @@ impl FramedTemplate {
     }
 }
 
-pub(super) fn push_framed(out: &mut Vec<u8>, value: &[u8], frame: Frame) {
+pub(super) fn push_framed(out: &mut Vec<u8>, value: &[u8], frame: Framer) {
     let start = out.len();
     out.extend_from_slice(value);
     frame(out, start);

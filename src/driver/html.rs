@@ -37,9 +37,9 @@ impl Selector {
     }
 }
 
-pub(crate) struct Page(Html);
+pub(crate) struct ParsedHtml(Html);
 
-impl Page {
+impl ParsedHtml {
     /// The failure's detail says which limit the page is past.
     pub fn parse(text: &str) -> Result<Self, Failure> {
         Self::parse_within(text, CpuLimit::default())
@@ -173,7 +173,7 @@ mod tests {
     use std::time::Duration;
 
     fn refusal(text: &str) -> String {
-        let failure = Page::parse(text).err().unwrap();
+        let failure = ParsedHtml::parse(text).err().unwrap();
         assert_eq!(failure.cause.to_string(), "reply too large");
         failure.detail
     }
@@ -185,14 +185,14 @@ mod tests {
         let attributes: String = (0..500).map(|number| format!(" a{number}")).collect();
         assert!(refusal(&format!("<p><b{attributes}>{}", "<p>x".repeat(500))).contains("unclosed tags"));
         assert!(refusal(&"<div>".repeat(100_000)).contains("limit of 1,024 elements"));
-        assert!(Page::parse(&format!("{}x", "<div>".repeat(MAX_DEPTH - 2))).is_ok());
+        assert!(ParsedHtml::parse(&format!("{}x", "<div>".repeat(MAX_DEPTH - 2))).is_ok());
     }
 
     #[test]
     fn parsing_and_selecting_end_when_their_time_is_spent() {
         let (text, no_time) = ("<p>x".repeat(2000), || CpuLimit::of(Duration::ZERO));
-        assert!(Page::parse_within(&text, no_time()).err().unwrap().detail.starts_with("parsing the page takes"));
-        let (page, selector) = (Page::parse(&text).unwrap(), Selector::parse("h1 ~ p").unwrap());
+        assert!(ParsedHtml::parse_within(&text, no_time()).err().unwrap().detail.starts_with("parsing the page takes"));
+        let (page, selector) = (ParsedHtml::parse(&text).unwrap(), Selector::parse("h1 ~ p").unwrap());
         assert!(page.select(&selector).next().is_none());
         assert!(page.select_within(&selector, no_time()).next().unwrap().is_err());
     }
@@ -206,7 +206,7 @@ mod tests {
             tags in "(</?(p|b|td|table|svg|script|template)( a=1)?>|&amp;|é|\u{feff}|\r\n|<!--x-->){0,40}",
         ) {
             let text = format!("\u{feff}{}{tags}", " ".repeat(padding));
-            let (page, whole) = (Page::parse(&text).unwrap(), Html::parse_document(&text));
+            let (page, whole) = (ParsedHtml::parse(&text).unwrap(), Html::parse_document(&text));
             for selector in ["*", "p > b[a], td:nth-child(2)"] {
                 let found: Vec<_> = page.select(&Selector::parse(selector).unwrap()).map(|one| one.unwrap().html()).collect();
                 let expected: Vec<_> = whole.select(&scraper::Selector::parse(selector).unwrap()).map(|one| one.html()).collect();

@@ -12,4 +12,4 @@ pub(crate) mod tests;
 pub use event::Event;
 pub use runner::Runner;
 pub(crate) use runner::now;
-pub(crate) use runner::{Experiment, Source, Variant};
+pub(crate) use runner::{CommitSource, Experiment, Variant};

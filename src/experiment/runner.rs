@@ -37,13 +37,13 @@ pub(crate) struct Variant {
     pub name: String,
     pub trials: TrialRunner,
     /// The commit that it is built from, as far as that is known.
-    pub git: Source,
+    pub git: CommitSource,
     allow_debug: bool,
 }
 
 /// Where a variant's commit is learnt.
 #[derive(Clone)]
-pub(crate) enum Source {
+pub(crate) enum CommitSource {
     /// From the plan's folder.
     Plan,
     Known(Option<Git>),
@@ -52,8 +52,8 @@ pub(crate) enum Source {
 impl Variant {
     fn blank_run(&self, host: &Host, started_at: &str) -> Run {
         let git = match &self.git {
-            Source::Plan => host.git.clone(),
-            Source::Known(git) => git.clone(),
+            CommitSource::Plan => host.git.clone(),
+            CommitSource::Known(git) => git.clone(),
         };
         Run {
             variant: self.name.clone(),
@@ -159,7 +159,7 @@ impl Runner {
         let resolved = plan.resolve_within(process::allowed_cores().len(), self.policy.ceilings(), configure)?;
         let name = resolved.label(name);
         let trials = TrialRunner::new(resolved, self.custom.clone())?;
-        Ok(Variant { name, trials, git: Source::Plan, allow_debug: plan.overrides.allow_debug })
+        Ok(Variant { name, trials, git: CommitSource::Plan, allow_debug: plan.overrides.allow_debug })
     }
 
     /// Makes no file and no process.

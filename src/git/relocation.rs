@@ -1,6 +1,6 @@
 //! Paths into the user's own folders, turned into the same paths in a checkout.
 
-use crate::process::Command;
+use crate::process::ProcessCommand;
 use std::path::{Path, PathBuf};
 
 /// The default changes nothing.
@@ -45,9 +45,9 @@ impl Relocation {
         relocated + &text[done..]
     }
 
-    pub fn command(&self, command: Command) -> Command {
+    pub fn command(&self, command: ProcessCommand) -> ProcessCommand {
         let own = command.env.into_iter().map(|(name, value)| (name, self.text(&value)));
-        let mut command = Command {
+        let mut command = ProcessCommand {
             argv: command.argv.iter().map(|word| self.text(word)).collect(),
             env: self.variables.iter().cloned().chain(own).collect(),
             cwd: self.path(&command.cwd),

@@ -3,7 +3,7 @@
 use super::repository::{REDIRECTIONS, Repository, as_path, entries};
 use crate::error::Context as _;
 use crate::input::first_bytes;
-use crate::process::{Command, Keeper};
+use crate::process::{Keeper, ProcessCommand};
 use crate::record::Git;
 use crate::{Cancel, Error, Result};
 use std::collections::BTreeMap;
@@ -71,7 +71,7 @@ impl Tree {
         let (repository, commit, env) = (&self.repository, self.git.commit.as_str(), self.git_environment()?);
         let git = |arguments: &[&str]| {
             let argv = outside_hooks(["git"].iter().chain(arguments).map(|word| word.to_string()).collect());
-            keeper.run(&Command { argv, env: env.clone(), cwd: to.into() }, LONGEST_CHECKOUT, cancel)
+            keeper.run(&ProcessCommand { argv, env: env.clone(), cwd: to.into() }, LONGEST_CHECKOUT, cancel)
         };
         let failure = |output: &str| {
             Error::Failed(format!(

@@ -1,7 +1,7 @@
 //! Sees to it that Kneepoint accepts a draft's plan. It comments out the calls that would be refused.
 
-use super::draft::{Draft, DraftStep, Operation};
-use super::writer::Destination;
+use super::draft::{Draft, DraftOperation, DraftStep};
+use super::writer::PlanDestination;
 use crate::Result;
 use crate::error::Context as _;
 use crate::plan::source::MAX_BYTES;
@@ -17,7 +17,7 @@ impl Draft {
     /// `compile` reads a plan's text as a run does, and starts nothing.
     pub fn make_acceptable(&mut self, name: &str, compile: &dyn Fn(&str) -> Result<()>) -> Result<()> {
         self.fit_into_a_plan();
-        if self.text(&Destination::default()).len() > MAX_BYTES as usize {
+        if self.text(&PlanDestination::default()).len() > MAX_BYTES as usize {
             let limit = MAX_BYTES >> 20;
             return Err(format!("it would be over the limit of {limit} MiB; import a part of it"))
                 .or_refuse(format_args!("{name} gives no plan"));
@@ -28,7 +28,7 @@ impl Draft {
         let capture = regex!(r"\{\{captured\.\w+");
         let bare = Self { connection: self.connection.clone(), ..Self::new(self.kind) };
         for step in self.steps_mut().filter(|step| step.disabled.is_none()) {
-            let alone = Operation { name: "call".into(), ..Operation::of(DraftStep::clone(step)) };
+            let alone = DraftOperation { name: "call".into(), ..DraftOperation::of(DraftStep::clone(step)) };
             let text = Self { operations: vec![alone], ..bare.clone() }.text_to_compile();
             if let Err(error) = compile(&capture.replace_all(&text, STAND_IN)) {
                 // The line and the key are of a plan that nobody will see.
@@ -52,12 +52,12 @@ impl Draft {
             Some(_) => found[0].to_owned(),
             None => STAND_IN.to_owned(),
         };
-        variable.replace_all(&plan.text(&Destination::default()), stand_in).into_owned()
+        variable.replace_all(&plan.text(&PlanDestination::default()), stand_in).into_owned()
     }
 
     /// Leaves out the largest operations, those that are commented out first.
     fn fit_into_a_plan(&mut self) {
-        let to = Destination::default();
+        let to = PlanDestination::default();
         let mut excess = self.text(&to).len().saturating_sub(MAX_BYTES as usize - SPARE_BYTES);
         if excess == 0 {
             return;

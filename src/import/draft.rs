@@ -1,6 +1,6 @@
 //! A plan in the making. Its strings are plan text, so whatever was imported has its braces escaped.
 
-use super::effect::Effect;
+use super::effect::RouteEffect;
 use super::json::{for_each_string, spelt};
 use crate::humanize;
 use crate::placeholder::escaping::in_url;
@@ -42,7 +42,7 @@ pub(crate) struct Draft {
     pub(super) connection: Map<String, Value>,
     /// Each comes after those whose captures it uses.
     pub(super) seeds: Vec<Seed>,
-    pub(super) operations: Vec<Operation>,
+    pub(super) operations: Vec<DraftOperation>,
     /// What has no place in the plan, each with its name and the reason.
     pub(super) left_out: IndexSet<String>,
     /// What to do if the server asks for a login that a recording may lack.
@@ -82,7 +82,7 @@ pub(super) struct SeededId {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Operation {
+pub(super) struct DraftOperation {
     pub name: String,
     pub about: Option<String>,
     pub keys: Map<String, Value>,
@@ -121,9 +121,9 @@ impl DraftStep {
     }
 
     /// One that may not be sent is commented out.
-    pub fn set_effect(&mut self, effect: Result<Effect, &str>, own_ids: Vec<String>) {
+    pub fn set_effect(&mut self, effect: Result<RouteEffect, &str>, own_ids: Vec<String>) {
         self.disabled = effect.err().map(str::to_owned);
-        self.only_reads = effect == Ok(Effect::Read);
+        self.only_reads = effect == Ok(RouteEffect::Read);
         if self.writes() {
             self.own_ids = own_ids;
         }
@@ -177,7 +177,7 @@ impl Seed {
     }
 }
 
-impl Operation {
+impl DraftOperation {
     pub fn of(step: DraftStep) -> Self {
         Self { name: step.label.clone(), steps: vec![step], weight: 1, ..Self::default() }
     }
@@ -239,11 +239,11 @@ impl Draft {
         }
     }
 
-    pub(super) fn add(&mut self, operation: Operation) {
+    pub(super) fn add(&mut self, operation: DraftOperation) {
         let taken: HashSet<&str> = self.operations.iter().map(|other| other.name.as_str()).chain([MIX]).collect();
         let root = if operation.name.ends_with(" /") { "root" } else { "" };
         let name = identifier(&format!("{}{root}", operation.name), |name| taken.contains(name));
-        self.operations.push(Operation { name, ..operation });
+        self.operations.push(DraftOperation { name, ..operation });
     }
 
     pub(super) fn require_an_operation(&self) -> Result<(), String> {

@@ -51,7 +51,7 @@ pub(super) const NOT_CREATED: &str = "it may change data that the plan did not c
 pub(super) const DOES_MORE_THAN_READ: &str = "its words say that it changes, ends or removes something";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Effect {
+pub(super) enum RouteEffect {
     Read,
     LogIn,
     Create,
@@ -60,7 +60,7 @@ pub(super) enum Effect {
 
 /// What a description says about one request.
 #[derive(Default)]
-pub(super) struct Route<'a> {
+pub(super) struct DescribedRoute<'a> {
     /// In capitals.
     pub method: &'a str,
     /// The parts of its path that are no ids.
@@ -213,14 +213,14 @@ fn is_made_by_the_plan(text: &str) -> bool {
     (text.contains("{{") && !text.contains("{{env.")) || text == SEEDED_NAME
 }
 
-impl Route<'_> {
+impl DescribedRoute<'_> {
     /// What it creates or changes, such as `item`.
     pub fn thing(&self) -> String {
         singular(self.names.iter().rfind(|name| !is_listed(name, CREATING) && **name != "new").unwrap_or(&""))
     }
 
     /// The error is the reason why it is commented out.
-    pub fn effect(&self) -> Result<Effect, &'static str> {
+    pub fn effect(&self) -> Result<RouteEffect, &'static str> {
         let query = self.query();
         if self.overrides_its_method(&query) {
             return Err("it asks to be taken for a request of another method");
@@ -228,7 +228,7 @@ impl Route<'_> {
         let query_acts = query.iter().any(|(name, value)| parameter_acts(name, value));
         if ["GET", "HEAD", "OPTIONS"].contains(&self.method) {
             let acts = query_acts || path_acts(&self.names) || self.titles.iter().any(|title| title_acts(title));
-            return if acts { Err(DOES_MORE_THAN_READ) } else { Ok(Effect::Read) };
+            return if acts { Err(DOES_MORE_THAN_READ) } else { Ok(RouteEffect::Read) };
         }
         let is_own = self.has_own_id && !self.has_other_id;
         if self.method == "DELETE" || self.names.iter().chain(&self.titles).any(|name| mentions(DESTROYING, name)) {
@@ -244,14 +244,14 @@ impl Route<'_> {
         }
         if self.method == "POST" && !self.says_change() {
             if self.reads() {
-                return Ok(Effect::Read);
+                return Ok(RouteEffect::Read);
             } else if self.logs_in() {
-                return Ok(Effect::LogIn);
+                return Ok(RouteEffect::LogIn);
             } else if self.creates(&query) {
-                return Ok(Effect::Create);
+                return Ok(RouteEffect::Create);
             }
         }
-        if is_own { Ok(Effect::ChangeOwn) } else { Err(NOT_CREATED) }
+        if is_own { Ok(RouteEffect::ChangeOwn) } else { Err(NOT_CREATED) }
     }
 
     fn last_words(&self) -> Vec<String> {

@@ -23,7 +23,7 @@ pub(crate) mod yaml;
 pub(crate) use draft::{Draft, InputKind};
 pub(crate) use postman::Environment;
 pub(crate) use trying::Checker;
-pub(crate) use writer::Destination;
+pub(crate) use writer::PlanDestination;
 
 use crate::error::Context as _;
 use crate::input::{bytes_without_bom, first_bytes, into_text, read_all};

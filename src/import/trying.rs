@@ -2,10 +2,10 @@
 
 use super::distinct::make_distinct;
 use super::document::parse_json;
-use super::draft::{Draft, DraftStep, InputKind, Operation, Seed};
+use super::draft::{Draft, DraftOperation, DraftStep, InputKind, Seed};
 use super::json::id_path;
 use super::secrets::{PASSWORD, Redactor, escaped};
-use super::writer::Destination;
+use super::writer::PlanDestination;
 use crate::humanize::{counted, cut, list};
 use crate::plan::target::MAX_OPERATIONS;
 use crate::record::{CheckedCall, Preflight};
@@ -20,7 +20,7 @@ const MOST_TRIED: usize = 1_024;
 
 /// Starts the server of a plan, given as text, and makes each of its calls once.
 pub(crate) struct Checker<'a> {
-    pub to: &'a Destination,
+    pub to: &'a PlanDestination,
     pub check: &'a dyn Fn(&str) -> Result<Preflight>,
     /// The label of each write that has been sent, whatever became of it.
     pub sent_writes: RefCell<IndexSet<String>>,
@@ -90,7 +90,7 @@ impl Checker<'_> {
         draft.disable_dependents();
         let enabled: Vec<usize> =
             (0..draft.seeds.len()).filter(|&at| draft.seeds[at].step.disabled.is_none()).collect();
-        let flows: Vec<Operation> = enabled.iter().map(|&at| flow_of(&draft.seeds[..=at])).collect();
+        let flows: Vec<DraftOperation> = enabled.iter().map(|&at| flow_of(&draft.seeds[..=at])).collect();
         let (failures, mut changed) =
             (self.failures(&Draft { seeds: Vec::new(), ..draft.clone() }, &flows, false)?, false);
         for ((at, flow), failure) in enabled.into_iter().zip(&flows).zip(failures) {
@@ -111,7 +111,7 @@ impl Checker<'_> {
             .map(|operation| operation.paths.iter().cloned().collect::<IndexSet<_>>().into_iter().take(share).collect())
             .collect();
         let call = |path: &String| DraftStep::new(String::new(), json!({ "path": escaped(path) }));
-        let calls: Vec<Operation> = tried.iter().flatten().map(|path| Operation::of(call(path))).collect();
+        let calls: Vec<DraftOperation> = tried.iter().flatten().map(|path| DraftOperation::of(call(path))).collect();
         let mut failures = self.failures(draft, &calls, false)?.into_iter();
         for (at, tried) in tried.iter().enumerate() {
             let (good, bad): (Vec<_>, Vec<_>) =
@@ -169,7 +169,7 @@ impl Checker<'_> {
     }
 
     /// What became of each operation. Load repeats a write, so with `repeats` each is made twice.
-    fn failures(&self, draft: &Draft, operations: &[Operation], repeats: bool) -> Result<Vec<Option<FailedCall>>> {
+    fn failures(&self, draft: &Draft, operations: &[DraftOperation], repeats: bool) -> Result<Vec<Option<FailedCall>>> {
         let mut failures = Vec::new();
         for chunk in operations.chunks(MAX_OPERATIONS / if repeats { 2 } else { 1 }) {
             let mut probe = Draft { operations: Vec::new(), left_out: Default::default(), ..draft.clone() };
@@ -177,7 +177,7 @@ impl Checker<'_> {
             for (at, operation) in chunk.iter().enumerate() {
                 let tries = if repeats && operation.enabled_steps().any(DraftStep::writes) { 2 } else { 1 };
                 let copy =
-                    |number| Operation { name: format!("{at}-{number}"), paths: Vec::new(), ..operation.clone() };
+                    |number| DraftOperation { name: format!("{at}-{number}"), paths: Vec::new(), ..operation.clone() };
                 probe.operations.extend((0..tries).map(copy));
             }
             let calls = (self.check)(&probe.text(self.to))?.calls;
@@ -219,7 +219,7 @@ fn logs_in(step: &DraftStep) -> bool {
 }
 
 /// The last seed step after those that it needs.
-fn flow_of(seeds: &[Seed]) -> Operation {
+fn flow_of(seeds: &[Seed]) -> DraftOperation {
     let mut steps: Vec<DraftStep> = Vec::new();
     for seed in seeds.iter().rev() {
         let gives = seed.gives();
@@ -229,7 +229,7 @@ fn flow_of(seeds: &[Seed]) -> Operation {
             steps.insert(0, seed.step.clone());
         }
     }
-    Operation { steps, weight: 1, ..Operation::default() }
+    DraftOperation { steps, weight: 1, ..DraftOperation::default() }
 }
 
 /// Takes the id from where the real reply has it. Says whether that is another place.

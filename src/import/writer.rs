@@ -1,6 +1,6 @@
 //! A draft as TOML that a person would have written.
 
-use super::draft::{Draft, DraftStep, InputKind, MIX, Operation, identifier};
+use super::draft::{Draft, DraftOperation, DraftStep, InputKind, MIX, identifier};
 use super::json::members;
 use super::secrets::escaped;
 use crate::humanize::{list, printable};
@@ -16,7 +16,7 @@ const MOST_LISTED: usize = 500;
 
 /// Where a plan goes, and how its server starts.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Destination {
+pub(crate) struct PlanDestination {
     pub plan: PathBuf,
     /// From the plan's folder to the one that the command runs in; empty if they are the same.
     pub back: PathBuf,
@@ -36,8 +36,8 @@ pub(crate) struct ProjectText {
     pub(super) target: String,
 }
 
-impl Destination {
-    fn data_file(&self, operation: &Operation) -> String {
+impl PlanDestination {
+    fn data_file(&self, operation: &DraftOperation) -> String {
         format!("{}-paths/{}.csv", self.plan.file_stem().unwrap_or_default().to_string_lossy(), operation.name)
     }
 
@@ -138,16 +138,16 @@ fn section(about: Option<&str>, disabled: Option<&str>, table: String) -> String
 }
 
 impl Draft {
-    fn with_data(&self) -> impl Iterator<Item = &Operation> {
+    fn with_data(&self) -> impl Iterator<Item = &DraftOperation> {
         self.operations.iter().filter(|operation| !operation.paths.is_empty())
     }
 
-    pub fn data_paths(&self, to: &Destination) -> impl Iterator<Item = PathBuf> {
+    pub fn data_paths(&self, to: &PlanDestination) -> impl Iterator<Item = PathBuf> {
         self.with_data().map(|operation| to.plan.with_file_name(to.data_file(operation)))
     }
 
     /// The plan, and then its data files.
-    pub fn files(&self, to: &Destination) -> Vec<(PathBuf, String)> {
+    pub fn files(&self, to: &PlanDestination) -> Vec<(PathBuf, String)> {
         let data = self.with_data().map(|operation| {
             let mut rows = csv::Writer::from_writer(Vec::new());
             for row in ["path"].into_iter().chain(operation.paths.iter().map(String::as_str)) {
@@ -158,7 +158,7 @@ impl Draft {
         [(to.plan.clone(), self.text(to))].into_iter().chain(self.data_paths(to).zip(data)).collect()
     }
 
-    pub(super) fn text(&self, to: &Destination) -> String {
+    pub(super) fn text(&self, to: &PlanDestination) -> String {
         let mut plan = self.clone();
         plan.share_headers();
         for step in plan.steps_mut() {
@@ -214,7 +214,7 @@ impl Draft {
     }
 
     /// A recorded address is used only on loopback, so that no plan aims at production unasked.
-    fn server(&self, to: &Destination) -> String {
+    fn server(&self, to: &PlanDestination) -> String {
         let is_local = |url: &&Url| ["localhost", "127.0.0.1", "[::1]"].contains(&url.host_str().unwrap_or_default());
         let local = self.origin.as_ref().filter(is_local);
         let mut keys = json!({});
@@ -274,12 +274,12 @@ impl Draft {
     }
 }
 
-impl Operation {
+impl DraftOperation {
     fn is_flow(&self) -> bool {
         self.steps.len() > 1 || self.steps[0].keys.get("capture").is_some()
     }
 
-    pub(super) fn text(&self, to: &Destination) -> String {
+    pub(super) fn text(&self, to: &PlanDestination) -> String {
         let (name, first) = (self.name.as_str(), &self.steps[0]);
         let mut keys = if self.is_flow() { json!({}) } else { first.keys.clone() };
         if !self.steps.iter().all(DraftStep::has_safe_method) {

@@ -3,7 +3,7 @@
 use super::advice;
 use crate::report::{Level, Sampling, Search};
 use crate::service::summary::RunAnswer;
-use crate::service::{Accepted, Job, Plans, State};
+use crate::service::{Accepted, Job, JobState, Plans};
 use indexmap::IndexMap;
 use rmcp::model::{ContentBlock, IntoContents};
 use schemars::JsonSchema;
@@ -46,7 +46,7 @@ pub(super) struct Advised<T> {
 impl Advised<RunAnswer> {
     /// A run that gave no report is the tool's error.
     pub fn run(job: &Job) -> crate::Result<Self> {
-        if let State::Aborted(why) = job.state() {
+        if let JobState::Aborted(why) = job.state() {
             return Err(why);
         }
         let answer = RunAnswer::of(job);
@@ -62,7 +62,8 @@ impl From<Plans> for Advised<Plans> {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Starter {
+#[schemars(rename = "Starter")]
+pub(super) struct StarterAnswer {
     /// Each file's text by its path, the plan first.
     pub files: IndexMap<String, String>,
     /// Whether they were written under the root folder.

@@ -1,6 +1,6 @@
 //! The tools that are no command's, and the server's description of itself.
 
-use super::answers::{Advised, LONGEST_WAIT, PlanSchema, Starter, ToolError};
+use super::answers::{Advised, LONGEST_WAIT, PlanSchema, StarterAnswer, ToolError};
 use super::arguments::*;
 use super::{McpServer, advice, measuring};
 use crate::commands::compare::baseline::BaseChoice;
@@ -44,14 +44,14 @@ impl McpServer {
     fn reliability_starter_plan(
         &self,
         Parameters(args): Parameters<StarterArgs>,
-    ) -> Result<Json<Advised<Starter>>, ToolError> {
+    ) -> Result<Json<Advised<StarterAnswer>>, ToolError> {
         let path = args.write_to.as_deref().map(|path| self.root.locate(path)).transpose()?;
         let starter = Files::of(args.kind.unwrap_or(Kind::Http), path.as_deref().unwrap_or(DEFAULT_PLAN.as_ref()));
         if path.is_some() {
             starter.write()?;
         }
         let files = starter.files.into_iter().map(|(path, text)| (self.root.shortened(&path.to_string_lossy()), text));
-        let answer = Starter { files: files.collect(), written: path.is_some(), packages: starter.packages };
+        let answer = StarterAnswer { files: files.collect(), written: path.is_some(), packages: starter.packages };
         Ok(Json(Advised { answer, next: advice::EDIT }))
     }
 

@@ -6,11 +6,11 @@ use indexmap::IndexMap;
 pub(crate) const MAX_COLUMNS: usize = 1024;
 
 /// A file's values, by column name.
-pub(crate) type Columns = IndexMap<String, Column>;
+pub(crate) type Columns = IndexMap<String, DataColumn>;
 
 /// A column's values end to end, since a string for each would take many times the file's size.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Column {
+pub(crate) struct DataColumn {
     text: String,
     /// Each value's end, times four, plus its type.
     ends: Vec<u32>,
@@ -18,7 +18,7 @@ pub(crate) struct Column {
     pub first_null: Option<usize>,
 }
 
-impl Column {
+impl DataColumn {
     pub fn len(&self) -> usize {
         self.ends.len()
     }

@@ -1,10 +1,10 @@
 //! Reads `{{...}}` in plan text, and knows which names mean something at each place in a plan.
 
-use super::column::Column;
+use super::column::DataColumn;
 use super::escaping::Escaping;
 use super::filter::Filter;
 use super::scope::Scope;
-use super::template::{Slot, Source, Template, TimeFormat};
+use super::template::{Slot, SlotSource, Template, TimeFormat};
 use super::value::{Type, Typed};
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -25,7 +25,7 @@ pub struct Placeholders {
     /// A worker's own values: the slot of each full name.
     pub(crate) locals: IndexMap<String, usize>,
     /// Data columns by full name, each with its file's number.
-    pub(crate) data: IndexMap<String, (usize, Arc<Column>)>,
+    pub(crate) data: IndexMap<String, (usize, Arc<DataColumn>)>,
     pub(crate) each: Option<Arc<[String]>>,
     /// Every name that seeding or a worker's setup captures, whether or not it has yet.
     pub(crate) captured_before_gate: BTreeSet<String>,
@@ -218,40 +218,40 @@ impl Placeholders {
         let slot = Slot { source, filters, escaping };
         // A trial tries `each` again, now with what seeding has captured.
         let checked =
-            if self.checking || matches!(slot.source, Source::Each(_)) { slot.check_values() } else { Ok(()) };
+            if self.checking || matches!(slot.source, SlotSource::Each(_)) { slot.check_values() } else { Ok(()) };
         checked.and_then(|()| template.push_slot(slot)).map_err(|e| format!("`{{{{{inside}}}}}`: {e}"))
     }
 
-    fn source(&self, name: &str) -> Result<Source, String> {
+    fn source(&self, name: &str) -> Result<SlotSource, String> {
         if let Some(&slot) = self.locals.get(name) {
-            return Ok(Source::Local(slot));
+            return Ok(SlotSource::Local(slot));
         }
         if let Some(text) = self.fixed.get(name).cloned() {
-            return Ok(Source::Fixed(Typed { text, of: self.types.get(name).copied().unwrap_or_default() }));
+            return Ok(SlotSource::Fixed(Typed { text, of: self.types.get(name).copied().unwrap_or_default() }));
         }
         if let Some(name) = name.strip_prefix("cookie.") {
             if !self.keeps_cookies {
                 return Err("needs cookies; remove `cookies = false` from `connection`".into());
             }
-            return Ok(Source::Cookie { name: name.into(), is_optional: self.cookies_are_optional });
+            return Ok(SlotSource::Cookie { name: name.into(), is_optional: self.cookies_are_optional });
         }
         if let Some((file, column)) = self.data.get(name) {
-            return Ok(Source::Data { file: *file, column: column.clone() });
+            return Ok(SlotSource::Data { file: *file, column: column.clone() });
         }
         match name.split_whitespace().collect::<Vec<_>>().as_slice() {
-            ["worker"] => Ok(Source::Worker),
-            ["seq"] => Ok(Source::Seq),
-            ["unique"] => Ok(Source::Unique),
-            ["uuid"] => Ok(Source::Uuid),
-            ["now"] => Ok(Source::Now(TimeFormat::Rfc3339)),
-            ["now.seconds"] => Ok(Source::Now(TimeFormat::Seconds)),
-            ["now.ms"] => Ok(Source::Now(TimeFormat::Milliseconds)),
+            ["worker"] => Ok(SlotSource::Worker),
+            ["seq"] => Ok(SlotSource::Seq),
+            ["unique"] => Ok(SlotSource::Unique),
+            ["uuid"] => Ok(SlotSource::Uuid),
+            ["now"] => Ok(SlotSource::Now(TimeFormat::Rfc3339)),
+            ["now.seconds"] => Ok(SlotSource::Now(TimeFormat::Seconds)),
+            ["now.ms"] => Ok(SlotSource::Now(TimeFormat::Milliseconds)),
             ["null"] => Err("must be a whole string inside `json` or `equals`".into()),
             ["each"] => {
-                self.each.clone().map(Source::Each).ok_or_else(|| "needs an `each` list on its operation".into())
+                self.each.clone().map(SlotSource::Each).ok_or_else(|| "needs an `each` list on its operation".into())
             }
             ["random.text", length] if let Ok(length @ 1..=MAX_RANDOM_TEXT) = length.parse() => {
-                Ok(Source::RandomText(length))
+                Ok(SlotSource::RandomText(length))
             }
             ["random.text", ..] => {
                 Err(format!("needs one length from 1 to {MAX_RANDOM_TEXT}, as in `{{{{random.text 64}}}}`"))
@@ -260,7 +260,7 @@ impl Placeholders {
                 if let (Ok(low), Ok(high)) = (low.parse(), high.parse())
                     && low <= high =>
             {
-                Ok(Source::RandomInt(low, high))
+                Ok(SlotSource::RandomInt(low, high))
             }
             ["random.int", ..] => Err("needs two integers, the lower first, as in `{{random.int 1 100}}`".into()),
             _ => Err(self.why_unknown(name)),

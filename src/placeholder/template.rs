@@ -1,6 +1,6 @@
 //! Text with its placeholders resolved as far as they can be before the gate.
 
-use super::column::Column;
+use super::column::DataColumn;
 use super::escaping::{BadValue, Escaping, encode_illegal};
 use super::filter::Filter;
 use super::scope::Scope;
@@ -15,11 +15,11 @@ const ALPHABET: &[u8; 62] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwx
 /// Plan text, ready to be filled in for each call.
 #[derive(Clone, Debug, Default)]
 pub struct Template {
-    parts: Vec<Part>,
+    parts: Vec<TemplatePart>,
 }
 
 #[derive(Clone, Debug)]
-enum Part {
+enum TemplatePart {
     Literal(Vec<u8>),
     Slot(Slot),
     /// `?`, or `&` if the text so far has a query already.
@@ -28,13 +28,13 @@ enum Part {
 
 #[derive(Clone, Debug)]
 pub(super) struct Slot {
-    pub source: Source,
+    pub source: SlotSource,
     pub filters: Vec<Filter>,
     pub escaping: Escaping,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Source {
+pub(super) enum SlotSource {
     Fixed(Typed),
     Worker,
     Seq,
@@ -52,7 +52,7 @@ pub(super) enum Source {
     Local(usize),
     Data {
         file: usize,
-        column: Arc<Column>,
+        column: Arc<DataColumn>,
     },
 }
 
@@ -68,7 +68,7 @@ impl Template {
     pub fn constant(&self) -> Option<&[u8]> {
         match self.parts.as_slice() {
             [] => Some(&[]),
-            [Part::Literal(bytes)] => Some(bytes),
+            [TemplatePart::Literal(bytes)] => Some(bytes),
             _ => None,
         }
     }
@@ -78,9 +78,9 @@ impl Template {
         let start = out.len();
         for part in &self.parts {
             match part {
-                Part::Literal(bytes) => out.extend_from_slice(bytes),
-                Part::BeforeQuery => out.push(before_query(&out[start..])),
-                Part::Slot(slot) => slot.render(scope, out)?,
+                TemplatePart::Literal(bytes) => out.extend_from_slice(bytes),
+                TemplatePart::BeforeQuery => out.push(before_query(&out[start..])),
+                TemplatePart::Slot(slot) => slot.render(scope, out)?,
             }
         }
         Ok(())
@@ -99,10 +99,10 @@ impl Template {
     }
 
     pub(crate) fn push_literal(&mut self, bytes: impl AsRef<[u8]>) {
-        if let Some(Part::Literal(last)) = self.parts.last_mut() {
+        if let Some(TemplatePart::Literal(last)) = self.parts.last_mut() {
             last.extend_from_slice(bytes.as_ref());
         } else if !bytes.as_ref().is_empty() {
-            self.parts.push(Part::Literal(bytes.as_ref().to_vec()));
+            self.parts.push(TemplatePart::Literal(bytes.as_ref().to_vec()));
         }
     }
 
@@ -110,7 +110,7 @@ impl Template {
     pub(crate) fn append_query(&mut self, query: Self) {
         match self.constant().map(before_query) {
             Some(separator) => self.push_literal([separator]),
-            None => self.parts.push(Part::BeforeQuery),
+            None => self.parts.push(TemplatePart::BeforeQuery),
         }
         self.append(query);
     }
@@ -118,7 +118,7 @@ impl Template {
     /// Makes the text between the values that change fit for a request line.
     pub(super) fn with_legal_literals(mut self) -> Self {
         for part in &mut self.parts {
-            if let Part::Literal(bytes) = part {
+            if let TemplatePart::Literal(bytes) = part {
                 encode_illegal(&std::mem::take(bytes), bytes);
             }
         }
@@ -128,7 +128,7 @@ impl Template {
     pub(crate) fn append(&mut self, other: Self) {
         for part in other.parts {
             match part {
-                Part::Literal(bytes) => self.push_literal(bytes),
+                TemplatePart::Literal(bytes) => self.push_literal(bytes),
                 changing => self.parts.push(changing),
             }
         }
@@ -136,12 +136,12 @@ impl Template {
 
     /// A value that is already known is rendered now, and costs nothing under load.
     pub(super) fn push_slot(&mut self, slot: Slot) -> Result<(), BadValue> {
-        if matches!(slot.source, Source::Fixed(_)) {
+        if matches!(slot.source, SlotSource::Fixed(_)) {
             let mut bytes = Vec::new();
             slot.render(&mut Scope::blank(), &mut bytes)?;
             self.push_literal(bytes);
         } else {
-            self.parts.push(Part::Slot(slot));
+            self.parts.push(TemplatePart::Slot(slot));
         }
         Ok(())
     }
@@ -154,7 +154,7 @@ fn before_query(path: &[u8]) -> u8 {
 impl Slot {
     /// Tries every value of a list or a column, so that a bad one is not met under load and blamed on the server.
     pub(super) fn check_values(&self) -> Result<(), BadValue> {
-        if let Source::Data { column, .. } = &self.source
+        if let SlotSource::Data { column, .. } = &self.source
             && let Some(line) = column.first_null
             && !self.filters.contains(&Filter::Json)
         {
@@ -165,8 +165,8 @@ impl Slot {
         let can_fail = self.filters.iter().any(|filter| matches!(filter, Filter::Number | Filter::First))
             || matches!(self.escaping, Escaping::Path | Escaping::Header);
         let (count, file) = match &self.source {
-            Source::Each(values) if can_fail => (values.len(), 0),
-            Source::Data { file, column } if can_fail => (column.len(), *file),
+            SlotSource::Each(values) if can_fail => (values.len(), 0),
+            SlotSource::Data { file, column } if can_fail => (column.len(), *file),
             _ => return Ok(()),
         };
         let (mut scope, mut out) = (Scope { rows: vec![0; file + 1], ..Scope::blank() }, Vec::new());
@@ -197,7 +197,7 @@ impl Slot {
     }
 }
 
-impl Source {
+impl SlotSource {
     /// Its values are letters, digits and signs, which need no escaping anywhere.
     pub(super) fn is_plain(&self) -> bool {
         matches!(self, Self::Worker | Self::Seq | Self::Unique | Self::RandomText(_) | Self::RandomInt(..) | Self::Uuid)

@@ -5,7 +5,7 @@ mod rows;
 
 use crate::humanize;
 use crate::input::read_text;
-use crate::placeholder::column::{Column, Columns, Problem};
+use crate::placeholder::column::{Columns, DataColumn, Problem};
 use crate::placeholder::value::Type;
 use rows::RowReader;
 use std::path::Path;
@@ -53,7 +53,7 @@ fn csv(mut text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns
         .collect::<Result<_, _>>()?;
     // Spreadsheets pad rows with empty cells, out to the widest one that was ever touched.
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    let mut columns = vec![Column::default(); wanted.len()];
+    let mut columns = vec![DataColumn::default(); wanted.len()];
     while let Some((line, row)) = rows.read()? {
         if row.len() < width || row.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
             return Err((

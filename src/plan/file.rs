@@ -19,16 +19,17 @@ pub(crate) struct PlanFile {
     /// Defaults for `{{var.NAME}}`, which `--var` overrides.
     pub vars: IndexMap<String, Text>,
     /// How to build the server from its source.
-    pub build: Build,
-    pub capacity: Capacity,
+    pub build: BuildTable,
+    pub capacity: CapacityTable,
     /// The servers that the plan can measure.
-    pub targets: IndexMap<String, Target>,
+    pub targets: IndexMap<String, TargetTable>,
 }
 
 /// Commands that are run once for each build, in the plan's folder, before its first trial.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Build {
+#[schemars(rename = "Build")]
+pub(crate) struct BuildTable {
     /// One command's argv, or a list of them.
     pub run: Option<Commands>,
     /// How long each may take; "1h" by default.
@@ -45,7 +46,8 @@ pub(crate) enum Commands {
 /// What to sweep, for how long, and how to judge it.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Capacity {
+#[schemars(rename = "Capacity")]
+pub(crate) struct CapacityTable {
     /// A key of `targets`, or "store" for the reference server. Optional with one target.
     pub target: Option<String>,
     /// clients (the default; users where the plan has think time), rate, max_in_flight or weight.OPERATION.
@@ -74,14 +76,15 @@ pub(crate) struct Capacity {
     pub min_samples: Option<u64>,
     /// Source of every random number; random by default.
     pub seed: Option<Text>,
-    pub knee: Option<Knee>,
-    pub stop: Option<StopRule>,
+    pub knee: Option<KneeTable>,
+    pub stop: Option<StopRuleTable>,
 }
 
 /// The rules that find the knee.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Knee {
+#[schemars(rename = "Knee")]
+pub(crate) struct KneeTable {
     /// The knee is where p99 goes over this.
     pub p99_ms: Option<f64>,
     /// Or where p99 grows this many times; 2 by default in an open loop.
@@ -93,7 +96,8 @@ pub(crate) struct Knee {
 /// Ends a pass at the first trial that fails.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct StopRule {
+#[schemars(rename = "StopRule")]
+pub(crate) struct StopRuleTable {
     /// The share of failed attempts to tolerate; 0.05 by default.
     pub error_rate: Option<f64>,
 }
@@ -101,7 +105,8 @@ pub(crate) struct StopRule {
 /// A server to measure, or one of its services. A service takes the keys from `use` to `connection`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Target {
+#[schemars(rename = "Target")]
+pub(crate) struct TargetTable {
     /// A private server that Kneepoint makes and starts. Others reach it at `{{url.NAME}}`.
     #[serde(rename = "use")]
     pub preset: Option<Use>,
@@ -112,9 +117,9 @@ pub(crate) struct Target {
     /// That database's own settings, by the names in its manual.
     pub settings: IndexMap<String, Text>,
     /// A stand-in's replies, by method and path, as in "GET /users/*".
-    pub routes: IndexMap<String, Route>,
+    pub routes: IndexMap<String, RouteEntry>,
     /// How long a stand-in takes to reply; no time by default.
-    pub latency: Option<Latency>,
+    pub latency: Option<RouteLatency>,
     /// The server's argv, never run through a shell. It is to listen on 127.0.0.1 or ::1 at `{{port}}`.
     pub command: Option<Vec<Text>>,
     /// "HOST:PORT" of a server that already runs, in place of `command`.
@@ -139,7 +144,7 @@ pub(crate) struct Target {
     pub seed: Vec<SeedStep>,
     /// Commands run after the drain; a failure is a finding.
     pub verify: Vec<VerifyStep>,
-    pub stop: Stop,
+    pub stop: StopTable,
     /// The server lives outside the spawned tree, as in a container. Needs `stop.run`.
     pub detached: bool,
     /// Names the processes of an `address` or a `detached` server, where its port's owner is only a forwarder.
@@ -147,9 +152,9 @@ pub(crate) struct Target {
     /// How `--profile` profiles it: "auto", "perf", "py-spy", "v8", "async-profiler" or a command. A service that has
     /// this key is always profiled.
     pub profile: Option<ProfilerChoice>,
-    pub connection: Connection,
+    pub connection: ConnectionTable,
     /// Servers that the target needs, started in this order before it.
-    pub services: IndexMap<String, Target>,
+    pub services: IndexMap<String, TargetTable>,
     /// Files whose columns fill `{{data.NAME.COLUMN}}`.
     pub data: IndexMap<String, Data>,
     /// Calls that each worker makes before the gate, keeping their captures and cookies.
@@ -189,7 +194,8 @@ pub(crate) enum Dumps {
 /// A stand-in's fixed reply.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Route {
+#[schemars(rename = "Route")]
+pub(crate) struct RouteEntry {
     /// 200 by default.
     pub status: Option<u16>,
     /// The body, sent as JSON.
@@ -198,13 +204,14 @@ pub(crate) struct Route {
     pub body: Option<String>,
     pub headers: IndexMap<String, Text>,
     /// In place of the stand-in's.
-    pub latency: Option<Latency>,
+    pub latency: Option<RouteLatency>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(expecting = "expected a duration such as \"40ms\", or { p50 = \"40ms\", p99 = \"200ms\" }")]
-pub(crate) enum Latency {
+#[schemars(rename = "Latency")]
+pub(crate) enum RouteLatency {
     Constant(String),
     Spread { p50: String, p99: String },
 }
@@ -267,7 +274,8 @@ pub(crate) struct PidCommand {
 /// How the server is stopped.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Stop {
+#[schemars(rename = "Stop")]
+pub(crate) struct StopTable {
     /// "TERM" by default.
     pub signal: Option<String>,
     /// How long until it is killed; "5s" by default.
@@ -279,7 +287,8 @@ pub(crate) struct Stop {
 /// How to talk to the server.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Connection {
+#[schemars(rename = "Connection")]
+pub(crate) struct ConnectionTable {
     /// false opens a connection for every call.
     pub reuse: Option<bool>,
     /// "5s" by default.

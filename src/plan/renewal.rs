@@ -13,7 +13,7 @@ pub(crate) struct Renewal {
 }
 
 impl Renewal {
-    pub(super) fn check(target: &file::Target, protocol: &Protocol, at: &At) -> Result<Option<Self>, Mistake> {
+    pub(super) fn check(target: &file::TargetTable, protocol: &Protocol, at: &At) -> Result<Option<Self>, Mistake> {
         let Some(table) = &target.renew_login else { return Ok(None) };
         let (after, statuses) = (table.after.map(|after| after.0), statuses(table.status.as_ref(), &at.key("status"))?);
         let problem = if target.worker_setup.is_empty() {

@@ -4,8 +4,8 @@ use super::builtin::{self, STORE};
 use super::file::{self, OnError, Order};
 use super::overrides::Ceilings;
 use super::secrets::{Secrets, hide_in_config};
-use super::server::{Run, Server};
-use super::settings::Settings;
+use super::server::{Server, TimedCommand};
+use super::settings::RunSettings;
 use super::source::{At, Mistake, Source};
 use super::target::Target;
 use super::{Plan, data};
@@ -24,7 +24,7 @@ const MAX_THREADS: u32 = 256;
 const HIDDEN: &str = "(hidden)";
 
 /// Chooses a run's mode, loads and lengths.
-pub(crate) type Configure<'a> = &'a dyn Fn(&Settings<'_>) -> Result<Config>;
+pub(crate) type Configure<'a> = &'a dyn Fn(&RunSettings<'_>) -> Result<Config>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Resolved {
@@ -33,7 +33,7 @@ pub(crate) struct Resolved {
     /// The placeholders that are the same in every trial.
     pub placeholders: Placeholders,
     pub data_files: Vec<DataFile>,
-    pub build: Vec<Run>,
+    pub build: Vec<TimedCommand>,
     /// Where commands run: the plan's folder, or its copy in a checkout.
     pub command_dir: PathBuf,
     /// Keeps the commands of a checkout away from the user's own tree.
@@ -63,7 +63,7 @@ impl Resolved {
         self.secrets.hide_in(self.source.refuse(mistake))
     }
 
-    pub fn build_argv(&self, step: &Run) -> Result<Vec<String>> {
+    pub fn build_argv(&self, step: &TimedCommand) -> Result<Vec<String>> {
         let fill = |(at, word): (usize, &String)| {
             self.placeholders.constant(word).map_err(|problem| self.refuse(step.at.index(at).mistake(problem)))
         };
@@ -126,7 +126,7 @@ impl Plan {
         let reference_server = self.reference_server(name)?;
         let (target, written) = self.target(name, reference_server.as_ref())?;
         let (source, table, flags) = (&self.source, &self.file.capacity, &self.overrides);
-        let swept = configure(&Settings { ceilings, source, table, flags, target: &target, thinks: true })?;
+        let swept = configure(&RunSettings { ceilings, source, table, flags, target: &target, thinks: true })?;
         let main = target.main();
         let mut config = Config {
             target: name.to_owned(),
@@ -182,7 +182,7 @@ impl Plan {
                 );
             }
         }
-        let build = Run::of_build(&self.file.build).map_err(|mistake| self.source.refuse(mistake))?;
+        let build = TimedCommand::of_build(&self.file.build).map_err(|mistake| self.source.refuse(mistake))?;
         let mut resolved = Resolved {
             config,
             target,
@@ -265,7 +265,7 @@ impl Plan {
         }
         let mut written = builtin::store_target(program, files, flags.timings, flags.log_format.as_deref());
         let source = Source::generated("the reference server", written.clone());
-        let target = Target::check(name, &source.decode::<file::Target>()?, &written);
+        let target = Target::check(name, &source.decode::<file::TargetTable>()?, &written);
         // Its path differs from one machine to the next; the host's executables give its hash.
         written["command"][0] = json!("kneepoint");
         Ok((target.map_err(|mistake| source.refuse(mistake))?, written))

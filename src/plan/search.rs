@@ -2,7 +2,7 @@
 
 use super::overrides::{Ceilings, Find};
 use super::settings::{
-    CONNECTIONS, DAY, LONGEST_WARMUP, Origin::Flag, RATE, Settings, USUAL_MOST_USERS, WINDOW, arrival_ms,
+    CONNECTIONS, DAY, LONGEST_WARMUP, Origin::Flag, RATE, RunSettings, USUAL_MOST_USERS, WINDOW, arrival_ms,
 };
 use crate::Result;
 use crate::humanize::length;
@@ -16,7 +16,7 @@ pub(crate) const MOST_WORKERS: u32 = 1024;
 const USUAL_TRIALS: f64 = 15.0;
 const FIRST_CLIENTS: u32 = 16;
 
-impl Settings<'_> {
+impl RunSettings<'_> {
     /// A bound that the user gave stays as it is, for the policy to judge. The others keep under its ceilings.
     pub(crate) fn search(&self, find: &Find) -> Result<Config> {
         self.refuse_sweep_flags()?;

@@ -42,12 +42,12 @@ pub(crate) struct Server {
     /// The plan sets that time, so the server gets all of it.
     pub has_ready_timeout: bool,
     pub seed: Vec<PreparationStep>,
-    pub verify: Vec<Run>,
+    pub verify: Vec<TimedCommand>,
     /// Prints the ids of its root processes.
-    pub pid: Option<Run>,
+    pub pid: Option<TimedCommand>,
     pub profiler: Option<Profiler>,
-    pub profile_command: Option<Run>,
-    pub connection: file::Connection,
+    pub profile_command: Option<TimedCommand>,
+    pub connection: file::ConnectionTable,
     pub connect_timeout: Duration,
     pub call_timeout: Duration,
 }
@@ -55,21 +55,21 @@ pub(crate) struct Server {
 /// Where a server comes from.
 #[derive(Clone, Debug)]
 pub(crate) enum Launch {
-    Spawn { command: Run, port: Option<u16>, stop: Stop },
+    Spawn { command: TimedCommand, port: Option<u16>, stop: StopSettings },
     Address(String),
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Stop {
+pub(crate) struct StopSettings {
     pub signal: Signal,
     pub grace: Duration,
-    pub run: Option<Run>,
+    pub run: Option<TimedCommand>,
     pub detached: bool,
 }
 
 /// A command and the time it may take.
 #[derive(Clone, Debug)]
-pub(crate) struct Run {
+pub(crate) struct TimedCommand {
     pub at: At,
     pub argv: Vec<String>,
     pub timeout: Duration,
@@ -85,7 +85,7 @@ pub(crate) struct PreparationStep {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
-    Run(Run),
+    Run(TimedCommand),
     Write {
         path: String,
         text: String,
@@ -102,7 +102,7 @@ pub(crate) enum Action {
 pub(super) type FindServer<'a> = &'a dyn Fn(Option<&str>, &At) -> Result<usize, Mistake>;
 
 impl Server {
-    pub(super) fn check(name: &str, table: &file::Target, at: At, find: FindServer<'_>) -> Result<Self, Mistake> {
+    pub(super) fn check(name: &str, table: &file::TargetTable, at: At, find: FindServer<'_>) -> Result<Self, Mistake> {
         let preset = Preset::check(table, &at)?;
         let completed = preset.as_ref().map(|preset| preset.complete(table));
         let table = completed.as_ref().unwrap_or(table);
@@ -110,7 +110,7 @@ impl Server {
         let ready = table.ready.as_ref().map(|ready| {
             let at = at.key("ready");
             match &ready.run {
-                Some(argv) => Run::instead_of_call(argv, None, &ready.call_keys(), &at),
+                Some(argv) => TimedCommand::instead_of_call(argv, None, &ready.call_keys(), &at),
                 None => Ok(Action::Call {
                     call: Box::new(Call::check(ready.call_keys(), None, &at)?),
                     server: find(None, &at)?,
@@ -135,7 +135,7 @@ impl Server {
             }
             Some(file::ProfilerChoice::Named(profiler)) => (Some(*profiler), None),
             Some(file::ProfilerChoice::Command { run }) => {
-                (Some(Profiler::Command), Some(Run::check(run, None, at.key("profile").key("run"))?))
+                (Some(Profiler::Command), Some(TimedCommand::check(run, None, at.key("profile").key("run"))?))
             }
         };
         if table.pid.is_some() && table.command.is_some() && !table.detached {
@@ -144,7 +144,11 @@ impl Server {
             ));
         }
         Ok(Self {
-            pid: table.pid.as_ref().map(|pid| Run::check(&pid.run, None, at.key("pid").key("run"))).transpose()?,
+            pid: table
+                .pid
+                .as_ref()
+                .map(|pid| TimedCommand::check(&pid.run, None, at.key("pid").key("run")))
+                .transpose()?,
             profiler,
             profile_command,
             name: name.to_owned(),
@@ -163,7 +167,7 @@ impl Server {
             ready_timeout: wait(table.ready_timeout, Duration::from_secs(30), &at.key("ready_timeout"))?,
             seed: each(&table.seed, &at.key("seed"), |step, at| PreparationStep::seed(step, at, find))?,
             verify: each(&table.verify, &at.key("verify"), |step, at| {
-                Run::check(&step.run, step.timeout, at.key("run"))
+                TimedCommand::check(&step.run, step.timeout, at.key("run"))
             })?,
             connection: connection.clone(),
             connect_timeout: wait(
@@ -208,7 +212,7 @@ fn wait(length: Option<Length>, default: Duration, at: &At) -> Result<Duration, 
 }
 
 impl Launch {
-    fn check(table: &file::Target, at: &At) -> Result<Self, Mistake> {
+    fn check(table: &file::TargetTable, at: &At) -> Result<Self, Mistake> {
         if table.socket.is_some() && (table.address.is_some() || table.port.is_some()) {
             return Err(at.key("socket").mistake("takes the place of `address` and `port`; remove one of them"));
         }
@@ -219,9 +223,9 @@ impl Launch {
                 Err(at.key("port").mistake("must be from 1 to 65535; leave it out to get a free one"))
             }
             (Some(argv), None) => Ok(Self::Spawn {
-                command: Run::check(argv, None, at.key("command"))?,
+                command: TimedCommand::check(argv, None, at.key("command"))?,
                 port: table.port,
-                stop: Stop::check(table, at)?,
+                stop: StopSettings::check(table, at)?,
             }),
             (None, Some(address)) => {
                 let stop = &table.stop;
@@ -244,8 +248,8 @@ impl Launch {
     }
 }
 
-impl Stop {
-    fn check(table: &file::Target, server_at: &At) -> Result<Self, Mistake> {
+impl StopSettings {
+    fn check(table: &file::TargetTable, server_at: &At) -> Result<Self, Mistake> {
         let at = server_at.key("stop");
         if table.detached && table.stop.run.is_none() {
             return Err(server_at
@@ -263,13 +267,13 @@ impl Stop {
                 at.key("signal").mistake(format_args!("`{name}` is not a signal; use one such as TERM, INT or QUIT"))
             })?,
             grace,
-            run: table.stop.run.as_ref().map(|argv| Run::check(argv, None, at.key("run"))).transpose()?,
+            run: table.stop.run.as_ref().map(|argv| TimedCommand::check(argv, None, at.key("run"))).transpose()?,
             detached: table.detached,
         })
     }
 }
 
-impl Run {
+impl TimedCommand {
     fn check(argv: &[Text], timeout: Option<Length>, at: At) -> Result<Self, Mistake> {
         if argv.first().is_none_or(|program| program.0.is_empty()) {
             return Err(
@@ -283,7 +287,7 @@ impl Run {
         })
     }
 
-    pub(super) fn of_build(build: &file::Build) -> Result<Vec<Self>, Mistake> {
+    pub(super) fn of_build(build: &file::BuildTable) -> Result<Vec<Self>, Mistake> {
         let (at, timeout) = (At::default().key("build").key("run"), build.timeout.or(Some(Length(BUILD_TIMEOUT))));
         match &build.run {
             None => Ok(Vec::new()),
@@ -310,7 +314,7 @@ impl Run {
 impl PreparationStep {
     fn setup(step: &file::SetupStep, at: At) -> Result<Self, Mistake> {
         let action = match (&step.run, &step.write, &step.text) {
-            (Some(argv), None, None) => Action::Run(Run::check(argv, step.timeout, at.key("run"))?),
+            (Some(argv), None, None) => Action::Run(TimedCommand::check(argv, step.timeout, at.key("run"))?),
             (None, Some(_), Some(_)) if step.once || step.timeout.is_some() => {
                 return Err(at.mistake("`once` and `timeout` apply to a `run`; files are written in every trial, since ports and directories change"));
             }
@@ -326,7 +330,7 @@ impl PreparationStep {
             (Some(_), _) if step.count.is_some() || capture.is_some() || step.service.is_some() => {
                 return Err(at.mistake("`count`, `capture` and `service` apply to a call, not to a `run`"));
             }
-            (Some(argv), _) => Run::instead_of_call(argv, step.timeout, &step.call_keys(), &at)?,
+            (Some(argv), _) => TimedCommand::instead_of_call(argv, step.timeout, &step.call_keys(), &at)?,
             (None, _) if step.timeout.is_some() => {
                 return Err(at.key("timeout").mistake("applies to a `run`; calls use connection.timeout"));
             }

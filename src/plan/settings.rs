@@ -2,7 +2,7 @@
 
 use super::Overrides;
 use super::duration::Length;
-use super::file::Capacity;
+use super::file::CapacityTable;
 use super::overrides::Ceilings;
 use super::source::{At, Source};
 use super::target::{MAX_WEIGHT, Target};
@@ -26,10 +26,10 @@ const MAX_VALUES: usize = 100;
 const MAX_TRIALS: usize = 20_000;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Settings<'a> {
+pub(crate) struct RunSettings<'a> {
     pub ceilings: Ceilings,
     pub source: &'a Source,
-    pub table: &'a Capacity,
+    pub table: &'a CapacityTable,
     pub flags: &'a Overrides,
     pub target: &'a Target,
     /// False leaves the plan's think time out.
@@ -65,7 +65,7 @@ fn usual_ladder(config: &Config, seconds: f64, is_quick: bool) -> Vec<Level> {
     values.filter(|value| *value <= USUAL_MOST_USERS.into()).map(Level).collect()
 }
 
-impl Settings<'_> {
+impl RunSettings<'_> {
     /// What the plan and its overrides describe by themselves.
     pub fn list_or_search(&self) -> Result<Config> {
         if let Some(find) = &self.flags.find {

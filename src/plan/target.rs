@@ -69,7 +69,7 @@ pub(crate) struct Counter {
 
 impl Target {
     /// `written` is the same table as the file has it.
-    pub(super) fn check(name: &str, table: &file::Target, written: &Value) -> Result<Self, Mistake> {
+    pub(super) fn check(name: &str, table: &file::TargetTable, written: &Value) -> Result<Self, Mistake> {
         let at = At::default().key("targets").key(name);
         check_name(name, &at)?;
         if table.operations.is_empty() || table.operations.len() > MAX_OPERATIONS {
@@ -201,7 +201,7 @@ impl Target {
     }
 }
 
-fn servers(name: &str, table: &file::Target, at: &At, written: &Value) -> Result<Vec<Server>, Mistake> {
+fn servers(name: &str, table: &file::TargetTable, at: &At, written: &Value) -> Result<Vec<Server>, Mistake> {
     if table.services.len() > MAX_SERVICES {
         return Err(at.key("services").mistake(format_args!("a target can have at most {MAX_SERVICES} services")));
     }
@@ -231,7 +231,7 @@ fn servers(name: &str, table: &file::Target, at: &At, written: &Value) -> Result
 }
 
 /// The position of the server that a step of the server at `caller` calls.
-fn find_server(table: &file::Target, service: Option<&str>, caller: usize, at: &At) -> Result<usize, Mistake> {
+fn find_server(table: &file::TargetTable, service: Option<&str>, caller: usize, at: &At) -> Result<usize, Mistake> {
     let Some(service) = service else { return Ok(caller) };
     let complaint = match table.services.get_index_of(service) {
         Some(position) if position <= caller => return Ok(position),
@@ -253,7 +253,7 @@ fn flow(steps: &[file::FlowStep], at: &At) -> Result<Vec<Call>, Mistake> {
     })
 }
 
-fn known_operation(table: &file::Target, name: &str, at: &At) -> Result<(), Mistake> {
+fn known_operation(table: &file::TargetTable, name: &str, at: &At) -> Result<(), Mistake> {
     if table.operations.contains_key(name) {
         return Ok(());
     }
@@ -261,7 +261,7 @@ fn known_operation(table: &file::Target, name: &str, at: &At) -> Result<(), Mist
     Err(at.mistake(format_args!("`{name}` is not one of the target's operations{hint}")))
 }
 
-fn workloads(table: &file::Target, at: &At) -> Result<IndexMap<String, IndexMap<String, u32>>, Mistake> {
+fn workloads(table: &file::TargetTable, at: &At) -> Result<IndexMap<String, IndexMap<String, u32>>, Mistake> {
     let mut workloads: IndexMap<_, _> =
         table.operations.keys().map(|name| (name.clone(), IndexMap::from([(name.clone(), 1)]))).collect();
     for (name, weights) in &table.workloads {
@@ -353,7 +353,7 @@ impl Operation {
 }
 
 impl Counter {
-    fn check(name: &str, counter: &file::Counter, table: &file::Target, at: At) -> Result<Self, Mistake> {
+    fn check(name: &str, counter: &file::Counter, table: &file::TargetTable, at: At) -> Result<Self, Mistake> {
         if counter.counts.is_empty() {
             return Err(at.mistake(r#"needs counts = ["OPERATION"]: the operations that each add one to it"#));
         }

@@ -2,7 +2,7 @@
 //! Commands travel this way, so that no secret shows in a keeper's arguments.
 
 use super::account::Account;
-use super::{Command, Finished, Stop};
+use super::{Finished, ProcessCommand, Stop};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -28,17 +28,17 @@ impl Cleanup {
     }
 }
 
-/// The first message, answered with [`Reply::Made`].
+/// The first message, answered with [`KeeperReply::Made`].
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Job {
+pub(super) enum KeeperTask {
     GuardRun { parent: PathBuf },
     KeepServer { run: PathBuf, account: Option<Account>, cores: Option<Vec<usize>> },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Request {
-    Run(Command, Duration),
-    Spawn(Command, Stop),
+pub(super) enum KeeperRequest {
+    Run(ProcessCommand, Duration),
+    Spawn(ProcessCommand, Stop),
     Tail,
     Kill,
     Stop,
@@ -49,7 +49,7 @@ pub(super) enum Request {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Reply {
+pub(super) enum KeeperReply {
     Made(PathBuf),
     Done,
     Ran(Finished),

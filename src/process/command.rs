@@ -13,7 +13,7 @@ const SYSTEM_FOLDERS: [&str; 2] = ["/usr/sbin", "/sbin"];
 
 /// A program and its arguments, never passed through a shell.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Command {
+pub(crate) struct ProcessCommand {
     pub argv: Vec<String>,
     /// Added to the runner's own environment.
     pub env: Vec<(String, String)>,
@@ -28,7 +28,7 @@ pub(crate) struct Stop {
     /// How long the server has between the signal and SIGKILL.
     pub grace: Duration,
     /// Runs before the signal is sent.
-    pub run: Option<Command>,
+    pub run: Option<ProcessCommand>,
     /// The server lives outside the spawned tree, so only `run` can stop it.
     pub detached: bool,
 }
@@ -43,7 +43,7 @@ pub(crate) struct Finished {
     pub output: String,
 }
 
-impl Command {
+impl ProcessCommand {
     pub(super) fn program(&self) -> &str {
         self.argv.first().map_or("", String::as_str)
     }
@@ -100,7 +100,7 @@ impl Command {
 }
 
 /// The absolute path of a command's program. Links stay unresolved, since many programs go by their name.
-pub(crate) fn find_program(command: &Command) -> Result<PathBuf> {
+pub(crate) fn find_program(command: &ProcessCommand) -> Result<PathBuf> {
     Ok(command.executables()?.swap_remove(0))
 }
 

@@ -26,7 +26,7 @@ pub(crate) use channel::Cleanup;
 pub(crate) use client::handle::Keeper;
 pub(crate) use client::keeper_process::hurry;
 pub(crate) use client::run_directory::RunDirectory;
-pub(crate) use command::{Command, Finished, Stop, find_program};
+pub(crate) use command::{Finished, ProcessCommand, Stop, find_program};
 pub(crate) use copy::sync_tree;
 pub(crate) use host::fingerprint::{fingerprint, git_of};
 pub(crate) use host::limits::{
@@ -35,7 +35,7 @@ pub(crate) use host::limits::{
 pub(crate) use host::ports::free_port;
 pub(crate) use host::temp_parent::default_temp_parent;
 pub(crate) use inspection::contacts::{Contacts, listening_paths, listens_beyond_loopback};
-pub(crate) use inspection::listener::Listener;
+pub(crate) use inspection::listener::PortOwner;
 pub(crate) use inspection::listening_ports::{cpu_seconds, listening_ports};
 pub(crate) use inspection::opened_files::{FileId, OpenWatch, trace_opens};
 pub(crate) use inspection::runtime;

@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ServerProcesses(Origin);
+pub(crate) struct ServerProcesses(ProcessOrigin);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Origin {
+enum ProcessOrigin {
     /// All under a keeper.
     Spawned { keeper: Pid, cores: usize, folders: [PathBuf; 2] },
     /// Processes that Kneepoint did not start, and all under them.
@@ -20,21 +20,21 @@ enum Origin {
 
 impl ServerProcesses {
     pub(super) fn spawned(keeper: Pid, cores: usize, folders: [PathBuf; 2]) -> Self {
-        Self(Origin::Spawned { keeper, cores, folders })
+        Self(ProcessOrigin::Spawned { keeper, cores, folders })
     }
 
     /// No root may be under another.
     pub(super) fn running(roots: &[Pid]) -> Self {
         let mut roots: Vec<Identity> = roots.iter().copied().filter_map(Identity::of).collect();
         roots.sort_by_key(|root| (root.started, root.pid));
-        Self(Origin::Running { roots })
+        Self(ProcessOrigin::Running { roots })
     }
 
     /// Those that exist now, parents first.
     pub fn list(&self) -> Vec<Pid> {
         let roots = match &self.0 {
-            Origin::Spawned { keeper, .. } => return tree::descendants(*keeper),
-            Origin::Running { roots } => roots,
+            ProcessOrigin::Spawned { keeper, .. } => return tree::descendants(*keeper),
+            ProcessOrigin::Running { roots } => roots,
         };
         let mut all = Vec::new();
         for root in roots.iter().filter(|root| is_alive(root)) {
@@ -55,28 +55,28 @@ impl ServerProcesses {
 
     /// Whether a root has ended. Its CPU time went to a parent that is no part of the server.
     pub(super) fn has_lost_a_root(&self) -> bool {
-        matches!(&self.0, Origin::Running { roots } if !roots.iter().all(is_alive))
+        matches!(&self.0, ProcessOrigin::Running { roots } if !roots.iter().all(is_alive))
     }
 
     /// It gets the counters of the orphans that end.
     pub(super) fn keeper(&self) -> Option<Pid> {
         match self.0 {
-            Origin::Spawned { keeper, .. } => Some(keeper),
-            Origin::Running { .. } => None,
+            ProcessOrigin::Spawned { keeper, .. } => Some(keeper),
+            ProcessOrigin::Running { .. } => None,
         }
     }
 
     /// All that the server is given to write in, if that is known.
     pub(super) fn folders(&self) -> Option<&[PathBuf; 2]> {
         match &self.0 {
-            Origin::Spawned { folders, .. } => Some(folders),
-            Origin::Running { .. } => None,
+            ProcessOrigin::Spawned { folders, .. } => Some(folders),
+            ProcessOrigin::Running { .. } => None,
         }
     }
 
     /// How many it may run on.
     pub(super) fn cores(&self) -> Option<u32> {
-        if let Origin::Spawned { cores, .. } = self.0 {
+        if let ProcessOrigin::Spawned { cores, .. } = self.0 {
             return Some(cores as u32);
         }
         // Each thread may be pinned to a core of its own.

@@ -362,13 +362,16 @@ pub struct Objective {
 
 impl Objective {
     /// Each limit that is set: on what, at which quantile, and in milliseconds.
-    pub(crate) fn limits(self) -> impl Iterator<Item = (Measure, f64, f64)> {
+    pub(crate) fn limits(self) -> impl Iterator<Item = (TimeMeasure, f64, f64)> {
         let all = [
-            (Measure::Latency, [self.p50_ms, self.p95_ms, self.p99_ms]),
-            (Measure::FirstMessage, [self.first_message_p50_ms, self.first_message_p95_ms, self.first_message_p99_ms]),
-            (Measure::Gap, [self.gap_p50_ms, self.gap_p95_ms, self.gap_p99_ms]),
+            (TimeMeasure::Latency, [self.p50_ms, self.p95_ms, self.p99_ms]),
             (
-                Measure::TimePerToken,
+                TimeMeasure::FirstMessage,
+                [self.first_message_p50_ms, self.first_message_p95_ms, self.first_message_p99_ms],
+            ),
+            (TimeMeasure::Gap, [self.gap_p50_ms, self.gap_p95_ms, self.gap_p99_ms]),
+            (
+                TimeMeasure::TimePerToken,
                 [self.time_per_token_p50_ms, self.time_per_token_p95_ms, self.time_per_token_p99_ms],
             ),
         ];
@@ -378,7 +381,7 @@ impl Objective {
     }
 
     /// What one operation must keep to: the limit at the highest quantile that has one.
-    pub(crate) fn loosest_ms(self, measure: Measure) -> Option<f64> {
+    pub(crate) fn loosest_ms(self, measure: TimeMeasure) -> Option<f64> {
         self.limits().filter(|(own, ..)| *own == measure).map(|(.., ms)| ms).last()
     }
 }

@@ -152,7 +152,7 @@ impl Histogram {
 /// A histogram of nanoseconds, with the exact figures that its buckets round.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Histogram")]
-struct Encoded {
+struct EncodedHistogram {
     count: u64,
     /// The sum of all samples, as a decimal string.
     sum_ns: String,
@@ -163,7 +163,7 @@ struct Encoded {
     hdr: String,
 }
 
-impl From<Histogram> for Encoded {
+impl From<Histogram> for EncodedHistogram {
     fn from(histogram: Histogram) -> Self {
         let mut buckets = empty_buckets();
         for &(upper, count) in &histogram.buckets {
@@ -181,10 +181,10 @@ impl From<Histogram> for Encoded {
     }
 }
 
-impl TryFrom<Encoded> for Histogram {
+impl TryFrom<EncodedHistogram> for Histogram {
     type Error = String;
 
-    fn try_from(encoded: Encoded) -> Result<Self, String> {
+    fn try_from(encoded: EncodedHistogram) -> Result<Self, String> {
         let damaged = |cause: &dyn std::fmt::Display| format!("damaged histogram: {cause}");
         let bytes = BASE64.decode(&encoded.hdr).map_err(|e| damaged(&e))?;
         let plain = inflate(&bytes).ok_or_else(|| damaged(&"it is not in Kneepoint's V2 deflate form"))?;

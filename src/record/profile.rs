@@ -121,7 +121,7 @@ impl Stacks {
 /// Call stacks with each function's name written once. `--report FILE.folded` spells them out.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Stacks")]
-struct Encoded {
+struct EncodedStacks {
     names: Vec<String>,
     /// Each key is positions in `names`, the outermost call first, with `;` between them.
     samples: IndexMap<String, u64>,
@@ -130,7 +130,7 @@ struct Encoded {
     application: Vec<usize>,
 }
 
-impl From<Stacks> for Encoded {
+impl From<Stacks> for EncodedStacks {
     fn from(Stacks { names, counts, application }: Stacks) -> Self {
         let key = |stack: &[u32]| stack.iter().map(u32::to_string).collect::<Vec<_>>().join(";");
         Self {
@@ -141,10 +141,10 @@ impl From<Stacks> for Encoded {
     }
 }
 
-impl TryFrom<Encoded> for Stacks {
+impl TryFrom<EncodedStacks> for Stacks {
     type Error = &'static str;
 
-    fn try_from(Encoded { names, samples, application }: Encoded) -> Result<Self, Self::Error> {
+    fn try_from(EncodedStacks { names, samples, application }: EncodedStacks) -> Result<Self, Self::Error> {
         let mut stacks = Self { names: names.iter().cloned().collect(), ..Self::default() };
         stacks.application = application.into_iter().filter_map(|position| names.get(position).cloned()).collect();
         for (key, count) in samples {

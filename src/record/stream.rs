@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 /// A length of time that an operation has, and that an objective can limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Measure {
+pub(crate) enum TimeMeasure {
     Latency,
     FirstMessage,
     Gap,
     TimePerToken,
 }
 
-impl Measure {
+impl TimeMeasure {
     /// `p95`, or `first message p95`.
     pub fn name(self, q: f64) -> String {
         let what = match self {
@@ -57,12 +57,12 @@ pub struct TokenRecord {
 }
 
 impl super::OperationRecord {
-    pub(crate) fn histogram(&self, measure: Measure) -> Option<&Histogram> {
+    pub(crate) fn histogram(&self, measure: TimeMeasure) -> Option<&Histogram> {
         match measure {
-            Measure::Latency => Some(&self.latency),
-            Measure::FirstMessage => Some(&self.stream.as_ref()?.first_message),
-            Measure::Gap => Some(&self.stream.as_ref()?.gaps),
-            Measure::TimePerToken => Some(&self.stream.as_ref()?.tokens.as_ref()?.time_per_token),
+            TimeMeasure::Latency => Some(&self.latency),
+            TimeMeasure::FirstMessage => Some(&self.stream.as_ref()?.first_message),
+            TimeMeasure::Gap => Some(&self.stream.as_ref()?.gaps),
+            TimeMeasure::TimePerToken => Some(&self.stream.as_ref()?.tokens.as_ref()?.time_per_token),
         }
     }
 }

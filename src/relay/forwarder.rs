@@ -4,7 +4,7 @@
 
 use super::link::{Link, LinkState};
 use super::log::SharedLog;
-use super::socket::{self, Listener, Peer};
+use super::socket::{self, LinkSide, Listener};
 use super::tap::Tap;
 use crate::record::calls::ServiceProtocol;
 use mio::unix::SourceFd;
@@ -83,7 +83,7 @@ impl Forwarder {
                     STOP => return,
                     LISTENER => self.may_accept = true,
                     Token(number) => {
-                        let peer = if number % 2 == 0 { Peer::Client } else { Peer::Service };
+                        let peer = if number % 2 == 0 { LinkSide::Client } else { LinkSide::Service };
                         if let Some(link) = &mut self.links[number / 2] {
                             link.note(peer, event);
                             due.push(number / 2);

@@ -1,7 +1,7 @@
 //! Moves one connection's bytes both ways, and keeps its half-closes, its resets and its back-pressure.
 
 use super::log::SharedLog;
-use super::socket::{self, Peer};
+use super::socket::{self, LinkSide};
 use super::tap::Tap;
 use super::tls;
 use mio::event::Event;
@@ -26,7 +26,7 @@ pub(super) struct Link {
     /// The client's, then the service's.
     ends: [LinkEnd; 2],
     is_connected: bool,
-    broken: Option<Peer>,
+    broken: Option<LinkSide>,
     declined_tls: bool,
     tap: Tap,
 }
@@ -62,11 +62,11 @@ impl Link {
         Ok(Self { ends, is_connected: false, broken: None, declined_tls: false, tap })
     }
 
-    pub fn note(&mut self, peer: Peer, event: &Event) {
+    pub fn note(&mut self, peer: LinkSide, event: &Event) {
         let end = &mut self.ends[peer as usize];
         end.has_hung_up |= event.is_read_closed();
         end.may_read |= event.is_readable() || end.has_hung_up;
-        self.is_connected |= peer == Peer::Service;
+        self.is_connected |= peer == LinkSide::Service;
         if event.is_error() {
             self.broken = Some(peer);
         }
@@ -77,7 +77,7 @@ impl Link {
             return LinkState::Waiting;
         }
         let mut has_more = false;
-        for from in [Peer::Client, Peer::Service] {
+        for from in [LinkSide::Client, LinkSide::Service] {
             let has_work = self.ends[from as usize].may_read || !self.ends[from.other() as usize].unsent.is_empty();
             if has_work && self.broken.is_none() {
                 match self.pass_on(from, buffer, log) {
@@ -86,7 +86,7 @@ impl Link {
                 }
             }
         }
-        for peer in [Peer::Client, Peer::Service] {
+        for peer in [LinkSide::Client, LinkSide::Service] {
             if self.ends[peer as usize].update_interest(registry).is_err() {
                 self.broken.get_or_insert(peer);
             }
@@ -96,12 +96,12 @@ impl Link {
         } else if !self.ends.iter().all(|end| end.is_read_to_end) {
             return if has_more { LinkState::HasMore } else { LinkState::Waiting };
         }
-        self.note_end_of_stream(Peer::Service, log);
+        self.note_end_of_stream(LinkSide::Service, log);
         LinkState::Closed
     }
 
     /// What a peer sent before its reset, such as an error message, goes first.
-    fn pass_on_reset(&mut self, from: Peer, buffer: &mut [u8], log: &SharedLog) {
+    fn pass_on_reset(&mut self, from: LinkSide, buffer: &mut [u8], log: &SharedLog) {
         let end = &mut self.ends[from as usize];
         end.may_read = true;
         end.has_hung_up = true;
@@ -110,7 +110,7 @@ impl Link {
     }
 
     /// Gives whether there is more to read, or the peer whose socket failed.
-    fn pass_on(&mut self, from: Peer, buffer: &mut [u8], log: &SharedLog) -> Result<bool, Peer> {
+    fn pass_on(&mut self, from: LinkSide, buffer: &mut [u8], log: &SharedLog) -> Result<bool, LinkSide> {
         let to = from.other();
         self.ends[to as usize].flush().map_err(|_| to)?;
         for _ in 0..READS_PER_TURN {
@@ -141,16 +141,16 @@ impl Link {
         Ok(true)
     }
 
-    fn forward(&mut self, from: Peer, bytes: &mut [u8], log: &SharedLog) -> Result<(), Peer> {
+    fn forward(&mut self, from: LinkSide, bytes: &mut [u8], log: &SharedLog) -> Result<(), LinkSide> {
         // Locked before the write, so that whoever has seen a reply finds its call in the log.
         let mut log = log.lock();
         let now = Instant::now();
         if self.tap.has_seen_nothing() && !log.allows_tls {
-            if from == Peer::Client && tls::is_postgres_request(self.tap.protocol(), bytes) {
+            if from == LinkSide::Client && tls::is_postgres_request(self.tap.protocol(), bytes) {
                 self.declined_tls = true;
                 return self.ends[from as usize].send(tls::POSTGRES_REFUSAL).map_err(|_| from);
             }
-            if from == Peer::Service {
+            if from == LinkSide::Service {
                 self.declined_tls |= tls::withdraw_mysql_offer(self.tap.protocol(), bytes);
             }
         }
@@ -159,7 +159,7 @@ impl Link {
         sent.map_err(|_| from.other())
     }
 
-    fn note_end_of_stream(&mut self, from: Peer, log: &SharedLog) {
+    fn note_end_of_stream(&mut self, from: LinkSide, log: &SharedLog) {
         let mut log = log.lock();
         if self.declined_tls && !self.tap.works_without_tls() {
             log.allows_tls = true;

@@ -1,7 +1,7 @@
 //! What all of a relay's connections add up to, until it is taken.
 
 use super::statements::StatementTable;
-use super::trace::{BoundedTrace, Call, Trace};
+use super::trace::{BoundedTrace, Trace, TracedCall};
 use crate::record::calls::{ServiceProtocol, Totals, Unreadable};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -126,7 +126,7 @@ impl CallLog {
         self.round_trips
     }
 
-    pub fn add_call(&mut self, call: Call, begins_round_trip: bool) {
+    pub fn add_call(&mut self, call: TracedCall, begins_round_trip: bool) {
         self.statements.add(&call, begins_round_trip);
         if let Some(trace) = &mut self.trace {
             trace.add_call(call);

@@ -20,7 +20,7 @@ mod tracker;
 pub use crate::record::calls::{ServiceProtocol, StatementTotals, Totals, Unreadable};
 pub use shape::shape_of;
 pub use socket::Upstream;
-pub use trace::{Call, Example, Trace};
+pub use trace::{Example, Trace, TracedCall};
 
 use forwarder::Forwarder;
 use log::{CallLog, SharedLog};

@@ -30,13 +30,13 @@ impl Upstream {
 
 /// One of a relayed connection's two peers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Peer {
+pub(super) enum LinkSide {
     /// The server under test, which is the service's client.
     Client,
     Service,
 }
 
-impl Peer {
+impl LinkSide {
     pub fn other(self) -> Self {
         match self {
             Self::Client => Self::Service,

@@ -1,6 +1,6 @@
 //! The sums for each statement, in bounded memory.
 
-use super::trace::Call;
+use super::trace::TracedCall;
 use crate::record::calls::StatementTotals;
 use foldhash::fast::RandomState;
 use std::collections::HashMap;
@@ -25,7 +25,7 @@ impl StatementTable {
         }
     }
 
-    pub fn add(&mut self, call: &Call, begins_round_trip: bool) {
+    pub fn add(&mut self, call: &TracedCall, begins_round_trip: bool) {
         self.update(&call.statement, |sums| {
             sums.calls += 1;
             sums.rows = sums.rows.saturating_add(call.rows.unwrap_or(0));

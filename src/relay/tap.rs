@@ -3,8 +3,8 @@
 //! When the decoder is lost, or panics, the rest of the connection is counted in round trips and bytes.
 
 use super::log::CallLog;
-use super::protocols::{self, Decoder, Decoding, Login};
-use super::socket::Peer;
+use super::protocols::{self, Decoder, Decoding, LoginProgress};
+use super::socket::LinkSide;
 use super::tracker::{CallTracker, SentCall};
 use crate::record::calls::{ServiceProtocol, StatementTotals, Unreadable};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,7 +12,7 @@ use std::time::Instant;
 
 enum TapMode {
     /// Too few bytes have come to tell the protocol. They all came from this peer.
-    Recognising(Peer, Vec<u8>),
+    Recognising(LinkSide, Vec<u8>),
     Decoding(Box<dyn Decoder>),
     /// There is no reason when the protocol is not one that has a decoder.
     Counting(Option<Unreadable>),
@@ -24,7 +24,7 @@ pub(super) struct Tap {
     mode: TapMode,
     calls: CallTracker,
     accepted: Instant,
-    login: Login,
+    login: LoginProgress,
     has_seen_bytes: bool,
     is_counted_as_open: bool,
     /// Until then, unreadable bytes may be of a protocol that has no replies, and so are not a call in flight.
@@ -35,10 +35,10 @@ impl Tap {
     pub fn new(connection: u64, protocol: Option<ServiceProtocol>, accepted: Instant) -> Self {
         Self {
             protocol,
-            mode: TapMode::Recognising(Peer::Client, Vec::new()),
+            mode: TapMode::Recognising(LinkSide::Client, Vec::new()),
             calls: CallTracker::new(connection, accepted),
             accepted,
-            login: Login::Pending,
+            login: LoginProgress::Pending,
             has_seen_bytes: false,
             is_counted_as_open: false,
             service_has_spoken: false,
@@ -60,10 +60,10 @@ impl Tap {
     }
 
     pub fn works_without_tls(&self) -> bool {
-        self.login != Login::Pending
+        self.login != LoginProgress::Pending
     }
 
-    pub fn observe(&mut self, from: Peer, bytes: &[u8], now: Instant, log: &mut CallLog) {
+    pub fn observe(&mut self, from: LinkSide, bytes: &[u8], now: Instant, log: &mut CallLog) {
         if catch_unwind(AssertUnwindSafe(|| self.read(from, bytes, now, log))).is_err() {
             self.mode = TapMode::Counting(Some(Unreadable::Undecoded));
             let _ = catch_unwind(AssertUnwindSafe(|| {
@@ -73,18 +73,18 @@ impl Tap {
         }
     }
 
-    pub fn observe_end(&mut self, from: Peer, now: Instant, log: &mut CallLog) {
+    pub fn observe_end(&mut self, from: LinkSide, now: Instant, log: &mut CallLog) {
         if catch_unwind(AssertUnwindSafe(|| self.read_end(from, now, log))).is_err() {
             self.mode = TapMode::Closed;
         }
     }
 
     /// [`Self::observe`] without its guard against panics.
-    pub fn read(&mut self, from: Peer, bytes: &[u8], now: Instant, log: &mut CallLog) {
+    pub fn read(&mut self, from: LinkSide, bytes: &[u8], now: Instant, log: &mut CallLog) {
         log.last_activity = Some(now);
         self.has_seen_bytes = true;
-        self.service_has_spoken |= from == Peer::Service;
-        if from == Peer::Client && !self.calls.has_pending() && !self.is_mid_exchange() {
+        self.service_has_spoken |= from == LinkSide::Service;
+        if from == LinkSide::Client && !self.calls.has_pending() && !self.is_mid_exchange() {
             self.calls.begin_round_trip(now, log);
         }
         if let TapMode::Recognising(speaker, earlier) = &mut self.mode {
@@ -109,9 +109,9 @@ impl Tap {
     }
 
     /// [`Self::observe_end`] without its guard against panics.
-    pub fn read_end(&mut self, from: Peer, now: Instant, log: &mut CallLog) {
+    pub fn read_end(&mut self, from: LinkSide, now: Instant, log: &mut CallLog) {
         // A client that has only closed its half still gets its replies.
-        if from == Peer::Client && self.calls.has_pending() {
+        if from == LinkSide::Client && self.calls.has_pending() {
             return;
         }
         match std::mem::replace(&mut self.mode, TapMode::Closed) {
@@ -121,7 +121,7 @@ impl Tap {
                 }
                 self.calls.fail_pending();
             }
-            TapMode::Counting(reason) if from == Peer::Client => {
+            TapMode::Counting(reason) if from == LinkSide::Client => {
                 // More of a reply may follow.
                 self.mode = TapMode::Counting(reason);
             }
@@ -133,7 +133,7 @@ impl Tap {
         self.calls.in_transaction = false;
         self.calls.log_ended(now, log);
         self.calls.log_use(false, now, log);
-        if from == Peer::Service || matches!(self.mode, TapMode::Closed) {
+        if from == LinkSide::Service || matches!(self.mode, TapMode::Closed) {
             self.mode = TapMode::Closed;
             if std::mem::take(&mut self.is_counted_as_open) {
                 log.remove_connection();
@@ -158,7 +158,7 @@ impl Tap {
         };
     }
 
-    fn decode(&mut self, from: Peer, bytes: &[u8], now: Instant, log: &mut CallLog) {
+    fn decode(&mut self, from: LinkSide, bytes: &[u8], now: Instant, log: &mut CallLog) {
         let TapMode::Decoding(decoder) = &mut self.mode else {
             return self.count(from, bytes.len(), log);
         };
@@ -170,10 +170,10 @@ impl Tap {
             wants_examples: log.is_tracing(),
         };
         let result = match from {
-            Peer::Client => decoder.read_requests(bytes, &mut decoding),
-            Peer::Service => decoder.read_replies(bytes, &mut decoding),
+            LinkSide::Client => decoder.read_requests(bytes, &mut decoding),
+            LinkSide::Service => decoder.read_replies(bytes, &mut decoding),
         };
-        if self.login == Login::Accepted && login_before != Login::Accepted {
+        if self.login == LoginProgress::Accepted && login_before != LoginProgress::Accepted {
             log.add_login(now - self.accepted);
         }
         if let Err(reason) = result {
@@ -181,28 +181,28 @@ impl Tap {
         }
     }
 
-    fn give_up(&mut self, reason: Unreadable, from: Peer, bytes: usize, now: Instant, log: &mut CallLog) {
+    fn give_up(&mut self, reason: Unreadable, from: LinkSide, bytes: usize, now: Instant, log: &mut CallLog) {
         self.mode = TapMode::Counting(Some(reason));
         log.note_unreadable(reason);
         self.calls.log_ended(now, log);
         self.calls.in_transaction = false;
         if self.calls.has_pending() {
             let unanswered = self.calls.forget_pending();
-            self.count(Peer::Client, unanswered as usize, log);
+            self.count(LinkSide::Client, unanswered as usize, log);
             self.count(from, bytes, log);
-        } else if from == Peer::Client {
+        } else if from == LinkSide::Client {
             self.calls.forget_pending();
             self.count(from, bytes, log);
         }
     }
 
     /// A round trip is what the client sends, up to the first bytes that come back.
-    fn count(&mut self, from: Peer, bytes: usize, log: &mut CallLog) {
+    fn count(&mut self, from: LinkSide, bytes: usize, log: &mut CallLog) {
         let TapMode::Counting(reason) = self.mode else { return };
         if let Some(reason) = reason {
             log.note_unreadable(reason);
         }
-        if from == Peer::Client {
+        if from == LinkSide::Client {
             if !self.calls.has_pending() {
                 let _ = self.calls.send(SentCall::new(log.statements.shared(StatementTotals::UNREAD), 0));
             }
@@ -219,7 +219,7 @@ impl Tap {
         if matches!(self.mode, TapMode::Closed) {
             return;
         }
-        if !self.is_counted_as_open && self.login != Login::OnlyCancels {
+        if !self.is_counted_as_open && self.login != LoginProgress::OnlyCancels {
             self.is_counted_as_open = true;
             log.add_connection(self.accepted, now);
         }

@@ -11,7 +11,7 @@ const MOST_TEXT_BYTES: usize = 64 << 20;
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
     /// In the order in which they ended.
-    pub calls: Vec<Call>,
+    pub calls: Vec<TracedCall>,
     /// When each new connection was accepted.
     pub opened: Vec<Instant>,
     /// The calls that now wait for a reply. Blocking commands are left out, since they may wait for ever.
@@ -24,7 +24,7 @@ pub struct Trace {
 
 /// One query, command or request, with its reply.
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct TracedCall {
     /// Numbers the relay's connections.
     pub connection: u64,
     /// Its shape, which holds no value.
@@ -85,7 +85,7 @@ pub(super) struct BoundedTrace {
 }
 
 impl BoundedTrace {
-    pub fn add_call(&mut self, call: Call) {
+    pub fn add_call(&mut self, call: TracedCall) {
         let text_bytes = call.statement.len() + call.example.as_ref().map_or(0, |example| example.sql.len());
         if self.trace.calls.len() < MOST_EVENTS && self.text_bytes + text_bytes <= MOST_TEXT_BYTES {
             self.text_bytes += text_bytes;

@@ -3,7 +3,7 @@
 //! Every protocol here answers in order, so a reply belongs to the oldest request that has none.
 
 use super::log::{CallLog, ConnectionUse};
-use super::trace::{Call, Example};
+use super::trace::{Example, TracedCall};
 use crate::record::calls::Unreadable;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -49,7 +49,7 @@ pub(super) struct CallTracker {
     bytes_sent: u64,
     reply: ReplySoFar,
     /// The calls that ended in the bytes being read, which have no times yet.
-    ended: Vec<Call>,
+    ended: Vec<TracedCall>,
     round_trip: u64,
     round_trip_is_counted: bool,
     /// The round trip's time up to here has been given to calls.
@@ -171,7 +171,7 @@ impl CallTracker {
 
     fn end(&mut self, sent: SentCall) {
         let reply = std::mem::take(&mut self.reply);
-        self.ended.push(Call {
+        self.ended.push(TracedCall {
             connection: self.connection,
             statement: sent.statement,
             began: self.charged_until,
@@ -197,7 +197,7 @@ impl CallTracker {
             return;
         }
         let any_blocks = self.ended.iter().any(|call| call.blocking);
-        let may_be_slow = |call: &Call| if any_blocks { call.blocking } else { !is_immediate(&call.statement) };
+        let may_be_slow = |call: &TracedCall| if any_blocks { call.blocking } else { !is_immediate(&call.statement) };
         let is_alone = self.ended.len() == 1 && self.pending.is_empty();
         let slow = if is_alone { 0 } else { self.ended.iter().filter(|call| may_be_slow(call)).count() };
         let all_share = slow == 0 && self.pending.is_empty();

@@ -1,6 +1,6 @@
 //! The finished runs in a history folder, where a later process finds them. A run's id is its file's name.
 
-use super::job::{About, Finished, Job};
+use super::job::{About, FinishedJob, Job};
 use super::listing::{Entry, RunFilter};
 use super::saving::Saved;
 use crate::error::Context as _;
@@ -95,6 +95,6 @@ fn load(path: &Path) -> Result<Job> {
     }
     let about = About::new(document.command(), document.subject(), &document.header().started_at);
     let job = Job { id: id_of(path), ..Job::new(about, Cancel::new()) };
-    job.end(Ok(Finished { document, saved: Saved::default() }));
+    job.end(Ok(FinishedJob { document, saved: Saved::default() }));
     Ok(job)
 }

@@ -3,7 +3,7 @@
 use super::new_files::{refuse_existing, write_new_files};
 use super::root::Root;
 use crate::error::Context as _;
-use crate::import::{self, Checker, Destination, Draft, Environment, InputKind};
+use crate::import::{self, Checker, Draft, Environment, InputKind, PlanDestination};
 use crate::plan::source::MAX_BYTES;
 use crate::{Cancel, Error, Plan, Result, Runner};
 use indexmap::IndexMap;
@@ -75,7 +75,7 @@ impl Input {
 /// An input that has been read.
 pub(crate) struct Import {
     draft: Draft,
-    to: Destination,
+    to: PlanDestination,
     /// The folder that the command and the input's own file names count from.
     working: PathBuf,
     writes: bool,
@@ -103,7 +103,8 @@ impl Import {
         draft.make_acceptable(&input.name, &|text| {
             Runner::new().admit_preflight(&Plan::parse(text, working)?).map(drop)
         })?;
-        let to = Destination { back: way_back(working, plan.parent().unwrap_or(&plan)), plan, command, project: None };
+        let to =
+            PlanDestination { back: way_back(working, plan.parent().unwrap_or(&plan)), plan, command, project: None };
         Ok(Self { draft, to, working: working.into(), writes, checked: None, sent_writes: Vec::new() })
     }
 

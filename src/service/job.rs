@@ -32,17 +32,17 @@ impl About {
 }
 
 #[derive(Clone)]
-pub(crate) enum State {
+pub(crate) enum JobState {
     Queued,
     /// It may still be refused.
     Starting,
     Running(Underway),
-    Ended(Arc<Finished>),
+    Ended(Arc<FinishedJob>),
     /// It gave no report.
     Aborted(Error),
 }
 
-pub(crate) struct Finished {
+pub(crate) struct FinishedJob {
     pub document: Box<dyn Document>,
     pub saved: Saved,
 }
@@ -73,7 +73,7 @@ impl Underway {
     }
 }
 
-impl State {
+impl JobState {
     pub fn is_over(&self) -> bool {
         matches!(self, Self::Ended(_) | Self::Aborted(_))
     }
@@ -104,7 +104,7 @@ impl State {
 
 /// A reader copies what it needs and lets go, so none can hold the run up.
 pub(crate) struct Live {
-    pub state: State,
+    pub state: JobState,
     pub feed: Feed,
 }
 
@@ -120,11 +120,11 @@ pub(crate) struct Job {
 impl Job {
     pub(super) fn new(about: About, cancel: Cancel) -> Self {
         let id = unique_name(&about.started_at).trim_end_matches(".json").to_owned();
-        Self { id, about, cancel, live: watch::Sender::new(Live { state: State::Starting, feed: Feed::default() }) }
+        Self { id, about, cancel, live: watch::Sender::new(Live { state: JobState::Starting, feed: Feed::default() }) }
     }
 
-    pub(super) fn end(&self, outcome: Result<Finished>) {
-        let state = outcome.map_or_else(State::Aborted, |finished| State::Ended(finished.into()));
+    pub(super) fn end(&self, outcome: Result<FinishedJob>) {
+        let state = outcome.map_or_else(JobState::Aborted, |finished| JobState::Ended(finished.into()));
         self.live.send_modify(|live| {
             live.feed.push(&Notice::Ended { status: state.status(), error: state.error() });
             live.state = state;
@@ -135,7 +135,7 @@ impl Job {
         self.live.subscribe()
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> JobState {
         self.live.borrow().state.clone()
     }
 
@@ -147,16 +147,16 @@ impl Job {
         self.cancel.is_cancelled()
     }
 
-    pub fn result(&self) -> Result<Arc<Finished>> {
+    pub fn result(&self) -> Result<Arc<FinishedJob>> {
         match self.state() {
-            State::Ended(finished) => Ok(finished),
-            State::Aborted(error) => Err(error),
+            JobState::Ended(finished) => Ok(finished),
+            JobState::Aborted(error) => Err(error),
             _ => Err(Error::Refused(format!("run {} is still measuring; wait for it to end", self.id))),
         }
     }
 
     /// The state at the run's end, or after `limit` if that comes first.
-    pub async fn wait(&self, limit: Duration) -> State {
+    pub async fn wait(&self, limit: Duration) -> JobState {
         let _ = tokio::time::timeout(limit, self.follow().wait_for(|live| live.state.is_over())).await;
         self.state()
     }

@@ -1,6 +1,6 @@
 //! A run as one line of a list, and the choice among such lines.
 
-use super::job::{About, Job, RunStatus, State};
+use super::job::{About, Job, JobState, RunStatus};
 use crate::report::Git;
 use crate::report::view::names;
 use schemars::JsonSchema;
@@ -24,7 +24,7 @@ pub(crate) struct Entry {
 impl Entry {
     pub fn of(job: &Job) -> Self {
         let state = job.state();
-        let header = if let State::Ended(finished) = &state { Some(finished.document.header()) } else { None };
+        let header = if let JobState::Ended(finished) = &state { Some(finished.document.header()) } else { None };
         let (sentence, git) =
             (header.map(|header| header.sentence.clone()), header.and_then(|header| header.host.git.clone()));
         Self {

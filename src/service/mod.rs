@@ -24,7 +24,7 @@ pub(crate) use feed::Notice;
 pub(crate) use guard::guard;
 pub(crate) use import::{Import, ImportRequest, Imported, Input};
 pub(crate) use init::{InitRequest, ProjectPlan};
-pub(crate) use job::{About, Finished, Job, Live, RunStatus, State, Underway};
+pub(crate) use job::{About, FinishedJob, Job, JobState, Live, RunStatus, Underway};
 pub(crate) use listing::{Entry, RunFilter};
 pub(crate) use plans::{PlanEntry, Plans};
 pub(crate) use root::Root;
@@ -34,7 +34,7 @@ pub(crate) use submission::{Scalar, Submission};
 use crate::commands::compare::compare_by;
 use crate::commands::history::{History, history};
 use crate::commands::shared::{command::Work, options::Common, preview};
-use crate::commands::{Caller, Command, Prepared};
+use crate::commands::{Command, Prepared, Requester};
 use crate::report::view::Block;
 use crate::report::{Comparison, Report};
 use crate::secrets::Literals;
@@ -94,11 +94,12 @@ impl Service {
             return Err(Error::Refused(format!("`{}` measures nothing", command.name)));
         };
         // Its reports exist by the time anyone runs it again, and would be refused.
-        let caller = Caller { runner: &self.runner, folder, command: humanize::without_flag(typed, "--report"), note };
+        let requester =
+            Requester { runner: &self.runner, folder, command: humanize::without_flag(typed, "--report"), note };
         let common = Common::of(matches)?;
-        let mut plan = common.plan(&caller)?;
+        let mut plan = common.plan(&requester)?;
         plan.overrides.allow_debug |= self.allow_debug;
-        let prepared = prepare(matches, plan, &caller)?;
+        let prepared = prepare(matches, plan, &requester)?;
         let saving = Saving::check(&common.output.reports, prepared.history.clone())?;
         if prepared.experiment.config().profile.is_none() {
             saving.refuse_stacks()?;
@@ -147,7 +148,7 @@ impl Service {
         self.jobs.add(job.clone(), move || {
             let document = (prepared.conclude)(runner.conduct(prepared.experiment)?)?;
             let kept = archive.map(|archive| archive.add(&id, &*document));
-            Ok(Finished { saved: saving.save_or_rescue(&*document, kept), document })
+            Ok(FinishedJob { saved: saving.save_or_rescue(&*document, kept), document })
         })?;
         Ok(job)
     }

@@ -1,7 +1,7 @@
 //! Turns what a run tells of itself into its job's state and events.
 
 use super::feed::Notice;
-use super::job::{Job, State, Underway};
+use super::job::{Job, JobState, Underway};
 use crate::commands::shared::command::{Conclusion, Narration, Prepared};
 use crate::record::{Activity, Config, Purpose, Run, Second, Trial};
 use crate::report::view::progress::LiveSecond;
@@ -44,7 +44,7 @@ impl JobObserver {
     /// Changes the state, and publishes the notice that the change gives.
     fn update(&self, change: impl FnOnce(&mut Underway) -> Option<Notice>) {
         self.job.live.send_if_modified(|live| {
-            let State::Running(now) = &mut live.state else { return false };
+            let JobState::Running(now) = &mut live.state else { return false };
             change(now).inspect(|notice| live.feed.push(notice)).is_some()
         });
     }
@@ -111,7 +111,7 @@ impl JobObserver {
         self.job.live.send_modify(|live| {
             live.feed.push(&Notice::Started { trial_count, scheduled_seconds });
             live.feed.push(&Notice::Phase { phase: now.activity });
-            live.state = State::Running(now);
+            live.state = JobState::Running(now);
         });
     }
 }

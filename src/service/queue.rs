@@ -1,7 +1,7 @@
 //! The jobs of this process. One measures at a time, on a thread of its own, and the others wait in order.
 
 use super::feed::Notice;
-use super::job::{Finished, Job, State};
+use super::job::{FinishedJob, Job, JobState};
 use crate::error::Context as _;
 use crate::{Error, Result, humanize};
 use std::collections::VecDeque;
@@ -11,7 +11,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 /// Each holds a whole report.
 const MOST_KEPT: usize = 32;
 
-type QueuedWork = Box<dyn FnOnce() -> Result<Finished> + Send>;
+type QueuedWork = Box<dyn FnOnce() -> Result<FinishedJob> + Send>;
 
 pub(crate) struct Queue {
     most_waiting: usize,
@@ -50,7 +50,7 @@ impl QueueState {
             job.end(outcome);
             next = jobs.waiting.pop_front();
             if let Some((job, _)) = &next {
-                job.live.send_modify(|live| live.state = State::Starting);
+                job.live.send_modify(|live| live.state = JobState::Starting);
             }
             jobs.is_busy = next.is_some();
         }
@@ -82,14 +82,14 @@ impl Queue {
         }))
     }
 
-    pub(super) fn add(&self, job: Job, work: impl FnOnce() -> Result<Finished> + Send + 'static) -> Result<()> {
+    pub(super) fn add(&self, job: Job, work: impl FnOnce() -> Result<FinishedJob> + Send + 'static) -> Result<()> {
         let mut jobs = self.shared.lock();
         self.obstacle_in(&jobs).map_or(Ok(()), Err)?;
         let entry: (Job, QueuedWork) = (job.clone(), Box::new(work));
         if jobs.is_busy {
             job.live.send_modify(|live| {
                 live.feed.push(&Notice::Queued);
-                live.state = State::Queued;
+                live.state = JobState::Queued;
             });
             jobs.waiting.push_back(entry);
         } else {
@@ -108,8 +108,8 @@ impl Queue {
 
     /// Waits for the checks that come before the first trial, unless the job is queued. One that they refuse is forgotten.
     pub async fn admitted(&self, job: &Job) -> Result<()> {
-        let _ = job.follow().wait_for(|live| !matches!(live.state, State::Starting)).await;
-        let State::Aborted(refusal @ Error::Refused(_)) = job.state() else { return Ok(()) };
+        let _ = job.follow().wait_for(|live| !matches!(live.state, JobState::Starting)).await;
+        let JobState::Aborted(refusal @ Error::Refused(_)) = job.state() else { return Ok(()) };
         self.shared.lock().known.retain(|known| known.id != job.id);
         Err(refusal)
     }

@@ -1,6 +1,6 @@
 //! A run in short: the report's fields under the report's names, without its bulk.
 
-use super::job::{Job, RunStatus, State};
+use super::job::{Job, JobState, RunStatus};
 use crate::commands::{self, DocumentKind};
 use crate::record::Activity;
 use crate::report::{
@@ -66,7 +66,7 @@ impl RunAnswer {
     pub fn of(job: &Job) -> Self {
         let state = job.state();
         let own = match &state {
-            State::Running(now) => {
+            JobState::Running(now) => {
                 let progress = Progress {
                     trials_finished: now.trials_finished,
                     trial_count: now.trials,
@@ -83,10 +83,10 @@ impl RunAnswer {
                     ..so_far.with(&now.findings)
                 }
             }
-            State::Ended(finished) => {
+            JobState::Ended(finished) => {
                 Self { report_errors: finished.saved.troubles(), ..Self::of_document(&*finished.document) }
             }
-            State::Queued | State::Starting | State::Aborted(_) => Self::default(),
+            JobState::Queued | JobState::Starting | JobState::Aborted(_) => Self::default(),
         };
         Self { run_id: job.id.clone(), status: state.status(), error: state.error(), ..own }
     }

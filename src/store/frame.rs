@@ -124,11 +124,11 @@ impl FramedStream {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::protocol::{MAX_SUBMIT_FILES, Raw, Request, TreeEntry, TreePage};
+    use crate::store::protocol::{MAX_SUBMIT_FILES, Raw, StoreMessage, TreeEntry, TreePage};
     use proptest::collection::vec;
     use proptest::prelude::*;
 
-    fn frame_of(request: u64, message: &Request) -> Vec<u8> {
+    fn frame_of(request: u64, message: &StoreMessage) -> Vec<u8> {
         let mut frame = Vec::new();
         encode(request, message, &mut frame);
         frame
@@ -136,7 +136,7 @@ mod tests {
 
     #[test]
     fn the_layout_is_that_of_version_1() {
-        let frame = frame_of(7, &Request::Page { revision: Some(3), page: 2 });
+        let frame = frame_of(7, &StoreMessage::Page { revision: Some(3), page: 2 });
         assert_eq!(frame, b"KP\x01\0\x04\0\0\0\x07\0\0\0\0\0\0\0\x02\x01\x03\x02");
     }
 
@@ -153,9 +153,9 @@ mod tests {
 
     #[test]
     fn a_list_past_the_file_limit_is_not_decoded() {
-        let upload = |files| frame_of(1, &Request::Upload { contents: vec![Raw(b""); files] });
-        assert!(decode::<Request>(&upload(MAX_SUBMIT_FILES)[HEADER_BYTES..]).is_ok());
-        assert!(decode::<Request>(&upload(MAX_SUBMIT_FILES + 1)[HEADER_BYTES..]).is_err());
+        let upload = |files| frame_of(1, &StoreMessage::Upload { contents: vec![Raw(b""); files] });
+        assert!(decode::<StoreMessage>(&upload(MAX_SUBMIT_FILES)[HEADER_BYTES..]).is_ok());
+        assert!(decode::<StoreMessage>(&upload(MAX_SUBMIT_FILES + 1)[HEADER_BYTES..]).is_err());
     }
 
     proptest! {
@@ -163,27 +163,27 @@ mod tests {
 
         #[test]
         fn a_frame_reads_back_and_no_part_of_it_does(id: u64, contents in vec(vec(any::<u8>(), 0..40), 0..4)) {
-            let message = Request::Upload { contents: contents.iter().map(|content| Raw(content)).collect() };
+            let message = StoreMessage::Upload { contents: contents.iter().map(|content| Raw(content)).collect() };
             let frame = frame_of(id, &message);
-            prop_assert_eq!(decode::<Request>(&frame[HEADER_BYTES..]).unwrap(), message);
+            prop_assert_eq!(decode::<StoreMessage>(&frame[HEADER_BYTES..]).unwrap(), message);
             for end in 0..frame.len() {
                 let expected = (end >= HEADER_BYTES).then_some(FrameHeader { request: id, length: frame.len() });
                 prop_assert_eq!(parse_header(&frame[..end]).unwrap(), expected);
-                prop_assert!(decode::<Request>(&frame[HEADER_BYTES.min(end)..end]).is_err());
+                prop_assert!(decode::<StoreMessage>(&frame[HEADER_BYTES.min(end)..end]).is_err());
             }
         }
 
         #[test]
         fn any_other_start_is_refused(at in 0..4usize, change in 1..=255u8, noise in vec(any::<u8>(), 0..80)) {
-            let mut bytes = [frame_of(1, &Request::Head), noise].concat();
+            let mut bytes = [frame_of(1, &StoreMessage::Head), noise].concat();
             bytes[at] ^= change;
             prop_assert!(parse_header(&bytes).is_err());
         }
 
         #[test]
         fn a_message_with_anything_after_it_is_refused(page: u64, noise in vec(any::<u8>(), 1..80)) {
-            let frame = [frame_of(1, &Request::Page { revision: None, page }), noise].concat();
-            prop_assert!(decode::<Request>(&frame[HEADER_BYTES..]).is_err());
+            let frame = [frame_of(1, &StoreMessage::Page { revision: None, page }), noise].concat();
+            prop_assert!(decode::<StoreMessage>(&frame[HEADER_BYTES..]).is_err());
         }
 
         #[test]

@@ -9,7 +9,7 @@ pub(crate) mod spans;
 #[cfg(test)]
 pub(crate) mod tests;
 
-pub(crate) use client::{Client, ClientError};
+pub(crate) use client::{ClientError, StoreClient};
 pub(crate) use config::ServerConfig;
-pub(crate) use protocol::{MAX_SUBMIT_BYTES, MAX_SUBMIT_FILES, Reply};
-pub(crate) use server::Server;
+pub(crate) use protocol::{MAX_SUBMIT_BYTES, MAX_SUBMIT_FILES, StoreAnswer};
+pub(crate) use server::StoreServer;

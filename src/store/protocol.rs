@@ -25,7 +25,7 @@ pub(super) fn hash_of(content: &[u8]) -> Hash {
 pub(super) struct Raw<'a>(#[serde(serialize_with = "whole")] pub &'a [u8]);
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Request<'a> {
+pub(super) enum StoreMessage<'a> {
     /// Opens a session for a workspace, and ends its earlier ones.
     Register {
         workspace: u128,
@@ -52,7 +52,7 @@ pub(super) enum Request<'a> {
     },
 }
 
-impl Request<'_> {
+impl StoreMessage<'_> {
     pub fn rpc(&self) -> &'static str {
         match self {
             Self::Register { .. } => "register",
@@ -97,7 +97,7 @@ pub(super) struct NewFile {
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Reply<'a> {
+pub(crate) enum StoreAnswer<'a> {
     /// Nothing changed.
     Refused(Refusal),
     Registered {

@@ -2,7 +2,7 @@
 
 use super::client::Recovered;
 use super::frame::{self, FramedStream};
-use super::protocol::{JOURNAL_NAME, NewFile, Raw, RefusalReason, Request, hash_of};
+use super::protocol::{JOURNAL_NAME, NewFile, Raw, RefusalReason, StoreMessage, hash_of};
 use super::*;
 use std::fs;
 use std::net::SocketAddr;
@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 /// A server with a directory of its own, which also holds the workspaces.
 pub(crate) struct TestServer {
-    server: Option<Server>,
+    server: Option<StoreServer>,
     pub address: SocketAddr,
     pub dir: TempDir,
 }
@@ -28,7 +28,7 @@ impl TestServer {
     }
 
     fn start_in(dir: TempDir, trace: Option<tracing::Dispatch>) -> Self {
-        let server = Server::start(&config_in(dir.path()), trace).unwrap();
+        let server = StoreServer::start(&config_in(dir.path()), trace).unwrap();
         Self { address: server.address(), server: Some(server), dir }
     }
 
@@ -39,8 +39,8 @@ impl TestServer {
         }
     }
 
-    async fn open(&self, workspace: &str) -> (Client, Option<Recovered>) {
-        Client::open(self.address, self.dir.path().join(workspace), None).await.unwrap()
+    async fn open(&self, workspace: &str) -> (StoreClient, Option<Recovered>) {
+        StoreClient::open(self.address, self.dir.path().join(workspace), None).await.unwrap()
     }
 
     async fn raw(&self) -> FramedStream {
@@ -56,8 +56,8 @@ impl TestServer {
             let mut client = FramedStream::new(listener.accept().await.unwrap().0).unwrap();
             loop {
                 let id = client.receive().await.unwrap();
-                let request: Request = frame::decode(client.body()).unwrap();
-                if matches!(request, Request::Submit { .. }) {
+                let request: StoreMessage = frame::decode(client.body()).unwrap();
+                if matches!(request, StoreMessage::Submit { .. }) {
                     if deliver {
                         ask(&mut server, &request).await;
                     }
@@ -73,7 +73,7 @@ impl TestServer {
 
     async fn lose_answer(&self, workspace: &str, path: &str, deliver: bool) {
         let proxy = self.cutting_proxy(deliver).await;
-        let (mut client, _) = Client::open(proxy, self.dir.path().join(workspace), None).await.unwrap();
+        let (mut client, _) = StoreClient::open(proxy, self.dir.path().join(workspace), None).await.unwrap();
         assert!(matches!(client.add(path.into(), path.into()).await, Err(ClientError::Connection(_))));
         assert!(matches!(client.add("next".into(), vec![]).await, Err(ClientError::Workspace(_))));
     }
@@ -85,7 +85,7 @@ impl Drop for TestServer {
     }
 }
 
-async fn ask<'a>(channel: &'a mut FramedStream, request: &Request<'_>) -> Reply<'a> {
+async fn ask<'a>(channel: &'a mut FramedStream, request: &StoreMessage<'_>) -> StoreAnswer<'a> {
     frame::encode(1, request, &mut channel.outgoing);
     channel.send().await.unwrap();
     channel.receive().await.unwrap();
@@ -99,14 +99,14 @@ fn reason<T: std::fmt::Debug>(outcome: Result<T, ClientError>) -> RefusalReason 
     }
 }
 
-fn refused(reply: Reply) -> RefusalReason {
-    let Reply::Refused(refusal) = reply else { panic!("not refused: {reply:?}") };
+fn refused(reply: StoreAnswer) -> RefusalReason {
+    let StoreAnswer::Refused(refusal) = reply else { panic!("not refused: {reply:?}") };
     refusal.reason
 }
 
-async fn listing(client: &mut Client, revision: u64, page: u64) -> Vec<(String, u64)> {
+async fn listing(client: &mut StoreClient, revision: u64, page: u64) -> Vec<(String, u64)> {
     client.page(Some(revision), page).await.unwrap();
-    let Reply::Page(page) = client.reply().unwrap() else { panic!("not a page") };
+    let StoreAnswer::Page(page) = client.reply().unwrap() else { panic!("not a page") };
     page.entries().unwrap().iter().map(|entry| (entry.path.to_owned(), entry.revision)).collect()
 }
 
@@ -122,13 +122,13 @@ async fn a_submitted_file_is_in_the_workspace_the_tree_and_the_store() {
     assert_eq!(client.add("docs/a.txt".into(), b"abc".into()).await.unwrap(), 1);
     assert_eq!(fs::read(server.dir.path().join("w/docs/a.txt")).unwrap(), b"abc");
     client.page(None, 0).await.unwrap();
-    let Reply::Page(page) = client.reply().unwrap() else { panic!("not a page") };
+    let StoreAnswer::Page(page) = client.reply().unwrap() else { panic!("not a page") };
     let entry = page.entries().unwrap().remove(0);
     assert_eq!((entry.path, entry.size, entry.revision), ("docs/a.txt", 3, 1));
     assert_eq!(hex::encode(entry.hash), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
     let mut raw = server.raw().await;
-    assert_eq!(ask(&mut raw, &Request::Fetch { hash: entry.hash }).await, Reply::Content(b"abc"));
-    assert_eq!(refused(ask(&mut raw, &Request::Fetch { hash: [0; 32] }).await), RefusalReason::NotFound);
+    assert_eq!(ask(&mut raw, &StoreMessage::Fetch { hash: entry.hash }).await, StoreAnswer::Content(b"abc"));
+    assert_eq!(refused(ask(&mut raw, &StoreMessage::Fetch { hash: [0; 32] }).await), RefusalReason::NotFound);
 }
 
 #[tokio::test]
@@ -154,8 +154,8 @@ async fn old_pages_do_not_change() {
 async fn concurrent_submits_get_a_revision_each_and_bad_ones_are_refused_alone() {
     let server = TestServer::start(None);
     let mut liar = server.raw().await;
-    ask(&mut liar, &Request::Register { workspace: 1 }).await;
-    ask(&mut liar, &Request::Upload { contents: vec![Raw(b"one thing")] }).await;
+    ask(&mut liar, &StoreMessage::Register { workspace: 1 }).await;
+    ask(&mut liar, &StoreMessage::Upload { contents: vec![Raw(b"one thing")] }).await;
     let mut clients = Vec::new();
     for number in 0..16 {
         clients.push(server.open(&format!("w{number}")).await.0);
@@ -164,14 +164,14 @@ async fn concurrent_submits_get_a_revision_each_and_bad_ones_are_refused_alone()
     for (number, mut client) in clients.into_iter().enumerate() {
         submits.spawn(async move { client.add(format!("f{}", number % 15), vec![1]).await });
     }
-    let lie = Request::Submit { id: 1, files: vec![NewFile { path: "lie".into(), hash: hash_of(b"another") }] };
+    let lie = StoreMessage::Submit { id: 1, files: vec![NewFile { path: "lie".into(), hash: hash_of(b"another") }] };
     assert_eq!(refused(ask(&mut liar, &lie).await), RefusalReason::WrongHash);
     let (landed, failed): (Vec<_>, Vec<_>) = submits.join_all().await.into_iter().partition(Result::is_ok);
     let mut revisions: Vec<u64> = landed.into_iter().map(Result::unwrap).collect();
     revisions.sort_unstable();
     assert_eq!(revisions, Vec::from_iter(1..=15));
     assert_eq!(failed.into_iter().map(reason).collect::<Vec<_>>(), [RefusalReason::Conflict]);
-    assert_eq!(ask(&mut liar, &Request::Head).await, Reply::Revision(15));
+    assert_eq!(ask(&mut liar, &StoreMessage::Head).await, StoreAnswer::Revision(15));
 }
 
 #[tokio::test]
@@ -191,7 +191,7 @@ async fn a_bad_client_loses_its_connection_and_harms_no_other() {
         channel.outgoing = bytes.into();
         channel.send().await.unwrap();
         channel.receive().await.unwrap();
-        let reply = format!("{:?}", frame::decode::<Reply>(channel.body()).unwrap());
+        let reply = format!("{:?}", frame::decode::<StoreAnswer>(channel.body()).unwrap());
         assert!(reply.contains(message), "{reply}");
         assert!(channel.receive().await.is_err());
         assert_eq!(good.add(format!("f{number}"), vec![]).await.unwrap(), number);
@@ -202,16 +202,17 @@ async fn a_bad_client_loses_its_connection_and_harms_no_other() {
 async fn the_server_checks_what_the_client_should_have() {
     let server = TestServer::start(None);
     let mut raw = server.raw().await;
-    let upload = |content| Request::Upload { contents: vec![Raw(content)] };
-    let submit = |path: &str| Request::Submit { id: 1, files: vec![NewFile { path: path.into(), hash: hash_of(b"") }] };
+    let upload = |content| StoreMessage::Upload { contents: vec![Raw(content)] };
+    let submit =
+        |path: &str| StoreMessage::Submit { id: 1, files: vec![NewFile { path: path.into(), hash: hash_of(b"") }] };
     assert_eq!(refused(ask(&mut raw, &upload(b"")).await), RefusalReason::BadRequest);
-    ask(&mut raw, &Request::Register { workspace: 1 }).await;
+    ask(&mut raw, &StoreMessage::Register { workspace: 1 }).await;
     let too_much = vec![0; MAX_SUBMIT_BYTES + 1];
     assert_eq!(refused(ask(&mut raw, &upload(&too_much)).await), RefusalReason::TooLarge);
     assert_eq!(refused(ask(&mut raw, &submit("never-uploaded")).await), RefusalReason::BadRequest);
     ask(&mut raw, &upload(b"")).await;
     assert_eq!(refused(ask(&mut raw, &submit("../a")).await), RefusalReason::BadPath);
-    assert_eq!(ask(&mut raw, &Request::Head).await, Reply::Revision(0));
+    assert_eq!(ask(&mut raw, &StoreMessage::Head).await, StoreAnswer::Revision(0));
 }
 
 #[tokio::test]
@@ -259,8 +260,8 @@ async fn what_a_killed_server_leaves_holds_every_acknowledged_submit() {
     let (mut second, _) = restarted.open("w").await;
     assert_eq!(listing(&mut second, 5, 0).await, listing(&mut client, 5, 0).await);
     assert_eq!(second.add("after".into(), vec![]).await.unwrap(), 6);
-    let fetch = Request::Fetch { hash: hash_of(&[4; 4096]) };
-    assert_eq!(ask(&mut restarted.raw().await, &fetch).await, Reply::Content(&[4; 4096]));
+    let fetch = StoreMessage::Fetch { hash: hash_of(&[4; 4096]) };
+    assert_eq!(ask(&mut restarted.raw().await, &fetch).await, StoreAnswer::Content(&[4; 4096]));
 }
 
 #[tokio::test]
@@ -279,8 +280,8 @@ async fn paths_and_contents_are_found_before_and_after_their_index_is_written() 
         }
         for content in [&b"7"[..], b"new"] {
             assert_eq!(
-                ask(&mut server.raw().await, &Request::Fetch { hash: hash_of(content) }).await,
-                Reply::Content(content)
+                ask(&mut server.raw().await, &StoreMessage::Fetch { hash: hash_of(content) }).await,
+                StoreAnswer::Content(content)
             );
         }
         server.stop();
@@ -293,7 +294,7 @@ async fn paths_and_contents_are_found_before_and_after_their_index_is_written() 
 fn a_store_that_is_in_use_newer_or_damaged_is_refused() {
     let mut server = TestServer::start(None);
     let config = config_in(server.dir.path());
-    let refusal = || Server::start(&config, None).err().unwrap().to_string();
+    let refusal = || StoreServer::start(&config, None).err().unwrap().to_string();
     assert!(refusal().contains("another server has it"));
     server.stop();
     fs::write(config.data_dir.join("store.redb"), [b'x'; 8192]).unwrap();
@@ -320,7 +321,10 @@ async fn a_store_and_a_workspace_of_format_1_open() {
     assert_eq!(recovered, Some(Recovered { paths: vec!["b/second".into()], revision: Some(2) }));
     assert_eq!(listing(&mut client, 1, 0).await, [("first".into(), 1)]);
     assert_eq!(listing(&mut client, 2, 0).await, [("first".into(), 1), ("b/second".into(), 2)]);
-    assert_eq!(ask(&mut server.raw().await, &Request::Fetch { hash: hash_of(b"one") }).await, Reply::Content(b"one"));
+    assert_eq!(
+        ask(&mut server.raw().await, &StoreMessage::Fetch { hash: hash_of(b"one") }).await,
+        StoreAnswer::Content(b"one")
+    );
     assert_eq!(reason(client.add("first".into(), vec![]).await), RefusalReason::Conflict);
     assert_eq!(client.add("third".into(), vec![]).await.unwrap(), 3);
 }

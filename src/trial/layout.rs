@@ -7,9 +7,9 @@ use crate::driver::{AnyDriver, DriverContext, Endpoint, Placeholders, Settings};
 use crate::plan::Resolved;
 use crate::plan::preset::{Engine, Preset};
 use crate::plan::secrets::Secrets;
-use crate::plan::server::{Action, Launch, Run, Server};
+use crate::plan::server::{Action, Launch, Server, TimedCommand};
 use crate::plan::source::{At, Mistake};
-use crate::process::{Command, Stop, find_program};
+use crate::process::{ProcessCommand, Stop, find_program};
 use crate::stand_in::{SCRIPT_FILE, Script};
 use crate::{Error, Result};
 use std::cell::Cell;
@@ -52,7 +52,7 @@ pub(crate) struct Peer {
     pub is_pinged: bool,
 }
 
-pub(crate) struct Layout<'a> {
+pub(crate) struct ServerLayout<'a> {
     pub resolved: &'a Resolved,
     pub addresses: Vec<Address>,
     /// By server, for those that have a relay.
@@ -87,7 +87,7 @@ impl Address {
     }
 }
 
-impl<'a> Layout<'a> {
+impl<'a> ServerLayout<'a> {
     /// `addresses` has those that the plan fixes. `free_port` gives the others, avoiding the ports it is passed.
     pub fn new(
         resolved: &'a Resolved,
@@ -206,19 +206,19 @@ impl<'a> Layout<'a> {
         Ok(relative.to_owned())
     }
 
-    pub fn command(&self, position: usize, run: &Run) -> Result<Command> {
+    pub fn command(&self, position: usize, run: &TimedCommand) -> Result<ProcessCommand> {
         self.command_with(position, run, &self.placeholders(position))
     }
 
     /// The plan's own profiler, with the values of `pid`, `pids` and `seconds`.
-    pub fn profile_command(&self, position: usize, values: [String; 3]) -> Result<Option<Command>> {
+    pub fn profile_command(&self, position: usize, values: [String; 3]) -> Result<Option<ProcessCommand>> {
         let mut placeholders = self.placeholders(position);
         placeholders.fixed.extend(["pid", "pids", "seconds"].map(String::from).into_iter().zip(values));
         let run = self.server(position).profile_command.as_ref();
         run.map(|run| self.command_with(position, run, &placeholders)).transpose()
     }
 
-    fn command_with(&self, position: usize, run: &Run, placeholders: &Placeholders) -> Result<Command> {
+    fn command_with(&self, position: usize, run: &TimedCommand, placeholders: &Placeholders) -> Result<ProcessCommand> {
         let server = self.server(position);
         let fill = |text: &str, at: At| {
             let filled = placeholders.constant(text).map_err(|problem| self.error_at(&at, problem))?;
@@ -231,7 +231,7 @@ impl<'a> Layout<'a> {
         let argv = run.argv.iter().enumerate().map(|(index, word)| fill(word, run.at.index(index)));
         let env =
             server.env.iter().map(|(name, value)| Ok((name.clone(), fill(value, server.at.key("env").key(name))?)));
-        Ok(self.resolved.relocation.command(Command {
+        Ok(self.resolved.relocation.command(ProcessCommand {
             argv: argv.collect::<Result<_>>()?,
             env: env.collect::<Result<_>>()?,
             cwd: self.resolved.command_dir.join(fill(server.cwd.as_deref().unwrap_or_default(), server.at.key("cwd"))?),
@@ -239,7 +239,7 @@ impl<'a> Layout<'a> {
     }
 
     /// How a server starts and stops, unless it is an `address`.
-    pub fn launch(&self, position: usize) -> Result<Option<(Command, Stop)>> {
+    pub fn launch(&self, position: usize) -> Result<Option<(ProcessCommand, Stop)>> {
         let server = self.server(position);
         let Launch::Spawn { command, stop, .. } = &server.launch else { return Ok(None) };
         let run = stop.run.as_ref().map(|run| self.command(position, run)).transpose()?;
@@ -260,7 +260,7 @@ impl<'a> Layout<'a> {
                 command.cwd = instance.dir;
             }
         } else if server.preset.is_some() {
-            command = Command { argv: stand_in::argv(), cwd: self.dirs[position].clone(), ..command };
+            command = ProcessCommand { argv: stand_in::argv(), cwd: self.dirs[position].clone(), ..command };
         }
         Ok(Some((command, stop)))
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[derive(Clone)]
-pub(crate) struct Prepared {
+pub(crate) struct PreparedData {
     /// For each server.
     pub dirs: Vec<PathBuf>,
     /// The size of each.
@@ -24,7 +24,7 @@ pub(crate) struct PreparedStore {
     /// Holds its files, if it outlasts one experiment's directory.
     directory: Option<RunDirectory>,
     /// By a description of all that went into them.
-    results: Mutex<HashMap<String, Prepared>>,
+    results: Mutex<HashMap<String, PreparedData>>,
     /// The dumps of running databases, by URL.
     dumps: Mutex<HashMap<String, PathBuf>>,
     /// Directories that trials have used, by the server's name. Undoing a trial's writes costs less than a new copy.
@@ -48,7 +48,7 @@ impl PreparedStore {
     }
 
     /// The other side of a pair waits here, and so never does the same work again.
-    pub fn result(&self, description: String, prepare: impl FnOnce() -> Result<Prepared>) -> Result<Prepared> {
+    pub fn result(&self, description: String, prepare: impl FnOnce() -> Result<PreparedData>) -> Result<PreparedData> {
         get_or_make(&self.results, description, prepare)
     }
 

@@ -2,8 +2,8 @@
 
 use super::calls::saved_logins::LoginStore;
 use super::calls::scenario::{CallSequence, Scenario};
-use super::layout::{Address, Layout};
-use super::prepared::{Prepared, PreparedStore};
+use super::layout::{Address, ServerLayout};
+use super::prepared::{PreparedData, PreparedStore};
 use super::relayed::KnownConnections;
 use crate::driver::{Custom, DriverContext};
 use crate::git::Checkout;
@@ -11,7 +11,7 @@ use crate::load::Lockstep;
 use crate::plan::Resolved;
 use crate::plan::preset::Engine;
 use crate::plan::server::{Action, Launch, Server};
-use crate::process::{self, Command, RunDirectory};
+use crate::process::{self, ProcessCommand, RunDirectory};
 use crate::record::{self, Activity, Finding, Pairing, Second};
 use crate::{Cancel, Result, ScheduledTrial};
 use std::net::IpAddr;
@@ -35,7 +35,7 @@ pub(crate) struct TrialRunner {
     /// Those that the plan fixes, by server.
     pub(super) addresses: Vec<Option<Address>>,
     /// Set by the first trial.
-    pub(super) prepared: Option<Prepared>,
+    pub(super) prepared: Option<PreparedData>,
     pub(super) store: Arc<PreparedStore>,
     /// The user's own folder, even if the commands run in a checkout.
     pub(super) plan_dir: PathBuf,
@@ -46,7 +46,7 @@ pub(crate) struct TrialRunner {
     /// A preflight also counts the calls to the services.
     pub counts_calls: bool,
     /// Commands whose programs must exist already, each with the position of the server that it starts, if any.
-    pub(super) commands: Vec<(Command, Option<usize>)>,
+    pub(super) commands: Vec<(ProcessCommand, Option<usize>)>,
 }
 
 /// Where trials run, and what they hand back even when they end in an error.
@@ -132,9 +132,10 @@ impl TrialRunner {
     }
 
     /// A layout with made-up ports and directories, which are the same every time.
-    pub(super) fn checking_layout(&self) -> Result<Layout<'_>> {
+    pub(super) fn checking_layout(&self) -> Result<ServerLayout<'_>> {
         let dirs = vec![CHECKING_DIR.into(); self.addresses.len()];
-        let mut layout = Layout::new(&self.resolved, dirs, &self.addresses, |taken| Ok(10_000 + taken.len() as u16))?;
+        let mut layout =
+            ServerLayout::new(&self.resolved, dirs, &self.addresses, |taken| Ok(10_000 + taken.len() as u16))?;
         layout.shared.checking = true;
         Ok(layout)
     }
@@ -229,12 +230,12 @@ impl TrialRunner {
 /// A plan's commands in the order they run.
 #[derive(Default)]
 struct CommandList {
-    checkable: Vec<(Command, Option<usize>)>,
+    checkable: Vec<(ProcessCommand, Option<usize>)>,
     any_ran: bool,
 }
 
 impl CommandList {
-    fn add(&mut self, command: Command, server: Option<usize>) {
+    fn add(&mut self, command: ProcessCommand, server: Option<usize>) {
         let (program, in_trial) = (&command.argv[0], command.cwd.join(&command.argv[0]).starts_with(CHECKING_DIR));
         // An earlier step may be what builds it.
         let may_come_later =
@@ -243,7 +244,7 @@ impl CommandList {
         self.checkable.extend((!may_come_later).then_some((command, server)));
     }
 
-    fn add_action(&mut self, action: &Action, position: usize, layout: &Layout<'_>) -> Result<()> {
+    fn add_action(&mut self, action: &Action, position: usize, layout: &ServerLayout<'_>) -> Result<()> {
         if let Action::Run(run) = action {
             self.add(layout.command(position, run)?, None);
         }

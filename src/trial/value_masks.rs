@@ -10,8 +10,8 @@ const SEPARATORS: [char; 5] = [' ', '/', ':', '|', '.'];
 const MANY_SIBLINGS: usize = 4;
 
 /// A word of a statement, with its separator. `None` stands for a word that is a value.
-type Piece = (Option<String>, String);
-type Pieces = Vec<Piece>;
+type SeparatedWord = (Option<String>, String);
+type Pieces = Vec<SeparatedWord>;
 
 /// The statements that were found to hold values, each with its service.
 #[derive(Clone, Debug, Default)]
@@ -98,7 +98,7 @@ impl ValueMasks {
     pub fn apply(&self, service: &str, text: &mut String) {
         for (_, mask) in self.0.iter().filter(|(of, _)| of == service) {
             let own = pieces(text);
-            let fits = |((word, separator), (masked, expected)): (&Piece, &Piece)| {
+            let fits = |((word, separator), (masked, expected)): (&SeparatedWord, &SeparatedWord)| {
                 separator == expected && (masked.is_none() || masked == word || word.as_deref() == Some("?"))
             };
             if own.len() == mask.len() && own.iter().zip(mask).all(fits) {

@@ -1,7 +1,7 @@
 //! The relay between stock clients and stock databases, whose own logs say what the calls were.
 
 use crate::support::{Running, eventually, source};
-use kneepoint::relay::{Call, Relay, ServiceProtocol, Unreadable, Upstream, shape_of};
+use kneepoint::relay::{Relay, ServiceProtocol, TracedCall, Unreadable, Upstream, shape_of};
 use nix::sys::signal::Signal;
 use nix::unistd::{Uid, User};
 use regex::Regex;
@@ -146,7 +146,7 @@ impl Database {
 
     /// Runs one of tests/fixtures/clients through a relay, and gives its calls.
     #[track_caller]
-    fn assert_counts_agree(&self, client: impl FnOnce(u16) -> Command) -> Vec<Call> {
+    fn assert_counts_agree(&self, client: impl FnOnce(u16) -> Command) -> Vec<TracedCall> {
         let (relay, logged_before) = (self.relay(), self.logged().len());
         let mut client = client(relay.port());
         output_of(&mut client);
@@ -198,11 +198,11 @@ impl Drop for Database {
     }
 }
 
-fn starting_with<'a>(calls: &'a [Call], start: &str) -> Vec<&'a Call> {
+fn starting_with<'a>(calls: &'a [TracedCall], start: &str) -> Vec<&'a TracedCall> {
     calls.iter().filter(|call| call.statement.starts_with(start)).collect()
 }
 
-fn distinct(calls: &[&Call], key: impl Fn(&Call) -> u64) -> usize {
+fn distinct(calls: &[&TracedCall], key: impl Fn(&TracedCall) -> u64) -> usize {
     calls.iter().map(|call| key(call)).collect::<BTreeSet<_>>().len()
 }
 

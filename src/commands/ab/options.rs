@@ -5,7 +5,7 @@ use crate::analysis::analyse;
 use crate::analysis::profile::Sides;
 use crate::commands::shared::builds::commits::{Commits, of_variables};
 use crate::commands::shared::builds::{Judging, PairTerms, check_metric, terms_in_words};
-use crate::commands::shared::command::{Caller, Measure, Prepared};
+use crate::commands::shared::command::{Measure, Prepared, Requester};
 use crate::commands::shared::preview::budgeted;
 use crate::experiment::Variant;
 use crate::experiment::strategy::{Profiled, Sampled};
@@ -44,7 +44,7 @@ struct BuildChoice {
 }
 
 impl Measure for Options {
-    fn prepare(self, plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
+    fn prepare(self, plan: Plan, requester: &Requester<'_>) -> Result<Prepared> {
         if self.base_ref.is_none()
             && (self.base.is_empty() || self.candidate.is_empty() || self.candidate_ref.is_some())
         {
@@ -55,13 +55,13 @@ impl Measure for Options {
             (self.judging.criteria(), self.judging.terms(self.base_ref.as_ref().map(|_| DEFAULT_BUDGET), 1));
         let base = BuildChoice { git_ref: self.base_ref, settings: self.base };
         let candidate = BuildChoice { git_ref: self.candidate_ref, settings: self.candidate };
-        let [base, candidate] = variants(plan, [&base, &candidate], terms, caller.runner)?;
+        let [base, candidate] = variants(plan, [&base, &candidate], terms, requester.runner)?;
         check_metric(criteria.metric, &base)?;
         let (labels, goal) =
             ([base.name.clone(), candidate.name.clone()], format!("Comparing {} with {}", candidate.name, base.name));
         let sides = Sides { criteria, choose: |_, _| Some([0, 1]) };
         let strategy = Profiled { inner: Sampled { criteria }, sides: Some(sides) };
-        let mut prepared = Prepared::new(caller.runner.admit(vec![base, candidate], strategy)?, move |mut runs| {
+        let mut prepared = Prepared::new(requester.runner.admit(vec![base, candidate], strategy)?, move |mut runs| {
             let profiled = sides.compare(&mut runs);
             let (base, candidate) = (analyse(runs.remove(0)), analyse(runs.remove(0)));
             let mut comparison = compare_pairs(base, candidate, labels.clone(), criteria);

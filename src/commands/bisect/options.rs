@@ -6,7 +6,7 @@ use super::strategy::Bisect;
 use crate::analysis::profile::Sides;
 use crate::commands::shared::builds::commits::Commits;
 use crate::commands::shared::builds::{Judging, check_metric, terms_in_words};
-use crate::commands::shared::command::{Caller, Measure, Prepared};
+use crate::commands::shared::command::{Measure, Prepared, Requester};
 use crate::commands::shared::preview::budgeted;
 use crate::experiment::strategy::Profiled;
 use crate::record::Commit;
@@ -31,13 +31,13 @@ pub struct Options {
 }
 
 impl Measure for Options {
-    fn prepare(self, plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
-        let (commits, criteria) = (Commits::of(&plan, caller.runner)?, self.judging.criteria());
+    fn prepare(self, plan: Plan, requester: &Requester<'_>) -> Result<Prepared> {
+        let (commits, criteria) = (Commits::of(&plan, requester.runner)?, self.judging.criteria());
         let (good, bad) = (commits.repository.commit("--good", &self.good)?, self.bad.as_deref().unwrap_or("HEAD"));
         let line = commits.repository.line(good, &commits.repository.commit("--bad", bad)?)?;
         // The halvings, the two ends, and the commit against its parent.
         let terms = self.judging.terms(Some(DEFAULT_BUDGET), (line.len() - 1).next_power_of_two().ilog2() + 2);
-        let shared = caller.runner.variant("", &plan, &|settings| settings.pairs(terms))?;
+        let shared = requester.runner.variant("", &plan, &|settings| settings.pairs(terms))?;
         check_metric(criteria.metric, &shared)?;
         let variant = |commit: &Commit| {
             let mut own = shared.clone();
@@ -46,7 +46,7 @@ impl Measure for Options {
         };
         let sides = Sides { criteria, choose: around_the_loss };
         let strategy = Profiled { inner: Bisect { criteria, commits: line.len() }, sides: Some(sides) };
-        let experiment = caller.runner.admit(line.iter().map(variant).collect::<Result<_>>()?, strategy)?;
+        let experiment = requester.runner.admit(line.iter().map(variant).collect::<Result<_>>()?, strategy)?;
         let goal = format!("Bisecting {}", humanize::counted(line.len() as u64 - 1, "commit"));
         let short_names = line.iter().map(Commit::short).collect();
         let mut prepared = Prepared::new(experiment, move |mut runs| {

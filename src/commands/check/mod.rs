@@ -2,7 +2,7 @@
 
 mod view;
 
-use super::shared::command::{Caller, Command, DocumentKind, Measure, Prepared, Tool, Topic};
+use super::shared::command::{Command, DocumentKind, Measure, Prepared, Requester, Tool, Topic};
 use crate::analysis::calls::words;
 use crate::humanize::counted;
 use crate::record::{CallCounts, CheckedCall, Run};
@@ -37,8 +37,8 @@ struct Options {
 }
 
 impl Measure for Options {
-    fn prepare(self, plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
-        let mut experiment = caller.runner.admit_preflight(&plan)?;
+    fn prepare(self, plan: Plan, requester: &Requester<'_>) -> Result<Prepared> {
+        let mut experiment = requester.runner.admit_preflight(&plan)?;
         experiment.variants[0].trials.counts_calls = true;
         let mut prepared = Prepared::new(experiment, move |mut runs| check(runs.remove(0), self.full));
         prepared.preview = |experiment| {

@@ -2,7 +2,7 @@
 
 mod tests;
 
-use super::shared::command::{Caller, Command, DocumentKind, Measure, Prepared, Tool, Topic};
+use super::shared::command::{Command, DocumentKind, Measure, Prepared, Requester, Tool, Topic};
 use super::shared::options::TRIALS;
 use crate::experiment::strategy::Sweep;
 use crate::plan::values;
@@ -39,11 +39,11 @@ struct Answers {
 }
 
 impl Measure for Options {
-    fn prepare(self, mut plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
+    fn prepare(self, mut plan: Plan, requester: &Requester<'_>) -> Result<Prepared> {
         (plan.overrides.levels, plan.overrides.repeat) = (Some(vec![1]), Some(1));
-        let variant = caller.runner.variant("", &plan, &|settings| settings.list())?;
+        let variant = requester.runner.variant("", &plan, &|settings| settings.list())?;
         let strategy = Sweep::new(variant.config());
-        Ok(Prepared::new(caller.runner.admit(vec![variant], strategy)?, move |runs| Ok(self.analyse(&runs[0]))))
+        Ok(Prepared::new(requester.runner.admit(vec![variant], strategy)?, move |runs| Ok(self.analyse(&runs[0]))))
     }
 }
 

@@ -93,15 +93,15 @@ fn it_works_on_the_command_line_and_in_every_format() {
 
 struct Console {
     service: Arc<Service>,
-    server: console::Server,
+    server: console::ConsoleServer,
 }
 
 impl Console {
     fn start(folder: &tempfile::TempDir) -> Self {
         let archive = Archive::new(folder.path().join("history"), false).unwrap();
         let service = Arc::new(Service::new(Runner::new(), true).watched().with_archive(archive));
-        let scope = console::Scope::Plans(Root::open(folder.path()).unwrap());
-        Self { server: console::Server::start(service.clone(), scope, 0).unwrap(), service }
+        let scope = console::Access::Plans(Root::open(folder.path()).unwrap());
+        Self { server: console::ConsoleServer::start(service.clone(), scope, 0).unwrap(), service }
     }
 
     /// Gives the reply's head and its body.

@@ -1,7 +1,7 @@
 //! `kneepoint find`: the search for a limit. Its strategy is the engine's, since other commands begin with it.
 
 use super::shared::capacity::{self, Gate};
-use super::shared::command::{Caller, Command, Measure, Prepared, Tool, Topic};
+use super::shared::command::{Command, Measure, Prepared, Requester, Tool, Topic};
 use super::shared::options::{PROFILE, TRIALS};
 use super::shared::preview;
 use crate::experiment::Experiment;
@@ -62,11 +62,11 @@ struct Options {
 }
 
 impl Measure for Options {
-    fn prepare(self, mut plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
+    fn prepare(self, mut plan: Plan, requester: &Requester<'_>) -> Result<Prepared> {
         let Self { p99_ms, by, from, to, precision, budget, gate } = self;
         let (precision, budget) = (precision.map(|share| share.0), budget.map(|length| length.0));
         plan.overrides.find = Some(Find { by, p99_ms, from, to, precision, budget });
-        Ok(Prepared { preview, ..gate.prepare_capacity(&plan, caller)? })
+        Ok(Prepared { preview, ..gate.prepare_capacity(&plan, requester)? })
     }
 }
 

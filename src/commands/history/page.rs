@@ -4,7 +4,7 @@ use super::answer::{History, Trend, TrendRun};
 use super::view as history;
 use crate::humanize;
 use crate::report::html::axis::{Axis, compact};
-use crate::report::html::chart::{Chart, Dot, Shape};
+use crate::report::html::chart::{Chart, Dot, PointStyle};
 use crate::report::html::{Page, Part};
 use crate::report::view::{Block, figures, names, run};
 use crate::report::{Metric, Status};
@@ -47,9 +47,9 @@ fn chart(trend: &Trend, kind: &'static str, title: String, metric: Metric) -> Op
     let dot = |(index, run): (usize, &TrendRun)| {
         let (y, lower_bound) = (run.figure(metric)?, metric == Metric::Capacity && run.bracket.limited_by.is_some());
         let shape = match (is_sound(run), lower_bound) {
-            (false, _) => Shape::Hollow,
-            (true, true) => Shape::Triangle,
-            (true, false) => Shape::Solid,
+            (false, _) => PointStyle::Hollow,
+            (true, true) => PointStyle::Triangle,
+            (true, false) => PointStyle::Solid,
         };
         let before = index.checked_sub(1).map(|before| &trend.runs[before]);
         let joined = is_sound(run) && before.is_some_and(|before| is_sound(before) && before.figure(metric).is_some());
@@ -81,7 +81,7 @@ fn chart(trend: &Trend, kind: &'static str, title: String, metric: Metric) -> Op
         chart.key("spread", "noise within a level");
     }
     chart.dots("first", dots);
-    chart.shape_key(Shape::Triangle, "lower bound");
-    chart.shape_key(Shape::Hollow, "incomplete or incorrect");
+    chart.shape_key(PointStyle::Triangle, "lower bound");
+    chart.shape_key(PointStyle::Hollow, "incomplete or incorrect");
     Some(chart)
 }

@@ -1,7 +1,7 @@
 //! `kneepoint run`: every value of a list of loads. Its strategy is the engine's, since the library offers it too.
 
 use super::shared::capacity::{self, Gate};
-use super::shared::command::{Caller, Command, Measure, Prepared, Tool, Topic};
+use super::shared::command::{Command, Measure, Prepared, Requester, Tool, Topic};
 use super::shared::options::{LIST_OF_LOADS, OTHER_KINDS_OF_RUN, PROFILE, TRIALS};
 use crate::{Plan, Result};
 
@@ -33,7 +33,7 @@ pub const COMMAND: Command = Command {
 };
 
 impl Measure for Gate {
-    fn prepare(self, plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
-        self.prepare_capacity(&plan, caller)
+    fn prepare(self, plan: Plan, requester: &Requester<'_>) -> Result<Prepared> {
+        self.prepare_capacity(&plan, requester)
     }
 }

@@ -89,14 +89,14 @@ impl DocumentKind {
 }
 
 pub(crate) enum Work {
-    Measure(fn(&ArgMatches, Plan, &Caller<'_>) -> Result<Prepared>),
+    Measure(fn(&ArgMatches, Plan, &Requester<'_>) -> Result<Prepared>),
     Read(fn(&ArgMatches) -> Result<Derived>),
 }
 
 /// The options of a command that starts servers.
 pub(crate) trait Measure: clap::Args {
     /// Checks all that can be checked without starting anything.
-    fn prepare(self, plan: Plan, caller: &Caller<'_>) -> Result<Prepared>;
+    fn prepare(self, plan: Plan, requester: &Requester<'_>) -> Result<Prepared>;
 }
 
 /// The options of a command that only reads saved runs.
@@ -109,7 +109,7 @@ pub(crate) type Derived = (Box<dyn Document>, Option<PathBuf>);
 
 impl Command {
     pub const fn measuring<O: Measure>(kind: DocumentKind) -> Self {
-        let work = Work::Measure(|matches, plan, caller| O::from_arg_matches(matches)?.prepare(plan, caller));
+        let work = Work::Measure(|matches, plan, caller| O::from_arg_matches(matches)?.prepare(plan, requester));
         Self::new(kind, O::augment_args, work)
     }
 
@@ -142,7 +142,7 @@ impl Command {
 }
 
 /// What a command cannot say for itself.
-pub(crate) struct Caller<'a> {
+pub(crate) struct Requester<'a> {
     pub runner: &'a Runner,
     /// Where the default plan is looked for.
     pub folder: &'a Path,

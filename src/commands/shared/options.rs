@@ -1,7 +1,7 @@
 //! The options that every measuring command has, or can take. One declaration gives each its flag, its help and its
 //! place in the API, in MCP and in the console.
 
-use super::command::{Caller, Command};
+use super::command::{Command, Requester};
 use crate::plan::DEFAULT_PLAN;
 use crate::{Error, Overrides, Plan, Result};
 use clap::{ArgGroup, ArgMatches, Args as _, FromArgMatches as _, ValueHint};
@@ -110,8 +110,8 @@ impl Common {
         Ok(common)
     }
 
-    pub fn plan(&self, caller: &Caller<'_>) -> Result<Plan> {
-        let default = caller.folder.join(DEFAULT_PLAN);
+    pub fn plan(&self, requester: &Requester<'_>) -> Result<Plan> {
+        let default = requester.folder.join(DEFAULT_PLAN);
         if self.url.is_none() && !self.command.is_empty() {
             let remedy = "add --url URL, or name the server under `command` in a plan";
             return Err(Error::Refused(format!("the words after `--` start a server for --url alone; {remedy}")));
@@ -126,12 +126,14 @@ impl Common {
             (None, None) if default.symlink_metadata().is_ok() => Plan::load(default)?,
             (None, None) => {
                 if self.overrides.target.is_none() {
-                    (caller.note)(&format!("There is no {DEFAULT_PLAN} here, so the target is the reference server."));
+                    (requester.note)(&format!(
+                        "There is no {DEFAULT_PLAN} here, so the target is the reference server."
+                    ));
                 }
                 Plan::reference()?
             }
         };
-        plan.overrides = Overrides { command: caller.command.clone(), ..self.overrides.clone() };
+        plan.overrides = Overrides { command: requester.command.clone(), ..self.overrides.clone() };
         Ok(plan)
     }
 }

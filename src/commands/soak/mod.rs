@@ -7,7 +7,7 @@ mod growth;
 pub(super) mod tests;
 mod view;
 
-use super::shared::command::{Caller, Command, DocumentKind, Measure, Prepared, Tool, Topic};
+use super::shared::command::{Command, DocumentKind, Measure, Prepared, Requester, Tool, Topic};
 use super::shared::long_trial::{self, MAX_IN_FLIGHT, Steady};
 use super::shared::options::{ONE_WORKLOAD, TRIALS};
 use crate::record::SteadyLoad;
@@ -37,8 +37,13 @@ pub const COMMAND: Command = Command {
 };
 
 impl Measure for Steady {
-    fn prepare(self, plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
-        self.prepare_trial(SteadyLoad { steady_ms: LENGTH_MS, ..SteadyLoad::default() }, plan, caller, analysis::soak)
+    fn prepare(self, plan: Plan, requester: &Requester<'_>) -> Result<Prepared> {
+        self.prepare_trial(
+            SteadyLoad { steady_ms: LENGTH_MS, ..SteadyLoad::default() },
+            plan,
+            requester,
+            analysis::soak,
+        )
     }
 }
 

@@ -6,7 +6,7 @@ mod answer;
 pub(super) mod tests;
 mod view;
 
-use super::shared::command::{Caller, Command, DocumentKind, Measure, Prepared, Tool, Topic};
+use super::shared::command::{Command, DocumentKind, Measure, Prepared, Requester, Tool, Topic};
 use super::shared::long_trial::{self, MAX_IN_FLIGHT, Steady};
 use super::shared::options::{ONE_WORKLOAD, TRIALS};
 use crate::plan::values;
@@ -60,10 +60,10 @@ struct Options {
 }
 
 impl Measure for Options {
-    fn prepare(self, plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
+    fn prepare(self, plan: Plan, requester: &Requester<'_>) -> Result<Prepared> {
         let burst_ms = Some(self.spike_secs.map_or(BURST_MS, |length| length.as_secs_f64() * 1e3));
         let usual = SteadyLoad { steady_ms: AROUND_THE_BURST_MS, burst_ms, peak: self.peak, ..SteadyLoad::default() };
-        self.steady.prepare_trial(usual, plan, caller, analysis::spike)
+        self.steady.prepare_trial(usual, plan, requester, analysis::spike)
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::humanize::{counted, length};
 use crate::plan::search::tenths;
-use crate::plan::settings::{CONNECTIONS, DAY, Origin::Flag, RATE, Settings, WINDOW};
+use crate::plan::settings::{CONNECTIONS, DAY, Origin::Flag, RATE, RunSettings, WINDOW};
 use crate::record::{Config, Level, Mode, Parameter, Race};
 
 const MOST_VARIANTS: usize = 64;
@@ -21,7 +21,7 @@ pub struct RaceTerms {
     pub needs_a_rate: bool,
 }
 
-impl Settings<'_> {
+impl RunSettings<'_> {
     pub fn race(&self, asked: &RaceTerms) -> Result<Config> {
         let (mut race, budget, ceilings) = (asked.race.clone(), asked.race.budget_ms / 1e3, self.ceilings);
         self.within(Flag("--budget"), Some(budget), &(0.0..=DAY))?;
@@ -43,7 +43,8 @@ impl Settings<'_> {
         let usual_in_flight = USUAL_IN_FLIGHT.min(ceilings.in_flight.unwrap_or(u32::MAX)).max(1);
         let max_in_flight = self.max_in_flight(&parameter, is_open)?.unwrap_or(usual_in_flight);
         // Users who mostly think would hide every difference.
-        let config = Settings { thinks: false, ..*self }.shared(parameter, tenths((window / 2.0).clamp(1.0, 2.0)))?;
+        let config =
+            RunSettings { thinks: false, ..*self }.shared(parameter, tenths((window / 2.0).clamp(1.0, 2.0)))?;
         let least = ROUNDS[1] * variants as f64 * (window + (config.warmup_ms + config.pause_ms) / 1e3);
         if budget < least {
             let problem =

@@ -5,7 +5,7 @@ use super::config::RaceTerms;
 use super::strategy::Racing;
 use crate::analysis::Criteria;
 use crate::commands::shared::builds::check_metric;
-use crate::commands::shared::command::{Caller, Measure, Prepared};
+use crate::commands::shared::command::{Measure, Prepared, Requester};
 use crate::commands::shared::preview::budgeted;
 use crate::experiment::Experiment;
 use crate::plan::duration::Length;
@@ -44,7 +44,7 @@ pub struct Options {
 }
 
 impl Measure for Options {
-    fn prepare(self, mut plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
+    fn prepare(self, mut plan: Plan, requester: &Requester<'_>) -> Result<Prepared> {
         if self.rate.is_some() && self.metric == Some(Metric::Throughput) {
             let remedy = "leave --rate out, or choose another --metric";
             return Err(Error::Refused(format!(
@@ -59,7 +59,7 @@ impl Measure for Options {
         let variant = |number: usize| {
             let mut own = plan.clone();
             own.overrides.vars.extend(race.vars(number));
-            let variant = caller.runner.variant(&race.name(number), &own, &|settings| settings.race(&terms))?;
+            let variant = requester.runner.variant(&race.name(number), &own, &|settings| settings.race(&terms))?;
             check_metric(self.metric, &variant)?;
             plan.overrides.seed = Some(variant.config().seed);
             Ok(variant)
@@ -67,8 +67,9 @@ impl Measure for Options {
         let criteria =
             Criteria { metric: self.metric, min_change: Some(self.min_change.map_or(MIN_CHANGE, |share| share.0)) };
         let variants = (0..race.variants()).map(variant).collect::<Result<_>>()?;
-        let mut prepared =
-            Prepared::new(caller.runner.admit(variants, Racing { criteria })?, move |runs| Ok(tuning(&runs, criteria)));
+        let mut prepared = Prepared::new(requester.runner.admit(variants, Racing { criteria })?, move |runs| {
+            Ok(tuning(&runs, criteria))
+        });
         prepared.narration.goal = format!("Racing {}", humanize::counted(race.variants() as u64, "setting"));
         prepared.narration.trial_name = trial_name;
         Ok(Prepared { preview, ..prepared })

@@ -5,7 +5,7 @@ use crate::humanize::{self, assignments};
 use crate::report::Metric;
 use crate::report::csv::{Record, Rows, bound, number, text};
 use crate::report::html::axis::{Axis, compact, round_latency};
-use crate::report::html::chart::{Chart, Dot, Shape};
+use crate::report::html::chart::{Chart, Dot, PointStyle};
 use crate::report::overview::{Overview, View, verdict_cell};
 use crate::report::view::figures::{self, figure};
 use crate::report::view::{Block, Cell, Column, Note, Row, Table, Tone, names, notes};
@@ -117,7 +117,7 @@ fn chart(answer: &TuningAnswer) -> Option<Chart> {
             bounds.unwrap_or_default(),
             place.text
         );
-        let shape = if ranked.reason.is_some() { Shape::Hollow } else { Shape::Solid };
+        let shape = if ranked.reason.is_some() { PointStyle::Hollow } else { PointStyle::Solid };
         let bar = ranked.interval.map(|bounds| bounds.map(|bound| [bound / scale, y]));
         chart.dots(
             if ranked.place <= Place::Tied { "good" } else { "base" },
@@ -125,7 +125,7 @@ fn chart(answer: &TuningAnswer) -> Option<Chart> {
         );
     }
     chart.key("good", "best, or as good");
-    chart.shape_key(Shape::Hollow, "did not qualify");
+    chart.shape_key(PointStyle::Hollow, "did not qualify");
     chart.caption =
         "Bars are 95% intervals. They include the machine's drift, which the table's comparison within rounds lacks."
             .into();

@@ -2,7 +2,7 @@
 
 use super::answer::{Diagnosis, DiagnosisAnswer, KIND, ObservedLoad, OperationDiagnosis, PartKind, Span, Waterfall};
 use super::causes;
-use super::observed::{Observed, share};
+use super::observed::{ObservedTrial, share};
 use super::order::{at_its_cost_under_load, in_order};
 use super::split;
 use super::strategy::{focused, searched};
@@ -24,13 +24,16 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
     let trial = run.trials.iter().find(|trial| trial.purpose == Purpose::Observe && trial.counts.completed > 0);
     let loaded = trial.map(|trial| without_advice(as_a_series(&run, trial)));
     let profiles = profile::of_run(&run.profiled, loaded.as_slice());
-    let observed = trial.zip(loaded.as_ref().and_then(|series| series.points.first())).map(|(trial, point)| Observed {
-        trial,
-        point,
-        calls: trial.calls.as_ref().unwrap_or(&no_calls),
-        counts,
-        own_ms_alone: mean_over(trial, &operations, |operation| split::ms_of(&operation.time_alone, PartKind::OwnCode)),
-    });
+    let observed =
+        trial.zip(loaded.as_ref().and_then(|series| series.points.first())).map(|(trial, point)| ObservedTrial {
+            trial,
+            point,
+            calls: trial.calls.as_ref().unwrap_or(&no_calls),
+            counts,
+            own_ms_alone: mean_over(trial, &operations, |operation| {
+                split::ms_of(&operation.time_alone, PartKind::OwnCode)
+            }),
+        });
 
     let mut found = Vec::new();
     for (operation, counted) in

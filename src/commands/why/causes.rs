@@ -1,7 +1,7 @@
 //! The causes that show in an operation's time: a pool, a lock, one slow call, or the server's own code.
 
 use super::answer::{OperationDiagnosis, PartKind, TimePart};
-use super::observed::{Observed, share};
+use super::observed::{ObservedTrial, share};
 use super::pools::{full_pool, held_ms, idle_ms};
 use super::split::{ms_of, reopened, served_ms, total_ms};
 use crate::analysis::calls::causes::{CauseKind, SlownessCause};
@@ -42,7 +42,7 @@ fn waited_for(service: &str, request: &CountedRequest, from_ms: f64, least_ms: f
 }
 
 /// Every operation waits for a full pool. The cause is of the one that holds its connections the most.
-pub fn pool(observed: &Observed<'_>, operations: &[OperationDiagnosis]) -> Option<SlownessCause> {
+pub fn pool(observed: &ObservedTrial<'_>, operations: &[OperationDiagnosis]) -> Option<SlownessCause> {
     let pool = full_pool(observed)?;
     let (service, totals) = (pool.service, pool.totals);
     let holding = |of: &CountedOperation| share(observed.trial, &of.name) * typical(of, |own| held_ms(own, service));
@@ -93,7 +93,7 @@ pub fn pool(observed: &Observed<'_>, operations: &[OperationDiagnosis]) -> Optio
     Some(SlownessCause { statement, ..cause(CauseKind::Pool, operation, wait, sentence) })
 }
 
-pub fn lock(observed: &Observed<'_>, operation: &OperationDiagnosis) -> Option<SlownessCause> {
+pub fn lock(observed: &ObservedTrial<'_>, operation: &OperationDiagnosis) -> Option<SlownessCause> {
     let wait = largest(&operation.time, PartKind::LockWait)
         .filter(|wait| wait.ms >= A_LOCK_MATTERS * served_ms(Some(observed), operation))?;
     let (service, statement) = (wait.service.as_ref()?, wait.statement.as_ref()?);
@@ -125,7 +125,7 @@ pub fn lock(observed: &Observed<'_>, operation: &OperationDiagnosis) -> Option<S
 }
 
 /// Counting, with one request at a time, does not show these.
-pub fn reopened_connections(observed: &Observed<'_>, operation: &OperationDiagnosis) -> Option<SlownessCause> {
+pub fn reopened_connections(observed: &ObservedTrial<'_>, operation: &OperationDiagnosis) -> Option<SlownessCause> {
     let connecting = largest(&operation.time, PartKind::Connecting)?;
     let service = connecting.service.as_deref()?;
     let opened = reopened(observed, service);
@@ -137,7 +137,7 @@ pub fn reopened_connections(observed: &Observed<'_>, operation: &OperationDiagno
     (opened >= OFTEN_REOPENED).then(|| cause(CauseKind::NewConnections, operation, connecting, sentence))
 }
 
-pub fn slow_call(observed: Option<&Observed<'_>>, operation: &OperationDiagnosis) -> Option<SlownessCause> {
+pub fn slow_call(observed: Option<&ObservedTrial<'_>>, operation: &OperationDiagnosis) -> Option<SlownessCause> {
     let parts = if observed.is_some() { &operation.time } else { &operation.time_alone };
     let slowest = largest(parts, PartKind::Statement).filter(|part| part.ms > MOST * served_ms(observed, operation))?;
     let (service, statement) = (slowest.service.as_deref()?, slowest.statement.as_deref()?);
@@ -148,7 +148,7 @@ pub fn slow_call(observed: Option<&Observed<'_>>, operation: &OperationDiagnosis
         .any(|alone| alone.statement == slowest.statement && alone.ms > MOST * total_ms(&operation.time_alone));
     let is_small = slowest.ms < SMALL_BESIDE_A_QUEUE * total_ms(parts);
     let is_from_lack_of_cpu =
-        |observed: &Observed<'_>| observed.is_out_of_cpu(None) || (observed.is_short_of_cpu() && is_small);
+        |observed: &ObservedTrial<'_>| observed.is_out_of_cpu(None) || (observed.is_short_of_cpu() && is_small);
     if !is_slow_alone && observed.is_some_and(is_from_lack_of_cpu) {
         return None;
     }
@@ -173,7 +173,7 @@ pub fn slow_call(observed: Option<&Observed<'_>>, operation: &OperationDiagnosis
 
 /// CPU time is measured for the whole mix. The cause is of the operation that seems to take the most of it.
 pub fn cpu(
-    observed: &Observed<'_>,
+    observed: &ObservedTrial<'_>,
     operations: &[OperationDiagnosis],
     profile: Option<&Profile>,
 ) -> Option<SlownessCause> {

@@ -10,7 +10,7 @@ const WAITS_FOR_A_CORE: f64 = 0.25;
 /// The share of their time that busy workers are seen to spend on the CPU and on calls.
 const BUSY_WORKERS: std::ops::RangeInclusive<f64> = 0.75..=1.25;
 
-pub struct Observed<'a> {
+pub struct ObservedTrial<'a> {
     pub trial: &'a Trial,
     pub point: &'a Point,
     pub calls: &'a CallsUnderLoad,
@@ -30,7 +30,7 @@ pub fn mean(operation: &CountedOperation, figure: impl Fn(&CountedRequest) -> f6
     ratio(operation.requests.iter().map(figure).sum(), operation.requests.len() as f64).unwrap_or(0.0)
 }
 
-impl Observed<'_> {
+impl ObservedTrial<'_> {
     /// The mean over the mix of a figure of each operation, when it was sent alone.
     pub fn over_the_mix(&self, figure: impl Fn(&CountedOperation) -> f64) -> f64 {
         let worked = self.counts.operations.iter().filter(|operation| !operation.requests.is_empty());

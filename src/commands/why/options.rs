@@ -2,12 +2,12 @@
 
 use super::analysis::diagnose;
 use super::strategy::{Diagnose, PROFILE_WINDOW_MS};
-use crate::commands::shared::command::{Caller, Measure, Prepared};
+use crate::commands::shared::command::{Measure, Prepared, Requester};
 use crate::commands::shared::preview::budgeted;
 use crate::experiment::Experiment;
 use crate::plan::duration::Length;
 use crate::plan::search::{MOST_WORKERS, tenths};
-use crate::plan::settings::{CONNECTIONS, Origin::Flag, RATE, Settings, WINDOW};
+use crate::plan::settings::{CONNECTIONS, Origin::Flag, RATE, RunSettings, WINDOW};
 use crate::plan::values;
 use crate::record::{Config, Level, Parameter, Profiler, Purpose};
 use crate::report::view::{Block, Note, names, progress};
@@ -42,7 +42,7 @@ pub struct Options {
 }
 
 impl Measure for Options {
-    fn prepare(self, mut plan: Plan, caller: &Caller<'_>) -> Result<Prepared> {
+    fn prepare(self, mut plan: Plan, requester: &Requester<'_>) -> Result<Prepared> {
         if !self.calls && plan.overrides.workloads.as_ref().is_some_and(|named| named.len() > 1) {
             return Err(Error::Refused("--workloads: this command loads one workload; run it once for each".into()));
         }
@@ -52,13 +52,14 @@ impl Measure for Options {
         plan.overrides.find = Some(Find { p99_ms: self.p99_ms, precision: Some(SEARCH_PRECISION), ..Find::default() });
         plan.overrides.profile = (!self.calls).then_some(Profiler::Auto);
         let most_clients = Cell::new(0);
-        let mut variant = caller.runner.variant("", &plan, &|settings| {
+        let mut variant = requester.runner.variant("", &plan, &|settings| {
             most_clients.set(settings.ceilings.clients.unwrap_or(u32::MAX).max(1));
             self.config(settings, window, budget)
         })?;
         variant.trials.drop_profile_if_impossible()?;
         let strategy = self.strategy(variant.config(), window, most_clients.get());
-        let mut prepared = Prepared::new(caller.runner.admit(vec![variant], strategy)?, |runs| Ok(diagnose(&runs[0])));
+        let mut prepared =
+            Prepared::new(requester.runner.admit(vec![variant], strategy)?, |runs| Ok(diagnose(&runs[0])));
         prepared.narration.goal += ", and then for its cause";
         prepared.narration.trial_name = trial_name;
         Ok(Prepared { preview, ..prepared })
@@ -73,7 +74,7 @@ impl Options {
     }
 
     /// `window` and `budget` are in seconds.
-    pub(super) fn config(&self, settings: &Settings<'_>, window: f64, budget: f64) -> Result<Config> {
+    pub(super) fn config(&self, settings: &RunSettings<'_>, window: f64, budget: f64) -> Result<Config> {
         settings.budget(self.budget.map(|budget| budget.0))?;
         settings.within(Flag("--duration-secs"), Some(window), &WINDOW)?;
         let rate = settings.within(Flag("--rate"), self.rate, &RATE)?;

@@ -1,7 +1,7 @@
 //! Which cause comes first, and which only repeats another.
 
 use super::answer::{OperationDiagnosis, PartKind};
-use super::observed::{Observed, share};
+use super::observed::{ObservedTrial, share};
 use super::pools::full_pool;
 use super::split::served_ms;
 use crate::analysis::calls::causes::{CHEAP_CONNECTIONS, CauseKind, SlownessCause};
@@ -25,13 +25,17 @@ pub fn at_its_cost_under_load(cause: SlownessCause, operation: &OperationDiagnos
 }
 
 /// A cause's share of the time in which its operation is served.
-pub fn share_of_time(cause: &SlownessCause, operations: &[OperationDiagnosis], observed: Option<&Observed<'_>>) -> f64 {
+pub fn share_of_time(
+    cause: &SlownessCause,
+    operations: &[OperationDiagnosis],
+    observed: Option<&ObservedTrial<'_>>,
+) -> f64 {
     let operation = operations.iter().find(|operation| operation.name == cause.operation);
     operation.and_then(|operation| ratio(cause.ms_per_operation, served_ms(observed, operation))).unwrap_or(0.0)
 }
 
 /// Under load, a cause costs as much as its operation's share of the load makes it.
-fn cost(cause: &SlownessCause, observed: Option<&Observed<'_>>) -> f64 {
+fn cost(cause: &SlownessCause, observed: Option<&ObservedTrial<'_>>) -> f64 {
     let Some(observed) = observed else { return cause.ms_per_operation };
     let holds_up_all = cause.kind == CauseKind::Pool || (cause.kind == CauseKind::Cpu && observed.is_out_of_cpu(None));
     cause.ms_per_operation * if holds_up_all { 1.0 } else { share(observed.trial, &cause.operation) }
@@ -40,7 +44,7 @@ fn cost(cause: &SlownessCause, observed: Option<&Observed<'_>>) -> f64 {
 pub fn in_order(
     mut found: Vec<SlownessCause>,
     operations: &[OperationDiagnosis],
-    observed: Option<&Observed<'_>>,
+    observed: Option<&ObservedTrial<'_>>,
 ) -> Vec<SlownessCause> {
     // A fault in a statement grows with the data, however little it costs today. Opening a connection does not.
     let rank = |cause: &SlownessCause| {
@@ -71,7 +75,7 @@ pub fn in_order(
 }
 
 /// The wait for a pool is as long as the clients make it, and ends with the faults that hold its connections.
-fn put_before_the_pool_what_fills_it(causes: &mut [SlownessCause], observed: &Observed<'_>) {
+fn put_before_the_pool_what_fills_it(causes: &mut [SlownessCause], observed: &ObservedTrial<'_>) {
     let position = causes.iter().position(|cause| cause.kind == CauseKind::Pool);
     let (Some(pool), Some(at)) = (full_pool(observed), position) else { return };
     let fills = |cause: &SlownessCause| is_of_a_statement(cause.kind) && cause.service.as_deref() == Some(pool.service);

@@ -1,6 +1,6 @@
 //! Whether a pool of connections is what holds a server back. Much else keeps all of its connections taken too.
 
-use super::observed::Observed;
+use super::observed::ObservedTrial;
 use crate::analysis::ratio;
 use crate::record::CountedRequest;
 use crate::record::calls::{ServiceProtocol, Totals};
@@ -42,12 +42,12 @@ pub fn held_ms(request: &CountedRequest, service: &str) -> f64 {
 }
 
 /// The pool that is itself the limit.
-pub fn full_pool<'a>(observed: &Observed<'a>) -> Option<FullPool<'a>> {
+pub fn full_pool<'a>(observed: &ObservedTrial<'a>) -> Option<FullPool<'a>> {
     pool_waited_for(observed).filter(|pool| !is_held_by_locks(observed, pool))
 }
 
 /// That pool, or one that is full of sessions which wait for a lock.
-pub fn pool_waited_for<'a>(observed: &Observed<'a>) -> Option<FullPool<'a>> {
+pub fn pool_waited_for<'a>(observed: &ObservedTrial<'a>) -> Option<FullPool<'a>> {
     let all = observed.calls.services.iter().filter_map(|(service, totals)| pool_to(service, totals));
     let full = all.filter(|pool| {
         is_full(observed, pool) && (is_held_by_locks(observed, pool) || !is_filled_by_something_else(observed, pool))
@@ -68,7 +68,7 @@ fn pool_to<'a>(service: &'a str, totals: &'a Totals) -> Option<FullPool<'a>> {
     Some(FullPool { service, totals, size, utilisation: ratio(totals.taken_ms, size as f64 * totals.elapsed_ms)? })
 }
 
-fn is_full(observed: &Observed<'_>, pool: &FullPool<'_>) -> bool {
+fn is_full(observed: &ObservedTrial<'_>, pool: &FullPool<'_>) -> bool {
     let (totals, size) = (pool.totals, pool.size as f64);
     // Workers with a connection each leave it free while they do their own work. A pool hands it on at once.
     let free_ms = observed.per_operation(size * totals.elapsed_ms - totals.taken_ms);
@@ -80,12 +80,12 @@ fn is_full(observed: &Observed<'_>, pool: &FullPool<'_>) -> bool {
         && totals.last_growth_ms.is_none_or(|ms| ms <= STILL_GROWING * totals.elapsed_ms)
 }
 
-fn is_held_by_locks(observed: &Observed<'_>, pool: &FullPool<'_>) -> bool {
+fn is_held_by_locks(observed: &ObservedTrial<'_>, pool: &FullPool<'_>) -> bool {
     let locks = observed.calls.locks.iter().filter(|lock| lock.waiting.service == pool.service);
     locks.map(|lock| lock.sessions).sum::<f64>() * pool.totals.elapsed_ms > HELD_BY_LOCKS * pool.totals.taken_ms
 }
 
-fn is_filled_by_something_else(observed: &Observed<'_>, pool: &FullPool<'_>) -> bool {
+fn is_filled_by_something_else(observed: &ObservedTrial<'_>, pool: &FullPool<'_>) -> bool {
     let (service, totals, resources) = (pool.service, pool.totals, &observed.point.resources);
     let locks = observed.calls.locks.iter().filter(|lock| lock.waiting.service != service);
     // Calls that are made under a lock elsewhere take turns, so one connection serves them all.

@@ -2,7 +2,7 @@
 //! time there, times the calls that counting found, is its part.
 
 use super::answer::{OperationDiagnosis, PartKind, TimePart};
-use super::observed::{Observed, mean};
+use super::observed::{ObservedTrial, mean};
 use super::pools::pool_waited_for;
 use crate::analysis::calls::causes::connecting_ms;
 use crate::analysis::calls::statements::{StatementUse, typical};
@@ -49,7 +49,7 @@ pub fn alone(services: &[String], operation: &CountedOperation, calls: &[Stateme
 }
 
 pub fn under_load(
-    observed: &Observed<'_>,
+    observed: &ObservedTrial<'_>,
     counted: &CountedOperation,
     operation: &OperationDiagnosis,
 ) -> Option<Vec<TimePart>> {
@@ -88,18 +88,18 @@ pub fn under_load(
 }
 
 /// What an operation spends outside calls and off the CPU even when alone, which is no queue.
-fn off_cpu_ms(observed: &Observed<'_>, operation: &OperationDiagnosis, own_ms: f64) -> f64 {
+fn off_cpu_ms(observed: &ObservedTrial<'_>, operation: &OperationDiagnosis, own_ms: f64) -> f64 {
     (ms_of(&operation.time_alone, PartKind::OwnCode) - own_ms - observed.core_wait_ms()).max(0.0)
 }
 
 /// The unexplained time that an operation has only under load.
-pub fn unexplained_wait_ms(observed: &Observed<'_>, operation: &OperationDiagnosis) -> f64 {
+pub fn unexplained_wait_ms(observed: &ObservedTrial<'_>, operation: &OperationDiagnosis) -> f64 {
     let own_ms = ms_of(&operation.time, PartKind::OwnCode);
     (ms_of(&operation.time, PartKind::Unexplained) - off_cpu_ms(observed, operation, own_ms)).max(0.0)
 }
 
 /// The time in which something is done for an operation, or it holds up a transaction. The rest grows with the clients.
-pub fn served_ms(observed: Option<&Observed<'_>>, operation: &OperationDiagnosis) -> f64 {
+pub fn served_ms(observed: Option<&ObservedTrial<'_>>, operation: &OperationDiagnosis) -> f64 {
     let parts = &operation.time;
     let Some(observed) = observed.filter(|_| !parts.is_empty()) else { return total_ms(&operation.time_alone) };
     let waits_ms = ms_of(parts, PartKind::Queue) + ms_of(parts, PartKind::PoolWait);
@@ -111,21 +111,21 @@ fn opened(operation: &CountedOperation, service: &str) -> f64 {
 }
 
 /// The connections to a service that an operation opens only under load, as where a pool keeps few idle ones.
-pub fn reopened(observed: &Observed<'_>, service: &str) -> f64 {
+pub fn reopened(observed: &ObservedTrial<'_>, service: &str) -> f64 {
     let Some(totals) = observed.calls.services.get(service) else { return 0.0 };
     let replaced = totals.connections_opened.saturating_sub(totals.most_open.into());
     (observed.per_operation(replaced as f64) - observed.over_the_mix(|operation| opened(operation, service))).max(0.0)
 }
 
 /// Only a database has a login that a relay can time.
-fn login_ms(observed: &Observed<'_>, operation: &CountedOperation, service: &str) -> Option<f64> {
+fn login_ms(observed: &ObservedTrial<'_>, operation: &CountedOperation, service: &str) -> Option<f64> {
     let totals = observed.calls.services.get(service).filter(|totals| totals.connecting_ms > 0.0)?;
     let each_ms = ratio(totals.connecting_ms, totals.connections_opened as f64)?;
     Some(each_ms * (opened(operation, service) + reopened(observed, service)))
 }
 
 /// A statement's time in one operation, and how much of that is spent waiting for a lock.
-fn statement_ms(observed: &Observed<'_>, operation: &CountedOperation, call: &StatementUse) -> Option<[f64; 2]> {
+fn statement_ms(observed: &ObservedTrial<'_>, operation: &CountedOperation, call: &StatementUse) -> Option<[f64; 2]> {
     let totals = observed.calls.services.get(&call.service)?;
     let loaded = totals.statements.iter().find(|loaded| *loaded.statement == *call.statement)?;
     let count = |request: &CountedRequest| request.calls.iter().filter(|own| call.is(&own.statement)).count() as f64;

@@ -1,7 +1,7 @@
 //! A diagnosis in a few sentences.
 
 use super::answer::{DiagnosisAnswer, OperationDiagnosis, PartKind};
-use super::observed::{Observed, share};
+use super::observed::{ObservedTrial, share};
 use super::order::{only_locates, share_of_time};
 use super::split::{ms_of, total_ms, unexplained_wait_ms};
 use crate::analysis::calls::causes::{CauseKind, SlownessCause};
@@ -23,7 +23,7 @@ const PAST_THE_LIMIT: f64 = 1.25;
 pub fn sentence(
     answer: &DiagnosisAnswer,
     search: Option<&Series>,
-    observed: Option<&Observed<'_>>,
+    observed: Option<&ObservedTrial<'_>>,
     counts: &CallCounts,
 ) -> String {
     let DiagnosisAnswer { causes, operations, .. } = answer;
@@ -84,14 +84,14 @@ fn load(answer: &DiagnosisAnswer, search: Option<&Series>) -> Option<String> {
     Some(sentence)
 }
 
-fn matters_today(cause: &SlownessCause, operations: &[OperationDiagnosis], observed: &Observed<'_>) -> bool {
+fn matters_today(cause: &SlownessCause, operations: &[OperationDiagnosis], observed: &ObservedTrial<'_>) -> bool {
     let least = if cause.kind == CauseKind::MissingIndex { AN_INDEX_EXPLAINS_IT } else { EXPLAINS_THE_LIMIT };
     share(observed.trial, &cause.operation) > 0.0
         && (only_locates(cause.kind) || share_of_time(cause, operations, Some(observed)) >= least)
 }
 
 /// A long wait that is no cause's.
-fn other_wait(observed: &Observed<'_>, operations: &[OperationDiagnosis]) -> Option<String> {
+fn other_wait(observed: &ObservedTrial<'_>, operations: &[OperationDiagnosis]) -> Option<String> {
     let long_wait = |figure: &dyn Fn(&OperationDiagnosis) -> f64| {
         let (mut wait_ms, mut latency_ms) = (0.0, 0.0);
         for operation in operations {

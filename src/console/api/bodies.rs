@@ -57,7 +57,8 @@ pub(super) struct RunList {
 
 /// While it runs, the results are the figures so far, and give no verdict.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Run {
+#[schemars(rename = "Run")]
+pub(super) struct RunBody {
     #[serde(flatten)]
     pub answer: RunAnswer,
     #[serde(flatten)]

@@ -18,7 +18,7 @@ use axum::extract::{Path, State};
 use axum::response::{IntoResponse as _, Response};
 use axum::routing::{get, post};
 use base64::Engine as _;
-use bodies::{ComparisonRequest, FORMATS, MOST_ON_A_PAGE, Run, RunList, RunRequest, RunStarted, USUAL_PAGE};
+use bodies::{ComparisonRequest, FORMATS, MOST_ON_A_PAGE, RunBody, RunList, RunRequest, RunStarted, USUAL_PAGE};
 use http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, LOCATION};
 use http::{StatusCode, Uri};
 use serde::de::DeserializeOwned;
@@ -121,7 +121,7 @@ fn shortened(app: &App, mut entry: Entry) -> Entry {
 
 fn described(app: &App, job: &Job) -> Response {
     let about = About { plan: job.about.plan.as_ref().map(|plan| app.shortened(plan)), ..job.about.clone() };
-    json(StatusCode::OK, &Run { answer: RunAnswer::of(job), about })
+    json(StatusCode::OK, &RunBody { answer: RunAnswer::of(job), about })
 }
 
 async fn run(State(app): State<App>, Path(id): Path<String>) -> HttpResult {

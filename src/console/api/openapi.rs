@@ -1,6 +1,6 @@
 //! The API's description, made from the types that it reads and writes and from the commands' flags.
 
-use super::bodies::{ComparisonRequest, FORMATS, MOST_ON_A_PAGE, Run, RunList, RunRequest, RunStarted, USUAL_PAGE};
+use super::bodies::{ComparisonRequest, FORMATS, MOST_ON_A_PAGE, RunBody, RunList, RunRequest, RunStarted, USUAL_PAGE};
 use crate::Schedule;
 use crate::commands::{self, shared::flags::Flag};
 use crate::console::guard::API;
@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 /// What `kneepoint compare --json` prints. `kneepoint schema comparison` describes all of it.
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "only its schema is used")]
-struct Comparison {
+#[schemars(rename = "Comparison")]
+struct ComparisonBody {
     verdict: Verdict,
     /// The verdict in plain English.
     sentence: String,
@@ -101,7 +102,7 @@ fn paths(types: &mut SchemaGenerator) -> Value {
         "200": content("Each event's data is a RunEvent. The stream closes after `ended`.", "text/event-stream", text()),
         "204": { "description": "The run has ended, and the reader has had every event" },
     });
-    let run = json!({ "200": body::<Run>(types, "The run") });
+    let run = json!({ "200": body::<RunBody>(types, "The run") });
     let object = |description| json!({ "200": content(description, "application/json", json!({ "type": "object" })) });
     let mut paths = json!({
         "/plans": {
@@ -130,7 +131,7 @@ fn paths(types: &mut SchemaGenerator) -> Value {
         "/runs/{run_id}/events": { "get": operation("get_events", "A run's server-sent events", &resuming, events) },
         "/comparisons": {
             "post": taking(
-                operation("compare_runs", "Compare two finished runs", &[], json!({ "200": body::<Comparison>(types, "The comparison") })),
+                operation("compare_runs", "Compare two finished runs", &[], json!({ "200": body::<ComparisonBody>(types, "The comparison") })),
                 body::<ComparisonRequest>(types, "The two runs"),
             ),
         },

@@ -3,7 +3,7 @@
 use super::run;
 use crate::console::app::{App, HttpResult};
 use crate::report::Document;
-use crate::service::{Job, Live, State};
+use crate::service::{Job, JobState, Live};
 use axum::extract::{self, Path};
 use axum::response::IntoResponse as _;
 use axum::response::sse::{Event, Sse};
@@ -57,7 +57,7 @@ impl LiveClient {
             return Some(Map::from_iter([("run".into(), ending.into())]));
         }
         let now = match &state {
-            State::Running(now) => (now.readings.back().map(|reading| reading.at_seconds), now.so_far.clone()),
+            JobState::Running(now) => (now.readings.back().map(|reading| reading.at_seconds), now.so_far.clone()),
             _ => (None, None),
         };
         let address = |document: &Arc<dyn Document>| Arc::as_ptr(document).addr();

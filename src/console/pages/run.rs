@@ -7,7 +7,7 @@ use crate::console::problem::Problem;
 use crate::report::html::{self, live};
 use crate::report::view::progress::{activity, time_left};
 use crate::report::view::{self, Block};
-use crate::service::{About, Finished, Job, State, Underway};
+use crate::service::{About, FinishedJob, Job, JobState, Underway};
 use crate::{Error, commands, humanize};
 use askama::Template;
 use axum::extract::{self, Path};
@@ -89,10 +89,10 @@ impl Heading {
     }
 }
 
-pub(super) fn status(app: &App, job: &Job, state: &State) -> String {
+pub(super) fn status(app: &App, job: &Job, state: &JobState) -> String {
     let mut status = match state {
-        State::Running(now) => underway(now),
-        State::Queued => {
+        JobState::Running(now) => underway(now),
+        JobState::Queued => {
             let earlier = app
                 .service
                 .jobs
@@ -137,14 +137,14 @@ fn underway(now: &Underway) -> StatusView {
     }
 }
 
-pub(super) fn seconds(state: &State) -> String {
+pub(super) fn seconds(state: &JobState) -> String {
     let readings: Vec<_> =
-        if let State::Running(now) = state { now.readings.iter().copied().collect() } else { Vec::new() };
+        if let JobState::Running(now) = state { now.readings.iter().copied().collect() } else { Vec::new() };
     or_note(live::seconds(&readings), "There has been no load yet.")
 }
 
-pub(super) fn results(state: &State) -> String {
-    let so_far = if let State::Running(now) = state { now.so_far.as_deref() } else { None };
+pub(super) fn results(state: &JobState) -> String {
+    let so_far = if let JobState::Running(now) = state { now.so_far.as_deref() } else { None };
     or_note(
         so_far.map(|document| html::markup(document.figures_so_far())).unwrap_or_default(),
         "There are no figures yet. They come as trials finish.",
@@ -155,7 +155,7 @@ fn or_note(markup: String, note: &str) -> String {
     if markup.trim().is_empty() { html::blocks(vec![Block::SmallPrint(view::one_line(note))]) } else { markup }
 }
 
-pub(super) fn ending(app: &App, job: &Job, state: &State) -> Option<String> {
+pub(super) fn ending(app: &App, job: &Job, state: &JobState) -> Option<String> {
     let plan = job.about.plan.as_deref().map(|plan| app.shortened(plan));
     let can_run = |plan: &String| app.root().is_ok_and(|root| root.file(plan.as_ref()).is_ok());
     let presets = commands::named(job.about.command).map_or(&[][..], |command| command.preset);
@@ -165,8 +165,8 @@ pub(super) fn ending(app: &App, job: &Job, state: &State) -> Option<String> {
         address("/new", pairs)
     });
     match state {
-        State::Ended(finished) => Some(html::written(result(app, job, finished, again))),
-        State::Aborted(error) => {
+        JobState::Ended(finished) => Some(html::written(result(app, job, finished, again))),
+        JobState::Aborted(error) => {
             let error = (!matches!(error, Error::Interrupted)).then(|| sentence(&error.to_string()));
             Some(html::written(Aborted { heading: Heading::of(app, &job.about), error, again }))
         }
@@ -174,7 +174,7 @@ pub(super) fn ending(app: &App, job: &Job, state: &State) -> Option<String> {
     }
 }
 
-fn result(app: &App, job: &Job, Finished { document, saved }: &Finished, again: Option<String>) -> ResultView {
+fn result(app: &App, job: &Job, FinishedJob { document, saved }: &FinishedJob, again: Option<String>) -> ResultView {
     let mut remarks: Vec<String> = saved.troubles().iter().map(|trouble| sentence(trouble)).collect();
     let mut downloads = downloads(&job.id, |file| format!("{API}{}/{file}", address_of(&job.id)));
     if app.is_one_run() {

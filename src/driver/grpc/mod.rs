@@ -13,7 +13,7 @@ use super::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
 use super::compression::decompress;
 use super::files::awaits_setup;
 use super::http::request::Defaults;
-use super::http::session::{ALPN, Fields, Head, Session, describe};
+use super::http::session::{ALPN, Head, HeaderFields, Http2Session, describe};
 use super::interface::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
 use super::json;
 use super::transport::Dialer;
@@ -52,7 +52,7 @@ pub(crate) struct Grpc {
     protos: Option<DescriptorPool>,
 }
 
-pub(crate) struct Request {
+pub(crate) struct GrpcRequest {
     head: Head,
     name: String,
     written: Value,
@@ -74,7 +74,7 @@ struct Method {
 }
 
 pub(crate) struct GrpcConnection {
-    session: Box<Session>,
+    session: Box<Http2Session>,
     rendered: Vec<u8>,
     output: Option<MessageDescriptor>,
     stream: Option<OpenStream>,
@@ -97,8 +97,8 @@ impl BuiltIn for Grpc {
         })
     }
 
-    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
-        let mut head = Fields::default();
+    fn describe(request: &GrpcRequest, scope: &mut Scope) -> Result<String, Failure> {
+        let mut head = HeaderFields::default();
         request.head.render(scope, &mut Vec::new(), &mut head)?;
         let json = request.json.render_string(scope)?;
         if let Some(method) = request.method.get() {
@@ -107,16 +107,16 @@ impl BuiltIn for Grpc {
         Ok(describe(&head, &json))
     }
 
-    fn discard_after(request: &mut Request, most: Option<usize>) {
+    fn discard_after(request: &mut GrpcRequest, most: Option<usize>) {
         request.discards_after = most;
     }
 
-    fn streaming(request: &Request) -> Streaming {
+    fn streaming(request: &GrpcRequest) -> Streaming {
         request.method.get().map_or(Streaming::Unknown, |method| method.streaming)
     }
 }
 
-impl Request {
+impl GrpcRequest {
     /// Stand-ins need not fit their fields, so nothing is encoded while the plan `is_checked`.
     fn resolve(&self, pool: &DescriptorPool, is_checked: bool) -> Result<(), String> {
         let descriptor = protos::method(pool, &self.name)?;
@@ -138,10 +138,10 @@ impl Request {
 
 impl Driver for Grpc {
     type Call = GrpcCall;
-    type Request = Request;
+    type Request = GrpcRequest;
     type Connection = GrpcConnection;
 
-    fn compile(&self, call: GrpcCall, placeholders: &Placeholders) -> Result<Request, String> {
+    fn compile(&self, call: GrpcCall, placeholders: &Placeholders) -> Result<GrpcRequest, String> {
         let name = placeholders.constant(&call.method)?.trim_start_matches('/').to_owned();
         let head = |path: &str| {
             let mut headers = self.defaults.headers(&call.headers, placeholders)?;
@@ -152,7 +152,7 @@ impl Driver for Grpc {
             Head::new(&self.defaults, http::Method::POST, Template::literal(path), headers)
         };
         let written = call.json.clone().unwrap_or_else(|| json!({}));
-        let request = Request {
+        let request = GrpcRequest {
             head: head(&format!("/{name}"))?,
             name,
             json: placeholders.json(&written)?,
@@ -169,15 +169,15 @@ impl Driver for Grpc {
     }
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<GrpcConnection, Failure> {
-        let session = Box::pin(Session::open(&self.dialer, endpoint)).await?;
+        let session = Box::pin(Http2Session::open(&self.dialer, endpoint)).await?;
         Ok(GrpcConnection { session, rendered: Vec::new(), output: None, stream: None })
     }
 }
 
 impl Connection for GrpcConnection {
-    type Request = Request;
+    type Request = GrpcRequest;
 
-    async fn prepare(&mut self, request: &Request) -> Result<(), Failure> {
+    async fn prepare(&mut self, request: &GrpcRequest) -> Result<(), Failure> {
         if request.method.get().is_none() {
             let service = request.name.split('/').next().unwrap_or_default();
             let pool = Box::pin(reflection::describe(&mut self.session, &request.reflection, service)).await?;
@@ -186,7 +186,7 @@ impl Connection for GrpcConnection {
         Ok(())
     }
 
-    async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
+    async fn call(&mut self, request: &GrpcRequest, scope: &mut Scope) -> Result<(), Failure> {
         let method = request.method.get().ok_or_else(|| Failure::protocol("the call was not prepared"))?;
         request.head.render(scope, &mut self.rendered, &mut self.session.head)?;
         let body = match &method.encoded {

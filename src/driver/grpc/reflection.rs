@@ -2,7 +2,7 @@
 
 use super::framing::{self, PREFIX_BYTES};
 use super::protos;
-use crate::driver::http::session::{Head, Session};
+use crate::driver::http::session::{Head, Http2Session};
 use crate::driver::interface::{Failure, Scope};
 use crate::driver::parsing::decimal;
 use indexmap::IndexMap;
@@ -41,7 +41,7 @@ fn unusable(problem: impl std::fmt::Display) -> Failure {
     Failure::rejected("no reflection", format_args!("{problem}; list the service's .proto file in `connection.protos`"))
 }
 
-async fn ask(session: &mut Session, heads: &[Head], request: &ReflectionRequest) -> Result<Vec<Vec<u8>>, Failure> {
+async fn ask(session: &mut Http2Session, heads: &[Head], request: &ReflectionRequest) -> Result<Vec<Vec<u8>>, Failure> {
     let scope = &mut Scope::blank();
     for head in heads {
         head.render(scope, &mut Vec::new(), &mut session.head)?;
@@ -62,7 +62,11 @@ async fn ask(session: &mut Session, heads: &[Head], request: &ReflectionRequest)
 }
 
 /// `heads` are those of requests to the [`PATHS`].
-pub(super) async fn describe(session: &mut Session, heads: &[Head], service: &str) -> Result<DescriptorPool, Failure> {
+pub(super) async fn describe(
+    session: &mut Http2Session,
+    heads: &[Head],
+    service: &str,
+) -> Result<DescriptorPool, Failure> {
     let mut files: IndexMap<String, (Vec<String>, Vec<u8>)> = IndexMap::new();
     let mut request = Some(ReflectionRequest { file: None, symbol: Some(service.into()) });
     while let Some(asked) = request {

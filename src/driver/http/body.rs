@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use std::path::Path;
 
-pub(crate) type Fields = IndexMap<String, OneOrMany<Text>>;
+pub(crate) type FormValues = IndexMap<String, OneOrMany<Text>>;
 
 /// A value, or a list of values that are each sent under the same name.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -27,7 +27,8 @@ pub(crate) enum OneOrMany<T> {
 /// A field's text, or an upload.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
-pub(crate) enum Part {
+#[schemars(rename = "Part")]
+pub(crate) enum FormPart {
     Field(Text),
     Upload(Upload),
 }
@@ -60,7 +61,7 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for OneOrMany<T> {
     }
 }
 
-impl<'de> Deserialize<'de> for Part {
+impl<'de> Deserialize<'de> for FormPart {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         match Value::deserialize(input)? {
             table @ Value::Object(_) => Upload::deserialize(table).map(Self::Upload),
@@ -88,7 +89,7 @@ pub(super) fn decoded(key: &str, base64: &str) -> Result<Template, String> {
     BASE64.decode(base64).map(Template::literal).map_err(|error| format!("`{key}` is not base64: {error}"))
 }
 
-pub(super) fn form(fields: &[Fields], placeholders: &Placeholders) -> Result<Template, String> {
+pub(super) fn form(fields: &[FormValues], placeholders: &Placeholders) -> Result<Template, String> {
     let mut form = Template::default();
     for (position, (name, value)) in pairs(fields).enumerate() {
         form.push_literal(if position == 0 { "" } else { "&" });
@@ -107,7 +108,7 @@ pub(super) fn file(key: &str, path: &str, placeholders: &Placeholders) -> Result
 
 /// The body and its content type.
 pub(super) fn multipart(
-    parts: &[IndexMap<String, OneOrMany<Part>>],
+    parts: &[IndexMap<String, OneOrMany<FormPart>>],
     placeholders: &Placeholders,
 ) -> Result<(Template, String), String> {
     // Not from the seed, so that no file and no captured reply can hold it.
@@ -116,8 +117,8 @@ pub(super) fn multipart(
         body.push_literal(format!("--{boundary}\r\nContent-Disposition: form-data; name=\""));
         body.append(placeholders.escaped(name, Escaping::FieldName)?);
         let rest = match part {
-            Part::Field(text) => placeholders.text(&text.0).map(|text| vec![Template::literal("\"\r\n\r\n"), text]),
-            Part::Upload(upload) => upload.after_name(name, placeholders),
+            FormPart::Field(text) => placeholders.text(&text.0).map(|text| vec![Template::literal("\"\r\n\r\n"), text]),
+            FormPart::Upload(upload) => upload.after_name(name, placeholders),
         };
         for piece in rest.map_err(|problem| format!("multipart `{name}`: {problem}"))? {
             body.append(piece);

@@ -1,6 +1,6 @@
 //! A plan's HTTP call, checked and completed with the headers that go without saying.
 
-use super::body::{self, Fields, OneOrMany, Part};
+use super::body::{self, FormPart, FormValues, OneOrMany};
 use super::cookies::CookieHeader;
 use super::events::StreamKind;
 use crate::driver::interface::{Placeholders, Settings, Template};
@@ -23,7 +23,7 @@ pub(crate) struct HttpCall {
     pub path: Option<String>,
     /// Added to the path's query, and encoded. A list repeats its name.
     #[serde(default)]
-    pub query: Fields,
+    pub query: FormValues,
     /// Sent after `connection.headers`, and in place of any with the same name.
     #[serde(default)]
     pub headers: IndexMap<String, Text>,
@@ -34,9 +34,9 @@ pub(crate) struct HttpCall {
     /// The body as JSON.
     pub json: Option<Value>,
     /// The body as an HTML form. A list of values repeats its name, and a list of tables is sent in order.
-    pub form: Option<OneOrMany<Fields>>,
+    pub form: Option<OneOrMany<FormValues>>,
     /// The body as a form that can upload files. A list of tables is sent in order.
-    pub multipart: Option<OneOrMany<IndexMap<String, OneOrMany<Part>>>>,
+    pub multipart: Option<OneOrMany<IndexMap<String, OneOrMany<FormPart>>>>,
     /// A file whose bytes are the body, with no placeholders filled.
     pub body_file: Option<String>,
     /// The reply is a stream of messages, which ends with its body unless `messages` or `until` is given.

@@ -11,7 +11,7 @@ use crate::driver::interface::{
     BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template,
 };
 use crate::driver::limits::EXCERPT_BYTES;
-use crate::driver::transport::{Dialer, Idle, Stream, Wire, poll_now};
+use crate::driver::transport::{ByteStream, Dialer, Idle, Wire, poll_now};
 use crate::record::Cause;
 use std::task::{Context, Poll, ready};
 
@@ -23,7 +23,7 @@ pub(crate) struct Http1 {
     defaults: Defaults,
 }
 
-pub(crate) struct Request {
+pub(crate) struct Http1Request {
     /// The request line and the headers, short of cookies, the length and the empty line.
     start: Template,
     cookies: CookieHeader,
@@ -52,7 +52,7 @@ impl BuiltIn for Http1 {
         Ok(Self { defaults: Defaults::new(settings)?, dialer: Dialer::new(settings, placeholders, Some("http/1.1"))? })
     }
 
-    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
+    fn describe(request: &Http1Request, scope: &mut Scope) -> Result<String, Failure> {
         let buffers = &mut Default::default();
         let bytes = request.render(scope, buffers)?.concat();
         let text = String::from_utf8_lossy(&bytes);
@@ -60,19 +60,19 @@ impl BuiltIn for Http1 {
         Ok(with_body(head.replace("\r\n", "\n"), body))
     }
 
-    fn discard_after(request: &mut Request, most: Option<usize>) {
+    fn discard_after(request: &mut Http1Request, most: Option<usize>) {
         request.discards_after = most;
     }
 
-    fn streaming(request: &Request) -> Streaming {
+    fn streaming(request: &Http1Request) -> Streaming {
         request.stream.map_or(Streaming::No, |_| Streaming::Many)
     }
 
-    fn is_safe(request: &Request) -> bool {
+    fn is_safe(request: &Http1Request) -> bool {
         request.is_safe
     }
 
-    fn redirected(&self, request: &Request, reply: &Http1Connection) -> Option<Result<Request, Failure>> {
+    fn redirected(&self, request: &Http1Request, reply: &Http1Connection) -> Option<Result<Http1Request, Failure>> {
         let location = redirect::location(reply)?;
         let [head, changing_body] = &reply.rendered;
         let mut lines = str::from_utf8(head).ok()?.lines();
@@ -88,18 +88,18 @@ impl BuiltIn for Http1 {
             cookies: &request.cookies,
         };
         let next = sent.redirected(location, &self.defaults.server).and_then(|next| Ok(self.build(next)?));
-        Some(next.map(|next| Request { discards_after: request.discards_after, stream: request.stream, ..next }))
+        Some(next.map(|next| Http1Request { discards_after: request.discards_after, stream: request.stream, ..next }))
     }
 }
 
 impl Driver for Http1 {
     type Call = HttpCall;
-    type Request = Request;
+    type Request = Http1Request;
     type Connection = Http1Connection;
 
-    fn compile(&self, call: HttpCall, placeholders: &Placeholders) -> Result<Request, String> {
+    fn compile(&self, call: HttpCall, placeholders: &Placeholders) -> Result<Http1Request, String> {
         let request = self.build(self.defaults.parts(&call, placeholders)?).map_err(|error| error.0)?;
-        Ok(Request { stream: call.stream, ..request })
+        Ok(Http1Request { stream: call.stream, ..request })
     }
 
     fn ping(&self) -> Option<HttpCall> {
@@ -113,7 +113,7 @@ impl Driver for Http1 {
 }
 
 impl Http1 {
-    fn build(&self, RequestParts { method, path, mut headers, body }: RequestParts) -> Result<Request, BadValue> {
+    fn build(&self, RequestParts { method, path, mut headers, body }: RequestParts) -> Result<Http1Request, BadValue> {
         if self.defaults.settings.single_use {
             headers.set_default("Connection", "close");
         }
@@ -129,7 +129,7 @@ impl Http1 {
             start.append(value);
             start.push_literal("\r\n");
         }
-        let mut request = Request {
+        let mut request = Http1Request {
             start,
             cookies,
             body,
@@ -149,7 +149,7 @@ impl Http1 {
     }
 }
 
-impl Request {
+impl Http1Request {
     /// The head and the body. A large constant body is not copied.
     pub(in crate::driver) fn render<'a>(
         &'a self,
@@ -195,9 +195,9 @@ impl Request {
 }
 
 impl Connection for Http1Connection {
-    type Request = Request;
+    type Request = Http1Request;
 
-    async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
+    async fn call(&mut self, request: &Http1Request, scope: &mut Scope) -> Result<(), Failure> {
         if let Some(kind) = request.stream {
             return Box::pin(self.begin_stream(request, kind, scope)).await;
         }
@@ -263,12 +263,17 @@ impl Http1Connection {
         Ok(())
     }
 
-    pub(in crate::driver) fn into_switched(self) -> (Stream, Vec<u8>) {
+    pub(in crate::driver) fn into_switched(self) -> (ByteStream, Vec<u8>) {
         self.wire.into_rest(self.response.read)
     }
 
     /// Returns at the head of a success, and at the end of any other reply.
-    async fn begin_stream(&mut self, request: &Request, kind: StreamKind, scope: &mut Scope) -> Result<(), Failure> {
+    async fn begin_stream(
+        &mut self,
+        request: &Http1Request,
+        kind: StreamKind,
+        scope: &mut Scope,
+    ) -> Result<(), Failure> {
         let Self { wire, rendered, response, .. } = self;
         // The body is taken away as it comes, so it may have any length.
         response.await_next(request.is_head, Some(usize::MAX));

@@ -3,7 +3,7 @@
 use super::events::{Events, StreamKind};
 use super::redirect::{self, Sent};
 use super::request::{Defaults, HttpCall, RequestParts};
-use super::session::{ALPN, Fields, Head, Session, describe};
+use super::session::{ALPN, Head, HeaderFields, Http2Session, describe};
 use crate::driver::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
 use crate::driver::interface::{Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
 use crate::driver::transport::Dialer;
@@ -14,20 +14,20 @@ pub(crate) struct Http2 {
     defaults: Defaults,
 }
 
-pub(crate) struct Request {
+pub(crate) struct Http2Request {
     head: Head,
-    body: Option<Body>,
+    body: Option<Http2Body>,
     discards_after: Option<usize>,
     stream: Option<StreamKind>,
 }
 
-enum Body {
+enum Http2Body {
     Constant(Bytes),
     Changing(Template),
 }
 
 pub(crate) struct Http2Connection {
-    session: Box<Session>,
+    session: Box<Http2Session>,
     rendered: Vec<u8>,
     /// The last request's body, where a redirect may have to be made from it.
     sent_body: Option<Bytes>,
@@ -44,21 +44,21 @@ impl BuiltIn for Http2 {
         Ok(Self { defaults: Defaults::new(settings)?, dialer: Dialer::new(settings, placeholders, Some(ALPN))? })
     }
 
-    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
-        let mut head = Fields::default();
+    fn describe(request: &Http2Request, scope: &mut Scope) -> Result<String, Failure> {
+        let mut head = HeaderFields::default();
         let body = request.render(scope, &mut Vec::new(), &mut head)?;
         Ok(describe(&head, &String::from_utf8_lossy(&body)))
     }
 
-    fn discard_after(request: &mut Request, most: Option<usize>) {
+    fn discard_after(request: &mut Http2Request, most: Option<usize>) {
         request.discards_after = most;
     }
 
-    fn streaming(request: &Request) -> Streaming {
+    fn streaming(request: &Http2Request) -> Streaming {
         request.stream.map_or(Streaming::No, |_| Streaming::Many)
     }
 
-    fn redirected(&self, request: &Request, reply: &Http2Connection) -> Option<Result<Request, Failure>> {
+    fn redirected(&self, request: &Http2Request, reply: &Http2Connection) -> Option<Result<Http2Request, Failure>> {
         let (location, head) = (redirect::location(reply)?, &reply.session.head);
         let sent = Sent {
             method: http::Method::from_bytes(head.get(":method")?).ok()?,
@@ -69,26 +69,27 @@ impl BuiltIn for Http2 {
         };
         let next = sent.redirected(location, &self.defaults.server);
         let next = next.and_then(|next| self.build(next).map_err(Failure::protocol));
-        Some(next.map(|next| Request { discards_after: request.discards_after, stream: request.stream, ..next }))
+        Some(next.map(|next| Http2Request { discards_after: request.discards_after, stream: request.stream, ..next }))
     }
 }
 
 impl Http2 {
-    fn build(&self, RequestParts { method, path, headers, body }: RequestParts) -> Result<Request, String> {
-        let body =
-            body.map(|body| body.constant().map(Bytes::copy_from_slice).map_or(Body::Changing(body), Body::Constant));
+    fn build(&self, RequestParts { method, path, headers, body }: RequestParts) -> Result<Http2Request, String> {
+        let body = body.map(|body| {
+            body.constant().map(Bytes::copy_from_slice).map_or(Http2Body::Changing(body), Http2Body::Constant)
+        });
         let head = Head::new(&self.defaults, method, path, headers)?;
-        Ok(Request { head, body, discards_after: None, stream: None })
+        Ok(Http2Request { head, body, discards_after: None, stream: None })
     }
 }
 
 impl Driver for Http2 {
     type Call = HttpCall;
-    type Request = Request;
+    type Request = Http2Request;
     type Connection = Http2Connection;
 
-    fn compile(&self, call: HttpCall, placeholders: &Placeholders) -> Result<Request, String> {
-        Ok(Request { stream: call.stream, ..self.build(self.defaults.parts(&call, placeholders)?)? })
+    fn compile(&self, call: HttpCall, placeholders: &Placeholders) -> Result<Http2Request, String> {
+        Ok(Http2Request { stream: call.stream, ..self.build(self.defaults.parts(&call, placeholders)?)? })
     }
 
     fn ping(&self) -> Option<HttpCall> {
@@ -97,7 +98,7 @@ impl Driver for Http2 {
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<Http2Connection, Failure> {
         Ok(Http2Connection {
-            session: Box::pin(Session::open(&self.dialer, endpoint)).await?,
+            session: Box::pin(Http2Session::open(&self.dialer, endpoint)).await?,
             rendered: Vec::new(),
             sent_body: endpoint.settings.follow_redirects.then(Bytes::new),
             events: None,
@@ -105,14 +106,14 @@ impl Driver for Http2 {
     }
 }
 
-impl Request {
+impl Http2Request {
     /// Fills the head, and gives the body.
-    fn render(&self, scope: &mut Scope, scratch: &mut Vec<u8>, head: &mut Fields) -> Result<Bytes, Failure> {
+    fn render(&self, scope: &mut Scope, scratch: &mut Vec<u8>, head: &mut HeaderFields) -> Result<Bytes, Failure> {
         self.head.render(scope, scratch, head)?;
         let body = match &self.body {
             None => Bytes::new(),
-            Some(Body::Constant(bytes)) => bytes.clone(),
-            Some(Body::Changing(template)) => {
+            Some(Http2Body::Constant(bytes)) => bytes.clone(),
+            Some(Http2Body::Changing(template)) => {
                 scratch.clear();
                 template.render(scope, scratch)?;
                 Bytes::copy_from_slice(scratch)
@@ -126,9 +127,9 @@ impl Request {
 }
 
 impl Connection for Http2Connection {
-    type Request = Request;
+    type Request = Http2Request;
 
-    async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
+    async fn call(&mut self, request: &Http2Request, scope: &mut Scope) -> Result<(), Failure> {
         let body = request.render(scope, &mut self.rendered, &mut self.session.head)?;
         if let Some(sent) = &mut self.sent_body {
             *sent = body.clone();

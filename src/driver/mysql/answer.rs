@@ -11,9 +11,9 @@ const LONGEST_EOF_BYTES: usize = 8;
 
 /// The flags that end each result.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Status(u16);
+pub(super) struct StatusFlags(u16);
 
-impl Status {
+impl StatusFlags {
     /// The rows affected and the flags of an OK packet.
     #[inline]
     pub fn of_ok(body: &[u8]) -> Option<(u64, Self)> {
@@ -56,7 +56,7 @@ pub(super) struct Answer {
     pub row_data: Range<usize>,
     /// Those of that result, or else those affected.
     pub rows: u64,
-    pub status: Status,
+    pub status: StatusFlags,
     pub error: Option<Box<ServerError>>,
     /// Of a statement that has been prepared.
     pub statement_id: u32,
@@ -103,7 +103,7 @@ impl Answer {
         }
         match self.expecting {
             Expecting::Result if kind == OK => {
-                let (affected, status) = Status::of_ok(body).ok_or_else(|| malformed("the server's OK"))?;
+                let (affected, status) = StatusFlags::of_ok(body).ok_or_else(|| malformed("the server's OK"))?;
                 if self.result_sets == 0 {
                     self.rows = affected;
                 }
@@ -128,7 +128,7 @@ impl Answer {
             Expecting::Columns(_) => return Err(malformed("the list of columns")),
             Expecting::Rows if is_eof => {
                 let &[_, _, _, low, high, ..] = body else { return Err(malformed("the end of the rows")) };
-                return Ok(self.end_result(Status(u16::from_le_bytes([low, high]))));
+                return Ok(self.end_result(StatusFlags(u16::from_le_bytes([low, high]))));
             }
             Expecting::Rows => {
                 self.rows += u64::from(self.result_sets == 1);
@@ -164,7 +164,7 @@ impl Answer {
         }
     }
 
-    fn end_result(&mut self, status: Status) -> bool {
+    fn end_result(&mut self, status: StatusFlags) -> bool {
         (self.status, self.expecting) = (status, Expecting::Result);
         !status.has_more_results()
     }

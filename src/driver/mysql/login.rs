@@ -1,6 +1,6 @@
 //! From an open socket to a MySQL session: the server's greeting, TLS and the password.
 
-use super::answer::Status;
+use super::answer::StatusFlags;
 use super::packets::{self, EOF, ERROR, HEADER_BYTES, OK, ServerError, framed, malformed};
 use super::password::{self, Nonce, Plugin, terminated};
 use crate::driver::interface::{Endpoint, Failure, Settings};
@@ -38,7 +38,7 @@ const PASSWORD_NEEDED: u8 = 4;
 const CACHING_SHA2_KEY_REQUEST: u8 = 2;
 const SHA256_KEY_REQUEST: u8 = 1;
 
-pub(super) struct Authenticator {
+pub(super) struct MysqlAuthenticator {
     username: String,
     password: String,
     database: Option<String>,
@@ -60,7 +60,7 @@ fn refused(detail: impl Display) -> Failure {
     Failure::rejected("mysql login", detail)
 }
 
-impl Authenticator {
+impl MysqlAuthenticator {
     pub fn new(settings: &Settings) -> Result<Self, String> {
         if [&settings.username, &settings.password, &settings.database]
             .into_iter()
@@ -78,7 +78,7 @@ impl Authenticator {
         })
     }
 
-    pub async fn open(&self, dialer: &Dialer, endpoint: &Endpoint) -> Result<(Wire, Status), Failure> {
+    pub async fn open(&self, dialer: &Dialer, endpoint: &Endpoint) -> Result<(Wire, StatusFlags), Failure> {
         let mut socket = dialer.open_socket(endpoint).await?;
         let greeting = Greeting::receive(&mut socket).await?;
         let mut capabilities = REQUIRED | WANTED | LONG_PROOF;
@@ -119,14 +119,14 @@ impl Authenticator {
         wire: &mut Wire,
         (mut out, mut sequence): (Vec<u8>, u8),
         mut challenge: Challenge,
-    ) -> Result<Status, Failure> {
+    ) -> Result<StatusFlags, Failure> {
         for _ in 0..MOST_TURNS {
             let body =
                 wire.exchange([&out, &[]], |input| Ok(packets::first(input, sequence)?.map(<[u8]>::to_vec))).await?;
             wire.settle(HEADER_BYTES + body.len());
             sequence = sequence.wrapping_add(1);
             let reply = match (body.as_slice(), challenge.plugin) {
-                ([OK, ..], _) => return Ok(Status::of_ok(&body).ok_or_else(|| malformed("the server's OK"))?.1),
+                ([OK, ..], _) => return Ok(StatusFlags::of_ok(&body).ok_or_else(|| malformed("the server's OK"))?.1),
                 ([ERROR, ..], _) => return Err(ServerError::read(&body)?.failure),
                 ([EOF, request @ ..], _) => {
                     challenge = Challenge::of_switch(request)?;

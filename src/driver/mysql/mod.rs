@@ -17,7 +17,7 @@ use super::transport::{Dialer, Idle, Wire};
 use crate::humanize;
 use crate::placeholder::text::Text;
 use answer::Answer;
-use login::Authenticator;
+use login::MysqlAuthenticator;
 use packets::{HEADER_BYTES, frame_command, length_prefixed};
 use rows::{ResultSet, RowFormat};
 use serde_json::Value;
@@ -64,12 +64,12 @@ impl TryFrom<Value> for MysqlParam {
 
 pub(crate) struct Mysql {
     dialer: Dialer,
-    login: Authenticator,
+    login: MysqlAuthenticator,
     statements: AtomicU64,
     single_use: bool,
 }
 
-pub(crate) struct Request {
+pub(crate) struct MysqlRequest {
     statement: u64,
     sql: String,
     kind: StatementKind,
@@ -95,23 +95,23 @@ impl BuiltIn for Mysql {
     fn new(settings: &Settings, placeholders: &Placeholders, _: &DriverContext) -> Result<Self, String> {
         Ok(Self {
             dialer: Dialer::new(settings, placeholders, None)?,
-            login: Authenticator::new(settings)?,
+            login: MysqlAuthenticator::new(settings)?,
             statements: AtomicU64::new(0),
             single_use: settings.single_use,
         })
     }
 
-    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
+    fn describe(request: &MysqlRequest, scope: &mut Scope) -> Result<String, Failure> {
         Ok(String::from_utf8_lossy(request.description.render(scope, &mut Vec::new())?).into_owned())
     }
 }
 
 impl Driver for Mysql {
     type Call = MysqlCall;
-    type Request = Request;
+    type Request = MysqlRequest;
     type Connection = MysqlConnection;
 
-    fn compile(&self, call: MysqlCall, placeholders: &Placeholders) -> Result<Request, String> {
+    fn compile(&self, call: MysqlCall, placeholders: &Placeholders) -> Result<MysqlRequest, String> {
         let sql = sql::constant(&call.sql, "?")?;
         let kind = StatementKind::of(&sql).ok_or("`sql` is empty; give one statement")?;
         if self.single_use && kind == StatementKind::BeginsTransaction {
@@ -129,7 +129,7 @@ impl Driver for Mysql {
         }
         let description = sql::description(&sql, '?', call.params.iter().map(|param| &*param.0), placeholders)?;
         let statement = self.statements.fetch_add(1, Ordering::Relaxed);
-        Ok(Request { statement, sql, kind, params, execution, description })
+        Ok(MysqlRequest { statement, sql, kind, params, execution, description })
     }
 
     fn ping(&self) -> Option<MysqlCall> {
@@ -186,7 +186,7 @@ impl MysqlConnection {
         Ok(())
     }
 
-    fn statement_id(&self, request: &Request) -> Option<Option<u32>> {
+    fn statement_id(&self, request: &MysqlRequest) -> Option<Option<u32>> {
         self.prepared.iter().find(|(statement, _)| *statement == request.statement).map(|(_, id)| *id)
     }
 
@@ -203,9 +203,9 @@ impl Reply for MysqlConnection {
 }
 
 impl Connection for MysqlConnection {
-    type Request = Request;
+    type Request = MysqlRequest;
 
-    async fn prepare(&mut self, request: &Request) -> Result<(), Failure> {
+    async fn prepare(&mut self, request: &MysqlRequest) -> Result<(), Failure> {
         if self.statement_id(request).is_some() {
             return Ok(());
         }
@@ -225,7 +225,7 @@ impl Connection for MysqlConnection {
         Ok(())
     }
 
-    async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
+    async fn call(&mut self, request: &MysqlRequest, scope: &mut Scope) -> Result<(), Failure> {
         if let Some(id) = self.statement_id(request).flatten() {
             request.execution.render_into(scope, &mut self.command)?;
             self.command[HEADER_BYTES + 1..][..4].copy_from_slice(&id.to_le_bytes());

@@ -31,7 +31,7 @@ enum ColumnType {
     Text,
 }
 
-struct Column {
+struct MysqlColumn {
     name: String,
     of: ColumnType,
     decimals: u8,
@@ -82,13 +82,13 @@ impl ResultSet<'_> {
         count
     }
 
-    fn columns(&self) -> Option<Vec<Column>> {
+    fn columns(&self) -> Option<Vec<MysqlColumn>> {
         let mut names = ColumnNames::default();
-        packets::payloads(self.column_data).map(|definition| Column::read(&definition, &mut names)).collect()
+        packets::payloads(self.column_data).map(|definition| MysqlColumn::read(&definition, &mut names)).collect()
     }
 
     /// Each column's bytes, or `None` for NULL.
-    fn cells<'a>(&self, mut row: &'a [u8], columns: &[Column]) -> Option<Vec<Option<&'a [u8]>>> {
+    fn cells<'a>(&self, mut row: &'a [u8], columns: &[MysqlColumn]) -> Option<Vec<Option<&'a [u8]>>> {
         let mut cells = Vec::with_capacity(columns.len());
         if self.format == RowFormat::Text {
             for _ in columns {
@@ -111,7 +111,7 @@ impl ResultSet<'_> {
     }
 }
 
-impl Column {
+impl MysqlColumn {
     fn read(mut definition: &[u8], names: &mut ColumnNames) -> Option<Self> {
         const UNSIGNED: u8 = 32;
         for _catalog_schema_and_tables in 0..4 {

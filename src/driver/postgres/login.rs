@@ -1,6 +1,6 @@
 //! From an open socket to a PostgreSQL session: TLS, the startup message and the password.
 
-use super::messages::{BatchResult, Message};
+use super::messages::{BackendMessage, BatchResult};
 use crate::driver::interface::{Endpoint, Failure, Settings};
 use crate::driver::parsing::not_the_protocol;
 use crate::driver::transport::{Dialer, Wire};
@@ -18,7 +18,7 @@ const SASL: u32 = 10;
 const SASL_CONTINUE: u32 = 11;
 const SASL_FINAL: u32 = 12;
 
-pub(super) struct Authenticator {
+pub(super) struct PostgresAuthenticator {
     username: String,
     password: Option<String>,
     startup: BytesMut,
@@ -28,7 +28,7 @@ fn refused(detail: impl Display) -> Failure {
     Failure::rejected("postgres login", detail)
 }
 
-impl Authenticator {
+impl PostgresAuthenticator {
     pub fn new(settings: &Settings) -> Result<Self, String> {
         let username = settings.username.clone().unwrap_or_else(|| "postgres".into());
         let database = settings.database.as_deref().unwrap_or(&username);
@@ -69,7 +69,7 @@ impl Authenticator {
             let length = wire.exchange([&out, &[]], |input| first_message(input)).await?;
             wire.settle(length);
             out.clear();
-            let Some(message) = Message::all(wire.input()).next().filter(|message| message.kind == b'R') else {
+            let Some(message) = BackendMessage::all(wire.input()).next().filter(|message| message.kind == b'R') else {
                 continue;
             };
             let (step, data) = message.body.split_first_chunk().ok_or_else(|| message.unexpected())?;
@@ -115,7 +115,7 @@ impl Authenticator {
 
 /// The length of the next message of a login.
 fn first_message(input: &[u8]) -> Result<Option<usize>, Failure> {
-    match Message::first(input)? {
+    match BackendMessage::first(input)? {
         Some(message) if message.kind == b'E' => Err(message.failure()),
         Some(message) if message.kind != b'R' && !message.is_asynchronous() => Err(message.unexpected()),
         message => Ok(message.map(|message| message.length())),

@@ -7,12 +7,12 @@ use crate::record::Cause;
 
 const HEADER_BYTES: usize = 5;
 
-pub(super) struct Message<'a> {
+pub(super) struct BackendMessage<'a> {
     pub kind: u8,
     pub body: &'a [u8],
 }
 
-impl<'a> Message<'a> {
+impl<'a> BackendMessage<'a> {
     /// The message that `input` starts with, once all of it is there.
     #[inline]
     pub fn first(input: &'a [u8]) -> Result<Option<Self>, Failure> {
@@ -87,7 +87,7 @@ pub(super) struct BatchResult {
 
 impl BatchResult {
     pub fn advance(&mut self, input: &[u8]) -> Result<Option<()>, Failure> {
-        while let Some(message) = Message::first(&input[self.read..])? {
+        while let Some(message) = BackendMessage::first(&input[self.read..])? {
             let start = self.read;
             self.read += message.length();
             match message.kind {

@@ -16,8 +16,8 @@ use super::transport::{Dialer, Idle, Wire};
 use crate::humanize;
 use crate::placeholder::text::Text;
 use bytes::BytesMut;
-use login::Authenticator;
-use messages::{BatchResult, Message};
+use login::PostgresAuthenticator;
+use messages::{BackendMessage, BatchResult};
 use postgres_protocol::message::frontend;
 use serde_json::Value;
 use std::sync::OnceLock;
@@ -42,14 +42,14 @@ pub(crate) struct PostgresCall {
 
 pub(crate) struct Postgres {
     dialer: Dialer,
-    login: Authenticator,
+    login: PostgresAuthenticator,
     statements: AtomicU64,
     single_use: bool,
     /// Asked once, so that later connections cost no more than their login.
     is_pooled: OnceLock<bool>,
 }
 
-pub(crate) struct Request {
+pub(crate) struct PostgresRequest {
     statement: u64,
     named: Messages,
     /// For a pooler: with no name, so that nothing has to outlast a transaction.
@@ -73,7 +73,7 @@ pub(crate) struct PostgresConnection {
     wire: Wire,
     is_pooled: bool,
     rendered: Vec<u8>,
-    prepared: Vec<(u64, Vec<rows::Column>)>,
+    prepared: Vec<(u64, Vec<rows::PostgresColumn>)>,
     last_statement: u64,
     answer: BatchResult,
 }
@@ -83,24 +83,24 @@ impl BuiltIn for Postgres {
         let dialer = Dialer::new(settings, placeholders, None)?;
         Ok(Self {
             dialer,
-            login: Authenticator::new(settings)?,
+            login: PostgresAuthenticator::new(settings)?,
             statements: AtomicU64::new(0),
             single_use: settings.single_use,
             is_pooled: OnceLock::new(),
         })
     }
 
-    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
+    fn describe(request: &PostgresRequest, scope: &mut Scope) -> Result<String, Failure> {
         Ok(String::from_utf8_lossy(request.description.render(scope, &mut Vec::new())?).into_owned())
     }
 }
 
 impl Driver for Postgres {
     type Call = PostgresCall;
-    type Request = Request;
+    type Request = PostgresRequest;
     type Connection = PostgresConnection;
 
-    fn compile(&self, call: PostgresCall, placeholders: &Placeholders) -> Result<Request, String> {
+    fn compile(&self, call: PostgresCall, placeholders: &Placeholders) -> Result<PostgresRequest, String> {
         let sql = sql::constant(&call.sql, "$1, $2")?;
         let verb = first_word(&sql).ok_or("`sql` is empty; give one statement")?.to_ascii_uppercase();
         if verb == "COPY" {
@@ -112,7 +112,7 @@ impl Driver for Postgres {
         let params = u16::try_from(call.params.len()).map_err(|_| "PostgreSQL takes at most 65,535 `params`")?;
         let statement = self.statements.fetch_add(1, Ordering::Relaxed);
         let description = sql::description(&sql, '$', call.params.iter().map(|param| &*param.0), placeholders)?;
-        Ok(Request {
+        Ok(PostgresRequest {
             statement,
             named: Messages::new(&format!("k{statement}"), &sql, &call.params, placeholders)?,
             unnamed: Messages::new("", &sql, &call.params, placeholders)?,
@@ -211,7 +211,7 @@ impl PostgresConnection {
         self.answer.error.take().map_or(Ok(()), |error| Err(*error))
     }
 
-    fn columns(&self, statement: u64) -> Option<&[rows::Column]> {
+    fn columns(&self, statement: u64) -> Option<&[rows::PostgresColumn]> {
         self.prepared.iter().find(|(prepared, _)| *prepared == statement).map(|(_, columns)| columns.as_slice())
     }
 }
@@ -223,9 +223,9 @@ impl Reply for PostgresConnection {
 }
 
 impl Connection for PostgresConnection {
-    type Request = Request;
+    type Request = PostgresRequest;
 
-    async fn prepare(&mut self, request: &Request) -> Result<(), Failure> {
+    async fn prepare(&mut self, request: &PostgresRequest) -> Result<(), Failure> {
         if self.columns(request.statement).is_some() {
             return Ok(());
         }
@@ -235,7 +235,7 @@ impl Connection for PostgresConnection {
         wire.exchange([preparation, &[]], |input| answer.advance(input)).await.map_err(without_effect)?;
         self.conclude().map_err(without_effect)?;
         let body_of =
-            |kind| Message::all(self.wire.input()).find(|message| message.kind == kind).map(|found| found.body);
+            |kind| BackendMessage::all(self.wire.input()).find(|message| message.kind == kind).map(|found| found.body);
         let malformed = || without_effect(Failure::protocol("the statement's description is malformed"));
         let wanted = u16::from_be_bytes(*body_of(b't').and_then(<[u8]>::first_chunk).ok_or_else(malformed)?);
         let columns = body_of(b'T').map_or(Some(Vec::new()), rows::columns).ok_or_else(malformed)?;
@@ -248,7 +248,7 @@ impl Connection for PostgresConnection {
         Ok(())
     }
 
-    async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
+    async fn call(&mut self, request: &PostgresRequest, scope: &mut Scope) -> Result<(), Failure> {
         let Self { wire, is_pooled, rendered, answer, last_statement, .. } = self;
         let messages = if *is_pooled { &request.unnamed } else { &request.named };
         let execution = messages.execution.render(scope, rendered)?;
@@ -282,7 +282,7 @@ impl Connection for PostgresConnection {
         }
         match self.wire.idle() {
             Idle::Quiet => true,
-            Idle::Spoke(unasked) => Message::all(unasked).all(|message| message.is_asynchronous()),
+            Idle::Spoke(unasked) => BackendMessage::all(unasked).all(|message| message.is_asynchronous()),
             Idle::Closed => false,
         }
     }

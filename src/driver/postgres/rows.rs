@@ -1,6 +1,6 @@
 //! Rows in PostgreSQL's text format, as JSON.
 
-use super::messages::Message;
+use super::messages::BackendMessage;
 use crate::driver::json;
 use crate::driver::parsing::string_value;
 use crate::driver::sql::{self, ColumnNames, take};
@@ -8,26 +8,26 @@ use serde_json::{Map, Number, Value};
 
 const JSON: [u32; 2] = [114, 3802];
 
-pub(super) struct Column {
+pub(super) struct PostgresColumn {
     name: String,
     type_oid: u32,
 }
 
 /// Reads a RowDescription.
-pub(super) fn columns(mut description: &[u8]) -> Option<Vec<Column>> {
+pub(super) fn columns(mut description: &[u8]) -> Option<Vec<PostgresColumn>> {
     let (mut columns, mut names) = (Vec::new(), ColumnNames::default());
     for _ in 0..u16::from_be_bytes(take(&mut description)?) {
         let name = names.add(description.split_off(..memchr::memchr(0, description)?)?);
         let _end_of_name_and_origin = take::<7>(&mut description)?;
-        columns.push(Column { name, type_oid: u32::from_be_bytes(take(&mut description)?) });
+        columns.push(PostgresColumn { name, type_oid: u32::from_be_bytes(take(&mut description)?) });
         let _size_and_format = take::<8>(&mut description)?;
     }
     Some(columns)
 }
 
-pub(super) fn count_values(row_data: &[u8], columns: &[Column]) -> usize {
+pub(super) fn count_values(row_data: &[u8], columns: &[PostgresColumn]) -> usize {
     let mut count = 1;
-    for message in Message::all(row_data).filter(|message| message.kind == b'D') {
+    for message in BackendMessage::all(row_data).filter(|message| message.kind == b'D') {
         count += 1;
         let mut cells = message.body.get(2..).unwrap_or_default();
         for column in columns {
@@ -49,16 +49,17 @@ fn take_cell<'a>(cells: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     }
 }
 
-pub(super) fn decode(row_data: &[u8], columns: &[Column]) -> Option<Value> {
-    let rows = Message::all(row_data).filter(|message| message.kind == b'D').map(|message| row(message.body, columns));
+pub(super) fn decode(row_data: &[u8], columns: &[PostgresColumn]) -> Option<Value> {
+    let rows =
+        BackendMessage::all(row_data).filter(|message| message.kind == b'D').map(|message| row(message.body, columns));
     rows.collect::<Option<Vec<_>>>().map(sql::value_of)
 }
 
-fn row(mut body: &[u8], columns: &[Column]) -> Option<Map<String, Value>> {
+fn row(mut body: &[u8], columns: &[PostgresColumn]) -> Option<Map<String, Value>> {
     if usize::from(u16::from_be_bytes(take(&mut body)?)) != columns.len() {
         return None;
     }
-    let cell = |column: &Column| {
+    let cell = |column: &PostgresColumn| {
         let value = match take_cell(&mut body)? {
             Some(text) => typed(text, column.type_oid).unwrap_or_else(|| string_value(text)),
             None => Value::Null,
@@ -93,7 +94,8 @@ mod tests {
 
     #[test]
     fn rows_cells_and_the_values_in_documents_are_counted() {
-        let columns = [("a", 25), ("b", JSON[1])].map(|(name, type_oid)| Column { name: name.into(), type_oid });
+        let columns =
+            [("a", 25), ("b", JSON[1])].map(|(name, type_oid)| PostgresColumn { name: name.into(), type_oid });
         let rows = b"D\0\0\0\x13\0\x02\xff\xff\xff\xff\0\0\0\x05[1,2]".repeat(2);
         assert_eq!(decode(&rows, &columns).unwrap().to_string(), r#"[{"a":null,"b":[1,2]},{"a":null,"b":[1,2]}]"#);
         assert_eq!(count_values(&rows, &columns), 11);

@@ -48,7 +48,7 @@ pub(crate) struct Redis {
     single_use: bool,
 }
 
-pub(crate) struct Request {
+pub(crate) struct RedisRequest {
     command: FramedTemplate,
     runs_script: bool,
     is_read_only: bool,
@@ -56,7 +56,7 @@ pub(crate) struct Request {
 
 pub(crate) struct RedisConnection {
     wire: Wire,
-    scanner: resp::Scanner,
+    scanner: resp::RespScanner,
     rendered: Vec<u8>,
     reply_length: usize,
 }
@@ -77,11 +77,11 @@ impl BuiltIn for Redis {
         Ok(Self { dialer: Dialer::new(settings, placeholders, None)?, login, single_use: settings.single_use })
     }
 
-    fn is_safe(request: &Request) -> bool {
+    fn is_safe(request: &RedisRequest) -> bool {
         request.is_read_only
     }
 
-    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
+    fn describe(request: &RedisRequest, scope: &mut Scope) -> Result<String, Failure> {
         let command = resp::decode(&mut request.command.render(scope, &mut Vec::new())?);
         Ok(command.unwrap_or_default().to_string())
     }
@@ -97,10 +97,10 @@ fn command(words: &[&str]) -> Vec<u8> {
 
 impl Driver for Redis {
     type Call = RedisCall;
-    type Request = Request;
+    type Request = RedisRequest;
     type Connection = RedisConnection;
 
-    fn compile(&self, call: RedisCall, placeholders: &Placeholders) -> Result<Request, String> {
+    fn compile(&self, call: RedisCall, placeholders: &Placeholders) -> Result<RedisRequest, String> {
         let name = call.first().map_or(Ok(String::new()), |name| placeholders.constant(&name.0))?.to_ascii_uppercase();
         if name.is_empty() || name.contains(char::is_whitespace) {
             return Err(r#"a command is a list of its name and each argument, as in ["GET", "key"]"#.into());
@@ -120,7 +120,7 @@ impl Driver for Redis {
         for word in &call {
             command.push_value(placeholders.text(&word.0)?, resp::bulk_string);
         }
-        Ok(Request {
+        Ok(RedisRequest {
             command,
             runs_script: ["EVAL", "EVALSHA", "FCALL"].contains(&name.as_str()),
             is_read_only: READ_ONLY.split(' ').any(|listed| listed == name),
@@ -133,7 +133,7 @@ impl Driver for Redis {
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<RedisConnection, Failure> {
         let mut wire = Wire::new(self.dialer.open(endpoint).await?);
-        let mut scanner = resp::Scanner::default();
+        let mut scanner = resp::RespScanner::default();
         for command in &self.login {
             scanner.restart();
             let length = wire.exchange([command, &[]], |input| scanner.advance(input)).await.map_err(without_effect)?;
@@ -198,9 +198,9 @@ fn refusal(line: &[u8], runs_script: bool) -> Failure {
 }
 
 impl Connection for RedisConnection {
-    type Request = Request;
+    type Request = RedisRequest;
 
-    async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
+    async fn call(&mut self, request: &RedisRequest, scope: &mut Scope) -> Result<(), Failure> {
         let Self { wire, scanner, rendered, reply_length } = self;
         *reply_length = 0;
         scanner.restart();

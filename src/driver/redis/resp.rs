@@ -14,7 +14,7 @@ pub(super) fn bulk_string(out: &mut Vec<u8>, start: usize) {
     out.extend_from_slice(b"\r\n");
 }
 
-enum Token<'a> {
+enum RespToken<'a> {
     Text(&'a [u8]),
     Error(&'a [u8]),
     Integer(i64),
@@ -24,7 +24,7 @@ enum Token<'a> {
 
 /// The token that `input` starts with and its length, once all of it is there.
 #[inline]
-fn token(input: &[u8]) -> Result<Option<(Token<'_>, usize)>, Failure> {
+fn token(input: &[u8]) -> Result<Option<(RespToken<'_>, usize)>, Failure> {
     let malformed = || not_the_protocol("a Redis reply", input);
     let line_end = match input.first() {
         None => return Ok(None),
@@ -40,17 +40,17 @@ fn token(input: &[u8]) -> Result<Option<(Token<'_>, usize)>, Failure> {
     let stated_length = || within_limit(decimal(line).ok_or_else(malformed)?);
     let mut end = line_end + 1;
     let token = match (input[0], line) {
-        (b'+', _) => Token::Text(line),
-        (b'-', _) => Token::Error(line),
+        (b'+', _) => RespToken::Text(line),
+        (b'-', _) => RespToken::Error(line),
         (b':', _) => {
-            Token::Integer(str::from_utf8(line).ok().and_then(|text| text.parse().ok()).ok_or_else(malformed)?)
+            RespToken::Integer(str::from_utf8(line).ok().and_then(|text| text.parse().ok()).ok_or_else(malformed)?)
         }
-        (_, b"-1") => Token::Null,
-        (b'*', _) => Token::Array(stated_length()?),
+        (_, b"-1") => RespToken::Null,
+        (b'*', _) => RespToken::Array(stated_length()?),
         _ => {
             let Some(string) = input.get(end..end + stated_length()? + 2) else { return Ok(None) };
             end += string.len();
-            Token::Text(string.strip_suffix(b"\r\n").ok_or_else(malformed)?)
+            RespToken::Text(string.strip_suffix(b"\r\n").ok_or_else(malformed)?)
         }
     };
     Ok(Some((token, end)))
@@ -58,13 +58,13 @@ fn token(input: &[u8]) -> Result<Option<(Token<'_>, usize)>, Failure> {
 
 /// Follows one reply as it arrives, without going over any token twice.
 #[derive(Default)]
-pub(super) struct Scanner {
+pub(super) struct RespScanner {
     read: usize,
     /// How many items each open array still lacks.
     lacking: Vec<usize>,
 }
 
-impl Scanner {
+impl RespScanner {
     pub fn restart(&mut self) {
         self.read = 0;
         self.lacking.clear();
@@ -74,7 +74,7 @@ impl Scanner {
     pub fn advance(&mut self, input: &[u8]) -> Result<Option<usize>, Failure> {
         while let Some((token, length)) = token(&input[self.read..])? {
             self.read += length;
-            if let Token::Array(items @ 1..) = token {
+            if let RespToken::Array(items @ 1..) = token {
                 if self.lacking.len() == MAX_NESTING {
                     return Err(nested_too_deep());
                 }
@@ -94,13 +94,13 @@ impl Scanner {
 pub(super) fn count_values(mut reply: &[u8]) -> usize {
     let mut count = 0;
     while let Ok(Some((token, length))) = token(reply) {
-        count += if matches!(token, Token::Error(_)) { 2 } else { 1 };
+        count += if matches!(token, RespToken::Error(_)) { 2 } else { 1 };
         reply = &reply[length..];
     }
     count
 }
 
-/// Takes one reply off the front of `input`. It must have passed a [`Scanner`], which bounds the recursion.
+/// Takes one reply off the front of `input`. It must have passed a [`RespScanner`], which bounds the recursion.
 pub(super) fn decode(input: &mut &[u8]) -> Option<Value> {
     decode_with(input, string_value)
 }
@@ -109,11 +109,11 @@ pub(super) fn decode_with(input: &mut &[u8], string: fn(&[u8]) -> Value) -> Opti
     let (token, length) = token(input).ok()??;
     *input = &input[length..];
     Some(match token {
-        Token::Text(text) => string(text),
-        Token::Error(message) => json!({ "error": string(message) }),
-        Token::Integer(number) => number.into(),
-        Token::Null => Value::Null,
-        Token::Array(items) => (0..items).map(|_| decode_with(input, string)).collect::<Option<_>>()?,
+        RespToken::Text(text) => string(text),
+        RespToken::Error(message) => json!({ "error": string(message) }),
+        RespToken::Integer(number) => number.into(),
+        RespToken::Null => Value::Null,
+        RespToken::Array(items) => (0..items).map(|_| decode_with(input, string)).collect::<Option<_>>()?,
     })
 }
 
@@ -125,7 +125,7 @@ mod tests {
     use proptest::prelude::*;
 
     fn scan(bytes: &[u8], step: usize) -> Result<Option<usize>, String> {
-        let mut scanner = Scanner::default();
+        let mut scanner = RespScanner::default();
         fed_in_pieces(bytes, step, |input| scanner.advance(input))
     }
 

@@ -7,7 +7,7 @@ use super::built_in::{self, BuiltIn, DriverContext};
 use super::interface::{BadValue, Connection, Driver, Endpoint, Failure, Placeholders, Scope, Settings, Template};
 use crate::placeholder::text::Text;
 use crate::record::Cause;
-use crate::store::{Client, ClientError, MAX_SUBMIT_BYTES, MAX_SUBMIT_FILES, Reply};
+use crate::store::{ClientError, MAX_SUBMIT_BYTES, MAX_SUBMIT_FILES, StoreAnswer, StoreClient};
 use serde_json::{Value, json};
 use tracing::Dispatch;
 
@@ -95,13 +95,13 @@ impl Driver for Store {
     async fn connect(&self, endpoint: &Endpoint) -> Result<StoreConnection, Failure> {
         let trace = if endpoint.measured { self.trace.clone() } else { None };
         // An unanswered submit was counted as ambiguous when it failed, and stays so whatever became of it.
-        let (client, _recovered) = Client::open(endpoint.address, endpoint.scratch_dir.clone(), trace).await?;
+        let (client, _recovered) = StoreClient::open(endpoint.address, endpoint.scratch_dir.clone(), trace).await?;
         Ok(StoreConnection { client, digits: Vec::new() })
     }
 }
 
 pub(crate) struct StoreConnection {
-    client: Client,
+    client: StoreClient,
     digits: Vec<u8>,
 }
 
@@ -170,8 +170,8 @@ impl Connection for StoreConnection {
 
     fn value(&self) -> Option<Result<Value, String>> {
         Some(match self.client.reply() {
-            Ok(Reply::Revision(revision)) => Ok(revision.into()),
-            Ok(Reply::Page(page)) => page.entries().map(|entries| {
+            Ok(StoreAnswer::Revision(revision)) => Ok(revision.into()),
+            Ok(StoreAnswer::Page(page)) => page.entries().map(|entries| {
                 let objects = entries.iter().map(|entry| {
                     let sha256 = hex::encode(entry.hash);
                     json!({ "path": entry.path, "sha256": sha256, "size": entry.size, "revision": entry.revision })
@@ -184,7 +184,7 @@ impl Connection for StoreConnection {
 
     fn rows(&self) -> Option<u64> {
         match self.client.reply() {
-            Ok(Reply::Page(page)) => Some(page.count),
+            Ok(StoreAnswer::Page(page)) => Some(page.count),
             _ => None,
         }
     }

@@ -14,7 +14,7 @@ pub(super) fn string(out: &mut Vec<u8>, start: usize) {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Token<'a> {
+enum ItemToken<'a> {
     Open,
     Close,
     Word(&'a [u8]),
@@ -28,27 +28,27 @@ pub(super) fn is_space(byte: &u8) -> bool {
 
 /// The token that `input` starts with, and its length with one space, once all of that is there.
 #[inline]
-fn token(input: &[u8]) -> Result<Option<(Token<'_>, usize)>, Failure> {
+fn token(input: &[u8]) -> Result<Option<(ItemToken<'_>, usize)>, Failure> {
     let malformed = || not_the_protocol("the svn:// protocol", input);
     let run = |belongs: fn(&u8) -> bool| &input[..input.iter().take(MAX_WORD_BYTES).take_while(|b| belongs(b)).count()];
     let (token, end) = match input.first() {
         None => return Ok(None),
-        Some(b'(') => (Token::Open, 1),
-        Some(b')') => (Token::Close, 1),
+        Some(b'(') => (ItemToken::Open, 1),
+        Some(b')') => (ItemToken::Close, 1),
         Some(b'0'..=b'9') => {
             let digits = run(u8::is_ascii_digit);
             let number = decimal(digits).ok_or_else(malformed)?;
             if input.get(digits.len()) == Some(&b':') {
                 let end = digits.len() + 1 + within_limit(number)?;
                 let Some(bytes) = input.get(digits.len() + 1..end) else { return Ok(None) };
-                (Token::String(bytes), end)
+                (ItemToken::String(bytes), end)
             } else {
-                (Token::Number(number), digits.len())
+                (ItemToken::Number(number), digits.len())
             }
         }
         Some(letter) if letter.is_ascii_alphabetic() => {
             let word = run(|byte| byte.is_ascii_alphanumeric() || *byte == b'-');
-            (Token::Word(word), word.len())
+            (ItemToken::Word(word), word.len())
         }
         Some(_) => return Err(malformed()),
     };
@@ -65,22 +65,22 @@ fn spaces(input: &[u8]) -> usize {
 
 /// Follows one item as it arrives, without going over any token twice.
 #[derive(Default)]
-pub(super) struct Scanner {
+pub(super) struct ItemScanner {
     read: usize,
     depth: usize,
 }
 
-impl Scanner {
+impl ItemScanner {
     /// Where the item ends, once all of it is in `input`.
     pub fn advance(&mut self, input: &[u8]) -> Result<Option<usize>, Failure> {
         loop {
             self.read += spaces(&input[self.read..]);
             let Some((token, length)) = token(&input[self.read..])? else { return Ok(None) };
             match token {
-                Token::Open if self.depth == MAX_NESTING => return Err(nested_too_deep()),
-                Token::Open => self.depth += 1,
-                Token::Close if self.depth == 0 => return Err(not_the_protocol("the svn:// protocol", input)),
-                Token::Close => self.depth -= 1,
+                ItemToken::Open if self.depth == MAX_NESTING => return Err(nested_too_deep()),
+                ItemToken::Open => self.depth += 1,
+                ItemToken::Close if self.depth == 0 => return Err(not_the_protocol("the svn:// protocol", input)),
+                ItemToken::Close => self.depth -= 1,
                 _ => {}
             }
             self.read += length;
@@ -96,20 +96,20 @@ impl Scanner {
 pub(super) struct Item<'a>(pub &'a [u8]);
 
 impl<'a> Item<'a> {
-    fn split(self) -> Option<(Token<'a>, Self)> {
+    fn split(self) -> Option<(ItemToken<'a>, Self)> {
         let input = &self.0[spaces(self.0)..];
         token(input).ok()?.map(|(token, length)| (token, Self(&input[length..])))
     }
 
     /// The items of a list; none for anything else.
     pub fn items(self) -> impl Iterator<Item = Self> {
-        let mut first = self.split().filter(|(token, _)| *token == Token::Open).map(|(_, first)| first);
+        let mut first = self.split().filter(|(token, _)| *token == ItemToken::Open).map(|(_, first)| first);
         let mut previous: Option<Self> = None;
         // An item is stepped over only when the next is wanted, which spares a long last one.
         std::iter::from_fn(move || {
-            let after = |item: Self| Some(Self(&item.0[Scanner::default().advance(item.0).ok()??..]));
+            let after = |item: Self| Some(Self(&item.0[ItemScanner::default().advance(item.0).ok()??..]));
             let next = first.take().or_else(|| previous.and_then(after));
-            previous = next.filter(|item| item.split().is_some_and(|(token, _)| token != Token::Close));
+            previous = next.filter(|item| item.split().is_some_and(|(token, _)| token != ItemToken::Close));
             previous
         })
     }
@@ -119,15 +119,15 @@ impl<'a> Item<'a> {
     }
 
     pub fn word(self) -> Option<&'a [u8]> {
-        if let Token::Word(word) = self.split()?.0 { Some(word) } else { None }
+        if let ItemToken::Word(word) = self.split()?.0 { Some(word) } else { None }
     }
 
     pub fn number(self) -> Option<u64> {
-        if let Token::Number(number) = self.split()?.0 { Some(number) } else { None }
+        if let ItemToken::Number(number) = self.split()?.0 { Some(number) } else { None }
     }
 
     pub fn string(self) -> Option<&'a [u8]> {
-        if let Token::String(bytes) = self.split()?.0 { Some(bytes) } else { None }
+        if let ItemToken::String(bytes) = self.split()?.0 { Some(bytes) } else { None }
     }
 }
 
@@ -138,7 +138,7 @@ mod tests {
     use proptest::prelude::*;
 
     fn scan(bytes: &[u8], step: usize) -> Result<Option<usize>, String> {
-        let mut scanner = Scanner::default();
+        let mut scanner = ItemScanner::default();
         fed_in_pieces(bytes, step, |input| scanner.advance(input))
     }
 

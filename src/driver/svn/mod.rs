@@ -47,7 +47,7 @@ pub(crate) struct Svn {
     account: Option<(String, String)>,
 }
 
-pub(crate) enum Request {
+pub(crate) enum SvnRequest {
     Head,
     List { command: FramedTemplate, revision: Option<Template> },
     Add { edit: FramedTemplate },
@@ -79,16 +79,16 @@ impl BuiltIn for Svn {
         })
     }
 
-    fn is_safe(request: &Request) -> bool {
-        !matches!(request, Request::Add { .. })
+    fn is_safe(request: &SvnRequest) -> bool {
+        !matches!(request, SvnRequest::Add { .. })
     }
 
-    fn describe(request: &Request, scope: &mut Scope) -> Result<String, Failure> {
+    fn describe(request: &SvnRequest, scope: &mut Scope) -> Result<String, Failure> {
         let mut out = Vec::new();
         Ok(match request {
-            Request::Head => LATEST_REVISION.into(),
-            Request::Add { edit } => format!("{COMMIT}\n{}", String::from_utf8_lossy(edit.render(scope, &mut out)?)),
-            Request::List { command, revision } => {
+            SvnRequest::Head => LATEST_REVISION.into(),
+            SvnRequest::Add { edit } => format!("{COMMIT}\n{}", String::from_utf8_lossy(edit.render(scope, &mut out)?)),
+            SvnRequest::List { command, revision } => {
                 render_list(command, revision.as_ref(), scope, &mut out)?;
                 String::from_utf8_lossy(&out).into_owned()
             }
@@ -98,13 +98,13 @@ impl BuiltIn for Svn {
 
 impl Driver for Svn {
     type Call = SvnCall;
-    type Request = Request;
+    type Request = SvnRequest;
     type Connection = SvnConnection;
 
-    fn compile(&self, call: SvnCall, placeholders: &Placeholders) -> Result<Request, String> {
+    fn compile(&self, call: SvnCall, placeholders: &Placeholders) -> Result<SvnRequest, String> {
         let mut template = FramedTemplate::default();
         match call {
-            SvnCall { head: true, list: None, revision: None, add: None, content: None } => Ok(Request::Head),
+            SvnCall { head: true, list: None, revision: None, add: None, content: None } => Ok(SvnRequest::Head),
             SvnCall { head: false, list: Some(path), revision, add: None, content: None } => {
                 template.push("( get-dir ( ").push_value(placeholders.text(path.trim_matches('/'))?, string).push("( ");
                 let written = revision.map(|revision| revision.0);
@@ -114,7 +114,7 @@ impl Driver for Svn {
                 if is_known && let Some(digits) = revision.as_ref().and_then(Template::constant) {
                     check_revision(digits).map_err(|failure| failure.detail)?;
                 }
-                Ok(Request::List { command: template, revision })
+                Ok(SvnRequest::List { command: template, revision })
             }
             SvnCall { head: false, list: None, revision: None, add: Some(path), content } => {
                 if path.trim_matches('/').is_empty() {
@@ -127,7 +127,7 @@ impl Driver for Svn {
                     .push_value(placeholders.text(content.as_deref().unwrap_or(""))?, delta)
                     .push(") ) ( textdelta-end ( 1:f ) ) ( close-file ( 1:f ( ) ) ) ")
                     .push("( close-dir ( 1:r ) ) ( close-edit ( ) ) ");
-                Ok(Request::Add { edit: template })
+                Ok(SvnRequest::Add { edit: template })
             }
             _ => Err("an svn call is one of { head = true }, { list, revision } and { add, content }".into()),
         }
@@ -220,16 +220,16 @@ impl Reply for SvnConnection {
 }
 
 impl Connection for SvnConnection {
-    type Request = Request;
+    type Request = SvnRequest;
 
-    async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
+    async fn call(&mut self, request: &SvnRequest, scope: &mut Scope) -> Result<(), Failure> {
         let Self { session, rendered, .. } = self;
         self.revision.clear();
         self.entries = None;
         let revision = match request {
-            Request::Head => revision_in(session.command(LATEST_REVISION.as_bytes()).await?)?,
-            Request::Add { edit } => commit(session, edit.render(scope, rendered)?).await?,
-            Request::List { command, revision } => {
+            SvnRequest::Head => revision_in(session.command(LATEST_REVISION.as_bytes()).await?)?,
+            SvnRequest::Add { edit } => commit(session, edit.render(scope, rendered)?).await?,
+            SvnRequest::List { command, revision } => {
                 render_list(command, revision.as_ref(), scope, rendered)?;
                 let listing = session.command(rendered).await?;
                 let from_end = listing.at(2).ok_or_else(|| not_the_protocol("a listing", listing.0))?.0.len();

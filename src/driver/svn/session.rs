@@ -1,6 +1,6 @@
 //! A conversation with svnserve: the greeting, the login, and commands with their responses.
 
-use super::items::{Item, Scanner, is_space, string};
+use super::items::{Item, ItemScanner, is_space, string};
 use crate::driver::framed_template::push_framed;
 use crate::driver::interface::{Effect, Failure};
 use crate::driver::parsing::not_the_protocol;
@@ -93,7 +93,7 @@ impl SvnSession {
     }
 
     pub async fn item(&mut self, request: &[u8]) -> Result<Item<'_>, Failure> {
-        let mut scanner = Scanner::default();
+        let mut scanner = ItemScanner::default();
         self.length = 0;
         self.length = self.wire.exchange([request, &[]], |input| scanner.advance(input)).await?;
         self.wire.settle(self.length);

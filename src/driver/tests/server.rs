@@ -1,7 +1,7 @@
 //! A real server on loopback, under a keeper that ends it with the test.
 
 use crate::Cancel;
-use crate::process::{Command, Keeper, Listener, RunDirectory, Stop, free_port};
+use crate::process::{Keeper, PortOwner, ProcessCommand, RunDirectory, Stop, free_port};
 use nix::sys::signal::Signal;
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::PathBuf;
@@ -55,7 +55,7 @@ impl Server {
     pub fn start(&self, command: &str, signal: Signal) {
         let stop = Stop { signal, grace: TIMEOUT, run: None, detached: false };
         self.keeper.spawn(&self.shell(&format!("exec {command}")), stop).unwrap();
-        self.wait_until("it listens", || self.keeper.listener(self.port) == Listener::Ours);
+        self.wait_until("it listens", || self.keeper.listener(self.port) == PortOwner::Ours);
     }
 
     pub fn kill(&self) {
@@ -71,9 +71,9 @@ impl Server {
         }
     }
 
-    fn shell(&self, script: &str) -> Command {
+    fn shell(&self, script: &str) -> ProcessCommand {
         let path = std::env::var("PATH").unwrap() + ":/usr/sbin";
         let env = vec![("PORT".into(), self.port.to_string()), ("PATH".into(), path), ("HOME".into(), ".".into())];
-        Command { argv: ["/bin/sh", "-c", script].map(String::from).into(), env, cwd: self.keeper.dir().into() }
+        ProcessCommand { argv: ["/bin/sh", "-c", script].map(String::from).into(), env, cwd: self.keeper.dir().into() }
     }
 }

@@ -4,7 +4,7 @@ mod stream;
 pub(super) mod tls;
 mod wire;
 
-pub(super) use stream::{Stream, poll_now};
+pub(super) use stream::{ByteStream, poll_now};
 pub(super) use wire::{Idle, Wire};
 
 use super::interface::{Endpoint, Failure, Placeholders, Settings, without_effect};
@@ -36,7 +36,7 @@ impl Dialer {
         Ok(Self { tls: settings.tls.then(|| Tls::new(settings, placeholders, alpn)).transpose()? })
     }
 
-    pub async fn open(&self, endpoint: &Endpoint) -> Result<Stream, Failure> {
+    pub async fn open(&self, endpoint: &Endpoint) -> Result<ByteStream, Failure> {
         self.secure(self.open_socket(endpoint).await?, endpoint).await
     }
 
@@ -54,11 +54,11 @@ impl Dialer {
         Ok(Socket { tcp, quick_ack: endpoint.settings.quick_ack })
     }
 
-    pub async fn secure(&self, socket: Socket, endpoint: &Endpoint) -> Result<Stream, Failure> {
+    pub async fn secure(&self, socket: Socket, endpoint: &Endpoint) -> Result<ByteStream, Failure> {
         match &self.tls {
             // Boxed, or every worker's future would have room for a handshake.
-            Some(tls) => Ok(Stream::Tls(Box::new(Box::pin(tls.handshake(socket, &endpoint.host)).await?))),
-            None => Ok(Stream::Plain(socket)),
+            Some(tls) => Ok(ByteStream::Tls(Box::new(Box::pin(tls.handshake(socket, &endpoint.host)).await?))),
+            None => Ok(ByteStream::Plain(socket)),
         }
     }
 }

@@ -16,12 +16,12 @@ pub(in crate::driver) struct Socket {
     pub quick_ack: bool,
 }
 
-pub(in crate::driver) enum Stream {
+pub(in crate::driver) enum ByteStream {
     Plain(Socket),
     Tls(Box<TlsStream<Socket>>),
 }
 
-impl Stream {
+impl ByteStream {
     /// False only if a read would have to wait. It makes no system call.
     #[inline]
     pub fn may_have_news(&self) -> bool {
@@ -39,7 +39,7 @@ impl Stream {
 }
 
 /// Without TLS's closure alert, servers take the end of a connection for an error, and log it.
-impl Drop for Stream {
+impl Drop for ByteStream {
     fn drop(&mut self) {
         if let Self::Tls(tls) = self {
             tls.get_mut().1.send_close_notify();
@@ -68,8 +68,8 @@ macro_rules! to_tcp {
 macro_rules! to_variant {
     ($stream:expr, $method:ident $arguments:tt) => {
         match $stream.get_mut() {
-            Stream::Plain(socket) => Pin::new(socket).$method $arguments,
-            Stream::Tls(tls) => Pin::new(tls).$method $arguments,
+            ByteStream::Plain(socket) => Pin::new(socket).$method $arguments,
+            ByteStream::Tls(tls) => Pin::new(tls).$method $arguments,
         }
     };
 }
@@ -91,9 +91,9 @@ macro_rules! forward_writes {
     };
 }
 forward_writes!(Socket, to_tcp);
-forward_writes!(Stream, to_variant);
+forward_writes!(ByteStream, to_variant);
 
-impl AsyncRead for Stream {
+impl AsyncRead for ByteStream {
     forward!(to_variant {
         fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>>;
     });

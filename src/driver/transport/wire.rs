@@ -1,6 +1,6 @@
 //! One request out and one reply in, at a write and a read each, for protocols that take turns.
 
-use super::stream::{Stream, poll_now};
+use super::stream::{ByteStream, poll_now};
 use crate::driver::interface::{Effect, Failure};
 use crate::driver::limits::{MAX_REPLY_BYTES, MemoryReservation, OWN_BYTES, reply_too_large};
 use crate::humanize;
@@ -15,7 +15,7 @@ const FIRST_BUFFER_BYTES: usize = 1024;
 
 /// A stream and what has been read from it.
 pub(in crate::driver) struct Wire {
-    stream: Stream,
+    stream: ByteStream,
     input: Vec<u8>,
     reservation: MemoryReservation,
     /// How much of this reply has come, with what its parser has dropped from `input`.
@@ -44,7 +44,7 @@ pub(in crate::driver) enum Idle<'a> {
 }
 
 impl Wire {
-    pub fn new(stream: Stream) -> Self {
+    pub fn new(stream: ByteStream) -> Self {
         let input = Vec::with_capacity(FIRST_BUFFER_BYTES);
         Self {
             stream,
@@ -116,7 +116,7 @@ impl Wire {
     }
 
     /// For a protocol that takes the connection over: the stream, and the input after its first `used` bytes.
-    pub fn into_rest(mut self, used: usize) -> (Stream, Vec<u8>) {
+    pub fn into_rest(mut self, used: usize) -> (ByteStream, Vec<u8>) {
         (self.stream, self.input.split_off(used))
     }
 
@@ -212,8 +212,8 @@ impl Wire {
     /// A closed socket answers unread bytes with a reset, which over loopback is here before the write returns.
     fn took_all_it_was_sent(&self) -> bool {
         let tcp = match &self.stream {
-            Stream::Plain(socket) => &socket.tcp,
-            Stream::Tls(tls) => &tls.get_ref().0.tcp,
+            ByteStream::Plain(socket) => &socket.tcp,
+            ByteStream::Tls(tls) => &tls.get_ref().0.tcp,
         };
         matches!(tcp.take_error(), Ok(None)) && tcp.peer_addr().is_ok_and(|peer| peer.ip().is_loopback())
     }

@@ -2,14 +2,14 @@
 
 use crate::driver::interface::Failure;
 use crate::driver::limits::MemoryReservation;
-use crate::driver::transport::Stream;
+use crate::driver::transport::ByteStream;
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 pub(super) struct MeteredStream {
-    stream: Stream,
+    stream: ByteStream,
     /// What has been read of the message under way.
     pub buffered: usize,
     /// For the largest message so far, since the library's buffer does not shrink.
@@ -23,7 +23,7 @@ pub(super) struct MeteredStream {
 }
 
 impl MeteredStream {
-    pub fn new(stream: Stream) -> Self {
+    pub fn new(stream: ByteStream) -> Self {
         let reservation = MemoryReservation::default();
         Self { stream, buffered: 0, reservation, refusal: None, is_write_blocked: false, calls_left: None }
     }

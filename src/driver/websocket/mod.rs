@@ -40,7 +40,7 @@ pub(crate) struct WebSocketCall {
 
 #[derive(serde::Deserialize)]
 #[serde(untagged)]
-pub(crate) enum Call {
+pub(crate) enum SocketOrHttpCall {
     Socket(Box<WebSocketCall>),
     Http(Box<HttpCall>),
 }
@@ -49,7 +49,7 @@ pub(crate) struct WebSocket(Arc<Http1>);
 
 pub(crate) struct Request {
     /// An HTTP call, or else the handshake without its key.
-    http: v1::Request,
+    http: v1::Http1Request,
     on_socket: Option<SocketCall>,
 }
 
@@ -106,14 +106,16 @@ impl BuiltIn for WebSocket {
 }
 
 impl Driver for WebSocket {
-    type Call = Call;
+    type Call = SocketOrHttpCall;
     type Request = Request;
     type Connection = WebSocketConnection;
 
-    fn compile(&self, call: Call, placeholders: &Placeholders) -> Result<Request, String> {
+    fn compile(&self, call: SocketOrHttpCall, placeholders: &Placeholders) -> Result<Request, String> {
         let WebSocketCall { path, mut headers, send, send_base64, binary, .. } = match call {
-            Call::Http(call) => return Ok(Request { http: self.0.compile(*call, placeholders)?, on_socket: None }),
-            Call::Socket(call) => *call,
+            SocketOrHttpCall::Http(call) => {
+                return Ok(Request { http: self.0.compile(*call, placeholders)?, on_socket: None });
+            }
+            SocketOrHttpCall::Socket(call) => *call,
         };
         let message = match (&send, &send_base64) {
             (Some(_), Some(_)) => return Err("a call sends one message; keep `send` or `send_base64`".into()),
@@ -164,7 +166,7 @@ impl WebSocketConnection {
     /// Opens the call's socket, unless it is open at the same address.
     async fn choose_socket(
         &mut self,
-        handshake: &v1::Request,
+        handshake: &v1::Http1Request,
         path: &str,
         scope: &mut Scope,
     ) -> Result<usize, Failure> {

@@ -4,7 +4,7 @@ mod line;
 
 pub(super) use line::opens;
 
-use super::draft::{Draft, DraftStep, InputKind, Operation};
+use super::draft::{Draft, DraftOperation, DraftStep, InputKind};
 use super::effect::{DOES_MORE_THAN_READ, parameter_acts, path_acts};
 use super::secrets::{escaped, has_token, holds_secret, is_secret};
 use crate::humanize::{count, counted, list, percent};
@@ -207,7 +207,7 @@ fn draft(routes: Routes) -> Draft {
             paths.clear();
         }
         let about = Some(format!("{} of {} requests", count(route.requests), count(total)));
-        draft.add(Operation { about, weight: weight.max(1), paths, ..Operation::of(step) });
+        draft.add(DraftOperation { about, weight: weight.max(1), paths, ..DraftOperation::of(step) });
     }
     draft
 }

@@ -1,6 +1,6 @@
 //! The value of curl's `-F`, such as `photo=@cat.png;type=image/png`.
 
-use crate::import::recorded::multipart::{Content, Part};
+use crate::import::recorded::multipart::{Content, RecordedPart};
 
 /// All the types that curl tells from a file's name.
 const TYPES: [(&str, &str); 10] = [
@@ -39,7 +39,7 @@ fn word<'a>(text: &'a str, ends: &[char]) -> (String, &'a str) {
     (plain.trim_end().into(), rest)
 }
 
-pub(super) fn part(written: &str) -> Result<Part, &'static str> {
+pub(super) fn part(written: &str) -> Result<RecordedPart, &'static str> {
     let (name, value) = written.split_once('=').ok_or("a form field has no `=`")?;
     let (is_upload, is_file) = (value.starts_with('@'), value.starts_with(['@', '<']));
     let ends: &[char] = if is_upload { &[';', ','] } else { &[';'] };
@@ -79,5 +79,5 @@ pub(super) fn part(written: &str) -> Result<Part, &'static str> {
         guessed => guessed,
     };
     let content = if is_file { Content::File(data) } else { Content::Bytes(data.into()) };
-    Ok(Part { name: name.into(), content, filename, content_type: content_type.or(guessed.map(str::to_owned)) })
+    Ok(RecordedPart { name: name.into(), content, filename, content_type: content_type.or(guessed.map(str::to_owned)) })
 }

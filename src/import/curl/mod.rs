@@ -5,8 +5,8 @@ mod options;
 mod request;
 mod shell;
 
-use super::draft::{Draft, InputKind, Operation};
-use super::recorded::{Request, Translator, of_commonest_origin, share_one_login};
+use super::draft::{Draft, DraftOperation, InputKind};
+use super::recorded::{RecordedRequest, Translator, of_commonest_origin, share_one_login};
 use super::secrets::{Redactor, is_marked};
 use request::CurlSettings;
 use shell::ShellCommand;
@@ -39,7 +39,11 @@ pub(super) fn read(text: &str) -> Result<Draft, String> {
     Ok(draft)
 }
 
-fn request(command: &ShellCommand, draft: &mut Draft, redactor: &mut Redactor) -> Result<Request, &'static str> {
+fn request(
+    command: &ShellCommand,
+    draft: &mut Draft,
+    redactor: &mut Redactor,
+) -> Result<RecordedRequest, &'static str> {
     if !is_curl(&String::from_utf8_lossy(&command.words[0])) {
         return Err("it is not curl");
     }
@@ -57,9 +61,9 @@ fn request(command: &ShellCommand, draft: &mut Draft, redactor: &mut Redactor) -
     Ok(request)
 }
 
-fn add_operations(requests: &[Request], draft: &mut Draft, redactor: &mut Redactor) {
+fn add_operations(requests: &[RecordedRequest], draft: &mut Draft, redactor: &mut Redactor) {
     let main = draft.origin.as_ref().map(url::Url::origin);
-    let is_for_main = |request: &&Request| Some(request.url.origin()) == main;
+    let is_for_main = |request: &&RecordedRequest| Some(request.url.origin()) == main;
     let mut translator =
         Translator::new(redactor, draft, &|_, _| None, share_one_login(requests.iter().filter(is_for_main)));
     let mut examined = 0;
@@ -74,7 +78,7 @@ fn add_operations(requests: &[Request], draft: &mut Draft, redactor: &mut Redact
             translator.step(request)
         };
         match step {
-            Ok(step) => translator.draft.add(Operation::of(step)),
+            Ok(step) => translator.draft.add(DraftOperation::of(step)),
             Err(why) => translator.draft.leave_out(&request.label(translator.redactor), &why),
         }
     }

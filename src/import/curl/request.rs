@@ -2,8 +2,8 @@
 
 use super::form;
 use super::options::Given;
-use crate::import::recorded::multipart::{Content, Part};
-use crate::import::recorded::{Body, FORM, Request, header, http_url};
+use crate::import::recorded::multipart::{Content, RecordedPart};
+use crate::import::recorded::{FORM, RecordedBody, RecordedRequest, header, http_url};
 use crate::placeholder::escaping::in_url;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -28,7 +28,7 @@ pub(super) struct CurlSettings {
     data_files: Vec<String>,
     strips_line_breaks: bool,
     upload: Option<String>,
-    parts: Vec<Part>,
+    parts: Vec<RecordedPart>,
     query: Vec<String>,
     is_get: bool,
     is_head: bool,
@@ -113,7 +113,7 @@ impl CurlSettings {
             "form" => self.parts.push(form::part(value)?),
             "form-string" => {
                 let (name, text) = value.split_once('=').ok_or("a form field has no `=`")?;
-                self.parts.push(Part::new(name, Content::Bytes(text.into())));
+                self.parts.push(RecordedPart::new(name, Content::Bytes(text.into())));
             }
             "next" => return Err("it makes several requests; give each a command of its own"),
             "config" => return Err("its options are in another file; write them in the command"),
@@ -177,23 +177,23 @@ impl CurlSettings {
     }
 
     /// With the method that goes with it.
-    fn body(&mut self) -> Result<(Body, &'static str), &'static str> {
+    fn body(&mut self) -> Result<(RecordedBody, &'static str), &'static str> {
         let has_data = self.data.is_some() || !self.data_files.is_empty();
         if has_data && !self.implied_headers.iter().any(|(name, _)| *name == "Content-Type") {
             self.imply("Content-Type", FORM);
         }
         let parts = std::mem::take(&mut self.parts);
         match (self.data.take(), self.data_files.as_slice(), self.upload.take(), parts.is_empty()) {
-            (None, [], None, true) => Ok((Body::None, "GET")),
-            (Some(data), [], None, true) => Ok((Body::Bytes(data), "POST")),
-            (None, [file], None, true) if !self.is_get => Ok((Body::File(file.clone()), "POST")),
-            (None, [], Some(file), true) => Ok((Body::File(file), "PUT")),
-            (None, [], None, false) => Ok((Body::Parts(parts), "POST")),
+            (None, [], None, true) => Ok((RecordedBody::None, "GET")),
+            (Some(data), [], None, true) => Ok((RecordedBody::Bytes(data), "POST")),
+            (None, [file], None, true) if !self.is_get => Ok((RecordedBody::File(file.clone()), "POST")),
+            (None, [], Some(file), true) => Ok((RecordedBody::File(file), "PUT")),
+            (None, [], None, false) => Ok((RecordedBody::Parts(parts), "POST")),
             _ => Err("its data is put together from a file and more; save all of it in one file, for `--data-binary`"),
         }
     }
 
-    pub fn request(&mut self) -> Result<Request, &'static str> {
+    pub fn request(&mut self) -> Result<RecordedRequest, &'static str> {
         let url = self.url()?;
         let (body, usual_method) = self.body()?;
         self.imply("Cookie", &self.cookies.join(";"));
@@ -202,7 +202,10 @@ impl CurlSettings {
         let mut headers: Vec<_> = implied.map(|(name, value)| (name.to_string(), value.clone())).collect();
         headers.extend(self.headers.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))));
         let media_type = header(&headers, "content-type").unwrap_or_default();
-        if matches!(body, Body::Parts(_)) && !media_type.is_empty() && !media_type.starts_with("multipart/form-data") {
+        if matches!(body, RecordedBody::Parts(_))
+            && !media_type.is_empty()
+            && !media_type.starts_with("multipart/form-data")
+        {
             return Err("it sends a form's parts under another Content-Type, which a plan cannot");
         }
         if self.strips_line_breaks && !media_type.contains("json") {
@@ -210,7 +213,7 @@ impl CurlSettings {
             self.left_out.push((format!("the removal of line breaks from {}", self.data_files.concat()), why));
         }
         let method = self.method.take().unwrap_or(if self.is_head { "HEAD" } else { usual_method }.into());
-        Ok(Request { method, url, headers, body })
+        Ok(RecordedRequest { method, url, headers, body })
     }
 }
 

@@ -4,7 +4,7 @@ use super::entry::Exchange;
 use crate::humanize::list;
 use crate::import::draft::Draft;
 use crate::import::json::leaves;
-use crate::import::recorded::{Body, header};
+use crate::import::recorded::{RecordedBody, header};
 use heck::ToSnakeCase as _;
 use indexmap::IndexMap;
 use std::collections::HashSet;
@@ -75,7 +75,7 @@ fn sends(exchange: &Exchange, token: &str) -> bool {
     let request = &exchange.request;
     request.url.as_str().contains(token)
         || request.headers.iter().any(|(_, value)| value.contains(token))
-        || matches!(&request.body, Body::Bytes(body) if memchr::memmem::find(body, token.as_bytes()).is_some())
+        || matches!(&request.body, RecordedBody::Bytes(body) if memchr::memmem::find(body, token.as_bytes()).is_some())
 }
 
 /// Keeps only the cookies that the flow needs and cannot get by itself, the same in every request.

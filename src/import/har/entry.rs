@@ -3,7 +3,7 @@
 use super::posted;
 use crate::driver::json::count_values;
 use crate::import::json::{items, number, text};
-use crate::import::recorded::{Body, MAX_BODY_BYTES, Request, graphql, header};
+use crate::import::recorded::{MAX_BODY_BYTES, RecordedBody, RecordedRequest, graphql, header};
 use crate::import::secrets::is_password;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -18,7 +18,7 @@ const STATIC_ENDINGS: &str =
     "js mjs css map png jpg jpeg gif svg ico webp avif woff woff2 ttf otf eot mp4 webm webmanifest";
 
 pub(super) struct Exchange {
-    pub request: Request,
+    pub request: RecordedRequest,
     /// How its body may differ from the one that was sent.
     pub body_doubt: Option<String>,
     /// Why its body is not known.
@@ -65,7 +65,7 @@ impl Exchange {
         }
         let (body, body_doubt, lost_body) = match posted::read(request, &sent_headers) {
             Ok(posted) => (posted.body, posted.doubt, None),
-            Err(why) => (Body::None, None, Some(why)),
+            Err(why) => (RecordedBody::None, None, Some(why)),
         };
         let reply = if is_static {
             String::new()
@@ -78,7 +78,7 @@ impl Exchange {
         Some(Self {
             is_a_page: entry["_resourceType"] == "document"
                 || header(&sent_headers, "accept").is_some_and(|accept| accept.starts_with("text/html")),
-            request: Request { method, url, headers: sent_headers, body },
+            request: RecordedRequest { method, url, headers: sent_headers, body },
             body_doubt,
             lost_body,
             start_ms: started.map_or(0.0, |time| time.timestamp_millis() as f64),
@@ -101,7 +101,7 @@ impl Exchange {
             Some("it opens a stream".into())
         } else if self.status >= 400 {
             Some(format!("it failed as recorded, with status {}", self.status))
-        } else if graphql::Call::of(&self.request).is_some()
+        } else if graphql::GraphqlCall::of(&self.request).is_some()
             && self.json_reply().as_ref().is_some_and(graphql::has_errors)
         {
             Some("it failed as recorded, with GraphQL's `errors`".into())
@@ -133,10 +133,10 @@ impl Exchange {
 
     pub fn sends_a_password(&self) -> bool {
         match &self.request.body {
-            Body::Bytes(body) if body.len() <= MAX_BODY_BYTES => {
+            RecordedBody::Bytes(body) if body.len() <= MAX_BODY_BYTES => {
                 String::from_utf8_lossy(body).split(['&', '=', '"']).any(is_password)
             }
-            Body::Parts(parts) => parts.iter().any(|part| is_password(&part.name)),
+            RecordedBody::Parts(parts) => parts.iter().any(|part| is_password(&part.name)),
             _ => false,
         }
     }

@@ -7,7 +7,7 @@ mod offers;
 mod posted;
 
 use super::distinct::{ChangedField, make_distinct};
-use super::draft::{Draft, DraftStep, InputKind, Operation};
+use super::draft::{Draft, DraftOperation, DraftStep, InputKind};
 use super::recorded::{Translator, header, of_commonest_origin, share_one_login};
 use super::secrets::{PASSWORD, Redactor};
 use crate::humanize::{counted, list};
@@ -65,7 +65,7 @@ pub(super) fn read(log: &Value) -> Result<Draft, String> {
     let about = format!(
         "One visit. Its objective is for all of its calls together, which took {recorded_ms:.0} ms as recorded"
     );
-    draft.add(Operation { name: "visit".into(), about: Some(about), keys, steps, weight: 1, paths: Vec::new() });
+    draft.add(DraftOperation { name: "visit".into(), about: Some(about), keys, steps, weight: 1, paths: Vec::new() });
     Ok(draft)
 }
 

@@ -1,7 +1,7 @@
 //! The values in a reply that a plan can get again.
 
 use super::entry::Exchange;
-use crate::driver::html::{Page, Selector};
+use crate::driver::html::{ParsedHtml, Selector};
 use crate::import::json::leaves;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
@@ -83,7 +83,7 @@ impl Offers {
     }
 
     fn add_hidden_fields(&mut self, page: &str) -> Result<(), crate::driver::Failure> {
-        let (page, mut seen) = (Page::parse(page)?, HashSet::new());
+        let (page, mut seen) = (ParsedHtml::parse(page)?, HashSet::new());
         let selector = Selector::parse("input[type=hidden i], meta").expect("it is a selector");
         for element in page.select(&selector).take(MOST_OFFERS) {
             let element = element?;

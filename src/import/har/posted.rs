@@ -1,8 +1,8 @@
 //! The body of a recorded request. Tools differ in how they record one, and some record a part of it or nothing.
 
 use crate::import::json::{items, text, whole_number};
-use crate::import::recorded::multipart::{self, Content, Part};
-use crate::import::recorded::{Body, FORM, header};
+use crate::import::recorded::multipart::{self, Content, RecordedPart};
+use crate::import::recorded::{FORM, RecordedBody, header};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use regex::regex;
@@ -11,13 +11,13 @@ use serde_json::Value;
 
 #[derive(Default)]
 pub(super) struct Posted {
-    pub body: Body,
+    pub body: RecordedBody,
     /// How it may differ from what was sent.
     pub doubt: Option<String>,
 }
 
-impl From<Body> for Posted {
-    fn from(body: Body) -> Self {
+impl From<RecordedBody> for Posted {
+    fn from(body: RecordedBody) -> Self {
         Self { body, doubt: None }
     }
 }
@@ -41,7 +41,7 @@ pub(super) fn read(request: &Value, headers: &[(String, String)]) -> Result<Post
     if !params.is_empty() {
         let is_multipart = multipart::is_form(media_type);
         return Ok(if is_multipart {
-            Body::Parts(params.iter().map(part).collect()).into()
+            RecordedBody::Parts(params.iter().map(part).collect()).into()
         } else {
             form(params, declared.or(size))
         });
@@ -70,7 +70,7 @@ fn of_bytes(bytes: Vec<u8>, media_type: &str, declared: Option<usize>) -> Result
     let is_garbled = |bytes: &[u8]| memchr::memmem::find(bytes, "\u{fffd}".as_bytes()).is_some();
     let is_whole = declared.map_or(!is_garbled(&bytes), |length| length == bytes.len());
     if is_whole {
-        return Ok(Body::Bytes(bytes).into());
+        return Ok(RecordedBody::Bytes(bytes).into());
     }
     if multipart::is_form(media_type) {
         let mut parts = multipart::parse(&bytes, media_type)?;
@@ -79,7 +79,7 @@ fn of_bytes(bytes: Vec<u8>, media_type: &str, declared: Option<usize>) -> Result
                 part.content = Content::Unrecorded;
             }
         }
-        return Ok(Body::Parts(parts).into());
+        return Ok(RecordedBody::Parts(parts).into());
     }
     let Some(declared) = declared else {
         return Err("its body is not UTF-8, and the recording has lost those bytes".into());
@@ -88,10 +88,10 @@ fn of_bytes(bytes: Vec<u8>, media_type: &str, declared: Option<usize>) -> Result
     // Someone has most likely taken a secret out of it.
     let is_edited =
         !is_garbled(&bytes) && (media_type.starts_with(FORM) || serde_json::from_slice::<IgnoredAny>(&bytes).is_ok());
-    if is_edited { Ok(Posted { body: Body::Bytes(bytes), doubt: Some(difference) }) } else { Err(difference) }
+    if is_edited { Ok(Posted { body: RecordedBody::Bytes(bytes), doubt: Some(difference) }) } else { Err(difference) }
 }
 
-fn part(param: &Value) -> Part {
+fn part(param: &Value) -> RecordedPart {
     let (value, filename) = (text(&param["value"]), param["fileName"].as_str());
     let data_url = value.strip_prefix("data:").and_then(|rest| BASE64.decode(rest.split_once(";base64,")?.1).ok());
     // This is what Chrome puts in the place of a file.
@@ -101,7 +101,7 @@ fn part(param: &Value) -> Part {
         None if value == "(binary)" => Vec::new(),
         _ => value.into(),
     };
-    Part::recorded(
+    RecordedPart::recorded(
         text(&param["name"]),
         &bytes,
         filename,
@@ -129,5 +129,5 @@ fn form(params: &[Value], length: Option<usize>) -> Posted {
     } else {
         (encoded, Some("the recording does not show whether a `+` in its fields is a space, and it is taken not to be"))
     };
-    Posted { body: Body::Bytes(body.into()), doubt: doubt.map(str::to_owned) }
+    Posted { body: RecordedBody::Bytes(body.into()), doubt: doubt.map(str::to_owned) }
 }

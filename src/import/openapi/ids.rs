@@ -3,7 +3,7 @@
 use super::OpenApiReader;
 use super::sample::{SampleUse, Sampler};
 use crate::import::draft::{Seed, SeededId, identifier};
-use crate::import::effect::{Effect, SEEDED_NAME, SEEDED_NUMBER, identifies, is_a_wrapper, singular};
+use crate::import::effect::{RouteEffect, SEEDED_NAME, SEEDED_NUMBER, identifies, is_a_wrapper, singular};
 use crate::import::json::{depth, id_path, is_an_id, members, spelt};
 use crate::plan::target::MAX_STEPS;
 use heck::ToSnakeCase as _;
@@ -124,7 +124,7 @@ impl OpenApiReader<'_> {
             return None;
         }
         let (mut step, effect) = self.step(path, item, method).ok()?;
-        if effect != Some(if created.is_some() { Effect::Create } else { Effect::Read }) {
+        if effect != Some(if created.is_some() { RouteEffect::Create } else { RouteEffect::Read }) {
             return None;
         }
         let stem = if parameter.to_snake_case().contains('_') || !is_an_id(parameter) {

@@ -11,8 +11,8 @@ mod schema;
 mod styles;
 mod swagger;
 
-use super::draft::{Draft, DraftStep, InputKind, Operation};
-use super::effect::{Effect, Route, is_a_setting, singular};
+use super::draft::{Draft, DraftOperation, DraftStep, InputKind};
+use super::effect::{DescribedRoute, RouteEffect, is_a_setting, singular};
 use super::json::{members, spelt, text};
 use super::secrets::{Redactor, escaped};
 use crate::humanize::cut;
@@ -138,7 +138,7 @@ fn routes(document: &Value, kind: InputKind) -> Draft {
                 let about = item[method]["summary"]
                     .as_str()
                     .map(|summary| cut(&reader.redactor.hidden(&cut(summary, 1_000)), 80));
-                reader.draft.add(Operation { about, ..Operation::of(step) });
+                reader.draft.add(DraftOperation { about, ..DraftOperation::of(step) });
             }
             Err(why) => reader.draft.leave_out(&format!("{} {path}", method.to_uppercase()), &why),
         }
@@ -162,7 +162,7 @@ impl<'a> OpenApiReader<'a> {
     }
 
     /// A step that may not be sent has no effect, and is commented out.
-    fn step(&mut self, path: &str, item: &'a Value, method: &str) -> Result<(DraftStep, Option<Effect>), String> {
+    fn step(&mut self, path: &str, item: &'a Value, method: &str) -> Result<(DraftStep, Option<RouteEffect>), String> {
         let (operation, method_name) = (&item[method], method.to_uppercase());
         if let Some(why) = operation[UNREAD].as_str() {
             return Err(why.into());
@@ -174,7 +174,7 @@ impl<'a> OpenApiReader<'a> {
         let prefix = self.prefix(item, operation)?;
         let mut parameters = self.parameters(item, operation)?;
         let filled = self.path(path, &parameters);
-        let mut route = Route {
+        let mut route = DescribedRoute {
             method: &method_name,
             names: names(path),
             has_own_id: !filled.own_ids.is_empty(),

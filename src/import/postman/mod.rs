@@ -9,12 +9,13 @@ mod variables;
 
 pub(crate) use variables::Environment;
 
-use super::draft::{Draft, DraftStep, InputKind, MOST_EXAMINED, Operation, Seed, identifier};
+use super::draft::{Draft, DraftOperation, DraftStep, InputKind, MOST_EXAMINED, Seed, identifier};
 use super::effect::{
-    Effect, NOT_CREATED, Route, is_a_harmless_verb, is_a_setting, is_plural, selects_the_created, singular,
+    DescribedRoute, NOT_CREATED, RouteEffect, is_a_harmless_verb, is_a_setting, is_plural, selects_the_created,
+    singular,
 };
 use super::json::{items, text};
-use super::recorded::{Request, Translator, http_url, of_commonest_origin};
+use super::recorded::{RecordedRequest, Translator, http_url, of_commonest_origin};
 use super::secrets::{Redactor, is_marked, is_secret, placeholder, variable_named};
 use crate::humanize::{counted, cut};
 use crate::plan::target::MAX_STEPS;
@@ -184,7 +185,7 @@ impl<'a> PostmanReader<'a> {
             match self.draft.lacks_room(at).map_or_else(|| self.translate(at), Err) {
                 Ok(Translated { step, .. }) => {
                     let about = (!name.is_empty()).then(|| cut(&name, 80));
-                    self.draft.add(Operation { about, ..Operation::of(step) });
+                    self.draft.add(DraftOperation { about, ..DraftOperation::of(step) });
                 }
                 Err(why) => self.draft.leave_out(&format!("request {}, `{name}`", at + 1), &why),
             }
@@ -215,7 +216,7 @@ impl<'a> PostmanReader<'a> {
         self.translated[&at].clone()
     }
 
-    fn request(&mut self, at: usize) -> Result<(Request, WrittenUrl), String> {
+    fn request(&mut self, at: usize) -> Result<(RecordedRequest, WrittenUrl), String> {
         let (item, mut room) = (&self.items[at], MOST_FILLED_BYTES);
         let url = item.url();
         let origin = self.origin(&url).ok_or("it has no HTTP address")?.origin();
@@ -323,7 +324,7 @@ impl<'a> PostmanReader<'a> {
         Some(mark)
     }
 
-    fn step(&mut self, at: usize, request: &Request, written: &WrittenUrl) -> Result<Translated, String> {
+    fn step(&mut self, at: usize, request: &RecordedRequest, written: &WrittenUrl) -> Result<Translated, String> {
         let item = &self.items[at];
         let mut step = Translator::new(&mut self.redactor, &mut self.draft, &|_, _| None, false).step(request)?;
         if let Some(status) = item.scripts.status.filter(|status| *status >= 300) {
@@ -332,11 +333,11 @@ impl<'a> PostmanReader<'a> {
             }
             step.keys["expect"] = json!({ "status": status });
         }
-        let mut route = Route {
+        let mut route = DescribedRoute {
             method: &request.method,
             titles: vec![item.name],
             http: Some(&step.keys["http"]),
-            ..Route::default()
+            ..DescribedRoute::default()
         };
         route.answers_created = item.scripts.status == Some(201);
         let mut own_ids = Vec::new();
@@ -357,10 +358,10 @@ impl<'a> PostmanReader<'a> {
         };
         route.has_other_id |= written.segments.iter().filter(is_variable).count() > own_ids.len();
         route.has_other_id |= self.has_a_word_as_id(written);
-        let effect = if step.only_reads { Ok(Effect::Read) } else { route.effect() };
+        let effect = if step.only_reads { Ok(RouteEffect::Read) } else { route.effect() };
         // One request of GraphQL may do anything, whatever it is called.
         let effect = if step.keys.get("select").is_some() && !step.only_reads { Err(NOT_CREATED) } else { effect };
-        let created = (effect == Ok(Effect::Create)).then(|| route.thing());
+        let created = (effect == Ok(RouteEffect::Create)).then(|| route.thing());
         step.set_effect(effect, own_ids);
         Ok(Translated { step, created })
     }

@@ -3,8 +3,8 @@
 use super::PostmanItem;
 use super::variables::{enabled, text_of};
 use crate::import::json::{items, text};
-use crate::import::recorded::multipart::{Content, Part};
-use crate::import::recorded::{Body, FORM, Request, header, http_url};
+use crate::import::recorded::multipart::{Content, RecordedPart};
+use crate::import::recorded::{FORM, RecordedBody, RecordedRequest, header, http_url};
 use crate::import::secrets::is_marked;
 use crate::placeholder::escaping::in_url;
 use base64::Engine as _;
@@ -94,9 +94,9 @@ impl WrittenUrl {
     }
 }
 
-pub(super) fn build(item: &PostmanItem<'_>, url: &WrittenUrl, fill: Fill<'_>) -> Result<Request, String> {
+pub(super) fn build(item: &PostmanItem<'_>, url: &WrittenUrl, fill: Fill<'_>) -> Result<RecordedRequest, String> {
     let method = item.request["method"].as_str().unwrap_or("GET").trim().to_ascii_uppercase();
-    let mut request = Request { method, url: url.filled(fill)?, headers: Vec::new(), body: Body::None };
+    let mut request = RecordedRequest { method, url: url.filled(fill)?, headers: Vec::new(), body: RecordedBody::None };
     let written: Vec<(String, String)> = match &item.request["header"] {
         Value::String(lines) => lines
             .lines()
@@ -131,7 +131,7 @@ pub(super) fn build(item: &PostmanItem<'_>, url: &WrittenUrl, fill: Fill<'_>) ->
 }
 
 /// With the media type that goes with it.
-fn body(written: &Value, fill: Fill<'_>) -> Result<(Body, Option<&'static str>), String> {
+fn body(written: &Value, fill: Fill<'_>) -> Result<(RecordedBody, Option<&'static str>), String> {
     Ok(match text(&written["mode"]) {
         "raw" if !text(&written["raw"]).is_empty() => {
             let (raw, language) = (text(&written["raw"]), text(&written["options"]["raw"]["language"]));
@@ -144,7 +144,7 @@ fn body(written: &Value, fill: Fill<'_>) -> Result<(Body, Option<&'static str>),
                 "javascript" => "application/javascript",
                 _ => "text/plain",
             };
-            (Body::Bytes(filled.into()), Some(media_type))
+            (RecordedBody::Bytes(filled.into()), Some(media_type))
         }
         "urlencoded" if enabled(&written["urlencoded"]).next().is_some() => {
             let mut pairs = Vec::new();
@@ -155,13 +155,13 @@ fn body(written: &Value, fill: Fill<'_>) -> Result<(Body, Option<&'static str>),
                     in_url(&fill(&text_of(&field["value"]))?)
                 ));
             }
-            (Body::Bytes(pairs.join("&").into()), Some(FORM))
+            (RecordedBody::Bytes(pairs.join("&").into()), Some(FORM))
         }
         "formdata" if enabled(&written["formdata"]).next().is_some() => {
-            (Body::Parts(parts(&written["formdata"], fill)?), None)
+            (RecordedBody::Parts(parts(&written["formdata"], fill)?), None)
         }
         "file" => match written["file"]["src"].as_str().filter(|path| !path.is_empty()) {
-            Some(path) => (Body::File(fill(path)?), mime_guess::from_path(path).first_raw()),
+            Some(path) => (RecordedBody::File(fill(path)?), mime_guess::from_path(path).first_raw()),
             None => return Err("its body is a file that the collection does not name".into()),
         },
         "graphql" => {
@@ -169,19 +169,22 @@ fn body(written: &Value, fill: Fill<'_>) -> Result<(Body, Option<&'static str>),
                 (fill(text(&written["graphql"]["query"]))?, fill(&text_of(&written["graphql"]["variables"]))?);
             let variables =
                 if variables.trim().is_empty() { String::new() } else { format!(r#","variables":{variables}"#) };
-            (Body::Bytes(format!(r#"{{"query":{}{variables}}}"#, Value::from(query)).into()), Some("application/json"))
+            (
+                RecordedBody::Bytes(format!(r#"{{"query":{}{variables}}}"#, Value::from(query)).into()),
+                Some("application/json"),
+            )
         }
-        _ => (Body::None, None),
+        _ => (RecordedBody::None, None),
     })
 }
 
-fn parts(fields: &Value, fill: Fill<'_>) -> Result<Vec<Part>, String> {
+fn parts(fields: &Value, fill: Fill<'_>) -> Result<Vec<RecordedPart>, String> {
     let mut parts = Vec::new();
     for field in enabled(fields) {
         let (name, media_type) =
             (fill(&text_of(&field["key"]))?, field["contentType"].as_str().filter(|kind| !kind.is_empty()));
         if field["type"] != "file" {
-            parts.push(Part::recorded(&name, fill(&text_of(&field["value"]))?.as_bytes(), None, media_type));
+            parts.push(RecordedPart::recorded(&name, fill(&text_of(&field["value"]))?.as_bytes(), None, media_type));
             continue;
         }
         // They are on its author's machine, and seldom come with a collection.
@@ -191,7 +194,11 @@ fn parts(fields: &Value, fill: Fill<'_>) -> Result<Vec<Part>, String> {
             let filename =
                 text(file).rsplit(['/', '\\']).next().filter(|name| !name.is_empty()).unwrap_or("upload.txt");
             let content_type = media_type.map(str::to_owned);
-            parts.push(Part { filename: Some(filename.into()), content_type, ..Part::new(&name, Content::Unrecorded) });
+            parts.push(RecordedPart {
+                filename: Some(filename.into()),
+                content_type,
+                ..RecordedPart::new(&name, Content::Unrecorded)
+            });
         }
     }
     Ok(parts)
@@ -215,7 +222,7 @@ pub(super) fn auth_settings(auth: &Value, fill: Fill<'_>) -> Result<[String; 3],
     Ok([setting(names[0])?, setting(names[1])?, setting(names[2])?])
 }
 
-pub(super) fn authorize(request: &mut Request, auth: &Value, settings: [String; 3], hide: Hide<'_>) {
+pub(super) fn authorize(request: &mut RecordedRequest, auth: &Value, settings: [String; 3], hide: Hide<'_>) {
     let [first, second, third] = settings;
     let mut secret = |name: &str, value: &str| if is_marked(value) { value.to_owned() } else { hide(name, value) };
     let (name, value, is_in_query) = match text(&auth["type"]) {

@@ -5,7 +5,7 @@ use super::data::store::StoreKind;
 use super::data::variables::Variables;
 use super::tree::SourceTree;
 use crate::import::secrets::{escaped, has_token, is_secret};
-use crate::process::{Command, find_program};
+use crate::process::{ProcessCommand, find_program};
 use indexmap::IndexMap;
 use regex::regex;
 
@@ -99,7 +99,8 @@ impl Startup {
     }
 
     pub fn can_run(&self, tree: &SourceTree, program: &str) -> bool {
-        let command = Command { argv: vec![self.program(tree, program)], env: Vec::new(), cwd: tree.folder.clone() };
+        let command =
+            ProcessCommand { argv: vec![self.program(tree, program)], env: Vec::new(), cwd: tree.folder.clone() };
         find_program(&command).is_ok()
     }
 

@@ -19,7 +19,7 @@ mod tree;
 
 pub(crate) use data::address::PrivatePlaces;
 
-use super::writer::Destination;
+use super::writer::PlanDestination;
 use crate::humanize::list;
 use crate::{Error, Result};
 use app::{Facts, SetupPhase, Startup};
@@ -208,7 +208,7 @@ impl Project {
         self.redirects.iter().map(|redirect| redirect.name.clone()).collect()
     }
 
-    pub fn destination(&self, plan: &Path) -> Destination {
-        Destination { plan: plan.into(), project: Some(self.text()), ..Destination::default() }
+    pub fn destination(&self, plan: &Path) -> PlanDestination {
+        PlanDestination { plan: plan.into(), project: Some(self.text()), ..PlanDestination::default() }
     }
 }

@@ -3,7 +3,7 @@
 use super::tree::is_api_description;
 use super::{Project, pages};
 use crate::humanize::{cut, list};
-use crate::import::draft::{Draft, DraftStep, InputKind, Operation};
+use crate::import::draft::{Draft, DraftOperation, DraftStep, InputKind};
 use crate::import::secrets::escaped;
 use crate::import::{self, Checker};
 use crate::record::CheckedCall;
@@ -44,7 +44,7 @@ impl Project {
         draft.connection.insert("follow_redirects".into(), true.into());
         for path in paths {
             let path = path.as_ref();
-            draft.add(Operation::of(DraftStep::new(format!("GET {path}"), json!({ "path": escaped(path) }))));
+            draft.add(DraftOperation::of(DraftStep::new(format!("GET {path}"), json!({ "path": escaped(path) }))));
         }
         draft
     }
@@ -144,7 +144,7 @@ impl Project {
             checker.try_out(&mut draft)?;
         }
         if are_guessed {
-            draft.operations.retain(Operation::is_enabled);
+            draft.operations.retain(DraftOperation::is_enabled);
         }
         let source = match (worked(home), are_guessed, draft.operation_count()) {
             (_, _, 0) => return Ok(None),

@@ -1,7 +1,7 @@
 //! The paths that an app may answer: the links of its home page, and the routes in its source.
 
 use super::tree::SourceTree;
-use crate::driver::html::{Page, Selector};
+use crate::driver::html::{ParsedHtml, Selector};
 use crate::import::effect::{parameter_acts, path_acts};
 use crate::import::secrets::{has_token, is_secret};
 use crate::secrets::has_marker;
@@ -46,7 +46,7 @@ fn distinct_pages(urls: impl Iterator<Item = Url>) -> Vec<String> {
 /// `home` is the address that the page came from.
 pub(super) fn linked(home: &Url, html: &str) -> Vec<String> {
     let links = "a[href]:not([download]):not([data-method]):not([data-turbo-method]):not([data-confirm])";
-    let (Ok(page), Some(links)) = (Page::parse(html), Selector::parse(links)) else { return Vec::new() };
+    let (Ok(page), Some(links)) = (ParsedHtml::parse(html), Selector::parse(links)) else { return Vec::new() };
     let urls = page.select(&links).map_while(Result::ok).filter_map(|link| home.join(link.attr("href")?).ok());
     distinct_pages(urls.filter(|url| url.scheme().starts_with("http") && url.authority() == home.authority()))
 }

@@ -1,7 +1,7 @@
 //! A recorded request's body. It becomes a table only where that sends the same, and otherwise stays text or bytes.
 
-use super::multipart::{self, Content, Part};
-use super::{Body, Request, Translator, header};
+use super::multipart::{self, Content, RecordedPart};
+use super::{RecordedBody, RecordedRequest, Translator, header};
 use crate::import::json::depth;
 use crate::import::secrets::{escaped, is_secret};
 use base64::Engine as _;
@@ -26,20 +26,20 @@ impl Translator<'_> {
     /// The body's key and its value. Adds `Content-Type` to `headers`, unless that key implies it.
     pub(super) fn body(
         &mut self,
-        request: &Request,
+        request: &RecordedRequest,
         headers: &mut Map<String, Value>,
     ) -> Result<Option<(&'static str, Value)>, String> {
         let recorded_type = header(&request.headers, "content-type");
         let media_type = recorded_type.unwrap_or(UNKNOWN_TYPE);
         let body = match &request.body {
-            Body::None => None,
-            Body::File(path) => Some(("body_file", escaped(path).into())),
-            Body::Parts(parts) => return Ok(Some(("multipart", self.parts(parts)?))),
-            Body::Bytes(bytes) if multipart::is_form(media_type) => {
+            RecordedBody::None => None,
+            RecordedBody::File(path) => Some(("body_file", escaped(path).into())),
+            RecordedBody::Parts(parts) => return Ok(Some(("multipart", self.parts(parts)?))),
+            RecordedBody::Bytes(bytes) if multipart::is_form(media_type) => {
                 return Ok(Some(("multipart", self.parts(&multipart::parse(bytes, media_type)?)?)));
             }
-            Body::Bytes(bytes) if bytes.len() > MAX_BODY_BYTES => return Err(too_large()),
-            Body::Bytes(bytes) => Some(match str::from_utf8(bytes) {
+            RecordedBody::Bytes(bytes) if bytes.len() > MAX_BODY_BYTES => return Err(too_large()),
+            RecordedBody::Bytes(bytes) => Some(match str::from_utf8(bytes) {
                 // A signature is of the very bytes.
                 Ok(text) if headers.keys().any(|name| name.to_ascii_lowercase().contains("signature")) => {
                     ("body", self.redactor.text(text).into())
@@ -94,7 +94,7 @@ impl Translator<'_> {
         Ok(BASE64.encode(bytes).into())
     }
 
-    fn parts(&mut self, parts: &[Part]) -> Result<Value, String> {
+    fn parts(&mut self, parts: &[RecordedPart]) -> Result<Value, String> {
         let (mut fields, mut room) = (Vec::new(), MAX_BODY_BYTES);
         for part in parts {
             room = room.checked_sub(part.name.len() + 1).ok_or_else(too_large)?;

@@ -1,28 +1,28 @@
 //! Recognises GraphQL, whose servers report a failure in `errors` and still answer 200.
 
-use super::{Body, MAX_BODY_BYTES, Request, header};
+use super::{MAX_BODY_BYTES, RecordedBody, RecordedRequest, header};
 use crate::import::json::{items, one_or_many, text};
 use regex::regex;
 use serde_json::Value;
 
-pub(in crate::import) struct Call {
+pub(in crate::import) struct GraphqlCall {
     /// Several operations in a list, which get a list of replies.
     is_batch: bool,
     /// It is known to change nothing.
     pub is_query: bool,
 }
 
-impl Call {
-    pub fn of(request: &Request) -> Option<Self> {
+impl GraphqlCall {
+    pub fn of(request: &RecordedRequest) -> Option<Self> {
         let document = regex!(r"^(?:\s|#.*)*(?:(?:query|mutation|fragment)\b[^{]*)?\{\s*[A-Za-z_.#]");
         let mutation = regex!(r"\bmutation\b");
-        let Body::Bytes(bytes) = &request.body else {
+        let RecordedBody::Bytes(bytes) = &request.body else {
             let has_query = |(name, value): (_, std::borrow::Cow<'_, str>)| {
                 (name == "query" && document.is_match(&value))
                     || (name == "extensions" && value.contains("persistedQuery"))
             };
             let is_graphql = request.url.query_pairs().any(has_query) && request.url.path().contains("graph")
-                || (matches!(request.body, Body::File(_)) && request.url.path().ends_with("/graphql"));
+                || (matches!(request.body, RecordedBody::File(_)) && request.url.path().ends_with("/graphql"));
             return is_graphql.then_some(Self { is_batch: false, is_query: request.method == "GET" });
         };
         let body = str::from_utf8(bytes).ok().filter(|body| body.len() <= MAX_BODY_BYTES)?;

@@ -1,6 +1,6 @@
 //! A recorded request's headers.
 
-use super::{Request, Translator};
+use super::{RecordedRequest, Translator};
 use crate::import::secrets::escaped;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -20,7 +20,7 @@ pub(in crate::import) fn header<'a>(headers: &'a [(String, String)], wanted: &st
 }
 
 /// The user and the password of Basic authentication.
-fn login(request: &Request) -> Option<(String, String)> {
+fn login(request: &RecordedRequest) -> Option<(String, String)> {
     let Some(authorization) = header(&request.headers, "authorization") else {
         let plain = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let (user, password) = (request.url.username(), request.url.password());
@@ -31,7 +31,7 @@ fn login(request: &Request) -> Option<(String, String)> {
     login.split_once(':').map(|(user, password)| (user.into(), password.into()))
 }
 
-pub(in crate::import) fn share_one_login<'a>(requests: impl Iterator<Item = &'a Request>) -> bool {
+pub(in crate::import) fn share_one_login<'a>(requests: impl Iterator<Item = &'a RecordedRequest>) -> bool {
     let mut logins = requests.map(login);
     let first = logins.next().flatten();
     first.is_some() && logins.all(|login| login == first)
@@ -55,7 +55,7 @@ fn joined(headers: &[(String, String)]) -> IndexMap<String, (&str, String)> {
 
 impl Translator<'_> {
     /// All but `Content-Type`, which goes with the body.
-    pub(super) fn headers(&mut self, request: &Request) -> Map<String, Value> {
+    pub(super) fn headers(&mut self, request: &RecordedRequest) -> Map<String, Value> {
         let mut kept = Map::new();
         let login = login(request);
         for (lower, (name, value)) in joined(&request.headers) {

@@ -13,7 +13,7 @@ use super::secrets::{Redactor, escaped, is_marked};
 use crate::humanize::cut;
 use crate::placeholder::escaping::in_url;
 use indexmap::IndexMap;
-use multipart::Part;
+use multipart::RecordedPart;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use std::collections::HashMap;
@@ -23,20 +23,20 @@ const LONGEST_LABEL: usize = 100;
 /// Of a URL and the headers together.
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
-pub(super) struct Request {
+pub(super) struct RecordedRequest {
     pub method: String,
     pub url: Url,
     pub headers: Vec<(String, String)>,
-    pub body: Body,
+    pub body: RecordedBody,
 }
 
 #[derive(Default)]
-pub(super) enum Body {
+pub(super) enum RecordedBody {
     #[default]
     None,
     Bytes(Vec<u8>),
     File(String),
-    Parts(Vec<Part>),
+    Parts(Vec<RecordedPart>),
 }
 
 /// Gives the placeholder for a value that an earlier reply gave, from its name and its text.
@@ -67,7 +67,7 @@ pub(super) fn of_commonest_origin<'a>(urls: impl Iterator<Item = &'a Url>) -> Op
     counts.values().rev().max_by_key(|(count, _)| *count).map(|(_, url)| (*url).clone())
 }
 
-impl Request {
+impl RecordedRequest {
     pub fn label(&self, redactor: &mut Redactor) -> String {
         cut(&redactor.hidden(&cut(&format!("{} {}", self.method, self.url.path()), MAX_HEAD_BYTES)), LONGEST_LABEL)
     }
@@ -90,7 +90,7 @@ impl<'a> Translator<'a> {
         Self { redactor, draft, lookup, shares_login, paths: HashMap::new(), label: String::new() }
     }
 
-    pub fn step(&mut self, request: &Request) -> Result<DraftStep, String> {
+    pub fn step(&mut self, request: &RecordedRequest) -> Result<DraftStep, String> {
         http::Method::from_bytes(request.method.as_bytes()).map_err(|_| "it has no HTTP method")?;
         let header_bytes: usize = request.headers.iter().map(|(name, value)| name.len() + value.len() + 1).sum();
         if request.url.as_str().len() + header_bytes > MAX_HEAD_BYTES {
@@ -113,7 +113,7 @@ impl<'a> Translator<'a> {
         }
         http.extend(body.map(|(key, body)| (key.into(), body)));
         let mut step = DraftStep::new(self.label.clone(), self.unmarked(http.into()));
-        if let Some(call) = graphql::Call::of(request) {
+        if let Some(call) = graphql::GraphqlCall::of(request) {
             step.keys["select"] = call.first_error().into();
             step.keys["expect"] = json!({ "present": false });
             step.only_reads = call.is_query;

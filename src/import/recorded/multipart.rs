@@ -6,7 +6,7 @@ use memchr::memmem;
 const MOST_PARTS: usize = 10_000;
 const MOST_HEADERS: usize = 8;
 
-pub(in crate::import) struct Part {
+pub(in crate::import) struct RecordedPart {
     pub name: String,
     pub content: Content,
     /// An upload has one, and a field has none.
@@ -21,7 +21,7 @@ pub(in crate::import) enum Content {
     Unrecorded,
 }
 
-impl Part {
+impl RecordedPart {
     pub fn new(name: &str, content: Content) -> Self {
         Self { name: name.into(), content, filename: None, content_type: None }
     }
@@ -48,7 +48,7 @@ fn parameter<'a>(header: &'a str, wanted: &str) -> Option<&'a str> {
     Some(found.get(2).or(found.get(3))?.as_str())
 }
 
-pub(in crate::import) fn parse(body: &[u8], media_type: &str) -> Result<Vec<Part>, String> {
+pub(in crate::import) fn parse(body: &[u8], media_type: &str) -> Result<Vec<RecordedPart>, String> {
     let broken = || "its multipart body is not recorded whole".to_owned();
     let opening = format!("--{}", parameter(media_type, "boundary").ok_or_else(broken)?.trim());
     let mut rest = &body[memmem::find(body, opening.as_bytes()).ok_or_else(broken)? + opening.len()..];
@@ -70,7 +70,7 @@ pub(in crate::import) fn parse(body: &[u8], media_type: &str) -> Result<Vec<Part
     Ok(parts)
 }
 
-fn part(bytes: &[u8], line_end: &str) -> Option<Part> {
+fn part(bytes: &[u8], line_end: &str) -> Option<RecordedPart> {
     let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
     let bytes = bytes.strip_prefix(line_end.as_bytes())?;
     let httparse::Status::Complete((length, headers)) = httparse::parse_headers(bytes, &mut headers).ok()? else {
@@ -88,5 +88,10 @@ fn part(bytes: &[u8], line_end: &str) -> Option<Part> {
         }
     }
     let content = bytes[length..].strip_suffix(line_end.as_bytes()).unwrap_or_default();
-    Some(Part::recorded(parameter(disposition?, "name")?, content, parameter(disposition?, "filename"), content_type))
+    Some(RecordedPart::recorded(
+        parameter(disposition?, "name")?,
+        content,
+        parameter(disposition?, "filename"),
+        content_type,
+    ))
 }

@@ -31,7 +31,8 @@ fn imported_with(input: &[u8], environment: Option<&Environment>) -> Outcome {
     std::fs::write(folder.path().join("cat.png"), "cat").unwrap();
     let compile = |text: &str| Runner::new().admit_preflight(&Plan::parse(text, folder.path())?).map(drop);
     draft.make_acceptable("input", &compile).unwrap();
-    let mut files = draft.files(&Destination { plan: folder.path().join("plan.toml"), ..Destination::default() });
+    let mut files =
+        draft.files(&PlanDestination { plan: folder.path().join("plan.toml"), ..PlanDestination::default() });
     for (path, text) in &files {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, text).unwrap();

@@ -17,11 +17,11 @@ pub(crate) struct CookieJar {
     /// The connection uses TLS or stays on this machine, so it may carry `Secure` cookies whatever the `Host`.
     peer_is_secure: bool,
     /// Made by the first `Set-Cookie`, so that a server which sets none costs nothing.
-    contents: Option<Box<Contents>>,
+    contents: Option<Box<JarContents>>,
 }
 
 #[derive(Clone, Debug)]
-struct Contents {
+struct JarContents {
     store: CookieStore,
     /// The `Host` of the last request.
     host: String,
@@ -76,7 +76,7 @@ impl CookieJar {
         if pair.trim().contains(char::is_control) {
             return;
         }
-        let contents = self.contents.get_or_insert_with(|| Box::new(Contents::new(target.host)));
+        let contents = self.contents.get_or_insert_with(|| Box::new(JarContents::new(target.host)));
         contents.visit(target);
         // A `Max-Age` of its own comes later, and so counts.
         let header = if has_past_date(attributes) { &format!("{pair}; Max-Age=0;{attributes}") } else { header };
@@ -91,7 +91,7 @@ impl CookieJar {
 
     /// Of several with that name, the one that the last request would be sent first.
     pub fn value(&self, name: &str) -> Option<&str> {
-        let Contents { store, visited, .. } = &**self.contents.as_ref()?;
+        let JarContents { store, visited, .. } = &**self.contents.as_ref()?;
         let named = store.iter_unexpired().filter(|cookie| cookie.name() == name);
         named.max_by_key(|cookie| (cookie.matches(visited), cookie.path.len())).map(|cookie| cookie.value())
     }
@@ -102,7 +102,7 @@ impl CookieJar {
     }
 }
 
-impl Contents {
+impl JarContents {
     fn new(host: &str) -> Self {
         Self { store: CookieStore::default(), host: host.into(), visited: site(host), foreign: None }
     }

@@ -69,7 +69,7 @@ impl Engine {
 }
 
 impl Preset {
-    pub(super) fn check(table: &file::Target, at: &At) -> Result<Option<Self>, Mistake> {
+    pub(super) fn check(table: &file::TargetTable, at: &At) -> Result<Option<Self>, Mistake> {
         let of_databases = [
             ("load", table.load.is_some()),
             ("copy_of", table.copy_of.is_some()),
@@ -112,7 +112,7 @@ impl Preset {
     }
 
     /// The table, with this preset's choices for the keys that it leaves out.
-    pub(super) fn complete(&self, table: &file::Target) -> file::Target {
+    pub(super) fn complete(&self, table: &file::TargetTable) -> file::TargetTable {
         let mut table = table.clone();
         // The trial looks the program up, and adds its arguments.
         table.command.get_or_insert_with(|| vec![Text(self.protocol().key.into())]);
@@ -135,7 +135,7 @@ impl Preset {
 }
 
 impl Database {
-    fn check(engine: Engine, table: &file::Target, at: &At) -> Result<Self, Mistake> {
+    fn check(engine: Engine, table: &file::TargetTable, at: &At) -> Result<Self, Mistake> {
         let contents = match (&table.load, &table.copy_of) {
             (Some(_), Some(_)) => return Err(at.key("copy_of").mistake("use `load` or `copy_of`, not both")),
             (Some(Dumps::One(path)), None) => vec![Contents::Load(path.clone())],

@@ -13,13 +13,13 @@ pub(crate) struct Route {
     pub method: Option<String>,
     /// A `*` stands for any text.
     pub path: String,
-    pub reply: file::Route,
+    pub reply: file::RouteEntry,
     /// Its own or else the stand-in's, with the place where that is written.
-    pub latency: Option<(file::Latency, At)>,
+    pub latency: Option<(file::RouteLatency, At)>,
 }
 
 impl Route {
-    pub(super) fn check_all(table: &file::Target, at: &At) -> Result<Vec<Self>, Mistake> {
+    pub(super) fn check_all(table: &file::TargetTable, at: &At) -> Result<Vec<Self>, Mistake> {
         if table.routes.len() > MAX_ROUTES {
             return Err(at.key("routes").mistake(format_args!("a stand-in can have at most {MAX_ROUTES} routes")));
         }

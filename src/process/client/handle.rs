@@ -3,11 +3,11 @@
 use super::keeper_process::{KeeperProcess, unexpected};
 use crate::error::Context;
 use crate::process::account::Account;
-use crate::process::channel::{Job, Reply, Request};
+use crate::process::channel::{KeeperReply, KeeperRequest, KeeperTask};
 use crate::process::keeper::{DETACHED_STOP_LIMIT, Directories};
 use crate::process::tree::{self, Identity};
 use crate::process::{
-    Cleanup, Command, Finished, Listener, RunDirectory, ServerProcesses, Stop, copy, files, host::limits,
+    Cleanup, Finished, PortOwner, ProcessCommand, RunDirectory, ServerProcesses, Stop, copy, files, host::limits,
 };
 use crate::{Cancel, Error, Result};
 use nix::unistd::Pid;
@@ -22,13 +22,13 @@ pub(crate) struct Keeper {
     directories: Directories,
     account: Option<Account>,
     cores: usize,
-    state: Mutex<State>,
+    state: Mutex<HandleState>,
     /// `None` once closed.
     liveness_pipe: Option<Arc<PipeWriter>>,
 }
 
 #[derive(Debug)]
-struct State {
+struct HandleState {
     process: KeeperProcess,
     stop: Option<Stop>,
     /// The tree as last seen. If the keeper is killed, nothing else leads to a daemon.
@@ -50,14 +50,15 @@ impl Keeper {
             )));
         }
         let liveness_pipe = run.liveness_pipe()?;
-        let job = Job::KeepServer { run: run.path().into(), account: account.clone(), cores: cores.map(Vec::from) };
+        let job =
+            KeeperTask::KeepServer { run: run.path().into(), account: account.clone(), cores: cores.map(Vec::from) };
         let (process, root) =
             KeeperProcess::start(&job, liveness_pipe.try_clone().or_fail("cannot start a keeper process")?.into())?;
         Ok(Self {
             directories: Directories::at(root),
             account,
             cores: cores.map_or(usize::MAX, <[usize]>::len).min(limits::usable_cores()),
-            state: Mutex::new(State { process, stop: None, known: Vec::new() }),
+            state: Mutex::new(HandleState { process, stop: None, known: Vec::new() }),
             liveness_pipe: Some(liveness_pipe),
         })
     }
@@ -84,22 +85,22 @@ impl Keeper {
     }
 
     /// Runs a command to its end, or kills it after `timeout`. One that cannot be started is an error.
-    pub fn run(&self, command: &Command, timeout: Duration, cancel: &Cancel) -> Result<Finished> {
+    pub fn run(&self, command: &ProcessCommand, timeout: Duration, cancel: &Cancel) -> Result<Finished> {
         cancel.check()?;
-        let reply = self.state().process.ask(&Request::Run(command.anchored(), timeout), timeout, Some(cancel));
+        let reply = self.state().process.ask(&KeeperRequest::Run(command.anchored(), timeout), timeout, Some(cancel));
         cancel.check()?;
         match reply? {
-            Reply::Ran(finished) => Ok(finished),
+            KeeperReply::Ran(finished) => Ok(finished),
             other => Err(unexpected(other)),
         }
     }
 
     /// Starts the server. It may be called again once the server has been stopped or killed.
-    pub fn spawn(&self, command: &Command, stop: Stop) -> Result<()> {
-        let stop = Stop { run: stop.run.as_ref().map(Command::anchored), ..stop };
+    pub fn spawn(&self, command: &ProcessCommand, stop: Stop) -> Result<()> {
+        let stop = Stop { run: stop.run.as_ref().map(ProcessCommand::anchored), ..stop };
         let mut state = self.state();
         let earlier_death = state.process.death.take();
-        match state.process.ask(&Request::Spawn(command.anchored(), stop.clone()), Duration::ZERO, None) {
+        match state.process.ask(&KeeperRequest::Spawn(command.anchored(), stop.clone()), Duration::ZERO, None) {
             Ok(_) => state.stop = Some(stop),
             Err(error) => {
                 state.process.death = state.process.death.take().or(earlier_death);
@@ -118,17 +119,17 @@ impl Keeper {
 
     /// The last lines that the server wrote.
     pub fn output_tail(&self) -> String {
-        match self.state().process.ask(&Request::Tail, Duration::ZERO, None) {
-            Ok(Reply::Tail(text)) => text,
+        match self.state().process.ask(&KeeperRequest::Tail, Duration::ZERO, None) {
+            Ok(KeeperReply::Tail(text)) => text,
             _ => String::new(),
         }
     }
 
     /// Who listens on a TCP port. For a detached server that cannot be known.
-    pub fn listener(&self, port: u16) -> Listener {
-        let Some(keeper) = self.observable_root() else { return Listener::Unknown };
-        let listener = Listener::on(port, keeper);
-        if listener != Listener::Nobody {
+    pub fn listener(&self, port: u16) -> PortOwner {
+        let Some(keeper) = self.observable_root() else { return PortOwner::Unknown };
+        let listener = PortOwner::on(port, keeper);
+        if listener != PortOwner::Nobody {
             self.note_processes();
         }
         listener
@@ -147,14 +148,17 @@ impl Keeper {
 
     /// Kills the whole tree at once, as a crash would. The directory stays.
     pub fn kill_server(&self) -> Result<()> {
-        self.state().process.ask(&Request::Kill, Duration::ZERO, None).map(drop)
+        self.state().process.ask(&KeeperRequest::Kill, Duration::ZERO, None).map(drop)
     }
 
     /// Stops the server as its [`Stop`] says, and returns when no process is left. The directory stays.
     pub fn stop_server(&self) -> Result<()> {
         let mut state = self.state();
         let grace = state.stop.as_ref().map_or(Duration::ZERO, |stop| stop.grace);
-        state.process.ask(&Request::Stop, grace.saturating_mul(2).saturating_add(DETACHED_STOP_LIMIT), None).map(drop)
+        state
+            .process
+            .ask(&KeeperRequest::Stop, grace.saturating_mul(2).saturating_add(DETACHED_STOP_LIMIT), None)
+            .map(drop)
     }
 
     pub fn close(mut self) -> Cleanup {
@@ -190,7 +194,7 @@ impl Keeper {
         has_started.then(|| ServerProcesses::spawned(keeper, self.cores, folders))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, HandleState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

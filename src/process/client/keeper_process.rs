@@ -1,7 +1,7 @@
 //! The runner's end of one keeper process: starting it, asking it, and seeing it out.
 
 use crate::error::Context;
-use crate::process::channel::{Channel, Job, Reply, Request};
+use crate::process::channel::{Channel, KeeperReply, KeeperRequest, KeeperTask};
 use crate::process::{Finished, keeper};
 use crate::{Cancel, Error, Result};
 use nix::sys::signal::{SigSet, SigmaskHow};
@@ -39,7 +39,7 @@ pub(super) struct KeeperProcess {
 
 impl KeeperProcess {
     /// Starts a keeper that holds `liveness_pipe` until it exits. Gives the directory that it made.
-    pub fn start(job: &Job, liveness_pipe: OwnedFd) -> Result<(Self, PathBuf)> {
+    pub fn start(job: &KeeperTask, liveness_pipe: OwnedFd) -> Result<(Self, PathBuf)> {
         if !keeper::MAIN_HANDS_OVER.load(Ordering::Relaxed) {
             return Err(Error::Refused(
                 "this program cannot start servers: add `kneepoint::run_keeper_if_asked();` as the first line of `main`"
@@ -51,7 +51,7 @@ impl KeeperProcess {
         let mut process = Self { child, channel: Channel::new(ours), told_to_hurry: false, lost: false, death: None };
         let sent = process.channel.send(job).or_fail("cannot reach the keeper process");
         match sent.and_then(|()| process.reply(Duration::ZERO, None)) {
-            Ok(Reply::Made(directory)) => Ok((process, directory)),
+            Ok(KeeperReply::Made(directory)) => Ok((process, directory)),
             other => {
                 process.channel.hang_up();
                 process.reap();
@@ -65,7 +65,7 @@ impl KeeperProcess {
     }
 
     /// Sends a request that takes the keeper up to `expected`, and waits for the reply.
-    pub fn ask(&mut self, request: &Request, expected: Duration, cancel: Option<&Cancel>) -> Result<Reply> {
+    pub fn ask(&mut self, request: &KeeperRequest, expected: Duration, cancel: Option<&Cancel>) -> Result<KeeperReply> {
         self.pass_on_hurry();
         match self.channel.send(request) {
             Ok(()) => self.reply(expected, cancel),
@@ -74,29 +74,29 @@ impl KeeperProcess {
         }
     }
 
-    fn reply(&mut self, expected: Duration, mut cancel: Option<&Cancel>) -> Result<Reply> {
+    fn reply(&mut self, expected: Duration, mut cancel: Option<&Cancel>) -> Result<KeeperReply> {
         // Counted in waits and not read from the clock, so that a suspended runner does not give up on its keeper.
         let mut timeout = expected.saturating_add(SLACK);
         while !timeout.is_zero() {
             let began = Instant::now();
             match self.receive(Cancel::POLL)? {
-                Some(Reply::Failed(cause)) => return Err(Error::Failed(cause)),
+                Some(KeeperReply::Failed(cause)) => return Err(Error::Failed(cause)),
                 Some(reply) => return Ok(reply),
                 None => timeout = timeout.saturating_sub(began.elapsed().min(Cancel::POLL)),
             }
             self.pass_on_hurry();
             if cancel.take_if(|cancel| cancel.is_cancelled()).is_some() {
-                let _ = self.channel.send(&Request::Abort);
+                let _ = self.channel.send(&KeeperRequest::Abort);
             }
         }
         Err(self.give_up())
     }
 
     /// The next reply, if one comes in time. News of the server's death is put aside.
-    pub fn receive(&mut self, timeout: Duration) -> Result<Option<Reply>> {
+    pub fn receive(&mut self, timeout: Duration) -> Result<Option<KeeperReply>> {
         while !self.lost {
             match self.channel.receive(timeout) {
-                Ok(Some(Reply::ServerDied(death))) => self.death = Some(death),
+                Ok(Some(KeeperReply::ServerDied(death))) => self.death = Some(death),
                 Ok(reply) => return Ok(reply),
                 Err(_) => break,
             }
@@ -107,7 +107,7 @@ impl KeeperProcess {
     fn pass_on_hurry(&mut self) {
         if !self.told_to_hurry && HURRIED.load(Ordering::Relaxed) {
             self.told_to_hurry = true;
-            let _ = self.channel.send(&Request::Hurry);
+            let _ = self.channel.send(&KeeperRequest::Hurry);
         }
     }
 
@@ -120,7 +120,7 @@ impl KeeperProcess {
     pub fn close(&mut self) -> Result<Vec<String>> {
         self.channel.hang_up();
         match self.reply(REMOVAL, None)? {
-            Reply::Closed(problems) => Ok(problems),
+            KeeperReply::Closed(problems) => Ok(problems),
             other => Err(unexpected(other)),
         }
     }
@@ -134,7 +134,7 @@ impl KeeperProcess {
     }
 }
 
-pub(super) fn unexpected(reply: Reply) -> Error {
+pub(super) fn unexpected(reply: KeeperReply) -> Error {
     Error::Failed(format!("the keeper process answered out of turn: {reply:?}"))
 }
 

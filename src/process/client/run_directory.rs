@@ -2,7 +2,7 @@
 
 use super::keeper_process::KeeperProcess;
 use crate::error::Context;
-use crate::process::channel::Job;
+use crate::process::channel::KeeperTask;
 use crate::process::{Cleanup, files};
 use crate::{Error, Result};
 use std::fs::Permissions;
@@ -30,7 +30,7 @@ impl RunDirectory {
         };
         let parent = parent.canonicalize().map_err(|cause| unusable(cause.to_string()))?;
         let (watched, liveness_pipe) = std::io::pipe().or_fail("cannot start a keeper process")?;
-        match KeeperProcess::start(&Job::GuardRun { parent }, watched.into()) {
+        match KeeperProcess::start(&KeeperTask::GuardRun { parent }, watched.into()) {
             Ok((keeper, path)) => Ok(Self { path, keeper, liveness_pipe: Some(Arc::new(liveness_pipe)) }),
             Err(Error::Failed(cause)) => Err(unusable(cause)),
             Err(other) => Err(other),

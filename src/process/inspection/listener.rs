@@ -10,7 +10,7 @@ use std::net::IpAddr;
 
 /// Who listens on a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Listener {
+pub(crate) enum PortOwner {
     /// Every listening socket is held by the keeper's descendants.
     Ours,
     Nobody,
@@ -33,7 +33,7 @@ pub(in crate::process) fn sockets_on(port: u16) -> Option<Vec<Socket>> {
     ask_kernel(port).or_else(|| read_tables(port))
 }
 
-impl Listener {
+impl PortOwner {
     pub(in crate::process) fn on(port: u16, keeper: Pid) -> Self {
         // A server that is forking away can slip through one walk of the tree, but not through several.
         let mut samples = (0..4).map(|_| Self::sample(port, keeper));

@@ -1,8 +1,8 @@
 //! Starts one child of the keeper from a clean slate: its own group, default signals, the right user.
 
-use super::output::Output;
+use super::output::OutputPipe;
 use crate::error::Context;
-use crate::process::Command;
+use crate::process::ProcessCommand;
 use crate::process::account::Account;
 use crate::{Error, Result};
 use nix::sys::signal::{SigSet, Signal};
@@ -22,14 +22,14 @@ pub(super) struct Launcher {
 
 impl Launcher {
     /// The child gets `if_orphaned` should the keeper itself be killed.
-    pub fn launch(&self, command: &Command, if_orphaned: Signal) -> Result<(Pid, Output)> {
+    pub fn launch(&self, command: &ProcessCommand, if_orphaned: Signal) -> Result<(Pid, OutputPipe)> {
         let attempt = format!("cannot run `{}`", command.program());
         if !command.cwd.is_dir() {
             let cwd = command.cwd.display();
             return Err(Error::Failed(format!("{attempt}: there is no folder {cwd}; create it, or correct `cwd`")));
         }
         let executables = command.executables()?;
-        let (output, sink) = Output::new(self.account.as_ref()).or_fail(&attempt)?;
+        let (output, sink) = OutputPipe::new(self.account.as_ref()).or_fail(&attempt)?;
         // As a shell does, pass over what the user may not run: root's PATH often starts inside root's home.
         for executable in &executables {
             // From `cwd` a user can reach a program that the folders above would hide.
@@ -55,7 +55,7 @@ impl Launcher {
         }))
     }
 
-    fn start(&self, path: &Path, command: &Command, sink: &PipeWriter, if_orphaned: Signal) -> io::Result<Pid> {
+    fn start(&self, path: &Path, command: &ProcessCommand, sink: &PipeWriter, if_orphaned: Signal) -> io::Result<Pid> {
         let mut child = std::process::Command::new(path);
         child.args(&command.argv[1..]).current_dir(&command.cwd).process_group(0);
         child.env("TMPDIR", &self.temp).env("PWD", &command.cwd);

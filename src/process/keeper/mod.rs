@@ -11,7 +11,7 @@ mod supervisor;
 mod tests;
 
 use super::account::{Account, give};
-use super::channel::{Channel, Job, Reply};
+use super::channel::{Channel, KeeperReply, KeeperTask};
 use super::{files, pin_this_thread};
 use nix::sys::signal::{SigSet, Signal};
 use std::fs::{self, File, Permissions};
@@ -91,20 +91,20 @@ fn keep() -> io::Result<()> {
     };
     // The keeper makes its directory itself, so that there is no moment at which nobody would remove it.
     let made = match &job {
-        Job::GuardRun { parent } => make_private(parent, "kneepoint-"),
-        Job::KeepServer { run, .. } => make_private(run, ""),
+        KeeperTask::GuardRun { parent } => make_private(parent, "kneepoint-"),
+        KeeperTask::KeepServer { run, .. } => make_private(run, ""),
     };
     let root = match made {
         Ok(root) => root,
-        Err(cause) => return channel.send(&Reply::Failed(cause.kind().to_string())),
+        Err(cause) => return channel.send(&KeeperReply::Failed(cause.kind().to_string())),
     };
     let outcome = match job {
-        Job::GuardRun { .. } => guard_run(&mut channel, &root),
-        Job::KeepServer { account, cores, .. } => keep_server(&mut channel, &root, account, cores),
+        KeeperTask::GuardRun { .. } => guard_run(&mut channel, &root),
+        KeeperTask::KeepServer { account, cores, .. } => keep_server(&mut channel, &root, account, cores),
     };
     // The runner looks for the directory itself, and reports it if it is still there.
     let _ = files::remove_tree(&root);
-    channel.send(&outcome.map_or_else(|cause| Reply::Failed(cause.to_string()), Reply::Closed))
+    channel.send(&outcome.map_or_else(|cause| KeeperReply::Failed(cause.to_string()), KeeperReply::Closed))
 }
 
 fn make_private(parent: &Path, prefix: &str) -> io::Result<PathBuf> {
@@ -122,7 +122,7 @@ fn guard_run(channel: &mut Channel, root: &Path) -> io::Result<Vec<String>> {
     // Other filesystems refuse the hint, and do not need it.
     #[cfg(target_os = "linux")]
     let _ = files::spread_children(root);
-    channel.send(&Reply::Made(root.into()))?;
+    channel.send(&KeeperReply::Made(root.into()))?;
     io::copy(&mut File::from(io::stdout().as_fd().try_clone_to_owned()?), &mut io::sink())?;
     Ok(Vec::new())
 }
@@ -141,6 +141,6 @@ fn keep_server(
         pin_this_thread(&cores).map_err(io::Error::other)?;
     }
     let mut supervisor = Supervisor::new(channel, launch::Launcher { account, temp: directories.temp })?;
-    supervisor.reply(&Reply::Made(directories.root));
+    supervisor.reply(&KeeperReply::Made(directories.root));
     Ok(supervisor.serve())
 }

@@ -13,7 +13,7 @@ const PIPE_BYTES: usize = 1 << 20;
 const CHUNK_BYTES: usize = 1 << 16;
 const FEW_BYTES: usize = CHUNK_BYTES / 4;
 
-pub(super) struct Output {
+pub(super) struct OutputPipe {
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
     end: Vec<u8>,
@@ -29,7 +29,7 @@ pub(super) enum OutputRate {
     High,
 }
 
-impl Output {
+impl OutputPipe {
     pub fn new(account: Option<&Account>) -> io::Result<(Self, PipeWriter)> {
         let (pipe, sink) = io::pipe()?;
         fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;

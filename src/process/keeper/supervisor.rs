@@ -1,10 +1,10 @@
 //! The keeper's event loop: it serves the runner, drains output, reaps children and stops them.
 
 use super::launch::Launcher;
-use super::output::{Output, OutputRate};
+use super::output::{OutputPipe, OutputRate};
 use super::shared_memory;
-use crate::process::channel::{Channel, Reply, Request, wait_for_input};
-use crate::process::{Command, Finished, Stop, tree};
+use crate::process::channel::{Channel, KeeperReply, KeeperRequest, wait_for_input};
+use crate::process::{Finished, ProcessCommand, Stop, tree};
 use crate::{Error, Result, humanize};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getpgid, getpid};
@@ -28,10 +28,10 @@ const OUTPUT_REST: Duration = Duration::from_millis(5);
 struct Child {
     pid: Pid,
     status: Option<ExitStatus>,
-    output: Output,
+    output: OutputPipe,
 }
 
-struct Server {
+struct RunningServer {
     leader: Child,
     /// Taken when the server is stopped or killed.
     stop: Option<Stop>,
@@ -42,14 +42,14 @@ pub(super) struct Supervisor<'a> {
     channel: &'a mut Channel,
     launcher: Launcher,
     child_exits: UnixStream,
-    requests: VecDeque<Request>,
+    requests: VecDeque<KeeperRequest>,
     hung_up: bool,
     hurried: bool,
     aborted: bool,
-    server: Option<Server>,
+    server: Option<RunningServer>,
     step: Option<Child>,
     /// Pipes still held by daemons that finished steps left.
-    stray_outputs: Vec<Output>,
+    stray_outputs: Vec<OutputPipe>,
     output_rate: OutputRate,
     childless: bool,
     /// Processes that had no chance to tidy up.
@@ -95,25 +95,25 @@ impl<'a> Supervisor<'a> {
         self.problems
     }
 
-    pub fn reply(&mut self, reply: &Reply) {
+    pub fn reply(&mut self, reply: &KeeperReply) {
         // A runner that is gone shows as end of file at the next turn.
         let _ = self.channel.send(reply);
     }
 
-    fn answer(&mut self, request: Request) {
+    fn answer(&mut self, request: KeeperRequest) {
         let outcome = match request {
-            Request::Run(command, timeout) => {
-                self.run(&command, timeout, |keeper| keeper.aborted || keeper.hung_up).map(Reply::Ran)
+            KeeperRequest::Run(command, timeout) => {
+                self.run(&command, timeout, |keeper| keeper.aborted || keeper.hung_up).map(KeeperReply::Ran)
             }
-            Request::Spawn(command, stop) => self.spawn(&command, stop).map(|()| Reply::Done),
-            Request::Tail => {
-                Ok(Reply::Tail(self.server.as_mut().map(|server| server.leader.output.tail()).unwrap_or_default()))
-            }
-            Request::Kill => self.crash().map(|()| Reply::Done),
-            Request::Stop => self.stop_and_tell().map(|()| Reply::Done),
-            Request::Abort | Request::Hurry => return,
+            KeeperRequest::Spawn(command, stop) => self.spawn(&command, stop).map(|()| KeeperReply::Done),
+            KeeperRequest::Tail => Ok(KeeperReply::Tail(
+                self.server.as_mut().map(|server| server.leader.output.tail()).unwrap_or_default(),
+            )),
+            KeeperRequest::Kill => self.crash().map(|()| KeeperReply::Done),
+            KeeperRequest::Stop => self.stop_and_tell().map(|()| KeeperReply::Done),
+            KeeperRequest::Abort | KeeperRequest::Hurry => return,
         };
-        self.reply(&outcome.unwrap_or_else(|error| Reply::Failed(error.to_string())));
+        self.reply(&outcome.unwrap_or_else(|error| KeeperReply::Failed(error.to_string())));
     }
 
     /// Waits up to `timeout` for anything to happen, and takes note of all that has.
@@ -123,7 +123,7 @@ impl<'a> Supervisor<'a> {
         let outputs = children.map(|child| &child.output).chain(&self.stray_outputs);
         let mut sources = vec![self.child_exits.as_fd()];
         if !resting {
-            sources.extend(outputs.filter_map(Output::source));
+            sources.extend(outputs.filter_map(OutputPipe::source));
         }
         if !self.hung_up {
             sources.push(self.channel.as_fd());
@@ -132,7 +132,7 @@ impl<'a> Supervisor<'a> {
 
         let children = self.server.iter_mut().map(|server| &mut server.leader).chain(&mut self.step);
         let outputs = children.map(|child| &mut child.output).chain(&mut self.stray_outputs);
-        self.output_rate = outputs.map(Output::drain).max().unwrap_or(OutputRate::Idle);
+        self.output_rate = outputs.map(OutputPipe::drain).max().unwrap_or(OutputRate::Idle);
         self.stray_outputs.retain(|output| output.source().is_some());
         self.take_requests();
         self.reap();
@@ -142,8 +142,8 @@ impl<'a> Supervisor<'a> {
         while !self.hung_up {
             match self.channel.receive(Duration::ZERO) {
                 Ok(None) => break,
-                Ok(Some(Request::Hurry)) => self.hurried = true,
-                Ok(Some(Request::Abort)) => self.aborted = true,
+                Ok(Some(KeeperRequest::Hurry)) => self.hurried = true,
+                Ok(Some(KeeperRequest::Abort)) => self.aborted = true,
                 Ok(Some(request)) => {
                     self.aborted = false;
                     self.requests.push_back(request);
@@ -180,7 +180,7 @@ impl<'a> Supervisor<'a> {
         {
             server.death_told = true;
             let death = finished(status, server.leader.output.tail());
-            self.reply(&Reply::ServerDied(death));
+            self.reply(&KeeperReply::ServerDied(death));
         }
     }
 
@@ -194,22 +194,22 @@ impl<'a> Supervisor<'a> {
         (!cfg!(target_os = "linux") && killpg(group, None).is_ok()).then_some(group)
     }
 
-    fn launch(&mut self, command: &Command, if_orphaned: Signal) -> Result<Child> {
+    fn launch(&mut self, command: &ProcessCommand, if_orphaned: Signal) -> Result<Child> {
         let (pid, output) = self.launcher.launch(command, if_orphaned)?;
         self.childless = false;
         Ok(Child { pid, status: None, output })
     }
 
-    fn spawn(&mut self, command: &Command, stop: Stop) -> Result<()> {
+    fn spawn(&mut self, command: &ProcessCommand, stop: Stop) -> Result<()> {
         if self.server.as_ref().is_some_and(|server| server.stop.is_some()) {
             return Err(Error::Failed("the server was started twice without a stop in between".into()));
         }
         let leader = self.launch(command, stop.signal)?;
-        self.server = Some(Server { leader, stop: Some(stop), death_told: false });
+        self.server = Some(RunningServer { leader, stop: Some(stop), death_told: false });
         Ok(())
     }
 
-    fn run(&mut self, command: &Command, timeout: Duration, give_up: fn(&Self) -> bool) -> Result<Finished> {
+    fn run(&mut self, command: &ProcessCommand, timeout: Duration, give_up: fn(&Self) -> bool) -> Result<Finished> {
         let step = self.launch(command, Signal::SIGKILL)?;
         let pid = step.pid;
         self.step = Some(step);
@@ -266,7 +266,7 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Never hurried, since nothing else can stop such a server.
-    fn stop_detached(&mut self, command: &Command, grace: Duration) {
+    fn stop_detached(&mut self, command: &ProcessCommand, grace: Duration) {
         let never_started = self.server.as_ref().is_some_and(|server| server.death_told);
         let cause = match self.run(command, grace.max(DETACHED_STOP_LIMIT), |_| false) {
             Ok(finished) if finished.success || never_started => return,

@@ -11,7 +11,7 @@ use nix::unistd::{Pid, Uid, User, geteuid};
 use procfs_core::FromRead as _;
 use procfs_core::net::{UnixNetEntries, UnixState};
 use procfs_core::process::Status;
-use programs::{Program, Role};
+use programs::{Program, ProgramRole};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
@@ -56,8 +56,8 @@ pub(crate) fn named(ids: &[i32]) -> Option<Result<ServerProcesses, NotObserved>>
     }
     let server = ServerProcesses::running(&outermost(&pids));
     let mut programs: Vec<Program> = server.list().into_iter().map(Program::of).collect();
-    programs.retain(|program| program.role != Role::Supervisor);
-    if programs.iter().all(|program| program.role == Role::Forwarder)
+    programs.retain(|program| program.role != ProgramRole::Supervisor);
+    if programs.iter().all(|program| program.role == ProgramRole::Forwarder)
         && let Some(forwarder) = programs.pop()
     {
         return Some(Err(NotObserved::Forwarder { program: forwarder.name }));
@@ -96,8 +96,8 @@ fn owner_of(sockets: &[(u64, u32)]) -> Result<ServerProcesses, NotObserved> {
     for &root in &roots {
         let Program { name, role } = Program::of(root);
         match role {
-            Role::Forwarder => return Err(NotObserved::Forwarder { program: name }),
-            Role::Proxy if !nginx::serves_by_itself(root) => return Err(NotObserved::Proxy { program: name }),
+            ProgramRole::Forwarder => return Err(NotObserved::Forwarder { program: name }),
+            ProgramRole::Proxy if !nginx::serves_by_itself(root) => return Err(NotObserved::Proxy { program: name }),
             _ => names.insert(name),
         };
     }
@@ -133,7 +133,7 @@ fn without_bystanders(mut holders: Vec<Pid>) -> Result<Vec<Pid>, NotObserved> {
     let is_in_own_process = holders.iter().any(|pid| own.contains(pid));
     holders.retain(|pid| !own.contains(pid));
     let (supervisors, mut others): (Vec<Pid>, Vec<Pid>) =
-        holders.into_iter().partition(|pid| Program::of(*pid).role == Role::Supervisor);
+        holders.into_iter().partition(|pid| Program::of(*pid).role == ProgramRole::Supervisor);
     // A script that has started both the server and Kneepoint.
     if others.iter().any(|pid| !own_ancestors.contains(pid)) {
         others.retain(|pid| !own_ancestors.contains(pid));

@@ -23,7 +23,7 @@ pub(super) fn is_a_data_store(pid: Pid) -> bool {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum ProgramRole {
     /// It passes every connection on.
     Forwarder,
     /// It passes requests on, unless it is set up to answer them.
@@ -35,7 +35,7 @@ pub(super) enum Role {
 
 pub(super) struct Program {
     pub name: String,
-    pub role: Role,
+    pub role: ProgramRole,
 }
 
 impl Program {
@@ -45,15 +45,15 @@ impl Program {
         let executable = procfs::as_owner(pid, || std::fs::read_link(format!("/proc/{pid}/exe"))).unwrap_or_default();
         let executable = executable.file_name().unwrap_or_default().to_string_lossy();
         for known in [&name, executable.trim_end_matches(" (deleted)")] {
-            if let Some(role) = Role::of(known) {
+            if let Some(role) = ProgramRole::of(known) {
                 return Self { name: known.into(), role };
             }
         }
-        Self { name, role: Role::Server }
+        Self { name, role: ProgramRole::Server }
     }
 }
 
-impl Role {
+impl ProgramRole {
     fn of(name: &str) -> Option<Self> {
         let fits = |known: &str| known.strip_suffix('*').map_or(name == known, |start| name.starts_with(start));
         let lists = [(FORWARDERS, Self::Forwarder), (PROXIES, Self::Proxy), (SUPERVISORS, Self::Supervisor)];
@@ -63,16 +63,19 @@ impl Role {
 
 #[cfg(test)]
 mod tests {
-    use super::Role;
+    use super::ProgramRole;
 
     #[test]
     fn a_name_counts_whole_unless_it_is_listed_as_a_start() {
         for name in ["docker-proxy", "rootlesskit", "slirp4netns", "pasta.avx2", "ssh", "kubectl", "systemd-socket-"] {
-            assert_eq!(Role::of(name), Some(Role::Forwarder), "{name}");
+            assert_eq!(ProgramRole::of(name), Some(ProgramRole::Forwarder), "{name}");
         }
-        assert_eq!([Role::of("haproxy"), Role::of("PM2 v5.4.2: God")], [Some(Role::Proxy), Some(Role::Supervisor)]);
+        assert_eq!(
+            [ProgramRole::of("haproxy"), ProgramRole::of("PM2 v5.4.2: God")],
+            [Some(ProgramRole::Proxy), Some(ProgramRole::Supervisor)]
+        );
         for name in ["gunicorn", "shop", "redis-server", "pastatime", ""] {
-            assert_eq!(Role::of(name), None, "{name}");
+            assert_eq!(ProgramRole::of(name), None, "{name}");
         }
     }
 }

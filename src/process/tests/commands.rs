@@ -70,9 +70,9 @@ fn a_program_that_cannot_run_is_refused_with_the_remedy() {
 
     set_mode(&dir.join("bin/app"), 0o755);
     assert_eq!(find_program(&command(&["./bin/app"], dir)).unwrap(), dir.join("bin/app"));
-    let own_path = Command { env: vec![("PATH".into(), "bin".into())], ..command(&["app"], dir) };
+    let own_path = ProcessCommand { env: vec![("PATH".into(), "bin".into())], ..command(&["app"], dir) };
     assert_eq!(find_program(&own_path).unwrap(), dir.join("bin/app"));
-    let failure = |command: &Command| sandbox.keeper.spawn(command, term(FOREVER)).unwrap_err().to_string();
+    let failure = |command: &ProcessCommand| sandbox.keeper.spawn(command, term(FOREVER)).unwrap_err().to_string();
     assert!(failure(&own_path).contains("interpreter"));
     assert!(failure(&command(&["true"], &dir.join("none"))).contains("correct `cwd`"));
 }
@@ -119,16 +119,16 @@ fn a_flood_of_output_neither_blocks_the_server_nor_reaches_the_disk() {
 fn a_listener_is_ours_only_if_the_tree_holds_it() {
     let sandbox = Sandbox::with(Some("nobody"), None);
     let port = free_port(&[]).unwrap();
-    assert_eq!(sandbox.keeper.listener(port), Listener::Nobody);
+    assert_eq!(sandbox.keeper.listener(port), PortOwner::Nobody);
     let daemon = sandbox.perl(&format!(
         r#"use IO::Socket::INET; use POSIX; exit if fork; setsid;
            $s = IO::Socket::INET->new(Listen => 1, LocalAddr => "127.0.0.1:{port}") or die; print "ready $$"; sleep 600"#
     ));
     let processes = sandbox.serve(&daemon, term(FOREVER));
-    assert_eq!(sandbox.keeper.listener(port), Listener::Ours);
-    assert_eq!(Sandbox::new().keeper.listener(port), Listener::OtherProcess);
+    assert_eq!(sandbox.keeper.listener(port), PortOwner::Ours);
+    assert_eq!(Sandbox::new().keeper.listener(port), PortOwner::OtherProcess);
 
     let _second = std::net::TcpListener::bind(("127.0.0.2", port)).unwrap();
-    assert_eq!(sandbox.keeper.listener(port), Listener::OtherProcess);
+    assert_eq!(sandbox.keeper.listener(port), PortOwner::OtherProcess);
     sandbox.close_leaving_nothing(&processes);
 }

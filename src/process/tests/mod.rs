@@ -36,20 +36,20 @@ impl Sandbox {
         Self { keeper: Keeper::start(&run, user, cores).unwrap(), run, parent }
     }
 
-    fn shell(&self, script: &str) -> Command {
+    fn shell(&self, script: &str) -> ProcessCommand {
         command(&["sh", "-c", script], self.keeper.dir())
     }
 
-    fn perl(&self, script: &str) -> Command {
+    fn perl(&self, script: &str) -> ProcessCommand {
         command(&["perl", "-e", &format!("$| = 1; {script}")], self.keeper.dir())
     }
 
-    fn run(&self, command: &Command) -> Finished {
+    fn run(&self, command: &ProcessCommand) -> Finished {
         self.keeper.run(command, FOREVER, &Cancel::new()).unwrap()
     }
 
     /// Starts a server that prints `ready` and then the ids of its processes.
-    fn serve(&self, command: &Command, stop: Stop) -> Vec<Identity> {
+    fn serve(&self, command: &ProcessCommand, stop: Stop) -> Vec<Identity> {
         self.keeper.spawn(command, stop).unwrap();
         let ids =
             eventually("the server is ready", || Some(self.keeper.output_tail().split_once("ready")?.1.to_owned()));
@@ -85,8 +85,8 @@ fn set_mode(path: &Path, mode: u32) {
     fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
 }
 
-fn command(argv: &[&str], cwd: &Path) -> Command {
-    Command { argv: argv.iter().map(|word| (*word).to_owned()).collect(), env: vec![], cwd: cwd.into() }
+fn command(argv: &[&str], cwd: &Path) -> ProcessCommand {
+    ProcessCommand { argv: argv.iter().map(|word| (*word).to_owned()).collect(), env: vec![], cwd: cwd.into() }
 }
 
 fn term(grace: Duration) -> Stop {

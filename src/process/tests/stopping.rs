@@ -109,7 +109,7 @@ fn a_detached_server_is_alive_unobserved_and_stopped_only_by_its_command() {
         (sandbox.run(&sandbox.shell("wc -w </proc/$PPID/task/$PPID/children; :")).output == "1").then_some(())
     });
     assert_eq!(sandbox.keeper.exited().unwrap(), None);
-    assert_eq!(sandbox.keeper.listener(free_port(&[]).unwrap()), Listener::Unknown);
+    assert_eq!(sandbox.keeper.listener(free_port(&[]).unwrap()), PortOwner::Unknown);
     assert_eq!(sandbox.keeper.server_processes(), None);
     assert!(sandbox.keeper.kill_server().is_err());
     sandbox.keeper.stop_server().unwrap();

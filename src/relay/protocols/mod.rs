@@ -10,7 +10,7 @@ mod prepared;
 mod redis;
 mod resp;
 
-use super::socket::Peer;
+use super::socket::LinkSide;
 use super::statements::StatementTable;
 use super::tracker::CallTracker;
 use crate::record::calls::{ServiceProtocol, Unreadable};
@@ -34,13 +34,13 @@ pub(super) trait Decoder: Send {
 pub(super) struct Decoding<'a> {
     pub calls: &'a mut CallTracker,
     pub statements: &'a StatementTable,
-    pub login: &'a mut Login,
+    pub login: &'a mut LoginProgress,
     pub wants_examples: bool,
 }
 
 /// How far a connection to a database got.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Login {
+pub(super) enum LoginProgress {
     /// Also after a refusal that the lack of TLS may have caused.
     Pending,
     Accepted,
@@ -65,20 +65,21 @@ pub(super) fn is_tls_handshake(first: &[u8]) -> bool {
 }
 
 /// The protocol of a connection that began with these bytes, or `None` if it takes more of them to tell.
-pub(super) fn recognise(from: Peer, first: &[u8], given: Option<ServiceProtocol>) -> Option<ServiceProtocol> {
+pub(super) fn recognise(from: LinkSide, first: &[u8], given: Option<ServiceProtocol>) -> Option<ServiceProtocol> {
     const ENOUGH: usize = 12;
     if first == [0x16] {
         None
     } else if given.is_some() {
         given
-    } else if from == Peer::Service && matches!(first, [_, 0, 0, 0, 10, b'0'..=b'9', ..]) {
+    } else if from == LinkSide::Service && matches!(first, [_, 0, 0, 0, 10, b'0'..=b'9', ..]) {
         Some(ServiceProtocol::Mysql)
-    } else if from == Peer::Client && matches!(first, [0, 0, _, _, 0, 3, 0, _, ..] | [0, 0, _, _, 4, 0xd2, 0x16, _, ..])
+    } else if from == LinkSide::Client
+        && matches!(first, [0, 0, _, _, 0, 3, 0, _, ..] | [0, 0, _, _, 4, 0xd2, 0x16, _, ..])
     {
         Some(ServiceProtocol::Postgres)
-    } else if from == Peer::Client && (matches!(first, [b'*', b'1'..=b'9', ..]) || first.starts_with(b"PING\r\n")) {
+    } else if from == LinkSide::Client && (matches!(first, [b'*', b'1'..=b'9', ..]) || first.starts_with(b"PING\r\n")) {
         Some(ServiceProtocol::Redis)
-    } else if from == Peer::Client && http::begins_request(first) {
+    } else if from == LinkSide::Client && http::begins_request(first) {
         Some(ServiceProtocol::Http)
     } else if first.len() >= ENOUGH || first.ends_with(b"\r\n") {
         Some(ServiceProtocol::Other)

@@ -3,9 +3,9 @@
 use super::framing::{BodySize, KEPT_OF_A_REQUEST, MessageReader, WireFields, WireMessage};
 use super::mysql_values::{self, BoundValues, LongValues};
 use super::prepared::{PreparedSql, PreparedTable};
-use super::{Decoder, Decoding, Login};
+use super::{Decoder, Decoding, LoginProgress};
 use crate::record::calls::{StatementTotals, Unreadable};
-use crate::relay::shape::{Dialect, SqlShaper, with_literals};
+use crate::relay::shape::{SqlShaper, SqlSyntax, with_literals};
 use crate::relay::trace::Example;
 use crate::relay::tracker::{LONGEST_PIPELINE, SentCall};
 use std::collections::VecDeque;
@@ -108,7 +108,7 @@ enum MysqlDue {
 
 /// The next packet of a reply.
 #[derive(Clone, Copy)]
-enum ReplyPart {
+enum NextPacket {
     First,
     /// This many are left.
     Columns(u64),
@@ -125,13 +125,13 @@ struct MysqlSession {
     /// It counts once the service has agreed.
     requested_database: Option<String>,
     user: Option<String>,
-    dialect: Dialect,
+    dialect: SqlSyntax,
     shaper: SqlShaper,
     prepared: PreparedTable,
     last_prepared: u64,
     long_values: LongValues,
     due: VecDeque<MysqlDue>,
-    part: ReplyPart,
+    part: NextPacket,
     /// The client is sending the file of a `LOAD DATA LOCAL`.
     is_uploading: bool,
 }
@@ -144,13 +144,13 @@ impl MysqlDecoder {
             database: None,
             requested_database: None,
             user: None,
-            dialect: Dialect::MYSQL,
+            dialect: SqlSyntax::MYSQL,
             shaper: SqlShaper::default(),
             prepared: PreparedTable::default(),
             last_prepared: 0,
             long_values: LongValues::default(),
             due: VecDeque::new(),
-            part: ReplyPart::First,
+            part: NextPacket::First,
             is_uploading: false,
         };
         Self {
@@ -389,7 +389,7 @@ impl MysqlSession {
             (MysqlDue::Login, _) if first == 0 => {
                 self.read_ok(fields, decoding)?;
                 self.phase = MysqlPhase::Ready;
-                *decoding.login = Login::Accepted;
+                *decoding.login = LoginProgress::Accepted;
                 self.end_reply(decoding);
             }
             (MysqlDue::OnePacket, _) => {
@@ -398,9 +398,9 @@ impl MysqlSession {
                 }
                 self.end_reply(decoding);
             }
-            (MysqlDue::Prepare(_), ReplyPart::Descriptions(left)) => self.expect_descriptions(left - 1, decoding),
+            (MysqlDue::Prepare(_), NextPacket::Descriptions(left)) => self.expect_descriptions(left - 1, decoding),
             (MysqlDue::Prepare(_), _) => self.read_prepare_ok(fields, decoding)?,
-            (MysqlDue::Results, ReplyPart::First) => match first {
+            (MysqlDue::Results, NextPacket::First) => match first {
                 0 => {
                     let (changed, status) = self.read_ok(fields, decoding)?;
                     decoding.calls.add_rows(changed);
@@ -414,12 +414,12 @@ impl MysqlSession {
                     decoding.calls.add_rows(0);
                 }
             },
-            (MysqlDue::Results, ReplyPart::Columns(left)) => self.expect_columns(left - 1),
-            (MysqlDue::Results, ReplyPart::EndOfColumns) => {
+            (MysqlDue::Results, NextPacket::Columns(left)) => self.expect_columns(left - 1),
+            (MysqlDue::Results, NextPacket::EndOfColumns) => {
                 if !is_end {
                     return None;
                 }
-                self.part = ReplyPart::Rows;
+                self.part = NextPacket::Rows;
                 if self.read_end(fields, decoding)? & status::CURSOR_EXISTS != 0 {
                     self.end_reply(decoding);
                 }
@@ -441,14 +441,14 @@ impl MysqlSession {
         if self.phase != MysqlPhase::Ready
             && !matches!(code, error_code::ACCESS_DENIED | error_code::INSECURE_TRANSPORT)
         {
-            *decoding.login = Login::RefusedForAnotherReason;
+            *decoding.login = LoginProgress::RefusedForAnotherReason;
         }
         // An error has no status, and this one rolls the transaction back.
         if code == error_code::DEADLOCK {
             decoding.calls.in_transaction = false;
         }
         self.requested_database = None;
-        self.part = ReplyPart::First;
+        self.part = NextPacket::First;
         match self.due.pop_front() {
             Some(MysqlDue::Results | MysqlDue::Fetch) => {
                 decoding.calls.mark_failed();
@@ -501,7 +501,7 @@ impl MysqlSession {
 
     fn expect_descriptions(&mut self, count: u64, decoding: &mut Decoding) {
         if count > 0 {
-            self.part = ReplyPart::Descriptions(count);
+            self.part = NextPacket::Descriptions(count);
         } else {
             self.end_reply(decoding);
         }
@@ -509,23 +509,23 @@ impl MysqlSession {
 
     fn expect_columns(&mut self, count: u64) {
         self.part = if count > 0 {
-            ReplyPart::Columns(count)
+            NextPacket::Columns(count)
         } else if self.has(capability::DEPRECATE_EOF) {
-            ReplyPart::Rows
+            NextPacket::Rows
         } else {
-            ReplyPart::EndOfColumns
+            NextPacket::EndOfColumns
         };
     }
 
     fn end_result(&mut self, flags: u64, decoding: &mut Decoding) {
-        self.part = ReplyPart::First;
+        self.part = NextPacket::First;
         if flags & status::MORE_RESULTS == 0 {
             self.end_reply(decoding);
         }
     }
 
     fn end_reply(&mut self, decoding: &mut Decoding) {
-        self.part = ReplyPart::First;
+        self.part = NextPacket::First;
         if self.requested_database.is_some() {
             self.database = self.requested_database.take();
         }

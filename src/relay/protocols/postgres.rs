@@ -2,9 +2,9 @@
 
 use super::framing::{BodySize, KEPT_OF_A_REQUEST, MessageReader, WireFields, WireMessage};
 use super::prepared::PreparedTable;
-use super::{Decoder, Decoding, Login, postgres_values};
+use super::{Decoder, Decoding, LoginProgress, postgres_values};
 use crate::record::calls::{StatementTotals, Unreadable};
-use crate::relay::shape::{Dialect, SqlShaper, with_literals};
+use crate::relay::shape::{SqlShaper, SqlSyntax, with_literals};
 use crate::relay::trace::Example;
 use crate::relay::tracker::{LONGEST_PIPELINE, SentCall};
 use foldhash::fast::RandomState;
@@ -54,7 +54,7 @@ struct PostgresSession {
     phase: PostgresPhase,
     user: Option<String>,
     database: Option<String>,
-    dialect: Dialect,
+    dialect: SqlSyntax,
     shaper: SqlShaper,
     prepared: PreparedTable,
     portals: HashMap<u64, SentCall, RandomState>,
@@ -72,7 +72,7 @@ impl PostgresDecoder {
             phase: PostgresPhase::Startup,
             user: None,
             database: None,
-            dialect: Dialect::POSTGRES,
+            dialect: SqlSyntax::POSTGRES,
             shaper: SqlShaper::default(),
             prepared: PreparedTable::default(),
             portals: HashMap::default(),
@@ -154,7 +154,7 @@ impl PostgresSession {
         let mut fields = WireFields(body);
         match fields.big_u32()? {
             SSL_REQUEST | GSS_REQUEST => self.phase = PostgresPhase::AskedForEncryption,
-            CANCEL_REQUEST => *decoding.login = Login::OnlyCancels,
+            CANCEL_REQUEST => *decoding.login = LoginProgress::OnlyCancels,
             version if version >> 16 == 3 => {
                 self.phase = PostgresPhase::Authenticating;
                 while !fields.0.is_empty() {
@@ -304,12 +304,12 @@ impl PostgresSession {
         match kind {
             b'Z' => {
                 self.phase = PostgresPhase::Ready;
-                *decoding.login = Login::Accepted;
+                *decoding.login = LoginProgress::Accepted;
             }
             b'E' => {
                 // This is the code when pg_hba.conf takes only encrypted connections.
                 if !body.split(|&byte| byte == 0).any(|field| field == b"C28000") {
-                    *decoding.login = Login::RefusedForAnotherReason;
+                    *decoding.login = LoginProgress::RefusedForAnotherReason;
                 }
             }
             b'R' | b'S' | b'K' | b'N' | b'v' => {}

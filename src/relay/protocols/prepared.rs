@@ -1,6 +1,6 @@
 //! The statements that one connection has prepared, which it may run long afterwards.
 
-use crate::relay::shape::{Dialect, SqlShaper, may_explain};
+use crate::relay::shape::{SqlShaper, SqlSyntax, may_explain};
 use crate::relay::statements::StatementTable;
 use foldhash::fast::RandomState;
 use foldhash::quality::FixedState;
@@ -26,7 +26,7 @@ pub(super) struct PreparedSql {
 
 impl PreparedSql {
     /// Keeps the buffers, since many drivers prepare the same name again for every call.
-    pub fn set_sql(&mut self, sql: &[u8], dialect: Dialect, shaper: &mut SqlShaper, statements: &StatementTable) {
+    pub fn set_sql(&mut self, sql: &[u8], dialect: SqlSyntax, shaper: &mut SqlShaper, statements: &StatementTable) {
         let shape = shaper.shape(sql, dialect);
         self.statement = statements.shared(&shape.text);
         self.literals_hash = shape.literals_hash;

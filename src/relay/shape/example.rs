@@ -1,13 +1,13 @@
 //! Writes one call's parameters into its SQL, so that the database can be asked how it would run it.
 
-use super::tokens::{Dialect, SqlTokens, TokenKind};
+use super::tokens::{SqlSyntax, SqlTokens, TokenKind};
 
 const LONGEST_EXAMPLE: usize = 256 * 1024;
 
 /// Whether it is worth keeping this text for [`with_literals`].
-pub(in crate::relay) fn may_explain(sql: &[u8], dialect: Dialect) -> bool {
+pub(in crate::relay) fn may_explain(sql: &[u8], dialect: SqlSyntax) -> bool {
     // Another connection would see the strings end elsewhere.
-    let has_usual_strings = dialect == Dialect::POSTGRES || dialect == Dialect::MYSQL;
+    let has_usual_strings = dialect == SqlSyntax::POSTGRES || dialect == SqlSyntax::MYSQL;
     let first = SqlTokens::new(sql, dialect).find(|token| token.kind != TokenKind::Space && !token.is_symbol(b'('));
     has_usual_strings
         && sql.len() <= LONGEST_EXAMPLE
@@ -16,7 +16,7 @@ pub(in crate::relay) fn may_explain(sql: &[u8], dialect: Dialect) -> bool {
 
 /// The SQL with each placeholder replaced by its literal. Several statements give `None`, since `EXPLAIN` would cover
 /// only the first, and the rest would run.
-pub(in crate::relay) fn with_literals(sql: &[u8], dialect: Dialect, literals: &[String]) -> Option<String> {
+pub(in crate::relay) fn with_literals(sql: &[u8], dialect: SqlSyntax, literals: &[String]) -> Option<String> {
     if !may_explain(sql, dialect) {
         return None;
     }

@@ -1,6 +1,6 @@
 //! The shape of SQL: values as `?`, lists and rows as their first item, single spaces, and no comments.
 
-use super::tokens::{Dialect, SqlToken, SqlTokens, TokenKind};
+use super::tokens::{SqlSyntax, SqlToken, SqlTokens, TokenKind};
 use foldhash::quality::FixedState;
 use std::borrow::Cow;
 use std::hash::{BuildHasher as _, Hasher};
@@ -20,12 +20,12 @@ pub(in crate::relay) struct SqlShape<'a> {
 #[derive(Default)]
 pub(in crate::relay) struct SqlShaper {
     text: Vec<u8>,
-    brackets: Vec<Bracket>,
+    brackets: Vec<Parenthesis>,
     /// The statements of the query.
     statements: ItemList,
 }
 
-enum Bracket {
+enum Parenthesis {
     Plain,
     /// After `IN` or `ARRAY`.
     List(ItemList),
@@ -98,7 +98,7 @@ impl NamesAsValues {
 }
 
 impl SqlShaper {
-    pub fn shape(&mut self, sql: &[u8], dialect: Dialect) -> SqlShape<'_> {
+    pub fn shape(&mut self, sql: &[u8], dialect: SqlSyntax) -> SqlShape<'_> {
         self.text.clear();
         self.brackets.clear();
         self.statements = ItemList::default();
@@ -134,7 +134,7 @@ impl SqlShaper {
                 self.text.push(b'?');
             } else if token.kind != TokenKind::Symbol {
                 self.text.extend_from_slice(&token.text[..token.text.len().min(LONGEST_SHAPE)]);
-            } else if let Some(Bracket::Row) = self.push_symbol(token.text[0], place.previous) {
+            } else if let Some(Parenthesis::Row) = self.push_symbol(token.text[0], place.previous) {
                 placeholders += skip_further_rows(&mut tokens, &mut literals);
             }
             if place.index == 0 {
@@ -158,25 +158,25 @@ impl SqlShaper {
     }
 
     /// Gives the bracket that the symbol closed.
-    fn push_symbol(&mut self, symbol: u8, previous: SqlToken) -> Option<Bracket> {
+    fn push_symbol(&mut self, symbol: u8, previous: SqlToken) -> Option<Parenthesis> {
         let mut closed = None;
         match (symbol, self.brackets.last_mut()) {
             (b'(' | b'[', _) => {
                 let bracket = if previous.is_one_of(&["IN", "ARRAY"]) {
-                    Bracket::List(ItemList { previous: None, current_start: self.text.len() + 1 })
+                    Parenthesis::List(ItemList { previous: None, current_start: self.text.len() + 1 })
                 } else if previous.is_one_of(&["VALUES", "VALUE"]) {
-                    Bracket::Row
+                    Parenthesis::Row
                 } else {
-                    Bracket::Plain
+                    Parenthesis::Plain
                 };
                 self.brackets.push(bracket);
             }
-            (b',', Some(Bracket::List(list))) => {
+            (b',', Some(Parenthesis::List(list))) => {
                 list.separate(b',', &mut self.text);
                 return None;
             }
             (b')' | b']', innermost) => {
-                if let Some(Bracket::List(list)) = innermost {
+                if let Some(Parenthesis::List(list)) = innermost {
                     list.end_item(&mut self.text);
                 }
                 closed = self.brackets.pop();
@@ -192,7 +192,7 @@ impl SqlShaper {
         self.statements.end_item(&mut self.text);
         // Where in a long list the text was cut must not make another shape.
         for bracket in &self.brackets {
-            if let Bracket::List(ItemList { previous: Some(previous), .. }) = bracket {
+            if let Parenthesis::List(ItemList { previous: Some(previous), .. }) = bracket {
                 self.text.truncate(previous.end);
                 is_cut_short = true;
                 break;

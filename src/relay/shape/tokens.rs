@@ -3,13 +3,13 @@
 //! It allocates nothing, and takes any bytes: a query may hold binary strings, or be cut short.
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::relay) struct Dialect {
+pub(in crate::relay) struct SqlSyntax {
     pub is_mysql: bool,
     /// In a plain string. A session can change this in both databases.
     pub backslash_escapes: bool,
 }
 
-impl Dialect {
+impl SqlSyntax {
     pub const POSTGRES: Self = Self { is_mysql: false, backslash_escapes: false };
     pub const MYSQL: Self = Self { is_mysql: true, backslash_escapes: true };
 }
@@ -46,11 +46,11 @@ impl SqlToken<'_> {
 #[derive(Clone)]
 pub(super) struct SqlTokens<'a> {
     pub rest: &'a [u8],
-    dialect: Dialect,
+    dialect: SqlSyntax,
 }
 
 impl<'a> SqlTokens<'a> {
-    pub fn new(sql: &'a [u8], dialect: Dialect) -> Self {
+    pub fn new(sql: &'a [u8], dialect: SqlSyntax) -> Self {
         Self { rest: sql, dialect }
     }
 
@@ -59,7 +59,7 @@ impl<'a> SqlTokens<'a> {
     }
 
     fn measure(&self, first: u8) -> (TokenKind, usize) {
-        let Dialect { is_mysql, backslash_escapes } = self.dialect;
+        let SqlSyntax { is_mysql, backslash_escapes } = self.dialect;
         let text = self.rest;
         let second = text.get(1).copied().unwrap_or(b' ');
         match first {

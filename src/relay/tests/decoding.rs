@@ -4,9 +4,9 @@ use crate::relay::protocols::{Decoder, Decoding};
 use crate::relay::socket::Peer::{Client, Service};
 use crate::relay::statements::MOST_STATEMENTS;
 use crate::relay::tap::Tap;
-use crate::relay::{Call, ServiceProtocol, StatementTotals, Unreadable};
+use crate::relay::{ServiceProtocol, StatementTotals, TracedCall, Unreadable};
 
-fn example(call: &Call) -> (Option<&str>, &str) {
+fn example(call: &TracedCall) -> (Option<&str>, &str) {
     let example = call.example.as_ref().unwrap();
     (example.database.as_deref(), &example.sql)
 }

@@ -3,7 +3,7 @@
 use super::conversations::{self, mysql_login, postgres_login};
 use super::properties::damaged_conversation;
 use super::{Conversation, described};
-use crate::relay::socket::{Peer, reset_on_close};
+use crate::relay::socket::{LinkSide, reset_on_close};
 use crate::relay::{Relay, Upstream};
 use proptest::prelude::*;
 use socket2::{Socket, Type};
@@ -132,7 +132,7 @@ fn a_client_that_closes_its_half_gets_its_reply_and_the_call_is_counted() {
 #[test]
 fn a_reset_passes_either_way_behind_the_last_bytes() {
     let relayed = Relayed::new();
-    for from in [Peer::Client, Peer::Service] {
+    for from in [LinkSide::Client, LinkSide::Service] {
         let mut ends = relayed.connect();
         assert_passes(&ends, &postgres_login(), 100);
         ends.rotate_left(from as usize);
@@ -209,7 +209,11 @@ fn postgres_is_told_no_to_tls_until_a_client_hangs_up_at_that() {
         assert_eq!(receive_all(&ends[1]), Ok(Vec::new()));
     }
     assert!(relayed.relay.allows_tls());
-    assert_passes(&relayed.connect(), &vec![(Peer::Client, SSL_REQUEST.into()), (Peer::Service, b"S".into())], 8);
+    assert_passes(
+        &relayed.connect(),
+        &vec![(LinkSide::Client, SSL_REQUEST.into()), (LinkSide::Service, b"S".into())],
+        8,
+    );
 }
 
 #[test]

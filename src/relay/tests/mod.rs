@@ -8,13 +8,13 @@ mod shapes;
 mod timing;
 
 use super::log::CallLog;
-use super::socket::Peer;
+use super::socket::LinkSide;
 use super::tap::Tap;
-use super::{Call, ServiceProtocol, Totals};
+use super::{ServiceProtocol, Totals, TracedCall};
 use std::time::{Duration, Instant};
 
 /// Who sent what, in order.
-type Conversation = Vec<(Peer, Vec<u8>)>;
+type Conversation = Vec<(LinkSide, Vec<u8>)>;
 
 /// One connection and its log, with no guard against panics.
 struct Playback {
@@ -39,16 +39,16 @@ impl Playback {
         playback
     }
 
-    fn after(&mut self, ms: u64, from: Peer, bytes: &[u8]) {
+    fn after(&mut self, ms: u64, from: LinkSide, bytes: &[u8]) {
         self.now += Duration::from_millis(ms);
         self.tap.read(from, bytes, self.now, &mut self.log);
     }
 
     fn close(&mut self) {
-        self.tap.read_end(Peer::Service, self.now, &mut self.log);
+        self.tap.read_end(LinkSide::Service, self.now, &mut self.log);
     }
 
-    fn calls(&mut self) -> Vec<Call> {
+    fn calls(&mut self) -> Vec<TracedCall> {
         self.log.take_trace().calls
     }
 
@@ -58,8 +58,8 @@ impl Playback {
 }
 
 /// Each call in a line: its statement, and whatever is special about it.
-fn described(calls: &[Call]) -> Vec<String> {
-    let describe = |call: &Call| {
+fn described(calls: &[TracedCall]) -> Vec<String> {
+    let describe = |call: &TracedCall| {
         let mut line = call.statement.to_string();
         if let Some(rows) = call.rows {
             line += &format!(" | {rows} rows");

@@ -1,7 +1,7 @@
 //! Seeded fuzzing. The taps here have no guard, so a decoder's panic fails the test.
 
 use super::{Conversation, Playback, conversations, described};
-use crate::relay::socket::Peer;
+use crate::relay::socket::LinkSide;
 use crate::relay::{ServiceProtocol, shape_of};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -93,7 +93,7 @@ proptest! {
     ) {
         let mut playback = Playback::new(protocol);
         for (is_request, bytes) in turns {
-            playback.after(1, if is_request { Peer::Client } else { Peer::Service }, &bytes);
+            playback.after(1, if is_request { LinkSide::Client } else { LinkSide::Service }, &bytes);
         }
         assert_nothing_is_left(playback);
     }
@@ -107,13 +107,13 @@ proptest! {
         let parse = [b"P\0SELECT f($1), a\0\0\x01", &oid.to_be_bytes()[..]].concat();
         let bind = [b"B\0\0\0\x01\0\x01\0\x01", &(value.len() as u32).to_be_bytes()[..], &value].concat();
         let mut postgres = conversations::postgres_login();
-        postgres.push((Peer::Client, conversations::postgres_messages(&[&parse, &bind, b"E\0\0\0\0\0"])));
+        postgres.push((LinkSide::Client, conversations::postgres_messages(&[&parse, &bind, b"E\0\0\0\0\0"])));
 
         let execute_last = b"\x17\xff\xff\xff\xff\0\x01\0\0\0\0\x01";
         let execute = [execute_last, &[mysql_type, 0, value.len() as u8][..], &value].concat();
         let mut mysql = conversations::mysql_login(0);
         for command in [b"\x16SELECT f(?), a".as_slice(), &execute] {
-            mysql.push((Peer::Client, conversations::mysql_packets(0, &[command])));
+            mysql.push((LinkSide::Client, conversations::mysql_packets(0, &[command])));
         }
 
         static ONE_VALUE: LazyLock<Regex> =

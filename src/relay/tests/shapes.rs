@@ -1,5 +1,5 @@
 use crate::relay::ServiceProtocol::{Mysql, Postgres};
-use crate::relay::shape::{Dialect, SqlShaper, push_key_pattern, push_route, with_literals};
+use crate::relay::shape::{SqlShaper, SqlSyntax, push_key_pattern, push_route, with_literals};
 use crate::relay::shape_of;
 
 #[test]
@@ -57,7 +57,7 @@ fn a_shape_has_a_bounded_length() {
 
 #[test]
 fn the_hash_tells_values_apart_but_not_comments() {
-    let hash = |sql: &str| SqlShaper::default().shape(sql.as_bytes(), Dialect::POSTGRES).literals_hash;
+    let hash = |sql: &str| SqlShaper::default().shape(sql.as_bytes(), SqlSyntax::POSTGRES).literals_hash;
     assert_eq!(hash("SELECT 1 /* trace 1 */"), hash("SELECT 1 /* trace 2 */"));
     for [a, b] in [["SELECT 1", "SELECT -1"], ["a IN (1, 23)", "a IN (12, 3)"], ["VALUES (1), (2)", "VALUES (1), (3)"]]
     {
@@ -68,14 +68,14 @@ fn the_hash_tells_values_apart_but_not_comments() {
 #[test]
 fn an_example_is_one_statement_that_explain_does_not_run() {
     let example = |sql: &str, dialect| with_literals(sql.as_bytes(), dialect, &["'a'".into(), "2".into()]);
-    let written = example("(SELECT $2, '$1' /* $1 */ WHERE a=$1::text); -- end", Dialect::POSTGRES);
+    let written = example("(SELECT $2, '$1' /* $1 */ WHERE a=$1::text); -- end", SqlSyntax::POSTGRES);
     assert_eq!(written.unwrap(), "(SELECT 2, '$1'   WHERE a='a'::text)");
-    let written = example("DELETE FROM t WHERE x?OR? /*! ; DROP TABLE t */", Dialect::MYSQL);
+    let written = example("DELETE FROM t WHERE x?OR? /*! ; DROP TABLE t */", SqlSyntax::MYSQL);
     assert_eq!(written.unwrap(), "DELETE FROM t WHERE x 'a' OR 2");
     for sql in ["SELECT 1; DELETE FROM t", "ANALYZE DELETE FROM t", "(ANALYZE) SELECT 1", "SELECT $3", "INSERT t"] {
-        assert_eq!(example(sql, Dialect::POSTGRES), None, "{sql}");
+        assert_eq!(example(sql, SqlSyntax::POSTGRES), None, "{sql}");
     }
-    assert_eq!(example("SELECT 1", Dialect { backslash_escapes: true, ..Dialect::POSTGRES }), None);
+    assert_eq!(example("SELECT 1", SqlSyntax { backslash_escapes: true, ..SqlSyntax::POSTGRES }), None);
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub struct Dot {
     pub y: f64,
     /// The ends of its interval, each as x and y.
     pub bar: Option<[[f64; 2]; 2]>,
-    pub shape: Shape,
+    pub shape: PointStyle,
     /// A line leads here from the dot before.
     pub joined: bool,
     /// Its full figures, shown on hover, focus and touch.
@@ -46,7 +46,7 @@ pub struct Dot {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Shape {
+pub enum PointStyle {
     #[default]
     Solid,
     Hollow,
@@ -58,7 +58,7 @@ pub enum Shape {
 /// An entry of the legend: a line in the class's colour, or a shape.
 struct LegendEntry {
     class: &'static str,
-    shape: Option<Shape>,
+    shape: Option<PointStyle>,
     label: String,
 }
 
@@ -91,7 +91,7 @@ struct RuledLine {
 struct Placed {
     class: &'static str,
     at: Spot,
-    shape: Shape,
+    shape: PointStyle,
 }
 
 struct Tip {
@@ -117,7 +117,7 @@ impl Dot {
     }
 }
 
-impl Shape {
+impl PointStyle {
     fn svg(self) -> &'static str {
         match self {
             Self::Solid => r#"<circle r="3.5"/>"#,
@@ -172,7 +172,7 @@ impl Chart {
     }
 
     /// Explains a shape, if any dot has it.
-    pub fn shape_key(&mut self, shape: Shape, label: &str) {
+    pub fn shape_key(&mut self, shape: PointStyle, label: &str) {
         if self.dots.iter().any(|dot| dot.shape == shape) {
             self.keys.push(LegendEntry { class: "ink", shape: Some(shape), label: label.into() });
         }

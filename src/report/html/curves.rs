@@ -1,7 +1,7 @@
 //! Throughput and latency against load, for one series or for two laid over each other.
 
 use super::axis::{Axis, compact, round_latency};
-use super::chart::{Chart, Dot, EVERYWHERE, Shape};
+use super::chart::{Chart, Dot, EVERYWHERE, PointStyle};
 use crate::analysis::range;
 use crate::humanize;
 use crate::report::view::{Cell, figures, names, series, streams};
@@ -55,10 +55,10 @@ impl PlottedFigure {
             let (figure, interval) = self.of(point);
             let y = figures::known(figure)?;
             let shape = match point {
-                _ if point.latency_ms.lower_bound && !matches!(self, Self::Throughput) => Shape::Triangle,
-                Point { held_rate: Some(false), .. } => Shape::Diamond,
-                Point { assessment: Assessment::Passed, .. } => Shape::Solid,
-                _ => Shape::Hollow,
+                _ if point.latency_ms.lower_bound && !matches!(self, Self::Throughput) => PointStyle::Triangle,
+                Point { held_rate: Some(false), .. } => PointStyle::Diamond,
+                Point { assessment: Assessment::Passed, .. } => PointStyle::Solid,
+                _ => PointStyle::Hollow,
             };
             let tip = tip(series, point, side);
             let joined = index > 0 && self.differs(&series.points[index - 1], point);
@@ -113,9 +113,9 @@ pub fn of_streams(series: &Series) -> impl Iterator<Item = Option<Chart>> {
         let trace = |class, label, of: fn(&StreamSummary) -> Option<f64>| {
             let dot = |(point, stream): &(&Point, &StreamSummary)| {
                 let (y, shape) =
-                    (figures::known(of(stream))?, if point.passed() { Shape::Solid } else { Shape::Hollow });
+                    (figures::known(of(stream))?, if point.passed() { PointStyle::Solid } else { PointStyle::Hollow });
                 let is_bound = stream.first_message_ms.lower_bound && class == "second";
-                let shape = if is_bound { Shape::Triangle } else { shape };
+                let shape = if is_bound { PointStyle::Triangle } else { shape };
                 let tip = format!(
                     "{label} at {}: {}{}",
                     names::value(&series.parameter, point.value),
@@ -206,9 +206,9 @@ fn drawn(mut chart: Chart, traces: Vec<DotSeries>) -> Chart {
         chart.key(trace.class, trace.label);
         chart.dots(trace.class, trace.dots);
     }
-    chart.shape_key(Shape::Hollow, "did not qualify");
-    chart.shape_key(Shape::Diamond, "rate not held");
-    chart.shape_key(Shape::Triangle, "rate not held, lower bound");
+    chart.shape_key(PointStyle::Hollow, "did not qualify");
+    chart.shape_key(PointStyle::Diamond, "rate not held");
+    chart.shape_key(PointStyle::Triangle, "rate not held, lower bound");
     chart
 }
 

@@ -1,7 +1,7 @@
 //! The pieces of a page that follows a run: its last seconds, and its results so far.
 
 use super::axis::{Axis, compact, round_latency};
-use super::chart::{Chart, Dot, Shape};
+use super::chart::{Chart, Dot, PointStyle};
 use super::{Part, curves, written};
 use crate::record::Second;
 use crate::report::view::progress::{LiveSecond, build_name};
@@ -68,7 +68,7 @@ impl LiveFigure {
                 x: reading.at_seconds,
                 y,
                 bar: None,
-                shape: if reading.second.warmup { Shape::Hollow } else { Shape::Solid },
+                shape: if reading.second.warmup { PointStyle::Hollow } else { PointStyle::Solid },
                 joined: last_trial.replace(reading.trial) == Some(reading.trial),
                 tip: format!("Trial {}: {}", reading.trial, (self.write)(y)),
             };
@@ -80,7 +80,7 @@ impl LiveFigure {
             }
             chart.dots(class, dots);
         }
-        chart.shape_key(Shape::Hollow, "warm-up");
+        chart.shape_key(PointStyle::Hollow, "warm-up");
         Some(chart)
     }
 }

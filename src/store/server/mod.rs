@@ -25,14 +25,14 @@ use tracing::Dispatch;
 const BACKLOG: u32 = 16_384;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 
-pub(crate) struct Server {
+pub(crate) struct StoreServer {
     address: SocketAddr,
     stop: Arc<Notify>,
     network: JoinHandle<()>,
     committer: JoinHandle<Result<Counters>>,
 }
 
-impl Server {
+impl StoreServer {
     /// Returns once the store is open and the port listens. Spans go to `trace`.
     pub fn start(config: &ServerConfig, trace: Option<Dispatch>) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().or_fail("cannot start")?;

@@ -3,7 +3,7 @@
 use super::committer::CommitQueue;
 use super::database::{Database, Mutation, StagedFile, Submit};
 use crate::store::frame::{self, FramedStream};
-use crate::store::protocol::{self, Hash, NewFile, Raw, Refusal, RefusalReason, Reply, Request, TreePage};
+use crate::store::protocol::{self, Hash, NewFile, Raw, Refusal, RefusalReason, StoreAnswer, StoreMessage, TreePage};
 use crate::store::spans::{call_span, phase};
 use std::io;
 use std::net::SocketAddr;
@@ -17,7 +17,7 @@ pub(super) struct ServerState {
     pub trace: Option<Dispatch>,
 }
 
-struct Session {
+struct StoreSession {
     id: u64,
     shared: Arc<ServerState>,
     workspace: Option<u128>,
@@ -37,11 +37,11 @@ enum RequestError {
 
 pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, id: u64, shared: Arc<ServerState>) {
     let Ok(mut channel) = FramedStream::new(stream) else { return };
-    let Err(error) = Session { id, shared, workspace: None, staged: Vec::new() }.converse(&mut channel).await;
+    let Err(error) = StoreSession { id, shared, workspace: None, staged: Vec::new() }.converse(&mut channel).await;
     match error.kind() {
         io::ErrorKind::InvalidData => {
             tracing::warn!(%peer, %error, "closing a connection");
-            frame::encode(0, &Reply::Refused(RefusalReason::BadRequest.because(error)), &mut channel.outgoing);
+            frame::encode(0, &StoreAnswer::Refused(RefusalReason::BadRequest.because(error)), &mut channel.outgoing);
             // A courtesy: the connection ends whether or not the peer hears why.
             let _ = channel.send().await;
         }
@@ -50,17 +50,17 @@ pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, id: u64, shared: 
     }
 }
 
-impl Session {
+impl StoreSession {
     async fn converse(&mut self, channel: &mut FramedStream) -> io::Result<std::convert::Infallible> {
         let mut content = Vec::new();
         loop {
             let id = channel.receive().await?;
-            let request: Request = frame::decode(channel.body())?;
+            let request: StoreMessage = frame::decode(channel.body())?;
             let span =
                 call_span!(&self.shared.trace, "server.request", session = self.id, request = id, rpc = request.rpc());
             let reply = match self.answer(request, &mut content, &span).instrument(span.clone()).await {
                 Ok(reply) => reply,
-                Err(RequestError::Refused(refusal)) => Reply::Refused(refusal),
+                Err(RequestError::Refused(refusal)) => StoreAnswer::Refused(refusal),
                 Err(RequestError::Storage(error)) => return Err(io::Error::other(error)),
             };
             span.in_scope(|| frame::encode(id, &reply, &mut channel.outgoing));
@@ -72,38 +72,38 @@ impl Session {
 
     async fn answer<'a>(
         &mut self,
-        request: Request<'_>,
+        request: StoreMessage<'_>,
         content: &'a mut Vec<u8>,
         span: &Span,
-    ) -> Result<Reply<'a>, RequestError> {
+    ) -> Result<StoreAnswer<'a>, RequestError> {
         let database = &self.shared.database;
         match request {
-            Request::Register { workspace } => {
+            StoreMessage::Register { workspace } => {
                 let last_submit = self.commit(Mutation::Register { workspace, session: self.id }, Span::none()).await?;
                 self.workspace = Some(workspace);
-                Ok(Reply::Registered { session: self.id, last_submit })
+                Ok(StoreAnswer::Registered { session: self.id, last_submit })
             }
-            Request::Head => Ok(Reply::Revision(database.head())),
-            Request::Page { revision, page } => {
+            StoreMessage::Head => Ok(StoreAnswer::Revision(database.head())),
+            StoreMessage::Page { revision, page } => {
                 let count = phase!(span, "server.tree.read").in_scope(|| database.page(revision, page, content))??;
-                Ok(Reply::Page(TreePage { count, encoded: content }))
+                Ok(StoreAnswer::Page(TreePage { count, encoded: content }))
             }
-            Request::Fetch { hash } => {
+            StoreMessage::Fetch { hash } => {
                 database.fetch(&hash, content)??;
-                Ok(Reply::Content(content))
+                Ok(StoreAnswer::Content(content))
             }
-            Request::Upload { contents } => {
+            StoreMessage::Upload { contents } => {
                 self.staged.clear();
                 let bytes = contents.iter().map(|content| content.0.len()).sum();
                 phase!(span, "server.admission").in_scope(|| self.admit(contents.len(), bytes))?;
                 let _upload = phase!(span, "server.upload").entered();
                 self.staged.extend(contents.iter().map(|&Raw(content)| (protocol::hash_of(content), content.into())));
-                Ok(Reply::Staged)
+                Ok(StoreAnswer::Staged)
             }
-            Request::Submit { id, files } => {
+            StoreMessage::Submit { id, files } => {
                 let outcome = self.submit(id, files, span).await;
                 phase!(span, "server.submit.clear_intent").in_scope(|| self.staged.clear());
-                outcome.map(Reply::Revision)
+                outcome.map(StoreAnswer::Revision)
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Whoever makes calls, a load worker or the harness: a connection, its placeholders' values, and its turn in the data.
 
-use super::connection::Connection;
+use super::connection::ServerConnection;
 use super::scenario::{CallSequence, CompiledCall, Scenario};
 use crate::driver::{Endpoint, Failure, Scope};
 use crate::load::{CallError, ModelReply, StreamEvent, Timer};
@@ -32,7 +32,7 @@ pub(crate) struct Login {
 }
 
 pub(crate) struct Caller {
-    pub connection: Connection,
+    pub connection: ServerConnection,
     pub scope: Scope,
     /// The length of each step of the last flow.
     pub step_lengths: Vec<u64>,
@@ -55,16 +55,16 @@ pub(crate) struct Caller {
 
 /// Sees each reply of a sequence after its check: the step's position, its connection, and the outcome so far.
 pub(crate) trait ReplyObserver:
-    FnMut(usize, &Connection, Result<(), Box<CallError>>) -> Result<(), Box<CallError>>
+    FnMut(usize, &ServerConnection, Result<(), Box<CallError>>) -> Result<(), Box<CallError>>
 {
 }
 
-impl<F: FnMut(usize, &Connection, Result<(), Box<CallError>>) -> Result<(), Box<CallError>>> ReplyObserver for F {}
+impl<F: FnMut(usize, &ServerConnection, Result<(), Box<CallError>>) -> Result<(), Box<CallError>>> ReplyObserver for F {}
 
 impl Caller {
     /// It is the caller `number` of `of` that share the rows of the data files.
     pub fn new(
-        connection: Connection,
+        connection: ServerConnection,
         identity: &TrialIdentity,
         role: &str,
         number: u32,

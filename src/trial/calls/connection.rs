@@ -19,7 +19,7 @@ const SHORTEST_IDLE: u64 = 900_000_000;
 /// As many as browsers follow.
 const MOST_REDIRECTS: usize = 20;
 
-pub(crate) struct Connection {
+pub(crate) struct ServerConnection {
     pub peer: Arc<Peer>,
     /// Connections replaced without an error, since this was last reset.
     pub reconnects: u32,
@@ -40,7 +40,7 @@ pub(crate) struct Connection {
     closed_quietly: bool,
 }
 
-impl Connection {
+impl ServerConnection {
     /// `worker` is `None` for the harness's own calls.
     pub fn new(peer: Arc<Peer>, worker: Option<u32>) -> Self {
         let scratch_dir =

@@ -3,7 +3,7 @@
 use super::caller::Login;
 use crate::load::CallError;
 use crate::record::{Cause, Logins};
-use crate::trial::prepared::Prepared;
+use crate::trial::prepared::PreparedData;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 pub(crate) struct LoginStore {
     pub saved: Option<SavedLogins>,
     /// The servers' directories as those logins left them.
-    pub prepared: Option<Prepared>,
+    pub prepared: Option<PreparedData>,
     /// A saved login has failed, so every trial makes its own.
     pub cannot_save: bool,
     /// What one worker's login added to the first trial.

@@ -12,7 +12,7 @@ use crate::plan::select::Select;
 use crate::plan::server::Action;
 use crate::plan::target::{Counter, Operation};
 use crate::record::Measure;
-use crate::trial::layout::{Layout, Peer};
+use crate::trial::layout::{Peer, ServerLayout};
 use crate::trial::replies::check::{Baseline, ReplyCheck};
 use crate::trial::replies::login_page;
 use crate::trial::replies::streaming::StreamRules;
@@ -94,7 +94,12 @@ pub(crate) struct Scenario {
 
 impl CompiledCall {
     /// Adds the call's captures to `placeholders`.
-    pub fn compile(call: &Call, peer: &Peer, placeholders: &mut Placeholders, layout: &Layout<'_>) -> Result<Self> {
+    pub fn compile(
+        call: &Call,
+        peer: &Peer,
+        placeholders: &mut Placeholders,
+        layout: &ServerLayout<'_>,
+    ) -> Result<Self> {
         let request = peer.driver.compile(&call.request, placeholders);
         let refuse = |problem| layout.error_at(&call.at.key(call.protocol.key), problem);
         let request = request.map_err(refuse)?;
@@ -109,7 +114,12 @@ impl CompiledCall {
         })
     }
 
-    fn new(request: AnyRequest, check: ReplyCheck, stream: Option<Box<StreamRules>>, layout: &Layout<'_>) -> Self {
+    fn new(
+        request: AnyRequest,
+        check: ReplyCheck,
+        stream: Option<Box<StreamRules>>,
+        layout: &ServerLayout<'_>,
+    ) -> Self {
         let (number, captures_in_path) = (layout.next_call_number(), Vec::new());
         let mut step = Self {
             number,
@@ -150,7 +160,7 @@ impl CallSequence {
         calls: &[Call],
         peer: &Peer,
         placeholders: &mut Placeholders,
-        layout: &Layout<'_>,
+        layout: &ServerLayout<'_>,
     ) -> Result<Self> {
         let steps = calls.iter().map(|call| CompiledCall::compile(call, peer, placeholders, layout));
         let mut sequence = Self { name: name.to_owned(), steps: steps.collect::<Result<_>>()?, ..Self::default() };
@@ -166,7 +176,7 @@ impl CallSequence {
     }
 
     /// The call that shows a server to be ready: the plan's, or else its protocol's, if that has one.
-    pub fn readiness(position: usize, peer: &Peer, layout: &Layout<'_>) -> Result<Self> {
+    pub fn readiness(position: usize, peer: &Peer, layout: &ServerLayout<'_>) -> Result<Self> {
         let (server, mut placeholders) = (layout.server(position), layout.placeholders(position));
         let step = match &server.ready {
             Some(Action::Call { call, .. }) => Some(CompiledCall::compile(call, peer, &mut placeholders, layout)?),
@@ -184,7 +194,7 @@ impl CallSequence {
         operation: &Operation,
         peer: &Peer,
         placeholders: &mut Placeholders,
-        layout: &Layout<'_>,
+        layout: &ServerLayout<'_>,
     ) -> Result<Self> {
         let fill = |value: &String| {
             placeholders.constant(value).map_err(|problem| layout.error_at(&operation.at.key("each"), problem))
@@ -252,7 +262,7 @@ impl CallSequence {
         Ok(sequence)
     }
 
-    fn draw_on(&mut self, mentions: &BTreeSet<String>, layout: &Layout<'_>) {
+    fn draw_on(&mut self, mentions: &BTreeSet<String>, layout: &ServerLayout<'_>) {
         for (position, file) in layout.resolved.data_files.iter().enumerate() {
             if mentions.iter().any(|name| name.starts_with(&file.prefix)) && !self.data_files.contains(&position) {
                 self.data_files.push(position);
@@ -291,7 +301,7 @@ impl Scenario {
     }
 
     /// `peer` gives the server at a position.
-    pub fn compile<'a>(layout: &Layout<'_>, peer: impl Fn(usize) -> &'a Peer) -> Result<Self> {
+    pub fn compile<'a>(layout: &ServerLayout<'_>, peer: impl Fn(usize) -> &'a Peer) -> Result<Self> {
         let target = &layout.resolved.target;
         let main = target.main_position();
         let mut logged_in = layout.placeholders(main);

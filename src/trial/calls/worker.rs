@@ -1,7 +1,7 @@
 //! A caller under load: when it connects, which operation it makes, and when it logs in again.
 
 use super::caller::{Caller, TrialIdentity};
-use super::connection::Connection;
+use super::connection::ServerConnection;
 use super::saved_logins::{LOGIN_TRIES, SavedLogins, is_server_error};
 use super::scenario::Scenario;
 use crate::load::{Attempt, CallError, Client, Timer};
@@ -50,7 +50,7 @@ pub(crate) struct LoadWorker {
 
 impl LoadWorker {
     pub fn new(number: u32, context: Arc<WorkerContext>, identity: &TrialIdentity) -> Self {
-        let (connection, scenario) = (Connection::new(context.peer.clone(), Some(number)), &context.scenario);
+        let (connection, scenario) = (ServerConnection::new(context.peer.clone(), Some(number)), &context.scenario);
         let mut caller =
             Caller::new(connection, identity, &format!("w{number}"), number, context.size, &scenario.data_files);
         caller.thinks = context.thinks;
@@ -106,7 +106,7 @@ impl LoadWorker {
     ) -> Attempt<'static> {
         let sequence = &self.context.scenario.operations[self.context.operations[operation]];
         let mut is_nil = false;
-        let on_reply = |step: usize, connection: &Connection, checked| {
+        let on_reply = |step: usize, connection: &ServerConnection, checked| {
             is_nil = sequence.is_read && sequence.steps[step].check.is_unexpected_nil(connection.reply());
             checked
         };

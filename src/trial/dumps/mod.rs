@@ -8,12 +8,12 @@ mod statements;
 mod tests;
 
 use indexmap::IndexSet;
-use statements::{Dialect, Statements};
+use statements::{DumpDialect, Statements};
 use std::io::{self, BufRead, Write};
 
 /// The database that a dump is for.
 #[derive(Clone, Copy)]
-pub(super) struct Destination<'a> {
+pub(super) struct TargetDatabase<'a> {
     pub server: SqlServer,
     pub database: &'a str,
     /// Of a dump of several databases, only the one of that name is wanted.
@@ -36,9 +36,9 @@ pub(super) enum SqlServer {
 pub(super) fn adapt_sql(
     input: impl BufRead,
     output: &mut dyn Write,
-    to: Destination<'_>,
+    to: TargetDatabase<'_>,
 ) -> io::Result<IndexSet<String>> {
-    let dialect = if to.server == SqlServer::Postgres { Dialect::Postgres } else { Dialect::Mysql };
+    let dialect = if to.server == SqlServer::Postgres { DumpDialect::Postgres } else { DumpDialect::Mysql };
     let (mut statements, only) = (Statements::new(input, dialect), to.picks_by_name.then_some(to.database));
     match to.server {
         SqlServer::Postgres => postgres::adapt(&mut statements, output, to.database, only, to.is_empty),

@@ -1,6 +1,6 @@
 //! What is changed in a dump for MySQL or MariaDB.
 
-use super::statements::{Statement, Statements};
+use super::statements::{DumpStatement, Statements};
 use indexmap::IndexSet;
 use std::io::{self, BufRead, Write};
 
@@ -49,7 +49,7 @@ const BEFORE_QUALIFIED_NAMES: &str =
 /// Each server's default is unknown to the other. This one is the nearest that both have.
 const SHARED_COLLATION: &str = "utf8mb4_unicode_520_ci";
 
-struct Adapter<'a> {
+struct MysqlAdapter<'a> {
     database: &'a str,
     only: Option<&'a str>,
     is_mariadb: bool,
@@ -69,7 +69,7 @@ pub(super) fn adapt(
     is_mariadb: bool,
 ) -> io::Result<IndexSet<String>> {
     let (named, with_tables) = (earlier.clone(), IndexSet::new());
-    let mut adapter = Adapter { database, only, is_mariadb, current: String::new(), named, with_tables };
+    let mut adapter = MysqlAdapter { database, only, is_mariadb, current: String::new(), named, with_tables };
     while let Some(mut statement) = statements.read()? {
         adapter.adapt(&mut statement)?;
         statement.write(output)?;
@@ -78,16 +78,16 @@ pub(super) fn adapt(
 }
 
 /// The position of the name in `CREATE TABLE` or `CREATE DATABASE`.
-fn created_name(statement: &Statement) -> usize {
+fn created_name(statement: &DumpStatement) -> usize {
     if statement.has_at(2, "if not exists") { 5 } else { 2 }
 }
 
-impl Adapter<'_> {
+impl MysqlAdapter<'_> {
     fn is_wanted(&self, database: &str) -> bool {
         !SYSTEM_DATABASES.contains(&database) && (database.is_empty() || self.only.is_none_or(|only| only == database))
     }
 
-    fn adapt(&mut self, statement: &mut Statement) -> io::Result<()> {
+    fn adapt(&mut self, statement: &mut DumpStatement) -> io::Result<()> {
         self.note_databases(statement);
         let is_of_session = statement.has_any_at(0, &["set", "delimiter"]);
         if statement.has_any_at(0, LEFT_OUT) || !(is_of_session || self.is_wanted(&self.current)) {
@@ -116,7 +116,7 @@ impl Adapter<'_> {
         Ok(())
     }
 
-    fn note_databases(&mut self, statement: &Statement) {
+    fn note_databases(&mut self, statement: &DumpStatement) {
         if statement.has_at(0, "use") {
             self.current = statement.name(1);
             self.named.insert(self.current.clone());
@@ -133,7 +133,7 @@ impl Adapter<'_> {
     }
 
     /// Points the names among its first tokens that start with the dump's database at the private one.
-    fn requalify(&self, statement: &mut Statement, tokens: usize) {
+    fn requalify(&self, statement: &mut DumpStatement, tokens: usize) {
         // In a join the word is followed by a table's name, which may be the database's too.
         let is_on_table = statement.find("trigger").or(statement.find("index")).is_some_and(|at| at < 12);
         let table_after_on = if is_on_table { statement.find("on") } else { None };
@@ -152,7 +152,7 @@ impl Adapter<'_> {
 }
 
 /// A view or a trigger whose definer is no user here would fail at every use.
-fn remove_definer(statement: &mut Statement) {
+fn remove_definer(statement: &mut DumpStatement) {
     if let Some(at) = statement.find("definer =")
         && statement.has_any_at(0, &["create", "alter"])
         && statement.has_at(at + 3, "@")
@@ -163,7 +163,7 @@ fn remove_definer(statement: &mut Statement) {
     }
 }
 
-fn refuse_outside_storage(statement: &Statement) -> io::Result<()> {
+fn refuse_outside_storage(statement: &DumpStatement) -> io::Result<()> {
     for at in 0..statement.len() {
         let has_engine = statement.has_at(at, "engine =") && statement.has_any_at(at + 2, &OUTGOING_ENGINES);
         if has_engine || statement.has_any_at(at, &["data directory =", "index directory ="]) {

@@ -1,6 +1,6 @@
 //! What is changed in a dump for PostgreSQL.
 
-use super::statements::{Statement, Statements};
+use super::statements::{DumpStatement, Statements};
 use indexmap::IndexSet;
 use std::io::{self, BufRead, Write};
 
@@ -40,7 +40,7 @@ const OUTGOING_EXTENSIONS: [&str; 3] = ["dblink", "http", "pg_net"];
 const ONLY_FOR_DISPLAY: &str = "echo qecho warn timing pset x a t restrict unrestrict unset dt d l";
 const NO_ROLES: [&str; 5] = ["public", "current_user", "session_user", "current_role", "group"];
 
-struct Adapter<'a> {
+struct PostgresAdapter<'a> {
     database: &'a str,
     only: Option<&'a str>,
     /// What the dump has last connected to.
@@ -56,8 +56,13 @@ pub(super) fn adapt(
     only: Option<&str>,
     is_empty: bool,
 ) -> io::Result<IndexSet<String>> {
-    let mut adapter =
-        Adapter { database, only, current: String::new(), with_tables: IndexSet::new(), has_created: !is_empty };
+    let mut adapter = PostgresAdapter {
+        database,
+        only,
+        current: String::new(),
+        with_tables: IndexSet::new(),
+        has_created: !is_empty,
+    };
     while let Some(mut statement) = statements.read()? {
         if statement.has_at(0, "set standard_conforming_strings") {
             statements.has_escapes = statement.name(3).eq_ignore_ascii_case("off");
@@ -74,12 +79,12 @@ pub(super) fn adapt(
     Ok(adapter.with_tables)
 }
 
-impl Adapter<'_> {
+impl PostgresAdapter<'_> {
     fn is_in_other_database(&self) -> bool {
         !self.current.is_empty() && self.only.is_some_and(|only| only != self.current)
     }
 
-    fn adapt(&mut self, statement: &mut Statement) -> io::Result<()> {
+    fn adapt(&mut self, statement: &mut DumpStatement) -> io::Result<()> {
         let Some(last) = statement.len().checked_sub(1) else { return Ok(()) };
         if statement.token(last).starts_with(b"\\") {
             return self.adapt_client_command(statement, last);
@@ -108,7 +113,7 @@ impl Adapter<'_> {
         Ok(())
     }
 
-    fn is_needless(&self, statement: &Statement) -> bool {
+    fn is_needless(&self, statement: &DumpStatement) -> bool {
         let is_alter = statement.has_at(0, "alter");
         if statement.has_any_at(0, LEFT_OUT) {
             true
@@ -133,7 +138,7 @@ impl Adapter<'_> {
         }
     }
 
-    fn adapt_client_command(&mut self, statement: &mut Statement, at: usize) -> io::Result<()> {
+    fn adapt_client_command(&mut self, statement: &mut DumpStatement, at: usize) -> io::Result<()> {
         let line = statement.token_text(at);
         let (command, arguments) = line[1..].split_once(char::is_whitespace).unwrap_or((&line[1..], ""));
         let is_plain = !arguments.contains(['`', '\\']);
@@ -172,7 +177,7 @@ fn database_named(arguments: &str) -> Option<String> {
     Some(name.to_owned())
 }
 
-fn refuse_outgoing(statement: &Statement) -> io::Result<()> {
+fn refuse_outgoing(statement: &DumpStatement) -> io::Result<()> {
     let body_has = |words: &[&str]| {
         let body: String = (1..statement.len()).map(|at| statement.token_text(at).to_ascii_lowercase()).collect();
         words.iter().any(|word| body.contains(word))
@@ -190,12 +195,12 @@ fn refuse_outgoing(statement: &Statement) -> io::Result<()> {
     Ok(())
 }
 
-fn makes_role(statement: &Statement) -> bool {
+fn makes_role(statement: &DumpStatement) -> bool {
     statement.has_any_at(0, &["create role", "create user", "create group"])
 }
 
 /// The roles that must exist for a statement to work, as it writes them.
-fn roles_named(statement: &Statement) -> Vec<String> {
+fn roles_named(statement: &DumpStatement) -> Vec<String> {
     let before_list = if statement.has_any_at(0, &["grant", "create policy", "alter policy"]) {
         statement.find("to")
     } else if statement.has_at(0, "revoke") {

@@ -9,13 +9,13 @@ const LONGEST_STATEMENT: u64 = 1 << 30;
 const MOST_TOKENS: usize = 20_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dialect {
+pub(super) enum DumpDialect {
     Postgres,
     Mysql,
 }
 
 #[derive(Default)]
-pub(super) struct Statement {
+pub(super) struct DumpStatement {
     /// With the comments before it, and its delimiter.
     text: Vec<u8>,
     /// Words, quoted text and single signs. A command of psql is one token, to the end of its line.
@@ -24,7 +24,7 @@ pub(super) struct Statement {
     edits: Vec<(Range<usize>, String)>,
 }
 
-impl Statement {
+impl DumpStatement {
     pub fn len(&self) -> usize {
         self.tokens.len()
     }
@@ -91,7 +91,7 @@ impl Statement {
 
 pub(super) struct Statements<R> {
     input: R,
-    dialect: Dialect,
+    dialect: DumpDialect,
     /// What has been read and belongs to no statement that was handed out. It ends with a whole line.
     text: Vec<u8>,
     /// The line on which `text` starts.
@@ -102,15 +102,15 @@ pub(super) struct Statements<R> {
 }
 
 impl<R: BufRead> Statements<R> {
-    pub fn new(input: R, dialect: Dialect) -> Self {
-        let has_escapes = dialect == Dialect::Mysql;
+    pub fn new(input: R, dialect: DumpDialect) -> Self {
+        let has_escapes = dialect == DumpDialect::Mysql;
         Self { input, dialect, text: Vec::new(), line: 1, delimiter: b";".into(), has_escapes }
     }
 
-    pub fn read(&mut self) -> io::Result<Option<Statement>> {
+    pub fn read(&mut self) -> io::Result<Option<DumpStatement>> {
         let (mut tokens, mut at): (Vec<Range<usize>>, usize) = (Vec::new(), 0);
         while at < self.text.len() || self.read_line()? {
-            if self.dialect == Dialect::Mysql
+            if self.dialect == DumpDialect::Mysql
                 && tokens.is_empty()
                 && let Some(statement) = self.mysql_client_line(at)
             {
@@ -124,7 +124,7 @@ impl<R: BufRead> Statements<R> {
                 at = end;
                 continue;
             }
-            if self.dialect == Dialect::Postgres && self.text[at] == b'\\' {
+            if self.dialect == DumpDialect::Postgres && self.text[at] == b'\\' {
                 let end = self.end_of_line(at);
                 tokens.push(at..at + self.text[at..end].trim_ascii_end().len());
                 at = end;
@@ -159,11 +159,11 @@ impl<R: BufRead> Statements<R> {
         }
     }
 
-    fn take(&mut self, end: usize, tokens: Vec<Range<usize>>) -> Statement {
+    fn take(&mut self, end: usize, tokens: Vec<Range<usize>>) -> DumpStatement {
         let rest = self.text.split_off(end);
         let (text, first_line) = (std::mem::replace(&mut self.text, rest), self.line);
         self.line += memchr::memchr_iter(b'\n', &text).count() as u64;
-        Statement { text, tokens, first_line, edits: Vec::new() }
+        DumpStatement { text, tokens, first_line, edits: Vec::new() }
     }
 
     /// False at the end of the dump.
@@ -181,7 +181,7 @@ impl<R: BufRead> Statements<R> {
     }
 
     /// `DELIMITER`, `USE` and MariaDB's opening line end with their line, and need no delimiter.
-    fn mysql_client_line(&mut self, at: usize) -> Option<Statement> {
+    fn mysql_client_line(&mut self, at: usize) -> Option<DumpStatement> {
         let starts = |text: &str| {
             self.text.get(at..at + text.len()).is_some_and(|start| start.eq_ignore_ascii_case(text.as_bytes()))
         };
@@ -211,7 +211,7 @@ impl<R: BufRead> Statements<R> {
 
     /// The end of the space or comment at `at`, if there is one. What MySQL has in `/*!50013 … */` is code.
     fn end_of_comment(&mut self, at: usize) -> io::Result<Option<usize>> {
-        let (rest, is_mysql) = (&self.text[at..], self.dialect == Dialect::Mysql);
+        let (rest, is_mysql) = (&self.text[at..], self.dialect == DumpDialect::Mysql);
         Ok(Some(match rest {
             [space, ..] if space.is_ascii_whitespace() => at + 1,
             // For psql a carriage return alone ends it too.
@@ -233,7 +233,7 @@ impl<R: BufRead> Statements<R> {
             self.require(at, "comment", start)?;
             if self.text[at..].starts_with(b"*/") {
                 (at, depth) = (at + 2, depth - 1);
-            } else if self.dialect == Dialect::Postgres && self.text[at..].starts_with(b"/*") {
+            } else if self.dialect == DumpDialect::Postgres && self.text[at..].starts_with(b"/*") {
                 (at, depth) = (at + 2, depth + 1);
             } else {
                 at += 1;
@@ -243,7 +243,7 @@ impl<R: BufRead> Statements<R> {
     }
 
     fn end_of_token(&mut self, at: usize) -> io::Result<usize> {
-        let is_postgres = self.dialect == Dialect::Postgres;
+        let is_postgres = self.dialect == DumpDialect::Postgres;
         let is_letter = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii();
         match self.text[at..] {
             [b'e' | b'E', b'\'', ..] if is_postgres => self.end_of_quote(at + 1, true),

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 
 fn adapted_for(server: SqlServer, picks_by_name: bool, dump: &str) -> Result<(String, Vec<String>), String> {
     let (mut output, earlier) = (Vec::new(), &IndexSet::new());
-    let to = Destination { server, database: "mine", picks_by_name, is_empty: true, earlier };
+    let to = TargetDatabase { server, database: "mine", picks_by_name, is_empty: true, earlier };
     let databases = adapt_sql(dump.as_bytes(), &mut output, to).map_err(|error| error.to_string())?;
     Ok((String::from_utf8(output).unwrap(), databases.into_iter().collect()))
 }

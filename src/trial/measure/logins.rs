@@ -8,7 +8,7 @@ use crate::plan::server::Action;
 use crate::record::{Cause, Logins, Trial};
 use crate::schedule::derive_seed;
 use crate::trial::calls::caller::{Caller, Login};
-use crate::trial::calls::connection::Connection;
+use crate::trial::calls::connection::ServerConnection;
 use crate::trial::calls::saved_logins::{LOGIN_TRIES, SavedLogins, is_server_error};
 use crate::trial::calls::scenario::Scenario;
 use crate::trial::runner::{TrialContext, TrialRunner};
@@ -85,7 +85,7 @@ impl TrialRunner {
 
 impl Deployment<'_> {
     pub fn worker_caller(&self, number: u32, scenario: &Scenario) -> Caller {
-        let connection = Connection::new(self.peer(self.resolved.target.main_position()).clone(), Some(number));
+        let connection = ServerConnection::new(self.peer(self.resolved.target.main_position()).clone(), Some(number));
         Caller::new(connection, &self.identity, &format!("w{number}"), number, 1, &scenario.data_files)
     }
 

@@ -18,7 +18,7 @@ pub(crate) struct Pairs {
 }
 
 /// The first to start, and then the second.
-type Sides<'a> = [(&'a mut TrialRunner, &'a ScheduledTrial); 2];
+type StartOrder<'a> = [(&'a mut TrialRunner, &'a ScheduledTrial); 2];
 
 impl Pairs {
     pub fn note_memory(&mut self, trial: &Trial) {
@@ -27,7 +27,7 @@ impl Pairs {
     }
 
     /// Gives a trial for each side, except that none follows a side which could not be set up.
-    pub fn measure(&mut self, mut sides: Sides<'_>, context: &mut TrialContext<'_>) -> Result<[Option<Trial>; 2]> {
+    pub fn measure(&mut self, mut sides: StartOrder<'_>, context: &mut TrialContext<'_>) -> Result<[Option<Trial>; 2]> {
         let (began, pairing) = (Instant::now(), sides[0].0.resolved.config.pairing.for_purpose(sides[0].1.purpose));
         let (mut trials, mut obstacle) = ([None, None], None);
         if pairing != Pairing::Trials && self.why_in_turn.is_none() {
@@ -64,7 +64,7 @@ impl Pairs {
     /// The inner error says why the second was not up beside the first.
     fn at_once(
         &self,
-        [first, second]: &mut Sides<'_>,
+        [first, second]: &mut StartOrder<'_>,
         pairing: Pairing,
         context: &mut TrialContext<'_>,
     ) -> Result<Result<[Option<Trial>; 2], String>> {

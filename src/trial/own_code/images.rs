@@ -2,7 +2,7 @@
 
 use super::variant::{made, may_alter_server, no_verdict};
 use crate::git::is_named;
-use crate::process::Command;
+use crate::process::ProcessCommand;
 use crate::trial::runner::TrialRunner;
 use crate::{Result, humanize};
 use std::path::{Path, PathBuf};
@@ -52,7 +52,7 @@ impl<'a> Container<'a> {
     }
 
     /// Counted from the checkout's root.
-    fn mounts_from(&self, root: &Path, command: &Command) -> Vec<PathBuf> {
+    fn mounts_from(&self, root: &Path, command: &ProcessCommand) -> Vec<PathBuf> {
         let inside = |mount: &&str| {
             let mount = mount.replace("$PWD", ".").replace("${PWD}", ".").replace("$(pwd)", ".");
             Some(command.cwd.join(mount).canonicalize().ok()?.strip_prefix(root).ok()?.to_owned())

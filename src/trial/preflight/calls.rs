@@ -27,7 +27,7 @@ const REQUEST_EXCERPT: usize = 1000;
 
 /// Why a call is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
+enum CallPurpose {
     WorkerSetup,
     Operation,
     Counter,
@@ -98,13 +98,13 @@ impl Deployment<'_> {
         let caller = |server: usize| self.caller(server, &format!("c{server}"));
         let (mut main, mut measured) = (caller(target.main_position()), Measured::default());
         main.get_ready_for(scenario);
-        if self.show(&mut main, Role::WorkerSetup, &scenario.worker_setup, preflight, timer).await.is_err() {
+        if self.show(&mut main, CallPurpose::WorkerSetup, &scenario.worker_setup, preflight, timer).await.is_err() {
             return measured;
         }
         tracer.listen_while_idle(IDLE).await;
         for sequence in &scenario.operations {
             let sent = Instant::now();
-            let outcome = self.show(&mut main, Role::Operation, sequence, preflight, timer).await;
+            let outcome = self.show(&mut main, CallPurpose::Operation, sequence, preflight, timer).await;
             let mut requests = vec![tracer.request(sent, sent.elapsed()).await];
             tracer.leave_out_background(&mut requests);
             preflight.counts.operations.push(CountedOperation { name: sequence.name.clone(), requests, error: None });
@@ -115,7 +115,9 @@ impl Deployment<'_> {
         for (counter, sequence) in target.counters.iter().zip(&scenario.counters) {
             let mut service = (counter.server != target.main_position()).then(|| caller(counter.server));
             // Its failure is in the preflight.
-            let _ = self.show(service.as_mut().unwrap_or(&mut main), Role::Counter, sequence, preflight, timer).await;
+            let _ = self
+                .show(service.as_mut().unwrap_or(&mut main), CallPurpose::Counter, sequence, preflight, timer)
+                .await;
         }
         measured
     }
@@ -123,7 +125,7 @@ impl Deployment<'_> {
     async fn show(
         &self,
         caller: &mut Caller,
-        role: Role,
+        role: CallPurpose,
         sequence: &CallSequence,
         preflight: &mut Preflight,
         timer: &TokioTimer,
@@ -131,7 +133,7 @@ impl Deployment<'_> {
         let secrets = &self.resolved.secrets;
         let blank = |step: usize| {
             let name = match sequence.step_names.get(step) {
-                Some(step) if role == Role::WorkerSetup => step.clone(),
+                Some(step) if role == CallPurpose::WorkerSetup => step.clone(),
                 Some(step) => format!("{}: {step}", sequence.name),
                 None => sequence.name.clone(),
             };
@@ -150,7 +152,7 @@ impl Deployment<'_> {
                 .headers()
                 .into_iter()
                 .map(|(name, value)| (secrets.hide(&name), secrets.hide_header(&name, &value)));
-            let may_hint = checked.is_ok() && role != Role::Counter;
+            let may_hint = checked.is_ok() && role != CallPurpose::Counter;
             calls.push(CheckedCall {
                 remark: if may_hint { hints::of_reply(sequence, step, connection) } else { None },
                 full: Some(FullCall {

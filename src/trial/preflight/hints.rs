@@ -2,13 +2,13 @@
 
 use crate::driver::Connection as _;
 use crate::humanize;
-use crate::trial::calls::connection::Connection;
+use crate::trial::calls::connection::ServerConnection;
 use crate::trial::calls::scenario::{CallSequence, CompiledCall};
 
 /// How much can be shown of a body that the plan does not read.
 pub(crate) const UNREAD_BYTES: usize = 32 << 20;
 
-pub(crate) fn of_reply(sequence: &CallSequence, step: usize, connection: &Connection) -> Option<String> {
+pub(crate) fn of_reply(sequence: &CallSequence, step: usize, connection: &ServerConnection) -> Option<String> {
     let (reply, peer) = (connection.reply(), &connection.peer);
     let nil = "The reply is nil, so this call found nothing. Seed the key, or set `expect.present = false` if a miss is meant.";
     let is_nil = sequence.is_read && sequence.steps[step].check.is_unexpected_nil(reply);

@@ -2,7 +2,7 @@
 
 use crate::error::Context as _;
 use crate::plan::preset::Contents;
-use crate::process::{self, Command, Keeper, RunDirectory};
+use crate::process::{self, Keeper, ProcessCommand, RunDirectory};
 use crate::trial::layout::Address;
 use crate::trial::profilers::choice;
 use crate::trial::runner::TrialRunner;
@@ -113,7 +113,7 @@ impl TrialRunner {
         };
         let keeper = Keeper::start(run, None, None)?;
         let argv = vec![program.display().to_string(), "--version".into()];
-        let command = Command { argv, env: Vec::new(), cwd: keeper.dir().into() };
+        let command = ProcessCommand { argv, env: Vec::new(), cwd: keeper.dir().into() };
         let answer = keeper.run(&command, Duration::from_secs(30), cancel)?;
         if !answer.success || !answer.output.starts_with("kneepoint ") {
             let remedy = "give --bin-dir the folder of a built `kneepoint`";

@@ -3,7 +3,7 @@
 use super::programs::Installation;
 use crate::Result;
 use crate::plan::preset::Engine;
-use crate::process::Command;
+use crate::process::ProcessCommand;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::path::PathBuf;
 
@@ -45,18 +45,18 @@ pub(crate) struct Instance {
 #[derive(Debug, Default)]
 pub(crate) struct Recipe {
     pub files: Vec<(&'static str, String)>,
-    pub commands: Vec<Command>,
+    pub commands: Vec<ProcessCommand>,
 }
 
 impl Instance {
     /// A program that comes with the server, by the first of its names that is there.
-    pub fn tool(&self, names: &[&str], arguments: &[&str]) -> Result<Command> {
+    pub fn tool(&self, names: &[&str], arguments: &[&str]) -> Result<ProcessCommand> {
         let program = self.installation.tool(names)?.display().to_string();
         Ok(self.command(&[&[program.as_str()], arguments].concat()))
     }
 
-    pub fn command(&self, argv: &[&str]) -> Command {
-        Command {
+    pub fn command(&self, argv: &[&str]) -> ProcessCommand {
+        ProcessCommand {
             argv: argv.iter().map(|word| word.to_string()).collect(),
             env: self.env.clone(),
             cwd: self.dir.clone(),
@@ -69,13 +69,13 @@ impl Instance {
 }
 
 /// The same command, with a file as its standard input.
-pub(super) fn reading(file: &str, mut command: Command) -> Command {
+pub(super) fn reading(file: &str, mut command: ProcessCommand) -> ProcessCommand {
     command.argv.splice(..0, ["/bin/sh", "-c", r#"exec "$@" <"$0""#, file].map(String::from));
     command
 }
 
 /// A password goes in the environment, since every user of the machine can read a command's arguments.
-pub(super) fn with_password(variable: &str, password: &str, mut command: Command) -> Command {
+pub(super) fn with_password(variable: &str, password: &str, mut command: ProcessCommand) -> ProcessCommand {
     if !password.is_empty() {
         command.env.push((variable.into(), password.into()));
     }

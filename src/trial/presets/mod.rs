@@ -10,7 +10,7 @@ pub(super) mod stand_in;
 
 use crate::Result;
 use crate::plan::preset::Engine;
-use crate::process::Command;
+use crate::process::ProcessCommand;
 use instance::{Instance, Recipe};
 
 /// Makes an empty database in an empty directory.
@@ -32,7 +32,7 @@ pub(super) fn start(instance: &Instance) -> (Vec<(&'static str, String)>, Vec<St
 }
 
 /// Gives a file in its directory to the running server.
-pub(super) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
+pub(super) fn run_script(instance: &Instance, file: &str) -> Result<ProcessCommand> {
     match instance.engine {
         Engine::Postgres => postgres::run_script(instance, file),
         Engine::Mysql => mysql::run_script(instance, file),

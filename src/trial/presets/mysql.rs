@@ -2,7 +2,7 @@
 
 use super::instance::{DatabaseLogin, Instance, Recipe, reading, with_password};
 use crate::Result;
-use crate::process::Command;
+use crate::process::ProcessCommand;
 
 const FIRST_START_FILE: &str = "first-start.sql";
 
@@ -78,7 +78,7 @@ pub(super) fn arguments(instance: &Instance) -> Vec<String> {
 }
 
 /// Runs a file of statements, and stops at the first error. In binary mode the client has no `connect` or `system`.
-pub(super) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
+pub(super) fn run_script(instance: &Instance, file: &str) -> Result<ProcessCommand> {
     let login = &instance.login;
     let (port, user) = (format!("--port={}", instance.port), format!("--user={}", login.user));
     let server = ["--no-defaults", "--protocol=tcp", "--host=127.0.0.1", &port, &user];

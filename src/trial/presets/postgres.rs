@@ -2,7 +2,7 @@
 
 use super::instance::{Instance, Recipe, reading, with_password};
 use crate::Result;
-use crate::process::Command;
+use crate::process::ProcessCommand;
 
 /// An empty table is left out: once analysed, it is planned for as empty even while a trial fills it.
 /// Freezing does now what the first reads and autovacuum would otherwise do in every trial.
@@ -72,7 +72,7 @@ pub(super) fn arguments(instance: &Instance) -> Vec<String> {
 }
 
 /// Runs a file of statements, and stops at the first error.
-pub(super) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
+pub(super) fn run_script(instance: &Instance, file: &str) -> Result<ProcessCommand> {
     let (login, port) = (&instance.login, instance.port);
     // Each of these would otherwise come from a variable such as PGHOSTADDR, which may name the user's own server.
     let server = format!(

@@ -1,7 +1,7 @@
 //! Finds a database's programs where Debian, Fedora and conda put them.
 
 use crate::plan::preset::Engine;
-use crate::process::{self, Command};
+use crate::process::{self, ProcessCommand};
 use crate::{Error, Result};
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,7 @@ pub(crate) struct Installation {
 
 impl Installation {
     /// `command` gives the `PATH`, and if `has_own_program` also the server. `user` is who will run it.
-    pub fn find(engine: Engine, command: &Command, has_own_program: bool, user: Option<&str>) -> Result<Self> {
+    pub fn find(engine: Engine, command: &ProcessCommand, has_own_program: bool, user: Option<&str>) -> Result<Self> {
         let path = command.variable("PATH").unwrap_or_default();
         let mut folders: Vec<PathBuf> = std::env::split_paths(&path).map(|folder| command.cwd.join(folder)).collect();
         folders.extend(SYSTEM_FOLDERS.map(PathBuf::from));

@@ -2,7 +2,7 @@
 
 use super::instance::{Instance, Recipe, reading, with_password};
 use crate::Result;
-use crate::process::Command;
+use crate::process::ProcessCommand;
 
 /// The server reads it as it starts.
 pub(crate) const SNAPSHOT_FILE: &str = "dump.rdb";
@@ -49,7 +49,7 @@ pub(super) fn start(instance: &Instance) -> (Vec<(&'static str, String)>, Vec<St
     (vec![(CONFIGURATION_FILE, text)], arguments)
 }
 
-pub(crate) fn client(instance: &Instance, arguments: &[&str]) -> Result<Command> {
+pub(crate) fn client(instance: &Instance, arguments: &[&str]) -> Result<ProcessCommand> {
     let port = instance.port.to_string();
     let server = ["-h", "127.0.0.1", "-p", port.as_str(), "-n", instance.login.database.as_str()];
     let client = instance.tool(&CLIENTS, &[&server[..], arguments].concat())?;
@@ -57,7 +57,7 @@ pub(crate) fn client(instance: &Instance, arguments: &[&str]) -> Result<Command>
 }
 
 /// It fails if any command does.
-pub(super) fn run_script(instance: &Instance, file: &str) -> Result<Command> {
+pub(super) fn run_script(instance: &Instance, file: &str) -> Result<ProcessCommand> {
     Ok(reading(file, client(instance, &["--pipe", "--pipe-timeout", "0"])?))
 }
 

@@ -4,7 +4,7 @@ use super::instance::{Instance, with_password};
 use super::redis::CLIENTS;
 use crate::Result;
 use crate::plan::preset::Engine;
-use crate::process::Command;
+use crate::process::ProcessCommand;
 use percent_encoding::percent_decode_str;
 use std::path::Path;
 use url::Url;
@@ -17,7 +17,7 @@ const MYSQL_DUMPERS: [&str; 2] = ["mariadb-dump", "mysqldump"];
 /// Values of a parameter about TLS that do not ask for it.
 const WITHOUT_TLS: &str = "false 0 no off disable disabled prefer preferred";
 
-pub(crate) struct Source {
+pub(crate) struct SourceDatabase {
     /// Without its password.
     url: Url,
     user: String,
@@ -25,7 +25,7 @@ pub(crate) struct Source {
     pub database: String,
 }
 
-impl Source {
+impl SourceDatabase {
     /// The error never quotes the URL.
     pub fn parse(text: &str, engine: Engine) -> Result<Self, String> {
         let schemes: &[&str] = match engine {
@@ -56,7 +56,7 @@ impl Source {
     }
 
     /// Each of these reads from one snapshot, and takes no lock that would stop a writer of rows.
-    pub fn dump_command(&self, instance: &Instance, file: &Path) -> Result<Command> {
+    pub fn dump_command(&self, instance: &Instance, file: &Path) -> Result<ProcessCommand> {
         let file = file.display().to_string();
         let (tool, variable, arguments): (&[&str], _, _) = match instance.engine {
             Engine::Postgres => (&["pg_dump"], "PGPASSWORD", self.for_pg_dump(&file)),
@@ -159,18 +159,21 @@ mod tests {
     #[test]
     fn a_frameworks_url_is_read_and_its_password_stays_out_of_the_arguments() {
         let url = "postgresql+asyncpg://ann:p%40ss@db.invalid:5433/shop?schema=public&sslmode=require";
-        let source = Source::parse(url, Engine::Postgres).unwrap();
+        let source = SourceDatabase::parse(url, Engine::Postgres).unwrap();
         assert_eq!(source.password, "p@ss");
         assert_eq!(source.for_pg_dump("f").last().unwrap(), "postgresql://ann@db.invalid:5433/shop?sslmode=require");
 
-        let source = Source::parse("jdbc:mysql://[::1]/shop?user=ann&password=pass", Engine::Mysql).unwrap();
+        let source = SourceDatabase::parse("jdbc:mysql://[::1]/shop?user=ann&password=pass", Engine::Mysql).unwrap();
         assert_eq!(source.password, "pass");
         assert!(source.for_mysqldump("f", true).join(" ").ends_with("--host=::1 --port=3306 --user=ann shop"));
         let way = |query: &str| {
-            Source::parse(&format!("mysql://h/shop?{query}"), Engine::Mysql).unwrap().way_to_mysql(false).join(" ")
+            SourceDatabase::parse(&format!("mysql://h/shop?{query}"), Engine::Mysql)
+                .unwrap()
+                .way_to_mysql(false)
+                .join(" ")
         };
         assert_eq!(way("unix_socket=/run/a&useSSL=false"), "--protocol=socket --host=localhost --socket=/run/a");
         assert!(way("ssl_ca=/ca.pem").starts_with("--ssl-ca=/ca.pem --ssl-mode=VERIFY_IDENTITY --protocol=tcp"));
-        assert!(Source::parse(url, Engine::Redis).is_err_and(|problem| !problem.contains("ann")));
+        assert!(SourceDatabase::parse(url, Engine::Redis).is_err_and(|problem| !problem.contains("ann")));
     }
 }

@@ -3,7 +3,7 @@
 use crate::placeholder::parser::Placeholders;
 use crate::placeholder::scope::Scope;
 use crate::plan::duration::Length;
-use crate::plan::file::Latency;
+use crate::plan::file::RouteLatency;
 use crate::plan::preset::routes::Route;
 use crate::plan::source::{At, Mistake};
 use crate::stand_in::{Delay, FixedReply};
@@ -61,7 +61,7 @@ fn fill_json(json: &Value, placeholders: &Placeholders) -> Result<String, String
     template.render_string(&mut Scope::blank()).map_err(|bad| bad.0)
 }
 
-fn delay(latency: &Latency, at: &At, placeholders: &Placeholders) -> Result<Delay, Mistake> {
+fn delay(latency: &RouteLatency, at: &At, placeholders: &Placeholders) -> Result<Delay, Mistake> {
     let length = |text: &str| {
         let length = placeholders.constant(text).and_then(|text| Length::try_from(Value::from(text)));
         match length.map_err(|why| at.mistake(why))? {
@@ -70,8 +70,8 @@ fn delay(latency: &Latency, at: &At, placeholders: &Placeholders) -> Result<Dela
         }
     };
     let delay = match latency {
-        Latency::Constant(both) => Delay { p50: length(both)?, p99: length(both)? },
-        Latency::Spread { p50, p99 } => Delay { p50: length(p50)?, p99: length(p99)? },
+        RouteLatency::Constant(both) => Delay { p50: length(both)?, p99: length(both)? },
+        RouteLatency::Spread { p50, p99 } => Delay { p50: length(p50)?, p99: length(p99)? },
     };
     if delay.p99 < delay.p50 || (delay.p50.is_zero() && !delay.p99.is_zero()) {
         return Err(at.mistake("needs a p50 above 0, and a p99 that is no less"));

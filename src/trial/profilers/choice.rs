@@ -3,9 +3,9 @@
 use super::go_symbols::is_stripped_go;
 use crate::plan::Resolved;
 use crate::process::runtime::{self, Runtime};
-use crate::process::{self, Command};
+use crate::process::{self, ProcessCommand};
 use crate::record::{NotObserved, Profiler};
-use crate::trial::layout::Layout;
+use crate::trial::layout::ServerLayout;
 use crate::{Error, Result};
 use std::path::{Path, PathBuf};
 
@@ -43,7 +43,7 @@ pub(super) fn program(profiler: Profiler) -> Result<Option<PathBuf>, String> {
         }
         _ => return Ok(None),
     };
-    let found = process::find_program(&Command { argv: vec![name.into()], ..Command::default() });
+    let found = process::find_program(&ProcessCommand { argv: vec![name.into()], ..ProcessCommand::default() });
     let found = found.map_err(|_| format!("`{name}` is not on PATH; {install}"))?;
     if let Some((setting, highest_open, advised)) = guard
         && let Some(level) = runtime::restriction(&found, setting, highest_open)
@@ -57,7 +57,7 @@ pub(super) fn program(profiler: Profiler) -> Result<Option<PathBuf>, String> {
 }
 
 /// Refuses a profile that is bound to fail. `program` starts the server, if it is known yet.
-pub fn require(layout: &Layout<'_>, position: usize, server_program: Option<&Path>) -> Result<()> {
+pub fn require(layout: &ServerLayout<'_>, position: usize, server_program: Option<&Path>) -> Result<()> {
     let (resolved, server) = (layout.resolved, layout.server(position));
     // A host's name has not been looked up yet, so its owner shows only in the trial.
     let is_located = server.socket.is_some() || layout.addresses[position].host.parse::<std::net::IpAddr>().is_ok();

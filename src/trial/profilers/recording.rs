@@ -7,7 +7,7 @@ use super::go_symbols::is_stripped_go;
 use super::py_spy_log::Missed;
 use crate::error::Context as _;
 use crate::process::runtime::{self, Runtime};
-use crate::process::{Command, Keeper, ServerProcesses, Stop};
+use crate::process::{Keeper, ProcessCommand, ServerProcesses, Stop};
 use crate::record::{Capture, ProfileMode, Profiler, Stacks, Trial};
 use crate::trial::servers::deployment::Deployment;
 use crate::{Error, Result, humanize};
@@ -47,7 +47,7 @@ fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
 }
 
 /// A keeper keeps only the end of a command's output.
-fn printing_to(file: &Path, mut command: Command) -> Command {
+fn printing_to(file: &Path, mut command: ProcessCommand) -> ProcessCommand {
     command.argv.splice(..0, words(["sh", "-c", r#"exec "$@" >"$0""#, &file.display().to_string()]));
     command
 }
@@ -130,14 +130,19 @@ impl Recording {
         }
     }
 
-    fn tool(&self, arguments: Vec<String>) -> Result<Command> {
+    fn tool(&self, arguments: Vec<String>) -> Result<ProcessCommand> {
         let program = choice::program(self.capture.profiler).map_err(Error::Failed)?.unwrap_or_default();
         let argv = [vec![program.display().to_string()], arguments].concat();
         // perf would fetch debug symbols over the network, and keep them in the user's home.
-        Ok(Command { argv, env: vec![("DEBUGINFOD_URLS".into(), String::new())], cwd: self.files.dir().into() })
+        Ok(ProcessCommand { argv, env: vec![("DEBUGINFOD_URLS".into(), String::new())], cwd: self.files.dir().into() })
     }
 
-    fn commands(&self, deployment: &Deployment<'_>, processes: &[Pid], window: Duration) -> Result<Vec<Command>> {
+    fn commands(
+        &self,
+        deployment: &Deployment<'_>,
+        processes: &[Pid],
+        window: Duration,
+    ) -> Result<Vec<ProcessCommand>> {
         let all = processes.iter().map(Pid::to_string).collect::<Vec<_>>().join(",");
         let (rate, is_wall) = (self.rate().to_string(), self.capture.mode == ProfileMode::Wall);
         let running_on = |runtime| processes.iter().copied().filter(move |&pid| Runtime::of_process(pid) == runtime);
@@ -168,7 +173,7 @@ impl Recording {
         if !is_child {
             choice::require_harmless(self.capture.profiler).map_err(Error::Failed)?;
         }
-        let commands: Vec<Command> = match self.capture.profiler {
+        let commands: Vec<ProcessCommand> = match self.capture.profiler {
             Profiler::Command => {
                 let pid = processes.first().map(Pid::to_string).unwrap_or_default();
                 // It needs a moment to start, and must not run past the window.

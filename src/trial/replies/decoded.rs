@@ -1,6 +1,6 @@
 //! The parts of a reply that a plan selects, and how values compare.
 
-use crate::driver::html::Page;
+use crate::driver::html::ParsedHtml;
 use crate::driver::json::{self, Decimal};
 use crate::driver::json_walk::{self, PathSegment};
 use crate::driver::{EXCERPT_BYTES, Failure, Reply, decompress, decompress_start, string_value};
@@ -46,7 +46,7 @@ pub(crate) struct DecodedReply<'a, C> {
     pub secrets: &'a Secrets,
     content: OnceCell<Result<Cow<'a, [u8]>, Failure>>,
     document: OnceCell<Result<ParsedJson, Rejection>>,
-    page: OnceCell<Result<Page, Failure>>,
+    page: OnceCell<Result<ParsedHtml, Failure>>,
 }
 
 struct ParsedJson {
@@ -105,7 +105,8 @@ impl<'a, C: Reply> DecodedReply<'a, C> {
             Select::Header(name) => Ok(self.reply.header(name).map(Value::from)),
             Select::Element { selector, attribute, .. } => {
                 let source = self.find(&Select::Whole)?.unwrap_or_default();
-                let page = self.page.get_or_init(|| Page::parse(&text_of(&source))).as_ref().map_err(Failure::clone)?;
+                let page =
+                    self.page.get_or_init(|| ParsedHtml::parse(&text_of(&source))).as_ref().map_err(Failure::clone)?;
                 for element in page.select(selector) {
                     let element = element?;
                     let Some(name) = attribute else {

@@ -2,8 +2,8 @@
 
 use crate::error::Context as _;
 use crate::git::{CheckoutNeeds, outside_hooks};
-use crate::plan::server::{Action, Run};
-use crate::process::{Command, Keeper};
+use crate::plan::server::{Action, TimedCommand};
+use crate::process::{Keeper, ProcessCommand};
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::{Error, Result, humanize};
 use std::path::Path;
@@ -91,11 +91,11 @@ impl TrialRunner {
         self.compile()
     }
 
-    fn run_build_step(&self, step: &Run, keeper: &Keeper, context: &TrialContext<'_>) -> Result<()> {
+    fn run_build_step(&self, step: &TimedCommand, keeper: &Keeper, context: &TrialContext<'_>) -> Result<()> {
         let argv = self.resolved.build_argv(step)?;
         let shown = humanize::cut(&self.resolved.secrets.command_line(&argv), 200);
         let argv = if self.checkout.is_some() { outside_hooks(argv) } else { argv };
-        let command = Command { argv, env: Vec::new(), cwd: self.resolved.command_dir.clone() };
+        let command = ProcessCommand { argv, env: Vec::new(), cwd: self.resolved.command_dir.clone() };
         let finished = keeper.run(&self.resolved.relocation.command(command), step.timeout, context.cancel)?;
         if finished.success {
             return Ok(());

@@ -2,7 +2,7 @@
 
 use super::deployment::Deployment;
 use crate::Result;
-use crate::process::Command;
+use crate::process::ProcessCommand;
 use crate::trial::presets;
 use crate::trial::presets::instance::{Instance, Recipe};
 use std::path::Path;
@@ -42,7 +42,7 @@ impl Deployment<'_> {
     }
 
     /// Runs one of a database's own programs. An error points at the service's `key`.
-    pub(super) fn run_tool(&self, position: usize, command: &Command, key: &str, failure: &str) -> Result<()> {
+    pub(super) fn run_tool(&self, position: usize, command: &ProcessCommand, key: &str, failure: &str) -> Result<()> {
         let finished = self.keepers[position].run(command, NO_TIMEOUT, self.abort.cancel)?;
         if finished.success {
             return Ok(());

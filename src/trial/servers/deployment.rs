@@ -7,12 +7,12 @@ use crate::error::Context as _;
 use crate::load::Lockstep;
 use crate::plan::Resolved;
 use crate::plan::preset::Engine;
-use crate::plan::server::{Action, Launch, PreparationStep, Run};
+use crate::plan::server::{Action, Launch, PreparationStep, TimedCommand};
 use crate::process::{self, Finished, Keeper, RunDirectory};
 use crate::trial::calls::caller::{Caller, TrialIdentity};
-use crate::trial::calls::connection::Connection;
+use crate::trial::calls::connection::ServerConnection;
 use crate::trial::calls::scenario::Scenario;
-use crate::trial::layout::{Layout, Peer};
+use crate::trial::layout::{Peer, ServerLayout};
 use crate::trial::relayed::ServiceRelay;
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::{Cancel, Error, Result, humanize};
@@ -25,19 +25,19 @@ const OUTPUT_EXCERPT: usize = 2_000;
 const WORTH_REUSING: u64 = 16 << 20;
 
 /// A server's processes, or why they are not observed.
-pub(crate) type Observed = Result<process::ServerProcesses, crate::record::NotObserved>;
+pub(crate) type ObservedProcesses = Result<process::ServerProcesses, crate::record::NotObserved>;
 
 pub(crate) struct Deployment<'a> {
     pub runner: &'a TrialRunner,
     pub resolved: &'a Resolved,
-    pub layout: Layout<'a>,
+    pub layout: ServerLayout<'a>,
     pub abort: AbortCheck<'a>,
     pub identity: TrialIdentity,
     pub driver_context: DriverContext,
     /// In the order of the target's servers.
     pub keepers: Vec<Keeper>,
     /// In the same order, once they are booted.
-    pub observed: Vec<Observed>,
+    pub observed: Vec<ObservedProcesses>,
     /// Those of the servers that have been set up.
     pub peers: Vec<Option<Arc<Peer>>>,
     /// How many of the servers have been ready.
@@ -88,7 +88,7 @@ impl<'a> Deployment<'a> {
         Ok(Self {
             runner,
             resolved,
-            layout: Layout::new(resolved, dirs, &runner.addresses, process::free_port)?,
+            layout: ServerLayout::new(resolved, dirs, &runner.addresses, process::free_port)?,
             abort: AbortCheck::new(cancel, run.path()),
             identity: TrialIdentity { seed, token: trial_token() },
             driver_context: DriverContext { custom: runner.custom.clone(), trace: None },
@@ -194,21 +194,21 @@ impl<'a> Deployment<'a> {
 
     /// A caller of the harness's own. `role` must differ between any two of a trial.
     pub fn caller(&self, position: usize, role: &str) -> Caller {
-        let connection = Connection::new(self.peer(position).clone(), None);
+        let connection = ServerConnection::new(self.peer(position).clone(), None);
         let mut caller = Caller::new(connection, &self.identity, role, 0, 1, &self.resolved.data_files);
         caller.empty_cookie_jar();
         caller
     }
 
     /// Runs a command. The inner error says how it failed.
-    pub fn run(&self, position: usize, run: &Run, timeout: Duration) -> Result<Result<(), String>> {
+    pub fn run(&self, position: usize, run: &TimedCommand, timeout: Duration) -> Result<Result<(), String>> {
         let command = self.layout.command(position, run)?;
         let finished = self.keepers[position].run(&command, timeout, self.abort.cancel)?;
         let shown = humanize::cut(&self.resolved.secrets.command_line(&command.argv), 200);
         Ok(if finished.success { Ok(()) } else { Err(format!("`{shown}` ended with {}", self.ending(&finished))) })
     }
 
-    pub fn run_to_success(&self, position: usize, run: &Run) -> Result<()> {
+    pub fn run_to_success(&self, position: usize, run: &TimedCommand) -> Result<()> {
         self.run(position, run, run.timeout)?.map_err(|problem| self.layout.error_at(&run.at, problem))
     }
 

@@ -4,11 +4,11 @@ use super::abort::AbortCheck;
 use super::databases::NO_TIMEOUT;
 use super::deployment::Deployment;
 use crate::plan::preset::{Contents, Engine};
-use crate::process::{Command, Keeper};
+use crate::process::{Keeper, ProcessCommand};
 use crate::trial::dumps::file::{DumpFormat, open};
-use crate::trial::dumps::{self, Destination, SqlServer};
+use crate::trial::dumps::{self, SqlServer, TargetDatabase};
 use crate::trial::presets::instance::Instance;
-use crate::trial::presets::source::Source;
+use crate::trial::presets::source::SourceDatabase;
 use crate::trial::presets::{self, mysql, redis};
 use crate::{Error, Result, humanize};
 use indexmap::IndexSet;
@@ -77,12 +77,12 @@ impl Deployment<'_> {
 
 impl Loading<'_> {
     /// Gives the commands that load those files once the server is up.
-    fn write_files(&self, contents: &Contents) -> Result<Vec<Command>> {
+    fn write_files(&self, contents: &Contents) -> Result<Vec<ProcessCommand>> {
         let url = match contents {
             Contents::Load(path) => return self.write_files_from(Path::new(path)),
             Contents::CopyOf(url) => url,
         };
-        let source = Source::parse(url, self.instance.engine).map_err(|problem| self.error(problem))?;
+        let source = SourceDatabase::parse(url, self.instance.engine).map_err(|problem| self.error(problem))?;
         let store = &self.deployment.runner.store;
         let dump = store.dump(url, || {
             let dump = store.new_folder(self.deployment.directory)?.join("dump");
@@ -98,7 +98,7 @@ impl Loading<'_> {
         Ok(commands)
     }
 
-    fn write_files_from(&self, dump: &Path) -> Result<Vec<Command>> {
+    fn write_files_from(&self, dump: &Path) -> Result<Vec<ProcessCommand>> {
         let format = if dump.is_dir() { DumpFormat::PostgresArchive } else { self.checked(open(dump))?.0 };
         match (self.instance.engine, format) {
             (Engine::Redis, DumpFormat::RedisSnapshot) if !self.is_first => {
@@ -142,7 +142,7 @@ impl Loading<'_> {
         let database = self.instance.login.database.as_str();
         let earlier = self.databases.take();
         let adapt = |picks_by_name| {
-            let to = Destination { server, database, picks_by_name, is_empty: self.is_first, earlier: &earlier };
+            let to = TargetDatabase { server, database, picks_by_name, is_empty: self.is_first, earlier: &earlier };
             self.write(&self.script, |output| dumps::adapt_sql(open(dump)?.1, output, to))
         };
         let databases = &earlier | &adapt(false)?;
@@ -161,8 +161,8 @@ impl Loading<'_> {
         )))
     }
 
-    fn read_with(&self, command: Command) -> Result<()> {
-        let command = Command { cwd: self.reader.dir().into(), ..command };
+    fn read_with(&self, command: ProcessCommand) -> Result<()> {
+        let command = ProcessCommand { cwd: self.reader.dir().into(), ..command };
         let finished = self.reader.run(&command, NO_TIMEOUT, self.deployment.abort.cancel)?;
         if finished.success {
             return Ok(());

@@ -1,16 +1,16 @@
 //! Whose processes stand for each server of a trial.
 
-use super::deployment::{Deployment, Observed};
+use super::deployment::{Deployment, ObservedProcesses};
 use crate::Result;
-use crate::plan::server::Run;
+use crate::plan::server::TimedCommand;
 use crate::process::{ServerProcesses, running};
 use crate::record::NotObserved;
-use crate::trial::layout::{Address, Layout};
+use crate::trial::layout::{Address, ServerLayout};
 use std::net::SocketAddr;
 
-impl Layout<'_> {
+impl ServerLayout<'_> {
     /// The processes that listen where a server is, unless the plan names them or starts it.
-    pub fn owner(&self, position: usize) -> Result<Option<Observed>> {
+    pub fn owner(&self, position: usize) -> Result<Option<ObservedProcesses>> {
         let server = self.server(position);
         if server.is_spawned() || server.pid.is_some() {
             return Ok(None);
@@ -28,7 +28,7 @@ impl Layout<'_> {
 impl Deployment<'_> {
     /// Called once all servers are ready.
     pub(super) fn find_processes(&mut self) -> Result<()> {
-        let mut all: Vec<Observed> = Vec::new();
+        let mut all: Vec<ObservedProcesses> = Vec::new();
         // The target first, so that it keeps any processes that a service shares with it.
         for position in (0..self.keepers.len()).rev() {
             let mut observed = self.observe(position)?;
@@ -57,7 +57,7 @@ impl Deployment<'_> {
         Ok(matches!(self.layout.owner(position)?, Some(Ok(now)) if now != *before))
     }
 
-    fn observe(&self, position: usize) -> Result<Observed> {
+    fn observe(&self, position: usize) -> Result<ObservedProcesses> {
         let server = self.layout.server(position);
         if !server.is_spawned() && self.lockstep.is_some() {
             return Ok(Err(NotObserved::SharedByPair));
@@ -69,7 +69,7 @@ impl Deployment<'_> {
         Ok(self.layout.owner(position)?.unwrap_or_else(spawned))
     }
 
-    fn named_processes(&self, position: usize, run: &Run) -> Result<Observed> {
+    fn named_processes(&self, position: usize, run: &TimedCommand) -> Result<ObservedProcesses> {
         let command = self.layout.command(position, run)?;
         let end = self.keepers[position].run(&command, run.timeout, self.abort.cancel)?;
         let mistake =

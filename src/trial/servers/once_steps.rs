@@ -7,8 +7,8 @@ use crate::plan::preset::Contents;
 use crate::plan::server::{Action, PreparationStep, Server};
 use crate::process::{self, RunDirectory};
 use crate::schedule::derive_seed;
-use crate::trial::layout::Layout;
-use crate::trial::prepared::Prepared;
+use crate::trial::layout::ServerLayout;
+use crate::trial::prepared::PreparedData;
 use crate::trial::presets;
 use crate::trial::runner::TrialRunner;
 use crate::word_list::is_among;
@@ -22,7 +22,7 @@ const SETTINGS_OF_SPEED: &str = "shared_buffers work_mem maintenance_work_mem ef
     innodb_flush_method innodb_io_capacity sync_binlog thread_cache_size table_open_cache appendfsync io_threads save";
 
 /// What one server does while the steps marked `once` are run.
-struct Part<'a> {
+struct OnceWork<'a> {
     setup: Vec<&'a PreparationStep>,
     is_started: bool,
 }
@@ -31,7 +31,7 @@ fn has_once(steps: &[PreparationStep]) -> bool {
     steps.iter().any(|step| step.once)
 }
 
-fn parts(servers: &[Server]) -> Vec<Part<'_>> {
+fn parts(servers: &[Server]) -> Vec<OnceWork<'_>> {
     let mut parts = Vec::new();
     for (position, server) in servers.iter().enumerate() {
         let is_seeded = servers[position..].iter().any(|server| has_once(&server.seed));
@@ -42,7 +42,7 @@ fn parts(servers: &[Server]) -> Vec<Part<'_>> {
         let is_started = is_seeded || server.database().is_some() || (is_needed && can_start);
         let last_once = server.setup.iter().rposition(|step| step.once);
         let steps = if is_started { server.setup.len() } else { last_once.map_or(0, |last| last + 1) };
-        parts.push(Part { setup: server.setup[..steps].iter().collect(), is_started });
+        parts.push(OnceWork { setup: server.setup[..steps].iter().collect(), is_started });
     }
     parts
 }
@@ -101,7 +101,7 @@ impl TrialRunner {
     }
 
     /// What a database is filled from, with a dump's whole path.
-    pub(crate) fn contents(&self, layout: &Layout<'_>, position: usize) -> Result<Vec<Contents>> {
+    pub(crate) fn contents(&self, layout: &ServerLayout<'_>, position: usize) -> Result<Vec<Contents>> {
         let (server, mut filled) = (layout.server(position), Vec::new());
         for contents in server.database().iter().flat_map(|database| &database.contents) {
             filled.push(match contents {
@@ -119,7 +119,7 @@ impl TrialRunner {
     }
 }
 
-fn describe_step(step: &PreparationStep, layout: &Layout<'_>, position: usize) -> Result<String> {
+fn describe_step(step: &PreparationStep, layout: &ServerLayout<'_>, position: usize) -> Result<String> {
     Ok(match &step.action {
         Action::Run(run) => format!("{:?}", layout.command(position, run)?),
         Action::Write { path, text } => {
@@ -163,7 +163,7 @@ impl Deployment<'_> {
     }
 
     /// Adds to a step's failure that it ran without one of the `earlier` servers, if it did.
-    fn with_absent_service(&self, error: Error, earlier: &[Part<'_>]) -> Error {
+    fn with_absent_service(&self, error: Error, earlier: &[OnceWork<'_>]) -> Error {
         let is_absent = |position: &usize| !earlier[*position].is_started && self.layout.server(*position).is_spawned();
         match (error, (0..earlier.len()).find(is_absent)) {
             (Error::Refused(message), Some(absent)) => Error::Refused(format!(
@@ -177,7 +177,7 @@ impl Deployment<'_> {
 
     /// Moved, so that a path to the original which a step wrote into a file fails in the trials,
     /// where it would otherwise let them all share one directory.
-    pub fn set_aside(&self, run: &RunDirectory) -> Result<Prepared> {
+    pub fn set_aside(&self, run: &RunDirectory) -> Result<PreparedData> {
         let folder = self.runner.store.new_folder(run)?;
         let dirs: Vec<PathBuf> = (0..self.keepers.len()).map(|position| folder.join(position.to_string())).collect();
         let mut bytes = Vec::new();
@@ -188,6 +188,6 @@ impl Deployment<'_> {
         }
         let mut captured = self.layout.shared.fixed.clone();
         captured.retain(|name, _| name.starts_with("captured."));
-        Ok(Prepared { dirs, bytes, captured, types: self.layout.shared.types.clone() })
+        Ok(PreparedData { dirs, bytes, captured, types: self.layout.shared.types.clone() })
     }
 }

@@ -4,7 +4,7 @@ use super::abort::TokioTimer;
 use super::deployment::Deployment;
 use super::ports::port_taken;
 use crate::plan::server::{Action, Server};
-use crate::process::{self, Listener};
+use crate::process::{self, PortOwner};
 use crate::trial::calls::scenario::CallSequence;
 use crate::trial::layout::Address;
 use crate::{Error, Result, humanize};
@@ -137,9 +137,9 @@ impl Deployment<'_> {
     ) -> Result<Result<(), String>> {
         let (server, port) = (self.layout.server(position), self.layout.addresses[position].socket.port());
         match (server.is_spawned() && server.socket.is_none()).then(|| self.keepers[position].listener(port)) {
-            Some(Listener::OtherProcess) => return Err(Error::Refused(port_taken(port))),
+            Some(PortOwner::OtherProcess) => return Err(Error::Refused(port_taken(port))),
             // A service that is never called need not listen at all.
-            Some(Listener::Nobody) if sequence.is_some() => return Ok(Err(format!("nothing listens on port {port}"))),
+            Some(PortOwner::Nobody) if sequence.is_some() => return Ok(Err(format!("nothing listens on port {port}"))),
             _ => {}
         }
         if let Some(Action::Run(run)) = &server.ready {

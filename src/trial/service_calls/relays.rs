@@ -2,7 +2,7 @@
 
 use crate::error::Context as _;
 use crate::plan::server::Server;
-use crate::process::{self, Listener};
+use crate::process::{self, PortOwner};
 use crate::relay::{Relay, ServiceProtocol, Upstream};
 use crate::trial::layout::RelayPlace;
 use crate::trial::relayed::ServiceRelay;
@@ -149,6 +149,6 @@ impl Deployment<'_> {
     /// Not so a worker of a queue, or a service that takes only UDP.
     pub(super) fn takes_connections(&self, position: usize) -> bool {
         let (service, port) = (self.layout.server(position), self.layout.addresses[position].socket.port());
-        !service.is_spawned() || service.socket.is_some() || self.keepers[position].listener(port) != Listener::Nobody
+        !service.is_spawned() || service.socket.is_some() || self.keepers[position].listener(port) != PortOwner::Nobody
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::plan::secrets::Secrets;
 use crate::record::{CountedRequest, ServiceCall, Statement};
-use crate::relay::{Call, Example, ServiceProtocol, Unreadable};
+use crate::relay::{Example, ServiceProtocol, TracedCall, Unreadable};
 use crate::trial::relayed::ServiceRelay;
 use indexmap::IndexMap;
 use regex::regex;
@@ -34,7 +34,7 @@ pub(super) struct ServiceFacts {
 /// Each item begins with the number of its relay.
 #[derive(Default)]
 pub(super) struct Traffic {
-    calls: Vec<(usize, Call)>,
+    calls: Vec<(usize, TracedCall)>,
     opened: Vec<(usize, Instant)>,
     in_flight: usize,
     /// The relays with more connections open than ever before.
@@ -63,7 +63,7 @@ impl<'a> CallTracer<'a> {
         Self { relays, secrets, facts, background, background_in_flight, known_statements }
     }
 
-    fn statement(&self, relay: usize, call: &Call) -> Statement {
+    fn statement(&self, relay: usize, call: &TracedCall) -> Statement {
         Statement { service: self.relays[relay].service.clone(), text: self.secrets.hide(&call.statement) }
     }
 
@@ -136,7 +136,8 @@ impl<'a> CallTracer<'a> {
             tokio::time::sleep(QUIET / 3).await;
             let known = traffic.calls.len();
             self.collect(&mut traffic);
-            let is_work = |(relay, call): &(usize, Call)| !self.background.contains_key(&self.statement(*relay, call));
+            let is_work =
+                |(relay, call): &(usize, TracedCall)| !self.background.contains_key(&self.statement(*relay, call));
             if traffic.in_flight > self.background_in_flight || traffic.calls[known..].iter().any(is_work) {
                 last_work = Instant::now();
             }

@@ -1,6 +1,6 @@
 //! Variants that are commits of the user's repository.
 
-use crate::experiment::{Source, Variant};
+use crate::experiment::{CommitSource, Variant};
 use crate::git::{Checkout, Checkouts, Repository, Tree};
 use crate::record::{Commit, Git};
 use crate::{Error, Plan, Result, Runner, process};
@@ -73,7 +73,7 @@ impl Commits {
         }
         let tree = Tree { repository: self.repository.clone(), git: git.clone(), is_working };
         let (plan_folder, data_root) = (self.plan_folder.clone(), self.data_root.clone());
-        variant.git = Source::Known(Some(git));
+        variant.git = CommitSource::Known(Some(git));
         variant.trials.checkout =
             Some(Checkout { tree, plan_folder, data_root, all: self.checkouts.clone(), made: None });
         Ok(variant)
@@ -82,12 +82,13 @@ impl Commits {
 
 /// The commits of two sides that were chosen by variables. A side has one only if a variable of its own is a path
 /// into a checkout, and the other side's is not a path into the same.
-pub fn of_variables(plan: &Plan, sides: [&[(String, String)]; 2]) -> [Source; 2] {
+pub fn of_variables(plan: &Plan, sides: [&[(String, String)]; 2]) -> [CommitSource; 2] {
     let checkout = |(_, value): &(String, String)| {
         let path = [plan.location().0, Path::new(".")].iter().find_map(|from| from.join(value).canonicalize().ok())?;
         let folder = if path.is_dir() { &path } else { path.parent()? };
         Some(Repository::around(folder).ok().filter(|_| !value.is_empty())?.root)
     };
     let [base, candidate] = sides.map(|settings| settings.iter().find_map(checkout));
-    [&base, &candidate].map(|own| Source::Known(own.as_deref().filter(|_| base != candidate).and_then(process::git_of)))
+    [&base, &candidate]
+        .map(|own| CommitSource::Known(own.as_deref().filter(|_| base != candidate).and_then(process::git_of)))
 }

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::humanize::length;
 use crate::placeholder::parser::mentioned;
 use crate::plan::server::{Launch, Server};
-use crate::plan::settings::{DAY, Origin::Flag, Settings};
+use crate::plan::settings::{DAY, Origin::Flag, RunSettings};
 use crate::record::{Config, Level, Mode, Pairing, Parameter, Sampling};
 use std::time::Duration;
 
@@ -31,13 +31,13 @@ pub struct PairTerms {
     pub comparisons: u32,
 }
 
-impl Settings<'_> {
+impl RunSettings<'_> {
     pub fn pairs(&self, asked: PairTerms) -> Result<Config> {
         // Users who mostly think hide a change, so a comparison that is free to choose its load has none.
         let has_load = self.flags.levels.is_some() || self.flags.rates.is_some() || self.flags.quick;
         let is_ladder = self.table.parameter.as_ref().is_none_or(Parameter::counts_workers_of_a_closed_loop);
         let thinks = has_load || !is_ladder;
-        let mut config = Settings { thinks, ..*self }.list()?;
+        let mut config = RunSettings { thinks, ..*self }.list()?;
         let dropped =
             !thinks && config.operations.keys().any(|name| self.target.operations[name].think_time().is_some());
         let thinking = config.thinks().then(|| "its users think for longer than a slice lasts".to_owned());

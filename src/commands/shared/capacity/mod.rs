@@ -6,7 +6,7 @@ mod headline;
 mod page;
 mod view;
 
-use super::command::{Caller, DocumentKind, Prepared};
+use super::command::{DocumentKind, Prepared, Requester};
 use crate::analysis::{Requirement, analyse};
 use crate::humanize::{self, did_you_mean};
 use crate::plan::values;
@@ -45,10 +45,10 @@ pub fn requirement(text: &str) -> Result<Requirement, String> {
 }
 
 impl Gate {
-    pub fn prepare_capacity(self, plan: &Plan, caller: &Caller<'_>) -> Result<Prepared> {
+    pub fn prepare_capacity(self, plan: &Plan, requester: &Requester<'_>) -> Result<Prepared> {
         let Self { require, history } = self;
-        let experiment = caller.runner.experiment(plan, &require)?;
-        check_claims(&require, history.is_some(), experiment.config(), caller)?;
+        let experiment = requester.runner.experiment(plan, &require)?;
+        check_claims(&require, history.is_some(), experiment.config(), requester)?;
         let prepared = Prepared::new(experiment, move |mut runs| {
             let mut report = analyse(runs.remove(0));
             report.require(&require);
@@ -60,7 +60,12 @@ impl Gate {
 }
 
 /// Says before the run what would otherwise disappoint after it.
-fn check_claims(requirements: &[Requirement], keeps_history: bool, config: &Config, caller: &Caller<'_>) -> Result<()> {
+fn check_claims(
+    requirements: &[Requirement],
+    keeps_history: bool,
+    config: &Config,
+    requester: &Requester<'_>,
+) -> Result<()> {
     check_workloads(requirements, config)?;
     let highest = requirements.iter().map(|requirement| requirement.value).reduce(f64::max);
     if config.shard.is_some_and(|shard| shard.count > 1) && (highest.is_some() || keeps_history) {
@@ -71,7 +76,7 @@ fn check_claims(requirements: &[Requirement], keeps_history: bool, config: &Conf
         return Err(Error::Refused("--require: a sweep of max_in_flight has no capacity; sweep the rate".into()));
     }
     if let Some((required, top)) = highest.zip(config.values.last()).filter(|(required, top)| *required > top.get()) {
-        (caller.note)(&format!("--require {required} cannot be met: the highest value of this run is {top}."));
+        (requester.note)(&format!("--require {required} cannot be met: the highest value of this run is {top}."));
     }
     Ok(())
 }

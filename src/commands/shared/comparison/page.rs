@@ -2,7 +2,7 @@
 
 use super::view::{self as comparison, named_sides, parameter, series_of};
 use crate::report::html::axis::Axis;
-use crate::report::html::chart::{Chart, Dot, Shape};
+use crate::report::html::chart::{Chart, Dot, PointStyle};
 use crate::report::html::{self, Headline, Page, Part, curves, provenance};
 use crate::report::view::{Block, Cell, Note, Tone, figures, names, run, series};
 use crate::report::{Change, Comparison, Life, Verdict, overview};
@@ -112,7 +112,7 @@ fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
             x: ratio,
             y: Chart::row(row),
             bar: Some(bounds.map(|bound| [bound, Chart::row(row)])),
-            shape: if change.verdict.is_some() { Shape::Solid } else { Shape::Hollow },
+            shape: if change.verdict.is_some() { PointStyle::Solid } else { PointStyle::Hollow },
             joined: false,
             tip: format!(
                 "{subject}: {} ({}){}\nfrom {base} to {candidate}",
@@ -123,8 +123,8 @@ fn intervals(comparison: &Comparison, changes: &[&Change]) -> Option<Chart> {
         };
         chart.dots(class, [dot]);
     }
-    chart.shape_key(Shape::Solid, "decides the verdict");
-    chart.shape_key(Shape::Hollow, "for information");
+    chart.shape_key(PointStyle::Solid, "decides the verdict");
+    chart.shape_key(PointStyle::Hollow, "for information");
     chart.caption =
         "More throughput is better; more of anything else is worse. A bar that reaches the edge may go on beyond it."
             .into();

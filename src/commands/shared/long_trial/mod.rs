@@ -8,12 +8,12 @@ mod strategy;
 pub mod tests;
 pub mod view;
 
-use super::command::{Caller, Prepared};
+use super::command::{Prepared, Requester};
 use super::preview::budgeted;
 use crate::experiment::Experiment;
 use crate::plan::duration::Length;
 use crate::plan::search::MOST_WORKERS;
-use crate::plan::settings::{DAY, Origin::Flag, RATE, Settings};
+use crate::plan::settings::{DAY, Origin::Flag, RATE, RunSettings};
 use crate::plan::values;
 use crate::record::{Config, Level, Mode, Parameter, Run, SteadyLoad, StopRule};
 use crate::report::Document;
@@ -47,7 +47,7 @@ impl Steady {
         self,
         usual: SteadyLoad,
         mut plan: Plan,
-        caller: &Caller<'_>,
+        requester: &Requester<'_>,
         conclude: fn(Run) -> D,
     ) -> Result<Prepared> {
         let steady_ms = plan.overrides.duration.take().map_or(usual.steady_ms, |length| length.as_secs_f64() * 1e3);
@@ -60,16 +60,17 @@ impl Steady {
         };
         plan.overrides.find = Some(find.clone());
         let asked = SteadyLoad { rate: self.rate, steady_ms, ..usual };
-        let variant = caller.runner.variant("", &plan, &|settings| settings.long_trial(asked, &find))?;
+        let variant = requester.runner.variant("", &plan, &|settings| settings.long_trial(asked, &find))?;
         let strategy = strategy::LongTrial(variant.config().steady_load().unwrap_or(asked));
-        let mut prepared =
-            Prepared::new(caller.runner.admit(vec![variant], strategy)?, move |mut runs| Ok(conclude(runs.remove(0))));
+        let mut prepared = Prepared::new(requester.runner.admit(vec![variant], strategy)?, move |mut runs| {
+            Ok(conclude(runs.remove(0)))
+        });
         prepared.narration.goal += &format!(", and then a {}", trial_noun(asked));
         Ok(Prepared { preview, ..prepared })
     }
 }
 
-impl Settings<'_> {
+impl RunSettings<'_> {
     /// `find` gives the objective, and the search for whichever rate was not given.
     pub fn long_trial(&self, asked: SteadyLoad, find: &Find) -> Result<Config> {
         let (rate, peak) =

@@ -3,13 +3,13 @@
 use crate::placeholder::cookie_jar::RequestTarget;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(in crate::driver) struct Fields {
+pub(in crate::driver) struct HeaderFields {
     bytes: Vec<u8>,
     /// Where each name starts, where its value starts, and where that ends.
     bounds: Vec<[usize; 3]>,
 }
 
-impl Fields {
+impl HeaderFields {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.bounds.clear();

@@ -1,6 +1,6 @@
 //! A request short of its body.
 
-use super::fields::Fields;
+use super::fields::HeaderFields;
 use crate::driver::http::cookies::{self, CookieHeader};
 use crate::driver::http::headers::with_body;
 use crate::driver::http::request::{Defaults, Headers};
@@ -43,7 +43,7 @@ impl Head {
         Ok(Self { fields, cookies })
     }
 
-    pub fn render(&self, scope: &mut Scope, scratch: &mut Vec<u8>, head: &mut Fields) -> Result<(), BadValue> {
+    pub fn render(&self, scope: &mut Scope, scratch: &mut Vec<u8>, head: &mut HeaderFields) -> Result<(), BadValue> {
         head.clear();
         for (name, value) in &self.fields {
             scratch.clear();
@@ -62,7 +62,7 @@ impl Head {
 }
 
 /// A request for a person to read.
-pub(in crate::driver) fn describe(head: &Fields, body: &str) -> String {
+pub(in crate::driver) fn describe(head: &HeaderFields, body: &str) -> String {
     let [method, scheme, host, path] = [":method", ":scheme", ":authority", ":path"]
         .map(|name| String::from_utf8_lossy(head.get(name).unwrap_or_default()));
     let headers: String =

@@ -11,15 +11,15 @@ mod hpack;
 mod reply;
 mod state;
 
-pub(in crate::driver) use {fields::Fields, head::Head, head::describe, reply::Http2Reply};
+pub(in crate::driver) use {fields::HeaderFields, head::Head, head::describe, reply::Http2Reply};
 
 use crate::driver::interface::{Effect, Endpoint, Failure, Scope, without_effect};
 use crate::driver::limits::OWN_BYTES;
-use crate::driver::transport::{Dialer, Stream, poll_now};
+use crate::driver::transport::{ByteStream, Dialer, poll_now};
 use crate::humanize;
 use crate::record::Cause;
 use bytes::Bytes;
-use state::State;
+use state::Http2State;
 use std::fmt::Display;
 use std::future::poll_fn;
 use std::io;
@@ -34,8 +34,8 @@ const LARGE_HEAD_BYTES: usize = 4 << 10;
 const MOST_IDLE_READS: usize = 16;
 const FIRST_BUFFER_BYTES: usize = 1024;
 
-pub(in crate::driver) struct Session {
-    stream: Stream,
+pub(in crate::driver) struct Http2Session {
+    stream: ByteStream,
     input: Vec<u8>,
     /// How much of the state's output the socket has taken.
     written: usize,
@@ -43,11 +43,11 @@ pub(in crate::driver) struct Session {
     /// Reading goes on after a failed write, since the server may have said why it hung up.
     is_broken: bool,
     /// The request to send next, and afterwards the one that was sent.
-    pub head: Fields,
-    state: State,
+    pub head: HeaderFields,
+    state: Http2State,
 }
 
-impl Session {
+impl Http2Session {
     /// Returns once the server's settings have come, which shows that it speaks HTTP/2.
     pub async fn open(dialer: &Dialer, endpoint: &Endpoint) -> Result<Box<Self>, Failure> {
         let not_spoken = |why: &dyn Display| {
@@ -59,7 +59,7 @@ impl Session {
         if stream.declined(ALPN) {
             return Err(not_spoken(&"TLS did not settle on h2"));
         }
-        let (input, head, state) = (Vec::with_capacity(FIRST_BUFFER_BYTES), Fields::default(), State::new());
+        let (input, head, state) = (Vec::with_capacity(FIRST_BUFFER_BYTES), HeaderFields::default(), Http2State::new());
         let mut session =
             Box::new(Self { stream, input, written: 0, needs_flush: false, is_broken: false, head, state });
         poll_fn(|cx| session.poll_until(cx, |state| state.takes_requests)).await;
@@ -89,7 +89,7 @@ impl Session {
 
     /// Reads on until the [`reply`](Self::reply) is enough, or to its end. True at the end.
     pub async fn read_until(&mut self, is_enough: impl Fn(&Http2Reply) -> bool) -> Result<bool, Failure> {
-        let is_done = |state: &State| state.reply.is_whole || is_enough(&state.reply);
+        let is_done = |state: &Http2State| state.reply.is_whole || is_enough(&state.reply);
         poll_fn(|cx| self.poll_until(cx, is_done)).await;
         match &self.state.failure {
             Some(failure) if !is_done(&self.state) => Err(self.explained(failure.clone())),
@@ -151,7 +151,7 @@ impl Session {
     }
 
     /// Ready too once the stream or the connection has failed.
-    fn poll_until(&mut self, cx: &mut Context<'_>, is_done: impl Fn(&State) -> bool) -> Poll<()> {
+    fn poll_until(&mut self, cx: &mut Context<'_>, is_done: impl Fn(&Http2State) -> bool) -> Poll<()> {
         loop {
             let _ = self.poll_write(cx);
             if is_done(&self.state) || self.state.failure.is_some() {

@@ -1,6 +1,6 @@
 //! The last reply, as its parts arrive.
 
-use super::fields::Fields;
+use super::fields::HeaderFields;
 use crate::driver::http::headers::{header_text, joined};
 use crate::driver::interface::Failure;
 use crate::driver::limits::{MAX_REPLY_BYTES, MemoryReservation, reply_too_large};
@@ -9,11 +9,11 @@ use crate::driver::parsing::decimal;
 #[derive(Default)]
 pub(in crate::driver) struct Http2Reply {
     pub status: Option<u16>,
-    pub headers: Fields,
+    pub headers: HeaderFields,
     pub body: Vec<u8>,
     /// The body's length, with what was not kept.
     pub length: u64,
-    pub trailers: Fields,
+    pub trailers: HeaderFields,
     pub(super) is_whole: bool,
     answers_head: bool,
     discards_after: Option<usize>,
@@ -39,7 +39,7 @@ impl Http2Reply {
     }
 
     /// Where the next block of fields belongs.
-    pub(super) fn section(&mut self) -> &mut Fields {
+    pub(super) fn section(&mut self) -> &mut HeaderFields {
         if self.status.is_none() { &mut self.headers } else { &mut self.trailers }
     }
 

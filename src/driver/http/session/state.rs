@@ -1,8 +1,8 @@
 //! The rules of an HTTP/2 connection with one stream at a time: bytes in, bytes out, and no socket.
 
-use super::fields::Fields;
+use super::fields::HeaderFields;
 use super::frame::{self, ACK, END_HEADERS, END_STREAM, Frame, MOST_31_BITS, MOST_PAYLOAD};
-use super::hpack::{self, Decoder, Encoder};
+use super::hpack::{self, Encoder, HpackDecoder};
 use super::reply::Http2Reply;
 use crate::driver::http::headers::MAX_HEAD_BYTES;
 use crate::driver::interface::{Effect, Failure};
@@ -20,7 +20,7 @@ const MOST_WAITING_ANSWERS: usize = 10_000;
 const MOST_RESETS: u32 = 100;
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct Http2State {
     pub output: Vec<u8>,
     pub reply: Http2Reply,
     /// Of the stream, or of the whole connection.
@@ -45,14 +45,14 @@ pub(super) struct State {
     waiting_answers: usize,
     resets: u32,
     encoder: Encoder,
-    decoder: Decoder,
+    decoder: HpackDecoder,
     encoded: Vec<u8>,
     /// The stream of a block of fields that goes on in the next frame, and whether the block ends that stream.
     continued: Option<(u32, bool)>,
     block: Vec<u8>,
 }
 
-impl State {
+impl Http2State {
     pub fn new() -> Self {
         let mut output = frame::PREFACE.to_vec();
         let settings = [
@@ -73,7 +73,7 @@ impl State {
 
     pub fn begin(
         &mut self,
-        head: &Fields,
+        head: &HeaderFields,
         body: Bytes,
         stays_open: bool,
         discards_after: Option<usize>,
@@ -213,7 +213,7 @@ impl State {
         let joined = std::mem::take(&mut self.block);
         let block = if is_in_pieces { &joined } else { piece };
         if frame.stream != self.stream || !self.is_receiving {
-            return self.decoder.decode(block, &mut Fields::default());
+            return self.decoder.decode(block, &mut HeaderFields::default());
         }
         self.decoder.decode(block, self.reply.section())?;
         self.reply.take_section(is_last)?;

@@ -5,11 +5,11 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use super::fields::Fields;
+use super::fields::HeaderFields;
 use crate::driver::http::headers::MAX_HEAD_BYTES;
 use crate::driver::interface::Failure;
 use crate::humanize;
-use table::{MOST_BYTES, OVERHEAD, Table};
+use table::{DynamicTable, MOST_BYTES, OVERHEAD};
 
 /// How a representation starts: the first byte's high bits, and how many low ones begin its number.
 type Form = (u8, u32);
@@ -23,7 +23,7 @@ const HUFFMAN_FLAG: u8 = 0x80;
 /// Repeated headers shrink to a byte, as a browser's do, so the server has the same work to read them.
 #[derive(Default)]
 pub(super) struct Encoder {
-    table: Table,
+    table: DynamicTable,
     is_resized: bool,
 }
 
@@ -37,7 +37,7 @@ impl Encoder {
         }
     }
 
-    pub fn encode(&mut self, fields: &Fields, out: &mut Vec<u8>) {
+    pub fn encode(&mut self, fields: &HeaderFields, out: &mut Vec<u8>) {
         if std::mem::take(&mut self.is_resized) {
             write_number(RESIZE, 0, out);
             if self.table.limit > 0 {
@@ -81,14 +81,14 @@ fn write_number((flag, bits): Form, number: usize, out: &mut Vec<u8>) {
 }
 
 #[derive(Default)]
-pub(super) struct Decoder {
-    table: Table,
+pub(super) struct HpackDecoder {
+    table: DynamicTable,
     /// A name and its value.
     field: Vec<u8>,
 }
 
-impl Decoder {
-    pub fn decode(&mut self, mut block: &[u8], fields: &mut Fields) -> Result<(), Failure> {
+impl HpackDecoder {
+    pub fn decode(&mut self, mut block: &[u8], fields: &mut HeaderFields) -> Result<(), Failure> {
         fields.clear();
         while !block.is_empty() {
             self.next(&mut block, fields).ok_or_else(|| {
@@ -101,7 +101,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn next(&mut self, block: &mut &[u8], fields: &mut Fields) -> Option<()> {
+    fn next(&mut self, block: &mut &[u8], fields: &mut HeaderFields) -> Option<()> {
         let form =
             [INDEXED, REMEMBERED, RESIZE].into_iter().find(|form| block[0] & form.0 != 0).unwrap_or(NOT_REMEMBERED);
         let number = read_number(form, block)?;

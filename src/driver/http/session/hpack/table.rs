@@ -25,7 +25,7 @@ const FIXED: [(&str, &str); 61] = [
     ("www-authenticate", ""),
 ];
 
-pub struct Table {
+pub struct DynamicTable {
     /// The names and values, oldest first, after some that were dropped.
     bytes: Vec<u8>,
     /// Newest first: where each name starts in `bytes`, where its value starts, and where that ends.
@@ -34,13 +34,13 @@ pub struct Table {
     pub limit: usize,
 }
 
-impl Default for Table {
+impl Default for DynamicTable {
     fn default() -> Self {
         Self { bytes: Vec::new(), entries: VecDeque::new(), size: 0, limit: MOST_BYTES }
     }
 }
 
-impl Table {
+impl DynamicTable {
     pub fn get(&self, index: usize) -> Option<(&[u8], &[u8])> {
         match FIXED.get(index.checked_sub(1)?) {
             Some((name, value)) => Some((name.as_bytes(), value.as_bytes())),

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 
 type Pairs = Vec<(Vec<u8>, Vec<u8>)>;
 
-fn pairs(fields: &Fields) -> Pairs {
+fn pairs(fields: &HeaderFields) -> Pairs {
     fields.iter().map(|(name, value)| (name.to_vec(), value.to_vec())).collect()
 }
 
@@ -18,8 +18,8 @@ fn blocks() -> impl Strategy<Value = Vec<Pairs>> {
 
 #[test]
 fn the_fixed_table_is_the_standard_one() {
-    let (block, mut fields) = (Vec::from_iter(0x81..=0x80 + 61), Fields::default());
-    Decoder::default().decode(&block, &mut fields).unwrap();
+    let (block, mut fields) = (Vec::from_iter(0x81..=0x80 + 61), HeaderFields::default());
+    HpackDecoder::default().decode(&block, &mut fields).unwrap();
     let mut theirs = loona_hpack::Decoder::new().decode(&block).unwrap();
     // The other implementation cuts this name short.
     theirs[14].0 = b"accept-charset".into();
@@ -28,11 +28,11 @@ fn the_fixed_table_is_the_standard_one() {
 
 #[test]
 fn a_small_block_cannot_unfold_past_the_limit() {
-    let (mut encoder, mut block, mut fields) = (Encoder::default(), Vec::new(), Fields::default());
+    let (mut encoder, mut block, mut fields) = (Encoder::default(), Vec::new(), HeaderFields::default());
     (0..200).for_each(|_| fields.push(b"cookie", &[b'a'; 2000]));
     encoder.encode(&fields, &mut block);
     assert!(block.len() < 2300);
-    assert_eq!(Decoder::default().decode(&block, &mut fields), Err(too_large()));
+    assert_eq!(HpackDecoder::default().decode(&block, &mut fields), Err(too_large()));
 }
 
 proptest! {
@@ -41,10 +41,10 @@ proptest! {
     #[test]
     fn both_directions_agree_with_it(blocks in blocks(), limit in 0..5000_usize) {
         let (mut encoder, mut their_decoder) = (Encoder::default(), loona_hpack::Decoder::new());
-        let (mut decoder, mut their_encoder) = (Decoder::default(), loona_hpack::Encoder::new());
-        let mut own_decoder = Decoder::default();
+        let (mut decoder, mut their_encoder) = (HpackDecoder::default(), loona_hpack::Encoder::new());
+        let mut own_decoder = HpackDecoder::default();
         for (number, sent) in blocks.iter().enumerate() {
-            let (mut fields, mut block) = (Fields::default(), Vec::new());
+            let (mut fields, mut block) = (HeaderFields::default(), Vec::new());
             decoder.decode(&their_encoder.encode(sent.iter().map(|(name, value)| (&name[..], &value[..]))), &mut fields).unwrap();
             prop_assert_eq!(&pairs(&fields), sent);
             if number == 5 {
