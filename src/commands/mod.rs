@@ -21,6 +21,7 @@ mod why;
 use crate::Result;
 use crate::report::{Document, load};
 pub(crate) use shared::command::{Command, DocumentKind, Narration, Prepared, Requester, Topic};
+pub(crate) use shared::query::{Query, SavedRuns};
 use std::path::Path;
 
 /// In the order in which they are offered.

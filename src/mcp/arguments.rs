@@ -39,21 +39,3 @@ pub(super) struct GetArgs {
 pub(super) struct CancelArgs {
     pub run_id: String,
 }
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct CompareArgs {
-    /// The finished run to judge.
-    pub run_id: Option<String>,
-    /// Instead of run_id, a saved JSON report to judge.
-    pub candidate: Option<PathBuf>,
-    /// The saved JSON report to compare with.
-    pub base: Option<PathBuf>,
-    /// Instead of base, a folder of saved runs, whose last comparable run of the branch is the base.
-    pub history: Option<PathBuf>,
-    /// With history, that branch; main by default.
-    pub branch: Option<String>,
-    /// The smallest change that counts, as a share; 0.05 by default.
-    #[schemars(range(min = 0, max = 1))]
-    pub min_change: Option<f64>,
-}

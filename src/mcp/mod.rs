@@ -4,6 +4,7 @@ mod advice;
 mod answers;
 mod arguments;
 mod measuring;
+mod queries;
 mod tools;
 
 use crate::error::Context as _;

@@ -2,11 +2,8 @@
 
 use super::answers::{Advised, LONGEST_WAIT, PlanSchema, StarterAnswer, ToolError};
 use super::arguments::*;
-use super::{McpServer, advice, measuring};
-use crate::commands::compare::baseline::BaseChoice;
-use crate::commands::shared::comparison::ComparisonAnswer;
+use super::{McpServer, advice, measuring, queries};
 use crate::plan::DEFAULT_PLAN;
-use crate::report::Report;
 use crate::service::starters::{Files, Kind};
 use crate::service::summary::RunAnswer;
 use crate::service::{ImportRequest, Imported, InitRequest, Plans, ProjectPlan};
@@ -108,38 +105,10 @@ impl McpServer {
         job.wait(LONGEST_WAIT).await;
         Ok(Json(Advised::run(&job)?))
     }
-
-    /// Say whether a run's knee or capacity moved from that of a saved report, or of main's last run in a
-    /// history folder. A fall of two swept values, a search's fall beyond min_change, or a new finding is a regression.
-    #[tool(annotations(read_only_hint = true))]
-    fn reliability_compare_run(
-        &self,
-        Parameters(args): Parameters<CompareArgs>,
-    ) -> Result<Json<ComparisonAnswer>, ToolError> {
-        let (candidate, label) = match (args.run_id, args.candidate) {
-            (Some(id), None) => (self.service.report(&id)?, id),
-            (None, Some(path)) => (Report::load(self.root.file(&path)?)?, path.display().to_string()),
-            _ => return Err("give either run_id or candidate".into()),
-        };
-        let min_change = args.min_change;
-        if min_change.is_some_and(|share| share <= 0.0 || share >= 1.0) {
-            return Err("give min_change as a share above 0 and under 1, such as 0.05".into());
-        }
-        let comparison = match (args.base, args.history, args.branch.as_deref()) {
-            (Some(base), None, None) => {
-                BaseChoice::Report(&self.root.file(&base)?).compare(&candidate, label, min_change)
-            }
-            (None, Some(history), branch) => {
-                let (folder, branch) = (&self.root.folder(&history)?, branch.unwrap_or("main"));
-                BaseChoice::History { folder, branch }.compare(&candidate, label, min_change)
-            }
-            _ => return Err("give either base, or history with an optional branch".into()),
-        };
-        Ok(Json((&comparison?).into()))
-    }
 }
 
-static TOOLS: LazyLock<ToolRouter<McpServer>> = LazyLock::new(|| McpServer::tool_router() + measuring::tools());
+static TOOLS: LazyLock<ToolRouter<McpServer>> =
+    LazyLock::new(|| McpServer::tool_router() + measuring::tools() + queries::tools());
 
 #[tool_handler(router = TOOLS)]
 impl ServerHandler for McpServer {

@@ -38,7 +38,7 @@ pub(crate) fn warmup(text: &str) -> Result<Warmup, String> {
 }
 
 /// A share that is typed as `5` or `5%`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
 pub(crate) struct Percent(pub f64);
 
 pub(crate) fn percent(text: &str) -> Result<Percent, String> {

@@ -184,3 +184,18 @@ fn verdicts_and_reports_know_nothing_of_how_trials_run() {
         assert!(!imports(from, to), "{from} imports {to}");
     }
 }
+
+#[test]
+fn one_word_names_one_type() {
+    let definition = Regex::new(r"(?m)^(?:pub(?:\([^)]*\))? )?(?:struct|enum|trait|type) (\w+)").unwrap();
+    let mut modules_by_name: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for (module, text) in sources() {
+        for found in definition.captures_iter(&text) {
+            modules_by_name.entry(found[1].to_owned()).or_default().push(module.join("::"));
+        }
+    }
+    // Every command has its own, in the same role.
+    assert!(modules_by_name.remove("Options").unwrap().iter().all(|module| module.starts_with("commands::")));
+    modules_by_name.retain(|_, modules| modules.len() > 1);
+    assert_eq!(modules_by_name, BTreeMap::new());
+}

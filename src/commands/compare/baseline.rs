@@ -9,7 +9,7 @@ use crate::report::{Comparison, Report, Status};
 use crate::{Error, Result};
 use std::path::Path;
 
-pub(crate) enum BaseChoice<'a> {
+pub(super) enum BaseChoice<'a> {
     Report(&'a Path),
     /// The branch's last comparable run in the folder.
     History {

@@ -1,6 +1,7 @@
 //! What a command tells the registry of itself.
 
 use super::preview;
+use super::query::Query;
 use crate::experiment::Experiment;
 use crate::record::{Config, Run};
 use crate::report::Document;
@@ -31,6 +32,8 @@ pub(crate) struct Command {
     /// The values that its form starts with.
     pub preset: &'static [(&'static str, &'static str)],
     pub tool: Tool,
+    /// For one that only reads saved runs, and that MCP offers.
+    pub query: Option<Query>,
     pub kind: DocumentKind,
     pub add_options: fn(clap::Command) -> clap::Command,
     pub work: Work,
@@ -130,6 +133,7 @@ impl Command {
             form: &[],
             preset: &[],
             tool,
+            query: None,
             kind,
             add_options,
             work,

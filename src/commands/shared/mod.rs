@@ -8,4 +8,5 @@ pub mod flags;
 pub mod long_trial;
 pub mod options;
 pub mod preview;
+pub mod query;
 pub mod retyped;
