@@ -112,7 +112,7 @@ pub(crate) type Derived = (Box<dyn Document>, Option<PathBuf>);
 
 impl Command {
     pub const fn measuring<O: Measure>(kind: DocumentKind) -> Self {
-        let work = Work::Measure(|matches, plan, caller| O::from_arg_matches(matches)?.prepare(plan, requester));
+        let work = Work::Measure(|matches, plan, requester| O::from_arg_matches(matches)?.prepare(plan, requester));
         Self::new(kind, O::augment_args, work)
     }
 
