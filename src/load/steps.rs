@@ -3,7 +3,7 @@
 use super::arrivals::Due;
 use super::client::Attempt;
 use super::spec::Spec;
-use crate::record::{Cause, LoadStep, Measure, Timeline};
+use crate::record::{Cause, LoadStep, TimeMeasure, Timeline};
 use std::ops::Range;
 
 /// Coarse, since there is one for each step: it takes 5 KiB, and rounds up by at most a sixteenth.
@@ -32,7 +32,7 @@ impl Steps {
         let objectives = spec
             .operations
             .iter()
-            .map(|of| of.objective.loosest_ms(Measure::Latency).map_or(u64::MAX, |ms| (ms * 1e6) as u64));
+            .map(|of| of.objective.loosest_ms(TimeMeasure::Latency).map_or(u64::MAX, |ms| (ms * 1e6) as u64));
         Some(Self {
             length: length as u64,
             objectives: objectives.collect(),

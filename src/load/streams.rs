@@ -1,6 +1,6 @@
 //! Window accounting for the messages of a streaming operation.
 
-use crate::record::{Histogram, Measure, Objective, Recorder, StreamRecord, TokenRecord};
+use crate::record::{Histogram, Objective, Recorder, StreamRecord, TimeMeasure, TokenRecord};
 use std::ops::Range;
 
 /// What a worker tells of a stream as it goes. Times are in nanoseconds.
@@ -48,9 +48,9 @@ impl StreamTally {
                 }
                 let first = late + reply.first_token;
                 let times = [
-                    (Measure::FirstMessage, first),
-                    (Measure::TimePerToken, each.unwrap_or(0)),
-                    (Measure::Latency, first + reply.generation),
+                    (TimeMeasure::FirstMessage, first),
+                    (TimeMeasure::TimePerToken, each.unwrap_or(0)),
+                    (TimeMeasure::Latency, first + reply.generation),
                 ];
                 let is_good = times
                     .iter()

@@ -1,6 +1,6 @@
 //! The resolved plan, as a report keeps it.
 
-use super::{Level, Measure, Mode, Pairing, Profiler, Race, Sampling, Search, SteadyLoad};
+use super::{Level, Mode, Pairing, Profiler, Race, Sampling, Search, SteadyLoad, TimeMeasure};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

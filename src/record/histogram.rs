@@ -62,7 +62,7 @@ fn occupied(buckets: &Buckets) -> Vec<(u64, u64)> {
 
 /// A distribution of durations. Quantiles are at most 0.8% high; count, mean and maximum are exact.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "Encoded", into = "Encoded")]
+#[serde(try_from = "EncodedHistogram", into = "EncodedHistogram")]
 pub struct Histogram {
     buckets: Vec<(u64, u64)>,
     count: u64,

@@ -70,7 +70,7 @@ pub(crate) struct Capture {
 
 /// How often each call stack was seen.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "Encoded", into = "Encoded")]
+#[serde(try_from = "EncodedStacks", into = "EncodedStacks")]
 pub(crate) struct Stacks {
     pub names: IndexSet<String>,
     /// Positions in `names`, the outermost call first.

@@ -62,12 +62,12 @@ pub struct Trial {
 
 impl Trial {
     /// Of all its operations together.
-    pub(crate) fn histogram(&self, measure: super::Measure) -> Histogram {
+    pub(crate) fn histogram(&self, measure: super::TimeMeasure) -> Histogram {
         Histogram::merged(self.operations.values().filter_map(|record| record.histogram(measure)))
     }
 
     pub(crate) fn latency(&self) -> Histogram {
-        self.histogram(super::Measure::Latency)
+        self.histogram(super::TimeMeasure::Latency)
     }
 
     pub(crate) fn is_measurement_at(&self, workload: &str, value: Level) -> bool {

@@ -7,7 +7,7 @@ use crate::analysis::stats::drift::growing_queue;
 use crate::analysis::stats::pool::{PointContext, Pool, held_rate};
 use crate::analysis::{Assessment, Reason, ratio};
 use crate::humanize::{count, counted, cut, latency, latency_or_more, list, percent};
-use crate::record::{Config, Measure, Objective, OperationRecord, Parameter, Purpose, Stage, Trial};
+use crate::record::{Config, Objective, OperationRecord, Parameter, Purpose, Stage, TimeMeasure, Trial};
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
 
@@ -38,7 +38,11 @@ fn attempts(record: &OperationRecord) -> u64 {
 }
 
 /// The limits of an objective that were missed. With too few samples, only a miss far beyond chance counts.
-fn missed(objective: Objective, record: &OperationRecord, min_samples: u64) -> impl Iterator<Item = (Measure, Excess)> {
+fn missed(
+    objective: Objective,
+    record: &OperationRecord,
+    min_samples: u64,
+) -> impl Iterator<Item = (TimeMeasure, Excess)> {
     objective.limits().filter_map(move |(measure, q, limit_ms)| {
         let samples = record.histogram(measure)?;
         let observed_ms = samples.quantile_ms(q)?;
@@ -141,7 +145,7 @@ fn operations(stations: &Stations<'_>, trial: &Trial) -> Vec<Shortcoming> {
         let record = trial.operations.get(name).unwrap_or(&absent);
         let objective = config.operations.get(name).map(|operation| operation.objective).unwrap_or_default();
         for (measure, excess) in missed(objective, record, config.min_samples) {
-            let is_bound = record.unsent > 0 && matches!(measure, Measure::Latency | Measure::FirstMessage);
+            let is_bound = record.unsent > 0 && matches!(measure, TimeMeasure::Latency | TimeMeasure::FirstMessage);
             let (observed, limit) = (latency_or_more(excess.observed_ms, is_bound), latency(excess.limit_ms));
             let note =
                 format!("The {} of {name} was {observed}, over its objective of {limit}.", measure.name(excess.q));
@@ -152,7 +156,7 @@ fn operations(stations: &Stations<'_>, trial: &Trial) -> Vec<Shortcoming> {
         let unseen =
             objective.limits().find(|&(measure, ..)| record.histogram(measure).is_none_or(|of| of.count() == 0));
         if let Some((measure, q, _)) =
-            unseen.filter(|(measure, ..)| *measure != Measure::Latency && record.completed > 0)
+            unseen.filter(|(measure, ..)| *measure != TimeMeasure::Latency && record.completed > 0)
         {
             let note =
                 format!("The objective of {name} limits the {}, and its replies had no such figure.", measure.name(q));

@@ -65,7 +65,7 @@ pub fn cpu_with_services(resources: &Resources) -> Option<String> {
 
 /// `at p99 ≤ 50 ms`, as far as a workload's operations agree on it.
 pub fn objectives(config: &Config, workload: &str) -> String {
-    let limit = |(measure, q, ms): (crate::record::Measure, f64, f64)| {
+    let limit = |(measure, q, ms): (crate::record::TimeMeasure, f64, f64)| {
         format!("{} ≤ {} ms", measure.name(q), number(Level(ms)))
     };
     match config.shared_objective(workload).map(|objective| list(objective.limits().map(limit))) {

@@ -3,7 +3,7 @@
 use super::header::{Header, Outcome};
 use super::profile::{Profile, ProfileChange};
 use super::report::Report;
-use crate::record::{Git, Level, Measure, Pairing, Purpose, Units};
+use crate::record::{Git, Level, Pairing, Purpose, TimeMeasure, Units};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -220,25 +220,25 @@ impl Metric {
     pub(crate) const OF_STREAMS: [Self; 3] = [Self::FirstMessageP95, Self::GapP99, Self::TimePerTokenP50];
 
     /// What it is a quantile of, and which.
-    pub(crate) fn quantile(self) -> Option<(Measure, f64)> {
+    pub(crate) fn quantile(self) -> Option<(TimeMeasure, f64)> {
         Some(match self {
-            Self::P50 => (Measure::Latency, 0.5),
-            Self::P99 => (Measure::Latency, 0.99),
-            Self::FirstMessageP50 => (Measure::FirstMessage, 0.5),
-            Self::FirstMessageP95 => (Measure::FirstMessage, 0.95),
-            Self::FirstMessageP99 => (Measure::FirstMessage, 0.99),
-            Self::GapP50 => (Measure::Gap, 0.5),
-            Self::GapP95 => (Measure::Gap, 0.95),
-            Self::GapP99 => (Measure::Gap, 0.99),
-            Self::TimePerTokenP50 => (Measure::TimePerToken, 0.5),
-            Self::TimePerTokenP95 => (Measure::TimePerToken, 0.95),
-            Self::TimePerTokenP99 => (Measure::TimePerToken, 0.99),
+            Self::P50 => (TimeMeasure::Latency, 0.5),
+            Self::P99 => (TimeMeasure::Latency, 0.99),
+            Self::FirstMessageP50 => (TimeMeasure::FirstMessage, 0.5),
+            Self::FirstMessageP95 => (TimeMeasure::FirstMessage, 0.95),
+            Self::FirstMessageP99 => (TimeMeasure::FirstMessage, 0.99),
+            Self::GapP50 => (TimeMeasure::Gap, 0.5),
+            Self::GapP95 => (TimeMeasure::Gap, 0.95),
+            Self::GapP99 => (TimeMeasure::Gap, 0.99),
+            Self::TimePerTokenP50 => (TimeMeasure::TimePerToken, 0.5),
+            Self::TimePerTokenP95 => (TimeMeasure::TimePerToken, 0.95),
+            Self::TimePerTokenP99 => (TimeMeasure::TimePerToken, 0.99),
             _ => return None,
         })
     }
 
     pub(crate) fn is_of_streams(self) -> bool {
-        self.quantile().is_some_and(|(measure, _)| measure != Measure::Latency)
+        self.quantile().is_some_and(|(measure, _)| measure != TimeMeasure::Latency)
     }
 }
 

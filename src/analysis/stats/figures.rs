@@ -3,7 +3,7 @@
 use super::interval::{latency, plain_latency, random_for};
 use super::pool::{Pool, held_rate};
 use crate::analysis::{Latency, OperationSummary, Point, StreamSummary, TokenSummary, total};
-use crate::record::{ErrorCause, Histogram, Measure, OperationRecord, Spread, StreamRecord, Trial};
+use crate::record::{ErrorCause, Histogram, OperationRecord, Spread, StreamRecord, TimeMeasure, Trial};
 use indexmap::{IndexMap, IndexSet};
 
 /// Everything of a point but its verdicts and its trials.
@@ -77,10 +77,10 @@ fn stream(pool: &Pool<'_>, name: &str) -> Option<StreamSummary> {
         pool.per_second(|trial| Some(trial.operations.get(name)?.stream.as_deref().and_then(count).unwrap_or(0) as f64))
     };
     let first_message_ms =
-        Latency { lower_bound: records().any(|record| record.unsent > 0), ..times(Measure::FirstMessage) };
+        Latency { lower_bound: records().any(|record| record.unsent > 0), ..times(TimeMeasure::FirstMessage) };
     let tokens = streams().any(|stream| stream.tokens.is_some()).then(|| TokenSummary {
         time_to_first_token_ms: first_message_ms.clone(),
-        time_per_output_token_ms: times(Measure::TimePerToken),
+        time_per_output_token_ms: times(TimeMeasure::TimePerToken),
         tokens_per_second: per_second(&|stream| Some(stream.tokens.as_ref()?.output)),
         goodput: per_second(&|stream| Some(stream.tokens.as_ref()?.good_replies)),
         chunks_were_counted: streams()
@@ -90,7 +90,7 @@ fn stream(pool: &Pool<'_>, name: &str) -> Option<StreamSummary> {
     let messages_per_second = per_second(&|stream| Some(stream.messages));
     streams().next().map(|_| StreamSummary {
         first_message_ms,
-        gap_ms: times(Measure::Gap),
+        gap_ms: times(TimeMeasure::Gap),
         messages_per_second,
         tokens,
     })

@@ -1,7 +1,7 @@
 //! A conversation in each protocol, with its awkward cases.
 
 use super::Conversation;
-use crate::relay::socket::Peer::{Client, Service};
+use crate::relay::socket::LinkSide::{Client, Service};
 
 pub const DEPRECATE_EOF: u32 = 1 << 24;
 pub const QUERY_ATTRIBUTES: u32 = 1 << 27;

@@ -1,7 +1,7 @@
 use super::conversations::{self, DEPRECATE_EOF, QUERY_ATTRIBUTES, mysql_login, mysql_packets, postgres_messages};
 use super::{Playback, described};
 use crate::relay::protocols::{Decoder, Decoding};
-use crate::relay::socket::Peer::{Client, Service};
+use crate::relay::socket::LinkSide::{Client, Service};
 use crate::relay::statements::MOST_STATEMENTS;
 use crate::relay::tap::Tap;
 use crate::relay::{ServiceProtocol, StatementTotals, TracedCall, Unreadable};

@@ -1,6 +1,6 @@
 use super::Playback;
 use super::conversations::{postgres_login, postgres_messages, redis_commands};
-use crate::relay::socket::Peer::{Client, Service};
+use crate::relay::socket::LinkSide::{Client, Service};
 use crate::relay::tap::Tap;
 use std::time::Duration;
 

@@ -123,7 +123,7 @@ fn configuration(config: &Config) -> Vec<Note> {
 }
 
 fn operation((name, config): (&String, &OperationConfig)) -> String {
-    let limit = |(measure, q, ms): (crate::record::Measure, f64, f64)| {
+    let limit = |(measure, q, ms): (crate::record::TimeMeasure, f64, f64)| {
         format!(", {} at most {}", measure.name(q), humanize::latency(ms))
     };
     let read = if config.stable { "a stable read" } else { "a read" };

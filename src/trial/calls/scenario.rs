@@ -11,7 +11,7 @@ use crate::plan::renewal::Renewal;
 use crate::plan::select::Select;
 use crate::plan::server::Action;
 use crate::plan::target::{Counter, Operation};
-use crate::record::Measure;
+use crate::record::TimeMeasure;
 use crate::trial::layout::{Peer, ServerLayout};
 use crate::trial::replies::check::{Baseline, ReplyCheck};
 use crate::trial::replies::login_page;
@@ -232,15 +232,15 @@ impl CallSequence {
             last.is_compared = true;
             last.keep_if_read(EXCERPT_BYTES);
         }
-        let has = |measure: Measure| match measure {
-            Measure::Latency => true,
-            Measure::TimePerToken => operation.calls.iter().any(|call| call.stream.is_of_a_model),
+        let has = |measure: TimeMeasure| match measure {
+            TimeMeasure::Latency => true,
+            TimeMeasure::TimePerToken => operation.calls.iter().any(|call| call.stream.is_of_a_model),
             _ => sequence.steps.iter().any(|step| step.stream.is_some()),
         };
         if let Some((measure, q, _)) =
             operation.objective.unwrap_or_default().limits().find(|&(measure, ..)| !has(measure))
         {
-            let kind = if measure == Measure::TimePerToken { "openai" } else { "sse" };
+            let kind = if measure == TimeMeasure::TimePerToken { "openai" } else { "sse" };
             let problem = format!(
                 r#"limits the {}, which no call here has; add stream = "{kind}" to its `http`, or remove that limit"#,
                 measure.name(q)
