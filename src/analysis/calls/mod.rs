@@ -1,5 +1,12 @@
-//! What an operation asks of its services, from requests that were sent one at a time.
+//! What an operation asks of its services, and where its time goes, alone and under load.
 
 pub mod causes;
+pub mod diagnosis;
+pub mod observed;
+pub mod order;
+pub mod parts;
+pub mod pools;
+pub mod split;
 pub mod statements;
+pub mod timed_causes;
 pub mod words;

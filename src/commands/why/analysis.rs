@@ -1,59 +1,24 @@
 //! The counts, the search and the observed trial, joined into one answer.
 
-use super::answer::{Diagnosis, DiagnosisAnswer, KIND, ObservedLoad, OperationDiagnosis, PartKind, Span, Waterfall};
-use super::causes;
-use super::observed::{ObservedTrial, share};
-use super::order::{at_its_cost_under_load, in_order};
-use super::split;
+use super::answer::{Diagnosis, DiagnosisAnswer, KIND, ObservedLoad, Span, Waterfall};
 use super::strategy::{focused, searched};
 use super::summary::sentence;
-use crate::analysis::calls::causes::counted_causes;
-use crate::analysis::calls::statements::{statements, typical_request};
+use crate::analysis::calls::diagnosis::{causes, operations};
+use crate::analysis::calls::observed::{ObservedTrial, as_a_series};
+use crate::analysis::calls::statements::typical_request;
 use crate::analysis::calls::words::{short, unseen};
-use crate::analysis::series::series;
 use crate::analysis::{Header, Outcome, Series, WHAT_IT_WAITS_FOR, findings_in_order, profile};
-use crate::record::{
-    CallCounts, CallsUnderLoad, Config, CountedOperation, Mode, Parameter, Purpose, Run, Trial, Unseen,
-};
+use crate::record::{CallCounts, CountedOperation, Purpose, Run, Trial, Unseen};
 
 pub fn diagnose(whole: &Run) -> Diagnosis {
-    let (run, no_counts, no_calls) = (focused(whole), CallCounts::default(), CallsUnderLoad::default());
+    let (run, no_counts) = (focused(whole), CallCounts::default());
     let counts = run.counts.as_ref().unwrap_or(&no_counts);
-    let mut operations: Vec<OperationDiagnosis> =
-        counts.operations.iter().map(|counted| alone(counts, counted)).collect();
     let trial = run.trials.iter().find(|trial| trial.purpose == Purpose::Observe && trial.counts.completed > 0);
     let loaded = trial.map(|trial| without_advice(as_a_series(&run, trial)));
     let profiles = profile::of_run(&run.profiled, loaded.as_slice());
-    let observed =
-        trial.zip(loaded.as_ref().and_then(|series| series.points.first())).map(|(trial, point)| ObservedTrial {
-            trial,
-            point,
-            calls: trial.calls.as_ref().unwrap_or(&no_calls),
-            counts,
-            own_ms_alone: mean_over(trial, &operations, |operation| {
-                split::ms_of(&operation.time_alone, PartKind::OwnCode)
-            }),
-        });
-
-    let mut found = Vec::new();
-    for (operation, counted) in
-        operations.iter_mut().zip(&counts.operations).filter(|(operation, _)| operation.requests > 0)
-    {
-        if let Some(observed) = &observed {
-            operation.time = split::under_load(observed, counted, operation).unwrap_or_default();
-        }
-        let from_counts = counted_causes(counts, counted, &operation.calls);
-        found.extend(from_counts.into_iter().map(|cause| at_its_cost_under_load(cause, operation)));
-        found.extend(causes::slow_call(observed.as_ref(), operation));
-        if let Some(observed) = &observed {
-            found.extend(causes::lock(observed, operation));
-            found.extend(causes::reopened_connections(observed, operation));
-        }
-    }
-    if let Some(observed) = &observed {
-        found.extend(causes::pool(observed, &operations));
-        found.extend(causes::cpu(observed, &operations, profiles.first()));
-    }
+    let point = loaded.as_ref().and_then(|series| series.points.first());
+    let observed = trial.zip(point).map(|(trial, point)| ObservedTrial::new(trial, point, counts));
+    let operations = operations(counts, observed.as_ref());
     let mut not_seen = counts.unseen.clone();
     for under_load in observed.iter().flat_map(|observed| &observed.calls.unseen) {
         let is_said = |earlier: &Unseen| matches!((earlier, under_load), (Unseen::NoLogin { service: a, .. }, Unseen::NoLocks { service: b, .. }) if a == b);
@@ -66,7 +31,7 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
     let failure = watched.and_then(failure_of);
     not_seen.extend(failure.clone());
     let answer = DiagnosisAnswer {
-        causes: in_order(found, &operations, observed.as_ref()),
+        causes: causes(counts, &operations, observed.as_ref(), profiles.first()),
         operations,
         load: observed.as_ref().map(|observed| ObservedLoad {
             workload: observed.trial.workload.clone(),
@@ -105,32 +70,6 @@ fn failure_of(trial: &Trial) -> Option<String> {
     Some(format!("The trial in which the calls were watched failed: {}.", reason.trim_end_matches('.')))
 }
 
-fn alone(counts: &CallCounts, counted: &CountedOperation) -> OperationDiagnosis {
-    let calls = statements(counted);
-    let time_alone =
-        if counted.requests.is_empty() { Vec::new() } else { split::alone(&counts.services, counted, &calls) };
-    OperationDiagnosis {
-        name: counted.name.clone(),
-        requests: counted.requests.len(),
-        error: counted.error.clone(),
-        calls,
-        time_alone,
-        time: Vec::new(),
-    }
-}
-
-/// The observed trial as a run of its one load, for its resources and its bottleneck.
-fn as_a_series(run: &Run, trial: &Trial) -> Series {
-    let parameter = if trial.counts.due.is_none() && run.config.is_open_loop() {
-        Parameter::Clients
-    } else {
-        run.config.parameter.clone()
-    };
-    let config = Config { parameter, values: vec![trial.value], mode: Mode::List, ..run.config.clone() };
-    let trials = vec![Trial { purpose: Purpose::Measure, ..trial.clone() }];
-    series(&Run { config, trials: trials.clone(), ..run.clone() }, &trial.workload, trials, &[])
-}
-
 /// The advice for a server that waits is to run this command.
 fn without_advice(mut series: Series) -> Series {
     for point in &mut series.points {
@@ -138,10 +77,6 @@ fn without_advice(mut series: Series) -> Series {
     }
     series.sentence = series.sentence.replace(WHAT_IT_WAITS_FOR, "");
     series
-}
-
-fn mean_over(trial: &Trial, operations: &[OperationDiagnosis], figure: impl Fn(&OperationDiagnosis) -> f64) -> f64 {
-    operations.iter().map(|operation| share(trial, &operation.name) * figure(operation)).sum()
 }
 
 fn waterfall(counted: &CountedOperation) -> Option<Waterfall> {

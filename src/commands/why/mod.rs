@@ -2,13 +2,8 @@
 
 mod analysis;
 mod answer;
-mod causes;
 mod charts;
-mod observed;
 mod options;
-mod order;
-mod pools;
-mod split;
 mod strategy;
 mod summary;
 #[cfg(test)]

@@ -1,10 +1,12 @@
 //! A diagnosis: each operation's calls and time, and the causes.
 
-use super::answer::{Diagnosis, OperationDiagnosis, PartKind, TimePart};
+use super::answer::Diagnosis;
+use super::charts;
 use super::charts::part_name;
-use super::split::total_ms;
-use super::{causes::hottest, charts};
+use crate::analysis::calls::parts::{OperationDiagnosis, PartKind, TimePart};
+use crate::analysis::calls::split::total_ms;
 use crate::analysis::calls::statements::StatementUse;
+use crate::analysis::calls::timed_causes::hottest;
 use crate::analysis::calls::words::short;
 use crate::commands::shared::retyped::same_subject;
 use crate::humanize::{bytes, counted, grouped, latency, list};

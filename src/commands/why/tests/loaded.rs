@@ -1,10 +1,10 @@
 //! The causes that show under load. Each server has 32 clients, and is watched for 10 seconds.
 
 use super::*;
+use crate::analysis::calls::parts::PartKind;
+use crate::analysis::calls::split::{ms_of, total_ms};
 use crate::analysis::tests::synthetic::Slot;
 use crate::analysis::{BottleneckKind, Outcome};
-use crate::commands::why::answer::PartKind;
-use crate::commands::why::split::{ms_of, total_ms};
 use crate::record::calls::{ServiceProtocol, StatementTotals};
 
 const WINDOW_MS: f64 = 10_000.0;

@@ -1,8 +1,15 @@
 //! The trial that had relays, as figures for one operation of its mix.
 
-use crate::analysis::calls::statements::typical;
-use crate::analysis::{BottleneckKind, Point, ratio};
-use crate::record::{CallCounts, CallsUnderLoad, CountedOperation, CountedRequest, ServerUsage, Trial};
+use super::parts::PartKind;
+use super::split;
+use super::statements::{statements, typical};
+use crate::analysis::series::series;
+use crate::analysis::{BottleneckKind, Point, Series, ratio};
+use crate::record::{
+    CallCounts, CallsUnderLoad, Config, CountedOperation, CountedRequest, Mode, Parameter, Purpose, Run, ServerUsage,
+    Trial,
+};
+use std::sync::LazyLock;
 
 /// A server is short of CPU if it wants the first of these, in cores, and waits for the second.
 const WANTS_A_CORE: f64 = 0.9;
@@ -30,7 +37,30 @@ pub fn mean(operation: &CountedOperation, figure: impl Fn(&CountedRequest) -> f6
     ratio(operation.requests.iter().map(figure).sum(), operation.requests.len() as f64).unwrap_or(0.0)
 }
 
-impl ObservedTrial<'_> {
+/// The observed trial as a run of its one load, for its resources and its bottleneck.
+pub fn as_a_series(run: &Run, trial: &Trial) -> Series {
+    let parameter = if trial.counts.due.is_none() && run.config.is_open_loop() {
+        Parameter::Clients
+    } else {
+        run.config.parameter.clone()
+    };
+    let config = Config { parameter, values: vec![trial.value], mode: Mode::List, ..run.config.clone() };
+    let trials = vec![Trial { purpose: Purpose::Measure, ..trial.clone() }];
+    series(&Run { config, trials: trials.clone(), ..run.clone() }, &trial.workload, trials, &[])
+}
+
+impl<'a> ObservedTrial<'a> {
+    /// `point` is the only one of [`as_a_series`].
+    pub fn new(trial: &'a Trial, point: &'a Point, counts: &'a CallCounts) -> Self {
+        static NO_CALLS: LazyLock<CallsUnderLoad> = LazyLock::new(CallsUnderLoad::default);
+        let calls = trial.calls.as_ref().unwrap_or(&*NO_CALLS);
+        let observed = Self { trial, point, calls, counts, own_ms_alone: 0.0 };
+        let own_ms_alone = observed.over_the_mix(|operation| {
+            split::ms_of(&split::alone(&counts.services, operation, &statements(operation)), PartKind::OwnCode)
+        });
+        Self { own_ms_alone, ..observed }
+    }
+
     /// The mean over the mix of a figure of each operation, when it was sent alone.
     pub fn over_the_mix(&self, figure: impl Fn(&CountedOperation) -> f64) -> f64 {
         let worked = self.counts.operations.iter().filter(|operation| !operation.requests.is_empty());

@@ -1,11 +1,11 @@
 //! An operation's latency in parts. Under load single calls cannot be tied to requests, and need not be: a statement's mean
 //! time there, times the calls that counting found, is its part.
 
-use super::answer::{OperationDiagnosis, PartKind, TimePart};
+use super::causes::connecting_ms;
 use super::observed::{ObservedTrial, mean};
+use super::parts::{OperationDiagnosis, PartKind, TimePart};
 use super::pools::pool_waited_for;
-use crate::analysis::calls::causes::connecting_ms;
-use crate::analysis::calls::statements::{StatementUse, typical};
+use super::statements::{StatementUse, typical};
 use crate::analysis::{BottleneckKind, ratio};
 use crate::record::{CountedOperation, CountedRequest};
 

@@ -1,12 +1,12 @@
 //! The causes that show in an operation's time: a pool, a lock, one slow call, or the server's own code.
 
-use super::answer::{OperationDiagnosis, PartKind, TimePart};
+use super::causes::{CauseKind, SlownessCause};
 use super::observed::{ObservedTrial, share};
+use super::parts::{OperationDiagnosis, PartKind, TimePart};
 use super::pools::{full_pool, held_ms, idle_ms};
 use super::split::{ms_of, reopened, served_ms, total_ms};
-use crate::analysis::calls::causes::{CauseKind, SlownessCause};
-use crate::analysis::calls::statements::{calls_within_transactions, typical, typical_request};
-use crate::analysis::calls::words::short;
+use super::statements::{calls_within_transactions, typical, typical_request};
+use super::words::short;
 use crate::analysis::{Profile, ratio};
 use crate::humanize::{counted, cut, latency, percent};
 use crate::record::calls::StatementTotals;

@@ -1,10 +1,10 @@
 //! Which cause comes first, and which only repeats another.
 
-use super::answer::{OperationDiagnosis, PartKind};
+use super::causes::{CHEAP_CONNECTIONS, CauseKind, SlownessCause};
 use super::observed::{ObservedTrial, share};
+use super::parts::{OperationDiagnosis, PartKind};
 use super::pools::full_pool;
 use super::split::served_ms;
-use crate::analysis::calls::causes::{CHEAP_CONNECTIONS, CauseKind, SlownessCause};
 use crate::analysis::ratio;
 
 pub fn only_locates(kind: CauseKind) -> bool {

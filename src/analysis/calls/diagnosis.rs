@@ -1,0 +1,61 @@
+//! The counts and an observed trial, joined into each operation's parts and the causes of slowness.
+
+use super::causes::{SlownessCause, counted_causes};
+use super::observed::ObservedTrial;
+use super::order::{at_its_cost_under_load, in_order};
+use super::parts::OperationDiagnosis;
+use super::statements::statements;
+use super::{split, timed_causes};
+use crate::analysis::Profile;
+use crate::record::{CallCounts, CountedOperation};
+
+/// One for each operation of `counts`, in the same order.
+pub fn operations(counts: &CallCounts, observed: Option<&ObservedTrial<'_>>) -> Vec<OperationDiagnosis> {
+    let mut operations = Vec::new();
+    for counted in &counts.operations {
+        let mut operation = alone(counts, counted);
+        if let Some(observed) = observed.filter(|_| operation.requests > 0) {
+            operation.time = split::under_load(observed, counted, &operation).unwrap_or_default();
+        }
+        operations.push(operation);
+    }
+    operations
+}
+
+/// The costliest first.
+pub fn causes(
+    counts: &CallCounts,
+    operations: &[OperationDiagnosis],
+    observed: Option<&ObservedTrial<'_>>,
+    profile: Option<&Profile>,
+) -> Vec<SlownessCause> {
+    let mut found = Vec::new();
+    for (operation, counted) in operations.iter().zip(&counts.operations).filter(|(own, _)| own.requests > 0) {
+        let from_counts = counted_causes(counts, counted, &operation.calls);
+        found.extend(from_counts.into_iter().map(|cause| at_its_cost_under_load(cause, operation)));
+        found.extend(timed_causes::slow_call(observed, operation));
+        if let Some(observed) = observed {
+            found.extend(timed_causes::lock(observed, operation));
+            found.extend(timed_causes::reopened_connections(observed, operation));
+        }
+    }
+    if let Some(observed) = observed {
+        found.extend(timed_causes::pool(observed, operations));
+        found.extend(timed_causes::cpu(observed, operations, profile));
+    }
+    in_order(found, operations, observed)
+}
+
+fn alone(counts: &CallCounts, counted: &CountedOperation) -> OperationDiagnosis {
+    let calls = statements(counted);
+    let time_alone =
+        if counted.requests.is_empty() { Vec::new() } else { split::alone(&counts.services, counted, &calls) };
+    OperationDiagnosis {
+        name: counted.name.clone(),
+        requests: counted.requests.len(),
+        error: counted.error.clone(),
+        calls,
+        time_alone,
+        time: Vec::new(),
+    }
+}
