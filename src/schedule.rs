@@ -1,6 +1,6 @@
 //! What a strategy asks for: trials, each with its variant, its shape and its seed.
 
-use crate::record::{Config, Level, ProfileMode, Purpose, Sampling, Search};
+use crate::record::{Config, Fault, Level, ProfileMode, Purpose, Sampling, Search};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
@@ -80,6 +80,34 @@ pub(crate) struct Shape {
     pub burst: Option<Burst>,
     /// The window is recorded in steps of this length, and keeps them if it is cut short.
     pub step: Option<Duration>,
+    /// Lasts from the end of the servers' start-up to the end of the trial, be it a loaded one or one that counts.
+    pub delay: Option<ServiceDelay>,
+    /// Needs a `rate` and a `step`. The trial's timeline tells how it went.
+    pub disturbance: Option<Disturbance>,
+}
+
+/// Moves a service away. Every service then has a relay, even if the delay is zero.
+/// If this one cannot have a relay, the trial fails at its setup.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct ServiceDelay {
+    /// Its position among the target's services.
+    pub service: usize,
+    /// What each round trip gains.
+    pub round_trip: Duration,
+}
+
+/// A stretch of the window in which a service fails. One that cannot be made fails the trial at its setup:
+/// `restart` needs a service that Kneepoint started and that is not detached, and the others need a relay.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Disturbance {
+    /// Its position among the target's services.
+    pub service: usize,
+    pub fault: Fault,
+    /// What each round trip gains under `slow`.
+    pub delay: Duration,
+    pub after: Duration,
+    /// Under `restart`, how long the service stays down before it is started again.
+    pub length: Duration,
 }
 
 /// A stretch of an open loop's window with another rate.
@@ -103,6 +131,8 @@ impl Shape {
             thinks: config.thinks(),
             burst: None,
             step: None,
+            delay: None,
+            disturbance: None,
         }
     }
 

@@ -17,6 +17,8 @@ pub(crate) struct Spec {
     pub burst: Option<Burst>,
     /// An open loop's window is also counted in steps of this length, and keeps them if it is stopped early.
     pub step: Option<Duration>,
+    /// Each operation also has steps of its own.
+    pub steps_by_operation: bool,
     /// An operation that has waited this long for a connection is given up.
     pub queue_timeout: Option<Duration>,
     pub arrivals: Arrivals,

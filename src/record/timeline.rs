@@ -1,5 +1,7 @@
 //! One long trial, step by step. The number of steps is bounded, so a day takes no more room than a minute.
 
+use super::{FaultRecord, ServiceStep};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +16,15 @@ pub(crate) struct Timeline {
     pub generator_cores: Vec<f64>,
     /// The servers whose processes could be observed.
     pub servers: Vec<ServerTimeline>,
+    /// The fault of a service, if one began. Only a trial that was to have one has the next two.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<FaultRecord>,
+    /// Each operation's share of `steps`. Those still under way are the sum so far of `due` less that of `finished`.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub operations: IndexMap<String, Vec<LoadStep>>,
+    /// The calls to each service that has a relay.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub services: IndexMap<String, Vec<ServiceStep>>,
 }
 
 /// The operations that fell due in one step, whenever they ended.
@@ -36,6 +47,9 @@ pub(crate) struct LoadStep {
     pub p99_ms: Option<f64>,
     /// The mean time of the successes at the server, without any wait in Kneepoint.
     pub service_ms: Option<f64>,
+    /// The mean time that the `refused` took to fail, from sending.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused_ms: Option<f64>,
     /// Successes that ended in this step, whenever they fell due.
     pub completed: u64,
     /// The same with failures.

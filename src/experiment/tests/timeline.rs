@@ -43,5 +43,12 @@ pub(super) fn timeline(queue: Queue, scheduled: &ScheduledTrial, random: &mut Ch
     let limits = Limits { memory_bytes: Some(4 << 30), descriptors: Some(100_000), ..Limits::default() };
     let server = ServerTimeline { steps: vec![held; steps.len()], limits, ..ServerTimeline::default() };
     let (step_ms, peak) = (length.as_secs_f64() * 1e3, shape.burst.map(|burst| burst.rate));
-    Some(Timeline { step_ms, peak, generator_cores: vec![0.1; steps.len()], steps, servers: vec![server] })
+    Some(Timeline {
+        step_ms,
+        peak,
+        generator_cores: vec![0.1; steps.len()],
+        steps,
+        servers: vec![server],
+        ..Timeline::default()
+    })
 }

@@ -86,6 +86,7 @@ impl Deployment<'_> {
             rate: shape.rate,
             burst: shape.burst,
             step: shape.step,
+            steps_by_operation: shape.disturbance.is_some(),
             queue_timeout: shape.step.map(|_| peer.call_timeout),
             arrivals: config.arrivals,
             warmup: shape.warmup,
