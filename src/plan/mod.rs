@@ -5,6 +5,7 @@ pub(crate) mod call;
 mod data;
 pub(crate) mod duration;
 pub(crate) mod file;
+mod growth;
 mod member_names;
 mod outline;
 mod overrides;

@@ -95,6 +95,9 @@ pub struct Overrides {
     /// Search for the limit, instead of sweeping a list.
     #[arg(skip)]
     pub find: Option<Find>,
+    /// Start every trial with this many times the rows in each PostgreSQL and MySQL that Kneepoint starts.
+    #[arg(skip)]
+    pub grow: Option<u32>,
     /// The command line that led here, for the report.
     #[arg(skip)]
     pub(crate) command: Vec<String>,

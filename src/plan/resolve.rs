@@ -8,7 +8,7 @@ use super::server::{Server, TimedCommand};
 use super::settings::RunSettings;
 use super::source::{At, Mistake, Source};
 use super::target::Target;
-use super::{Plan, data};
+use super::{Plan, data, growth};
 use crate::error::Context as _;
 use crate::git::Relocation;
 use crate::humanize::did_you_mean;
@@ -148,6 +148,7 @@ impl Plan {
                 http2: main.connection.http2 || target.protocol().is_always_http2,
             },
             vars: self.vars()?,
+            grow: flags.grow,
             plan_file: self.path.as_ref().map(|path| path.display().to_string()),
             targets: json!({ name: written }),
             plan_in_repository: self.path_in_repository(),
@@ -156,6 +157,9 @@ impl Plan {
             ..swept
         };
         check_extras(&config, &target)?;
+        if let Some(factor) = config.grow {
+            growth::check(factor, &target)?;
+        }
         let mut placeholders = Placeholders::default();
         placeholders.fixed.extend(config.vars.iter().map(|(name, value)| (format!("var.{name}"), value.clone())));
         let mut literals = self.literals();

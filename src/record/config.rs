@@ -86,6 +86,9 @@ pub struct Config {
     pub socket: SocketOptions,
     /// The plan's variables.
     pub vars: IndexMap<String, String>,
+    /// The factor by which the rows of the private databases were multiplied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grow: Option<u32>,
     /// The plan file, if there was one.
     pub plan_file: Option<String>,
     /// Its path from the root of its repository, which is the same in every checkout.

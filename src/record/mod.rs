@@ -5,6 +5,7 @@ mod cause;
 mod config;
 mod counts;
 mod fault;
+mod growth;
 mod histogram;
 mod host;
 mod level;
@@ -24,6 +25,7 @@ pub use config::*;
 pub(crate) use counts::*;
 pub use fault::Fault;
 pub(crate) use fault::{FaultRecord, ServerWaits, ServiceStep, WaitingThreads};
+pub(crate) use growth::*;
 pub use histogram::Histogram;
 pub(crate) use histogram::Recorder;
 pub use host::*;
@@ -57,6 +59,8 @@ pub(crate) struct Run {
     pub host: Host,
     pub units: Units,
     pub build: BuildState,
+    /// What `config.grow` made of the data. That is a part of the build, whose time and failure include it.
+    pub growth: Option<DataGrowth>,
     /// The finished trials, in the order they ran.
     pub trials: Vec<Trial>,
     /// Trials under a profiler. They are kept apart, so that no figure and no verdict reads them.
