@@ -38,6 +38,7 @@ from benchmarks import (
     peers,
     profiles,
     projects,
+    pull_requests,
     relay,
     replies,
     running,
@@ -71,6 +72,7 @@ MORE_MODULES = (
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run for module in MODULES + MORE_MODULES
 } | {"causes": causes.run, "services": services.run, "bisect": commits.run, "import-sizes": import_sizes.run}
+BENCHMARKS["pull-requests"] = pull_requests.run
 
 
 def positive(text: str) -> int:
@@ -85,7 +87,7 @@ def parse_arguments() -> argparse.Namespace:
     add("names", nargs="*", metavar="NAME", default=list(BENCHMARKS), help="the benchmarks to run")
     add("--skip", action="append", default=[], metavar="NAME", help="leave one out; find, gate, ab and bisect are long")
     add("--binary", type=Path, help="a release build of kneepoint; without it, this checkout is built")
-    add("--rounds", type=positive, default=3, help="runs behind each median")
+    add("--rounds", type=positive, default=3, help="runs behind each median, and of each harmless pull request")
     add("--seconds", type=positive, default=2, help="one run's length in peers, pacer, store, bottlenecks and stock")
     add("--peer", action="append", choices=peers.NAMES, help="peers: only this one; repeatable")
     add("--server", action="append", choices=stock.NAMES, help="stock: only this one; repeatable")
@@ -100,14 +102,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--plant", action="append", choices=gate.PARTS, help="gate: only this part; repeatable")
     add("--planted", type=positive, default=10, help="gate: comparisons with each planted flaw")
     add("--identical", type=positive, default=30, help="gate: comparisons of identical sides")
-    add("--bisections", type=positive, default=10, help="bisect: runs")
+    add("--bisections", type=positive, default=10, help="bisect and pull-requests: bisections")
     add("--profiles", type=positive, default=10, help="profiles: comparisons of each kind")
     add("--profiled", action="append", choices=profiles.NAMES, help="profiles: only this server; repeatable")
     add("--answers", type=positive, default=10, help="holding: runs on each fixture")
     add("--part", action="append", choices=list(holding.PARTS), help="holding: only this part; repeatable")
     add("--cause", action="append", choices=causes.NAMES, help="causes: only this one; repeatable")
     add("--diagnoses", type=positive, default=10, help="causes: short runs with each planted cause")
-    add("--at-once", type=positive, default=2, help="causes: runs at the same time")
+    add("--pull-request", action="append", choices=pull_requests.NAMES, help="pull-requests: only these; repeatable")
+    add("--at-once", type=positive, default=2, help="causes and pull-requests: runs at the same time")
     options = parser.parse_args()
     for name in options.names + options.skip:
         if name not in BENCHMARKS:
