@@ -6,6 +6,16 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use std::time::Duration;
 
+/// Counting first sends nothing for this long, to see a poller that runs once a second.
+pub(crate) const IDLE_BEFORE_COUNTING: Duration = Duration::from_millis(1_100);
+/// However slow an operation is.
+pub(crate) const FEWEST_COUNTED_REQUESTS: usize = 3;
+/// All operations share this for their warm-up, and as much again for their counting, within the bounds below.
+const COUNTING_SECONDS: f64 = 6.0;
+const COUNTING_SECONDS_FOR_ONE: [f64; 2] = [0.6, 2.0];
+/// In operations a second. A policy with a lower ceiling refuses to count.
+const SLOWEST_COUNTING: f64 = 0.01;
+
 /// What a run will do if the stop rule never ends it early.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -162,6 +172,31 @@ impl ScheduledTrial {
         self.purpose == Purpose::CrashCheck
     }
 
+    /// Counts the calls of each operation of the first variant. Its seconds are a bound: what it does not need is returned.
+    pub(crate) fn counting(config: &Config) -> Self {
+        Self::counting_within(config, None)
+    }
+
+    /// The same, with no more than `most_rate` operations a second.
+    pub(crate) fn counting_within(config: &Config, most_rate: Option<f64>) -> Self {
+        let (operations, one) = (config.operations.len().max(1) as f64, Level(1.0));
+        let rate = most_rate.map(|rate| rate.max(SLOWEST_COUNTING));
+        let usual = (COUNTING_SECONDS / operations).clamp(COUNTING_SECONDS_FOR_ONE[0], COUNTING_SECONDS_FOR_ONE[1]);
+        let each = usual.max(rate.map_or(0.0, |rate| FEWEST_COUNTED_REQUESTS as f64 / rate));
+        let window = length((each * operations * 10.0).round() * 100.0);
+        let shape = Shape {
+            warmup: IDLE_BEFORE_COUNTING + window,
+            warms_until_steady: false,
+            window,
+            pause: Duration::ZERO,
+            workers: 1,
+            rate,
+            thinks: false,
+            ..Shape::steady(config, one)
+        };
+        Self { purpose: Purpose::Count, ..Self::new(config, "", one, 1, shape) }
+    }
+
     /// A measurement of the first variant.
     pub(crate) fn new(config: &Config, workload: &str, value: Level, repeat: u32, shape: Shape) -> Self {
         Self {
@@ -188,7 +223,11 @@ pub(crate) fn derive_seed(seed: u64, purpose: &str) -> u64 {
 
 impl Schedule {
     pub(crate) fn has_load(&self) -> bool {
-        self.trials.iter().any(|trial| !matches!(trial.purpose, Purpose::Preflight | Purpose::Count))
+        self.trials.iter().any(|trial| trial.purpose != Purpose::Preflight)
+    }
+
+    pub(crate) fn counts_calls(&self) -> bool {
+        self.trials.iter().any(|trial| trial.purpose == Purpose::Count)
     }
 
     pub(crate) fn of(trials: Vec<ScheduledTrial>) -> Self {

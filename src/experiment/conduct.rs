@@ -43,7 +43,18 @@ pub(super) fn conduct(
             booking.spend(trial.seconds)?;
         }
         let (mut stop, mut unstarted) = (None, None);
-        for (scheduled, trial) in batch.iter().zip(execute(executor, batch, &mut runs[next.variant], emit)?) {
+        let executed = match execute(executor, batch, &mut runs[next.variant], booking, emit) {
+            // Counting has no trial in whose record a server's failure to start could stand.
+            Err(Error::Failed(why) | Error::Refused(why))
+                if next.purpose == Purpose::Count && may_skip(next.variant) =>
+            {
+                runs[next.variant].build.failure = Some(why.clone());
+                unstarted = Some((next.variant, why));
+                [None, None]
+            }
+            executed => executed?,
+        };
+        for (scheduled, trial) in batch.iter().zip(executed) {
             let (run, Some(trial)) = (&mut runs[scheduled.variant], trial) else { continue };
             if scheduled.purpose == Purpose::Profile {
                 emit(Event::TrialFinished {
@@ -118,6 +129,7 @@ fn execute(
     executor: &mut dyn Executor,
     batch: &[ScheduledTrial],
     run: &mut Run,
+    booking: &mut Booking,
     emit: &dyn Fn(Event),
 ) -> Result<[Option<Trial>; 2]> {
     if let [first, second] = batch {
@@ -130,6 +142,7 @@ fn execute(
             Ok([None, None])
         }
         Executed::Counted(counts) => {
+            booking.refund(batch[0].seconds - counts.sending_ms / 1e3)?;
             run.counts = Some(counts);
             Ok([None, None])
         }

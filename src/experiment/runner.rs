@@ -3,12 +3,12 @@
 use super::conduct::conduct;
 use super::event::Event;
 use super::executor::{RealServers, host_of, most_workers};
-use super::strategy::{EachCallOnce, LimitSearch, Profiled, Strategy, Sweep, WithCrashChecks};
+use super::strategy::{EachCallOnce, LimitSearch, Profiled, Strategy, Sweep, WithCounting, WithCrashChecks};
 use crate::analysis::{Report, Requirement, analyse};
 use crate::driver::{Custom, Driver};
 use crate::plan::Configure;
 use crate::process::{self, RunDirectory};
-use crate::record::{BuildState, Config, Git, Host, Run, Status};
+use crate::record::{BuildState, Config, Git, Host, Purpose, Run, Status};
 use crate::trial::{OwnCodeCheck, Pairs, PreparedStore, TrialContext, TrialRunner, Watcher};
 use crate::{Cancel, Error, Plan, Policy, Result, Schedule};
 use std::path::PathBuf;
@@ -165,10 +165,16 @@ impl Runner {
     /// Makes no file and no process.
     pub(crate) fn admit(&self, variants: Vec<Variant>, strategy: impl Strategy + 'static) -> Result<Experiment> {
         let blank = |variant: &Variant| variant.blank_run(&Host::default(), "");
-        let schedule = strategy.ahead(&variants.iter().map(blank).collect::<Vec<_>>());
+        let blank: Vec<Run> = variants.iter().map(blank).collect();
+        let has_load = strategy.ahead(&blank).has_load();
+        let strategy = WithCounting::new(strategy, &blank, self.policy.ceilings().rate);
+        let schedule = strategy.ahead(&blank);
+        if let Some(counting) = schedule.trials.iter().find(|trial| trial.purpose == Purpose::Count) {
+            self.policy.admit_counting(counting.shape.rate)?;
+        }
         for variant in &variants {
-            // Where there is no load, only the policy's hosts apply.
-            let config = if schedule.has_load() { variant.config() } else { &Config::default() };
+            // The plan's own loads matter only where they are run.
+            let config = if has_load { variant.config() } else { &Config::default() };
             let admitted = self.policy.admit(config, schedule.scheduled_seconds, &variant.trials.remote_hosts());
             admitted.map_err(|error| variant.trials.resolved.secrets.hide_in(error))?;
         }

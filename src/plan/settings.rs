@@ -371,7 +371,9 @@ impl RunSettings<'_> {
             .filter(|(name, _)| workloads.values().any(|weights| weights.contains_key(*name)));
         let configs = used.map(|(name, operation)| {
             let (flag, default) = if operation.writes { (write_p95, 1000.0) } else { (read_p95, 100.0) };
-            let set = p99.map(|_| Objective { p99_ms: p99, ..Objective::default() }).or(operation.objective);
+            let on_time = operation.objective.filter(|objective| objective.limits().next().is_some());
+            let set = p99.map(|_| Objective { p99_ms: p99, ..Objective::default() }).or(on_time);
+            let calls = operation.objective.and_then(|objective| objective.calls);
             // A stream may take as long as it has things to say.
             let usual = match operation.calls.iter().map(|call| &call.stream).find(|stream| stream.is_declared) {
                 Some(stream) if stream.is_of_a_model => {
@@ -384,7 +386,7 @@ impl RunSettings<'_> {
             let config = OperationConfig {
                 writes: operation.writes,
                 stable: operation.stable,
-                objective: Objective { p95_ms: flag.or(planned.p95_ms), ..planned },
+                objective: Objective { p95_ms: flag.or(planned.p95_ms), calls, ..planned },
                 objective_set: flag.is_some() || set.is_some(),
                 think: operation.think_time().filter(|_| self.thinks),
             };

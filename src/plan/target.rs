@@ -328,12 +328,13 @@ impl Operation {
         if table.each.as_ref().is_some_and(Vec::is_empty) {
             return Err(at.key("each").mistake("is empty; list at least one value"));
         }
-        let is_usable =
-            |objective: Objective| objective.limits().map(|(.., ms)| ms > 0.0 && ms.is_finite()).min() == Some(true);
+        let is_usable = |objective: Objective| {
+            objective != Objective::default() && objective.limits().all(|(.., ms)| ms > 0.0 && ms.is_finite())
+        };
         if !table.objective.is_none_or(is_usable) {
-            return Err(at
-                .key("objective")
-                .mistake("needs a limit above 0, such as p95_ms, or for a stream first_message_p95_ms"));
+            return Err(at.key("objective").mistake(
+                "needs a limit above 0, such as p95_ms, or for a stream first_message_p95_ms; or a number of `calls`",
+            ));
         }
         Ok(Self {
             calls,

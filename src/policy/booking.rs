@@ -43,6 +43,11 @@ impl Booking {
         Ok(())
     }
 
+    /// Takes back what a trial was charged for and did not need.
+    pub fn refund(&mut self, seconds: f64) -> Result<()> {
+        self.spend(-seconds.clamp(0.0, self.spent))
+    }
+
     /// What settling now would give. It stays true if settling fails: the next run then returns the rest.
     pub fn units(&self) -> Units {
         let Reservation { reserved, used, .. } = self.entry;

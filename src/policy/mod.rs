@@ -121,6 +121,20 @@ impl Policy {
         if breaches.is_empty() { Ok(()) } else { Err(self.refusal(&breaches)) }
     }
 
+    /// Counting has one client, which keeps under `rate` if there is one.
+    pub(crate) fn admit_counting(&self, rate: Option<f64>) -> Result<()> {
+        if self.rules.max_clients == Some(0) {
+            return Err(self.refusal(&["counting the calls takes 1 client, which is over max_clients = 0".into()]));
+        }
+        match rate.zip(self.rules.max_rate) {
+            Some((rate, most)) if rate > most => {
+                Err(self
+                    .refusal(&[format!("counting the calls takes a rate of {rate}, which is over max_rate = {most}")]))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn units_left(&self) -> Result<Option<f64>> {
         let left = |allowance: &Allowance| Ok(allowance.balance(&allowance.read()?, SystemTime::now())[0]);
         self.allowance.as_ref().map(left).transpose()
@@ -192,6 +206,7 @@ impl Rules {
                 if scheduled_seconds < 60.0 { String::new() } else { format!(" ({} s)", rounded(scheduled_seconds)) };
             let what = match config.mode {
                 _ if config.profile.is_some() => "with its profiled trials, the run takes up to",
+                _ if config.limits_calls() => "with the counting of its calls, the run takes up to",
                 Mode::LongTrial(_, Some(_)) => "with its search, the run takes up to",
                 Mode::Search(_) => "the search's --budget comes to",
                 Mode::Pairs(_) | Mode::Race(_) => "the --budget is",

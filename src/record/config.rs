@@ -204,10 +204,16 @@ impl Config {
         (samples + if is_exact { 2.0 } else { 5.0 + 3.0 * samples.sqrt() }) / share
     }
 
-    /// The objective that all of a workload's operations have, if they have the same.
+    /// Whether an operation's objective limits its calls to the services.
+    pub(crate) fn limits_calls(&self) -> bool {
+        self.operations.values().any(|operation| operation.objective.calls.is_some())
+    }
+
+    /// The limits on time that all of a workload's operations have, if they have the same.
     pub(crate) fn shared_objective(&self, workload: &str) -> Option<Objective> {
         let weights = self.weights_at(workload, Level(0.0));
-        let mut objectives = weights.keys().filter_map(|name| Some(self.operations.get(name)?.objective));
+        let own = weights.keys().filter_map(|name| self.operations.get(name));
+        let mut objectives = own.map(|operation| Objective { calls: None, ..operation.objective });
         objectives.next().filter(|&first| objectives.all(|other| other == first))
     }
 
@@ -323,7 +329,7 @@ pub struct ThinkTime {
     pub longest_between_steps_ms: f64,
 }
 
-/// Upper limits on an operation's latency.
+/// Upper limits on an operation's latency, and on its calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -361,10 +367,13 @@ pub struct Objective {
     /// On the 99th percentile of a model's time for each output token.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_per_token_p99_ms: Option<f64>,
+    /// On the calls that one operation makes to all of the plan's services together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calls: Option<u32>,
 }
 
 impl Objective {
-    /// Each limit that is set: on what, at which quantile, and in milliseconds.
+    /// Each limit on time that is set: on what, at which quantile, and in milliseconds.
     pub(crate) fn limits(self) -> impl Iterator<Item = (TimeMeasure, f64, f64)> {
         let all = [
             (TimeMeasure::Latency, [self.p50_ms, self.p95_ms, self.p99_ms]),

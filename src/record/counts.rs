@@ -15,6 +15,8 @@ pub(crate) struct CallCounts {
     pub unseen: Vec<Unseen>,
     /// With the start of the servers.
     pub elapsed_ms: f64,
+    /// The part of that in which requests were sent or waited for, which is what it is charged.
+    pub sending_ms: f64,
 }
 
 /// The shape of a call, and where it went.

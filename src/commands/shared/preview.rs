@@ -17,6 +17,15 @@ pub fn cost(experiment: &Experiment, units_left: Option<f64>) -> Vec<Block> {
             "That includes up to {length} for {trials}, at loads that the results will choose."
         )));
     }
+    let counting =
+        Schedule::of(schedule.trials.iter().filter(|trial| trial.purpose == Purpose::Count).cloned().collect());
+    if let Some(first) = counting.trials.first() {
+        let pace = first.shape.rate.map(|rate| format!(" and at most {}", figures::rate(rate))).unwrap_or_default();
+        let length = humanize::length(counting.scheduled_seconds);
+        shown.push(Block::SmallPrint(format!(
+            "Counting the calls takes up to {length}, with one request at a time{pace}."
+        )));
+    }
     let units = |count: f64| format!("{} unit{}", figures::level(Level(count)), if count == 1.0 { "" } else { "s" });
     let left = units_left.map(|left| format!(" The policy has {} left this month.", units(left))).unwrap_or_default();
     let booked = units(schedule.scheduled_seconds);
@@ -58,10 +67,15 @@ pub fn schedule(experiment: &Experiment) -> Vec<Block> {
         let cells = [
             number.to_string(),
             trial.workload.clone(),
-            if trial.purpose == Purpose::Profile { figures::UNKNOWN.into() } else { figures::level(trial.value) },
+            if matches!(trial.purpose, Purpose::Profile | Purpose::Count) {
+                figures::UNKNOWN.into()
+            } else {
+                figures::level(trial.value)
+            },
             match trial.purpose {
                 Purpose::CrashCheck => "crash check".into(),
                 Purpose::Profile => "profile".into(),
+                Purpose::Count => "counting".into(),
                 _ => trial.repeat.to_string(),
             },
             format!("{}{}", if trial.is_crash_check() { "" } else { up_to }, humanize::length(trial.seconds)),

@@ -57,7 +57,7 @@ impl Measure for Options {
             self.config(settings, window, budget)
         })?;
         variant.trials.drop_profile_if_impossible()?;
-        let strategy = self.strategy(variant.config(), window, most_clients.get());
+        let strategy = self.strategy(variant.config(), window, budget, most_clients.get());
         let mut prepared =
             Prepared::new(requester.runner.admit(vec![variant], strategy)?, |runs| Ok(diagnose(&runs[0])));
         prepared.narration.goal += ", and then for its cause";
@@ -67,9 +67,10 @@ impl Measure for Options {
 }
 
 impl Options {
-    pub(super) fn strategy(&self, config: &Config, window: f64, most_clients: u32) -> Diagnose {
+    pub(super) fn strategy(&self, config: &Config, window: f64, budget: f64, most_clients: u32) -> Diagnose {
         let searching = config.search().map_or(0.0, |search| search.budget_ms / 1e3);
-        let budget_seconds = watching_seconds(config, window) + searching;
+        let budget_seconds =
+            budget.min(ScheduledTrial::counting(config).seconds + searching + watching_seconds(config, window));
         Diagnose { window_ms: (!self.calls).then_some(window * 1e3), budget_seconds, most_clients }
     }
 
@@ -129,7 +130,7 @@ fn preview(experiment: &Experiment) -> Vec<Block> {
     let config = experiment.config();
     let (title, operations) = (format!("Diagnosis of {}", config.target), humanize::list(config.operations.keys()));
     let mut notes = vec![Note::plain("First", format!("the calls of {operations}, one request at a time"))];
-    if !experiment.schedule.has_load() {
+    if experiment.schedule.trials.iter().all(|trial| trial.purpose == Purpose::Count) {
         return vec![Block::Title(title), Block::Notes(notes), Block::Text("The server gets no load.".into())];
     }
     let load = match config.search() {

@@ -31,12 +31,7 @@ pub struct Diagnose {
 impl Strategy for Diagnose {
     fn ahead(&self, runs: &[Run]) -> Schedule {
         let (run, config) = (&runs[0], &runs[0].config);
-        let first = config.values[0];
-        let count = ScheduledTrial {
-            purpose: Purpose::Count,
-            seconds: 0.0,
-            ..ScheduledTrial::new(config, "", first, 1, Shape::steady(config, first))
-        };
+        let count = ScheduledTrial::counting(config);
         let trials = match (&run.counts, self.window_ms) {
             (None, None) => return Schedule::of(vec![count]),
             (Some(_), None) => return Schedule::default(),
@@ -45,11 +40,17 @@ impl Strategy for Diagnose {
                 return Schedule::default();
             }
             // Until the counts have chosen the load, its lowest bound holds the place.
-            (None, Some(_)) => vec![count.clone(), ScheduledTrial { purpose: Purpose::Observe, ..count }],
+            (None, Some(_)) => {
+                let first = config.values[0];
+                let observed = ScheduledTrial::new(config, "", first, 1, Shape::steady(config, first));
+                vec![count, ScheduledTrial { purpose: Purpose::Observe, seconds: 0.0, ..observed }]
+            }
             (Some(_), Some(window_ms)) => self.next_load(&focused(run), window_ms).into_iter().collect(),
         };
-        let spent_seconds = run.trials.iter().filter_map(|trial| trial.times.scheduled_ms).sum::<f64>() / 1e3;
-        let scheduled_seconds = if trials.is_empty() { 0.0 } else { self.budget_seconds - spent_seconds };
+        let counting_ms = run.counts.as_ref().map_or(0.0, |counts| counts.sending_ms);
+        let spent_seconds =
+            (counting_ms + run.trials.iter().filter_map(|trial| trial.times.scheduled_ms).sum::<f64>()) / 1e3;
+        let scheduled_seconds = if trials.is_empty() { 0.0 } else { (self.budget_seconds - spent_seconds).max(0.0) };
         Schedule { trials, scheduled_seconds, search: config.search(), sampling: None }
     }
 }

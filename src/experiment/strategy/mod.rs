@@ -1,5 +1,6 @@
 //! Strategies: pure functions from the trials so far to the trials ahead. These serve several commands.
 
+mod counting;
 mod crash_checks;
 pub(crate) mod pairs;
 pub(crate) mod pilot;
@@ -9,6 +10,7 @@ pub(crate) mod sampled;
 mod search;
 mod sweep;
 
+pub(crate) use counting::WithCounting;
 pub(crate) use crash_checks::WithCrashChecks;
 pub(crate) use preflight::EachCallOnce;
 pub(crate) use profiled::Profiled;

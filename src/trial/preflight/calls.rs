@@ -105,7 +105,7 @@ impl Deployment<'_> {
         for sequence in &scenario.operations {
             let sent = Instant::now();
             let outcome = self.show(&mut main, CallPurpose::Operation, sequence, preflight, timer).await;
-            let mut requests = vec![tracer.request(sent, sent.elapsed()).await];
+            let mut requests = vec![tracer.request(sent, sent.elapsed(), None).await];
             tracer.leave_out_background(&mut requests);
             preflight.counts.operations.push(CountedOperation { name: sequence.name.clone(), requests, error: None });
             let record = OperationRecord { succeeded_total: outcome.is_ok().into(), ..OperationRecord::default() };

@@ -4,8 +4,9 @@ use super::tracer::CallTracer;
 use crate::driver::Connection as _;
 use crate::load::{CallError, Timer as _};
 use crate::process::Contacts;
-use crate::record::{CallCounts, CountedOperation, Unseen};
+use crate::record::{CallCounts, CountedOperation, CountedRequest, Unseen};
 use crate::relay::ServiceProtocol;
+use crate::schedule::{FEWEST_COUNTED_REQUESTS, IDLE_BEFORE_COUNTING, Shape};
 use crate::trial::calls::caller::Caller;
 use crate::trial::calls::scenario::{CallSequence, Scenario};
 use crate::trial::relayed::SeenLogin;
@@ -18,18 +19,12 @@ use crate::{Error, Result};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-/// Long enough to see a poller that runs once a second.
-const IDLE: Duration = Duration::from_millis(1_100);
 /// An operation is warm after this many requests in a row with no new statement and no larger pool.
 const STEADY_REQUESTS: usize = 10;
 const MOST_WARM_UPS: usize = 250;
 const REQUESTS: usize = 15;
 /// However slow an operation is.
 const FEWEST_WARM_UPS: usize = 2;
-const FEWEST_REQUESTS: usize = 3;
-/// All operations share this for their warm-up, and as much again for their counting, within the bounds below.
-const SECONDS_FOR_ALL: f64 = 8.0;
-const SECONDS_FOR_ONE: [f64; 2] = [0.6, 2.0];
 /// A longer reply is taken to have this size.
 const LONGEST_REPLY: usize = 16 << 20;
 
@@ -37,9 +32,10 @@ const LONGEST_REPLY: usize = 16 << 20;
 type Counted = (CallCounts, HashMap<usize, SeenLogin>, ValueMasks);
 
 impl TrialRunner {
-    pub fn count_calls(&mut self, context: &mut TrialContext<'_>) -> Result<CallCounts> {
+    pub fn count_calls(&mut self, shape: &Shape, context: &mut TrialContext<'_>) -> Result<CallCounts> {
         let has_failed = |(counts, ..): &Counted| counts.operations.iter().any(|counted| counted.requests.is_empty());
-        let (counts, logins, masks) = self.with_relays(context, |deployment| deployment.count_calls(), has_failed)?;
+        let (counts, logins, masks) =
+            self.with_relays(context, |deployment| deployment.count_calls(shape), has_failed)?;
         (self.known_connections.logins, self.known_connections.masks) = (logins, masks);
         Ok(counts)
     }
@@ -50,7 +46,11 @@ struct LoneClient<'a> {
     caller: Caller,
     scenario: &'a Scenario,
     tracer: CallTracer<'a>,
+    /// For an operation's warm-up, and again for its counting.
     time_each: Duration,
+    /// From the start of one to the start of the next, at least.
+    between_requests: Duration,
+    next_request: Instant,
     /// The next value of `each`, by operation.
     turns: HashMap<&'a str, usize>,
 }
@@ -62,25 +62,27 @@ struct Answered {
 }
 
 impl Deployment<'_> {
-    fn count_calls(&mut self) -> Result<Counted> {
+    fn count_calls(&mut self, shape: &Shape) -> Result<Counted> {
         let began = Instant::now();
         let mut scenario = self.boot()?;
         std::sync::Arc::get_mut(&mut scenario).expect("nothing shares a new scenario").keep_replies(LONGEST_REPLY);
         let is_chosen = |sequence: &&CallSequence| self.resolved.config.operations.contains_key(&sequence.name);
         let operations: Vec<&CallSequence> = scenario.operations.iter().filter(is_chosen).collect();
-        let seconds = (SECONDS_FOR_ALL / operations.len() as f64).clamp(SECONDS_FOR_ONE[0], SECONDS_FOR_ONE[1]);
         let mut client = LoneClient {
             caller: self.worker_caller(0, &scenario),
             scenario: &scenario,
             tracer: CallTracer::new(&self.relays, &self.resolved.secrets),
-            time_each: Duration::from_secs_f64(seconds),
+            time_each: shape.window / operations.len().max(1) as u32,
+            between_requests: shape.rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(1.0 / rate)),
+            next_request: Instant::now(),
             turns: HashMap::new(),
         };
         let (mut counted, mut contacts) = (Vec::new(), Contacts::default());
+        let sending_began = Instant::now();
         self.abort.block_on(async |timer| {
             let logged_in = client.caller.log_in(&scenario, timer).await;
             logged_in.map_err(|error| Error::Failed(format!("a worker could not connect or log in: {error}")))?;
-            client.tracer.listen_while_idle(IDLE).await;
+            client.tracer.listen_while_idle(IDLE_BEFORE_COUNTING).await;
             for sequence in operations {
                 // Sampling takes CPU, so it is over before any time is taken.
                 let sampler = self.sample_contacts(std::mem::take(&mut contacts))?;
@@ -97,12 +99,13 @@ impl Deployment<'_> {
             }
             Ok(())
         })?;
+        let sending_ms = sending_began.elapsed().as_secs_f64() * 1e3;
         let has_errors = counted.iter().any(|operation| operation.error.is_some());
         if let Some(death) = if has_errors { self.death_behind_errors()? } else { self.death()? } {
             return Err(Error::Failed(format!("while the calls were counted, {death}")));
         }
 
-        let mut counts = self.call_counts(counted, &mut client.tracer, &contacts);
+        let mut counts = CallCounts { sending_ms, ..self.call_counts(counted, &mut client.tracer, &contacts) };
         let mut logins = HashMap::new();
         for (relayed, facts) in self.relays.iter().zip(&client.tracer.facts) {
             let is_sql = matches!(facts.protocol, ServiceProtocol::Postgres | ServiceProtocol::Mysql);
@@ -159,7 +162,11 @@ impl<'a> LoneClient<'a> {
             self.caller.log_in(self.scenario, timer).await?;
             self.tracer.discard();
         }
+        if Instant::now() < self.next_request {
+            tokio::time::sleep_until(self.next_request.into()).await;
+        }
         let (sent, start, mut reply_bytes) = (Instant::now(), timer.now(), 0);
+        self.next_request = sent + self.between_requests;
         let run = self.caller.run(sequence, variant, start, timer, |_, connection, checked| {
             let decoded = DecodedReply::new(connection.reply(), &connection.peer.secrets);
             reply_bytes += decoded.content().map_or(connection.reply().bytes().len(), <[u8]>::len) as u64;
@@ -184,7 +191,7 @@ impl<'a> LoneClient<'a> {
                 break;
             }
         }
-        self.tracer.until_quiet().await;
+        self.tracer.until_quiet(None).await;
         match first_error {
             Some(error) if !has_succeeded => Err(error),
             _ => Ok(()),
@@ -197,18 +204,26 @@ impl<'a> LoneClient<'a> {
         for sent in 1..=REQUESTS {
             match self.send(sequence, timer).await {
                 Ok(Answered { sent, latency, reply_bytes }) => {
-                    counted.requests.push_mut(self.tracer.request(sent, latency).await).reply_bytes = reply_bytes;
+                    let request = self.tracer.request(sent, latency, usual_calls(&counted.requests)).await;
+                    counted.requests.push(CountedRequest { reply_bytes, ..request });
                 }
                 Err(error) => {
                     counted.error.get_or_insert(error.to_string());
-                    self.tracer.until_quiet().await;
+                    self.tracer.until_quiet(None).await;
                 }
             }
-            if sent >= FEWEST_REQUESTS && began.elapsed() >= self.time_each {
+            if sent >= FEWEST_COUNTED_REQUESTS && began.elapsed() >= self.time_each {
                 break;
             }
         }
+        self.tracer.until_quiet(None).await;
         self.tracer.leave_out_background(&mut counted.requests);
         counted
     }
+}
+
+/// The number of calls that each request has made, once enough of them agree.
+fn usual_calls(requests: &[CountedRequest]) -> Option<usize> {
+    let calls = requests.get(FEWEST_COUNTED_REQUESTS - 1)?.calls.len();
+    requests.iter().all(|request| request.calls.len() == calls).then_some(calls)
 }

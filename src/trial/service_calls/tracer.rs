@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 /// A request's deferred work is over once no call has come for this long.
 const QUIET: Duration = Duration::from_millis(30);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(3);
 const LONGEST_DEFERRED_WORK: Duration = Duration::from_secs(1);
 const MOST_EXAMPLES: usize = 500;
 
@@ -127,15 +128,19 @@ impl<'a> CallTracer<'a> {
         leave_out_background(requests, &self.background);
     }
 
-    /// The calls since the last request, once no more of them come.
-    pub(super) async fn until_quiet(&mut self) -> Traffic {
+    /// The calls since the last request, once no more of them come. If earlier requests agree on the `usual` number, it
+    /// waits only for that many. A further call then counts for the next request, and so shows that the number varies.
+    pub(super) async fn until_quiet(&mut self, usual: Option<usize>) -> Traffic {
         let (mut traffic, began) = (Traffic::default(), Instant::now());
         let mut last_work = began;
         self.collect(&mut traffic);
         while !self.relays.is_empty() && last_work.elapsed() < QUIET && began.elapsed() < LONGEST_DEFERRED_WORK {
-            tokio::time::sleep(QUIET / 3).await;
+            tokio::time::sleep(BETWEEN_LOOKS).await;
             let known = traffic.calls.len();
             self.collect(&mut traffic);
+            if self.background.is_empty() && traffic.in_flight == 0 && usual == Some(traffic.calls.len()) {
+                break;
+            }
             let is_work =
                 |(relay, call): &(usize, TracedCall)| !self.background.contains_key(&self.statement(*relay, call));
             if traffic.in_flight > self.background_in_flight || traffic.calls[known..].iter().any(is_work) {
@@ -146,8 +151,8 @@ impl<'a> CallTracer<'a> {
     }
 
     /// Waits for the deferred work of a request that has just had its reply, and gives all its calls.
-    pub async fn request(&mut self, sent: Instant, latency: Duration) -> CountedRequest {
-        let Traffic { mut calls, opened, grown_pools, .. } = self.until_quiet().await;
+    pub async fn request(&mut self, sent: Instant, latency: Duration, usual_calls: Option<usize>) -> CountedRequest {
+        let Traffic { mut calls, opened, grown_pools, .. } = self.until_quiet(usual_calls).await;
         calls.retain(|(_, call)| call.began >= sent);
         calls.sort_by_key(|(_, call)| call.began);
         let mut request = CountedRequest { latency_ms: milliseconds(latency), ..CountedRequest::default() };

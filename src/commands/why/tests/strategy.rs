@@ -15,7 +15,7 @@ fn conducted(options: Options, budget: f64, ceilings: Ceilings, queue: Queue) ->
     let configure: Configure<'_> = &|settings| options.config(settings, WINDOW, budget);
     let config = file_server().resolve_within(2, ceilings, configure).unwrap().config;
     let config = Config { debug_build: false, profile: Some(Profiler::Auto), ..config };
-    let strategy = options.strategy(&config, WINDOW, ceilings.clients.unwrap_or(u32::MAX));
+    let strategy = options.strategy(&config, WINDOW, budget, ceilings.clients.unwrap_or(u32::MAX));
     let mut simulated = simulate(&config, &strategy, &[queue]);
     simulated.ending.unwrap();
     let started = simulated.events.into_iter().filter_map(|event| match event {
@@ -36,7 +36,7 @@ fn the_limit_is_found_with_no_relay_and_then_watched_within_the_budget() {
         let all = purposes(&trials);
         let [Purpose::Count, search @ .., Purpose::Observe, Purpose::Profile] = &all[..] else { panic!("{all:?}") };
         assert!(search.iter().all(|purpose| [Purpose::Estimate, Purpose::Narrow, Purpose::Confirm].contains(purpose)));
-        let spent: f64 = trials.iter().map(|trial| trial.seconds).sum();
+        let spent = run.units.used;
         assert!(spent <= booked + 1e-6 && booked <= budget, "{spent} of {booked} of {budget}");
         let diagnosis = diagnose(&run);
         let limit = diagnosis.search.unwrap().bracket.lower.unwrap().0;
@@ -68,7 +68,7 @@ fn a_given_load_needs_no_search_and_counting_needs_no_load() {
     assert_eq!(purposes(&trials), [Purpose::Count, Purpose::Observe, Purpose::Profile]);
     assert_eq!(trials[1].shape.rate, Some(50.0));
     let (run, trials, _) = conducted(only_calls, 90.0, Ceilings::default(), Queue::new(400.0, 20.0));
-    assert_eq!((purposes(&trials), run.units.used), (vec![Purpose::Count], 0.0));
+    assert_eq!((purposes(&trials), run.units.reserved), (vec![Purpose::Count], trials[0].seconds));
 }
 
 #[test]
