@@ -2,6 +2,7 @@
 
 use super::capacity::bracket::no_claim;
 use super::explain::phrases::shortfall;
+use super::explain::retries::capacity_with_retries;
 use super::levels::{level, levels};
 use super::{Outcome, Report, RequirementResult, Series, highest};
 use crate::humanize::counted;
@@ -40,6 +41,7 @@ fn judge(report: &Report, series: &Series, value: Level) -> RequirementResult {
     let met = is_reached && erring.is_none();
     let capacity = bracket.describe(|values| levels(parameter, values));
     let why = match series.points.iter().find(|point| Some(point.value) > bracket.lower) {
+        _ if met && capacity_with_retries(series).is_some() => ", which it reaches only thanks to retries".into(),
         _ if met => String::new(),
         _ if let Some(point) = erring => format!(", but {} failed there", counted(point.errors, "operation")),
         _ if series.capacity.is_none() => {

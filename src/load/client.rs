@@ -46,6 +46,8 @@ pub(crate) struct Attempt<'a> {
     pub renewed: bool,
     /// A first try was given up after steps that may have had an effect.
     pub is_repeated: bool,
+    /// The tries that failed and were made again.
+    pub failed_tries: &'a [CallError],
 }
 
 /// Why an attempt is no success.
@@ -88,6 +90,14 @@ pub(crate) trait Timer {
     fn is_past_deadline(&self, _now: u64) -> bool {
         false
     }
+
+    /// Only a load has retries. They go on through its drain, but not after a halt or past its deadline.
+    fn allows_retry_at(&self, _time: u64) -> bool {
+        false
+    }
+
+    /// A retry is about to be sent.
+    fn note_retry(&self) {}
 
     /// A stream's messages are counted as they come, since it may have no end. Only a load counts them.
     fn note(&self, _event: StreamEvent, _at: u64) {}

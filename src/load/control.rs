@@ -32,6 +32,10 @@ impl Deadline {
         Self { sending_ends: Cell::new(u64::MAX), longest_drain, control }
     }
 
+    pub fn is_halted(&self) -> bool {
+        self.control.halt.load(Relaxed)
+    }
+
     /// A signal brings it forward to now.
     #[inline]
     pub fn has_passed(&self, time: u64) -> bool {

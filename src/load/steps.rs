@@ -81,6 +81,12 @@ impl Steps {
         }
     }
 
+    pub fn record_retry(&mut self, window: &Range<u64>, operation: usize, sent: u64) {
+        for step in self.at(window, sent, operation) {
+            step.counts.retries += 1;
+        }
+    }
+
     pub fn record_unsent(&mut self, window: &Range<u64>, due: Due) {
         for StepTally { counts, .. } in self.at(window, due.time, due.operation) {
             counts.due += 1;
@@ -134,5 +140,6 @@ fn merge_step(rows: &[&Vec<StepTally>], at: usize) -> LoadStep {
         refused_ms: mean_ms(|step| step.refused_ns, sum(|counts| counts.refused)),
         completed: sum(|counts| counts.completed),
         finished: sum(|counts| counts.finished),
+        retries: sum(|counts| counts.retries),
     }
 }

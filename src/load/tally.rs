@@ -28,6 +28,7 @@ pub(super) struct Tally {
     workers: Vec<(u32, Worker)>,
     open_loop: Option<OpenLoop>,
     causes: IndexMap<(usize, Cause), Repeated>,
+    retry_causes: IndexMap<(usize, Cause), Repeated>,
     broken: IndexMap<(usize, Invariant), Repeated>,
     finished: u64,
     renewals: u64,
@@ -41,6 +42,8 @@ struct OperationTally {
     errors: u64,
     succeeded_total: u64,
     nil_replies: u64,
+    retries: u64,
+    retried_successes: u64,
     unknown: u64,
     unsent: u64,
     blocks: [Recorder; BLOCKS],
@@ -112,6 +115,9 @@ impl Tally {
         if attempt.is_repeated {
             self.operations[due.operation].unknown += 1;
         }
+        if !attempt.failed_tries.is_empty() {
+            self.record_failed_tries(due.operation, attempt, is_sample);
+        }
         let ended_in_window = self.window.contains(&attempt.end);
         self.finished += u64::from(ended_in_window);
         self.last_end = self.last_end.max(attempt.end);
@@ -137,6 +143,25 @@ impl Tally {
                 operation.completed += u64::from(ended_in_window);
                 self.workers[worker].1.completed += u64::from(ended_in_window);
             }
+        }
+    }
+
+    #[cold]
+    fn record_failed_tries(&mut self, operation: usize, attempt: &Attempt<'_>, is_sample: bool) {
+        let counts = &mut self.operations[operation];
+        counts.retried_successes += u64::from(is_sample && attempt.error.is_none());
+        for error in attempt.failed_tries {
+            counts.unknown += u64::from(error.may_have_acted);
+            if is_sample {
+                counts.retries += 1;
+                note(&mut self.retry_causes, (operation, error.cause.clone()), 1, &error.details);
+            }
+        }
+    }
+
+    pub fn record_retry_sent(&mut self, operation: usize, at: u64) {
+        if let Some(OpenLoop { steps: Some(steps), .. }) = &mut self.open_loop {
+            steps.record_retry(&self.window, operation, at);
         }
     }
 
@@ -201,6 +226,23 @@ impl Tally {
     }
 }
 
+fn merged_causes<'a>(
+    spec: &Spec,
+    threads: impl Iterator<Item = &'a IndexMap<(usize, Cause), Repeated>>,
+) -> Vec<ErrorCause> {
+    let mut causes = IndexMap::new();
+    for (key, seen) in threads.flatten() {
+        note(&mut causes, key, seen.count, &seen.first);
+    }
+    let named = causes.into_iter().map(|((operation, cause), seen)| ErrorCause {
+        operation: spec.operations[*operation].name.clone(),
+        cause: cause.to_string(),
+        count: seen.count,
+        example: seen.first,
+    });
+    named.collect()
+}
+
 pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
     let total = |count: &dyn Fn(&Tally) -> u64| tallies.iter().map(count).sum::<u64>();
     let merged = |recorder: &dyn Fn(&Tally) -> Option<&Recorder>| {
@@ -233,16 +275,15 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
                 tallies.iter().filter_map(|tally| tally.operations[position].stream.as_deref()),
             )),
             nil_replies: sum(|counts| counts.nil_replies),
+            retries: sum(|counts| counts.retries),
+            retried_successes: sum(|counts| counts.retried_successes),
         };
         operations.insert(operation.name.clone(), record);
         unknown.insert(operation.name.clone(), sum(|counts| counts.unknown));
     }
-    let (mut causes, mut broken) = (IndexMap::new(), IndexMap::new());
+    let mut broken = IndexMap::new();
     let name = |operation: &usize| spec.operations[*operation].name.clone();
     for tally in tallies {
-        for ((operation, cause), seen) in &tally.causes {
-            note(&mut causes, (name(operation), cause), seen.count, &seen.first);
-        }
         for ((operation, invariant), seen) in &tally.broken {
             note(&mut broken, (name(operation), *invariant), seen.count, &seen.first);
         }
@@ -276,15 +317,10 @@ pub(super) fn merge(spec: &Spec, tallies: &[Tally]) -> Measured {
             due: tallies.iter().map(|tally| Some(tally.open_loop.as_ref()?.due)).sum(),
             service: merged(&|tally| Some(&tally.open_loop.as_ref()?.service)),
             connection_wait: merged(&|tally| Some(&tally.open_loop.as_ref()?.waiting)),
-            error_causes: causes
-                .into_iter()
-                .map(|((operation, cause), seen)| ErrorCause {
-                    operation,
-                    cause: cause.to_string(),
-                    count: seen.count,
-                    example: seen.first,
-                })
-                .collect(),
+            error_causes: merged_causes(spec, tallies.iter().map(|tally| &tally.causes)),
+            retries: over_operations(|record| record.retries),
+            retried_successes: over_operations(|record| record.retried_successes),
+            retry_causes: merged_causes(spec, tallies.iter().map(|tally| &tally.retry_causes)),
         },
         workers: workers.into_iter().map(|(_, worker)| *worker).collect(),
         resources: TrialResources {

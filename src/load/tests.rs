@@ -34,6 +34,8 @@ struct Server {
     login: Option<u64>,
     /// A user's pause after each call.
     think: u64,
+    /// A failed call succeeds at once at its second try.
+    retries: bool,
 }
 
 fn server(slots: usize, service: u64) -> Server {
@@ -46,11 +48,12 @@ fn server(slots: usize, service: u64) -> Server {
         steps: 1,
         login: None,
         think: 0,
+        retries: false,
     }
 }
 
-/// With the time of the gate, and whether it is connected.
-struct Simulated(Server, Instant, bool);
+/// With the time of the gate, whether it is connected, and its failed tries.
+struct Simulated(Server, Instant, bool, Vec<CallError>);
 
 impl Client for Simulated {
     async fn set_up(&mut self, _: &impl Timer) -> Result<(), CallError> {
@@ -78,7 +81,7 @@ impl Client for Simulated {
 
     async fn perform(&mut self, _: usize, start: u64, timer: &impl Timer) -> Attempt<'_> {
         self.2 = true;
-        let Self(server, gate, _) = &*self;
+        let Self(server, gate, ..) = &*self;
         let call = async || {
             let _slot = server.slots.acquire().await;
             if server.frozen.contains(&(timer.now() / 1_000_000)) {
@@ -98,6 +101,12 @@ impl Client for Simulated {
                 cause = Some(Cause::Timeout);
                 break;
             }
+        }
+        if server.retries && cause.is_some() && timer.allows_retry_at(timer.now()) {
+            timer.note_retry();
+            self.3 =
+                vec![CallError { cause: Cause::Reset, details: String::new(), may_have_acted: true, breaks: None }];
+            return Attempt { end: timer.now(), failed_tries: &self.3, ..Attempt::default() };
         }
         let error = cause
             .map(|cause| Box::new(CallError { cause, details: String::new(), may_have_acted: true, breaks: None }));
@@ -127,9 +136,14 @@ fn simulate_with(spec: &Spec, server: &Server, meanwhile: impl AsyncFnOnce(&Cont
     builder.enable_time().start_paused(true).build_local(Default::default()).unwrap().block_on(async {
         let (clock, gate, control) = (RuntimeClock::new(), Instant::now(), Arc::new(Control::default()));
         let index = ThreadIndex { thread: 0, threads: 1 };
-        let load = worker_pool::run(spec, index, clock, &control, |_| Simulated(server.clone(), gate, false), async {
-            Some(0)
-        });
+        let load = worker_pool::run(
+            spec,
+            index,
+            clock,
+            &control,
+            |_| Simulated(server.clone(), gate, false, Vec::new()),
+            async { Some(0) },
+        );
         match tokio::join!(load, meanwhile(&control)).0.unwrap() {
             Ending::Measured(tally) => tally::merge(spec, &[*tally]).trial,
             _ => panic!("the load was cut short"),
@@ -187,7 +201,8 @@ async fn the_time_before_the_gate_is_no_second_of_load() {
         sleep(ms(2_500)).await;
         Some(2_500_000_000)
     };
-    let (index, client) = (ThreadIndex { thread: 0, threads: 1 }, |_| Simulated(server.clone(), start, false));
+    let (index, client) =
+        (ThreadIndex { thread: 0, threads: 1 }, |_| Simulated(server.clone(), start, false, Vec::new()));
     worker_pool::run(&spec, index, clock, &control, client, gate).await.unwrap();
     assert_near(control.seconds.take(1).unwrap().throughput, 250.0);
 }
@@ -385,7 +400,7 @@ fn in_slices_under(spec: &Spec, servers: [Server; 2], controls: &[Arc<Control>; 
         let (clock, gate) = (RuntimeClock::new(), Instant::now());
         let load = async |side: usize| {
             let (spec, control, index) = (&sides[side], &controls[side], ThreadIndex { thread: 0, threads: 1 });
-            let client = |_| Simulated(servers[side].clone(), gate, false);
+            let client = |_| Simulated(servers[side].clone(), gate, false, Vec::new());
             let Ok(Ending::Measured(tally)) =
                 worker_pool::run(spec, index, clock, control, client, async { Some(0) }).await
             else {
@@ -461,6 +476,15 @@ fn an_operation_that_waits_past_its_timeout_is_given_up_and_counted() {
         (200, 6, trial.counts.errors, 0)
     );
     assert!(burst.p99_ms < Some(370.0));
+}
+
+#[test]
+fn retries_count_in_the_step_that_sent_them_and_are_no_errors() {
+    let spec = Spec { step: Some(ms(1_000)), ..spec(4, Some(10.0), 1_000, 3_000) };
+    let trial = simulate(&spec, &Server { failing: 450..1_950, retries: true, ..server(4, 150) });
+    assert_eq!(Vec::from_iter(trial.timeline.unwrap().steps.iter().map(|step| step.retries)), [10, 1, 0]);
+    let counts = trial.counts;
+    assert_eq!((counts.errors, counts.retries, counts.retried_successes, counts.ambiguous), (0, 11, 11, 15));
 }
 
 #[test]

@@ -101,6 +101,14 @@ impl<K: Clock> Timer for WorkerTimer<K> {
         has_passed
     }
 
+    fn allows_retry_at(&self, time: u64) -> bool {
+        !self.deadline.is_halted() && !self.deadline.has_passed(time)
+    }
+
+    fn note_retry(&self) {
+        self.tally.borrow_mut().record_retry_sent(self.current.get().0, self.now());
+    }
+
     fn note(&self, event: StreamEvent, at: u64) {
         self.tally.borrow_mut().record_stream(self.current.get(), event, at);
     }

@@ -4,6 +4,7 @@ use super::cookie_jar::CookieJar;
 use super::value::Typed;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
+use std::time::SystemTime;
 
 /// One worker's state for filling placeholders. A driver only passes it to
 /// [`Template::render`](crate::driver::Template::render).
@@ -23,6 +24,8 @@ pub struct Scope {
     pub(crate) rows: Vec<usize>,
     /// `None` if this worker keeps no cookies.
     pub(crate) cookies: Option<CookieJar>,
+    /// What `{{now}}` gives while a call may have to be sent again.
+    pub(crate) fixed_time: Option<SystemTime>,
     /// Holds a value between its source and its escaping, so that rendering allocates nothing.
     pub(crate) scratch: [Vec<u8>; 2],
 }
@@ -39,6 +42,7 @@ impl Scope {
             locals: Vec::new(),
             rows: Vec::new(),
             cookies: None,
+            fixed_time: None,
             scratch: Default::default(),
         }
     }

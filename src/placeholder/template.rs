@@ -220,7 +220,7 @@ impl SlotSource {
             }
             Self::RandomInt(low, high) => (digits.format(scope.random.random_range(*low..=*high)), Type::Other),
             Self::Uuid => (random_uuid(scope).hyphenated().encode_lower(&mut uuid), Type::String),
-            Self::Now(format) => return Ok(format.write(SystemTime::now(), out)),
+            Self::Now(format) => return Ok(format.write(scope.fixed_time.unwrap_or_else(SystemTime::now), out)),
             Self::Cookie { name, is_optional } => {
                 let value = scope.cookies.as_ref().and_then(|jar| jar.value(name)).or(is_optional.then_some(""));
                 let absent = || BadValue(format!("the server has set no cookie `{name}`; first call what sets it"));

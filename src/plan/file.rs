@@ -227,6 +227,20 @@ pub(crate) struct RenewLogin {
     pub status: Option<Value>,
 }
 
+/// The client tries a call again after a timeout, a refused or lost connection, or one of some statuses.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { times = 2, backoff = \"100ms\" }")]
+#[schemars(rename = "Retry")]
+pub(crate) struct RetryTable {
+    /// The most retries of one operation, from 1 to 10.
+    pub times: u32,
+    /// The wait before each; "100ms" by default.
+    pub backoff: Option<Think>,
+    /// The HTTP status, or a list of them, that is retried; 502, 503 and 504 by default.
+    #[schemars(extend("type" = ["integer", "array"]))]
+    pub status: Option<Value>,
+}
+
 /// A command to run or a file to write.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -470,7 +484,7 @@ with_protocols!(call_table! {
         steps: Vec<FlowStep>,
         /// Values for `{{generated.NAME}}`, made once for each operation.
         generate: IndexMap<String, Text>,
-        /// It changes the server's state, so it is never sent twice. `false` lets even a POST be sent again.
+        /// It changes the server's state, so only `retry` sends it twice. `false` lets even a POST be sent again.
         writes: Option<bool>,
         /// Its selected value must always be the one read after seeding.
         stable: bool,
@@ -481,6 +495,7 @@ with_protocols!(call_table! {
         think: Option<Think>,
         /// It starts with no cookies, as a new visitor does.
         new_session: bool,
+        retry: Option<RetryTable>,
     }
 });
 

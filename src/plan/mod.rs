@@ -12,6 +12,7 @@ mod overrides;
 pub(crate) mod preset;
 pub(crate) mod renewal;
 mod resolve;
+mod retry;
 pub(crate) mod search;
 pub(crate) mod secrets;
 pub(crate) mod select;

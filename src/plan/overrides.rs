@@ -141,3 +141,13 @@ pub(crate) struct Ceilings {
     /// A run may take no longer than it has booked.
     pub limits_time: bool,
 }
+
+impl Ceilings {
+    /// The ceilings of a load whose every operation may be tried so many times.
+    pub fn with_room_for(self, tries: u32) -> Self {
+        if tries == 1 {
+            return self;
+        }
+        Self { rate: self.rate.map(|rate| (rate / f64::from(tries) * 100.0).floor() / 100.0), ..self }
+    }
+}

@@ -126,6 +126,7 @@ impl Plan {
         let reference_server = self.reference_server(name)?;
         let (target, written) = self.target(name, reference_server.as_ref())?;
         let (source, table, flags) = (&self.source, &self.file.capacity, &self.overrides);
+        let ceilings = ceilings.with_room_for(target.most_tries());
         let swept = configure(&RunSettings { ceilings, source, table, flags, target: &target, thinks: true })?;
         let main = target.main();
         let mut config = Config {

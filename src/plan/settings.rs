@@ -389,6 +389,7 @@ impl RunSettings<'_> {
                 objective: Objective { p95_ms: flag.or(planned.p95_ms), calls, ..planned },
                 objective_set: flag.is_some() || set.is_some(),
                 think: operation.think_time().filter(|_| self.thinks),
+                retry: operation.retry.clone(),
             };
             (name.clone(), config)
         });

@@ -5,12 +5,13 @@ use super::check_name;
 use super::duration::Think;
 use super::file;
 use super::renewal::Renewal;
+use super::retry;
 use super::server::{Action, Launch, PreparationStep, Server, each};
 use super::source::{At, Mistake};
 use crate::driver::protocols::Protocol;
 use crate::humanize::did_you_mean;
 use crate::placeholder::parser::mentioned;
-use crate::record::{Objective, ThinkTime};
+use crate::record::{Objective, RetryRule, ThinkTime};
 use indexmap::IndexMap;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -55,6 +56,7 @@ pub(crate) struct Operation {
     /// The pause after it, beside that of its last step.
     pub think: Option<Think>,
     pub new_session: bool,
+    pub retry: Option<RetryRule>,
     pub mentions: BTreeSet<String>,
 }
 
@@ -112,6 +114,7 @@ impl Target {
         };
         target.assign_protocols()?;
         target.check_once_steps()?;
+        target.check_retried_statuses()?;
         Ok(target)
     }
 
@@ -131,6 +134,23 @@ impl Target {
 
     pub fn services(&self) -> &[Server] {
         &self.servers[..self.main_position()]
+    }
+
+    /// The most times that any of its operations is tried.
+    pub fn most_tries(&self) -> u32 {
+        RetryRule::most_tries(self.operations.values().filter_map(|operation| operation.retry.as_ref()))
+    }
+
+    fn check_retried_statuses(&self) -> Result<(), Mistake> {
+        let Some(renewal) = &self.renewal else { return Ok(()) };
+        for operation in self.operations.values() {
+            let mut retried = operation.retry.iter().flat_map(|rule| &rule.statuses);
+            if let Some(status) = retried.find(|status| renewal.statuses.contains(status)) {
+                let problem = format!("retries the status {status}, which `renew_login` has too; remove it from one");
+                return Err(operation.at.key("retry").mistake(problem));
+            }
+        }
+        Ok(())
     }
 
     fn assign_protocols(&mut self) -> Result<(), Mistake> {
@@ -336,7 +356,9 @@ impl Operation {
                 "needs a limit above 0, such as p95_ms, or for a stream first_message_p95_ms; or a number of `calls`",
             ));
         }
+        let retry = table.retry.as_ref().map(|table| retry::check(table, &calls, &at.key("retry"))).transpose()?;
         Ok(Self {
+            retry,
             calls,
             step_names,
             generate: table.generate.iter().map(|(name, text)| (format!("generated.{name}"), text.0.clone())).collect(),

@@ -188,6 +188,14 @@ impl Rules {
         }
     }
 
+    fn over_with_retries(&self, config: &Config) -> Option<String> {
+        let (ceiling, rate, tries) = (self.max_rate?, config.highest_rate()?, config.most_tries());
+        let most = rounded(rate * f64::from(tries));
+        (tries > 1 && most > ceiling).then(|| {
+            format!("rate {rate} comes to {most} if every operation takes its {tries} tries, which is over max_rate = {ceiling}")
+        })
+    }
+
     fn breaches(&self, config: &Config, scheduled_seconds: f64, remote_hosts: &[String]) -> Vec<String> {
         let over = |key: &str, ceiling: Option<f64>, highest: Option<f64>| {
             let (ceiling, highest) = ceiling.zip(highest).filter(|(ceiling, highest)| highest > ceiling)?;
@@ -217,11 +225,8 @@ impl Rules {
         let unlisted =
             remote_hosts.iter().filter(|host| !self.allow_hosts.iter().any(|listed| is_same_host(listed, host)));
         let unlisted = unlisted.map(|host| format!("the host {host:?} is not loopback and is not in allow_hosts"));
-        [over("rate", self.max_rate, config.highest_rate()), too_many, too_long]
-            .into_iter()
-            .flatten()
-            .chain(unlisted)
-            .collect()
+        let too_fast = over("rate", self.max_rate, config.highest_rate()).or_else(|| self.over_with_retries(config));
+        [too_fast, too_many, too_long].into_iter().flatten().chain(unlisted).collect()
     }
 }
 

@@ -48,6 +48,19 @@ fn files(folder: &TempDir) -> Vec<String> {
 }
 
 #[test]
+fn a_rate_is_held_to_its_ceiling_with_all_of_its_retries() {
+    let (policy, _folder) = policy("max_rate = 1000");
+    let text = "[targets.t]\ncommand = ['srv']\noperations.get = { http.path = '/', retry.times = 2 }";
+    let plan = crate::Plan::parse(text, ".").unwrap();
+    let searched = plan.resolve_within(2, policy.ceilings(), &|settings| settings.search(&Default::default()));
+    let searched = searched.unwrap().config;
+    assert_eq!(searched.highest_rate(), Some(333.33));
+    policy.admit(&searched, 1.0, &[]).unwrap();
+    let asked = Config { values: vec![Level(400.0)], ..searched };
+    assert_refused(policy.admit(&asked, 1.0, &[]), "rate 400 comes to 1200 if every operation takes its 3 tries");
+}
+
+#[test]
 fn swept_and_fixed_values_are_held_to_their_ceilings() {
     let (policy, _folder) = policy("\u{feff}max_rate = 1000\r\nmax_clients = 8\r\nmax_in_flight = 128\r\n");
     let admit = |config: Config| policy.admit(&config, 1.0, &[]);

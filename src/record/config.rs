@@ -134,6 +134,11 @@ impl Config {
         self.rate.is_some() || self.parameter == Parameter::Rate
     }
 
+    /// The most times that any of its operations is tried.
+    pub(crate) fn most_tries(&self) -> u32 {
+        RetryRule::most_tries(self.operations.values().filter_map(|operation| operation.retry.as_ref()))
+    }
+
     /// Whether its workers pause at all.
     pub(crate) fn thinks(&self) -> bool {
         self.operations.values().any(|operation| operation.think.is_some())
@@ -313,6 +318,28 @@ pub struct OperationConfig {
     /// The pauses of a user who makes it. They are no part of its latency.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub think: Option<ThinkTime>,
+    /// When its client tries a failed call again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<RetryRule>,
+}
+
+/// A client tries a call again after a timeout, a refused or lost connection, or one of some statuses.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RetryRule {
+    /// The most retries of one operation.
+    pub times: u32,
+    /// The shortest and the longest wait before each.
+    pub backoff_ms: [f64; 2],
+    /// The HTTP statuses that are retried.
+    pub statuses: Vec<u16>,
+}
+
+impl RetryRule {
+    /// The most times that an operation is tried under any of some rules.
+    pub(crate) fn most_tries<'a>(rules: impl Iterator<Item = &'a Self>) -> u32 {
+        rules.map(|rule| rule.times.saturating_add(1)).max().unwrap_or(1)
+    }
 }
 
 /// An operation's pauses, added up.

@@ -54,6 +54,9 @@ pub(crate) struct LoadStep {
     pub completed: u64,
     /// The same with failures.
     pub finished: u64,
+    /// Retries that were sent in this step, whenever their operations fell due. They are no part of `due`.
+    #[serde(default)]
+    pub retries: u64,
 }
 
 impl LoadStep {

@@ -194,6 +194,15 @@ pub struct TrialCounts {
     /// Logins that were made again under `renew_login`, in any phase.
     #[serde(default)]
     pub renewals: u64,
+    /// Failed tries that the samples made again under `retry`. They are neither samples nor errors.
+    #[serde(default)]
+    pub retries: u64,
+    /// Successes among the samples that needed a retry.
+    #[serde(default)]
+    pub retried_successes: u64,
+    /// Why those tries failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retry_causes: Vec<ErrorCause>,
     /// Workers that used a connection: in an open loop, the size that the pool grew to.
     pub connections: Option<u32>,
     /// In an open loop, from sending to the end of the reply.
@@ -335,6 +344,12 @@ pub struct OperationRecord {
     /// Successes of all phases whose reply was nil, as Redis gives for a key that does not exist.
     #[serde(default)]
     pub nil_replies: u64,
+    /// Failed tries that the samples made again.
+    #[serde(default)]
+    pub retries: u64,
+    /// Successes among the samples that needed a retry.
+    #[serde(default)]
+    pub retried_successes: u64,
     /// Latency over the whole window.
     pub latency: Histogram,
     /// The same samples by the tenth of the window in which they began or fell due.

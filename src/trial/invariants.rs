@@ -190,7 +190,8 @@ impl Deployment<'_> {
         for (position, server) in target.servers.iter().enumerate() {
             for run in &server.verify {
                 if let Err(message) = self.run(position, run, run.timeout)? {
-                    violations.push(Violation { invariant: Invariant::Verify, message });
+                    violations
+                        .push(Violation { invariant: Invariant::Verify, message: with_retries(message, measured) });
                 }
             }
         }
@@ -207,6 +208,12 @@ pub(crate) fn broken_under_load(measured: &Measured) -> impl Iterator<Item = Vio
             message: format!("`{operation}` gave a wrong reply {how_often}: {}", seen.first),
         }
     })
+}
+
+/// Only the plan's author knows whether a command minds a write that was made twice.
+fn with_retries(message: String, measured: &Measured) -> String {
+    let is_repeated = measured.trial.operations.values().any(|record| record.retries > 0 && record.ambiguous > 0);
+    if is_repeated { format!("after retries that may have repeated a write, {message}") } else { message }
 }
 
 fn counter_mismatch(counter: &Counter, start: i128, end: i128, measured: &Measured) -> Option<String> {

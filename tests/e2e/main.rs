@@ -38,6 +38,7 @@ mod real_servers;
 mod refusals;
 mod relay;
 mod replies;
+mod retries;
 mod running;
 mod secrets;
 mod services;

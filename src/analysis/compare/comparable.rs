@@ -3,7 +3,7 @@
 use crate::analysis::capacity::bracket::partial_shards;
 use crate::analysis::{Report, Side, Verdict};
 use crate::humanize::{capitalised, cut, latency, length, list, spaced};
-use crate::record::{Config, Finding, Level, Objective, OperationConfig, Parameter};
+use crate::record::{Config, Finding, Level, Objective, OperationConfig, Parameter, RetryRule};
 use std::collections::{BTreeMap, HashSet};
 
 /// Why a run cannot be compared with any other, as the end of a sentence about it.
@@ -33,6 +33,16 @@ pub fn terms(config: &Config) -> Vec<(&'static str, String)> {
         format!("{name} {}", list(objective.limits().map(|(measure, q, ms)| format!("{} {ms} ms", measure.name(q)))))
     };
     let think = |(name, of): (&String, &OperationConfig)| Some(format!("{name} {}", length(of.think?.mean_ms / 1e3)));
+    let retry = |(name, of): (&String, &OperationConfig)| {
+        let RetryRule { times, backoff_ms: [shortest, longest], statuses } = of.retry.as_ref()?;
+        let backoff = if shortest == longest {
+            latency(*longest)
+        } else {
+            format!("{} to {}", latency(*shortest), latency(*longest))
+        };
+        let statuses = if statuses.is_empty() { String::new() } else { format!(" for {}", list(statuses)) };
+        Some(format!("{name} up to {times} after {backoff}{statuses}"))
+    };
     let sorted = |mut items: Vec<String>| {
         items.sort();
         if items.is_empty() { "none".into() } else { items.join(", ") }
@@ -47,6 +57,7 @@ pub fn terms(config: &Config) -> Vec<(&'static str, String)> {
         ("arrivals", if open { spaced(config.arrivals) } else { String::new() }),
         ("objectives", sorted(config.operations.iter().map(|(name, of)| objective(name, of.objective)).collect())),
         ("think times", sorted(config.operations.iter().filter_map(think).collect())),
+        ("retries", sorted(config.operations.iter().filter_map(retry).collect())),
     ];
     // A search chooses its own loads, windows and connections.
     if config.search().is_some() {

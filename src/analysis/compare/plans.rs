@@ -49,8 +49,8 @@ fn definition(config: &Config, other: &Config) -> Value {
     if let Some(Value::Object(operations)) = target.get_mut("operations") {
         operations.retain(|name, _| config.operations.contains_key(name) && other.operations.contains_key(name));
         for operation in operations.values_mut().filter_map(Value::as_object_mut) {
-            // These two are terms, which tell runs apart in plainer words.
-            operation.retain(|key, _| key != "objective" && key != "think");
+            // These are terms, which tell runs apart in plainer words.
+            operation.retain(|key, _| !["objective", "think", "retry"].contains(&key.as_str()));
         }
     }
     target

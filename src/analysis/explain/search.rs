@@ -32,6 +32,7 @@ pub fn sentence(
             let warmup = (warmup_ms > run.config.warmup_ms && was_used).then(|| warmup_clause(warmup_ms));
             vec![
                 Some(limit),
+                super::retries::capacity_clause(series),
                 rare_errors(series),
                 cause(series),
                 erratic(series, evidence),

@@ -33,14 +33,15 @@ pub fn sentence(
             vec![ended, Some(sufficient(config, series)), unclaimed, not_run(series), findings]
         } else {
             let capacity = unclaimed.or_else(|| capacity(series, outcome));
+            let retried = super::retries::capacity_clause(series);
             let knee = knee(config, series, outcome);
             let alike = alike(series).filter(|_| outcome != KneeSearch::NoRule);
             if config.is_open_loop() {
                 let search =
                     series.missed_the_knee(config, run.status).then(|| "To find the limit, use kneepoint find.".into());
-                vec![ended, knee, capacity, alike, rates(series), not_run(series), findings, search]
+                vec![ended, knee, capacity, retried, alike, rates(series), not_run(series), findings, search]
             } else {
-                vec![ended, capacity, saturation(series), knee, alike, not_run(series), findings]
+                vec![ended, capacity, retried, saturation(series), knee, alike, not_run(series), findings]
             }
         }
     };

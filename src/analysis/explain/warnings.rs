@@ -117,6 +117,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
                 "Give the warm-up a higher bound, as in --warmup-secs auto:120.",
             )
         }),
+        super::retries::warning(trials.clone()),
         Warning::of_unknown_routes(trials.flat_map(|trial| &trial.unknown_routes)),
         at_points(
             Kind::OnlyNil,

@@ -149,6 +149,8 @@ pub enum WarningKind {
     UnlikeVariables,
     /// A read got nothing but nil, so it measured a miss.
     OnlyNil,
+    /// Clients tried failed calls again, and those are in no count of errors.
+    Retried,
     /// A stand-in answered 404 to a request that it had no route for.
     UnknownRoute,
     /// Both sides of a comparison of commits may have run files of the user's own tree. Only older reports have it.

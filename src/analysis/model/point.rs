@@ -48,6 +48,12 @@ pub struct Point {
     /// Logins that were made again, over its trials.
     #[serde(default)]
     pub renewals: u64,
+    /// Failed tries that clients made again, among the samples. They are no errors.
+    #[serde(default)]
+    pub retries: u64,
+    /// Successes among the samples that needed a retry.
+    #[serde(default)]
+    pub retried_successes: u64,
     /// Whether its p99 measured differently from that of the value before; `None` if either has none.
     pub differs_from_previous: Option<bool>,
     /// Errors by operation and cause.
@@ -169,6 +175,9 @@ pub struct OperationSummary {
     pub samples: u64,
     /// Failed attempts among them.
     pub errors: u64,
+    /// Failed tries that they made again.
+    #[serde(default)]
+    pub retries: u64,
     /// Successes a second.
     pub throughput: Option<f64>,
     /// Its latency.

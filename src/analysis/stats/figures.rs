@@ -25,6 +25,8 @@ pub fn figures(pool: &Pool<'_>, trials: &[&Trial]) -> Point {
         error_rate: pool.error_rate(),
         connections: trials.iter().filter_map(|trial| trial.counts.connections).max(),
         renewals: total(trials.iter().map(|trial| trial.counts.renewals)),
+        retries: pool.total(|trial| trial.counts.retries),
+        retried_successes: pool.total(|trial| trial.counts.retried_successes),
         reconnects: total(trials.iter().map(|trial| trial.counts.reconnects)),
         throughput: pool.per_second(|trial| Some(trial.counts.completed as f64)),
         asked_rate: context.config.rate_at(context.value),
@@ -62,6 +64,7 @@ fn operation(pool: &Pool<'_>, name: &str) -> OperationSummary {
     OperationSummary {
         samples: total(records().map(|record| record.samples)),
         errors: total(records().map(|record| record.errors)),
+        retries: total(records().map(|record| record.retries)),
         throughput: pool.per_second(|trial| Some(trial.operations.get(name).map_or(0, |of| of.completed) as f64)),
         latency_ms: latency_of(pool, Some(name)),
         steps: steps.into_iter().map(|name| (name.clone(), step(name))).collect(),

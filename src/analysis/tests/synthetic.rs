@@ -39,7 +39,7 @@ pub(crate) fn ladder(workloads: &[&str], levels: &[f64]) -> Config {
         let objective = Objective { p95_ms: Some(if writes { 1_000.0 } else { 100.0 }), ..Default::default() };
         config.operations.insert(
             name.clone(),
-            OperationConfig { writes, stable: name == "tree", objective, objective_set: false, think: None },
+            OperationConfig { writes, stable: name == "tree", objective, ..OperationConfig::default() },
         );
     }
     config

@@ -193,9 +193,14 @@ fn whole_side(label: String, report: Report) -> Side {
 fn warnings(base: &Report, candidate: &Report) -> Vec<Warning> {
     let of_candidate = candidate.warnings.iter().filter(|own| base.warnings.iter().all(|other| other.kind != own.kind));
     let all = base.warnings.iter().chain(of_candidate);
-    all.filter(|warning| !matches!(warning.kind, WarningKind::TooFewSamples | WarningKind::RepeatsDisagree))
-        .cloned()
-        .collect()
+    let left_out = [WarningKind::TooFewSamples, WarningKind::RepeatsDisagree, WarningKind::Retried];
+    let mut warnings: Vec<Warning> = all.filter(|warning| !left_out.contains(&warning.kind)).cloned().collect();
+    for (name, report) in [("base", base), ("candidate", candidate)] {
+        for warning in report.warnings.iter().filter(|warning| warning.kind == WarningKind::Retried) {
+            warnings.push(Warning { message: format!("In the {name}: {}", warning.message), ..warning.clone() });
+        }
+    }
+    warnings
 }
 
 /// `most_pairs` is what `--repeat` allows.

@@ -165,7 +165,7 @@ fn warnings(base: &Report, candidate: &Report) -> Vec<Warning> {
         Warning::new(WarningKind::UnlikeHosts, message, "Measure both on one machine, best with `kneepoint ab`.")
     });
     let noisy = [("base", base), ("candidate", candidate)].into_iter().flat_map(|(name, report)| {
-        let own = report.warnings.iter().filter(|warning| warning.kind == WarningKind::NoisyHost);
+        let own = report.warnings.iter().filter(|of| matches!(of.kind, WarningKind::NoisyHost | WarningKind::Retried));
         own.map(move |warning| Warning { message: format!("In the {name}: {}", warning.message), ..warning.clone() })
     });
     [shared, targets, vars, hosts].into_iter().flatten().chain(noisy).collect()

@@ -219,6 +219,15 @@ impl Table {
         self
     }
 
+    pub fn without_column_if_blank(mut self, title: &str) -> Self {
+        if let Some(index) = self.columns.iter().position(|column| column.title == title)
+            && self.rows.iter().all(|row| row.cells[index].text.is_empty())
+        {
+            self.remove_column(index);
+        }
+        self
+    }
+
     pub fn remove_column(&mut self, index: usize) -> Column {
         for row in &mut self.rows {
             row.cells.remove(index);

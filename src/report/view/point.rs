@@ -25,11 +25,16 @@ pub fn errors(count: u64) -> Cell {
     Cell::toned(if count > 0 { Tone::Bad } else { Tone::Plain }, humanize::count(count))
 }
 
+/// Blank for none, so that a column with nothing to tell is dropped.
+pub fn retries(count: u64) -> Cell {
+    if count > 0 { Cell::toned(Tone::Doubt, humanize::count(count)) } else { Cell::default() }
+}
+
 /// A row for each operation, with a flow's steps beneath it.
 pub fn operations(point: &Point) -> Table {
-    let counts = ["ops/s", "samples", "errors", "mean"].map(Column::figure);
+    let counts = ["ops/s", "samples", "errors", "retries", "mean"].map(Column::figure);
     let columns = [Column::text("operation")].into_iter().chain(counts).chain(quantile_columns());
-    let row = |name: &str, depth: usize, counts: [Cell; 3], latency: &Latency| {
+    let row = |name: &str, depth: usize, counts: [Cell; 4], latency: &Latency| {
         let mean = figures::latency(latency.mean, None, latency.lower_bound);
         let cells = [name.into()].into_iter().chain(counts).chain([mean]).chain(quantiles(latency)).collect();
         Row { cells, depth, marked: false }
@@ -37,11 +42,16 @@ pub fn operations(point: &Point) -> Table {
     let mut rows = Vec::new();
     for (name, operation) in &point.operations {
         let throughput = figure(operation.throughput, humanize::significant);
-        let counts = [throughput, humanize::count(operation.samples).into(), errors(operation.errors)];
+        let counts = [
+            throughput,
+            humanize::count(operation.samples).into(),
+            errors(operation.errors),
+            retries(operation.retries),
+        ];
         rows.push(row(name, 0, counts, &operation.latency_ms));
         rows.extend(operation.steps.iter().map(|(step, latency)| row(step, 1, Default::default(), latency)));
     }
-    Table::new(columns, rows)
+    Table::new(columns, rows).without_column_if_blank("retries")
 }
 
 pub fn error_cause(cause: &ErrorCause, place: &str) -> Note {
@@ -136,7 +146,8 @@ fn waits(point: &Point) -> Table {
 }
 
 fn trials(point: &Point) -> Table {
-    let titles = ["repeat", "ops/s", "samples", "p50", "p99", "errors", "warm-up errors", "ambiguous", "unsent"];
+    let titles =
+        ["repeat", "ops/s", "samples", "p50", "p99", "errors", "retries", "warm-up errors", "ambiguous", "unsent"];
     let more = [
         "connections",
         "reconnects",
@@ -165,6 +176,7 @@ fn trials(point: &Point) -> Table {
             quantile(0.5),
             quantile(0.99),
             errors(trial.counts.errors),
+            retries(trial.counts.retries),
             unusual(trial.counts.warmup_errors),
             unusual(trial.counts.ambiguous),
             unusual(trial.counts.unsent),

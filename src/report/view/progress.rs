@@ -84,6 +84,7 @@ pub fn outcome(trial: &Trial) -> String {
         (trial.checks.findings.len() as u64, "finding"),
     ];
     parts.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| humanize::counted(*count, noun)));
+    parts.extend((trial.counts.retries > 0).then(|| crate::analysis::explain::retries::retries(trial.counts.retries)));
     parts.extend(trial.checks.failure.as_ref().map(|failure| names::stage(failure.stage).to_lowercase()));
     if parts.is_empty() { "no samples".into() } else { parts.join(", ") }
 }

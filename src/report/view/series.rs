@@ -82,7 +82,12 @@ pub fn points(series: &Series) -> Vec<Block> {
     columns.push(Column::figure(if is_open { "achieved/s" } else { "ops/s" }).leading());
     columns.push(Column::figure("samples").minor());
     columns.extend(point::quantile_columns());
-    columns.extend([Column::figure("errors"), Column::text("bottleneck"), Column::text("result").leading()]);
+    columns.extend([
+        Column::figure("errors"),
+        Column::figure("retries"),
+        Column::text("bottleneck"),
+        Column::text("result").leading(),
+    ]);
     let rows = series.points.iter().map(|point| {
         let mark = mark(series, point).map(|mark| format!("{mark} → "));
         let marked = mark.is_some();
@@ -96,7 +101,7 @@ pub fn points(series: &Series) -> Vec<Block> {
         cells.push(result(point));
         Row { cells, depth: 0, marked }
     });
-    let mut blocks = vec![Block::Table(Table::new(columns.clone(), rows))];
+    let mut blocks = vec![Block::Table(Table::new(columns.clone(), rows).without_column_if_blank("retries"))];
 
     let any = |test: fn(&Point) -> bool| series.points.iter().any(test);
     let key = [
@@ -129,7 +134,7 @@ fn measurements(point: &Point) -> Vec<Cell> {
     }];
     cells.push(humanize::count(point.samples).into());
     cells.extend(point::quantiles(&point.latency_ms));
-    cells.push(point::errors(point.errors));
+    cells.extend([point::errors(point.errors), point::retries(point.retries)]);
     let is_named = !matches!(point.bottleneck.kind, BottleneckKind::None | BottleneckKind::Unknown);
     cells.push(Cell::toned(if is_named { Tone::Plain } else { Tone::Muted }, names::bottleneck(&point.bottleneck)));
     cells

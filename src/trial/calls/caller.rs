@@ -173,65 +173,14 @@ impl Caller {
         timer: &impl Timer,
         mut on_reply: impl ReplyObserver,
     ) -> (u64, Result<(), Box<CallError>>) {
-        self.scope.each = variant;
-        self.step_lengths.clear();
-        self.thought = 0;
-        if sequence.new_session {
-            self.empty_cookie_jar();
-        }
-        let (mut end, mut outcome) = (start, self.draw_values(sequence));
-        for (position, step) in sequence.steps.iter().enumerate() {
+        let (mut end, mut outcome) = (start, self.begin(sequence, variant));
+        for position in 0..sequence.steps.len() {
             if outcome.is_err() {
                 break;
             }
-            let think = position.checked_sub(1).and_then(|previous| sequence.steps[previous].think);
-            if let Some(think) = think {
-                let until = end + self.draw(think);
-                Box::pin(self.connection.think_until(until, timer)).await;
-            }
-            let step_start = if position == 0 { start } else { timer.now() };
-            self.thought += think.map_or(0, |_| step_start - end);
-            let (connection, scope, resend) = (&mut self.connection, &mut self.scope, sequence.resend);
-            let mut reply;
-            (end, reply) = connection.call(step, &step.request, scope, resend, step_start, timer).await;
-            if connection.follows_redirects() && reply.is_ok() {
-                (end, reply) = Box::pin(connection.follow_redirects(step, scope, resend, step_start, timer)).await;
-            } else {
-                connection.redirects.clear();
-            }
-            if step.stream.is_some() && reply.is_ok() {
-                (end, reply) = Box::pin(self.read_stream(sequence, position, start, timer)).await;
-            }
-            // The end time is taken already, since checking a reply is not the server's time.
-            outcome = match reply {
-                // Reading a reply can take seconds, and each of this thread's workers may have one waiting.
-                Ok(()) if step.is_decoded() && timer.is_past_deadline(end) => {
-                    Err(failed(past_deadline(), &self.connection.peer.secrets))
-                }
-                Ok(()) => {
-                    let (reply, secrets) = (self.connection.reply(), &self.connection.peer.secrets);
-                    let mut checked = step.check.apply(reply, &mut self.scope, secrets);
-                    if step.refuses_login_page
-                        && let Some(location) = self.connection.redirects.last()
-                    {
-                        checked = checked.and_then(|()| login_page::refuse(location, reply, secrets));
-                    }
-                    if let Some(baselines) = sequence.baselines.get()
-                        && position + 1 == sequence.steps.len()
-                    {
-                        checked = checked.and_then(|()| step.check.compare(&baselines[variant], reply, secrets));
-                    }
-                    on_reply(position, &self.connection, checked)
-                }
-                Err(failure) => Err(failed(failure, &self.connection.peer.secrets)),
-            };
-            self.connection.release();
-            if step.stream.is_some()
-                && let Some(reply) = self.model_reply.take()
-                && outcome.is_ok()
-            {
-                timer.note(StreamEvent::Reply(reply), end);
-            }
+            let step_start =
+                if position == 0 { start } else { self.think_after(sequence, position - 1, end, timer).await };
+            (end, outcome) = self.run_step(sequence, position, start, step_start, timer, &mut on_reply).await;
             if !sequence.step_names.is_empty() {
                 self.step_lengths.push(end - step_start);
             }
@@ -241,6 +190,90 @@ impl Caller {
         }
         self.scope.seq += 1;
         self.scope.unique_count += 1;
+        (end, outcome)
+    }
+
+    /// Draws the values that all steps of one run of a sequence share.
+    #[inline]
+    pub(super) fn begin(&mut self, sequence: &CallSequence, variant: usize) -> Result<(), Box<CallError>> {
+        self.scope.each = variant;
+        self.step_lengths.clear();
+        self.thought = 0;
+        if sequence.new_session {
+            self.empty_cookie_jar();
+        }
+        self.draw_values(sequence)
+    }
+
+    /// Makes the pause after a step that ended at `end`, if it has one. Gives the time at which the next starts.
+    #[inline]
+    pub(super) async fn think_after(
+        &mut self,
+        sequence: &CallSequence,
+        position: usize,
+        end: u64,
+        timer: &impl Timer,
+    ) -> u64 {
+        let Some(think) = sequence.steps[position].think else { return timer.now() };
+        let until = end + self.draw(think);
+        Box::pin(self.connection.think_until(until, timer)).await;
+        let now = timer.now();
+        self.thought += now - end;
+        now
+    }
+
+    /// Makes one call of a sequence that began at `start`, and checks its reply. Gives the time of that reply.
+    #[inline]
+    pub(super) async fn run_step(
+        &mut self,
+        sequence: &CallSequence,
+        position: usize,
+        start: u64,
+        step_start: u64,
+        timer: &impl Timer,
+        on_reply: &mut impl ReplyObserver,
+    ) -> (u64, Result<(), Box<CallError>>) {
+        let (step, variant) = (&sequence.steps[position], self.scope.each);
+        let (connection, scope, resend) = (&mut self.connection, &mut self.scope, sequence.resend);
+        let (mut end, mut reply) = connection.call(step, &step.request, scope, resend, step_start, timer).await;
+        if connection.follows_redirects() && reply.is_ok() {
+            (end, reply) = Box::pin(connection.follow_redirects(step, scope, resend, step_start, timer)).await;
+        } else {
+            connection.redirects.clear();
+        }
+        if step.stream.is_some() && reply.is_ok() {
+            (end, reply) = Box::pin(self.read_stream(sequence, position, start, timer)).await;
+        }
+        // The end time is taken already, since checking a reply is not the server's time.
+        let outcome = match reply {
+            // Reading a reply can take seconds, and each of this thread's workers may have one waiting.
+            Ok(()) if step.is_decoded() && timer.is_past_deadline(end) => {
+                Err(failed(past_deadline(), &self.connection.peer.secrets))
+            }
+            Ok(()) => {
+                let (reply, secrets) = (self.connection.reply(), &self.connection.peer.secrets);
+                let mut checked = step.check.apply(reply, &mut self.scope, secrets);
+                if step.refuses_login_page
+                    && let Some(location) = self.connection.redirects.last()
+                {
+                    checked = checked.and_then(|()| login_page::refuse(location, reply, secrets));
+                }
+                if let Some(baselines) = sequence.baselines.get()
+                    && position + 1 == sequence.steps.len()
+                {
+                    checked = checked.and_then(|()| step.check.compare(&baselines[variant], reply, secrets));
+                }
+                on_reply(position, &self.connection, checked)
+            }
+            Err(failure) => Err(failed(failure, &self.connection.peer.secrets)),
+        };
+        self.connection.release();
+        if step.stream.is_some()
+            && let Some(reply) = self.model_reply.take()
+            && outcome.is_ok()
+        {
+            timer.note(StreamEvent::Reply(reply), end);
+        }
         (end, outcome)
     }
 
@@ -290,7 +323,7 @@ impl Caller {
     }
 
     #[cold]
-    fn explain(&mut self, error: &mut CallError, sequence: &CallSequence, position: usize) {
+    pub(super) fn explain(&mut self, error: &mut CallError, sequence: &CallSequence, position: usize) {
         let is_stable = sequence.baselines.get().is_some() && position + 1 == sequence.steps.len();
         let reads_back = position > 0 && !sequence.is_read && sequence.steps[position].check.expects_content();
         if is_gone(error) && is_stable {

@@ -27,6 +27,8 @@ pub(crate) struct ServerConnection {
     pub holds_session: bool,
     /// The `Location` of each redirect that the last call followed.
     pub redirects: Vec<String>,
+    /// A stream has had a message that counts, since this was last reset.
+    pub has_had_message: bool,
     endpoint: Endpoint,
     current: Option<AnyConnection>,
     /// What is kept of the last call's stream, until the reply is released.
@@ -51,6 +53,7 @@ impl ServerConnection {
             reconnects: 0,
             holds_session: false,
             redirects: Vec::new(),
+            has_had_message: false,
             endpoint,
             current: None,
             transcript: None,
@@ -210,7 +213,7 @@ impl ServerConnection {
         let longest = (*connect_timeout + *timeout).as_nanos() as u64;
         let deadline = if self.endpoint.measured && rules.is_counted { u64::MAX } else { self.last_active + longest };
         let context = StreamContext { streaming: request.streaming(), origin, timeout: *timeout, deadline, secrets };
-        let outcome = rules.read(connection, context, scope, timer).await;
+        let outcome = rules.read(connection, context, scope, &mut self.has_had_message, timer).await;
         self.last_active = outcome.as_ref().map_or(timer.now(), |whole| whole.end);
         // Only HTTP's streams have a status, and the others' servers announce a close.
         self.follows_stream = connection.status().is_some();

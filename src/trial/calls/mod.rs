@@ -2,6 +2,7 @@
 
 pub(super) mod caller;
 pub(super) mod connection;
+mod retry;
 pub(super) mod saved_logins;
 pub(super) mod scenario;
 pub(super) mod worker;

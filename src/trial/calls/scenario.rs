@@ -11,6 +11,7 @@ use crate::plan::renewal::Renewal;
 use crate::plan::select::Select;
 use crate::plan::server::Action;
 use crate::plan::target::{Counter, Operation};
+use crate::record::RetryRule;
 use crate::record::TimeMeasure;
 use crate::trial::layout::{Peer, ServerLayout};
 use crate::trial::replies::check::{Baseline, ReplyCheck};
@@ -55,6 +56,9 @@ pub(crate) struct CallSequence {
     /// The pause after it, beside that of its last step.
     pub think: Option<Think>,
     pub new_session: bool,
+    pub retry: Option<RetryRule>,
+    /// The first step that may leave state in the connection for those after it.
+    pub first_session_step: Option<usize>,
     /// For a stable read, one for each value of `each`. Set once, before the load.
     pub baselines: OnceLock<Vec<Baseline>>,
 }
@@ -223,6 +227,8 @@ impl CallSequence {
             is_read: !operation.writes && !is_counted,
             think: operation.think,
             new_session: operation.new_session,
+            retry: operation.retry.clone(),
+            first_session_step: operation.calls.iter().position(|call| call.protocol.session != SessionKind::Never),
             ..Self::of_calls(name, &operation.calls, peer, placeholders, layout)?
         };
         sequence.draw_on(&operation.mentions, layout);

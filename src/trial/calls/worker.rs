@@ -2,10 +2,12 @@
 
 use super::caller::{Caller, TrialIdentity};
 use super::connection::ServerConnection;
+use super::retry::Retrier;
 use super::saved_logins::{LOGIN_TRIES, SavedLogins, is_server_error};
 use super::scenario::Scenario;
 use crate::load::{Attempt, CallError, Client, Timer};
 use crate::record::Cause;
+use crate::schedule::derive_seed;
 use crate::trial::layout::Peer;
 use crate::trial::replies::check::failed;
 use std::sync::Arc;
@@ -46,6 +48,7 @@ pub(crate) struct LoadWorker {
     next_variants: Vec<usize>,
     /// When its login has to be renewed.
     expires: u64,
+    retrier: Retrier,
 }
 
 impl LoadWorker {
@@ -59,6 +62,7 @@ impl LoadWorker {
             caller,
             next_variants: context.operations.iter().map(first_variant).collect(),
             expires: u64::MAX,
+            retrier: Retrier::new(derive_seed(identity.seed, &format!("backoff{number}"))),
             context,
         }
     }
@@ -94,10 +98,10 @@ impl LoadWorker {
         Ok(())
     }
 
-    /// Makes one try. The attempt has no step lengths yet.
-    /// The constant gives plans without renewal a copy with one caller, which is inlined.
+    /// Makes the operation with one login. The attempt has no step lengths and no failed tries yet.
+    /// The constant gives operations that are never repeated a copy with one caller, which is inlined.
     #[inline]
-    async fn attempt<const RENEWS: bool>(
+    async fn attempt<const MAY_REPEAT: bool>(
         &mut self,
         operation: usize,
         variant: usize,
@@ -110,7 +114,12 @@ impl LoadWorker {
             is_nil = sequence.is_read && sequence.steps[step].check.is_unexpected_nil(connection.reply());
             checked
         };
-        let (end, outcome) = self.caller.run(sequence, variant, start, timer, on_reply).await;
+        let (end, outcome) = if MAY_REPEAT && sequence.retry.is_some() {
+            let calls = (&*self.context.scenario, sequence);
+            Box::pin(self.retrier.run(&mut self.caller, calls, variant, start, timer, on_reply)).await
+        } else {
+            self.caller.run(sequence, variant, start, timer, on_reply).await
+        };
         let mut think = 0;
         if self.caller.thinks {
             // After an error it also makes the pauses that it did not reach, or a failing server would get more load.
@@ -119,7 +128,7 @@ impl LoadWorker {
         Attempt { end, error: outcome.err(), is_nil, unmeasured: self.caller.thought, think, ..Attempt::default() }
     }
 
-    /// Only the last try is timed.
+    /// Only what follows a renewal is timed.
     async fn attempt_renewing(
         &mut self,
         operation: usize,
@@ -208,10 +217,12 @@ impl Client for LoadWorker {
         }
         let variant = self.next_variants[operation];
         self.next_variants[operation] = if variant + 1 == sequence.variants() { 0 } else { variant + 1 };
-        let attempt = match self.context.scenario.renewal {
-            Some(_) => Box::pin(self.attempt_renewing(operation, variant, start, timer)).await,
-            None => self.attempt::<false>(operation, variant, start, timer).await,
-        };
-        Attempt { step_lengths: &self.caller.step_lengths, ..attempt }
+        if sequence.retry.is_none() && self.context.scenario.renewal.is_none() {
+            let attempt = self.attempt::<false>(operation, variant, start, timer).await;
+            return Attempt { step_lengths: &self.caller.step_lengths, ..attempt };
+        }
+        self.retrier.failed_tries.clear();
+        let attempt = Box::pin(self.attempt_renewing(operation, variant, start, timer)).await;
+        Attempt { step_lengths: &self.caller.step_lengths, failed_tries: &self.retrier.failed_tries, ..attempt }
     }
 }

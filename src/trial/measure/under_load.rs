@@ -79,6 +79,9 @@ impl Deployment<'_> {
         });
         let peer = self.peer(resolved.target.main_position());
         let think = if shape.thinks { config.think_time(&scheduled.workload, value) } else { Default::default() };
+        let rules = config.operations.values().filter_map(|operation| operation.retry.as_ref());
+        let retrying = rules.map(|rule| (length(rule.backoff_ms[1]) + peer.call_timeout) * rule.times).max();
+        let pauses = length(think.longest_between_steps_ms) + retrying.unwrap_or_default();
         Spec {
             operations: operations.collect(),
             workers: shape.workers,
@@ -94,7 +97,7 @@ impl Deployment<'_> {
             window: shape.window,
             thinks: think.longest_ms > 0.0,
             arrival: length(if shape.rate.is_some() { 0.0 } else { think.mean_ms }),
-            longest_drain: Some(peer.connect_timeout + peer.call_timeout + length(think.longest_between_steps_ms)),
+            longest_drain: Some(peer.connect_timeout + peer.call_timeout + pauses),
             stops_on_error: !resolved.continues_after_error(),
             seed: scheduled.seed,
             lockstep: self.lockstep.clone(),

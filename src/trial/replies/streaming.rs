@@ -132,6 +132,7 @@ impl StreamRules {
         connection: &mut AnyConnection,
         context: StreamContext<'_>,
         scope: &mut Scope,
+        has_had_message: &mut bool,
         timer: &impl Timer,
     ) -> Result<FinishedStream, Failure> {
         let StreamContext { origin, timeout, secrets, .. } = context;
@@ -192,7 +193,7 @@ impl StreamRules {
             if self.is_counted {
                 timer.note(event, end);
             }
-            (count, has_passed_over) = (count + 1, false);
+            (count, has_passed_over, *has_had_message) = (count + 1, false, true);
             has_ended |= self.messages == Some(count);
         }
         if !has_ended && (count == 0 || self.messages.is_some() || until.is_some()) {

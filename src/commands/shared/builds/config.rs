@@ -42,8 +42,13 @@ impl RunSettings<'_> {
             !thinks && config.operations.keys().any(|name| self.target.operations[name].think_time().is_some());
         let thinking = config.thinks().then(|| "its users think for longer than a slice lasts".to_owned());
         let wanted = asked.pairing.unwrap_or(Pairing::Slices);
+        // A slice ends with its last operation, so one client's backoff would keep all the others idle.
+        let backs_off = config.operations.values().flat_map(|of| &of.retry).any(|rule| rule.backoff_ms[1] > 0.0);
+        let retrying = (backs_off && wanted == Pairing::Slices)
+            .then(|| "its clients wait before a retry, which would hold up a whole slice".to_owned());
+        let of_load = thinking.or(retrying);
         config.why_in_turn =
-            self.target.servers.iter().find_map(why_in_turn).or(thinking).filter(|_| wanted != Pairing::Trials);
+            self.target.servers.iter().find_map(why_in_turn).or(of_load).filter(|_| wanted != Pairing::Trials);
         config.pairing = if config.why_in_turn.is_some() { Pairing::Trials } else { wanted };
         self.sampled(config, asked, dropped)
     }

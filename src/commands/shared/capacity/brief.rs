@@ -58,6 +58,8 @@ struct PointAnswer {
     notes: Vec<String>,
     samples: u64,
     errors: u64,
+    /// Failed tries that clients made again. They are no errors.
+    retries: u64,
     /// The first three.
     error_causes: Vec<ErrorCause>,
     /// Successes a second.
@@ -94,6 +96,7 @@ impl PointAnswer {
             notes: point.notes.clone(),
             samples: point.samples,
             errors: point.errors,
+            retries: point.retries,
             error_causes: point.error_causes.iter().take(MOST_ERROR_CAUSES).cloned().collect(),
             throughput: point.throughput,
             held_rate: point.held_rate,

@@ -1,5 +1,6 @@
 //! A capacity report as JUnit cases and as rows.
 
+use crate::analysis::explain::retries::retries;
 use crate::humanize;
 use crate::report::csv::{Record, Rows, bound, number, plain, text};
 use crate::report::junit::{
@@ -55,6 +56,7 @@ fn point(parameter: &Parameter, point: &Point) -> TestCase {
         humanize::counted(point.samples, "sample"),
         humanize::counted(point.errors, "error"),
     )];
+    lines.extend((point.retries > 0).then(|| format!("Clients made {}.", retries(point.retries))));
     lines.extend(point.error_causes.iter().map(|cause| line(&view::point::error_cause(cause, ""))));
     lines.extend(point.trials.iter().filter_map(|trial| Some(trial.checks.failure.as_ref()?.message.clone())));
     let spoke = point
@@ -130,5 +132,6 @@ fn row(report: &Report, series: &Series, point: &Point) -> Record {
         ("goodput", number(stream.and_then(|of| of.tokens.as_ref()?.goodput))),
         ("services_cpu_ms_per_operation", text(&view::resources::cpu_of_services(&point.resources))),
         ("total_cpu_ms_per_operation", number(point.resources.total_cpu_ms_per_operation)),
+        ("retries", point.retries.to_string()),
     ]
 }

@@ -55,6 +55,7 @@ pub fn rows(timeline: &Timeline, verdict: &str) -> Rows {
             ("threads", plain(held.map(|held| held.threads))),
             ("disk_bytes", plain(held.and_then(|held| held.disk_bytes))),
             ("verdict", verdict.into()),
+            ("retries", step.retries.to_string()),
         ]
     };
     Rows::of(row((0, &LoadStep::default())), timeline.steps.iter().enumerate().map(row))
