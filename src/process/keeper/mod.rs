@@ -3,6 +3,7 @@
 //! The runner holds its standard input. End of file there means clean up, which makes one path of
 //! success, error, panic and SIGKILL. Its standard output is the run's liveness pipe, which carries nothing.
 
+mod distinct_lines;
 mod launch;
 mod output;
 mod shared_memory;

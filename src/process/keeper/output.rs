@@ -1,7 +1,9 @@
-//! A child's output, read as it comes and forgotten but for its end.
+//! A child's output, read as it comes and forgotten but for its end and a few unusual lines.
 //! Unlike a log file, this cannot fill the disk, count as the server's writes, or lose the words "disk full".
 
+use super::distinct_lines::DistinctLines;
 use crate::process::account::Account;
+use crate::process::command::LINES_LEFT_OUT;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -18,6 +20,7 @@ pub(super) struct OutputPipe {
     pipe: Option<PipeReader>,
     end: Vec<u8>,
     was_cut: bool,
+    distinct: DistinctLines,
 }
 
 /// How much a drain found.
@@ -40,7 +43,7 @@ impl OutputPipe {
             // Opening /dev/stderr, as many configurations do, takes the pipe's owner.
             let _ = std::os::unix::fs::fchown(&sink, Some(account.uid), Some(account.gid));
         }
-        Ok((Self { pipe: Some(pipe), end: Vec::new(), was_cut: false }, sink))
+        Ok((Self { pipe: Some(pipe), end: Vec::new(), was_cut: false, distinct: DistinctLines::default() }, sink))
     }
 
     pub fn source(&self) -> Option<BorrowedFd<'_>> {
@@ -71,18 +74,25 @@ impl OutputPipe {
     }
 
     fn keep(&mut self, bytes: &[u8]) {
+        self.distinct.read(bytes);
         self.end.extend_from_slice(bytes);
         let excess = self.end.len().saturating_sub(TAIL_BYTES);
         self.was_cut |= excess > 0;
         self.end.drain(..excess);
     }
 
-    /// The last whole lines written so far.
+    /// The last whole lines written so far, after any earlier ones that are unlike them.
     pub fn tail(&mut self) -> String {
         self.drain();
         let text = String::from_utf8_lossy(&self.end);
         let lines: Vec<&str> = text.trim_end().lines().collect();
         let starts_mid_line = self.was_cut && lines.len() > 1;
-        lines[lines.len().saturating_sub(TAIL_LINES).max(usize::from(starts_mid_line))..].join("\n")
+        let last = &lines[lines.len().saturating_sub(TAIL_LINES).max(usize::from(starts_mid_line))..];
+        let earlier = self.distinct.unlike(last);
+        if earlier.is_empty() {
+            last.join("\n")
+        } else {
+            format!("{}{LINES_LEFT_OUT}{}", earlier.join("\n"), last.join("\n"))
+        }
     }
 }

@@ -259,8 +259,10 @@ impl<'a> Deployment<'a> {
     /// The end of a process's output with secrets hidden, unless it is empty.
     pub fn excerpt(&self, output: &str) -> Option<String> {
         let output = self.resolved.secrets.hide(output.trim_end());
-        let start = output.char_indices().nth_back(OUTPUT_EXCERPT).map_or(0, |(start, _)| start);
-        (!output.is_empty()).then(|| output[start..].to_owned())
+        let end_of =
+            |part: &str| part[part.char_indices().nth_back(OUTPUT_EXCERPT).map_or(0, |(start, _)| start)..].to_owned();
+        let parts: Vec<String> = output.splitn(2, crate::process::LINES_LEFT_OUT).map(end_of).collect();
+        (!output.is_empty()).then(|| parts.join(crate::process::LINES_LEFT_OUT))
     }
 
     /// Stops every server, even after one has failed to stop.
