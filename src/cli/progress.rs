@@ -18,6 +18,7 @@ pub(super) struct ProgressDisplay {
     pub bar: ProgressBar,
     narration: Narration,
     config: Config,
+    has_build_steps: bool,
     /// The trials under way, in the order that they will finish.
     current: Arc<Mutex<Vec<Current>>>,
 }
@@ -58,6 +59,7 @@ impl ProgressDisplay {
             bar: ProgressBar::hidden().with_style(style.with_key("countdown", countdown)),
             narration: prepared.narration.clone(),
             config: config.clone(),
+            has_build_steps: prepared.experiment.variants.iter().any(|own| !own.trials.resolved.build.is_empty()),
             current,
         })
     }
@@ -81,7 +83,8 @@ impl ProgressDisplay {
                 }
             }
             Event::Building { name } => {
-                let line = format!("Building {}", if name.is_empty() { &self.config.target } else { name });
+                let verb = if self.has_build_steps { "Building" } else { "Preparing" };
+                let line = format!("{verb} {}", if name.is_empty() { &self.config.target } else { name });
                 self.bar.set_message(view::one_line(&line));
                 self.say(&line);
             }

@@ -71,6 +71,8 @@ fn message(level: &str, label: &str, text: &str) {
     let text = humanize::printable(text);
     let line = if JSON_MESSAGES.load(Ordering::Relaxed) {
         format!("{}\n", serde_json::json!({ "level": level, "fields": { "message": text } }))
+    } else if takes_colour(&io::stderr()) {
+        format!("{label}{}\n", report::terminal::with_code_coloured(&text))
     } else {
         format!("{label}{text}\n")
     };

@@ -1,6 +1,6 @@
 //! Lays a summary out for a terminal, within the width of its window.
 
-use super::view::{Block, Cell, Column, Note, Rank, Table, Tone, one_line};
+use super::view::{Block, Cell, Column, Note, Rank, Table, Tone, code_spans, one_line};
 use crate::humanize;
 use unicode_width::UnicodeWidthStr as _;
 
@@ -41,6 +41,14 @@ pub(crate) fn render(blocks: &[Block], Window { width, colour }: Window) -> Stri
         previous = Some(block);
     }
     screen.text
+}
+
+/// Colour takes the place of a message's backticks. It ends with each line, and leaves other styles as they are.
+pub(crate) fn with_code_coloured(message: &str) -> String {
+    let piece = |(text, is_code): (&str, bool)| {
+        if is_code { format!("\x1b[36m{}\x1b[39m", text.replace('\n', "\x1b[39m\n\x1b[36m")) } else { text.to_owned() }
+    };
+    code_spans(message).into_iter().map(piece).collect()
 }
 
 struct Screen {
@@ -112,8 +120,13 @@ impl Screen {
         }
     }
 
+    fn prose(&self, text: &str, first_width: usize, width: usize) -> Vec<String> {
+        let lines = wrap(text, first_width, width);
+        if self.colour { with_code_coloured(&lines.join("\n")).split('\n').map(String::from).collect() } else { lines }
+    }
+
     fn paragraph(&mut self, style: AnsiStyle, text: &str) {
-        self.lines("", style, &wrap(text, self.width, self.width));
+        self.lines("", style, &self.prose(text, self.width, self.width));
     }
 
     fn note(&mut self, note: &Note) {
@@ -121,7 +134,7 @@ impl Screen {
         let mut labels = wrap(&format!("{}:", note.label), self.width, self.width);
         let label = labels.pop().unwrap_or_default();
         self.lines("", label_style, &labels);
-        let lines = wrap(&note.text, self.width.saturating_sub(label.width() + 1), self.width - GAP.len());
+        let lines = self.prose(&note.text, self.width.saturating_sub(label.width() + 1), self.width - GAP.len());
         self.line(&format!("{} {}", self.styled(label_style, &label), lines[0]));
         self.lines(GAP, "", &lines[1..]);
     }
@@ -256,4 +269,18 @@ fn wrap(text: &str, first_width: usize, width: usize) -> Vec<String> {
     }
     lines.push(line);
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_shows_code_in_colour_and_a_file_keeps_its_backticks() {
+        let text = [Block::Text("Give the orders table an index for `SELECT id FROM t`, or not.".into())];
+        let coloured =
+            "Give the orders table an index for \x1b[36mSELECT\x1b[39m\n\x1b[36mid FROM t\x1b[39m, or not.\n";
+        assert_eq!(render(&text, Window::new(Some(43), true)), coloured);
+        assert!(render(&text, Window::PLAIN).contains("`SELECT id FROM t`"));
+    }
 }

@@ -249,8 +249,8 @@ pub fn code_spans(mut text: &str) -> Vec<(&str, bool)> {
         from = open + 1;
         let Some((code, after)) = text[from..].split_once('`') else { break };
         let before = &text[..open];
-        let stands_alone = (before.is_empty() || before.ends_with([' ', '(']))
-            && (after.is_empty() || after.starts_with([' ', ')', '.', ',', ';', ':', '?']));
+        let stands_alone = (before.is_empty() || before.ends_with([' ', '(', '\n']))
+            && (after.is_empty() || after.starts_with([' ', '\n', ')', '.', ',', ';', ':', '?']));
         if stands_alone && !code.is_empty() && code == code.trim() {
             pieces.extend([(before, false), (code, true)]);
             (text, from) = (after, 0);

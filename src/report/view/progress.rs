@@ -21,7 +21,7 @@ pub struct LiveSecond {
 
 pub fn activity(activity: Activity) -> &'static str {
     match activity {
-        Activity::Building => "Building",
+        Activity::Building => "Preparing the server",
         Activity::Starting => "Starting a fresh server",
         Activity::WarmingUp => "Warming up",
         Activity::Measuring => "Measuring",
