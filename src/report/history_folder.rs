@@ -51,23 +51,33 @@ pub(crate) fn read(dir: &Path) -> Result<(Vec<SavedRun>, Vec<Warning>)> {
     let (mut runs, mut warnings) = (Vec::new(), Vec::new());
     for path in files(dir)? {
         match regular(&path).and_then(Report::load) {
-            Ok(mut report) => {
-                for series in &mut report.series {
-                    series.estimate = None;
-                    for point in &mut series.points {
-                        point.trials = Vec::new();
-                    }
-                }
-                runs.push((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), report));
-            }
-            Err(cause) => warnings.push(Warning {
-                kind: WarningKind::DamagedFile,
-                message: format!("Passed over a file: {cause}."),
-                advice: "Move it out of the folder to end this warning.".into(),
-            }),
+            Ok(report) => runs.push((name_of(&path), without_trials(report))),
+            Err(cause) => warnings.push(passed_over(&cause)),
         }
     }
     Ok((runs, warnings))
+}
+
+pub(crate) fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub(crate) fn without_trials(mut report: Report) -> Report {
+    for series in &mut report.series {
+        series.estimate = None;
+        for point in &mut series.points {
+            point.trials = Vec::new();
+        }
+    }
+    report
+}
+
+pub(crate) fn passed_over(cause: &Error) -> Warning {
+    Warning {
+        kind: WarningKind::DamagedFile,
+        message: format!("Passed over a file: {cause}."),
+        advice: "Move it out of the folder to end this warning.".into(),
+    }
 }
 
 pub(crate) fn oldest_first(runs: &[SavedRun]) -> Vec<&SavedRun> {

@@ -4,11 +4,12 @@ use super::job::{About, FinishedJob, Job};
 use super::listing::{Entry, RunFilter};
 use super::saving::Saved;
 use crate::error::Context as _;
-use crate::report::{Document, Format, Report, Warning, history_folder, write_new};
+use crate::report::history_folder::{self, SavedRun};
+use crate::report::{Document, Format, Report, Warning, write_new};
 use crate::{Cancel, Error, Result, commands, humanize};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 /// `history` and `compare` read the folder itself, and expect only capacity reports there.
@@ -17,15 +18,15 @@ const OTHER_KINDS: &str = "other";
 /// A file as it was when it was last read.
 type FileVersion = (PathBuf, u64, Option<SystemTime>);
 
-/// Each with its file's name.
-type Reports = Vec<(String, Report)>;
+/// A run's line in the list, and for a trend its capacity report without the trials.
+type FileContents = Result<Arc<(Entry, Option<Report>)>>;
 
 pub(crate) struct Archive {
     folder: PathBuf,
     /// The folder is Kneepoint's own choice, so it must not show as a change in the user's repository.
     hides_from_git: bool,
     /// Reading every report for each list would take CPU from the run under way.
-    read: Mutex<HashMap<FileVersion, Result<Entry>>>,
+    read: Mutex<HashMap<FileVersion, FileContents>>,
 }
 
 impl Archive {
@@ -56,32 +57,51 @@ impl Archive {
         load(&self.files()?.into_iter().find(|path| id_of(path) == id).ok_or_else(unknown)?)
     }
 
+    /// In the order of the files' names.
+    fn contents(&self) -> Result<Vec<(PathBuf, FileContents)>> {
+        let mut read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut known, mut all) = (std::mem::take(&mut *read), Vec::new());
+        for path in self.files()? {
+            let Ok(file) = path.metadata() else { continue };
+            let version = (path.clone(), file.len(), file.modified().ok());
+            let contents = known.remove(&version).unwrap_or_else(|| read_file(&path));
+            read.insert(version, contents.clone());
+            all.push((path, contents));
+        }
+        Ok(all)
+    }
+
     /// The runs, and what is wrong with each file that holds none.
     pub(super) fn list(&self) -> Result<(Vec<Entry>, Vec<String>)> {
-        let mut read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
-        let (mut known, mut runs, mut damaged) = (std::mem::take(&mut *read), Vec::new(), Vec::new());
-        for path in self.files()?.into_iter().rev() {
-            let Ok(file) = path.metadata() else { continue };
-            let version = (path, file.len(), file.modified().ok());
-            let entry = known.remove(&version).unwrap_or_else(|| load(&version.0).map(|job| Entry::of(&job)));
-            match &entry {
-                Ok(entry) => runs.push(entry.clone()),
+        let (mut runs, mut damaged) = (Vec::new(), Vec::new());
+        for (_, contents) in self.contents()?.into_iter().rev() {
+            match contents {
+                Ok(run) => runs.push(run.0.clone()),
                 Err(why) => damaged.push(why.to_string()),
             }
-            read.insert(version, entry);
         }
         Ok((runs, damaged))
     }
 
-    pub(super) fn reports(&self, filter: &RunFilter) -> Result<(Reports, Vec<Warning>)> {
-        if !self.folder.exists() {
-            return Ok(Default::default());
+    pub(super) fn reports(&self, filter: &RunFilter) -> Result<(Vec<SavedRun>, Vec<Warning>)> {
+        let (mut reports, mut damaged) = (Vec::new(), Vec::new());
+        for (path, contents) in self.contents()? {
+            match contents.as_deref() {
+                Ok((entry, Some(report))) if filter.admits(entry) => {
+                    reports.push((history_folder::name_of(&path), report.clone()));
+                }
+                Ok(_) => {}
+                Err(why) => damaged.push(history_folder::passed_over(why)),
+            }
         }
-        let ((mut reports, damaged), (entries, _)) = (history_folder::read(&self.folder)?, self.list()?);
-        let chosen: Vec<&Entry> = entries.iter().filter(|entry| filter.admits(entry)).collect();
-        reports.retain(|(file, _)| chosen.iter().any(|entry| entry.run_id == id_of(file.as_ref())));
         Ok((reports, damaged))
     }
+}
+
+fn read_file(path: &Path) -> FileContents {
+    let job = load(path)?;
+    let report = job.result()?.document.downcast().cloned().map(history_folder::without_trials);
+    Ok(Arc::new((Entry::of(&job), report)))
 }
 
 fn id_of(path: &Path) -> String {
@@ -93,7 +113,12 @@ fn load(path: &Path) -> Result<Job> {
     if !commands::measuring().any(|command| command.name == document.command()) {
         return Err(Error::Refused(format!("{} holds no run, but something made from saved ones", path.display())));
     }
-    let about = About::new(document.command(), document.subject(), &document.header().started_at);
+    let about = About::new(
+        document.command(),
+        document.subject(),
+        &document.header().started_at,
+        &document.header().config.command,
+    );
     let job = Job { id: id_of(path), ..Job::new(about, Cancel::new()) };
     job.end(Ok(FinishedJob { document, saved: Saved::default() }));
     Ok(job)

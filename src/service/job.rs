@@ -23,11 +23,25 @@ pub(crate) struct About {
     pub target: String,
     /// In RFC 3339 and UTC. For a run of this process, when it was accepted.
     pub started_at: String,
+    /// The command line that would ask the same, with secrets hidden.
+    #[serde(skip)]
+    pub words: Vec<String>,
 }
 
 impl About {
-    pub(super) fn new(command: &'static str, (target, plan): (&str, Option<&str>), started_at: &str) -> Self {
-        Self { command, plan: plan.map(Into::into), target: target.into(), started_at: started_at.into() }
+    pub(super) fn new(
+        command: &'static str,
+        (target, plan): (&str, Option<&str>),
+        started_at: &str,
+        words: &[String],
+    ) -> Self {
+        Self {
+            command,
+            plan: plan.map(Into::into),
+            target: target.into(),
+            started_at: started_at.into(),
+            words: words.into(),
+        }
     }
 }
 

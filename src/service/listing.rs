@@ -1,8 +1,8 @@
 //! A run as one line of a list, and the choice among such lines.
 
 use super::job::{About, Job, JobState, RunStatus};
-use crate::report::Git;
 use crate::report::view::names;
+use crate::report::{Git, Outcome};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -19,6 +19,10 @@ pub(crate) struct Entry {
     pub error: Option<String>,
     /// At the end, the commit that was measured; of two, the candidate.
     pub git: Option<Git>,
+    /// At the end, what it came to, as in its report.
+    pub result: Option<Outcome>,
+    #[serde(skip)]
+    pub is_archived: bool,
 }
 
 impl Entry {
@@ -34,6 +38,8 @@ impl Entry {
             sentence,
             error: state.error(),
             git,
+            result: header.map(|header| header.result),
+            is_archived: matches!(&state, JobState::Ended(finished) if finished.saved.is_archived),
         }
     }
 }

@@ -135,7 +135,12 @@ impl Service {
         self.runner.foresee(&prepared.experiment)?;
         let config = prepared.experiment.config();
         let job = Job::new(
-            About::new(command.name, (&config.target, config.plan_file.as_deref()), &crate::experiment::now()),
+            About::new(
+                command.name,
+                (&config.target, config.plan_file.as_deref()),
+                &crate::experiment::now(),
+                &config.command,
+            ),
             cancel.clone(),
         );
         let progress = Arc::new(JobObserver::new(job.clone(), &prepared, self.is_watched));
@@ -183,8 +188,10 @@ impl Service {
     /// The newest first, and what was wrong with the archive's files that were passed over.
     pub fn runs(&self, filter: &RunFilter) -> Result<(Vec<Entry>, Vec<String>)> {
         // In this order, a run that ends meanwhile is seen twice and not never.
-        let own: Vec<Entry> = self.jobs.all().iter().rev().map(Entry::of).collect();
+        let mut own: Vec<Entry> = self.jobs.all().iter().rev().map(Entry::of).collect();
         let (mut runs, damaged) = self.archive.as_ref().map(|archive| archive.list()).transpose()?.unwrap_or_default();
+        let is_deleted = |own: &Entry| own.is_archived && runs.iter().all(|saved| saved.run_id != own.run_id);
+        own.retain(|own| !is_deleted(own));
         runs.retain(|saved| own.iter().all(|own| own.run_id != saved.run_id));
         runs.splice(..0, own);
         runs.retain(|entry| filter.admits(entry));

@@ -67,6 +67,12 @@ impl Root {
         Plans { plans, truncated: false }
     }
 
+    /// A name for a new plan that no file has yet.
+    pub fn free_plan_name(&self) -> String {
+        let names = [DEFAULT_PLAN.to_owned()].into_iter().chain((2..).map(|number| format!("capacity-{number}.toml")));
+        names.take(MOST_PLANS).find(|name| self.path().join(name).symlink_metadata().is_err()).unwrap_or_default()
+    }
+
     pub fn plan(&self, path: &str) -> PlanEntry {
         let entry = PlanEntry { path: path.into(), ..PlanEntry::default() };
         match self.file(path.as_ref()).and_then(|file| Plan::load(file)?.outline()) {

@@ -6,7 +6,7 @@ use crate::commands::shared::command::{Conclusion, Narration, Prepared};
 use crate::record::{Activity, Config, Purpose, Run, Second, Trial};
 use crate::report::view::progress::LiveSecond;
 use crate::trial::Watcher;
-use crate::{Event, ScheduledTrial};
+use crate::{Build, Event, ScheduledTrial};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -140,7 +140,10 @@ impl Watcher for JobObserver {
         let (number, _) = if last.1 == trial.variant { last } else { before };
         self.update(|now| {
             let at_seconds = now.began.elapsed().as_millis() as f64 / 1e3;
-            let reading = LiveSecond { at_seconds, trial: number, build: trial.build, second };
+            // The trials that choose the load are no side of a pair, and run the base.
+            let is_base = self.config.sampling().is_some() && trial.variant == 0;
+            let build = trial.build.or(is_base.then_some(Build::Base));
+            let reading = LiveSecond { at_seconds, trial: number, build, second };
             if now.readings.len() == MOST_READINGS {
                 now.readings.pop_front();
             }

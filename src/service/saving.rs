@@ -16,6 +16,7 @@ pub(crate) struct Saved {
     pub places: Vec<Result<String>>,
     /// Where the JSON went instead, if it had to.
     pub rescue: Option<Result<String>>,
+    pub is_archived: bool,
 }
 
 impl Saving {
@@ -36,12 +37,13 @@ impl Saving {
         if let Some(dir) = &self.history {
             places.push(history_folder::add(dir, document).map(|path| format!("Added {}", path.display())));
         }
-        Saved { places, rescue: None }
+        Saved { places, ..Saved::default() }
     }
 
     /// For a result that exists nowhere else, and so must outlive a failed write. `kept` is how archiving it went.
     pub(super) fn save_or_rescue(&self, document: &dyn Document, kept: Option<Result<String>>) -> Saved {
         let mut saved = self.save(document);
+        saved.is_archived = matches!(kept, Some(Ok(_)));
         saved.places.extend(kept);
         Saved { rescue: saved.places.iter().any(Result::is_err).then(|| Saved::rescue(document)), ..saved }
     }

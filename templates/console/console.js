@@ -7,6 +7,7 @@ const SLOW_LOAD_MS = 300;
 // Kneepoint sends something at least every second or so.
 const LONGEST_SILENCE_MS = 6000;
 const RETRY_MS = 3000;
+const LIST_REFRESH_MS = 3000;
 
 /** @param {string} id @returns {HTMLElement} */
 const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -57,7 +58,7 @@ function preview(form) {
   /** @param {AbortSignal} signal */
   const refresh = async (signal) => {
     try {
-      const page = new DOMParser().parseFromString(await (await fetch(addressOf(form), { signal })).text(), "text/html");
+      const page = await fetchPage(addressOf(form), signal);
       // The answer's copy of the form has its secrets hidden.
       history.replaceState(null, "", addressOf(/** @type {HTMLFormElement} */ (page.getElementById("start"))));
       shown.replaceChildren(.../** @type {HTMLElement} */ (page.getElementById("preview")).childNodes);
@@ -76,17 +77,41 @@ function preview(form) {
     timer = setTimeout(refresh, TYPING_PAUSE_MS, latest.signal);
   });
   // A second press would start a second run.
-  const start = /** @type {HTMLButtonElement} */ (form.querySelector("button"));
-  form.addEventListener("submit", () => (start.disabled = true));
-  addEventListener("pageshow", () => (start.disabled = false));
+  const button = /** @type {HTMLButtonElement} */ (form.querySelector("button"));
+  form.addEventListener("submit", () => (button.disabled = true));
+  addEventListener("pageshow", () => (button.disabled = false));
 }
 
-/** @param {HTMLFormElement} form */
-function allowTwo(form) {
-  const compare = /** @type {HTMLButtonElement} */ (form.querySelector("button"));
-  const count = () => (compare.disabled = form.querySelectorAll(":checked").length !== 2);
-  form.addEventListener("change", count);
-  addEventListener("pageshow", count);
+/** @param {string} address @param {AbortSignal} [signal] @returns {Promise<Document>} */
+async function fetchPage(address, signal) {
+  return new DOMParser().parseFromString(await (await fetch(address, { signal })).text(), "text/html");
+}
+
+/** Keeps the list of runs current, with its ticks and its focus. @param {HTMLElement} listing */
+function followList(listing) {
+  const controls = () => /** @type {HTMLInputElement[]} */ ([...listing.querySelectorAll("a, input, button")]);
+  /** @param {HTMLInputElement} control */
+  const key = (control) => control.getAttribute("href") ?? control.value;
+  const allowTwo = () => listing.querySelector("button")?.toggleAttribute("disabled", listing.querySelectorAll(":checked").length !== 2);
+  let shown = listing.innerHTML;
+  const refresh = async () => {
+    const page = document.hidden ? null : await fetchPage(location.href).catch(() => null);
+    const markup = page?.getElementById("listing")?.innerHTML ?? shown;
+    if (markup !== shown) {
+      const ticked = controls().filter((control) => control.checked).map(key);
+      const focused = controls().filter((control) => control === document.activeElement).map(key);
+      listing.innerHTML = shown = markup;
+      for (const control of controls()) {
+        control.checked = ticked.includes(key(control));
+        if (focused.includes(key(control))) control.focus({ preventScroll: true });
+      }
+      allowTwo();
+    }
+    setTimeout(refresh, LIST_REFRESH_MS);
+  };
+  listing.addEventListener("change", allowTwo);
+  addEventListener("pageshow", allowTwo);
+  setTimeout(refresh, LIST_REFRESH_MS);
 }
 
 /** Replaces a piece of the page. A table or a point that the reader is on keeps its focus and its scroll.
@@ -139,6 +164,7 @@ function follow(run, address) {
       stop();
       delete run.dataset.live;
       element("main").focus({ preventScroll: true });
+      scrollTo(0, 0);
     };
   };
   const cancel = /** @type {HTMLFormElement} */ (element("cancel"));
@@ -152,9 +178,11 @@ function follow(run, address) {
 
 signIn();
 showSlowLoads();
-document.querySelectorAll("form").forEach((form) => {
-  if (form.matches("#start")) preview(form);
-  if (form.matches("#choice")) allowTwo(form);
-});
+const start = /** @type {HTMLFormElement | null} */ (document.getElementById("start"));
+// A page that answers a form becomes an ordinary one, so that going back to it does not send the form again.
+history.replaceState(null, "", start && !location.search ? addressOf(start) : location.href);
+if (start) preview(start);
+const listing = document.getElementById("listing");
+if (listing) followList(listing);
 const run = document.getElementById("run");
 if (run?.dataset.live) follow(run, run.dataset.live);

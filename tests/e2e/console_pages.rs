@@ -48,18 +48,11 @@ impl Visitor {
         self.until(&format!("document.querySelectorAll({}).length {comparison}", json!(selector)));
     }
 
-    fn key(&mut self, name: &str, code: u32, typed: &str) {
-        for kind in ["keyDown", "keyUp"] {
-            let event = json!({ "type": kind, "key": name, "windowsVirtualKeyCode": code, "text": typed });
-            self.browser.call("Input.dispatchKeyEvent", event);
-        }
-    }
-
     /// Gets there with the Tab key alone.
     #[track_caller]
     fn tab_to(&mut self, test: &str) {
         let is_reached = (0..150).any(|_| {
-            self.key("Tab", 9, "");
+            self.browser.press_key("Tab", 9, "");
             self.browser.evaluate(&format!("(at => at !== document.body && {test})(document.activeElement)")) == true
         });
         assert!(is_reached, "no element with `{test}` takes the focus");
@@ -68,7 +61,7 @@ impl Visitor {
     #[track_caller]
     fn press(&mut self, label: &str) {
         self.tab_to(&format!("at.innerText.startsWith({})", json!(label)));
-        self.key("Enter", 13, "\r");
+        self.browser.press_key("Enter", 13, "\r");
     }
 
     fn fill(&mut self, field: &str, typed: &str) {
@@ -79,7 +72,7 @@ impl Visitor {
     fn tick_two(&mut self) {
         for _ in 0..2 {
             self.tab_to("at.name === 'run' && !at.checked");
-            self.key(" ", 32, " ");
+            self.browser.press_key(" ", 32, " ");
         }
     }
 
@@ -133,7 +126,7 @@ fn a_sweep_is_started_by_keyboard_watched_reloaded_and_cancelled() {
     visitor.counts("[name=rates]", "== 1");
     visitor.fill("rates", "10, 20, 400");
     visitor.sees("rate 400 is over max_rate = 100");
-    visitor.key("Backspace", 8, "");
+    visitor.browser.press_key("Backspace", 8, "");
     visitor.sees("It books 3 units");
     visitor.assert_fits_a_phone();
     assert!(!sandbox.path("root/.kneepoint").exists() && console.get("/runs").json(200)["total"] == 0);
@@ -281,6 +274,87 @@ fn a_plan_is_imported_through_a_form_and_its_text_stays_text() {
     }
     visitor.counts("main img", "=== 0");
     assert!(sandbox.read("root/capacity.toml").contains("operations.post_a"));
+
+    visitor.press("Check this plan");
+    visitor.sees("Choose a question");
+    visitor.browser.evaluate("setTimeout(() => history.back())");
+    visitor.until("location.pathname === '/import' && document.querySelector('main h1')");
+    visitor.go("/import");
+    visitor.until("document.querySelector('[name=plan]').value === 'capacity-2.toml'");
+    visitor.fill("file", "calls");
+    visitor.fill("plan", "second");
+    visitor.press("Import");
+    visitor.sees("Wrote second.toml");
+}
+
+#[test]
+fn the_list_follows_the_runs_and_a_run_is_measured_again_as_it_was() {
+    let sandbox = Sandbox::with_root();
+    let console = sandbox.console("--history kept");
+    let mut visitor = Visitor::of(&console);
+    visitor.go("/runs");
+    let options = json!({ "rates": [10, 30], "require": [90], "crash_check": false });
+    let run = console.finish(json!({ "plan": "short.toml", "vars": { "ms": 2 }, "options": options }));
+    visitor.sees("fell short");
+    visitor.tab_to("at.name === 'run'");
+    visitor.browser.press_key(" ", 32, " ");
+    console.finish(json!({ "plan": "short.toml" }));
+    visitor.until("document.querySelectorAll('[name=run]').length === 2 && document.activeElement.checked");
+
+    visitor.press("fixture in short.toml, ms=2");
+    visitor.sees("Capacity of fixture");
+    visitor.press("Measure this plan again");
+    let typed = "['var.ms', 'rates', 'require'].map(name => document.getElementsByName(name)[0]?.value).join(' ')";
+    visitor.until(&format!("{typed} === '2 10,30 90'"));
+    visitor.sees("Every trial gets a fresh server");
+
+    visitor.go("/runs");
+    std::fs::remove_file(sandbox.path(&format!("kept/{}.json", text(&run["run_id"])))).unwrap();
+    visitor.counts(".runs li", "== 1");
+    visitor.assert_undisturbed();
+}
+
+#[test]
+fn the_older_of_two_runs_is_the_base_in_either_order() {
+    let sandbox = Sandbox::with_root();
+    let console = sandbox.console("--history kept");
+    let [older, newer] = [(); 2].map(|()| console.finish(json!({ "plan": "short.toml" })));
+    drop(console);
+    sandbox.unmark_debug_runs("kept");
+    let console = sandbox.console("--history kept");
+    let mut visitor = Visitor::of(&console);
+    for [first, second] in [[&older, &newer], [&newer, &older]] {
+        visitor.go(&format!("/compare?run={}&run={}", text(&first["run_id"]), text(&second["run_id"])));
+        visitor.sees("Base: Earlier run");
+    }
+}
+
+#[test]
+fn a_phone_shows_why_a_start_was_refused_and_the_answer_of_a_run_that_ends() {
+    let sandbox = with_gated_plan();
+    sandbox.write("root/running.toml", format!("[targets.running]\naddress = '127.0.0.1:1'\n{WORK}"));
+    let console = sandbox.console("");
+    let mut visitor = Visitor::of(&console);
+    visitor.browser.resize(360);
+    visitor.go("/new?plan=running.toml&command=run&rates=10");
+    visitor.sees("The server is already running");
+
+    let is_in_view = |selector: &str| {
+        format!(
+            "(box => box && box.top >= 0 && box.bottom <= innerHeight)(document.querySelector('{selector}')?.getBoundingClientRect())"
+        )
+    };
+    visitor.go("/new?plan=gated.toml&command=run&rates=400");
+    visitor.press("Start");
+    visitor.until(&format!("document.querySelector('[autofocus]') && {}", is_in_view("#preview .notice")));
+
+    visitor.go("/new?plan=gated.toml&command=run&rates=10");
+    visitor.press("Start");
+    visitor.sees("Starting a fresh server");
+    visitor.browser.evaluate("document.body.style.paddingBottom = '2000px'; scrollTo(0, 1500)");
+    sandbox.write("root/go", "");
+    visitor.sees("Capacity of gated");
+    visitor.until(&is_in_view("h1"));
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! A command's form, drawn from its flags.
 
-use crate::commands::Command;
 use crate::commands::shared::flags::{Count, Flag, Takes};
+use crate::commands::{self, Command};
 use crate::console::app::FormFields;
 use crate::humanize;
 use crate::plan::Outline;
 use crate::service::{Scalar, Submission};
+use clap::parser::ValueSource;
 use serde_json::Value;
 
 pub(super) const VARIABLE: &str = "var.";
@@ -95,4 +96,27 @@ pub(super) fn submission(command: &Command, given: &FormFields) -> Submission {
         submission.options.insert(name.clone(), value);
     }
     submission
+}
+
+/// The fields that would ask what a command line asked, but for the plan. A new run draws its own seed.
+pub(super) fn fields_of(words: &[String]) -> Vec<(String, String)> {
+    let Some(command) = words.get(1).and_then(|name| commands::named(name)) else { return Vec::new() };
+    let (grammar, flags) = (command.grammar(), command.flags());
+    let Ok(matches) = grammar.clone().try_get_matches_from(&words[1..]) else { return Vec::new() };
+    let mut fields = Vec::new();
+    for arg in grammar.get_arguments() {
+        let (id, name) = (arg.get_id().as_str(), arg.get_long().unwrap_or_default().replace('-', "_"));
+        let Some(flag) = flags.iter().find(|flag| flag.name == name && name != "seed") else { continue };
+        if matches.value_source(id) != Some(ValueSource::CommandLine) {
+            continue;
+        }
+        let values: Vec<_> = matches.get_raw(id).into_iter().flatten().map(|value| value.to_string_lossy()).collect();
+        if name == "var" {
+            let assignments = values.iter().filter_map(|value| value.split_once('='));
+            fields.extend(assignments.map(|(name, value)| (format!("{VARIABLE}{name}"), value.to_owned())));
+        } else {
+            fields.push((name, values.join(if flag.count == Count::List { "," } else { " " })));
+        }
+    }
+    fields
 }

@@ -1,8 +1,7 @@
 //! The page that makes a plan from a description of requests.
 
-use super::layout::{PageLayout, Tab, address, sentence};
+use super::layout::{PageLayout, Tab, address, plan_name, sentence};
 use crate::console::app::{App, FormFields, HttpResult, read_body};
-use crate::plan::DEFAULT_PLAN;
 use crate::service::{ImportRequest, Imported};
 use askama::Template;
 use axum::body::Body;
@@ -24,15 +23,15 @@ struct ImportPage {
 }
 
 pub(super) async fn page(State(app): State<App>) -> HttpResult {
-    app.root()?;
-    Ok(PageLayout::new(&app, Tab::Plans, TITLE)
-        .around(ImportPage { plan: DEFAULT_PLAN.into(), ..ImportPage::default() }))
+    let plan = app.root()?.free_plan_name();
+    Ok(PageLayout::new(&app, Tab::Plans, TITLE).around(ImportPage { plan, ..ImportPage::default() }))
 }
 
 pub(super) async fn submit(State(app): State<App>, body: Body) -> HttpResult {
     let given = FormFields::of(&read_body(body).await?);
     app.blocking(move |app| {
-        let [file, environment, plan] = ["file", "environment", "plan"].map(|name| given.get(name).to_owned());
+        let [file, environment] = ["file", "environment"].map(|name| given.get(name).to_owned());
+        let plan = plan_name(given.get("plan"));
         let request = ImportRequest {
             file: file.as_str().into(),
             environment: (!environment.is_empty()).then(|| environment.as_str().into()),

@@ -1,8 +1,7 @@
 //! The page that makes a plan from a project's own files.
 
-use super::layout::{PageLayout, Tab, address, sentence};
+use super::layout::{PageLayout, Tab, address, plan_name, sentence};
 use crate::console::app::{App, FormFields, HttpResult, read_body};
-use crate::plan::DEFAULT_PLAN;
 use crate::service::{InitRequest, ProjectPlan};
 use askama::Template;
 use axum::body::Body;
@@ -23,14 +22,14 @@ struct InitPage {
 }
 
 pub(super) async fn page(State(app): State<App>) -> HttpResult {
-    app.root()?;
-    Ok(PageLayout::new(&app, Tab::Plans, TITLE).around(InitPage { plan: DEFAULT_PLAN.into(), ..InitPage::default() }))
+    let plan = app.root()?.free_plan_name();
+    Ok(PageLayout::new(&app, Tab::Plans, TITLE).around(InitPage { plan, ..InitPage::default() }))
 }
 
 pub(super) async fn submit(State(app): State<App>, body: Body) -> HttpResult {
     let given = FormFields::of(&read_body(body).await?);
     app.blocking(move |app| {
-        let mut page = InitPage { plan: given.get("plan").to_owned(), ..InitPage::default() };
+        let mut page = InitPage { plan: plan_name(given.get("plan")), ..InitPage::default() };
         let request = InitRequest { plan: Some(page.plan.as_str().into()), dry_run: None };
         match app.service.init_under(app.root()?, &request) {
             Ok(made) => {

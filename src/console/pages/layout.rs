@@ -106,3 +106,9 @@ pub(super) struct ResultView {
     pub actions: Vec<(&'static str, String)>,
     pub remarks: Vec<String>,
 }
+
+/// Only a file that ends in `.toml` is listed as a plan.
+pub(super) fn plan_name(typed: &str) -> String {
+    let typed = typed.trim();
+    if typed.is_empty() || typed.ends_with(".toml") { typed.to_owned() } else { format!("{typed}.toml") }
+}

@@ -1,5 +1,6 @@
 //! A run's page: its progress while it lasts, and then its result.
 
+use super::form;
 use super::layout::{PageLayout, ResultView, address, address_of, downloads, sentence};
 use crate::console::app::{App, HttpResult};
 use crate::console::guard::API;
@@ -85,7 +86,13 @@ impl Heading {
     pub fn of(app: &App, about: &About) -> Self {
         let plan = about.plan.as_ref().map(|plan| format!(" in {}", app.shortened(plan))).unwrap_or_default();
         let question = commands::named(about.command).map_or(about.command, |command| command.question);
-        Self { question, subject: format!("{}{plan}", about.target) }
+        let mut subject = format!("{}{plan}", about.target);
+        for (field, value) in form::fields_of(&about.words) {
+            subject.extend(
+                field.strip_prefix(form::VARIABLE).map(|name| format!(", {name}={}", humanize::cut(&value, 40))),
+            );
+        }
+        Self { question, subject }
     }
 }
 
@@ -158,10 +165,10 @@ fn or_note(markup: String, note: &str) -> String {
 pub(super) fn ending(app: &App, job: &Job, state: &JobState) -> Option<String> {
     let plan = job.about.plan.as_deref().map(|plan| app.shortened(plan));
     let can_run = |plan: &String| app.root().is_ok_and(|root| root.file(plan.as_ref()).is_ok());
-    let presets = commands::named(job.about.command).map_or(&[][..], |command| command.preset);
+    let fields = form::fields_of(&job.about.words);
     let again = plan.filter(can_run).map(|plan| {
         let mut pairs = vec![("plan", plan.as_str()), ("command", job.about.command)];
-        pairs.extend_from_slice(presets);
+        pairs.extend(fields.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         address("/new", pairs)
     });
     match state {

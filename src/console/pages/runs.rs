@@ -5,8 +5,8 @@ use super::run::Heading;
 use crate::commands::{self, Command};
 use crate::console::api::download;
 use crate::console::app::{App, FormFields, HttpResult};
-use crate::report::view::{Tone, figures, names};
-use crate::report::{Layout as _, Report};
+use crate::report::view::{Cell, Tone, figures, names};
+use crate::report::{Layout as _, Outcome, Report};
 use crate::service::{Entry, Job, RunFilter, RunStatus};
 use crate::{Error, humanize};
 use askama::Template;
@@ -40,6 +40,8 @@ struct RunRow {
     when: String,
     status: String,
     tone: Tone,
+    /// What a complete run came to, if that is not a pass.
+    result: Option<Cell>,
     answer: String,
     can_compare: bool,
 }
@@ -82,7 +84,7 @@ pub(super) async fn list(State(app): State<App>, uri: Uri) -> HttpResult {
     .await
 }
 
-fn row(app: &App, Entry { run_id, status, about, sentence: answer, error, git }: &Entry) -> RunRow {
+fn row(app: &App, Entry { run_id, status, about, sentence: answer, error, git, result, .. }: &Entry) -> RunRow {
     let Heading { question, subject } = Heading::of(app, about);
     let commit = git.as_ref().map(|git| format!(", {}", names::checkout(git))).unwrap_or_default();
     let cause = error
@@ -102,6 +104,12 @@ fn row(app: &App, Entry { run_id, status, about, sentence: answer, error, git }:
             RunStatus::Interrupted => Tone::Doubt,
             RunStatus::Queued | RunStatus::Running => Tone::Good,
         },
+        result: match result {
+            Some(Outcome::FellShort) => Some(Cell::toned(Tone::Bad, "fell short")),
+            Some(Outcome::Finding) => Some(Cell::toned(Tone::Bad, "wrong answers")),
+            Some(Outcome::Inconclusive) => Some(Cell::toned(Tone::Doubt, "inconclusive")),
+            _ => None,
+        },
         answer: cause.or(answer.clone()).unwrap_or_default(),
         can_compare: answer.is_some()
             && commands::named(about.command).is_some_and(|command| command.kind.reader.kind == Report::KIND),
@@ -113,8 +121,10 @@ pub(super) async fn compare(State(app): State<App>, uri: Uri) -> HttpResult {
     app.blocking(move |app| {
         let given = FormFields::of_query(&uri);
         let ticked: Vec<&str> = given.0.iter().filter(|(name, _)| name == "run").map(|(_, id)| id.as_str()).collect();
+        let order = |job: &Job| (job.about.started_at.clone(), job.id.clone());
         let [base, candidate] = match (&ticked[..], [given.get("base"), given.get("candidate")]) {
-            (&[newer, older], _) => [older, newer],
+            (&[first, second], _) if order(&app.known(first)?) <= order(&app.known(second)?) => [first, second],
+            (&[first, second], _) => [second, first],
             ([], named) if !named.contains(&"") => named,
             _ => {
                 return Err(Error::Refused(
@@ -128,7 +138,6 @@ pub(super) async fn compare(State(app): State<App>, uri: Uri) -> HttpResult {
         if !given.get("download").is_empty() {
             return download(given.get("download"), Ok(&comparison));
         }
-        let order = |job: &Job| (job.about.started_at.clone(), job.id.clone());
         let mut labels = ["Earlier run", "Later run"];
         labels.rotate_left(usize::from(order(&jobs[0]) > order(&jobs[1])));
         for ((side, id), label) in

@@ -29,6 +29,7 @@ struct StartPage {
     usual: Vec<Field>,
     others: Vec<Field>,
     preview: Result<Preview, MistakeView>,
+    was_refused: bool,
 }
 
 impl StartPage {
@@ -44,6 +45,7 @@ struct Preview {
     schedule: String,
     notes: Vec<String>,
     must_wait: bool,
+    has_fresh_server: bool,
 }
 
 pub(super) async fn page(State(app): State<App>, uri: Uri) -> HttpResult {
@@ -76,11 +78,19 @@ fn filled(app: &App, given: FormFields, refusal: Option<Problem>) -> HttpResult 
         let own = [("plan", plan.as_str()), ("command", other.name)];
         (other, address("/new", own.into_iter().chain(other.preset.iter().copied())))
     };
+    let was_refused = refusal.is_some();
     let status = refusal.as_ref().map_or(StatusCode::OK, |refusal| refusal.status);
     let preview = refusal.map_or_else(|| preview(app, &form::submission(question, &given)), Err);
     let preview = preview.map_err(|problem| MistakeView::of(root, &plan, &problem.error));
-    let page =
-        StartPage { questions: commands::measuring().map(link).collect(), question, usual, others, preview, plan };
+    let page = StartPage {
+        questions: commands::measuring().map(link).collect(),
+        question,
+        usual,
+        others,
+        preview,
+        plan,
+        was_refused,
+    };
     Ok((status, PageLayout::new(app, Tab::None, question.question).around(page)).into_response())
 }
 
@@ -128,5 +138,12 @@ fn preview(app: &App, submission: &Submission) -> HttpResult<Preview> {
         }
     }
     let must_wait = app.service.jobs.all().iter().any(|job| !job.is_over());
-    Ok(Preview { length, details: html::blocks(details), schedule: html::blocks(tables), notes, must_wait })
+    Ok(Preview {
+        length,
+        details: html::blocks(details),
+        schedule: html::blocks(tables),
+        notes,
+        must_wait,
+        has_fresh_server: config.fresh_server,
+    })
 }

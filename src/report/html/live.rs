@@ -58,10 +58,17 @@ pub fn seconds(readings: &[LiveSecond]) -> String {
 impl LiveFigure {
     fn chart(&self, readings: &[LiveSecond]) -> Option<Chart> {
         let shown = || readings.iter().filter_map(|reading| Some((reading, (self.of)(&reading.second)?)));
-        let (_, latest) = shown().next_back()?;
+        let (reading, latest) = shown().next_back()?;
         let y = Axis::linear(shown().map(|(_, figure)| figure).chain([self.least_top]), self.label)?;
         let mut chart = Chart::new(self.kind, self.title, "seconds since the start", time_axis(readings)?, y);
-        chart.caption = format!("Latest: {}", (self.write)(latest));
+        let since = readings.iter().filter(|later| later.at_seconds > reading.at_seconds);
+        let silent_ms: f64 =
+            since.filter(|later| later.second.throughput.is_some()).map(|later| later.second.length_ms).sum();
+        chart.caption = if silent_ms > 0.0 {
+            format!("No operation has ended for {}.", humanize::length((silent_ms / 1e3).round().max(1.0)))
+        } else {
+            format!("Latest: {}", (self.write)(latest))
+        };
         for (build, class) in [(None, "first"), (Some(Build::Base), "base"), (Some(Build::Candidate), "first")] {
             let mut last_trial = None;
             let dot = |(reading, y): (&LiveSecond, f64)| Dot {
@@ -104,4 +111,22 @@ pub fn workload(series: &Series) -> Vec<Part> {
         Part::charts(curves::of_series(series, None)),
         Part::Blocks(series::points(series)),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_hangs_has_no_latest_latency() {
+        let reading = |at_seconds: f64, p99_ms: Option<f64>| {
+            let completed = if p99_ms.is_some() { 50 } else { 0 };
+            let throughput = Some(completed as f64);
+            let second = Second { length_ms: 1e3, warmup: false, completed, errors: 0, throughput, p99_ms };
+            LiveSecond { at_seconds, trial: 1, build: None, second }
+        };
+        let readings = [reading(1.0, Some(7.0)), reading(2.0, None), reading(3.0, None)];
+        let caption = |count: usize| GAUGES[1].chart(&readings[..count]).unwrap().caption;
+        assert_eq!([caption(1), caption(3)], ["Latest: 7.00 ms", "No operation has ended for 2 s."]);
+    }
 }

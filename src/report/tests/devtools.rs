@@ -81,8 +81,13 @@ impl Browser {
     }
 
     pub fn press_tab(&mut self) {
+        self.press_key("Tab", 9, "");
+    }
+
+    pub fn press_key(&mut self, name: &str, code: u32, typed: &str) {
         for kind in ["keyDown", "keyUp"] {
-            self.call("Input.dispatchKeyEvent", json!({ "type": kind, "key": "Tab", "windowsVirtualKeyCode": 9 }));
+            let event = json!({ "type": kind, "key": name, "windowsVirtualKeyCode": code, "text": typed });
+            self.call("Input.dispatchKeyEvent", event);
         }
     }
 
