@@ -64,7 +64,7 @@ impl<T: View> Layout for T {
 
     fn page(&self) -> Page {
         let view = self.overview();
-        let (header, cautions) = (view.header, view.cautions());
+        let header = view.header;
         let method = vec![
             Block::Heading("How it was measured".into()).into(),
             Part::Facts(view.whole_method()),
@@ -77,11 +77,12 @@ impl<T: View> Layout for T {
         let mut parts = vec![
             Part::Answers(vec![headline]),
             Part::Checks(checks(header, "Findings")),
-            Part::Charts(view.charts),
-            Part::Blocks(view.details),
+            Part::Blocks(run::ending(header.status, header.error.as_deref())),
         ];
+        parts.extend(Part::section("findings", run::findings(&header.findings, Some(&header.config.parameter))));
+        parts.extend([Part::Charts(view.charts), Part::Blocks(view.details)]);
         parts.extend(html::profile::compared(view.profiles.0, view.profiles.1, Some(&header.config.parameter)));
-        parts.extend(Part::section("cautions", cautions));
+        parts.extend(Part::section("warnings", run::warnings(&header.warnings)));
         parts.push(Part::Section("provenance".into(), method));
         Page { title: view.title, byline: vec![provenance::byline(&header.started_at, &header.host)], parts }
     }

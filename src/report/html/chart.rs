@@ -3,7 +3,7 @@
 use super::axis::{Axis, compact, is_drawable};
 use askama::Template;
 
-const LONGEST_ROW_NAME: usize = 40;
+pub const LONGEST_ROW_NAME: usize = 40;
 /// Dots within these percentages of the plot cannot be pointed at one by one, so they share a tip.
 const TOO_CLOSE: Spot = Spot { x: 1.0, y: 2.0 };
 /// In percent of the plot, so that the shortest call still shows.

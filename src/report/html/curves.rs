@@ -100,7 +100,7 @@ pub fn of_series(series: &Series, limit_ms: Option<f64>) -> [Option<Chart>; 2] {
         PlottedFigure::P99.trace(series, "second", "p99", ""),
         PlottedFigure::P50.trace(series, "first", "p50", ""),
     ];
-    [throughput(series, achieved), latency(series, "Latency", quantiles, limit_ms)].map(|chart| {
+    [throughput(&[series], achieved), latency(&[series], "Latency", quantiles, limit_ms)].map(|chart| {
         let mut chart = chart?;
         mark_knee_and_gaps(&mut chart, series);
         Some(chart)
@@ -131,7 +131,7 @@ pub fn of_streams(series: &Series) -> impl Iterator<Item = Option<Chart>> {
             trace("first", "gap p99", |of| of.gap_ms.p99),
         ];
         traces.retain(|trace| !trace.dots.is_empty());
-        let mut chart = latency(series, &format!("Streams of {}", humanize::cut(name, 40)), traces, None)?;
+        let mut chart = latency(&[series], &format!("Streams of {}", humanize::cut(name, 40)), traces, None)?;
         chart.caption.clear();
         Some(chart)
     })
@@ -145,13 +145,16 @@ pub fn overlaid(base: &Series, candidate: &Series, limit_ms: Option<f64>) -> [Op
         ]
     };
     [
-        throughput(base, both(PlottedFigure::Throughput)),
-        latency(base, "p99 latency", both(PlottedFigure::P99), limit_ms),
+        throughput(&[base, candidate], both(PlottedFigure::Throughput)),
+        latency(&[base, candidate], "p99 latency", both(PlottedFigure::P99), limit_ms),
     ]
 }
 
-fn load_axis(series: &Series) -> Option<Axis> {
-    Axis::swept(&series.points.iter().map(|point| point.value.0).collect::<Vec<_>>())
+fn load_axis(all: &[&Series]) -> Option<Axis> {
+    let mut loads: Vec<f64> = all.iter().flat_map(|series| &series.points).map(|point| point.value.0).collect();
+    loads.sort_by(f64::total_cmp);
+    loads.dedup();
+    Axis::swept(&loads)
 }
 
 fn load_title(series: &Series) -> String {
@@ -166,11 +169,13 @@ fn heights(traces: &[DotSeries]) -> Option<impl Iterator<Item = f64>> {
     dots.clone().next().map(|_| dots.flat_map(Dot::heights))
 }
 
-fn throughput(series: &Series, traces: Vec<DotSeries>) -> Option<Chart> {
-    let x = load_axis(series)?;
-    let run = series.points.iter().filter(|point| point.was_run());
-    let asked: Vec<[f64; 2]> =
+fn throughput(runs: &[&Series], traces: Vec<DotSeries>) -> Option<Chart> {
+    let (series, x) = (runs[0], load_axis(runs)?);
+    let run = runs.iter().flat_map(|series| &series.points).filter(|point| point.was_run());
+    let mut asked: Vec<[f64; 2]> =
         run.filter_map(|point| Some([point.value.0, figures::known(point.asked_rate)?])).collect();
+    asked.sort_by(|a, b| a[0].total_cmp(&b[0]));
+    asked.dedup();
     let all = heights(&traces)?.chain(asked.iter().map(|point| point[1]));
     // Both axes alike keep the asked rate a straight line.
     let is_log = x.is_logarithmic() && series.parameter == Parameter::Rate;
@@ -190,10 +195,10 @@ fn throughput(series: &Series, traces: Vec<DotSeries>) -> Option<Chart> {
     Some(drawn(chart, traces))
 }
 
-fn latency(series: &Series, title: &str, traces: Vec<DotSeries>, limit_ms: Option<f64>) -> Option<Chart> {
+fn latency(runs: &[&Series], title: &str, traces: Vec<DotSeries>, limit_ms: Option<f64>) -> Option<Chart> {
     let limit_ms = figures::known(limit_ms);
     let y = Axis::logarithmic(heights(&traces)?.chain(limit_ms), round_latency)?;
-    let mut chart = Chart::new("latency", title, load_title(series), load_axis(series)?, y);
+    let mut chart = Chart::new("latency", title, load_title(runs[0]), load_axis(runs)?, y);
     chart.caption = "Half of the operations were answered within p50, and 99 in 100 within p99. Bars are 95% intervals. Points that did not measure differently are not joined.".into();
     if let Some(limit) = limit_ms {
         chart.horizontal_rule("limit", limit, format!("p99 limit {}", round_latency(limit)));

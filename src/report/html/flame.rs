@@ -1,15 +1,16 @@
-//! A flame graph as nested boxes, so that focus alone can zoom it, with no script.
+//! A flame graph as nested boxes, so that it needs no script: while the page's one popover is open, the box with the
+//! focus is widened, and the browser closes a popover on Escape.
 
+use crate::analysis::Extent;
 use crate::humanize;
 use crate::record::Stacks;
-use crate::report::Profile;
 use crate::report::view::profile::{signed_time, time};
+use crate::report::{Profile, ProfileChange};
 use askama::Template;
 use std::collections::HashMap;
 
-/// Shares of the whole: a narrower box is not drawn, and the Tab key passes over those under the second.
+/// As a share of the whole. A narrower box is not drawn.
 const NARROWEST: f64 = 0.002;
-const NARROWEST_FOR_TAB: f64 = 0.02;
 /// Browsers stop nesting elements at about 500.
 const DEEPEST: usize = 256;
 const LONGEST_NAME: usize = 100;
@@ -31,7 +32,6 @@ struct FlameFrame {
     class: &'static str,
     /// In percent of its caller's.
     width: f64,
-    is_tab_stop: bool,
     /// How many boxes end after it, its own included.
     ends: usize,
 }
@@ -68,8 +68,8 @@ fn tree<'a>(sides: &[&'a Stacks]) -> Vec<Node<'a>> {
 }
 
 impl Flame {
-    /// With a base, the colours show how each function's own time changed. It draws the `most` widest boxes.
-    pub fn of(profile: &Profile, base: Option<&Profile>, most: usize) -> Option<Self> {
+    /// With a base, the colours show where the functions that `grown` lists spend more. It draws the `most` widest boxes.
+    pub fn of(profile: &Profile, base: Option<&Profile>, grown: &[&ProfileChange], most: usize) -> Option<Self> {
         let scales = base.map(|base| profile.us_per_op.zip(base.us_per_op));
         if profile.samples == 0 || scales == Some(None) {
             return None;
@@ -87,7 +87,7 @@ impl Flame {
             ahead.extend(called.get(&at).into_iter().flatten().rev());
             let node = &nodes[at];
             let (figures, class) = match scales.flatten() {
-                Some(scales) => changed(node, scales),
+                Some(scales) => changed(node, scales, is_shown_to_grow(&nodes, at, grown)),
                 None => plain(node, profile.us_per_op),
             };
             frames.push(FlameFrame {
@@ -96,7 +96,6 @@ impl Flame {
                 class,
                 // Rounded down, so that a row never overflows.
                 width: (node.total[0] / nodes[node.parent].total[0] * 1e4 + 1e-6).floor() / 1e2,
-                is_tab_stop: node.total[0] >= NARROWEST_FOR_TAB,
                 ends: node.depth + 1 - ahead.last().map_or(0, |&next| nodes[next].depth),
             });
         }
@@ -110,13 +109,19 @@ fn plain(node: &Node<'_>, us_per_op: Option<f64>) -> (String, &'static str) {
     (humanize::percent(node.total[0]) + &times.unwrap_or_default(), HUES[hue])
 }
 
-fn changed(node: &Node<'_>, (now, before): (f64, f64)) -> (String, &'static str) {
+/// Whether it, or a caller whose time includes it, grew by more than sampling noise.
+fn is_shown_to_grow(nodes: &[Node<'_>], at: usize, grown: &[&ProfileChange]) -> bool {
+    let mut chain = std::iter::successors(Some(at), |&at| (at > 0).then_some(nodes[at].parent));
+    chain.any(|link| {
+        grown.iter().any(|change| change.name == nodes[link].name && (link == at || change.extent != Extent::OwnCode))
+    })
+}
+
+fn changed(node: &Node<'_>, (now, before): (f64, f64), is_proven: bool) -> (String, &'static str) {
     let growth = node.own[0] * now - node.own[1] * before;
     let class = match growth / before {
-        share if share >= CHANGES[1] => "much-more",
-        share if share >= CHANGES[0] => "more",
-        share if share <= -CHANGES[1] => "much-less",
-        share if share <= -CHANGES[0] => "less",
+        share if is_proven && share >= CHANGES[1] => "much-more",
+        share if is_proven && share >= CHANGES[0] => "more",
         _ => "same",
     };
     (

@@ -15,7 +15,7 @@ fn rows(profiles: &[Profile]) -> usize {
 }
 
 fn by_itself(own: &Profile, rows: usize, boxes: usize) -> impl Iterator<Item = Part> {
-    profile::functions(own, rows).map(Part::from).into_iter().chain(Flame::of(own, None, boxes).map(Part::Flame))
+    profile::functions(own, rows).map(Part::from).into_iter().chain(Flame::of(own, None, &[], boxes).map(Part::Flame))
 }
 
 pub fn of_run(profiles: &[Profile], parameter: &Parameter) -> impl Iterator<Item = Part> {
@@ -33,7 +33,9 @@ pub fn compared(profiles: &[Profile], changes: &[ProfileChange], parameter: Opti
     for candidate in profiles.iter().filter(|own| own.build == Some(Build::Candidate)) {
         let base = profiles.iter().find(|own| own.build == Some(Build::Base) && own.service == candidate.service);
         parts.extend(candidate.service.as_ref().map(|name| Block::Subheading(name.clone()).into()));
-        parts.extend(base.and_then(|base| Flame::of(candidate, Some(base), boxes)).map(Part::Flame));
+        let grown: Vec<_> =
+            changes.iter().filter(|change| change.grew && change.service == candidate.service).collect();
+        parts.extend(base.and_then(|base| Flame::of(candidate, Some(base), &grown, boxes)).map(Part::Flame));
     }
     for own in profiles.iter().filter(|own| own.samples > 0) {
         let title = vec![profile::heading(own, parameter?).into()];

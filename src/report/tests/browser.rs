@@ -328,3 +328,35 @@ fn the_charts_show_what_the_json_says_and_the_page_is_quiet() {
     browser.evaluate("console.error('heard')");
     assert!(browser.disturbances().iter().any(|event| event["method"] == "Runtime.consoleAPICalled"));
 }
+
+#[test]
+fn a_table_says_that_it_scrolls_only_where_it_does() {
+    let mut browser = Browser::start();
+    browser.open(&samples::ab().render(Format::Html));
+    let height = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() =>
+        done(getComputedStyle(document.querySelector('#workload-1 .scroll'), '::before').height))))";
+    for (width, expected) in [(360, "18px"), (1280, "0px")] {
+        browser.resize(width);
+        let reply = browser.call("Runtime.evaluate", json!({"expression": height, "awaitPromise": true}));
+        assert_eq!(reply["result"]["value"], expected);
+    }
+}
+
+#[test]
+fn the_charts_mark_a_shift_and_the_chosen_setting() {
+    let mut browser = Browser::start();
+    let json = open(&mut browser, &*samples::history());
+    let commit = &json["trends"][0]["runs"][9]["git"]["commit"].as_str().unwrap()[..7];
+    assert_eq!(browser.evaluate("document.querySelector('.chart-knee .label.bad').textContent"), commit);
+
+    let mut tuning = crate::commands::tests::tuning();
+    let long = |vars: &mut indexmap::IndexMap<String, String>| vars["n"].insert_str(0, &"/a/long/folder".repeat(4));
+    for ranked in &mut tuning.answer.ranking {
+        long(&mut ranked.vars);
+    }
+    long(tuning.answer.recommended.as_mut().unwrap());
+    open(&mut browser, &tuning);
+    let names =
+        browser.evaluate("[...document.querySelectorAll('.chart-ranking .y text')].map(name => name.textContent)");
+    assert_eq!(names.as_array().unwrap()[..2], [json!("★ …lder4"), json!("…lder1")]);
+}

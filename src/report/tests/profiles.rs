@@ -38,20 +38,27 @@ fn folded_stacks_say_which_profile_they_are_of_only_among_several() {
 }
 
 #[test]
-fn a_box_is_as_wide_as_its_share_and_the_tab_key_widens_it_on_a_phone() {
+fn a_box_is_as_wide_as_its_share_and_the_keyboard_zooms_in_and_out_on_a_phone() {
     let mut stacks = Stacks::default();
-    stacks.add(["main", "parse"], 75);
+    stacks.add(["main", "parse"], 74);
+    stacks.add(["main", "narrow"], 1);
     stacks.add(["main", "<b>render</b>", "escape"], 25);
     let mut browser = Browser::start();
     browser.resize(375);
     browser.open(&with_stacks(&stacks).render(Format::Html));
-    let widths = "(stack => [...stack.querySelectorAll('p')].map(box => Math.round(100 * box.offsetWidth / stack.offsetWidth)))\
+    let widths = "(stack => [...stack.querySelectorAll('button')].map(box => Math.round(100 * box.offsetWidth / stack.offsetWidth)))\
                   (document.querySelector('.stack'))";
-    assert_eq!(browser.evaluate(widths), json!([100, 100, 75, 25, 25]));
-    browser.evaluate("document.querySelector('.stack p').focus()");
+    let whole = json!([100, 100, 74, 25, 25, 1]);
+    assert_eq!(browser.evaluate(widths), whole);
+    browser.evaluate("document.querySelector('.stack button').focus()");
     (0..3).for_each(|_| browser.press_tab());
-    assert_eq!(browser.evaluate(widths), json!([100, 100, 0, 100, 100]));
-    assert_eq!(browser.evaluate("document.activeElement.innerText"), "<b>render</b> 25%, 250 µs; own time 0 µs");
+    browser.press_key("Enter", 13, "\r");
+    assert_eq!(browser.evaluate(widths), json!([100, 100, 0, 100, 100, 0]));
+    assert_eq!(browser.evaluate("document.activeElement.textContent"), "<b>render</b> 25%, 250 µs; own time 0 µs");
+    (0..2).for_each(|_| browser.press_tab());
+    assert_eq!(browser.evaluate(widths), json!([100, 100, 0, 0, 0, 100]));
+    browser.press_key("Escape", 27, "");
+    assert_eq!(browser.evaluate(widths), whole);
     assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
 }
 
@@ -62,4 +69,18 @@ fn the_threads_time_of_a_wall_clock_profile_is_not_called_an_operations_length()
     (report.profiles[0].mode, report.profiles[0].us_per_op) = (crate::record::ProfileMode::Wall, Some(4_590.0));
     let words = report.render(Format::Markdown).split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(words.contains("ran or waited for 4.59 ms in all for each operation. That is not a latency"), "{words}");
+}
+
+#[test]
+fn only_a_proven_change_is_coloured() {
+    let mut comparison: crate::report::Comparison = samples::ab_profile().downcast().cloned().unwrap();
+    let red = |comparison: &crate::report::Comparison| {
+        let html = (comparison as &dyn crate::report::Document).render(Format::Html);
+        html.matches("<button class=\"much-more").count() + html.matches("<button class=\"more").count()
+    };
+    assert!(red(&comparison) > 0);
+    for change in &mut comparison.profile_changes {
+        change.grew = false;
+    }
+    assert_eq!(red(&comparison), 0);
 }
