@@ -19,6 +19,13 @@ pub(crate) struct CallCounts {
     pub sending_ms: f64,
 }
 
+impl CallCounts {
+    /// Unless none of its requests succeeded.
+    pub fn operation(&self, name: &str) -> Option<&CountedOperation> {
+        self.operations.iter().find(|operation| operation.name == name && !operation.requests.is_empty())
+    }
+}
+
 /// The shape of a call, and where it went.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Statement {

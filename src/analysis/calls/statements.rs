@@ -42,6 +42,13 @@ pub fn typical(operation: &CountedOperation, figure: impl Fn(&CountedRequest) ->
     median(&operation.requests.iter().map(figure).collect::<Vec<_>>())
 }
 
+/// Other work on the machine only ever adds time, so this moves less with it than the median does.
+pub fn fast_quartile(operation: &CountedOperation, figure: impl Fn(&CountedRequest) -> f64) -> f64 {
+    let mut figures: Vec<f64> = operation.requests.iter().map(figure).collect();
+    figures.sort_by(f64::total_cmp);
+    figures.get(figures.len() / 4).copied().unwrap_or(0.0)
+}
+
 /// The request with the usual number of calls whose latency is nearest the median.
 pub fn typical_request(operation: &CountedOperation) -> Option<&CountedRequest> {
     let calls = typical(operation, |request| request.calls.len() as f64);

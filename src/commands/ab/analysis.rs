@@ -52,6 +52,12 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
     if points.is_empty() && judgements.is_empty() {
         judgements.push(Judgement::new(Verdict::Inconclusive, "there was no time for a pair; raise --budget".into()));
     }
+    let is_unmeasured = |name: &&String| points.iter().all(|point| point.context.workload != name.as_str());
+    let unmeasured: Vec<&String> = config.workloads.keys().filter(is_unmeasured).collect();
+    if !unmeasured.is_empty() && judgements.is_empty() {
+        let clause = format!("there was no time for {}; raise --budget", list(unmeasured));
+        judgements.push(Judgement::new(Verdict::Inconclusive, clause));
+    }
     judgements.extend(judged.iter().map(|judged| judged.judgement.clone()));
     let changes: Vec<Change> = points.iter().zip(&judged).flat_map(|(point, judged)| figures(point, judged)).collect();
     let operations: Vec<Change> = judged.iter().flat_map(|judged| judged.operations.clone()).collect();

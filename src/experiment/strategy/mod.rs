@@ -8,6 +8,7 @@ mod preflight;
 mod profiled;
 pub(crate) mod sampled;
 mod search;
+mod suspicion;
 mod sweep;
 
 pub(crate) use counting::WithCounting;

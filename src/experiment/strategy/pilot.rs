@@ -1,9 +1,10 @@
 //! The load, warm-up and window of a comparison with a budget, from a few trials of the base.
 
 use crate::ScheduledTrial;
+use crate::analysis::calls::statements::typical;
 use crate::analysis::stats::interval::tenth;
 use crate::analysis::{LONGEST_WAIT_FOR_THEM_MS, OPERATIONS_TO_WARM, is_cold, is_cpu_bound};
-use crate::record::{BLOCKS, Level, Pairing, Purpose, Run, Sampling, Trial};
+use crate::record::{BLOCKS, Config, Level, Pairing, Purpose, Run, Sampling, Trial};
 use crate::schedule::{Shape, length};
 
 /// Enough to keep most servers busy, and few enough for a slice to drain at once.
@@ -19,6 +20,8 @@ const COLD: f64 = 1.1;
 const SHORTEST_WINDOW: f64 = 400.0;
 const SHORTEST_WARMUP: f64 = 100.0;
 const OPERATIONS_A_WINDOW: f64 = 300.0;
+const OF_EACH_OPERATION: f64 = 7.0;
+const LONGEST_FOR_EACH_OPERATION: f64 = 1_000.0;
 /// A window is cut to leave time for the first number of pairs, and a warm-up for the second.
 const PAIRS: [f64; 2] = [20.0, 12.0];
 /// A JVM's warm-up is never cut. It is found by pilots with this window, in up to this share of the time.
@@ -85,8 +88,30 @@ pub(crate) fn calibrate(run: &Run, terms: Sampling, workload: &str) -> Calibrati
         }
     }
     let [warmup_ms, window_ms] = lengths(run, terms, chosen, warmup_ms, side_ms);
-    let shape = |value| Shape { warmup: length(warmup_ms), window: length(window_ms), ..Shape::steady(config, value) };
+    let shape = |value| {
+        let is_alone = terms.picks_window && config.workers_at(value) == 1;
+        let window_ms = if is_alone { window_ms.max(window_for_each_operation(run, workload)) } else { window_ms };
+        Shape { warmup: length(warmup_ms), window: length(window_ms), ..Shape::steady(config, value) }
+    };
     Calibration::Done(values.into_iter().map(|value| (value, shape(value))).collect())
+}
+
+/// The most points that [`calibrate`] gives a workload.
+pub(crate) fn most_loads(config: &Config, terms: Sampling, workload: &str) -> usize {
+    if terms.picks_load { config.workloads[workload].len().min(2) } else { config.values.len() }
+}
+
+/// In which one client gets to each operation of a mix often enough to compare it, going by the counted requests.
+fn window_for_each_operation(run: &Run, workload: &str) -> f64 {
+    let weights = &run.config.workloads[workload];
+    let mut cycle_ms = 0.0;
+    for (name, &weight) in weights {
+        if let Some(counted) = run.counts.as_ref().and_then(|counts| counts.operation(name)) {
+            cycle_ms += f64::from(weight) * typical(counted, |request| request.latency_ms);
+        }
+    }
+    let rarest = weights.values().copied().min().unwrap_or(1).max(1);
+    (OF_EACH_OPERATION * cycle_ms / f64::from(rarest)).min(LONGEST_FOR_EACH_OPERATION).round()
 }
 
 /// After a warm pilot, a little more than it had. After a cold one, the next to try.

@@ -1,14 +1,18 @@
-//! Pairs until every point has a verdict, or the time is spent.
+//! Pairs until one point shows a regression, every point has a verdict, or the time is spent.
 
 use super::Strategy;
 use super::pairs::{long_pair, short_pair, within};
-use super::pilot::{Calibration, calibrate};
+use super::pilot::{Calibration, calibrate, most_loads};
+use super::suspicion::{suspected_loss, workloads_in_order};
 use crate::analysis::{Criteria, LOOKS, Life, PairedPoint, Verdict};
-use crate::record::{Purpose, Run, Sampling, Trial, trials_between};
+use crate::record::{Level, Purpose, Run, Sampling, Trial, trials_between};
+use crate::schedule::Shape;
 use crate::{Schedule, ScheduledTrial};
 
 /// A loss that the short pairs suspect is proven sooner by a few more of them than by a long life.
 const PAIRS_FOR_A_SUSPECTED_LOSS: usize = 18;
+/// The logarithm of a suspected loss from which its point goes first: once every point has had a pair, and before that.
+const WORTH_FOLLOWING: [f64; 2] = [0.05, 0.3];
 
 /// Compares the first variant with the last.
 pub(crate) struct Sampled {
@@ -37,8 +41,16 @@ enum PairNeed {
     },
 }
 
+/// A point that can do with another short pair.
+struct OpenPoint<'a> {
+    at: (&'a str, Level),
+    shape: Shape,
+    pairs: usize,
+    suspected_loss: f64,
+}
+
 impl Sampled {
-    /// A pilot, a long pair, or a short pair at the open point that has fewest.
+    /// A pilot, a long pair or a short one. Among several points, a suspected loss is followed up first.
     pub(crate) fn next(
         &self,
         runs: &[Run],
@@ -47,19 +59,27 @@ impl Sampled {
         ends_at_a_regression: bool,
     ) -> Option<Vec<ScheduledTrial>> {
         let (base, variants) = (&runs[0], [0, runs.len() - 1]);
-        let mut points = Vec::new();
-        for workload in base.config.workloads.keys() {
-            let loads = match calibrate(base, terms, workload) {
-                Calibration::Pilot(pilot) => return within(left_ms, vec![*pilot], runs),
-                Calibration::Done(loads) => loads,
-            };
-            let heaviest = loads.iter().map(|(value, _)| value.0).fold(0.0, f64::max);
-            for (value, shape) in loads {
-                points.push(((&**workload, value), shape, value.0 == heaviest && base.config.gets_long_life(workload)));
+        let (mut points, mut pilots, mut point_count) = (Vec::new(), Vec::new(), 0);
+        for workload in workloads_in_order(base, &runs[variants[1]]) {
+            match calibrate(base, terms, workload) {
+                Calibration::Pilot(pilot) => {
+                    pilots.push(*pilot);
+                    point_count += most_loads(&base.config, terms, workload);
+                }
+                Calibration::Done(loads) => {
+                    let heaviest = loads.iter().map(|(value, _)| value.0).fold(0.0, f64::max);
+                    point_count += loads.len();
+                    for (value, shape) in loads {
+                        let needs_long_life = value.0 == heaviest && base.config.gets_long_life(workload);
+                        points.push(((workload, value), shape, needs_long_life));
+                    }
+                }
             }
         }
+        // Whoever asks for a few pairs gets them at every point.
+        let follows_losses = point_count > 1 && base.config.repeat as usize > PAIRS_FOR_A_SUSPECTED_LOSS;
         let trials = trials_between(runs, variants);
-        let mut open = Vec::new();
+        let (mut open, mut long) = (Vec::new(), None);
         for &(at, shape, needs_long_life) in &points {
             let here = |side: usize| {
                 let is_here =
@@ -70,29 +90,42 @@ impl Sampled {
             if pairs >= 2 && here(0).chain(here(1)).all(|trial| trial.counts.succeeded_total == 0) {
                 continue;
             }
+            let paired = || PairedPoint::new(&base.config, base.host.cores, at, &trials);
             // Nothing is decided between two looks, so nothing is worked out there.
-            if !LOOKS.contains(&pairs) && pairs < base.config.repeat as usize {
-                open.push((pairs, at, shape));
-                continue;
-            }
-            let mut point = PairedPoint::new(&base.config, base.host.cores, at, &trials);
-            point.needs_long_life = needs_long_life;
-            match self.need(&point, points.len()) {
-                PairNeed::ShortPair => open.push((pairs, at, shape)),
-                PairNeed::LongPair { or_short } => {
-                    let long = long_pair(runs, variants, &point, shape).and_then(|pair| within(left_ms, pair, runs));
-                    if long.is_some() {
-                        return long;
-                    } else if or_short {
-                        open.push((pairs, at, shape));
+            if LOOKS.contains(&pairs) || pairs >= base.config.repeat as usize {
+                let mut point = paired();
+                point.needs_long_life = needs_long_life;
+                match self.need(&point, point_count) {
+                    PairNeed::ShortPair => {}
+                    PairNeed::LongPair { or_short } => {
+                        let own = long_pair(runs, variants, &point, shape).and_then(|pair| within(left_ms, pair, runs));
+                        if own.is_some() || !or_short {
+                            long = long.or(own);
+                            continue;
+                        }
                     }
+                    PairNeed::Nothing { is_regression: true } if ends_at_a_regression || follows_losses => return None,
+                    PairNeed::Nothing { .. } => continue,
                 }
-                PairNeed::Nothing { is_regression: true } if ends_at_a_regression => return None,
-                PairNeed::Nothing { .. } => {}
             }
+            let is_followed = follows_losses && pairs < PAIRS_FOR_A_SUSPECTED_LOSS;
+            let suspected_loss = if is_followed { suspected_loss(&paired(), self.criteria) } else { 0.0 };
+            open.push(OpenPoint { at, shape, pairs, suspected_loss });
         }
-        let (_, at, shape) = open.into_iter().min_by_key(|(pairs, ..)| *pairs)?;
-        within(left_ms, short_pair(runs, variants, at, shape), runs)
+
+        let short = |point: &OpenPoint<'_>| within(left_ms, short_pair(runs, variants, point.at, point.shape), runs);
+        let untried = open.iter().find(|point| point.pairs == 0);
+        let worth_following = WORTH_FOLLOWING[usize::from(untried.is_some() || !pilots.is_empty())];
+        let suspect = open.iter().max_by(|a, b| a.suspected_loss.total_cmp(&b.suspected_loss));
+        if let Some(point) = suspect.filter(|point| point.suspected_loss >= worth_following).or(untried) {
+            short(point)
+        } else if let Some(pilot) = pilots.into_iter().next() {
+            within(left_ms, vec![pilot], runs)
+        } else if long.is_some() {
+            long
+        } else {
+            short(open.iter().min_by_key(|point| point.pairs)?)
+        }
     }
 
     /// The long lives come early, so that noise cannot use up their time.

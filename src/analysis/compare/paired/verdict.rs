@@ -6,6 +6,8 @@ use super::looks::{Confidence, LOOKS, Look, TO_NAME};
 use super::point::{Figure, PairedPoint};
 use crate::analysis::{Change, Life, Verdict};
 
+const FAR_WORSE: f64 = 0.25;
+
 /// All that is said of one point.
 pub(crate) struct Judged {
     pub judgement: Judgement,
@@ -21,7 +23,9 @@ impl Judged {
     pub fn suspects_a_loss(&self) -> bool {
         let is_worse =
             |change: &Change| change.worse_by().zip(change.min_change).is_some_and(|([by, _], bar)| by >= bar);
-        self.changes.iter().any(is_worse)
+        // One of many operations often looks a little worse.
+        let is_far_worse = |change: &Change| change.worse_by().is_some_and(|[by, _]| by >= FAR_WORSE);
+        self.changes.iter().any(is_worse) || self.operations.iter().any(is_far_worse)
     }
 }
 
