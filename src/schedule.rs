@@ -222,7 +222,16 @@ pub(crate) fn derive_seed(seed: u64, purpose: &str) -> u64 {
 }
 
 impl Schedule {
+    /// Whether it may send more than one request at a time. A budget can leave room for trials that are not yet known.
     pub(crate) fn has_load(&self) -> bool {
+        let listed: f64 = self.trials.iter().map(|trial| trial.seconds).sum();
+        self.trials.iter().any(|trial| !matches!(trial.purpose, Purpose::Preflight | Purpose::Count))
+            || self.sampling.is_some()
+            || self.scheduled_seconds > listed + 1e-3
+    }
+
+    /// Whether the policy applies to it in full, as to all but a preflight.
+    pub(crate) fn is_booked(&self) -> bool {
         self.trials.iter().any(|trial| trial.purpose != Purpose::Preflight)
     }
 

@@ -33,7 +33,13 @@ use std::collections::{HashMap, HashSet};
 pub(crate) const STEADY_SHARE: f64 = 0.6;
 
 /// Draws every verdict from a run. The order of its trials does not matter.
-pub(crate) fn analyse(mut run: Run) -> Report {
+pub(crate) fn analyse(run: Run) -> Report {
+    let call_budgets = calls::budgets::call_budgets(&run);
+    analyse_with_budgets(run, call_budgets)
+}
+
+/// The same for a run that was saved, which keeps the verdicts on its counts and not the counts.
+pub(crate) fn analyse_with_budgets(mut run: Run, call_budgets: Vec<CallBudget>) -> Report {
     let mut trials = std::mem::take(&mut run.trials);
     trials.sort_by_key(|trial| trial.repeat);
     for trial in &mut trials {
@@ -48,12 +54,13 @@ pub(crate) fn analyse(mut run: Run) -> Report {
         .map(|workload| series::series(&run, workload, by_workload.remove(workload).unwrap_or_default(), &findings))
         .collect();
     let profiles = profile::of_run(&run.profiled, &series);
-    let mut header = Header::of(Report::KIND, &run, findings);
+    let mut header = Header { call_budgets, ..Header::of(Report::KIND, &run, findings) };
     header.warnings = explain::warnings::warnings(&run, &series);
     if let Some(first) = series.first() {
         let whose = if series.len() > 1 { format!("{}: ", first.workload) } else { String::new() };
         header.sentence = whose + &first.sentence;
     }
+    header.conclude(Outcome::Passed);
     Report { header, series, requirements: Vec::new(), crash_checks: run.crash_checks, profiles, shards: run.shards }
 }
 
@@ -79,6 +86,7 @@ impl Header {
             gates_passed: findings.is_empty(),
             cleanup_complete: run.cleanup_complete,
             findings,
+            call_budgets: calls::budgets::call_budgets(run),
             warnings: explain::warnings::warnings(run, &[]),
             units: run.units,
             config: run.config.clone(),
@@ -89,7 +97,7 @@ impl Header {
         header
     }
 
-    /// The same for an experiment with many variants. Each finding says which one had it.
+    /// The same for an experiment with many variants. Each finding says which one had it, and the last is held to the budgets of calls.
     pub(crate) fn of_variants(kind: &str, runs: &[Run]) -> Self {
         let mut findings = Vec::new();
         for run in runs {
@@ -97,7 +105,12 @@ impl Header {
                 findings.push(Finding { message: format!("With {}: {}", run.variant, finding.message), ..finding });
             }
         }
-        Self::of(kind, &runs[0], findings)
+        let mut header = Self::of(kind, &runs[0], findings);
+        if let [first, .., last] = runs {
+            let earlier = std::mem::replace(&mut header.call_budgets, calls::budgets::call_budgets(last));
+            header.compare_call_budgets(&earlier, &first.variant);
+        }
+        header
     }
 }
 

@@ -5,8 +5,8 @@ use crate::{Error, Result};
 
 /// Refuses to call a run complete when it has measured nothing, or a check that it was asked for could not be made.
 pub(super) fn require_proof(runs: &[Run]) -> Result<()> {
-    let has_no_load = |run: &Run| run.trials.is_empty() && (run.preflight.is_some() || run.counts.is_some());
-    if !runs.iter().all(has_no_load) {
+    let has_no_load = runs.iter().all(|run| run.trials.is_empty());
+    if !(has_no_load && runs.iter().any(|run| run.preflight.is_some() || run.counts.is_some())) {
         require_a_success(runs)?;
     }
     let mut checks = runs.iter().flat_map(|run| &run.crash_checks);

@@ -166,15 +166,14 @@ impl Runner {
     pub(crate) fn admit(&self, variants: Vec<Variant>, strategy: impl Strategy + 'static) -> Result<Experiment> {
         let blank = |variant: &Variant| variant.blank_run(&Host::default(), "");
         let blank: Vec<Run> = variants.iter().map(blank).collect();
-        let has_load = strategy.ahead(&blank).has_load();
+        let uses_the_plans_loads = strategy.ahead(&blank).is_booked();
         let strategy = WithCounting::new(strategy, &blank, self.policy.ceilings().rate);
         let schedule = strategy.ahead(&blank);
         if let Some(counting) = schedule.trials.iter().find(|trial| trial.purpose == Purpose::Count) {
             self.policy.admit_counting(counting.shape.rate)?;
         }
         for variant in &variants {
-            // The plan's own loads matter only where they are run.
-            let config = if has_load { variant.config() } else { &Config::default() };
+            let config = if uses_the_plans_loads { variant.config() } else { &Config::default() };
             let admitted = self.policy.admit(config, schedule.scheduled_seconds, &variant.trials.remote_hosts());
             admitted.map_err(|error| variant.trials.resolved.secrets.hide_in(error))?;
         }
@@ -221,7 +220,7 @@ impl Runner {
             runs.push_mut(variant.blank_run(host, &started_at)).build.failure = why_unfit;
         }
         let variants: Vec<TrialRunner> = variants.into_iter().map(|variant| variant.trials).collect();
-        let policy = if has_load { &self.policy } else { &Policy::default() };
+        let policy = if schedule.is_booked() { &self.policy } else { &Policy::default() };
         let mut booking = policy.reserve(schedule.scheduled_seconds)?;
         let emit = |event: Event| {
             if let Some(observer) = &self.observer {

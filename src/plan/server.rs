@@ -27,6 +27,8 @@ pub(crate) struct Server {
     pub preset: Option<Preset>,
     /// The plan passes `{{port}}` to it somewhere, or fixes its port.
     pub can_know_port: bool,
+    /// The other services whose address its command, its variables or its files are given.
+    pub uses: Vec<String>,
     /// The Unix socket that it listens on, in place of a port.
     pub socket: Option<String>,
     /// The host of `--url`, if that is where the server comes from.
@@ -157,6 +159,7 @@ impl Server {
             url_host: table.url_host.clone(),
             protocol: preset.as_ref().map(Preset::protocol),
             can_know_port: preset.is_some() || table.port.is_some(),
+            uses: Vec::new(),
             preset,
             env: table.env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),
             cwd: table.cwd.clone(),

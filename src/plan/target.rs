@@ -128,6 +128,21 @@ impl Target {
         self.main().protocol.unwrap_or(self.operations[0].calls[0].protocol)
     }
 
+    /// Whether seeding it and making each of its calls may change any data.
+    pub fn may_write(&self) -> bool {
+        let is_a_get = |call: &Call| {
+            let is_plain = |(key, value): (&String, &Value)| {
+                ["path", "query", "headers"].contains(&key.as_str()) || (key == "method" && value == "GET")
+            };
+            call.protocol.key == "http" && call.request.as_object().is_some_and(|keys| keys.iter().all(is_plain))
+        };
+        let reads =
+            |operation: &Operation| operation.only_reads || (!operation.writes && operation.calls.iter().all(is_a_get));
+        self.servers.iter().any(|server| !server.seed.is_empty())
+            || !self.worker_setup.iter().all(is_a_get)
+            || !self.operations.values().all(reads)
+    }
+
     pub fn main_position(&self) -> usize {
         self.servers.len() - 1
     }
@@ -246,6 +261,11 @@ fn servers(name: &str, table: &file::TargetTable, at: &At, written: &Value) -> R
         let written = if position < table.services.len() { &services[&server.name] } else { &own };
         server.can_know_port |=
             mentioned(written).contains("port") || everywhere.contains(&format!("port.{}", server.name));
+        let files = written["setup"].as_array().into_iter().flatten().map(|step| &step["text"]);
+        let given: BTreeSet<String> =
+            [&written["command"], &written["env"]].into_iter().chain(files).flat_map(mentioned).collect();
+        let is_given = |other: &&String| ["port", "url"].iter().any(|part| given.contains(&format!("{part}.{other}")));
+        server.uses = table.services.keys().filter(|other| **other != server.name).filter(is_given).cloned().collect();
     }
     Ok(servers)
 }

@@ -105,6 +105,15 @@ pub(crate) enum Unseen {
     NoRelay {
         service: String,
     },
+    /// A check that writes to data that stays has no relays.
+    NotTried {
+        service: String,
+    },
+    /// One service is given the address of others, as a queue's worker is. Only the server's calls pass a relay.
+    BetweenServices {
+        service: String,
+        called: Vec<String>,
+    },
     /// Kneepoint could not connect to a database itself.
     NoLogin {
         service: String,

@@ -87,7 +87,9 @@ impl dyn Document {
             Format::Json => self.json(),
             Format::Html => html::written(self.page()),
             Format::Markdown => markdown::render(&self.summary().answer_first()),
-            Format::Junit => junit::render(self.test_suites()),
+            Format::Junit => {
+                junit::render(self.test_suites().into_iter().chain(junit::call_budgets(self.header())).collect())
+            }
             Format::Csv => self.rows().render(),
             Format::Folded => folded::render(self.profiles()),
         }

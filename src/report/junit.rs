@@ -2,7 +2,7 @@
 //! what the server can take, so a point that did not qualify is skipped with its reasons.
 
 use super::view::{self, Note, Tone, names, one_line};
-use super::{Finding, Parameter, Status};
+use super::{Finding, Header, Parameter, Status};
 use crate::humanize;
 pub use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
@@ -27,6 +27,12 @@ pub fn findings(findings: &[Finding], parameter: Option<&Parameter>) -> TestCase
     let status =
         if lines.is_empty() { TestCaseStatus::success() } else { failed(NonSuccessKind::Failure, &lines.join("\n")) };
     case("correctness", status, "")
+}
+
+/// Every kind of result has this suite, if its plan limits an operation's calls.
+pub(super) fn call_budgets(header: &Header) -> Option<TestSuite> {
+    let cases = header.call_budgets.iter().map(|budget| noted(&budget.operation, &view::run::call_budget(budget)));
+    (!header.call_budgets.is_empty()).then(|| suite("call budgets", "", cases))
 }
 
 pub fn noted(name: &str, note: &Note) -> TestCase {

@@ -23,10 +23,11 @@ pub use document::Format;
 pub(crate) use document::{Document, Layout, first_few, json};
 
 pub use crate::analysis::{
-    Assessment, Attribution, Bottleneck, BottleneckKind, Bracket, Capacity, Change, Comparison, Death, Extent,
-    FunctionTime, Header, Knee, KneeRule, KneeStatus, Latency, Life, LimitedBy, Metric, OperationSummary, Outcome,
-    Paired, Point, ProcessResources, Profile, ProfileChange, Reason, Report, RequirementResult, Resources, Series,
-    ServerResources, Side, Stopped, StreamSummary, TokenSummary, Verdict, Warning, WarningKind,
+    Assessment, Attribution, Bottleneck, BottleneckKind, Bracket, BudgetVerdict, CallBudget, Capacity, Change,
+    Comparison, Death, Extent, FunctionTime, Header, Knee, KneeRule, KneeStatus, Latency, Life, LimitedBy, Metric,
+    OperationSummary, Outcome, Paired, Point, ProcessResources, Profile, ProfileChange, Reason, Report,
+    RequirementResult, Resources, Series, ServerResources, Side, Stopped, StreamSummary, TokenSummary, Verdict,
+    Warning, WarningKind,
 };
 pub use crate::record::{
     Arrivals, AutoWarmup, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator, Git, Histogram,

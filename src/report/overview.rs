@@ -111,7 +111,11 @@ pub(crate) fn checks(header: &Header, findings_label: &str) -> Vec<Note> {
         count => Note::new(Tone::Bad, findings_label, humanize::count(count)),
     };
     let cleanup = run::cleanup(header.cleanup_complete);
-    vec![Note::new(tone, "Status", status), findings, cleanup, warnings_check(&header.warnings)]
+    let mut checks = vec![Note::new(tone, "Status", status), findings, cleanup, warnings_check(&header.warnings)];
+    if let Some(worst) = header.call_budgets.iter().max_by_key(|budget| budget.verdict) {
+        checks.push(Note::new(run::call_budget(worst).tone, "Call budgets", names::spaced(worst.verdict)));
+    }
+    checks
 }
 
 /// A verdict under its name in the JSON, in the tone of what it comes to.

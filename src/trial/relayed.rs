@@ -3,6 +3,7 @@
 use super::value_masks::ValueMasks;
 use crate::relay::{Example, Relay, ServiceProtocol};
 use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
 
 pub(crate) struct ServiceRelay {
     /// Of its service, among the target's servers.
@@ -16,7 +17,7 @@ pub(crate) struct ServiceRelay {
 pub(crate) struct KnownConnections {
     pub needs_tls: BTreeSet<usize>,
     pub fails_with_relays: bool,
-    pub masks: ValueMasks,
+    pub masks: OnceLock<ValueMasks>,
     pub logins: HashMap<usize, SeenLogin>,
 }
 

@@ -63,6 +63,11 @@ impl StatementUse {
         verbs.split(' ').any(|verb| verb.eq_ignore_ascii_case(own))
     }
 
+    /// A route or a key whose words are all hidden may stand for several that have nothing in common.
+    fn has_no_name(&self) -> bool {
+        self.statement.split_once(' ').is_some_and(|(_, subject)| subject.chars().all(|mark| "?/:|".contains(mark)))
+    }
+
     /// SET is also Redis's write.
     fn is_housekeeping(&self) -> bool {
         let is_setting = self.begins_with_one_of("SET") && (self.statement.contains('=') || self.has_one_of(SETTINGS));
@@ -123,7 +128,7 @@ fn repeated_call(operation: &CountedOperation, call: &StatementUse) -> Option<St
     // In development data, every row may well point at the same one.
     let (why, remedy) = if let Some(parent) = &call.for_each_row_of {
         (format!("once for each row of `{}`", short(parent)), in_one_call)
-    } else if are_batches || one_after_another(operation, call) < REPEATS {
+    } else if are_batches || call.has_no_name() || one_after_another(operation, call) < REPEATS {
         return None;
     } else if call.different_values > 1.0 {
         ("with different values".into(), in_one_call)

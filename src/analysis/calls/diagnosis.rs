@@ -1,13 +1,16 @@
 //! The counts and an observed trial, joined into each operation's parts and the causes of slowness.
 
-use super::causes::{SlownessCause, counted_causes};
+use super::causes::{CauseKind, SlownessCause, counted_causes};
 use super::observed::ObservedTrial;
 use super::order::{at_its_cost_under_load, in_order};
 use super::parts::OperationDiagnosis;
 use super::statements::statements;
 use super::{split, timed_causes};
 use crate::analysis::Profile;
-use crate::record::{CallCounts, CountedOperation};
+use crate::humanize::{counted, list};
+use crate::record::{CallCounts, CountedOperation, Statement};
+use indexmap::IndexSet;
+use std::collections::BTreeSet;
 
 /// One for each operation of `counts`, in the same order.
 pub fn operations(counts: &CallCounts, observed: Option<&ObservedTrial<'_>>) -> Vec<OperationDiagnosis> {
@@ -43,7 +46,35 @@ pub fn causes(
         found.extend(timed_causes::pool(observed, operations));
         found.extend(timed_causes::cpu(observed, operations, profile));
     }
-    in_order(found, operations, observed)
+    with_each_index_once(in_order(found, operations, observed), counts)
+}
+
+/// Of the statements that lack the same index, the costliest stands for all.
+fn with_each_index_once(causes: Vec<SlownessCause>, counts: &CallCounts) -> Vec<SlownessCause> {
+    let index_of = |cause: &SlownessCause| {
+        let own = Statement { service: cause.service.clone()?, text: cause.statement.clone()? };
+        let found =
+            counts.unindexed.iter().find(|found| cause.kind == CauseKind::MissingIndex && found.statement == own)?;
+        let columns: BTreeSet<&String> = found.columns.iter().collect();
+        Some((own.service, &found.table, found.columns.is_empty().then_some(own.text), columns))
+    };
+    let indexes: Vec<_> = causes.iter().map(index_of).collect();
+    let mut kept = Vec::new();
+    for (at, (cause, index)) in causes.iter().zip(&indexes).enumerate() {
+        if index.is_some() && indexes[..at].contains(index) {
+            continue;
+        }
+        let later = causes.iter().zip(&indexes).skip(at + 1).filter(|(_, other)| index.is_some() && *other == index);
+        let others: Vec<&String> = later.map(|(other, _)| &other.operation).collect();
+        let mut cause = cause.clone();
+        if !others.is_empty() {
+            let names = list(others.iter().collect::<IndexSet<_>>());
+            cause.sentence +=
+                &format!(" It would also serve {} of {names}.", counted(others.len() as u64, "more statement"));
+        }
+        kept.push(cause);
+    }
+    kept
 }
 
 fn alone(counts: &CallCounts, counted: &CountedOperation) -> OperationDiagnosis {

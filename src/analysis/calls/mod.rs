@@ -1,5 +1,6 @@
 //! What an operation asks of its services, and where its time goes, alone and under load.
 
+pub mod budgets;
 pub mod causes;
 pub mod diagnosis;
 pub mod observed;

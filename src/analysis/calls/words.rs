@@ -1,6 +1,6 @@
 //! Statements and blind spots, as sentences name them.
 
-use crate::humanize::{counted, cut};
+use crate::humanize::{counted, cut, list};
 use crate::record::Unseen;
 
 const LONGEST_STATEMENT: usize = 110;
@@ -53,6 +53,15 @@ pub fn unseen(what: &Unseen) -> String {
         Unseen::NoRelay { service } => format!(
             "The calls to {service} are not seen, since a relay could break the way in which it is reached. Start it \
              from the plan, on {{{{port}}}} of 127.0.0.1 alone."
+        ),
+        Unseen::NotTried { service } => format!(
+            "The calls to {service} were not counted, since this check may write to a service that keeps its data, and so \
+             could not be repeated if a relay broke it. `kneepoint why --calls` counts them."
+        ),
+        Unseen::BetweenServices { service, called } => format!(
+            "The calls that the service {service} makes to {} are not seen, since only the server's own are counted. Work \
+             that an operation leaves to {service} is missing from its calls.",
+            list(called)
         ),
         Unseen::NoLogin { service, reason } => format!(
             "Indexes and locks in {service} were not checked, since Kneepoint could not connect to it: {}. Give the service \

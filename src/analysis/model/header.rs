@@ -1,5 +1,6 @@
 //! What every result starts with.
 
+use super::{BudgetVerdict, CallBudget};
 use crate::record::{Config, Finding, Host, Status, Units};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,9 @@ pub struct Header {
     pub cleanup_complete: bool,
     /// Every broken invariant; between two saved runs, the candidate's new ones.
     pub findings: Vec<Finding>,
+    /// One for each operation whose objective limits its calls. Of several builds, they are the last one's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub call_budgets: Vec<CallBudget>,
     /// Reasons to doubt the figures.
     pub warnings: Vec<Warning>,
     /// What was asked. It is null in the JSON of a result that was made from saved runs.
@@ -62,6 +66,16 @@ pub enum Outcome {
     Finding,
 }
 
+impl From<BudgetVerdict> for Outcome {
+    fn from(verdict: BudgetVerdict) -> Self {
+        match verdict {
+            BudgetVerdict::Met => Self::Passed,
+            BudgetVerdict::Unknown => Self::Inconclusive,
+            BudgetVerdict::Over => Self::FellShort,
+        }
+    }
+}
+
 impl Header {
     /// For a result that is made from saved runs, and so has measured nothing.
     pub(crate) fn new(kind: &str) -> Self {
@@ -77,14 +91,28 @@ impl Header {
         }
     }
 
-    /// Takes the command's verdict as the result, unless something graver happened.
+    /// Takes the command's verdict as the result, unless something graver happened. The command's sentence must be
+    /// there already, since that of a budget which is not met joins it.
     pub(crate) fn conclude(&mut self, verdict: Outcome) {
-        self.result = if self.gates_passed { verdict.max(self.ending()) } else { Outcome::Finding };
+        let mut worst = verdict;
+        for budget in self.call_budgets.iter().filter(|budget| budget.verdict != BudgetVerdict::Met) {
+            let outcome = Outcome::from(budget.verdict);
+            if !self.sentence.contains(&budget.sentence) {
+                let stop = if self.sentence.is_empty() || self.sentence.ends_with('.') { "" } else { "." };
+                let (own, added) = (format!("{}{stop}", self.sentence), &budget.sentence);
+                // What decides the result comes first.
+                let both = if outcome > worst { format!("{added} {own}") } else { format!("{own} {added}") };
+                self.sentence = both.trim().into();
+            }
+            worst = worst.max(outcome);
+        }
+        self.result = if self.gates_passed { worst.max(self.ending()) } else { Outcome::Finding };
     }
 
     pub(crate) fn withhold_verdicts(&mut self) {
         self.sentence = "The run is still under way, so there is no answer yet.".into();
         self.warnings.clear();
+        self.call_budgets.clear();
     }
 }
 

@@ -1,5 +1,6 @@
 //! The JSON formats that several commands share. Whatever any format says of a result is a field of its JSON.
 
+mod call_budget;
 mod comparison;
 mod header;
 mod point;
@@ -7,4 +8,4 @@ mod profile;
 mod report;
 mod series;
 
-pub use {comparison::*, header::*, point::*, profile::*, report::*, series::*};
+pub use {call_budget::*, comparison::*, header::*, point::*, profile::*, report::*, series::*};

@@ -94,6 +94,7 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
         warnings: warnings(&base, &candidate),
         ..candidate.header.clone()
     };
+    header.compare_call_budgets(&base.call_budgets, "the base");
     header.conclude(verdict.into());
     let [base_label, candidate_label] = labels;
     Comparison {

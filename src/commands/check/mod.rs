@@ -8,7 +8,7 @@ use crate::humanize::counted;
 use crate::record::{CallCounts, CheckedCall, Run};
 use crate::report::csv::Rows;
 use crate::report::view::Block;
-use crate::report::{Document, Header, Outcome, Warning, first_few};
+use crate::report::{BudgetVerdict, Document, Header, Outcome, Warning, first_few};
 use crate::{Plan, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -43,7 +43,9 @@ impl Measure for Options {
         let mut prepared = Prepared::new(experiment, move |mut runs| check(runs.remove(0), self.full));
         prepared.preview = |experiment| {
             let title = Block::Title(format!("Check of {}", experiment.config().target));
-            vec![title, Block::Text("Each call is made once, and the server gets no load.".into())]
+            let then =
+                if experiment.config().limits_calls() { " Then the calls are counted, for their budgets." } else { "" };
+            vec![title, Block::Text(format!("Each call is made once, and the server gets no load.{then}"))]
         };
         Ok(prepared)
     }
@@ -54,7 +56,7 @@ impl Measure for Options {
 struct Check {
     #[serde(flatten)]
     header: Header,
-    /// Every call succeeded, and there was no finding.
+    /// Every call succeeded, there was no finding, and every budget of calls was met.
     passed: bool,
     target: String,
     plan_file: Option<String>,
@@ -78,7 +80,7 @@ struct ServiceCallTotal {
 
 #[derive(Serialize, JsonSchema)]
 struct CheckAnswer<'a> {
-    /// Every call succeeded, and there was no finding.
+    /// Every call succeeded, there was no finding, and every budget of calls was met.
     passed: bool,
     /// The result in plain English.
     sentence: &'a str,
@@ -113,7 +115,9 @@ fn check(mut run: Run, keeps_full_calls: bool) -> Result<Check> {
         ..Header::of(KIND.reader.kind, &run, preflight.findings)
     };
     header.conclude(if failed == 0 { Outcome::Passed } else { Outcome::CouldNotMeasure });
-    let (passed, target, plan_file) = (failed == 0 && header.gates_passed, run.config.target, run.config.plan_file);
+    let keeps_budgets = header.call_budgets.iter().all(|budget| budget.verdict == BudgetVerdict::Met);
+    let (passed, target, plan_file) =
+        (failed == 0 && header.gates_passed && keeps_budgets, run.config.target, run.config.plan_file);
     let (service_calls, unseen) =
         (totals(&preflight.counts), preflight.counts.unseen.iter().map(words::unseen).collect());
     Ok(Check {
@@ -174,7 +178,7 @@ impl Document for Check {
             "The plan works. reliability_find_limit measures how much load the server takes, and \
              reliability_compare_builds with a base_ref whether your change made it slower."
         } else {
-            "Read check.findings and each call's error, correct the plan or the server, and check again."
+            "Read check.sentence, check.findings and each call's error, correct the plan or the server, and check again."
         }
     }
 

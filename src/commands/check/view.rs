@@ -3,11 +3,11 @@
 use super::Check;
 use crate::humanize;
 use crate::record::CheckedCall;
-use crate::report::Layout;
 use crate::report::csv::{Record, number, plain, text};
 use crate::report::html::{Headline, Page, Part};
 use crate::report::junit::{TestSuite, noted, suite};
 use crate::report::view::{Block, Cell, Note, Summary, Tone, figures, notes, run};
+use crate::report::{BudgetVerdict, Layout};
 
 /// The rest of an excerpt is in the JSON.
 const MOST_REQUEST_LINES: usize = 16;
@@ -20,7 +20,7 @@ impl Layout for Check {
 
     fn page(&self) -> Page {
         let verdict = Cell::toned(result(self).tone, if self.passed { "passed" } else { "failed" });
-        let sentence = format!("{}.", self.header.sentence);
+        let sentence = format!("{}.", self.header.sentence.trim_end_matches('.'));
         let headline = Headline { name: "Result".into(), section: None, figures: vec![("", verdict)], sentence };
         let parts = vec![Part::Answers(vec![headline]), Part::Blocks(details(self))];
         Page { title: title(self), byline: vec![figures::time(&self.header.started_at)], parts }
@@ -46,6 +46,8 @@ fn details(check: &Check) -> Vec<Block> {
     blocks.extend(check.calls.iter().flat_map(call));
     let unseen = check.unseen.iter().map(|sentence| Note::new(Tone::Doubt, "Not seen", sentence));
     blocks.extend(notes(service_calls(check).into_iter().chain(unseen)));
+    let met = check.header.call_budgets.iter().filter(|budget| budget.verdict == BudgetVerdict::Met);
+    blocks.extend(notes(met.map(run::call_budget)));
     blocks.extend(notes(check.findings().iter().map(|finding| Note::new(Tone::Bad, "Finding", finding))));
     blocks.extend(run::warnings(&check.header.warnings));
     blocks.push(Block::Notes(vec![run::cleanup(check.header.cleanup_complete), result(check)]));

@@ -1,10 +1,11 @@
 //! Joins the shards of one run, and analyses their trials together.
 
-use crate::analysis::{Report, analyse};
+use crate::analysis::{CallBudget, Report, analyse_with_budgets};
 use crate::commands::shared::capacity::offer_a_search;
 use crate::humanize::cut;
 use crate::record::{Config, MergedShard, Run, Status};
 use crate::{Error, Result};
+use indexmap::IndexMap;
 
 /// Pools the reports of a run's shards. With shards missing, the result claims no capacity and can
 /// be merged further.
@@ -15,9 +16,15 @@ use crate::{Error, Result};
 /// seeds or builds.
 pub fn merge(reports: Vec<Report>) -> Result<Report> {
     let refused = |why: String| Error::Refused(format!("cannot merge: {why}"));
-    let mut runs = Vec::new();
+    let (mut runs, mut budgets) = (Vec::new(), IndexMap::<String, CallBudget>::new());
     for (position, report) in reports.into_iter().enumerate() {
         runs.push(shard_run(&report).map_err(|why| refused(format!("report {} {why}", position + 1)))?);
+        // Each shard has counted for itself, and the worst verdict stands.
+        for budget in report.header.call_budgets {
+            if budgets.get(&budget.operation).is_none_or(|known| known.verdict < budget.verdict) {
+                budgets.insert(budget.operation.clone(), budget);
+            }
+        }
     }
     runs.sort_by_key(|run| run.shards[0].index);
     let mut runs = runs.into_iter();
@@ -31,7 +38,7 @@ pub fn merge(reports: Vec<Report>) -> Result<Report> {
     whole.shards.sort_by_key(|shard| shard.index);
     whole.crash_checks.sort_by_key(|check| whole.config.workloads.get_index_of(&check.workload));
     whole.config.command = crate::humanize::without_flag(&whole.config.command, "--shard");
-    let mut report = analyse(whole);
+    let mut report = analyse_with_budgets(whole, budgets.into_values().collect());
     offer_a_search(&mut report);
     Ok(report)
 }

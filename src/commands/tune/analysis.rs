@@ -2,10 +2,11 @@
 
 use super::answer::{Choice, KIND, Place, Ranked, Tuning, TuningAnswer};
 use super::ranking::{CONFIDENCE, Ranking};
+use crate::analysis::calls::budgets::call_budgets;
 use crate::analysis::compare::paired::criteria::Criteria;
 use crate::analysis::levels::level;
 use crate::analysis::stats::estimate::{Estimate, FEWEST_PAIRS};
-use crate::analysis::{Header, Metric};
+use crate::analysis::{Header, Metric, Outcome};
 use crate::humanize::{assignments, counted, signed_percent};
 use crate::record::{Purpose, Run, Status, Trial};
 
@@ -43,10 +44,19 @@ pub(crate) fn tuning(runs: &[Run], criteria: Criteria) -> Tuning {
         confirmed_figure: Ranking::typical(metric, &new_trials).map(|figure| figure.centre.exp()),
     };
     header.sentence = sentence(&header, &answer, is_overtaken);
+    // The others that break a budget of calls say so in the ranking.
+    header.call_budgets = ranking
+        .cheapest()
+        .or(ranking.order().first().copied())
+        .map_or(Vec::new(), |chosen| call_budgets(&runs[chosen]));
     header.conclude(answer.verdict.into());
     // A setting that breaks an invariant only loses the race, as long as another one may win it.
     if answer.verdict != Choice::NoneQualified {
-        header.result = header.ending().max(answer.verdict.into());
+        header.result = header
+            .call_budgets
+            .iter()
+            .map(|budget| Outcome::from(budget.verdict))
+            .fold(header.ending().max(answer.verdict.into()), Outcome::max);
     }
     Tuning { workload: header.config.workloads.keys().next().cloned().unwrap_or_default(), header, answer }
 }

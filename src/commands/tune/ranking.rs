@@ -1,11 +1,12 @@
 //! Where a race stands before some round. It is worked out afresh from the trials.
 
 use super::answer::Place;
+use crate::analysis::calls::budgets::call_budgets;
 use crate::analysis::capacity::assessment::{gist, judge};
 use crate::analysis::compare::paired::{criteria::Criteria, point::Figure};
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::pool::PointContext;
-use crate::analysis::{Assessment, Metric, STEADY_SHARE, highest};
+use crate::analysis::{Assessment, BudgetVerdict, Metric, STEADY_SHARE, highest};
 use crate::record::{Level, Purpose, Run, Trial};
 
 /// How sure a loss must be for a variant to drop out, since it is looked at after every round.
@@ -52,6 +53,11 @@ fn broken(run: &Run, trials: &[&Trial]) -> Option<String> {
         .or_else(|| trials.iter().find_map(of_trial))
 }
 
+fn over_budget(run: &Run) -> Option<(Place, String)> {
+    let broken = call_budgets(run).into_iter().find(|budget| budget.verdict == BudgetVerdict::Over)?;
+    Some((Place::MissedObjectives, broken.sentence))
+}
+
 /// What a trial missed, if it did.
 fn miss(run: &Run, trial: &Trial) -> Option<String> {
     let judged = judge(PointContext::of(run, trial), &[trial]);
@@ -70,7 +76,10 @@ impl<'a> Ranking<'a> {
             // One miss may be the machine's doing.
             let missed = (misses.len() >= 2 && 2 * misses.len() > trials.len())
                 .then(|| (Place::MissedObjectives, misses[0].clone()));
-            Setting { out: broken(run, &all).map(|why| (Place::Failed, why)).or(missed), trials }
+            Setting {
+                out: broken(run, &all).map(|why| (Place::Failed, why)).or(missed).or_else(|| over_budget(run)),
+                trials,
+            }
         };
         let (figure, least) =
             (Figure::whole(criteria.metric(&runs[0].config)), criteria.min_change(&runs[0].config).ln_1p());

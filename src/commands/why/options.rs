@@ -130,7 +130,7 @@ fn preview(experiment: &Experiment) -> Vec<Block> {
     let config = experiment.config();
     let (title, operations) = (format!("Diagnosis of {}", config.target), humanize::list(config.operations.keys()));
     let mut notes = vec![Note::plain("First", format!("the calls of {operations}, one request at a time"))];
-    if experiment.schedule.trials.iter().all(|trial| trial.purpose == Purpose::Count) {
+    if !experiment.schedule.has_load() {
         return vec![Block::Title(title), Block::Notes(notes), Block::Text("The server gets no load.".into())];
     }
     let load = match config.search() {

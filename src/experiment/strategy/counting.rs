@@ -2,6 +2,7 @@
 
 use super::Strategy;
 use crate::record::{Purpose, Run};
+use crate::schedule::Shape;
 use crate::{Schedule, ScheduledTrial};
 
 pub(crate) struct WithCounting<S> {
@@ -30,7 +31,8 @@ impl<S: Strategy> Strategy for WithCounting<S> {
         if schedule.counts_calls() {
             for trial in schedule.trials.iter_mut().filter(|trial| trial.purpose == Purpose::Count) {
                 let ScheduledTrial { shape, seconds, .. } = paced(trial.variant);
-                (trial.shape, trial.seconds) = (shape, seconds);
+                trial.shape = Shape { warmup: shape.warmup, window: shape.window, rate: shape.rate, ..trial.shape };
+                trial.seconds = seconds;
             }
             // Counting comes out of a budget, unless that is too small for it.
             let listed = Schedule::of(schedule.trials.clone()).scheduled_seconds;

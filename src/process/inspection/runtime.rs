@@ -68,6 +68,12 @@ pub(crate) fn program(pid: Pid, own: &Path) -> Option<PathBuf> {
     library.or_else(|| Path::new(&format!("/proc/{pid}")).join(file).canonicalize().ok())
 }
 
+/// A process's working directory and its command line.
+pub(crate) fn command(pid: Pid) -> Option<(PathBuf, Vec<String>)> {
+    let folder = procfs::as_owner(pid, || std::fs::read_link(format!("/proc/{pid}/cwd"))).ok()?;
+    Some((folder, procfs::read(pid, "cmdline")?.split_terminator('\0').map(String::from).collect()))
+}
+
 /// Those of some processes, listed parents first, that are not under another of them.
 pub(crate) fn outermost(processes: impl Iterator<Item = Pid>) -> impl Iterator<Item = Pid> {
     let mut covered = Vec::new();

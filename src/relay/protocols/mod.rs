@@ -43,6 +43,8 @@ pub(super) struct Decoding<'a> {
 pub(super) enum LoginProgress {
     /// Also after a refusal that the lack of TLS may have caused.
     Pending,
+    /// The database has agreed to go on. A probe of its health hangs up here.
+    Authenticating,
     Accepted,
     /// Such as too many connections, or a database that is still starting.
     RefusedForAnotherReason,

@@ -35,6 +35,8 @@ mod status {
     pub const MORE_RESULTS: u64 = 1 << 3;
     pub const CURSOR_EXISTS: u64 = 1 << 6;
     pub const NO_BACKSLASH_ESCAPES: u64 = 1 << 9;
+    /// Only MariaDB has it.
+    pub const ANSI_QUOTES: u64 = 1 << 15;
 }
 
 mod command {
@@ -481,6 +483,7 @@ impl MysqlSession {
         let flags = fields.little(2)?;
         decoding.calls.in_transaction = flags & status::IN_TRANSACTION != 0;
         self.dialect.backslash_escapes = flags & status::NO_BACKSLASH_ESCAPES == 0;
+        self.dialect.ansi_quotes = flags & status::ANSI_QUOTES != 0;
         Some(flags)
     }
 

@@ -312,7 +312,8 @@ impl PostgresSession {
                     *decoding.login = LoginProgress::RefusedForAnotherReason;
                 }
             }
-            b'R' | b'S' | b'K' | b'N' | b'v' => {}
+            b'R' => *decoding.login = LoginProgress::Authenticating,
+            b'S' | b'K' | b'N' | b'v' => {}
             _ => return None,
         }
         Some(())

@@ -7,7 +7,7 @@ const LONGEST_EXAMPLE: usize = 256 * 1024;
 /// Whether it is worth keeping this text for [`with_literals`].
 pub(in crate::relay) fn may_explain(sql: &[u8], dialect: SqlSyntax) -> bool {
     // Another connection would see the strings end elsewhere.
-    let has_usual_strings = dialect == SqlSyntax::POSTGRES || dialect == SqlSyntax::MYSQL;
+    let has_usual_strings = dialect.backslash_escapes == dialect.is_mysql;
     let first = SqlTokens::new(sql, dialect).find(|token| token.kind != TokenKind::Space && !token.is_symbol(b'('));
     has_usual_strings
         && sql.len() <= LONGEST_EXAMPLE

@@ -102,7 +102,7 @@ impl SqlShaper {
         self.text.clear();
         self.brackets.clear();
         self.statements = ItemList::default();
-        let mut tokens = SqlTokens::new(sql, dialect);
+        let mut tokens = SqlTokens::new(sql, dialect.shown_by(sql));
         let mut literals = FixedState::default().build_hasher();
         let mut placeholders = 0;
         let mut place = TokenPlace::START;

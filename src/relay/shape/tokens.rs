@@ -7,11 +7,34 @@ pub(in crate::relay) struct SqlSyntax {
     pub is_mysql: bool,
     /// In a plain string. A session can change this in both databases.
     pub backslash_escapes: bool,
+    /// Double quotes stand around names, and not around strings.
+    pub ansi_quotes: bool,
 }
 
 impl SqlSyntax {
-    pub const POSTGRES: Self = Self { is_mysql: false, backslash_escapes: false };
-    pub const MYSQL: Self = Self { is_mysql: true, backslash_escapes: true };
+    pub const POSTGRES: Self = Self { is_mysql: false, backslash_escapes: false, ansi_quotes: true };
+    pub const MYSQL: Self = Self { is_mysql: true, backslash_escapes: true, ansi_quotes: false };
+
+    /// MySQL does not tell of a session's ANSI_QUOTES. A statement does, by double quotes where no string can stand.
+    pub(super) fn shown_by(self, sql: &[u8]) -> Self {
+        if self.ansi_quotes || memchr::memchr(b'"', sql).is_none() {
+            return self;
+        }
+        let mut tokens = SqlTokens::new(sql, self);
+        let verbs = ["SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "WITH"];
+        let Some(mut previous) = tokens.next_visible().filter(|verb| verb.is_one_of(&verbs)) else { return self };
+        let mut depth = 0;
+        while let Some(token) = tokens.next_visible().filter(|token| !token.is_symbol(b';')) {
+            // Within parentheses, FROM may be that of TRIM or EXTRACT.
+            let is_a_table = depth == 0 && previous.is_one_of(&["FROM", "JOIN", "INTO", "UPDATE"]);
+            if token.text[0] == b'"' && (is_a_table || previous.is_symbol(b'.')) {
+                return Self { ansi_quotes: true, ..self };
+            }
+            depth += i32::from(token.is_symbol(b'(')) - i32::from(token.is_symbol(b')'));
+            previous = token;
+        }
+        self
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,7 +82,7 @@ impl<'a> SqlTokens<'a> {
     }
 
     fn measure(&self, first: u8) -> (TokenKind, usize) {
-        let SqlSyntax { is_mysql, backslash_escapes } = self.dialect;
+        let SqlSyntax { is_mysql, backslash_escapes, ansi_quotes } = self.dialect;
         let text = self.rest;
         let second = text.get(1).copied().unwrap_or(b' ');
         match first {
@@ -68,7 +91,7 @@ impl<'a> SqlTokens<'a> {
             b'0'..=b'9' => (TokenKind::Literal, number_length(text)),
             b'.' if second.is_ascii_digit() => (TokenKind::Literal, number_length(text)),
             b'\'' => (TokenKind::Literal, quoted_length(text, backslash_escapes)),
-            b'"' if is_mysql => (TokenKind::Literal, quoted_length(text, backslash_escapes)),
+            b'"' if !ansi_quotes => (TokenKind::Literal, quoted_length(text, backslash_escapes)),
             b'"' => (TokenKind::QuotedName, quoted_length(text, false)),
             b'`' if is_mysql => (TokenKind::QuotedName, quoted_length(text, false)),
             b'?' if is_mysql => (TokenKind::Parameter, 1),

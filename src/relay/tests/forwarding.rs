@@ -217,6 +217,19 @@ fn postgres_is_told_no_to_tls_until_a_client_hangs_up_at_that() {
 }
 
 #[test]
+fn a_probe_that_hangs_up_when_asked_for_a_password_does_not_insist_on_tls() {
+    let relayed = Relayed::new();
+    let ends = relayed.connect();
+    (&ends[0]).write_all(SSL_REQUEST).unwrap();
+    assert_eq!(receive(&ends[0], 1), b"N");
+    let asks_for_a_password = (LinkSide::Service, b"R\0\0\0\x08\0\0\0\x03".into());
+    assert_passes(&ends, &vec![postgres_login().remove(0), asks_for_a_password], 100);
+    ends[0].shutdown(Shutdown::Write).unwrap();
+    assert_eq!(receive_all(&ends[1]), Ok(Vec::new()));
+    assert!(!relayed.relay.allows_tls());
+}
+
+#[test]
 fn a_mysql_greeting_loses_only_its_offer_of_tls() {
     let relayed = Relayed::new();
     let [client, mut service] = relayed.connect();

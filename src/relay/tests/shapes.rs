@@ -37,6 +37,10 @@ fn postgres_shapes_hold_no_value() {
 fn mysql_shapes_hold_no_value() {
     for (sql, shape) in [
         (r#"SELECT `a``1`, "b\"c", 'd\'e', _binary'f', 0xff, ? # it's"#, "SELECT `a``1`, ?, ?, ?, ?, ?"),
+        (r#"SELECT "a" FROM "t" WHERE "b" = 'c'"#, r#"SELECT "a" FROM "t" WHERE "b" = ?"#),
+        (r#"SELECT t."a" FROM t"#, r#"SELECT t."a" FROM t"#),
+        (r#"SELECT TRIM("a" FROM "b") FROM t WHERE c = "d""#, "SELECT TRIM(? FROM ?) FROM t WHERE c = ?"),
+        (r#"PREPARE s FROM "SELECT 'a'""#, "PREPARE s FROM ?"),
         ("SELECT 1--2 /* a /* b */ FROM t", "SELECT ?-? FROM t"),
         (
             "INSERT t VALUES (1),(2) ON DUPLICATE KEY UPDATE a=VALUES(a), b=3",

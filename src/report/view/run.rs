@@ -4,8 +4,8 @@ use super::{Block, Note, Tone, figures, first_notes, names, point, section};
 use crate::analysis::objectives;
 use crate::humanize;
 use crate::report::{
-    Config, CrashCheck, Finding, Parameter, Report, RequirementResult, Search, Series, Status, ThinkTime, Trial, Units,
-    Warning,
+    BudgetVerdict, CallBudget, Config, CrashCheck, Finding, Parameter, Report, RequirementResult, Search, Series,
+    Status, ThinkTime, Trial, Units, Warning,
 };
 
 pub const CAUTIONS: &str = "Only one operation in a hundred informs a p99, and another day's run may fall outside \
@@ -116,6 +116,15 @@ pub fn deaths(report: &Report, side: &str) -> Vec<Block> {
 pub fn requirement(result: &RequirementResult) -> Note {
     let (tone, label) = if result.met { (Tone::Good, "Met") } else { (Tone::Bad, "Not met") };
     Note::new(tone, label, &result.sentence)
+}
+
+pub fn call_budget(budget: &CallBudget) -> Note {
+    let tone = match budget.verdict {
+        BudgetVerdict::Met => Tone::Good,
+        BudgetVerdict::Unknown => Tone::Doubt,
+        BudgetVerdict::Over => Tone::Bad,
+    };
+    Note::new(tone, format!("Calls of {}", budget.operation), &budget.sentence)
 }
 
 pub fn requirements(report: &Report) -> Vec<Block> {

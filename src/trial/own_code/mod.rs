@@ -8,6 +8,8 @@ mod lock_files;
 mod programs;
 mod variant;
 
+pub(super) use programs::is_stock;
+
 use super::runner::{TrialContext, TrialRunner};
 use crate::Result;
 use files::ForeignFiles;

@@ -72,7 +72,7 @@ pub(super) fn require_own(variant: &TrialRunner, other: &TrialRunner) -> Result<
     )))))
 }
 
-fn is_stock(program: &Path) -> bool {
+pub(in crate::trial) fn is_stock(program: &Path) -> bool {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
     let plain_name = name.split(|part: char| part.is_ascii_digit() || part == '.').next().unwrap_or_default();
     SYSTEM_FOLDERS.iter().any(|folder| program.starts_with(folder))

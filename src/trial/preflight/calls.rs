@@ -35,7 +35,10 @@ enum CallPurpose {
 
 impl TrialRunner {
     pub fn check(&mut self, context: &mut TrialContext<'_>) -> Result<Preflight> {
-        if !self.counts_calls {
+        // A check that a relay breaks is made again without it, and must not write twice to data that stays.
+        let target = &self.resolved.target;
+        let keeps_data = target.services().iter().any(|service| !service.is_spawned());
+        if !self.counts_calls || (keeps_data && target.main().is_spawned() && target.may_write()) {
             let seed = self.resolved.config.seed;
             return Ok(self.with_deployment(context, seed, |deployment| deployment.check())?.0);
         }
@@ -57,7 +60,7 @@ impl Deployment<'_> {
         let sampler = self.runner.counts_calls.then(|| self.sample_contacts(Contacts::default())).transpose()?;
         // The calls are made even if the invariants cannot be read, since they will show why.
         let seeded = unless_interrupted(self.record_invariants(&scenario), self.runner)?;
-        let mut tracer = CallTracer::new(&self.relays, &self.resolved.secrets);
+        let mut tracer = CallTracer::new(&self.relays, self.runner);
         let measured = self
             .abort
             .block_on(async |timer| Ok(self.call_each(&scenario, &mut preflight, &mut tracer, timer).await))?;

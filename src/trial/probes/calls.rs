@@ -46,8 +46,7 @@ impl Probe for CallsProbe {
         {
             let mut merged: IndexMap<String, StatementTotals> = IndexMap::new();
             for own in totals.statements {
-                let mut statement = secrets.hide(&own.statement);
-                deployment.runner.known_connections.masks.apply(&relayed.service, &mut statement);
+                let statement = deployment.runner.without_values(totals.protocol, &own.statement);
                 let sums = merged.entry(statement.clone()).or_default();
                 *sums = StatementTotals {
                     statement,

@@ -125,6 +125,7 @@ impl<'a> Deployment<'a> {
             self.add_relay(position)?;
         }
         self.find_processes()?;
+        self.locate_code()?;
         Scenario::compile(&self.layout, |position| self.peer(position)).map(Arc::new)
     }
 

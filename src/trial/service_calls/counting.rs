@@ -14,7 +14,6 @@ use crate::trial::replies::decoded::DecodedReply;
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::trial::servers::abort::TokioTimer;
 use crate::trial::servers::deployment::Deployment;
-use crate::trial::value_masks::ValueMasks;
 use crate::{Error, Result};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -29,14 +28,13 @@ const FEWEST_WARM_UPS: usize = 2;
 const LONGEST_REPLY: usize = 16 << 20;
 
 /// The record, and what the observed trial needs to know.
-type Counted = (CallCounts, HashMap<usize, SeenLogin>, ValueMasks);
+type Counted = (CallCounts, HashMap<usize, SeenLogin>);
 
 impl TrialRunner {
     pub fn count_calls(&mut self, shape: &Shape, context: &mut TrialContext<'_>) -> Result<CallCounts> {
         let has_failed = |(counts, ..): &Counted| counts.operations.iter().any(|counted| counted.requests.is_empty());
-        let (counts, logins, masks) =
-            self.with_relays(context, |deployment| deployment.count_calls(shape), has_failed)?;
-        (self.known_connections.logins, self.known_connections.masks) = (logins, masks);
+        let (counts, logins) = self.with_relays(context, |deployment| deployment.count_calls(shape), has_failed)?;
+        self.known_connections.logins = logins;
         Ok(counts)
     }
 }
@@ -71,7 +69,7 @@ impl Deployment<'_> {
         let mut client = LoneClient {
             caller: self.worker_caller(0, &scenario),
             scenario: &scenario,
-            tracer: CallTracer::new(&self.relays, &self.resolved.secrets),
+            tracer: CallTracer::new(&self.relays, self.runner),
             time_each: shape.window / operations.len().max(1) as u32,
             between_requests: shape.rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(1.0 / rate)),
             next_request: Instant::now(),
@@ -124,32 +122,8 @@ impl Deployment<'_> {
                 counts.unseen.push(Unseen::NotExplained { service, statements: checked.unexplained });
             }
         }
-        let masks = self.mask_values(&mut counts, &client.tracer, &scenario);
         counts.elapsed_ms = began.elapsed().as_secs_f64() * 1e3;
-        Ok((counts, logins, masks))
-    }
-
-    fn mask_values(&self, counts: &mut CallCounts, tracer: &CallTracer<'_>, scenario: &Scenario) -> ValueMasks {
-        let mut services = Vec::new();
-        for (relayed, facts) in self.relays.iter().zip(&tracer.facts) {
-            if matches!(facts.protocol, ServiceProtocol::Http | ServiceProtocol::Redis) {
-                services.push(relayed.service.as_str());
-            }
-        }
-        let placeholders = &self.layout.shared;
-        let is_given = |name: &str| ["var.", "env.", "captured."].iter().any(|kind| name.starts_with(kind));
-        let given = placeholders.fixed.iter().filter(|(name, _)| is_given(name)).map(|(_, value)| value.as_str());
-        let each =
-            scenario.operations.iter().filter_map(|sequence| sequence.each.as_deref()).flatten().map(String::as_str);
-        let columns = placeholders.data.values().map(|(_, column)| column);
-        let cells = columns.flat_map(|column| (0..column.len()).map(move |row| column.get(row).0));
-        let masks = ValueMasks::learn(&counts.operations, &services, given.chain(each).chain(cells));
-        let requests = counts.operations.iter_mut().flat_map(|operation| &mut operation.requests);
-        let statements = requests.flat_map(|request| &mut request.calls).map(|call| &mut call.statement);
-        for statement in statements.chain(&mut counts.background) {
-            masks.apply(&statement.service, &mut statement.text);
-        }
-        masks
+        Ok((counts, logins))
     }
 }
 
@@ -178,7 +152,7 @@ impl<'a> LoneClient<'a> {
 
     /// Gives the first error, if no request has succeeded.
     async fn warm_up(&mut self, sequence: &'a CallSequence, timer: &TokioTimer) -> Result<(), Box<CallError>> {
-        let (began, mut steady) = (Instant::now(), 0);
+        let (mut began, mut steady) = (Instant::now(), 0);
         let (mut has_succeeded, mut first_error) = (false, None);
         for sent in 1..=MOST_WARM_UPS {
             match self.send(sequence, timer).await {
@@ -186,6 +160,10 @@ impl<'a> LoneClient<'a> {
                 Err(error) => first_error = first_error.or(Some(error)),
             }
             steady = if self.tracer.discard() { 0 } else { steady + 1 };
+            // The first request finds everything cold, and its statements have the server's code read.
+            if sent == 1 {
+                began = Instant::now();
+            }
             let is_warm = steady >= STEADY_REQUESTS && sent >= sequence.variants();
             if is_warm || (sent >= FEWEST_WARM_UPS && began.elapsed() >= self.time_each) {
                 break;

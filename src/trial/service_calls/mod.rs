@@ -5,5 +5,6 @@ mod database_session;
 mod indexes;
 pub(super) mod locks;
 mod relays;
+mod statement_text;
 pub(super) mod tracer;
 mod unseen;

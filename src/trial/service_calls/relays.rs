@@ -42,13 +42,14 @@ impl TrialRunner {
                 if is_news {
                     continue;
                 }
-                // A server that Kneepoint did not start would keep the writes of both tries.
-                if !self.resolved.target.servers.iter().all(Server::is_spawned) {
+                // A server that already runs was not given the relays' ports.
+                if !self.resolved.target.main().is_spawned() {
                     return outcome.map(|(done, _)| done);
                 }
+                self.known_connections.fails_with_relays = true;
                 let direct = self.with_deployment(context, seed, |deployment| work(deployment));
+                self.known_connections.fails_with_relays = is_settled(&direct);
                 if is_settled(&direct) {
-                    self.known_connections.fails_with_relays = true;
                     outcome = direct;
                 }
             }

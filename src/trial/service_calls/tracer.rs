@@ -1,9 +1,9 @@
 //! Ties the calls that the relays see to the one request that is under way.
 
-use crate::plan::secrets::Secrets;
 use crate::record::{CountedRequest, ServiceCall, Statement};
 use crate::relay::{Example, ServiceProtocol, TracedCall, Unreadable};
 use crate::trial::relayed::ServiceRelay;
+use crate::trial::runner::TrialRunner;
 use indexmap::IndexMap;
 use regex::regex;
 use std::collections::HashSet;
@@ -44,7 +44,7 @@ pub(super) struct Traffic {
 
 pub(crate) struct CallTracer<'a> {
     relays: &'a [ServiceRelay],
-    secrets: &'a Secrets,
+    runner: &'a TrialRunner,
     /// In the order of `relays`.
     pub(super) facts: Vec<ServiceFacts>,
     /// How often a second each statement came while nothing was sent.
@@ -55,17 +55,18 @@ pub(crate) struct CallTracer<'a> {
 }
 
 impl<'a> CallTracer<'a> {
-    pub fn new(relays: &'a [ServiceRelay], secrets: &'a Secrets) -> Self {
+    pub fn new(relays: &'a [ServiceRelay], runner: &'a TrialRunner) -> Self {
         for relayed in relays {
             relayed.relay.start_trace();
         }
         let facts = relays.iter().map(|_| ServiceFacts::default()).collect();
         let (background, background_in_flight, known_statements) = Default::default();
-        Self { relays, secrets, facts, background, background_in_flight, known_statements }
+        Self { relays, runner, facts, background, background_in_flight, known_statements }
     }
 
     fn statement(&self, relay: usize, call: &TracedCall) -> Statement {
-        Statement { service: self.relays[relay].service.clone(), text: self.secrets.hide(&call.statement) }
+        let text = self.runner.without_values(self.facts[relay].protocol, &call.statement);
+        Statement { service: self.relays[relay].service.clone(), text }
     }
 
     fn collect(&mut self, traffic: &mut Traffic) {

@@ -63,6 +63,9 @@ impl Deployment<'_> {
         let services = 0..self.resolved.target.main_position();
         let mut unseen: Vec<Unseen> =
             services.filter_map(|position| self.unseen_of(position, tracer, contacts)).collect();
+        for service in self.resolved.target.services().iter().filter(|service| !service.uses.is_empty()) {
+            unseen.push(Unseen::BetweenServices { service: service.name.clone(), called: service.uses.clone() });
+        }
         let files = contacts.sqlite_files.iter().filter_map(|path| path.file_name()).take(MOST_OF_A_KIND);
         unseen.extend(files.map(|name| Unseen::Sqlite { file: self.resolved.secrets.hide(&name.to_string_lossy()) }));
         let outside = self.outside_addresses(contacts).into_iter().take(MOST_OF_A_KIND);
@@ -79,7 +82,9 @@ impl Deployment<'_> {
     fn unseen_of(&self, position: usize, tracer: &CallTracer<'_>, contacts: &Contacts) -> Option<Unseen> {
         let service = self.layout.server(position).name.clone();
         let Some(number) = self.relays.iter().position(|relayed| relayed.position == position) else {
-            return self.takes_connections(position).then_some(Unseen::NoRelay { service });
+            let was_tried = self.wants_relays || self.runner.known_connections.fails_with_relays;
+            let why = if was_tried { Unseen::NoRelay { service } } else { Unseen::NotTried { service } };
+            return self.takes_connections(position).then_some(why);
         };
         let facts = &tracer.facts[number];
         let has_own_port = matches!(self.layout.relay_places[position], Some(RelayPlace::Port(_)));

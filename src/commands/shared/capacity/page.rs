@@ -22,6 +22,7 @@ pub fn page(report: &Report) -> Page {
         ..headline::of(series, config.search().is_some())
     };
     parts.push(Part::Answers(report.series.iter().enumerate().map(linked).collect()));
+    parts.extend(view::notes(report.call_budgets.iter().map(run::call_budget)).map(Part::from));
     parts.extend(view::notes(view::profile::answers(&report.profiles, &config.parameter)).map(Part::from));
     parts.push(Part::Blocks(super::view::next_question(report)));
     parts.extend(Part::section("requirements", run::requirements(report)));

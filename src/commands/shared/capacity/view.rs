@@ -2,8 +2,8 @@
 
 use crate::commands::shared::retyped::{retyped, same_subject};
 use crate::report::view::run::{
-    CAUTIONS, cleanup, correctness, crash_checks, deaths, design, ending, findings, requirement, status, title, units,
-    warnings,
+    CAUTIONS, call_budget, cleanup, correctness, crash_checks, deaths, design, ending, findings, requirement, status,
+    title, units, warnings,
 };
 use crate::report::view::{Block, Note, Summary, Tone, next, notes, profile, series};
 use crate::report::{Report, Status};
@@ -22,7 +22,10 @@ pub fn summary(report: &Report) -> Summary {
     ];
     Summary {
         opening: [heading, deaths(report, ""), ending(report.status, report.error.as_deref())].concat(),
-        answer: notes(answers).into_iter().chain(next_question(report)).collect(),
+        answer: notes(answers.chain(report.call_budgets.iter().map(call_budget)))
+            .into_iter()
+            .chain(next_question(report))
+            .collect(),
         details: details.concat(),
         method: vec![
             status(report),

@@ -149,3 +149,27 @@ fn an_operation_that_always_fails_is_named_beside_those_that_were_counted() {
     run.counts.as_mut().unwrap().operations.push(failing);
     assert!(diagnose(&run).header.sentence.ends_with("That leaves out pay, of which no request succeeded."));
 }
+
+#[test]
+fn an_index_that_several_statements_lack_is_listed_once() {
+    let texts = ["SELECT a FROM t WHERE b = ?", "DELETE FROM t WHERE b = ?", "SELECT a FROM t WHERE c = ?"];
+    let mut run = counted(request(texts.map(|text| call(text, 0.5, 1)), 2.0));
+    for (text, column) in texts.into_iter().zip(["b", "b", "c"]) {
+        let (table, columns) = ("t".into(), vec![column.into()]);
+        run.counts.as_mut().unwrap().unindexed.push(Unindexed {
+            statement: statement(text),
+            table,
+            table_rows: 40,
+            columns,
+        });
+    }
+    let causes = diagnose(&run).answer.causes;
+    assert_eq!(kinds(&run), [CauseKind::MissingIndex; 2]);
+    assert!(causes[0].sentence.ends_with("on b. It would also serve 1 more statement of orders."), "{causes:?}");
+}
+
+#[test]
+fn routes_whose_words_are_all_hidden_are_no_repeated_call() {
+    assert_eq!(faults(request(vec![call("GET /?", 0.25, 0); 5], 2.0)), []);
+    assert_eq!(faults(request(vec![call("GET /stock/?", 0.25, 0); 5], 2.0)), [CauseKind::RepeatedCall]);
+}

@@ -1,5 +1,6 @@
 //! Records of servers whose faults are known.
 
+mod budgets;
 mod counted;
 mod loaded;
 mod strategy;

@@ -1,0 +1,115 @@
+//! `objective = { calls = N }`: whether each operation keeps to the calls that it is allowed.
+
+use super::statements::statements;
+use super::words::{short, unseen};
+use crate::analysis::{BudgetVerdict, CallBudget, Header};
+use crate::humanize::{counted, grouped};
+use crate::record::{CallCounts, CountedOperation, CountedRequest, Run, Unseen, calls::StatementTotals};
+
+/// One for each operation that has a budget.
+pub fn call_budgets(run: &Run) -> Vec<CallBudget> {
+    let mut all = Vec::new();
+    for (name, operation) in &run.config.operations {
+        if let Some(allowed) = operation.objective.calls {
+            all.push(judge(name, allowed, run.counts.as_ref()));
+        }
+    }
+    all
+}
+
+fn judge(name: &str, allowed: u32, counts: Option<&CallCounts>) -> CallBudget {
+    let mut budget = CallBudget { operation: name.into(), allowed, ..CallBudget::default() };
+    let terms = format!("its budget of {}", counted(allowed.into(), "call"));
+    let doubt = |why: &str| format!("Kneepoint cannot tell whether {name} keeps to {terms}. {why}");
+    let operation = counts.and_then(|counts| counts.operations.iter().find(|operation| operation.name == name));
+    let Some((counts, operation)) = counts.zip(operation) else {
+        return CallBudget { sentence: doubt("Its calls were not counted."), ..budget };
+    };
+    let totals = || operation.requests.iter().map(calls_of);
+    let Some((fewest, most)) = totals().min().zip(totals().max()) else {
+        let error = operation.error.as_deref().and_then(|error| error.lines().next()).unwrap_or("no reply came");
+        return CallBudget {
+            sentence: doubt(&format!("It never succeeded: {}.", error.trim_end_matches('.'))),
+            ..budget
+        };
+    };
+    let made = if fewest == most { counted(most, "call") } else { format!("{fewest} to {most} calls") };
+    let frequent = most_frequent(operation, &mut budget).unwrap_or_default();
+    budget.range = Some([fewest, most]);
+    // What could not be seen can only add to a count.
+    (budget.verdict, budget.sentence) = if fewest > allowed.into() {
+        (
+            BudgetVerdict::Over,
+            format!("Over budget: {name} makes {made}, and its objective allows {allowed}.{frequent}"),
+        )
+    } else if most > allowed.into() {
+        let why = format!("It made {made}, and a count that does not repeat decides nothing.{frequent}");
+        (BudgetVerdict::Unknown, doubt(&why))
+    } else if let Some(why) = blind_spot(counts) {
+        (BudgetVerdict::Unknown, doubt(&why))
+    } else {
+        (BudgetVerdict::Met, format!("{name} makes {made}, within {terms}."))
+    };
+    budget
+}
+
+/// A round trip that could not be read may be no call, as in a handshake.
+fn calls_of(request: &CountedRequest) -> u64 {
+    request.calls.iter().filter(|call| call.statement.text != StatementTotals::UNREAD).count() as u64
+}
+
+/// Puts the statement into `budget`, and gives a sentence on it.
+fn most_frequent(operation: &CountedOperation, budget: &mut CallBudget) -> Option<String> {
+    let read = statements(operation).into_iter().filter(|call| call.statement != StatementTotals::UNREAD);
+    let call =
+        read.rev().max_by(|a, b| a.per_operation.total_cmp(&b.per_operation).then(a.range[1].cmp(&b.range[1])))?;
+    let sentence = match call.range {
+        [_, ..=1] => " No statement is sent more than once.".into(),
+        [fewest, most] => {
+            let times = if fewest == most { grouped(most as f64) } else { format!("{fewest} to {most}") };
+            format!(" The most frequent is `{}`, sent to {} {times} times.", short(&call.statement), call.service)
+        }
+    };
+    (budget.service, budget.statement) = (Some(call.service), Some(call.statement));
+    Some(sentence)
+}
+
+/// Why the server may make more calls than were counted.
+fn blind_spot(counts: &CallCounts) -> Option<String> {
+    let hides_calls = |what: &&Unseen| {
+        matches!(
+            what,
+            Unseen::Encrypted { .. }
+                | Unseen::Undecoded { .. }
+                | Unseen::Bypassed { .. }
+                | Unseen::TooManyCalls { .. }
+                | Unseen::NoRelay { .. }
+                | Unseen::Sqlite { .. }
+                | Unseen::OutsideAddress { .. }
+        )
+    };
+    if let Some(what) = counts.unseen.iter().find(hides_calls) {
+        return Some(unseen(what));
+    }
+    if counts.services.is_empty() {
+        return Some("The plan has no service whose calls could be counted.".into());
+    }
+    // A server need not use every service. One that seems to use none has more likely gone past the relays.
+    let unused: Vec<_> = counts.unseen.iter().filter(|what| matches!(what, Unseen::NotConnected { .. })).collect();
+    (unused.len() == counts.services.len()).then(|| unseen(unused[0]))
+}
+
+impl Header {
+    /// Adds to each broken budget whether an `earlier` variant, with this name, broke it too.
+    pub(crate) fn compare_call_budgets(&mut self, earlier: &[CallBudget], name: &str) {
+        for budget in self.call_budgets.iter_mut().filter(|budget| budget.verdict == BudgetVerdict::Over) {
+            let before = earlier.iter().find(|before| before.operation == budget.operation);
+            let remark = match before.map(|before| before.verdict) {
+                Some(BudgetVerdict::Over) => format!(" It is over that budget with {name} too."),
+                Some(BudgetVerdict::Met) => format!(" With {name} it keeps to that budget."),
+                _ => continue,
+            };
+            budget.sentence += &remark;
+        }
+    }
+}
