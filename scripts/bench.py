@@ -43,6 +43,7 @@ from benchmarks import (
     replies,
     running,
     services,
+    sizing,
     spans,
     stock,
     store,
@@ -68,6 +69,7 @@ MORE_MODULES = (
     running,
     relay,
     projects,
+    sizing,
 )
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run for module in MODULES + MORE_MODULES

@@ -12,6 +12,7 @@ mod model;
 pub(crate) mod profile;
 mod requirement;
 pub(crate) mod series;
+pub(crate) mod sizing;
 pub(crate) mod stats;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -26,7 +27,7 @@ pub(crate) use explain::phrases::{cpu_per_operation, cpu_with_services, objectiv
 pub use model::*;
 pub(crate) use requirement::Requirement;
 
-use crate::record::{Finding, Run, Trial};
+use crate::record::{Finding, Purpose, Run, Trial};
 use std::collections::{HashMap, HashSet};
 
 /// A steady load is this share of the most that a server takes.
@@ -46,13 +47,19 @@ pub(crate) fn analyse_with_budgets(mut run: Run, call_budgets: Vec<CallBudget>) 
         capacity::search::label_estimate(&run.config, trial);
     }
     let findings = findings_in_order(&run, &trials);
+    let observed: Vec<Trial> = trials.extract_if(.., |trial| trial.purpose == Purpose::Observe).collect();
     let mut by_workload: HashMap<String, Vec<Trial>> = HashMap::new();
     for trial in trials {
         by_workload.entry(trial.workload.clone()).or_default().push(trial);
     }
-    let series: Vec<Series> = (run.config.workloads.keys())
+    let mut series: Vec<Series> = (run.config.workloads.keys())
         .map(|workload| series::series(&run, workload, by_workload.remove(workload).unwrap_or_default(), &findings))
         .collect();
+    for own in &mut series {
+        if let Some(trial) = observed.iter().find(|trial| trial.workload == own.workload) {
+            own.service_use = sizing::service_use(&run, trial);
+        }
+    }
     let profiles = profile::of_run(&run.profiled, &series);
     let mut header = Header { call_budgets, ..Header::of(Report::KIND, &run, findings) };
     header.warnings = explain::warnings::warnings(&run, &series);

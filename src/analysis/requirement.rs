@@ -4,6 +4,7 @@ use super::capacity::bracket::no_claim;
 use super::explain::phrases::shortfall;
 use super::explain::retries::capacity_with_retries;
 use super::levels::{level, levels};
+use super::sizing::sizing;
 use super::{Outcome, Report, RequirementResult, Series, highest};
 use crate::humanize::counted;
 use crate::record::Level;
@@ -24,6 +25,10 @@ impl Requirement {
 }
 
 impl Report {
+    pub(crate) fn required_of(&self, series: &Series) -> Option<&RequirementResult> {
+        self.requirements.iter().find(|result| result.workload == series.workload)
+    }
+
     /// Judges each series by the most that is required of it, in place of any earlier requirement.
     pub(crate) fn require(&mut self, requirements: &[Requirement]) {
         let result = |series: &Series| Some(judge(self, series, Requirement::of(requirements, &series.workload)?));
@@ -54,6 +59,11 @@ fn judge(report: &Report, series: &Series, value: Level) -> RequirementResult {
         None => ": no higher value was tested".into(),
     };
     let (workload, required) = (series.workload.clone(), level(parameter, value));
-    let sentence = format!("A capacity of {required} is required of {workload}, and its capacity is {capacity}{why}.");
-    RequirementResult { workload, value, met, sentence }
+    let mut sentence =
+        format!("A capacity of {required} is required of {workload}, and its capacity is {capacity}{why}.");
+    let sizing = sizing(&report.config, series, value);
+    if let Some(sizing) = &sizing {
+        sentence = format!("{sentence} {}", sizing.sentence);
+    }
+    RequirementResult { workload, value, met, sizing, sentence }
 }

@@ -3,7 +3,9 @@
 use super::conduct::conduct;
 use super::event::Event;
 use super::executor::{RealServers, host_of, most_workers};
-use super::strategy::{EachCallOnce, LimitSearch, Profiled, Strategy, Sweep, WithCounting, WithCrashChecks};
+use super::strategy::{
+    EachCallOnce, LimitSearch, Profiled, Strategy, Sweep, WithCounting, WithCrashChecks, WithSizing,
+};
 use crate::analysis::{Report, Requirement, analyse};
 use crate::driver::{Custom, Driver};
 use crate::plan::Configure;
@@ -147,12 +149,15 @@ impl Runner {
     /// The experiment that a plan describes by itself. A search makes sure to decide what is `required`.
     pub(crate) fn experiment(&self, plan: &Plan, required: &[Requirement]) -> Result<Experiment> {
         let variant = self.variant("", plan, &|settings| settings.list_or_search())?;
+        let has_services = !variant.trials.resolved.target.services().is_empty();
+        let sized = if has_services { required.to_vec() } else { Vec::new() };
+        let most_rate = self.policy.ceilings().rate;
         if variant.config().search().is_some() {
-            return self
-                .admit(vec![variant], Profiled { inner: LimitSearch { required: required.into() }, sides: None });
+            let inner = Profiled { inner: LimitSearch { required: required.into() }, sides: None };
+            return self.admit(vec![variant], WithSizing { inner, required: sized, most_rate });
         }
-        let strategy = Profiled { inner: WithCrashChecks(Sweep::new(variant.config())), sides: None };
-        self.admit(vec![variant], strategy)
+        let inner = Profiled { inner: WithCrashChecks(Sweep::new(variant.config())), sides: None };
+        self.admit(vec![variant], WithSizing { inner, required: sized, most_rate })
     }
 
     pub(crate) fn variant(&self, name: &str, plan: &Plan, configure: Configure<'_>) -> Result<Variant> {

@@ -215,3 +215,15 @@ fn the_api_the_console_and_mcp_give_the_diagnosis_with_no_value() {
     assert_eq!(each(calls(&ended["diagnosis"], "cached"), "per_operation"), json!([10.0, 1.0]), "{ended}");
     assert!([run.to_string(), page, agent.leave()].iter().all(|output| !output.contains(VALUE)));
 }
+
+#[test]
+fn a_missed_requirement_is_sized_by_a_further_trial_that_a_saved_report_keeps() {
+    let sandbox = with_application(&format!("{CACHE}{RATES}"), "cached");
+    let report = sandbox.measure("run --rates 20 --require 2000 --report run.json").exits(1).json();
+    assert_eq!(items(&report["series"][0]["points"][0]["trials"]).len(), 1);
+    let sizing = &report["requirements"][0]["sizing"];
+    // The stand-in takes 20 ms.
+    assert!(sizing["services"]["rates"]["connections"].as_u64() >= Some(40), "{sizing}");
+    assert!(sizing["server"]["cores"].as_f64() > Some(0.0), "{sizing}");
+    sandbox.kneepoint("report run.json --require 4000").exits(1).says("connections to rates. That is a lower bound");
+}

@@ -7,5 +7,6 @@ mod point;
 mod profile;
 mod report;
 mod series;
+mod sizing;
 
-pub use {call_budget::*, comparison::*, header::*, point::*, profile::*, report::*, series::*};
+pub use {call_budget::*, comparison::*, header::*, point::*, profile::*, report::*, series::*, sizing::*};

@@ -3,6 +3,7 @@
 use super::header::Header;
 use super::profile::Profile;
 use super::series::Series;
+use super::sizing::Sizing;
 use crate::record::{CrashCheck, Level, MergedShard};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,9 @@ pub struct RequirementResult {
     pub value: Level,
     /// Whether the capacity is known to be at least that.
     pub met: bool,
+    /// If the capacity is lower, the least that the required one would need.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sizing: Option<Sizing>,
     /// The result in plain English.
     pub sentence: String,
 }

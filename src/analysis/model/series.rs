@@ -1,7 +1,9 @@
 //! One workload of a report.
 
 use super::point::{Point, Reason};
+use super::sizing::ServiceUse;
 use crate::record::{Level, Parameter, Trial};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +56,9 @@ pub struct Series {
     /// In a comparison, the trials in which this side was watched for long. They are outside the points' figures.
     #[serde(default)]
     pub long_lives: Vec<Trial>,
+    /// After a missed requirement, what a further trial showed of each service that had a relay.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub service_use: IndexMap<String, ServiceUse>,
     /// One point a swept value, run or not; in a search, one for each load that was tried.
     pub points: Vec<Point>,
 }

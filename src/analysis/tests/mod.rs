@@ -8,6 +8,7 @@ mod knees;
 mod profiles;
 mod saved;
 mod services;
+mod sizing;
 pub(crate) mod synthetic;
 
 use super::stats::interval;

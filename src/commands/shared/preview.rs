@@ -67,7 +67,7 @@ pub fn schedule(experiment: &Experiment) -> Vec<Block> {
         let cells = [
             number.to_string(),
             trial.workload.clone(),
-            if matches!(trial.purpose, Purpose::Profile | Purpose::Count) {
+            if matches!(trial.purpose, Purpose::Profile | Purpose::Count | Purpose::Observe) {
                 figures::UNKNOWN.into()
             } else {
                 figures::level(trial.value)
@@ -76,6 +76,7 @@ pub fn schedule(experiment: &Experiment) -> Vec<Block> {
                 Purpose::CrashCheck => "crash check".into(),
                 Purpose::Profile => "profile".into(),
                 Purpose::Count => "counting".into(),
+                Purpose::Observe => "sizing".into(),
                 _ => trial.repeat.to_string(),
             },
             format!("{}{}", if trial.is_crash_check() { "" } else { up_to }, humanize::length(trial.seconds)),

@@ -8,6 +8,7 @@ mod preflight;
 mod profiled;
 pub(crate) mod sampled;
 mod search;
+mod sizing;
 mod suspicion;
 mod sweep;
 
@@ -17,6 +18,7 @@ pub(crate) use preflight::EachCallOnce;
 pub(crate) use profiled::Profiled;
 pub(crate) use sampled::Sampled;
 pub(crate) use search::LimitSearch;
+pub(crate) use sizing::WithSizing;
 pub(crate) use sweep::Sweep;
 
 use crate::Schedule;

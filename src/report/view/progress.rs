@@ -43,6 +43,7 @@ pub fn trial_name(trial: &ScheduledTrial, config: &Config) -> String {
         (Purpose::Endurance, _) => format!("for {}", humanize::length(trial.shape.window.as_secs_f64())),
         (Purpose::Profile, None) => "under the profiler".into(),
         (Purpose::Profile, Some(build)) => format!("the {} under the profiler", build_name(build)),
+        (Purpose::Observe, None) => "with its calls watched".into(),
         (Purpose::Pilot, _) => "to choose the load".into(),
         (Purpose::LongLife, _) if let Some(rate) = trial.shape.rate => {
             return format!("{} at a steady {}, long life {}", trial.workload, figures::rate(rate), trial.repeat);

@@ -1,8 +1,8 @@
 //! A series in short: the report's fields under the report's names, without its bulk.
 
 use crate::report::{
-    Assessment, Attribution, Bottleneck, Bracket, Capacity, ErrorCause, Knee, KneeStatus, Level, Point, Reason, Series,
-    Stopped, StreamSummary,
+    Assessment, Attribution, Bottleneck, Bracket, Capacity, ErrorCause, Knee, KneeStatus, Level, Point, Reason, Report,
+    RequirementResult, Series, Stopped, StreamSummary,
 };
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -27,11 +27,14 @@ pub struct SeriesAnswer {
     knee_status: KneeStatus,
     knee: Option<Knee>,
     stopped: Option<Stopped>,
+    /// Whether a required capacity was reached, and if not, the least that it would need.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    requirement: Option<RequirementResult>,
     points: Vec<PointAnswer>,
 }
 
 impl SeriesAnswer {
-    pub fn of(series: &Series) -> Self {
+    pub fn of(report: &Report, series: &Series) -> Self {
         Self {
             workload: series.workload.clone(),
             parameter: series.parameter.to_string(),
@@ -43,6 +46,7 @@ impl SeriesAnswer {
             knee_status: series.knee_status,
             knee: series.knee,
             stopped: series.stopped,
+            requirement: report.required_of(series).cloned(),
             points: series.points.iter().map(PointAnswer::of).collect(),
         }
     }

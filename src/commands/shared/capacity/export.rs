@@ -8,7 +8,7 @@ use crate::report::junit::{
     warnings,
 };
 use crate::report::view::{self, figures, names};
-use crate::report::{Assessment, Parameter, Point, Report, Series, Stage, TrialFailure};
+use crate::report::{Assessment, Parameter, Point, Report, Series, ServerNeed, Stage, TrialFailure};
 
 pub fn test_suites(report: &Report) -> Vec<TestSuite> {
     let parameter = &report.config.parameter;
@@ -83,6 +83,14 @@ fn row(report: &Report, series: &Series, point: &Point) -> Record {
     // One row has no room for the streams of several operations.
     let streams: Vec<_> = point.operations.values().filter_map(|operation| operation.stream.as_ref()).collect();
     let stream = streams.first().filter(|_| streams.len() == 1);
+    let required = report.required_of(series);
+    let sizing = required.and_then(|required| required.sizing.as_ref());
+    let of_services = |figure: fn(&ServerNeed) -> Option<f64>| {
+        let services = sizing.into_iter().flat_map(|sizing| &sizing.services);
+        let figures: Vec<String> =
+            services.filter_map(|(name, need)| Some(format!("{name}={}", figure(need)?))).collect();
+        text(&figures.join(" "))
+    };
     vec![
         ("workload", text(&series.workload)),
         ("parameter", text(&series.parameter.to_string())),
@@ -133,5 +141,10 @@ fn row(report: &Report, series: &Series, point: &Point) -> Record {
         ("services_cpu_ms_per_operation", text(&view::resources::cpu_of_services(&point.resources))),
         ("total_cpu_ms_per_operation", number(point.resources.total_cpu_ms_per_operation)),
         ("retries", point.retries.to_string()),
+        ("required", plain(required.map(|required| required.value))),
+        ("server_cores_needed", number(sizing.and_then(|sizing| sizing.server.cores))),
+        ("services_cores_needed", of_services(|need| need.cores)),
+        ("connections_needed", of_services(|need| need.connections.map(|count| count as f64))),
+        ("more_cores_help", plain(sizing.and_then(|sizing| sizing.more_cores_help))),
     ]
 }

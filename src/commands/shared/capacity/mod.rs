@@ -14,8 +14,8 @@ use crate::report::csv::Rows;
 use crate::report::html::{Page, Part, live};
 use crate::report::junit::TestSuite;
 use crate::report::view::Summary;
-use crate::report::{Assessment, Config, Document, Header, Layout, Parameter, Profile, Report, Series};
-use crate::{Error, Plan, Result};
+use crate::report::{Assessment, Config, Document, Header, Layout, Parameter, Profile, Purpose, Report, Series};
+use crate::{Error, Plan, Result, Schedule};
 use brief::SeriesAnswer;
 use std::path::PathBuf;
 pub use view::offer_a_search;
@@ -49,6 +49,7 @@ impl Gate {
         let Self { require, history } = self;
         let experiment = requester.runner.experiment(plan, &require)?;
         check_claims(&require, history.is_some(), experiment.config(), requester)?;
+        note_sizing(&experiment.schedule, requester);
         let prepared = Prepared::new(experiment, move |mut runs| {
             let mut report = analyse(runs.remove(0));
             report.require(&require);
@@ -56,6 +57,16 @@ impl Gate {
             Ok(report)
         });
         Ok(Prepared { history, ..prepared })
+    }
+}
+
+/// The schedule of a search or a list would otherwise be longer than its flags explain.
+fn note_sizing(schedule: &Schedule, requester: &Requester<'_>) {
+    let observed = schedule.trials.iter().filter(|trial| trial.purpose == Purpose::Observe);
+    let seconds: f64 = observed.map(|trial| trial.seconds).sum();
+    if seconds > 0.0 {
+        let length = humanize::length(seconds.ceil());
+        (requester.note)(&format!("If --require is not met, sizing the pools takes up to {length} more."));
     }
 }
 
@@ -105,7 +116,7 @@ impl Document for Report {
     }
 
     fn brief(&self) -> serde_json::Value {
-        serde_json::json!(self.series.iter().map(SeriesAnswer::of).collect::<Vec<_>>())
+        serde_json::json!(self.series.iter().map(|series| SeriesAnswer::of(self, series)).collect::<Vec<_>>())
     }
 
     fn withhold_verdicts(&mut self) {

@@ -1,0 +1,144 @@
+//! The least that a required load would need: its rate times what one operation uses.
+
+mod obstacle;
+mod parallelism;
+mod service_use;
+
+pub(super) use service_use::service_use;
+
+use super::diagnose::thresholds::MANY_ERRORS;
+use super::levels::level;
+use super::{Point, Reason, Series, ServerNeed, Sizing, ratio};
+use crate::humanize::{count, list, significant};
+use crate::record::{Config, Level, Parameter, TimeMeasure};
+use indexmap::IndexMap;
+
+/// The highest load that the server took. A debug build claims no capacity, and still has one.
+fn taken(series: &Series) -> Option<&Point> {
+    let unclaimed = || series.points.iter().rfind(|point| series.capacity.is_none() && point.passed());
+    series.point(series.bracket.lower).or_else(unclaimed)
+}
+
+/// The loads whose cost stands for that at the limit. Under a light one, idling is a large part of an operation's.
+fn heavy_points(series: &Series) -> impl Iterator<Item = &Point> {
+    let is_sound = |point: &&Point| {
+        point.throughput > Some(0.0)
+            && point.error_rate < Some(MANY_ERRORS)
+            && !point.reasons.contains(&Reason::ServerDied)
+    };
+    [taken(series), series.point(series.peak)].into_iter().flatten().filter(is_sound)
+}
+
+/// Whether a series falls short of a value, and has the figures to say what that would need.
+pub(crate) fn can_size(config: &Config, series: &Series, required: Level) -> bool {
+    let is_a_load = config.parameter == Parameter::Rate || config.parameter.counts_workers_of_a_closed_loop();
+    // These two make the reference server do other work than it would.
+    let is_distorted = config.timings || (config.debug_build && config.server.is_some());
+    let is_short = taken(series).is_none_or(|point| point.value < required);
+    is_a_load && !is_distorted && is_short && heavy_points(series).next().is_some()
+}
+
+pub(super) fn sizing(config: &Config, series: &Series, required: Level) -> Option<Sizing> {
+    if !can_size(config, series, required) {
+        return None;
+    }
+    let rate = rate_of(config, series, required)?;
+    let mut services = IndexMap::new();
+    for name in heavy_points(series).flat_map(|point| point.resources.services.keys()) {
+        services.insert(name.clone(), need(series, Some(name), rate));
+    }
+    let mut sizing = Sizing { rate, server: need(series, None, rate), services, ..Sizing::default() };
+    let found = obstacle::find(series, &sizing);
+    sizing.sentence = format!("{} {}", needs_in_words(config, series, required, &sizing), found.sentence);
+    Some(Sizing {
+        obstacle: found.obstacle,
+        obstacle_service: found.service,
+        more_cores_help: found.more_cores_help,
+        ..sizing
+    })
+}
+
+/// Clients that each wait for their reply make the fewest operations when each takes as long as it may.
+fn rate_of(config: &Config, series: &Series, required: Level) -> Option<f64> {
+    if config.parameter == Parameter::Rate {
+        return Some(required.0);
+    }
+    let (weights, point) = (config.weights_at(&series.workload, required), heavy_points(series).next()?);
+    let mut weighted_ms = 0.0;
+    for (name, &weight) in &weights {
+        let allowed_ms = config.operations.get(name)?.objective.loosest_ms(TimeMeasure::Latency);
+        weighted_ms += f64::from(weight) * allowed_ms.or_else(|| point.operations.get(name)?.latency_ms.mean)?;
+    }
+    let latency_ms = ratio(weighted_ms, weights.values().copied().map(f64::from).sum())?;
+    ratio(required.0 * 1e3, latency_ms + config.think_time(&series.workload, required).mean_ms)
+}
+
+/// `service` is `None` for the target.
+fn need(series: &Series, service: Option<&str>, rate: f64) -> ServerNeed {
+    let cpu_ms = heavy_points(series).filter_map(|point| cpu_ms(point, service)).reduce(f64::min);
+    let held_ms = service.and_then(|name| series.service_use.get(name)?.held_ms_per_operation);
+    ServerNeed {
+        cpu_ms_per_operation: cpu_ms,
+        cores: cpu_ms.and_then(|ms| ratio(rate * ms, 1e3)),
+        held_ms_per_operation: held_ms,
+        connections: held_ms.map(|ms| (rate * ms / 1e3).ceil() as u64),
+    }
+}
+
+/// A JVM's compiling does not grow with the load, so it is left out.
+fn cpu_ms(point: &Point, service: Option<&str>) -> Option<f64> {
+    let (mut seconds, mut completed) = (0.0, 0.0);
+    for trial in point.pooled_trials() {
+        let usage = trial.usage(service)?;
+        seconds += (usage.cpu_seconds? - usage.compiler_cpu_seconds.unwrap_or(0.0)).max(0.0);
+        completed += trial.counts.completed as f64;
+    }
+    ratio(seconds * 1e3, completed)
+}
+
+/// `the server`, or `the service db`.
+fn noun(service: Option<&str>) -> String {
+    service.map_or("the server".into(), |name| format!("the service {name}"))
+}
+
+impl Sizing {
+    /// The target, and then each service with its name.
+    fn each(&self) -> impl Iterator<Item = (Option<&str>, &ServerNeed)> {
+        let services = self.services.iter().map(|(name, need)| (Some(name.as_str()), need));
+        [(None, &self.server)].into_iter().chain(services)
+    }
+}
+
+fn needs_in_words(config: &Config, series: &Series, required: Level, sizing: &Sizing) -> String {
+    let (mut parts, mut unobserved) = (Vec::new(), Vec::new());
+    for (service, need) in sizing.each() {
+        match need.cores {
+            Some(cores) => parts.push(format!("{cores:.2} cores for {}", noun(service))),
+            None => unobserved.push(noun(service)),
+        }
+    }
+    for (name, need) in &sizing.services {
+        if let Some(connections) = need.connections {
+            let plural = if connections == 1 { "" } else { "s" };
+            parts.push(format!("{} connection{plural} to {name}", count(connections)));
+        }
+    }
+    let mut load = level(&config.parameter, required);
+    if parts.is_empty() {
+        return format!("Kneepoint cannot say what {load} would need, since it did not observe the server's CPU.");
+    }
+    if config.parameter != Parameter::Rate {
+        load += &format!(", at {}/s or more,", significant(sizing.rate));
+    }
+    let mut text = format!(
+        "{load} would need at least {}. That is a lower bound, with no room for queueing and with cores as fast as these.",
+        list(parts)
+    );
+    if !unobserved.is_empty() {
+        text += &format!(" The CPU of {} was not observed.", list(unobserved));
+    }
+    if !sizing.services.is_empty() && series.service_use.is_empty() {
+        text += " The connections to services were not measured.";
+    }
+    text
+}
