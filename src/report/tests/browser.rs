@@ -347,7 +347,7 @@ fn the_charts_mark_a_shift_and_the_chosen_setting() {
     let mut browser = Browser::start();
     let json = open(&mut browser, &*samples::history());
     let commit = &json["trends"][0]["runs"][9]["git"]["commit"].as_str().unwrap()[..7];
-    assert_eq!(browser.evaluate("document.querySelector('.chart-knee .label.bad').textContent"), commit);
+    assert_eq!(browser.evaluate("document.querySelector('.chart-best .label.bad').textContent"), commit);
 
     let mut tuning = crate::commands::tests::tuning();
     let long = |vars: &mut indexmap::IndexMap<String, String>| vars["n"].insert_str(0, &"/a/long/folder".repeat(4));

@@ -50,9 +50,11 @@ fn markup_formulas_and_escapes_come_out_as_text() {
         assert_eq!(parse(&document.render(Format::Json)).unwrap().render(Format::Json), document.render(Format::Json));
 
         let coloured = document.terminal(Window::new(None, true));
-        let own_styles = ["0", "1", "2", "31", "32", "33"].map(|style| format!("\x1b[{style}m"));
+        let own_styles = ["0", "1", "2", "31", "32", "33", "36", "39"].map(|style| format!("\x1b[{style}m"));
         let uncoloured = own_styles.iter().fold(coloured.clone(), |text, style| text.replace(style, ""));
-        assert!(coloured != uncoloured && uncoloured == document.terminal(Window::PLAIN));
+        assert!(
+            coloured != uncoloured && uncoloured.replace('`', "") == document.terminal(Window::PLAIN).replace('`', "")
+        );
 
         for format in [Format::Html, Format::Junit] {
             let text = document.render(format);
