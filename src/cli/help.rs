@@ -53,7 +53,8 @@ pub(super) fn main() -> String {
         "{examples}\n\n{HEADING}Exit codes:{HEADING:#}
   0      complete and correct, even if some levels did not qualify
   1      a regression, the commit behind one, a capacity under --require,
-         a server that did not recover or wears out, or no setting that qualifies
+         a server that did not recover or wears out, a fault that spread,
+         or no setting that qualifies
   2      refused before starting
   3      a correctness finding
   4      could not measure, clean up or write a report

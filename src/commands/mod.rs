@@ -9,6 +9,7 @@ mod example;
 mod find;
 pub(crate) mod history;
 pub(crate) mod merge;
+mod outage;
 mod run;
 pub(crate) mod shared;
 mod soak;
@@ -33,6 +34,7 @@ pub(crate) static ALL: &[Command] = &[
     bisect::COMMAND,
     spike::COMMAND,
     soak::COMMAND,
+    outage::COMMAND,
     tune::COMMAND,
     check::COMMAND,
     compare::COMMAND,

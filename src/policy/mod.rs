@@ -216,6 +216,7 @@ impl Rules {
                 _ if config.profile.is_some() => "with its profiled trials, the run takes up to",
                 _ if config.limits_calls() => "with the counting of its calls, the run takes up to",
                 Mode::LongTrial(_, Some(_)) => "with its search, the run takes up to",
+                Mode::Faults(_) => "within its --budget, the run takes up to",
                 Mode::Search(_) => "the search's --budget comes to",
                 Mode::Pairs(_) | Mode::Race(_) => "the --budget is",
                 Mode::List | Mode::LongTrial(_, None) => "the schedule takes",

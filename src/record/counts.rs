@@ -2,13 +2,18 @@
 
 use super::calls::Totals;
 use indexmap::IndexMap;
+use std::collections::BTreeSet;
 
 /// Each operation, sent alone.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct CallCounts {
     /// The services that had a relay.
     pub services: Vec<String>,
+    /// Those of them that turned out to speak HTTP.
+    pub http_services: Vec<String>,
     pub operations: Vec<CountedOperation>,
+    /// The services that each operation was ever seen to call, in its warm-up too, when caches were still cold.
+    pub ever_called: IndexMap<String, BTreeSet<String>>,
     /// Statements that came while nothing was sent, such as pings and pollers.
     pub background: Vec<Statement>,
     pub unindexed: Vec<Unindexed>,

@@ -18,6 +18,8 @@ pub(crate) enum Mode {
     Race(Race),
     /// One long trial, after a search if a rate was not given.
     LongTrial(SteadyLoad, Option<Search>),
+    /// A long trial for each fault of each service.
+    Faults(FaultTerms),
 }
 
 /// A mode as the JSON spells it.
@@ -33,13 +35,16 @@ struct ModeKeys {
     /// The terms of a race between settings.
     #[serde(skip_serializing_if = "Option::is_none")]
     race: Option<Race>,
+    /// The terms of trials in which a service fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    faults: Option<FaultTerms>,
 }
 
 impl From<ModeKeys> for Mode {
     fn from(keys: ModeKeys) -> Self {
         let long_trial = keys.steady_load.map(|load| Self::LongTrial(load, keys.search));
         let others = [keys.search.map(Self::Search), keys.sampling.map(Self::Pairs), keys.race.map(Self::Race)];
-        long_trial.or(others.into_iter().flatten().next()).unwrap_or(Self::List)
+        long_trial.or(keys.faults.map(Self::Faults)).or(others.into_iter().flatten().next()).unwrap_or(Self::List)
     }
 }
 
@@ -50,6 +55,7 @@ impl From<Mode> for ModeKeys {
             Mode::Search(search) => Self { search: Some(search), ..Self::default() },
             Mode::Pairs(sampling) => Self { sampling: Some(sampling), ..Self::default() },
             Mode::Race(race) => Self { race: Some(race), ..Self::default() },
+            Mode::Faults(terms) => Self { faults: Some(terms), ..Self::default() },
             Mode::LongTrial(load, search) => Self { steady_load: Some(load), search, ..Self::default() },
         }
     }
@@ -116,6 +122,22 @@ impl SteadyLoad {
     pub fn window_ms(self) -> f64 {
         self.burst_ms.map_or(self.steady_ms, |burst_ms| 2.0 * self.steady_ms + burst_ms)
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct FaultTerms {
+    /// All the target's services, in its order.
+    pub services: Vec<String>,
+    /// A first trial chooses the rate, and goes no faster than the run's one value.
+    pub picks_rate: bool,
+    /// How long each fault lasts.
+    pub fault_ms: f64,
+    /// What each round trip gains under `slow`.
+    pub delay_ms: f64,
+    /// How long the server is watched after each fault, unless Kneepoint chooses that.
+    pub after_ms: Option<f64>,
+    /// The time for all of it, with the starting and stopping of servers.
+    pub budget_ms: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -280,6 +280,8 @@ pub enum Purpose {
     /// To see whether it degrades over a long time.
     #[serde(rename = "soak")]
     Endurance,
+    /// To see what it does when a service fails.
+    Fault,
     /// To make each call once, with no load.
     Preflight,
     /// To count what each operation asks of the services, with no load.

@@ -4,7 +4,7 @@ use super::document::Layout;
 use super::html::chart::Chart;
 use super::html::{self, Headline, Page, Part, provenance, warnings_check};
 use super::junit::{self, TestSuite};
-use super::view::{Block, Cell, Note, Summary, Tone, names, profile, run};
+use super::view::{Block, Cell, Note, Summary, Tone, names, notes, profile, run};
 use crate::analysis::{Header, Outcome, Profile, ProfileChange};
 use crate::humanize;
 
@@ -19,8 +19,12 @@ pub(crate) struct Overview<'a> {
     pub verdict: Cell,
     /// The few large figures beside it on a page.
     pub figures: Vec<(&'static str, Cell)>,
+    /// The answer for each of its parts, which the sentence sums up.
+    pub answers: Vec<Note>,
     pub charts: Vec<Chart>,
     pub details: Vec<Block>,
+    /// Further details, for a page alone.
+    pub folds: Vec<Part>,
     /// Further JUnit cases.
     pub cases: Vec<Note>,
     /// Those of two builds, and the functions that differ.
@@ -31,8 +35,8 @@ pub(crate) struct Overview<'a> {
 
 impl<'a> Overview<'a> {
     pub fn new(header: &'a Header, title: String, verdict: Cell) -> Self {
-        let (figures, charts, details, cases, profiles, method, next) = Default::default();
-        Self { header, title, verdict, figures, charts, details, cases, profiles, method, next }
+        let (figures, answers, charts, details, folds, cases, profiles, method, next) = Default::default();
+        Self { header, title, verdict, figures, answers, charts, details, folds, cases, profiles, method, next }
     }
 
     /// What went wrong, and the reasons to doubt it.
@@ -56,7 +60,8 @@ impl<T: View> Layout for T {
         let grown = profile::changes(profiles, changes, Some(&view.header.config.parameter), profile::FEW);
         Summary {
             opening: vec![Block::Title(view.title)],
-            answer: [vec![Block::Text(view.header.sentence.clone())], view.next].concat(),
+            answer: [vec![Block::Text(view.header.sentence.clone())], Vec::from_iter(notes(view.answers)), view.next]
+                .concat(),
             details: [view.details, grown, cautions].concat(),
             method,
         }
@@ -80,7 +85,9 @@ impl<T: View> Layout for T {
             Part::Blocks(run::ending(header.status, header.error.as_deref())),
         ];
         parts.extend(Part::section("findings", run::findings(&header.findings, Some(&header.config.parameter))));
-        parts.extend([Part::Charts(view.charts), Part::Blocks(view.details)]);
+        let details = view.details.into_iter().chain(notes(view.answers)).collect();
+        parts.extend([Part::Charts(view.charts), Part::Blocks(details)]);
+        parts.extend(view.folds);
         parts.extend(html::profile::compared(view.profiles.0, view.profiles.1, Some(&header.config.parameter)));
         parts.extend(Part::section("warnings", run::warnings(&header.warnings)));
         parts.push(Part::Section("provenance".into(), method));

@@ -244,7 +244,7 @@ impl Grid {
 fn fitted(cell: &Cell, depth: usize, longest: usize) -> Cell {
     let text = GAP.repeat(depth) + &humanize::cut(&one_line(&cell.text), longest);
     let aside = if cell.aside.is_empty() { String::new() } else { format!(" ({})", one_line(&cell.aside)) };
-    Cell { text, aside, tone: cell.tone }
+    Cell::toned(cell.tone, text).with_aside(aside)
 }
 
 /// At least one line. A figure stays with its unit, and a word longer than a line is left whole.

@@ -1,7 +1,8 @@
 //! The JSON format of `spike`.
 
-use crate::analysis::{Header, Outcome};
+use crate::analysis::Header;
 use crate::commands::shared::long_trial::record::LongTrialRecord;
+use crate::commands::shared::long_trial::recovery::Recovery;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,15 +25,6 @@ pub(crate) struct SpikeAnswer {
     /// From the end of the burst until latency and errors stayed at their earlier level.
     pub recovery_seconds: Option<f64>,
     pub burst: Option<BurstOutcome>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Recovery {
-    Recovered,
-    NotRecovered,
-    #[default]
-    Inconclusive,
 }
 
 /// What became of the operations that fell due in the burst.
@@ -64,14 +56,4 @@ pub(crate) enum BurstResponse {
     /// Kneepoint could not deliver it.
     #[default]
     Unknown,
-}
-
-impl From<Recovery> for Outcome {
-    fn from(verdict: Recovery) -> Self {
-        match verdict {
-            Recovery::Recovered => Self::Passed,
-            Recovery::NotRecovered => Self::FellShort,
-            Recovery::Inconclusive => Self::Inconclusive,
-        }
-    }
 }

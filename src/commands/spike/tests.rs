@@ -1,8 +1,9 @@
 //! Spikes on a simulated queue, whose recovery is known.
 
 use super::analysis::spike;
-use super::answer::{BurstResponse, Recovery, Spike};
+use super::answer::{BurstResponse, Spike};
 use crate::analysis::Outcome;
+use crate::commands::shared::long_trial::recovery::Recovery;
 use crate::commands::shared::long_trial::tests::{fail, run};
 use crate::record::{Finding, LoadStep, SteadyLoad};
 
@@ -86,6 +87,28 @@ fn a_spikes_sentence_leaves_out_no_trouble_that_its_table_shows() {
     ] {
         assert!(spike.header.sentence.contains(words), "{}", spike.header.sentence);
     }
+}
+
+#[test]
+fn a_server_that_takes_the_newest_operations_first_has_not_recovered_while_older_ones_wait() {
+    let spike = spike(run(BURST, 1, |timeline| {
+        for step in timeline.steps.iter_mut().skip((35e3 / timeline.step_ms) as usize) {
+            (step.p50_ms, step.p90_ms) = (Some(2.0), Some(2.5));
+        }
+    }));
+    assert!((11.5..15.0).contains(&spike.answer.recovery_seconds.unwrap()), "{}", spike.header.sentence);
+}
+
+#[test]
+fn a_server_that_stays_down_under_its_clients_retries_is_said_to() {
+    let words = "stays down under its clients' retries, which make 3.0 times the load";
+    let timing_out = spiked(BURST, |step| (step.timed_out, step.retries) = (step.due, 2 * step.due));
+    assert!(timing_out.header.sentence.contains(words), "{}", timing_out.header.sentence);
+    let broken = spiked(BURST, |step| {
+        fail(step);
+        step.retries = 2 * step.due;
+    });
+    assert!(broken.header.sentence.contains(". Its clients' retries make 3.0"), "{}", broken.header.sentence);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! A spike, stretch by stretch.
 
-use super::answer::{Recovery, Spike};
+use super::answer::Spike;
 use crate::analysis::{Header, total};
-use crate::commands::shared::long_trial::{charts::charts, record::LongTrialRecord, view};
+use crate::commands::shared::long_trial::record::{LongTrialRecord, rough_length};
+use crate::commands::shared::long_trial::{charts::charts, recovery::Recovery, view};
 use crate::commands::shared::retyped::same_subject;
 use crate::humanize;
 use crate::record::{LoadStep, Status};
@@ -21,7 +22,7 @@ impl View for Spike {
             ..Overview::new(header, title, verdict_cell(answer.verdict))
         };
         if let Some(seconds) = answer.recovery_seconds {
-            overview.figures.push(("Recovery took", humanize::length((seconds * 10.0).round() / 10.0).into()));
+            overview.figures.push(("Recovery took", rough_length(seconds).into()));
         }
         if let Some(burst) = &answer.burst {
             overview.figures.push(("The burst was", names::spaced(burst.response).into()));

@@ -23,6 +23,7 @@ pub fn all() -> Vec<(&'static str, Box<dyn Document>)> {
         ("bisection", Box::new(commands::bisection())),
         ("spike", Box::new(commands::spike())),
         ("soak", Box::new(commands::soak())),
+        ("outage", Box::new(commands::outage())),
         ("tuning", Box::new(commands::tuning())),
         ("diagnosis", Box::new(commands::diagnosis())),
         ("profile", profile()),

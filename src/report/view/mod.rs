@@ -180,11 +180,13 @@ pub struct Cell {
     /// Set after the text and more quietly: an interval, or reasons.
     pub aside: String,
     pub tone: Tone,
+    /// On a page, the id of the section that it leads to.
+    pub section: Option<String>,
 }
 
 impl Cell {
     pub fn toned(tone: Tone, text: impl Into<String>) -> Self {
-        Self { text: text.into(), aside: String::new(), tone }
+        Self { text: text.into(), tone, ..Self::default() }
     }
 
     pub fn with_aside(self, aside: impl Into<String>) -> Self {

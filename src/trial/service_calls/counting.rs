@@ -77,11 +77,13 @@ impl Deployment<'_> {
         };
         let (mut counted, mut contacts) = (Vec::new(), Contacts::default());
         let sending_began = Instant::now();
+        let mut ever_called = indexmap::IndexMap::new();
         self.abort.block_on(async |timer| {
             let logged_in = client.caller.log_in(&scenario, timer).await;
             logged_in.map_err(|error| Error::Failed(format!("a worker could not connect or log in: {error}")))?;
             client.tracer.listen_while_idle(IDLE_BEFORE_COUNTING).await;
             for sequence in operations {
+                client.tracer.called.clear();
                 // Sampling takes CPU, so it is over before any time is taken.
                 let sampler = self.sample_contacts(std::mem::take(&mut contacts))?;
                 let warmed = client.warm_up(sequence, timer).await;
@@ -94,6 +96,7 @@ impl Deployment<'_> {
                         error: Some(error.to_string()),
                     },
                 });
+                ever_called.insert(sequence.name.clone(), client.tracer.called.clone());
             }
             Ok(())
         })?;
@@ -103,9 +106,13 @@ impl Deployment<'_> {
             return Err(Error::Failed(format!("while the calls were counted, {death}")));
         }
 
-        let mut counts = CallCounts { sending_ms, ..self.call_counts(counted, &mut client.tracer, &contacts) };
+        let mut counts =
+            CallCounts { sending_ms, ever_called, ..self.call_counts(counted, &mut client.tracer, &contacts) };
         let mut logins = HashMap::new();
         for (relayed, facts) in self.relays.iter().zip(&client.tracer.facts) {
+            if facts.protocol == ServiceProtocol::Http {
+                counts.http_services.push(relayed.service.clone());
+            }
             let is_sql = matches!(facts.protocol, ServiceProtocol::Postgres | ServiceProtocol::Mysql);
             if !is_sql || !facts.was_connected_to || (facts.unreadable.is_some() && facts.examples.is_empty()) {
                 continue;

@@ -6,7 +6,7 @@ use crate::trial::relayed::ServiceRelay;
 use crate::trial::runner::TrialRunner;
 use indexmap::IndexMap;
 use regex::regex;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 /// A request's deferred work is over once no call has come for this long.
@@ -52,6 +52,8 @@ pub(crate) struct CallTracer<'a> {
     /// Such as a long poll.
     background_in_flight: usize,
     known_statements: HashSet<Statement>,
+    /// The services that have had a call other than background since this was last emptied.
+    pub(super) called: BTreeSet<String>,
 }
 
 impl<'a> CallTracer<'a> {
@@ -60,8 +62,8 @@ impl<'a> CallTracer<'a> {
             relayed.relay.start_trace();
         }
         let facts = relays.iter().map(|_| ServiceFacts::default()).collect();
-        let (background, background_in_flight, known_statements) = Default::default();
-        Self { relays, runner, facts, background, background_in_flight, known_statements }
+        let (background, background_in_flight, known_statements, called) = Default::default();
+        Self { relays, runner, facts, background, background_in_flight, known_statements, called }
     }
 
     fn statement(&self, relay: usize, call: &TracedCall) -> Statement {
@@ -83,6 +85,12 @@ impl<'a> CallTracer<'a> {
     /// Adds all that has passed until now to `traffic`, and to the facts.
     pub(super) fn finish(&mut self, mut traffic: Traffic) -> Traffic {
         self.collect(&mut traffic);
+        for (relay, call) in &traffic.calls {
+            let statement = self.statement(*relay, call);
+            if !self.background.contains_key(&statement) {
+                self.called.insert(statement.service);
+            }
+        }
         for (number, (relayed, facts)) in self.relays.iter().zip(&mut self.facts).enumerate() {
             let totals = relayed.relay.take_totals();
             facts.protocol = totals.protocol;

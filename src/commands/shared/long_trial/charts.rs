@@ -1,9 +1,10 @@
 //! Load, latency, errors and resources of one long trial, one under the other on the same time axis.
 
+use super::record::rough_length;
 use super::resource::Resource;
 use crate::analysis::Header;
 use crate::humanize;
-use crate::record::{LoadStep, StepUsage, Timeline};
+use crate::record::{LoadStep, ServiceStep, StepUsage, Timeline};
 use crate::report::html::axis::{Axis, compact, round_latency};
 use crate::report::html::chart::{Chart, Dot, EVERYWHERE};
 use crate::report::html::point::COLOURS;
@@ -17,8 +18,8 @@ type StepSeries<'a> = (&'static str, &'a str, Vec<Option<f64>>);
 
 struct TimelineCharts<'a> {
     timeline: &'a Timeline,
-    /// In seconds.
-    burst: Option<[f64; 2]>,
+    /// The name of the burst or the fault, and its seconds.
+    marked: Option<(&'static str, [f64; 2])>,
     recovered_at: Option<f64>,
     /// The seconds in the axis's unit, and that unit's name.
     unit: (f64, &'static str),
@@ -26,16 +27,19 @@ struct TimelineCharts<'a> {
 
 pub fn charts(header: &Header, timeline: &Timeline, recovery_seconds: Option<f64>) -> Vec<Chart> {
     let load = header.config.steady_load().unwrap_or_default();
-    let burst = load.burst_ms.map(|ms| [load.steady_ms / 1e3, (load.steady_ms + ms) / 1e3]);
-    let unit = match timeline.steps.len() as f64 * timeline.step_ms / 1e3 {
+    let window_ms = timeline.steps.len() as f64 * timeline.step_ms;
+    let burst = load.burst_ms.map(|ms| ("the burst", [load.steady_ms, load.steady_ms + ms]));
+    let fault = timeline.fault.as_ref().map(|of| ("the fault", [of.began_ms, of.ended_ms.unwrap_or(window_ms)]));
+    let marked = burst.or(fault).map(|(name, ends)| (name, ends.map(|ms| ms / 1e3)));
+    let unit = match window_ms / 1e3 {
         ..300.0 => (1.0, "seconds"),
         ..18_000.0 => (60.0, "minutes"),
         _ => (3_600.0, "hours"),
     };
     let frame = TimelineCharts {
         timeline,
-        burst,
-        recovered_at: burst.zip(recovery_seconds).map(|(burst, after)| burst[1] + after),
+        marked,
+        recovered_at: marked.zip(recovery_seconds).map(|((_, ends), after)| ends[1] + after),
         unit,
     };
     let of = |figure: &dyn Fn(&LoadStep) -> Option<f64>| timeline.steps.iter().map(figure).collect::<Vec<_>>();
@@ -53,10 +57,13 @@ pub fn charts(header: &Header, timeline: &Timeline, recovery_seconds: Option<f64
         ("second", "timed out", each_second(|step| step.timed_out)),
         ("fourth", "given up unsent", each_second(|step| step.given_up)),
     ];
-    let load = vec![
+    let mut load = vec![
         ("asked", "asked", each_second(|step| step.due)),
         ("first", "achieved", each_second(|step| step.completed)),
     ];
+    if timeline.steps.iter().any(|step| step.retries > 0) {
+        load.push(("second", "retries", each_second(|step| step.retries)));
+    }
     let latency = vec![("second", "p99", of(&|step| step.p99_ms)), ("first", "p50", of(&|step| step.p50_ms))];
     let mut cpu = held(&|usage| Some(usage.cores));
     cpu.push(("asked", "Kneepoint", timeline.generator_cores.iter().copied().map(Some).collect()));
@@ -69,8 +76,11 @@ pub fn charts(header: &Header, timeline: &Timeline, recovery_seconds: Option<f64
             errors.into_iter().filter(|trace| is_ever_above_zero(&trace.2)).collect(),
             &rate,
         ),
-        frame.chart("CPU, in cores", cpu, &humanize::significant),
     ];
+    if !timeline.operations.is_empty() {
+        return charts.into_iter().chain(frame.of_operations_and_services()).flatten().collect();
+    }
+    charts.push(frame.chart("CPU, in cores", cpu, &humanize::significant));
     let mib = 1024.0 * 1024.0;
     let titles = [("Memory, in MiB", mib), ("Open descriptors", 1.0), ("Threads", 1.0), ("Disk use, in MiB", mib)];
     for (resource, (title, scale)) in Resource::HELD.into_iter().zip(titles) {
@@ -90,6 +100,25 @@ fn is_ever_above_zero(figures: &[Option<f64>]) -> bool {
 }
 
 impl TimelineCharts<'_> {
+    fn of_operations_and_services(&self) -> [Option<Chart>; 3] {
+        let Timeline { operations, services, step_ms, .. } = self.timeline;
+        let mut latency = Vec::new();
+        for ((name, steps), colour) in operations.iter().zip(COLOURS.into_iter().cycle()) {
+            latency.push((colour, name.as_str(), steps.iter().map(|step| step.p50_ms).collect()));
+        }
+        let of_services = |figure: &dyn Fn(&ServiceStep) -> f64| -> Vec<StepSeries<'_>> {
+            let all = services.iter().zip(COLOURS.into_iter().cycle());
+            all.map(|((name, steps), colour)| (colour, name.as_str(), steps.iter().map(figure).map(Some).collect()))
+                .collect()
+        };
+        let logarithmic = Axis::logarithmic(figures_of(&latency), round_latency);
+        [
+            logarithmic.and_then(|y| self.chart_on(y, "Median latency by operation", latency, &humanize::latency)),
+            self.chart("Calls a second", of_services(&|step| step.sent as f64 * 1e3 / step_ms), &rate),
+            self.chart("Connections to services", of_services(&|step| step.connections as f64), &humanize::grouped),
+        ]
+    }
+
     fn chart(&self, title: &str, traces: Vec<StepSeries<'_>>, write: &dyn Fn(f64) -> String) -> Option<Chart> {
         let y = Axis::linear(figures_of(&traces), compact)?;
         self.chart_on(y, title, traces, write)
@@ -106,9 +135,9 @@ impl TimelineCharts<'_> {
         let seconds = |step: usize| (step as f64 + 0.5) * self.timeline.step_ms / 1e3;
         let x = Axis::up_to(steps as f64 * self.timeline.step_ms / 1e3 / unit)?;
         let mut chart = Chart::new("timeline", title, unit_name, x, y);
-        if let Some(burst) = self.burst {
-            chart.area("knee", burst.map(|seconds| seconds / unit), EVERYWHERE);
-            chart.key("band", "the burst");
+        if let Some((name, ends)) = self.marked {
+            chart.area("knee", ends.map(|seconds| seconds / unit), EVERYWHERE);
+            chart.key("band", name);
         }
         if let Some(seconds) = self.recovered_at {
             chart.vertical_rule("good", seconds / unit, "recovered");
@@ -123,7 +152,7 @@ impl TimelineCharts<'_> {
             let highest =
                 |stretch: &[Option<[f64; 2]>]| stretch.iter().flatten().copied().max_by(|a, b| a[1].total_cmp(&b[1]));
             let dot = |[x, y]: [f64; 2]| {
-                let tip = format!("{name} after {}: {}", humanize::length((x * unit * 10.0).round() / 10.0), write(y));
+                let tip = format!("{name} after {}: {}", rough_length(x * unit), write(y));
                 Dot { x, y, tip, ..Dot::default() }
             };
             if class != "asked" {

@@ -1,9 +1,10 @@
-//! What `spike` and `soak` share: a search for the limit if a rate is lacking, and then one long trial.
+//! What the commands that hold a steady load share: the long trial, its charts and the rule of recovery.
 
 pub mod charts;
 pub mod record;
+pub mod recovery;
 pub mod resource;
-mod strategy;
+pub mod strategy;
 #[cfg(test)]
 pub mod tests;
 pub mod view;

@@ -1,4 +1,4 @@
-//! What a spike and a soak read alike.
+//! What every long trial is read for.
 
 use crate::analysis::capacity::assessment::gist;
 use crate::analysis::stats::segments::median;
@@ -12,8 +12,14 @@ use serde::{Deserialize, Serialize};
 pub const MANY_ERRORS: f64 = 0.01;
 /// A hypervisor that took more of the machine than this may explain any slowness.
 const STOLEN: f64 = 0.1;
+/// So may other work that took more than this share of it.
+const OTHER_WORK: f64 = 0.2;
+/// A server whose threads waited for a core for this share of the time was short of CPU.
+const STARVED: f64 = 0.25;
+/// A machine's noise adds less than this to the latency of a server that has a core when it wants one.
+pub const NOISE_MS: f64 = 100.0;
 
-/// What the verdict of a spike or a soak rests on.
+/// What the verdict on a long trial rests on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct LongTrialRecord {
     pub workload: String,
@@ -28,20 +34,19 @@ pub(crate) struct LongTrialRecord {
 
 pub fn read(kind: &str, mut run: Run) -> (Header, LongTrialRecord) {
     let header = Header::of(kind, &run, findings_in_order(&run, &run.trials));
-    let mut trial = run.trials.pop_if(|trial| matches!(trial.purpose, Purpose::Burst | Purpose::Endurance));
+    let trial = run.trials.pop_if(|trial| matches!(trial.purpose, Purpose::Burst | Purpose::Endurance));
     let searched = Run { status: if trial.is_some() { Status::Complete } else { run.status }, ..run };
     let workload = header.config.workloads.keys().next().cloned().unwrap_or_default();
-    let record = LongTrialRecord {
-        rate: trial.as_ref().map(|trial| trial.value.0),
-        search: searched.config.search().map(|_| series(&searched, &workload, searched.trials.clone(), &[])),
-        timeline: trial.as_mut().and_then(|trial| trial.timeline.take()).unwrap_or_default(),
-        trial,
-        workload,
-    };
-    (header, record)
+    let search = searched.config.search().map(|_| series(&searched, &workload, searched.trials.clone(), &[]));
+    (header, LongTrialRecord { workload, search, ..trial.map(LongTrialRecord::of).unwrap_or_default() })
 }
 
 impl LongTrialRecord {
+    pub fn of(mut trial: Trial) -> Self {
+        let (workload, timeline) = (trial.workload.clone(), trial.timeline.take().unwrap_or_default());
+        Self { workload, rate: Some(trial.value.0), search: None, trial: Some(trial), timeline }
+    }
+
     /// Why there is nothing to judge, as the end of a sentence.
     pub fn why_unmeasured(&self, status: Status) -> Option<String> {
         match (&self.trial, &self.search) {
@@ -56,6 +61,16 @@ impl LongTrialRecord {
 
     pub fn seconds(&self, steps: usize) -> f64 {
         (steps as f64 * self.timeline.step_ms).round() / 1e3
+    }
+
+    /// The step that holds a moment of the window, or the number of steps if none does.
+    pub fn step_at(&self, ms: f64) -> usize {
+        ((ms / self.timeline.step_ms).floor() as usize).min(self.timeline.steps.len())
+    }
+
+    /// The first step that begins at a moment or later.
+    pub fn step_after(&self, ms: f64) -> usize {
+        ((ms / self.timeline.step_ms).ceil() as usize).min(self.timeline.steps.len())
     }
 
     /// When the steps of some sort were, as in `between 12 s and 20 s`, and the stretch from the first to the last.
@@ -75,12 +90,34 @@ impl LongTrialRecord {
         let host = self.trial.as_ref().and_then(|trial| trial.resources.host.as_ref());
         host.is_some_and(|host| host.stolen_seconds > STOLEN * host.total_seconds)
     }
+
+    /// Whether other work on the machine may explain so much more latency.
+    pub fn other_work_may_add(&self, ms: f64) -> bool {
+        let Some((trial, host)) = self.trial.as_ref().and_then(|trial| Some((trial, trial.resources.host.as_ref()?)))
+        else {
+            return false;
+        };
+        let servers: f64 = trial.servers().filter_map(|server| server.cpu_seconds).sum();
+        let own = servers + trial.resources.generator.cpu_seconds.unwrap_or(0.0);
+        let other = host.total_seconds - host.idle_seconds - host.io_wait_seconds - host.stolen_seconds - own;
+        let waited: f64 = trial.servers().filter_map(|server| server.run_queue_seconds).sum();
+        let is_starved = waited * 1e3 > STARVED * trial.times.window_ms;
+        other > OTHER_WORK * host.total_seconds && (ms < NOISE_MS || is_starved)
+    }
+}
+
+pub fn sum(steps: &[LoadStep], count: fn(&LoadStep) -> u64) -> u64 {
+    total(steps.iter().map(count))
+}
+
+/// To a tenth of a second.
+pub fn rough_length(seconds: f64) -> String {
+    length((seconds * 10.0).round() / 10.0)
 }
 
 /// The share of the operations that failed.
 pub fn error_share(steps: &[LoadStep]) -> f64 {
-    ratio(total(steps.iter().map(LoadStep::errors)) as f64, total(steps.iter().map(|step| step.due)) as f64)
-        .unwrap_or(0.0)
+    ratio(sum(steps, LoadStep::errors) as f64, sum(steps, |step| step.due) as f64).unwrap_or(0.0)
 }
 
 /// The median of a figure over the steps that have it.
@@ -96,7 +133,7 @@ pub fn backlog(steps: &[LoadStep]) -> f64 {
 
 /// Whether the server kept up with a steady load, without errors.
 pub fn keeps_up(steps: &[LoadStep]) -> bool {
-    let (due, third) = (total(steps.iter().map(|step| step.due)) as f64, steps.len() / 3);
+    let (due, third) = (sum(steps, |step| step.due) as f64, steps.len() / 3);
     // A stall at one moment is no queue that grows.
     let least_late = (2 * third..=steps.len()).map(|end| backlog(&steps[..end])).fold(f64::INFINITY, f64::min);
     error_share(steps) <= MANY_ERRORS && least_late - backlog(&steps[..third]) <= 0.01 * due + 2.0

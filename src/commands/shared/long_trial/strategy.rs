@@ -13,6 +13,11 @@ const MOST_STEPS: f64 = 240.0;
 const OPERATIONS_A_STEP: f64 = 5.0;
 const SHORTEST_STEP_MS: f64 = 50.0;
 
+pub fn step_ms(window_ms: f64, rate: f64) -> f64 {
+    let step_ms = (window_ms / MOST_STEPS).max(OPERATIONS_A_STEP * 1e3 / rate).min(window_ms);
+    (step_ms / SHORTEST_STEP_MS).ceil() * SHORTEST_STEP_MS
+}
+
 pub(crate) struct LongTrial(pub SteadyLoad);
 
 impl Strategy for LongTrial {
@@ -55,14 +60,13 @@ impl LongTrial {
 
     fn shape(&self, config: &Config, rate: f64, run: &Run) -> Shape {
         let window_ms = self.0.window_ms();
-        let step_ms = (window_ms / MOST_STEPS).max(OPERATIONS_A_STEP * 1e3 / rate).min(window_ms);
         // A burst has a fixed place in time, so the warm-up has a fixed length.
         let settled_ms = run.trials.iter().find_map(|trial| Some(trial.times.auto_warmup?.length_ms));
         Shape {
             warmup: length(settled_ms.unwrap_or(config.warmup_ms).min(config.warmup_ms)),
             warms_until_steady: false,
             window: length(window_ms),
-            step: Some(length((step_ms / SHORTEST_STEP_MS).ceil() * SHORTEST_STEP_MS)),
+            step: Some(length(step_ms(window_ms, rate))),
             ..Shape::steady(config, Level(rate))
         }
     }
