@@ -12,7 +12,7 @@ pub(crate) const IDLE_BEFORE_COUNTING: Duration = Duration::from_millis(1_100);
 pub(crate) const FEWEST_COUNTED_REQUESTS: usize = 3;
 /// All operations share this for their warm-up, and as much again for their counting, within the bounds below.
 const COUNTING_SECONDS: f64 = 6.0;
-const COUNTING_SECONDS_FOR_ONE: [f64; 2] = [0.6, 2.0];
+pub(crate) const COUNTING_SECONDS_FOR_ONE: [f64; 2] = [0.6, 2.0];
 /// In operations a second. A policy with a lower ceiling refuses to count.
 const SLOWEST_COUNTING: f64 = 0.01;
 
@@ -62,6 +62,18 @@ pub struct ScheduledTrial {
     pub(crate) shape: Shape,
     #[serde(skip)]
     pub(crate) profile: Option<ProfileRequest>,
+    #[serde(skip)]
+    pub(crate) turns: Option<OperationTurns>,
+}
+
+/// Takes the place of a workload: a closed loop's worker stays with each operation for a time, and stops at its first
+/// error. A trial that counts calls takes only the list.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OperationTurns {
+    pub operations: Vec<String>,
+    pub length: Duration,
+    /// What is still under way this long after the window is given up.
+    pub longest_drain: Duration,
 }
 
 /// What the bottleneck asks of a profiled trial.
@@ -211,6 +223,7 @@ impl ScheduledTrial {
             purpose: Purpose::Measure,
             shape,
             profile: None,
+            turns: None,
         }
     }
 }

@@ -11,6 +11,7 @@ pub(crate) mod history;
 pub(crate) mod merge;
 mod outage;
 mod run;
+mod scale;
 pub(crate) mod shared;
 mod soak;
 mod spike;
@@ -36,6 +37,7 @@ pub(crate) static ALL: &[Command] = &[
     soak::COMMAND,
     outage::COMMAND,
     tune::COMMAND,
+    scale::COMMAND,
     check::COMMAND,
     compare::COMMAND,
     history::COMMAND,

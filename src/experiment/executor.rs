@@ -96,7 +96,7 @@ impl Executor for RealServers<'_> {
         let (variant, context) = (&mut self.variants[trial.variant], &mut self.context);
         let outcome = match trial.purpose {
             Purpose::Preflight => variant.check(context).map(Executed::Called),
-            Purpose::Count => variant.count_calls(&trial.shape, context).map(Executed::Counted),
+            Purpose::Count => variant.count_calls(trial, context).map(Executed::Counted),
             Purpose::CrashCheck => variant.crash_check(trial, context).map(Executed::CrashChecked),
             _ => (variant.measure(trial, context).inspect(|trial| self.pairs.note_memory(trial)))
                 .map(|trial| Executed::Measured(trial.into())),

@@ -10,6 +10,8 @@ use std::time::Duration;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Spec {
     pub operations: Vec<OperationSpec>,
+    /// A closed loop's worker repeats an operation for this long before it goes on to the next.
+    pub turn: Duration,
     pub workers: u32,
     pub most_threads: u32,
     /// Makes the loop open.

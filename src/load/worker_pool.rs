@@ -44,6 +44,7 @@ pub(super) struct ThreadIndex {
 struct WorkerPool {
     tally: Rc<RefCell<Tally>>,
     cycle: Arc<[usize]>,
+    turn: u64,
     /// Set at the gate of an open loop.
     pacer: OnceCell<Pacer>,
     deadline: Rc<Deadline>,
@@ -73,6 +74,7 @@ pub(super) async fn run<C: Client, K: Clock>(
     let pool = Rc::new(WorkerPool {
         tally: RefCell::new(Tally::new(spec, numbers())).into(),
         cycle: arrivals::cycle(&weights).into(),
+        turn: spec.turn.as_nanos() as u64,
         pacer: OnceCell::new(),
         deadline: Deadline::new(spec, control.clone()).into(),
         barrier: SliceBarrier::new(numbers().count(), spec.slices().is_some()),
@@ -214,7 +216,7 @@ impl WorkerPool {
         client: &mut impl Client,
         timer: &WorkerTimer<K>,
     ) {
-        let mut is_used = false;
+        let (mut is_used, mut operation, mut turn_ends) = (false, 0, 0);
         loop {
             let now = timer.now();
             let (due, sent, obstacle) = if let Some(pacer) = self.pacer.get() {
@@ -224,8 +226,10 @@ impl WorkerPool {
                 let sent = timer.now();
                 (due, sent, no_session.or_else(|| (sent.saturating_sub(due.time) > self.queue_timeout).then(given_up)))
             } else if now < self.end() {
-                let operation = self.cycle[cycle_position];
-                cycle_position = if cycle_position + 1 == self.cycle.len() { 0 } else { cycle_position + 1 };
+                if now >= turn_ends {
+                    (operation, turn_ends) = (self.cycle[cycle_position], now + self.turn);
+                    cycle_position = if cycle_position + 1 == self.cycle.len() { 0 } else { cycle_position + 1 };
+                }
                 (Due { operation, time: now, waited: 0 }, now, None)
             } else if self.barrier.until_resumed().await {
                 continue;

@@ -213,6 +213,7 @@ impl Rules {
             let exactly =
                 if scheduled_seconds < 60.0 { String::new() } else { format!(" ({} s)", rounded(scheduled_seconds)) };
             let what = match config.mode {
+                Mode::Rounds(_) => "the --budget is",
                 _ if config.profile.is_some() => "with its profiled trials, the run takes up to",
                 _ if config.limits_calls() => "with the counting of its calls, the run takes up to",
                 Mode::LongTrial(_, Some(_)) => "with its search, the run takes up to",

@@ -1,6 +1,6 @@
 //! The resolved plan, as a report keeps it.
 
-use super::{Level, Mode, Pairing, Profiler, Race, Sampling, Search, SteadyLoad, TimeMeasure};
+use super::{Level, Mode, Pairing, Profiler, Race, Sampling, Search, SizeRounds, SteadyLoad, TimeMeasure};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -122,6 +122,10 @@ impl Config {
 
     pub(crate) fn race(&self) -> Option<&Race> {
         if let Mode::Race(race) = &self.mode { Some(race) } else { None }
+    }
+
+    pub(crate) fn size_rounds(&self) -> Option<&SizeRounds> {
+        if let Mode::Rounds(rounds) = &self.mode { Some(rounds) } else { None }
     }
 
     /// Whether it chooses its trials as it goes.

@@ -16,6 +16,8 @@ pub(crate) enum Mode {
     Pairs(Sampling),
     /// Rounds of several settings, from which the losers drop out.
     Race(Race),
+    /// Rounds in which each of several sizes has a trial.
+    Rounds(SizeRounds),
     /// One long trial, after a search if a rate was not given.
     LongTrial(SteadyLoad, Option<Search>),
     /// A long trial for each fault of each service.
@@ -38,12 +40,20 @@ struct ModeKeys {
     /// The terms of trials in which a service fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     faults: Option<FaultTerms>,
+    /// The terms of rounds over several sizes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    size_rounds: Option<SizeRounds>,
 }
 
 impl From<ModeKeys> for Mode {
     fn from(keys: ModeKeys) -> Self {
         let long_trial = keys.steady_load.map(|load| Self::LongTrial(load, keys.search));
-        let others = [keys.search.map(Self::Search), keys.sampling.map(Self::Pairs), keys.race.map(Self::Race)];
+        let others = [
+            keys.search.map(Self::Search),
+            keys.sampling.map(Self::Pairs),
+            keys.race.map(Self::Race),
+            keys.size_rounds.map(Self::Rounds),
+        ];
         long_trial.or(keys.faults.map(Self::Faults)).or(others.into_iter().flatten().next()).unwrap_or(Self::List)
     }
 }
@@ -56,6 +66,7 @@ impl From<Mode> for ModeKeys {
             Mode::Pairs(sampling) => Self { sampling: Some(sampling), ..Self::default() },
             Mode::Race(race) => Self { race: Some(race), ..Self::default() },
             Mode::Faults(terms) => Self { faults: Some(terms), ..Self::default() },
+            Mode::Rounds(rounds) => Self { size_rounds: Some(rounds), ..Self::default() },
             Mode::LongTrial(load, search) => Self { steady_load: Some(load), search, ..Self::default() },
         }
     }
@@ -136,6 +147,14 @@ pub(crate) struct FaultTerms {
     pub delay_ms: f64,
     /// How long the server is watched after each fault, unless Kneepoint chooses that.
     pub after_ms: Option<f64>,
+    /// The time for all of it, with the starting and stopping of servers.
+    pub budget_ms: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct SizeRounds {
+    /// The name of each variant, the smallest first.
+    pub sizes: Vec<String>,
     /// The time for all of it, with the starting and stopping of servers.
     pub budget_ms: f64,
 }

@@ -9,7 +9,8 @@ use std::path::Path;
 
 const MOST_FILES_OUTSIDE: usize = 3;
 /// Names that the code also uses as ordinary words. Only a path or a string of one names the command.
-const EVERYDAY_WORDS: [&str; 9] = ["ab", "check", "compare", "example", "find", "history", "merge", "run", "why"];
+const EVERYDAY_WORDS: [&str; 10] =
+    ["ab", "check", "compare", "example", "find", "history", "merge", "run", "scale", "why"];
 /// Files in which such a string is a word of another language: a key of a plan or of OpenAPI, or a verb of npm or Docker.
 const OTHER_MEANINGS: [(&str, &str); 5] = [
     ("run", "plan/"),
@@ -105,6 +106,7 @@ fn every_measuring_command_has_a_dry_run_and_can_log_json() {
         "spike",
         "soak",
         "tune --try slots=1,2",
+        "scale --over slots=1,2,4",
         "why",
         "check",
     ];

@@ -16,7 +16,8 @@ pub(crate) struct WithCounting<S> {
 impl<S: Strategy> WithCounting<S> {
     /// `blank` has each variant's record before its first trial.
     pub fn new(inner: S, blank: &[Run], most_rate: Option<f64>) -> Self {
-        let counts_first = blank[0].config.limits_calls() && !inner.ahead(blank).counts_calls();
+        let counts_first =
+            blank[0].config.limits_calls() && !inner.counts_later() && !inner.ahead(blank).counts_calls();
         Self { inner, most_rate, counts_first }
     }
 }
@@ -30,9 +31,11 @@ impl<S: Strategy> Strategy for WithCounting<S> {
         };
         if schedule.counts_calls() {
             for trial in schedule.trials.iter_mut().filter(|trial| trial.purpose == Purpose::Count) {
-                let ScheduledTrial { shape, seconds, .. } = paced(trial.variant);
-                trial.shape = Shape { warmup: shape.warmup, window: shape.window, rate: shape.rate, ..trial.shape };
-                trial.seconds = seconds;
+                if self.most_rate.is_some() {
+                    let ScheduledTrial { shape, seconds, .. } = paced(trial.variant);
+                    trial.shape = Shape { warmup: shape.warmup, window: shape.window, rate: shape.rate, ..trial.shape };
+                    trial.seconds = seconds;
+                }
             }
             // Counting comes out of a budget, unless that is too small for it.
             let listed = Schedule::of(schedule.trials.clone()).scheduled_seconds;

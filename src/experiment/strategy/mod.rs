@@ -31,6 +31,11 @@ pub(crate) trait Strategy: Send {
     /// The answer for empty records is what the policy judges, the ledger books and `--dry-run` shows.
     fn ahead(&self, runs: &[Run]) -> Schedule;
 
+    /// Whether it sees to the plan's limits on calls itself, after trials that come first.
+    fn counts_later(&self) -> bool {
+        false
+    }
+
     /// Whether it can do without a variant that does not build or start. Such a one is built only when it is needed.
     fn can_skip(&self, _variant: usize) -> bool {
         false

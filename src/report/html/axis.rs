@@ -38,6 +38,11 @@ impl Axis {
         Self { low, high, log: false, margin: 0.0, ticks: Vec::new() }
     }
 
+    /// The same on a logarithmic scale.
+    pub fn log_spanning(low: f64, high: f64) -> Self {
+        Self { log: true, ..Self::spanning(low, high) }
+    }
+
     /// From zero or below to zero or above, ending on round figures.
     pub fn linear(figures: impl IntoIterator<Item = f64>, write: impl Fn(f64) -> String) -> Option<Self> {
         Self::in_steps(5.0, figures, write)

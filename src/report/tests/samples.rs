@@ -25,6 +25,8 @@ pub fn all() -> Vec<(&'static str, Box<dyn Document>)> {
         ("soak", Box::new(commands::soak())),
         ("outage", Box::new(commands::outage())),
         ("tuning", Box::new(commands::tuning())),
+        ("scaling", Box::new(commands::scaling())),
+        ("delay-scaling", Box::new(commands::delay_scaling())),
         ("diagnosis", Box::new(commands::diagnosis())),
         ("profile", profile()),
         ("ab-profile", ab_profile()),
@@ -204,7 +206,7 @@ pub const HOSTILE: &str = "=SUM(alert(1))\x1b[2J\u{9b}\u{202e}\0</title></svg><s
 /// One document of each kind, with hostile text in every name and message.
 pub fn hostile() -> Vec<Box<dyn Document>> {
     fn infect(key: &str, value: &mut Value) {
-        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric life extent seed hdr sum_ns limited_by attribution purpose pairing outcome reading profile profiler mode build standing result";
+        let fixed = "kind status assessment reasons knee_status rule reason parameter arrivals stage verdict metric life extent seed hdr sum_ns limited_by attribution purpose pairing outcome reading profile profiler mode build standing result growth method";
         match value {
             Value::String(text) if !fixed.split(' ').any(|name| name == key) => text.insert_str(0, HOSTILE),
             Value::Array(list) => {
@@ -237,6 +239,8 @@ pub fn hostile() -> Vec<Box<dyn Document>> {
         profile(),
         ab_profile(),
         Box::new(commands::tuning()),
+        Box::new(commands::scaling()),
+        Box::new(commands::delay_scaling()),
         Box::new(commands::diagnosis()),
     ]
     .map(infected)

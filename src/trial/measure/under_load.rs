@@ -72,7 +72,12 @@ impl Deployment<'_> {
     pub fn spec(&self, scheduled: &ScheduledTrial) -> Spec {
         let (resolved, value, shape) = (&self.resolved, scheduled.value, scheduled.shape);
         let config = &resolved.config;
-        let operations = config.weights_at(&scheduled.workload, value).into_iter().map(|(name, weight)| {
+        let turns = scheduled.turns.as_ref();
+        let weights = match turns {
+            Some(turns) => turns.operations.iter().map(|name| (name.clone(), 1)).collect(),
+            None => config.weights_at(&scheduled.workload, value),
+        };
+        let operations = weights.into_iter().map(|(name, weight)| {
             let operation = &resolved.target.operations[&name];
             let objective = config.operations.get(&name).map(|of| of.objective).unwrap_or_default();
             OperationSpec { name, weight, objective, writes: operation.writes, steps: operation.step_names.clone() }
@@ -82,8 +87,10 @@ impl Deployment<'_> {
         let rules = config.operations.values().filter_map(|operation| operation.retry.as_ref());
         let retrying = rules.map(|rule| (length(rule.backoff_ms[1]) + peer.call_timeout) * rule.times).max();
         let pauses = length(think.longest_between_steps_ms) + retrying.unwrap_or_default();
+        let drain = peer.connect_timeout + peer.call_timeout + pauses;
         Spec {
             operations: operations.collect(),
+            turn: turns.map_or(Duration::ZERO, |turns| turns.length),
             workers: shape.workers,
             most_threads: config.threads,
             rate: shape.rate,
@@ -97,8 +104,8 @@ impl Deployment<'_> {
             window: shape.window,
             thinks: think.longest_ms > 0.0,
             arrival: length(if shape.rate.is_some() { 0.0 } else { think.mean_ms }),
-            longest_drain: Some(peer.connect_timeout + peer.call_timeout + pauses),
-            stops_on_error: !resolved.continues_after_error(),
+            longest_drain: Some(turns.map_or(drain, |turns| turns.longest_drain.min(drain))),
+            stops_on_error: turns.is_some() || !resolved.continues_after_error(),
             seed: scheduled.seed,
             lockstep: self.lockstep.clone(),
             by_second: false,

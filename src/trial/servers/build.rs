@@ -18,7 +18,8 @@ impl TrialRunner {
 
     /// Under a budget, the steps marked `once` would otherwise pass for what every trial costs.
     fn prepares_early(&self) -> bool {
-        self.resolved.config.sampling().is_some() && self.has_once_steps()
+        (self.resolved.config.sampling().is_some() || self.resolved.config.size_rounds().is_some())
+            && self.has_once_steps()
     }
 
     pub fn prepare_for_budget(&mut self, context: &mut TrialContext<'_>) -> Result<()> {

@@ -6,7 +6,7 @@ use crate::load::{CallError, Timer as _};
 use crate::process::Contacts;
 use crate::record::{CallCounts, CountedOperation, CountedRequest, Unseen};
 use crate::relay::ServiceProtocol;
-use crate::schedule::{FEWEST_COUNTED_REQUESTS, IDLE_BEFORE_COUNTING, Shape};
+use crate::schedule::{FEWEST_COUNTED_REQUESTS, IDLE_BEFORE_COUNTING, ScheduledTrial};
 use crate::trial::calls::caller::Caller;
 use crate::trial::calls::scenario::{CallSequence, Scenario};
 use crate::trial::relayed::SeenLogin;
@@ -31,9 +31,9 @@ const LONGEST_REPLY: usize = 16 << 20;
 type Counted = (CallCounts, HashMap<usize, SeenLogin>);
 
 impl TrialRunner {
-    pub fn count_calls(&mut self, shape: &Shape, context: &mut TrialContext<'_>) -> Result<CallCounts> {
+    pub fn count_calls(&mut self, scheduled: &ScheduledTrial, context: &mut TrialContext<'_>) -> Result<CallCounts> {
         let has_failed = |(counts, ..): &Counted| counts.operations.iter().any(|counted| counted.requests.is_empty());
-        let (counts, logins) = self.with_relays(context, |deployment| deployment.count_calls(shape), has_failed)?;
+        let (counts, logins) = self.with_relays(context, |deployment| deployment.count_calls(scheduled), has_failed)?;
         self.known_connections.logins = logins;
         Ok(counts)
     }
@@ -60,11 +60,14 @@ struct Answered {
 }
 
 impl Deployment<'_> {
-    fn count_calls(&mut self, shape: &Shape) -> Result<Counted> {
-        let began = Instant::now();
+    fn count_calls(&mut self, scheduled: &ScheduledTrial) -> Result<Counted> {
+        let (began, shape) = (Instant::now(), &scheduled.shape);
         let mut scenario = self.boot()?;
         std::sync::Arc::get_mut(&mut scenario).expect("nothing shares a new scenario").keep_replies(LONGEST_REPLY);
-        let is_chosen = |sequence: &&CallSequence| self.resolved.config.operations.contains_key(&sequence.name);
+        let is_chosen = |sequence: &&CallSequence| match &scheduled.turns {
+            Some(turns) => turns.operations.contains(&sequence.name),
+            None => self.resolved.config.operations.contains_key(&sequence.name),
+        };
         let operations: Vec<&CallSequence> = scenario.operations.iter().filter(is_chosen).collect();
         let mut client = LoneClient {
             caller: self.worker_caller(0, &scenario),

@@ -1,0 +1,217 @@
+//! What the rounds so far show of each operation at each size. The strategy and the answer both read it.
+
+use super::answer::CostAtSize;
+use crate::analysis::calls::statements::typical;
+use crate::analysis::capacity::assessment::gist;
+use crate::analysis::stats::estimate::Estimate;
+use crate::humanize::{counted, latency};
+use crate::record::{
+    Cause, Config, CountedOperation, ErrorCause, Level, Objective, OperationRecord, Purpose, Run, TimeMeasure, Trial,
+};
+
+pub const CONFIDENCE: f64 = 0.95;
+/// A histogram's rounding, as a difference of logarithms.
+pub const RESOLUTION: f64 = 0.005;
+/// The share of the budget that one request may take: at the smallest size, and at the others.
+const LONGEST_REQUEST: [f64; 2] = [0.25, 0.025];
+/// It may always take so many times its objective, and so many times its cost at the smallest size.
+const TIMES_THE_OBJECTIVE: f64 = 2.0;
+const TIMES_THE_FIRST_COST: f64 = 4.0;
+
+/// One operation's trials, in `runs`, which has a record for each size.
+#[derive(Clone, Copy)]
+pub struct OperationTrials<'a> {
+    pub name: &'a str,
+    pub runs: &'a [Run],
+}
+
+/// Why an operation is not sent any more at a size, nor at larger ones.
+pub struct Breakdown {
+    /// How long it was seen to take at least, if time was the trouble.
+    pub ms: Option<f64>,
+    /// There is none if it was only too slow for the budget.
+    pub error: Option<String>,
+}
+
+pub fn operations(runs: &[Run]) -> impl Iterator<Item = OperationTrials<'_>> {
+    runs[0].config.operations.keys().map(move |name| OperationTrials { name, runs })
+}
+
+pub fn budget_ms(config: &Config) -> f64 {
+    config.size_rounds().map_or(0.0, |rounds| rounds.budget_ms)
+}
+
+pub fn in_rounds(run: &Run) -> impl Iterator<Item = &Trial> {
+    run.trials.iter().filter(|trial| trial.purpose == Purpose::Measure)
+}
+
+pub fn last_round(run: &Run) -> u32 {
+    in_rounds(run).map(|trial| trial.repeat).max().unwrap_or(0)
+}
+
+/// The first size whose servers could not be prepared, started or kept alive, with the reason.
+pub fn first_unfit(runs: &[Run]) -> Option<(usize, String)> {
+    runs.iter().enumerate().find_map(|(size, run)| Some((size, why_unfit(run)?)))
+}
+
+/// How many sizes, from the smallest, can be measured.
+pub fn fit_sizes(runs: &[Run]) -> usize {
+    first_unfit(runs).map_or(runs.len(), |(size, _)| size)
+}
+
+fn why_unfit(run: &Run) -> Option<String> {
+    let is_lost = |trial: &&Trial| !trial.was_measured() || (trial.died() && trial.counts.error_causes.is_empty());
+    let lost: Vec<&Trial> = in_rounds(run).filter(is_lost).collect();
+    // One mishap does not take away a size that has worked.
+    let is_settled = lost.len() > 1 || lost.len() == in_rounds(run).count();
+    let failure = lost.first().and_then(|trial| trial.checks.failure.as_ref()).filter(|_| is_settled);
+    // After the rounds, a failure to count stands there too.
+    let unprepared = run.build.failure.clone().filter(|_| in_rounds(run).next().is_none());
+    unprepared.or_else(|| Some(failure?.message.clone()))
+}
+
+/// Of an even number, the lower one: what disturbs a trial only ever slows it.
+fn low_median(mut figures: Vec<f64>) -> Option<f64> {
+    figures.sort_by(f64::total_cmp);
+    figures.get(figures.len().saturating_sub(1) / 2).copied()
+}
+
+impl<'a> OperationTrials<'a> {
+    pub fn objective(self) -> Objective {
+        self.runs[0].config.operations[self.name].objective
+    }
+
+    /// A trial ends at its first error, so it has one at most.
+    fn error_in(self, trial: &'a Trial) -> Option<&'a ErrorCause> {
+        trial.counts.error_causes.iter().find(|error| trial.was_measured() && error.operation == self.name)
+    }
+
+    /// What a trial measured of it, unless that was nothing or it failed there.
+    fn record_in(self, trial: &'a Trial) -> Option<&'a OperationRecord> {
+        trial.operations.get(self.name).filter(|record| record.latency.count() > 0 && self.error_in(trial).is_none())
+    }
+
+    fn records(self, size: usize) -> impl Iterator<Item = &'a OperationRecord> {
+        in_rounds(&self.runs[size]).filter_map(move |trial| self.record_in(trial))
+    }
+
+    pub fn ms_in_round(self, size: usize, round: u32) -> Option<f64> {
+        let mut trials = in_rounds(&self.runs[size]).filter(|trial| trial.repeat == round);
+        trials.find_map(|trial| self.record_in(trial))?.latency.quantile_ms(0.5).map(|ms| ms.max(1e-6))
+    }
+
+    /// A percentile in the median round. A disturbance has to last through most rounds to move it.
+    fn percentile_ms(self, size: usize, measure: TimeMeasure, q: f64) -> Option<f64> {
+        low_median(self.records(size).filter_map(|record| record.histogram(measure)?.quantile_ms(q)).collect())
+    }
+
+    pub fn typical_ms(self, size: usize) -> Option<f64> {
+        self.percentile_ms(size, TimeMeasure::Latency, 0.5)
+    }
+
+    /// The time after which a request is given up, so that it does not use up the budget.
+    pub fn longest_ms(self, size: usize) -> f64 {
+        let of_budget = budget_ms(&self.runs[0].config) * LONGEST_REQUEST[size.min(1)];
+        let objective = self.objective().loosest_ms(TimeMeasure::Latency).unwrap_or(0.0);
+        let first = if size > 0 { self.typical_ms(0).unwrap_or(0.0) } else { 0.0 };
+        of_budget.max(TIMES_THE_OBJECTIVE * objective).max(TIMES_THE_FIRST_COST * first)
+    }
+
+    pub fn breakdown(self, size: usize) -> Option<Breakdown> {
+        let failed: Vec<(&Trial, &ErrorCause)> =
+            in_rounds(&self.runs[size]).filter_map(|trial| Some((trial, self.error_in(trial)?))).collect();
+        let typical_ms = self.typical_ms(size);
+        if let Some(&(trial, error)) = failed.last() {
+            let record = trial.operations.get(self.name);
+            let has_worked = typical_ms.is_some() || record.is_some_and(|record| record.succeeded_total > 0);
+            // One error among successes may be a mishap, and the operation gets another try.
+            if failed.len() > 1 || !has_worked {
+                let ms = record.and_then(|record| record.latency.max_ms());
+                return Some(if error.cause == Cause::Deadline.to_string() {
+                    Breakdown { ms, error: None }
+                } else if let Some(death) = trial.checks.failure.as_ref().filter(|_| trial.died()) {
+                    Breakdown { ms: None, error: Some(gist(&death.message)) }
+                } else {
+                    let ms = ms.filter(|_| error.cause == Cause::Timeout.to_string());
+                    Breakdown { ms, error: Some(error.cause.clone()) }
+                });
+            }
+        }
+        typical_ms.filter(|&ms| ms > self.longest_ms(size)).map(|ms| Breakdown { ms: Some(ms), error: None })
+    }
+
+    /// The first error that it had, with its size, although it went on to work there.
+    pub fn stray_error(self) -> Option<(usize, &'a ErrorCause)> {
+        let error_at = |size: usize| in_rounds(&self.runs[size]).find_map(|trial| self.error_in(trial));
+        (0..self.working_sizes()).find_map(|size| Some((size, error_at(size)?)))
+    }
+
+    /// How many sizes, from the smallest, it is still sent at.
+    pub fn working_sizes(self) -> usize {
+        (0..fit_sizes(self.runs)).take_while(|&size| self.breakdown(size).is_none()).count()
+    }
+
+    /// Of those, how many have given it a cost.
+    pub fn measured_sizes(self) -> usize {
+        (0..self.working_sizes()).take_while(|&size| self.records(size).next().is_some()).count()
+    }
+
+    /// For each round that has them all, its cost at each of the measured sizes.
+    pub fn rounds(self) -> Vec<Vec<f64>> {
+        let sizes = self.measured_sizes();
+        let whole = |round: u32| (0..sizes).map(|size| self.ms_in_round(size, round)).collect::<Option<Vec<f64>>>();
+        (1..=last_round(&self.runs[0])).filter_map(whole).filter(|costs| !costs.is_empty()).collect()
+    }
+
+    /// Up to the size at which it broke down. `sizes` has the value of each.
+    pub fn costs(self, sizes: &[f64]) -> Vec<CostAtSize> {
+        let measured = self.measured_sizes();
+        let mut costs: Vec<CostAtSize> = (0..measured).map(|size| self.cost(size, Level(sizes[size]))).collect();
+        if measured < fit_sizes(self.runs)
+            && let Some(Breakdown { ms, error }) = self.breakdown(measured)
+        {
+            let limit_ms = self.objective().loosest_ms(TimeMeasure::Latency);
+            let missed = match (&error, ms.zip(limit_ms)) {
+                (Some(error), _) => Some(format!("it fails: {error}")),
+                (None, Some((ms, limit_ms))) if ms > limit_ms => {
+                    Some(format!("a request takes at least {}", latency(ms)))
+                }
+                _ => None,
+            };
+            let size = Level(sizes[measured]);
+            costs.push(CostAtSize { size, ms, lower_bound: ms.is_some(), missed, error, ..CostAtSize::default() });
+        }
+        costs
+    }
+
+    fn cost(self, size: usize, level: Level) -> CostAtSize {
+        let of_rounds = (1..=last_round(&self.runs[size])).filter_map(|round| self.ms_in_round(size, round));
+        let estimate = Estimate::of(of_rounds.map(f64::ln).collect(), RESOLUTION);
+        let missed = self.objective().limits().find_map(|(measure, q, limit_ms)| {
+            let ms = self.percentile_ms(size, measure, q).filter(|&ms| ms > limit_ms)?;
+            Some(format!("its {} is {}, and the objective is {}", measure.name(q), latency(ms), latency(limit_ms)))
+        });
+        let highest = self.objective().limits().filter(|(measure, ..)| *measure == TimeMeasure::Latency).last();
+        CostAtSize {
+            size: level,
+            ms: estimate.map(|estimate| estimate.centre.exp()),
+            interval: estimate.and_then(|estimate| estimate.interval(CONFIDENCE)).map(|bounds| bounds.map(f64::exp)),
+            percentile_ms: highest.and_then(|(measure, q, _)| self.percentile_ms(size, measure, q)),
+            samples: self.records(size).map(|record| record.latency.count()).sum(),
+            missed: missed.or_else(|| self.too_many_calls(size)),
+            ..CostAtSize::default()
+        }
+    }
+
+    pub fn counted(self, size: usize) -> Option<&'a CountedOperation> {
+        let all = &self.runs[size].counts.as_ref()?.operations;
+        all.iter().find(|counted| counted.name == self.name && !counted.requests.is_empty())
+    }
+
+    fn too_many_calls(self, size: usize) -> Option<String> {
+        let most = self.objective().calls?;
+        let calls = typical(self.counted(size)?, |request| request.calls.len() as f64);
+        (calls > f64::from(most))
+            .then(|| format!("it makes {}, and the objective is {most}", counted(calls.ceil() as u64, "call")))
+    }
+}

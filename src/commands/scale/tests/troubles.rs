@@ -1,0 +1,99 @@
+//! Operations that fail or hang, sizes that cannot be had, and budgets that are too small.
+
+use super::machine::{Machine, Route};
+use super::{bracket, operation, shop};
+use crate::analysis::{LimitedBy, Outcome};
+use crate::commands::scale::answer::GrowthClass;
+use crate::record::DataGrowth;
+
+fn beside_a_flat_one(route: Route) -> Machine {
+    Machine::new(vec![route, Route::new("list", |_| 3.0)])
+}
+
+#[test]
+fn an_operation_that_hangs_breaks_its_objective_once_and_is_not_sent_again() {
+    let (scaling, trials) =
+        beside_a_flat_one(Route::new("export", |size| if size > 10.0 { 1e9 } else { 2.0 })).conduct(1);
+    let (export, list) = (operation(&scaling, "export"), operation(&scaling, "list"));
+    assert_eq!((bracket(export), export.curve.growth), ([Some(10.0), Some(100.0)], GrowthClass::Inconclusive));
+    assert!(export.costs[2].lower_bound && export.sentence.contains("where a request takes at least"), "{export:?}");
+    assert_eq!((bracket(list), list.curve.growth), ([Some(1e3), None], GrowthClass::Flat));
+    let sends_it = |trial: &&crate::ScheduledTrial| trial.turns.as_ref().unwrap().operations.contains(&"export".into());
+    assert_eq!(trials.iter().filter(sends_it).filter(|trial| trial.variant > 1).count(), 1);
+    assert!(
+        scaling.header.elapsed_ms < 60e3 && scaling.header.result == Outcome::FellShort,
+        "{}",
+        scaling.header.elapsed_ms
+    );
+}
+
+#[test]
+fn a_steep_cost_is_superlinear_even_if_only_two_sizes_could_be_measured() {
+    let scaling = beside_a_flat_one(Route::new("report", |size| 5.0 * size * size)).scale(1);
+    let report = operation(&scaling, "report");
+    assert_eq!((bracket(report), report.curve.growth), ([Some(1.0), Some(10.0)], GrowthClass::Superlinear));
+    assert!(report.sentence.contains("At 100 times today's data a request takes at least"), "{}", report.sentence);
+}
+
+#[test]
+fn a_failure_is_a_broken_objective_and_so_is_one_at_the_smallest_size() {
+    let routes = vec![
+        Route::new("late", |size| if size > 100.0 { f64::NAN } else { 2.0 }),
+        Route::new("never", |_| f64::NAN),
+        Route::new("slow", |_| 150.0),
+    ];
+    let scaling = Machine::new(routes).scale(1);
+    let late = operation(&scaling, "late");
+    assert_eq!((bracket(late), late.costs[3].error.as_deref()), ([Some(100.0), Some(1e3)], Some("status 500")));
+    assert_eq!(
+        operation(&scaling, "never").sentence,
+        "never already misses its objective at today's data, where it fails: status 500."
+    );
+    let slow = operation(&scaling, "slow");
+    assert!(
+        slow.sentence.starts_with("slow stays flat, and already misses its objective at today's data"),
+        "{}",
+        slow.sentence
+    );
+    assert_eq!((slow.bracket.limited_by, scaling.header.result), (Some(LimitedBy::LowestValue), Outcome::FellShort));
+}
+
+#[test]
+fn one_stray_error_is_told_of_and_breaks_nothing() {
+    let scaling = Machine { mishap: Some(5), ..beside_a_flat_one(Route::new("home", |_| 1.0)) }.scale(1);
+    assert_eq!((scaling.header.result, scaling.answer.rounds), (Outcome::Passed, 5));
+    assert!(
+        scaling.answer.notes[0].contains("failed at 100 times today's data (status 500)"),
+        "{:?}",
+        scaling.answer.notes
+    );
+}
+
+#[test]
+fn nothing_is_claimed_of_a_size_that_could_not_be_prepared_or_of_data_that_did_not_grow() {
+    let scaling = Machine { unprepared: Some(3), ..shop() }.scale(1);
+    assert_eq!(
+        (bracket(operation(&scaling, "search")), scaling.header.result),
+        ([Some(100.0), None], Outcome::CouldNotMeasure)
+    );
+    let sentence = &scaling.header.sentence;
+    assert!(
+        sentence.starts_with("Nothing could be measured at 1,000 times today's data: the disk is too small. "),
+        "{sentence}"
+    );
+    assert!(sentence.ends_with("stay flat up to 100 times today's data."), "{sentence}");
+
+    let empty =
+        Machine { data: Some(DataGrowth::default()), ..beside_a_flat_one(Route::new("home", |_| 1.0)) }.scale(1);
+    assert_eq!(empty.header.result, Outcome::CouldNotMeasure);
+}
+
+#[test]
+fn a_small_budget_is_kept_with_slow_operations() {
+    let routes = ["a", "b", "c", "d"].map(|name| Route::new(name, |size| 1.0 + 0.2 * size));
+    for budget_seconds in [8, 15, 30] {
+        let scaling = Machine { budget_seconds, ..Machine::new(routes.into()) }.scale(1);
+        assert!(scaling.header.elapsed_ms <= 1.1e3 * budget_seconds as f64, "{}", scaling.header.elapsed_ms);
+        assert_ne!(scaling.header.result, Outcome::Passed);
+    }
+}
