@@ -110,6 +110,7 @@ fn build(
     run.build = BuildState { is_pending: false, elapsed_ms: elapsed.as_secs_f64() * 1e3, failure: None };
     let reason = match built {
         Ok(host) => {
+            run.growth = executor.growth(variant);
             run.host = Host { git: run.host.git.take(), ..host };
             return Ok(());
         }
@@ -118,7 +119,8 @@ fn build(
     };
     if !may_skip {
         let whose = if run.variant.is_empty() { String::new() } else { format!(" of {}", run.variant) };
-        return Err(Error::Failed(format!("the build{whose} failed: {reason}")));
+        let work = if run.config.grow.is_some() { "preparation" } else { "build" };
+        return Err(Error::Failed(format!("the {work}{whose} failed: {reason}")));
     }
     emit(Event::Skipped { name: run.variant.clone(), reason });
     Ok(())

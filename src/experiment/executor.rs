@@ -2,7 +2,9 @@
 
 use crate::error::Context as _;
 use crate::process;
-use crate::record::{CallCounts, Config, CrashCheck, Executable, Finding, Host, Pairing, Preflight, Purpose, Trial};
+use crate::record::{
+    CallCounts, Config, CrashCheck, DataGrowth, Executable, Finding, Host, Pairing, Preflight, Purpose, Trial,
+};
 use crate::trial::{OwnCodeCheck, Pairs, TrialContext, TrialRunner};
 use crate::{Error, Result, ScheduledTrial};
 use std::path::{Path, PathBuf};
@@ -11,6 +13,11 @@ use std::time::{Duration, Instant};
 pub(crate) trait Executor {
     /// Checks a variant out and builds it. Gives the time that this took, and the machine with the variant's programs.
     fn build(&mut self, variant: usize) -> (Duration, Result<Host>);
+
+    /// What a variant's build made of its data, if that was to be multiplied.
+    fn growth(&self, _variant: usize) -> Option<DataGrowth> {
+        None
+    }
 
     /// What goes wrong with the server is in the outcome, and an error is the harness's.
     /// A trial that ends in an error leaves what it had found in `findings`.
@@ -59,10 +66,12 @@ pub(super) fn host_of(variant: &TrialRunner, directory: &Path) -> Host {
 
 impl RealServers<'_> {
     fn build_and_inspect(&mut self, variant: usize) -> Result<Host> {
+        let factors: Vec<u32> = self.variants.iter().filter_map(|variant| variant.resolved.config.grow).collect();
         let variant = &mut self.variants[variant];
         variant.build(&mut self.context)?;
         variant.inspect_machine(if self.has_load { most_workers(&variant.resolved.config) } else { 1 })?;
         variant.prepare_for_budget(&mut self.context)?;
+        variant.grow_data(&factors, &mut self.context)?;
         let host = host_of(variant, self.context.directory.path());
         let replaces = |own: &&Executable| self.programs.iter().any(|other| other.path == own.path && other != *own);
         if let Some(Executable { path, .. }) = host.executables.iter().find(replaces) {
@@ -79,6 +88,10 @@ impl Executor for RealServers<'_> {
         let began = Instant::now();
         let host = self.build_and_inspect(variant);
         (began.elapsed(), host)
+    }
+
+    fn growth(&self, variant: usize) -> Option<DataGrowth> {
+        self.variants[variant].growth()
     }
 
     fn execute_pair(&mut self, pair: [&ScheduledTrial; 2], findings: &mut Vec<Finding>) -> Result<[Option<Trial>; 2]> {

@@ -42,7 +42,7 @@ pub(super) fn spread_children(directory: &Path) -> io::Result<()> {
 }
 
 /// Removes a directory if it is there, and says why if it is still there afterwards.
-pub(super) fn remove_tree(root: &Path) -> Result<(), String> {
+pub(crate) fn remove_tree(root: &Path) -> Result<(), String> {
     let is_gone = || root.symlink_metadata().is_err_and(|cause| cause.kind() == ErrorKind::NotFound);
     if is_gone() {
         return Ok(());

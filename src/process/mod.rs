@@ -28,12 +28,13 @@ pub(crate) use client::keeper_process::hurry;
 pub(crate) use client::run_directory::RunDirectory;
 pub(crate) use command::{Finished, LINES_LEFT_OUT, ProcessCommand, Stop, find_program};
 pub(crate) use copy::sync_tree;
+pub(crate) use files::remove_tree;
 pub(crate) use host::fingerprint::{fingerprint, git_of};
 pub(crate) use host::limits::{
     allowed_cores, available_memory, free_bytes, pin_this_thread, raise_descriptor_limit, thread_id,
 };
 pub(crate) use host::ports::free_port;
-pub(crate) use host::temp_parent::default_temp_parent;
+pub(crate) use host::temp_parent::{default_temp_parent, is_in_memory};
 pub(crate) use inspection::contacts::{Contacts, listening_paths, listens_beyond_loopback};
 pub(crate) use inspection::listener::PortOwner;
 pub(crate) use inspection::listening_ports::{cpu_seconds, listening_ports};

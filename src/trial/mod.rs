@@ -2,6 +2,8 @@
 
 mod calls;
 mod dumps;
+mod grown;
+mod growth;
 mod invariants;
 mod layout;
 mod measure;

@@ -1,5 +1,6 @@
 //! What the steps marked `once` left, kept for every variant and every experiment that has the same steps.
 
+use super::grown::{GrownData, GrowthOrder};
 use crate::placeholder::value::Type;
 use crate::process::RunDirectory;
 use crate::{Error, Result};
@@ -18,6 +19,9 @@ pub(crate) struct PreparedData {
     pub types: IndexMap<String, Type>,
 }
 
+/// The directories are kept only if the data is grown once.
+pub(crate) type GrownFiles = (GrownData, Option<PreparedData>);
+
 pub(crate) struct PreparedStore {
     /// The password of the private databases.
     pub password: String,
@@ -25,6 +29,10 @@ pub(crate) struct PreparedStore {
     directory: Option<RunDirectory>,
     /// By a description of all that went into them.
     results: Mutex<HashMap<String, PreparedData>>,
+    /// By a description of the plan. One that has failed is not made again for the next size.
+    rehearsals: Mutex<HashMap<String, Result<GrowthOrder>>>,
+    /// By the same, and the factor.
+    grown: Mutex<HashMap<String, GrownFiles>>,
     /// The dumps of running databases, by URL.
     dumps: Mutex<HashMap<String, PathBuf>>,
     /// Directories that trials have used, by the server's name. Undoing a trial's writes costs less than a new copy.
@@ -37,6 +45,8 @@ impl PreparedStore {
             password: hex::encode(rand::random::<[u8; 16]>()),
             directory,
             results: Mutex::default(),
+            rehearsals: Mutex::default(),
+            grown: Mutex::default(),
             dumps: Mutex::default(),
             used_copies: Mutex::default(),
         }
@@ -50,6 +60,18 @@ impl PreparedStore {
     /// The other side of a pair waits here, and so never does the same work again.
     pub fn result(&self, description: String, prepare: impl FnOnce() -> Result<PreparedData>) -> Result<PreparedData> {
         get_or_make(&self.results, description, prepare)
+    }
+
+    pub fn rehearsal(
+        &self,
+        description: String,
+        rehearse: impl FnOnce() -> Result<GrowthOrder>,
+    ) -> Result<GrowthOrder> {
+        get_or_make(&self.rehearsals, description, || Ok(rehearse()))?
+    }
+
+    pub fn grown(&self, description: String, grow: impl FnOnce() -> Result<GrownFiles>) -> Result<GrownFiles> {
+        get_or_make(&self.grown, description, grow)
     }
 
     pub fn dump(&self, url: &str, read: impl FnOnce() -> Result<PathBuf>) -> Result<PathBuf> {

@@ -2,6 +2,7 @@
 
 use super::calls::saved_logins::LoginStore;
 use super::calls::scenario::{CallSequence, Scenario};
+use super::grown::GrownData;
 use super::layout::{Address, ServerLayout};
 use super::prepared::{PreparedData, PreparedStore};
 use super::relayed::KnownConnections;
@@ -36,6 +37,8 @@ pub(crate) struct TrialRunner {
     pub(super) addresses: Vec<Option<Address>>,
     /// Set by the first trial.
     pub(super) prepared: Option<PreparedData>,
+    /// Set by the build, if the data is to be multiplied.
+    pub(super) grown: Option<GrownData>,
     pub(super) store: Arc<PreparedStore>,
     /// The user's own folder, even if the commands run in a checkout.
     pub(super) plan_dir: PathBuf,
@@ -92,6 +95,7 @@ impl TrialRunner {
             custom,
             addresses,
             prepared: None,
+            grown: None,
             logins: LoginStore::default(),
             known_connections: KnownConnections::default(),
             profile_is_optional: false,

@@ -19,8 +19,12 @@ pub(crate) fn default_temp_parent() -> PathBuf {
     choose(std::env::temp_dir(), ["/var/tmp".into(), "/tmp".into()].into_iter().chain(cache))
 }
 
+pub(crate) fn is_in_memory(folder: &Path) -> bool {
+    filesystem(folder).is_some_and(|kind| IN_MEMORY.contains(&kind.as_str()))
+}
+
 fn choose(temporary: PathBuf, others: impl IntoIterator<Item = PathBuf>) -> PathBuf {
-    if !filesystem(&temporary).is_some_and(|kind| IN_MEMORY.contains(&kind.as_str())) {
+    if !is_in_memory(&temporary) {
         return temporary;
     }
     others.into_iter().find(|folder| is_usable_disk(folder)).unwrap_or(temporary)

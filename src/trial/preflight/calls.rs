@@ -52,7 +52,7 @@ fn finding(invariant: impl ToString, message: String) -> Finding {
 }
 
 impl Deployment<'_> {
-    fn check(&mut self) -> Result<Preflight> {
+    pub fn check(&mut self) -> Result<Preflight> {
         let began = Instant::now();
         let mut scenario = self.boot()?;
         Arc::get_mut(&mut scenario).expect("nothing shares a new script").record_calls(UNREAD_BYTES);

@@ -16,7 +16,7 @@ where relkind = 'p' and not relispartition and
 ";
 
 /// The user that `initdb` makes must stay a superuser, and so is not the plan's.
-const FIRST_USER: &str = "kneepoint_first_user";
+pub(crate) const FIRST_USER: &str = "kneepoint_first_user";
 
 /// A superuser skips every policy, and so would read other rows than the server does in production. Without any that
 /// binds a table's owner there is no difference. The user can still take each role, as it could before.

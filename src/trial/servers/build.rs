@@ -13,7 +13,10 @@ const LAST_LINES: usize = 30;
 
 impl TrialRunner {
     pub fn needs_build(&self) -> bool {
-        self.checkout.is_some() || !self.resolved.build.is_empty() || self.prepares_early()
+        self.checkout.is_some()
+            || !self.resolved.build.is_empty()
+            || self.prepares_early()
+            || self.resolved.config.grow.is_some()
     }
 
     /// Under a budget, the steps marked `once` would otherwise pass for what every trial costs.

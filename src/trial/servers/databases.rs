@@ -30,7 +30,7 @@ impl Deployment<'_> {
     }
 
     /// After its stop. Files that it had no time to write would be missing from every trial.
-    pub(super) fn finish_database(&self, position: usize) -> Result<()> {
+    pub fn finish_database(&self, position: usize) -> Result<()> {
         let (server, failure) = (self.layout.server(position), "the database did not stop cleanly");
         if server.database().is_some()
             && let Some(end) = self.keepers[position].exited()?.filter(|end| !end.success)

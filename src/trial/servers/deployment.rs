@@ -9,6 +9,7 @@ use crate::plan::Resolved;
 use crate::plan::preset::Engine;
 use crate::plan::server::{Action, Launch, PreparationStep, TimedCommand};
 use crate::process::{self, Finished, Keeper, RunDirectory};
+use crate::record::GrowthMethod;
 use crate::trial::calls::caller::{Caller, TrialIdentity};
 use crate::trial::calls::connection::ServerConnection;
 use crate::trial::calls::scenario::Scenario;
@@ -112,7 +113,7 @@ impl<'a> Deployment<'a> {
             self.layout.shared.fixed.extend(prepared.captured.clone());
             self.layout.shared.types.clone_from(&prepared.types);
             for (position, (keeper, dir)) in self.keepers.iter().zip(&prepared.dirs).enumerate() {
-                if let Some(used) = self.runner.store.take_used_copy(&self.layout.server(position).name) {
+                if let Some(used) = self.runner.store.take_used_copy(&self.name_of_copy(position)) {
                     std::fs::rename(&used, keeper.dir()).or_fail("cannot take over an earlier trial's files")?;
                     // It is empty now, and goes with the run in any case.
                     let _ = std::fs::remove_dir(used.with_file_name(""));
@@ -124,6 +125,7 @@ impl<'a> Deployment<'a> {
             self.boot_server(position).map_err(|error| self.with_unknown_routes(error))?;
             self.add_relay(position)?;
         }
+        self.grow_for_trial()?;
         self.find_processes()?;
         self.locate_code()?;
         Scenario::compile(&self.layout, |position| self.peer(position)).map(Arc::new)
@@ -131,9 +133,12 @@ impl<'a> Deployment<'a> {
 
     fn boot_server(&mut self, position: usize) -> Result<()> {
         let server = self.layout.server(position);
-        self.set_up(position, server.setup.iter().filter(|step| !step.once))?;
+        // Data that was grown once holds what the steps of every trial add.
+        let is_seeded = self.runner.grown.as_ref().is_some_and(|grown| grown.order.method == GrowthMethod::Once);
+        let is_done = |step: &PreparationStep| step.once || (is_seeded && matches!(step.action, Action::Run(_)));
+        self.set_up(position, server.setup.iter().filter(|step| !is_done(step)))?;
         self.start(position)?;
-        self.seed(position, false)
+        if is_seeded { Ok(()) } else { self.seed(position, false) }
     }
 
     /// Lets the other servers of a pair start, if they are the second. False if they did not get ready.
@@ -282,12 +287,18 @@ impl<'a> Deployment<'a> {
         outcome
     }
 
+    /// A used copy of data of another size would have to be written anew.
+    fn name_of_copy(&self, position: usize) -> String {
+        let grown = self.runner.grown.as_ref().filter(|grown| grown.order.method == GrowthMethod::Once);
+        format!("{} {}", self.layout.server(position).name, grown.map_or(1, |grown| grown.record.factor))
+    }
+
     fn keep_used_copies(&self) {
         let Some(prepared) = &self.runner.prepared else { return };
-        for (position, (server, keeper)) in self.resolved.target.servers.iter().zip(&self.keepers).enumerate() {
+        for (position, keeper) in self.keepers.iter().enumerate() {
             if prepared.bytes[position] >= WORTH_REUSING {
                 // If it cannot be kept it is removed, and the next trial makes a new copy.
-                let _ = self.runner.store.keep_used_copy(&server.name, keeper.dir(), self.directory);
+                let _ = self.runner.store.keep_used_copy(&self.name_of_copy(position), keeper.dir(), self.directory);
             }
         }
     }

@@ -1,8 +1,9 @@
-//! Kneepoint's own connection to a service that is an SQL database. It only reads, and never through the relay.
+//! Kneepoint's own connection to a service that is an SQL database. It never passes the relay.
 
 use crate::driver::protocols::PROTOCOLS;
 use crate::driver::{
-    AnyConnection, AnyDriver, AnyRequest, Connection as _, DriverContext, Endpoint, Placeholders, Scope, Settings,
+    AnyConnection, AnyDriver, AnyRequest, Connection as _, DriverContext, Endpoint, Failure, Placeholders, Scope,
+    Settings,
 };
 use crate::relay::ServiceProtocol;
 use crate::trial::layout::RelayPlace;
@@ -35,7 +36,7 @@ pub(crate) struct DatabaseAccess {
     endpoint: Endpoint,
 }
 
-pub(super) struct DatabaseSession {
+pub(crate) struct DatabaseSession {
     pub engine: SqlEngine,
     driver: AnyDriver,
     /// `None` once a statement has had no answer in time.
@@ -101,15 +102,25 @@ impl Deployment<'_> {
 }
 
 impl DatabaseAccess {
+    pub fn with_user(mut self, user: &str) -> Self {
+        self.endpoint.settings = Settings { username: Some(user.into()), ..(*self.endpoint.settings).clone() }.into();
+        self
+    }
+
     /// The error says why there is no connection, and may hold secrets.
-    pub(super) async fn connect(&self) -> Result<DatabaseSession, String> {
+    pub async fn open(&self) -> Result<DatabaseSession, String> {
         let key = if self.engine == SqlEngine::Postgres { "postgres" } else { "mysql" };
         let protocol = PROTOCOLS.iter().find(|protocol| protocol.key == key).expect("both have a driver");
         let driver =
             AnyDriver::new(protocol, &self.endpoint.settings, &Placeholders::default(), &DriverContext::default())?;
         let connected = timeout(TIMEOUT, driver.connect(&self.endpoint)).await.map_err(|_| "it did not answer")?;
         let connection = Some(connected.map_err(|failure| failure.to_string())?);
-        let mut session = DatabaseSession { engine: self.engine, driver, connection, requests: HashMap::new() };
+        Ok(DatabaseSession { engine: self.engine, driver, connection, requests: HashMap::new() })
+    }
+
+    /// The same, for short reads.
+    pub(super) async fn connect(&self) -> Result<DatabaseSession, String> {
+        let mut session = self.open().await?;
         if self.engine == SqlEngine::Mysql {
             session.ask("set session transaction read only").await.ok_or("it gives no read-only session")?;
             for setting in MYSQL_TIMEOUTS {
@@ -121,24 +132,28 @@ impl DatabaseAccess {
 }
 
 impl DatabaseSession {
-    /// A lone value, or else an object for each row. An error's text may hold the statement's values, so none is given.
-    pub async fn ask(&mut self, sql: &str) -> Option<Value> {
+    /// Gives a lone value, or else an object for each row. An error's text may hold the statement's values.
+    pub async fn execute(&mut self, sql: &str) -> Result<Value, Failure> {
         if !self.requests.contains_key(sql) {
             let call = json!({ "sql": sql.replace("{{", r#"{{"{{"}}"#) });
-            self.requests.insert(sql.into(), self.driver.compile(&call, &Placeholders::default()).ok()?);
+            let request = self.driver.compile(&call, &Placeholders::default()).map_err(Failure::protocol)?;
+            self.requests.insert(sql.into(), request);
         }
-        let (request, connection) = (&self.requests[sql], self.connection.as_mut()?);
-        let exchange = async {
-            connection.prepare(request).await?;
-            connection.call(request, &mut Scope::blank()).await
-        };
-        match timeout(TIMEOUT, exchange).await {
-            Ok(outcome) => outcome.ok().and_then(|()| self.connection.as_ref()?.value()?.ok()),
-            Err(_) => {
-                self.connection = None;
-                None
-            }
+        let request = &self.requests[sql];
+        let connection =
+            self.connection.as_mut().ok_or_else(|| Failure::protocol("an earlier statement had no answer"))?;
+        connection.prepare(request).await?;
+        connection.call(request, &mut Scope::blank()).await?;
+        connection.value().unwrap_or(Ok(Value::Null)).map_err(Failure::protocol)
+    }
+
+    /// The same within a few seconds, and with no word on an error.
+    pub async fn ask(&mut self, sql: &str) -> Option<Value> {
+        let outcome = timeout(TIMEOUT, self.execute(sql)).await;
+        if outcome.is_err() {
+            self.connection = None;
         }
+        outcome.ok()?.ok()
     }
 
     /// For a statement with several columns.
@@ -151,6 +166,6 @@ impl DatabaseSession {
 }
 
 /// A sum may come as text.
-pub(super) fn number(value: &Value) -> Option<f64> {
+pub(crate) fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.parse().ok())
 }

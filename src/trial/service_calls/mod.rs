@@ -1,7 +1,7 @@
 //! What the server asks of its services, seen through relays: request by request, and in sum under load.
 
 mod counting;
-mod database_session;
+pub(super) mod database_session;
 mod indexes;
 pub(super) mod locks;
 mod relays;
