@@ -96,9 +96,17 @@ impl ProgressDisplay {
             Event::TrialStarted { number, of, trial, seconds_left } => {
                 let (number, of, seconds_left, since) = (*number, *of, *seconds_left, Instant::now());
                 let mut current = lock(&self.current);
-                current.retain(|earlier| earlier.outcome.is_none());
+                // Counting has no outcome to wait for.
+                current.retain(|earlier| earlier.outcome.is_none() && earlier.trial.purpose != Purpose::Count);
                 current.push(Current { number, of, trial: trial.clone(), seconds_left, since, outcome: None });
                 drop(current);
+                if let (Purpose::Count, Some(build)) = (trial.purpose, trial.build) {
+                    let side = self.narration.sides.get(trial.variant).cloned();
+                    self.say(&format!(
+                        "Counting the calls of {}",
+                        side.unwrap_or(format!("the {}", build_name(build)))
+                    ));
+                }
                 self.bar.set_length(of as u64);
                 self.bar.set_position(number.saturating_sub(1) as u64);
                 self.bar.set_message(view::one_line(&(self.narration.trial_name)(trial, &self.config)));

@@ -43,7 +43,7 @@ pub(super) fn conduct(
             booking.spend(trial.seconds)?;
         }
         let (mut stop, mut unstarted) = (None, None);
-        let executed = match execute(executor, batch, &mut runs[next.variant], booking, emit) {
+        let executed = match execute(executor, batch, runs, booking, emit) {
             // Counting has no trial in whose record a server's failure to start could stand.
             Err(Error::Failed(why) | Error::Refused(why))
                 if next.purpose == Purpose::Count && may_skip(next.variant) =>
@@ -126,14 +126,24 @@ fn build(
     Ok(())
 }
 
-/// Gives what each trial of the batch measured. `run` is the first one's record.
+/// Gives what each trial of the batch measured.
 fn execute(
     executor: &mut dyn Executor,
     batch: &[ScheduledTrial],
-    run: &mut Run,
+    runs: &mut [Run],
     booking: &mut Booking,
     emit: &dyn Fn(Event),
 ) -> Result<[Option<Trial>; 2]> {
+    if let [first, second] = batch
+        && first.purpose == Purpose::Count
+    {
+        for (trial, counts) in batch.iter().zip(executor.count_pair([first, second])?) {
+            booking.refund(trial.seconds - counts.sending_ms / 1e3)?;
+            runs[trial.variant].counts = Some(counts);
+        }
+        return Ok([None, None]);
+    }
+    let run = &mut runs[batch[0].variant];
     if let [first, second] = batch {
         return executor.execute_pair([first, second], &mut run.loose_findings);
     }

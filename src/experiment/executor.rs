@@ -26,6 +26,9 @@ pub(crate) trait Executor {
     /// Two trials under the same noise, the first started first. After one that could not be set up, the other is left out.
     fn execute_pair(&mut self, pair: [&ScheduledTrial; 2], findings: &mut Vec<Finding>) -> Result<[Option<Trial>; 2]>;
 
+    /// Counts the calls of both sides of a comparison. A side that cannot be counted has the reason in its record.
+    fn count_pair(&mut self, pair: [&ScheduledTrial; 2]) -> Result<[CallCounts; 2]>;
+
     /// Waits between two trials. False if the machine is unfit for another.
     fn rest(&mut self, pause: Duration) -> Result<bool>;
 }
@@ -104,12 +107,20 @@ impl Executor for RealServers<'_> {
         self.own_code.after_trials(watched, &mut self.variants, &mut self.context).map(|()| trials)
     }
 
+    fn count_pair(&mut self, pair: [&ScheduledTrial; 2]) -> Result<[CallCounts; 2]> {
+        let watched = self.own_code.watch(&self.variants, &pair.map(|trial| trial.variant))?;
+        let variants = self.variants.get_disjoint_mut(pair.map(|trial| trial.variant));
+        let [first, second] = variants.or_fail("a pair needs two builds")?;
+        let counts = self.pairs.count([(first, pair[0]), (second, pair[1])], &mut self.context)?;
+        self.own_code.after_trials(watched, &mut self.variants, &mut self.context).map(|()| counts)
+    }
+
     fn execute(&mut self, trial: &ScheduledTrial, findings: &mut Vec<Finding>) -> Result<Executed> {
         let watched = self.own_code.watch(&self.variants, &[trial.variant])?;
         let (variant, context) = (&mut self.variants[trial.variant], &mut self.context);
         let outcome = match trial.purpose {
             Purpose::Preflight => variant.check(context).map(Executed::Called),
-            Purpose::Count => variant.count_calls(trial, context).map(Executed::Counted),
+            Purpose::Count => variant.count_calls(trial, context, &|| {}).map(Executed::Counted),
             Purpose::CrashCheck => variant.crash_check(trial, context).map(Executed::CrashChecked),
             _ => (variant.measure(trial, context).inspect(|trial| self.pairs.note_memory(trial)))
                 .map(|trial| Executed::Measured(trial.into())),

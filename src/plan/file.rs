@@ -23,6 +23,8 @@ pub(crate) struct PlanFile {
     pub capacity: CapacityTable,
     /// The servers that the plan can measure.
     pub targets: IndexMap<String, TargetTable>,
+    /// Deliberate changes of an operation's calls, which a comparison of builds then lets pass.
+    pub accept: Vec<crate::record::Acceptance>,
 }
 
 /// Commands that are run once for each build, in the plan's folder, before its first trial.

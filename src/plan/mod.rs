@@ -1,5 +1,6 @@
 //! Text and flags to a checked plan.
 
+mod acceptance;
 pub(crate) mod builtin;
 pub(crate) mod call;
 mod data;

@@ -149,6 +149,7 @@ impl Plan {
                 http2: main.connection.http2 || target.protocol().is_always_http2,
             },
             vars: self.vars()?,
+            acceptances: super::acceptance::checked(&self.file).map_err(|mistake| self.source.refuse(mistake))?,
             grow: flags.grow,
             plan_file: self.path.as_ref().map(|path| path.display().to_string()),
             targets: json!({ name: written }),

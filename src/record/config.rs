@@ -89,6 +89,9 @@ pub struct Config {
     /// The factor by which the rows of the private databases were multiplied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grow: Option<u32>,
+    /// The changes of calls that the plan accepts.
+    #[serde(skip)]
+    pub(crate) acceptances: Vec<super::Acceptance>,
     /// The plan file, if there was one.
     pub plan_file: Option<String>,
     /// Its path from the root of its repository, which is the same in every checkout.

@@ -3,6 +3,7 @@
 use super::calls::Totals;
 use indexmap::IndexMap;
 use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 /// Each operation, sent alone.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,7 +17,17 @@ pub(crate) struct CallCounts {
     pub ever_called: IndexMap<String, BTreeSet<String>>,
     /// Statements that came while nothing was sent, such as pings and pollers.
     pub background: Vec<Statement>,
+    /// For each operation, the statements of its warm-up.
+    pub warm_up_statements: IndexMap<String, HashSet<Statement>>,
     pub unindexed: Vec<Unindexed>,
+    /// For each statement that a database gave a plan for, the tables that it reads with no index, whatever their size.
+    pub scans: IndexMap<Statement, Vec<TableScan>>,
+    /// In a comparison of builds, the tables of its databases.
+    pub tables: Vec<CountedTable>,
+    /// In a comparison of builds, why nothing was counted.
+    pub failure: Option<String>,
+    /// The time that the servers took to start.
+    pub starting_ms: f64,
     pub unseen: Vec<Unseen>,
     /// With the start of the servers.
     pub elapsed_ms: f64,
@@ -82,6 +93,22 @@ pub(crate) struct Unindexed {
     pub table_rows: u64,
     /// Those of the filter, as far as the database says.
     pub columns: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct TableScan {
+    pub table: String,
+    pub has_filter: bool,
+}
+
+/// A table, once the operations had been counted. Its names are in lower case.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct CountedTable {
+    pub service: String,
+    pub name: String,
+    pub rows: Option<u64>,
+    /// The first column of each of its indexes.
+    pub indexed_columns: Vec<String>,
 }
 
 /// Work of the server that no relay could read.

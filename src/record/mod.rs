@@ -1,5 +1,6 @@
 //! Plain serialisable facts about a run: counts, histograms, the host. No verdicts.
 
+mod acceptance;
 pub(crate) mod calls;
 mod cause;
 mod config;
@@ -20,6 +21,8 @@ mod timeline;
 mod timings;
 mod trial;
 
+pub(crate) use acceptance::Acceptance;
+pub use acceptance::CallChangeKind;
 pub(crate) use cause::{Cause, Invariant};
 pub use config::*;
 pub(crate) use counts::*;

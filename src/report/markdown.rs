@@ -14,7 +14,7 @@ fn block(block: &Block) -> String {
         Block::Subheading(text) => format!("#### {}", escaped(text)),
         Block::Text(text) => paragraph(text),
         Block::SmallPrint(text) => format!("<sub>{}</sub>", prose(text)),
-        Block::Verbatim(text) | Block::Command(text) => {
+        Block::Verbatim(text) | Block::Command(text) | Block::Code(text) => {
             let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
             let fence = "`".repeat(longest_run.max(2) + 1);
             format!("{fence}text\n{}\n{fence}", humanize::printable(text))

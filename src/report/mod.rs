@@ -23,17 +23,17 @@ pub use document::Format;
 pub(crate) use document::{Document, Layout, first_few, json};
 
 pub use crate::analysis::{
-    Assessment, Attribution, Bottleneck, BottleneckKind, Bracket, BudgetVerdict, CallBudget, Capacity, Change,
-    Comparison, Death, Extent, FunctionTime, Header, Knee, KneeRule, KneeStatus, Latency, Life, LimitedBy, Metric,
-    Obstacle, OperationSummary, Outcome, Paired, Point, ProcessResources, Profile, ProfileChange, Reason, Report,
-    RequirementResult, Resources, Series, ServerNeed, ServerResources, ServiceUse, Side, Sizing, Stopped,
+    Assessment, Attribution, Bottleneck, BottleneckKind, Bracket, BudgetVerdict, CallBudget, CallChange, Capacity,
+    Change, Comparison, Death, Extent, FunctionTime, Header, Knee, KneeRule, KneeStatus, Latency, Life, LimitedBy,
+    Metric, Obstacle, OperationSummary, Outcome, Paired, Point, ProcessResources, Profile, ProfileChange, Reason,
+    Report, RequirementResult, Resources, Series, ServerNeed, ServerResources, ServiceUse, Side, Sizing, Stopped,
     StreamSummary, TokenSummary, Verdict, Warning, WarningKind,
 };
 pub use crate::record::{
-    Arrivals, AutoWarmup, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator, Git, Histogram,
-    Host, HostUsage, KneeRules, Level, Logins, MergedShard, Objective, OperationConfig, OperationRecord, Pairing,
-    Parameter, Phase, PlaceInPair, ProcessUsage, ProfileMode, Profiler, Purpose, RetryRule, Sampling, Search,
-    ServerUsage, Shard, SocketOptions, Spread, Stage, Status, StopRule, StreamRecord, ThinkTime, Timings, TokenRecord,
-    Trial, TrialChecks, TrialCounts, TrialFailure, TrialPhases, TrialResources, TrialTimes, Units, UnknownRoute,
-    Worker,
+    Arrivals, AutoWarmup, CallChangeKind, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator,
+    Git, Histogram, Host, HostUsage, KneeRules, Level, Logins, MergedShard, Objective, OperationConfig,
+    OperationRecord, Pairing, Parameter, Phase, PlaceInPair, ProcessUsage, ProfileMode, Profiler, Purpose, RetryRule,
+    Sampling, Search, ServerUsage, Shard, SocketOptions, Spread, Stage, Status, StopRule, StreamRecord, ThinkTime,
+    Timings, TokenRecord, Trial, TrialChecks, TrialCounts, TrialFailure, TrialPhases, TrialResources, TrialTimes,
+    Units, UnknownRoute, Worker,
 };

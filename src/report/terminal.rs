@@ -111,6 +111,11 @@ impl Screen {
             }
             // In one piece, so that it can be copied.
             Block::Command(text) => self.line(&format!("{GAP}{}", self.styled(BOLD, &one_line(text)))),
+            Block::Code(text) => {
+                for line in humanize::printable(text).lines() {
+                    self.line(&format!("{GAP}{line}"));
+                }
+            }
             Block::Notes(notes) => {
                 for note in notes {
                     self.note(note);

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Fewer round trips of one statement may well be written out by hand.
-const REPEATS: f64 = 4.0;
+pub(super) const REPEATS: f64 = 4.0;
 /// With the same values, it takes this many to show a loop.
 const SAME_REPEATS: f64 = 10.0;
 /// A call with a list of values and this many rows is a batch.
@@ -69,7 +69,7 @@ impl StatementUse {
     }
 
     /// SET is also Redis's write.
-    fn is_housekeeping(&self) -> bool {
+    pub fn is_housekeeping(&self) -> bool {
         let is_setting = self.begins_with_one_of("SET") && (self.statement.contains('=') || self.has_one_of(SETTINGS));
         is_setting || self.begins_with_one_of(HOUSEKEEPING)
     }
@@ -117,7 +117,7 @@ fn one_after_another(operation: &CountedOperation, call: &StatementUse) -> f64 {
     count
 }
 
-fn repeated_call(operation: &CountedOperation, call: &StatementUse) -> Option<String> {
+pub(super) fn repeated_call(operation: &CountedOperation, call: &StatementUse) -> Option<String> {
     let are_pipelined = call.round_trips_per_operation < call.per_operation / 2.0;
     if call.round_trips_per_operation < REPEATS || are_pipelined {
         return None;

@@ -2,6 +2,7 @@
 
 pub mod budgets;
 pub mod causes;
+pub mod changes;
 pub mod diagnosis;
 pub mod observed;
 pub mod order;

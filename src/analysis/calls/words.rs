@@ -7,8 +7,13 @@ const LONGEST_STATEMENT: usize = 110;
 /// A longer list of columns hides the table and the filter, which say more.
 const LONGEST_COLUMNS: usize = 16;
 
-/// A statement without its quotes and its list of columns.
+/// A statement that fits in a sentence.
 pub fn short(statement: &str) -> String {
+    cut(&without_columns(statement), LONGEST_STATEMENT)
+}
+
+/// A statement without its quotes and its list of columns.
+pub fn without_columns(statement: &str) -> String {
     let mut text = statement.replace(['"', '`'], "");
     let upper = text.to_ascii_uppercase();
     let mut depth = 0;
@@ -26,7 +31,7 @@ pub fn short(statement: &str) -> String {
             text = text.replace(&format!(" {table}."), " ").replace(&format!("({table}."), "(");
         }
     }
-    cut(&text, LONGEST_STATEMENT)
+    text
 }
 
 pub fn unseen(what: &Unseen) -> String {

@@ -3,7 +3,7 @@
 use super::header::{Header, Outcome};
 use super::profile::{Profile, ProfileChange};
 use super::report::Report;
-use crate::record::{Git, Level, Pairing, Purpose, TimeMeasure, Units};
+use crate::record::{CallChangeKind, Git, Level, Pairing, Purpose, TimeMeasure, Units};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,12 @@ pub struct Comparison {
     pub header: Header,
     /// The answer.
     pub verdict: Verdict,
+    /// In `ab`, how the calls to the services differ, the regressions first.
+    #[serde(default)]
+    pub call_changes: Vec<CallChange>,
+    /// The operations whose calls were compared.
+    #[serde(default)]
+    pub counted_operations: Vec<String>,
 
     /// What was compared against.
     pub base: Side,
@@ -55,6 +61,36 @@ impl std::ops::DerefMut for Comparison {
     fn deref_mut(&mut self) -> &mut Header {
         &mut self.header
     }
+}
+
+/// One difference between the calls that an operation makes in two builds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct CallChange {
+    /// The operation.
+    pub operation: String,
+    /// The service that is called.
+    pub service: String,
+    /// The call's shape, with `?` for each value. New connections have none.
+    pub statement: Option<String>,
+    /// How it differs.
+    pub kind: CallChangeKind,
+    /// The median number of such calls, or connections, in one operation of the base.
+    pub base_per_operation: f64,
+    /// The same for the candidate.
+    pub candidate_per_operation: f64,
+    /// It makes the verdict a regression, whatever timing says.
+    pub regression: bool,
+    /// The plan accepts it, so it is no regression.
+    pub accepted: bool,
+    /// The change in plain English.
+    pub sentence: String,
+    /// The base's text of the statement, if that is another.
+    pub base_statement: Option<String>,
+    /// The rows that those calls return in the base.
+    pub base_rows: Option<f64>,
+    /// The same for the candidate.
+    pub candidate_rows: Option<f64>,
 }
 
 /// One side of a comparison.

@@ -181,6 +181,10 @@ pub enum WarningKind {
     Retried,
     /// A stand-in answered 404 to a request that it had no route for.
     UnknownRoute,
+    /// Some calls to the services could not be compared between two builds.
+    CallsNotCompared,
+    /// The plan accepts a change of calls that the two builds do not show.
+    UnusedAcceptance,
     /// Both sides of a comparison of commits may have run files of the user's own tree. Only older reports have it.
     SharedFiles,
 }

@@ -1,5 +1,7 @@
 //! Two builds measured in pairs: the verdicts on their points, joined into one.
 
+use super::counted;
+use crate::analysis::calls::changes::CallComparison;
 use crate::analysis::compare::comparable::{broken_invariant, new_findings, old_finding, side};
 use crate::analysis::compare::paired::criteria::Criteria;
 use crate::analysis::compare::paired::long_life::LARGE_GROWTH;
@@ -9,14 +11,28 @@ use crate::analysis::{
     Change, Comparison, Header, Life, Metric, Paired, Reason, Report, Series, Side, Verdict, Warning, WarningKind,
     highest, min_changes,
 };
-use crate::humanize::{bytes, counted, length, list, percent, significant};
+use crate::humanize::{self, bytes, length, list, percent, significant};
 use crate::record::{Finding, Pairing, Status, Trial};
 
-/// Judges the candidate by the ratios within pairs: trials of the same workload, value and repeat.
-pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2], criteria: Criteria) -> Comparison {
+/// Judges the candidate by its calls, and by the ratios within pairs: trials of the same workload, value and repeat.
+pub(crate) fn compare_pairs(
+    base: Report,
+    candidate: Report,
+    labels: [String; 2],
+    criteria: Criteria,
+    calls: CallComparison,
+) -> Comparison {
     let trials = [&base, &candidate].map(|report| report.series.iter().flat_map(Series::trials).collect::<Vec<_>>());
     let (config, points) = (&base.config, paired_points(&base.config, base.host.cores, &trials));
-    let judged: Vec<Judged> = points.iter().map(|point| point.judge(criteria, points.len())).collect();
+    let mut judged: Vec<Judged> = points.iter().map(|point| point.judge(criteria, points.len())).collect();
+    let mut accepted_costs = Vec::new();
+    for (point, judged) in points.iter().zip(&mut judged) {
+        if calls.decides() {
+            counted::only_show(judged);
+        } else {
+            accepted_costs.extend(counted::excuse(point, judged, &calls));
+        }
+    }
     let confidence = |judged: &Judged| judged.changes[0].confidence.unwrap_or_default();
     let why_in_turn =
         config.why_in_turn.clone().or_else(|| trials.iter().flatten().find_map(|trial| trial.pair.why_in_turn.clone()));
@@ -32,7 +48,7 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
         why_in_turn,
         budget_ms: config.sampling().map(|sampling| sampling.budget_ms),
         measured_ms: Some(trials.iter().flatten().copied().map(Trial::elapsed_ms).sum()),
-        ruled_out: ruled_out(judged.iter().map(|judged| &judged.changes[0])),
+        ruled_out: ruled_out(judged.iter().map(|judged| &judged.changes[0])).filter(|_| !calls.decides()),
         units: base.units,
         cleanup_complete: base.cleanup_complete && candidate.cleanup_complete,
     };
@@ -61,7 +77,8 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
     judgements.extend(judged.iter().map(|judged| judged.judgement.clone()));
     let changes: Vec<Change> = points.iter().zip(&judged).flat_map(|(point, judged)| figures(point, judged)).collect();
     let operations: Vec<Change> = judged.iter().flat_map(|judged| judged.operations.clone()).collect();
-    let verdict = Verdict::of_all(judgements.iter().map(|judgement| judgement.verdict));
+    let of_counts = calls.decides().then_some(Verdict::Regression);
+    let verdict = Verdict::of_all(judgements.iter().map(|judgement| judgement.verdict).chain(of_counts));
     judgements.retain(|judgement| judgement.verdict == verdict);
     if verdict == Verdict::Inconclusive && unstarted.is_some() {
         judgements.truncate(1);
@@ -69,11 +86,28 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
     // More pairs are worth asking for only if they would settle every open point.
     let needs: Option<Vec<u32>> = judgements.iter().map(|judgement| judgement.pairs_needed).collect();
     paired.pairs_needed = needs.and_then(|needs| needs.into_iter().max());
+    let (is_whole, is_excused) =
+        (accepted_costs.is_empty(), verdict == Verdict::NoChange && !accepted_costs.is_empty());
+    let (opening, of_calls) = if let Some(regressions) = calls.in_words().filter(|_| calls.decides()) {
+        let size = match judgements.first() {
+            Some(timed) => format!("Beside that, {}.", timed.clause),
+            None => counted::size(points.first(), paired.metric),
+        };
+        (format!("Regression: {regressions}"), Some(size))
+    } else if is_excused {
+        ("No change but what the plan accepts.".into(), counted::beside_timing(&calls, &accepted_costs, verdict))
+    } else {
+        (
+            sentence(verdict, judgements, &paired, config.repeat),
+            counted::beside_timing(&calls, &accepted_costs, verdict),
+        )
+    };
     let sentences = [
-        Some(sentence(verdict, judgements, &paired, config.repeat)),
-        cleared(&changes).filter(|_| verdict == Verdict::NoChange),
-        watched(&points, &changes).filter(|_| matches!(verdict, Verdict::NoChange | Verdict::Improvement)),
-        unsettled_operation(&operations, &paired).filter(|_| verdict == Verdict::NoChange),
+        Some(opening),
+        of_calls,
+        cleared(&changes).filter(|_| is_whole && verdict == Verdict::NoChange),
+        watched(&points, &changes).filter(|_| is_whole && matches!(verdict, Verdict::NoChange | Verdict::Improvement)),
+        unsettled_operation(&operations, &paired).filter(|_| is_whole && verdict == Verdict::NoChange),
         points.iter().find_map(|point| point.stray_errors(points.len())),
         paired.why_in_turn.as_ref().map(|why| format!("The sides were measured one after the other, because {why}.")),
         old_finding(&base, &candidate),
@@ -91,7 +125,7 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
         gates_passed: base.gates_passed && candidate.gates_passed,
         cleanup_complete: paired.cleanup_complete,
         findings: findings.collect(),
-        warnings: warnings(&base, &candidate),
+        warnings: [calls.warnings, warnings(&base, &candidate)].concat(),
         ..candidate.header.clone()
     };
     header.compare_call_budgets(&base.call_budgets, "the base");
@@ -100,6 +134,8 @@ pub(crate) fn compare_pairs(base: Report, candidate: Report, labels: [String; 2]
     Comparison {
         header,
         verdict,
+        call_changes: calls.changes,
+        counted_operations: calls.operations,
         changes,
         operations,
         paired: Some(paired),
@@ -231,7 +267,7 @@ fn sentence(verdict: Verdict, judgements: Vec<Judgement>, paired: &Paired, most_
 
 /// What would give so many pairs.
 fn more(needed: u32, paired: &Paired, most_pairs: u32) -> String {
-    let pairs = counted(needed.into(), "pair");
+    let pairs = humanize::counted(needed.into(), "pair");
     if paired.pairs >= most_pairs {
         return format!("About {pairs} (--repeat)");
     }

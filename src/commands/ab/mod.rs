@@ -1,7 +1,9 @@
 //! `kneepoint ab`: whether one build is slower than another.
 
 mod analysis;
+mod counted;
 mod options;
+mod strategy;
 #[cfg(test)]
 pub(super) mod tests;
 

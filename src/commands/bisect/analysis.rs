@@ -1,6 +1,7 @@
 //! The answer of a bisection, with its sentence.
 
 use super::answer::{Bisection, BisectionStep, BisectionVerdict, CommitVerdict, Culprit, KIND};
+use super::counted::calls_of_the_ends;
 use super::narrowing::{Bisector, Narrowed};
 use crate::analysis::{Change, Criteria, Header, Life, Verdict};
 use crate::humanize::{counted, cut, length, list, percent, signed_percent};
@@ -10,22 +11,25 @@ use crate::record::{Commit, Pairing, Run, Status};
 pub(crate) fn bisection(runs: &[Run], commits: &[Commit], criteria: Criteria) -> Bisection {
     let (narrowed, first) = (Bisector { runs, criteria }.narrowed(), &runs[0]);
     let steps: Vec<BisectionStep> = (narrowed.steps.iter())
-        .filter(|step| step.change.is_some() || step.note.is_some())
+        .filter(|step| step.change.is_some() || step.note.is_some() || step.reading != CommitVerdict::Undecided)
         .map(|step| BisectionStep {
             commit: commits[step.commits[1]].clone(),
             position: step.commits[1],
             against: commits[step.commits[0]].clone(),
             reading: step.reading,
             change: step.change.clone(),
+            call_change: step.call_change.clone(),
             note: step.note.clone(),
         })
         .collect();
     let (outcome, [low, high]) = (narrowed.outcome, narrowed.between);
     let last_change = steps.last().and_then(|step| step.change.as_ref());
     let is_in_turn = runs.iter().flat_map(|run| &run.trials).any(|trial| trial.pair.why_in_turn.is_some());
+    let calls = calls_of_the_ends(runs);
     let mut bisection = Bisection {
         header: Header::of_variants(KIND, runs),
         outcome,
+        call_changes: calls.changes.clone(),
         culprit: (outcome == BisectionVerdict::Found).then(|| Culprit {
             commit: commits[high].clone(),
             ratio: last_change.and_then(|change| change.ratio),
@@ -41,6 +45,11 @@ pub(crate) fn bisection(runs: &[Run], commits: &[Commit], criteria: Criteria) ->
         pairing: if is_in_turn { Pairing::Trials } else { first.config.pairing },
     };
     bisection.header.sentence = sentence(&bisection, &narrowed, runs, criteria);
+    // A commit that has been found is named with its own change.
+    if let Some(changes) = calls.in_words().filter(|_| outcome != BisectionVerdict::Found) {
+        bisection.header.sentence += &format!(" In the calls of the two ends, {changes}");
+    }
+    bisection.header.warnings.extend(calls.warnings);
     bisection.header.conclude(outcome.into());
     bisection
 }
@@ -86,9 +95,19 @@ fn sentence(bisection: &Bisection, narrowed: &Narrowed<'_>, runs: &[Run], criter
             let how = if narrowed.ends.verdict == Verdict::Improvement { "better than" } else { &within };
             format!("No regression: --bad is {how} --good. From one to the other, {clause}.")
         }
+        (BisectionVerdict::Found, _) if let (None, Some(calls)) = (&last.change, &last.call_change) => {
+            format!("Found {}: {}", named(&last.commit), calls.sentence)
+        }
         (BisectionVerdict::Found, _) => {
+            let calls = last.call_change.as_ref().map(|calls| format!(" In the calls, {}", calls.sentence));
             let rest = remainder(whole, last).map(|all| format!(" That is only a part of the {all} {ends}."));
-            format!("Found {}: against its parent, {}.{}", named(&last.commit), found(last), rest.unwrap_or_default())
+            format!(
+                "Found {}: against its parent, {}.{}{}",
+                named(&last.commit),
+                found(last),
+                rest.unwrap_or_default(),
+                calls.unwrap_or_default()
+            )
         }
         (BisectionVerdict::Gradual, _) => format!(
             "The loss was gradual: over {all}, {}, and no one of them has half of that. Where half was reached, at {}, {}.",
@@ -102,16 +121,17 @@ fn sentence(bisection: &Bisection, narrowed: &Narrowed<'_>, runs: &[Run], criter
                 .iter()
                 .filter(|step| step.reading == CommitVerdict::Skipped && suspects.contains(&step.commit));
             let skipped: Vec<String> = skipped.map(|step| step.commit.short()).collect();
-            let why = match narrowed.need {
-                Some(_) => cut_short,
-                None if skipped.is_empty() || last.reading == CommitVerdict::Good => {
-                    format!(
-                        "The search led to {}, which was not confirmed to be worse than its parent.",
-                        named(&last.commit)
-                    )
-                }
-                None if skipped.len() > 3 => format!("{} of them could not be built or measured.", skipped.len()),
-                None => format!("{} could not be built or measured.", list(skipped)),
+            let why = if narrowed.need.is_some() || narrowed.count.is_some() {
+                cut_short
+            } else if skipped.is_empty() || (last.reading == CommitVerdict::Good && last.change.is_some()) {
+                format!(
+                    "The search led to {}, which was not confirmed to be worse than its parent.",
+                    named(&last.commit)
+                )
+            } else if skipped.len() > 3 {
+                format!("{} of them could not be built or measured.", skipped.len())
+            } else {
+                format!("{} could not be built or measured.", list(skipped))
             };
             let which = match suspects {
                 [only] => format!("probably {}, which is not yet confirmed against its parent", named(only)),
@@ -123,7 +143,9 @@ fn sentence(bisection: &Bisection, narrowed: &Narrowed<'_>, runs: &[Run], criter
                 ),
                 [] => "unknown".into(),
             };
-            format!("The cause is {which}. {why} Over all {all}, {}.", found(whole))
+            let is_counted = whole.change.is_none() && whole.call_change.is_some();
+            let loss = if is_counted { String::new() } else { format!(" Over all {all}, {}.", found(whole)) };
+            format!("The cause is {which}. {why}{loss}")
         }
     }
 }

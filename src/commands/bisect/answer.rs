@@ -1,6 +1,6 @@
 //! The JSON format of `bisect`.
 
-use crate::analysis::{Change, Header, Outcome, Profile, ProfileChange};
+use crate::analysis::{CallChange, Change, Header, Outcome, Profile, ProfileChange};
 use crate::record::{Commit, Pairing};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,9 @@ pub(crate) struct Bisection {
     #[serde(flatten)]
     pub header: Header,
     pub outcome: BisectionVerdict,
+    /// How the calls of `bad` differ from those of `good`, the regressions first.
+    #[serde(default)]
+    pub call_changes: Vec<CallChange>,
 
     /// The commit that is confirmed to be worse than its parent.
     pub culprit: Option<Culprit>,
@@ -55,7 +58,7 @@ pub(crate) enum BisectionVerdict {
 pub(crate) struct Culprit {
     #[serde(flatten)]
     pub commit: Commit,
-    /// Its figure over its parent's. A commit that breaks the server may have none.
+    /// Its figure over its parent's. A commit that breaks the server, or that counts have found, may have none.
     pub ratio: Option<f64>,
     pub interval: Option<[f64; 2]>,
 }
@@ -71,6 +74,9 @@ pub(crate) struct BisectionStep {
     pub reading: CommitVerdict,
     /// The figure that differs between the ends.
     pub change: Option<Change>,
+    /// The change of calls that is followed, if this commit has it.
+    #[serde(default)]
+    pub call_change: Option<CallChange>,
     /// Why it was skipped, or how it fails.
     pub note: Option<String>,
 }
@@ -94,6 +100,8 @@ pub struct BisectionAnswer {
     pub outcome: BisectionVerdict,
     /// The answer in plain English.
     pub sentence: String,
+    /// The first 20 differences between the calls of the two ends.
+    pub call_changes: Vec<CallChange>,
     pub culprit: Option<Culprit>,
     /// With the outcome range, the first 20 commits that may be the cause.
     pub suspects: Vec<Commit>,

@@ -2,8 +2,10 @@
 
 mod analysis;
 mod answer;
+mod counted;
 mod narrowing;
 mod options;
+mod step;
 mod strategy;
 #[cfg(test)]
 pub(super) mod tests;
@@ -54,6 +56,7 @@ impl Document for Bisection {
         serde_json::json!(BisectionAnswer {
             outcome: self.outcome,
             sentence,
+            call_changes: first_few(&self.call_changes),
             culprit,
             suspects: first_few(&self.suspects),
             steps

@@ -2,11 +2,13 @@
 //! changes the way from there on.
 
 use super::answer::{BisectionVerdict, CommitVerdict};
+use super::counted::{self, calls_of_the_ends};
+use super::step::ComparedCommits;
 use crate::analysis::compare::paired::criteria::Criteria;
 use crate::analysis::compare::paired::point::{Figure, PairedPoint, paired_points};
 use crate::analysis::compare::paired::{judgement::Judgement, verdict::Judged};
-use crate::analysis::{Change, Life, Verdict};
-use crate::record::{Level, Run, trials_between};
+use crate::analysis::{CallChange, Change, Life, Verdict};
+use crate::record::{CallChangeKind, Level, Run, trials_between};
 
 /// How sure a step has to be.
 const SURE: f64 = 0.99;
@@ -53,13 +55,10 @@ struct LossAtTheEnds<'a> {
     loss: Option<f64>,
 }
 
-/// The later of two commits against the earlier.
-pub(crate) struct ComparedCommits {
-    pub commits: [usize; 2],
-    pub reading: CommitVerdict,
-    pub change: Option<Change>,
-    pub note: Option<String>,
-    pairs: usize,
+impl<'a> LossAtTheEnds<'a> {
+    fn next_pair(self, commits: [usize; 2]) -> NextPair<'a> {
+        NextPair { commits, workload: self.at.0, value: self.at.1, life: self.figure.life }
+    }
 }
 
 pub(crate) struct Narrowed<'a> {
@@ -71,24 +70,104 @@ pub(crate) struct Narrowed<'a> {
     pub between: [usize; 2],
     pub steps: Vec<ComparedCommits>,
     pub need: Option<NextPair<'a>>,
+    /// The commit to count next instead, and the operation.
+    pub count: Option<(usize, String)>,
 }
 
 impl<'a> Bisector<'a> {
     pub fn narrowed(&self) -> Narrowed<'a> {
         let between = [0, self.runs.len() - 1];
+        let calls = calls_of_the_ends(self.runs).changes;
+        if let Some(regression) = calls.iter().find(|change| change.regression) {
+            return self.by_counts(regression);
+        }
         let (ends, step, focus) = self.ends(between);
         let outcome = match ends.verdict {
             Verdict::Regression => BisectionVerdict::Range,
             Verdict::Inconclusive => BisectionVerdict::Inconclusive,
             Verdict::NoChange | Verdict::Improvement => BisectionVerdict::NoRegression,
         };
-        let mut narrowed = Narrowed { outcome, ends, between, steps: vec![step], need: None };
-        if let Some(focus) = focus {
-            let (workload, value) = focus.at;
+        let mut narrowed = Narrowed { outcome, ends, between, steps: vec![step], need: None, count: None };
+        if let Some(focus) = focus
+            && !self.by_added_work(&calls, focus, &mut narrowed)
+        {
             let need = self.narrow(focus, &mut narrowed).or_else(|| self.confirm(focus, &mut narrowed));
-            narrowed.need = need.map(|commits| NextPair { commits, workload, value, life: focus.figure.life });
+            narrowed.need = need.map(|commits| focus.next_pair(commits));
         }
         narrowed
+    }
+
+    /// Where the counts of the ends are a regression, no time is taken.
+    fn by_counts(&self, regression: &CallChange) -> Narrowed<'a> {
+        let search = counted::follow(self.runs, regression);
+        let mut steps = vec![counted::compare(self.runs, [0, self.runs.len() - 1], regression, "the good end")];
+        steps.extend(search.steps);
+        let (between @ [low, high], mut outcome) = (search.between, BisectionVerdict::Range);
+        if high - low == 1 {
+            outcome = BisectionVerdict::Found;
+            // Rows may have grown over several commits, and then only the good end shows the change.
+            let mut last = counted::compare(self.runs, between, regression, "its parent");
+            if last.reading != CommitVerdict::Bad {
+                last = counted::compare(self.runs, [0, high], regression, "the good end");
+            }
+            steps.retain(|step| step.commits != last.commits);
+            steps.push(last);
+        }
+        let count = search.need.map(|commit| (commit, regression.operation.clone()));
+        Narrowed {
+            outcome,
+            ends: Judgement::new(Verdict::Regression, String::new()),
+            between,
+            steps,
+            need: None,
+            count,
+        }
+    }
+
+    /// Where timing found the loss and the slower workload makes more calls, counts find the commit that added them, and
+    /// only that one is timed. False if it is not the cause.
+    fn by_added_work(&self, calls: &[CallChange], focus: LossAtTheEnds<'a>, narrowed: &mut Narrowed<'a>) -> bool {
+        let operations = &self.runs[0].config.workloads[focus.at.0];
+        let is_suspected = |change: &&CallChange| {
+            change.kind < CallChangeKind::Reworded
+                && operations.contains_key(&change.operation)
+                && focus.figure.operation.is_none_or(|name| name == change.operation)
+        };
+        let Some(added) = calls.iter().find(is_suspected).filter(|_| focus.loss.is_some()) else { return false };
+        let search = counted::follow(self.runs, added);
+        if let Some(commit) = search.need {
+            narrowed.steps.extend(search.steps);
+            narrowed.count = Some((commit, added.operation.clone()));
+            return true;
+        }
+        let between @ [low, high] = search.between;
+        if high - low > 1 {
+            return false;
+        }
+        let mut last = self.against_its_parent(between, focus);
+        last.call_change = counted::compare(self.runs, between, added, "its parent").call_change;
+        if self.runs.len() == 2 {
+            narrowed.steps[0].call_change = last.call_change;
+            return false;
+        }
+        match last.reading {
+            CommitVerdict::Good | CommitVerdict::Skipped => return false,
+            CommitVerdict::Undecided => narrowed.need = Some(focus.next_pair(between)),
+            CommitVerdict::Bad => (narrowed.outcome, narrowed.between) = (BisectionVerdict::Found, between),
+        }
+        narrowed.steps.extend(search.steps.into_iter().filter(|step| step.commits != between));
+        narrowed.steps.push(last);
+        true
+    }
+
+    fn against_its_parent(&self, commits: [usize; 2], focus: LossAtTheEnds<'a>) -> ComparedCommits {
+        let (life, [fewest, most_pairs]) = (focus.figure.life, pair_counts(focus.figure.life).to_confirm);
+        self.compare(commits, focus, |point, loss| {
+            let own = point.loss(focus.figure).filter(|_| point.pair_count(life) >= fewest)?;
+            let [least, most] = own.interval(SURE)?;
+            let is_cause = least > 0.0 && own.centre >= CAUSE * loss;
+            (is_cause || most < CAUSE * loss || point.pair_count(life) >= most_pairs).then_some(is_cause)
+        })
     }
 
     fn ends(&self, commits: [usize; 2]) -> (Judgement, ComparedCommits, Option<LossAtTheEnds<'a>>) {
@@ -121,8 +200,7 @@ impl<'a> Bisector<'a> {
             ((change.verdict == Some(verdict), change.note.is_some(), change.life == Life::Short, is_main), size)
         };
         let by_rank = |a: &Change, b: &Change| rank(a).0.cmp(&rank(b).0).then(rank(a).1.total_cmp(&rank(b).1));
-        let mut step =
-            ComparedCommits { commits, reading: CommitVerdict::Undecided, change: None, note: None, pairs: 0 };
+        let mut step = ComparedCommits::undecided(commits);
         let Some((point, judged, change)) = figures.max_by(|a, b| by_rank(a.2, b.2)) else {
             return (Judgement::new(Verdict::Inconclusive, "no pair of them was measured".into()), step, None);
         };
@@ -164,14 +242,9 @@ impl<'a> Bisector<'a> {
     /// Compares the two commits that are left with each other.
     fn confirm(&self, focus: LossAtTheEnds<'a>, narrowed: &mut Narrowed<'a>) -> Option<[usize; 2]> {
         let (commits @ [low, high], last) = (narrowed.between, self.runs.len() - 1);
-        let (life, counts) = (focus.figure.life, pair_counts(focus.figure.life));
+        let counts = pair_counts(focus.figure.life);
         if commits != [0, last] {
-            let step = self.compare(commits, focus, |point, loss| {
-                let own = point.loss(focus.figure).filter(|_| point.pair_count(life) >= counts.to_confirm[0])?;
-                let [least, most] = own.interval(SURE)?;
-                let is_cause = least > 0.0 && own.centre >= CAUSE * loss;
-                (is_cause || most < CAUSE * loss || point.pair_count(life) >= counts.to_confirm[1]).then_some(is_cause)
-            });
+            let step = self.against_its_parent(commits, focus);
             let is_small =
                 |loss: f64| step.change.as_ref().and_then(Change::worse_by).is_some_and(|[_, most]| most < loss / 2.0);
             let (reading, is_gradual) = (step.reading, focus.loss.is_some_and(is_small));
@@ -229,7 +302,14 @@ impl<'a> Bisector<'a> {
             Some(false) => CommitVerdict::Good,
             None => CommitVerdict::Undecided,
         };
-        ComparedCommits { commits, reading, change: (pairs > 0).then_some(change), note: skipped.or(failing), pairs }
+        ComparedCommits {
+            commits,
+            reading,
+            change: (pairs > 0).then_some(change),
+            call_change: None,
+            note: skipped.or(failing),
+            pairs,
+        }
     }
 }
 

@@ -5,10 +5,10 @@ use super::narrowing::around_the_loss;
 use super::strategy::Bisect;
 use crate::analysis::profile::Sides;
 use crate::commands::shared::builds::commits::Commits;
-use crate::commands::shared::builds::{Judging, check_metric, terms_in_words};
+use crate::commands::shared::builds::{Judging, check_metric, has_services, terms_in_words};
 use crate::commands::shared::command::{Measure, Prepared, Requester};
 use crate::commands::shared::preview::budgeted;
-use crate::experiment::strategy::Profiled;
+use crate::experiment::strategy::{EndsCounted, Profiled};
 use crate::record::Commit;
 use crate::{Plan, Result, humanize};
 use std::time::Duration;
@@ -45,7 +45,10 @@ impl Measure for Options {
             commits.at(own, commit, None)
         };
         let sides = Sides { criteria, choose: around_the_loss };
-        let strategy = Profiled { inner: Bisect { criteria, commits: line.len() }, sides: Some(sides) };
+        let strategy = Profiled {
+            inner: EndsCounted { inner: Bisect { criteria, commits: line.len() }, has_services: has_services(&shared) },
+            sides: Some(sides),
+        };
         let experiment = requester.runner.admit(line.iter().map(variant).collect::<Result<_>>()?, strategy)?;
         let goal = format!("Bisecting {}", humanize::counted(line.len() as u64 - 1, "commit"));
         let short_names = line.iter().map(Commit::short).collect();

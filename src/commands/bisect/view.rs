@@ -1,7 +1,7 @@
 //! The search for a commit, step by step.
 
 use super::answer::{Bisection, BisectionStep, CommitVerdict};
-use crate::commands::shared::comparison::view as comparison;
+use crate::commands::shared::comparison::{calls, view as comparison};
 use crate::humanize;
 use crate::report::csv::{Record, Rows, bound, number, plain, text};
 use crate::report::html::axis::{Axis, signed};
@@ -13,19 +13,23 @@ impl View for Bisection {
     fn overview(&self) -> Overview<'_> {
         let commits = humanize::counted(self.commits as u64, "commit");
         let title = format!("Bisection of {commits}, from {} to {}", self.good.short(), self.bad.short());
-        let method = "The two ends are compared first. A commit between them is bad if it has more than half of their \
-                      difference, and the cause has to be worse than its parent too.";
         let budget = humanize::length(self.header.config.sampling().unwrap_or_default().budget_ms / 1e3);
+        let mut method = if self.call_changes.iter().any(|change| change.regression) {
+            let counted = "The calls of the two ends are counted first. A commit between them is bad if its calls have the \
+                           same change.";
+            vec![Note::plain("Method", counted)]
+        } else {
+            let timed = "The two ends are compared first. A commit between them is bad if it has more than half of their \
+                         difference, and the cause has to be worse than its parent too.";
+            vec![Note::plain("Method", timed), comparison::pairing(self.pairing)]
+        };
+        method.push(Note::plain("Budget", budget));
         Overview {
             figures: self.culprit.iter().map(|culprit| ("The commit", culprit.commit.short().into())).collect(),
             charts: chart(self).into_iter().collect(),
-            details: steps(self),
+            details: [changed_calls(self), steps(self)].concat(),
             profiles: (&self.profiles, &self.profile_changes),
-            method: vec![
-                Note::plain("Method", method),
-                comparison::pairing(self.pairing),
-                Note::plain("Budget", budget),
-            ],
+            method,
             ..Overview::new(&self.header, title, verdict_cell(self.outcome))
         }
     }
@@ -40,9 +44,20 @@ fn reading(reading: CommitVerdict) -> Cell {
     Cell::toned(tone, names::spaced(reading))
 }
 
+fn changed_calls(bisection: &Bisection) -> Vec<Block> {
+    if bisection.call_changes.is_empty() {
+        return Vec::new();
+    }
+    [vec![Block::Heading("Changed calls, from the good end to the bad".into())], calls::table(&bisection.call_changes)]
+        .concat()
+}
+
 /// What every step compares.
 pub fn subject(bisection: &Bisection) -> Option<String> {
-    let change = bisection.steps.first()?.change.as_ref()?;
+    let ends = bisection.steps.first()?;
+    let Some(change) = &ends.change else {
+        return ends.call_change.as_ref().map(|change| format!("The search for the {}", calls::name(change)));
+    };
     Some(format!("{}: {}", change.workload, comparison::subject(change, Some(&bisection.header.config.parameter))))
 }
 
@@ -53,6 +68,7 @@ pub fn steps(bisection: &Bisection) -> Vec<Block> {
         Column::text("against"),
         Column::figure("change").with_aside("interval").leading(),
         Column::figure("pairs").minor(),
+        Column::text("calls"),
         Column::text("reading").leading(),
         Column::text("subject"),
     ];
@@ -63,6 +79,7 @@ pub fn steps(bisection: &Bisection) -> Vec<Block> {
             step.against.short().into(),
             comparison::change_cell(&change),
             change.pairs.map(|pairs| pairs.to_string()).unwrap_or_default().into(),
+            step.call_change.as_ref().map(|change| names::spaced(change.kind)).unwrap_or_default().into(),
             reading(step.reading),
             humanize::cut(&step.commit.subject, 40).into(),
         ];
@@ -72,7 +89,7 @@ pub fn steps(bisection: &Bisection) -> Vec<Block> {
         let first_line = step.note.as_ref()?.lines().next()?.trim_end_matches(" Its last output:");
         Some(Note::plain(step.commit.short(), first_line))
     };
-    let table = Block::Table(Table::new(columns, bisection.steps.iter().enumerate().map(row)));
+    let table = Block::Table(Table::new(columns, bisection.steps.iter().enumerate().map(row)).without_empty_columns());
     [Block::Heading(subject), table].into_iter().chain(notes(bisection.steps.iter().filter_map(remark))).collect()
 }
 
@@ -131,5 +148,6 @@ fn row(bisection: &Bisection, step: &BisectionStep) -> Record {
         ("pairs", plain(change.pairs)),
         ("note", text(step.note.as_deref().unwrap_or_default())),
         ("outcome", names::serialised(bisection.outcome)),
+        ("call_change", text(step.call_change.as_ref().map_or("", |change| &change.sentence))),
     ]
 }

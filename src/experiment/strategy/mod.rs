@@ -2,6 +2,7 @@
 
 mod counting;
 mod crash_checks;
+mod ends_counted;
 pub(crate) mod pairs;
 pub(crate) mod pilot;
 mod preflight;
@@ -14,6 +15,7 @@ mod sweep;
 
 pub(crate) use counting::WithCounting;
 pub(crate) use crash_checks::WithCrashChecks;
+pub(crate) use ends_counted::{EndsCounted, counting_ms};
 pub(crate) use preflight::EachCallOnce;
 pub(crate) use profiled::Profiled;
 pub(crate) use sampled::Sampled;

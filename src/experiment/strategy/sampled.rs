@@ -1,6 +1,7 @@
 //! Pairs until one point shows a regression, every point has a verdict, or the time is spent.
 
 use super::Strategy;
+use super::ends_counted::counting_ms;
 use super::pairs::{long_pair, short_pair, within};
 use super::pilot::{Calibration, calibrate, most_loads};
 use super::suspicion::{suspected_loss, workloads_in_order};
@@ -157,7 +158,7 @@ impl Sampled {
 impl Strategy for Sampled {
     fn ahead(&self, runs: &[Run]) -> Schedule {
         let terms = runs[0].config.sampling().unwrap_or_default();
-        let left_ms = terms.budget_ms - spent_ms(runs.iter().flat_map(|run| &run.trials));
+        let left_ms = terms.budget_ms - counting_ms(runs) - spent_ms(runs.iter().flat_map(|run| &run.trials));
         schedule(self.next(runs, terms, left_ms, false), left_ms, terms)
     }
 }

@@ -49,6 +49,8 @@ pub(crate) struct Queue {
     pub build_seconds: f64,
     /// A closed loop's trial has counts and one latency for each tenth, which is quick to make and to judge.
     pub counts_only: bool,
+    /// What counting finds, if not operations that make no calls.
+    pub calls: Option<fn() -> CallCounts>,
     pub flaws: Flaws,
     pub quirks: super::quirks::Quirks,
 }
@@ -70,6 +72,7 @@ impl Queue {
             cold_seconds: 0.0,
             build_seconds: 0.0,
             counts_only: false,
+            calls: None,
             flaws: Flaws::default(),
             quirks: Default::default(),
         }
@@ -193,6 +196,11 @@ impl Executor for Simulator<'_> {
                 ..CrashCheck::default()
             }));
         }
+        if let (Purpose::Count, Some(calls)) = (scheduled.purpose, self.queues[scheduled.variant].calls) {
+            let counts = calls();
+            self.clock_ms += counts.elapsed_ms;
+            return Ok(Executed::Counted(counts));
+        }
         if scheduled.purpose == Purpose::Count {
             let request = CountedRequest { latency_ms: self.queues[0].latency_ms, ..CountedRequest::default() };
             let counted =
@@ -215,6 +223,12 @@ impl Executor for Simulator<'_> {
             self.clock_ms -= (pair[0].shape.warmup + pair[0].shape.window).as_secs_f64() * 1e3;
         }
         Ok(trials)
+    }
+
+    fn count_pair(&mut self, pair: [&ScheduledTrial; 2]) -> Result<[CallCounts; 2]> {
+        let counts = pair.map(|trial| self.queues[trial.variant].calls.map(|calls| calls()).unwrap_or_default());
+        self.clock_ms += counts[0].elapsed_ms;
+        Ok(counts)
     }
 
     fn rest(&mut self, pause: Duration) -> Result<bool> {

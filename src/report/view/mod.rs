@@ -36,6 +36,8 @@ pub enum Block {
     Verbatim(String),
     /// One to copy and run.
     Command(String),
+    /// Lines to copy into a file.
+    Code(String),
     Notes(Vec<Note>),
     Table(Table),
 }

@@ -1,5 +1,6 @@
 //! The ways to put servers under load: one trial, a pair of them, and a crash check.
 
+mod counted_pair;
 mod crash;
 mod logins;
 pub(super) mod pair;

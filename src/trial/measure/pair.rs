@@ -104,7 +104,7 @@ impl Pairs {
     }
 
     /// The two numbers are the memory that was free before the first servers started, and once they were ready.
-    fn lack_of_memory(&self, before: Option<u64>, after: Option<u64>) -> Option<String> {
+    pub(super) fn lack_of_memory(&self, before: Option<u64>, after: Option<u64>) -> Option<String> {
         let (before, after) = before.zip(after)?;
         let one = self.peak_bytes.max(before.saturating_sub(after)) as f64;
         ((before as f64) < one * (1.0 + MEMORY_MARGIN)).then(|| {

@@ -13,7 +13,7 @@ use crate::trial::presets;
 use crate::trial::runner::TrialRunner;
 use crate::word_list::is_among;
 use crate::{Cancel, Error, Result};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// These change how fast a database is and never what it stores, so variants that differ in them share their data.
 const SETTINGS_OF_SPEED: &str = "shared_buffers work_mem maintenance_work_mem effective_cache_size max_connections \
@@ -115,7 +115,22 @@ impl TrialRunner {
                 }
             });
         }
+        // A migration that another commit adds is no part of this one. Only a commit with no file at all gets the others'.
+        let is_own = |contents: &Contents| matches!(contents, Contents::Load(path) if Path::new(path).starts_with(&self.resolved.command_dir));
+        if filled.iter().any(is_own) {
+            filled.retain(
+                |contents| !matches!(contents, Contents::Load(path) if self.is_of_another_commit(Path::new(path))),
+            );
+        }
         Ok(filled)
+    }
+
+    fn is_of_another_commit(&self, file: &Path) -> bool {
+        let Some(checkout) = &self.checkout else { return false };
+        let (Ok(root), Ok(file)) = (checkout.tree.repository.root.canonicalize(), file.canonicalize()) else {
+            return false;
+        };
+        file.strip_prefix(root).is_ok_and(|inside| checkout.all.differing().contains(inside))
     }
 }
 

@@ -6,7 +6,7 @@ use crate::load::{CallError, Timer as _};
 use crate::process::Contacts;
 use crate::record::{CallCounts, CountedOperation, CountedRequest, Unseen};
 use crate::relay::ServiceProtocol;
-use crate::schedule::{FEWEST_COUNTED_REQUESTS, IDLE_BEFORE_COUNTING, ScheduledTrial};
+use crate::schedule::{FEWEST_COUNTED_REQUESTS, IDLE_BEFORE_COUNTING};
 use crate::trial::calls::caller::Caller;
 use crate::trial::calls::scenario::{CallSequence, Scenario};
 use crate::trial::relayed::SeenLogin;
@@ -14,10 +14,13 @@ use crate::trial::replies::decoded::DecodedReply;
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::trial::servers::abort::TokioTimer;
 use crate::trial::servers::deployment::Deployment;
-use crate::{Error, Result};
+use crate::{Error, Result, ScheduledTrial};
+use indexmap::IndexMap;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+/// Where one known change is looked for, a poller cannot mislead. This is enough to see a call that never ends.
+const SHORT_IDLE: Duration = Duration::from_millis(100);
 /// An operation is warm after this many requests in a row with no new statement and no larger pool.
 const STEADY_REQUESTS: usize = 10;
 const MOST_WARM_UPS: usize = 250;
@@ -31,9 +34,16 @@ const LONGEST_REPLY: usize = 16 << 20;
 type Counted = (CallCounts, HashMap<usize, SeenLogin>);
 
 impl TrialRunner {
-    pub fn count_calls(&mut self, scheduled: &ScheduledTrial, context: &mut TrialContext<'_>) -> Result<CallCounts> {
+    /// If the trial's `workload` names an operation, only that one is counted. `booted` is told when the servers are up.
+    pub fn count_calls(
+        &mut self,
+        scheduled: &ScheduledTrial,
+        context: &mut TrialContext<'_>,
+        booted: &dyn Fn(),
+    ) -> Result<CallCounts> {
         let has_failed = |(counts, ..): &Counted| counts.operations.iter().any(|counted| counted.requests.is_empty());
-        let (counts, logins) = self.with_relays(context, |deployment| deployment.count_calls(scheduled), has_failed)?;
+        let (counts, logins) =
+            self.with_relays(context, |deployment| deployment.count_calls(scheduled, booted), has_failed)?;
         self.known_connections.logins = logins;
         Ok(counts)
     }
@@ -60,9 +70,11 @@ struct Answered {
 }
 
 impl Deployment<'_> {
-    fn count_calls(&mut self, scheduled: &ScheduledTrial) -> Result<Counted> {
+    fn count_calls(&mut self, scheduled: &ScheduledTrial, booted: &dyn Fn()) -> Result<Counted> {
         let (began, shape) = (Instant::now(), &scheduled.shape);
         let mut scenario = self.boot()?;
+        let starting_ms = began.elapsed().as_secs_f64() * 1e3;
+        booted();
         std::sync::Arc::get_mut(&mut scenario).expect("nothing shares a new scenario").keep_replies(LONGEST_REPLY);
         let is_chosen = |sequence: &&CallSequence| match &scheduled.turns {
             Some(turns) => turns.operations.contains(&sequence.name),
@@ -79,18 +91,26 @@ impl Deployment<'_> {
             turns: HashMap::new(),
         };
         let (mut counted, mut contacts) = (Vec::new(), Contacts::default());
+        let mut warm_up_statements = IndexMap::new();
+        let only = operations.iter().position(|sequence| sequence.name == scheduled.workload);
         let sending_began = Instant::now();
-        let mut ever_called = indexmap::IndexMap::new();
+        let mut ever_called = IndexMap::new();
         self.abort.block_on(async |timer| {
             let logged_in = client.caller.log_in(&scenario, timer).await;
             logged_in.map_err(|error| Error::Failed(format!("a worker could not connect or log in: {error}")))?;
-            client.tracer.listen_while_idle(IDLE_BEFORE_COUNTING).await;
-            for sequence in operations {
+            client.tracer.listen_while_idle(if only.is_some() { SHORT_IDLE } else { IDLE_BEFORE_COUNTING }).await;
+            // It may need the rows that those before it write, or the cache that they fill.
+            for &earlier in &operations[..only.unwrap_or(0)] {
+                let _ = client.warm_up(earlier, timer).await;
+            }
+            for &sequence in only.map_or(&operations[..], |at| &operations[at..=at]) {
+                client.tracer.discarded.clear();
                 client.tracer.called.clear();
                 // Sampling takes CPU, so it is over before any time is taken.
                 let sampler = self.sample_contacts(std::mem::take(&mut contacts))?;
                 let warmed = client.warm_up(sequence, timer).await;
                 contacts = sampler.finish();
+                warm_up_statements.insert(sequence.name.clone(), client.tracer.discarded.clone());
                 counted.push(match warmed {
                     Ok(()) => client.count(sequence, timer).await,
                     Err(error) => CountedOperation {
@@ -109,8 +129,13 @@ impl Deployment<'_> {
             return Err(Error::Failed(format!("while the calls were counted, {death}")));
         }
 
-        let mut counts =
-            CallCounts { sending_ms, ever_called, ..self.call_counts(counted, &mut client.tracer, &contacts) };
+        let mut counts = CallCounts {
+            starting_ms,
+            sending_ms,
+            ever_called,
+            warm_up_statements,
+            ..self.call_counts(counted, &mut client.tracer, &contacts)
+        };
         let mut logins = HashMap::new();
         for (relayed, facts) in self.relays.iter().zip(&client.tracer.facts) {
             if facts.protocol == ServiceProtocol::Http {
@@ -122,9 +147,14 @@ impl Deployment<'_> {
             }
             let unnamed = SeenLogin { protocol: facts.protocol, user: None, database: None };
             let seen = facts.examples.first().map_or(unnamed, |(_, example)| SeenLogin::of(facts.protocol, example));
+            if scheduled.build.is_some() {
+                let tables = self.abort.block_on(async |_| Ok(self.count_tables(relayed, &seen, &counts).await))?;
+                counts.tables.extend(tables);
+            }
             logins.insert(relayed.position, seen);
             let checked = self.abort.block_on(async |_| Ok(self.check_indexes(relayed, facts).await))?;
             counts.unindexed.extend(checked.unindexed);
+            counts.scans.extend(checked.scans);
             let service = relayed.service.clone();
             if let Some(reason) = checked.refusal {
                 counts.unseen.push(Unseen::NoLogin { service, reason });

@@ -52,6 +52,8 @@ pub(crate) struct CallTracer<'a> {
     /// Such as a long poll.
     background_in_flight: usize,
     known_statements: HashSet<Statement>,
+    /// Those of the calls that were discarded, since it was last cleared.
+    pub(super) discarded: HashSet<Statement>,
     /// The services that have had a call other than background since this was last emptied.
     pub(super) called: BTreeSet<String>,
 }
@@ -62,8 +64,8 @@ impl<'a> CallTracer<'a> {
             relayed.relay.start_trace();
         }
         let facts = relays.iter().map(|_| ServiceFacts::default()).collect();
-        let (background, background_in_flight, known_statements, called) = Default::default();
-        Self { relays, runner, facts, background, background_in_flight, known_statements, called }
+        let (background, background_in_flight, known_statements, discarded, called) = Default::default();
+        Self { relays, runner, facts, background, background_in_flight, known_statements, discarded, called }
     }
 
     fn statement(&self, relay: usize, call: &TracedCall) -> Statement {
@@ -110,7 +112,9 @@ impl<'a> CallTracer<'a> {
         let traffic = self.finish(Traffic::default());
         let mut is_news = !traffic.grown_pools.is_empty();
         for (relay, call) in &traffic.calls {
-            is_news |= self.known_statements.insert(self.statement(*relay, call));
+            let statement = self.statement(*relay, call);
+            self.discarded.insert(statement.clone());
+            is_news |= self.known_statements.insert(statement);
             self.facts[*relay].used_connections.insert(call.connection);
         }
         is_news

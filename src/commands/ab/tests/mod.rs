@@ -12,7 +12,7 @@ use crate::analysis::*;
 use crate::record::*;
 
 pub(crate) fn judge_pairs(base: Report, candidate: Report, criteria: Criteria) -> Comparison {
-    compare_pairs(base, candidate, ["a".into(), "b".into()], criteria)
+    compare_pairs(base, candidate, ["a".into(), "b".into()], criteria, Default::default())
 }
 
 /// Compares two sides by their short pairs: their long lives are alike.

@@ -21,7 +21,7 @@ pub const WARMUP: (&str, &str) = ("warmup", "Unmeasured load before the window, 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The comparison")]
 pub struct Judging {
-    /// The only figure that decides [default: throughput, p99, CPU, memory and its growth all do]
+    /// The only figure that decides, beside the counted calls [default: throughput, p99, CPU, memory and its growth all do]
     #[arg(long, value_parser = one_of::<Metric>(&Metric::NAMES))]
     metric: Option<Metric>,
     /// The smallest change of throughput, or of --metric, that counts; no other figure counts from less [default: 5%]
@@ -61,6 +61,12 @@ pub fn check_metric(metric: Option<Metric>, variant: &Variant) -> Result<()> {
     )))
 }
 
+/// Whether there are calls to count. A server that already runs cannot be given a relay.
+pub fn has_services(variant: &Variant) -> bool {
+    let target = &variant.trials.resolved.target;
+    !target.services().is_empty() && target.main().is_spawned()
+}
+
 /// For a dry run. The first and the last variant are called by `labels`.
 pub fn terms_in_words(experiment: &Experiment, labels: [&str; 2]) -> Vec<Note> {
     let (variants, config) = (&experiment.variants, experiment.config());
@@ -76,14 +82,26 @@ pub fn terms_in_words(experiment: &Experiment, labels: [&str; 2]) -> Vec<Note> {
         names::values(&config.parameter, &config.values)
     };
     let because = config.why_in_turn.as_ref().map(|why| format!(", because {why}")).unwrap_or_default();
-    vec![
-        Note::plain(labels[0], &variants[0].name),
-        Note::plain(labels[1], &variants[variants.len() - 1].name),
+    let mut notes =
+        vec![Note::plain(labels[0], &variants[0].name), Note::plain(labels[1], &variants[variants.len() - 1].name)];
+    if has_services(&variants[0]) {
+        let services =
+            humanize::list(variants[0].trials.resolved.target.services().iter().map(|service| &service.name));
+        let operations = humanize::list(config.operations.keys());
+        let counting =
+            format!("the calls of {operations} to {services} are counted on both sides, which may decide in seconds");
+        notes.push(Note::plain("First", counting));
+    }
+    for accepted in &config.acceptances {
+        notes.push(Note::plain("Accepted", format!("{} in {}", names::spaced(accepted.kind), accepted.operation)));
+    }
+    notes.extend([
         Note::plain("Workloads", humanize::list(config.workloads.keys())),
         Note::plain("Load", load),
         Note::plain("Warm-up", length(terms.picks_warmup, config.warmup_ms)),
         Note::plain("Window", length(terms.picks_window, config.duration_ms)),
         Note::plain("Long lives", format!("a window of {} at a steady rate", length(false, terms.long_window_ms))),
         Note::plain("Pairing", names::serialised(config.pairing) + &because),
-    ]
+    ]);
+    notes
 }

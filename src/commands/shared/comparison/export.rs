@@ -1,11 +1,11 @@
 //! A comparison as JUnit cases and as rows.
 
-use super::view as comparison;
+use super::{calls, view as comparison};
 use crate::report::csv::{Record, Rows, bound, number, plain, text};
 use crate::report::junit::{TestCase, TestSuite, case, ending, findings, noted, skipped, suite, warnings};
 use crate::report::overview::verdict_cell;
 use crate::report::view::{self, Note, figures, names};
-use crate::report::{Change, Comparison, Verdict, WarningKind};
+use crate::report::{CallChange, Change, Comparison, Verdict, WarningKind};
 
 pub fn test_suites(comparison: &Comparison) -> Vec<TestSuite> {
     let parameter = comparison::parameter(comparison);
@@ -32,7 +32,11 @@ pub fn test_suites(comparison: &Comparison) -> Vec<TestSuite> {
         });
         suite(workload, "", cases)
     });
-    [suite("comparison", &warnings(&comparison.warnings), checks)].into_iter().chain(workloads).collect()
+    [suite("comparison", &warnings(&comparison.warnings), checks)]
+        .into_iter()
+        .chain(calls::test_suite(comparison))
+        .chain(workloads)
+        .collect()
 }
 
 fn judged(name: &str, verdict: Verdict, text: &str) -> TestCase {
@@ -42,7 +46,30 @@ fn judged(name: &str, verdict: Verdict, text: &str) -> TestCase {
 
 pub fn rows(comparison: &Comparison) -> Rows {
     let changes = comparison.changes.iter().chain(&comparison.operations);
-    Rows::of(row(comparison, &Change::default()), changes.map(|change| row(comparison, change)))
+    let calls = comparison.call_changes.iter().map(|change| row_of_calls(comparison, change));
+    Rows::of(row(comparison, &Change::default()), calls.chain(changes.map(|change| row(comparison, change))))
+}
+
+fn row_of_calls(comparison: &Comparison, change: &CallChange) -> Record {
+    let figures = Change {
+        operation: Some(change.operation.clone()),
+        base: Some(change.base_per_operation),
+        candidate: Some(change.candidate_per_operation),
+        verdict: change.regression.then_some(Verdict::Regression),
+        note: Some(change.sentence.clone()),
+        ..Change::default()
+    };
+    let mut record = row(comparison, &figures);
+    for (name, value) in &mut record {
+        match *name {
+            "metric" => *value = "calls".into(),
+            "kind" => *value = names::serialised(change.kind),
+            "service" => *value = text(&change.service),
+            "statement" => *value = text(change.statement.as_deref().unwrap_or_default()),
+            _ => {}
+        }
+    }
+    record
 }
 
 fn row(comparison: &Comparison, change: &Change) -> Record {
@@ -61,5 +88,8 @@ fn row(comparison: &Comparison, change: &Change) -> Record {
         ("note", text(change.note.as_deref().unwrap_or_default())),
         ("overall_verdict", names::serialised(comparison.verdict)),
         ("operation", text(change.operation.as_deref().unwrap_or_default())),
+        ("kind", String::new()),
+        ("service", String::new()),
+        ("statement", String::new()),
     ]
 }

@@ -1,5 +1,6 @@
 //! The comparison, which `ab` and `compare` give.
 
+pub mod calls;
 mod export;
 mod page;
 pub mod view;
@@ -10,7 +11,8 @@ use crate::report::html::{Page, Part};
 use crate::report::junit::TestSuite;
 use crate::report::view::{Block, Summary};
 use crate::report::{
-    Change, Comparison, Document, Finding, Header, Layout, Paired, Profile, ProfileChange, Verdict, Warning, first_few,
+    CallChange, Change, Comparison, Document, Finding, Header, Layout, Paired, Profile, ProfileChange, Verdict,
+    Warning, first_few,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -24,6 +26,8 @@ pub(crate) struct ComparisonAnswer {
     sentence: String,
     /// The file or the build that was compared against.
     base: String,
+    /// Between builds, the first 20 differences in the calls to the services, the regressions first.
+    call_changes: Vec<CallChange>,
     changes: Vec<Change>,
     /// Between builds, each operation of a mix.
     operations: Vec<Change>,
@@ -40,6 +44,7 @@ impl From<&Comparison> for ComparisonAnswer {
             verdict: comparison.verdict,
             sentence: comparison.sentence.clone(),
             base: comparison.base.label.clone(),
+            call_changes: first_few(&comparison.call_changes),
             changes: comparison.changes.clone(),
             operations: comparison.operations.clone(),
             paired: comparison.paired.clone(),
@@ -75,6 +80,11 @@ impl Document for Comparison {
 
     fn advice(&self) -> &'static str {
         match self.verdict {
+            Verdict::Regression if self.call_changes.iter().any(|change| change.regression) => {
+                "Each of comparison.call_changes whose regression is true names an operation and its statement. Correct \
+                 those and compare again. Only if the user says that one is deliberate, add an [[accept]] to the plan \
+                 with its operation, kind, service and statement."
+            }
             Verdict::Regression => {
                 "Read comparison.sentence for what got worse; with profile auto, it names the function. Correct it and \
                  compare again; if several commits lie between the builds, reliability_bisect finds the one."
@@ -96,7 +106,8 @@ impl Document for Comparison {
         let table = |(name, changes): (&str, Vec<_>)| {
             [vec![Block::Subheading(name.into())], view::table(self, &changes)].concat()
         };
-        view::by_workload(self).into_iter().map(table).map(Part::Blocks).collect()
+        let changed_calls = Some(calls::table(&self.call_changes)).filter(|blocks| !blocks.is_empty());
+        changed_calls.into_iter().chain(view::by_workload(self).into_iter().map(table)).map(Part::Blocks).collect()
     }
 
     fn profiles(&self) -> &[Profile] {

@@ -1,5 +1,6 @@
 //! The page of a comparison: the verdict, each change with its interval, and both curves overlaid.
 
+use super::calls;
 use super::view::{self as comparison, named_sides, parameter, series_of};
 use crate::report::html::axis::Axis;
 use crate::report::html::chart::{Chart, Dot, PointStyle};
@@ -24,6 +25,11 @@ pub fn page(comparison: &Comparison) -> Page {
         Part::Checks(checks(comparison)),
         Part::Blocks(run::ending(comparison.status, comparison.error.as_deref())),
     ];
+    if !comparison.call_changes.is_empty() {
+        let heading = vec![Block::Heading("Changed calls, in one operation".into())];
+        let blocks = [heading, calls::table(&comparison.call_changes), calls::acceptances(comparison)].concat();
+        parts.insert(2, Part::Section("calls".into(), vec![Part::Blocks(blocks)]));
+    }
     parts.extend(Part::section("findings", run::findings(&comparison.findings, parameter(comparison))));
     parts.extend(Part::section("warnings", run::warnings(&comparison.warnings)));
     for (index, (name, changes)) in comparison::by_workload(comparison).into_iter().enumerate() {

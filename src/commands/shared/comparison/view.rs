@@ -1,5 +1,6 @@
 //! Two builds or two runs, figure by figure.
 
+use super::calls;
 use crate::analysis::min_changes;
 use crate::commands::shared::retyped::with_profile;
 use crate::humanize;
@@ -29,7 +30,8 @@ pub fn summary(comparison: &Comparison) -> Summary {
     details.extend(profile::changes(profiles, grown, parameter(comparison), profile::FEW));
     details.extend(run::findings(&comparison.findings, parameter(comparison)));
     details.extend(run::warnings(&comparison.warnings));
-    let answer = overview(comparison).into_iter().chain([Block::Text(comparison.sentence.clone())]);
+    let answer = calls::table(&comparison.call_changes).into_iter().chain(overview(comparison));
+    let answer = answer.chain([Block::Text(comparison.sentence.clone())]).chain(calls::acceptances(comparison));
     let answer = answer.chain(next_question(comparison)).collect();
     Summary { opening, answer, details, method: method(comparison) }
 }
@@ -46,7 +48,11 @@ pub fn overview(comparison: &Comparison) -> Option<Block> {
             (*name).into(),
             largest.map(|change| subject(change, parameter(comparison))).unwrap_or_default().into(),
             largest.map(|change| change_cell(change)).unwrap_or_default(),
-            verdict_cell(verdict),
+            if changes.iter().any(|change| change.verdict.is_some()) || !has_accepted(comparison) {
+                verdict_cell(verdict)
+            } else {
+                "accepted".into()
+            },
         ];
         Row { cells, depth: 0, marked: verdict == Verdict::Regression }
     };
@@ -57,6 +63,10 @@ pub fn overview(comparison: &Comparison) -> Option<Block> {
         Column::text("verdict").leading(),
     ];
     Some(Block::Table(Table::new(columns, workloads.iter().map(row)).without_empty_columns()))
+}
+
+fn has_accepted(comparison: &Comparison) -> bool {
+    comparison.call_changes.iter().any(|change| change.accepted)
 }
 
 pub fn change_cell(change: &Change) -> Cell {
@@ -82,6 +92,11 @@ pub fn title(comparison: &Comparison) -> String {
 fn headline(comparison: &Comparison) -> String {
     if comparison.paired.is_none() {
         return title(comparison);
+    }
+    if let Some(change) = comparison.call_changes.iter().find(|change| change.regression) {
+        return format!("Regression, {}: {}", calls::name(change), title(comparison));
+    } else if comparison.verdict == Verdict::NoChange && has_accepted(comparison) {
+        return format!("No change but what the plan accepts: {}", title(comparison));
     }
     let deciding = comparison.changes.iter().chain(&comparison.operations);
     let sized = deciding.filter(|change| change.verdict == Some(comparison.verdict) && change.note.is_none());
@@ -250,7 +265,18 @@ pub fn method(comparison: &Comparison) -> Vec<Note> {
                        is sure. To decide a smaller change, measure both builds in alternation with kneepoint ab.";
         return vec![Note::new(Tone::Doubt, "Method", caution)];
     };
-    let mut all = vec![Note::plain("Method", terms(comparison, paired)), pairing(paired.pairing)];
+    let mut all = Vec::new();
+    if !comparison.counted_operations.is_empty() {
+        let operations = humanize::list(&comparison.counted_operations);
+        all.push(Note::plain(
+            "Calls",
+            format!("Those of {operations} were counted on both sides, one request at a time."),
+        ));
+    }
+    if paired.pairs == 0 && !all.is_empty() {
+        return [all, vec![run::cleanup(paired.cleanup_complete), run::units(paired.units)]].concat();
+    }
+    all.extend([Note::plain("Method", terms(comparison, paired)), pairing(paired.pairing)]);
     all.extend(paired.long_life_ms.map(|ms| long_lives(comparison, ms)));
     all.extend(comparison.base.report.as_deref().map(load));
     all.extend(paired.budget_ms.zip(paired.measured_ms).map(|(budget, measured)| {
@@ -321,7 +347,8 @@ fn terms(comparison: &Comparison, paired: &Paired) -> String {
 
 fn next_question(comparison: &Comparison) -> Vec<Block> {
     let has_a_ratio = |change: &Change| change.verdict == Some(Verdict::Regression) && change.ratio.is_some();
-    let is_unexplained = comparison.profiles.is_empty() && comparison.changes.iter().any(has_a_ratio);
+    let is_counted = comparison.call_changes.iter().any(|change| change.regression);
+    let is_unexplained = !is_counted && comparison.profiles.is_empty() && comparison.changes.iter().any(has_a_ratio);
     if comparison.verdict != Verdict::Regression || comparison.paired.is_none() || !is_unexplained {
         return Vec::new();
     }

@@ -9,10 +9,11 @@ mod tables;
 
 use super::database_session::SqlEngine;
 use super::tracer::ServiceFacts;
-use crate::record::{Statement, Unindexed};
+use crate::record::{CallCounts, CountedTable, Statement, TableScan, Unindexed};
 use crate::trial::relayed::{SeenLogin, ServiceRelay};
 use crate::trial::servers::deployment::Deployment;
 use indexmap::IndexMap;
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 const LONGEST_CHECK: Duration = Duration::from_secs(20);
@@ -20,6 +21,7 @@ const LONGEST_CHECK: Duration = Duration::from_secs(20);
 #[derive(Default)]
 pub(super) struct IndexCheck {
     pub unindexed: Vec<Unindexed>,
+    pub scans: IndexMap<Statement, Vec<TableScan>>,
     /// How many statements have no plan.
     pub unexplained: u64,
     /// Why Kneepoint could not connect.
@@ -27,6 +29,22 @@ pub(super) struct IndexCheck {
 }
 
 impl Deployment<'_> {
+    /// There are none if Kneepoint cannot log in, which the check of the indexes reports.
+    pub(super) async fn count_tables(
+        &self,
+        relayed: &ServiceRelay,
+        seen: &SeenLogin,
+        counts: &CallCounts,
+    ) -> Vec<CountedTable> {
+        let Some(access) = self.database_access(relayed.position, seen) else { return Vec::new() };
+        let Ok(mut session) = access.connect().await else { return Vec::new() };
+        let calls =
+            counts.operations.iter().flat_map(|operation| &operation.requests).flat_map(|request| &request.calls);
+        let texts: HashSet<&str> = calls.map(|call| call.statement.text.as_str()).collect();
+        let all_text = Vec::from_iter(texts).join(" ").to_lowercase();
+        tables::count_all(&mut session, &relayed.service, &all_text).await
+    }
+
     pub(super) async fn check_indexes(&self, relayed: &ServiceRelay, facts: &ServiceFacts) -> IndexCheck {
         let mut by_database: IndexMap<_, Vec<_>> = IndexMap::new();
         for (text, example) in &facts.examples {
@@ -57,9 +75,13 @@ impl Deployment<'_> {
                     SqlEngine::Postgres => postgres::unindexed(&mut session, sql).await,
                     SqlEngine::Mysql => mysql::unindexed(&mut session, sql).await,
                 };
-                check.unexplained += u64::from(found.is_none());
-                let largest = found.into_iter().flatten().max_by_key(|found| found.table_rows);
+                let Some((scans, unindexed)) = found else {
+                    check.unexplained += 1;
+                    continue;
+                };
+                let largest = unindexed.into_iter().max_by_key(|found| found.table_rows);
                 let statement = Statement { service: relayed.service.clone(), text: text.clone() };
+                check.scans.insert(statement.clone(), scans);
                 check.unindexed.extend(largest.map(|found| Unindexed { statement, ..found }));
             }
         }

@@ -2,7 +2,7 @@
 
 use super::conditions::{NAME, terms, unquoted};
 use super::tables::{FEWEST_ROWS, picks_few_rows, quoted, table_rows};
-use crate::record::Unindexed;
+use crate::record::{TableScan, Unindexed};
 use crate::trial::service_calls::database_session::{DatabaseSession, SqlEngine, number};
 use regex::Regex;
 use serde_json::Value;
@@ -21,8 +21,8 @@ static ALIASED_TABLE: LazyLock<Regex> = LazyLock::new(|| {
 static BEFORE_A_TABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)\b(?:from|join)\b|,").expect("the pattern is valid"));
 
-/// `None` if the database gives no plan.
-pub(super) async fn unindexed(session: &mut DatabaseSession, sql: &str) -> Option<Vec<Unindexed>> {
+/// Every scan of a whole table, and those that an index would spare. `None` if the database gives no plan.
+pub(super) async fn unindexed(session: &mut DatabaseSession, sql: &str) -> Option<(Vec<TableScan>, Vec<Unindexed>)> {
     let select = as_select(sql);
     let plan = match session.ask(&format!("explain format=json {select}")).await? {
         // MariaDB leaves a backslash before a quote, which JSON does not allow.
@@ -31,11 +31,16 @@ pub(super) async fn unindexed(session: &mut DatabaseSession, sql: &str) -> Optio
     };
     let mut scans = Vec::new();
     find_scans(&plan, "", &mut scans);
-    let mut found = Vec::new();
+    let (mut all, mut found) = (Vec::new(), Vec::new());
     for (scan, condition) in scans {
+        // The result of a subquery is called `<derived2>` or the like.
+        if let Some(alias) = scan["table_name"].as_str().filter(|alias| !alias.starts_with('<')) {
+            let table = table_called(alias, &select).0.to_lowercase();
+            all.push(TableScan { table, has_filter: scan["attached_condition"].is_string() });
+        }
         found.extend(confirm(session, scan, &condition, &select).await);
     }
-    Some(found)
+    Some((all, found))
 }
 
 fn with_doubled_quotes(json: &str) -> String {

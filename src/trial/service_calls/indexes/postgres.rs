@@ -3,7 +3,7 @@
 
 use super::conditions::{ColumnComparison, terms};
 use super::tables::{FEWEST_ROWS, MOST_KEPT, picks_few_rows, quoted, table_rows};
-use crate::record::Unindexed;
+use crate::record::{TableScan, Unindexed};
 use crate::trial::service_calls::database_session::{DatabaseSession, SqlEngine};
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -27,16 +27,19 @@ struct FilteredScan<'a> {
     joined_share: Option<f64>,
 }
 
-/// `None` if the database gives no plan.
-pub(super) async fn unindexed(session: &mut DatabaseSession, sql: &str) -> Option<Vec<Unindexed>> {
+/// Every scan of a whole table, and those that an index would spare. `None` if the database gives no plan.
+pub(super) async fn unindexed(session: &mut DatabaseSession, sql: &str) -> Option<(Vec<TableScan>, Vec<Unindexed>)> {
     let plan = read_only(session, async |session| explain(session, sql).await).await?;
     let mut scans = Vec::new();
     find_scans(&plan, &mut Vec::new(), &mut scans);
-    let mut found = Vec::new();
+    let (mut all, mut found) = (Vec::new(), Vec::new());
     for scan in scans {
+        if let Some(table) = scan.scan["Relation Name"].as_str().filter(|_| scan.joined_share.is_none()) {
+            all.push(TableScan { table: table.to_lowercase(), has_filter: scan.scan["Filter"].is_string() });
+        }
         found.extend(read_only(session, async |session| confirm(session, &scan).await).await);
     }
-    Some(found)
+    Some((all, found))
 }
 
 async fn read_only<T>(

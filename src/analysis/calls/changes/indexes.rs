@@ -1,0 +1,99 @@
+//! A statement that could use an index and no longer can. That takes the base's plan as proof: its silence about a
+//! missing index may only mean that its tables are small.
+
+use super::sides::{ComparedOperation, CountedSide, CountedStatement, StatementPair};
+use crate::analysis::CallChange;
+use crate::humanize::list;
+use crate::record::{CallChangeKind, TableScan, Unindexed};
+
+impl<'a> CountedSide<'a> {
+    fn scans(&self, own: &CountedStatement<'_>) -> Option<&'a [TableScan]> {
+        self.counts.scans.get(&own.statement()).map(Vec::as_slice)
+    }
+
+    fn unindexed(&self, own: &CountedStatement<'_>) -> Option<&'a Unindexed> {
+        self.counts.unindexed.iter().find(|found| own.usage.is(&found.statement))
+    }
+}
+
+impl ComparedOperation<'_> {
+    pub(super) fn lost_index(&self, pair: StatementPair<'_>) -> Option<CallChange> {
+        let (base, candidate) = pair.both()?;
+        if candidate.usage.range[0] == 0 {
+            return None;
+        }
+        let (what, table) =
+            self.lost_for_the_filter(base, candidate).or_else(|| self.lost_for_the_order(base, candidate))?;
+        let sentence = format!(
+            "{} sends `{}`, which can use an index in {} and now has none {what}. It reads through the table {table}, and \
+             will slow down as that grows.",
+            self.name,
+            candidate.short(),
+            self.base_name,
+        );
+        Some(self.regression(pair, CallChangeKind::MissingIndex, sentence))
+    }
+
+    /// What lacks an index, and in which table.
+    fn lost_for_the_filter(
+        &self,
+        base: &CountedStatement<'_>,
+        candidate: &CountedStatement<'_>,
+    ) -> Option<(String, String)> {
+        let (before, now) = (self.base.scans(base)?, self.candidate.scans(candidate)?);
+        // With other data a join may begin at its other end, and so scan another table.
+        if now.len() <= before.len() {
+            return None;
+        }
+        if let Some(found) = self.candidate.unindexed(candidate) {
+            let is_new = before.iter().all(|scan| !scan.table.eq_ignore_ascii_case(&found.table));
+            return is_new.then(|| (needed_columns(found), found.table.clone()));
+        }
+        // However few rows the table has, an index did serve this very filter.
+        let (old, new) = (&base.outline, &candidate.outline);
+        let is_the_same = new.tables.len() == 1
+            && new.tables == old.tables
+            && !old.filter.is_empty()
+            && old.filter.is_subset(&new.filter);
+        (is_the_same && now[0].has_filter).then(|| ("for its filter".into(), now[0].table.clone()))
+    }
+
+    fn lost_for_the_order(
+        &self,
+        base: &CountedStatement<'_>,
+        candidate: &CountedStatement<'_>,
+    ) -> Option<(String, String)> {
+        let (outline, service) = (&candidate.outline, &candidate.usage.service);
+        let (table, column) = (outline.tables.first()?, outline.sorted_by.as_ref()?);
+        let is_indexed = |side: &CountedSide<'_>| Some(side.table(service, table)?.indexed_columns.contains(column));
+        let scans_it = |scans: &[TableScan]| scans.iter().any(|scan| scan.table == *table);
+        let sorts_the_table = outline.filter.is_empty() || self.candidate.scans(candidate).is_some_and(scans_it);
+        let wants_the_first =
+            outline.has_limit && base.outline.has_limit && base.outline.sorted_by == outline.sorted_by;
+        (wants_the_first && sorts_the_table && is_indexed(self.base)? && !is_indexed(self.candidate)?)
+            .then(|| (format!("to sort by {column}"), table.clone()))
+    }
+
+    /// A statement, or a filter of one, that is new and has no index.
+    pub(super) fn new_without_index(&self, pair: StatementPair<'_>) -> Option<CallChange> {
+        let candidate = pair.candidate.filter(|own| own.usage.per_operation > 0.0)?;
+        let found = self.candidate.unindexed(candidate)?;
+        let is_known = |base: &CountedStatement<'_>| {
+            self.base.unindexed(base).is_some()
+                || (base.outline.filter == candidate.outline.filter && base.outline.tables == candidate.outline.tables)
+        };
+        if pair.base.is_some_and(is_known) {
+            return None;
+        }
+        let (name, statement, what) = (self.name, candidate.short(), needed_columns(found));
+        let sentence = format!(
+            "{name} now sends `{statement}`, which has no index {what} and reads through the table {}.",
+            found.table
+        );
+        Some(self.change(pair, CallChangeKind::MissingIndex, sentence))
+    }
+}
+
+fn needed_columns(found: &Unindexed) -> String {
+    if found.columns.is_empty() { "for its filter".into() } else { format!("on {}", list(&found.columns)) }
+}

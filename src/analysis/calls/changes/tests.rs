@@ -1,0 +1,1 @@
+//! Counts of two builds whose difference is known.

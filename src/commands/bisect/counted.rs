@@ -1,0 +1,61 @@
+//! A bisection that follows a change of calls. Counts are exact, so each commit is counted once.
+
+use super::answer::CommitVerdict;
+use super::step::ComparedCommits;
+use crate::analysis::CallChange;
+use crate::analysis::calls::changes::CallComparison;
+use crate::record::Run;
+
+pub(crate) struct CountedSearch {
+    /// The latest commit without the change, and the earliest with it.
+    pub between: [usize; 2],
+    pub steps: Vec<ComparedCommits>,
+    /// The commit to count next.
+    pub need: Option<usize>,
+}
+
+pub(crate) fn calls_of_the_ends(runs: &[Run]) -> CallComparison {
+    CallComparison::between([&runs[0], &runs[runs.len() - 1]], "the good end")
+}
+
+pub(crate) fn follow(runs: &[Run], followed: &CallChange) -> CountedSearch {
+    let mut search = CountedSearch { between: [0, runs.len() - 1], steps: Vec::new(), need: None };
+    loop {
+        let [low, high] = search.between;
+        let is_new = |at: &usize| search.steps.iter().all(|step| step.commits[1] != *at);
+        let Some(middle) = (low + 1..high).filter(is_new).min_by_key(|at| (2 * at).abs_diff(low + high)) else {
+            return search;
+        };
+        let step = compare(runs, [0, middle], followed, "the good end");
+        match step.reading {
+            CommitVerdict::Good => search.between[0] = middle,
+            CommitVerdict::Bad => search.between[1] = middle,
+            CommitVerdict::Skipped => {}
+            CommitVerdict::Undecided => return CountedSearch { need: Some(middle), ..search },
+        }
+        search.steps.push(step);
+    }
+}
+
+/// `earlier_name` is what its sentence calls the first of the two.
+pub(crate) fn compare(runs: &[Run], commits: [usize; 2], followed: &CallChange, earlier_name: &str) -> ComparedCommits {
+    let (mut step, later) = (ComparedCommits::undecided(commits), &runs[commits[1]]);
+    if let Some(why) = &later.build.failure {
+        (step.reading, step.note) = (CommitVerdict::Skipped, Some(format!("It did not build or start: {why}")));
+        return step;
+    } else if later.counts.is_none() {
+        return step;
+    }
+    let calls = CallComparison::between(commits.map(|at| &runs[at]), earlier_name);
+    step.call_change = calls.changes.iter().find(|change| change.is_like(followed)).cloned();
+    let is_seen = calls.could_show(followed);
+    if step.call_change.is_some() {
+        step.reading = CommitVerdict::Bad;
+    } else if is_seen {
+        step.reading = CommitVerdict::Good;
+    } else {
+        let why = calls.warnings.into_iter().next().map(|warning| warning.message);
+        (step.reading, step.note) = (CommitVerdict::Skipped, why.or(Some("Its calls could not be counted.".into())));
+    }
+    step
+}
