@@ -132,7 +132,9 @@ impl Target {
     pub fn may_write(&self) -> bool {
         let is_a_get = |call: &Call| {
             let is_plain = |(key, value): (&String, &Value)| {
-                ["path", "query", "headers"].contains(&key.as_str()) || (key == "method" && value == "GET")
+                value.is_null()
+                    || ["path", "query", "headers"].contains(&key.as_str())
+                    || (key == "method" && value == "GET")
             };
             call.protocol.key == "http" && call.request.as_object().is_some_and(|keys| keys.iter().all(is_plain))
         };

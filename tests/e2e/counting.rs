@@ -31,7 +31,7 @@ fn a_word_from_a_reply_or_the_environment_reaches_no_output_and_a_worker_is_said
     let mut diagnosis = outcome.json();
     let statements = json!(["GET /whoami", "GET /greet/?", "GET ?", "GET cart:?:?"]);
     assert_eq!(each(&diagnosis["operations"][0]["calls"], "statement"), statements);
-    assert_eq!(diagnosis["background"], json!(["cache: GET ?:?:?"]));
+    assert_eq!(diagnosis["background"], json!(["cache: GET ?:inbox:?"]));
     assert_has(&diagnosis["operations"][0]["time"].to_string(), "GET /greet/?");
     assert_has(&diagnosis["unseen"].to_string(), "The calls that the service worker makes to cache are not seen");
     // The plan itself has both words.

@@ -1,6 +1,6 @@
 //! The words of routes and keys in a compiled program, whose strings may run into each other.
 
-use super::{PlacedWord, is_a_root};
+use super::words::{PlacedWord, is_a_root};
 use std::collections::BTreeSet;
 
 const LONGEST_TEXT: usize = 64;

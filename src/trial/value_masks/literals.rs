@@ -1,6 +1,6 @@
 //! The words of routes and keys in the string literals of source code, in any language.
 
-use super::{PlacedWord, is_a_root, words};
+use super::words::{PlacedWord, is_a_root, words};
 use regex::regex;
 use std::collections::HashSet;
 

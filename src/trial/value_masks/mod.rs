@@ -7,16 +7,16 @@ mod compiled;
 mod literals;
 #[cfg(test)]
 mod tests;
+mod words;
 
 pub(crate) use code_files::ServerCode;
 
 use crate::word_list::is_among;
 use compiled::CompiledNames;
 use literals::SourceNames;
-use regex::regex;
 use std::sync::OnceLock;
+use words::{PlacedWord, is_a_root, words};
 
-const SEPARATORS: [char; 4] = ['/', ':', '|', '.'];
 /// Libraries put these into routes and keys, and their code is not read.
 const COMMON_NAMES: &str = "api graphql health oauth _search _doc _bulk bull cache celery lock queue queues rq sess \
                             session sessions sidekiq views json xml html php txt csv js";
@@ -26,35 +26,6 @@ pub(crate) struct ValueMasks {
     code: ServerCode,
     /// Most servers call only databases, and their code is never read.
     names: OnceLock<(SourceNames, CompiledNames)>,
-}
-
-/// A word of a route or a key, and what stands around it.
-#[derive(Clone, Copy)]
-struct PlacedWord<'a> {
-    text: &'a str,
-    /// A separator, or nothing.
-    before: &'a str,
-    after: &'a str,
-    /// The word on the other side of `before`, if there is one.
-    previous: Option<&'a str>,
-}
-
-/// With the position of each.
-fn words(text: &str) -> Vec<(usize, PlacedWord<'_>)> {
-    let mut all: Vec<(usize, PlacedWord<'_>)> = Vec::new();
-    let separator = |at: usize| text.get(at..=at).filter(|one| one.starts_with(SEPARATORS)).unwrap_or_default();
-    for found in regex!("[A-Za-z0-9_-]+").find_iter(text) {
-        let before = found.start().checked_sub(1).map_or("", separator);
-        let last = all.last().filter(|(at, last)| !before.is_empty() && at + last.text.len() + 1 == found.start());
-        let previous = last.map(|(_, last)| last.text);
-        all.push((found.start(), PlacedWord { text: found.as_str(), before, after: separator(found.end()), previous }));
-    }
-    all
-}
-
-/// What follows one of these is as likely a name as the first word is.
-fn is_a_root(word: &str) -> bool {
-    word == "api" || regex!("^v[0-9]{1,2}$").is_match(word)
 }
 
 impl ValueMasks {
