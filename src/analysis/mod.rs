@@ -104,7 +104,7 @@ impl Header {
         header
     }
 
-    /// The same for an experiment with many variants. Each finding says which one had it, and the last is held to the budgets of calls.
+    /// The same for an experiment with many variants. Each finding says which one had it, and the last that was counted is held to a budget of calls.
     pub(crate) fn of_variants(kind: &str, runs: &[Run]) -> Self {
         let mut findings = Vec::new();
         for run in runs {
@@ -113,10 +113,7 @@ impl Header {
             }
         }
         let mut header = Self::of(kind, &runs[0], findings);
-        if let [first, .., last] = runs {
-            let earlier = std::mem::replace(&mut header.call_budgets, calls::budgets::call_budgets(last));
-            header.compare_call_budgets(&earlier, &first.variant);
-        }
+        header.call_budgets = calls::budgets::of_variants(runs);
         header
     }
 }

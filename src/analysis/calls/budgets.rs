@@ -17,6 +17,22 @@ pub fn call_budgets(run: &Run) -> Vec<CallBudget> {
     all
 }
 
+/// Each operation is judged with the last variant that counted it, beside the first.
+pub fn of_variants(runs: &[Run]) -> Vec<CallBudget> {
+    let first = call_budgets(&runs[0]);
+    let mut all = first.clone();
+    for budget in &mut all {
+        let has_it = |run: &&Run| {
+            run.counts.iter().flat_map(|counts| &counts.operations).any(|own| own.name == budget.operation)
+        };
+        if let Some(last) = runs[1..].iter().rfind(has_it) {
+            *budget = judge(&budget.operation, budget.allowed, last.counts.as_ref());
+            budget.compare(&first, &runs[0].variant);
+        }
+    }
+    all
+}
+
 fn judge(name: &str, allowed: u32, counts: Option<&CallCounts>) -> CallBudget {
     let mut budget = CallBudget { operation: name.into(), allowed, ..CallBudget::default() };
     let terms = format!("its budget of {}", counted(allowed.into(), "call"));
@@ -99,17 +115,26 @@ fn blind_spot(counts: &CallCounts) -> Option<String> {
     (unused.len() == counts.services.len()).then(|| unseen(unused[0]))
 }
 
+impl CallBudget {
+    /// If it is broken, adds whether an `earlier` variant with this name broke it too.
+    fn compare(&mut self, earlier: &[CallBudget], name: &str) {
+        let before = earlier.iter().find(|before| before.operation == self.operation);
+        match (before.map(|before| before.verdict), self.verdict) {
+            (Some(BudgetVerdict::Over), BudgetVerdict::Over) => {
+                self.sentence += &format!(" It is over that budget with {name} too.")
+            }
+            (Some(BudgetVerdict::Met), BudgetVerdict::Over) => {
+                self.sentence += &format!(" With {name} it keeps to that budget.")
+            }
+            _ => {}
+        }
+    }
+}
+
 impl Header {
-    /// Adds to each broken budget whether an `earlier` variant, with this name, broke it too.
     pub(crate) fn compare_call_budgets(&mut self, earlier: &[CallBudget], name: &str) {
-        for budget in self.call_budgets.iter_mut().filter(|budget| budget.verdict == BudgetVerdict::Over) {
-            let before = earlier.iter().find(|before| before.operation == budget.operation);
-            let remark = match before.map(|before| before.verdict) {
-                Some(BudgetVerdict::Over) => format!(" It is over that budget with {name} too."),
-                Some(BudgetVerdict::Met) => format!(" With {name} it keeps to that budget."),
-                _ => continue,
-            };
-            budget.sentence += &remark;
+        for budget in &mut self.call_budgets {
+            budget.compare(earlier, name);
         }
     }
 }

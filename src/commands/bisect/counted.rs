@@ -2,8 +2,9 @@
 
 use super::answer::CommitVerdict;
 use super::step::ComparedCommits;
-use crate::analysis::CallChange;
+use crate::analysis::calls::budgets::call_budgets;
 use crate::analysis::calls::changes::CallComparison;
+use crate::analysis::{BudgetVerdict, CallChange};
 use crate::record::Run;
 
 pub(crate) struct CountedSearch {
@@ -18,7 +19,34 @@ pub(crate) fn calls_of_the_ends(runs: &[Run]) -> CallComparison {
     CallComparison::between([&runs[0], &runs[runs.len() - 1]], "the good end")
 }
 
+/// An operation that keeps to its budget of calls at the good end, and not at the bad one.
+pub(crate) fn newly_over_budget(runs: &[Run]) -> Option<String> {
+    let mut both = call_budgets(&runs[0]).into_iter().zip(call_budgets(&runs[runs.len() - 1]));
+    let (_, bad) = both.find(|(good, bad)| good.verdict == BudgetVerdict::Met && bad.verdict == BudgetVerdict::Over)?;
+    Some(bad.operation)
+}
+
+/// Whether the later of two commits has an operation over its budget.
+pub(crate) fn against_the_budget(runs: &[Run], commits: [usize; 2], operation: &str) -> ComparedCommits {
+    let (mut step, later) = (ComparedCommits::undecided(commits), &runs[commits[1]]);
+    let budget = call_budgets(later).into_iter().find(|budget| budget.operation == operation);
+    if let Some(why) = &later.build.failure {
+        (step.reading, step.note) = (CommitVerdict::Skipped, Some(format!("It did not build or start: {why}")));
+    } else if let Some(budget) = budget.filter(|_| later.counts.is_some()) {
+        (step.reading, step.note) = match budget.verdict {
+            BudgetVerdict::Met => (CommitVerdict::Good, None),
+            BudgetVerdict::Unknown => (CommitVerdict::Skipped, Some(budget.sentence)),
+            BudgetVerdict::Over => (CommitVerdict::Bad, Some(format!("{operation} went over its budget of calls"))),
+        };
+    }
+    step
+}
+
 pub(crate) fn follow(runs: &[Run], followed: &CallChange) -> CountedSearch {
+    halve(runs, |middle| compare(runs, [0, middle], followed, "the good end"))
+}
+
+pub(crate) fn halve(runs: &[Run], step_at: impl Fn(usize) -> ComparedCommits) -> CountedSearch {
     let mut search = CountedSearch { between: [0, runs.len() - 1], steps: Vec::new(), need: None };
     loop {
         let [low, high] = search.between;
@@ -26,7 +54,7 @@ pub(crate) fn follow(runs: &[Run], followed: &CallChange) -> CountedSearch {
         let Some(middle) = (low + 1..high).filter(is_new).min_by_key(|at| (2 * at).abs_diff(low + high)) else {
             return search;
         };
-        let step = compare(runs, [0, middle], followed, "the good end");
+        let step = step_at(middle);
         match step.reading {
             CommitVerdict::Good => search.between[0] = middle,
             CommitVerdict::Bad => search.between[1] = middle,

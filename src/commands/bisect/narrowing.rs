@@ -81,6 +81,9 @@ impl<'a> Bisector<'a> {
         if let Some(regression) = calls.iter().find(|change| change.regression) {
             return self.by_counts(regression);
         }
+        if let Some(operation) = counted::newly_over_budget(self.runs) {
+            return self.by_budget(operation);
+        }
         let (ends, step, focus) = self.ends(between);
         let outcome = match ends.verdict {
             Verdict::Regression => BisectionVerdict::Range,
@@ -122,6 +125,23 @@ impl<'a> Bisector<'a> {
             need: None,
             count,
         }
+    }
+
+    /// Nor is it where an operation has gone over its budget of calls.
+    fn by_budget(&self, operation: String) -> Narrowed<'a> {
+        let step = |commits| counted::against_the_budget(self.runs, commits, &operation);
+        let search = counted::halve(self.runs, |middle| step([0, middle]));
+        let (between @ [low, high], mut outcome) = (search.between, BisectionVerdict::Range);
+        let mut steps = vec![step([0, self.runs.len() - 1])];
+        steps.extend(search.steps);
+        if high - low == 1 {
+            outcome = BisectionVerdict::Found;
+            steps.retain(|step| step.commits != between);
+            steps.push(step(between));
+        }
+        let (ends, count) =
+            (Judgement::new(Verdict::Regression, String::new()), search.need.map(|commit| (commit, operation)));
+        Narrowed { outcome, ends, between, steps, need: None, count }
     }
 
     /// Where timing found the loss and the slower workload makes more calls, counts find the commit that added them, and

@@ -1,6 +1,6 @@
 //! Pairs of the two ends of a line of commits, and then of whichever two the bisection needs.
 
-use super::counted::calls_of_the_ends;
+use super::counted::{calls_of_the_ends, newly_over_budget};
 use super::narrowing::{Bisector, NextPair};
 use crate::analysis::{Criteria, Life, PairedPoint};
 use crate::experiment::strategy::pairs::{long_pair, short_pair, within};
@@ -23,6 +23,7 @@ impl Bisect {
     fn of_ends(&self, runs: &[Run], terms: Sampling) -> Option<Vec<ScheduledTrial>> {
         let (last, share) = (self.commits - 1, if self.commits == 2 { 1.0 } else { FOR_THE_ENDS });
         let is_under_way = !calls_of_the_ends(runs).decides()
+            && newly_over_budget(runs).is_none()
             && runs[1..last].iter().all(|run| run.trials.is_empty() && run.counts.is_none());
         let left_ms = share * terms.budget_ms - spent_ms(runs[0].trials.iter().chain(&runs[last].trials));
         if is_under_way { Sampled { criteria: self.criteria }.next(runs, terms, left_ms, true) } else { None }
@@ -31,8 +32,8 @@ impl Bisect {
     fn of_steps(&self, runs: &[Run], terms: Sampling) -> Option<Vec<ScheduledTrial>> {
         let narrowed = Bisector { runs, criteria: self.criteria }.narrowed();
         if let Some((variant, workload)) = narrowed.count {
-            // It is booked for all operations, and takes the time of one.
-            let counting = ScheduledTrial { seconds: 0.0, ..ScheduledTrial::counting(&runs[variant].config) };
+            let (config, whole) = (&runs[variant].config, ScheduledTrial::counting(&runs[variant].config));
+            let counting = ScheduledTrial { seconds: whole.seconds / config.operations.len() as f64, ..whole };
             return Some(vec![ScheduledTrial { variant, workload, build: Some(Build::Candidate), ..counting }]);
         }
         let NextPair { commits, workload, value, life } = narrowed.need?;

@@ -5,9 +5,11 @@ use super::answer::{Bisection, BisectionVerdict, CommitVerdict};
 use super::strategy::Bisect;
 use crate::analysis::{Criteria, Outcome};
 use crate::commands::shared::builds::PairTerms;
+use crate::experiment::strategy::EndsCounted;
+use crate::experiment::tests::counting::making;
 use crate::experiment::tests::simulated::{Queue, simulate};
 use crate::experiment::tests::{configured, file_server};
-use crate::record::{Commit, Config, Pairing};
+use crate::record::{CallCounts, Commit, Config, Pairing};
 use std::time::Duration;
 
 /// `commit` changes the usual queue into that of one of 33 commits, the first of which is the good end.
@@ -103,4 +105,22 @@ fn a_broken_invariant_outranks_the_verdict() {
         all.map(|found| found.header.result),
         [Outcome::Passed, Outcome::Inconclusive, Outcome::FellShort, Outcome::Finding]
     );
+}
+
+#[test]
+fn it_finds_the_commit_that_broke_a_budget_of_calls_and_not_one_that_only_added_a_call() {
+    let terms = PairTerms { pairing: Some(Pairing::Slices), budget: Some(Duration::from_secs(600)), comparisons: 7 };
+    let mut config = configured(file_server(), |_| (), &|settings| settings.pairs(terms));
+    config.operations["get"].objective.calls = Some(3);
+    let counts: [fn() -> CallCounts; 3] = [making::<2>, making::<3>, making::<4>];
+    let queues: Vec<Queue> =
+        (0..=32).map(|at| Queue { calls: Some(counts[at / 11]), ..Queue::new(1e4, 0.1) }).collect();
+    let commits: Vec<_> =
+        (0..=32).map(|at| Commit { commit: format!("{at:02}").repeat(20), subject: format!("Change {at}") }).collect();
+    let criteria = Criteria::default();
+    let strategy = EndsCounted { inner: Bisect { criteria, commits: 33 }, has_services: true };
+    let runs = simulate(&config, &strategy, &queues).runs;
+    let found = bisection(&runs, &commits, criteria);
+    assert_eq!(found.culprit.expect(&found.header.sentence).commit.subject, "Change 22");
+    assert!(found.header.sentence.contains("get makes 4 calls") && runs.iter().all(|run| run.trials.is_empty()));
 }

@@ -5,6 +5,8 @@ use super::answer::{Choice, Place, Tuning};
 use super::config::RaceTerms;
 use super::strategy::Racing;
 use crate::analysis::{Criteria, Metric, Outcome};
+use crate::experiment::strategy::WithCounting;
+use crate::experiment::tests::counting::making;
 use crate::experiment::tests::simulated::{Queue, simulate};
 use crate::experiment::tests::{configured, file_server};
 use crate::record::{Config, Race};
@@ -94,4 +96,24 @@ fn the_smallest_change_decides_between_tied_and_worse() {
     let second =
         |capacity| race(1, None, &[Queue::new(2_000.0, 1.0), Queue::new(capacity, 1.0)]).answer.ranking[1].place;
     assert_eq!([1_940.0, 1_800.0].map(second), [Place::Tied, Place::Worse]);
+}
+
+#[test]
+fn a_setting_over_a_budget_of_calls_is_not_raced_however_fast_it_is() {
+    let tries = [("n".to_owned(), vec!["0".into(), "1".into()])].into();
+    let race = Race { tries, budget_ms: 200e3, ..Race::default() };
+    let terms = RaceTerms { race, clients: None, rate: None, needs_a_rate: false };
+    let mut config = configured(file_server(), |_| (), &|settings| settings.race(&terms));
+    config.operations["get"].objective.calls = Some(3);
+    let criteria = Criteria::default();
+    let strategy = WithCounting { inner: Racing { criteria }, most_rate: None, counts_first: true };
+    let within = Queue { calls: Some(making::<3>), ..Queue::new(1_000.0, 1.0) };
+    let over = Queue { calls: Some(making::<4>), ..Queue::new(2_000.0, 1.0) };
+    let raced = tuning(&simulate(&config, &strategy, &[within, over]).runs, criteria);
+    assert_eq!(order(&raced), [("0", Place::Best), ("1", Place::MissedObjectives)]);
+    assert_eq!((raced.header.result, raced.answer.ranking[1].trials), (Outcome::Passed, 0));
+    let simulated = simulate(&config, &strategy, &[over, over]);
+    simulated.ending.unwrap();
+    let header = tuning(&simulated.runs, criteria).header;
+    assert_eq!((header.result, header.sentence.matches("Over budget").count()), (Outcome::FellShort, 1));
 }

@@ -31,11 +31,14 @@ impl<S: Strategy> Strategy for WithCounting<S> {
         };
         if schedule.counts_calls() {
             for trial in schedule.trials.iter_mut().filter(|trial| trial.purpose == Purpose::Count) {
-                if self.most_rate.is_some() {
-                    let ScheduledTrial { shape, seconds, .. } = paced(trial.variant);
-                    trial.shape = Shape { warmup: shape.warmup, window: shape.window, rate: shape.rate, ..trial.shape };
-                    trial.seconds = seconds;
-                }
+                // A strategy may count only some operations, so its own times are stretched.
+                let (usual, slowed) = (ScheduledTrial::counting(&runs[trial.variant].config), paced(trial.variant));
+                let added = (slowed.shape.window - usual.shape.window)
+                    .mul_f64(trial.shape.window.div_duration_f64(usual.shape.window));
+                let Shape { warmup, window, .. } = trial.shape;
+                trial.shape =
+                    Shape { warmup: warmup + added, window: window + added, rate: slowed.shape.rate, ..trial.shape };
+                trial.seconds += 2.0 * added.as_secs_f64();
             }
             // Counting comes out of a budget, unless that is too small for it.
             let listed = Schedule::of(schedule.trials.clone()).scheduled_seconds;

@@ -18,7 +18,7 @@ pub(crate) fn counting_ms(runs: &[Run]) -> f64 {
 impl<S: Strategy> Strategy for EndsCounted<S> {
     fn ahead(&self, runs: &[Run]) -> Schedule {
         let (mut schedule, last) = (self.inner.ahead(runs), runs.len() - 1);
-        if self.has_services && runs[0].counts.is_none() {
+        if (self.has_services || runs[0].config.limits_calls()) && runs[0].counts.is_none() {
             let side = |(variant, other, build): (usize, usize, Build)| ScheduledTrial {
                 variant,
                 partner: Some(other),

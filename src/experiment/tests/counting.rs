@@ -4,12 +4,24 @@ use super::simulated::{Queue, simulate};
 use super::{configured, file_server};
 use crate::Event;
 use crate::experiment::strategy::{Strategy as _, Sweep, WithCounting};
-use crate::record::{Purpose, Run};
+use crate::record::{CallCounts, Config, CountedOperation, CountedRequest, Purpose, Run, ServiceCall, Statement};
+
+/// The counts of a `get` that sends so many different statements.
+pub(crate) fn making<const CALLS: usize>() -> CallCounts {
+    let call = |number: usize| ServiceCall {
+        statement: Statement { service: "db".into(), text: format!("SELECT a FROM t{number} WHERE id = ?") },
+        ..ServiceCall::default()
+    };
+    let request =
+        CountedRequest { latency_ms: 1.0, calls: (0..CALLS).map(call).collect(), ..CountedRequest::default() };
+    let operation = CountedOperation { name: "get".into(), requests: vec![request; 5], ..CountedOperation::default() };
+    CallCounts { services: vec!["db".into()], operations: vec![operation], ..CallCounts::default() }
+}
 
 #[test]
 fn a_budget_of_calls_adds_one_counting_that_keeps_to_the_rate_and_returns_what_it_does_not_need() {
     let mut config = configured(file_server(), |_| (), &|settings| settings.list());
-    let blank = |config: &crate::record::Config| [Run { config: config.clone(), ..Run::default() }];
+    let blank = |config: &Config| [Run { config: config.clone(), ..Run::default() }];
     let plain = WithCounting::new(Sweep::new(&config), &blank(&config), Some(0.5)).ahead(&blank(&config));
     assert!(!plain.counts_calls());
 

@@ -1,4 +1,4 @@
-mod counting;
+pub(crate) mod counting;
 pub(crate) mod flaws;
 mod new_strategy;
 pub(crate) mod profiling;

@@ -22,7 +22,7 @@ pub(in crate::relay) fn with_literals(sql: &[u8], dialect: SqlSyntax, literals: 
     }
     let mut text = String::new();
     let mut in_order = literals.iter();
-    let mut tokens = SqlTokens::new(sql, dialect);
+    let mut tokens = SqlTokens::new(sql, dialect.shown_by(sql));
     while let Some(token) = tokens.next() {
         let source = std::str::from_utf8(token.text);
         match token.kind {
@@ -45,6 +45,11 @@ pub(in crate::relay) fn with_literals(sql: &[u8], dialect: SqlSyntax, literals: 
                 if tokens.next_visible().is_some() {
                     return None;
                 }
+            }
+            // Another connection may not have this one's ANSI_QUOTES.
+            TokenKind::QuotedName if dialect.is_mysql && token.text[0] == b'"' => {
+                let name = source.ok()?.strip_prefix('"')?.strip_suffix('"')?;
+                text.push_str(&format!("`{}`", name.replace("\"\"", "\"").replace('`', "``")));
             }
             TokenKind::Literal if dialect.is_mysql && source.is_err() => text.push_str(&as_hexadecimal(token.text)?),
             _ => text.push_str(source.ok()?),

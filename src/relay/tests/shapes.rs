@@ -76,6 +76,8 @@ fn an_example_is_one_statement_that_explain_does_not_run() {
     assert_eq!(written.unwrap(), "(SELECT 2, '$1'   WHERE a='a'::text)");
     let written = example("DELETE FROM t WHERE x?OR? /*! ; DROP TABLE t */", SqlSyntax::MYSQL);
     assert_eq!(written.unwrap(), "DELETE FROM t WHERE x 'a' OR 2");
+    let written = example(r#"SELECT "a`" FROM "t" WHERE "b" = ?"#, SqlSyntax::MYSQL);
+    assert_eq!(written.unwrap(), "SELECT `a``` FROM `t` WHERE `b` = 'a'");
     for sql in ["SELECT 1; DELETE FROM t", "ANALYZE DELETE FROM t", "(ANALYZE) SELECT 1", "SELECT $3", "INSERT t"] {
         assert_eq!(example(sql, SqlSyntax::POSTGRES), None, "{sql}");
     }
