@@ -30,3 +30,5 @@ pub(crate) use spec::{OperationSpec, Spec};
 pub(crate) use streams::{ModelReply, StreamEvent};
 pub(crate) use tally::Measured;
 pub(crate) use threads::{Observer, run};
+#[cfg(target_os = "linux")]
+pub(crate) use wake_up_margin::WakeUpMargin;

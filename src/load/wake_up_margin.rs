@@ -6,7 +6,7 @@ const LONGEST: u64 = 60_000;
 
 /// Settles where one wake-up in three is early, so that little time is spent spinning.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct WakeUpMargin(u64);
+pub(crate) struct WakeUpMargin(u64);
 
 impl WakeUpMargin {
     pub fn nanoseconds(self) -> u64 {

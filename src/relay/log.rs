@@ -1,7 +1,9 @@
 //! What all of a relay's connections add up to, until it is taken.
 
+use super::interference::{ChosenCall, WaitLog};
 use super::statements::StatementTable;
 use super::trace::{BoundedTrace, Trace, TracedCall};
+use crate::record::ServiceStep;
 use crate::record::calls::{ServiceProtocol, Totals, Unreadable};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -19,6 +21,17 @@ impl SharedLog {
 
     pub fn lock(&self) -> MutexGuard<'_, CallLog> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Reads a relay's counts step by step, whoever else takes its totals.
+pub(crate) struct StepReader(pub(super) SharedLog);
+
+impl StepReader {
+    /// What passed since the last take.
+    pub fn take(&self) -> ServiceStep {
+        let mut log = self.0.lock();
+        ServiceStep { connections: log.open.into(), in_flight: log.in_flight as u64, ..std::mem::take(&mut log.step) }
     }
 }
 
@@ -43,6 +56,11 @@ pub(super) struct CallLog {
     pub statements: StatementTable,
     pub last_activity: Option<Instant>,
     pub allows_tls: bool,
+    pub has_had_fault: bool,
+    pub step: ServiceStep,
+    pub waits: WaitLog,
+    /// Until it has been sent.
+    pub chosen_call: Option<ChosenCall>,
     /// The period so far, but for its statements.
     totals: Totals,
     period_began: Instant,
@@ -62,6 +80,10 @@ impl CallLog {
             statements: StatementTable::default(),
             last_activity: None,
             allows_tls: false,
+            has_had_fault: false,
+            step: ServiceStep::default(),
+            waits: WaitLog::default(),
+            chosen_call: None,
             totals: Totals { protocol, ..Totals::default() },
             period_began: now,
             summed_until: now,
@@ -108,6 +130,23 @@ impl CallLog {
         totals
     }
 
+    pub fn protocol(&self) -> ServiceProtocol {
+        self.totals.protocol
+    }
+
+    /// Whether a call that has just been sent is the chosen one.
+    pub fn is_chosen(&mut self, statement: &str) -> bool {
+        let Some(chosen) = self.chosen_call.as_mut().filter(|chosen| *chosen.statement == *statement) else {
+            return false;
+        };
+        if chosen.earlier > 0 {
+            chosen.earlier -= 1;
+            return false;
+        }
+        self.chosen_call = None;
+        true
+    }
+
     pub fn note_protocol(&mut self, protocol: ServiceProtocol) {
         if protocol != ServiceProtocol::Other {
             self.totals.protocol = protocol;
@@ -127,6 +166,7 @@ impl CallLog {
     }
 
     pub fn add_call(&mut self, call: TracedCall, begins_round_trip: bool) {
+        self.step.failed += u64::from(call.failed);
         self.statements.add(&call, begins_round_trip);
         if let Some(trace) = &mut self.trace {
             trace.add_call(call);
@@ -162,6 +202,7 @@ impl CallLog {
 
     pub fn remove_connection(&mut self) {
         self.open -= 1;
+        self.step.connections_closed += 1;
     }
 
     pub fn change_use(&mut self, before: ConnectionUse, after: ConnectionUse, now: Instant) {

@@ -2,8 +2,9 @@
 //!
 //! When the decoder is lost, or panics, the rest of the connection is counted in round trips and bytes.
 
+use super::interference::Awaited;
 use super::log::CallLog;
-use super::protocols::{self, Decoder, Decoding, LoginProgress};
+use super::protocols::{self, Decoder, Decoding, LoginProgress, RequestFraming};
 use super::socket::LinkSide;
 use super::tracker::{CallTracker, SentCall};
 use crate::record::calls::{ServiceProtocol, StatementTotals, Unreadable};
@@ -63,6 +64,42 @@ impl Tap {
         self.login != LoginProgress::Pending
     }
 
+    pub fn has_pending(&self) -> bool {
+        self.calls.has_pending()
+    }
+
+    pub fn has_chosen_call(&self) -> bool {
+        self.calls.has_chosen_call
+    }
+
+    pub fn forget_chosen_call(&mut self) {
+        self.calls.has_chosen_call = false;
+    }
+
+    /// What the client is waiting for, and since when.
+    pub fn awaited(&self, log: &CallLog) -> Option<(Awaited, Instant)> {
+        let has_logins = matches!(log.protocol(), ServiceProtocol::Postgres | ServiceProtocol::Mysql);
+        match self.mode {
+            TapMode::Closed => None,
+            TapMode::Recognising(..) | TapMode::Decoding(_) if has_logins && self.login == LoginProgress::Pending => {
+                Some((Awaited::Login, self.accepted))
+            }
+            _ => self.calls.waiting_since(self.is_mid_exchange()).map(|since| (Awaited::Reply, since)),
+        }
+    }
+
+    /// `None` unless the connection is HTTP that can be read. `next` is what the client sends next.
+    pub fn request_framing(&self, next: &[u8]) -> Option<RequestFraming> {
+        match &self.mode {
+            TapMode::Decoding(decoder) => decoder.request_framing(next),
+            TapMode::Recognising(_, earlier) if earlier.is_empty() => {
+                let protocol = protocols::recognise(LinkSide::Client, next, self.protocol);
+                (protocol == Some(ServiceProtocol::Http)).then(RequestFraming::default)
+            }
+            _ => None,
+        }
+    }
+
     pub fn observe(&mut self, from: LinkSide, bytes: &[u8], now: Instant, log: &mut CallLog) {
         if catch_unwind(AssertUnwindSafe(|| self.read(from, bytes, now, log))).is_err() {
             self.mode = TapMode::Counting(Some(Unreadable::Undecoded));
@@ -83,7 +120,10 @@ impl Tap {
     pub fn read(&mut self, from: LinkSide, bytes: &[u8], now: Instant, log: &mut CallLog) {
         log.last_activity = Some(now);
         self.has_seen_bytes = true;
-        self.service_has_spoken |= from == LinkSide::Service;
+        if from == LinkSide::Service && !self.service_has_spoken && !matches!(self.mode, TapMode::Closed) {
+            self.service_has_spoken = true;
+            log.step.connections_opened += 1;
+        }
         if from == LinkSide::Client && !self.calls.has_pending() && !self.is_mid_exchange() {
             self.calls.begin_round_trip(now, log);
         }
@@ -223,6 +263,7 @@ impl Tap {
             self.is_counted_as_open = true;
             log.add_connection(self.accepted, now);
         }
+        self.calls.log_sent(log);
         self.calls.log_ended(now, log);
         if self.service_has_spoken || matches!(self.mode, TapMode::Decoding(_)) {
             self.calls.log_use(self.is_mid_exchange(), now, log);

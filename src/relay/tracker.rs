@@ -43,8 +43,12 @@ pub(super) struct CallTracker {
     pub in_transaction: bool,
     /// This round trip prepares a statement.
     pub is_preparing: bool,
+    /// The log's chosen call was sent here.
+    pub has_chosen_call: bool,
     was_in_transaction: bool,
     pending: VecDeque<SentCall>,
+    /// The calls that the log has not been told of.
+    newly_sent: usize,
     /// Sent since the last call, and so part of the next.
     bytes_sent: u64,
     reply: ReplySoFar,
@@ -65,8 +69,10 @@ impl CallTracker {
             connection,
             in_transaction: false,
             is_preparing: false,
+            has_chosen_call: false,
             was_in_transaction: false,
             pending: VecDeque::new(),
+            newly_sent: 0,
             bytes_sent: 0,
             reply: ReplySoFar::default(),
             ended: Vec::new(),
@@ -80,6 +86,11 @@ impl CallTracker {
 
     pub fn has_pending(&self) -> bool {
         !self.pending.is_empty()
+    }
+
+    /// Since when the client has waited for the service, unless it only waits for work to arrive.
+    pub fn waiting_since(&self, is_mid_exchange: bool) -> Option<Instant> {
+        self.pending.front().map_or(is_mid_exchange, |oldest| !oldest.blocking).then_some(self.charged_until)
     }
 
     /// The call that was sent last, if it has no reply yet.
@@ -115,7 +126,18 @@ impl CallTracker {
         }
         call.bytes = std::mem::take(&mut self.bytes_sent);
         self.pending.push_back(call);
+        self.newly_sent += 1;
         Ok(())
+    }
+
+    pub fn log_sent(&mut self, log: &mut CallLog) {
+        let count = std::mem::take(&mut self.newly_sent);
+        log.step.sent += count as u64;
+        if log.chosen_call.is_some() {
+            for call in self.pending.iter().rev().take(count) {
+                self.has_chosen_call |= log.is_chosen(&call.statement);
+            }
+        }
     }
 
     pub fn add_received(&mut self, bytes: usize) {

@@ -1,6 +1,6 @@
 //! HTTP/1.1. A call is a request, and its statement is the method with the route.
 
-use super::{Decoder, Decoding};
+use super::{Decoder, Decoding, RequestFraming};
 use crate::record::calls::Unreadable;
 use crate::relay::shape::push_route;
 use crate::relay::tracker::SentCall;
@@ -28,6 +28,8 @@ pub(super) struct HttpDecoder {
     /// Of the target and the body of the request being sent.
     values: DefaultHasher,
     continuation: Continuation,
+    /// The latest request is the last of its connection.
+    ends_connection: bool,
     statement: String,
 }
 
@@ -92,6 +94,12 @@ impl Decoder for HttpDecoder {
     fn reply_ends_at_close(&self) -> bool {
         self.response.part == HttpPart::UntilClose
     }
+
+    fn request_framing(&self, next: &[u8]) -> Option<RequestFraming> {
+        let skips_body = self.continuation == Continuation::Refused && begins_request(next);
+        let is_unfinished = self.is_mid_exchange() || (self.request.part != HttpPart::Head && !skips_body);
+        Some(RequestFraming { is_unfinished, ends_connection: self.ends_connection })
+    }
 }
 
 impl HttpDecoder {
@@ -119,6 +127,8 @@ impl HttpDecoder {
             "CONNECT" => MethodKind::Connect,
             _ => MethodKind::Other,
         });
+        self.ends_connection = head.version == Some(0)
+            || header(head.headers, "connection").is_some_and(|value| value.eq_ignore_ascii_case(b"close"));
         let body = stated_body(head.headers)?.unwrap_or(HttpPart::Head);
         if body != HttpPart::Head && header(head.headers, "expect").is_some() {
             self.continuation = Continuation::Asked;

@@ -28,6 +28,19 @@ pub(super) trait Decoder: Send {
     fn reply_ends_at_close(&self) -> bool {
         false
     }
+
+    /// Only for HTTP. `next` is what the client sends next.
+    fn request_framing(&self, _next: &[u8]) -> Option<RequestFraming> {
+        None
+    }
+}
+
+/// What it takes to answer the latest HTTP request in the service's place.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RequestFraming {
+    /// More of it is to come.
+    pub is_unfinished: bool,
+    pub ends_connection: bool,
 }
 
 /// Where a decoder puts what it reads.

@@ -1,5 +1,10 @@
 //! Moves one connection's bytes both ways, and keeps its half-closes, its resets and its back-pressure.
 
+mod late;
+mod unavailable;
+
+use super::delay_line::DelayLine;
+use super::interference::Treatment;
 use super::log::SharedLog;
 use super::socket::{self, LinkSide};
 use super::tap::Tap;
@@ -29,6 +34,12 @@ pub(super) struct Link {
     broken: Option<LinkSide>,
     declined_tls: bool,
     tap: Tap,
+    treatment: Treatment,
+    line: DelayLine,
+    /// The due time that the forwarder knows of.
+    announced_due: Option<Instant>,
+    /// The relay answers the current request itself.
+    is_answering: bool,
 }
 
 struct LinkEnd {
@@ -44,7 +55,7 @@ struct LinkEnd {
 }
 
 impl Link {
-    pub fn new(sockets: [(Socket, Token); 2], tap: Tap, registry: &Registry) -> io::Result<Self> {
+    pub fn new(sockets: [(Socket, Token); 2], tap: Tap, treatment: Treatment, registry: &Registry) -> io::Result<Self> {
         // The first event that says "writable" tells that the service has accepted.
         let interest = Interest::READABLE | Interest::WRITABLE;
         for (socket, token) in &sockets {
@@ -59,7 +70,31 @@ impl Link {
             is_read_to_end: false,
             unsent: Vec::new(),
         });
-        Ok(Self { ends, is_connected: false, broken: None, declined_tls: false, tap })
+        Ok(Self {
+            ends,
+            is_connected: false,
+            broken: None,
+            declined_tls: false,
+            tap,
+            treatment,
+            line: DelayLine::default(),
+            announced_due: None,
+            is_answering: false,
+        })
+    }
+
+    /// It must be served afterwards, since no event tells of what was held.
+    pub fn treat(&mut self, treatment: Treatment, log: &SharedLog) {
+        self.note_wait(log);
+        self.tap.forget_chosen_call();
+        self.treatment = treatment;
+    }
+
+    pub fn reset(mut self, log: &SharedLog) {
+        for end in &self.ends {
+            socket::reset_on_close(&end.socket);
+        }
+        self.note_end_of_stream(LinkSide::Service, log);
     }
 
     pub fn note(&mut self, peer: LinkSide, event: &Event) {
@@ -79,11 +114,16 @@ impl Link {
         let mut has_more = false;
         for from in [LinkSide::Client, LinkSide::Service] {
             let has_work = self.ends[from as usize].may_read || !self.ends[from.other() as usize].unsent.is_empty();
-            if has_work && self.broken.is_none() {
-                match self.pass_on(from, buffer, log) {
-                    Ok(more) => has_more |= more,
-                    Err(peer) => self.broken = Some(peer),
-                }
+            let passed = if from == LinkSide::Service && self.broken != Some(LinkSide::Client) && self.delays_replies() {
+                self.pass_on_late(buffer, log)
+            } else if has_work && self.broken.is_none() {
+                self.pass_on(from, buffer, log)
+            } else {
+                continue;
+            };
+            match passed {
+                Ok(more) => has_more |= more,
+                Err(peer) => self.broken = Some(peer),
             }
         }
         for peer in [LinkSide::Client, LinkSide::Service] {
@@ -91,7 +131,9 @@ impl Link {
                 self.broken.get_or_insert(peer);
             }
         }
-        if let Some(peer) = self.broken {
+        if let Some(peer) = self.broken
+            && !self.delays_reset()
+        {
             self.pass_on_reset(peer, buffer, log);
         } else if !self.ends.iter().all(|end| end.is_read_to_end) {
             return if has_more { LinkState::HasMore } else { LinkState::Waiting };
@@ -100,8 +142,18 @@ impl Link {
         LinkState::Closed
     }
 
+    /// The service's reset takes as long as its replies do.
+    fn delays_reset(&self) -> bool {
+        self.broken == Some(LinkSide::Service)
+            && self.delays_replies()
+            && !self.ends[LinkSide::Service as usize].is_read_to_end
+    }
+
     /// What a peer sent before its reset, such as an error message, goes first.
     fn pass_on_reset(&mut self, from: LinkSide, buffer: &mut [u8], log: &SharedLog) {
+        if from == LinkSide::Client {
+            self.note_giving_up(log);
+        }
         let end = &mut self.ends[from as usize];
         end.may_read = true;
         end.has_hung_up = true;
@@ -114,20 +166,18 @@ impl Link {
         let to = from.other();
         self.ends[to as usize].flush().map_err(|_| to)?;
         for _ in 0..READS_PER_TURN {
-            let is_held_back = !self.ends[to as usize].unsent.is_empty();
+            let mut is_held_back = !self.ends[to as usize].unsent.is_empty();
+            if self.is_answering && from == LinkSide::Client {
+                // The relay's own answers must not pile up before a client that does not read.
+                self.ends[from as usize].flush().map_err(|_| from)?;
+                is_held_back |= !self.ends[from as usize].unsent.is_empty();
+            }
             let source = &mut self.ends[from as usize];
             if is_held_back || !source.may_read || source.is_read_to_end {
                 return Ok(false);
             }
             match source.socket.read(buffer) {
-                Ok(0) => {
-                    source.is_read_to_end = true;
-                    self.note_end_of_stream(from, log);
-                    // Once a write has reported a reset, a read reports only an end.
-                    if self.broken.is_none() {
-                        let _ = self.ends[to as usize].socket.shutdown(Shutdown::Write);
-                    }
-                }
+                Ok(0) => self.pass_on_end(from, log),
                 Ok(length) => {
                     // A short read has emptied the socket, which spares the read that would say so.
                     source.may_read = length == buffer.len() || source.has_hung_up;
@@ -139,6 +189,18 @@ impl Link {
             }
         }
         Ok(true)
+    }
+
+    fn pass_on_end(&mut self, from: LinkSide, log: &SharedLog) {
+        self.ends[from as usize].is_read_to_end = true;
+        if from == LinkSide::Client {
+            self.note_giving_up(log);
+        }
+        self.note_end_of_stream(from, log);
+        // Once a write has reported a reset, a read reports only an end.
+        if self.broken.is_none() {
+            let _ = self.ends[from.other() as usize].socket.shutdown(Shutdown::Write);
+        }
     }
 
     fn forward(&mut self, from: LinkSide, bytes: &mut [u8], log: &SharedLog) -> Result<(), LinkSide> {
@@ -154,6 +216,9 @@ impl Link {
                 self.declined_tls |= tls::withdraw_mysql_offer(self.tap.protocol(), bytes);
             }
         }
+        if from == LinkSide::Client && self.keeps_request(bytes) {
+            return self.answer(bytes, now, &mut log);
+        }
         let sent = self.ends[from.other() as usize].send(bytes);
         self.tap.observe(from, bytes, now, &mut log);
         sent.map_err(|_| from.other())
@@ -161,7 +226,8 @@ impl Link {
 
     fn note_end_of_stream(&mut self, from: LinkSide, log: &SharedLog) {
         let mut log = log.lock();
-        if self.declined_tls && !self.tap.works_without_tls() {
+        // A login that a fault has ended says nothing about TLS.
+        if self.declined_tls && !self.tap.works_without_tls() && !log.has_had_fault {
             log.allows_tls = true;
         }
         self.tap.observe_end(from, Instant::now(), &mut log);
