@@ -40,6 +40,7 @@ pub(crate) use inspection::listener::PortOwner;
 pub(crate) use inspection::listening_ports::{cpu_seconds, listening_ports};
 pub(crate) use inspection::opened_files::{FileId, OpenWatch, trace_opens};
 pub(crate) use inspection::runtime;
+pub(crate) use inspection::waiting_threads::{ListeningPlace, waiting_threads};
 pub use keeper::run_keeper_if_asked;
 pub(crate) use procfs::is_under_nohup;
 pub(crate) use resources::gauges::{CpuGauge, Gauge, MemoryGauge};

@@ -31,7 +31,7 @@ pub(crate) struct FaultRecord {
     pub ended_ms: Option<f64>,
     /// Why the service did not start again. That is the service's failure, and says nothing about the server.
     pub not_restarted: Option<String>,
-    /// The calls that reached the service, and whose replies never reached the server.
+    /// The replies that were lost on purpose after the load, each for a write that was sent alone.
     pub lost_replies: u64,
     /// How long the server waited for replies while the fault lasted.
     pub calls: ServerWaits,

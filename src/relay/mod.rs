@@ -139,12 +139,20 @@ impl Relay {
         self.on_its_thread(Forwarder::take_connections)?
     }
 
+    /// As it was given, or as it was recognised.
+    pub(crate) fn protocol(&self) -> ServiceProtocol {
+        self.log.lock().protocol()
+    }
+
     pub(crate) fn step_reader(&self) -> StepReader {
         StepReader(self.log.clone())
     }
 
     /// Returns once the work is done.
-    fn on_its_thread<T: Send + 'static>(&self, work: impl FnOnce(&mut Forwarder) -> T + Send + 'static) -> io::Result<T> {
+    fn on_its_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Forwarder) -> T + Send + 'static,
+    ) -> io::Result<T> {
         let (done, outcome) = mpsc::channel();
         if let Some((errands, _)) = &self.thread {
             let _ = errands.send(Box::new(move |forwarder: &mut Forwarder| drop(done.send(work(forwarder)))));

@@ -17,6 +17,10 @@ use std::time::Duration;
 /// A server may still be shedding the load that has just ended.
 const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
 
+/// How a finding about a counter begins.
+pub(super) const WRITE_LOST: &str = "a write was lost";
+pub(super) const WRITE_DOUBLED: &str = "a write was applied twice";
+
 /// A broken invariant, before it is tied to a trial of the run.
 pub(crate) struct Violation {
     pub invariant: Invariant,
@@ -24,7 +28,7 @@ pub(crate) struct Violation {
 }
 
 /// The harness's own reads in one phase of a trial.
-struct InvariantReader<'a> {
+pub(super) struct InvariantReader<'a> {
     deployment: &'a Deployment<'a>,
     scenario: &'a Scenario,
     timer: &'a TokioTimer,
@@ -34,7 +38,12 @@ struct InvariantReader<'a> {
 }
 
 impl<'a> InvariantReader<'a> {
-    fn new(deployment: &'a Deployment<'a>, scenario: &'a Scenario, timer: &'a TokioTimer, role: &'static str) -> Self {
+    pub fn new(
+        deployment: &'a Deployment<'a>,
+        scenario: &'a Scenario,
+        timer: &'a TokioTimer,
+        role: &'static str,
+    ) -> Self {
         Self { deployment, scenario, timer, role, callers: HashMap::new(), hung: HashMap::new() }
     }
 
@@ -87,9 +96,11 @@ impl<'a> InvariantReader<'a> {
         caller.run(sequence, variant, self.timer.now(), self.timer, on_reply).await.1
     }
 
-    /// Its value, and a hint if that is 0 only because the reply has none.
-    async fn counter(&mut self, counter: &Counter, sequence: &CallSequence) -> Result<(i128, String), Box<CallError>> {
-        let (check, secrets) = (&sequence.steps[0].check, &self.deployment.resolved.secrets);
+    /// The value of one of the target's counters, and a hint if that is 0 only because the reply has none.
+    pub async fn counter(&mut self, position: usize) -> Result<(i128, String), Box<CallError>> {
+        let (resolved, scenario) = (self.deployment.resolved, self.scenario);
+        let (counter, sequence) = (&resolved.target.counters[position], &scenario.counters[position]);
+        let (check, secrets) = (&sequence.steps[0].check, &resolved.secrets);
         let (mut value, mut hint) = (0, String::new());
         self.read(counter.server, sequence, 0, |_, connection, checked| {
             let decoded = DecodedReply::new(connection.reply(), secrets);
@@ -133,8 +144,8 @@ impl Deployment<'_> {
                 sequence.baselines.get_or_init(|| baselines);
             }
             let mut values = Vec::new();
-            for (counter, sequence) in target.counters.iter().zip(&scenario.counters) {
-                let read = reader.counter(counter, sequence).await;
+            for (position, counter) in target.counters.iter().enumerate() {
+                let read = reader.counter(position).await;
                 values.push(read.map_err(|error| unreadable(&counter.call.at, error))?.0);
             }
             Ok(values)
@@ -149,14 +160,27 @@ impl Deployment<'_> {
         measured: &Measured,
         violations: &mut Vec<Violation>,
     ) -> Result<()> {
+        let unread = self.verify_reads(scenario, seeded, measured, violations)?;
+        self.run_verify_steps(measured, violations)?;
+        unread.map_or(Ok(()), |why| Err(Error::Failed(why)))
+    }
+
+    /// The counters and the stable reads. Gives why one could not be read, if so.
+    pub fn verify_reads(
+        &self,
+        scenario: &Scenario,
+        seeded: &[i128],
+        measured: &Measured,
+        violations: &mut Vec<Violation>,
+    ) -> Result<Option<String>> {
         let target = &self.resolved.target;
         let mut unread = None;
         self.abort.block_on(async |timer| {
             let mut reader = InvariantReader::new(self, scenario, timer, "v");
             let mut errors = Vec::new();
             // Counters first, since one may count the reads of a stable page.
-            for ((counter, sequence), &start) in target.counters.iter().zip(&scenario.counters).zip(seeded) {
-                match reader.counter(counter, sequence).await {
+            for (position, (counter, &start)) in target.counters.iter().zip(seeded).enumerate() {
+                match reader.counter(position).await {
                     Ok((end, hint)) => violations.extend(
                         counter_mismatch(counter, start, end, measured)
                             .map(|message| Violation { invariant: Invariant::Counter, message: message + &hint }),
@@ -187,7 +211,11 @@ impl Deployment<'_> {
             }
             Ok(())
         })?;
-        for (position, server) in target.servers.iter().enumerate() {
+        Ok(unread)
+    }
+
+    pub fn run_verify_steps(&self, measured: &Measured, violations: &mut Vec<Violation>) -> Result<()> {
+        for (position, server) in self.resolved.target.servers.iter().enumerate() {
             for run in &server.verify {
                 if let Err(message) = self.run(position, run, run.timeout)? {
                     violations
@@ -195,7 +223,7 @@ impl Deployment<'_> {
                 }
             }
         }
-        unread.map_or(Ok(()), |why| Err(Error::Failed(why)))
+        Ok(())
     }
 }
 
@@ -226,12 +254,18 @@ fn counter_mismatch(counter: &Counter, start: i128, end: i128, measured: &Measur
         return None;
     }
     let gap = if end < lowest { format!("{} too few", lowest - end) } else { format!("{} too many", end - highest) };
+    let has_refusals = counted_here().any(|(name, record)| record.errors > measured.unknown[name]);
+    let meaning = match (end < lowest, has_refusals) {
+        (true, _) => WRITE_LOST.into(),
+        (false, false) => WRITE_DOUBLED.into(),
+        (false, true) => format!("{WRITE_DOUBLED}, or although it was refused"),
+    };
     let (range, slack) = match unknown {
         0 => (lowest.to_string(), String::new()),
         _ => (format!("{lowest} to {highest}"), format!(", and {unknown} of unknown outcome")),
     };
     Some(format!(
-        "the counter `{}` is {end}, which is {gap}: expected {range}, from {start} after seeding and {acknowledged} acknowledged {}{slack}",
+        "{meaning}, since the counter `{}` is {end}, which is {gap}: expected {range}, from {start} after seeding and {acknowledged} acknowledged {}{slack}",
         counter.name,
         list(counter.counts.iter().map(|name| format!("`{name}`"))),
     ))

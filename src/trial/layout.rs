@@ -12,10 +12,10 @@ use crate::plan::source::{At, Mistake};
 use crate::process::{ProcessCommand, Stop, find_program};
 use crate::stand_in::{SCRIPT_FILE, Script};
 use crate::{Error, Result};
-use std::cell::Cell;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 /// A private database's user and name, unless the plan has others.
@@ -64,7 +64,7 @@ pub(crate) struct ServerLayout<'a> {
     /// By server, for those that are private databases.
     logins: Vec<Option<DatabaseLogin>>,
     dirs: Vec<PathBuf>,
-    call_numbers: Cell<usize>,
+    call_numbers: AtomicUsize,
 }
 
 impl Address {
@@ -130,7 +130,7 @@ impl<'a> ServerLayout<'a> {
             is_preparing: false,
             logins,
             dirs,
-            call_numbers: Cell::new(0),
+            call_numbers: AtomicUsize::new(0),
         })
     }
 
@@ -180,7 +180,7 @@ impl<'a> ServerLayout<'a> {
 
     /// A number that no other call of the trial has.
     pub fn next_call_number(&self) -> usize {
-        self.call_numbers.replace(self.call_numbers.get() + 1)
+        self.call_numbers.fetch_add(1, Ordering::Relaxed)
     }
 
     /// An error that points at the plan's line.

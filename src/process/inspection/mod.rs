@@ -6,3 +6,4 @@ pub(super) mod listening_ports;
 pub(super) mod opened_files;
 pub(crate) mod runtime;
 mod sock_diag;
+pub(super) mod waiting_threads;

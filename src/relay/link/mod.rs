@@ -114,7 +114,8 @@ impl Link {
         let mut has_more = false;
         for from in [LinkSide::Client, LinkSide::Service] {
             let has_work = self.ends[from as usize].may_read || !self.ends[from.other() as usize].unsent.is_empty();
-            let passed = if from == LinkSide::Service && self.broken != Some(LinkSide::Client) && self.delays_replies() {
+            let passed = if from == LinkSide::Service && self.broken != Some(LinkSide::Client) && self.delays_replies()
+            {
                 self.pass_on_late(buffer, log)
             } else if has_work && self.broken.is_none() {
                 self.pass_on(from, buffer, log)

@@ -9,23 +9,24 @@ use proptest::prelude::*;
 use socket2::{Socket, Type};
 use std::io::{ErrorKind, Read as _, Write as _};
 use std::net::{Ipv4Addr, Shutdown};
+use std::path::Path;
 use std::time::Duration;
 
 const SSL_REQUEST: &[u8] = b"\0\0\0\x08\x04\xd2\x16\x2f";
 /// Only a hang takes this long.
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
 
-struct Relayed {
-    relay: Relay,
-    front: Upstream,
-    service: Socket,
+pub struct Relayed {
+    pub relay: Relay,
+    pub front: Upstream,
+    pub service: Socket,
 }
 
 fn on_loopback(port: u16) -> Upstream {
     Upstream::Tcp((Ipv4Addr::LOCALHOST, port).into())
 }
 
-fn socket_for(place: &Upstream) -> Socket {
+pub fn socket_for(place: &Upstream) -> Socket {
     let socket = Socket::new(place.address().unwrap().domain(), Type::STREAM, None).unwrap();
     socket.set_read_timeout(PATIENCE).unwrap();
     socket
@@ -41,20 +42,29 @@ impl Relayed {
         Self { front: on_loopback(relay.port()), relay, service }
     }
 
-    fn new() -> Self {
+    pub fn new() -> Self {
         let relayed = Self::before_the_service();
         relayed.service.listen(8).unwrap();
         relayed
     }
 
-    fn client(&self) -> Socket {
+    /// On Unix sockets.
+    pub fn in_folder(folder: &Path) -> Self {
+        let [front, back] = ["front", "back"].map(|name| Upstream::Unix(folder.join(name)));
+        let service = socket_for(&back);
+        service.bind(&back.address().unwrap()).unwrap();
+        service.listen(1).unwrap();
+        Self { relay: Relay::start(front.clone(), back, None).unwrap(), front, service }
+    }
+
+    pub fn client(&self) -> Socket {
         let client = socket_for(&self.front);
         client.connect(&self.front.address().unwrap()).unwrap();
         client
     }
 
     /// The client's socket, and the service's.
-    fn connect(&self) -> [Socket; 2] {
+    pub fn connect(&self) -> [Socket; 2] {
         let ends = [self.client(), self.service.accept().unwrap().0];
         for end in &ends {
             end.set_read_timeout(PATIENCE).unwrap();
@@ -64,19 +74,19 @@ impl Relayed {
     }
 }
 
-fn receive(mut socket: &Socket, length: usize) -> Vec<u8> {
+pub fn receive(mut socket: &Socket, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     socket.read_exact(&mut bytes).unwrap();
     bytes
 }
 
-fn receive_all(mut socket: &Socket) -> Result<Vec<u8>, ErrorKind> {
+pub fn receive_all(mut socket: &Socket) -> Result<Vec<u8>, ErrorKind> {
     let mut bytes = Vec::new();
     socket.read_to_end(&mut bytes).map(|_| bytes).map_err(|error| error.kind())
 }
 
 /// Each piece is received before the next is sent, so the relay sees exactly these splits.
-fn assert_passes(ends: &[Socket; 2], conversation: &Conversation, length: usize) {
+pub fn assert_passes(ends: &[Socket; 2], conversation: &Conversation, length: usize) {
     for (from, bytes) in conversation {
         for piece in bytes.chunks(length) {
             (&ends[*from as usize]).write_all(piece).unwrap();
@@ -179,11 +189,7 @@ fn the_service_may_listen_later_and_dropping_the_relay_closes_everything() {
 #[test]
 fn a_unix_socket_is_relayed_and_removed() {
     let folder = tempfile::tempdir().unwrap();
-    let [front, back] = ["front", "back"].map(|name| Upstream::Unix(folder.path().join(name)));
-    let service = socket_for(&back);
-    service.bind(&back.address().unwrap()).unwrap();
-    service.listen(1).unwrap();
-    let relayed = Relayed { relay: Relay::start(front.clone(), back, None).unwrap(), front, service };
+    let relayed = Relayed::in_folder(folder.path());
     // More than the service's queue holds.
     let clients = [(); 4].map(|()| relayed.client());
     for client in clients {

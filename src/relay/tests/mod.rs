@@ -3,6 +3,7 @@
 mod conversations;
 mod decoding;
 mod forwarding;
+mod interfering;
 mod properties;
 mod shapes;
 mod timing;

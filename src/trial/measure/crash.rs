@@ -42,7 +42,7 @@ impl Deployment<'_> {
         let share = 0.5 + derive_seed(scheduled.seed, "kill") as f64 / u64::MAX as f64 / 2.0;
         let kill_at = Duration::from_secs_f64(scheduled.seconds * share);
         let spec = Spec { window: kill_at + OVERRUN, stops_on_error: false, ..self.spec(scheduled) };
-        let loaded = self.load(&scenario, &spec, connect_policy, &mut [], Some(kill_at))?;
+        let loaded = self.load(&scenario, &spec, connect_policy, &mut [], Some(kill_at), None)?;
         let loaded = loaded.map_err(|error| Error::Failed(format!("a worker could not connect or log in: {error}")))?;
         violations.extend(broken_under_load(&loaded.measured));
         let (operations, trial) = (&self.resolved.target.operations, &loaded.measured.trial);

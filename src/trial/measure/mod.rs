@@ -2,6 +2,7 @@
 
 mod counted_pair;
 mod crash;
+mod fault;
 mod logins;
 pub(super) mod pair;
 mod single;

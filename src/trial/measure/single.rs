@@ -41,6 +41,8 @@ impl TrialRunner {
         let (began, mut violations, by_second) = (Instant::now(), Vec::new(), context.watcher.is_some());
         let mut have_lapsed = false;
         let outcome = self.with_deployment(context, scheduled.seed, |deployment| {
+            deployment.delay = scheduled.shape.delay;
+            deployment.wants_relays = scheduled.shape.delay.is_some() || scheduled.shape.disturbance.is_some();
             for probe in probes.iter_mut() {
                 probe.start(deployment)?;
             }
@@ -81,7 +83,11 @@ impl Deployment<'_> {
         probes: &mut [Box<dyn Probe>],
         violations: &mut Vec<Violation>,
     ) -> Result<Measured> {
+        let disturbance = scheduled.shape.disturbance;
         let booted = self.boot().and_then(|scenario| {
+            if let Some(disturbance) = disturbance {
+                self.require_possible(disturbance)?;
+            }
             let spec = Spec { by_second, ..self.spec(scheduled) };
             Ok((self.connect_policy(&scenario, &spec), self.record_invariants(&scenario)?, scenario, spec))
         });
@@ -92,7 +98,7 @@ impl Deployment<'_> {
         if !self.await_partner()? {
             return Ok(Measured::default());
         }
-        let mut measured = match self.load(&scenario, &spec, connect_policy, probes, None)? {
+        let mut measured = match self.load(&scenario, &spec, connect_policy, probes, None, disturbance)? {
             Ok(loaded) => loaded.measured,
             Err(error) => {
                 let mut message = format!("a worker could not connect or log in: {error}");
@@ -116,8 +122,15 @@ impl Deployment<'_> {
         }
         let death = if has_errors(&measured.trial) { self.death_behind_errors()? } else { self.death()? };
         if death.is_none() {
-            let unverified =
-                unless_interrupted(self.verify(&scenario, &seeded, &measured, violations), self.runner)?.err();
+            let mut fault = measured.trial.timeline.as_mut().and_then(|timeline| timeline.fault.take());
+            let verified = match disturbance.zip(fault.as_mut()) {
+                Some(fault) => self.verify_after_fault(&scenario, &seeded, fault, &measured, violations),
+                None => self.verify(&scenario, &seeded, &measured, violations),
+            };
+            if let Some(timeline) = &mut measured.trial.timeline {
+                timeline.fault = fault;
+            }
+            let unverified = unless_interrupted(verified, self.runner)?.err();
             measured.trial.checks.failure = match spec.longest_drain {
                 Some(drain) if measured.given_up > 0 => Some(past_deadline(measured.given_up, drain, unverified)),
                 _ => unverified.map(|message| TrialFailure { stage: Stage::Verify, message }),

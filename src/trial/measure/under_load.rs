@@ -3,14 +3,14 @@
 use crate::driver::protocols::SessionKind;
 use crate::load::{self, CallError, Measured, Observer, OperationSpec, Spec};
 use crate::record::{Logins, Second};
-use crate::schedule::{ScheduledTrial, length};
+use crate::schedule::{Disturbance, ScheduledTrial, length};
 use crate::trial::calls::scenario::Scenario;
 use crate::trial::calls::worker::{ConnectPolicy, LoadWorker, WorkerContext};
 use crate::trial::probes::probe::Probe;
 use crate::trial::servers::deployment::Deployment;
-use crate::{Result, process};
-use std::sync::Arc;
+use crate::{Error, Result, process};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 struct LoadObserver<'a> {
@@ -19,10 +19,13 @@ struct LoadObserver<'a> {
     /// When to kill the servers, in a crash check.
     kill_at: Option<Duration>,
     killed: bool,
+    /// Tells the thread that makes a fault when the window opens.
+    to_fault: mpsc::Sender<Instant>,
 }
 
 impl Observer for LoadObserver<'_> {
     fn window_opens(&mut self, load_threads: &[i32]) {
+        let _ = self.to_fault.send(Instant::now());
         for probe in self.probes.iter_mut() {
             probe.window_opens(self.deployment, load_threads);
         }
@@ -125,7 +128,7 @@ impl Deployment<'_> {
         let connects_on_arriving = spec.thinks && !has_sessions;
         // A server that closes after each reply often serves one connection at a time, and connections that
         // wait silently for the gate would block it and fill its listen queue.
-        let closes = protocol.may_close_after_reply && !self.keeps_connections.get();
+        let closes = protocol.may_close_after_reply && !self.keeps_connections.load(Ordering::Relaxed);
         let with_call = !scenario.login_is_per_connection && (connects_on_arriving || closes);
         if with_call { ConnectPolicy::WithCall } else { ConnectPolicy::BeforeGate }
     }
@@ -138,6 +141,7 @@ impl Deployment<'_> {
         connect_policy: ConnectPolicy,
         probes: &mut [Box<dyn Probe>],
         kill_at: Option<Duration>,
+        disturbance: Option<Disturbance>,
     ) -> Result<Result<Loaded, CallError>> {
         let target = &self.resolved.target;
         let operations: Vec<usize> =
@@ -162,16 +166,32 @@ impl Deployment<'_> {
             }
             Ok(process::thread_id())
         };
-        let mut observer = LoadObserver { deployment: self, probes, kill_at, killed: false };
         let began = Instant::now();
-        let mut outcome = load::run(spec, worker, enter, &mut observer, self.abort.cancel)?;
+        let (outcome, killed, elapsed, fault) = std::thread::scope(|scope| {
+            let (to_fault, window) = mpsc::channel();
+            let making = disturbance.map(|disturbance| scope.spawn(move || self.disturb(disturbance, &window)));
+            let mut observer = LoadObserver { deployment: self, probes, kill_at, killed: false, to_fault };
+            let outcome = load::run(spec, worker, enter, &mut observer, self.abort.cancel);
+            let (killed, elapsed) = (observer.killed, began.elapsed());
+            // That ends a fault which is still under way.
+            drop(observer);
+            (outcome, killed, elapsed, making.map_or(Ok(Ok(None)), |thread| thread.join()))
+        });
+        let mut outcome = outcome?;
+        let fault = fault.map_err(|_| Error::Failed("the thread that makes the fault panicked".into()))??;
+        if let Ok(measured) = &mut outcome
+            && let Some(timeline) = &mut measured.trial.timeline
+        {
+            timeline.fault = fault;
+            measured.allow_for_fault();
+        }
         // The two sides of a pair also wait for each other.
         let is_timed = !scenario.worker_setup.steps.is_empty() && spec.lockstep.is_none();
         if is_timed && let Ok(measured) = &mut outcome {
-            let elapsed_ms = began.elapsed().saturating_sub(measured.length).as_secs_f64() * 1e3;
+            let elapsed_ms = elapsed.saturating_sub(measured.length).as_secs_f64() * 1e3;
             measured.trial.logins =
                 Some(Logins { made: context.logins_made.load(Ordering::Relaxed), saved: 0, elapsed_ms });
         }
-        Ok(outcome.map(|measured| Loaded { measured, killed: observer.killed }))
+        Ok(outcome.map(|measured| Loaded { measured, killed }))
     }
 }

@@ -1,9 +1,10 @@
-//! What the servers hold at the end of each step of a long trial.
+//! What the servers hold at the end of each step of a long trial, and what passed their relays in it.
 
 use super::probe::Probe;
 use crate::Result;
 use crate::process::{CpuGauge, Gauge};
-use crate::record::{ServerTimeline, Trial};
+use crate::record::{ServerTimeline, ServiceStep, Trial};
+use crate::relay::StepReader;
 use crate::trial::servers::deployment::Deployment;
 use std::time::{Duration, Instant};
 
@@ -13,11 +14,12 @@ pub(super) struct TimelineProbe {
     opened: Option<(Instant, CpuGauge)>,
     generator_cores: Vec<f64>,
     servers: Vec<(Gauge, ServerTimeline)>,
+    services: Vec<(String, StepReader, Vec<ServiceStep>)>,
 }
 
 impl TimelineProbe {
     pub fn new(step: Duration) -> Self {
-        Self { step, opened: None, generator_cores: Vec::new(), servers: Vec::new() }
+        Self { step, opened: None, generator_cores: Vec::new(), servers: Vec::new(), services: Vec::new() }
     }
 
     /// One reading stands for every step that has ended since the last, counting `early` ahead.
@@ -25,6 +27,9 @@ impl TimelineProbe {
         let Some((opened, generator)) = &mut self.opened else { return };
         let steps = (opened.elapsed() + early).div_duration_f64(self.step) as usize;
         if steps > self.generator_cores.len() {
+            for (_, reader, earlier) in &mut self.services {
+                share_out(reader.take(), steps, earlier);
+            }
             self.generator_cores.resize(steps, generator.cores());
             for (gauge, timeline) in &mut self.servers {
                 timeline.steps.resize(steps, gauge.read());
@@ -33,10 +38,35 @@ impl TimelineProbe {
     }
 }
 
+/// Fills `steps` up to `count` with equal shares of a reading, so that a late one shows no burst.
+fn share_out(mut left: ServiceStep, count: usize, steps: &mut Vec<ServiceStep>) {
+    while steps.len() < count {
+        let sharers = (count - steps.len()) as u64;
+        let share = |total: &mut u64| {
+            let own = *total / sharers;
+            *total -= own;
+            own
+        };
+        steps.push(ServiceStep {
+            sent: share(&mut left.sent),
+            failed: share(&mut left.failed),
+            connections_tried: share(&mut left.connections_tried),
+            connections_opened: share(&mut left.connections_opened),
+            connections_closed: share(&mut left.connections_closed),
+            ..left
+        });
+    }
+}
+
 impl Probe for TimelineProbe {
     fn window_opens(&mut self, deployment: &Deployment<'_>, _: &[i32]) {
         let target = &deployment.resolved.target;
         self.opened = Some((Instant::now(), CpuGauge::of_generator()));
+        for relayed in &deployment.relays {
+            let reader = relayed.relay.step_reader();
+            reader.take();
+            self.services.push((relayed.service.clone(), reader, Vec::new()));
+        }
         for position in (0..deployment.observed.len()).rev() {
             let Some(mut gauge) = deployment.processes(position).map(Gauge::of) else { continue };
             let service = target.services().get(position).map(|service| service.name.clone());
@@ -63,9 +93,13 @@ impl Probe for TimelineProbe {
         self.servers.retain(|(_, server)| server.service.is_some() || is_target_observed);
         for (_, mut server) in self.servers.drain(..) {
             server.steps.truncate(timeline.steps.len());
-            // A dead server holds nothing, which is no trend.
-            server.steps.retain(|step| step.threads > 0);
+            // A dead server holds nothing, which is no trend. One that was started again keeps its place in time.
+            while server.steps.pop_if(|step| step.threads == 0).is_some() {}
             timeline.servers.push(server);
+        }
+        for (service, _, mut steps) in self.services.drain(..) {
+            steps.truncate(timeline.steps.len());
+            timeline.services.insert(service, steps);
         }
         Ok(())
     }

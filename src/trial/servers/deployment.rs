@@ -10,6 +10,8 @@ use crate::plan::preset::Engine;
 use crate::plan::server::{Action, Launch, PreparationStep, TimedCommand};
 use crate::process::{self, Finished, Keeper, RunDirectory};
 use crate::record::GrowthMethod;
+use crate::relay::Relay;
+use crate::schedule::ServiceDelay;
 use crate::trial::calls::caller::{Caller, TrialIdentity};
 use crate::trial::calls::connection::ServerConnection;
 use crate::trial::calls::scenario::Scenario;
@@ -17,7 +19,8 @@ use crate::trial::layout::{Peer, ServerLayout};
 use crate::trial::relayed::ServiceRelay;
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::{Cancel, Error, Result, humanize};
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// How many characters of a process's last output a message shows.
@@ -44,7 +47,7 @@ pub(crate) struct Deployment<'a> {
     /// How many of the servers have been ready.
     pub ready: usize,
     /// The last server to get ready, which is the target, left the readiness call's connection open.
-    pub keeps_connections: std::cell::Cell<bool>,
+    pub keeps_connections: AtomicBool,
     /// Ties its load to that of the other servers of a pair, which are up at the same time.
     pub lockstep: Option<Lockstep>,
     pub directory: &'a RunDirectory,
@@ -53,6 +56,9 @@ pub(crate) struct Deployment<'a> {
     /// Each service gets a relay as it boots.
     pub wants_relays: bool,
     pub relays: Vec<ServiceRelay>,
+    /// It begins once all servers have booted.
+    pub delay: Option<ServiceDelay>,
+    killed_service: Mutex<Option<usize>>,
     /// What probes could not clean up.
     pub leftovers: Vec<String>,
 }
@@ -103,6 +109,8 @@ impl<'a> Deployment<'a> {
             added_options: Vec::new(),
             wants_relays: false,
             relays: Vec::new(),
+            delay: None,
+            killed_service: Mutex::new(None),
             leftovers: Vec::new(),
         })
     }
@@ -128,6 +136,9 @@ impl<'a> Deployment<'a> {
         self.grow_for_trial()?;
         self.find_processes()?;
         self.locate_code()?;
+        if let Some(ServiceDelay { service, round_trip }) = self.delay {
+            self.required_relay(service)?.set_delay(round_trip).or_fail("the relay could not delay a service")?;
+        }
         Scenario::compile(&self.layout, |position| self.peer(position)).map(Arc::new)
     }
 
@@ -173,17 +184,13 @@ impl<'a> Deployment<'a> {
         for (name, text) in self.layout.preset_files(position)? {
             self.keepers[position].write_file(name.as_ref(), text.as_bytes())?;
         }
-        if let Some((mut command, stop)) = self.layout.launch(position)? {
-            for (_, variable, option) in self.added_options.iter().filter(|(of, ..)| *of == position) {
-                let options = command.variable(variable).unwrap_or_default();
-                command.env.push((variable.to_string(), format!("{} {option}", options.display())));
-            }
+        if self.layout.server(position).is_spawned() {
             match self.layout.socket(position)? {
                 Some(path) => require_free_socket(&path)?,
                 None => require_free(self.layout.addresses[position].socket.port())?,
             }
-            self.keepers[position].spawn(&command, stop)?;
         }
+        self.spawn(position)?;
         let began = std::time::Instant::now();
         while let Some(address) = self.wait_until_ready(position, began)? {
             self.layout.addresses[position] = address;
@@ -192,6 +199,35 @@ impl<'a> Deployment<'a> {
         }
         self.ready = position + 1;
         Ok(())
+    }
+
+    /// Starts a server's processes, unless it is an `address`.
+    pub fn spawn(&self, position: usize) -> Result<()> {
+        let Some((mut command, stop)) = self.layout.launch(position)? else { return Ok(()) };
+        for (_, variable, option) in self.added_options.iter().filter(|(of, ..)| *of == position) {
+            let options = command.variable(variable).unwrap_or_default();
+            command.env.push((variable.to_string(), format!("{} {option}", options.display())));
+        }
+        self.keepers[position].spawn(&command, stop)
+    }
+
+    pub fn relay_of(&self, position: usize) -> Option<&Relay> {
+        self.relays.iter().find(|relayed| relayed.position == position).map(|relayed| &relayed.relay)
+    }
+
+    /// The relay through which the server reaches a service. One that already ran was never told of it.
+    pub fn required_relay(&self, position: usize) -> Result<&Relay> {
+        self.relay_of(position).filter(|_| self.resolved.target.main().is_spawned()).ok_or_else(|| {
+            Error::Failed(format!(
+                "{} cannot be delayed or disturbed, since Kneepoint cannot put a relay between it and the server",
+                self.name(position)
+            ))
+        })
+    }
+
+    /// The position of a service that was killed on purpose and is not ready again. It does not count as dead.
+    pub fn killed_service(&self) -> MutexGuard<'_, Option<usize>> {
+        self.killed_service.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn peer(&self, position: usize) -> &Arc<Peer> {
@@ -229,8 +265,12 @@ impl<'a> Deployment<'a> {
 
     /// The position of a server that has ended by itself, and its end.
     pub fn dead(&self) -> Result<Option<(usize, Finished)>> {
+        // Held to the end, so that no kill falls between the two looks.
+        let killed = self.killed_service();
         for (position, keeper) in self.keepers.iter().enumerate() {
-            if let Some(finished) = keeper.exited()? {
+            if *killed != Some(position)
+                && let Some(finished) = keeper.exited()?
+            {
                 return Ok(Some((position, finished)));
             }
         }
@@ -239,7 +279,11 @@ impl<'a> Deployment<'a> {
 
     /// Which server has ended by itself, how, and with what last output.
     pub fn death(&self) -> Result<Option<String>> {
-        Ok(self.dead()?.map(|(position, end)| format!("{} ended with {}", self.name(position), self.ending(&end))))
+        Ok(self.dead()?.map(|(position, end)| self.describe_death(position, &end)))
+    }
+
+    pub fn describe_death(&self, position: usize, end: &Finished) -> String {
+        format!("{} ended with {}", self.name(position), self.ending(end))
     }
 
     /// The same, for when calls have failed: they fail a moment before a keeper can tell of a death.

@@ -8,6 +8,7 @@ use crate::process::{self, PortOwner};
 use crate::trial::calls::scenario::CallSequence;
 use crate::trial::layout::Address;
 use crate::{Error, Result, humanize};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use tokio::net::TcpStream;
 
@@ -41,9 +42,7 @@ impl Deployment<'_> {
                     Err(_) if left > server.ready_timeout / 4 => obstacle = "it did not answer".into(),
                     Err(_) => {}
                 }
-                if let Some(death) = self.death()? {
-                    return Err(Error::Failed(format!("before {} was ready, {death}", self.subject(position))));
-                }
+                self.require_alive(position)?;
                 if began.elapsed() >= next_look {
                     next_look = began.elapsed() + BETWEEN_LOOKS_ELSEWHERE;
                     self.refuse_other_port(position, &mut last_work)?;
@@ -62,6 +61,18 @@ impl Deployment<'_> {
                 self.output_suffix(&self.keepers[position].output_tail())
             )))
         })
+    }
+
+    /// Fails if a server that is starting has ended, or any other has.
+    pub fn require_alive(&self, position: usize) -> Result<()> {
+        let own = self.keepers[position].exited()?.map(|end| (position, end));
+        match self.dead()?.or(own) {
+            Some((dead, end)) => {
+                let death = self.describe_death(dead, &end);
+                Err(Error::Failed(format!("before {} was ready, {death}", self.subject(position))))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Ends the wait for a server that will not come to its port. `last_work` is when it was last seen to work, with
@@ -143,7 +154,7 @@ impl Deployment<'_> {
             _ => {}
         }
         if let Some(Action::Run(run)) = &server.ready {
-            self.keeps_connections.set(false);
+            self.keeps_connections.store(false, Ordering::Relaxed);
             return self.run(position, run, left);
         }
         let mut caller = self.caller(position, "r");
@@ -154,7 +165,7 @@ impl Deployment<'_> {
         if server.socket.is_some() && outcome.is_ok() {
             self.keepers[position].note_processes();
         }
-        self.keeps_connections.set(caller.connection.is_connected());
+        self.keeps_connections.store(caller.connection.is_connected(), Ordering::Relaxed);
         Ok(outcome)
     }
 }

@@ -72,6 +72,7 @@ struct Answered {
 impl Deployment<'_> {
     fn count_calls(&mut self, scheduled: &ScheduledTrial, booted: &dyn Fn()) -> Result<Counted> {
         let (began, shape) = (Instant::now(), &scheduled.shape);
+        self.delay = shape.delay;
         let mut scenario = self.boot()?;
         let starting_ms = began.elapsed().as_secs_f64() * 1e3;
         booted();

@@ -1,0 +1,145 @@
+//! The plan's invariants in a trial with a fault, in which a failed operation is expected and proves nothing.
+
+use crate::Result;
+use crate::load::Measured;
+use crate::plan::preset::Engine;
+use crate::plan::server::Server;
+use crate::record::{Cause, Fault, FaultRecord, Invariant, LoadStep, Timeline};
+use crate::schedule::{Disturbance, length};
+use crate::trial::calls::scenario::Scenario;
+use crate::trial::invariants::{Violation, WRITE_DOUBLED};
+use crate::trial::servers::deployment::Deployment;
+use std::time::Duration;
+
+/// A server that fails more than this share of its last operations has not come back.
+const MANY_ERRORS: f64 = 0.01;
+/// A reply is held for twice the server's timeout and this much more.
+const HOLDING_MARGIN: Duration = Duration::from_millis(500);
+
+impl Measured {
+    /// Reads the load's failures as those of a server whose service has failed.
+    pub fn allow_for_fault(&mut self) {
+        let Some(Timeline { fault: Some(fault), operations, step_ms, .. }) = &self.trial.timeline else { return };
+        // A fallback page, or a 404 for what cannot be looked up, is an error. It is a finding only if it came before.
+        let steps_before = ((fault.began_ms / step_ms) as usize).saturating_sub(1);
+        self.broken.retain(|(name, _), _| {
+            operations[name].iter().take(steps_before).any(|step| step.finished > step.completed)
+        });
+        // No refusal can be trusted: a server whose retry meets its own first write may answer 409.
+        for (name, record) in &self.trial.operations {
+            let (mut refused, mut never_sent) = (0, 0);
+            for error in self.trial.counts.error_causes.iter().filter(|error| error.operation == *name) {
+                match error.cause.parse() {
+                    Ok(Cause::Status(400..500)) => refused += error.count,
+                    Ok(Cause::GivenUp | Cause::Refused) => never_sent += error.count,
+                    _ => {}
+                }
+            }
+            for error in self.trial.counts.retry_causes.iter().filter(|error| error.operation == *name) {
+                if matches!(error.cause.parse(), Ok(Cause::Status(400..500))) {
+                    refused += error.count;
+                }
+            }
+            let unknown = &mut self.unknown[name];
+            *unknown = (*unknown + refused).max(record.errors.saturating_sub(never_sent));
+        }
+    }
+}
+
+impl Deployment<'_> {
+    /// What cannot be checked is said in the fault's record, and is no failure of the trial.
+    pub fn verify_after_fault(
+        &self,
+        scenario: &Scenario,
+        seeded: &[i128],
+        (disturbance, fault): (Disturbance, &mut FaultRecord),
+        measured: &Measured,
+        violations: &mut Vec<Violation>,
+    ) -> Result<()> {
+        let steps = measured.trial.timeline.as_ref().map_or(&[][..], |timeline| &timeline.steps);
+        let mut is_failing = fault.ended_ms.is_none() || still_fails(steps);
+        let mut found = Vec::new();
+        fault.unchecked = self.verify_reads(scenario, seeded, measured, &mut found)?;
+        self.keep_findings(found, is_failing, disturbance, fault, violations);
+
+        // Among many operations of unknown outcome, the counters' bounds would hide a few that were applied twice.
+        let hold = fault.calls.timeout_ms.map(|ms| 2 * length(ms) + HOLDING_MARGIN);
+        let loses_replies = fault.fault == Fault::Drop || (fault.fault == Fault::Stall && hold.is_some());
+        if loses_replies && !is_failing && fault.unchecked.is_none() {
+            let lost = self.lose_replies(scenario, disturbance.service, hold, &measured.trial, violations)?;
+            fault.lost_replies = lost.count;
+            is_failing = lost.leaves_server_failing;
+        }
+
+        let mut found = Vec::new();
+        self.run_verify_steps(measured, &mut found)?;
+        self.keep_findings(found, is_failing, disturbance, fault, violations);
+        Ok(())
+    }
+
+    /// A server that still fails may answer a read with a fallback, such as 0, so what it says is no finding.
+    fn keep_findings(
+        &self,
+        found: Vec<Violation>,
+        is_failing: bool,
+        disturbance: Disturbance,
+        fault: &mut FaultRecord,
+        violations: &mut Vec<Violation>,
+    ) {
+        let target = &self.resolved.target;
+        let counts_at_services = target.counters.iter().all(|counter| counter.server != target.main_position());
+        for mut violation in found {
+            let is_doubled = violation.message.starts_with(WRITE_DOUBLED);
+            let is_sure = is_doubled || (violation.invariant == Invariant::Counter && counts_at_services);
+            if is_failing && !is_sure {
+                let name = match violation.invariant {
+                    Invariant::Counter => "a counter",
+                    Invariant::Verify => "a `verify` step",
+                    _ => "a stable read",
+                };
+                fault.unchecked.get_or_insert(format!("{name} did not hold, but the server had not come back"));
+                continue;
+            }
+            if disturbance.fault == Fault::Restart && !is_doubled {
+                violation.message += &format!(". {}", blame_for_loss(self.layout.server(disturbance.service)));
+            }
+            violations.push(violation);
+        }
+    }
+}
+
+fn still_fails(steps: &[LoadStep]) -> bool {
+    let last = &steps[steps.len().saturating_sub((steps.len() / 20).max(3))..];
+    let sum = |count: fn(&LoadStep) -> u64| last.iter().map(count).sum::<u64>() as f64;
+    sum(LoadStep::errors) > MANY_ERRORS * sum(|step| step.due)
+}
+
+/// A kill leaves what the kernel has cached, so `fsync = off` loses nothing by it.
+fn blame_for_loss(service: &Server) -> String {
+    let name = &service.name;
+    let unsafe_setting = service.database().and_then(|database| {
+        let is_set = |key: &str, values: &[&str]| {
+            let mut own = database.settings.iter().filter(|(name, _)| name.replace('-', "_").eq_ignore_ascii_case(key));
+            own.any(|(_, value)| values.iter().any(|known| value.eq_ignore_ascii_case(known)))
+        };
+        match database.engine {
+            Engine::Redis => (!is_set("appendonly", &["yes", "true"])).then_some("without `appendonly`"),
+            Engine::Postgres => {
+                is_set("synchronous_commit", &["off", "false", "0"]).then_some("with `synchronous_commit` off")
+            }
+            Engine::Mysql => {
+                is_set("innodb_flush_log_at_trx_commit", &["0"]).then_some("with `innodb_flush_log_at_trx_commit` at 0")
+            }
+        }
+    });
+    match unsafe_setting {
+        Some(setting) => format!(
+            "`{name}` was killed, and {setting} it loses its latest writes whatever the server does; change that in its \
+             `settings` if they must last"
+        ),
+        None => format!(
+            "`{name}` was killed, so either it does not keep what it has acknowledged, or the server acknowledged what \
+             never reached it"
+        ),
+    }
+}
