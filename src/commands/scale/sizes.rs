@@ -43,7 +43,7 @@ impl Sizes {
         if values.len() < FEWEST_SIZES && !values.contains(&1.0) {
             values.insert(0, 1.0);
         }
-        if let [_, largest @ 3.0..] = values[..] {
+        if let [_, largest @ (3.0..)] = values[..] {
             values.insert(1, largest.sqrt().round());
         }
         if values.len() < FEWEST_SIZES {
