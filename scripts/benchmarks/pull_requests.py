@@ -51,9 +51,10 @@ def ask(bench: Bench, label: str, folder: Path, *words: Word) -> Answer:
 
 def is_named(change: PullRequest, document: Json) -> bool:
     """Whether it is a regression, and the first cause is the planted one."""
-    if document["verdict"] != "regression" or not document.get("causes"):
+    causes = [own for own in document["call_changes"] if own["regression"]] + document["causes"]
+    if document["verdict"] != "regression" or not causes:
         return False
-    first = document["causes"][0]
+    first = causes[0]
     return first["kind"] == change.cause and re.search(change.names, first["sentence"]) is not None
 
 
@@ -71,7 +72,7 @@ def check_bad(bench: Bench, runs: list[tuple[PullRequest, Answer]]) -> None:
     silent = [
         change
         for change, answer in runs
-        if answer.document["verdict"] == "no_change" and not answer.document.get("call_changes")
+        if answer.document["verdict"] == "no_change" and not answer.document["call_changes"]
     ]
     check_none(bench, "no_change, without the changed calls", silent, len(runs))
     times = [answer.seconds for change, answer in runs if change.counted]

@@ -10,6 +10,7 @@ pub(crate) mod explain;
 pub(crate) mod levels;
 mod model;
 pub(crate) mod profile;
+pub(crate) mod regression;
 mod requirement;
 pub(crate) mod series;
 pub(crate) mod sizing;

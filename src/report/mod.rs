@@ -24,10 +24,10 @@ pub(crate) use document::{Document, Layout, first_few, json};
 
 pub use crate::analysis::{
     Assessment, Attribution, Bottleneck, BottleneckKind, Bracket, BudgetVerdict, CallBudget, CallChange, Capacity,
-    Change, Comparison, Death, Extent, FunctionTime, Header, Knee, KneeRule, KneeStatus, Latency, Life, LimitedBy,
-    Metric, Obstacle, OperationSummary, Outcome, Paired, Point, ProcessResources, Profile, ProfileChange, Reason,
-    Report, RequirementResult, Resources, Series, ServerNeed, ServerResources, ServiceUse, Side, Sizing, Stopped,
-    StreamSummary, TokenSummary, Verdict, Warning, WarningKind,
+    CauseKind, Change, Comparison, Death, Extent, FunctionTime, Header, Knee, KneeRule, KneeStatus, Latency, Life,
+    LimitedBy, Metric, Obstacle, OperationSummary, Outcome, Paired, Point, ProcessResources, Profile, ProfileChange,
+    Reason, Report, RequirementResult, Resources, Series, ServerNeed, ServerResources, ServiceUse, Side, Sizing,
+    SlownessCause, Stopped, StreamSummary, TokenSummary, Verdict, Warning, WarningKind,
 };
 pub use crate::record::{
     Arrivals, AutoWarmup, CallChangeKind, Config, CpuQuota, CrashCheck, ErrorCause, Executable, Finding, Generator,

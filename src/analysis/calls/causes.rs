@@ -2,11 +2,10 @@
 
 use super::statements::{StatementUse, typical, typical_request};
 use super::words::short;
+use crate::analysis::{CauseKind, SlownessCause};
 use crate::humanize::{bytes, counted, grouped, latency, list};
 use crate::record::{CallCounts, CountedOperation};
 use indexmap::IndexSet;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 /// Fewer round trips of one statement may well be written out by hand.
 pub(super) const REPEATS: f64 = 4.0;
@@ -24,32 +23,6 @@ const HOUSEKEEPING: &str =
     "BEGIN START COMMIT ROLLBACK SAVEPOINT RELEASE DEALLOCATE FETCH CLOSE MULTI EXEC PING AUTH CLIENT";
 /// One of these is in SQL's SET, unless it has an equals sign.
 const SETTINGS: &str = "TO ZONE TRANSACTION NAMES SESSION LOCAL ROLE CONSTRAINTS CHARACTER SCHEMA";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum CauseKind {
-    RepeatedCall,
-    MissingIndex,
-    ManyRows,
-    Pool,
-    Lock,
-    NewConnections,
-    SlowCall,
-    Cpu,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "Cause")]
-pub(crate) struct SlownessCause {
-    pub kind: CauseKind,
-    pub operation: String,
-    pub service: Option<String>,
-    pub statement: Option<String>,
-    /// What was seen, and what to try.
-    pub sentence: String,
-    /// The time that it takes of one such operation.
-    pub ms_per_operation: f64,
-}
 
 impl StatementUse {
     /// Whether it has one of some words, which are in capitals and have spaces between them.

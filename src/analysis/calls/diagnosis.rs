@@ -1,12 +1,12 @@
 //! The counts and an observed trial, joined into each operation's parts and the causes of slowness.
 
-use super::causes::{CauseKind, SlownessCause, counted_causes};
+use super::causes::counted_causes;
 use super::observed::ObservedTrial;
 use super::order::{at_its_cost_under_load, in_order};
 use super::parts::OperationDiagnosis;
 use super::statements::statements;
 use super::{split, timed_causes};
-use crate::analysis::Profile;
+use crate::analysis::{CauseKind, Profile, SlownessCause};
 use crate::humanize::{counted, list};
 use crate::record::{CallCounts, CountedOperation, Statement};
 use indexmap::IndexSet;

@@ -1,11 +1,11 @@
 //! Which cause comes first, and which only repeats another.
 
-use super::causes::{CHEAP_CONNECTIONS, CauseKind, SlownessCause};
+use super::causes::CHEAP_CONNECTIONS;
 use super::observed::{ObservedTrial, share};
 use super::parts::{OperationDiagnosis, PartKind};
 use super::pools::full_pool;
 use super::split::served_ms;
-use crate::analysis::ratio;
+use crate::analysis::{CauseKind, SlownessCause, ratio};
 
 pub fn only_locates(kind: CauseKind) -> bool {
     matches!(kind, CauseKind::SlowCall | CauseKind::Cpu)

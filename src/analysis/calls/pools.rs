@@ -56,7 +56,7 @@ pub fn pool_waited_for<'a>(observed: &ObservedTrial<'a>) -> Option<FullPool<'a>>
     full.max_by(|a, b| a.totals.taken_ms.total_cmp(&b.totals.taken_ms))
 }
 
-fn pool_to<'a>(service: &'a str, totals: &'a Totals) -> Option<FullPool<'a>> {
+pub fn pool_to<'a>(service: &'a str, totals: &'a Totals) -> Option<FullPool<'a>> {
     let size = totals.taken_ms_by_count.len().checked_sub(1)?;
     // One connection that carries the calls of all operations at once is no pool.
     let may_be_shared =

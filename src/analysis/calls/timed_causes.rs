@@ -1,16 +1,15 @@
 //! The causes that show in an operation's time: a pool, a lock, one slow call, or the server's own code.
 
-use super::causes::{CauseKind, SlownessCause};
 use super::observed::{ObservedTrial, share};
 use super::parts::{OperationDiagnosis, PartKind, TimePart};
 use super::pools::{full_pool, held_ms, idle_ms};
 use super::split::{ms_of, reopened, served_ms, total_ms};
 use super::statements::{calls_within_transactions, typical, typical_request};
 use super::words::short;
-use crate::analysis::{Profile, ratio};
+use crate::analysis::{CauseKind, Profile, SlownessCause, ratio};
 use crate::humanize::{counted, cut, latency, percent};
 use crate::record::calls::StatementTotals;
-use crate::record::{CountedOperation, CountedRequest};
+use crate::record::{CountedOperation, CountedRequest, LockWait};
 
 /// Shares of an operation's time, its waits for a worker or a connection aside.
 const MOST: f64 = 0.5;
@@ -18,11 +17,11 @@ const A_LOCK_MATTERS: f64 = 0.15;
 /// A share of the whole latency.
 const SMALL_BESIDE_A_QUEUE: f64 = 0.2;
 /// With fewer sessions waiting on average, a lock holds nothing back, and a few samples decide its figure.
-const FEWEST_WAITING: f64 = 0.25;
+pub const FEWEST_WAITING: f64 = 0.25;
 /// A connection that is idle for this share of the time that it is held could be given back sooner.
 const MUCH_IDLE: f64 = 0.3;
 /// Connections opened for an operation.
-const OFTEN_REOPENED: f64 = 0.5;
+pub const OFTEN_REOPENED: f64 = 0.5;
 /// With a smaller share of the CPU time, a function is not worth naming.
 const A_HOT_FUNCTION: f64 = 0.1;
 
@@ -102,26 +101,34 @@ pub fn lock(observed: &ObservedTrial<'_>, operation: &OperationDiagnosis) -> Opt
     if seen.sessions < FEWEST_WAITING {
         return None;
     }
-    let mut sentence =
-        format!("In {}, `{}` waits {} for a lock in {service}.", operation.name, short(statement), latency(wait.ms));
-    match &seen.holding {
-        Some(holding) if holding == statement => {
-            sentence += " The transaction that holds it last ran the same statement."
-        }
-        Some(holding) => sentence += &format!(" The transaction that holds it last ran `{}`.", short(holding)),
-        None => {}
-    }
+    let sentence = format!(
+        "In {}, `{}` waits {} for a lock in {service}.{} Take the lock later or commit sooner, or spread the writes over \
+         more rows.",
+        operation.name,
+        short(statement),
+        latency(wait.ms),
+        who_holds(observed, seen, wait.ms)
+    );
+    Some(cause(CauseKind::Lock, operation, wait, sentence))
+}
+
+/// Sentences on what the holder of a lock does, each after a space.
+pub fn who_holds(observed: &ObservedTrial<'_>, seen: &LockWait, wait_ms: f64) -> String {
+    let (service, statement) = (&seen.waiting.service, &seen.waiting.text);
+    let last_ran = match &seen.holding {
+        Some(holding) if holding == statement => " The transaction that holds it last ran the same statement.".into(),
+        Some(holding) => format!(" The transaction that holds it last ran `{}`.", short(holding)),
+        None => String::new(),
+    };
     // The holder may be another operation. What it waits for before that statement need not be under the lock.
     let held_from = seen.holding.as_ref().unwrap_or(statement);
     let all = observed.counts.operations.iter().filter(|own| share(observed.trial, &own.name) > 0.0);
     let meanwhile = all.filter_map(|own| Some((own, typical_request(own)?))).find_map(|(holder, request)| {
         let from = request.calls.iter().find(|call| call.statement.text == *held_from)?;
-        let what = waited_for(service, request, from.start_ms, wait.ms / (4.0 * seen.sessions.max(1.0)))?;
+        let what = waited_for(service, request, from.start_ms, wait_ms / (4.0 * seen.sessions.max(1.0)))?;
         Some(format!(" After that statement and before it commits, {} waits for {what}.", holder.name))
     });
-    sentence.extend(meanwhile);
-    sentence += " Take the lock later or commit sooner, or spread the writes over more rows.";
-    Some(cause(CauseKind::Lock, operation, wait, sentence))
+    last_ran + &meanwhile.unwrap_or_default()
 }
 
 /// Counting, with one request at a time, does not show these.

@@ -1,5 +1,6 @@
 //! The JSON format of `compare` and `ab`.
 
+use super::cause::SlownessCause;
 use super::header::{Header, Outcome};
 use super::profile::{Profile, ProfileChange};
 use super::report::Report;
@@ -20,6 +21,9 @@ pub struct Comparison {
     /// In `ab`, how the calls to the services differ, the regressions first.
     #[serde(default)]
     pub call_changes: Vec<CallChange>,
+    /// After a regression that timing found, what explains it, the likeliest first.
+    #[serde(default)]
+    pub causes: Vec<SlownessCause>,
     /// The operations whose calls were compared.
     #[serde(default)]
     pub counted_operations: Vec<String>,
@@ -33,7 +37,7 @@ pub struct Comparison {
     /// In `ab`, the latency of each operation of a mix.
     #[serde(default)]
     pub operations: Vec<Change>,
-    /// Under `--profile`, each side's profile at the load that shows the change best.
+    /// Under `--profile`, or if the server's own code grew, each side's profile at the load that shows the change best.
     #[serde(default)]
     pub profiles: Vec<Profile>,
     /// Each function in those profiles, the largest growth first.

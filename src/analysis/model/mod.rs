@@ -1,6 +1,7 @@
 //! The JSON formats that several commands share. Whatever any format says of a result is a field of its JSON.
 
 mod call_budget;
+mod cause;
 mod comparison;
 mod header;
 mod point;
@@ -9,4 +10,4 @@ mod report;
 mod series;
 mod sizing;
 
-pub use {call_budget::*, comparison::*, header::*, point::*, profile::*, report::*, series::*, sizing::*};
+pub use {call_budget::*, cause::*, comparison::*, header::*, point::*, profile::*, report::*, series::*, sizing::*};

@@ -27,8 +27,16 @@ const NEARLY_AS_MUCH: f64 = 0.7;
 pub(crate) struct Compared {
     pub profiles: Vec<Profile>,
     pub changes: Vec<ProfileChange>,
+    /// Sentences on a service whose CPU time grew, and on the function that did, each after a space.
+    pub service: String,
+    pub function: String,
+}
+
+impl Compared {
     /// To follow the verdict's sentence.
-    pub sentence: String,
+    pub fn sentence(&self) -> String {
+        format!("{}{}", self.service, self.function)
+    }
 }
 
 impl Sides {
@@ -66,8 +74,8 @@ impl Sides {
         compared.changes.sort_by(|a, b| b.growth().abs().total_cmp(&a.growth().abs()));
         compared.changes.truncate(MOST_FUNCTIONS);
         compared.changes.sort_by(|a, b| b.growth().total_cmp(&a.growth()));
-        let of_service = grown_service(&measured, first).unwrap_or_default();
-        Compared { sentence: of_service + &sentence(&compared, cause), ..compared }
+        let service = grown_service(&measured, first).unwrap_or_default();
+        Compared { service, function: sentence(&compared, cause), ..compared }
     }
 }
 

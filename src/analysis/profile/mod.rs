@@ -8,7 +8,7 @@ mod focus;
 mod functions;
 mod slowdown;
 
-#[cfg(test)]
 pub(crate) use changes::Compared;
 pub(crate) use focus::{Focus, Sides};
 pub(crate) use functions::of_run;
+pub(crate) use slowdown::MeasuredPairs;

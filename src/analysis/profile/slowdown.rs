@@ -28,7 +28,7 @@ impl<'a> MeasuredPairs<'a> {
     }
 
     /// A figure of the base, and the logarithm of its ratio within pairs, which the machine's drift does not reach.
-    fn compare(&self, figure: impl Fn(&Trial) -> Option<f64>) -> Option<(f64, Estimate)> {
+    pub fn compare(&self, figure: impl Fn(&Trial) -> Option<f64>) -> Option<(f64, Estimate)> {
         let logarithm = |trial: &&Trial| Some((trial.repeat, figure(trial).filter(|&figure| figure > 0.0)?.ln()));
         let [base, candidate] =
             self.sides.each_ref().map(|trials| trials.iter().filter_map(logarithm).collect::<HashMap<u32, f64>>());

@@ -52,12 +52,12 @@ fn a_function_that_explains_a_fiftieth_of_the_slowdown_is_not_blamed() {
     let copying = [("serve;app.view;app.render;deepcopy", 100.0)];
     let in_database = compared(&copying, 5_400.0, 0.0);
     assert_eq!(
-        in_database.sentence,
+        in_database.sentence(),
         " The CPU time of db grew from 500 µs to 5.40 ms for each operation, which explains 98% of the slowdown. In \
          the profiles, no function that clearly grew explains more than 2.0% of the slowdown."
     );
     let asleep = compared(&copying, 500.0, 4_900.0);
-    assert_says(&asleep.sentence, " In the profiles, no function that clearly grew explains more than 2.0%");
+    assert_says(&asleep.sentence(), " In the profiles, no function that clearly grew explains more than 2.0%");
     assert_eq!((&*asleep.changes[0].name, asleep.changes[0].grew), ("deepcopy", true));
 }
 
@@ -75,9 +75,9 @@ fn the_applications_function_that_holds_the_growth_is_named_with_its_share() {
         (&outside, "parse grew from 300 µs to 800 µs"),
     ] {
         let expected = format!(" In the profiles, {words} of CPU time for each operation, which explains 100% of the");
-        assert_says(&compared(added, 500.0, 0.0).sentence, &expected);
+        assert_says(&compared(added, 500.0, 0.0).sentence(), &expected);
     }
-    assert_says(&compared(&in_own_code, 500.0, 500.0).sentence, "which explains 50% of the slowdown.");
+    assert_says(&compared(&in_own_code, 500.0, 500.0).sentence(), "which explains 50% of the slowdown.");
 }
 
 #[test]

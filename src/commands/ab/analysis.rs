@@ -7,12 +7,13 @@ use crate::analysis::compare::paired::criteria::Criteria;
 use crate::analysis::compare::paired::long_life::LARGE_GROWTH;
 use crate::analysis::compare::paired::point::{Figure, PairedPoint, paired_points};
 use crate::analysis::compare::paired::{judgement::Judgement, verdict::Judged};
+use crate::analysis::regression::{LossExplanation, ProvenLoss};
 use crate::analysis::{
     Change, Comparison, Header, Life, Metric, Paired, Reason, Report, Series, Side, Verdict, Warning, WarningKind,
     highest, min_changes,
 };
 use crate::humanize::{self, bytes, length, list, percent, significant};
-use crate::record::{Finding, Pairing, Status, Trial};
+use crate::record::{Finding, Pairing, Run, Status, Trial, trials_between};
 
 /// Judges the candidate by its calls, and by the ratios within pairs: trials of the same workload, value and repeat.
 pub(crate) fn compare_pairs(
@@ -21,6 +22,7 @@ pub(crate) fn compare_pairs(
     labels: [String; 2],
     criteria: Criteria,
     calls: CallComparison,
+    explanation: LossExplanation,
 ) -> Comparison {
     let trials = [&base, &candidate].map(|report| report.series.iter().flat_map(Series::trials).collect::<Vec<_>>());
     let (config, points) = (&base.config, paired_points(&base.config, base.host.cores, &trials));
@@ -88,6 +90,8 @@ pub(crate) fn compare_pairs(
     paired.pairs_needed = needs.and_then(|needs| needs.into_iter().max());
     let (is_whole, is_excused) =
         (accepted_costs.is_empty(), verdict == Verdict::NoChange && !accepted_costs.is_empty());
+    // A cause names the calls that matter, and a table has the others.
+    let is_explained = !explanation.causes.is_empty() && calls.changes.iter().all(|change| !change.accepted);
     let (opening, of_calls) = if let Some(regressions) = calls.in_words().filter(|_| calls.decides()) {
         let size = match judgements.first() {
             Some(timed) => format!("Beside that, {}.", timed.clause),
@@ -99,12 +103,13 @@ pub(crate) fn compare_pairs(
     } else {
         (
             sentence(verdict, judgements, &paired, config.repeat),
-            counted::beside_timing(&calls, &accepted_costs, verdict),
+            counted::beside_timing(&calls, &accepted_costs, verdict).filter(|_| !is_explained),
         )
     };
     let sentences = [
         Some(opening),
         of_calls,
+        explanation.sentence.strip_prefix(' ').map(Into::into),
         cleared(&changes).filter(|_| is_whole && verdict == Verdict::NoChange),
         watched(&points, &changes).filter(|_| is_whole && matches!(verdict, Verdict::NoChange | Verdict::Improvement)),
         unsettled_operation(&operations, &paired).filter(|_| is_whole && verdict == Verdict::NoChange),
@@ -135,6 +140,9 @@ pub(crate) fn compare_pairs(
         header,
         verdict,
         call_changes: calls.changes,
+        causes: explanation.causes,
+        profiles: explanation.profiled.profiles,
+        profile_changes: explanation.profiled.changes,
         counted_operations: calls.operations,
         changes,
         operations,
@@ -143,6 +151,27 @@ pub(crate) fn compare_pairs(
         candidate: whole_side(candidate_label, candidate),
         ..Comparison::default()
     }
+}
+
+/// The largest loss of time that makes the verdict a regression, unless the counts do.
+pub(crate) fn proven_loss(runs: &[Run], criteria: Criteria) -> Option<ProvenLoss> {
+    let (base, trials) = (&runs[0], trials_between(runs, [0, 1]));
+    let (calls, points) =
+        (CallComparison::between([base, &runs[1]], ""), paired_points(&base.config, base.host.cores, &trials));
+    let mut losses = Vec::new();
+    for point in points.iter().filter(|_| !calls.decides()) {
+        let mut judged = point.judge(criteria, points.len());
+        counted::excuse(point, &mut judged, &calls);
+        let changes = judged.changes.iter().chain(&judged.operations);
+        for change in changes.filter(|change| change.verdict == Some(Verdict::Regression)) {
+            losses.extend(change.ratio.map(|ratio| ratio.ln().abs()).zip(ProvenLoss::of(
+                [0, 1],
+                &base.variant,
+                change,
+            )));
+        }
+    }
+    losses.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, loss)| loss)
 }
 
 /// The figures that decide, among those that are only shown, and then those of the long lives.

@@ -1,16 +1,17 @@
 //! The two builds that are compared.
 
-use super::analysis::compare_pairs;
+use super::analysis::{compare_pairs, proven_loss};
 use super::strategy::UntilAVerdict;
 use crate::analysis::analyse;
 use crate::analysis::calls::changes::CallComparison;
 use crate::analysis::profile::Sides;
+use crate::analysis::regression::CauseSearch;
 use crate::commands::shared::builds::commits::{Commits, of_variables};
 use crate::commands::shared::builds::{Judging, PairTerms, check_metric, has_services, terms_in_words};
 use crate::commands::shared::command::{Measure, Prepared, Requester};
 use crate::commands::shared::preview::budgeted;
 use crate::experiment::Variant;
-use crate::experiment::strategy::{EndsCounted, Profiled};
+use crate::experiment::strategy::{EndsCounted, Profiled, WithCause};
 use crate::plan::values;
 use crate::{Error, Plan, Result, Runner};
 use std::time::Duration;
@@ -62,18 +63,15 @@ impl Measure for Options {
         let (labels, goal) =
             ([base.name.clone(), candidate.name.clone()], format!("Comparing {} with {}", candidate.name, base.name));
         let sides = Sides { criteria, choose: |_, _| Some([0, 1]) };
-        let strategy = Profiled {
-            inner: EndsCounted { inner: UntilAVerdict { criteria }, has_services: has_services(&base) },
-            sides: Some(sides),
-        };
+        let search = CauseSearch { sides, loss: proven_loss };
+        let inner = EndsCounted { inner: UntilAVerdict { criteria }, has_services: has_services(&base) };
+        let strategy =
+            Profiled { inner: WithCause { inner, search, budget_includes_builds: false }, sides: Some(sides) };
         let mut prepared = Prepared::new(requester.runner.admit(vec![base, candidate], strategy)?, move |mut runs| {
-            let profiled = sides.compare(&mut runs);
+            let explanation = search.explain(&mut runs);
             let calls = CallComparison::between([&runs[0], &runs[1]], &labels[0]);
             let (base, candidate) = (analyse(runs.remove(0)), analyse(runs.remove(0)));
-            let mut comparison = compare_pairs(base, candidate, labels.clone(), criteria, calls);
-            comparison.sentence += &profiled.sentence;
-            (comparison.profiles, comparison.profile_changes) = (profiled.profiles, profiled.changes);
-            Ok(comparison)
+            Ok(compare_pairs(base, candidate, labels.clone(), criteria, calls, explanation))
         });
         prepared.narration.goal = goal;
         prepared.preview = |experiment| {

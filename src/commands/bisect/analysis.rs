@@ -3,12 +3,18 @@
 use super::answer::{Bisection, BisectionStep, BisectionVerdict, CommitVerdict, Culprit, KIND};
 use super::counted::calls_of_the_ends;
 use super::narrowing::{Bisector, Narrowed};
+use crate::analysis::regression::LossExplanation;
 use crate::analysis::{Change, Criteria, Header, Life, Verdict};
 use crate::humanize::{counted, cut, length, list, percent, signed_percent};
 use crate::record::{Commit, Pairing, Run, Status};
 
 /// `runs` has a record for each of the `commits`, from the good one to the bad.
-pub(crate) fn bisection(runs: &[Run], commits: &[Commit], criteria: Criteria) -> Bisection {
+pub(crate) fn bisection(
+    runs: &[Run],
+    commits: &[Commit],
+    criteria: Criteria,
+    explanation: LossExplanation,
+) -> Bisection {
     let (narrowed, first) = (Bisector { runs, criteria }.narrowed(), &runs[0]);
     let steps: Vec<BisectionStep> = (narrowed.steps.iter())
         .filter(|step| step.change.is_some() || step.note.is_some() || step.reading != CommitVerdict::Undecided)
@@ -40,8 +46,9 @@ pub(crate) fn bisection(runs: &[Run], commits: &[Commit], criteria: Criteria) ->
         bad: commits[commits.len() - 1].clone(),
         commits: commits.len() - 1,
         steps,
-        profiles: Vec::new(),
-        profile_changes: Vec::new(),
+        causes: explanation.causes,
+        profiles: explanation.profiled.profiles,
+        profile_changes: explanation.profiled.changes,
         pairing: if is_in_turn { Pairing::Trials } else { first.config.pairing },
     };
     bisection.header.sentence = sentence(&bisection, &narrowed, runs, criteria);
@@ -49,6 +56,7 @@ pub(crate) fn bisection(runs: &[Run], commits: &[Commit], criteria: Criteria) ->
     if let Some(changes) = calls.in_words().filter(|_| outcome != BisectionVerdict::Found) {
         bisection.header.sentence += &format!(" In the calls of the two ends, {changes}");
     }
+    bisection.header.sentence += &explanation.sentence;
     bisection.header.warnings.extend(calls.warnings);
     bisection.header.conclude(outcome.into());
     bisection
@@ -99,7 +107,11 @@ fn sentence(bisection: &Bisection, narrowed: &Narrowed<'_>, runs: &[Run], criter
             format!("Found {}: {}", named(&last.commit), calls.sentence)
         }
         (BisectionVerdict::Found, _) => {
-            let calls = last.call_change.as_ref().map(|calls| format!(" In the calls, {}", calls.sentence));
+            let calls = last
+                .call_change
+                .as_ref()
+                .filter(|_| bisection.causes.is_empty())
+                .map(|calls| format!(" In the calls, {}", calls.sentence));
             let rest = remainder(whole, last).map(|all| format!(" That is only a part of the {all} {ends}."));
             format!(
                 "Found {}: against its parent, {}.{}{}",

@@ -1,6 +1,6 @@
 //! The JSON format of `bisect`.
 
-use crate::analysis::{CallChange, Change, Header, Outcome, Profile, ProfileChange};
+use crate::analysis::{CallChange, Change, Header, Outcome, Profile, ProfileChange, SlownessCause};
 use crate::record::{Commit, Pairing};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,9 @@ pub(crate) struct Bisection {
     /// How the calls of `bad` differ from those of `good`, the regressions first.
     #[serde(default)]
     pub call_changes: Vec<CallChange>,
+    /// If timing found the culprit, what makes it slower, the likeliest first.
+    #[serde(default)]
+    pub causes: Vec<SlownessCause>,
 
     /// The commit that is confirmed to be worse than its parent.
     pub culprit: Option<Culprit>,
@@ -103,6 +106,8 @@ pub struct BisectionAnswer {
     /// The first 20 differences between the calls of the two ends.
     pub call_changes: Vec<CallChange>,
     pub culprit: Option<Culprit>,
+    /// If timing found the culprit, what makes it slower.
+    pub causes: Vec<SlownessCause>,
     /// With the outcome range, the first 20 commits that may be the cause.
     pub suspects: Vec<Commit>,
     pub steps: Vec<BisectionStep>,

@@ -58,6 +58,7 @@ impl Document for Bisection {
             sentence,
             call_changes: first_few(&self.call_changes),
             culprit,
+            causes: self.causes.clone(),
             suspects: first_few(&self.suspects),
             steps
         })
@@ -65,7 +66,7 @@ impl Document for Bisection {
 
     fn withhold_verdicts(&mut self) {
         self.header.withhold_verdicts();
-        (self.outcome, self.culprit, self.suspects) = Default::default();
+        (self.outcome, self.culprit, self.suspects, self.causes) = Default::default();
     }
 
     fn advice(&self) -> &'static str {

@@ -7,6 +7,7 @@ use super::step::ComparedCommits;
 use crate::analysis::compare::paired::criteria::Criteria;
 use crate::analysis::compare::paired::point::{Figure, PairedPoint, paired_points};
 use crate::analysis::compare::paired::{judgement::Judgement, verdict::Judged};
+use crate::analysis::regression::ProvenLoss;
 use crate::analysis::{CallChange, Change, Life, Verdict};
 use crate::record::{CallChangeKind, Level, Run, trials_between};
 
@@ -346,4 +347,12 @@ pub fn around_the_loss(runs: &[Run], criteria: Criteria) -> Option<[usize; 2]> {
     [narrowed.between, [0, runs.len() - 1]]
         .into_iter()
         .find(|&pair| has_loss && !trials_between(runs, pair)[0].is_empty())
+}
+
+/// If timing has confirmed one against its parent.
+pub(crate) fn loss_of_the_culprit(runs: &[Run], criteria: Criteria) -> Option<ProvenLoss> {
+    let narrowed = Bisector { runs, criteria }.narrowed();
+    let last =
+        narrowed.steps.last().filter(|last| narrowed.outcome == BisectionVerdict::Found && last.note.is_none())?;
+    ProvenLoss::of(narrowed.between, "its parent", last.change.as_ref()?)
 }

@@ -1,14 +1,15 @@
 //! The line of commits to search.
 
 use super::analysis::bisection;
-use super::narrowing::around_the_loss;
+use super::narrowing::{around_the_loss, loss_of_the_culprit};
 use super::strategy::Bisect;
 use crate::analysis::profile::Sides;
+use crate::analysis::regression::CauseSearch;
 use crate::commands::shared::builds::commits::Commits;
 use crate::commands::shared::builds::{Judging, check_metric, has_services, terms_in_words};
 use crate::commands::shared::command::{Measure, Prepared, Requester};
 use crate::commands::shared::preview::budgeted;
-use crate::experiment::strategy::{EndsCounted, Profiled};
+use crate::experiment::strategy::{EndsCounted, Profiled, WithCause};
 use crate::record::Commit;
 use crate::{Plan, Result, humanize};
 use std::time::Duration;
@@ -45,18 +46,17 @@ impl Measure for Options {
             commits.at(own, commit, None)
         };
         let sides = Sides { criteria, choose: around_the_loss };
-        let strategy = Profiled {
-            inner: EndsCounted { inner: Bisect { criteria, commits: line.len() }, has_services: has_services(&shared) },
-            sides: Some(sides),
-        };
+        let search = CauseSearch { sides, loss: loss_of_the_culprit };
+        let inner =
+            EndsCounted { inner: Bisect { criteria, commits: line.len() }, has_services: has_services(&shared) };
+        let strategy =
+            Profiled { inner: WithCause { inner, search, budget_includes_builds: true }, sides: Some(sides) };
         let experiment = requester.runner.admit(line.iter().map(variant).collect::<Result<_>>()?, strategy)?;
         let goal = format!("Bisecting {}", humanize::counted(line.len() as u64 - 1, "commit"));
         let short_names = line.iter().map(Commit::short).collect();
         let mut prepared = Prepared::new(experiment, move |mut runs| {
-            let (profiled, mut bisection) = (sides.compare(&mut runs), bisection(&runs, &line, criteria));
-            bisection.header.sentence += &profiled.sentence;
-            (bisection.profiles, bisection.profile_changes) = (profiled.profiles, profiled.changes);
-            Ok(bisection)
+            let explanation = search.explain(&mut runs);
+            Ok(bisection(&runs, &line, criteria, explanation))
         });
         (prepared.narration.goal, prepared.narration.sides) = (goal, short_names);
         prepared.preview = |experiment| {

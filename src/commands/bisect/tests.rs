@@ -23,7 +23,7 @@ fn bisect(seed: u64, budget: u64, commit: impl Fn(usize, Queue) -> Queue) -> (Bi
     let criteria = Criteria::default();
     let simulated = simulate(&Config { seed, ..config }, &Bisect { criteria, commits: 33 }, &queues);
     simulated.ending.unwrap();
-    (bisection(&simulated.runs, &commits, criteria), simulated.seconds)
+    (bisection(&simulated.runs, &commits, criteria, Default::default()), simulated.seconds)
 }
 
 fn planted(slow_from: usize, broken: usize) -> impl Fn(usize, Queue) -> Queue {
@@ -120,7 +120,7 @@ fn it_finds_the_commit_that_broke_a_budget_of_calls_and_not_one_that_only_added_
     let criteria = Criteria::default();
     let strategy = EndsCounted { inner: Bisect { criteria, commits: 33 }, has_services: true };
     let runs = simulate(&config, &strategy, &queues).runs;
-    let found = bisection(&runs, &commits, criteria);
+    let found = bisection(&runs, &commits, criteria, Default::default());
     assert_eq!(found.culprit.expect(&found.header.sentence).commit.subject, "Change 22");
     assert!(found.header.sentence.contains("get makes 4 calls") && runs.iter().all(|run| run.trials.is_empty()));
 }

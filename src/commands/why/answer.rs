@@ -1,8 +1,7 @@
 //! The JSON format of `why`.
 
-use crate::analysis::calls::causes::SlownessCause;
 use crate::analysis::calls::parts::OperationDiagnosis;
-use crate::analysis::{Bottleneck, Header, Profile, Series};
+use crate::analysis::{Bottleneck, Header, Profile, Series, SlownessCause};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -50,9 +50,8 @@ impl View for Diagnosis {
                 })
                 .flatten(),
         );
-        let cause = |cause: &crate::analysis::calls::causes::SlownessCause| {
-            Note::new(Tone::Doubt, names::spaced(cause.kind), &cause.sentence)
-        };
+        let cause =
+            |cause: &crate::analysis::SlownessCause| Note::new(Tone::Doubt, names::spaced(cause.kind), &cause.sentence);
         overview.cases = answer
             .causes
             .iter()

@@ -15,17 +15,21 @@ pub(crate) fn counting_ms(runs: &[Run]) -> f64 {
     runs.iter().flat_map(|run| &run.counts).map(|counts| counts.sending_ms).sum()
 }
 
+pub(super) fn counting_pair(runs: &[Run], [base, candidate]: [usize; 2]) -> [ScheduledTrial; 2] {
+    let side = |(variant, other, build): (usize, usize, Build)| ScheduledTrial {
+        variant,
+        partner: Some(other),
+        build: Some(build),
+        ..ScheduledTrial::counting(&runs[variant].config)
+    };
+    [(base, candidate, Build::Base), (candidate, base, Build::Candidate)].map(side)
+}
+
 impl<S: Strategy> Strategy for EndsCounted<S> {
     fn ahead(&self, runs: &[Run]) -> Schedule {
         let (mut schedule, last) = (self.inner.ahead(runs), runs.len() - 1);
         if (self.has_services || runs[0].config.limits_calls()) && runs[0].counts.is_none() {
-            let side = |(variant, other, build): (usize, usize, Build)| ScheduledTrial {
-                variant,
-                partner: Some(other),
-                build: Some(build),
-                ..ScheduledTrial::counting(&runs[variant].config)
-            };
-            schedule.trials.splice(..0, [(0, last, Build::Base), (last, 0, Build::Candidate)].map(side));
+            schedule.trials.splice(..0, counting_pair(runs, [0, last]));
         }
         schedule
     }

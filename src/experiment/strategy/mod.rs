@@ -12,6 +12,7 @@ mod search;
 mod sizing;
 mod suspicion;
 mod sweep;
+mod with_cause;
 
 pub(crate) use counting::WithCounting;
 pub(crate) use crash_checks::WithCrashChecks;
@@ -22,6 +23,7 @@ pub(crate) use sampled::Sampled;
 pub(crate) use search::LimitSearch;
 pub(crate) use sizing::WithSizing;
 pub(crate) use sweep::Sweep;
+pub(crate) use with_cause::WithCause;
 
 use crate::Schedule;
 use crate::record::Run;

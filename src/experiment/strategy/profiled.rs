@@ -10,7 +10,7 @@ use crate::{Build, Schedule, ScheduledTrial};
 const WINDOW: [f64; 2] = [1_500.0, 5_500.0];
 const WINDOW_OF_A_SIDE: f64 = 2_500.0;
 /// A server may start its workers after it has first answered.
-const SHORTEST_WARMUP: f64 = 500.0;
+pub(super) const SHORTEST_WARMUP: f64 = 500.0;
 /// Two starts of one build differ too, so each side is started four times, in a balanced order.
 const SIDES: [usize; 8] = [0, 1, 1, 0, 0, 1, 1, 0];
 
@@ -73,7 +73,7 @@ fn alone(config: &Config, focus: &Focus) -> ScheduledTrial {
     trial(config, focus, 1, config.duration_ms.clamp(WINDOW[0], WINDOW[1]))
 }
 
-fn of_sides(config: &Config, variants: [usize; 2], focus: &Focus) -> Vec<ScheduledTrial> {
+pub(super) fn of_sides(config: &Config, variants: [usize; 2], focus: &Focus) -> Vec<ScheduledTrial> {
     let of_side = |(at, side): (u32, usize)| ScheduledTrial {
         variant: variants[side],
         build: Some([Build::Base, Build::Candidate][side]),

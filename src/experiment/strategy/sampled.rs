@@ -5,8 +5,9 @@ use super::ends_counted::counting_ms;
 use super::pairs::{long_pair, short_pair, within};
 use super::pilot::{Calibration, calibrate, most_loads};
 use super::suspicion::{suspected_loss, workloads_in_order};
+use crate::analysis::calls::changes::CallComparison;
 use crate::analysis::{Criteria, LOOKS, Life, PairedPoint, Verdict};
-use crate::record::{Level, Purpose, Run, Sampling, Trial, trials_between};
+use crate::record::{Config, Level, Purpose, Run, Sampling, Trial, trials_between};
 use crate::schedule::Shape;
 use crate::{Schedule, ScheduledTrial};
 
@@ -22,6 +23,11 @@ pub(crate) struct Sampled {
 
 pub(crate) fn spent_ms<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> f64 {
     trials.into_iter().map(Trial::elapsed_ms).sum()
+}
+
+/// Whoever asks for a few pairs gets them at every point, and no long search for a cause.
+pub(super) fn has_few_pairs(config: &Config) -> bool {
+    config.repeat as usize <= PAIRS_FOR_A_SUSPECTED_LOSS
 }
 
 pub(crate) fn schedule(trials: Option<Vec<ScheduledTrial>>, left_ms: f64, terms: Sampling) -> Schedule {
@@ -77,8 +83,11 @@ impl Sampled {
                 }
             }
         }
-        // Whoever asks for a few pairs gets them at every point.
-        let follows_losses = point_count > 1 && base.config.repeat as usize > PAIRS_FOR_A_SUSPECTED_LOSS;
+        let accepted_slower = if base.config.acceptances.is_empty() {
+            Vec::new()
+        } else {
+            CallComparison::between(variants.map(|variant| &runs[variant]), "").accepted_slower
+        };
         let trials = trials_between(runs, variants);
         let (mut open, mut long) = (Vec::new(), None);
         for &(at, shape, needs_long_life) in &points {
@@ -91,6 +100,9 @@ impl Sampled {
             if pairs >= 2 && here(0).chain(here(1)).all(|trial| trial.counts.succeeded_total == 0) {
                 continue;
             }
+            // A loss that the plan accepts settles nothing.
+            let is_accepted = base.config.workloads[at.0].keys().any(|name| accepted_slower.contains(name));
+            let follows_losses = point_count > 1 && !has_few_pairs(&base.config) && !is_accepted;
             let paired = || PairedPoint::new(&base.config, base.host.cores, at, &trials);
             // Nothing is decided between two looks, so nothing is worked out there.
             if LOOKS.contains(&pairs) || pairs >= base.config.repeat as usize {

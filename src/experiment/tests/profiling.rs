@@ -75,7 +75,7 @@ pub(crate) fn compared(seed: u64, candidate: f64) -> Compared {
 
 #[test]
 fn a_planted_tenth_is_named_and_nothing_else_is() {
-    let named = |compared: &Compared| compared.sentence.contains("grew from");
+    let named = |compared: &Compared| compared.sentence().contains("grew from");
     let is_right = |seed: &u64| {
         let compared = compared(*seed, 1_000.0 / 1.1);
         let (first, all) = (&compared.changes[0], compared.profiles[0].us_per_op.unwrap());

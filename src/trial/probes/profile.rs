@@ -18,7 +18,10 @@ pub(super) struct ProfileProbe {
 impl Probe for ProfileProbe {
     fn start(&mut self, deployment: &mut Deployment<'_>) -> Result<()> {
         for (position, server) in deployment.resolved.target.servers.iter().enumerate().rev() {
-            if is_profiled(deployment.resolved, position) || Some(&server.name) == self.request.service.as_ref() {
+            // A trial may be profiled although the run is not.
+            let is_wanted = position == deployment.resolved.target.main_position()
+                || Some(&server.name) == self.request.service.as_ref();
+            if is_wanted || is_profiled(deployment.resolved, position) {
                 self.recordings.push(Recording::prepare(deployment, position, self.request.mode)?);
             }
         }

@@ -1,5 +1,6 @@
 //! Verdicts on pairs whose difference is known.
 
+mod following;
 mod gating;
 mod pairs;
 mod sampling;
@@ -12,7 +13,7 @@ use crate::analysis::*;
 use crate::record::*;
 
 pub(crate) fn judge_pairs(base: Report, candidate: Report, criteria: Criteria) -> Comparison {
-    compare_pairs(base, candidate, ["a".into(), "b".into()], criteria, Default::default())
+    compare_pairs(base, candidate, ["a".into(), "b".into()], criteria, Default::default(), Default::default())
 }
 
 /// Compares two sides by their short pairs: their long lives are alike.

@@ -11,8 +11,8 @@ use crate::report::html::{Page, Part};
 use crate::report::junit::TestSuite;
 use crate::report::view::{Block, Summary};
 use crate::report::{
-    CallChange, Change, Comparison, Document, Finding, Header, Layout, Paired, Profile, ProfileChange, Verdict,
-    Warning, first_few,
+    CallChange, Change, Comparison, Document, Finding, Header, Layout, Paired, Profile, ProfileChange, SlownessCause,
+    Verdict, Warning, first_few,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -28,6 +28,8 @@ pub(crate) struct ComparisonAnswer {
     base: String,
     /// Between builds, the first 20 differences in the calls to the services, the regressions first.
     call_changes: Vec<CallChange>,
+    /// After a regression that timing found, what explains it.
+    causes: Vec<SlownessCause>,
     changes: Vec<Change>,
     /// Between builds, each operation of a mix.
     operations: Vec<Change>,
@@ -45,6 +47,7 @@ impl From<&Comparison> for ComparisonAnswer {
             sentence: comparison.sentence.clone(),
             base: comparison.base.label.clone(),
             call_changes: first_few(&comparison.call_changes),
+            causes: comparison.causes.clone(),
             changes: comparison.changes.clone(),
             operations: comparison.operations.clone(),
             paired: comparison.paired.clone(),
@@ -69,7 +72,7 @@ impl Document for Comparison {
 
     fn withhold_verdicts(&mut self) {
         self.header.withhold_verdicts();
-        (self.verdict, self.paired) = (Verdict::default(), None);
+        (self.verdict, self.paired, self.causes) = Default::default();
         for changes in [&mut self.changes, &mut self.operations] {
             changes.retain(|change| change.ratio.or(change.difference).is_some());
             for change in changes {
@@ -86,7 +89,7 @@ impl Document for Comparison {
                  with its operation, kind, service and statement."
             }
             Verdict::Regression => {
-                "Read comparison.sentence for what got worse; with profile auto, it names the function. Correct it and \
+                "Read comparison.sentence for what got worse, and comparison.causes for why. Correct it and \
                  compare again; if several commits lie between the builds, reliability_bisect finds the one."
             }
             Verdict::Inconclusive => {

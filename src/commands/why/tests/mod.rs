@@ -7,7 +7,7 @@ mod strategy;
 
 use super::analysis::diagnose;
 use super::answer::Diagnosis;
-use crate::analysis::calls::causes::CauseKind;
+use crate::analysis::CauseKind;
 use crate::analysis::tests::synthetic::{ladder, run};
 use crate::record::*;
 
