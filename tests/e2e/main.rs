@@ -16,6 +16,7 @@ mod connections;
 mod console_api;
 mod console_guard;
 mod console_pages;
+mod counted_gate;
 mod counting;
 mod crashes;
 mod fair_verdicts;

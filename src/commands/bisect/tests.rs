@@ -3,6 +3,7 @@
 use super::analysis::bisection;
 use super::answer::{Bisection, BisectionVerdict, CommitVerdict};
 use super::strategy::Bisect;
+use crate::analysis::calls::changes::tests::{one_for_each_row, one_more_query, sound};
 use crate::analysis::{Criteria, Outcome};
 use crate::commands::shared::builds::PairTerms;
 use crate::experiment::strategy::EndsCounted;
@@ -15,13 +16,16 @@ use std::time::Duration;
 /// `commit` changes the usual queue into that of one of 33 commits, the first of which is the good end.
 fn bisect(seed: u64, budget: u64, commit: impl Fn(usize, Queue) -> Queue) -> (Bisection, f64) {
     let terms = PairTerms { pairing: Some(Pairing::Slices), budget: Some(Duration::from_secs(budget)), comparisons: 7 };
-    let config = configured(file_server(), |_| (), &|settings| settings.pairs(terms));
+    let mut config = configured(file_server(), |_| (), &|settings| settings.pairs(terms));
+    config.operations = [("list".to_owned(), config.operations[0].clone())].into();
+    config.workloads[0] = [("list".to_owned(), 1)].into();
     let queues: Vec<Queue> =
         (0..=32).map(|at| commit(at, Queue { build_seconds: 1.0, ..Queue::unsteady(1e4, 0.007) })).collect();
     let commits: Vec<_> =
         (0..=32).map(|at| Commit { commit: format!("{at:02}").repeat(20), subject: format!("Change {at}") }).collect();
     let criteria = Criteria::default();
-    let simulated = simulate(&Config { seed, ..config }, &Bisect { criteria, commits: 33 }, &queues);
+    let strategy = EndsCounted { inner: Bisect { criteria, commits: 33 }, has_services: queues[0].calls.is_some() };
+    let simulated = simulate(&Config { seed, ..config }, &strategy, &queues);
     simulated.ending.unwrap();
     (bisection(&simulated.runs, &commits, criteria, Default::default()), simulated.seconds)
 }
@@ -123,4 +127,51 @@ fn it_finds_the_commit_that_broke_a_budget_of_calls_and_not_one_that_only_added_
     let found = bisection(&runs, &commits, criteria, Default::default());
     assert_eq!(found.culprit.expect(&found.header.sentence).commit.subject, "Change 22");
     assert!(found.header.sentence.contains("get makes 4 calls") && runs.iter().all(|run| run.trials.is_empty()));
+}
+
+fn calling_from(first: usize, calls: fn() -> CallCounts, at: usize, usual: Queue) -> Queue {
+    Queue { calls: Some(if at >= first { calls } else { sound }), ..usual }
+}
+
+#[test]
+fn it_follows_a_count_with_no_pair_and_passes_over_a_commit_that_does_not_build() {
+    for first in (1..=32).filter(|at| ![16, 17].contains(at)) {
+        let (found, seconds) =
+            bisect(1, 600, |at, usual| calling_from(first, one_for_each_row, at, planted(99, 16)(at, usual)));
+        assert_eq!(found.culprit.expect(&found.header.sentence).commit.subject, format!("Change {first}"));
+        assert!(
+            found.header.sentence.contains("): list makes 21 queries, where its parent makes 1."),
+            "{}",
+            found.header.sentence
+        );
+        assert!(seconds <= 9.0 && found.steps.iter().all(|step| step.change.is_none()), "{seconds}");
+    }
+}
+
+#[test]
+fn a_commit_whose_operation_fails_is_not_taken_for_a_good_one() {
+    let failing = || {
+        let mut counts = sound();
+        counts.operations[0].requests.clear();
+        counts
+    };
+    let (found, _) =
+        bisect(1, 600, |at, usual| calling_from(16, if at == 16 { failing } else { one_for_each_row }, at, usual));
+    assert_eq!((found.outcome, found.suspects.len()), (BisectionVerdict::Range, 2));
+    assert!(
+        found.header.sentence.contains("1616161616 could not be built or measured. In the calls"),
+        "{}",
+        found.header.sentence
+    );
+}
+
+#[test]
+fn added_work_leads_to_the_commit_only_if_timing_confirms_it() {
+    for (first_call, timed_steps) in [(21, 2..3), (5, 5..9)] {
+        let (found, _) =
+            bisect(1, 600, |at, usual| calling_from(first_call, one_more_query, at, planted(21, 99)(at, usual)));
+        assert_eq!(found.culprit.expect(&found.header.sentence).commit.subject, "Change 21");
+        assert!(timed_steps.contains(&found.steps.iter().filter(|step| step.change.is_some()).count()));
+        assert_eq!(found.header.sentence.contains("list now sends"), first_call == 21, "{}", found.header.sentence);
+    }
 }

@@ -34,7 +34,7 @@ const LONGEST_REPLY: usize = 16 << 20;
 type Counted = (CallCounts, HashMap<usize, SeenLogin>);
 
 impl TrialRunner {
-    /// If the trial's `workload` names an operation, only that one is counted. `booted` is told when the servers are up.
+    /// In a comparison, a `workload` names the one operation to count. `booted` is told when the servers are up.
     pub fn count_calls(
         &mut self,
         scheduled: &ScheduledTrial,
@@ -93,7 +93,8 @@ impl Deployment<'_> {
         };
         let (mut counted, mut contacts) = (Vec::new(), Contacts::default());
         let mut warm_up_statements = IndexMap::new();
-        let only = operations.iter().position(|sequence| sequence.name == scheduled.workload);
+        let only =
+            operations.iter().position(|sequence| scheduled.build.is_some() && sequence.name == scheduled.workload);
         let sending_began = Instant::now();
         let mut ever_called = IndexMap::new();
         self.abort.block_on(async |timer| {

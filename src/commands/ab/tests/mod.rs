@@ -1,5 +1,6 @@
 //! Verdicts on pairs whose difference is known.
 
+mod counted;
 mod following;
 mod gating;
 mod pairs;

@@ -1,0 +1,97 @@
+//! `ab` and `bisect` where counts decide, on a small application with real databases. No test looks at a time.
+
+use crate::support::json::{each, items, text};
+use crate::support::{Sandbox, assert_has, source};
+use serde_json::{Value, json};
+
+const ONE_FOR_EACH_ROW: (&str, &str) = ("def page(db):\n    sound(db)", "def page(db):\n    each_row(db)");
+/// The operation `page` is sound.
+const PAGE: &str = "def page(db):\n    sound(db)\n\n\ndef poll():";
+
+fn application(keys: &str) -> (Sandbox, String) {
+    let sandbox = Sandbox::new();
+    let code = std::fs::read_to_string(source("tests/fixtures/orders.py")).unwrap().replace("def poll():", PAGE);
+    let plan = format!(
+        "[targets.shop]\ncommand = ['/usr/bin/python3', 'orders.py', '{{{{port}}}}']\n{keys}\n\
+         operations.page.http = {{ path = '/page' }}\n"
+    );
+    sandbox.git(".", &["init", "--initial-branch=main"]);
+    sandbox.commit(".", "Begin", &[("orders.py", &code), ("capacity.toml", &plan), ("schema.sql", "select 1;")]);
+    (sandbox, code)
+}
+
+fn database(keys: &str) -> String {
+    format!(
+        "services.db = {{ {keys} }}\nenv.DATABASE_URL = '{{{{url.db}}}}'\n\
+         setup = [{{ run = ['/usr/bin/python3', 'orders.py', 'migrate'], once = true }}]"
+    )
+}
+
+fn regressions(document: &Value) -> Vec<&str> {
+    let changes = items(&document["call_changes"]).iter().filter(|change| change["regression"] == true);
+    changes.map(|change| text(&change["kind"])).collect()
+}
+
+#[test]
+fn a_migration_that_drops_an_index_is_a_regression_in_both_databases() {
+    for engine in ["postgres", "mysql"] {
+        let (sandbox, code) = application(&database(&format!("use = '{engine}'")));
+        sandbox.write("orders.py", code.replace("create index by_shop on orders (shop_id)", "select 1"));
+        let comparison = sandbox.measure("ab --base-ref main --repeat 1").exits(1).json();
+        assert_eq!(each(&comparison["call_changes"], "kind"), json!(["missing_index"]), "{}", comparison["sentence"]);
+        assert_has(text(&comparison["sentence"]), "can use an index in main and now has none on shop_id");
+    }
+}
+
+#[test]
+fn a_file_of_sql_that_the_candidate_adds_is_not_loaded_into_the_base() {
+    let keys = "services.db = { use = 'postgres', load = ['schema.sql', 'next.sql'] }\nenv.DATABASE_URL = '{{url.db}}'";
+    let (sandbox, code) = application(keys);
+    let page = "def page(db):\n    query(db, 'select id from days order by day desc limit 5')";
+    let schema = "create table days (id int primary key, day int); create index by_day on days (day);";
+    sandbox.commit(".", "List days", &[("orders.py", &code.replace(ONE_FOR_EACH_ROW.0, page)), ("schema.sql", schema)]);
+    sandbox.write("next.sql", "drop index by_day;");
+    let comparison = sandbox.measure("ab --base-ref main --repeat 1").exits(1).json();
+    assert_has(text(&comparison["sentence"]), "now has none to sort by day");
+}
+
+#[test]
+fn variables_choose_the_sides_and_the_printed_lines_accept_the_change() {
+    let (sandbox, code) = application(&database("use = 'postgres'"));
+    sandbox.write("looping.py", code.replace(ONE_FOR_EACH_ROW.0, ONE_FOR_EACH_ROW.1));
+    let plan = sandbox.read("capacity.toml").replace("'orders.py', '{{port}}'", "'{{var.app}}', '{{port}}'");
+    sandbox.write("capacity.toml", &plan);
+    let command =
+        "ab --base app=orders.py --candidate app=looping.py --repeat 1 --levels 1 --duration-secs 0.1 --warmup-secs 0";
+    sandbox.finish(&mut sandbox.measuring(&format!("{command} --dry-run"))).exits(0).prints("the calls of page to db");
+    let comparison = sandbox.measure(&format!("{command} --report ab.md")).exits(1).json();
+    assert_eq!(regressions(&comparison), ["repeated_call"]);
+    assert_eq!(comparison["call_changes"][0]["candidate_per_operation"], 20.0);
+
+    let markdown = sandbox.read("ab.md");
+    let lines = markdown.split("```").nth(1).unwrap().trim_start_matches("text");
+    sandbox.write("capacity.toml", plan.clone() + lines);
+    // One pair leaves timing without a verdict.
+    let accepted = sandbox.measure(command).exits(5).json();
+    assert_eq!((regressions(&accepted), &accepted["call_changes"][0]["accepted"]), (vec![], &json!(true)));
+    sandbox.write("capacity.toml", plan + &lines.replace("\"page\"", "\"paeg\""));
+    assert_has(&sandbox.measure(command).exits(2).stderr, "did you mean `page`?");
+}
+
+#[test]
+fn a_bisection_follows_a_count_past_a_commit_that_does_not_start() {
+    let (sandbox, code) = application("services.cache = { use = 'redis' }\nenv.REDIS_URL = '{{url.cache}}'");
+    let with_page = |body: &str| code.replace(ONE_FOR_EACH_ROW.0, &format!("def page(db):\n    {body}"));
+    let (batch, in_turn) =
+        ("cache.mget([f'item:{n}' for n in range(9)])", "[cache.get(f'item:{n}') for n in range(9)]");
+    let good = sandbox.commit(".", "Read the items", &[("orders.py", &with_page(batch))]);
+    let culprit = sandbox.commit(".", "Read them in turn", &[("orders.py", &with_page(in_turn))]);
+    sandbox.commit(".", "Add a note", &[("note", "")]);
+    sandbox.commit(".", "Break it", &[("orders.py", "exit(1)")]);
+    for subject in ["Mend it", "Release", "Release again"] {
+        sandbox.commit(".", subject, &[("orders.py", &with_page(in_turn))]);
+    }
+    let bisection = sandbox.measure(&format!("bisect --good {good}")).exits(1).json();
+    assert_eq!(bisection["culprit"]["commit"], culprit, "{}", bisection["sentence"]);
+    assert_eq!((regressions(&bisection), text(&bisection["steps"][1]["reading"])), (vec!["repeated_call"], "skipped"));
+}
