@@ -116,6 +116,10 @@ pub fn chart(result: &Bisection) -> Option<Chart> {
     let labels = positions.into_iter().map(|position| (position, position.to_string()));
     let x = Axis::spanning(0.0, result.commits as f64).with_margin(0.05).labelled(labels).thinned();
     let mut chart = Chart::new("commits", "Change against the good end", "commits after the good end", x, y);
+    let is_culprit = |step: &&BisectionStep| result.culprit.as_ref().is_some_and(|own| own.commit == step.commit);
+    if let Some(step) = result.steps.iter().find(is_culprit) {
+        chart.vertical_rule("bad", step.position as f64, &step.commit.short());
+    }
     for (class, reading) in
         [("good", CommitVerdict::Good), ("bad", CommitVerdict::Bad), ("doubt", CommitVerdict::Undecided)]
     {

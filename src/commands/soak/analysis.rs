@@ -145,7 +145,7 @@ impl TrendFinder<'_> {
         (
             verdict,
             format!(
-                "grew steadily by {each} an operation, from {start} to {end}{caveat}{}",
+                "grew steadily by {each} an operation, from {start} after its warm-up to {end} near the end{caveat}{}",
                 outlook.unwrap_or_default()
             ),
         )

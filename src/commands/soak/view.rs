@@ -1,8 +1,9 @@
 //! A soak, resource by resource.
 
 use super::answer::{ResourceTrend, Soak, Stability};
-use crate::commands::shared::long_trial::{charts::charts, view};
+use crate::commands::shared::long_trial::{charts::by_resource, resource::Resource, view};
 use crate::humanize;
+use crate::report::html::chart::Chart;
 use crate::report::overview::{Overview, View, verdict_cell};
 use crate::report::view::figures::{figure, rate};
 use crate::report::view::{Block, Column, Note, Row, Table};
@@ -15,13 +16,35 @@ impl View for Soak {
         let case = |trend: &ResourceTrend| Note::new(verdict_cell(trend.verdict).tone, trend.subject(), &trend.note);
         Overview {
             figures: vec![("Load", figure(record.rate, rate)), ("Length", figure(length, humanize::length))],
-            charts: charts(header, &record.timeline, None),
+            charts: charts(self),
             details: table(&answer.trends).into_iter().chain(view::trouble(record)).collect(),
             cases: answer.trends.iter().map(case).collect(),
             method: view::method(header, record),
             ..Overview::new(header, title, verdict_cell(answer.verdict))
         }
     }
+}
+
+/// What grew comes first, with the two figures of the sentence drawn in.
+fn charts(soak: &Soak) -> Vec<Chart> {
+    let (mut grown, mut others) = (Vec::new(), Vec::new());
+    for (resource, mut chart) in by_resource(&soak.header, &soak.record.timeline, None) {
+        let has_grown = |trend: &&ResourceTrend| Some(trend.resource) == resource && trend.verdict != Stability::Stable;
+        let Some(trend) = soak.answer.trends.iter().find(has_grown) else {
+            others.push(chart);
+            continue;
+        };
+        chart.caption = format!("{:?}: {} {}.", trend.verdict, trend.subject(), trend.note);
+        if trend.resource != Resource::Errors {
+            chart.caption += " The dashed lines are its low points after the first fifth of the run, and near the end.";
+            for figure in [trend.start, trend.end].into_iter().flatten() {
+                let (class, height) = (verdict_cell(trend.verdict).tone.class(), figure / trend.resource.chart_unit());
+                chart.horizontal_rule(class, height, trend.resource.amount(figure));
+            }
+        }
+        grown.push(chart);
+    }
+    grown.into_iter().chain(others).collect()
 }
 
 fn table(trends: &[ResourceTrend]) -> Option<Block> {

@@ -343,11 +343,23 @@ fn a_table_says_that_it_scrolls_only_where_it_does() {
 }
 
 #[test]
-fn the_charts_mark_a_shift_and_the_chosen_setting() {
+fn the_charts_mark_a_shift_the_culprit_a_leak_and_the_chosen_setting() {
     let mut browser = Browser::start();
     let json = open(&mut browser, &*samples::history());
     let commit = &json["trends"][0]["runs"][9]["git"]["commit"].as_str().unwrap()[..7];
     assert_eq!(browser.evaluate("document.querySelector('.chart-best .label.bad').textContent"), commit);
+
+    let json = open(&mut browser, &crate::commands::tests::bisection());
+    let marked = browser.evaluate("document.querySelector('.chart-commits .label.bad').textContent");
+    assert!(json["culprit"]["commit"].as_str().unwrap().starts_with(marked.as_str().unwrap()));
+
+    let json = open(&mut browser, &crate::commands::tests::soak());
+    let first = Drawn::of(&mut browser, ".chart");
+    assert_eq!(first.title, "Memory, in MiB");
+    for (rule, end) in [(0, "start"), (1, "end")] {
+        let mib = json["trends"][0][end].as_f64().unwrap() / 1_048_576.0;
+        assert_near(first.marks("rule bad")[rule].top, first.y_of(&json!(mib)));
+    }
 
     let mut tuning = crate::commands::tests::tuning();
     let long = |vars: &mut indexmap::IndexMap<String, String>| vars["n"].insert_str(0, &"/a/long/folder".repeat(4));
@@ -359,4 +371,18 @@ fn the_charts_mark_a_shift_and_the_chosen_setting() {
     let names =
         browser.evaluate("[...document.querySelectorAll('.chart-ranking .y text')].map(name => name.textContent)");
     assert_eq!(names.as_array().unwrap()[..2], [json!("★ …lder4"), json!("…lder1")]);
+}
+
+#[test]
+fn two_runs_at_other_loads_are_drawn_over_each_other() {
+    let mut comparison: crate::report::Comparison = samples::ab().downcast().cloned().unwrap();
+    for point in &mut comparison.candidate.report.as_mut().unwrap().series[0].points {
+        point.value.0 *= 1.5;
+    }
+    let mut browser = Browser::start();
+    let json = open(&mut browser, &comparison);
+    let curves = Drawn::of(&mut browser, ".chart-throughput");
+    for (side, colour) in [("base", "base behind"), ("candidate", "first")] {
+        curves.assert_dots(colour, &measured(&json[side]["report"]["series"][0]), "/throughput");
+    }
 }

@@ -60,8 +60,6 @@ fn workload(comparison: &Comparison, name: &str, changes: &[&Change]) -> Vec<Par
     let mut parts = vec![Block::Heading(name.into()).into(), Part::charts([intervals(comparison, changes)])];
     if let (Some(base), Some(candidate)) = (series_of(&comparison.base, name), series_of(&comparison.candidate, name))
         && base.points.len() > 1
-        // Two searches try different loads, and the axis is the base's.
-        && base.points.iter().map(|point| point.value).eq(candidate.points.iter().map(|point| point.value))
     {
         let limit_ms = comparison.candidate.report.as_ref().and_then(|report| report.config.knee.p99_ms);
         parts.push(Part::charts(curves::overlaid(base, candidate, limit_ms)));

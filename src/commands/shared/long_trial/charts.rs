@@ -26,6 +26,15 @@ struct TimelineCharts<'a> {
 }
 
 pub fn charts(header: &Header, timeline: &Timeline, recovery_seconds: Option<f64>) -> Vec<Chart> {
+    by_resource(header, timeline, recovery_seconds).into_iter().map(|(_, chart)| chart).collect()
+}
+
+/// Each chart with the resource that it shows, if it shows one.
+pub fn by_resource(
+    header: &Header,
+    timeline: &Timeline,
+    recovery_seconds: Option<f64>,
+) -> Vec<(Option<Resource>, Chart)> {
     let load = header.config.steady_load().unwrap_or_default();
     let window_ms = timeline.steps.len() as f64 * timeline.step_ms;
     let burst = load.burst_ms.map(|ms| ("the burst", [load.steady_ms, load.steady_ms + ms]));
@@ -68,27 +77,25 @@ pub fn charts(header: &Header, timeline: &Timeline, recovery_seconds: Option<f64
     let mut cpu = held(&|usage| Some(usage.cores));
     cpu.push(("asked", "Kneepoint", timeline.generator_cores.iter().copied().map(Some).collect()));
     let logarithmic = Axis::logarithmic(figures_of(&latency), round_latency);
+    let errors = errors.into_iter().filter(|trace| is_ever_above_zero(&trace.2)).collect();
     let mut charts = vec![
-        frame.chart("Operations a second", load, &rate),
-        logarithmic.and_then(|y| frame.chart_on(y, "Latency", latency, &humanize::latency)),
-        frame.chart(
-            "Errors a second",
-            errors.into_iter().filter(|trace| is_ever_above_zero(&trace.2)).collect(),
-            &rate,
-        ),
+        (None, frame.chart("Operations a second", load, &rate)),
+        (Some(Resource::Latency), logarithmic.and_then(|y| frame.chart_on(y, "Latency", latency, &humanize::latency))),
+        (Some(Resource::Errors), frame.chart("Errors a second", errors, &rate)),
     ];
-    if !timeline.operations.is_empty() {
-        return charts.into_iter().chain(frame.of_operations_and_services()).flatten().collect();
+    if timeline.operations.is_empty() {
+        charts.push((None, frame.chart("CPU, in cores", cpu, &humanize::significant)));
+        let titles = ["Memory, in MiB", "Open descriptors", "Threads", "Disk use, in MiB"];
+        for (resource, title) in Resource::HELD.into_iter().zip(titles) {
+            let unit = resource.chart_unit();
+            let mut traces = held(&|usage| Some(resource.held(usage)? as f64 / unit));
+            traces.retain(|trace| is_ever_above_zero(&trace.2));
+            charts.push((Some(resource), frame.chart(title, traces, &|figure| resource.amount(figure * unit))));
+        }
+    } else {
+        charts.extend(frame.of_operations_and_services().map(|chart| (None, chart)));
     }
-    charts.push(frame.chart("CPU, in cores", cpu, &humanize::significant));
-    let mib = 1024.0 * 1024.0;
-    let titles = [("Memory, in MiB", mib), ("Open descriptors", 1.0), ("Threads", 1.0), ("Disk use, in MiB", mib)];
-    for (resource, (title, scale)) in Resource::HELD.into_iter().zip(titles) {
-        let mut traces = held(&|usage| Some(resource.held(usage)? as f64 / scale));
-        traces.retain(|trace| is_ever_above_zero(&trace.2));
-        charts.push(frame.chart(title, traces, &|figure| resource.amount(figure * scale)));
-    }
-    charts.into_iter().flatten().collect()
+    charts.into_iter().filter_map(|(resource, chart)| Some((resource, chart?))).collect()
 }
 
 fn figures_of(traces: &[StepSeries<'_>]) -> Vec<f64> {

@@ -33,6 +33,10 @@ impl Resource {
         }
     }
 
+    pub(crate) fn chart_unit(self) -> f64 {
+        if matches!(self, Self::Memory | Self::Disk) { 1024.0 * 1024.0 } else { 1.0 }
+    }
+
     pub(crate) fn amount(self, figure: f64) -> String {
         match self {
             Self::Memory | Self::Disk if figure.abs() >= 10.0 => bytes(figure.abs()),
