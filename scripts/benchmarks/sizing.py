@@ -8,9 +8,9 @@ from .common import ROOT, Bench, Json, Unmeasured, report
 from .processes import Word, execute
 
 REQUIRED = 2000
-# About 10 ms each, so that the generator takes little of the two cores.
-FIXTURE_ITERATIONS = 6_000_000
-PYTHON_ITERATIONS = 60_000
+# About 5 ms each, so that the generator takes little of the two cores.
+FIXTURE_ITERATIONS = 3_000_000
+PYTHON_ITERATIONS = 45_000
 
 
 def search(bench: Bench, plan: Path, cores: list[int], budget: str) -> tuple[float | None, Json]:

@@ -224,6 +224,7 @@ fn a_missed_requirement_is_sized_by_a_further_trial_that_a_saved_report_keeps() 
     let sizing = &report["requirements"][0]["sizing"];
     // The stand-in takes 20 ms.
     assert!(sizing["services"]["rates"]["connections"].as_u64() >= Some(40), "{sizing}");
+    assert_eq!(sizing["services"]["rates"]["cores"], Value::Null, "a stand-in's CPU is not that of what it plays");
     assert!(sizing["server"]["cores"].as_f64() > Some(0.0), "{sizing}");
     sandbox.kneepoint("report run.json --require 4000").exits(1).says("connections to rates. That is a lower bound");
 }

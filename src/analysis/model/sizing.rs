@@ -30,7 +30,7 @@ pub struct Sizing {
 pub struct ServerNeed {
     /// Its CPU time for each operation, under the load that costs least of those near the limit.
     pub cpu_ms_per_operation: Option<f64>,
-    /// The cores that it would keep busy.
+    /// The cores that it would keep busy. Where a far lighter load shows a fixed cost, that is counted once.
     pub cores: Option<f64>,
     /// How long each operation holds a connection to this service.
     pub held_ms_per_operation: Option<f64>,

@@ -13,6 +13,11 @@ use crate::humanize::{count, list, significant};
 use crate::record::{Config, Level, Parameter, TimeMeasure};
 use indexmap::IndexMap;
 
+/// Between two loads that are closer than this share, noise decides the slope.
+const FAR_LIGHTER: f64 = 0.5;
+/// In cores. A server that sleeps between operations starts each with cold caches.
+const MOSTLY_IDLE: f64 = 0.25;
+
 /// The highest load that the server took. A debug build claims no capacity, and still has one.
 fn taken(series: &Series) -> Option<&Point> {
     let unclaimed = || series.points.iter().rfind(|point| series.capacity.is_none() && point.passed());
@@ -45,7 +50,11 @@ pub(super) fn sizing(config: &Config, series: &Series, required: Level) -> Optio
     let rate = rate_of(config, series, required)?;
     let mut services = IndexMap::new();
     for name in heavy_points(series).flat_map(|point| point.resources.services.keys()) {
-        services.insert(name.clone(), need(series, Some(name), rate));
+        let mut own = need(series, Some(name), rate);
+        if is_stand_in(config, name) {
+            (own.cpu_ms_per_operation, own.cores) = (None, None);
+        }
+        services.insert(name.clone(), own);
     }
     let mut sizing = Sizing { rate, server: need(series, None, rate), services, ..Sizing::default() };
     let found = obstacle::find(series, &sizing);
@@ -56,6 +65,11 @@ pub(super) fn sizing(config: &Config, series: &Series, required: Level) -> Optio
         more_cores_help: found.more_cores_help,
         ..sizing
     })
+}
+
+/// Its CPU time is Kneepoint's, and says nothing of the service that it plays.
+fn is_stand_in(config: &Config, service: &str) -> bool {
+    config.targets[&config.target]["services"][service]["use"] == "stand-in"
 }
 
 /// Clients that each wait for their reply make the fewest operations when each takes as long as it may.
@@ -79,10 +93,30 @@ fn need(series: &Series, service: Option<&str>, rate: f64) -> ServerNeed {
     let held_ms = service.and_then(|name| series.service_use.get(name)?.held_ms_per_operation);
     ServerNeed {
         cpu_ms_per_operation: cpu_ms,
-        cores: cpu_ms.and_then(|ms| ratio(rate * ms, 1e3)),
+        cores: cpu_ms.and_then(|ms| {
+            let in_proportion = ratio(rate * ms, 1e3)?;
+            Some(extrapolated_cores(series, service, rate).map_or(in_proportion, |cores| cores.min(in_proportion)))
+        }),
         held_ms_per_operation: held_ms,
         connections: held_ms.map(|ms| (rate * ms / 1e3).ceil() as u64),
     }
+}
+
+/// Along the line through a light load and a heavy one, so that what a server spends with no load is not multiplied.
+fn extrapolated_cores(series: &Series, service: Option<&str>, rate: f64) -> Option<f64> {
+    let usage = |point: &Point| Some((point.throughput?, point.throughput? * cpu_ms(point, service)? / 1e3));
+    let (heavy_rate, heavy_cores) = usage(heavy_points(series).next()?)?;
+    let (light_rate, light_cores) = usage(series.points.iter().find(|point| point.passed())?)?;
+    if light_rate > FAR_LIGHTER * heavy_rate || light_cores >= heavy_cores || rate < heavy_rate {
+        return None;
+    }
+    Some(heavy_cores + (rate - heavy_rate) * ratio(heavy_cores - light_cores, heavy_rate - light_rate)?)
+}
+
+/// Whether a figure that matters rests on a server which had little to do.
+fn was_mostly_idle(series: &Series, service: Option<&str>, need: &ServerNeed) -> bool {
+    let busy = series.best_throughput().zip(need.cpu_ms_per_operation).map(|(rate, ms)| rate * ms / 1e3);
+    need.cores > Some(1.0) && busy.is_some_and(|cores| cores < MOSTLY_IDLE)
 }
 
 /// A JVM's compiling does not grow with the load, so it is left out.
@@ -114,6 +148,7 @@ fn needs_in_words(config: &Config, series: &Series, required: Level, sizing: &Si
     for (service, need) in sizing.each() {
         match need.cores {
             Some(cores) => parts.push(format!("{cores:.2} cores for {}", noun(service))),
+            None if service.is_some_and(|name| is_stand_in(config, name)) => {}
             None => unobserved.push(noun(service)),
         }
     }
@@ -134,6 +169,11 @@ fn needs_in_words(config: &Config, series: &Series, required: Level, sizing: &Si
         "{load} would need at least {}. That is a lower bound, with no room for queueing and with cores as fast as these.",
         list(parts)
     );
+    let idle = sizing.each().filter(|(service, need)| was_mostly_idle(series, *service, need));
+    let idle: Vec<String> = idle.map(|(service, _)| noun(service)).collect();
+    if !idle.is_empty() {
+        text += &format!(" But {} had little to do here, and may spend less on each operation when busy.", list(idle));
+    }
     if !unobserved.is_empty() {
         text += &format!(" The CPU of {} was not observed.", list(unobserved));
     }

@@ -13,7 +13,7 @@ const FEWEST_THREADS: f64 = 6.0;
 /// without a lock, 0.23 under a mutex and 0.37 under Python's interpreter lock.
 const MOST_WERE_READY: f64 = 0.75;
 const FEW_WERE_READY: f64 = 0.5;
-/// One process, or one server, with this share of the CPU time does most of the work.
+/// One thread, process or server with this share of the CPU time does most of the work.
 const MOST_OF_THE_WORK: f64 = 0.7;
 /// Processes share no interpreter and no mutex, so it is enough that more than one wants a core.
 const SEVERAL_READY: f64 = 1.5;
@@ -41,11 +41,20 @@ fn in_flight(trial: &Trial) -> f64 {
     trial.throughput() * trial.service_ms().unwrap_or(0.0) / 1e3
 }
 
-/// Of the target or of a service, in the trial that gave the server the most to do at once.
+/// At least so many threads shared the work.
+fn working_threads(usage: &ServerUsage) -> Option<f64> {
+    ratio(usage.cpu_seconds?, usage.busiest_thread_cpu_seconds?)
+}
+
+/// Of the target or of a service, in the trial that gave work to the most threads, or else queued the most.
 pub fn parallelism(series: &Series, service: Option<&str>) -> Parallelism {
     let worked = || series.trials().filter(|trial| trial.counts.completed > 0 && !trial.died());
     let quickest_ms = worked().filter_map(Trial::service_ms).reduce(f64::min).unwrap_or(0.0);
-    let crowded = worked().max_by(|a, b| in_flight(a).total_cmp(&in_flight(b)));
+    let threads = |trial: &Trial| trial.usage(service).and_then(working_threads).unwrap_or(0.0).min(in_flight(trial));
+    let crowded = worked()
+        .filter(|trial| threads(trial) >= FEWEST_THREADS)
+        .max_by(|a, b| threads(a).total_cmp(&threads(b)))
+        .or_else(|| worked().max_by(|a, b| in_flight(a).total_cmp(&in_flight(b))));
     crowded.and_then(|trial| in_trial(trial, trial.usage(service)?, quickest_ms)).unwrap_or(Parallelism::Unknown)
 }
 
@@ -53,7 +62,9 @@ fn in_trial(trial: &Trial, usage: &ServerUsage, quickest_ms: f64) -> Option<Para
     let (cpu, window) = (usage.cpu_seconds?, trial.times.window_ms / 1e3);
     let (used, ready) = (ratio(cpu, window)?, ratio(cpu + usage.run_queue_seconds?, window)?);
     let busiest = usage.busiest_thread_cpu_seconds?;
-    if used > *ONE_CORE.end() {
+    // A collector or a compiler can take a server with one busy thread past one core.
+    let serving = used - usage.compiler_cpu_seconds.unwrap_or(0.0) / window;
+    if serving > *ONE_CORE.end() && busiest < MOST_OF_THE_WORK * cpu {
         return Some(Parallelism::UsedSeveral(used));
     }
     if busiest >= FULL * cpu && in_flight(trial) >= FEWEST_IN_FLIGHT {
@@ -64,8 +75,7 @@ fn in_trial(trial: &Trial, usage: &ServerUsage, quickest_ms: f64) -> Option<Para
         return (ready >= SEVERAL_READY).then_some(Parallelism::WantedSeveral(ready));
     }
 
-    // At least so many threads shared the work.
-    let working = ratio(cpu, busiest)?;
+    let working = working_threads(usage)?;
     // The others would be under way at any load, and may only wait for a service.
     let queued = in_flight(trial) - trial.throughput() * quickest_ms / 1e3;
     let threads = working.min(queued);

@@ -53,11 +53,12 @@ fn a_rate_needs_its_operations_cpu_time_and_held_connections() {
     assert_eq!(sized(report.clone(), 400.0), None);
     assert_says(&sized(report.clone(), 2_000.0).unwrap().sentence, "The connections to services were not measured");
 
+    assert_says(&sized(report.clone(), 4_000.0).unwrap().sentence, "But the service db had little to do here");
+
     let seen = ServiceUse { held_ms_per_operation: Some(9.4), full_pool: Some(4), waits_for_lock: None };
     report.series[0].service_use.insert("db".into(), seen);
     let sizing = sized(report, 2_000.0).unwrap();
-    assert!((4.4..4.55).contains(&sizing.server.cores.unwrap()), "{sizing:?}");
-    assert_says(&sizing.sentence, "2,000/s would need at least 4.");
+    assert_says(&sizing.sentence, "2,000/s would need at least 4.10 cores for the server,");
     assert_says(&sizing.sentence, "1.00 cores for the service db and 19 connections to db. That is a lower bound");
     assert_says(&sizing.sentence, "More cores alone would not help: the pool to db ran out, with 4 connections.");
 }
