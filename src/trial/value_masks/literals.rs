@@ -62,6 +62,7 @@ impl SourceNames {
                 Some((verb, rest)) if verb.len() > 2 && verb.bytes().all(|byte| byte.is_ascii_uppercase()) => rest,
                 _ => piece,
             };
+            let rest = if rest.contains('{') { regex!("[{][^{}]*[}]").replace_all(rest, "{}") } else { rest.into() };
             let literal = rest.split([' ', '?']).next().unwrap_or_default();
             if literal.is_empty() || literal.len() > LONGEST_LITERAL || literal.starts_with('.') {
                 continue;
