@@ -114,7 +114,7 @@ fn extrapolated_cores(series: &Series, service: Option<&str>, rate: f64) -> Opti
 }
 
 /// Whether a figure that matters rests on a server which had little to do.
-fn was_mostly_idle(series: &Series, service: Option<&str>, need: &ServerNeed) -> bool {
+fn was_mostly_idle(series: &Series, need: &ServerNeed) -> bool {
     let busy = series.best_throughput().zip(need.cpu_ms_per_operation).map(|(rate, ms)| rate * ms / 1e3);
     need.cores > Some(1.0) && busy.is_some_and(|cores| cores < MOSTLY_IDLE)
 }
@@ -169,7 +169,7 @@ fn needs_in_words(config: &Config, series: &Series, required: Level, sizing: &Si
         "{load} would need at least {}. That is a lower bound, with no room for queueing and with cores as fast as these.",
         list(parts)
     );
-    let idle = sizing.each().filter(|(service, need)| was_mostly_idle(series, *service, need));
+    let idle = sizing.each().filter(|(_, need)| was_mostly_idle(series, need));
     let idle: Vec<String> = idle.map(|(service, _)| noun(service)).collect();
     if !idle.is_empty() {
         text += &format!(" But {} had little to do here, and may spend less on each operation when busy.", list(idle));
