@@ -23,6 +23,7 @@ mod fair_verdicts;
 mod faults;
 mod finding_limits;
 mod formats;
+mod growth;
 mod holding;
 mod importing;
 mod init;
