@@ -27,6 +27,7 @@ from benchmarks import (
     floor,
     freeze,
     gate,
+    grow,
     holding,
     import_sizes,
     imports,
@@ -74,6 +75,7 @@ MORE_MODULES = (
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run for module in MODULES + MORE_MODULES
 } | {"causes": causes.run, "services": services.run, "bisect": commits.run, "import-sizes": import_sizes.run}
+BENCHMARKS["grow"] = grow.run
 BENCHMARKS["pull-requests"] = pull_requests.run
 
 
@@ -112,6 +114,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--cause", action="append", choices=causes.NAMES, help="causes: only this one; repeatable")
     add("--diagnoses", type=positive, default=10, help="causes: short runs with each planted cause")
     add("--pull-request", action="append", choices=pull_requests.NAMES, help="pull-requests: only these; repeatable")
+    add("--grown", action="append", choices=grow.NAMES, help="grow: only this one; repeatable")
     add("--at-once", type=positive, default=2, help="causes and pull-requests: runs at the same time")
     options = parser.parse_args()
     for name in options.names + options.skip:

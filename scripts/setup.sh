@@ -21,6 +21,7 @@ case "$*" in
   --bench)
     packages+=(hey liburing-dev nghttp2-client redis-tools sysbench time wrk python3-flask)
     packages+=(libhikaricp-java libslf4j-java python3-mysqldb python3-requests python3-sqlalchemy)
+    packages+=(php-cli php-mysql wordpress wordpress-theme-twentytwentyone)
     ;;
   *) echo "usage: scripts/setup.sh [--lint | --bench]" >&2; exit 2 ;;
 esac

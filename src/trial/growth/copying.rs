@@ -43,6 +43,10 @@ impl RowCopier<'_> {
         for rows in &originals {
             if let Err(failure) = self.copy(rows).await {
                 failures.push((rows.table, reason_of(failure)?));
+                if self.session.engine == SqlEngine::Mysql {
+                    // It may have failed under a trigger's own settings.
+                    self.session.execute_all(&mysql::SETTINGS).await?;
+                }
             }
         }
         if failures.is_empty() {

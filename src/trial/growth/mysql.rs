@@ -1,7 +1,7 @@
 //! What is particular to MySQL and MariaDB: their catalog, and how they are made to take many rows.
 
 use super::schema::{FreeSequence, SqlTable};
-use super::sql::{SqlResult, Suspension, identifier, literal, text};
+use super::sql::{SqlResult, Suspension, literal, text};
 use crate::trial::service_calls::database_session::DatabaseSession;
 
 pub(super) const LOCATIONS: &str = "select @@datadir as data, @@innodb_data_home_dir as other";
@@ -90,10 +90,14 @@ pub(super) async fn suspension(session: &mut DatabaseSession, table: &SqlTable) 
         literal(&table.schema),
         literal(&table.name)
     );
-    let (mut suspension, schema) = (Suspension::default(), identifier(&table.schema));
+    let in_backticks = |name: &str| format!("`{}`", name.replace('`', "``"));
+    let (mut suspension, schema) = (Suspension::default(), in_backticks(&table.schema));
     for trigger in session.all_rows(&query).await? {
-        let name = format!("{schema}.{}", identifier(text(&trigger["name"])));
+        let name = format!("{schema}.{}", in_backticks(text(&trigger["name"])));
+        // MySQL quotes the definer as this session does, and the trigger's own mode may not know double quotes.
+        session.execute("set session sql_mode = ''").await?;
         let shown = session.one_row(&format!("show create trigger {name}")).await?;
+        session.execute(MODE).await?;
         let [mode, collation] = ["sql_mode", "collation_connection"].map(|setting| literal(text(&shown[setting])));
         suspension.before.push(format!("drop trigger {name}"));
         suspension.after.extend([
