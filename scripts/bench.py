@@ -43,6 +43,7 @@ from benchmarks import (
     relay,
     replies,
     running,
+    scale,
     services,
     sizing,
     spans,
@@ -69,6 +70,7 @@ MORE_MODULES = (
     mysql,
     running,
     relay,
+    scale,
     projects,
     sizing,
 )
@@ -115,6 +117,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--diagnoses", type=positive, default=10, help="causes: short runs with each planted cause")
     add("--pull-request", action="append", choices=pull_requests.NAMES, help="pull-requests: only these; repeatable")
     add("--grown", action="append", choices=grow.NAMES, help="grow: only this one; repeatable")
+    add("--scaled", action="append", choices=scale.PARTS, help="scale: only this part; repeatable")
+    add("--scalings", type=positive, default=20, help="scale: runs on the four shapes")
     add("--at-once", type=positive, default=2, help="causes and pull-requests: runs at the same time")
     options = parser.parse_args()
     for name in options.names + options.skip:

@@ -48,6 +48,7 @@ RUNS = {
     "check": "check --var fault=drop-write --var at=1",
     "spike": f"spike {BRIEF} --rate 50 --peak 100 --spike-secs 1 --duration-secs 2",
     "soak": f"soak {BRIEF} --rate 50 --duration-secs 5",
+    "scaling": "scale --seed 1 --over slots=1,2,4 --budget 15s",
     "tuning": f"tune {BRIEF} --try slots=1,4 --clients 4 --budget 15s",
 }
 

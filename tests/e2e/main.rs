@@ -43,6 +43,7 @@ mod relay;
 mod replies;
 mod retries;
 mod running;
+mod scaling;
 mod secrets;
 mod services;
 mod sessions;

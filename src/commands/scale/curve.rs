@@ -175,6 +175,9 @@ impl<'a> LogCosts<'a> {
         } else {
             GrowthClass::Inconclusive
         };
+        // Where a logarithm fits too, the fit hangs on small differences, and the plain slope is the steadier figure.
+        let steadier = self.slope(growth).exponent.filter(|_| growth == GrowthClass::Sublinear && low == 0.0);
+        let exponent = exponent.min(steadier.unwrap_or(exponent).max(0.0));
         CostCurve { growth, exponent: Some(exponent), interval: Some(interval), ..unshaped }
     }
 

@@ -58,7 +58,7 @@ pub fn curve_of(operation: OperationTrials<'_>, delays: &[f64], cost: Option<Del
         return CostCurve { growth, rise: None, jump: None, ..fitted };
     }
     match fitted.growth {
-        GrowthClass::Sublinear | GrowthClass::Linear | GrowthClass::Superlinear => fitted,
+        GrowthClass::Linear | GrowthClass::Superlinear => fitted,
         _ if fitted.jump.is_some() => fitted,
         _ => CostCurve { growth: GrowthClass::Linear, rise: fitted.rise, ..CostCurve::default() },
     }
@@ -81,9 +81,19 @@ pub fn round_trips_in_a_row(request: &CountedRequest, service: &str) -> f64 {
     count
 }
 
-/// The first of those with the most operations.
-pub fn loaded_workload(config: &Config) -> Option<&str> {
-    config.workloads.iter().min_by_key(|(_, weights)| std::cmp::Reverse(weights.len())).map(|(name, _)| name.as_str())
+/// The one with the most operations, and of those the one that the delay slows most.
+pub fn loaded_workload(runs: &[Run]) -> Option<&str> {
+    let added_ms = |name: &String| {
+        let own = OperationTrials { name, runs };
+        let ends = own.typical_ms(0).zip(own.typical_ms(own.measured_sizes().saturating_sub(1)));
+        ends.map_or(0.0, |(near, far)| far - near)
+    };
+    let ranked = runs[0]
+        .config
+        .workloads
+        .iter()
+        .map(|(name, weights)| (name.as_str(), weights.len(), weights.keys().map(added_ms).sum::<f64>()));
+    ranked.max_by(|a, b| a.1.cmp(&b.1).then(a.2.total_cmp(&b.2))).map(|(name, ..)| name)
 }
 
 fn loaded(run: &Run) -> impl Iterator<Item = &Trial> {

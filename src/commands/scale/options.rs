@@ -31,8 +31,8 @@ pub struct Options {
     #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = values::whole::<u32>, allow_hyphen_values = true)]
     grow: Option<Vec<u32>>,
     /// Instead, set a plan variable, as in rows=100,1000,10000; or move a service away, as in delay.db=0ms,0.5ms,2ms
-    #[arg(long, value_name = "NAME=A,B,C")]
-    over: Vec<String>,
+    #[arg(long, value_name = "NAME=A,B,C", value_parser = name_and_values)]
+    over: Vec<(String, String)>,
     /// About the most time for the whole, apart from builds, steps marked `once` and copying rows [default: 3m]
     #[arg(long, value_name = "TIME", value_parser = values::length, allow_hyphen_values = true)]
     budget: Option<Length>,
@@ -81,7 +81,7 @@ impl Options {
         let sizes = match (&self.grow, &self.over[..]) {
             (None, []) => Sizes::of_factors(&USUAL_FACTORS)?,
             (Some(factors), []) => Sizes::of_factors(factors)?,
-            (None, [text]) => Sizes::parse(text)?,
+            (None, [(name, list)]) => Sizes::of_values(name, list)?,
             _ => return Err(Error::Refused("a run varies one thing; give either --grow or one --over".into())),
         };
         if let Dimension::Variable { name, .. } = &sizes.over
@@ -104,6 +104,11 @@ impl Options {
              moves a service away"
         )))
     }
+}
+
+fn name_and_values(text: &str) -> Result<(String, String), String> {
+    let examples = "rows=100,1000,10000 for the plan's {{var.rows}}, or delay.db=0ms,0.5ms,2ms";
+    values::assignment(text).map_err(|_| format!("expected a name and its values, such as {examples}"))
 }
 
 fn services(target: &Target) -> impl Iterator<Item = (usize, &str)> {

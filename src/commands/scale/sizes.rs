@@ -54,12 +54,8 @@ impl Sizes {
         Ok(Self { over: Dimension::Data, values })
     }
 
-    /// `rows=100,1000,10000` or `delay.db=0ms,2ms`.
-    pub fn parse(text: &str) -> Result<Self> {
-        let Some((name, list)) = text.split_once('=').filter(|(name, _)| !name.is_empty()) else {
-            let examples = "rows=100,1000,10000 for the plan's {{var.rows}}, or delay.db=0ms,0.5ms,2ms";
-            return Err(Error::Refused(format!("--over: expected a name and its values, such as {examples}")));
-        };
+    /// `rows` with `100,1000,10000`, or `delay.db` with `0ms,2ms`.
+    pub fn of_values(name: &str, list: &str) -> Result<Self> {
         let written: Vec<&str> = list.split(',').map(str::trim).collect();
         let sizes = match name.strip_prefix("delay.") {
             Some(service) => Self::of_delays(service, &written),

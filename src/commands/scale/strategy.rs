@@ -226,7 +226,7 @@ impl EachSizeInRounds {
     /// Loads the server at each delay with more and more clients, until they have to queue, and then does so again.
     fn next_for_limits(&self, runs: &[Run]) -> Option<ScheduledTrial> {
         let config = &runs[0].config;
-        let workload = delay::loaded_workload(config)?;
+        let workload = delay::loaded_workload(runs)?;
         let in_the_mix = operations(runs).filter(|own| config.workloads[workload].contains_key(own.name));
         let loadable = in_the_mix.map(OperationTrials::measured_sizes).min().unwrap_or(0);
         for pass in 1..=LIMIT_TRIALS {

@@ -13,7 +13,7 @@ pub fn far_away() -> Machine {
         Route { in_statement: 1.0, calls: |_| 20.0, ..Route::new("orders", |delay| 4.0 + 20.0 * delay) },
         Route { in_statement: 0.5, ..Route::new("product", |delay| 10.0 + delay) },
     ];
-    Machine { sizes: Sizes::parse("delay.db=0ms,0.5ms,6ms").unwrap(), ..Machine::new(routes) }
+    Machine { sizes: Sizes::of_values("delay.db", "0ms,0.5ms,6ms").unwrap(), ..Machine::new(routes) }
 }
 
 #[test]

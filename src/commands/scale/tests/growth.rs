@@ -135,7 +135,8 @@ fn the_answer_names_the_statement_and_where_the_objective_breaks() {
 #[test]
 fn growth_within_the_objective_passes_and_is_blamed_on_no_call_that_stays_the_same() {
     let page = Route::new("page", |size| 1.0 + size / 20.0);
-    let scaling = Machine { sizes: Sizes::parse("rows=10,100,1000").unwrap(), ..Machine::new(vec![page]) }.scale(1);
+    let scaling =
+        Machine { sizes: Sizes::of_values("rows", "10,100,1000").unwrap(), ..Machine::new(vec![page]) }.scale(1);
     assert_eq!((scaling.header.result, &scaling.answer.operations[0].statement), (Outcome::Passed, &None));
     let end = "and meets its objective up to rows=1,000. The growth is in the server itself.";
     assert!(scaling.header.sentence.ends_with(end), "{}", scaling.header.sentence);

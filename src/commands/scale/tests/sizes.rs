@@ -2,6 +2,11 @@
 
 use crate::commands::scale::sizes::Sizes;
 
+fn parsed(text: &str) -> crate::Result<Sizes> {
+    let (name, list) = text.split_once('=').unwrap();
+    Sizes::of_values(name, list)
+}
+
 #[test]
 fn sizes_are_sorted_and_too_few_factors_or_delays_are_filled_up() {
     for (factors, expected) in
@@ -14,15 +19,14 @@ fn sizes_are_sorted_and_too_few_factors_or_delays_are_filled_up() {
         ("delay.db=250us", &[0.0, 0.25]),
         ("rows=1e3,10,0", &[0.0, 10.0, 1e3]),
     ] {
-        assert_eq!(Sizes::parse(text).unwrap().values, expected, "{text}");
+        assert_eq!(parsed(text).unwrap().values, expected, "{text}");
     }
-    assert_eq!(Sizes::parse("body=1kb,10kb,100kb").unwrap().name(2), "body=100kb");
+    assert_eq!(Sizes::of_values("body", "1kb,10kb,100kb").unwrap().name(2), "body=100kb");
 }
 
 #[test]
 fn bad_sizes_are_refused_with_their_cause() {
     for (text, cause) in [
-        ("rows", "expected a name and its values"),
         ("rows=1,2", "three sizes"),
         ("rows=1,,3", "value 2 is no number"),
         ("rows=small,big,huge", "value 1 is no number"),
@@ -34,7 +38,7 @@ fn bad_sizes_are_refused_with_their_cause() {
         ("delay.db=0ms", "above zero"),
         ("delay.db=5s", "over the limit of 1 s"),
     ] {
-        let refusal = Sizes::parse(text).unwrap_err().to_string();
+        let refusal = parsed(text).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{text}: {refusal}");
     }
     for (factors, cause) in [(&[0, 5, 9][..], "0 is no factor"), (&[2], "three sizes"), (&[1], "three sizes")] {
