@@ -74,9 +74,10 @@ fn remove_many_files(root: &Path) {
     // In a directory that another user can write to, a link could be swapped in after this look.
     let is_ours =
         |found: Metadata| found.is_dir() && found.uid() == nix::unistd::geteuid().as_raw() && found.mode() & 0o002 == 0;
-    let (mut pending, mut files) = (vec![root.to_owned()], Vec::new());
+    let (mut pending, mut files, mut of_others) = (vec![root.to_owned()], Vec::new(), Vec::new());
     while let Some(directory) = pending.pop() {
         if !directory.symlink_metadata().is_ok_and(is_ours) {
+            of_others.push(directory);
             continue;
         }
         let room = REMOVED_IN_PARALLEL.end - files.len();
@@ -88,17 +89,22 @@ fn remove_many_files(root: &Path) {
             }
         }
     }
-    if files.len() < REMOVED_IN_PARALLEL.start {
+    if files.len() < REMOVED_IN_PARALLEL.start && of_others.len() < 2 {
         return;
     }
     // A checkout's hard links lie together, and only the last link to a file is slow, so each thread takes from everywhere.
     std::thread::scope(|scope| {
         for first in 0..REMOVING_THREADS {
             let share = files.iter().skip(first).step_by(REMOVING_THREADS);
+            // Those are databases, mostly. Each goes as a whole, by the call that follows no link.
+            let trees = of_others.iter().skip(first).step_by(REMOVING_THREADS);
             // Whatever stays is left to the caller.
             let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
                 for file in share {
                     let _ = fs::remove_file(file);
+                }
+                for tree in trees {
+                    let _ = fs::remove_dir_all(tree);
                 }
             });
         }

@@ -2,6 +2,7 @@
 
 use super::counted;
 use crate::analysis::calls::changes::CallComparison;
+use crate::analysis::calls::words::short;
 use crate::analysis::compare::comparable::{broken_invariant, new_findings, old_finding, side};
 use crate::analysis::compare::paired::criteria::Criteria;
 use crate::analysis::compare::paired::long_life::LARGE_GROWTH;
@@ -9,8 +10,8 @@ use crate::analysis::compare::paired::point::{Figure, PairedPoint, paired_points
 use crate::analysis::compare::paired::{judgement::Judgement, verdict::Judged};
 use crate::analysis::regression::{LossExplanation, ProvenLoss};
 use crate::analysis::{
-    Change, Comparison, Header, Life, Metric, Paired, Reason, Report, Series, Side, Verdict, Warning, WarningKind,
-    highest, min_changes,
+    CallChange, Change, Comparison, Header, Life, Metric, Paired, Reason, Report, Series, Side, Verdict, Warning,
+    WarningKind, highest, min_changes,
 };
 use crate::humanize::{self, bytes, length, list, percent, significant};
 use crate::record::{Finding, Pairing, Run, Status, Trial, trials_between};
@@ -90,11 +91,15 @@ pub(crate) fn compare_pairs(
     paired.pairs_needed = needs.and_then(|needs| needs.into_iter().max());
     let (is_whole, is_excused) =
         (accepted_costs.is_empty(), verdict == Verdict::NoChange && !accepted_costs.is_empty());
-    // A cause names the calls that matter, and a table has the others.
-    let is_explained = !explanation.causes.is_empty() && calls.changes.iter().all(|change| !change.accepted);
+    // A cause may have named the changed call already, and a table has the others.
+    let is_named =
+        |change: &CallChange| change.statement.as_ref().is_some_and(|own| explanation.sentence.contains(&short(own)));
+    let is_explained = !explanation.causes.is_empty()
+        && (calls.changes.is_empty() || calls.changes.iter().any(is_named))
+        && calls.changes.iter().all(|change| !change.accepted);
     let (opening, of_calls) = if let Some(regressions) = calls.in_words().filter(|_| calls.decides()) {
         let size = match judgements.first() {
-            Some(timed) => format!("Beside that, {}.", timed.clause),
+            Some(timed) => format!("On this data, {}.", timed.clause),
             None => counted::size(points.first(), paired.metric),
         };
         (format!("Regression: {regressions}"), Some(size))

@@ -10,13 +10,12 @@ use crate::humanize::{counted, list, signed_percent};
 const PLAIN_LOSS: f64 = 0.3;
 const CONFIDENCE_OF_A_SIZE: f64 = 0.95;
 
-/// The few pairs after a verdict from counts are only shown.
+/// The few pairs after a verdict from counts can prove a loss, and clear nothing.
 pub(super) fn only_show(judged: &mut Judged) {
-    if judged.judgement.verdict != Verdict::Regression {
-        for change in judged.changes.iter_mut().chain(&mut judged.operations) {
+    for change in judged.changes.iter_mut().chain(&mut judged.operations) {
+        if change.verdict != Some(Verdict::Regression) {
             (change.verdict, change.note) = (None, None);
         }
-        judged.judgement.pairs_needed = None;
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{Schedule, ScheduledTrial};
 
 /// The pairs get at most the first of these, and none begins that would end later than the second after the counting began.
 const FOR_THE_SIZE_MS: f64 = 6_000.0;
-const FOR_THE_WHOLE_MS: f64 = 15_000.0;
+const FOR_THE_WHOLE_MS: f64 = 13_000.0;
 const WARMUP_MS: f64 = 200.0;
 const WINDOW_MS: f64 = 400.0;
 

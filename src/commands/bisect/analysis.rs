@@ -4,7 +4,7 @@ use super::answer::{Bisection, BisectionStep, BisectionVerdict, CommitVerdict, C
 use super::counted::calls_of_the_ends;
 use super::narrowing::{Bisector, Narrowed};
 use crate::analysis::regression::LossExplanation;
-use crate::analysis::{Change, Criteria, Header, Life, Verdict};
+use crate::analysis::{Change, Criteria, Header, Life, Verdict, WarningKind};
 use crate::humanize::{counted, cut, length, list, percent, signed_percent};
 use crate::record::{Commit, Pairing, Run, Status};
 
@@ -57,7 +57,9 @@ pub(crate) fn bisection(
         bisection.header.sentence += &format!(" In the calls of the two ends, {changes}");
     }
     bisection.header.sentence += &explanation.sentence;
-    bisection.header.warnings.extend(calls.warnings);
+    // Its ends are seldom the two builds that an acceptance was written for.
+    let warnings = calls.warnings.into_iter().filter(|warning| warning.kind != WarningKind::UnusedAcceptance);
+    bisection.header.warnings.extend(warnings);
     bisection.header.conclude(outcome.into());
     bisection
 }

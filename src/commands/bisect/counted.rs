@@ -76,7 +76,7 @@ pub(crate) fn compare(runs: &[Run], commits: [usize; 2], followed: &CallChange, 
     }
     let calls = CallComparison::between(commits.map(|at| &runs[at]), earlier_name);
     step.call_change = calls.changes.iter().find(|change| change.is_like(followed)).cloned();
-    let is_seen = calls.could_show(followed);
+    let is_seen = calls.has_compared(&followed.operation, &followed.service, followed.kind);
     if step.call_change.is_some() {
         step.reading = CommitVerdict::Bad;
     } else if is_seen {

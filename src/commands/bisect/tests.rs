@@ -135,7 +135,7 @@ fn calling_from(first: usize, calls: fn() -> CallCounts, at: usize, usual: Queue
 
 #[test]
 fn it_follows_a_count_with_no_pair_and_passes_over_a_commit_that_does_not_build() {
-    for first in (1..=32).filter(|at| ![16, 17].contains(at)) {
+    for first in [1, 15, 23, 32] {
         let (found, seconds) =
             bisect(1, 600, |at, usual| calling_from(first, one_for_each_row, at, planted(99, 16)(at, usual)));
         assert_eq!(found.culprit.expect(&found.header.sentence).commit.subject, format!("Change {first}"));

@@ -108,7 +108,7 @@ impl Sampled {
             if LOOKS.contains(&pairs) || pairs >= base.config.repeat as usize {
                 let mut point = paired();
                 point.needs_long_life = needs_long_life;
-                match self.need(&point, point_count) {
+                match self.need(&point, point_count, is_accepted) {
                     PairNeed::ShortPair => {}
                     PairNeed::LongPair { or_short } => {
                         let own = long_pair(runs, variants, &point, shape).and_then(|pair| within(left_ms, pair, runs));
@@ -142,7 +142,7 @@ impl Sampled {
     }
 
     /// The long lives come early, so that noise cannot use up their time.
-    fn need(&self, point: &PairedPoint<'_>, points: usize) -> PairNeed {
+    fn need(&self, point: &PairedPoint<'_>, points: usize, is_accepted: bool) -> PairNeed {
         let pairs = point.pair_count(Life::Short);
         let has_room = pairs < point.context.config.repeat as usize;
         let early = point.early_look(self.criteria, points).filter(|_| has_room);
@@ -151,7 +151,7 @@ impl Sampled {
         let verdict = judged.judgement.verdict;
         let mut is_regression = verdict == Verdict::Regression;
         let is_worth_watching = match verdict {
-            Verdict::Regression => point.may_leak(self.criteria),
+            Verdict::Regression => is_accepted || point.may_leak(self.criteria),
             Verdict::Inconclusive => has_room && (pairs >= PAIRS_FOR_A_SUSPECTED_LOSS || !judged.suspects_a_loss()),
             Verdict::NoChange | Verdict::Improvement => true,
         };

@@ -25,6 +25,8 @@ const SHORT_IDLE: Duration = Duration::from_millis(100);
 const STEADY_REQUESTS: usize = 10;
 const MOST_WARM_UPS: usize = 250;
 const REQUESTS: usize = 15;
+/// A comparison of builds needs the counts and not the times, so this many do if they agree.
+const AGREEING_REQUESTS: usize = 8;
 /// However slow an operation is.
 const FEWEST_WARM_UPS: usize = 2;
 /// A longer reply is taken to have this size.
@@ -59,6 +61,7 @@ struct LoneClient<'a> {
     /// From the start of one to the start of the next, at least.
     between_requests: Duration,
     next_request: Instant,
+    stops_once_they_agree: bool,
     /// The next value of `each`, by operation.
     turns: HashMap<&'a str, usize>,
 }
@@ -89,6 +92,7 @@ impl Deployment<'_> {
             time_each: shape.window / operations.len().max(1) as u32,
             between_requests: shape.rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(1.0 / rate)),
             next_request: Instant::now(),
+            stops_once_they_agree: scheduled.build.is_some(),
             turns: HashMap::new(),
         };
         let (mut counted, mut contacts) = (Vec::new(), Contacts::default());
@@ -232,7 +236,10 @@ impl<'a> LoneClient<'a> {
                     self.tracer.until_quiet(None).await;
                 }
             }
-            if sent >= FEWEST_COUNTED_REQUESTS && began.elapsed() >= self.time_each {
+            let do_agree =
+                sent >= AGREEING_REQUESTS.max(sequence.variants()) && usual_calls(&counted.requests).is_some();
+            let is_late = sent >= FEWEST_COUNTED_REQUESTS && began.elapsed() >= self.time_each;
+            if is_late || (do_agree && self.stops_once_they_agree) {
                 break;
             }
         }

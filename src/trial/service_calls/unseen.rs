@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 /// A connection to another process of the machine may be over in a millisecond or two.
 const BETWEEN_SAMPLES: Duration = Duration::from_micros(500);
+const RESTS_IN_A_COMPARISON: u32 = 8;
 /// Every program may use these, to look up names or to log.
 const SYSTEM_SOCKETS: [&str; 6] = ["/systemd/", "/nscd/", "/sss/", "/dbus", "/avahi-daemon/", "/dev/log"];
 const MOST_OF_A_KIND: usize = 8;
@@ -36,6 +37,8 @@ impl ContactSampler {
 impl Deployment<'_> {
     /// Adds to the contacts that are known already.
     pub fn sample_contacts(&self, mut contacts: Contacts) -> Result<ContactSampler> {
+        // Two sides are counted at once, and two samplers would take a whole core from them.
+        let rests = if self.resolved.config.sampling().is_some() { RESTS_IN_A_COMPARISON } else { 1 };
         let server = self.processes(self.resolved.target.main_position()).cloned();
         let list_processes = move || server.as_ref().map(ServerProcesses::list).unwrap_or_default();
         let (keep_going, stop) = channel();
@@ -43,7 +46,7 @@ impl Deployment<'_> {
             loop {
                 let began = Instant::now();
                 contacts.sample(&list_processes());
-                if stop.recv_timeout(began.elapsed().max(BETWEEN_SAMPLES)) != Err(RecvTimeoutError::Timeout) {
+                if stop.recv_timeout(rests * began.elapsed().max(BETWEEN_SAMPLES)) != Err(RecvTimeoutError::Timeout) {
                     contacts.sample(&list_processes());
                     return contacts;
                 }

@@ -31,9 +31,9 @@ impl CallChange {
 }
 
 /// Each acceptance takes one change at the most. Gives a warning for each that takes none.
-pub(super) fn apply(acceptances: &[Acceptance], changes: &mut [CallChange], counted: &[String]) -> Vec<Warning> {
+pub(super) fn apply(acceptances: &[&Acceptance], changes: &mut [CallChange]) -> Vec<Warning> {
     let mut unused = Vec::new();
-    for acceptance in acceptances.iter().filter(|acceptance| counted.contains(&acceptance.operation)) {
+    for &acceptance in acceptances {
         let Some(change) = changes.iter_mut().find(|change| !change.accepted && change.is_named_by(acceptance)) else {
             unused.push(acceptance);
             continue;

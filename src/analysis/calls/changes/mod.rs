@@ -14,7 +14,7 @@ mod visibility;
 
 use crate::analysis::{CallChange, Warning};
 use crate::humanize::{counted, cut};
-use crate::record::{Acceptance, CallCounts, CountedOperation, Run};
+use crate::record::{Acceptance, CallChangeKind, CallCounts, CountedOperation, Run};
 use outline::StatementOutline;
 use sides::{ComparedOperation, CountedSide};
 use std::collections::HashSet;
@@ -75,7 +75,9 @@ impl CallComparison {
             }
             compared.push([before, now]);
         }
-        all.warnings.extend(acceptance::apply(acceptances, &mut all.changes, &all.operations));
+        let could_show = |own: &&Acceptance| all.has_compared(&own.operation, &own.service, own.kind);
+        let applying: Vec<&Acceptance> = acceptances.iter().filter(could_show).collect();
+        all.warnings.extend(acceptance::apply(&applying, &mut all.changes));
         all.changes.sort_by_key(|change| (!change.regression, !change.accepted, change.kind));
         for operation @ [_, now] in compared {
             let accepted: Vec<_> =
@@ -93,9 +95,9 @@ impl CallComparison {
     }
 
     /// Whether it would have such a change, if the two differed in that.
-    pub fn could_show(&self, change: &CallChange) -> bool {
-        let services = if change.statement.is_some() { &self.services } else { &self.relayed };
-        self.operations.contains(&change.operation) && services.contains(&change.service)
+    pub fn has_compared(&self, operation: &str, service: &str, kind: CallChangeKind) -> bool {
+        let services = if kind == CallChangeKind::NewConnections { &self.relayed } else { &self.services };
+        self.operations.iter().any(|name| name == operation) && services.iter().any(|name| name == service)
     }
 
     /// The first few changes, or only the regressions if there are any. What several operations share is said once.

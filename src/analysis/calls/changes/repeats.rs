@@ -5,9 +5,11 @@ use crate::analysis::CallChange;
 use crate::analysis::calls::causes::{REPEATS, repeated_call};
 use crate::humanize::{counted, grouped};
 use crate::record::CallChangeKind;
+use regex::regex;
 
 /// Two calls after a result of two rows may well be written out by hand.
 const FEWEST_FOR_EACH_ROW: f64 = 3.0;
+const LONGEST_PARENT: usize = 60;
 
 impl<'a> ComparedOperation<'a> {
     pub(super) fn new_repeat(&self, pair: StatementPair<'a>) -> Option<CallChange> {
@@ -103,11 +105,19 @@ impl<'a> ComparedOperation<'a> {
         }
         let calls = if own.outline.is_sql { "queries".into() } else { format!("calls to {service}") };
         let how = match parent {
-            Some(parent) => format!("once for each row of `{}`", parent.short()),
+            Some(parent) => format!("once for each row of `{}`", up_to_its_table(parent.short())),
             None => format!("{} times in a row", grouped(own.usage.per_operation)),
         };
         let [in_base, in_candidate] = [in_base, in_candidate].map(grouped);
         format!("{name} makes {in_candidate} {calls}, where {base} makes {in_base}. New, {how}: `{statement}`.")
+    }
+}
+
+/// The table tells a reader which query is meant, and a long tail would bury the statement that matters.
+fn up_to_its_table(statement: String) -> String {
+    match regex!(r"(?i)^.*? from \S+ ").find(&statement) {
+        Some(start) if statement.len() > LONGEST_PARENT => format!("{}…", start.as_str()),
+        _ => statement,
     }
 }
 
