@@ -34,6 +34,7 @@ from benchmarks import (
     llm,
     memory,
     mysql,
+    outage,
     pacer,
     pairing,
     peers,
@@ -63,6 +64,7 @@ MORE_MODULES = (
     ab,
     profiles,
     holding,
+    outage,
     streams,
     replies,
     llm,
@@ -111,7 +113,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--bisections", type=positive, default=10, help="bisect and pull-requests: bisections")
     add("--profiles", type=positive, default=10, help="profiles: comparisons of each kind")
     add("--profiled", action="append", choices=profiles.NAMES, help="profiles: only this server; repeatable")
-    add("--answers", type=positive, default=10, help="holding: runs on each fixture")
+    add("--answers", type=positive, default=10, help="holding and outage: runs on each fixture")
+    add("--outage", action="append", choices=outage.NAMES, help="outage: only this one; repeatable")
     add("--part", action="append", choices=list(holding.PARTS), help="holding: only this part; repeatable")
     add("--cause", action="append", choices=causes.NAMES, help="causes: only this one; repeatable")
     add("--diagnoses", type=positive, default=10, help="causes: short runs with each planted cause")

@@ -32,6 +32,7 @@ mod ladder;
 mod library;
 mod manual;
 mod mcp;
+mod outage;
 mod output;
 mod own_code;
 mod plan_inputs;

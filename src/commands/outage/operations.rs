@@ -68,7 +68,8 @@ impl FaultSteps<'_> {
 
     /// Tries to connect count too. `None` where they are refused, and so cannot be seen.
     pub fn calls_in_fault(&self) -> Option<u64> {
-        let steps = self.service_steps(self.during.clone()).iter();
+        // The last step also has the rush that follows the fault.
+        let steps = self.service_steps(self.during.start..self.during.end.saturating_sub(1)).iter();
         let calls = total(steps.map(|step| step.sent.max(step.connections_tried)));
         (!matches!(self.fault.fault, Fault::Drop | Fault::Restart)).then_some(calls)
     }
@@ -94,7 +95,7 @@ impl FaultSteps<'_> {
         !has_a_caller || is_incomplete || has_background || sent > (1.0 + MORE_CALLS) * expected
     }
 
-    /// Also gives how many of its requests were hit during the fault itself.
+    /// Also gives the fewest of its requests that were hit during the fault itself.
     fn impact(&self, name: &str, steps: &[LoadStep], calls_service: Reliance) -> (OperationImpact, u64) {
         let part = |range: &Range<usize>| steps.get(range.clone()).unwrap_or_default();
         let (before, during, affected) = (part(&self.before), part(&self.during), part(&self.affected));
@@ -121,7 +122,9 @@ impl FaultSteps<'_> {
         };
         impact.effect = self.effect(&impact, [before, during, affected], [usual_ms, slow_ms], is_caller);
         let errors = sum(during, failed_at_the_server).saturating_add(sum(during, |step| step.timed_out));
-        (impact, errors.saturating_add(slow_requests(during, slow_ms)))
+        // A few long waits raise a step's mean, and only half of its requests can raise its median.
+        let mostly_slow: Vec<LoadStep> = during.iter().filter(|step| step.p50_ms > Some(slow_ms)).copied().collect();
+        (impact, errors.saturating_add(slow_requests(&mostly_slow, slow_ms) / 2))
     }
 
     /// Only the time at the server counts, so that a wait for one of Kneepoint's connections is never taken for a hit.

@@ -114,6 +114,6 @@ pub fn timeout(answer: &FaultAnswer, fault: &FaultRecord) -> Option<String> {
     Some(if answer.operations.iter().any(has_waited) {
         format!("The server set no timeout within {longest}.")
     } else {
-        format!("The server left a call open for {longest}, though no request waited that long.")
+        format!("The server kept a call open for {longest}.")
     })
 }

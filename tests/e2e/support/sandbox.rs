@@ -89,7 +89,8 @@ impl Sandbox {
         let mut command = self.command(words);
         command.arg("--allow-debug").arg("--temp-dir").arg(self.runs());
         let applies = |flag: &str| {
-            flag != "--repeat" || !["find", "spike", "soak", "tune", "why"].iter().any(|name| words.starts_with(name))
+            flag != "--repeat"
+                || !["find", "spike", "soak", "outage", "tune", "why"].iter().any(|name| words.starts_with(name))
         };
         for (flag, value) in SHORT_RUN.into_iter().filter(|(flag, _)| !words.contains(flag) && applies(flag)) {
             command.args([flag, value]);

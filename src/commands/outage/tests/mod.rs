@@ -286,7 +286,7 @@ fn what_cannot_be_tried_is_refused_with_its_reason() {
         ("", Options::default(), "has no services"),
         (rates, options("rate", Fault::Slow), "did you mean `rates`"),
         (
-            r#"services.rates = { address = "127.0.0.1:9" }"#,
+            r#"services.rates = { address = "127.0.0.1:9", ready.http = {} }"#,
             options("rates", Fault::Restart),
             "only what it has started",
         ),

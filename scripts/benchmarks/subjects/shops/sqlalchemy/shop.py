@@ -10,7 +10,11 @@ from sqlalchemy.orm import declarative_base, joinedload, relationship, sessionma
 from sqlalchemy.pool import NullPool
 
 FAULT = os.environ["FAULT"]
-POOLS = {"pool": {"pool_size": 2, "max_overflow": 0}, "new_connections": {"poolclass": NullPool}}
+POOLS = {
+    "pool": {"pool_size": 2, "max_overflow": 0},
+    "new_connections": {"poolclass": NullPool},
+    "pre_ping": {"pool_pre_ping": True},
+}
 url = os.environ["DATABASE_URL"].replace("postgres:", "postgresql:", 1).replace("mysql:", "mysql+pymysql:", 1)
 Session = sessionmaker(create_engine(url, **POOLS.get(FAULT, {})))
 Base = declarative_base()
@@ -48,6 +52,11 @@ class Payment(Base):
 
 def price() -> int:
     return round(1000 * api.get(os.environ["RATES_URL"] + "/rates").json()["eur"])
+
+
+@app.get("/")
+def home() -> dict[str, Any]:
+    return {}
 
 
 @app.get("/orders")

@@ -23,6 +23,10 @@ def render_receipt() -> None:
         sum(range(2000))
 
 
+def home(request: HttpRequest) -> JsonResponse:
+    return JsonResponse({})
+
+
 def orders(request: HttpRequest) -> JsonResponse:
     latest = Order.objects.order_by("-id")
     if settings.FAULT != "repeated_call":
@@ -48,6 +52,7 @@ def checkout(request: HttpRequest, product_id: int) -> JsonResponse:
 
 
 urlpatterns = [
+    path("", home),
     path("orders", orders),
     path("orders/<reference>", order),
     path("checkout/<int:product_id>", checkout),
