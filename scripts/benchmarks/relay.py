@@ -1,4 +1,4 @@
-"""What the relay adds to a query beside pgbouncer, and its memory over a huge result and many distinct statements."""
+"""What the relay adds to a query beside pgbouncer, how exact its delay is, and its memory over huge traffic."""
 
 import json
 import os
@@ -17,6 +17,7 @@ from .servers import HOST, Server, accepts, free_port, listening, postgres_progr
 DISTINCT_STATEMENTS = 1_000_000
 RESULT_ROWS, ROW_BYTES = 10_000, 100_000
 MOST_GROWTH_MIB = 2
+DELAY_US, CALLS_IN_A_ROW, DELAY_TOLERANCE = 500, 20, 0.15
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,19 @@ def compare(bench: Bench, database_port: int, relay: Server, pgbouncer: Server, 
         bench.check(f"{label}: {name} / pgbouncer's", text, "at most 1", share <= 1)
 
 
+def check_delay(bench: Bench, program: Path, database_port: int, near: Server) -> None:
+    port = free_port()
+    with listening(bench, [program, port, database_port, DELAY_US], port):
+        sides = {"near": near.port, "far": port}
+        runs = {name: partial(cost_of_a_query, bench, own, None, []) for name, own in sides.items()}
+        costs = alternate(runs, bench.options.rounds)
+    added_us = median(far.latency_us - own.latency_us for far, own in zip(costs["far"], costs["near"], strict=True))
+    label = f"added to {CALLS_IN_A_ROW} queries in a row by a delay of {DELAY_US} us"
+    target = f"within {DELAY_TOLERANCE:.0%} of {CALLS_IN_A_ROW * DELAY_US / 1e3:.0f} ms"
+    is_met = abs(added_us / DELAY_US - 1) <= DELAY_TOLERANCE
+    bench.check(label, f"{CALLS_IN_A_ROW * added_us / 1e3:.2f} ms", target, is_met)
+
+
 @contextmanager
 def counting_relay(bench: Bench, program: Path, database_port: int, totals: Json) -> Iterator[Server]:
     """A fresh relay, which fills `totals` when the block ends."""
@@ -135,4 +149,5 @@ def run(bench: Bench) -> None:
         ):
             for clients, mode in ((1, "simple"), (1, "extended"), (8, "prepared")):
                 compare(bench, database.port, relay, pgbouncer, clients, mode)
+            check_delay(bench, program, database.port, relay)
         check_flat_memory(bench, program, database.port)

@@ -63,7 +63,7 @@ struct OpenLoop {
 }
 
 /// Something that happened `count` times, and the first one's details.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Repeated {
     pub count: u64,
     pub first: String,

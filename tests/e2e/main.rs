@@ -19,6 +19,7 @@ mod console_pages;
 mod counted_gate;
 mod counting;
 mod crashes;
+mod disturbing;
 mod fair_verdicts;
 mod faults;
 mod finding_limits;

@@ -7,7 +7,7 @@ use crate::plan::server::Server;
 use crate::record::{Cause, Fault, FaultRecord, Invariant, LoadStep, Timeline};
 use crate::schedule::{Disturbance, length};
 use crate::trial::calls::scenario::Scenario;
-use crate::trial::invariants::{Violation, WRITE_DOUBLED};
+use crate::trial::invariants::{Violation, WRITE_DOUBLED, WRITE_LOST};
 use crate::trial::servers::deployment::Deployment;
 use std::time::Duration;
 
@@ -68,6 +68,7 @@ impl Deployment<'_> {
         if loses_replies && !is_failing && fault.unchecked.is_none() {
             let lost = self.lose_replies(scenario, disturbance.service, hold, &measured.trial, violations)?;
             fault.lost_replies = lost.count;
+            fault.unchecked = lost.obstacle;
             is_failing = lost.leaves_server_failing;
         }
 
@@ -101,7 +102,7 @@ impl Deployment<'_> {
                 continue;
             }
             if disturbance.fault == Fault::Restart && !is_doubled {
-                violation.message += &format!(". {}", blame_for_loss(self.layout.server(disturbance.service)));
+                violation.message = with_kill(&violation.message, self.layout.server(disturbance.service));
             }
             violations.push(violation);
         }
@@ -114,8 +115,8 @@ fn still_fails(steps: &[LoadStep]) -> bool {
     sum(LoadStep::errors) > MANY_ERRORS * sum(|step| step.due)
 }
 
-/// A kill leaves what the kernel has cached, so `fsync = off` loses nothing by it.
-fn blame_for_loss(service: &Server) -> String {
+/// Adds what the killed service may have to do with a finding. The kernel's cache outlasts a kill, so `fsync` has no part.
+fn with_kill(message: &str, service: &Server) -> String {
     let name = &service.name;
     let unsafe_setting = service.database().and_then(|database| {
         let is_set = |key: &str, values: &[&str]| {
@@ -132,14 +133,64 @@ fn blame_for_loss(service: &Server) -> String {
             }
         }
     });
-    match unsafe_setting {
-        Some(setting) => format!(
-            "`{name}` was killed, and {setting} it loses its latest writes whatever the server does; change that in its \
-             `settings` if they must last"
-        ),
-        None => format!(
-            "`{name}` was killed, so either it does not keep what it has acknowledged, or the server acknowledged what \
-             never reached it"
-        ),
+    let Some(setting) = unsafe_setting else {
+        return format!(
+            "{message}. Either `{name}` does not keep what it has acknowledged when it is killed, or the server \
+             acknowledged what never reached it"
+        );
+    };
+    // It comes early, since a summary shows only the start.
+    let cause = format!("`{name}` {setting} loses its latest writes when it is killed");
+    match message.strip_prefix(WRITE_LOST).and_then(|rest| rest.strip_prefix(", since ")) {
+        Some(evidence) => format!("{WRITE_LOST}, and {cause}: {evidence}"),
+        None => format!("{cause}, and {message}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{ErrorCause, OperationRecord};
+
+    /// `pay` fails only in the fault, which begins in the sixth step, and `home` from the start.
+    fn disturbed_load(errors_of_pay: &[(&str, u64)], unknown: u64) -> Measured {
+        let failing_from = |first: usize| {
+            (0..10).map(|at| LoadStep { finished: 5, completed: if at < first { 5 } else { 0 }, ..LoadStep::default() })
+        };
+        let mut measured = Measured::default();
+        measured.trial.timeline = Some(Timeline {
+            step_ms: 100.0,
+            fault: Some(FaultRecord { began_ms: 500.1, ..FaultRecord::default() }),
+            operations: [("pay".into(), failing_from(5).collect()), ("home".into(), failing_from(0).collect())].into(),
+            ..Timeline::default()
+        });
+        for name in ["pay", "home"] {
+            measured.broken.insert((name.into(), Invariant::Shape), Default::default());
+        }
+        let cause = |&(cause, count): &(&str, u64)| ErrorCause {
+            operation: "pay".into(),
+            cause: cause.into(),
+            count,
+            example: String::new(),
+        };
+        measured.trial.counts.error_causes = errors_of_pay.iter().map(cause).collect();
+        let errors = errors_of_pay.iter().map(|(_, count)| count).sum();
+        measured.trial.operations.insert("pay".into(), OperationRecord { errors, ..OperationRecord::default() });
+        measured.unknown.insert("pay".into(), unknown);
+        measured.allow_for_fault();
+        measured
+    }
+
+    #[test]
+    fn a_wrong_reply_is_a_finding_only_before_the_fault() {
+        let broken = disturbed_load(&[], 0).broken;
+        assert_eq!(broken.keys().map(|(name, _)| name.as_str()).collect::<Vec<_>>(), ["home"]);
+    }
+
+    #[test]
+    fn every_failed_write_that_reached_the_server_may_have_been_applied() {
+        let unknown = |errors: &[(&str, u64)], known| disturbed_load(errors, known).unknown["pay"];
+        assert_eq!(unknown(&[("status 500", 7), ("status 409", 2), ("given up", 50), ("refused", 9)], 7), 9);
+        assert_eq!(unknown(&[("postgres 08006", 4)], 0), 4);
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct LostReplies {
     pub count: u64,
     /// An operation that had worked failed afterwards.
     pub leaves_server_failing: bool,
+    /// Why a write could not be tried with each of its replies lost.
+    pub obstacle: Option<String>,
 }
 
 /// One operation, sent alone.
@@ -86,8 +88,9 @@ impl Deployment<'_> {
         caller.scope.seq = trial.counts.succeeded_total + trial.counts.errors + trial.counts.warmup_errors;
         relay.start_trace();
         let outcome = self.abort.block_on(async |timer| {
-            if caller.log_in(scenario, timer).await.is_err() {
-                return Ok(LostReplies::default());
+            if let Err(error) = caller.log_in(scenario, timer).await {
+                let obstacle = Some(format!("no write could be sent alone after the load: {error}"));
+                return Ok(LostReplies { obstacle, ..LostReplies::default() });
             }
             let reader = InvariantReader::new(self, scenario, timer, "m");
             let mut writer =
@@ -160,14 +163,20 @@ impl<'a> LoneWriter<'a> {
     /// Gives its calls, if it succeeds and raises each of its counters by one.
     async fn send_plainly(&mut self, write: &CountedWrite<'_>) -> Option<Vec<TracedCall>> {
         for _ in 0..PLAIN_TRIES {
-            let before = self.read_counters(write).await?;
+            let Some(before) = self.read_counters(write).await else { break };
             self.relay.take_trace();
             let is_acknowledged = self.send(write.sequence).await;
             let calls = until_quiet(self.relay).await;
-            if is_acknowledged && self.rises(write, &before, true).await?.iter().all(|&rise| rise == 1) {
+            let rises = self.rises(write, &before, is_acknowledged).await;
+            if is_acknowledged && rises.is_some_and(|rises| rises.iter().all(|&rise| rise == 1)) {
                 return Some(calls);
             }
         }
+        let name = &write.sequence.name;
+        self.outcome.obstacle.get_or_insert(format!(
+            "`{name}` failed or did not count once when it was sent alone after the load, so a lost reply could not be \
+             judged"
+        ));
         None
     }
 
