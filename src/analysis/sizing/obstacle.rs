@@ -4,7 +4,7 @@ use super::noun;
 use super::parallelism::{Parallelism, parallelism};
 use crate::analysis::calls::words::short;
 use crate::analysis::diagnose::thresholds::FULL;
-use crate::analysis::{Bottleneck, BottleneckKind, Obstacle, Series, Sizing};
+use crate::analysis::{Bottleneck, BottleneckKind, Obstacle, Point, Series, Sizing};
 use crate::humanize::counted;
 
 pub struct FoundObstacle {
@@ -87,8 +87,9 @@ fn at_the_limit(series: &Series, sizing: &Sizing, bottleneck: &Bottleneck) -> Fo
         }),
         kind => {
             let costliest = sizing.each().max_by(|a, b| a.1.cores.unwrap_or(0.0).total_cmp(&b.1.cores.unwrap_or(0.0)));
+            let all_passed = series.points.iter().all(Point::passed);
             let why = match kind {
-                BottleneckKind::None => "no load that was tried reached a limit of the server",
+                BottleneckKind::None if all_passed => "no load that was tried reached a limit of the server",
                 BottleneckKind::Generator => "Kneepoint itself was the limit",
                 BottleneckKind::HostCpu => "other work took the machine's cores",
                 _ => "the run does not show what ran out",
