@@ -347,7 +347,9 @@ fn nothing_full(observed: &Observations<'_>) -> Bottleneck {
             found(Kind::None, format!("Nothing was at its limit: {usage}."))
         };
     };
-    if slow_start(pool).is_some() {
+    if point.retries as f64 >= MANY_RETRIES * point.samples as f64 {
+        unknown(format!("{strain} while clients waited to retry, and {nothing}"))
+    } else if slow_start(pool).is_some() {
         unknown(format!("The window began slowly, and {nothing}"))
     } else if has_slack {
         found(Kind::Waiting, format!("{strain} while nothing was busy: {usage}.{WHAT_IT_WAITS_FOR}"))

@@ -12,6 +12,8 @@ pub const SLACK: f64 = 0.6;
 pub const WORTH_MENTIONING: f64 = 0.05;
 /// From this share of failed attempts on, the failures shape the figures.
 pub const MANY_ERRORS: f64 = 0.05;
+/// From so many retries for each operation on, their backoff shapes the p99.
+pub const MANY_RETRIES: f64 = 0.01;
 
 /// A load thread that runs, or is ready to, for this share of the window sets the pace itself.
 pub const GENERATOR_FULL: f64 = 0.9;

@@ -30,14 +30,17 @@ pub fn warning<'a>(trials: impl Iterator<Item = &'a Trial> + Clone) -> Option<Wa
     let causes = trials.clone().flat_map(|trial| &trial.counts.retry_causes);
     let commonest = causes.clone().max_by_key(|cause| cause.count)?;
     let is_only = causes.clone().all(|of| (&of.operation, &of.cause) == (&commonest.operation, &commonest.cause));
+    let hidden = match sum(|trial| trial.counts.retried_successes) {
+        0 => "and those operations still failed".into(),
+        errors => format!("which hid {}", counted(errors, "error")),
+    };
     let message = format!(
-        "Clients made {} in {} ({}{}: {}), which hid {}.",
+        "Clients made {} in {} ({}{}: {}), {hidden}.",
         retries(sum(|trial| trial.counts.retries)),
         counted(sum(Trial::attempts), "operation"),
         if is_only { "" } else { "such as " },
         commonest.operation,
         commonest.cause,
-        counted(sum(|trial| trial.counts.retried_successes), "error"),
     );
     let advice = "A try that was made again is no error, but it adds to the load and to the latency. \
                   Remove `retry` to count it as one.";

@@ -92,6 +92,12 @@ fn no_core_helps_a_server_that_waits() {
     let idle = |trial: &mut Trial| *trial = trial.clone().using(0.1, 0.01, 0.03);
     assert_eq!(verdict(at_a_limit(2, idle)), (Obstacle::Waiting, Some(false)));
 
+    let backing_off = |trial: &mut Trial| {
+        idle(trial);
+        trial.counts.retries = 25;
+    };
+    assert_eq!(verdict(at_a_limit(2, backing_off)), (Obstacle::Unknown, None));
+
     let on_disk = |trial: &mut Trial| {
         idle(trial);
         trial.resources.server.disk_wait_share = Some(0.9);

@@ -60,12 +60,14 @@ fn stretches(header: &Header, LongTrialRecord { timeline, rate: steady, .. }: &L
             worst(|step| step.p50_ms),
             worst(|step| step.p99_ms),
             point::errors(sum(LoadStep::errors)),
+            point::retries(sum(|step| step.retries)),
             figure(Some(sum(|step| step.in_time) as f64 / sum(|step| step.due) as f64), humanize::percent),
         ])
     };
-    let [asked, achieved, p50, p99, errors, in_time] =
-        ["asked", "achieved", "worst p50", "worst p99", "errors", "in time"].map(Column::figure);
-    let columns = [asked, achieved, p50.minor(), p99.leading(), errors, in_time.leading()];
+    let [asked, achieved, p50, p99, errors, retries, in_time] =
+        ["asked", "achieved", "worst p50", "worst p99", "errors", "retries", "in time"].map(Column::figure);
+    let columns = [asked, achieved, p50.minor(), p99.leading(), errors, retries, in_time.leading()];
     let rows = parts.into_iter().zip(edges.array_windows()).filter_map(row);
-    Some(Block::Table(Table::new([Column::text("stretch")].into_iter().chain(columns), rows)))
+    let table = Table::new([Column::text("stretch")].into_iter().chain(columns), rows);
+    Some(Block::Table(table.without_column_if_blank("retries")))
 }
