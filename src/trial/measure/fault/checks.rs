@@ -155,7 +155,11 @@ mod tests {
     /// `pay` fails only in the fault, which begins in the sixth step, and `home` from the start.
     fn disturbed_load(errors_of_pay: &[(&str, u64)], unknown: u64) -> Measured {
         let failing_from = |first: usize| {
-            (0..10).map(|at| LoadStep { finished: 5, completed: if at < first { 5 } else { 0 }, ..LoadStep::default() })
+            (0..10).map(move |at| LoadStep {
+                finished: 5,
+                completed: if at < first { 5 } else { 0 },
+                ..LoadStep::default()
+            })
         };
         let mut measured = Measured::default();
         measured.trial.timeline = Some(Timeline {
