@@ -15,6 +15,7 @@ use crate::humanize::{bytes, counted, latency, latency_or_more, list, percent};
 use crate::record::{Config, Host, NotObserved, Run, Trial, UnknownRoute};
 use std::collections::BTreeSet;
 
+const FIND_A_QUIET_MACHINE: &str = "Stop other work, or measure on a dedicated machine.";
 const MOST_ROUTES: usize = 5;
 const THROUGHPUT_SPREAD: f64 = 1.25;
 const P99_SPREAD: f64 = 3.0;
@@ -24,6 +25,14 @@ const NOISE_FLOOR_MS: f64 = 1.0;
 impl Warning {
     pub(crate) fn new(kind: Kind, message: impl Into<String>, advice: impl Into<String>) -> Self {
         Self { kind, message: message.into(), advice: advice.into() }
+    }
+
+    /// For trials that belong to no point.
+    pub(crate) fn of_noise(run: &Run, trials: Vec<&Trial>) -> Option<Self> {
+        let (config, value, host_cores) = (&run.config, trials.first()?.value, run.host.cores);
+        let context = PointContext { config, workload: "", value, host_cores, lighter_service_ms: None };
+        let (_, seen) = noise(&Pool::new(context, trials))?;
+        Some(Self::new(Kind::NoisyHost, format!("The machine was not quiet: {seen}."), FIND_A_QUIET_MACHINE))
     }
 
     pub(crate) fn of_unknown_routes<'a>(routes: impl IntoIterator<Item = &'a UnknownRoute>) -> Option<Self> {
@@ -80,7 +89,7 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
             Kind::NoisyHost,
             "The machine was not quiet",
             &|point| noise(&pool_of(run, point)),
-            "Stop other work, or measure on a dedicated machine.",
+            FIND_A_QUIET_MACHINE,
         ),
         when(
             in_memory && config.fresh_server && config.workloads.keys().any(|workload| config.writes(workload)),

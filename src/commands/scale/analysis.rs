@@ -1,13 +1,12 @@
 //! The rounds, the counts and the profiles, joined into one answer.
 
 use super::answer::{CostAtSize, GrowthClass, KIND, OperationScaling, Scaling, ScalingAnswer, ScalingVerdict};
-use super::curve::curve;
-use super::observations::{OperationTrials, first_unfit, fit_sizes, operations};
+use super::observations::{OperationTrials, first_unfit, fit_sizes, in_rounds, operations};
 use super::sizes::{Dimension, Sizes};
 use super::strategy::EachSizeInRounds;
-use super::{delay, source, summary};
+use super::{curve, delay, source, summary};
 use crate::analysis::calls::words::unseen;
-use crate::analysis::{Bracket, Header, LimitedBy, Outcome, Profile, profile};
+use crate::analysis::{Bracket, Header, LimitedBy, Outcome, Profile, Warning, profile};
 use crate::humanize::list;
 use crate::record::{DataGrowth, Level, Run, Unseen};
 use indexmap::IndexSet;
@@ -43,6 +42,7 @@ pub fn scaling(runs: &[Run], terms: &EachSizeInRounds) -> Scaling {
         notes: notes(runs, sizes, &profiles),
     };
     let mut header = Header::of_variants(KIND, runs);
+    header.warnings.extend(Warning::of_noise(&runs[0], runs.iter().flat_map(in_rounds).collect()));
     header.sentence = summary::of_all(&answer, data.as_ref(), header.status);
     let could_not_measure = verdict == ScalingVerdict::Inconclusive && answer.not_measured.is_some();
     header.conclude(if could_not_measure { Outcome::CouldNotMeasure } else { verdict.into() });
@@ -59,7 +59,7 @@ fn operation(trials: OperationTrials<'_>, terms: &EachSizeInRounds, profiles: &[
         own.delay = delay::cost(trials, service, sizes);
         own.curve = delay::curve_of(trials, sizes, own.delay);
     } else {
-        own.curve = curve(sizes, &trials.rounds());
+        own.curve = curve::of_operation(trials, sizes);
         if let Some(size) = source::size_to_explain(trials, sizes) {
             own.statement = source::statement(trials, size, sizes);
             own.own_code_share = source::own_code_share(trials, size, terms.has_services);

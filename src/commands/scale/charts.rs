@@ -87,7 +87,7 @@ fn costs(answer: &ScalingAnswer, operations: &[&OperationScaling], objective: Ob
         if only.curve.jump.is_some() {
             chart.caption = "The line has a gap where the cost jumps.".into();
         } else if only.curve.growth == GrowthClass::Linear && answer.sizes[0].0 > 0.0 {
-            chart.caption = "A fixed cost flattens the start of the line. The exponent leaves it out.".into();
+            chart.caption = "Any fixed cost flattens the start of the line, and is left out of the exponent.".into();
         }
     }
     if let Some((measure, q, ms)) = limit {

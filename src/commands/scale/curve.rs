@@ -4,7 +4,7 @@
 //! goes to 0 the model becomes a logarithm. The interval holds every b that fits nearly as well as the best.
 
 use super::answer::{CostCurve, GrowthClass, Jump};
-use super::observations::{CONFIDENCE, RESOLUTION};
+use super::observations::{CONFIDENCE, OperationTrials, RESOLUTION};
 use super::sizes::FEWEST_SIZES;
 use crate::analysis::stats::estimate::{Estimate, TRIM};
 use crate::record::Level;
@@ -32,6 +32,9 @@ const LEAST_JUMP: f64 = 2.0;
 const STEEPER: f64 = 0.25;
 /// A last step that needs a higher exponent, after nothing had risen, is a jump.
 const STEEPEST_CURVE: f64 = 2.6;
+/// Waiting for a core can move a median by up to this factor, and hardly moves the quantile of the quickest requests.
+const WAITING_FOR_A_CORE: f64 = 2.5;
+const QUICKEST: f64 = 0.1;
 /// More rounds add little once the exponent's interval is this narrow.
 const NARROW: f64 = 0.2;
 
@@ -50,6 +53,24 @@ struct ExponentFit {
     interval: [f64; 2],
     /// How far the worst cost is from the curve, as a difference of logarithms.
     worst: f64,
+}
+
+/// The curve of the median. Where that moves only a little, the quickest requests have to agree that it grows.
+pub fn of_operation(operation: OperationTrials<'_>, sizes: &[f64]) -> CostCurve {
+    let of_median = curve(sizes, &operation.rounds());
+    let most_ms = WAITING_FOR_A_CORE * operation.typical_ms(0).unwrap_or(0.0);
+    let is_large = |size: usize| operation.typical_ms(size).is_some_and(|ms| ms > most_ms);
+    if of_median.growth == GrowthClass::Flat || (0..operation.measured_sizes()).any(is_large) {
+        return of_median;
+    }
+    let of_quickest = curve(sizes, &operation.quantiles_of_rounds(QUICKEST));
+    if of_quickest.growth != GrowthClass::Flat {
+        of_median
+    } else if of_median.rise.is_none() && of_median.jump.is_none() {
+        of_quickest
+    } else {
+        CostCurve::default()
+    }
 }
 
 /// Each round has a cost for the same first few of `sizes`.

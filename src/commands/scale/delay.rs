@@ -52,7 +52,9 @@ pub fn cost(operation: OperationTrials<'_>, service: &str, delays: &[f64]) -> Op
 pub fn curve_of(operation: OperationTrials<'_>, delays: &[f64], cost: Option<DelayCost>) -> CostCurve {
     let Some(DelayCost { interval: Some([low, high]), round_trips, .. }) = cost else { return CostCurve::default() };
     let fitted = curve(delays, &operation.rounds());
-    if low <= LEAST_COST {
+    // A round trip that was counted pays the delay, even where noise hides that.
+    let is_counted = round_trips.is_some_and(|trips| trips > 0.0 && trips <= high);
+    if low <= LEAST_COST && !is_counted {
         let is_flat = high < MOST_FLAT_COST || round_trips == Some(0.0);
         let growth = if is_flat { GrowthClass::Flat } else { GrowthClass::Inconclusive };
         return CostCurve { growth, rise: None, jump: None, ..fitted };

@@ -96,8 +96,12 @@ impl<'a> OperationTrials<'a> {
     }
 
     pub fn ms_in_round(self, size: usize, round: u32) -> Option<f64> {
+        self.quantile_in_round(size, round, 0.5)
+    }
+
+    fn quantile_in_round(self, size: usize, round: u32, q: f64) -> Option<f64> {
         let mut trials = in_rounds(&self.runs[size]).filter(|trial| trial.repeat == round);
-        trials.find_map(|trial| self.record_in(trial))?.latency.quantile_ms(0.5).map(|ms| ms.max(1e-6))
+        trials.find_map(|trial| self.record_in(trial))?.latency.quantile_ms(q).map(|ms| ms.max(1e-6))
     }
 
     /// A percentile in the median round. A disturbance has to last through most rounds to move it.
@@ -158,8 +162,13 @@ impl<'a> OperationTrials<'a> {
 
     /// For each round that has them all, its cost at each of the measured sizes.
     pub fn rounds(self) -> Vec<Vec<f64>> {
+        self.quantiles_of_rounds(0.5)
+    }
+
+    pub fn quantiles_of_rounds(self, q: f64) -> Vec<Vec<f64>> {
         let sizes = self.measured_sizes();
-        let whole = |round: u32| (0..sizes).map(|size| self.ms_in_round(size, round)).collect::<Option<Vec<f64>>>();
+        let whole =
+            |round: u32| (0..sizes).map(|size| self.quantile_in_round(size, round, q)).collect::<Option<Vec<f64>>>();
         (1..=last_round(&self.runs[0])).filter_map(whole).filter(|costs| !costs.is_empty()).collect()
     }
 
@@ -189,7 +198,7 @@ impl<'a> OperationTrials<'a> {
         let estimate = Estimate::of(of_rounds.map(f64::ln).collect(), RESOLUTION);
         let missed = self.objective().limits().find_map(|(measure, q, limit_ms)| {
             let ms = self.percentile_ms(size, measure, q).filter(|&ms| ms > limit_ms)?;
-            Some(format!("its {} is {}, and the objective is {}", measure.name(q), latency(ms), latency(limit_ms)))
+            Some(format!("its {} is {} (over {})", measure.name(q), latency(ms), latency(limit_ms)))
         });
         let highest = self.objective().limits().filter(|(measure, ..)| *measure == TimeMeasure::Latency).last();
         CostAtSize {
@@ -211,7 +220,6 @@ impl<'a> OperationTrials<'a> {
     fn too_many_calls(self, size: usize) -> Option<String> {
         let most = self.objective().calls?;
         let calls = typical(self.counted(size)?, |request| request.calls.len() as f64);
-        (calls > f64::from(most))
-            .then(|| format!("it makes {}, and the objective is {most}", counted(calls.ceil() as u64, "call")))
+        (calls > f64::from(most)).then(|| format!("it makes {} (over {most})", counted(calls.ceil() as u64, "call")))
     }
 }

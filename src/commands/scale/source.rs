@@ -1,7 +1,7 @@
 //! The statement or the function in which an operation grows, from its calls at two sizes and a profile at the larger.
 
 use super::answer::GrowingStatement;
-use super::curve::curve;
+use super::curve;
 use super::observations::OperationTrials;
 use crate::analysis::calls::statements::{StatementUse, statements, typical};
 use crate::analysis::{Profile, ratio};
@@ -19,7 +19,7 @@ const HOT_FUNCTION: f64 = 0.1;
 
 /// The size to set against the smallest, if the operation grows.
 pub fn size_to_explain(operation: OperationTrials<'_>, sizes: &[f64]) -> Option<usize> {
-    let curve = curve(sizes, &operation.rounds());
+    let curve = curve::of_operation(operation, sizes);
     if let Some(jump) = curve.jump {
         return sizes.iter().position(|&size| size == jump.to.0);
     }

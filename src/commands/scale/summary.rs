@@ -1,6 +1,6 @@
 //! The answer in sentences.
 
-use super::answer::{CostAtSize, DelayCost, GrowthClass, LimitAtDelay, OperationScaling, ScalingAnswer};
+use super::answer::{CostAtSize, CostCurve, DelayCost, GrowthClass, LimitAtDelay, OperationScaling, ScalingAnswer};
 use super::sizes::Dimension;
 use super::source::{has_grown, is_worth_a_profile};
 use crate::analysis::calls::words::short;
@@ -23,10 +23,12 @@ pub fn of_all(answer: &ScalingAnswer, data: Option<&DataGrowth>, status: Status)
     let (plain, notable): (Vec<&OperationScaling>, Vec<&OperationScaling>) =
         measured.iter().partition(|own| is_plain(own));
     let mut sentences: Vec<String> = answer.not_measured.iter().map(|why| format!("{}.", first_line(why))).collect();
-    sentences.extend(notable.iter().take(MOST_DESCRIBED).map(|own| own.sentence.clone()));
-    if let Some(rest) = notable.get(MOST_DESCRIBED..).filter(|rest| !rest.is_empty()) {
-        sentences.push(format!("See also {}.", names(rest)));
-    }
+    // With a delay nearly everything grows, and in the same way.
+    let broken = notable.iter().filter(|own| own.bracket.upper.is_some()).count();
+    let most = if answer.over.delayed_service().is_some() { broken.clamp(1, MOST_DESCRIBED) } else { MOST_DESCRIBED };
+    let (described, rest) = notable.split_at(most.min(notable.len()));
+    sentences.extend(described.iter().map(|own| own.sentence.clone()));
+    sentences.extend(in_brief(rest));
     if let Some(largest) = plain.first().and_then(|own| own.costs.last()) {
         let verb = if plain.len() == 1 { "stays" } else { "stay" };
         sentences.push(format!("{} {verb} flat up to {}.", names(&plain), answer.over.at(largest.size)));
@@ -51,6 +53,27 @@ pub fn of_all(answer: &ScalingAnswer, data: Option<&DataGrowth>, status: Status)
         sentences.push("How the limit falls was not measured.".into());
     }
     sentences.join(" ")
+}
+
+/// One sentence for the operations that miss their objectives, one for those that grow, and one for the others.
+fn in_brief(operations: &[&OperationScaling]) -> Vec<String> {
+    let (mut missing, mut growing, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    for &operation in operations {
+        let CostCurve { growth, rise, jump, .. } = operation.curve;
+        if operation.bracket.upper.is_some() {
+            missing.push(operation);
+        } else if rise.is_some() || jump.is_some() || growth == GrowthClass::Linear {
+            growing.push(operation);
+        } else {
+            others.push(operation);
+        }
+    }
+    let groups = [
+        (missing, "The objective is also missed by"),
+        (growing, "The cost also grows for"),
+        (others, "No clear growth shows in"),
+    ];
+    groups.iter().filter(|(own, _)| !own.is_empty()).map(|(own, lead)| format!("{lead} {}.", names(own))).collect()
 }
 
 fn first_line(text: &str) -> &str {
@@ -134,6 +157,9 @@ fn shape(operation: &OperationScaling, over: &Dimension, timed: &[&CostAtSize]) 
         GrowthClass::Flat if gets_faster(operation) => format!("gets faster with {subject}{exponent}"),
         GrowthClass::Flat => "stays flat".into(),
         GrowthClass::Sublinear => format!("grows more slowly than {subject}{exponent}"),
+        GrowthClass::Linear if curve.interval.is_some_and(|[low, high]| low > 1.05 || high < 0.96) => {
+            format!("grows roughly in proportion to {subject}{exponent}")
+        }
         GrowthClass::Linear => format!("grows in proportion to {subject}{exponent}"),
         GrowthClass::Superlinear => format!("grows faster than {subject}{exponent}"),
         GrowthClass::Inconclusive if timed.len() < operation.costs.len() => format!("takes {ends}"),
@@ -178,7 +204,8 @@ fn source(operation: &OperationScaling, profile: Option<&Profile>) -> String {
         let lead = if operation.statement.is_some() { "Most of the growth" } else { "The growth" };
         text += &match &operation.function {
             Some(function) => {
-                let caller = profile.map(|profile| profile.caller_of(function)).unwrap_or_default();
+                let of_a_library = profile.filter(|profile| !profile.stacks.application.contains(function));
+                let caller = of_a_library.map(|profile| profile.caller_of(function)).unwrap_or_default();
                 format!(" {lead} is in the server's own code, above all in {}.{caller}", cut(function, 120))
             }
             None => format!(" {lead} is in the server itself."),
@@ -194,10 +221,12 @@ fn of_limits(answer: &ScalingAnswer) -> Option<String> {
         format!("{at_least}{} at {}", per_second(limit.throughput), answer.over.at(limit.size))
     };
     let (workload, before, after) = (&first.workload, rate(first), rate(last));
-    let mut sentence = if !last.lower_bound && first.throughput > SAME_LIMIT * last.throughput {
+    let is_of_the_server = !matches!(last.bottleneck.kind, BottleneckKind::Generator | BottleneckKind::HostCpu);
+    let has_a_limit = !last.lower_bound && (is_of_the_server || last.pool.is_some());
+    let mut sentence = if has_a_limit && first.throughput > SAME_LIMIT * last.throughput {
         format!("The most that the server takes of {workload} falls from {before} to {after}.")
     } else {
-        format!("The most that the server takes of {workload} is {before}, and {after}.")
+        format!("Of {workload}, the server took {before} and {after}.")
     };
     if let Some(pool) = &last.pool {
         sentence += &format!(

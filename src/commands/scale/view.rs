@@ -12,6 +12,7 @@ use crate::report::view::{Block, Cell, Column, Note, Row, Table, Tone, first_not
 use indexmap::IndexMap;
 
 const MOST_TABLES: usize = 8;
+const MOST_FUNCTIONS: usize = 3;
 const MOST_NOTES: usize = 10;
 
 impl View for Scaling {
@@ -28,13 +29,15 @@ impl View for Scaling {
         overview.charts = charts::all(self);
         overview.details.extend([Block::Heading("Median latency, one request at a time".into()), costs(answer)]);
         let further = answer.operations.iter().filter(|own| !is_plain(own) && !header.sentence.contains(&own.sentence));
-        overview
-            .details
-            .extend(section("Further operations", first_notes(further.map(case).collect(), MOST_NOTES, "operation")));
+        let further: Vec<Block> = further.take(MOST_NOTES).map(|own| Block::Text(own.sentence.clone())).collect();
+        if !further.is_empty() {
+            overview.details.push(Block::Heading("Further operations".into()));
+            overview.details.extend(further);
+        }
         overview.details.extend(limits(answer));
         for own in self.profiles.iter().filter(|own| own.error.is_none()) {
             overview.details.push(Block::Heading(format!("The server's own code in {}", own.workload)));
-            overview.details.extend(profile::functions(own, profile::FEW));
+            overview.details.extend(profile::functions(own, MOST_FUNCTIONS));
         }
         overview.details.extend(self.data.iter().flat_map(grown));
         // The opening sentence has only its first line.
@@ -107,9 +110,7 @@ fn cost_row(answer: &ScalingAnswer, operation: &OperationScaling) -> Row {
     };
     let label = |size: Level| answer.over.label(size);
     let objective = match (operation.bracket.lower, operation.bracket.upper) {
-        (Some(lower), Some(upper)) => {
-            Cell::toned(Tone::Bad, format!("breaks between {} and {}", label(lower), label(upper)))
-        }
+        (Some(_), Some(upper)) => Cell::toned(Tone::Bad, format!("breaks by {}", label(upper))),
         (None, Some(upper)) => Cell::toned(Tone::Bad, format!("missed at {}", label(upper))),
         (Some(lower), None) => Cell::toned(Tone::Good, format!("met up to {}", label(lower))),
         (None, None) => UNKNOWN.into(),

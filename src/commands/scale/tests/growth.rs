@@ -65,6 +65,17 @@ fn a_machine_that_gets_ever_slower_makes_nothing_grow() {
 }
 
 #[test]
+fn a_median_that_waits_for_a_core_at_the_larger_sizes_is_no_growth_and_a_large_rise_needs_no_second_witness() {
+    let routes = vec![
+        Route { quickest_ms: Some(1.0), ..Route::new("crowded", |size| 1.0 + size.log10() / 3.0) },
+        Route { quickest_ms: Some(1.0), ..Route::new("partly_cached", |size| 1.0 + size / 20.0) },
+    ];
+    let scaling = Machine::new(routes).scale(1);
+    assert_eq!(operation(&scaling, "crowded").curve, CostCurve::default());
+    assert_eq!(operation(&scaling, "partly_cached").curve.growth, Linear);
+}
+
+#[test]
 fn a_large_fixed_cost_does_not_hide_a_linear_one() {
     // On log axes, its slope from end to end is 0.16.
     let machine = Machine::new(vec![Route::new("search", |size| 20.0 + 0.04 * size)]);
@@ -119,11 +130,12 @@ fn the_answer_names_the_statement_and_where_the_objective_breaks() {
     let search = &scaling.answer.operations[0];
     assert_eq!((bracket(search), scaling.header.result), ([Some(100.0), Some(1e3)], Outcome::FellShort));
     assert_eq!(search.statement.as_ref().unwrap().text, STATEMENT);
-    let sentence = regex::Regex::new(r"\d\.\d\d|\d+ ms,").unwrap().replace_all(&scaling.header.sentence, "N");
+    let figures = regex::Regex::new(r"\d\.\d\d|[23]\d\d").unwrap();
+    let sentence = figures.replace_all(&scaling.header.sentence, "N");
     assert_eq!(
         sentence,
         "search grows in proportion to the data (exponent N, N to N), and misses its objective between 100 and 1,000 times \
-         today's data, where its p95 is N and the objective is 100 ms. The growth is in `SELECT id FROM orders WHERE lower(ref) \
+         today's data, where its p95 is N ms (over 100 ms). The growth is in `SELECT id FROM orders WHERE lower(ref) \
          = ?`. list and product stay flat up to 1,000 times today's data."
     );
     // A quiet machine needs few rounds, and only what grows is counted.
@@ -152,9 +164,7 @@ fn a_limit_on_calls_breaks_where_the_calls_grow_past_it() {
     };
     let scaling = Machine::new(vec![orders]).scale(1);
     assert_eq!(bracket(&scaling.answer.operations[0]), [Some(10.0), Some(100.0)]);
-    for part in
-        ["it makes 100 calls, and the objective is 20", "go from 1 to 1,000", "Most of the growth is in the server"]
-    {
+    for part in ["it makes 100 calls (over 20)", "go from 1 to 1,000", "Most of the growth is in the server"] {
         assert!(scaling.header.sentence.contains(part), "{}", scaling.header.sentence);
     }
 }

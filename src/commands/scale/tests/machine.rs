@@ -28,11 +28,13 @@ pub struct Route {
     pub in_statement: f64,
     pub calls: fn(f64) -> f64,
     pub most_calls: Option<u32>,
+    /// What a fifth of its requests take at every size, if not as long as the others.
+    pub quickest_ms: Option<f64>,
 }
 
 impl Route {
     pub fn new(name: &'static str, ms: fn(f64) -> f64) -> Self {
-        Self { name, ms, in_statement: 0.0, calls: |_| 1.0, most_calls: None }
+        Self { name, ms, in_statement: 0.0, calls: |_| 1.0, most_calls: None, quickest_ms: None }
     }
 }
 
@@ -160,8 +162,10 @@ impl Machine {
                 now += requests * ms;
                 record.succeeded_total += requests as u64;
                 if now > 0.0 {
-                    record.latency =
-                        Histogram::merged([&record.latency, &Histogram::of_weighted_ms(&[ms], requests as u64)]);
+                    let route = self.routes.iter().find(|route| route.name == name).unwrap();
+                    let samples = [ms, ms, ms, ms, route.quickest_ms.unwrap_or(ms)];
+                    let added = Histogram::of_weighted_ms(&samples, (requests as u64).div_ceil(5));
+                    record.latency = Histogram::merged([&record.latency, &added]);
                 }
                 if now < window { continue } else { break }
             };
