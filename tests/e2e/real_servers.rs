@@ -158,7 +158,9 @@ fn starter_app_with_one_connection_and_a_slow_query_is_a_regression_of_waiting()
     let plan = sandbox.read("capacity.toml").replace("use = \"postgres\"", "use = 'postgres'\nsettings.fsync = 'off'");
     sandbox.write("capacity.toml", plan);
     let words = "ab --levels 8 --var query_ms=80 --base pool=8 --candidate pool=1 --repeat 3 --metric p50";
-    assert_eq!(sandbox.measure(words).exits(1).json()["verdict"], "regression");
+    let comparison = sandbox.measure(words).exits(1).json();
+    assert_eq!(comparison["verdict"], "regression");
+    assert_eq!(comparison["causes"][0]["kind"], "pool", "{}", comparison["sentence"]);
 
     // Ruling out the disk takes more looks at the servers than a pair's short window has.
     let report = sandbox.measure("run --levels 3 --var query_ms=80 --var pool=1 --duration-secs 2").exits(0).json();

@@ -37,7 +37,7 @@ impl Bisect {
             return Some(vec![ScheduledTrial { variant, workload, build: Some(Build::Candidate), ..counting }]);
         }
         let NextPair { commits, workload, value, life } = narrowed.need?;
-        let Calibration::Done(loads) = calibrate(&runs[0], terms, workload) else { return None };
+        let Calibration::Done(loads) = calibrate(runs, terms, workload) else { return None };
         let (_, shape) = loads.into_iter().find(|(own, _)| *own == value)?;
         if life == Life::Short {
             return Some(short_pair(runs, commits, (workload, value), shape));

@@ -1,10 +1,11 @@
 //! The load, warm-up and window of a comparison with a budget, from a few trials of the base.
 
+use super::suspicion::is_slower_alone;
 use crate::ScheduledTrial;
 use crate::analysis::calls::statements::typical;
 use crate::analysis::stats::interval::tenth;
 use crate::analysis::{LONGEST_WAIT_FOR_THEM_MS, OPERATIONS_TO_WARM, is_cold, is_cpu_bound};
-use crate::record::{BLOCKS, Config, Level, Pairing, Purpose, Run, Sampling, Trial};
+use crate::record::{BLOCKS, Level, Pairing, Purpose, Run, Sampling, Trial};
 use crate::schedule::{Shape, length};
 
 /// Enough to keep most servers busy, and few enough for a slice to drain at once.
@@ -18,6 +19,7 @@ const AS_BUSY: f64 = 0.9;
 const COLD: f64 = 1.1;
 /// Times are in milliseconds.
 const SHORTEST_WINDOW: f64 = 400.0;
+const WINDOW_AFTER_A_SLOW_START: f64 = 1_200.0;
 const SHORTEST_WARMUP: f64 = 100.0;
 const OPERATIONS_A_WINDOW: f64 = 300.0;
 const OF_EACH_OPERATION: f64 = 7.0;
@@ -33,9 +35,9 @@ pub(crate) enum Calibration {
     Done(Vec<(Level, Shape)>),
 }
 
-/// `run` is the base's record.
-pub(crate) fn calibrate(run: &Run, terms: Sampling, workload: &str) -> Calibration {
-    let config = &run.config;
+/// The first of the `runs` is the base's, and the last the candidate's.
+pub(crate) fn calibrate(runs: &[Run], terms: Sampling, workload: &str) -> Calibration {
+    let (run, config) = (&runs[0], &runs[0].config);
     let share_ms = terms.budget_ms / f64::from(terms.comparisons) / config.workloads.len() as f64;
     let is_pilot = |trial: &&Trial| trial.purpose == Purpose::Pilot && trial.workload == workload;
     let all: Vec<&Trial> = run.trials.iter().filter(is_pilot).collect();
@@ -70,8 +72,7 @@ pub(crate) fn calibrate(run: &Run, terms: Sampling, workload: &str) -> Calibrati
     }
     let mut values = config.values.clone();
     if terms.picks_load {
-        // Near saturation an operation's latency is mostly its wait for the others, so a mix is also run without a queue.
-        let alone = (config.workloads[workload].len() > 1).then_some(Level(1.0));
+        let alone = also_runs_alone(runs, workload).then_some(Level(1.0));
         values = alone.into_iter().chain([chosen.map_or(first, |pilot| pilot.value)]).collect();
         values.dedup();
     }
@@ -97,8 +98,13 @@ pub(crate) fn calibrate(run: &Run, terms: Sampling, workload: &str) -> Calibrati
 }
 
 /// The most points that [`calibrate`] gives a workload.
-pub(crate) fn most_loads(config: &Config, terms: Sampling, workload: &str) -> usize {
-    if terms.picks_load { config.workloads[workload].len().min(2) } else { config.values.len() }
+pub(crate) fn most_loads(runs: &[Run], terms: Sampling, workload: &str) -> usize {
+    if terms.picks_load { 1 + usize::from(also_runs_alone(runs, workload)) } else { runs[0].config.values.len() }
+}
+
+/// Near saturation an operation's latency is mostly its wait for the others, which hides that it waits longer for a call.
+fn also_runs_alone(runs: &[Run], workload: &str) -> bool {
+    runs[0].config.workloads[workload].len() > 1 || is_slower_alone(runs, workload)
 }
 
 /// In which one client gets to each operation of a mix often enough to compare it, going by the counted requests.
@@ -159,7 +165,9 @@ fn other_load(run: &Run, pilots: &[&Trial], most: f64) -> Option<Level> {
     } else {
         // A shorter queue drains sooner, which makes for more slices and a more exact pair.
         let few = (2.0 * cores(last)).round() + 1.0;
-        (pilots.len() == 1 && few < last.value.0 - 2.0).then_some(few)?
+        // That is not worth a start that takes longer than the pilot itself.
+        let starts_quickly = last.times.overhead_ms <= last.times.window_ms;
+        (pilots.len() == 1 && starts_quickly && few < last.value.0 - 2.0).then_some(few)?
     };
     pilots.iter().all(|pilot| pilot.value.0 != value).then_some(Level(value))
 }
@@ -205,7 +213,10 @@ fn lengths(run: &Run, terms: Sampling, pilot: Option<&Trial>, warmup: f64, side_
     let rate = of_pilot(&Trial::throughput).max(1.0);
     // Starting a server is dear, and a window much shorter than that would waste it.
     let wanted = (OPERATIONS_A_WINDOW * 1e3 / rate).max((overhead + warmup) / 2.0);
-    let window = wanted.min(side_ms / PAIRS[0] - overhead - warmup).max(SHORTEST_WINDOW).max(warmup / 5.0);
+    // Where the starts take most of the time anyway, a few pairs fewer are a small price for enough operations in each.
+    let shortest =
+        (OPERATIONS_A_WINDOW * 1e3 / rate).min(overhead / 2.0).clamp(SHORTEST_WINDOW, WINDOW_AFTER_A_SLOW_START);
+    let window = wanted.min(side_ms / PAIRS[0] - overhead - warmup).max(shortest).max(warmup / 5.0);
     // On one core, each side gets half as far in a given time.
     let stretch = if run.config.pairing == Pairing::Together { 2.0 } else { 1.0 };
     let round = |ms: f64| stretch * (ms / 50.0).round() * 50.0;

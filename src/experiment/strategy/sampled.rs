@@ -4,7 +4,7 @@ use super::Strategy;
 use super::ends_counted::counting_ms;
 use super::pairs::{long_pair, short_pair, within};
 use super::pilot::{Calibration, calibrate, most_loads};
-use super::suspicion::{suspected_loss, workloads_in_order};
+use super::suspicion::{suspected_loss, workloads_by_suspicion};
 use crate::analysis::calls::changes::CallComparison;
 use crate::analysis::{Criteria, LOOKS, Life, PairedPoint, Verdict};
 use crate::record::{Config, Level, Purpose, Run, Sampling, Trial, trials_between};
@@ -67,18 +67,18 @@ impl Sampled {
     ) -> Option<Vec<ScheduledTrial>> {
         let (base, variants) = (&runs[0], [0, runs.len() - 1]);
         let (mut points, mut pilots, mut point_count) = (Vec::new(), Vec::new(), 0);
-        for workload in workloads_in_order(base, &runs[variants[1]]) {
-            match calibrate(base, terms, workload) {
+        for (workload, suspicion) in workloads_by_suspicion(runs) {
+            match calibrate(runs, terms, workload) {
                 Calibration::Pilot(pilot) => {
                     pilots.push(*pilot);
-                    point_count += most_loads(&base.config, terms, workload);
+                    point_count += most_loads(runs, terms, workload);
                 }
                 Calibration::Done(loads) => {
                     let heaviest = loads.iter().map(|(value, _)| value.0).fold(0.0, f64::max);
                     point_count += loads.len();
                     for (value, shape) in loads {
                         let needs_long_life = value.0 == heaviest && base.config.gets_long_life(workload);
-                        points.push(((workload, value), shape, needs_long_life));
+                        points.push(((workload, value), shape, needs_long_life, suspicion));
                     }
                 }
             }
@@ -90,7 +90,7 @@ impl Sampled {
         };
         let trials = trials_between(runs, variants);
         let (mut open, mut long) = (Vec::new(), None);
-        for &(at, shape, needs_long_life) in &points {
+        for &(at, shape, needs_long_life, suspicion) in &points {
             let here = |side: usize| {
                 let is_here =
                     move |trial: &&&Trial| trial.purpose == Purpose::Measure && (&*trial.workload, trial.value) == at;
@@ -122,7 +122,12 @@ impl Sampled {
                 }
             }
             let is_followed = follows_losses && pairs < PAIRS_FOR_A_SUSPECTED_LOSS;
-            let suspected_loss = if is_followed { suspected_loss(&paired(), self.criteria) } else { 0.0 };
+            // What the counts suggest weighs less with each pair.
+            let suspected_loss = if is_followed {
+                suspected_loss(&paired(), self.criteria) + suspicion / (pairs + 1) as f64
+            } else {
+                0.0
+            };
             open.push(OpenPoint { at, shape, pairs, suspected_loss });
         }
 

@@ -52,7 +52,7 @@ impl<S: Strategy> Strategy for WithCause<S> {
 
 /// That of the pairs which showed the loss.
 fn measured_shape(runs: &[Run], terms: Sampling, loss: &ProvenLoss) -> Option<Shape> {
-    let Calibration::Done(loads) = calibrate(&runs[0], terms, &loss.workload) else { return None };
+    let Calibration::Done(loads) = calibrate(runs, terms, &loss.workload) else { return None };
     loads.into_iter().find(|(value, _)| *value == loss.value).map(|(_, shape)| shape)
 }
 
