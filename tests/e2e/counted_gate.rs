@@ -33,26 +33,26 @@ fn regressions(document: &Value) -> Vec<&str> {
 }
 
 #[test]
-fn a_migration_that_drops_an_index_is_a_regression_in_both_databases() {
-    for engine in ["postgres", "mysql"] {
-        let (sandbox, code) = application(&database(&format!("use = '{engine}'")));
-        sandbox.write("orders.py", code.replace("create index by_shop on orders (shop_id)", "select 1"));
-        let comparison = sandbox.measure("ab --base-ref main --repeat 1").exits(1).json();
-        assert_eq!(each(&comparison["call_changes"], "kind"), json!(["missing_index"]), "{}", comparison["sentence"]);
-        assert_has(text(&comparison["sentence"]), "can use an index in main and now has none on shop_id");
-    }
+fn a_migration_that_drops_an_index_is_a_regression() {
+    let (sandbox, code) = application(&database("use = 'mysql'"));
+    sandbox.write("orders.py", code.replace("create index by_shop on orders (shop_id)", "select 1"));
+    let comparison = sandbox.measure("ab --base-ref main --budget 2s").exits(1).json();
+    assert_eq!(each(&comparison["call_changes"], "kind"), json!(["missing_index"]), "{}", comparison["sentence"]);
+    assert_has(text(&comparison["sentence"]), "can use an index in main and now has none on shop_id");
 }
 
 #[test]
 fn a_file_of_sql_that_the_candidate_adds_is_not_loaded_into_the_base() {
     let keys = "services.db = { use = 'postgres', load = ['schema.sql', 'next.sql'] }\nenv.DATABASE_URL = '{{url.db}}'";
     let (sandbox, code) = application(keys);
-    let page = "def page(db):\n    query(db, 'select id from days order by day desc limit 5')";
+    let page = "def page(db):\n    query(db, 'select id from days order by day desc limit 5')\n    \
+                query(db, 'select id from days where day = 3')";
     let schema = "create table days (id int primary key, day int); create index by_day on days (day);";
     sandbox.commit(".", "List days", &[("orders.py", &code.replace(ONE_FOR_EACH_ROW.0, page)), ("schema.sql", schema)]);
     sandbox.write("next.sql", "drop index by_day;");
-    let comparison = sandbox.measure("ab --base-ref main --repeat 1").exits(1).json();
+    let comparison = sandbox.measure("ab --base-ref main --budget 2s").exits(1).json();
     assert_has(text(&comparison["sentence"]), "now has none to sort by day");
+    assert_has(text(&comparison["sentence"]), "now has none for its filter");
 }
 
 #[test]

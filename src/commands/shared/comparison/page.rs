@@ -26,8 +26,13 @@ pub fn page(comparison: &Comparison) -> Page {
         Part::Blocks(run::ending(comparison.status, comparison.error.as_deref())),
     ];
     if !comparison.call_changes.is_empty() {
-        let heading = vec![Block::Heading("Changed calls, in one operation".into())];
-        let blocks = [heading, calls::table(&comparison.call_changes), calls::acceptances(comparison)].concat();
+        let heading = vec![Block::Heading("Changed calls".into())];
+        let mut blocks = [heading, calls::table(&comparison.call_changes)].concat();
+        let acceptances = calls::acceptances(comparison);
+        if !acceptances.is_empty() {
+            blocks.push(Block::Subheading("Accepting a change".into()));
+            blocks.extend(acceptances);
+        }
         parts.insert(2, Part::Section("calls".into(), vec![Part::Blocks(blocks)]));
     }
     parts.extend(Part::section("findings", run::findings(&comparison.findings, parameter(comparison))));
