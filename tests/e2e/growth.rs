@@ -67,6 +67,7 @@ fn every_kind_of_key_in_postgresql_stays_valid_and_keeps_its_shape() {
     let left = left_alone(&report, 30);
     assert_eq!(names(&left), ["grades", "moods", "schema_migrations", "settings", "tiny", "unused"], "{left:#?}");
     assert_has(left["grades"], "violates check constraint");
+    assert_has(&report["notes"].to_string(), "The rows that refer to grades were multiplied");
     assert_has(left["tiny"], "id has no room for 58 more values");
     assert_has(&report["data"].to_string(), r#"["customer_id → customers","item_id → orders"]"#);
     assert_eq!(report["data"]["method"], "once");

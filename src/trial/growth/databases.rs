@@ -14,7 +14,7 @@ use crate::trial::relayed::SeenLogin;
 use crate::trial::servers::deployment::Deployment;
 use crate::trial::service_calls::database_session::{DatabaseSession, SqlEngine};
 use crate::{Error, Result, humanize, process};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::time::Instant;
 
@@ -123,6 +123,7 @@ impl Deployment<'_> {
         for database in &mut databases {
             database.settle().await.or_fail("the statistics of the grown data could not be gathered")?;
             record.tables.extend(database.grown_tables(factor));
+            record.warnings.extend(database.changed_shape());
         }
         Ok(GrowthOutcome::Grown(DataGrowth { factor, seconds: began.elapsed().as_secs_f64(), ..record }))
     }
@@ -273,6 +274,25 @@ impl OpenDatabase {
             SqlEngine::Postgres => postgres::settle(&mut self.session, &filled).await,
             SqlEngine::Mysql => mysql::settle(&mut self.session, &filled).await,
         }
+    }
+
+    /// A list of one parent's rows would then seem to grow with the data.
+    fn changed_shape(&self) -> Option<String> {
+        let mut parents = BTreeSet::new();
+        for column in self.tables.iter().filter(|table| table.grows()).flat_map(|table| &table.columns) {
+            for parent in column.references.iter().map(|reference| &self.tables[reference.to.table]) {
+                let kind = parent.left_alone.as_ref().map(|left| left.kind);
+                if matches!(kind, Some(LeftAloneKind::BreaksChecks | LeftAloneKind::CannotCopy)) {
+                    parents.insert(&parent.label);
+                }
+            }
+        }
+        let names = humanize::list(&parents);
+        (!parents.is_empty()).then(|| {
+            format!(
+                "The rows that refer to {names} were multiplied, so each row there has more of them than it has today."
+            )
+        })
     }
 
     fn grown_tables(&self, factor: u32) -> Vec<GrownTable> {

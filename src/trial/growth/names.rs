@@ -12,6 +12,8 @@ const JOB_QUEUES: &str = "oban_ solid_queue_ good_job delayed_jobs que_jobs rive
 const KEY_ENDINGS: &str = "id uuid fk pk";
 const ROLES_OF_A_USER: &str = "uid by poster owner author creator assignee doer actor sender recipient receiver \
     reviewer publisher uploader editor follow follower followee blocker blockee org";
+/// In WordPress and in Gitea.
+const OTHER_NAMES: [(&str, &str); 2] = [("object", "post"), ("group", "repository")];
 const FIRST_WORDS_OF_AMOUNTS: &str = "is has can num max min total count";
 const LAST_WORDS_OF_IDENTIFIERS: &str = "slug email login username nicename ref reference sku uuid guid token handle";
 
@@ -92,9 +94,8 @@ pub(super) fn likely_parents(column: &str, own: usize, tables: &[&str]) -> Vec<u
         found.push(own);
     } else if is_among(last, ROLES_OF_A_USER) {
         found.extend(["user", "account"].iter().flat_map(|name| tables_called(name, own, tables)));
-    } else if subject == ["object"] {
-        // In WordPress.
-        found.extend(tables_called("post", own, tables));
+    } else if let Some((_, table)) = OTHER_NAMES.iter().find(|(name, _)| subject == [*name]) {
+        found.extend(tables_called(table, own, tables));
     }
     found
 }

@@ -253,8 +253,15 @@ fn require_grown_table(record: &DataGrowth) -> Result<()> {
 }
 
 fn method_warning(method: GrowthMethod) -> Option<&'static str> {
-    (method == GrowthMethod::EveryTrialWithoutRestart).then_some(
-        "The server loses its data or fails the plan's checks after a restart, so the rows were added while it ran. \
-         It may have answered from what it had cached before.",
-    )
+    match method {
+        GrowthMethod::Once => None,
+        GrowthMethod::EveryTrial => Some(
+            "The rows were copied again in every trial, which takes time from the budget. If the plan's setup and seed \
+             steps can all be marked once = true, that is done once for each size.",
+        ),
+        GrowthMethod::EveryTrialWithoutRestart => Some(
+            "The server loses its data or fails the plan's checks after a restart, so the rows were added while it ran. \
+             It may have answered from what it had cached before.",
+        ),
+    }
 }
