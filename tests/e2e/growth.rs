@@ -1,12 +1,17 @@
 //! `--grow` on real databases. The fixtures' own SQL judges the grown rows.
 
 use crate::support::json::{items, text};
-use crate::support::{Outcome, Sandbox, assert_has, source};
+use crate::support::{Outcome, Running, Sandbox, assert_has, source};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::process::Command;
 
-const FLAGS: &str = "--duration-secs 0.05 --budget 1h";
+fn growing(sandbox: &Sandbox, factors: &str) -> Command {
+    let mut command = sandbox.command(&format!("scale --grow {factors} --duration-secs 0.05 --budget 1h --json"));
+    command.args(["--warmup-secs", "0", "--allow-debug", "--temp-dir"]).arg(sandbox.runs());
+    command
+}
 
 fn with_plan(target: &str) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -21,7 +26,7 @@ fn with_fixture(engine: &str, operations: &str) -> Sandbox {
 
 /// One trial at each size shows all that these tests ask, so the run is interrupted there.
 fn first_round(sandbox: &Sandbox, factors: &str) -> Value {
-    let mut run = sandbox.start(&format!("scale --grow {factors} {FLAGS}"));
+    let mut run = Running::start(&mut growing(sandbox, factors));
     while run.is_running() && !run.stderr().contains("round 2") {
         std::thread::sleep(std::time::Duration::from_millis(20));
     }
@@ -35,7 +40,7 @@ fn first_round(sandbox: &Sandbox, factors: &str) -> Value {
 }
 
 fn to_its_end(sandbox: &Sandbox, factors: &str) -> Outcome {
-    sandbox.finish(&mut sandbox.measuring(&format!("scale --grow {factors} {FLAGS}")))
+    sandbox.finish(&mut growing(sandbox, factors))
 }
 
 /// Asserts that all other tables grew by the factor, and that every operation succeeded on them.
@@ -91,7 +96,7 @@ fn seeds(statements: &[&str]) -> String {
 
 /// A server that the plan starts itself, with its files in `data`.
 fn hand_written(data: &str) -> String {
-    let found = std::process::Command::new("pg_config").arg("--bindir").output().unwrap();
+    let found = Command::new("pg_config").arg("--bindir").output().unwrap();
     let programs = String::from_utf8(found.stdout).unwrap().trim().to_owned();
     format!(
         "command = ['{programs}/postgres', '-D', '{data}', '-h', '127.0.0.1', '-p', '{{{{port}}}}', '-k', '', '-F']\n\
@@ -119,7 +124,7 @@ fn a_database_whose_files_are_elsewhere_is_not_written_to() {
     let seeds = seeds(&["create table items as select 1 as id"]);
     sandbox
         .write("capacity.toml", format!("[targets.shop]\n{server}{seeds}operations.all.postgres.sql = 'table items'"));
-    assert_has(&to_its_end(&sandbox, "1,2,3").exits(2).to_string(), "keeps its files outside");
+    assert_has(&to_its_end(&sandbox, "1,2,3").exits(4).to_string(), "keeps its files outside");
 }
 
 #[test]
@@ -133,7 +138,7 @@ fn with_nothing_to_grow_no_operation_is_called_flat() {
     let seeds = seeds(&["create table schema_migrations as select 1 as version"]);
     let sandbox = with_plan(&format!("use = 'postgres'\n{seeds}operations.one.postgres.sql = 'select 1'"));
     assert_has(
-        &to_its_end(&sandbox, "1,2,3").exits(2).to_string(),
+        &to_its_end(&sandbox, "1,2,3").exits(4).to_string(),
         "schema_migrations was left alone because it lists",
     );
 }
