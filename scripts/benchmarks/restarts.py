@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from . import servers, shops
 from .common import Bench, Json
@@ -97,7 +98,7 @@ def effect(replies: list[Reply]) -> str:
     failed = [reply.seconds for reply in replies if not reply.is_good]
     if not failed:
         return "unaffected"
-    return "failed_at_once" if sum(failed) / len(failed) < AT_ONCE_SECONDS else "failed"
+    return "failed_at_once" if median(failed) < AT_ONCE_SECONDS else "failed"
 
 
 def observe(bench: Bench, application: Json) -> Seen:

@@ -63,6 +63,7 @@ fn stored_reports_of_every_kind_keep_every_value_and_render_in_every_format() {
         "comparison 1",
         "diagnosis 1",
         "history 1",
+        "outage 1",
         "scaling 1",
         "soak 1",
         "spike 1",

@@ -92,7 +92,9 @@ impl Judge<'_> {
             return Err("the stretches around the fault have too few operations. Raise --duration-secs.".into());
         }
         let Some(usual) = Usual::of(record, before.clone()) else {
-            return Err(format!("even before the fault, {steady} brought errors or a growing queue. Lower --rate."));
+            let is_crowded = record.hypervisor_took_much() || record.other_work_may_add(0.0);
+            let remedy = if is_crowded { "Stop the machine's other work, or lower --rate" } else { "Lower --rate" };
+            return Err(format!("even before the fault, {steady} brought errors or a growing queue. {remedy}."));
         };
         let aftermath = usual.aftermath(ended_ms);
         let affected = match aftermath {
@@ -194,7 +196,8 @@ fn recovered(around: &FaultSteps<'_>, seconds: f64) -> String {
 /// As a further sentence, if the server had lost its connections and did not even try for others.
 fn reconnection(around: &FaultSteps<'_>) -> String {
     let since = |step: usize| around.service_steps(step..usize::MAX).iter();
-    let has_lost_some = since(around.during.start).any(|step| step.connections_closed > 0);
+    // A service's step is read a moment after it has ended, so the one before may hold the fault's start.
+    let has_lost_some = since(around.during.start.saturating_sub(1)).any(|step| step.connections_closed > 0);
     // The fault's last step also holds the first moments after it.
     let mut later = since(around.during.end.saturating_sub(1));
     if has_lost_some && later.all(|step| step.connections_tried == 0 && step.connections_opened == 0) {

@@ -13,12 +13,14 @@ const SLOWED: f64 = 2.0;
 const SLOW_SHARE: f64 = 0.1;
 /// Its wait also has to be this many times the longest that the machine caused by itself.
 const BEYOND_NOISE: f64 = 3.0;
-/// Other work on the machine does not add this much.
+/// Beside other work, only a wait this long for which threads are seen to be blocked on the service is sure.
 const BEYOND_OTHER_WORK_MS: f64 = 1_000.0;
 /// An operation hung if fewer than this share of its requests ended in the last third of the fault.
 const HUNG: f64 = 0.1;
 /// The share by which the calls under load may exceed those that the counts foretell.
 const MORE_CALLS: f64 = 0.02;
+/// The most calls with which a client sets up a new connection.
+const CALLS_TO_CONNECT: f64 = 10.0;
 
 /// A trial's steps around its fault.
 pub struct FaultSteps<'a> {
@@ -87,7 +89,11 @@ impl FaultSteps<'_> {
             let most = counted.requests.iter().map(|request| calls_to(request, service)).max().unwrap_or(0);
             let steps = self.record.timeline.operations.get(&counted.name).and_then(|all| all.get(self.before.clone()));
             // One request at each end of the stretch may have its calls inside it.
-            expected += most as f64 * (sum(steps.unwrap_or_default(), |step| step.due) as f64 + 2.0);
+            let steps = steps.unwrap_or_default();
+            expected += most as f64 * (sum(steps, |step| step.due).max(sum(steps, |step| step.finished)) as f64 + 2.0);
+        }
+        if let [first, .., last] = self.service_steps(self.before.start.saturating_sub(1)..self.before.end) {
+            expected += CALLS_TO_CONNECT * last.connections.saturating_sub(first.connections + last.in_flight) as f64;
         }
         let sent = total(self.service_steps(self.before.clone()).iter().map(|step| step.sent)) as f64;
         let is_incomplete = counts.unseen.contains(&Unseen::TooManyCalls { service: service.clone() });
@@ -176,7 +182,8 @@ impl FaultSteps<'_> {
         let earlier_ms = highest(before.iter().filter_map(|step| step.service_ms)).unwrap_or(usual_ms) - usual_ms;
         let stall_ms = self.record.trial.as_ref().map_or(0.0, |trial| trial.resources.generator.longest_stall_ms);
         let is_crowded = self.record.other_work_may_add(ms) || self.record.hypervisor_took_much();
-        ms < BEYOND_NOISE * earlier_ms.max(stall_ms) || (is_crowded && ms < BEYOND_OTHER_WORK_MS)
+        let is_explained = ms >= BEYOND_OTHER_WORK_MS && self.fault.threads.is_some_and(|threads| threads.waiting > 0);
+        ms < BEYOND_NOISE * earlier_ms.max(stall_ms) || (is_crowded && !is_explained)
     }
 }
 

@@ -41,7 +41,7 @@ impl View for Outage {
                 Block::Text(fault.sentence.clone()).into(),
                 Part::Charts(charts(header, &record.timeline, fault.recovery_seconds)),
                 Part::Blocks(operations(fault).into_iter().chain(view::trouble(record)).collect()),
-                Part::Facts(view::method(header, record)),
+                Block::Notes(view::method(header, record)).into(),
             ];
             let section = Part::Section(section_id(number), parts);
             overview.folds.push(Part::Fold(vec![name(fault).into(), verdict(fault)], vec![section]));

@@ -43,14 +43,23 @@ pub fn operations(all: &[OperationImpact], fault: &FaultRecord) -> Vec<String> {
 
     let hit = those(&|operation| operation.effect.is_hit() && !operation.shows_spread());
     let unaffected = those(&|operation| operation.effect == FaultEffect::Unaffected);
-    let clauses: Vec<String> =
-        by_effect(&hit).iter().map(|(effect, alike)| format!("{} {}", names(alike), what(*effect, alike))).collect();
-    if unaffected.len() == all.len() {
-        sentences.push("No operation was affected.".into());
-    } else if !unaffected.is_empty() && unaffected.len() + hit.len() == all.len() {
-        sentences.push(format!("Only {}.", clauses.join(", and ")));
-    } else if !clauses.is_empty() {
-        sentences.push(format!("{}.", clauses.join(", and ")));
+    let groups = by_effect(&hit);
+    let others_are_unaffected = !unaffected.is_empty() && unaffected.len() + hit.len() == all.len();
+    match &groups[..] {
+        [] if others_are_unaffected => sentences.push("No operation was affected.".into()),
+        [] => {}
+        [(effect, alike)] if others_are_unaffected => {
+            let (verb, pronoun) = if alike.len() == 1 { ("was", "it") } else { ("were", "they") };
+            sentences.push(format!("Only {} {verb} affected: {pronoun} {}.", names(alike), what(*effect, alike)));
+        }
+        _ => {
+            let clauses = groups.iter().map(|(effect, alike)| format!("{} {}", names(alike), what(*effect, alike)));
+            let opening = if spread.is_empty() { "Under the fault," } else { "Meanwhile" };
+            sentences.push(format!("{opening} {}.", clauses.collect::<Vec<_>>().join("; ")));
+            if others_are_unaffected {
+                sentences.push("No other operation was affected.".into());
+            }
+        }
     }
 
     let may_call = those(&|operation| operation.effect.is_hit() && operation.calls_service == Reliance::Unknown);

@@ -120,8 +120,8 @@ fn a_sound_server_passes_each_fault_in_one_trial_on_a_noisy_machine() {
 fn each_fault_has_its_effect_on_the_operation_that_calls_the_service() {
     for (fault, effect, words) in [
         (Fault::Stall, FaultEffect::Failed, "The server gave up on a call after 0.5 s."),
-        (Fault::Slow, FaultEffect::Slowed, "Only product slowed to 2"),
-        (Fault::Drop, FaultEffect::FailedAtOnce, "Only product failed at once. Recovered at once."),
+        (Fault::Slow, FaultEffect::Slowed, "Only product was affected: it slowed to 2"),
+        (Fault::Drop, FaultEffect::FailedAtOnce, "Only product was affected: it failed at once. Recovered at once."),
     ] {
         let answer = under(fault, ThreadedServer { noise: 0.0, ..SOUND }).fault();
         assert_eq!(effects(&answer), [(Reliance::Never, FaultEffect::Unaffected), (Reliance::Always, effect)]);
@@ -133,7 +133,7 @@ fn each_fault_has_its_effect_on_the_operation_that_calls_the_service() {
 fn with_no_timeout_a_stall_spreads_through_the_threads() {
     for seed in 0..20 {
         let fault = SimulatedOutage { seed, ..under(Fault::Stall, NO_TIMEOUT) }.fault();
-        let words = "home does not use rates, yet it hung. All 16 threads were waiting for rates. product hung. \
+        let words = "home does not use rates, yet it hung. All 16 threads were waiting for rates. Meanwhile product hung. \
                      The server set no timeout within 5 s. Recovered";
         assert_says(&fault, Outcome::FellShort, words);
         assert_eq!((fault.verdict, fault.timeout_seconds), (Recovery::Recovered, None));
@@ -177,10 +177,17 @@ fn the_servers_own_retries_are_counted_and_named_when_they_last() {
 #[test]
 fn kneepoints_own_connections_and_a_stalled_machine_are_no_spread() {
     let threads_to_spare = ThreadedServer { threads: 500, ..NO_TIMEOUT };
-    assert_says(&under(Fault::Stall, threads_to_spare).fault(), Outcome::Passed, "Only product hung.");
+    assert_says(&under(Fault::Stall, threads_to_spare).fault(), Outcome::Passed, "Only product was affected: it hung.");
     let capped = SimulatedOutage { max_in_flight: Some(8), ..under(Fault::Stall, threads_to_spare) }.fault();
     assert_says(&capped, Outcome::Inconclusive, "cannot tell whether the fault hit home");
     assert_eq!(capped.verdict, Recovery::Recovered);
+    let starved = |trial: &mut Trial| {
+        trial.resources.host = Some(HostUsage { total_seconds: 46.0, ..HostUsage::default() });
+        trial.resources.server.run_queue_seconds = Some(30.0);
+        timeline(trial).fault.as_mut().unwrap().threads = None;
+    };
+    let crowded = SimulatedOutage { change_trial: starved, ..under(Fault::Stall, NO_TIMEOUT) }.fault();
+    assert_says(&crowded, Outcome::Inconclusive, "cannot tell whether the fault hit home");
     let stalled = |trial: &mut Trial| trial.resources.generator.longest_stall_ms = 3_000.0;
     let frozen = SimulatedOutage { change_trial: stalled, ..under(Fault::Stall, NO_TIMEOUT) }.fault();
     assert_says(&frozen, Outcome::Inconclusive, "cannot tell whether the fault hit home");

@@ -121,7 +121,7 @@ impl TimelineCharts<'_> {
         let logarithmic = Axis::logarithmic(figures_of(&latency), round_latency);
         [
             logarithmic.and_then(|y| self.chart_on(y, "Median latency by operation", latency, &humanize::latency)),
-            self.chart("Calls a second", of_services(&|step| step.sent as f64 * 1e3 / step_ms), &rate),
+            self.chart("Calls a second to services", of_services(&|step| step.sent as f64 * 1e3 / step_ms), &rate),
             self.chart("Connections to services", of_services(&|step| step.connections as f64), &humanize::grouped),
         ]
     }

@@ -143,8 +143,10 @@ impl<'a> Usual<'a> {
             waiting.push(waiting[waiting.len() - 1] + answered - step.completed as f64);
         }
         let due = sum(&timeline.steps[self.before.clone()], |step| step.due) as f64 / self.before.len() as f64;
-        let under_way = due * self.highest_ms[1] / timeline.step_ms;
-        let most = median(&waiting[self.before.clone()]) + under_way + FEW_OPERATIONS as f64;
+        let mut earlier = waiting[self.before.clone()].to_vec();
+        earlier.sort_by(f64::total_cmp);
+        // A latency that does not count as raised may still keep a few more under way.
+        let most = earlier[earlier.len() * 4 / 5] + due * (self.highest_ms[0] - self.p50_ms) / timeline.step_ms + 2.0;
         (end..timeline.steps.len()).find(|&at| waiting[at] <= most)
     }
 
