@@ -120,14 +120,25 @@ impl Forwarder {
             if self.may_accept {
                 self.accept();
             }
-            while has_errands {
-                match errands.try_recv() {
-                    Ok(errand) => errand(&mut self),
-                    Err(TryRecvError::Empty) => has_errands = false,
-                    Err(TryRecvError::Disconnected) => return,
-                }
+            if has_errands && !self.run_errands(errands) {
+                return;
             }
         }
+    }
+
+    /// Gives whether more can come. One that comes meanwhile waits for a poll, and so for the bytes sent before it.
+    fn run_errands(&mut self, errands: &Receiver<Errand>) -> bool {
+        let mut waiting = Vec::new();
+        let end = loop {
+            match errands.try_recv() {
+                Ok(errand) => waiting.push(errand),
+                Err(end) => break end,
+            }
+        };
+        for errand in waiting {
+            errand(self);
+        }
+        end == TryRecvError::Empty
     }
 
     /// Gives the timeout for the next poll.
