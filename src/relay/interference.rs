@@ -8,7 +8,7 @@ use std::time::Duration;
 const MOST_TIMEOUTS: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Interference {
+pub(crate) enum RelayInterference {
     /// Replies come this much later.
     Slow(Duration),
     /// Calls reach the service, and all that comes back is held.
@@ -26,13 +26,13 @@ pub(crate) enum Interference {
 pub(super) struct Treatment {
     /// What each round trip gains, beside any interference.
     pub delay: Duration,
-    pub interference: Option<Interference>,
+    pub interference: Option<RelayInterference>,
 }
 
 impl Treatment {
     pub fn whole_delay(self) -> Duration {
         match self.interference {
-            Some(Interference::Slow(more)) => self.delay + more,
+            Some(RelayInterference::Slow(more)) => self.delay + more,
             _ => self.delay,
         }
     }

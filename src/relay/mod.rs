@@ -22,7 +22,7 @@ mod trace;
 mod tracker;
 
 pub use crate::record::calls::{ServiceProtocol, StatementTotals, Totals, Unreadable};
-pub(crate) use interference::{ChosenCall, Interference, WaitLog};
+pub(crate) use interference::{ChosenCall, RelayInterference, WaitLog};
 pub(crate) use log::StepReader;
 pub use shape::shape_of;
 pub use socket::Upstream;
@@ -107,7 +107,7 @@ impl Relay {
         self.on_its_thread(move |forwarder| forwarder.change_treatment(|treatment| treatment.delay = delay))
     }
 
-    pub(crate) fn interfere(&self, interference: Interference) -> io::Result<()> {
+    pub(crate) fn interfere(&self, interference: RelayInterference) -> io::Result<()> {
         self.log.lock().has_had_fault = true;
         self.on_its_thread(move |forwarder| {
             forwarder.change_treatment(|treatment| treatment.interference = Some(interference))

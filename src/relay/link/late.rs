@@ -2,7 +2,7 @@
 
 use super::Link;
 use crate::relay::delay_line::DelayedPiece;
-use crate::relay::interference::Interference;
+use crate::relay::interference::RelayInterference;
 use crate::relay::log::SharedLog;
 use crate::relay::socket::{self, LinkSide};
 use std::io::{ErrorKind, Read as _};
@@ -21,14 +21,14 @@ impl Link {
 
     fn is_stalled(&self) -> bool {
         match self.treatment.interference {
-            Some(Interference::Stall) => true,
-            Some(Interference::HoldReply) => self.tap.has_chosen_call(),
+            Some(RelayInterference::Stall) => true,
+            Some(RelayInterference::HoldReply) => self.tap.has_chosen_call(),
             _ => false,
         }
     }
 
     fn cuts_reply(&self) -> bool {
-        self.treatment.interference == Some(Interference::CutReply) && self.tap.has_chosen_call()
+        self.treatment.interference == Some(RelayInterference::CutReply) && self.tap.has_chosen_call()
     }
 
     /// When to serve it again, unless that has been said already or an event will tell.

@@ -1,7 +1,7 @@
 //! Answers HTTP requests with 503 in the service's place. A request is kept from the service whole, or not at all.
 
 use super::Link;
-use crate::relay::interference::Interference;
+use crate::relay::interference::RelayInterference;
 use crate::relay::log::CallLog;
 use crate::relay::socket::LinkSide;
 use std::net::Shutdown;
@@ -15,7 +15,7 @@ const UNAVAILABLE_AND_CLOSING: &[u8] =
 impl Link {
     /// Whether these bytes from the client belong to a request that the relay answers.
     pub(super) fn keeps_request(&mut self, bytes: &[u8]) -> bool {
-        let gives_errors = self.treatment.interference == Some(Interference::Errors);
+        let gives_errors = self.treatment.interference == Some(RelayInterference::Errors);
         if gives_errors || self.is_answering {
             self.is_answering = match self.tap.request_framing(bytes) {
                 Some(framing) if framing.is_unfinished => self.is_answering,

@@ -8,7 +8,7 @@ use crate::record::{ServerWaits, ServiceStep};
 use crate::relay::delay_line::{DelayLine, DelayedPiece};
 use crate::relay::interference::{Awaited, WaitLog};
 use crate::relay::socket::{LinkSide, reset_on_close};
-use crate::relay::{ChosenCall, Interference};
+use crate::relay::{ChosenCall, RelayInterference};
 use proptest::prelude::*;
 use socket2::Socket;
 use std::io::{ErrorKind, Write as _};
@@ -99,7 +99,7 @@ fn a_delay_is_part_of_a_calls_time_and_closes_and_resets_stay_behind_the_bytes()
 
 #[test]
 fn a_delayed_or_stalled_service_is_held_back_and_loses_nothing() {
-    for interference in [Interference::Slow(ms(1)), Interference::Stall] {
+    for interference in [RelayInterference::Slow(ms(1)), RelayInterference::Stall] {
         let relayed = Relayed::new();
         relayed.relay.interfere(interference).unwrap();
         let [client, mut service] = relayed.connect();
@@ -143,7 +143,7 @@ proptest! {
         let ends = relayed.connect();
         for (turn, (from, bytes)) in conversation.iter().enumerate() {
             if (stalls >> (turn % 64)) & 1 == 1 {
-                relayed.relay.interfere(Interference::Stall).unwrap();
+                relayed.relay.interfere(RelayInterference::Stall).unwrap();
             }
             for piece in bytes.chunks(length) {
                 send(&ends[*from as usize], piece);
@@ -162,7 +162,7 @@ proptest! {
 #[test]
 fn a_stall_lets_calls_through_holds_replies_and_notes_who_gave_up() {
     let relayed = Relayed::new();
-    relayed.relay.interfere(Interference::Stall).unwrap();
+    relayed.relay.interfere(RelayInterference::Stall).unwrap();
     let [patient, impatient] = [(); 2].map(|()| relayed.connect());
     for ends in [&patient, &impatient] {
         pass(ends, LinkSide::Client, &redis_commands("INCR a"));
@@ -239,7 +239,7 @@ fn a_request_gets_a_503_whole_or_reaches_the_service_whole() {
         for split in 1..request.len() {
             let (start, rest) = request.split_at(split);
             pass(&ends, LinkSide::Client, start);
-            relayed.relay.interfere(Interference::Errors).unwrap();
+            relayed.relay.interfere(RelayInterference::Errors).unwrap();
             pass(&ends, LinkSide::Client, rest);
             pass(&ends, LinkSide::Service, OK);
 
@@ -258,7 +258,7 @@ fn a_request_gets_a_503_whole_or_reaches_the_service_whole() {
 #[test]
 fn errors_answer_a_pipeline_a_request_that_keeps_its_body_and_one_that_ends_its_connection() {
     let relayed = Relayed::new();
-    relayed.relay.interfere(Interference::Errors).unwrap();
+    relayed.relay.interfere(RelayInterference::Errors).unwrap();
     let ends = relayed.connect();
     send(&ends[0], b"GET /a HTTP/1.1\r\n\r\nPUT /a HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 99\r\n\r\n");
     assert_eq!(receive(&ends[0], 2 * UNAVAILABLE.len()), UNAVAILABLE.repeat(2));
@@ -276,7 +276,7 @@ fn errors_answer_a_pipeline_a_request_that_keeps_its_body_and_one_that_ends_its_
 
 #[test]
 fn only_the_chosen_calls_reply_is_lost_and_only_after_the_service_has_answered() {
-    for interference in [Interference::CutReply, Interference::HoldReply] {
+    for interference in [RelayInterference::CutReply, RelayInterference::HoldReply] {
         let relayed = Relayed::new();
         let [ends, other] = [(); 2].map(|()| relayed.connect());
         let exchange = |ends: &[Socket; 2], command: &str| {
@@ -292,7 +292,7 @@ fn only_the_chosen_calls_reply_is_lost_and_only_after_the_service_has_answered()
         assert_nothing_comes(&relayed, &ends[0]);
         assert_eq!(relayed.relay.choose_call(None), None);
         send(&ends[1], b":2\r\n");
-        if interference == Interference::CutReply {
+        if interference == RelayInterference::CutReply {
             assert_eq!(receive_all(&ends[0]), Err(ErrorKind::ConnectionReset));
         } else {
             assert_nothing_comes(&relayed, &ends[0]);

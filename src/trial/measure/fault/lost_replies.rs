@@ -4,7 +4,7 @@
 use super::making::CANNOT_DISTURB;
 use crate::error::Context as _;
 use crate::record::{Invariant, Trial};
-use crate::relay::{ChosenCall, Interference, Relay, TracedCall};
+use crate::relay::{ChosenCall, Relay, RelayInterference, TracedCall};
 use crate::trial::calls::caller::Caller;
 use crate::trial::calls::scenario::{CallSequence, Scenario};
 use crate::trial::invariants::{InvariantReader, Violation, WRITE_DOUBLED, WRITE_LOST};
@@ -183,7 +183,7 @@ impl<'a> LoneWriter<'a> {
     async fn lose_reply(&mut self, write: &CountedWrite<'_>, call: &ChosenCall) -> Result<Option<Miscount>> {
         let Some(before) = self.read_counters(write).await else { return Ok(None) };
         let (relay, hold) = (self.relay, self.hold);
-        let interference = if hold.is_some() { Interference::HoldReply } else { Interference::CutReply };
+        let interference = if hold.is_some() { RelayInterference::HoldReply } else { RelayInterference::CutReply };
         relay.interfere(interference).or_fail(CANNOT_DISTURB)?;
         relay.choose_call(Some(call.clone()));
         let (is_acknowledged, is_lost) = {

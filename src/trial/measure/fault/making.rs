@@ -3,7 +3,7 @@
 use crate::error::Context as _;
 use crate::process::{self, ListeningPlace};
 use crate::record::{Fault, FaultRecord, WaitingThreads};
-use crate::relay::{Interference, Relay, Upstream};
+use crate::relay::{Relay, RelayInterference, Upstream};
 use crate::schedule::Disturbance;
 use crate::trial::servers::deployment::Deployment;
 use crate::{Error, Result};
@@ -58,9 +58,9 @@ impl Deployment<'_> {
         let mut record = FaultRecord { service: name, fault, began_ms: clock.now_ms(), ..FaultRecord::default() };
         let mut has_ended = true;
         match fault {
-            Fault::Slow => self.interfere(Interference::Slow(delay), disturbance, &clock, &mut record)?,
-            Fault::Stall => self.interfere(Interference::Stall, disturbance, &clock, &mut record)?,
-            Fault::Errors => self.interfere(Interference::Errors, disturbance, &clock, &mut record)?,
+            Fault::Slow => self.interfere(RelayInterference::Slow(delay), disturbance, &clock, &mut record)?,
+            Fault::Stall => self.interfere(RelayInterference::Stall, disturbance, &clock, &mut record)?,
+            Fault::Errors => self.interfere(RelayInterference::Errors, disturbance, &clock, &mut record)?,
             Fault::Drop => {
                 let relay = self.required_relay(service)?;
                 // In this order, so that a client which connects again at once is refused.
@@ -81,7 +81,7 @@ impl Deployment<'_> {
 
     fn interfere(
         &self,
-        interference: Interference,
+        interference: RelayInterference,
         Disturbance { service, after, length, .. }: Disturbance,
         clock: &WindowClock<'_>,
         record: &mut FaultRecord,
@@ -89,7 +89,7 @@ impl Deployment<'_> {
         let relay = self.required_relay(service)?;
         relay.interfere(interference).or_fail(CANNOT_DISTURB)?;
         for look in 1..=LOOKS {
-            if interference != Interference::Errors
+            if interference != RelayInterference::Errors
                 && clock.wait_until(after + length * look / (LOOKS + 1))
                 && let Some(threads) = self.threads_waiting_for(relay)
                 && record.threads.is_none_or(|most| threads.waiting > most.waiting)
