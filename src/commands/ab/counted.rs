@@ -3,7 +3,7 @@
 use crate::analysis::calls::changes::CallComparison;
 use crate::analysis::compare::paired::point::{Figure, PairedPoint};
 use crate::analysis::compare::paired::{judgement::Judgement, verdict::Judged};
-use crate::analysis::{Change, Metric, Verdict};
+use crate::analysis::{Change, Life, Metric, Verdict};
 use crate::humanize::{counted, list, signed_percent};
 
 /// With too few pairs for an interval, a smaller loss may be noise.
@@ -53,8 +53,10 @@ pub(super) fn excuse(point: &PairedPoint<'_>, judged: &mut Judged, calls: &CallC
         return None;
     }
     let main = &judged.changes[0];
-    // Errors or too few pairs are no cost of the change.
-    let size = main.size().filter(|_| main.note.is_none() || judged.judgement.verdict == Verdict::Regression)?;
+    // Errors or too few pairs are no cost of the change, while a doubt about its size is no reason to hold it up.
+    let mut trials = point.pairs_of(Life::Short).iter().flatten().flat_map(|side| &side.trials);
+    let is_clean = trials.all(|trial| trial.counts.errors == 0 && trial.checks.failure.is_none());
+    let size = main.size().filter(|_| is_clean || main.note.is_none())?;
     let clause = match judged.judgement.verdict {
         Verdict::Regression => judged.judgement.clause.clone(),
         _ => format!("{} changed by {size}", point.name_of(Figure::whole(main.metric))),
