@@ -43,7 +43,7 @@ def scale(bench: Bench, plan: Path, *flags: Word) -> Json:
 
 def shapes(bench: Bench) -> None:
     plan = write_plan(bench, list(SHAPES), command=[*SERVER, "{{port}}", "{{var.rows}}"])
-    flags = ["--over", "rows=100,1000,10000,100000", "--budget", "20s"]
+    flags = ["--over", "rows=100,1000,10000,100000", "--budget", "20s", "--warmup-secs", "0.1"]
     with ThreadPoolExecutor(bench.options.at_once) as pool:
         runs = list(pool.map(lambda _: scale(bench, plan, *flags), range(bench.options.scalings)))
     for name, (answers, exponent) in SHAPES.items():

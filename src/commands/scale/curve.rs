@@ -16,9 +16,11 @@ const SURE: f64 = 0.99;
 const LEAST_RISE: f64 = 1.25;
 const LEAST_SURE_RISE: f64 = 1.1;
 const LEAST_RISE_MS: f64 = 0.1;
-/// A flat cost is known to have no steeper slope than this on log axes, and not to have doubled.
+/// A flat cost is known to have no steeper slope than this on log axes, and not to have tripled.
 const STEEPEST_FLAT: f64 = 0.15;
-const MOST_FLAT_RISE: f64 = 2.0;
+const MOST_FLAT_RISE: f64 = 3.0;
+/// A larger rise is not called flat, even if the noise could explain it.
+const MOST_RISE_BY_CHANCE: f64 = 1.5;
 /// No real cost follows a curve more closely than this, as a share.
 const LEAST_ERROR: f64 = 0.01;
 /// A cost that is further than this share from the best curve is on no curve.
@@ -138,14 +140,12 @@ impl<'a> LogCosts<'a> {
     }
 
     fn is_flat(&self) -> bool {
-        let most = (STEEPEST_FLAT * self.span(0, self.last())).clamp(LEAST_RISE.ln(), MOST_FLAT_RISE.ln());
-        (1..=self.last()).all(|size| {
-            let rise = self.levels[size] - self.levels[0];
-            let is_tiny = (self.levels[size] + self.reach()).exp() - self.levels[0].exp() < LEAST_RISE_MS;
-            // The size in the middle that chance has put highest is no trend.
-            let is_level = rise < LEAST_RISE.ln() || (size < self.last() && !self.has_risen(0, size));
-            is_tiny || (is_level && rise + self.reach() < most)
-        })
+        let (last, reach) = (self.last(), self.reach());
+        let rise = self.levels[last] - self.levels[0];
+        let is_tiny = (self.levels[last] + reach).exp() - self.levels[0].exp() < LEAST_RISE_MS;
+        let is_level = rise < LEAST_RISE.ln() || rise < reach.min(MOST_RISE_BY_CHANCE.ln());
+        let most = (STEEPEST_FLAT * self.span(0, last)).clamp(LEAST_RISE.ln(), MOST_FLAT_RISE.ln());
+        (is_tiny || (is_level && rise + reach < most)) && !(1..last).any(|size| self.has_risen(0, size))
     }
 
     /// The plain slope on log axes, from the first size above zero to the last.

@@ -266,6 +266,9 @@ fn left_alone(data: &DataGrowth) -> Option<String> {
     let tables = data.tables.iter().filter(|table| table.left_alone.as_ref().is_some_and(|why| is_unwanted(why.kind)));
     let names: Vec<&str> = tables.map(|table| table.name.as_str()).collect();
     let which = if names.len() > MOST_NAMED { format!("{} tables", names.len()) } else { list(&names) };
-    (!names.is_empty())
-        .then(|| format!("The rows of {which} could not be multiplied, so growth with those does not show."))
+    (!names.is_empty()).then(|| {
+        format!(
+            "The rows of {which} could not be multiplied, so an operation that reads them may look flat and still grow."
+        )
+    })
 }

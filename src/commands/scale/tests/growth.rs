@@ -51,10 +51,11 @@ fn four_shapes_are_told_apart_on_a_machine_that_is_noisy_and_drifts() {
 #[test]
 fn a_flat_operation_is_not_called_growing_beside_a_competing_load() {
     let flat = Machine::new(vec![Route::new("constant", |_| 5.0)]);
-    for budget_seconds in [15, 40] {
+    for (budget_seconds, least_flat) in [(15, 0.5), (40, 0.85)] {
         let runs = runs(&Machine { noise: 0.25, disturbed: 0.3, drift: 0.5, budget_seconds, ..flat.clone() }, 2 * RUNS);
         let growing = share(&runs, "constant", |curve| curve.rise.is_some() || curve.jump.is_some());
-        assert!(growing <= 0.02, "{growing} in {budget_seconds} s");
+        let flat = share(&runs, "constant", |curve| curve.growth == Flat);
+        assert!(growing <= 0.02 && flat >= least_flat, "{growing} growing and {flat} flat in {budget_seconds} s");
     }
 }
 
