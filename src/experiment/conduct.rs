@@ -138,7 +138,10 @@ fn execute(
         && first.purpose == Purpose::Count
     {
         for (trial, counts) in batch.iter().zip(executor.count_pair([first, second])?) {
-            booking.refund(trial.seconds - counts.sending_ms / 1e3)?;
+            // What a side sent before it failed is not known.
+            if counts.failure.is_none() {
+                booking.refund(trial.seconds - counts.sending_ms / 1e3)?;
+            }
             runs[trial.variant].counts = Some(counts);
         }
         return Ok([None, None]);

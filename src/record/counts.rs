@@ -60,6 +60,9 @@ pub(crate) struct CountedOperation {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct CountedRequest {
+    /// Its position among the values of the operation's `each`, and how many there are.
+    pub value: usize,
+    pub values: usize,
     pub latency_ms: f64,
     /// After decompression; of a flow, all its steps'.
     pub reply_bytes: u64,

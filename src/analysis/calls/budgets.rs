@@ -5,6 +5,7 @@ use super::words::{short, unseen};
 use crate::analysis::{BudgetVerdict, CallBudget, Header};
 use crate::humanize::{counted, grouped};
 use crate::record::{CallCounts, CountedOperation, CountedRequest, Run, Unseen, calls::StatementTotals};
+use std::collections::HashSet;
 
 /// One for each operation that has a budget.
 pub fn call_budgets(run: &Run) -> Vec<CallBudget> {
@@ -39,7 +40,13 @@ fn judge(name: &str, allowed: u32, counts: Option<&CallCounts>) -> CallBudget {
     let doubt = |why: &str| format!("Kneepoint cannot tell whether {name} keeps to {terms}. {why}");
     let operation = counts.and_then(|counts| counts.operations.iter().find(|operation| operation.name == name));
     let Some((counts, operation)) = counts.zip(operation) else {
-        return CallBudget { sentence: doubt("Its calls were not counted."), ..budget };
+        let failure = counts.and_then(|counts| counts.failure.as_deref()?.lines().next());
+        let cause =
+            failure.map(|line| format!(": {}", line.trim_end_matches(" Its last output:").trim_end_matches('.')));
+        return CallBudget {
+            sentence: doubt(&format!("Its calls were not counted{}.", cause.unwrap_or_default())),
+            ..budget
+        };
     };
     let totals = || operation.requests.iter().map(calls_of);
     let Some((fewest, most)) = totals().min().zip(totals().max()) else {
@@ -52,8 +59,10 @@ fn judge(name: &str, allowed: u32, counts: Option<&CallCounts>) -> CallBudget {
     let made = if fewest == most { counted(most, "call") } else { format!("{fewest} to {most} calls") };
     let frequent = most_frequent(operation, &mut budget).unwrap_or_default();
     budget.range = Some([fewest, most]);
+    let counted_values: HashSet<usize> = operation.requests.iter().map(|request| request.value).collect();
+    let uncounted_values = operation.requests[0].values.saturating_sub(counted_values.len());
     // What could not be seen can only add to a count.
-    (budget.verdict, budget.sentence) = if fewest > allowed.into() {
+    (budget.verdict, budget.sentence) = if fewest > allowed.into() || is_over_for_a_value(operation, allowed) {
         (
             BudgetVerdict::Over,
             format!("Over budget: {name} makes {made}, and its objective allows {allowed}.{frequent}"),
@@ -61,12 +70,23 @@ fn judge(name: &str, allowed: u32, counts: Option<&CallCounts>) -> CallBudget {
     } else if most > allowed.into() {
         let why = format!("It made {made}, and a count that does not repeat decides nothing.{frequent}");
         (BudgetVerdict::Unknown, doubt(&why))
+    } else if uncounted_values > 0 {
+        let missed = counted(uncounted_values as u64, "value");
+        (BudgetVerdict::Unknown, doubt(&format!("It made {made}, but {missed} of its `each` went uncounted.")))
     } else if let Some(why) = blind_spot(counts) {
         (BudgetVerdict::Unknown, doubt(&why))
     } else {
         (BudgetVerdict::Met, format!("{name} makes {made}, within {terms}."))
     };
     budget
+}
+
+/// Whether one value of `each` was sent more than once, and made too many calls every time.
+fn is_over_for_a_value(operation: &CountedOperation, allowed: u32) -> bool {
+    operation.requests.iter().any(|request| {
+        let alike: Vec<_> = operation.requests.iter().filter(|other| other.value == request.value).collect();
+        alike.len() > 1 && alike.into_iter().all(|other| calls_of(other) > allowed.into())
+    })
 }
 
 /// A round trip that could not be read may be no call, as in a handshake.

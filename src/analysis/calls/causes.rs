@@ -38,7 +38,7 @@ impl StatementUse {
 
     /// A route or a key whose words are all hidden may stand for several that have nothing in common.
     fn has_no_name(&self) -> bool {
-        self.statement.split_once(' ').is_some_and(|(_, subject)| subject.chars().all(|mark| "?/:|".contains(mark)))
+        regex::regex!(r"^\S+ ([?/:|]|api|v[0-9]+)*$").is_match(&self.statement)
     }
 
     /// SET is also Redis's write.

@@ -67,6 +67,7 @@ struct LoneClient<'a> {
 }
 
 struct Answered {
+    value: usize,
     sent: Instant,
     latency: Duration,
     reply_bytes: u64,
@@ -193,7 +194,7 @@ impl<'a> LoneClient<'a> {
             checked
         });
         let (end, outcome) = run.await;
-        outcome.map(|()| Answered { sent, latency: Duration::from_nanos(end - start), reply_bytes })
+        outcome.map(|()| Answered { value: variant, sent, latency: Duration::from_nanos(end - start), reply_bytes })
     }
 
     /// Gives the first error, if no request has succeeded.
@@ -225,11 +226,17 @@ impl<'a> LoneClient<'a> {
     async fn count(&mut self, sequence: &'a CallSequence, timer: &TokioTimer) -> CountedOperation {
         let mut counted = CountedOperation { name: sequence.name.clone(), ..CountedOperation::default() };
         let began = Instant::now();
-        for sent in 1..=REQUESTS {
+        // Twice for each value shows whether its count repeats.
+        for sent in 1..=(2 * sequence.variants()).clamp(REQUESTS, MOST_WARM_UPS) {
             match self.send(sequence, timer).await {
-                Ok(Answered { sent, latency, reply_bytes }) => {
+                Ok(Answered { value, sent, latency, reply_bytes }) => {
                     let request = self.tracer.request(sent, latency, usual_calls(&counted.requests)).await;
-                    counted.requests.push(CountedRequest { reply_bytes, ..request });
+                    counted.requests.push(CountedRequest {
+                        value,
+                        values: sequence.variants(),
+                        reply_bytes,
+                        ..request
+                    });
                 }
                 Err(error) => {
                     counted.error.get_or_insert(error.to_string());

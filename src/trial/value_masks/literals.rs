@@ -103,7 +103,10 @@ impl SourceNames {
     /// A word by itself may well be data. It is a name only where the code `before` it says so.
     fn add_whole_name(&mut self, before: &str, literal: &str) {
         let before = before.trim_end_matches([' ', 'b']);
-        if !before.ends_with(['(', '=', ',']) {
+        let names_a_secret = regex!(
+            r"(?i-u)((api|access|private|auth|signing|encryption|license|master)_?key|secret|passw|token)\w*\s*(\(|:?=)$"
+        );
+        if !before.ends_with(['(', '=', ',']) || names_a_secret.is_match(before) {
             return;
         }
         if regex!(r"(?i-u)(key|prefix|namespace|channel|queue|endpoint)(_?name)?\s*(\(|\s:?=)$").is_match(before) {

@@ -26,6 +26,8 @@ fn a_word_is_shown_only_if_the_code_has_it_in_a_route_or_a_key() {
         get(f"{BASE}/rates?for={row['name']}"), get(BASE + "/v1/stock/" + sku), get(`${base}/users/${a + b}/orders`)
         cache.get("product:%d" % n), cache.get(f"page_{n}"), cache.incr("visits"), get("/shop/open")
         QUEUE_NAME = "mail"
+        API_KEY = "swordfish"
+        user.set_password("hunter")
         "#,
     );
     let shown = ["GET /rates", "GET /v1/stock/?", "GET /users/?/orders", "GET /shop/open", "GET /api/?.json"];
@@ -37,6 +39,8 @@ fn a_word_is_shown_only_if_the_code_has_it_in_a_route_or_a_key() {
         "GET /shop/alice => GET /shop/?",
         "GET /bob/orders => GET /?/orders",
         "GET /carol => GET /?",
+        "INCRBY swordfish:? => INCRBY ?:?",
+        "SET hunter => SET ?",
         "GET /erin => GET /?",
         "GET dora => GET ?",
         "PUBLISH bob:? => PUBLISH ?:?",

@@ -35,6 +35,20 @@ fn a_count_that_varies_decides_only_if_it_stays_on_one_side() {
 }
 
 #[test]
+fn each_value_of_an_operation_is_held_to_the_budget() {
+    let one_cheap_value = |counts: &mut CallCounts| {
+        let request = &mut counts.operations[0].requests[0];
+        request.value = 1;
+        request.calls.truncate(2);
+    };
+    assert_eq!(verdict(&with_budget(5, one_cheap_value)).0, BudgetVerdict::Over);
+    assert_eq!(
+        verdict(&with_budget(50, |counts| counts.operations[0].requests[0].values = 3)).0,
+        BudgetVerdict::Unknown
+    );
+}
+
+#[test]
 fn calls_that_cannot_be_seen_never_pass() {
     let unknown = (BudgetVerdict::Unknown, Outcome::Inconclusive);
     let encrypted = |counts: &mut CallCounts| counts.unseen.push(Unseen::Encrypted { service: "rates".into() });

@@ -170,6 +170,8 @@ fn an_index_that_several_statements_lack_is_listed_once() {
 
 #[test]
 fn routes_whose_words_are_all_hidden_are_no_repeated_call() {
-    assert_eq!(faults(request(vec![call("GET /?", 0.25, 0); 5], 2.0)), []);
+    for nameless in ["GET /?", "GET /api/v1/?"] {
+        assert_eq!(faults(request(vec![call(nameless, 0.25, 0); 5], 2.0)), []);
+    }
     assert_eq!(faults(request(vec![call("GET /stock/?", 0.25, 0); 5], 2.0)), [CauseKind::RepeatedCall]);
 }
