@@ -1,13 +1,15 @@
 //! The rounds, the counts and the profiles, joined into one answer.
 
-use super::answer::{CostAtSize, GrowthClass, KIND, OperationScaling, Scaling, ScalingAnswer, ScalingVerdict};
+use super::answer::{
+    CostAtSize, CostCurve, GrowthClass, KIND, OperationScaling, Scaling, ScalingAnswer, ScalingVerdict,
+};
 use super::observations::{OperationTrials, first_unfit, fit_sizes, in_rounds, operations};
-use super::sizes::{Dimension, Sizes};
+use super::sizes::Sizes;
 use super::strategy::EachSizeInRounds;
-use super::{curve, delay, source, summary};
+use super::{blind_spots, curve, delay, source, summary};
 use crate::analysis::calls::words::unseen;
 use crate::analysis::{Bracket, Header, LimitedBy, Outcome, Profile, Warning, profile};
-use crate::humanize::list;
+use crate::humanize::{counted, list};
 use crate::record::{DataGrowth, Level, Run, Unseen};
 use indexmap::IndexSet;
 
@@ -15,18 +17,31 @@ use indexmap::IndexSet;
 pub fn scaling(runs: &[Run], terms: &EachSizeInRounds) -> Scaling {
     let (sizes, fit) = (&terms.sizes, fit_sizes(runs));
     let profiles: Vec<Profile> = runs.iter().flat_map(|run| profile::of_run(&run.profiled, &[])).collect();
-    let mut all: Vec<OperationScaling> = operations(runs).map(|own| operation(own, terms, &profiles)).collect();
+    let data = runs[..fit].iter().rev().find_map(|run| run.growth.clone());
+    let not_reached = blind_spots::not_reached(runs, &sizes.over, data.as_ref());
+    let mut all = Vec::new();
+    for trials in operations(runs) {
+        let profile = profiles.iter().find(|profile| profile.workload == trials.name);
+        let mut own = operation(trials, sizes, profile);
+        own.ungrown_tables = data.iter().flat_map(|data| blind_spots::stuck_tables_of(trials, data)).collect();
+        if own.curve.growth == GrowthClass::Flat && (not_reached.is_some() || !own.ungrown_tables.is_empty()) {
+            own.curve = CostCurve::default();
+        }
+        own.sentence = summary::of_operation(&own, &sizes.over, profile);
+        all.push(own);
+    }
     all.sort_by(|a, b| urgency(b).partial_cmp(&urgency(a)).unwrap_or(std::cmp::Ordering::Equal));
     let rounds =
         operations(runs).filter(|own| own.measured_sizes() > 0).map(|own| own.rounds().len()).min().unwrap_or(0);
-    let data = runs[..fit].iter().rev().find_map(|run| run.growth.clone());
-    let not_measured = match first_unfit(runs) {
-        Some((size, why)) => Some(format!("Nothing could be measured at {}: {}", sizes.name(size), why.trim_end())),
-        None => data.as_ref().and_then(nothing_grew).or_else(|| delay_was_bypassed(runs, &sizes.over)),
-    };
+    let unfit = first_unfit(runs)
+        .map(|(size, why)| format!("Nothing could be measured at {}: {}", sizes.name(size), why.trim_end()));
+    let not_measured = unfit.or(not_reached);
+    let misses_what_matters = all.iter().all(|own| !own.ungrown_tables.is_empty())
+        || data.iter().any(|data| operations(runs).any(|own| blind_spots::scans_a_stuck_table(own, data)));
+    let is_met_throughout = all.iter().all(|own| own.bracket.limited_by == Some(LimitedBy::HighestValue));
     let verdict = if all.iter().any(|own| own.bracket.upper.is_some()) {
         ScalingVerdict::Breaks
-    } else if not_measured.is_none() && all.iter().all(|own| own.bracket.limited_by == Some(LimitedBy::HighestValue)) {
+    } else if is_met_throughout && not_measured.is_none() && !misses_what_matters {
         ScalingVerdict::Holds
     } else {
         ScalingVerdict::Inconclusive
@@ -39,7 +54,7 @@ pub fn scaling(runs: &[Run], terms: &EachSizeInRounds) -> Scaling {
         operations: all,
         limits: (0..fit).filter_map(|size| delay::limit(runs, size, sizes.level(size))).collect(),
         not_measured,
-        notes: notes(runs, sizes, &profiles),
+        notes: notes(runs, terms, &profiles),
     };
     let mut header = Header::of_variants(KIND, runs);
     header.warnings.extend(Warning::of_noise(&runs[0], runs.iter().flat_map(in_rounds).collect()));
@@ -49,20 +64,19 @@ pub fn scaling(runs: &[Run], terms: &EachSizeInRounds) -> Scaling {
     Scaling { header, answer, data, profiles }
 }
 
-fn operation(trials: OperationTrials<'_>, terms: &EachSizeInRounds, profiles: &[Profile]) -> OperationScaling {
-    let (sizes, costs) = (&terms.sizes.values, trials.costs(&terms.sizes.values));
+fn operation(trials: OperationTrials<'_>, all: &Sizes, profile: Option<&Profile>) -> OperationScaling {
+    let (sizes, costs) = (&all.values, trials.costs(&all.values));
     let is_judged = |size: usize| trials.objective().calls.is_none() || trials.counted(size).is_some();
     let bracket = bracket(&costs, sizes.len(), is_judged);
     let mut own = OperationScaling { name: trials.name.into(), bracket, costs, ..OperationScaling::default() };
-    let profile = profiles.iter().find(|profile| profile.workload == trials.name);
-    if let Some(service) = terms.sizes.over.delayed_service() {
+    if let Some(service) = all.over.delayed_service() {
         own.delay = delay::cost(trials, service, sizes);
         own.curve = delay::curve_of(trials, sizes, own.delay);
     } else {
         own.curve = curve::of_operation(trials, sizes);
         if let Some(size) = source::size_to_explain(trials, sizes) {
             own.statement = source::statement(trials, size, sizes);
-            own.own_code_share = source::own_code_share(trials, size, terms.has_services);
+            own.own_code_share = source::own_code_share(trials, size);
             own.function = profile.and_then(|profile| source::function(trials, size, profile));
         }
     }
@@ -71,7 +85,6 @@ fn operation(trials: OperationTrials<'_>, terms: &EachSizeInRounds, profiles: &[
     if has_broken_down && matches!(own.curve.growth, GrowthClass::Flat | GrowthClass::Sublinear) {
         (own.curve.growth, own.curve.exponent, own.curve.interval) = (GrowthClass::Inconclusive, None, None);
     }
-    own.sentence = summary::of_operation(&own, &terms.sizes.over, profile);
     own
 }
 
@@ -102,20 +115,8 @@ fn grown_tables(data: &DataGrowth) -> IndexSet<&str> {
     data.tables.iter().filter(|table| table.left_alone.is_none()).map(|table| table.name.as_str()).collect()
 }
 
-fn nothing_grew(data: &DataGrowth) -> Option<String> {
-    let remedy = "Fill the database with `load`, `copy_of` or seed steps.";
-    grown_tables(data).is_empty().then(|| format!("No table could be grown, so the sizes did not differ. {remedy}"))
-}
-
-/// A flat cost says nothing if the server's calls did not pass the relay.
-fn delay_was_bypassed(runs: &[Run], over: &Dimension) -> Option<String> {
-    let delayed = over.delayed_service()?;
-    let is_bypass = |what: &&Unseen| matches!(what, Unseen::NotConnected { service } | Unseen::Bypassed { service } | Unseen::NoRelay { service } if service == delayed);
-    let why = unseen(runs[0].counts.as_ref()?.unseen.iter().find(is_bypass)?);
-    Some(format!("The delay did not reach the server's calls. {why}"))
-}
-
-fn notes(runs: &[Run], sizes: &Sizes, profiles: &[Profile]) -> Vec<String> {
+fn notes(runs: &[Run], terms: &EachSizeInRounds, profiles: &[Profile]) -> Vec<String> {
+    let sizes = &terms.sizes;
     let mut notes: IndexSet<String> = IndexSet::new();
     let grown: Vec<&DataGrowth> = runs[..fit_sizes(runs)].iter().filter_map(|run| run.growth.as_ref()).collect();
     if let Some(largest) = grown.last() {
@@ -128,9 +129,25 @@ fn notes(runs: &[Run], sizes: &Sizes, profiles: &[Profile]) -> Vec<String> {
         }
     }
     for operation in operations(runs) {
+        let name = operation.name;
         if let Some((size, error)) = operation.stray_error() {
-            let (name, size) = (operation.name, sizes.name(size));
-            notes.insert(format!("One request of {name} failed at {size} ({}). That trial is left out.", error.cause));
+            let (size, cause) = (sizes.name(size), &error.cause);
+            notes.insert(format!(
+                "A request of {name} failed at {size} ({cause}). Most trials had no error, and only those count."
+            ));
+        }
+        if let Some((size, samples)) = operation.first_with_too_few_samples() {
+            let (size, requests) = (sizes.name(size), counted(samples, "request"));
+            notes.insert(format!(
+                "At {size}, {name} made only {requests}, so a rare slow one may be missed. Raise --budget."
+            ));
+        }
+        let needed = source::size_to_explain(operation, &sizes.values).filter(|_| terms.delayed.is_none()).unwrap_or(0);
+        if terms.has_services && operation.measured_sizes() > 0 && runs[needed].counts.is_none() {
+            notes.insert(format!(
+                "The calls at {} were not counted, so no statement could be checked. Raise --budget.",
+                sizes.name(needed)
+            ));
         }
     }
     // Only a few operations are counted for their growth, and those need not use every service.

@@ -61,8 +61,10 @@ pub(crate) struct OperationScaling {
     pub statement: Option<GrowingStatement>,
     /// The function of the server that grows most.
     pub function: Option<String>,
-    /// The share of the growth that is outside calls to services, if the calls were counted or there are none.
+    /// The share of the growth that is outside calls to services, if all of those were counted.
     pub own_code_share: Option<f64>,
+    /// The tables that it reads, and whose rows could not be multiplied.
+    pub ungrown_tables: Vec<String>,
     /// Only with a delay.
     pub delay: Option<DelayCost>,
     /// Up to the first size at which it failed or was too slow to go on with.

@@ -16,6 +16,9 @@ const SURE: f64 = 0.99;
 const LEAST_RISE: f64 = 1.25;
 const LEAST_SURE_RISE: f64 = 1.1;
 const LEAST_RISE_MS: f64 = 0.1;
+/// On top of a large fixed cost, a smaller share counts if it comes to so many milliseconds.
+const LARGE_RISE_MS: f64 = 5.0;
+const LEAST_SURE_LARGE_RISE: f64 = 1.05;
 /// A flat cost is known to have no steeper slope than this on log axes, and not to have tripled.
 const STEEPEST_FLAT: f64 = 0.15;
 const MOST_FLAT_RISE: f64 = 3.0;
@@ -131,7 +134,9 @@ impl<'a> LogCosts<'a> {
     fn has_risen(&self, from: usize, to: usize) -> bool {
         let rise = self.levels[to] - self.levels[from];
         let least = rise - self.reach() * self.t[1] / self.t[0];
-        rise >= LEAST_RISE.ln() && least >= LEAST_SURE_RISE.ln() && self.added_ms(from, to) >= LEAST_RISE_MS
+        let added_ms = self.added_ms(from, to);
+        (rise >= LEAST_RISE.ln() && least >= LEAST_SURE_RISE.ln() && added_ms >= LEAST_RISE_MS)
+            || (least >= LEAST_SURE_LARGE_RISE.ln() && added_ms >= LARGE_RISE_MS)
     }
 
     /// The length of the size's log axis between two sizes. It is infinite from a size of zero.

@@ -6,6 +6,7 @@ use super::observations::{CONFIDENCE, OperationTrials, operations};
 use crate::analysis::calls::observed::{ObservedTrial, as_a_series, share};
 use crate::analysis::calls::pools::full_pool;
 use crate::analysis::calls::statements::typical;
+use crate::analysis::capacity::assessment::error_rate;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::{Bottleneck, WHAT_IT_WAITS_FOR};
 use crate::record::{Config, CountedRequest, Level, Purpose, Run, Trial};
@@ -19,6 +20,8 @@ const FIRST_CLIENTS: f64 = 16.0;
 const MORE_CLIENTS: f64 = 4.0;
 /// Clients queue if an operation takes them so many times as long as it does alone.
 const QUEUING: f64 = 2.0;
+/// A server that refuses this share of its operations needs no more clients either.
+const OVERLOAD_ERRORS: f64 = 0.05;
 
 /// The slope of each round's straight line.
 fn slope(delays: &[f64], rounds: &[Vec<f64>]) -> Option<Estimate> {
@@ -108,8 +111,9 @@ fn most_clients(config: &Config) -> Level {
 
 /// Whether the server held the trial back, and not the number of its clients.
 fn had_a_queue(runs: &[Run], size: usize, trial: &Trial) -> bool {
-    let alone_ms: f64 = operations(runs).map(|own| share(trial, own.name) * own.typical_ms(size).unwrap_or(0.0)).sum();
-    trial.counts.errors > 0 || trial.service_ms().is_none_or(|ms| ms >= QUEUING * alone_ms)
+    let alone_ms: f64 = operations(runs).map(|own| share(trial, own.name) * own.mean_ms(size).unwrap_or(0.0)).sum();
+    error_rate(trial).is_some_and(|rate| rate > OVERLOAD_ERRORS)
+        || trial.service_ms().is_none_or(|ms| ms >= QUEUING * alone_ms)
 }
 
 /// The trials to which more clients could not, or may not, be added.

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod answer;
+mod blind_spots;
 mod charts;
 mod curve;
 mod delay;

@@ -6,7 +6,8 @@ use crate::analysis::capacity::assessment::gist;
 use crate::analysis::stats::estimate::Estimate;
 use crate::humanize::{counted, latency};
 use crate::record::{
-    Cause, Config, CountedOperation, ErrorCause, Level, Objective, OperationRecord, Purpose, Run, TimeMeasure, Trial,
+    Cause, Config, CountedOperation, ErrorCause, Histogram, Level, Objective, OperationRecord, Purpose, Run,
+    TimeMeasure, Trial,
 };
 
 pub const CONFIDENCE: f64 = 0.95;
@@ -17,6 +18,9 @@ const LONGEST_REQUEST: [f64; 2] = [0.25, 0.025];
 /// It may always take so many times its objective, and so many times its cost at the smallest size.
 const TIMES_THE_OBJECTIVE: f64 = 2.0;
 const TIMES_THE_FIRST_COST: f64 = 4.0;
+/// An operation that has also worked at a size is given up there once most of its trials have failed, and this many.
+const TRIES_IF_IT_FAILS: usize = 3;
+const TRIES_IF_IT_HANGS: usize = 2;
 
 /// One operation's trials, in `runs`, which has a record for each size.
 #[derive(Clone, Copy)]
@@ -104,9 +108,31 @@ impl<'a> OperationTrials<'a> {
         trials.find_map(|trial| self.record_in(trial))?.latency.quantile_ms(q).map(|ms| ms.max(1e-6))
     }
 
-    /// A percentile in the median round. A disturbance has to last through most rounds to move it.
+    /// A percentile in the median round, which a disturbance moves only if it lasts through most rounds. Rounds that are
+    /// too short to show it are pooled instead, without the worst.
     fn percentile_ms(self, size: usize, measure: TimeMeasure, q: f64) -> Option<f64> {
-        low_median(self.records(size).filter_map(|record| record.histogram(measure)?.quantile_ms(q)).collect())
+        let mut rounds: Vec<&Histogram> = self.records(size).filter_map(|record| record.histogram(measure)).collect();
+        let samples = low_median(rounds.iter().map(|round| round.count() as f64).collect())?;
+        if q <= 0.5 || rounds.len() < 3 || q.powf(samples) <= 0.5 {
+            return low_median(rounds.iter().filter_map(|round| round.quantile_ms(q)).collect());
+        }
+        rounds.sort_by(|a, b| a.max_ms().unwrap_or(0.0).total_cmp(&b.max_ms().unwrap_or(0.0)));
+        rounds.pop();
+        Histogram::merged(rounds).quantile_ms(q)
+    }
+
+    pub fn mean_ms(self, size: usize) -> Option<f64> {
+        low_median(self.records(size).filter_map(|record| record.latency.mean_ms()).collect())
+    }
+
+    /// The first size at which it seems to meet its objective, on fewer requests than that percentile needs; and their number.
+    pub fn first_with_too_few_samples(self) -> Option<(usize, u64)> {
+        let (measure, q, limit_ms) = self.objective().limits().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        (0..self.measured_sizes()).find_map(|size| {
+            let samples: u64 = self.records(size).filter_map(|record| Some(record.histogram(measure)?.count())).sum();
+            let is_thin = (samples as f64) * (1.0 - q) < 1.0;
+            (is_thin && self.percentile_ms(size, measure, q)? <= limit_ms).then_some((size, samples))
+        })
     }
 
     pub fn typical_ms(self, size: usize) -> Option<f64> {
@@ -128,8 +154,9 @@ impl<'a> OperationTrials<'a> {
         if let Some(&(trial, error)) = failed.last() {
             let record = trial.operations.get(self.name);
             let has_worked = typical_ms.is_some() || record.is_some_and(|record| record.succeeded_total > 0);
-            // One error among successes may be a mishap, and the operation gets another try.
-            if failed.len() > 1 || !has_worked {
+            let is_costly = [Cause::Deadline, Cause::Timeout].iter().any(|cause| error.cause == cause.to_string());
+            let tries = if is_costly { TRIES_IF_IT_HANGS } else { TRIES_IF_IT_FAILS };
+            if !has_worked || (failed.len() >= tries && failed.len() > self.records(size).count()) {
                 let ms = record.and_then(|record| record.latency.max_ms());
                 return Some(if error.cause == Cause::Deadline.to_string() {
                     Breakdown { ms, error: None }

@@ -5,7 +5,7 @@ use super::curve;
 use super::observations::OperationTrials;
 use crate::analysis::calls::statements::{StatementUse, statements, typical};
 use crate::analysis::{Profile, ratio};
-use crate::record::Level;
+use crate::record::{Level, Unseen};
 
 /// Counting sends an operation five times at least, so it prefers a size at which that takes no longer than this each.
 const QUICK_TO_COUNT_MS: f64 = 1_000.0;
@@ -38,9 +38,19 @@ fn calls_at_both(operation: OperationTrials<'_>, size: usize) -> Option<([Vec<St
     (after_ms > before_ms).then_some((calls, after_ms - before_ms))
 }
 
-pub fn own_code_share(operation: OperationTrials<'_>, size: usize, has_services: bool) -> Option<f64> {
-    if !has_services {
-        return Some(1.0);
+/// Unknown if some of the server's calls were not seen.
+pub fn own_code_share(operation: OperationTrials<'_>, size: usize) -> Option<f64> {
+    let hides_calls = |what: &Unseen| {
+        matches!(
+            what,
+            Unseen::Bypassed { .. }
+                | Unseen::NoRelay { .. }
+                | Unseen::OutsideAddress { .. }
+                | Unseen::TooManyCalls { .. }
+        )
+    };
+    if operation.runs[size].counts.as_ref()?.unseen.iter().any(hides_calls) {
+        return None;
     }
     let (calls, added_ms) = calls_at_both(operation, size)?;
     let [before_ms, after_ms] = calls.map(|calls| calls.iter().map(|call| call.ms_per_operation).sum::<f64>());

@@ -44,17 +44,18 @@ impl Strategy for EachSizeInRounds {
         let trials = || runs.iter().flat_map(|run| run.trials.iter().chain(&run.profiled));
         let counting_ms: f64 = runs.iter().filter_map(|run| Some(run.counts.as_ref()?.elapsed_ms)).sum();
         let left_ms = budget_ms - spent_ms(trials()) - counting_ms;
+        let fits = |trial: &ScheduledTrial| expected_ms(trial, runs) <= left_ms;
         let has_moved_on =
-            trials().any(|trial| trial.purpose != Purpose::Measure) || runs.iter().any(|run| run.counts.is_some());
-        let in_a_round = if has_moved_on { None } else { self.next_in_a_round(runs, left_ms) };
-        let next = in_a_round
-            .or_else(|| if self.delayed.is_some() { self.next_for_limits(runs) } else { self.next_to_explain(runs) });
-        match next {
-            Some(trial) if expected_ms(&trial, runs) <= left_ms => {
-                Schedule { trials: vec![trial], scheduled_seconds: left_ms / 1e3, ..Schedule::default() }
-            }
-            _ => Schedule::default(),
+            trials().any(|trial| trial.purpose != Purpose::Measure) || runs[1..].iter().any(|run| run.counts.is_some());
+        let mut next = if has_moved_on { None } else { self.next_in_a_round(runs, left_ms).filter(fits) };
+        if next.is_none() && self.delayed.is_some() {
+            next = self.next_for_limits(runs).filter(fits);
+        } else if next.is_none() {
+            next = self.explaining(runs).into_iter().find(fits);
         }
+        let scheduled =
+            |trial| Schedule { trials: vec![trial], scheduled_seconds: left_ms / 1e3, ..Schedule::default() };
+        next.map(scheduled).unwrap_or_default()
     }
 
     fn counts_later(&self) -> bool {
@@ -89,14 +90,20 @@ fn order(runs: &[Run], round: u32) -> Vec<usize> {
 impl EachSizeInRounds {
     fn next_in_a_round(&self, runs: &[Run], left_ms: f64) -> Option<ScheduledTrial> {
         let round = runs.iter().map(last_round).max().unwrap_or(0).max(1);
-        if let Some(trial) = order(runs, round).into_iter().find_map(|size| self.rest_of_round(runs, size, round)) {
+        if let Some(trial) =
+            order(runs, round).into_iter().flat_map(|size| self.rest_of_round(runs, size, round)).next()
+        {
             return Some(trial);
+        }
+        // A flat cost means something only if the operation uses what is varied, so this does not wait for spare time.
+        if let Some(count) = self.count_of_all(runs, 0).filter(|count| expected_ms(count, runs) <= left_ms) {
+            return Some(count);
         }
         if round >= MOST_ROUNDS || (round >= ROUNDS_TO_SETTLE && operations(runs).all(|own| self.is_settled(own))) {
             return None;
         }
         let whole: Vec<ScheduledTrial> =
-            order(runs, round + 1).into_iter().filter_map(|size| self.rest_of_round(runs, size, round + 1)).collect();
+            order(runs, round + 1).into_iter().flat_map(|size| self.rest_of_round(runs, size, round + 1)).collect();
         let kept_ms = if round < FEWEST_ROUNDS { 0.0 } else { self.kept_ms(runs) };
         let needed_ms: f64 = whole.iter().map(|trial| expected_ms(trial, runs)).sum();
         whole.into_iter().next().filter(|_| needed_ms <= left_ms - kept_ms)
@@ -118,20 +125,22 @@ impl EachSizeInRounds {
 
     fn is_settled(&self, operation: OperationTrials<'_>) -> bool {
         let is_settled = if self.delayed.is_some() { delay::is_settled } else { curve::is_settled };
-        is_settled(&self.sizes.values, &operation.rounds())
+        is_settled(&self.sizes.values, &operation.rounds()) && operation.first_with_too_few_samples().is_none()
     }
 
-    /// A trial of the operations that a round still lacks at a size. An error or a slow request can cut the others off.
-    fn rest_of_round(&self, runs: &[Run], size: usize, round: u32) -> Option<ScheduledTrial> {
+    /// Trials of the operations that a round still lacks at a size. An error or a slow request can cut the others off.
+    /// Those that write get a server of their own, since they would add to the data that the others are measured on.
+    fn rest_of_round(&self, runs: &[Run], size: usize, round: u32) -> Vec<ScheduledTrial> {
         let config = &runs[0].config;
-        let lacking: Vec<OperationTrials<'_>> = operations(runs)
-            .filter(|own| own.ms_in_round(size, round).is_none() && size < own.working_sizes())
-            .collect();
-        let tries = in_rounds(&runs[size]).filter(|trial| trial.repeat == round).count();
-        if lacking.is_empty() || tries > 2 * config.operations.len() {
-            return None;
+        if in_rounds(&runs[size]).filter(|trial| trial.repeat == round).count() > 3 * config.operations.len() {
+            return Vec::new();
         }
-        Some(self.alone(runs, size, round, &lacking, config.duration_ms))
+        let lacking =
+            operations(runs).filter(|own| own.ms_in_round(size, round).is_none() && size < own.working_sizes());
+        let (writes, reads): (Vec<_>, Vec<_>) = lacking.partition(|own| config.operations[own.name].writes);
+        let each_ms = config.duration_ms / config.operations.len() as f64;
+        let groups = [reads, writes].into_iter().filter(|sent| !sent.is_empty());
+        groups.map(|sent| self.alone(runs, size, round, &sent, each_ms * sent.len() as f64)).collect()
     }
 
     /// One client sends these operations in turn, for a window of at least `window_ms`.
@@ -144,7 +153,7 @@ impl EachSizeInRounds {
         window_ms: f64,
     ) -> ScheduledTrial {
         let config = &runs[0].config;
-        let turn_ms = config.duration_ms / (2 * sent.len()) as f64;
+        let turn_ms = config.duration_ms / (2 * config.operations.len()) as f64;
         let mut turns: Vec<(&str, f64)> = Vec::new();
         for operation in sent {
             let known = operation.typical_ms(size).or_else(|| operation.typical_ms(size.checked_sub(1)?));
@@ -180,18 +189,25 @@ impl EachSizeInRounds {
         ScheduledTrial { purpose: Purpose::Count, seconds: shape.seconds(), shape, ..alone }
     }
 
+    /// Unless that size has been counted, or could not be.
+    fn count_of_all(&self, runs: &[Run], size: usize) -> Option<ScheduledTrial> {
+        let is_due = self.has_services && runs[size].counts.is_none() && runs[size].build.failure.is_none();
+        let working: Vec<_> = operations(runs).filter(|own| is_due && size < own.measured_sizes()).collect();
+        (!working.is_empty()).then(|| self.count(runs, size, &working))
+    }
+
     /// The operations that grow, each with the size at which that is explained.
     fn growing<'a>(&self, runs: &'a [Run]) -> Vec<(OperationTrials<'a>, usize)> {
         operations(runs).filter_map(|own| Some((own, source::size_to_explain(own, &self.sizes.values)?))).collect()
     }
 
-    /// An operation that grows is counted at two sizes, and one with a limit on its calls at all.
+    /// Beside the smallest size, an operation that grows is counted at one more, and one with a limit on its calls at all.
     fn counts(&self, runs: &[Run], growing: &[(OperationTrials<'_>, usize)]) -> Vec<ScheduledTrial> {
         let mut counts = Vec::new();
         for (size, run) in runs.iter().enumerate() {
             let is_wanted = |own: &OperationTrials<'_>| {
-                let grows = growing.iter().any(|(other, at)| other.name == own.name && (size == 0 || size == *at));
-                grows || (own.objective().calls.is_some() && size < own.measured_sizes())
+                let grows = growing.iter().any(|(other, at)| other.name == own.name && size == *at);
+                grows || ((size == 0 || own.objective().calls.is_some()) && size < own.measured_sizes())
             };
             let sent: Vec<_> = operations(runs).filter(is_wanted).collect();
             if self.has_services && run.counts.is_none() && run.build.failure.is_none() && !sent.is_empty() {
@@ -206,21 +222,22 @@ impl EachSizeInRounds {
         ScheduledTrial { purpose: Purpose::Profile, profile: Some(ProfileRequest::default()), ..trial }
     }
 
-    /// Counts calls, and then profiles the operations whose own code grows.
-    fn next_to_explain(&self, runs: &[Run]) -> Option<ScheduledTrial> {
+    /// Counts of calls, and then profiles of the operations whose own code grows.
+    fn explaining(&self, runs: &[Run]) -> Vec<ScheduledTrial> {
         let growing = self.growing(runs);
-        if let Some(count) = self.counts(runs, &growing).into_iter().next() {
-            return Some(count);
+        let mut trials = self.counts(runs, &growing);
+        let profiles: usize = runs.iter().map(|run| run.profiled.len()).sum();
+        if runs[0].config.profile.is_none() || profiles >= MOST_PROFILES {
+            return trials;
         }
-        if runs[0].config.profile.is_none() || runs.iter().map(|run| run.profiled.len()).sum::<usize>() >= MOST_PROFILES
-        {
-            return None;
+        for (operation, size) in growing {
+            let is_profiled = runs[size].profiled.iter().any(|trial| trial.workload == operation.name);
+            let is_in_own_code = source::own_code_share(operation, size).is_some_and(source::is_worth_a_profile);
+            if !is_profiled && (is_in_own_code || !self.has_services) {
+                trials.push(self.profile(runs, size, operation));
+            }
         }
-        let (operation, size) = growing.into_iter().find(|&(own, size)| {
-            let is_profiled = runs[size].profiled.iter().any(|trial| trial.workload == own.name);
-            !is_profiled && source::own_code_share(own, size, self.has_services).is_some_and(source::is_worth_a_profile)
-        })?;
-        Some(self.profile(runs, size, operation))
+        trials
     }
 
     /// Loads the server at each delay with more and more clients, until they have to queue, and then does so again.
@@ -237,14 +254,14 @@ impl EachSizeInRounds {
                 sizes.reverse();
             }
             for size in sizes {
-                let working: Vec<_> = operations(runs).filter(|own| size < own.measured_sizes()).collect();
-                if runs[size].build.failure.is_some() {
-                    continue;
+                if let Some(count) = self.count_of_all(runs, size) {
+                    return Some(count);
                 }
-                if runs[size].counts.is_none() && !working.is_empty() {
-                    return Some(self.count(runs, size, &working));
-                }
-                if size < loadable && config.values.len() > 1 && delay::at_the_limit(runs, size).count() < pass {
+                if size < loadable
+                    && runs[size].counts.is_some()
+                    && config.values.len() > 1
+                    && delay::at_the_limit(runs, size).count() < pass
+                {
                     let clients = delay::next_clients(runs, size);
                     let window = length((2.0 * config.duration_ms).max(LIMIT_WINDOW_MS));
                     let shape = Shape { window, ..self.shape(runs, size, clients) };

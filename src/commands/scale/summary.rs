@@ -1,6 +1,7 @@
 //! The answer in sentences.
 
 use super::answer::{CostAtSize, CostCurve, DelayCost, GrowthClass, LimitAtDelay, OperationScaling, ScalingAnswer};
+use super::blind_spots::stuck_tables;
 use super::sizes::Dimension;
 use super::source::{has_grown, is_worth_a_profile};
 use crate::analysis::calls::words::short;
@@ -8,7 +9,7 @@ use crate::analysis::capacity::assessment::gist;
 use crate::analysis::explain::phrases::per_second;
 use crate::analysis::{BottleneckKind, Bracket, LimitedBy, Profile};
 use crate::humanize::{counted, cut, grouped, latency, list, percent};
-use crate::record::{DataGrowth, LeftAloneKind, Status};
+use crate::record::{DataGrowth, Status};
 
 /// More operations than these are only counted in the opening sentence.
 const MOST_DESCRIBED: usize = 3;
@@ -37,7 +38,8 @@ pub fn of_all(answer: &ScalingAnswer, data: Option<&DataGrowth>, status: Status)
     sentences.extend(data.and_then(left_alone));
     let is_unsure = |own: &OperationScaling| {
         let is_cut_short = own.bracket.limited_by == Some(LimitedBy::NotMeasured);
-        let is_unshaped = own.curve.growth == GrowthClass::Inconclusive && own.curve.jump.is_none();
+        let is_unshaped =
+            own.curve.growth == GrowthClass::Inconclusive && own.curve.jump.is_none() && own.ungrown_tables.is_empty();
         is_cut_short || (is_unshaped && own.costs.iter().all(|cost| cost.samples > 0))
     };
     let lacks_limits = answer.over.delayed_service().is_some() && answer.limits.len() < 2;
@@ -71,7 +73,7 @@ fn in_brief(operations: &[&OperationScaling]) -> Vec<String> {
     let groups = [
         (missing, "The objective is also missed by"),
         (growing, "The cost also grows for"),
-        (others, "No clear growth shows in"),
+        (others, "The table has the figures of"),
     ];
     groups.iter().filter(|(own, _)| !own.is_empty()).map(|(own, lead)| format!("{lead} {}.", names(own))).collect()
 }
@@ -130,6 +132,9 @@ pub fn of_operation(operation: &OperationScaling, over: &Dimension, profile: Opt
         };
         sentence += &format!(" At {} {what}.", over.at(last.size));
     }
+    if !operation.ungrown_tables.is_empty() {
+        sentence += &format!(" It reads {}, which did not grow.", list(&operation.ungrown_tables));
+    }
     sentence + &source(operation, profile)
 }
 
@@ -181,7 +186,7 @@ fn delay_cost(delay: DelayCost, service: &str, growth: GrowthClass) -> String {
 
 fn source(operation: &OperationScaling, profile: Option<&Profile>) -> String {
     let mut text = String::new();
-    let is_in_own_code = operation.own_code_share.is_some_and(is_worth_a_profile);
+    let is_in_own_code = operation.function.is_some() || operation.own_code_share.is_some_and(is_worth_a_profile);
     if let Some(statement) = &operation.statement {
         let shown = short(&statement.text);
         text += &if is_in_own_code {
@@ -262,13 +267,7 @@ pub fn ran_out(limit: &LimitAtDelay) -> Option<String> {
 
 /// An operation on such a table is flat here, and may not be in production.
 fn left_alone(data: &DataGrowth) -> Option<String> {
-    let is_unwanted = |kind| matches!(kind, LeftAloneKind::BreaksChecks | LeftAloneKind::CannotCopy);
-    let tables = data.tables.iter().filter(|table| table.left_alone.as_ref().is_some_and(|why| is_unwanted(why.kind)));
-    let names: Vec<&str> = tables.map(|table| table.name.as_str()).collect();
+    let names: Vec<&str> = stuck_tables(data).collect();
     let which = if names.len() > MOST_NAMED { format!("{} tables", names.len()) } else { list(&names) };
-    (!names.is_empty()).then(|| {
-        format!(
-            "The rows of {which} could not be multiplied, so an operation that reads them may look flat and still grow."
-        )
-    })
+    (!names.is_empty()).then(|| format!("The rows of {which} could not be multiplied, so their effect is unknown."))
 }

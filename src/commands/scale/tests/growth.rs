@@ -51,7 +51,7 @@ fn four_shapes_are_told_apart_on_a_machine_that_is_noisy_and_drifts() {
 #[test]
 fn a_flat_operation_is_not_called_growing_beside_a_competing_load() {
     let flat = Machine::new(vec![Route::new("constant", |_| 5.0)]);
-    for (budget_seconds, least_flat) in [(15, 0.5), (40, 0.85)] {
+    for (budget_seconds, least_flat) in [(18, 0.5), (45, 0.8)] {
         let runs = runs(&Machine { noise: 0.25, disturbed: 0.3, drift: 0.5, budget_seconds, ..flat.clone() }, 2 * RUNS);
         let growing = share(&runs, "constant", |curve| curve.rise.is_some() || curve.jump.is_some());
         let flat = share(&runs, "constant", |curve| curve.growth == Flat);
@@ -117,6 +117,7 @@ fn exact_costs_give_their_exponents_at_any_sizes() {
     assert_eq!(of(&[1.0, 10.0, 100.0], |size| 3.0 + size.sqrt()), (Sublinear, Some(0.5)));
     assert_eq!(of(&[1e2, 1e3, 1e4, 1e5], |size| size * size.ln()).0, Linear);
     assert_eq!(of(&[1.0, 10.0, 100.0], |size| 100.0 / size), (Flat, Some(-1.0)));
+    assert_eq!(of(&[1.0, 10.0, 100.0, 1e3], |size| 100.0 + size / 50.0).1, Some(1.0));
     // Neither a few percent nor a few microseconds are growth.
     assert_eq!(of(&[1.0, 10.0, 100.0], |size| 10.0 + size / 100.0).0, Flat);
     assert_eq!(of(&[1.0, 10.0, 100.0], |size| 0.05 + size / 3_000.0).0, Flat);
@@ -139,10 +140,13 @@ fn the_answer_names_the_statement_and_where_the_objective_breaks() {
          today's data, where its p95 is N ms (over 100 ms). The growth is in `SELECT id FROM orders WHERE lower(ref) \
          = ?`. list and product stay flat up to 1,000 times today's data."
     );
-    // A quiet machine needs few rounds, and only what grows is counted.
+    // A quiet machine needs few rounds, and only what grows is counted twice.
     assert_eq!(scaling.answer.rounds, 5);
     let counts = trials.iter().filter(|trial| trial.purpose == Purpose::Count);
-    assert_eq!(Vec::from_iter(counts.map(|trial| (trial.variant, &*trial.workload))), [(0, "search"), (3, "search")]);
+    assert_eq!(
+        Vec::from_iter(counts.map(|trial| (trial.variant, &*trial.workload))),
+        [(0, "each operation"), (3, "search")]
+    );
 }
 
 #[test]

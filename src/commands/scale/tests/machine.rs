@@ -28,13 +28,14 @@ pub struct Route {
     pub in_statement: f64,
     pub calls: fn(f64) -> f64,
     pub most_calls: Option<u32>,
+    pub writes: bool,
     /// What a fifth of its requests take at every size, if not as long as the others.
     pub quickest_ms: Option<f64>,
 }
 
 impl Route {
     pub fn new(name: &'static str, ms: fn(f64) -> f64) -> Self {
-        Self { name, ms, in_statement: 0.0, calls: |_| 1.0, most_calls: None, quickest_ms: None }
+        Self { name, ms, in_statement: 0.0, calls: |_| 1.0, most_calls: None, writes: false, quickest_ms: None }
     }
 }
 
@@ -53,8 +54,10 @@ pub struct Machine {
     pub pool: usize,
     /// The size whose data cannot be prepared.
     pub unprepared: Option<usize>,
-    /// The number of the trial in which one request fails.
-    pub mishap: Option<usize>,
+    /// The numbers of the trials in which one request fails.
+    pub mishaps: Vec<usize>,
+    pub lacks_index: bool,
+    pub unseen: Vec<Unseen>,
     pub data: Option<DataGrowth>,
 }
 
@@ -69,7 +72,9 @@ impl Machine {
             drift: 0.0,
             pool: 4,
             unprepared: None,
-            mishap: None,
+            mishaps: Vec::new(),
+            lacks_index: false,
+            unseen: Vec::new(),
             data: None,
         }
     }
@@ -99,7 +104,7 @@ impl Machine {
                 let slowness = disturbance * luck(self.noise, &mut random) * (1.0 + self.drift * clock_ms / 60e3);
                 let mut trial = match scheduled.purpose {
                     Purpose::Observe => self.load(&scheduled, size),
-                    _ => self.take_turns(&scheduled, size, slowness, self.mishap == Some(done.len()), &mut random),
+                    _ => self.take_turns(&scheduled, size, slowness, self.mishaps.contains(&done.len()), &mut random),
                 };
                 (trial.workload, trial.value) = (scheduled.workload.clone(), scheduled.value);
                 (trial.purpose, trial.repeat) = (scheduled.purpose, scheduled.repeat);
@@ -127,6 +132,7 @@ impl Machine {
             configured(Plan::parse(&text, "").unwrap(), |_| (), &|settings| config(settings, &self.sizes, budget));
         for route in &self.routes {
             config.operations[route.name].objective.calls = route.most_calls;
+            config.operations[route.name].writes = route.writes;
         }
         Config { seed, ..config }
     }
@@ -195,7 +201,11 @@ impl Machine {
             CountedOperation { name: route.name.into(), requests: vec![request; 3], error: None }
         };
         let operations = self.sent(scheduled).into_iter().map(counted).collect();
+        let statement = Statement { service: "db".into(), text: STATEMENT.into() };
+        let scan = self.lacks_index.then(|| Unindexed { statement, table: "orders".into(), ..Unindexed::default() });
         CallCounts {
+            unindexed: scan.into_iter().collect(),
+            unseen: self.unseen.clone(),
             services: vec!["db".into()],
             operations,
             elapsed_ms: scheduled.seconds * 1e3,

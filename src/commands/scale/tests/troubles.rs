@@ -4,7 +4,8 @@ use super::machine::{Machine, Route};
 use super::{bracket, operation, shop};
 use crate::analysis::{LimitedBy, Outcome};
 use crate::commands::scale::answer::GrowthClass;
-use crate::record::DataGrowth;
+use crate::commands::scale::observations::OperationTrials;
+use crate::record::*;
 
 fn beside_a_flat_one(route: Route) -> Machine {
     Machine::new(vec![route, Route::new("list", |_| 3.0)])
@@ -59,8 +60,8 @@ fn a_failure_is_a_broken_objective_and_so_is_one_at_the_smallest_size() {
 }
 
 #[test]
-fn one_stray_error_is_told_of_and_breaks_nothing() {
-    let scaling = Machine { mishap: Some(5), ..beside_a_flat_one(Route::new("home", |_| 1.0)) }.scale(1);
+fn stray_errors_are_told_of_and_break_nothing() {
+    let scaling = Machine { mishaps: vec![6, 7], ..beside_a_flat_one(Route::new("home", |_| 1.0)) }.scale(1);
     assert_eq!((scaling.header.result, scaling.answer.rounds), (Outcome::Passed, 5));
     assert!(
         scaling.answer.notes[0].contains("failed at 100 times today's data (status 500)"),
@@ -70,7 +71,7 @@ fn one_stray_error_is_told_of_and_breaks_nothing() {
 }
 
 #[test]
-fn nothing_is_claimed_of_a_size_that_could_not_be_prepared_or_of_data_that_did_not_grow() {
+fn nothing_is_claimed_of_a_size_that_could_not_be_prepared() {
     let scaling = Machine { unprepared: Some(3), ..shop() }.scale(1);
     assert_eq!(
         (bracket(operation(&scaling, "search")), scaling.header.result),
@@ -82,10 +83,57 @@ fn nothing_is_claimed_of_a_size_that_could_not_be_prepared_or_of_data_that_did_n
         "{sentence}"
     );
     assert!(sentence.ends_with("stay flat up to 100 times today's data."), "{sentence}");
+}
 
-    let empty =
-        Machine { data: Some(DataGrowth::default()), ..beside_a_flat_one(Route::new("home", |_| 1.0)) }.scale(1);
-    assert_eq!(empty.header.result, Outcome::CouldNotMeasure);
+#[test]
+fn a_flat_cost_is_no_good_news_if_its_table_did_not_grow_or_the_server_never_connects() {
+    let table = |name: &str, kind: Option<LeftAloneKind>| GrownTable {
+        service: "db".into(),
+        name: name.into(),
+        left_alone: kind.map(|kind| LeftAlone { kind, reason: "a check fails".into() }),
+        ..GrownTable::default()
+    };
+    let with_data = |kind| {
+        let data = Some(DataGrowth {
+            tables: vec![table("users", None), table("public.orders", kind)],
+            ..DataGrowth::default()
+        });
+        Machine { data, ..beside_a_flat_one(Route { in_statement: 0.5, ..Route::new("search", |_| 2.0) }) }
+    };
+    let seen = |machine: Machine| {
+        let scaling = machine.scale(1);
+        (scaling.header.result, ["search", "list"].map(|name| operation(&scaling, name).curve.growth))
+    };
+    let (flat, unknown, stuck) =
+        (GrowthClass::Flat, GrowthClass::Inconclusive, with_data(Some(LeftAloneKind::BreaksChecks)));
+    assert_eq!(seen(with_data(None)), (Outcome::Passed, [flat, flat]));
+    assert_eq!(seen(stuck.clone()), (Outcome::Passed, [unknown, flat]));
+    assert!(stuck.scale(1).header.sentence.contains("It reads public.orders, which did not grow."));
+    assert_eq!(seen(Machine { lacks_index: true, ..stuck }), (Outcome::Inconclusive, [unknown, flat]));
+    let unseen = vec![Unseen::NotConnected { service: "db".into() }];
+    assert_eq!(seen(Machine { unseen, ..with_data(None) }), (Outcome::CouldNotMeasure, [unknown, unknown]));
+}
+
+#[test]
+fn a_write_never_shares_a_server_with_a_read_that_is_timed() {
+    let (scaling, trials) = beside_a_flat_one(Route { writes: true, ..Route::new("add", |_| 1.0) }).conduct(1);
+    let mut timed = trials.iter().filter(|trial| trial.purpose == Purpose::Measure);
+    assert!(timed.all(|trial| trial.turns.as_ref().unwrap().operations.len() == 1));
+    assert_eq!((scaling.answer.rounds, operation(&scaling, "add").curve.growth), (5, GrowthClass::Flat));
+}
+
+#[test]
+fn a_slow_tail_shows_even_if_most_rounds_are_too_short_to_have_it() {
+    let (mut runs, limit) = (vec![Run::default()], Objective { p95_ms: Some(500.0), ..Objective::default() });
+    let run = &mut runs[0];
+    run.config.operations.insert("page".into(), OperationConfig { objective: limit, ..OperationConfig::default() });
+    for round in 1..=12 {
+        let latency = Histogram::of_weighted_ms(&[100.0, if round % 4 == 0 { 900.0 } else { 100.0 }], 1);
+        let operations = [("page".to_owned(), OperationRecord { latency, ..OperationRecord::default() })].into();
+        run.trials.push(Trial { repeat: round, operations, ..Trial::default() });
+    }
+    let costs = OperationTrials { name: "page", runs: &runs }.costs(&[1.0]);
+    assert_eq!(costs[0].missed.as_deref(), Some("its p95 is 900 ms (over 500 ms)"));
 }
 
 #[test]
