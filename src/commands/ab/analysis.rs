@@ -77,7 +77,10 @@ pub(crate) fn compare_pairs(
         let clause = format!("there was no time for {}; raise --budget", list(unmeasured));
         judgements.push(Judgement::new(Verdict::Inconclusive, clause));
     }
-    judgements.extend(judged.iter().map(|judged| judged.judgement.clone()));
+    // A point with too few pairs for an interval has least to say.
+    let (sized, thin): (Vec<&Judged>, Vec<&Judged>) =
+        judged.iter().partition(|judged| judged.changes[0].interval.is_some());
+    judgements.extend(sized.into_iter().chain(thin).map(|judged| judged.judgement.clone()));
     let changes: Vec<Change> = points.iter().zip(&judged).flat_map(|(point, judged)| figures(point, judged)).collect();
     let operations: Vec<Change> = judged.iter().flat_map(|judged| judged.operations.clone()).collect();
     let of_counts = calls.decides().then_some(Verdict::Regression);
