@@ -3,7 +3,7 @@
 use super::causes::counted_causes;
 use super::observed::ObservedTrial;
 use super::order::{at_its_cost_under_load, in_order};
-use super::parts::OperationDiagnosis;
+use super::parts::{self, OperationDiagnosis};
 use super::statements::statements;
 use super::{split, timed_causes};
 use crate::analysis::{CauseKind, Profile, SlownessCause};
@@ -80,7 +80,7 @@ fn with_each_index_once(causes: Vec<SlownessCause>, counts: &CallCounts) -> Vec<
 fn alone(counts: &CallCounts, counted: &CountedOperation) -> OperationDiagnosis {
     let calls = statements(counted);
     let time_alone =
-        if counted.requests.is_empty() { Vec::new() } else { split::alone(&counts.services, counted, &calls) };
+        if counted.requests.is_empty() { Vec::new() } else { parts::alone(&counts.services, counted, &calls) };
     OperationDiagnosis {
         name: counted.name.clone(),
         requests: counted.requests.len(),

@@ -1,7 +1,6 @@
 //! The trial that had relays, as figures for one operation of its mix.
 
-use super::parts::PartKind;
-use super::split;
+use super::parts::{PartKind, alone, ms_of};
 use super::statements::{statements, typical};
 use crate::analysis::series::series;
 use crate::analysis::{BottleneckKind, Point, Series, ratio};
@@ -56,7 +55,7 @@ impl<'a> ObservedTrial<'a> {
         let calls = trial.calls.as_ref().unwrap_or(&*NO_CALLS);
         let observed = Self { trial, point, calls, counts, own_ms_alone: 0.0 };
         let own_ms_alone = observed.over_the_mix(|operation| {
-            split::ms_of(&split::alone(&counts.services, operation, &statements(operation)), PartKind::OwnCode)
+            ms_of(&alone(&counts.services, operation, &statements(operation)), PartKind::OwnCode)
         });
         Self { own_ms_alone, ..observed }
     }

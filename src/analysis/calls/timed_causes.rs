@@ -1,9 +1,9 @@
 //! The causes that show in an operation's time: a pool, a lock, one slow call, or the server's own code.
 
 use super::observed::{ObservedTrial, share};
-use super::parts::{OperationDiagnosis, PartKind, TimePart};
+use super::parts::{OperationDiagnosis, PartKind, TimePart, ms_of, total_ms};
 use super::pools::{full_pool, held_ms, idle_ms};
-use super::split::{ms_of, reopened, served_ms, total_ms};
+use super::split::{reopened, served_ms};
 use super::statements::{calls_within_transactions, typical, typical_request};
 use super::words::short;
 use crate::analysis::{CauseKind, Profile, SlownessCause, ratio};

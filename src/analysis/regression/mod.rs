@@ -141,6 +141,9 @@ impl<'a> LossEvidence<'a> {
             return Some(Wanted::Counts);
         }
         let causes = self.causes();
+        if causes.first().is_some_and(is_own_code) {
+            return Some(Wanted::Profiles);
+        }
         let wants_a_round = match self.times_observed(0).min(self.times_observed(1)) {
             // One client waits for no pool and no lock.
             0 => self.measured.trial.workers.len() > 1 || causes.iter().all(names_only_a_service),
@@ -148,10 +151,7 @@ impl<'a> LossEvidence<'a> {
             1 => causes.iter().any(|cause| cause.kind == CauseKind::Lock),
             _ => false,
         };
-        if wants_a_round && self.counts().is_some() {
-            return Some(Wanted::Observation);
-        }
-        causes.first().is_some_and(is_own_code).then_some(Wanted::Profiles)
+        (wants_a_round && self.counts().is_some()).then_some(Wanted::Observation)
     }
 
     /// The likeliest first.

@@ -1,8 +1,7 @@
 //! An operation's latency as stacked bars, and one request as a waterfall.
 
 use super::answer::{Diagnosis, Waterfall};
-use crate::analysis::calls::parts::{OperationDiagnosis, PartKind, TimePart};
-use crate::analysis::calls::split::total_ms;
+use crate::analysis::calls::parts::{OperationDiagnosis, PartKind, TimePart, total_ms};
 
 use crate::analysis::calls::words::short;
 use crate::humanize::{cut, latency};

@@ -3,8 +3,8 @@
 use super::answer::DiagnosisAnswer;
 use crate::analysis::calls::observed::{ObservedTrial, share};
 use crate::analysis::calls::order::{only_locates, share_of_time};
-use crate::analysis::calls::parts::{OperationDiagnosis, PartKind};
-use crate::analysis::calls::split::{ms_of, total_ms, unexplained_wait_ms};
+use crate::analysis::calls::parts::{OperationDiagnosis, PartKind, ms_of, total_ms};
+use crate::analysis::calls::split::unexplained_wait_ms;
 use crate::analysis::explain::phrases::per_second;
 use crate::analysis::levels::level;
 use crate::analysis::{BottleneckKind, CauseKind, Series, SlownessCause};

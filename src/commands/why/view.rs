@@ -3,8 +3,7 @@
 use super::answer::Diagnosis;
 use super::charts;
 use super::charts::part_name;
-use crate::analysis::calls::parts::{OperationDiagnosis, PartKind, TimePart};
-use crate::analysis::calls::split::total_ms;
+use crate::analysis::calls::parts::{OperationDiagnosis, PartKind, TimePart, total_ms};
 use crate::analysis::calls::statements::StatementUse;
 use crate::analysis::calls::timed_causes::hottest;
 use crate::analysis::calls::words::short;

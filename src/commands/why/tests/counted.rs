@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::analysis::Outcome;
-use crate::analysis::calls::split::total_ms;
+use crate::analysis::calls::parts::total_ms;
 
 /// Without those that only say where the time goes.
 fn faults(request: CountedRequest) -> Vec<CauseKind> {

@@ -1,8 +1,7 @@
 //! The causes that show under load. Each server has 32 clients, and is watched for 10 seconds.
 
 use super::*;
-use crate::analysis::calls::parts::PartKind;
-use crate::analysis::calls::split::{ms_of, total_ms};
+use crate::analysis::calls::parts::{PartKind, ms_of, total_ms};
 use crate::analysis::tests::synthetic::Slot;
 use crate::analysis::{BottleneckKind, Outcome};
 use crate::record::calls::{ServiceProtocol, StatementTotals};
