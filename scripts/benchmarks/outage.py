@@ -97,8 +97,9 @@ def run(bench: Bench) -> None:
     with ThreadPoolExecutor(max(bench.options.at_once, FEWEST_AT_ONCE)) as pool:
         runs = {}
         for flaw in (name for name in names if name in FLAWS):
-            words = (bench, fixture_target(flaw), "--fault", FLAWS[flaw].fault, *LOAD)
-            runs[flaw] = [pool.submit(ask, *words) for _ in range(bench.options.answers)]
+            target = fixture_target(flaw)
+            flags: list[Word] = ["--fault", FLAWS[flaw].fault, *LOAD]
+            runs[flaw] = [pool.submit(ask, bench, target, *flags) for _ in range(bench.options.answers)]
         for flaw, futures in runs.items():
             check_flaw(bench, flaw, [future.result() for future in futures])
 
