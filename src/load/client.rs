@@ -26,6 +26,17 @@ pub(crate) trait Client: 'static {
 
     /// Performs the operation at a position in the load's operations, starting at the time `start`.
     async fn perform(&mut self, operation: usize, start: u64, timer: &impl Timer) -> Attempt<'_>;
+
+    /// The same for an operation whose [`set_up`](Self::set_up) has just failed. Only a client that retries goes on.
+    async fn perform_after(
+        &mut self,
+        error: Box<CallError>,
+        _operation: usize,
+        start: u64,
+        _: &impl Timer,
+    ) -> Attempt<'_> {
+        Attempt { end: start, error: Some(error), ..Attempt::default() }
+    }
 }
 
 /// How one operation went.
@@ -48,6 +59,8 @@ pub(crate) struct Attempt<'a> {
     pub is_repeated: bool,
     /// The tries that failed and were made again.
     pub failed_tries: &'a [CallError],
+    /// The part of its latency in which it waited to try again, and so was not at the server.
+    pub retry_wait: u64,
 }
 
 /// Why an attempt is no success.

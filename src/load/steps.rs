@@ -63,19 +63,21 @@ impl Steps {
             step.counts.completed += u64::from(attempt.error.is_none());
         }
         let (latency, objective) = (attempt.end - due.time, self.objectives[due.operation]);
+        let at_the_server = (attempt.end - sent).saturating_sub(attempt.retry_wait) as f64;
         for StepTally { counts, latencies, service_ns, refused_ns } in self.at(window, due.time, due.operation) {
             counts.due += 1;
             match attempt.error.as_ref().map(|error| &error.cause) {
                 None => {
                     counts.in_time += u64::from(latency <= objective);
+                    counts.retried_successes += u64::from(!attempt.failed_tries.is_empty());
                     latencies.get_or_insert_with(no_latencies).saturating_record(latency);
-                    *service_ns += (attempt.end - sent) as f64;
+                    *service_ns += at_the_server;
                 }
                 Some(Cause::GivenUp) => counts.given_up += 1,
                 Some(Cause::Timeout | Cause::Deadline) => counts.timed_out += 1,
                 Some(_) => {
                     counts.refused += 1;
-                    *refused_ns += (attempt.end - sent) as f64;
+                    *refused_ns += at_the_server;
                 }
             }
         }
@@ -141,5 +143,6 @@ fn merge_step(rows: &[&Vec<StepTally>], at: usize) -> LoadStep {
         completed: sum(|counts| counts.completed),
         finished: sum(|counts| counts.finished),
         retries: sum(|counts| counts.retries),
+        retried_successes: sum(|counts| counts.retried_successes),
     }
 }

@@ -34,7 +34,7 @@ struct Server {
     login: Option<u64>,
     /// A user's pause after each call.
     think: u64,
-    /// A failed call succeeds at once at its second try.
+    /// A failed call succeeds at once at its second try, and 50 ms of its time count as the wait for that.
     retries: bool,
 }
 
@@ -106,7 +106,8 @@ impl Client for Simulated {
             timer.note_retry();
             self.3 =
                 vec![CallError { cause: Cause::Reset, details: String::new(), may_have_acted: true, breaks: None }];
-            return Attempt { end: timer.now(), failed_tries: &self.3, ..Attempt::default() };
+            let retry_wait = 50_000_000;
+            return Attempt { end: timer.now(), failed_tries: &self.3, retry_wait, ..Attempt::default() };
         }
         let error = cause
             .map(|cause| Box::new(CallError { cause, details: String::new(), may_have_acted: true, breaks: None }));
@@ -482,7 +483,10 @@ fn an_operation_that_waits_past_its_timeout_is_given_up_and_counted() {
 fn retries_count_in_the_step_that_sent_them_and_are_no_errors() {
     let spec = Spec { step: Some(ms(1_000)), ..spec(4, Some(10.0), 1_000, 3_000) };
     let trial = simulate(&spec, &Server { failing: 450..1_950, retries: true, ..server(4, 150) });
-    assert_eq!(Vec::from_iter(trial.timeline.unwrap().steps.iter().map(|step| step.retries)), [10, 1, 0]);
+    let steps = trial.timeline.unwrap().steps;
+    assert_eq!(Vec::from_iter(steps.iter().map(|step| step.retries)), [10, 1, 0]);
+    assert_eq!(Vec::from_iter(steps.iter().map(|step| step.retried_successes)), [10, 0, 0]);
+    assert_eq!([0, 2].map(|at| steps[at].service_ms.map(f64::round)), [Some(100.0), Some(150.0)]);
     let counts = trial.counts;
     assert_eq!((counts.errors, counts.retries, counts.retried_successes, counts.ambiguous), (0, 11, 11, 15));
 }

@@ -240,6 +240,9 @@ impl WorkerPool {
             timer.current.set((due.operation, sent.saturating_sub(due.time)));
             let mut attempt = match obstacle {
                 None => client.perform(due.operation, sent, timer).await,
+                Some(no_session) if sent.saturating_sub(due.time) <= self.queue_timeout => {
+                    Box::pin(client.perform_after(no_session, due.operation, sent, timer)).await
+                }
                 error => Attempt { end: sent, error, ..Attempt::default() },
             };
             // The operation counts as one that began that much later.

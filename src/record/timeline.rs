@@ -45,9 +45,9 @@ pub(crate) struct LoadStep {
     pub p50_ms: Option<f64>,
     pub p90_ms: Option<f64>,
     pub p99_ms: Option<f64>,
-    /// The mean time of the successes at the server, without any wait in Kneepoint.
+    /// The mean time of the successes at the server, over all their tries and without any wait in Kneepoint.
     pub service_ms: Option<f64>,
-    /// The mean time that the `refused` took to fail, from sending.
+    /// The mean time that the `refused` took to fail, counted likewise.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused_ms: Option<f64>,
     /// Successes that ended in this step, whenever they fell due.
@@ -57,6 +57,9 @@ pub(crate) struct LoadStep {
     /// Retries that were sent in this step, whenever their operations fell due. They are no part of `due`.
     #[serde(default)]
     pub retries: u64,
+    /// The successes that had failed at first.
+    #[serde(default)]
+    pub retried_successes: u64,
 }
 
 impl LoadStep {

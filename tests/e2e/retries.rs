@@ -87,3 +87,24 @@ fn a_flow_that_loses_its_session_starts_over_after_a_new_login() {
     assert_eq!(["errors", "retries", "succeeded_total"].map(|count| total(&report, count)), [0, 1, 1]);
     assert_eq!(report["findings"], json!([]));
 }
+
+#[test]
+fn a_login_that_an_operation_needs_is_retried_with_it() {
+    let sandbox = Sandbox::new();
+    // Each operation ends its session. From the first on, every second login waits until its timeout.
+    let plan = r#"[targets.cache]
+        use = "redis"
+        connection.timeout = "300ms"
+        worker_setup = [
+          { redis = ["EVAL", "return redis.call('EXISTS', 'begun') == 1 and redis.call('INCR', 'logins') % 2 == 1 and '0' or '0.001'", "0"], capture = "wait" },
+          { redis = ["BLPOP", "empty", "{{captured.wait}}"] },
+        ]
+        [targets.cache.operations.leave]
+        writes = true
+        retry = { times = 1, backoff = "1ms" }
+        steps = [{ redis = ["SET", "begun", "1"] }, { redis = ["QUIT"] }]"#;
+    sandbox.write("capacity.toml", plan);
+    let report = sandbox.measure("run --rates 1 --duration-secs 2.5 --arrivals uniform").json();
+    assert_eq!(total(&report, "errors"), 0, "{report}");
+    assert!(total(&report, "retries") > 0, "{report}");
+}

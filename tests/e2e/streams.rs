@@ -71,6 +71,19 @@ fn a_stream_that_stops_short_or_stalls_is_an_error() {
 }
 
 #[test]
+fn a_stream_is_retried_only_until_its_first_message() {
+    let sandbox = node(
+        r#"connection.timeout = "500ms"
+        operations.cut = { http = { path = "/events?end=cut", stream = "sse" }, retry = { times = 1, backoff = "1ms" } }
+        operations.stalled = { http = { path = "/events?end=stall", stream = "sse" }, retry = { times = 1, backoff = "1ms" } }
+        operations.silent = { http = { path = "/events?end=stall&count=0", stream = "sse" }, retry = { times = 1, backoff = "1ms" } }"#,
+    );
+    let report = sandbox.measure("run --levels 1").json();
+    let counts = |at: usize| ["errors", "retries"].map(|count| number(&report["series"][at]["points"][0][count]));
+    assert_eq!([0, 1, 2].map(counts), [[1.0, 0.0], [1.0, 0.0], [1.0, 1.0]]);
+}
+
+#[test]
 fn an_objective_on_the_first_message_decides_capacity_and_ab_compares_it() {
     let sandbox = node(
         r#"operations.slow = { http = { path = "/events?first={{var.first}}", stream = "sse" }, objective.first_message_p95_ms = 10 }"#,

@@ -90,6 +90,8 @@ pub enum FaultEffect {
     Unaffected,
     Slowed,
     FailedAtOnce,
+    /// It failed at first, and its clients' retries succeeded.
+    Retried,
     /// After a wait.
     Failed,
     /// It got no answer while the fault lasted.

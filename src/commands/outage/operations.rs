@@ -166,9 +166,13 @@ impl FaultSteps<'_> {
         // The fault's last step also holds the moment at which the service came back.
         let late = during.get(during.len() * 2 / 3..during.len().saturating_sub(1)).unwrap_or_default();
         let (late_due, late_ended) = (sum(late, |step| step.due), sum(late, |step| step.finished));
-        let got_no_answer = late_due > 0 && (late_ended as f64) < HUNG * late_due as f64;
+        let waits_to_retry =
+            has_retries && !is_slow && impact.timed_out == 0 && impact.failed_after_ms <= Some(slow_ms);
+        let got_no_answer = !waits_to_retry && late_due > 0 && (late_ended as f64) < HUNG * late_due as f64;
         if got_no_answer || (has_errors && impact.timed_out > impact.failed) {
             FaultEffect::Hung
+        } else if !has_errors && !is_slow {
+            FaultEffect::Retried
         } else if !has_errors {
             FaultEffect::Slowed
         } else if impact.failed_after_ms <= Some(slow_ms) {

@@ -80,7 +80,9 @@ fn names(operations: &[&OperationImpact]) -> String {
 
 fn by_effect<'a>(operations: &[&'a OperationImpact]) -> Vec<(FaultEffect, Vec<&'a OperationImpact>)> {
     let mut groups = Vec::new();
-    for effect in [FaultEffect::Hung, FaultEffect::Failed, FaultEffect::FailedAtOnce, FaultEffect::Slowed] {
+    for effect in
+        [FaultEffect::Hung, FaultEffect::Failed, FaultEffect::FailedAtOnce, FaultEffect::Retried, FaultEffect::Slowed]
+    {
         let alike: Vec<_> = operations.iter().copied().filter(|operation| operation.effect == effect).collect();
         if !alike.is_empty() {
             groups.push((effect, alike));
@@ -97,6 +99,7 @@ fn what(effect: FaultEffect, alike: &[&OperationImpact]) -> String {
         FaultEffect::Slowed => format!("slowed to {}", most(|operation| operation.worst_ms)),
         FaultEffect::Failed => format!("failed after {}", most(|operation| operation.failed_after_ms)),
         FaultEffect::FailedAtOnce => "failed at once".into(),
+        FaultEffect::Retried => "succeeded only on a retry".into(),
         _ => "hung".into(),
     }
 }

@@ -5,7 +5,7 @@ use super::answer::{BurstResponse, Spike};
 use crate::analysis::Outcome;
 use crate::commands::shared::long_trial::recovery::Recovery;
 use crate::commands::shared::long_trial::tests::{fail, run};
-use crate::record::{Finding, LoadStep, SteadyLoad};
+use crate::record::{Finding, LoadStep, ServerTimeline, SteadyLoad, StepUsage};
 
 const BURST: SteadyLoad =
     SteadyLoad { rate: Some(600.0), peak: Some(2_000.0), steady_ms: 30e3, burst_ms: Some(5e3), most_rate: None };
@@ -100,15 +100,42 @@ fn a_server_that_takes_the_newest_operations_first_has_not_recovered_while_older
 }
 
 #[test]
-fn a_server_that_stays_down_under_its_clients_retries_is_said_to() {
-    let words = "stays down under its clients' retries, which make 3.0 times the load";
-    let timing_out = spiked(BURST, |step| (step.timed_out, step.retries) = (step.due, 2 * step.due));
-    assert!(timing_out.header.sentence.contains(words), "{}", timing_out.header.sentence);
-    let broken = spiked(BURST, |step| {
-        fail(step);
-        step.retries = 2 * step.due;
-    });
-    assert!(broken.header.sentence.contains(". Its clients' retries make 3.0"), "{}", broken.header.sentence);
+fn retries_are_blamed_only_where_the_server_is_seen_to_work_on_a_queue() {
+    let sentence = |change: fn(&mut LoadStep), cores_after: f64| {
+        let answer = spike(run(BURST, 1, |timeline| {
+            let burst = (BURST.steady_ms / timeline.step_ms) as usize;
+            for step in &mut timeline.steps[burst..] {
+                change(step);
+                step.retries = 2 * step.due;
+            }
+            let usage = |at| StepUsage { cores: if at < burst { 0.6 } else { cores_after }, ..StepUsage::default() };
+            let steps = (0..timeline.steps.len()).map(usage).collect();
+            timeline.servers = vec![ServerTimeline { steps, ..ServerTimeline::default() }];
+        }));
+        answer.header.sentence
+    };
+    let times_out = |step: &mut LoadStep| {
+        *step = LoadStep { due: step.due, timed_out: step.due, finished: step.due, ..LoadStep::default() };
+    };
+    let answers_late = |step: &mut LoadStep| (step.timed_out, step.service_ms) = (step.due / 2, Some(900.0));
+    let (blame, fact) = ("stays down under its clients' retries, which make 3.0", ". Its clients' retries make 3.0");
+    for (sentence, words) in [
+        (sentence(times_out, 1.0), blame),
+        (sentence(answers_late, 0.6), blame),
+        (sentence(times_out, 0.0), fact),
+        (sentence(fail, 1.0), fact),
+    ] {
+        assert!(sentence.contains(words), "{sentence}");
+    }
+}
+
+#[test]
+fn a_server_whose_errors_only_retries_hide_has_not_recovered() {
+    let one_in_four = |step: &mut LoadStep| (step.retries, step.retried_successes) = (step.due / 4, step.due / 4);
+    let Spike { header, answer, .. } = mild_spike(30.0..1e3, one_in_four);
+    assert_eq!(answer.verdict, Recovery::NotRecovered);
+    assert!(header.sentence.contains("25% of the first tries"), "{}", header.sentence);
+    assert_eq!(mild_spike(0.0..1e3, one_in_four).answer.verdict, Recovery::Recovered);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 /// Whether a message is compressed, and its length.
 pub(super) const PREFIX_BYTES: usize = 5;
 pub(super) const UNIMPLEMENTED: u64 = 12;
+const UNAVAILABLE: usize = 14;
 
 /// Each status by its number, and whether a call that ends with it may still have changed something.
 const STATUSES: [(&str, Effect); 17] = [
@@ -30,6 +31,15 @@ const STATUSES: [(&str, Effect); 17] = [
     ("DATA_LOSS", Effect::Unknown),
     ("UNAUTHENTICATED", Effect::None),
 ];
+
+fn cause_of(status: &str) -> String {
+    format!("grpc {status}")
+}
+
+/// Whether an error's cause is what gRPC says in place of a 503.
+pub(crate) fn is_unavailable(cause: &str) -> bool {
+    cause == cause_of(STATUSES[UNAVAILABLE].0)
+}
 
 pub(super) fn framed(message: &impl prost::Message) -> Vec<u8> {
     let mut framed = Vec::with_capacity(PREFIX_BYTES + message.encoded_len());
@@ -68,7 +78,7 @@ pub(super) fn check_status(reply: &Http2Reply) -> Result<(), Failure> {
         let (name, effect) = known.unwrap_or(&("UNKNOWN", Effect::Unknown));
         let message = reply.header("grpc-message").unwrap_or_else(|| "no message".into());
         let detail = percent_decode_str(&message).decode_utf8_lossy();
-        return Err(Failure::rejected(format!("grpc {name}"), detail).with_effect(*effect));
+        return Err(Failure::rejected(cause_of(name), detail).with_effect(*effect));
     }
     Ok(())
 }

@@ -9,6 +9,8 @@ mod size;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use framing::is_unavailable;
+
 use super::built_in::{BuiltIn, DriverContext, Message, Reply, Streaming};
 use super::compression::decompress;
 use super::files::awaits_setup;

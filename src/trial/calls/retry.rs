@@ -2,30 +2,52 @@
 
 use super::caller::{Caller, ReplyObserver};
 use super::scenario::{CallSequence, Resend, Scenario};
+use crate::driver::grpc;
 use crate::load::{CallError, Timer};
 use crate::record::{Cause, Invariant, RetryRule};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt as _, SeedableRng as _};
 use std::time::SystemTime;
 
-/// What gRPC says in place of a 503.
-const GRPC_UNAVAILABLE: &str = "grpc UNAVAILABLE";
-
 /// One worker's retries.
 pub(crate) struct Retrier {
     /// The tries of the last operation that failed and were made again.
     pub failed_tries: Vec<CallError>,
+    /// The time for which that operation waited to try again.
+    pub waited: u64,
     /// What the placeholders of each step drew on at its first try.
     first_values: Vec<(Xoshiro256PlusPlus, SystemTime)>,
     /// Apart from the placeholders' generator, which is wound back for each retry.
     backoffs: Xoshiro256PlusPlus,
 }
 
+/// What the tries of one run of a sequence have left behind.
+#[derive(Default)]
+struct EarlierTries {
+    /// The last step that may have written twice.
+    repeated_write: Option<usize>,
+    has_messages: bool,
+}
+
+impl EarlierTries {
+    fn explain(&self, caller: &mut Caller, error: &mut CallError, sequence: &CallSequence, position: usize) {
+        // Wrong content, in this step or any later one, may come from the second write.
+        if self.repeated_write.is_some() {
+            excuse(error);
+        }
+        caller.explain(error, sequence, position);
+        // That has made a finding of what is missing. It stands in a later step: a write made twice is still there.
+        if self.repeated_write >= Some(position) {
+            excuse(error);
+        }
+    }
+}
+
 fn is_retried(rule: &RetryRule, cause: &Cause) -> bool {
     match cause {
         Cause::Timeout | Cause::Refused | Cause::Reset | Cause::Closed => true,
         Cause::Status(status) => rule.statuses.contains(status),
-        Cause::Other(name) => name == GRPC_UNAVAILABLE,
+        Cause::Other(name) => grpc::is_unavailable(name),
         _ => false,
     }
 }
@@ -55,7 +77,17 @@ fn excuse(error: &mut CallError) {
 
 impl Retrier {
     pub fn new(seed: u64) -> Self {
-        Self { failed_tries: Vec::new(), first_values: Vec::new(), backoffs: Xoshiro256PlusPlus::seed_from_u64(seed) }
+        Self {
+            failed_tries: Vec::new(),
+            waited: 0,
+            first_values: Vec::new(),
+            backoffs: Xoshiro256PlusPlus::seed_from_u64(seed),
+        }
+    }
+
+    pub fn begin_operation(&mut self) {
+        self.failed_tries.clear();
+        self.waited = 0;
     }
 
     /// As [`Caller::run`], with the retries that the sequence's rule allows.
@@ -71,62 +103,66 @@ impl Retrier {
         self.first_values.clear();
         let (mut end, mut outcome) = (start, caller.begin(sequence, variant));
         let mut next_unique = caller.scope.unique_count + 1;
-        // The last step that may have written twice.
-        let mut repeated_write = None;
-        let (mut has_messages, mut is_retry) = (false, false);
-        let (mut position, mut first_try, mut this_try) = (0, start, start);
-        while outcome.is_ok() {
+        let mut earlier = EarlierTries::default();
+        let (mut position, mut step_start, mut is_retry) = (0, start, false);
+        while outcome.is_ok() && position < sequence.steps.len() {
+            if position > 0 && !is_retry {
+                step_start = caller.think_after(sequence, position - 1, end, timer).await;
+            }
             caller.connection.has_had_message = false;
-            if std::mem::take(&mut is_retry) && caller.connection.has_lost_session() {
+            if is_retry && caller.connection.has_lost_session() {
                 outcome = log_in_again(caller, scenario, &mut next_unique, timer).await;
-                (end, this_try) = (timer.now(), timer.now());
+                end = timer.now();
             }
             if outcome.is_ok() {
                 self.fix_values(caller, position);
-                (end, outcome) = caller.run_step(sequence, position, start, this_try, timer, &mut on_reply).await;
+                (end, outcome) = caller.run_step(sequence, position, start, timer.now(), timer, &mut on_reply).await;
             }
-            has_messages |= caller.connection.has_had_message;
-
             if let Err(error) = &mut outcome {
-                let from = resumes_at(sequence, position, &error.cause);
-                // Messages that a client has been given cannot be taken back.
-                let was_seen = if from < position { has_messages } else { caller.connection.has_had_message };
-                if !was_seen && self.backs_off(caller, sequence, &error.cause, timer).await {
-                    error.may_have_acted |= from < position || !caller.connection.redirects.is_empty();
-                    if error.may_have_acted && (from..=position).any(|step| may_write(sequence, step)) {
-                        repeated_write = repeated_write.max(Some(position));
-                    }
-                    self.failed_tries.push((**error).clone());
-                    caller.step_lengths.truncate(from);
-                    this_try = timer.now();
+                if let Some(from) = self.retries_step(caller, sequence, position, error, &mut earlier, timer).await {
                     if from < position {
-                        (position, first_try) = (from, this_try);
+                        step_start = timer.now();
                     }
-                    (outcome, is_retry) = (Ok(()), true);
+                    (position, is_retry, outcome) = (from, true, Ok(()));
                     continue;
                 }
-                if repeated_write.is_some() {
-                    excuse(error);
-                }
-                caller.explain(error, sequence, position);
-                // That a later step does not find the write is still a loss, however often it was made.
-                if repeated_write >= Some(position) {
-                    excuse(error);
-                }
+                earlier.explain(caller, error, sequence, position);
             }
+            earlier.has_messages |= caller.connection.has_had_message;
             if !sequence.step_names.is_empty() {
-                caller.step_lengths.push(end - first_try);
+                caller.step_lengths.push(end - step_start);
             }
-            position += 1;
-            if outcome.is_err() || position == sequence.steps.len() {
-                break;
-            }
-            first_try = caller.think_after(sequence, position - 1, end, timer).await;
-            this_try = first_try;
+            (position, is_retry) = (position + 1, false);
         }
         (caller.scope.seq, caller.scope.unique_count) = (caller.scope.seq + 1, next_unique);
         caller.scope.fixed_time = None;
         (end, outcome)
+    }
+
+    /// Waits to retry after a step has failed, and gives the step to go on from. `None` if there is to be no retry.
+    async fn retries_step(
+        &mut self,
+        caller: &mut Caller,
+        sequence: &CallSequence,
+        failed: usize,
+        error: &CallError,
+        earlier: &mut EarlierTries,
+        timer: &impl Timer,
+    ) -> Option<usize> {
+        let from = resumes_at(sequence, failed, &error.cause);
+        // Messages that a client has been given cannot be taken back.
+        if caller.connection.has_had_message || (from < failed && earlier.has_messages) {
+            return None;
+        }
+        let may_have_acted = error.may_have_acted || from < failed || !caller.connection.redirects.is_empty();
+        if !self.backs_off(caller, sequence, CallError { may_have_acted, ..error.clone() }, timer).await {
+            return None;
+        }
+        if may_have_acted && (from..=failed).any(|step| may_write(sequence, step)) {
+            earlier.repeated_write = earlier.repeated_write.max(Some(failed));
+        }
+        caller.step_lengths.truncate(from);
+        Some(from)
     }
 
     /// Makes a step's placeholders give what they gave at its first try.
@@ -138,20 +174,21 @@ impl Retrier {
         (caller.scope.random, caller.scope.fixed_time) = (random, Some(time));
     }
 
-    /// Waits before a retry. False if there is to be none.
-    async fn backs_off(
+    /// Waits before a retry, and counts the try that failed. False if there is to be none.
+    pub async fn backs_off(
         &mut self,
         caller: &mut Caller,
         sequence: &CallSequence,
-        cause: &Cause,
+        error: CallError,
         timer: &impl Timer,
     ) -> bool {
         let Some(rule) = &sequence.retry else { return false };
-        if self.failed_tries.len() >= rule.times as usize || !is_retried(rule, cause) {
+        if self.failed_tries.len() >= rule.times as usize || !is_retried(rule, &error.cause) {
             return false;
         }
         let [shortest, longest] = rule.backoff_ms.map(|ms| (ms * 1e6) as u64);
-        let until = timer.now() + self.backoffs.random_range(shortest..=longest);
+        let began = timer.now();
+        let until = began + self.backoffs.random_range(shortest..=longest);
         if !timer.allows_retry_at(until) {
             return false;
         }
@@ -159,6 +196,8 @@ impl Retrier {
         let is_allowed = timer.allows_retry_at(until);
         if is_allowed {
             timer.note_retry();
+            self.failed_tries.push(error);
+            self.waited += timer.now() - began;
         }
         is_allowed
     }

@@ -98,6 +98,46 @@ impl LoadWorker {
         Ok(())
     }
 
+    /// A login that an operation needs is retried as the operation is.
+    async fn log_in_for(&mut self, operation: usize, timer: &impl Timer) -> Result<(), Box<CallError>> {
+        loop {
+            let Err(error) = self.log_in(timer).await else { return Ok(()) };
+            if !self.backs_off(operation, &error, timer).await {
+                return Err(error);
+            }
+        }
+    }
+
+    async fn backs_off(&mut self, operation: usize, error: &CallError, timer: &impl Timer) -> bool {
+        let sequence = &self.context.scenario.operations[self.context.operations[operation]];
+        self.retrier.backs_off(&mut self.caller, sequence, error.clone(), timer).await
+    }
+
+    /// Takes an operation's next rows, and gives its next value of `each`.
+    #[inline]
+    fn take_turn(&mut self, operation: usize) -> usize {
+        let sequence = &self.context.scenario.operations[self.context.operations[operation]];
+        if let Some(taken) = &self.context.rows_taken
+            && !sequence.data_files.is_empty()
+        {
+            self.caller.dealt = Some(taken[operation].fetch_add(1, Ordering::Relaxed));
+        }
+        let variant = self.next_variants[operation];
+        self.next_variants[operation] = if variant + 1 == sequence.variants() { 0 } else { variant + 1 };
+        variant
+    }
+
+    #[inline]
+    fn with_details(&self, attempt: Attempt<'static>) -> Attempt<'_> {
+        let Retrier { failed_tries, waited, .. } = &self.retrier;
+        Attempt {
+            step_lengths: &self.caller.step_lengths,
+            failed_tries: failed_tries.as_slice(),
+            retry_wait: *waited,
+            ..attempt
+        }
+    }
+
     /// Makes the operation with one login. The attempt has no step lengths and no failed tries yet.
     /// The constant gives operations that are never repeated a copy with one caller, which is inlined.
     #[inline]
@@ -145,10 +185,11 @@ impl LoadWorker {
             }
             (self.expires, is_repeated) = (0, self.caller.step_lengths.len() > 1);
         }
-        let (renewed, again) = (self.log_in(timer).await, timer.now());
+        let (renewed, again) = (self.log_in_for(operation, timer).await, timer.now());
         self.caller.dealt = dealt;
         match renewed {
             Ok(()) => {
+                self.retrier.waited = 0;
                 let last = self.attempt::<true>(operation, variant, again, timer).await;
                 Attempt { unmeasured: last.unmeasured + (again - start), renewed: true, is_repeated, ..last }
             }
@@ -204,25 +245,48 @@ impl Client for LoadWorker {
 
     #[inline]
     async fn perform(&mut self, operation: usize, start: u64, timer: &impl Timer) -> Attempt<'_> {
+        self.retrier.begin_operation();
         if self.caller.connection.has_lost_session()
-            && let Err(error) = Box::pin(self.log_in(timer)).await
+            && let Err(error) = Box::pin(self.log_in_for(operation, timer)).await
         {
-            return self.without_login(error, operation, timer);
+            let attempt = self.without_login(error, operation, timer);
+            return self.with_details(attempt);
         }
-        let sequence = &self.context.scenario.operations[self.context.operations[operation]];
-        if let Some(taken) = &self.context.rows_taken
-            && !sequence.data_files.is_empty()
-        {
-            self.caller.dealt = Some(taken[operation].fetch_add(1, Ordering::Relaxed));
+        let variant = self.take_turn(operation);
+        let scenario = &self.context.scenario;
+        let attempt =
+            if scenario.operations[self.context.operations[operation]].retry.is_none() && scenario.renewal.is_none() {
+                self.attempt::<false>(operation, variant, start, timer).await
+            } else {
+                Box::pin(self.attempt_renewing(operation, variant, start, timer)).await
+            };
+        self.with_details(attempt)
+    }
+
+    /// The time until it has a session is a wait for a connection, as it is without retries.
+    async fn perform_after(
+        &mut self,
+        mut error: Box<CallError>,
+        operation: usize,
+        start: u64,
+        timer: &impl Timer,
+    ) -> Attempt<'_> {
+        self.retrier.begin_operation();
+        let mut end = start;
+        while self.backs_off(operation, &error, timer).await {
+            let outcome = self.set_up(timer).await;
+            end = timer.now();
+            self.retrier.waited = end - start;
+            match outcome {
+                Ok(()) => {
+                    let variant = self.take_turn(operation);
+                    let attempt = self.attempt_renewing(operation, variant, start, timer).await;
+                    return self.with_details(attempt);
+                }
+                Err(next) => *error = next,
+            }
         }
-        let variant = self.next_variants[operation];
-        self.next_variants[operation] = if variant + 1 == sequence.variants() { 0 } else { variant + 1 };
-        if sequence.retry.is_none() && self.context.scenario.renewal.is_none() {
-            let attempt = self.attempt::<false>(operation, variant, start, timer).await;
-            return Attempt { step_lengths: &self.caller.step_lengths, ..attempt };
-        }
-        self.retrier.failed_tries.clear();
-        let attempt = Box::pin(self.attempt_renewing(operation, variant, start, timer)).await;
-        Attempt { step_lengths: &self.caller.step_lengths, failed_tries: &self.retrier.failed_tries, ..attempt }
+        self.caller.step_lengths.clear();
+        self.with_details(Attempt { end, error: Some(error), ..Attempt::default() })
     }
 }

@@ -166,6 +166,20 @@ fn a_server_that_never_reconnects_has_not_recovered_however_rare_its_calls() {
 }
 
 #[test]
+fn errors_that_clients_retry_away_are_no_slowness_and_no_recovery() {
+    let retried_away = |trial: &mut Trial| {
+        let all = timeline(trial);
+        for step in all.steps.iter_mut().chain(all.operations.values_mut().flatten()) {
+            let failed = std::mem::take(&mut step.refused);
+            (step.retries, step.retried_successes, step.completed) = (failed, failed, step.finished);
+        }
+    };
+    let fault = |server| SimulatedOutage { change_trial: retried_away, ..under(Fault::Drop, server) }.fault();
+    assert_says(&fault(ThreadedServer { noise: 0.0, ..SOUND }), Outcome::Passed, "it succeeded only on a retry.");
+    assert_says(&fault(NEVER_RECONNECTS), Outcome::FellShort, "100% of the first tries of product still failed");
+}
+
+#[test]
 fn the_servers_own_retries_are_counted_and_named_when_they_last() {
     let passing = under(Fault::Errors, ThreadedServer { tries: 3, ..SOUND }).fault();
     assert_says(&passing, Outcome::Passed, "During the fault, the server sent rates 3.0 times its usual calls.");

@@ -21,6 +21,9 @@ pub const MULTIPLIED: f64 = 1.5;
 const RAISED: [(f64, f64); 2] = [(1.5, 0.5), (3.0, 5.0)];
 /// A machine's own speed wanders, so staying slow takes this factor.
 const SURELY_SLOW: f64 = 2.5;
+/// A server works on requests that have timed out if it uses this many times its usual CPU, and more cores than an idle one.
+const WORKS_HARDER: f64 = 1.1;
+const IDLE_CORES: f64 = 0.05;
 /// One operation of a mix has few requests, so a larger share of them has to fail.
 const MANY_ERRORS_OF_ONE: f64 = 0.05;
 
@@ -64,6 +67,7 @@ pub struct Usual<'a> {
     service_ms: f64,
     /// The highest median and p90 that are not raised.
     highest_ms: [f64; 2],
+    /// The share of the operations whose first try failed.
     errors: f64,
     /// The share of its own steps that were disturbed.
     pub strays: f64,
@@ -73,6 +77,8 @@ pub struct Usual<'a> {
 enum Trouble {
     /// This share of its requests.
     Fails(f64),
+    /// This share of its first tries, which retries make up for.
+    FailsAtFirst(f64),
     /// Its latency now, and before.
     IsSlow([f64; 2]),
 }
@@ -93,20 +99,20 @@ impl<'a> Usual<'a> {
             p50_ms: typical(steps, |step| step.p50_ms)?,
             service_ms: typical(steps, |step| step.service_ms)?,
             highest_ms: [limit(|step| step.p50_ms, RAISED[0])?, limit(|step| step.p90_ms, RAISED[1])?],
-            errors: error_share(steps),
+            errors: first_error_share(steps),
             strays: 0.0,
         };
         Some(Self { strays: usual.disturbed_share(steps), ..usual })
     }
 
     fn is_disturbed(&self, step: &LoadStep) -> bool {
-        step.errors().saturating_add(step.unsent) as f64 > (2.0 * self.errors + MANY_ERRORS) * step.due as f64
+        first_errors(step).saturating_add(step.unsent) as f64 > (2.0 * self.errors + MANY_ERRORS) * step.due as f64
             || step.p50_ms > Some(self.highest_ms[0])
             || step.p90_ms > Some(self.highest_ms[1])
     }
 
     fn has_more_errors(&self, steps: &[LoadStep]) -> bool {
-        error_share(steps) > 2.0 * self.errors + MANY_ERRORS
+        first_error_share(steps) > 2.0 * self.errors + MANY_ERRORS
     }
 
     pub fn disturbed_share(&self, steps: &[LoadStep]) -> f64 {
@@ -117,7 +123,7 @@ impl<'a> Usual<'a> {
     pub fn blames_the_generator(&self, steps: &[LoadStep]) -> bool {
         let at_the_server = typical(steps, |step| step.service_ms);
         self.disturbed_share(steps) > 0.5
-            && steps.iter().all(|step| step.refused == 0 && step.timed_out == 0)
+            && steps.iter().all(|step| step.refused == 0 && step.timed_out == 0 && step.retried_successes == 0)
             && at_the_server.is_some_and(|ms| ms <= RAISED[0].0 * self.service_ms + RAISED[0].1)
     }
 
@@ -178,9 +184,15 @@ impl<'a> Usual<'a> {
             // What Kneepoint never sent says nothing of one operation.
             let failed = sum(rest, |step| step.refused.saturating_add(step.timed_out));
             let sent = sum(rest, |step| step.due.saturating_sub(step.given_up).saturating_sub(step.unsent));
-            let share = ratio(failed as f64, sent as f64).unwrap_or(0.0);
+            let failed_at_first = failed.saturating_add(sum(rest, |step| step.retried_successes));
+            let [share, first_share] =
+                [failed, failed_at_first].map(|count| ratio(count as f64, sent as f64).unwrap_or(0.0));
             if failed >= FEW_OPERATIONS && share > 2.0 * error_share(before) + MANY_ERRORS_OF_ONE {
                 found.push((name.as_str(), Trouble::Fails(share)));
+            } else if failed_at_first >= FEW_OPERATIONS
+                && first_share > 2.0 * first_error_share(before) + MANY_ERRORS_OF_ONE
+            {
+                found.push((name.as_str(), Trouble::FailsAtFirst(first_share)));
             } else if let [Some(now), Some(earlier)] = [rest, before].map(|of| typical(of, |step| step.service_ms))
                 && sent >= FEW_OPERATIONS
                 && now > (SURELY_SLOW * earlier).max(earlier + NOISE_MS)
@@ -205,13 +217,21 @@ impl<'a> Usual<'a> {
         let failing = failing_operations(&troubles);
         let slow = troubles.iter().find_map(|(name, trouble)| match trouble {
             Trouble::IsSlow(ms) => Some((name, *ms)),
-            Trouble::Fails(_) => None,
+            _ => None,
+        });
+        let retried = troubles.iter().find_map(|(name, trouble)| match trouble {
+            Trouble::FailsAtFirst(share) => Some((name, *share)),
+            _ => None,
         });
         let mut added_ms = None;
         let state = if !failing.is_empty() {
             format!("{failing} still failed, {lately}")
-        } else if self.has_more_errors(last) {
+        } else if self.has_more_errors(last) && errors > MANY_ERRORS {
             format!("{} of the operations still failed, {lately}", percent(errors))
+        } else if let Some((name, share)) = retried {
+            format!("{} of the first tries of {name} still failed, {lately}", percent(share))
+        } else if self.has_more_errors(last) {
+            format!("{} of the first tries still failed, {lately}", percent(first_error_share(last)))
         } else if let Some(ms) = p50_ms.filter(|&ms| ms >= SURELY_SLOW * self.p50_ms && ms > self.highest_ms[0]) {
             added_ms = Some(ms - self.p50_ms);
             format!("median latency was still {}, against {} before it", latency(ms), latency(self.p50_ms))
@@ -244,10 +264,7 @@ impl<'a> Usual<'a> {
         let last = &timeline.steps[from..];
         let tries =
             ratio(sum(last, |step| step.retries) as f64, sum(last, |step| step.due) as f64).unwrap_or(0.0) + 1.0;
-        // Clients also retry against a server that is down for another reason, and then get its errors at once.
-        let has_queue = sum(last, |step| step.timed_out) > 0
-            || typical(last, |step| step.service_ms.or(step.refused_ms)) > Some(SURELY_SLOW * self.service_ms);
-        if tries >= MULTIPLIED && has_queue {
+        if tries >= MULTIPLIED && self.is_overloaded(from, tries) {
             text +=
                 &format!(". The server stays down under its clients' retries, which make {tries:.1} times the load");
         } else if tries >= MULTIPLIED {
@@ -262,6 +279,22 @@ impl<'a> Usual<'a> {
             }
         }
         text
+    }
+
+    /// Whether it is seen to work on a queue from a step on. Clients also retry against a broken or deadlocked server.
+    fn is_overloaded(&self, from: usize, tries: f64) -> bool {
+        let timeline = &self.record.timeline;
+        let last = &timeline.steps[from..];
+        let each_try_ms = typical(last, |step| step.service_ms).map(|ms| ms / tries);
+        let works_harder = timeline.servers.iter().any(|server| {
+            let cores = |steps: Range<usize>| {
+                let all: Vec<f64> = server.steps.get(steps)?.iter().map(|step| step.cores).collect();
+                (!all.is_empty()).then(|| median(&all))
+            };
+            let both = cores(self.before.clone()).zip(cores(from..server.steps.len()));
+            both.is_some_and(|(earlier, now)| now > (WORKS_HARDER * earlier).max(IDLE_CORES))
+        });
+        each_try_ms > Some(SURELY_SLOW * self.service_ms) || (works_harder && sum(last, |step| step.timed_out) > 0)
     }
 
     /// How many times its usual calls a service got in some steps, for each request that the server got.
@@ -281,6 +314,15 @@ impl<'a> Usual<'a> {
     }
 }
 
+/// A retry hides an error from its user, but the server has made it all the same.
+fn first_errors(step: &LoadStep) -> u64 {
+    step.errors().saturating_add(step.retried_successes)
+}
+
+fn first_error_share(steps: &[LoadStep]) -> f64 {
+    ratio(sum(steps, first_errors) as f64, sum(steps, |step| step.due) as f64).unwrap_or(0.0)
+}
+
 /// As in `every request of order and checkout, and 40% of search`.
 fn failing_operations(troubles: &[(&str, Trouble)]) -> String {
     let (mut always, mut parts) = (Vec::new(), Vec::new());
@@ -288,7 +330,7 @@ fn failing_operations(troubles: &[(&str, Trouble)]) -> String {
         match trouble {
             Trouble::Fails(share) if *share >= 1.0 => always.push(name),
             Trouble::Fails(share) => parts.push(format!("{} of {name}", percent(share.min(0.99)))),
-            Trouble::IsSlow(_) => {}
+            Trouble::FailsAtFirst(_) | Trouble::IsSlow(_) => {}
         }
     }
     if !always.is_empty() {
