@@ -4,11 +4,12 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The least that a load would need, from what one operation was seen to use. Every figure is a lower bound.
+/// The least that a load would need, from what one operation was seen to use. A figure is a lower bound unless it is marked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Sizing {
-    /// Operations a second: those required, or the fewest that the required clients make within their objectives.
+    /// Operations a second: those required, or the fewest that the required clients make within their objectives,
+    /// and no fewer than were measured with fewer clients.
     pub rate: f64,
     /// The target.
     pub server: ServerNeed,
@@ -32,6 +33,11 @@ pub struct ServerNeed {
     pub cpu_ms_per_operation: Option<f64>,
     /// The cores that it would keep busy. Where a far lighter load shows a fixed cost, that is counted once.
     pub cores: Option<f64>,
+    /// It had so little to do that `cores` is no lower bound: each operation may cost less when it is busy.
+    #[serde(default)]
+    pub cores_may_be_fewer: bool,
+    /// The cores that it could use in this run.
+    pub cores_available: Option<f64>,
     /// How long each operation holds a connection to this service.
     pub held_ms_per_operation: Option<f64>,
     /// The connections to this service that would be taken.

@@ -8,7 +8,7 @@ pub(super) use service_use::service_use;
 
 use super::diagnose::thresholds::MANY_ERRORS;
 use super::levels::level;
-use super::{Point, Reason, Series, ServerNeed, Sizing, ratio};
+use super::{Obstacle, Point, Reason, Series, ServerNeed, Sizing, ratio};
 use crate::humanize::{count, list, significant};
 use crate::record::{Config, Level, Parameter, TimeMeasure};
 use indexmap::IndexMap;
@@ -17,6 +17,8 @@ use indexmap::IndexMap;
 const FAR_LIGHTER: f64 = 0.5;
 /// In cores. A server that sleeps between operations starts each with cold caches.
 const MOSTLY_IDLE: f64 = 0.25;
+/// Fewer cores than this are left out of the sentence.
+const NEGLIGIBLE: f64 = 0.01;
 
 /// The highest load that the server took. A debug build claims no capacity, and still has one.
 fn taken(series: &Series) -> Option<&Point> {
@@ -52,19 +54,25 @@ pub(super) fn sizing(config: &Config, series: &Series, required: Level) -> Optio
     for name in heavy_points(series).flat_map(|point| point.resources.services.keys()) {
         let mut own = need(series, Some(name), rate);
         if is_stand_in(config, name) {
-            (own.cpu_ms_per_operation, own.cores) = (None, None);
+            own = ServerNeed {
+                held_ms_per_operation: own.held_ms_per_operation,
+                connections: own.connections,
+                ..ServerNeed::default()
+            };
         }
         services.insert(name.clone(), own);
     }
-    let mut sizing = Sizing { rate, server: need(series, None, rate), services, ..Sizing::default() };
-    let found = obstacle::find(series, &sizing);
-    sizing.sentence = format!("{} {}", needs_in_words(config, series, required, &sizing), found.sentence);
-    Some(Sizing {
-        obstacle: found.obstacle,
-        obstacle_service: found.service,
-        more_cores_help: found.more_cores_help,
-        ..sizing
-    })
+    let needs = Sizing { rate, server: need(series, None, rate), services, ..Sizing::default() };
+    let found = obstacle::find(series, &needs);
+    let mut sizing = Sizing { rate, server: needs.server, services: needs.services, ..found };
+    if (sizing.obstacle, sizing.more_cores_help) == (Obstacle::Pool, Some(false)) {
+        for (name, need) in &mut sizing.services {
+            let too_few = series.service_use.get(name).and_then(|seen| seen.full_pool);
+            need.connections = need.connections.max(too_few.map(|size| u64::from(size) + 1));
+        }
+    }
+    sizing.sentence = format!("{} {}", needs_in_words(config, series, required, &sizing), sizing.sentence);
+    Some(sizing)
 }
 
 /// Its CPU time is Kneepoint's, and says nothing of the service that it plays.
@@ -84,19 +92,25 @@ fn rate_of(config: &Config, series: &Series, required: Level) -> Option<f64> {
         weighted_ms += f64::from(weight) * allowed_ms.or_else(|| point.operations.get(name)?.latency_ms.mean)?;
     }
     let latency_ms = ratio(weighted_ms, weights.values().copied().map(f64::from).sum())?;
-    ratio(required.0 * 1e3, latency_ms + config.think_time(&series.workload, required).mean_ms)
+    let fewest = ratio(required.0 * 1e3, latency_ms + config.think_time(&series.workload, required).mean_ms)?;
+    // A percentile's limit can be far over the mean, and more clients make no fewer operations than were seen.
+    Some(fewest.max(point.throughput.filter(|_| point.value <= required).unwrap_or(0.0)))
 }
 
 /// `service` is `None` for the target.
 fn need(series: &Series, service: Option<&str>, rate: f64) -> ServerNeed {
     let cpu_ms = heavy_points(series).filter_map(|point| cpu_ms(point, service)).reduce(f64::min);
     let held_ms = service.and_then(|name| series.service_use.get(name)?.held_ms_per_operation);
+    let cores = cpu_ms.and_then(|ms| {
+        let in_proportion = ratio(rate * ms, 1e3)?;
+        Some(extrapolated_cores(series, service, rate).map_or(in_proportion, |cores| cores.min(in_proportion)))
+    });
+    let busy = series.best_throughput().zip(cpu_ms).map(|(rate, ms)| rate * ms / 1e3);
     ServerNeed {
         cpu_ms_per_operation: cpu_ms,
-        cores: cpu_ms.and_then(|ms| {
-            let in_proportion = ratio(rate * ms, 1e3)?;
-            Some(extrapolated_cores(series, service, rate).map_or(in_proportion, |cores| cores.min(in_proportion)))
-        }),
+        cores,
+        cores_may_be_fewer: cores > Some(1.0) && busy.is_some_and(|cores| cores < MOSTLY_IDLE),
+        cores_available: cores_available(series, service),
         held_ms_per_operation: held_ms,
         connections: held_ms.map(|ms| (rate * ms / 1e3).ceil() as u64),
     }
@@ -113,10 +127,10 @@ fn extrapolated_cores(series: &Series, service: Option<&str>, rate: f64) -> Opti
     Some(heavy_cores + (rate - heavy_rate) * ratio(heavy_cores - light_cores, heavy_rate - light_rate)?)
 }
 
-/// Whether a figure that matters rests on a server which had little to do.
-fn was_mostly_idle(series: &Series, need: &ServerNeed) -> bool {
-    let busy = series.best_throughput().zip(need.cpu_ms_per_operation).map(|(rate, ms)| rate * ms / 1e3);
-    need.cores > Some(1.0) && busy.is_some_and(|cores| cores < MOSTLY_IDLE)
+fn cores_available(series: &Series, service: Option<&str>) -> Option<f64> {
+    let usage = series.trials().find_map(|trial| trial.usage(service).filter(|usage| usage.cores.is_some()))?;
+    let allowed = f64::from(usage.cores?);
+    Some(usage.quota.as_ref().map_or(allowed, |quota| quota.cores.min(allowed)))
 }
 
 /// A JVM's compiling does not grow with the load, so it is left out.
@@ -144,10 +158,19 @@ impl Sizing {
 }
 
 fn needs_in_words(config: &Config, series: &Series, required: Level, sizing: &Sizing) -> String {
-    let (mut parts, mut unobserved) = (Vec::new(), Vec::new());
+    let (mut parts, mut estimates, mut unobserved) = (Vec::new(), Vec::new(), Vec::new());
     for (service, need) in sizing.each() {
         match need.cores {
-            Some(cores) => parts.push(format!("{cores:.2} cores for {}", noun(service))),
+            Some(cores) if cores < NEGLIGIBLE => {}
+            Some(cores) => {
+                let had = need.cores_available.map(|had| format!(" (it had {})", (had * 100.0).round() / 100.0));
+                let words = format!("{} cores for {}{}", significant(cores), noun(service), had.unwrap_or_default());
+                if need.cores_may_be_fewer {
+                    estimates.push(words);
+                } else {
+                    parts.push(words);
+                }
+            }
             None if service.is_some_and(|name| is_stand_in(config, name)) => {}
             None => unobserved.push(noun(service)),
         }
@@ -159,21 +182,27 @@ fn needs_in_words(config: &Config, series: &Series, required: Level, sizing: &Si
         }
     }
     let mut load = level(&config.parameter, required);
-    if parts.is_empty() {
+    if parts.is_empty() && sizing.each().all(|(_, need)| need.cores.is_none()) {
         return format!("Kneepoint cannot say what {load} would need, since it did not observe the server's CPU.");
     }
     if config.parameter != Parameter::Rate {
         load += &format!(", at {}/s or more,", significant(sizing.rate));
     }
-    let mut text = format!(
-        "{load} would need at least {}. That is a lower bound, with no room for queueing and with cores as fast as these.",
-        list(parts)
-    );
-    let idle = sizing.each().filter(|(_, need)| was_mostly_idle(series, need));
-    let idle: Vec<String> = idle.map(|(service, _)| noun(service)).collect();
-    if !idle.is_empty() {
-        text += &format!(" But {} had little to do here, and may spend less on each operation when busy.", list(idle));
-    }
+    let why_about = "or fewer, since an operation may cost less under more load than the little seen here";
+    let mut text = match (parts.is_empty(), estimates.is_empty()) {
+        (true, true) => format!("{load} would need hardly any CPU."),
+        (true, false) => format!("{load} would need about {}, {why_about}.", list(&estimates)),
+        (false, has_no_estimates) => {
+            let mut text = format!(
+                "{load} would need at least {}. That is a lower bound, with no room for queueing and with cores as fast as these.",
+                list(parts)
+            );
+            if !has_no_estimates {
+                text += &format!(" It would also need about {}, {why_about}.", list(&estimates));
+            }
+            text
+        }
+    };
     if !unobserved.is_empty() {
         text += &format!(" The CPU of {} was not observed.", list(unobserved));
     }

@@ -7,33 +7,27 @@ use crate::analysis::diagnose::thresholds::FULL;
 use crate::analysis::{Bottleneck, BottleneckKind, Obstacle, Point, Series, Sizing};
 use crate::humanize::counted;
 
-pub struct FoundObstacle {
-    pub obstacle: Obstacle,
-    pub service: Option<String>,
-    pub more_cores_help: Option<bool>,
-    pub sentence: String,
-}
-
-/// `why` ends the sentence.
-fn found(obstacle: Obstacle, service: Option<&str>, more_cores_help: Option<bool>, why: &str) -> FoundObstacle {
+/// A sizing with no figures yet. `why` ends its sentence.
+fn found(obstacle: Obstacle, service: Option<&str>, more_cores_help: Option<bool>, why: &str) -> Sizing {
     let verdict = match more_cores_help {
         Some(true) => "More cores should help",
         Some(false) => "More cores alone would not help",
         None => "Kneepoint cannot tell whether more cores would help",
     };
-    FoundObstacle {
+    Sizing {
         obstacle,
-        service: service.map(str::to_owned),
+        obstacle_service: service.map(str::to_owned),
         more_cores_help,
         sentence: format!("{verdict}: {why}."),
+        ..Sizing::default()
     }
 }
 
-fn unknown(why: &str) -> FoundObstacle {
+fn unknown(why: &str) -> Sizing {
     found(Obstacle::Unknown, None, None, why)
 }
 
-pub fn find(series: &Series, sizing: &Sizing) -> FoundObstacle {
+pub fn find(series: &Series, sizing: &Sizing) -> Sizing {
     let Some(point) = series.bottleneck_point() else { return unknown("no load was measured at a limit") };
     let first =
         in_a_service(series, &point.bottleneck).unwrap_or_else(|| at_the_limit(series, sizing, &point.bottleneck));
@@ -54,22 +48,24 @@ pub fn find(series: &Series, sizing: &Sizing) -> FoundObstacle {
 }
 
 /// A lock or a full pool that the relays saw.
-fn in_a_service(series: &Series, bottleneck: &Bottleneck) -> Option<FoundObstacle> {
-    for (name, seen) in &series.service_use {
-        let Some(statement) = &seen.waits_for_lock else { continue };
-        let why = format!("`{}` waits for a lock in {name}", short(statement));
-        // The holder of a lock may itself be waiting for a core.
-        if matches!(bottleneck.kind, BottleneckKind::ServerCpu | BottleneckKind::CpuQuota | BottleneckKind::HostCpu) {
-            return Some(found(Obstacle::DatabaseLock, Some(name), None, &format!("the CPU ran out, but also {why}")));
-        }
-        return Some(found(Obstacle::DatabaseLock, Some(name), Some(false), &why));
+fn in_a_service(series: &Series, bottleneck: &Bottleneck) -> Option<Sizing> {
+    let lock = series.service_use.iter().find_map(|(name, seen)| {
+        let why = format!("`{}` waits for a lock in {name}", short(seen.waits_for_lock.as_ref()?));
+        Some((Obstacle::DatabaseLock, name, why))
+    });
+    let pool = series.service_use.iter().find_map(|(name, seen)| {
+        let why = format!("the pool to {name} ran out, with {}", counted(seen.full_pool?.into(), "connection"));
+        Some((Obstacle::Pool, name, why))
+    });
+    let (obstacle, name, why) = lock.or(pool)?;
+    // The holder of a lock or a connection may itself be waiting for a core, or for the relay.
+    if matches!(bottleneck.kind, BottleneckKind::ServerCpu | BottleneckKind::CpuQuota | BottleneckKind::HostCpu) {
+        return Some(found(obstacle, Some(name), None, &format!("the CPU ran out, but also {why}")));
     }
-    let (name, size) = series.service_use.iter().find_map(|(name, seen)| Some((name, seen.full_pool?)))?;
-    let why = format!("the pool to {name} ran out, with {}", counted(size.into(), "connection"));
-    Some(found(Obstacle::Pool, Some(name), Some(false), &why))
+    Some(found(obstacle, Some(name), Some(false), &why))
 }
 
-fn at_the_limit(series: &Series, sizing: &Sizing, bottleneck: &Bottleneck) -> FoundObstacle {
+fn at_the_limit(series: &Series, sizing: &Sizing, bottleneck: &Bottleneck) -> Sizing {
     let service = bottleneck.service.as_deref();
     let no_help = |obstacle, why: &str| found(obstacle, service, Some(false), why);
     match bottleneck.kind {
@@ -83,7 +79,10 @@ fn at_the_limit(series: &Series, sizing: &Sizing, bottleneck: &Bottleneck) -> Fo
         }
         BottleneckKind::ServerOneCore => one_core(series, service),
         BottleneckKind::ServerCpu | BottleneckKind::CpuQuota => by_parallelism(series, service).unwrap_or_else(|| {
-            unknown(&format!("{} never had much more than one core, where a global lock costs nothing", noun(service)))
+            unknown(&format!(
+                "{} never had much more than one core, where a global lock costs nothing; measure it on more",
+                noun(service)
+            ))
         }),
         kind => {
             let costliest = sizing.each().max_by(|a, b| a.1.cores.unwrap_or(0.0).total_cmp(&b.1.cores.unwrap_or(0.0)));
@@ -94,13 +93,19 @@ fn at_the_limit(series: &Series, sizing: &Sizing, bottleneck: &Bottleneck) -> Fo
                 BottleneckKind::HostCpu => "other work took the machine's cores",
                 _ => "the run does not show what ran out",
             };
-            by_parallelism(series, costliest.and_then(|(service, _)| service)).unwrap_or_else(|| unknown(why))
+            let Some((service, need)) = costliest else { return unknown(why) };
+            if let Parallelism::UsedSeveral(wanted) | Parallelism::WantedSeveral(wanted) = parallelism(series, service)
+                && need.cores_available.is_none_or(|cores| wanted < FULL * cores)
+            {
+                return unknown(why);
+            }
+            by_parallelism(series, service).unwrap_or_else(|| unknown(why))
         }
     }
 }
 
 /// It stayed at one core beside idle ones.
-fn one_core(series: &Series, service: Option<&str>) -> FoundObstacle {
+fn one_core(series: &Series, service: Option<&str>) -> Sizing {
     let resources = series.bottleneck_point().map(|point| &point.resources);
     let own = resources.and_then(|all| service.map_or(Some(&all.server), |name| all.services.get(name)));
     if own.and_then(|own| own.busiest_thread) >= Some(FULL) {
@@ -118,7 +123,7 @@ fn one_core(series: &Series, service: Option<&str>) -> FoundObstacle {
     })
 }
 
-fn by_parallelism(series: &Series, service: Option<&str>) -> Option<FoundObstacle> {
+fn by_parallelism(series: &Series, service: Option<&str>) -> Option<Sizing> {
     let who = noun(service);
     let (obstacle, helps, why) = match parallelism(series, service) {
         Parallelism::UsedSeveral(cores) => {

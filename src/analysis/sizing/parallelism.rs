@@ -3,7 +3,7 @@
 //! On one core, every busy server uses just that one. But one that could use more has a thread ready to run for each
 //! operation that waits, while under a global lock those threads sleep.
 
-use crate::analysis::diagnose::thresholds::{FULL, ONE_CORE};
+use crate::analysis::diagnose::thresholds::{FULL, MANY_RETRIES, ONE_CORE, SLACK};
 use crate::analysis::{Series, ratio};
 use crate::record::{ServerUsage, Trial};
 
@@ -36,8 +36,12 @@ pub enum Parallelism {
     Unknown,
 }
 
-/// The operations at the server, on average.
+/// The operations that are known to be at the server, on average.
 fn in_flight(trial: &Trial) -> f64 {
+    // Any of them may be waiting to retry instead.
+    if trial.counts.retries as f64 > MANY_RETRIES * trial.counts.completed as f64 {
+        return 0.0;
+    }
     trial.throughput() * trial.service_ms().unwrap_or(0.0) / 1e3
 }
 
@@ -68,7 +72,9 @@ fn in_trial(trial: &Trial, usage: &ServerUsage, quickest_ms: f64) -> Option<Para
         return Some(Parallelism::UsedSeveral(used));
     }
     if busiest >= FULL * cpu && in_flight(trial) >= FEWEST_IN_FLIGHT {
-        return Some(Parallelism::OneThread { allowed_cores: usage.cores? });
+        // Of many workers with little to do, one may take nearly all.
+        let has_no_other = matches!(&usage.processes[..], [only] if only.threads == 1);
+        return (ready >= SLACK || has_no_other).then_some(Parallelism::OneThread { allowed_cores: usage.cores? });
     }
     let process = usage.processes.first()?;
     if process.cpu_seconds < MOST_OF_THE_WORK * cpu {

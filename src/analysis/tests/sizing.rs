@@ -53,12 +53,14 @@ fn a_rate_needs_its_operations_cpu_time_and_held_connections() {
     assert_eq!(sized(report.clone(), 400.0), None);
     assert_says(&sized(report.clone(), 2_000.0).unwrap().sentence, "The connections to services were not measured");
 
-    assert_says(&sized(report.clone(), 4_000.0).unwrap().sentence, "But the service db had little to do here");
+    let far = sized(report.clone(), 4_000.0).unwrap();
+    assert_says(&far.sentence, "as fast as these. It would also need about 2.00 cores for the service db, or fewer");
+    assert_eq!((far.server.cores_may_be_fewer, far.services["db"].cores_may_be_fewer), (false, true));
 
     let seen = ServiceUse { held_ms_per_operation: Some(9.4), full_pool: Some(4), waits_for_lock: None };
     report.series[0].service_use.insert("db".into(), seen);
     let sizing = sized(report, 2_000.0).unwrap();
-    assert_says(&sizing.sentence, "2,000/s would need at least 4.10 cores for the server,");
+    assert_says(&sizing.sentence, "2,000/s would need at least 4.10 cores for the server (it had 2),");
     assert_says(&sizing.sentence, "1.00 cores for the service db and 19 connections to db. That is a lower bound");
     assert_says(&sizing.sentence, "More cores alone would not help: the pool to db ran out, with 4 connections.");
 }
@@ -66,7 +68,12 @@ fn a_rate_needs_its_operations_cpu_time_and_held_connections() {
 #[test]
 fn clients_need_the_rate_that_they_make_within_their_objective() {
     let sizing = sized(at_a_limit(1, waiting_for_a_core(15.0)), 40.0).unwrap();
-    assert_says(&sizing.sentence, "40 clients, at 2,000/s or more, would need at least 7.60 cores for the server.");
+    assert_says(
+        &sizing.sentence,
+        "40 clients, at 2,000/s or more, would need at least 7.60 cores for the server (it had 1).",
+    );
+    // Within 20 ms each, they would make only 100 a second.
+    assert_eq!(sized(at_a_limit(1, waiting_for_a_core(15.0)), 2.0).unwrap().rate, 250.0);
 }
 
 #[test]
@@ -108,6 +115,48 @@ fn no_core_helps_a_server_that_waits() {
     let seen = ServiceUse { waits_for_lock: Some("update stock set n = ?".into()), ..ServiceUse::default() };
     locked.series[0].service_use.insert("db".into(), seen);
     assert_eq!(verdict(locked), (Obstacle::DatabaseLock, Some(false)));
+}
+
+#[test]
+fn a_full_pool_needs_more_than_it_had_unless_the_cpu_ran_out_first() {
+    let with_pool = |crowded: &dyn Fn(&mut Trial)| {
+        let mut report = at_a_limit(1, |trial| {
+            crowded(trial);
+            trial.resources.services.insert("db".into(), ServerUsage { cpu_seconds: Some(1e-4), ..Default::default() });
+        });
+        let seen = ServiceUse { held_ms_per_operation: Some(1.9), full_pool: Some(10), waits_for_lock: None };
+        report.series[0].service_use.insert("db".into(), seen);
+        let db = report.series[0].points[1].resources.services.clone();
+        report.series[0].points[0].resources.services = db;
+        sized(report, 40.0).unwrap()
+    };
+    let waiting = with_pool(&|trial| {
+        *trial = trial.clone().using(0.1, 0.01, 0.03);
+        trial.resources.host = None;
+    });
+    assert_eq!((waiting.more_cores_help, waiting.services["db"].connections), (Some(false), Some(11)));
+    assert!(!waiting.sentence.contains("cores for the service db"), "{}", waiting.sentence);
+    let busy = with_pool(&waiting_for_a_core(15.0));
+    assert_eq!((busy.more_cores_help, busy.services["db"].connections), (None, Some(4)));
+}
+
+#[test]
+fn a_server_with_cores_to_spare_shows_neither_a_lack_of_them_nor_a_limit_of_one_thread() {
+    let unexplained = |used: f64, busiest: f64, threads: u32| {
+        let mut report = at_a_limit(8, |trial| {
+            let server = &mut trial.resources.server;
+            (server.cpu_seconds, server.busiest_thread_cpu_seconds) = (Some(used), Some(busiest));
+            server.processes = vec![ProcessUsage { name: "app".into(), cpu_seconds: used, threads }];
+        });
+        for point in &mut report.series[0].points {
+            point.bottleneck.kind = BottleneckKind::Generator;
+        }
+        verdict(report)
+    };
+    assert_eq!(unexplained(1.5, 0.2, 17), (Obstacle::Unknown, None));
+    assert_eq!(unexplained(7.5, 0.9, 17), (Obstacle::Cores, Some(true)));
+    assert_eq!(unexplained(0.4, 0.39, 17), (Obstacle::Unknown, None));
+    assert_eq!(unexplained(0.4, 0.39, 1), (Obstacle::OneThread, Some(false)));
 }
 
 #[test]
