@@ -38,4 +38,4 @@ impl DataColumn {
 }
 
 /// A line number and what is wrong there.
-pub(crate) type Problem = (usize, String);
+pub(crate) type DataProblem = (usize, String);

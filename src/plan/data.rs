@@ -5,7 +5,7 @@ mod rows;
 
 use crate::humanize;
 use crate::input::read_text;
-use crate::placeholder::column::{Columns, DataColumn, Problem};
+use crate::placeholder::column::{Columns, DataColumn, DataProblem};
 use crate::placeholder::value::Type;
 use rows::RowReader;
 use std::path::Path;
@@ -31,7 +31,7 @@ pub(super) fn read(path: &Path, delimiter: Option<char>, wanted: &[&str]) -> Res
     }
 }
 
-fn csv(mut text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns, Problem> {
+fn csv(mut text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns, DataProblem> {
     text.push('\n');
     // Excel names the separator on a first line of its own.
     let first_line = text.lines().next().unwrap_or_default().trim_matches('"');
@@ -75,7 +75,7 @@ fn csv(mut text: String, given: Option<char>, wanted: &[&str]) -> Result<Columns
 }
 
 /// The delimiter that splits the header. If several do, the one under which it has the wanted columns.
-fn detect_delimiter(text: &str, wanted: &[&str]) -> Result<char, Problem> {
+fn detect_delimiter(text: &str, wanted: &[&str]) -> Result<char, DataProblem> {
     let (mut splitting, mut fitting, mut line, mut if_none_splits) = (Vec::new(), Vec::new(), 1, Ok(','));
     for delimiter in DELIMITERS {
         match RowReader::new(text, delimiter).read() {

@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::duration::Length;
 use super::file::{self, CallKeys};
-use super::preset::{Database, Preset};
+use super::preset::{DatabasePreset, Preset};
 use super::source::{At, Mistake};
 use crate::driver::protocols::Protocol;
 use crate::placeholder::text::Text;
@@ -183,7 +183,7 @@ impl Server {
         })
     }
 
-    pub fn database(&self) -> Option<&Database> {
+    pub fn database(&self) -> Option<&DatabasePreset> {
         match &self.preset {
             Some(Preset::Database(database)) => Some(database),
             _ => None,

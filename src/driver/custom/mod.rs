@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(super) const FOREIGN_REQUEST: &str = "a connection is given only its own driver's requests";
 
 type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, Failure>> + 'a>>;
-type Request = Box<dyn Any + Send + Sync>;
+type ErasedRequest = Box<dyn Any + Send + Sync>;
 
 /// The driver that serves a plan's `custom` calls.
 #[derive(Clone)]
@@ -19,14 +19,14 @@ pub(crate) struct Custom(Arc<dyn ErasedDriver>);
 pub(crate) struct CustomConnection(Box<dyn ErasedConnection>);
 
 trait ErasedDriver: Send + Sync {
-    fn compile(&self, call: Option<Value>, placeholders: &Placeholders) -> Result<Request, String>;
+    fn compile(&self, call: Option<Value>, placeholders: &Placeholders) -> Result<ErasedRequest, String>;
     fn has_ping(&self) -> bool;
     fn connect<'a>(&'a self, endpoint: &'a Endpoint) -> Pending<'a, CustomConnection>;
 }
 
 trait ErasedConnection {
-    fn prepare<'a>(&'a mut self, request: &'a Request) -> Pending<'a, ()>;
-    fn call<'a>(&'a mut self, request: &'a Request, scope: &'a mut Scope) -> Pending<'a, ()>;
+    fn prepare<'a>(&'a mut self, request: &'a ErasedRequest) -> Pending<'a, ()>;
+    fn call<'a>(&'a mut self, request: &'a ErasedRequest, scope: &'a mut Scope) -> Pending<'a, ()>;
     fn bytes(&self) -> &[u8];
     fn value(&self) -> Option<Result<Value, String>>;
     fn status(&self) -> Option<u16>;
@@ -46,10 +46,10 @@ impl Custom {
 impl Driver for Custom {
     /// `None` stands for the driver's own ping. TOML has no null, so no plan can write it.
     type Call = Option<Value>;
-    type Request = Request;
+    type Request = ErasedRequest;
     type Connection = CustomConnection;
 
-    fn compile(&self, call: Option<Value>, placeholders: &Placeholders) -> Result<Request, String> {
+    fn compile(&self, call: Option<Value>, placeholders: &Placeholders) -> Result<ErasedRequest, String> {
         self.0.compile(call, placeholders)
     }
 
@@ -63,7 +63,7 @@ impl Driver for Custom {
 }
 
 impl<D: Driver> ErasedDriver for Erased<D> {
-    fn compile(&self, call: Option<Value>, placeholders: &Placeholders) -> Result<Request, String> {
+    fn compile(&self, call: Option<Value>, placeholders: &Placeholders) -> Result<ErasedRequest, String> {
         let call = match call {
             Some(call) => serde_json::from_value(call).map_err(|error| error.to_string())?,
             None => self.0.ping().ok_or("the driver has no ping")?,
@@ -80,7 +80,7 @@ impl<D: Driver> ErasedDriver for Erased<D> {
     }
 }
 
-fn own<R: 'static>(request: &Request) -> &R {
+fn own<R: 'static>(request: &ErasedRequest) -> &R {
     request.downcast_ref().expect(FOREIGN_REQUEST)
 }
 
@@ -104,11 +104,11 @@ macro_rules! to_inner {
 }
 
 impl<C: Connection<Request: 'static>> ErasedConnection for Erased<C> {
-    fn prepare<'a>(&'a mut self, request: &'a Request) -> Pending<'a, ()> {
+    fn prepare<'a>(&'a mut self, request: &'a ErasedRequest) -> Pending<'a, ()> {
         Box::pin(self.0.prepare(own(request)))
     }
 
-    fn call<'a>(&'a mut self, request: &'a Request, scope: &'a mut Scope) -> Pending<'a, ()> {
+    fn call<'a>(&'a mut self, request: &'a ErasedRequest, scope: &'a mut Scope) -> Pending<'a, ()> {
         Box::pin(self.0.call(own(request), scope))
     }
 
@@ -116,13 +116,13 @@ impl<C: Connection<Request: 'static>> ErasedConnection for Erased<C> {
 }
 
 impl Connection for CustomConnection {
-    type Request = Request;
+    type Request = ErasedRequest;
 
-    async fn prepare(&mut self, request: &Request) -> Result<(), Failure> {
+    async fn prepare(&mut self, request: &ErasedRequest) -> Result<(), Failure> {
         self.0.prepare(request).await
     }
 
-    async fn call(&mut self, request: &Request, scope: &mut Scope) -> Result<(), Failure> {
+    async fn call(&mut self, request: &ErasedRequest, scope: &mut Scope) -> Result<(), Failure> {
         self.0.call(request, scope).await
     }
 

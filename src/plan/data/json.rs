@@ -1,7 +1,7 @@
 //! Data files in JSON: an array of objects, or one object on each line. Numbers stay text, so no digit is lost.
 
 use crate::humanize::did_you_mean;
-use crate::placeholder::column::{Columns, DataColumn, MAX_COLUMNS, Problem};
+use crate::placeholder::column::{Columns, DataColumn, DataProblem, MAX_COLUMNS};
 use crate::placeholder::value::Type;
 use indexmap::IndexMap;
 use serde::Deserializer as _;
@@ -12,7 +12,7 @@ use std::fmt;
 
 const SHAPE: &str = "the file must be an array of objects, or have one whole object on each line";
 
-pub(super) fn read(text: &str, wanted: &[&str]) -> Result<Columns, Problem> {
+pub(super) fn read(text: &str, wanted: &[&str]) -> Result<Columns, DataProblem> {
     let mut columns: Columns = wanted.iter().map(|name| ((*name).to_owned(), DataColumn::default())).collect();
     let mut add = |row: &str| {
         let line = || text[..row.as_ptr().addr() - text.as_ptr().addr()].matches('\n').count() + 1;

@@ -1,6 +1,6 @@
 //! The rows of a CSV file, without the spaces around their values.
 
-use crate::placeholder::column::{MAX_COLUMNS, Problem};
+use crate::placeholder::column::{DataProblem, MAX_COLUMNS};
 use csv::StringRecord;
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
@@ -22,7 +22,7 @@ impl<'a> RowReader<'a> {
     }
 
     /// The next row that is not blank, with its line.
-    pub fn read(&mut self) -> Result<Option<(usize, StringRecord)>, Problem> {
+    pub fn read(&mut self) -> Result<Option<(usize, StringRecord)>, DataProblem> {
         loop {
             let start = self.rest.trim_start_matches(|c| c == '\r' || c == '\n' || self.padding.contains(&c));
             self.advance(self.rest.len() - start.len());
@@ -42,7 +42,7 @@ impl<'a> RowReader<'a> {
     }
 
     /// Says whether it was the last of its row.
-    fn read_value(&mut self, row: &mut StringRecord) -> Result<bool, Problem> {
+    fn read_value(&mut self, row: &mut StringRecord) -> Result<bool, DataProblem> {
         self.rest = self.rest.trim_start_matches(&self.padding[..]);
         let (result, read, written) = self.reader.read_field(self.rest.as_bytes(), &mut self.value);
         let ReadFieldResult::Field { record_end } = result else {

@@ -18,13 +18,13 @@ const GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Preset {
-    Database(Database),
+    Database(DatabasePreset),
     StandIn(Vec<Route>),
 }
 
 /// A private database. Its text still holds placeholders.
 #[derive(Clone, Debug)]
-pub(crate) struct Database {
+pub(crate) struct DatabasePreset {
     pub engine: Engine,
     pub contents: Vec<Contents>,
     pub settings: Vec<(String, String)>,
@@ -100,7 +100,7 @@ impl Preset {
                 return Ok(Some(Self::StandIn(Route::check_all(table, at)?)));
             }
         };
-        Ok(Some(Self::Database(Database::check(engine, table, at)?)))
+        Ok(Some(Self::Database(DatabasePreset::check(engine, table, at)?)))
     }
 
     pub fn protocol(&self) -> &'static Protocol {
@@ -134,7 +134,7 @@ impl Preset {
     }
 }
 
-impl Database {
+impl DatabasePreset {
     fn check(engine: Engine, table: &file::TargetTable, at: &At) -> Result<Self, Mistake> {
         let contents = match (&table.load, &table.copy_of) {
             (Some(_), Some(_)) => return Err(at.key("copy_of").mistake("use `load` or `copy_of`, not both")),

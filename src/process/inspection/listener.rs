@@ -21,7 +21,7 @@ pub(crate) enum PortOwner {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::process) struct Socket {
+pub(in crate::process) struct ListeningSocket {
     pub inode: u64,
     pub uid: u32,
     /// The address that it is bound to.
@@ -29,7 +29,7 @@ pub(in crate::process) struct Socket {
 }
 
 /// The sockets that listen on a TCP port, unless the system does not let us see.
-pub(in crate::process) fn sockets_on(port: u16) -> Option<Vec<Socket>> {
+pub(in crate::process) fn sockets_on(port: u16) -> Option<Vec<ListeningSocket>> {
     ask_kernel(port).or_else(|| read_tables(port))
 }
 
@@ -57,25 +57,31 @@ impl PortOwner {
         }
         // A process that hides its descriptors may hold a socket of its user's, or one opened before it left root.
         let own_uid = nix::unistd::geteuid().as_raw();
-        let may_be_ours = |socket: &Socket| hidden_users.iter().any(|uid| [*uid, own_uid].contains(&socket.uid));
+        let may_be_ours =
+            |socket: &ListeningSocket| hidden_users.iter().any(|uid| [*uid, own_uid].contains(&socket.uid));
         if unclaimed.iter().all(may_be_ours) { Self::Unknown } else { Self::OtherProcess }
     }
 }
 
-fn ask_kernel(port: u16) -> Option<Vec<Socket>> {
+fn ask_kernel(port: u16) -> Option<Vec<ListeningSocket>> {
     let listeners = tcp_sockets(LISTENERS)?.into_iter().filter(|socket| socket.local.port() == port);
-    Some(listeners.map(|socket| Socket { inode: socket.inode, uid: socket.uid, ip: socket.local.ip() }).collect())
+    Some(
+        listeners
+            .map(|socket| ListeningSocket { inode: socket.inode, uid: socket.uid, ip: socket.local.ip() })
+            .collect(),
+    )
 }
 
 /// The slow way, for kernels built without sock_diag.
-fn read_tables(port: u16) -> Option<Vec<Socket>> {
+fn read_tables(port: u16) -> Option<Vec<ListeningSocket>> {
     let read = |path| TcpNetEntries::from_file(path, &procfs::SYSTEM).ok().map(|table| listening(table, port));
     Some([read("/proc/net/tcp")?, read("/proc/net/tcp6").unwrap_or_default()].concat())
 }
 
-fn listening(table: TcpNetEntries, port: u16) -> Vec<Socket> {
+fn listening(table: TcpNetEntries, port: u16) -> Vec<ListeningSocket> {
     let rows = table.0.iter().filter(|row| row.state == TcpState::Listen && row.local_address.port() == port);
-    rows.map(|row| Socket { inode: row.inode, uid: row.uid, ip: row.local_address.ip().to_canonical() }).collect()
+    rows.map(|row| ListeningSocket { inode: row.inode, uid: row.uid, ip: row.local_address.ip().to_canonical() })
+        .collect()
 }
 
 #[cfg(target_os = "linux")]
@@ -89,7 +95,7 @@ mod tests {
         let address = listener.local_addr().unwrap();
         let _connection = std::net::TcpStream::connect(address).unwrap();
         let inode = nix::sys::stat::fstat(&listener).unwrap().st_ino;
-        let expected = Some(vec![Socket { inode, uid: nix::unistd::geteuid().as_raw(), ip: address.ip() }]);
+        let expected = Some(vec![ListeningSocket { inode, uid: nix::unistd::geteuid().as_raw(), ip: address.ip() }]);
         assert_eq!(ask_kernel(address.port()), expected);
     }
 
@@ -100,6 +106,6 @@ mod tests {
             1: 0100007F:1F91 00000000:0000 0A 00000000:00000000 00:00000000 00000000 1000 0 12
             2: 0100007F:1F90 0100007F:C000 01 00000000:00000000 00:00000000 00000000 1000 0 13";
         let table = TcpNetEntries::from_read(table.as_bytes(), &procfs::SYSTEM).unwrap();
-        assert_eq!(listening(table, 8080), [Socket { inode: 11, uid: 1000, ip: [127, 0, 0, 1].into() }]);
+        assert_eq!(listening(table, 8080), [ListeningSocket { inode: 11, uid: 1000, ip: [127, 0, 0, 1].into() }]);
     }
 }

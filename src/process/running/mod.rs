@@ -3,7 +3,7 @@
 mod nginx;
 mod programs;
 
-use super::inspection::listener::{self, Socket};
+use super::inspection::listener::{self, ListeningSocket};
 use super::{ServerProcesses, procfs, tree};
 use crate::record::NotObserved;
 use indexmap::IndexSet;
@@ -80,7 +80,7 @@ pub(crate) fn forwarding(server: &ServerProcesses, address: SocketAddr) -> Optio
 }
 
 /// Those of a port's sockets that get a connection to `ip`: the kernel prefers the most specific.
-fn reached(mut sockets: Vec<Socket>, ip: IpAddr) -> Vec<Socket> {
+fn reached(mut sockets: Vec<ListeningSocket>, ip: IpAddr) -> Vec<ListeningSocket> {
     let any_ipv4 = ip.is_ipv4().then_some(Ipv4Addr::UNSPECIFIED.into());
     let mut candidates = [Some(ip), any_ipv4, Some(Ipv6Addr::UNSPECIFIED.into())].into_iter().flatten();
     let best = candidates.find(|candidate| sockets.iter().any(|socket| socket.ip == *candidate));
@@ -166,7 +166,7 @@ mod tests {
     #[test]
     fn a_connection_goes_to_the_most_specific_socket() {
         let reached_of = |bound: &[&str], ip: &str| {
-            let socket = |(inode, ip): (u64, &&str)| Socket { inode, uid: 0, ip: ip.parse().unwrap() };
+            let socket = |(inode, ip): (u64, &&str)| ListeningSocket { inode, uid: 0, ip: ip.parse().unwrap() };
             let sockets = reached((0..).zip(bound).map(socket).collect(), ip.parse().unwrap());
             sockets.iter().map(|socket| socket.inode).collect::<Vec<_>>()
         };
