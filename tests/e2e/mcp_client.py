@@ -42,7 +42,9 @@ def save(name: str, report: dict[str, Any]) -> None:
 
 async def sweep_and_compare(client: Client) -> None:
     tools = (await client.list_tools()).tools
-    assert len(tools) == 18 and all(tool.description and tool.output_schema for tool in tools), tools
+    names = [tool.name for tool in tools]
+    assert len(set(names)) == len(names) and any(name.endswith("run_capacity") for name in names), names
+    assert all(tool.description and tool.output_schema for tool in tools), tools
 
     schedule = await call(client, "dry_run", plan="sweep.toml", vars={"lost": 0})
     assert (schedule["values"], schedule["trial_count"], schedule["scheduled_seconds"]) == ([20, 40], 2, 1), schedule

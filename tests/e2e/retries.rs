@@ -104,7 +104,7 @@ fn a_login_that_an_operation_needs_is_retried_with_it() {
         retry = { times = 1, backoff = "1ms" }
         steps = [{ redis = ["SET", "begun", "1"] }, { redis = ["QUIT"] }]"#;
     sandbox.write("capacity.toml", plan);
-    let report = sandbox.measure("run --rates 1 --duration-secs 2.5 --arrivals uniform").json();
+    let report = sandbox.measure("run --rates 1 --duration-secs 2.5").json();
     assert_eq!(total(&report, "errors"), 0, "{report}");
     assert!(total(&report, "retries") > 0, "{report}");
 }
