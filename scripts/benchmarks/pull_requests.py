@@ -101,7 +101,7 @@ def finds_the_commit(bench: Bench, main: Path, stack: str, seed: int) -> bool:
 
 
 def run(bench: Bench) -> None:
-    options, chosen = bench.options, bench.options.pull_request or GROUPS
+    options, chosen = bench.options, bench.options.pull_request or list(GROUPS)
     mains = {stack: repositories.create(stack, bench.directory()) for stack in STACKS}
 
     def compare(change: PullRequest) -> tuple[PullRequest, Answer]:

@@ -93,7 +93,11 @@ fn changed_calls(
             _ => format!("{} That adds {now_words}.", change.sentence),
         };
         causes.push(SlownessCause {
-            kind: if change.kind == CallChangeKind::MoreRows { CauseKind::ManyRows } else { CauseKind::SlowCall },
+            kind: match change.kind {
+                CallChangeKind::MissingIndex => CauseKind::MissingIndex,
+                CallChangeKind::MoreRows => CauseKind::ManyRows,
+                _ => CauseKind::SlowCall,
+            },
             operation: change.operation.clone(),
             service: Some(change.service.clone()),
             statement: Some(text.clone()),

@@ -10,11 +10,14 @@ mod tests;
 mod under_load;
 
 use super::calls::changes::CallComparison;
-use super::calls::observed::{ObservedTrial, as_a_series};
+use super::calls::observed::{ObservedTrial, as_a_series, share};
 use super::profile::{Compared, Sides};
 use super::{CauseKind, Change, Criteria, Life, Metric, SlownessCause};
-use crate::record::{CallCounts, Level, Purpose, Run, Status, Trial};
+use crate::record::{CallCounts, Level, Purpose, Run, Status, Trial, Unseen};
 use measured::MeasuredLoss;
+
+/// A server's CPU time that grew by this many times the time of new calls did not grow only by making them.
+const MORE_THAN_CALLS_COST: f64 = 2.5;
 
 /// Where timing has shown that one variant is slower than another.
 pub(crate) struct ProvenLoss {
@@ -190,13 +193,32 @@ impl<'a> LossEvidence<'a> {
             causes.extend(own_code);
             let services = self.measured.trial.resources.services.keys();
             causes.extend(services.filter_map(|service| self.measured.grown_cpu(Some(service))));
+        } else if let Some(own_code) = own_code.filter(|_| causes.iter().all(|cause| cause.statement.is_some())) {
+            let of_the_mix =
+                |cause: &SlownessCause| share(self.measured.trial, &cause.operation) * cause.ms_per_operation;
+            let calls_ms: f64 = causes.iter().map(of_the_mix).sum();
+            if own_code.ms_per_operation >= MORE_THAN_CALLS_COST * calls_ms {
+                causes.insert(0, own_code);
+            } else if own_code.ms_per_operation > calls_ms {
+                causes.push(own_code);
+            }
         }
         causes
+    }
+
+    fn has_blind_spots(&self) -> bool {
+        let watched = self.sides.iter().flat_map(|run| &run.trials).flat_map(|trial| &trial.calls);
+        let counted = self.sides.iter().flat_map(|run| &run.counts).flat_map(|counts| &counts.unseen);
+        let mut all = counted.chain(watched.flat_map(|calls| &calls.unseen));
+        all.any(|unseen| !matches!(unseen, Unseen::NotConnected { .. } | Unseen::NotExplained { .. }))
     }
 
     fn why_unknown(&self) -> &'static str {
         match self.wanted() {
             Some(_) => "No time was left to look for the cause; raise --budget.",
+            None if self.has_blind_spots() => {
+                "Kneepoint cannot tell why, and could not see all of the calls and locks."
+            }
             None if self.counts().is_some() => {
                 "Kneepoint cannot tell why: it saw no change in calls, pools, locks or CPU time that explains this."
             }

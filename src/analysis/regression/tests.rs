@@ -157,7 +157,7 @@ fn calls_made_in_turn_and_a_bypassed_cache_are_named_with_what_they_add() {
     let cached = Planted { calls: vec![("GET menu", 0.0, 0.2)], ..usual() };
     let bypassed = Planted { calls: vec![(JOINED, 0.0, 1.5)], own_ms: 4.0, throughput: 250.0, ..usual() };
     let (kinds, sentence) = explained(&cached, &bypassed);
-    assert_eq!(kinds, [CauseKind::SlowCall]);
+    assert_eq!(kinds, [CauseKind::SlowCall, CauseKind::Cpu]);
     assert_says(&sentence, "`GET menu` from cache. That adds 1.50 ms.");
 }
 
@@ -170,6 +170,21 @@ fn code_that_grew_is_named_and_neither_a_cheap_query_nor_the_lock_that_it_length
         &sentence,
         "The server's own code takes 5.00 ms of CPU time for each operation, where it took 2.00 ms.",
     );
+}
+
+#[test]
+fn a_new_query_does_not_hide_code_that_grew_by_more() {
+    let mut candidate = Planted { own_ms: 9.5, throughput: 105.0, ..usual() };
+    candidate.calls.push((EMAIL, 1.0, 2.5));
+    assert_eq!(explained(&usual(), &candidate).0, [CauseKind::Cpu, CauseKind::SlowCall]);
+}
+
+#[test]
+fn locks_that_could_not_be_seen_are_not_said_to_be_the_same() {
+    let mut runs = [usual().record(1), Planted { waiting_sessions: 6.0, throughput: 100.0, ..usual() }.record(0)];
+    let watched = runs[0].trials.last_mut().unwrap().calls.as_mut().unwrap();
+    watched.unseen.push(Unseen::NoLocks { service: "db".into(), reason: "no login".into() });
+    assert_says(&SEARCH.explain(&mut runs).sentence, "could not see all of the calls and locks");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::analysis::calls::timed_causes::{FEWEST_WAITING, OFTEN_REOPENED, who_h
 use crate::analysis::calls::words::short;
 use crate::analysis::{CauseKind, SlownessCause, ratio};
 use crate::humanize::{counted, latency, percent};
-use crate::record::{CountedOperation, CountedRequest, Statement};
+use crate::record::{CountedOperation, CountedRequest, Statement, Unseen};
 
 /// The share of the time for which all connections of the smaller pool are taken.
 const OFTEN_FULL: f64 = 0.5;
@@ -57,10 +57,7 @@ pub(super) fn smaller_pool([base, candidate]: &BothObserved<'_>) -> Option<Slown
         }
         let open: Option<Vec<u32>> = base.iter().map(|own| open_beyond(own, service, size)).collect();
         let before = counted(open?.into_iter().max()?.into(), "connection");
-        let (which, or_else) = match size {
-            1 => ("that one was", " If the pool is as it was, something makes these calls take turns."),
-            _ => ("all of them were", ""),
-        };
+        let which = if size == 1 { "that one was" } else { "all of them were" };
         let waiting = last.in_flight() - size as f64;
         Some(SlownessCause {
             kind: CauseKind::Pool,
@@ -69,7 +66,7 @@ pub(super) fn smaller_pool([base, candidate]: &BothObserved<'_>) -> Option<Slown
             statement: None,
             sentence: format!(
                 "The pool to {service} fell from {before} to {size}, going by the most that were open, and {which} taken \
-                 {} of the time.{or_else}",
+                 {} of the time. If no pool has changed, look for fewer threads or a lock inside the server.",
                 percent(full)
             ),
             ms_per_operation: ratio(waiting * 1e3, last.trial.throughput())?,
@@ -79,7 +76,8 @@ pub(super) fn smaller_pool([base, candidate]: &BothObserved<'_>) -> Option<Slown
 
 /// Of the time for which connections to a service are taken, the share in which they wait for a lock.
 fn share_in_locks(observed: &ObservedTrial<'_>, service: &str) -> Option<f64> {
-    let totals = observed.calls.services.get(service)?;
+    let is_unseen = |unseen: &Unseen| matches!(unseen, Unseen::NoLocks { service: own, .. } if own == service);
+    let totals = observed.calls.services.get(service).filter(|_| !observed.calls.unseen.iter().any(is_unseen))?;
     let locks = observed.calls.locks.iter().filter(|lock| lock.waiting.service == service);
     ratio(locks.map(|lock| lock.sessions).sum::<f64>() * totals.elapsed_ms, totals.taken_ms)
 }
@@ -97,7 +95,7 @@ pub(super) fn longer_lock([base, candidate]: &BothObserved<'_>) -> Option<Slowne
     let seen = last.calls.locks.iter().max_by(|a, b| a.sessions.total_cmp(&b.sessions))?;
     let Statement { service, text } = &seen.waiting;
     let shares = |trials: &[ObservedTrial<'_>]| -> Option<Vec<f64>> {
-        trials.iter().map(|own| share_in_locks(own, service).filter(|_| own.calls.unseen.is_empty())).collect()
+        trials.iter().map(|own| share_in_locks(own, service)).collect()
     };
     let (before, after) =
         (shares(base)?.into_iter().reduce(f64::max)?, shares(candidate)?.into_iter().reduce(f64::min)?);

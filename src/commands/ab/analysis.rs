@@ -6,7 +6,7 @@ use crate::analysis::calls::words::short;
 use crate::analysis::compare::comparable::{broken_invariant, new_findings, old_finding, side};
 use crate::analysis::compare::paired::criteria::Criteria;
 use crate::analysis::compare::paired::long_life::LARGE_GROWTH;
-use crate::analysis::compare::paired::point::{Figure, PairedPoint, paired_points};
+use crate::analysis::compare::paired::point::{Figure, PairedPoint, eligible_points, paired_points};
 use crate::analysis::compare::paired::{judgement::Judgement, verdict::Judged};
 use crate::analysis::regression::{LossExplanation, ProvenLoss};
 use crate::analysis::{
@@ -27,7 +27,8 @@ pub(crate) fn compare_pairs(
 ) -> Comparison {
     let trials = [&base, &candidate].map(|report| report.series.iter().flat_map(Series::trials).collect::<Vec<_>>());
     let (config, points) = (&base.config, paired_points(&base.config, base.host.cores, &trials));
-    let mut judged: Vec<Judged> = points.iter().map(|point| point.judge(criteria, points.len())).collect();
+    let mut judged: Vec<Judged> =
+        points.iter().map(|point| point.judge(criteria, eligible_points(&base.config, &points))).collect();
     let mut accepted_costs = Vec::new();
     for (point, judged) in points.iter().zip(&mut judged) {
         if calls.decides() {
@@ -74,7 +75,7 @@ pub(crate) fn compare_pairs(
     let is_unmeasured = |name: &&String| points.iter().all(|point| point.context.workload != name.as_str());
     let unmeasured: Vec<&String> = config.workloads.keys().filter(is_unmeasured).collect();
     if !unmeasured.is_empty() && judgements.is_empty() {
-        let clause = format!("there was no time for {}; raise --budget", list(unmeasured));
+        let clause = format!("there was no time for {}; raise --budget", list(&unmeasured));
         judgements.push(Judgement::new(Verdict::Inconclusive, clause));
     }
     // A point with too few pairs for an interval has least to say.
@@ -118,6 +119,8 @@ pub(crate) fn compare_pairs(
         Some(opening),
         of_calls,
         explanation.sentence.strip_prefix(' ').map(Into::into),
+        (verdict == Verdict::Regression && !calls.decides() && !unmeasured.is_empty())
+            .then(|| format!("No time was spent on {}.", list(&unmeasured))),
         cleared(&changes).filter(|_| is_whole && verdict == Verdict::NoChange),
         watched(&points, &changes).filter(|_| is_whole && matches!(verdict, Verdict::NoChange | Verdict::Improvement)),
         unsettled_operation(&operations, &paired).filter(|_| is_whole && verdict == Verdict::NoChange),
@@ -168,7 +171,7 @@ pub(crate) fn proven_loss(runs: &[Run], criteria: Criteria) -> Option<ProvenLoss
         (CallComparison::between([base, &runs[1]], ""), paired_points(&base.config, base.host.cores, &trials));
     let mut losses = Vec::new();
     for point in points.iter().filter(|_| !calls.decides()) {
-        let mut judged = point.judge(criteria, points.len());
+        let mut judged = point.judge(criteria, eligible_points(&base.config, &points));
         counted::excuse(point, &mut judged, &calls);
         let changes = judged.changes.iter().chain(&judged.operations);
         for change in changes.filter(|change| change.verdict == Some(Verdict::Regression)) {

@@ -5,7 +5,7 @@ use super::answer::{BisectionVerdict, CommitVerdict};
 use super::counted::{self, calls_of_the_ends};
 use super::step::ComparedCommits;
 use crate::analysis::compare::paired::criteria::Criteria;
-use crate::analysis::compare::paired::point::{Figure, PairedPoint, paired_points};
+use crate::analysis::compare::paired::point::{Figure, PairedPoint, eligible_points, paired_points};
 use crate::analysis::compare::paired::{judgement::Judgement, verdict::Judged};
 use crate::analysis::regression::ProvenLoss;
 use crate::analysis::{CallChange, Change, Life, Verdict};
@@ -195,7 +195,7 @@ impl<'a> Bisector<'a> {
         let (first, trials) = (&self.runs[0], trials_between(self.runs, commits));
         let points = paired_points(&first.config, first.host.cores, &trials);
         let judge = |point: &PairedPoint<'_>| {
-            let mut judged = point.judge(self.criteria, points.len());
+            let mut judged = point.judge(self.criteria, eligible_points(&first.config, &points));
             if let Some(life) =
                 [Life::Short, Life::Long].into_iter().find(|&life| point.broken_invariant(life).is_some())
                 && let Some(failing) = fails(point, life)

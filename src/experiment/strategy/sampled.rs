@@ -68,14 +68,11 @@ impl Sampled {
         let (base, variants) = (&runs[0], [0, runs.len() - 1]);
         let (mut points, mut pilots, mut point_count) = (Vec::new(), Vec::new(), 0);
         for (workload, suspicion) in workloads_by_suspicion(runs) {
+            point_count += most_loads(runs, terms, workload);
             match calibrate(runs, terms, workload) {
-                Calibration::Pilot(pilot) => {
-                    pilots.push(*pilot);
-                    point_count += most_loads(runs, terms, workload);
-                }
+                Calibration::Pilot(pilot) => pilots.push(*pilot),
                 Calibration::Done(loads) => {
                     let heaviest = loads.iter().map(|(value, _)| value.0).fold(0.0, f64::max);
-                    point_count += loads.len();
                     for (value, shape) in loads {
                         let needs_long_life = value.0 == heaviest && base.config.gets_long_life(workload);
                         points.push(((workload, value), shape, needs_long_life, suspicion));

@@ -53,6 +53,17 @@ pub(crate) fn paired_points<'a>(config: &'a Config, cores: u32, trials: &[Vec<&'
     points
 }
 
+/// How many points a verdict has to allow for. Pairs go to those that look worse, so the others count even if they got none.
+pub(crate) fn eligible_points(config: &Config, points: &[PairedPoint<'_>]) -> usize {
+    let Some(terms) = config.sampling() else { return points.len() };
+    let mut count = 0;
+    for (workload, weights) in &config.workloads {
+        let planned = if terms.picks_load { weights.len().min(2) } else { config.values.len() };
+        count += planned.max(points.iter().filter(|point| point.context.workload == workload.as_str()).count());
+    }
+    count
+}
+
 /// Both sides did the same work. Failures are quick, and would make the side that had them look fast.
 fn is_fair(pair: &Pair<'_>) -> bool {
     let [base, candidate] = pair.each_ref().map(failed_share);
