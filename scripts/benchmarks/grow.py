@@ -25,7 +25,12 @@ select (select count(*) from repository r left join "user" u on u.id = owner_id
       or (select max_index from issue_index where group_id = r.id) <> (select max(index) from issue where repo_id = r.id))
   + (select count(*) from "user" u where lower_name <> lower(name)
       or (select count(*) from email_address where uid = u.id and email = u.email) <> 1)"""
-GITEA_PAGES = {"home": "/ann/shop/issues", "thread": "/ann/shop/issues/3", "explore": "/explore/repos", "profile": "/ann"}
+GITEA_PAGES = {
+    "home": "/ann/shop/issues",
+    "thread": "/ann/shop/issues/3",
+    "explore": "/explore/repos",
+    "profile": "/ann",
+}
 
 
 def gitea(bench: Bench) -> list[Word]:
