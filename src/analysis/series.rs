@@ -84,10 +84,14 @@ fn swept(run: &Run, workload: &str, trials: Vec<Trial>, findings: &[Finding]) ->
 
 fn searched(run: &Run, evidence: &Evidence<'_>, findings: &[Finding]) -> Series {
     let (bracket, no_claim) = (evidence.bracket(run.status), no_claim(&run.config, &run.shards));
-    let loads = evidence.loads.iter().map(|tried| (tried.value, tried.deciding(), tried.rare_errors));
-    let (mut points, _) = points(run, evidence.workload, loads, evidence.service_ms);
-    for (point, tried) in points.iter_mut().zip(&evidence.loads) {
-        point.trials = tried.trials().cloned().collect();
+    let searched = evidence.loads.iter().map(|tried| (tried.value, tried.deciding(), tried.rare_errors));
+    let light = evidence.light.iter().map(|&trial| (trial.value, vec![trial], RareErrors::Excused));
+    let mut loads: Vec<_> = searched.chain(light).collect();
+    loads.sort_by(|a, b| a.0.0.total_cmp(&b.0.0));
+    let (mut points, _) = points(run, evidence.workload, loads.into_iter(), evidence.service_ms);
+    for point in &mut points {
+        let is_here = |trial: &&Trial| trial.value == point.value && trial.purpose != Purpose::Estimate;
+        point.trials = evidence.trials().filter(is_here).cloned().collect();
         evidence.qualify(point, bracket);
     }
     let mut series = Series {

@@ -153,7 +153,7 @@ impl Runner {
         let sized = if has_services { required.to_vec() } else { Vec::new() };
         let most_rate = self.policy.ceilings().rate;
         if variant.config().search().is_some() {
-            let inner = Profiled { inner: LimitSearch { required: required.into() }, sides: None };
+            let inner = Profiled { inner: LimitSearch { required: required.into(), draws_curve: true }, sides: None };
             return self.admit(vec![variant], WithSizing { inner, required: sized, most_rate });
         }
         let inner = Profiled { inner: WithCrashChecks(Sweep::new(variant.config())), sides: None };

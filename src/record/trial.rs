@@ -270,6 +270,8 @@ pub enum Purpose {
     Narrow,
     /// To confirm an end of that range, with a long one.
     Confirm,
+    /// To show latency well under a search's limit, which it does not move.
+    Light,
     /// To choose a comparison's load, warm-up and window, outside the figures.
     Pilot,
     /// To see which functions the time goes to, outside the figures.

@@ -164,7 +164,8 @@ fn operations(stations: &Stations<'_>, trial: &Trial) -> Vec<Shortcoming> {
         }
         let needed = config.min_samples.max(1);
         // Windows that Kneepoint itself keeps short are judged together, and not one by one.
-        let is_short = trial.purpose == Purpose::Narrow || config.sampling().is_some_and(|terms| terms.picks_window);
+        let is_short = matches!(trial.purpose, Purpose::Narrow | Purpose::Light)
+            || config.sampling().is_some_and(|terms| terms.picks_window);
         if attempts(record) < needed && !is_short {
             let (had, needed) = (counted(attempts(record), "attempt"), count(needed));
             let advice = if trial.workers.iter().any(|worker| worker.stopped) {

@@ -29,6 +29,8 @@ pub(crate) struct Evidence<'a> {
     /// The plan's, unless the trials have shown that the server needs longer.
     pub warmup_ms: f64,
     pub estimate: Option<&'a Trial>,
+    /// The trials that drew the curve under the limit. They are no evidence of where it is.
+    pub light: Vec<&'a Trial>,
     /// Ascending.
     pub(in crate::analysis) loads: Vec<Tried<'a>>,
 }
@@ -37,12 +39,14 @@ impl<'a> Evidence<'a> {
     /// `None` unless the run is a search.
     pub fn of(run: &'a Run, workload: &'a str, trials: &'a [Trial]) -> Option<Self> {
         let (config, terms) = (&run.config, run.config.search()?);
-        let own = || trials.iter().filter(|trial| trial.workload == workload);
+        let all = trials.iter().filter(|trial| trial.workload == workload);
+        let (light, searching): (Vec<_>, Vec<_>) = all.partition(|trial| trial.purpose == Purpose::Light);
+        let own = || searching.iter().copied();
         // A refusal is quicker than any real answer.
         let service_ms = own().filter(|trial| errors_are_rare(trial)).filter_map(Trial::service_ms).reduce(f64::min);
         let (estimates, mut rest): (Vec<_>, Vec<_>) = own().partition(|trial| trial.purpose == Purpose::Estimate);
         rest.sort_by(|a, b| a.value.0.total_cmp(&b.value.0).then(a.repeat.cmp(&b.repeat)));
-        let warmup_ms = search_warmup_ms(config, &Vec::from_iter(own()));
+        let warmup_ms = search_warmup_ms(config, &searching);
         let lengthened_ms = if warmup_ms > config.warmup_ms { warmup_ms } else { 0.0 };
         let tried = |trials: &[&'a Trial]| {
             let (value, host_cores) = (trials[0].value, run.host.cores);
@@ -51,7 +55,7 @@ impl<'a> Evidence<'a> {
         };
         let loads = rest.chunk_by(|a, b| a.value == b.value).map(tried).collect();
         let estimate = estimates.first().copied();
-        let mut evidence = Self { config, terms, workload, service_ms, warmup_ms, estimate, loads };
+        let mut evidence = Self { config, terms, workload, service_ms, warmup_ms, estimate, light, loads };
         evidence.blame_load_for_errors();
         Some(evidence)
     }
@@ -102,7 +106,7 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn trials(&self) -> impl Iterator<Item = &'a Trial> {
-        self.estimate.into_iter().chain(self.loads.iter().flat_map(Tried::trials))
+        self.estimate.into_iter().chain(self.loads.iter().flat_map(Tried::trials)).chain(self.light.iter().copied())
     }
 
     pub fn at(&self, value: Level) -> Option<&Tried<'a>> {

@@ -4,12 +4,15 @@ use super::phrases::{objectives, shortfall};
 use super::sentence::{ending, findings_clause, warmup_clause};
 use crate::analysis::levels::{level, level_range};
 use crate::analysis::{BottleneckKind, Bracket, Evidence, LimitedBy, Point, Reason, Series};
-use crate::humanize::{counted, grouped, length, list, percent};
+use crate::humanize::{counted, grouped, latency, length, list, percent};
 use crate::record::{Finding, Run, Search, Stage, Trial};
+use std::ops::RangeInclusive;
 
 /// Errors at up to this share of the lower end show that a lighter load is no cure.
 const FAR_LIGHTER: f64 = 0.65;
 const MUCH_OF_THE_TIME: f64 = 0.25;
+const ABOUT_HALF: RangeInclusive<f64> = 0.4..=0.6;
+const SAMPLES_FOR_P99: u64 = 100;
 
 pub fn sentence(
     run: &Run,
@@ -37,6 +40,7 @@ pub fn sentence(
                 cause(series),
                 erratic(series, evidence),
                 gap,
+                at_half(series),
                 spending(series),
                 warmup,
                 findings_clause(series, findings),
@@ -65,6 +69,23 @@ fn limit(run: &Run, series: &Series) -> String {
         (None, Some(upper)) => format!("Does not take {upper} {terms}, and no lower load was confirmed."),
         (None, None) => format!("Kneepoint cannot tell what the server takes {terms}."),
     }
+}
+
+/// What latency is with room to spare.
+fn at_half(series: &Series) -> Option<String> {
+    let limit = series.bracket.lower?;
+    let share = |point: &Point| point.value.0 / limit.0;
+    let near = series.points.iter().filter(|point| ABOUT_HALF.contains(&share(point)));
+    let point = near.min_by(|a, b| (share(a) - 0.5).abs().total_cmp(&(share(b) - 0.5).abs()))?;
+    if point.is_spoiled() || point.latency_ms.lower_bound {
+        return None;
+    }
+    let (at, median) = (level(&series.parameter, point.value), latency(point.latency_ms.p50?));
+    let tail = match point.latency_ms.p99 {
+        Some(p99) if point.samples >= SAMPLES_FOR_P99 => format!(" and p99 was {}", latency(p99)),
+        _ => String::new(),
+    };
+    Some(format!("At about half of the load that it takes, {at}, the median latency was {median}{tail}."))
 }
 
 /// The errors at the lower end, and what is known of lighter loads.

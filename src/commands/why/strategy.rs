@@ -59,7 +59,7 @@ impl Diagnose {
     fn next_load(&self, run: &Run, window_ms: f64) -> Option<ScheduledTrial> {
         let (config, workload) = (&run.config, run.config.workloads.keys().next()?);
         let observed = run.trials.iter().find(|trial| trial.purpose == Purpose::Observe);
-        let search = || LimitSearch { required: Vec::new() }.ahead(std::slice::from_ref(run)).trials.into_iter().next();
+        let search = || LimitSearch::LIMIT_ALONE.ahead(std::slice::from_ref(run)).trials.into_iter().next();
         if observed.is_none()
             && let Some(trial) = search()
         {

@@ -58,7 +58,7 @@ fn a_server_that_waits_is_profiled_by_the_wall_clock() {
 fn a_search_is_profiled_at_its_upper_end_within_what_it_booked() {
     let config =
         config(file_server(), |flags| (flags.find, flags.profile) = (Some(Find::default()), Some(Profiler::Auto)));
-    let strategy = Profiled { inner: LimitSearch { required: Vec::new() }, sides: None };
+    let strategy = Profiled { inner: LimitSearch::LIMIT_ALONE, sides: None };
     assert_eq!(strategy.ahead(&[Run { config: config.clone(), ..Run::default() }]).scheduled_seconds, 135.0);
     let report = analyse(simulate(&config, &strategy, &[Queue::new(1_000.0, 2.0)]).runs.remove(0));
     let (bracket, loads) = (report.series[0].bracket, Vec::from_iter(report.profiles.iter().map(|of| of.value.0)));

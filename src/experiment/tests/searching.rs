@@ -9,7 +9,7 @@ use crate::report::*;
 use crate::{Event, Find, Overrides, Plan};
 use std::time::Duration;
 
-pub(super) const ANY_LOAD: LimitSearch = LimitSearch { required: Vec::new() };
+pub(super) const ANY_LOAD: LimitSearch = LimitSearch { required: Vec::new(), draws_curve: true };
 
 pub(super) fn terms(change: impl FnOnce(&mut Find)) -> Config {
     let mut find = Find { p99_ms: Some(50.0), ..Find::default() };
@@ -65,6 +65,36 @@ fn nearly_every_search_ends_within_a_tenth_of_the_limit_through_noise_drift_and_
     let seconds = outcomes.iter().map(|outcome| outcome.2).sum::<f64>() / f64::from(SEARCHES);
     println!("{near} ended within 10% and {closed} closed their bracket, in {seconds:.0} s on average");
     assert!(near >= 950 && closed >= 830, "{near} and {closed}");
+}
+
+#[test]
+fn light_loads_draw_the_curve_and_cannot_move_the_limit() {
+    let mut run = simulate(&terms(|_| {}), &ANY_LOAD, &[Queue::new(400.0, 10.0)]).runs.remove(0);
+    let series = analyse(run.clone()).series.remove(0);
+    let limit = series.bracket.lower.unwrap().get();
+    let shares = series.points.iter().map(|point| (100.0 * point.value.get() / limit).round()).take(4);
+    assert_eq!(Vec::from_iter(shares), [10.0, 30.0, 50.0, 75.0]);
+    let half = &series.points[2];
+    let [p50, p99] = [half.latency_ms.p50, half.latency_ms.p99].map(|ms| crate::humanize::latency(ms.unwrap()));
+    let said = format!(
+        "At about half of the load that it takes, {}/s, the median latency was {p50} and p99 was {p99}.",
+        half.value.get()
+    );
+    assert!(series.sentence.contains(&said), "{}", series.sentence);
+
+    let overloaded = run.trials.iter().find(|trial| Some(trial.value) == series.bracket.upper).unwrap().clone();
+    for trial in run.trials.iter_mut().filter(|trial| trial.purpose == Purpose::Light) {
+        *trial = Trial { purpose: Purpose::Light, value: trial.value, ..overloaded.clone() };
+    }
+    assert_eq!(analyse(run).series[0].bracket, series.bracket);
+}
+
+#[test]
+fn a_search_that_could_use_all_of_its_budget_leaves_time_for_half_of_its_limit() {
+    let series = series(Queue::new(400.0, 10.0), |find| {
+        (find.precision, find.budget) = (Some(0.001), Some(Duration::from_secs(60)))
+    });
+    assert!(series.sentence.contains("At about half of the load that it takes"), "{}", series.sentence);
 }
 
 #[test]
@@ -222,7 +252,8 @@ fn a_required_load_between_the_ends_is_decided() {
     let config = terms(|find| find.precision = Some(0.5));
     for (value, is_met) in [(395.0, true), (410.0, false)] {
         let required = vec![Requirement { workload: None, value }];
-        let runs = simulate(&config, &LimitSearch { required: required.clone() }, &[Queue::new(400.0, 10.0)]).runs;
+        let runs =
+            simulate(&config, &LimitSearch { required: required.clone(), ..ANY_LOAD }, &[Queue::new(400.0, 10.0)]).runs;
         let mut report = analyse(runs[0].clone());
         report.require(&required);
         let Bracket { lower, upper, .. } = report.series[0].bracket;

@@ -4,6 +4,7 @@ use super::axis::{Axis, compact, round_latency};
 use super::chart::{Chart, Dot, EVERYWHERE, PointStyle};
 use crate::analysis::range;
 use crate::humanize;
+use crate::record::{Config, TimeMeasure};
 use crate::report::view::{Cell, figures, names, series, streams};
 use crate::report::{Assessment, Bracket, Parameter, Point, Series, StreamSummary};
 
@@ -21,7 +22,27 @@ struct DotSeries {
 enum PlottedFigure {
     Throughput,
     P50,
+    P95,
     P99,
+}
+
+/// A limit on a quantile of latency.
+#[derive(Clone, Copy)]
+pub struct LatencyLimit {
+    pub quantile: f64,
+    pub ms: f64,
+}
+
+impl LatencyLimit {
+    pub fn on_p99(ms: f64) -> Self {
+        Self { quantile: 0.99, ms }
+    }
+
+    /// The limit on the highest quantile, if a workload's operations all have the same.
+    pub fn of_workload(config: &Config, workload: &str) -> Option<Self> {
+        let limits = config.shared_objective(workload)?.limits().filter(|limit| limit.0 == TimeMeasure::Latency);
+        limits.last().map(|(_, quantile, ms)| Self { quantile, ms })
+    }
 }
 
 impl PlottedFigure {
@@ -30,6 +51,7 @@ impl PlottedFigure {
         match self {
             Self::Throughput => (point.throughput, throughput_range(point)),
             Self::P50 => (latency.p50, latency.p50_interval.filter(|_| !latency.lower_bound)),
+            Self::P95 => (latency.p95, None),
             Self::P99 => (latency.p99, latency.p99_interval.filter(|_| !latency.lower_bound)),
         }
     }
@@ -44,7 +66,7 @@ impl PlottedFigure {
         let is_apart = |factor: f64| before[1] * factor < after[0] || after[1] * factor < before[0];
         match self {
             Self::P99 => point.differs_from_previous == Some(true),
-            Self::P50 => is_apart(1.0),
+            Self::P50 | Self::P95 => is_apart(1.0),
             Self::Throughput => is_apart(1.0 + LEAST_THROUGHPUT_STEP),
         }
     }
@@ -61,11 +83,16 @@ impl PlottedFigure {
                 _ => PointStyle::Hollow,
             };
             let tip = tip(series, point, side);
-            let joined = index > 0 && self.differs(&series.points[index - 1], point);
+            let joined = index > 0 && (is_search(series) || self.differs(&series.points[index - 1], point));
             Some(Dot { x: point.value.0, y, bar: None, shape, joined, tip }.with_interval(interval))
         };
         DotSeries { class, label, dots: series.points.iter().enumerate().filter_map(dot).collect() }
     }
+}
+
+/// Its loads crowd around the limit, where no two neighbours differ, so all of them are joined.
+fn is_search(series: &Series) -> bool {
+    series.points.iter().any(series::is_searched)
 }
 
 /// All that the table says of a point.
@@ -94,13 +121,16 @@ fn throughput_range(point: &Point) -> Option<[f64; 2]> {
     if rates.len() > 1 { range(rates) } else { None }
 }
 
-pub fn of_series(series: &Series, limit_ms: Option<f64>) -> [Option<Chart>; 2] {
+pub fn of_series(series: &Series, limit: Option<LatencyLimit>) -> [Option<Chart>; 2] {
     let achieved = vec![PlottedFigure::Throughput.trace(series, "first", "achieved", "")];
-    let quantiles = vec![
+    let mut quantiles = vec![
         PlottedFigure::P99.trace(series, "second", "p99", ""),
         PlottedFigure::P50.trace(series, "first", "p50", ""),
     ];
-    [throughput(&[series], achieved), latency(&[series], "Latency", quantiles, limit_ms)].map(|chart| {
+    if limit.is_some_and(|limit| limit.quantile == 0.95) {
+        quantiles.insert(1, PlottedFigure::P95.trace(series, "third", "p95", ""));
+    }
+    [throughput(&[series], achieved), latency(&[series], "Latency", quantiles, limit)].map(|chart| {
         let mut chart = chart?;
         mark_knee_and_gaps(&mut chart, series);
         Some(chart)
@@ -146,7 +176,7 @@ pub fn overlaid(base: &Series, candidate: &Series, limit_ms: Option<f64>) -> [Op
     };
     [
         throughput(&[base, candidate], both(PlottedFigure::Throughput)),
-        latency(&[base, candidate], "p99 latency", both(PlottedFigure::P99), limit_ms),
+        latency(&[base, candidate], "p99 latency", both(PlottedFigure::P99), limit_ms.map(LatencyLimit::on_p99)),
     ]
 }
 
@@ -181,9 +211,11 @@ fn throughput(runs: &[&Series], traces: Vec<DotSeries>) -> Option<Chart> {
     let is_log = x.is_logarithmic() && series.parameter == Parameter::Rate;
     let y = if is_log { Axis::logarithmic(all, compact) } else { Axis::linear(all, compact) };
     let mut chart = Chart::new("throughput", "Operations a second", load_title(series), x, y?);
-    let least = LEAST_THROUGHPUT_STEP * 100.0;
-    chart.caption =
-        format!("Bars span a point's trials. Points that come within {least}% of each other are not joined.");
+    chart.caption = "Bars span a point's trials.".into();
+    if !is_search(series) {
+        let least = LEAST_THROUGHPUT_STEP * 100.0;
+        chart.caption += &format!(" Points that come within {least}% of each other are not joined.");
+    }
     match asked[..] {
         [] => {}
         [[_, rate]] => chart.horizontal_rule("asked", rate, "asked".into()),
@@ -195,13 +227,18 @@ fn throughput(runs: &[&Series], traces: Vec<DotSeries>) -> Option<Chart> {
     Some(drawn(chart, traces))
 }
 
-fn latency(runs: &[&Series], title: &str, traces: Vec<DotSeries>, limit_ms: Option<f64>) -> Option<Chart> {
-    let limit_ms = figures::known(limit_ms);
+fn latency(runs: &[&Series], title: &str, traces: Vec<DotSeries>, limit: Option<LatencyLimit>) -> Option<Chart> {
+    let limit_ms = figures::known(limit.map(|limit| limit.ms));
     let y = Axis::logarithmic(heights(&traces)?.chain(limit_ms), round_latency)?;
     let mut chart = Chart::new("latency", title, load_title(runs[0]), load_axis(runs)?, y);
-    chart.caption = "Half of the operations were answered within p50, and 99 in 100 within p99. Bars are 95% intervals. Points that did not measure differently are not joined.".into();
-    if let Some(limit) = limit_ms {
-        chart.horizontal_rule("limit", limit, format!("p99 limit {}", round_latency(limit)));
+    chart.caption =
+        "Half of the operations were answered within p50, and 99 in 100 within p99. Bars are 95% intervals.".into();
+    if !is_search(runs[0]) {
+        chart.caption += " Points that did not measure differently are not joined.";
+    }
+    if let Some((limit, ms)) = limit.zip(limit_ms) {
+        let quantile = TimeMeasure::Latency.name(limit.quantile);
+        chart.horizontal_rule("limit", ms, format!("{quantile} limit {}", round_latency(ms)));
     }
     Some(drawn(chart, traces))
 }

@@ -65,6 +65,7 @@ pub fn purpose(purpose: Purpose) -> &'static str {
     match purpose {
         Purpose::Narrow => "short",
         Purpose::Confirm => "long",
+        Purpose::Light => "light",
         _ => "",
     }
 }

@@ -53,6 +53,7 @@ pub fn trial_name(trial: &ScheduledTrial, config: &Config) -> String {
         (Purpose::Preflight, _) => return "Each call once".into(),
         (Purpose::Count, _) => return "Counting the calls".into(),
         (Purpose::CrashCheck, _) => "crash check".into(),
+        (Purpose::Light, _) => "for the curve".into(),
         (Purpose::Narrow | Purpose::Confirm, _) => format!("{} trial", names::purpose(trial.purpose)),
         (_, None) => format!("repeat {}", trial.repeat),
     };

@@ -36,7 +36,7 @@ pub fn figures_explained(series: &Series) -> Vec<Block> {
         .concat()
 }
 
-fn is_searched(point: &Point) -> bool {
+pub fn is_searched(point: &Point) -> bool {
     point.trials.iter().any(|trial| trial.purpose != Purpose::Measure)
 }
 
@@ -53,7 +53,7 @@ pub fn mark(series: &Series, point: &Point) -> Option<&'static str> {
 
 /// `2 short, 1 long`.
 fn trials_of_search(point: &Point) -> Cell {
-    let counts = [Purpose::Narrow, Purpose::Confirm].into_iter().filter_map(|purpose| {
+    let counts = [Purpose::Narrow, Purpose::Confirm, Purpose::Light].into_iter().filter_map(|purpose| {
         let count = point.trials.iter().filter(|trial| trial.purpose == purpose).count();
         (count > 0).then(|| format!("{count} {}", names::purpose(purpose)))
     });

@@ -1,6 +1,7 @@
 //! The page of a run: the answer first, then each workload, then where the figures came from.
 
 use super::headline;
+use crate::report::html::curves::LatencyLimit;
 use crate::report::html::{self, Headline, Page, Part, curves, point, provenance, warnings_check};
 use crate::report::view::{self, Block, run, series};
 use crate::report::{Report, Series};
@@ -31,8 +32,9 @@ pub fn page(report: &Report) -> Page {
 
     let all_charts = report.series.iter().map(|series| series.points.len()).sum::<usize>() <= MOST_POINTS_WITH_CHARTS;
     for (index, series) in report.series.iter().enumerate().filter(|(_, series)| series.was_run()) {
-        let searched_ms = config.search().and_then(|_| config.shared_objective(&series.workload)?.p99_ms);
-        parts.push(Part::Section(section_id(index), workload(series, config.knee.p99_ms.or(searched_ms), all_charts)));
+        let searched = config.search().and_then(|_| LatencyLimit::of_workload(config, &series.workload));
+        let limit = config.knee.p99_ms.map(LatencyLimit::on_p99).or(searched);
+        parts.push(Part::Section(section_id(index), workload(series, limit, all_charts)));
     }
     parts.extend(html::profile::of_run(&report.profiles, &config.parameter));
     parts.push(provenance::section(report));
@@ -48,12 +50,12 @@ fn section_id(index: usize) -> String {
     format!("workload-{}", index + 1)
 }
 
-fn workload(series: &Series, limit_ms: Option<f64>, all_charts: bool) -> Vec<Part> {
+fn workload(series: &Series, limit: Option<LatencyLimit>, all_charts: bool) -> Vec<Part> {
     let mut blocks = series::figures_explained(series);
     blocks.extend(view::resources::tables(series));
     let mut parts = vec![
         Block::Heading(series.workload.clone()).into(),
-        Part::charts(curves::of_series(series, limit_ms).into_iter().chain(curves::of_streams(series))),
+        Part::charts(curves::of_series(series, limit).into_iter().chain(curves::of_streams(series))),
         Part::Blocks(blocks),
     ];
     let telling = series.bottleneck_point().map(|point| point.value);

@@ -26,7 +26,7 @@ impl Strategy for LongTrial {
         if run.trials.last().is_some_and(|trial| matches!(trial.purpose, Purpose::Burst | Purpose::Endurance)) {
             return Schedule::default();
         }
-        let search = LimitSearch { required: Vec::new() }.ahead(runs);
+        let search = LimitSearch::LIMIT_ALONE.ahead(runs);
         if !search.trials.is_empty() {
             let own = (config.warmup_ms + self.0.window_ms() + config.pause_ms) / 1e3;
             return Schedule { scheduled_seconds: search.scheduled_seconds + own, ..search };

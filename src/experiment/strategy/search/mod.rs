@@ -3,6 +3,7 @@
 //! A disturbance can fail any trial, and luck can pass one. So a failure is tested again, the lower end has to pass
 //! far more often than it fails, and the range opens again when an end does not hold up.
 
+mod curve;
 mod lower_end;
 mod planner;
 
@@ -28,6 +29,8 @@ const DISTURBED: f64 = 0.85;
 pub(crate) struct LimitSearch {
     /// A required load that lies between the ends is tried too.
     pub required: Vec<Requirement>,
+    /// Whether light loads follow the search.
+    pub draws_curve: bool,
 }
 
 /// A trial to be run: its load, and whether it is short or long.
@@ -49,6 +52,9 @@ impl Strategy for LimitSearch {
 }
 
 impl LimitSearch {
+    /// For a command that only needs to know where the limit is.
+    pub const LIMIT_ALONE: Self = Self { required: Vec::new(), draws_curve: false };
+
     fn next_trial(&self, evidence: &Evidence<'_>, planner: &TrialPlanner<'_>) -> Option<ScheduledTrial> {
         let ran = evidence.trials().count();
         if ran == 0 && evidence.is_estimated() {
@@ -57,7 +63,17 @@ impl LimitSearch {
         // No load mends a server that has never answered.
         let is_hopeless =
             ran > 1 && evidence.trials().all(|trial| trial.counts.succeeded_total == 0 && trial.counts.errors > 0);
-        self.next_step(evidence, planner).filter(|_| !is_hopeless).map(|step| planner.trial(step))
+        let step = if is_hopeless {
+            None
+        } else if !self.draws_curve {
+            self.next_step(evidence, planner)
+        } else if evidence.light.is_empty() {
+            let for_the_search = planner.without(curve::reserved_seconds(evidence, planner));
+            self.next_step(evidence, &for_the_search).or_else(|| curve::next_step(evidence, planner))
+        } else {
+            curve::next_step(evidence, planner)
+        };
+        step.map(|step| planner.trial(step))
     }
 
     /// The most useful trial that leaves enough of the budget to confirm what it finds.

@@ -9,6 +9,8 @@ use std::time::Duration;
 
 /// A short trial needs this many operations to show a backlog.
 const SHORT_SAMPLES: f64 = 30.0;
+/// A light one would like this many, for a p99.
+const LIGHT_SAMPLES: f64 = 200.0;
 /// A long trial should have this many samples beyond its highest quantile.
 const TAIL_SAMPLES: f64 = 5.0;
 /// Enough for the bursts of most servers, and under the connection limit of most databases.
@@ -68,8 +70,16 @@ impl<'a> TrialPlanner<'a> {
         }
     }
 
+    pub fn without(&self, seconds: f64) -> Self {
+        Self { seconds_left: self.seconds_left - seconds, ..*self }
+    }
+
     /// Whether all these trials can still be run.
     pub fn fit(&self, steps: &[&[NextTrial]]) -> bool {
+        self.seconds(steps) <= self.seconds_left
+    }
+
+    pub fn seconds(&self, steps: &[&[NextTrial]]) -> f64 {
         let (mut seconds, mut saved) = (0.0, self.saved_logins);
         for &step in steps.iter().copied().flatten() {
             let shape = self.shape(step);
@@ -79,7 +89,7 @@ impl<'a> TrialPlanner<'a> {
                 saved += logins;
             }
         }
-        seconds <= self.seconds_left
+        seconds
     }
 
     /// A few clients that send as fast as the server answers, or as the highest rate allows.
@@ -127,6 +137,9 @@ impl<'a> TrialPlanner<'a> {
         let rounds = time(if config.is_flat_out(workload) { 2.0 * value.0 } else { 0.0 }, 1.0 / 8.0);
         if purpose == Purpose::Narrow {
             return terms.short_ms.max(time(SHORT_SAMPLES, 1.0 / 12.0)).max(rounds);
+        }
+        if purpose == Purpose::Light {
+            return terms.short_ms.max(time(LIGHT_SAMPLES, 1.0 / 40.0)).max(rounds);
         }
         let weights = config.weights_at(workload, value);
         let limits = weights.keys().filter_map(|name| config.operations.get(name)).flat_map(|of| of.objective.limits());
