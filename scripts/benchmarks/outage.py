@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from . import restarts
-from .common import ROOT, Bench, Json, report
+from .common import ROOT, Bench, Json, Unmeasured, report
 from .processes import Word, execute
 
 FIXTURE = ROOT / "tests/fixtures/checkout.py"
@@ -34,13 +34,18 @@ FLAWS = {
     "doubles": Known("drop", "pay", "finding", 0, "a write was applied twice"),
     "loses": Known("drop", "pay", "finding", 0, "a write was lost"),
 }
+NO_ANSWER: Json = {"verdict": "none", "result": "none", "recovery_seconds": None, "spread_to": [], "operations": []}
 NAMES = (*FLAWS, *restarts.APPLICATIONS)
 
 
 def ask(bench: Bench, target: Json, *flags: Word) -> Json:
+    """A run with no answer is one wrong run, and does not end the benchmark."""
     debug = ["--allow-debug"] if bench.binary.parent.name == "debug" else []
     command = [bench.binary, "outage", bench.plan(target), *flags, *debug, "--json"]
-    fault: Json = report(execute(command, exits=(0, 1, 3, 5)))["faults"][0]
+    try:
+        fault: Json = report(execute(command, exits=(0, 1, 3, 5)))["faults"][0]
+    except Unmeasured as cause:
+        return NO_ANSWER | {"sentence": str(cause)}
     return fault
 
 
@@ -84,7 +89,8 @@ def check_flaw(bench: Bench, flaw: str, faults: list[Json]) -> None:
 def check_application(bench: Bench, name: str, fault: Json, seen: restarts.Seen) -> None:
     effects = {operation["name"]: operation["effect"] for operation in fault["operations"]}
     agrees = (
-        is_near(fault["recovery_seconds"], seen.recovery_seconds)
+        fault["verdict"] == ("not_recovered" if seen.recovery_seconds is None else "recovered")
+        and is_near(fault["recovery_seconds"], seen.recovery_seconds)
         and ("the server ended" in fault["sentence"]) == seen.has_exited
         and (seen.has_exited or effects == seen.effects)
     )
@@ -112,4 +118,8 @@ def run(bench: Bench) -> None:
                 pool.submit(restarts.observe, bench, target),
             )
         for name, (fault, seen) in pairs.items():
-            check_application(bench, name, fault.result(), seen.result())
+            try:
+                check_application(bench, name, fault.result(), seen.result())
+            except Unmeasured as cause:
+                bench.check(name, "the plain client failed", "agrees with a plain client", False)
+                print(f"      {cause}", flush=True)

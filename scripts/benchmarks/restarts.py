@@ -47,7 +47,8 @@ class Reply:
 class Seen:
     has_exited: bool
     effects: dict[str, str]
-    # From the database's return to the last failure; None if the last request failed.
+    # From the database's return to the last failure but one; None if the last request failed. One failure is left out,
+    # since a worker that was idle throughout finds its dead connection at a random time.
     recovery_seconds: float | None
     failures_after: int
 
@@ -125,4 +126,4 @@ def observe(bench: Bench, application: Json) -> Seen:
     late = [reply.sent - back for reply in replies if not reply.is_good and reply.sent > back]
     is_back = all(reply.is_good for reply in replies[-len(PATHS) :])
     effects = {name: effect([reply for reply in replies if reply.operation == name]) for name in PATHS}
-    return Seen(has_exited, effects, round(max(late, default=0), 2) if is_back else None, len(late))
+    return Seen(has_exited, effects, round(max(late[:-1], default=0), 2) if is_back else None, len(late))
