@@ -78,7 +78,7 @@ impl WaitLog {
         }
     }
 
-    pub(super) fn given_up(&self) -> u64 {
+    pub fn given_up(&self) -> u64 {
         self.0.iter().map(|tally| tally.given_up).sum()
     }
 

@@ -79,6 +79,13 @@ fn a_retry_after_a_timeout_is_found_and_the_waiting_threads_are_seen() {
 }
 
 #[test]
+fn a_retry_that_comes_long_after_its_timeout_is_found() {
+    let keys = format!("services.db.use = 'redis'\nenv = {{ TIMEOUT = '0.3', BACKOFF = '1.3' }}\n{REDIS_COUNTER}");
+    let report = disturbed(&with_store("{{url.db}}", "blind", &keys), "stall");
+    assert_finding(&report, "a write was applied twice when the reply of `db` to `SADD payments` did not arrive");
+}
+
+#[test]
 fn a_redis_without_its_log_is_named_as_what_lost_the_writes() {
     let report =
         disturbed(&with_store("{{url.db}}", "once", &format!("services.db.use = 'redis'\n{REDIS_COUNTER}")), "restart");

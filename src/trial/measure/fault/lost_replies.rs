@@ -13,7 +13,7 @@ use crate::trial::servers::deployment::Deployment;
 use crate::{Result, humanize};
 use std::time::{Duration, Instant};
 
-/// For one operation, and for all of them. The likeliest call of each comes first.
+/// For one operation, and for all of them. The likeliest call of each comes first, and is tried however long that takes.
 const MOST_CALLS: usize = 8;
 const LONGEST: Duration = Duration::from_secs(10);
 /// An operation's deferred work is over once no call has come for this long, or after so many such waits.
@@ -130,7 +130,7 @@ impl<'a> LoneWriter<'a> {
         let (began, mut found) = (Instant::now(), Vec::new());
         for round in 0..MOST_CALLS {
             for write in writes.iter_mut() {
-                if began.elapsed() > LONGEST || self.outcome.leaves_server_failing {
+                if (round > 0 && began.elapsed() > LONGEST) || self.outcome.leaves_server_failing {
                     return Ok(found);
                 }
                 if round == 0 {
@@ -191,10 +191,11 @@ impl<'a> LoneWriter<'a> {
             let in_time = tokio::time::timeout(hold.unwrap_or(LONGEST), sending.as_mut()).await.ok();
             until_quiet(relay).await;
             let was_sent = relay.choose_call(None).is_none();
-            relay.stop_interfering().or_fail(CANNOT_DISTURB)?;
+            let has_given_up = relay.stop_interfering().or_fail(CANNOT_DISTURB)?.given_up() > 0;
             match in_time {
                 Some(is_acknowledged) => (is_acknowledged, was_sent),
-                None => (sending.await, was_sent && hold.is_none()),
+                // A server that has given up may still be waiting to try again.
+                None => (sending.await, was_sent && (hold.is_none() || has_given_up)),
             }
         };
         self.outcome.count += u64::from(is_lost);
