@@ -32,6 +32,7 @@ fn a_write_that_is_acknowledged_and_lost_is_a_finding_in_every_format() {
     for part in [r##"<a href="#fault-1">finding</a>"##, r#"<section id="fault-1">"#, "the fault</span>"] {
         assert_has(&page, part);
     }
+    assert_eq!(sandbox.read("a.xml").matches("<failure").count(), 3, "the verdict, the findings and the fault");
     sandbox.kneepoint("report a.json --report b.html").exits(0);
     assert!(page == sandbox.read("b.html"));
     sandbox.write("schema", sandbox.kneepoint("schema outage").exits(0).stdout);
@@ -45,6 +46,18 @@ fn a_service_that_the_server_never_calls_is_not_tried_and_is_no_pass() {
     let outage = sandbox.measure(&format!("outage --service rates --fault stall,errors {SHORT}")).exits(4).json();
     assert_eq!(each(&outage["not_tried"], "reason"), json!(["not_called", "not_called"]));
     assert_has(text(&outage["sentence"]), "Nothing was tested. No connection to rates was seen.");
+}
+
+#[test]
+fn a_budget_of_calls_holds_in_every_command_with_a_steady_load() {
+    let keys =
+        "operations.price = { http = { path = '/price' }, objective = { calls = 0 } }\nworkloads.read = { price = 1 }";
+    let sandbox = with_flaw("sound", keys);
+    for command in ["outage --fault errors --fault-secs 0.5", "spike --peak 15 --spike-secs 0.5", "soak"] {
+        let report =
+            sandbox.measure(&format!("{command} --workloads read --rate 10 --duration-secs 1")).exits(1).json();
+        assert_has(text(&report["sentence"]), "Over budget: price makes 1 call, and its objective allows 0.");
+    }
 }
 
 #[test]

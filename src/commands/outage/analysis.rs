@@ -9,7 +9,7 @@ use crate::analysis::explain::phrases::per_second;
 use crate::analysis::{Header, Outcome};
 use crate::commands::shared::long_trial::recovery::Recovery;
 use crate::humanize::{counted, length, list};
-use crate::record::{Finding, Purpose, Run, Status};
+use crate::record::{Fault, Finding, Purpose, Run, Status, Unseen};
 
 pub fn outage(strategy: &FaultTrials, run: &Run) -> Outage {
     let mut answer = OutageAnswer { rate: strategy.rate(run), ..OutageAnswer::default() };
@@ -42,12 +42,7 @@ pub fn outage(strategy: &FaultTrials, run: &Run) -> Outage {
         answer.faults.push(judged.answer);
         trials.push(judged.record);
     }
-    if !strategy.uncounted_writes.is_empty() {
-        let writes = list(&strategy.uncounted_writes);
-        answer.unseen.push(format!(
-            "No counter counts {writes}, so a lost or doubled write would not show. Add one to the plan."
-        ));
-    }
+    answer.unseen = unseen(strategy, run);
 
     let has_gaps = answer.not_tried.iter().any(|untried| untried.reason != UntriedReason::DoesNotApply);
     let has = |verdict: Recovery| answer.faults.iter().any(|fault| fault.verdict == verdict);
@@ -63,6 +58,32 @@ pub fn outage(strategy: &FaultTrials, run: &Run) -> Outage {
     header.sentence = sentence(strategy, &answer);
     header.conclude(worst.max(answer.verdict.into()));
     Outage { header, answer, trials }
+}
+
+fn unseen(strategy: &FaultTrials, run: &Run) -> Vec<String> {
+    let mut all = Vec::new();
+    if !strategy.uncounted_writes.is_empty() {
+        let writes = list(&strategy.uncounted_writes);
+        all.push(format!("No counter counts {writes}, so a lost or doubled write may not show. Add one to the plan."));
+    }
+    for what in run.counts.iter().flat_map(|counts| &counts.unseen) {
+        match what {
+            Unseen::OutsideAddress { address } => all.push(format!(
+                "The server connects to {address}, which the plan does not name, so no fault of it was tried. Make it one \
+                 of the plan's services."
+            )),
+            Unseen::Encrypted { service }
+                if strategy.cases.iter().any(|case| case.service == *service && case.fault == Fault::Errors) =>
+            {
+                all.push(format!(
+                    "The calls to {service} that use TLS could not be answered with 503. If it speaks HTTP, turn TLS off \
+                     for the test."
+                ))
+            }
+            _ => {}
+        }
+    }
+    all
 }
 
 /// The second trial's answer, if there was one. It does not clear a server that failed the first.
@@ -96,7 +117,7 @@ fn why_not_reached(strategy: &FaultTrials, run: &Run) -> (UntriedReason, String)
         "The first trial got nothing done, so there was no load to choose. Give --rate.".into()
     } else {
         let budget = length(strategy.terms.budget_ms / 1e3);
-        return (UntriedReason::Budget, format!("The budget of {budget} was spent. Raise --budget."));
+        return (UntriedReason::Budget, format!("The budget of {budget} was too small. Raise --budget."));
     };
     (UntriedReason::RunEnded, sentence)
 }

@@ -15,6 +15,10 @@ use std::ops::Range;
 
 /// A recovery that took more than this share of the time after the fault has not been seen to last.
 const LATE: f64 = 2.0 / 3.0;
+/// Refused calls cannot be seen, so a fault has to be long enough for this many of the usual ones.
+const FEWEST_LIKELY_CALLS: u64 = 2;
+/// A recovery within a longer step than this may have taken a while.
+const AT_ONCE_MS: f64 = 1_000.0;
 
 pub struct Judge<'a> {
     pub case: &'a FaultCase,
@@ -91,11 +95,12 @@ impl Judge<'_> {
         if before.len().min(steps - during.end) < FEWEST_STEPS {
             return Err("the stretches around the fault have too few operations. Raise --duration-secs.".into());
         }
-        let Some(usual) = Usual::of(record, before.clone()) else {
+        let Some(mut usual) = Usual::of(record, before.clone()) else {
             let is_crowded = record.hypervisor_took_much() || record.other_work_may_add(0.0);
             let remedy = if is_crowded { "Stop the machine's other work, or lower --rate" } else { "Lower --rate" };
             return Err(format!("even before the fault, {steady} brought errors or a growing queue. {remedy}."));
         };
+        usual.counts = self.counts;
         let aftermath = usual.aftermath(ended_ms);
         let affected = match aftermath {
             Aftermath::Calm { from, .. } => during.start..from,
@@ -104,13 +109,10 @@ impl Judge<'_> {
         };
         let around = FaultSteps { record, fault, before, during, affected, delay_ms: self.terms.delay_ms };
         let operations = around.impacts(self.counts.unwrap_or(&CallCounts::default()));
-        let calls_before = total(around.service_steps(around.before.clone()).iter().map(|step| step.sent));
         let is_hit = operations.iter().any(|operation| operation.effect.is_hit());
-        if !is_hit && around.calls_in_fault().unwrap_or(calls_before) == 0 {
+        if !is_hit && let Some(why) = why_untested(&around) {
             judged.is_settled = true;
-            return Err(format!(
-                "no call to {service} met the fault, so nothing was tested. Raise --fault-secs or --rate."
-            ));
+            return Err(why);
         }
 
         judged.watched_seconds = record.seconds(steps) - ended_ms / 1e3;
@@ -128,7 +130,14 @@ impl Judge<'_> {
         }
         sentences.extend(self.more_calls(&usual, &around, answer));
         let later = format!("{} later", length(judged.watched_seconds.round()));
+        let calls_have_stopped = around.calls(around.before.clone()) > 0 && around.calls(around.during.end..steps) == 0;
         match aftermath {
+            // A fallback hides a client that never connects again.
+            Aftermath::Calm { .. } if calls_have_stopped => sentences.push(format!(
+                "Inconclusive: {later}, the server answered as before, but had sent {service} no call since the fault.{} \
+                 Raise --duration-secs to see whether it uses {service} again.",
+                reconnection(&around)
+            )),
             Aftermath::Calm { seconds, .. } => {
                 (answer.verdict, answer.recovery_seconds) = (Recovery::Recovered, Some(seconds));
                 judged.is_settled = seconds <= LATE * judged.watched_seconds;
@@ -143,10 +152,12 @@ impl Judge<'_> {
         Ok(sentences)
     }
 
-    /// A server that drops a call when its own client hangs up shows Kneepoint's timeout, and none of its own.
+    /// A server that drops a call when its own client hangs up shows Kneepoint's timeout, and none of its own. Only
+    /// its longest wait may show that, since a call that had to queue for a connection has less of the time left.
     fn timeout_ms(&self, fault: &FaultRecord) -> Option<f64> {
         let waits = [fault.calls, fault.logins].into_iter().find(|waits| waits.given_up > 0)?;
-        waits.timeout_ms.filter(|ms| !(0.9..1.1).contains(&(ms / self.client_timeout_ms)))
+        let is_kneepoints = |ms: f64| (0.9..1.1).contains(&(ms / self.client_timeout_ms));
+        waits.timeout_ms.filter(|&ms| !is_kneepoints(ms) && !is_kneepoints(waits.longest_ms))
     }
 
     /// To the failing service as the server retries, and to the others as it falls back on them.
@@ -176,12 +187,30 @@ fn steps_before(record: &LongTrialRecord, start: usize) -> Range<usize> {
     start / 5..start.saturating_sub(under_way)
 }
 
+/// For a fault that hit no operation: why it may never have reached the server.
+fn why_untested(around: &FaultSteps<'_>) -> Option<String> {
+    let (service, remedy) = (&around.fault.service, "Raise --fault-secs or --rate.");
+    let likely_calls = around.calls(around.before.clone()) * around.during.len() as u64 / around.before.len() as u64;
+    let failed = total(around.service_steps(around.during.clone()).iter().map(|step| step.failed));
+    match around.calls_in_fault() {
+        Some(0) => Some(format!("no call to {service} met the fault, so nothing was tested. {remedy}")),
+        Some(_) if around.fault.fault == Fault::Errors && failed == 0 => Some(format!(
+            "no call to {service} got a 503, so nothing was tested. Only plain HTTP/1.1 can get one; use --fault drop."
+        )),
+        None if likely_calls < FEWEST_LIKELY_CALLS => {
+            Some(format!("the server calls {service} so rarely that no call may have met the fault. {remedy}"))
+        }
+        _ => None,
+    }
+}
+
 fn has_used_every_connection(trial: &Trial) -> bool {
     trial.counts.connections.is_some_and(|used| used as usize >= trial.workers.len())
 }
 
 fn recovered(around: &FaultSteps<'_>, seconds: f64) -> String {
     let when = match seconds {
+        ..0.05 if around.record.timeline.step_ms > AT_ONCE_MS => format!("within {}", length(around.record.seconds(1))),
         ..0.05 => "at once".into(),
         _ => format!("{} after {} did", rough_length(seconds), around.fault.service),
     };

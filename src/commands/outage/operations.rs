@@ -54,18 +54,31 @@ impl FaultSteps<'_> {
 
     /// A restart also hits the other services that call this one, whose calls pass no relay.
     fn may_call_through_another(&self, counts: &CallCounts, operation: &str) -> bool {
-        let leads_there = |unseen: &Unseen| match unseen {
-            Unseen::BetweenServices { service, called } if called.contains(&self.fault.service) => {
-                counts.services.contains(service) && counted_reliance(counts, operation, service) != Reliance::Never
+        let (mut hit, mut next) = (vec![&self.fault.service], 0);
+        while let Some(&reached) = hit.get(next) {
+            for unseen in &counts.unseen {
+                if let Unseen::BetweenServices { service, called } = unseen
+                    && called.contains(reached)
+                    && !hit.contains(&service)
+                {
+                    hit.push(service);
+                }
             }
-            _ => false,
+            next += 1;
+        }
+        let is_called = |&service: &&String| {
+            counts.services.contains(service) && counted_reliance(counts, operation, service) != Reliance::Never
         };
-        self.fault.fault == Fault::Restart && counts.unseen.iter().any(leads_there)
+        self.fault.fault == Fault::Restart && hit[1..].iter().any(is_called)
     }
 
     pub fn service_steps(&self, steps: Range<usize>) -> &[ServiceStep] {
         let all = self.record.timeline.services.get(&self.fault.service);
         all.and_then(|all| all.get(steps.start..steps.end.min(all.len()))).unwrap_or_default()
+    }
+
+    pub fn calls(&self, steps: Range<usize>) -> u64 {
+        total(self.service_steps(steps).iter().map(|step| step.sent))
     }
 
     /// Tries to connect count too. `None` where they are refused, and so cannot be seen.
@@ -95,7 +108,7 @@ impl FaultSteps<'_> {
         if let [first, .., last] = self.service_steps(self.before.start.saturating_sub(1)..self.before.end) {
             expected += CALLS_TO_CONNECT * last.connections.saturating_sub(first.connections + last.in_flight) as f64;
         }
-        let sent = total(self.service_steps(self.before.clone()).iter().map(|step| step.sent)) as f64;
+        let sent = self.calls(self.before.clone()) as f64;
         let is_incomplete = counts.unseen.contains(&Unseen::TooManyCalls { service: service.clone() });
         let has_background = counts.background.iter().any(|statement| statement.service == *service);
         !has_a_caller || is_incomplete || has_background || sent > (1.0 + MORE_CALLS) * expected

@@ -59,7 +59,10 @@ fn section_id(number: usize) -> String {
 
 fn overall(outage: &Outage) -> Cell {
     let answer = &outage.answer;
-    if answer.verdict != Recovery::NotRecovered && answer.faults.iter().any(|fault| !fault.spread_to.is_empty()) {
+    if outage.header.result == Outcome::Finding {
+        verdict_cell(Outcome::Finding)
+    } else if answer.verdict != Recovery::NotRecovered && answer.faults.iter().any(|fault| !fault.spread_to.is_empty())
+    {
         Cell::toned(Tone::Bad, "a fault spread")
     } else if outage.header.result == Outcome::Inconclusive {
         verdict_cell(Recovery::Inconclusive)

@@ -8,6 +8,8 @@ use crate::record::{Fault, FaultRecord, FaultTerms};
 
 /// An operation that took this share of a call's wait has waited for it to its end.
 const WAITED_FOR_IT: f64 = 0.75;
+/// A wait of this many times the timeout was not under that timeout.
+const LONGER_WAIT: f64 = 1.5;
 
 /// As in `rates stalls for 5 s`.
 pub fn title(service: &str, fault: Fault, terms: &FaultTerms) -> String {
@@ -107,13 +109,17 @@ fn what(effect: FaultEffect, alike: &[&OperationImpact]) -> String {
 /// The timeout that the server turned out to have, or that it had none.
 pub fn timeout(answer: &FaultAnswer, fault: &FaultRecord) -> Option<String> {
     let (calls, logins) = (fault.calls, fault.logins);
-    let longest_ms = calls.longest_ms.max(logins.longest_ms);
+    // In a protocol that is not read, a message that needs no reply looks like a call that began long before.
+    let longest_ms = calls.longest_ms.max(logins.longest_ms).min(fault.ended_ms? - fault.began_ms);
     let longest = rough_length(longest_ms / 1e3);
     if let Some(seconds) = answer.timeout_seconds {
         let what = if calls.given_up > 0 { "a call" } else { "connecting" };
         let timeout = if seconds < 1.0 { length((seconds * 100.0).round() / 100.0) } else { rough_length(seconds) };
-        let others =
-            if longest_ms > 2e3 * seconds { format!(", but once waited for {longest}") } else { String::new() };
+        let others = if longest_ms > LONGER_WAIT * seconds * 1e3 {
+            format!(", but once waited for {longest}")
+        } else {
+            String::new()
+        };
         return Some(format!("The server gave up on {what} after {timeout}{others}."));
     }
     if fault.fault != Fault::Stall || longest_ms < 100.0 {

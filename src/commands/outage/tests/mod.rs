@@ -166,6 +166,104 @@ fn a_server_that_never_reconnects_has_not_recovered_however_rare_its_calls() {
 }
 
 #[test]
+fn the_time_between_the_requests_of_a_rare_operation_is_no_recovery() {
+    fn keep_every(nth: usize, trial: &mut Trial) {
+        let all = timeline(trial);
+        for (at, step) in all.operations["product"].iter_mut().enumerate() {
+            let one = LoadStep { due: 1, finished: 1, refused: step.refused.min(1), ..*step };
+            *step = if at.is_multiple_of(nth) { one } else { LoadStep::default() };
+        }
+        all.steps = all.operations["home"].clone();
+    }
+    let fault = |change_trial, server| SimulatedOutage { change_trial, ..under(Fault::Drop, server) }.fault();
+    let [rare, rarer]: [fn(&mut Trial); 2] = [|trial| keep_every(20, trial), |trial| keep_every(75, trial)];
+    assert_says(
+        &fault(rare, NEVER_RECONNECTS),
+        Outcome::FellShort,
+        "every request of product since the fault had failed",
+    );
+    assert_says(&fault(rarer, NEVER_RECONNECTS), Outcome::Inconclusive, "too few requests to see product work again");
+    assert_says(&fault(rare, ThreadedServer { noise: 0.0, ..SOUND }), Outcome::Passed, "Recovered at once.");
+}
+
+/// The server answers as if nothing had happened, and `change` is made to each step of its service.
+fn fall_back(trial: &mut Trial, change: fn(usize, &mut ServiceStep)) {
+    let all = timeline(trial);
+    all.steps = all.operations["home"].clone();
+    all.operations["product"] = all.steps.clone();
+    for (at, step) in all.services["rates"].iter_mut().enumerate() {
+        change(at, step);
+    }
+}
+
+#[test]
+fn a_server_that_seems_well_is_not_cleared_unless_the_fault_met_it_and_its_calls_came_back() {
+    let cases: [(Fault, fn(&mut Trial), Outcome, &str); 4] = [
+        (Fault::Drop, |trial| fall_back(trial, |_, _| {}), Outcome::Passed, "No operation was affected. Recovered"),
+        (
+            Fault::Drop,
+            |trial| fall_back(trial, |at, step| step.sent *= u64::from(at < 32)),
+            Outcome::Inconclusive,
+            "30 s later, the server answered as before, but had sent rates no call since the fault.",
+        ),
+        (
+            Fault::Restart,
+            |trial| fall_back(trial, |at, step| step.sent = u64::from(at % 60 == 10)),
+            Outcome::Inconclusive,
+            "so rarely that no call may have met the fault",
+        ),
+        (Fault::Errors, |trial| fall_back(trial, |_, step| step.failed = 0), Outcome::Inconclusive, "got a 503"),
+    ];
+    for (fault, change_trial, result, words) in cases {
+        let quiet = under(fault, ThreadedServer { noise: 0.0, ..SOUND });
+        assert_says(&SimulatedOutage { change_trial, ..quiet }.fault(), result, words);
+    }
+}
+
+#[test]
+fn a_wait_is_no_longer_than_the_fault_and_kneepoints_timeout_is_not_the_servers() {
+    let stalled = |change_trial| SimulatedOutage { change_trial, ..under(Fault::Stall, NO_TIMEOUT) };
+    let began_earlier: fn(&mut Trial) = |trial| timeline(trial).fault.as_mut().unwrap().calls.longest_ms = 13_000.0;
+    assert_says(&stalled(began_earlier).fault(), Outcome::FellShort, "The server set no timeout within 5 s.");
+    let cancelled_after_a_queue = |trial: &mut Trial| {
+        timeline(trial).fault.as_mut().unwrap().calls =
+            ServerWaits { given_up: 40, timeout_ms: Some(300.0), longest_ms: 2_000.0 }
+    };
+    let plan = format!("{PLAN}connection.timeout = '2s'");
+    let fault = SimulatedOutage { plan, ..stalled(cancelled_after_a_queue) }.fault();
+    assert_says(&fault, Outcome::FellShort, "The server set no timeout within 2 s.");
+}
+
+#[test]
+fn a_restart_does_not_spread_to_an_operation_that_reaches_the_service_through_others() {
+    let change_trial: fn(&mut Trial) = |trial| {
+        let all = timeline(trial);
+        all.operations["home"] = all.operations["product"].clone();
+    };
+    let direct = SimulatedOutage { change_trial, ..under(Fault::Restart, SOUND) };
+    assert_eq!(direct.fault().spread_to, ["home"]);
+    let change_counts: fn(&mut CallCounts) = |counts| {
+        counts.services.push("api".into());
+        counts.ever_called.insert("home".into(), ["api".to_owned()].into());
+        for (service, called) in [("api", "pooler"), ("pooler", "rates")] {
+            counts.unseen.push(Unseen::BetweenServices { service: service.into(), called: vec![called.into()] });
+        }
+    };
+    assert_says(&SimulatedOutage { change_counts, ..direct }.fault(), Outcome::Inconclusive, "cannot rule one out");
+}
+
+#[test]
+fn what_no_fault_could_reach_is_said() {
+    let change_counts: fn(&mut CallCounts) = |counts| {
+        counts.http_services.clear();
+        counts.unseen.push(Unseen::Encrypted { service: "rates".into() });
+        counts.unseen.push(Unseen::OutsideAddress { address: "127.0.0.1:6379".into() });
+    };
+    let unseen = SimulatedOutage { change_counts, ..under(Fault::Errors, SOUND) }.outage().answer.unseen;
+    assert!(unseen[0].contains("could not be answered with 503") && unseen[1].contains("6379"), "{unseen:?}");
+}
+
+#[test]
 fn errors_that_clients_retry_away_are_no_slowness_and_no_recovery() {
     let retried_away = |trial: &mut Trial| {
         let all = timeline(trial);
@@ -186,6 +284,27 @@ fn the_servers_own_retries_are_counted_and_named_when_they_last() {
     let lasting = under(Fault::Errors, ThreadedServer { tries: 4, ..NEVER_RECONNECTS }).fault();
     assert_says(&lasting, Outcome::FellShort, "stays down under its own retries: it still sent rates 4.0 times");
     assert!(!under(Fault::Errors, NEVER_RECONNECTS).fault().sentence.contains("retries"));
+    let change_trial: fn(&mut Trial) = |trial| {
+        let services = &mut timeline(trial).services;
+        let calls = |at| ServiceStep { sent: if at < 32 { 2 } else { 6 }, ..ServiceStep::default() };
+        services.insert("db".into(), (0..services["rates"].len()).map(calls).collect());
+    };
+    let falls_back = SimulatedOutage { change_trial, ..under(Fault::Errors, NEVER_RECONNECTS) }.fault();
+    assert_says(&falls_back, Outcome::FellShort, ". The server still sent db 3.0 times its usual calls.");
+}
+
+#[test]
+fn the_retries_of_one_operations_clients_are_not_the_servers() {
+    let change_trial: fn(&mut Trial) = |trial| {
+        let all = timeline(trial);
+        for step in all.steps.iter_mut().chain(all.operations.values_mut().flatten()) {
+            step.retries = 4 * step.refused;
+        }
+    };
+    let server = ThreadedServer { tries: 5, ..NEVER_RECONNECTS };
+    let fault = SimulatedOutage { change_trial, ..under(Fault::Errors, server) }.fault();
+    assert_says(&fault, Outcome::FellShort, "Its clients' retries make 3.0 times the load. ");
+    assert!(!fault.sentence.contains("usual calls") && (fault.call_factor.unwrap() - 1.0).abs() < 0.05, "{fault:#?}");
 }
 
 #[test]

@@ -119,6 +119,7 @@ fn timeline(server: ThreadedServer, scheduled: &ScheduledTrial) -> Option<Timeli
     let mut service = vec![ServiceStep::default(); count];
     for request in requests.iter().filter(|request| step_of(request.began) < count) {
         service[step_of(request.began)].sent += request.calls;
+        service[step_of(request.began)].failed += if request.has_failed { request.calls } else { 0 };
     }
     service[step_of(from)].connections_closed = u64::from(disturbance.fault == Fault::Drop);
     if let Some(step) = service.get_mut(((to + server.fails_on_ms) / step_ms) as usize) {

@@ -4,7 +4,7 @@ use super::record::{LongTrialRecord, MANY_ERRORS, NOISE_MS, backlog, error_share
 use crate::analysis::stats::segments::median;
 use crate::analysis::{Outcome, ratio};
 use crate::humanize::{latency, length, list, percent};
-use crate::record::LoadStep;
+use crate::record::{CallCounts, LoadStep};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -71,6 +71,8 @@ pub struct Usual<'a> {
     errors: f64,
     /// The share of its own steps that were disturbed.
     pub strays: f64,
+    /// Each operation's usual calls, if they were counted.
+    pub counts: Option<&'a CallCounts>,
 }
 
 /// One operation of a mix that is not as it was.
@@ -101,6 +103,7 @@ impl<'a> Usual<'a> {
             highest_ms: [limit(|step| step.p50_ms, RAISED[0])?, limit(|step| step.p90_ms, RAISED[1])?],
             errors: first_error_share(steps),
             strays: 0.0,
+            counts: None,
         };
         Some(Self { strays: usual.disturbed_share(steps), ..usual })
     }
@@ -135,6 +138,9 @@ impl<'a> Usual<'a> {
         let Some(from) = drained.and_then(|drained| self.first_calm(end, drained)) else {
             return self.unrecovered(end, drained.is_some());
         };
+        if let Some(aftermath) = self.last_seen_failing(end, from) {
+            return aftermath;
+        }
         let seconds = if from == end { 0.0 } else { record.seconds(from) - ended_ms / 1e3 };
         Aftermath::Calm { seconds, from, strays: steps[from..].iter().filter(|step| self.is_disturbed(step)).count() }
     }
@@ -169,6 +175,34 @@ impl<'a> Usual<'a> {
                 && self.disturbed_share(&steps[latest..]) < 1.0
                 && self.troubles(at).is_empty()
                 && self.troubles(at.max(self.last_third(end))).is_empty()
+        })
+    }
+
+    /// The time between two requests of a rare operation looks calm, although both fail.
+    fn last_seen_failing(&self, end: usize, calm_from: usize) -> Option<Aftermath> {
+        let failed = |step: &LoadStep| step.refused.saturating_add(step.timed_out);
+        let has_worked = |steps: &[LoadStep]| steps.iter().any(|step| step.p50_ms.is_some());
+        let (mut down, mut unproven) = (Vec::new(), Vec::new());
+        for (name, steps) in &self.record.timeline.operations {
+            let Some((before, after)) = steps.get(self.before.clone()).zip(steps.get(end..)) else { continue };
+            let Some(last) = steps.iter().rposition(|step| failed(step) > 0) else { continue };
+            if last < self.before.end || sum(before, failed) > 0 || has_worked(&steps[calm_from.min(last + 1)..]) {
+                continue;
+            }
+            if sum(after, failed) >= FEW_OPERATIONS && !has_worked(after) && last >= self.last_third(end) {
+                down.push(name);
+            } else {
+                unproven.push(name);
+            }
+        }
+        if !down.is_empty() {
+            return Some(Aftermath::Down(format!("every request of {} since the fault had failed", list(down))));
+        }
+        (!unproven.is_empty()).then(|| {
+            Aftermath::Unclear(format!(
+                "there had been too few requests to see {} work again. Raise --duration-secs or --rate.",
+                list(unproven)
+            ))
         })
     }
 
@@ -254,12 +288,12 @@ impl<'a> Usual<'a> {
         } else if added_ms.is_some_and(|ms| record.other_work_may_add(ms)) {
             unclear(&format!("{state}, but other work took much of the machine. Run it again."))
         } else {
-            Aftermath::Down(state + &self.retries(from))
+            Aftermath::Down(state + &self.retries(from, added_ms.is_none()))
         }
     }
 
     /// The retries that kept the load high from a step on, as further sentences with no last full stop.
-    fn retries(&self, from: usize) -> String {
+    fn retries(&self, from: usize, has_failures: bool) -> String {
         let (timeline, mut text) = (&self.record.timeline, String::new());
         let last = &timeline.steps[from..];
         let tries =
@@ -270,13 +304,17 @@ impl<'a> Usual<'a> {
         } else if tries >= MULTIPLIED {
             text += &format!(". Its clients' retries make {tries:.1} times the load");
         }
+        let mut multiplied = Vec::new();
         for service in timeline.services.keys() {
             let factor = self.call_factor(service, from..timeline.steps.len());
-            if let Some(factor) = factor.filter(|&factor| factor >= MULTIPLIED) {
-                text += &format!(
-                    ". The server stays down under its own retries: it still sent {service} {factor:.1} times its usual calls"
-                );
-            }
+            multiplied.extend(factor.filter(|&factor| factor >= MULTIPLIED).map(|factor| (service, factor)));
+        }
+        for &(service, factor) in &multiplied {
+            // A server that falls back on another service, or fills a cache again, also sends more calls.
+            let had_the_fault = timeline.fault.as_ref().is_some_and(|fault| fault.service == *service);
+            let are_retries = has_failures && had_the_fault && multiplied.len() == 1;
+            let subject = if are_retries { "The server stays down under its own retries: it" } else { "The server" };
+            text += &format!(". {subject} still sent {service} {factor:.1} times its usual calls");
         }
         text
     }
@@ -303,14 +341,38 @@ impl<'a> Usual<'a> {
         let calls = |steps: &Range<usize>| -> Option<f64> {
             Some(timeline.services.get(service)?.get(steps.clone())?.iter().map(|step| step.sent as f64).sum())
         };
+        let callers = self.callers(service);
         let requests = |steps: &Range<usize>| {
-            let load = timeline.steps.get(steps.clone())?;
-            // A server that works off a queue sends more calls too.
-            let operations = sum(load, |step| step.due).max(sum(load, |step| step.finished));
-            Some(operations.saturating_add(sum(load, |step| step.retries)) as f64)
+            let mut weighed = 0.0;
+            for (load, weight) in &callers {
+                let load = load.get(steps.clone())?;
+                // A server that works off a queue sends more calls too.
+                let operations = sum(load, |step| step.due).max(sum(load, |step| step.finished));
+                weighed += weight * operations.saturating_add(sum(load, |step| step.retries)) as f64;
+            }
+            Some(weighed)
         };
         let usual_calls = calls(&self.before).filter(|&calls| calls >= FEWEST_STEPS as f64)?;
         ratio(calls(&steps)? / requests(&steps)?, usual_calls / requests(&self.before)?)
+    }
+
+    /// The steps of each operation that calls a service, with its calls a request. Clients retry only what fails, so
+    /// the whole mix can stand in for them only if no client did.
+    fn callers(&self, service: &str) -> Vec<(&'a [LoadStep], f64)> {
+        let (timeline, mut callers) = (&self.record.timeline, Vec::new());
+        for counted in self.counts.iter().flat_map(|counts| &counts.operations) {
+            let calls = counted.requests.iter().flat_map(|request| &request.calls);
+            let calls = calls.filter(|call| call.statement.service == service).count();
+            if let Some(steps) = timeline.operations.get(&counted.name)
+                && calls > 0
+            {
+                callers.push((&steps[..], calls as f64 / counted.requests.len() as f64));
+            }
+        }
+        if callers.is_empty() && sum(&timeline.steps, |step| step.retries) == 0 {
+            callers.push((&timeline.steps[..], 1.0));
+        }
+        callers
     }
 }
 
