@@ -10,7 +10,7 @@ from pathlib import Path
 from . import builds, repositories
 from .commits import git
 from .common import Bench, Json, report
-from .processes import Process, Word, execute
+from .processes import Process, Unmeasured, Word, execute
 from .repositories import STACKS, PullRequest
 
 ALL = [change for stack in STACKS for change in repositories.pull_requests(stack)]
@@ -22,8 +22,9 @@ COUNTED_SECONDS = 20
 
 @dataclass(frozen=True)
 class Answer:
+    # Empty if the run failed.
     document: Json
-    # From the first trial, which follows the builds and the migrations.
+    # From the counting, which follows the builds and the migrations.
     seconds: float
 
 
@@ -35,27 +36,32 @@ def is_chosen(change: PullRequest, chosen: list[str]) -> bool:
 def ask(bench: Bench, label: str, folder: Path, *words: Word) -> Answer:
     began = time.monotonic()
 
-    def wait_for_a_trial(process: Process) -> None:
+    def wait_for_the_counting(process: Process) -> None:
         nonlocal began
-        if process.stderr and any("trial_started" in line for line in process.stderr):
+        if process.stderr and any("Counting the calls" in line for line in process.stderr):
             began = time.monotonic()
 
     debug = ["--allow-debug"] if bench.binary.parent.name == "debug" else []
-    command = [bench.binary, *words, *debug, "--json", "--log-format", "json"]
+    command = [bench.binary, *words, *debug, "--json"]
     exits = (0, builds.REGRESSION, builds.INCONCLUSIVE)
-    document = report(execute(command, exits=exits, meanwhile=wait_for_a_trial, cwd=folder))
+    try:
+        document = report(execute(command, exits=exits, meanwhile=wait_for_the_counting, cwd=folder))
+    except Unmeasured as cause:
+        # It counts as a miss, and does not cost the other runs their figures.
+        print(f"    {label} FAILED: {cause}", flush=True)
+        return Answer({}, time.monotonic() - began)
     answer = Answer(document, time.monotonic() - began)
-    print(f"    {label}, {answer.seconds:.0f} s: {document['sentence']}", flush=True)
+    warnings = [own["message"] for own in document["warnings"] if own["kind"] == "calls_not_compared"]
+    print(f"    {label}, {answer.seconds:.0f} s: {' '.join([document['sentence'], *warnings])}", flush=True)
     return answer
 
 
 def is_named(change: PullRequest, document: Json) -> bool:
     """Whether it is a regression, and the first cause is the planted one."""
-    causes = [own for own in document["call_changes"] if own["regression"]] + document["causes"]
-    if document["verdict"] != "regression" or not causes:
+    if document.get("verdict") != "regression":
         return False
-    first = causes[0]
-    return first["kind"] == change.cause and re.search(change.names, first["sentence"]) is not None
+    causes = [own for own in document["call_changes"] if own["regression"]] + document["causes"]
+    return any(first["kind"] == change.cause and re.search(change.names, first["sentence"]) for first in causes[:1])
 
 
 def check_none(bench: Bench, label: str, wrong: list[PullRequest], runs: int) -> None:
@@ -72,13 +78,23 @@ def check_bad(bench: Bench, runs: list[tuple[PullRequest, Answer]]) -> None:
     silent = [
         change
         for change, answer in runs
-        if answer.document["verdict"] == "no_change" and not answer.document["call_changes"]
+        if answer.document.get("verdict") == "no_change" and not answer.document["call_changes"]
     ]
     check_none(bench, "no_change, without the changed calls", silent, len(runs))
     times = [answer.seconds for change, answer in runs if change.counted]
     if times:
         figure = f"{min(times):.0f} to {max(times):.0f} s"
         bench.check("those that counts decide", figure, f"under {COUNTED_SECONDS} s", max(times) < COUNTED_SECONDS)
+
+
+def check_harmless(bench: Bench, runs: list[tuple[PullRequest, Answer]]) -> None:
+    alarms = [change for change, answer in runs if answer.document.get("verdict") == "regression"]
+    check_none(bench, "harmless, and called a regression", alarms, len(runs))
+    failed = [change for change, answer in runs if not answer.document]
+    check_none(bench, "harmless, and the run failed", failed, len(runs))
+    if runs:
+        passed = sum(answer.document.get("verdict") in ("no_change", "improvement") for _, answer in runs)
+        bench.show("harmless, and cleared", f"{passed} of {len(runs)}")
 
 
 def finds_the_commit(bench: Bench, main: Path, stack: str, seed: int) -> bool:
@@ -97,7 +113,7 @@ def finds_the_commit(bench: Bench, main: Path, stack: str, seed: int) -> bool:
         else:
             repositories.apply(places[number], folder)
     answer = ask(bench, f"{stack}, with the N+1 in {culprit[:10]}", folder, "bisect", "--good", good)
-    return bool((answer.document["culprit"] or {}).get("commit") == culprit)
+    return bool((answer.document.get("culprit") or {}).get("commit") == culprit)
 
 
 def run(bench: Bench) -> None:
@@ -113,19 +129,18 @@ def run(bench: Bench) -> None:
     try:
         with builds.competing_load():
             bad = [pool.submit(compare, change) for change in changes if change.cause]
-            harmless = [pool.submit(compare, change) for change in changes * options.rounds if not change.cause]
             bisections = []
             for seed in range(options.bisections if "bisect" in chosen else 0):
                 stack = STACKS[seed % len(STACKS)]
                 bisections.append(pool.submit(finds_the_commit, bench, mains[stack], stack, seed))
+            # These take longest, since most of them use their whole budget.
+            harmless = [pool.submit(compare, change) for change in changes * options.rounds if not change.cause]
 
             check_bad(bench, [future.result() for future in bad])
-            runs = [future.result() for future in harmless]
-            alarms = [change for change, answer in runs if answer.document["verdict"] == "regression"]
-            check_none(bench, "harmless, and called a regression", alarms, len(runs))
             if bisections:
                 found = sum(future.result() for future in bisections)
                 figure = f"{found} of {len(bisections)}"
                 bench.check(f"the N+1 among {COMMITS} commits", figure, "all", found == len(bisections))
+            check_harmless(bench, [future.result() for future in harmless])
     finally:
         pool.shutdown(cancel_futures=True)
