@@ -106,7 +106,11 @@ fn sentence(bisection: &Bisection, narrowed: &Narrowed<'_>, runs: &[Run], criter
             format!("No regression: --bad is {how} --good. From one to the other, {clause}.")
         }
         (BisectionVerdict::Found, _) if let (None, Some(calls)) = (&last.change, &last.call_change) => {
-            format!("Found {}: {}", named(&last.commit), calls.sentence)
+            let mut found = format!("Found {}: {}", named(&last.commit), calls.sentence);
+            if last.position > 1 && last.against == bisection.good {
+                found += " Against its parent it is no regression, so the cause may lie in earlier commits.";
+            }
+            found
         }
         (BisectionVerdict::Found, _) => {
             let calls = last

@@ -75,7 +75,9 @@ pub(crate) fn compare(runs: &[Run], commits: [usize; 2], followed: &CallChange, 
         return step;
     }
     let calls = CallComparison::between(commits.map(|at| &runs[at]), earlier_name);
-    step.call_change = calls.changes.iter().find(|change| change.is_like(followed)).cloned();
+    let alike = calls.changes.iter().find(|change| change.is_like(followed));
+    step.call_change =
+        alike.or_else(|| under_an_earlier_name(&calls, [later, &runs[runs.len() - 1]], followed)).cloned();
     let is_seen = calls.has_compared(&followed.operation, &followed.service, followed.kind);
     if step.call_change.is_some() {
         step.reading = CommitVerdict::Bad;
@@ -86,4 +88,18 @@ pub(crate) fn compare(runs: &[Run], commits: [usize; 2], followed: &CallChange, 
         (step.reading, step.note) = (CommitVerdict::Skipped, why.or(Some("Its calls could not be counted.".into())));
     }
     step
+}
+
+/// A regression of the same kind, to which the bad end adds none: its table or route has been renamed since.
+fn under_an_earlier_name<'a>(
+    calls: &'a CallComparison,
+    commit_and_bad_end: [&Run; 2],
+    followed: &CallChange,
+) -> Option<&'a CallChange> {
+    let own = calls.changes.iter().find(|own| {
+        own.regression
+            && (&own.operation, &own.service, own.kind) == (&followed.operation, &followed.service, followed.kind)
+    })?;
+    let since = CallComparison::between(commit_and_bad_end, "").changes;
+    (followed.regression && !since.iter().any(|change| change.is_like(followed))).then_some(own)
 }

@@ -3,7 +3,7 @@
 use super::analysis::bisection;
 use super::answer::{Bisection, BisectionVerdict, CommitVerdict};
 use super::strategy::Bisect;
-use crate::analysis::calls::changes::tests::{one_for_each_row, one_more_query, sound};
+use crate::analysis::calls::changes::tests::{counts, one_for_each_row, one_more_query, sound};
 use crate::analysis::{Criteria, Outcome};
 use crate::commands::shared::builds::PairTerms;
 use crate::experiment::strategy::EndsCounted;
@@ -146,6 +146,23 @@ fn it_follows_a_count_with_no_pair_and_passes_over_a_commit_that_does_not_build(
         );
         assert!(seconds <= 9.0 && found.steps.iter().all(|step| step.change.is_none()), "{seconds}");
     }
+}
+
+/// A list with so many rows, and a call to a table for each of them.
+fn looping(rows: usize, table: &str) -> CallCounts {
+    let each = format!("SELECT name FROM {table} WHERE id = ?");
+    counts(&[("SELECT id, customer_id FROM orders ORDER BY id LIMIT ?", 1, rows as u64), (&each, rows, 1)])
+}
+
+#[test]
+fn a_commit_that_only_renames_the_table_of_a_loop_or_seeds_its_rows_is_not_blamed_for_it() {
+    let with_stages = |stages: [fn() -> CallCounts; 3]| {
+        bisect(1, 600, |at, usual| Queue { calls: Some(stages[at / 11]), ..usual }).0.header.sentence
+    };
+    let renamed = with_stages([sound, one_for_each_row, || looping(20, "clients")]);
+    assert!(renamed.starts_with("Found 1111111111 (Change 11): ") && !renamed.contains("earlier commits"), "{renamed}");
+    let seeded = with_stages([sound, || looping(2, "customer"), one_for_each_row]);
+    assert!(seeded.ends_with("it is no regression, so the cause may lie in earlier commits."), "{seeded}");
 }
 
 #[test]

@@ -14,9 +14,9 @@ impl View for Bisection {
         let commits = humanize::counted(self.commits as u64, "commit");
         let title = format!("Bisection of {commits}, from {} to {}", self.good.short(), self.bad.short());
         let budget = humanize::length(self.header.config.sampling().unwrap_or_default().budget_ms / 1e3);
-        let mut method = if self.call_changes.iter().any(|change| change.regression) {
+        let mut method = if self.steps.first().is_some_and(is_counted) {
             let counted = "The calls of the two ends are counted first. A commit between them is bad if its calls have the \
-                           same change.";
+                           same change, or break the same budget.";
             vec![Note::plain("Method", counted)]
         } else {
             let timed = "The two ends are compared first. A commit between them is bad if it has more than half of their \
@@ -33,6 +33,11 @@ impl View for Bisection {
             ..Overview::new(&self.header, title, verdict_cell(self.outcome))
         }
     }
+}
+
+/// Whether the calls of the two ends decided, so that no time was taken.
+fn is_counted(ends: &BisectionStep) -> bool {
+    ends.reading == CommitVerdict::Bad && ends.change.is_none()
 }
 
 fn reading(reading: CommitVerdict) -> Cell {
@@ -56,7 +61,8 @@ fn changed_calls(bisection: &Bisection) -> Vec<Block> {
 pub fn subject(bisection: &Bisection) -> Option<String> {
     let ends = bisection.steps.first()?;
     let Some(change) = &ends.change else {
-        return ends.call_change.as_ref().map(|change| format!("The search for the {}", calls::name(change)));
+        let sought = ends.call_change.as_ref().map_or("broken budget of calls".into(), calls::name);
+        return is_counted(ends).then(|| format!("The search for the {sought}"));
     };
     Some(format!("{}: {}", change.workload, comparison::subject(change, Some(&bisection.header.config.parameter))))
 }
