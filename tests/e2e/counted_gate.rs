@@ -56,6 +56,21 @@ fn a_file_of_sql_that_the_candidate_adds_is_not_loaded_into_the_base() {
 }
 
 #[test]
+fn an_index_that_no_longer_begins_with_the_column_of_a_filter_is_lost_and_a_longer_one_is_not() {
+    let keys = "services.db = { use = 'postgres', load = ['schema.sql'] }\nenv.DATABASE_URL = '{{url.db}}'";
+    let (sandbox, code) = application(keys);
+    let page = "def page(db):\n    query(db, 'select id from days where day = 3')\n    \
+                query(db, 'select id from days where shop = 3')";
+    let schema = |indexes: &str| format!("create table days (id int primary key, day int, shop int); {indexes}");
+    let apart = schema("create index on days (day); create index on days (shop);");
+    sandbox.commit(".", "List days", &[("orders.py", &code.replace(ONE_FOR_EACH_ROW.0, page)), ("schema.sql", &apart)]);
+    sandbox.write("schema.sql", schema("create index on days (shop, day);"));
+    let comparison = sandbox.measure("ab --base-ref main --budget 2s").exits(1).json();
+    assert_eq!(each(&comparison["call_changes"], "statement"), json!(["select id from days where day = ?"]));
+    assert_eq!(regressions(&comparison), ["missing_index"]);
+}
+
+#[test]
 fn variables_choose_the_sides_and_the_printed_lines_accept_the_change() {
     let (sandbox, code) = application(&database("use = 'postgres'"));
     sandbox.write("looping.py", code.replace(ONE_FOR_EACH_ROW.0, ONE_FOR_EACH_ROW.1));

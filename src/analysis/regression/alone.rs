@@ -70,7 +70,8 @@ fn changed_calls(
     least_ms: f64,
 ) -> Vec<SlownessCause> {
     let (mut causes, mut net_ms) = (Vec::new(), 0.0);
-    for change in changes.iter().filter(|change| !change.accepted) {
+    // A lock that is kept for longer costs nothing until others wait for it.
+    for change in changes.iter().filter(|change| !change.accepted && change.kind != CallChangeKind::OpenTransaction) {
         let Some(text) = &change.statement else { continue };
         let (before, now) = if change.kind == CallChangeKind::SerialCalls {
             (0.0, saved_ms(base) - saved_ms(candidate))

@@ -72,7 +72,8 @@ pub(super) fn excuse(point: &PairedPoint<'_>, judged: &mut Judged, calls: &CallC
 pub(super) fn beside_timing(calls: &CallComparison, costs: &[String], verdict: Verdict) -> Option<String> {
     let Some(changes) = calls.in_words() else {
         let are_all_seen = calls.warnings.is_empty() && !calls.operations.is_empty();
-        return are_all_seen.then(|| format!("Both sides make the same calls to {}.", list(&calls.services)));
+        return (are_all_seen && !calls.has_differences)
+            .then(|| format!("Both sides make the same calls to {}.", list(&calls.services)));
     };
     let mut words = format!("In the calls, {changes}");
     if !costs.is_empty() {

@@ -3,7 +3,8 @@
 use super::sides::{ComparedOperation, CountedStatement, StatementPair, is_most};
 use crate::analysis::CallChange;
 use crate::analysis::calls::statements::{calls_within_transactions, typical};
-use crate::humanize::{counted, list};
+use crate::analysis::calls::words::short;
+use crate::humanize::{counted, grouped, list};
 use crate::record::{CallChangeKind, CountedOperation, CountedRequest, ServiceCall};
 
 fn opened(request: &CountedRequest, service: &str) -> usize {
@@ -13,6 +14,35 @@ fn opened(request: &CountedRequest, service: &str) -> usize {
 /// Whether that holds for nearly all of its requests.
 fn nearly_always(operation: &CountedOperation, holds: impl Fn(&CountedRequest) -> bool) -> bool {
     is_most(operation.requests.iter().filter(|request| holds(request)).count(), operation.requests.len())
+}
+
+/// The calls to other services that a transaction on `database` waits for, after the call at `position`.
+fn awaited_after<'a>(request: &'a CountedRequest, database: &str, position: usize) -> Vec<&'a ServiceCall> {
+    let rest = &request.calls[position..];
+    let end = rest.iter().position(|call| call.statement.service == database && !call.in_transaction);
+    let end_ms = end.map_or(f64::INFINITY, |end| rest[end].start_ms);
+    // One that is sent and forgotten goes on after the commit. The times of two relays are not exact.
+    let is_awaited =
+        |call: &&ServiceCall| call.statement.service != database && call.start_ms + call.ms / 2.0 <= end_ms;
+    rest[..end.unwrap_or(rest.len())].iter().filter(is_awaited).collect()
+}
+
+/// The same for all of a request's transactions.
+fn awaited<'a>(request: &'a CountedRequest, database: &str) -> Vec<&'a ServiceCall> {
+    let (mut all, mut is_open) = (Vec::new(), false);
+    for (position, call) in request.calls.iter().enumerate().filter(|(_, call)| call.statement.service == database) {
+        if call.in_transaction && !is_open {
+            all.extend(awaited_after(request, database, position));
+        }
+        is_open = call.in_transaction;
+    }
+    all
+}
+
+/// The longest call to another service for which a statement's locks are kept.
+fn awaited_under_lock<'a>(own: &CountedStatement<'_>, request: &'a CountedRequest) -> Option<&'a ServiceCall> {
+    let position = request.calls.iter().position(|call| own.usage.is(&call.statement))?;
+    awaited_after(request, &own.usage.service, position).into_iter().max_by(|a, b| a.ms.total_cmp(&b.ms))
 }
 
 impl ComparedOperation<'_> {
@@ -44,6 +74,30 @@ impl ComparedOperation<'_> {
         })
     }
 
+    /// Where the base connects for each operation too, and further calls do not account for the further connections.
+    pub(super) fn more_connections(&self, service: &str) -> Option<CallChange> {
+        let sides = [self.base.operation, self.candidate.operation];
+        let [before, now] = sides.map(|side| typical(side, |request| opened(request, service) as f64));
+        let calls =
+            |request: &CountedRequest| request.calls.iter().filter(|call| call.statement.service == service).count();
+        let is_more = now - before >= 1.0 && before >= 1.0;
+        let [calls_before, calls_now] = sides.map(|side| typical(side, |request| calls(request) as f64));
+        let (name, connections) = (self.name, counted(now as u64, "new connection"));
+        (is_more && now / before > calls_now / calls_before.max(1.0)).then(|| CallChange {
+            operation: name.into(),
+            service: service.into(),
+            kind: CallChangeKind::NewConnections,
+            base_per_operation: before,
+            candidate_per_operation: now,
+            sentence: format!(
+                "{name} opens {connections} to {service}, where {} opens {}.",
+                self.base_name,
+                grouped(before)
+            ),
+            ..CallChange::default()
+        })
+    }
+
     /// One for each service that is newly called while a transaction on `database` is open.
     pub(super) fn open_transactions(&self, database: &str) -> Vec<CallChange> {
         let mut changes: Vec<CallChange> = Vec::new();
@@ -53,11 +107,19 @@ impl ComparedOperation<'_> {
         let requests = &self.base.operation.requests;
         let before: Vec<&ServiceCall> =
             requests.iter().flat_map(|request| calls_within_transactions(database, request)).collect();
+        // Many frameworks put every request in a transaction. One that only reads loses nothing to a new cache.
+        let only_reads =
+            self.candidate.of_service(database).all(|own| own.outline.reads_rows() && !own.outline.locks_rows);
+        let had_one =
+            self.base.of_service(database).any(|own| own.calls.iter().flatten().any(|call| call.in_transaction));
         for pair in &self.pairs {
             let Some(own) = pair.candidate else { continue };
+            if own.outline.is_of_a_cache && pair.base.is_none() && only_reads && had_one {
+                continue;
+            }
             let service = &own.usage.service;
             let within = |request: &CountedRequest| {
-                calls_within_transactions(database, request).iter().filter(|call| own.usage.is(&call.statement)).count()
+                awaited(request, database).iter().filter(|call| own.usage.is(&call.statement)).count()
             };
             // A look into a cache adds little to a transaction that waits for a service already.
             let is_known = before.iter().any(|call| call.statement.service == *service || own.outline.is_of_a_cache);
@@ -79,7 +141,30 @@ impl ComparedOperation<'_> {
                 ..self.regression(*pair, CallChangeKind::OpenTransaction, sentence)
             });
         }
+        if changes.is_empty() {
+            changes.extend(self.pairs.iter().filter_map(|pair| self.longer_lock(*pair, database)));
+        }
         changes
+    }
+
+    /// A statement that has moved in front of a call for which its transaction always waited.
+    fn longer_lock(&self, pair: StatementPair<'_>, database: &str) -> Option<CallChange> {
+        let (base, own) = pair.both().filter(|(_, own)| own.outline.locks_rows && own.usage.service == database)?;
+        let operation = self.candidate.operation;
+        let call = operation.requests.iter().find_map(|request| awaited_under_lock(own, request))?;
+        let was_held = self.base.operation.requests.iter().any(|request| awaited_under_lock(base, request).is_some());
+        if was_held || !nearly_always(operation, |request| awaited_under_lock(own, request).is_some()) {
+            return None;
+        }
+        let sentence = format!(
+            "{} keeps the locks of `{}` while it waits for `{}` from {}, and {} does not.",
+            self.name,
+            own.short(),
+            short(&call.statement.text),
+            call.statement.service,
+            self.base_name
+        );
+        Some(self.change(pair, CallChangeKind::OpenTransaction, sentence))
     }
 
     pub(super) fn serial_calls(&self) -> Option<CallChange> {

@@ -19,7 +19,8 @@ impl<'a> CountedSide<'a> {
 impl ComparedOperation<'_> {
     pub(super) fn lost_index(&self, pair: StatementPair<'_>) -> Option<CallChange> {
         let (base, candidate) = pair.both()?;
-        if candidate.usage.range[0] == 0 {
+        // What only some requests send may have been matched with another statement by chance.
+        if candidate.usage.range[0] == 0 && base.usage.statement != candidate.usage.statement {
             return None;
         }
         let (what, table) =
@@ -45,17 +46,38 @@ impl ComparedOperation<'_> {
         if now.len() <= before.len() {
             return None;
         }
+        let (old, new, service) = (&base.outline, &candidate.outline, &candidate.usage.service);
+        let is_a_join = old.tables.len() > 1;
         if let Some(found) = self.candidate.unindexed(candidate) {
-            let is_new = before.iter().all(|scan| !scan.table.eq_ignore_ascii_case(&found.table));
+            let table = found.table.to_lowercase();
+            // MySQL plans no further once the row at which a join begins is absent.
+            let may_be_half_a_plan = is_a_join
+                && (old.is_aggregate || base.rows().any(|rows| rows == 0))
+                && (&old.tables, &old.filter) == (&new.tables, &new.filter)
+                && !self.has_dropped_an_index(service, &table);
+            let is_new = !may_be_half_a_plan && !self.base_scans(base, &table);
             return is_new.then(|| (needed_columns(found), found.table.clone()));
         }
         // However few rows the table has, an index did serve this very filter.
-        let (old, new) = (&base.outline, &candidate.outline);
-        let is_the_same = new.tables.len() == 1
-            && new.tables == old.tables
-            && !old.filter.is_empty()
-            && old.filter.is_subset(&new.filter);
-        (is_the_same && now[0].has_filter).then(|| ("for its filter".into(), now[0].table.clone()))
+        let is_the_same = new.tables == old.tables && !old.filter.is_empty() && old.filter.is_subset(&new.filter);
+        let scan = now.iter().find(|scan| scan.has_filter && !self.base_scans(base, &scan.table))?;
+        (is_the_same && (!is_a_join || self.has_dropped_an_index(service, &scan.table)))
+            .then(|| ("for its filter".into(), scan.table.clone()))
+    }
+
+    /// With this statement, or with one whose place a new join has taken.
+    fn base_scans(&self, base: &CountedStatement<'_>, table: &str) -> bool {
+        let scans_it = |own: &CountedStatement<'_>| {
+            self.base.scans(own).unwrap_or_default().iter().any(|scan| scan.table == table)
+        };
+        let mut gone = self.pairs.iter().filter(|pair| pair.candidate.is_none()).filter_map(|pair| pair.base);
+        scans_it(base) || (base.outline.tables.iter().all(|own| own != table) && gone.any(scans_it))
+    }
+
+    /// Whether a column has led one of a table's indexes, and leads none now.
+    fn has_dropped_an_index(&self, service: &str, table: &str) -> bool {
+        let both = self.base.table(service, table).zip(self.candidate.table(service, table));
+        both.is_some_and(|(before, now)| before.indexed_columns.iter().any(|own| !now.indexed_columns.contains(own)))
     }
 
     fn lost_for_the_order(

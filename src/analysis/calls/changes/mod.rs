@@ -2,6 +2,7 @@
 
 mod acceptance;
 mod connections;
+mod each;
 mod indexes;
 mod ordinary;
 mod outline;
@@ -14,7 +15,7 @@ mod visibility;
 
 use crate::analysis::{CallChange, Warning};
 use crate::humanize::{counted, cut};
-use crate::record::{Acceptance, CallChangeKind, CallCounts, CountedOperation, Run};
+use crate::record::{Acceptance, CallChangeKind, CallCounts, CountedOperation, Run, Unseen};
 use outline::StatementOutline;
 use sides::{ComparedOperation, CountedSide};
 use std::collections::HashSet;
@@ -33,6 +34,10 @@ pub(crate) struct CallComparison {
     pub services: Vec<String>,
     /// Those whose connections could be seen.
     relayed: Vec<String>,
+    /// The databases that gave no plans to one of the sides.
+    without_plans: Vec<String>,
+    /// Something differs, though perhaps too little to be listed.
+    pub has_differences: bool,
     /// The operations whose loss of time is what their accepted changes cost.
     pub accepted_slower: Vec<String>,
     pub warnings: Vec<Warning>,
@@ -61,6 +66,11 @@ impl CallComparison {
         all.warnings = visibility::warnings(sides);
         [all.services, all.relayed] =
             [&readable, &relayed].map(|names| names.iter().map(|name| name.to_string()).collect());
+        for unseen in base.unseen.iter().chain(&candidate.unseen) {
+            if let Unseen::NoLogin { service, .. } = unseen {
+                all.without_plans.push(service.clone());
+            }
+        }
         let mut compared = Vec::new();
         for now in &candidate.operations {
             let Some(before) = base.operations.iter().find(|before| before.name == now.name) else { continue };
@@ -69,7 +79,11 @@ impl CallComparison {
                 continue;
             }
             let (old, new) = (CountedSide::new(base, before, &readable), CountedSide::new(candidate, now, &readable));
-            all.changes.extend(ComparedOperation::new(&old, &new, base_name).changes(&relayed, &readable));
+            let operation = ComparedOperation::new(&old, &new, base_name);
+            let mut changes = operation.changes(&relayed, &readable);
+            operation.add_those_of_single_values(&readable, &mut changes);
+            all.changes.extend(changes);
+            all.has_differences |= !operation.is_unchanged();
             if !relayed.is_empty() {
                 all.operations.push(now.name.clone());
             }
@@ -97,7 +111,10 @@ impl CallComparison {
     /// Whether it would have such a change, if the two differed in that.
     pub fn has_compared(&self, operation: &str, service: &str, kind: CallChangeKind) -> bool {
         let services = if kind == CallChangeKind::NewConnections { &self.relayed } else { &self.services };
-        self.operations.iter().any(|name| name == operation) && services.iter().any(|name| name == service)
+        let lacks_plans = kind == CallChangeKind::MissingIndex && self.without_plans.iter().any(|name| name == service);
+        self.operations.iter().any(|name| name == operation)
+            && services.iter().any(|name| name == service)
+            && !lacks_plans
     }
 
     /// The first few changes, or only the regressions if there are any. What several operations share is said once.
@@ -157,7 +174,11 @@ impl ComparedOperation<'_> {
                 changes.extend(self.ordinary_change(pair));
             }
         }
-        changes.extend(relayed.iter().filter_map(|service| self.new_connections(service)));
+        changes.extend(
+            relayed
+                .iter()
+                .filter_map(|service| self.new_connections(service).or_else(|| self.more_connections(service))),
+        );
         changes.extend(readable.iter().flat_map(|service| self.open_transactions(service)));
         changes.extend(self.serial_calls());
         changes

@@ -9,6 +9,8 @@ use crate::record::CallChangeKind;
 /// Writes during the counting make the rows of two sides differ a little.
 const MORE_ROWS: f64 = 2.0;
 const FEWEST_ADDED_ROWS: f64 = 10.0;
+/// What a smaller share of the requests sends comes and goes by chance.
+const OFTEN: f64 = 0.25;
 
 impl ComparedOperation<'_> {
     pub(super) fn ordinary_change(&self, pair: StatementPair<'_>) -> Option<CallChange> {
@@ -18,13 +20,13 @@ impl ComparedOperation<'_> {
         let [times_before, times_now] = [range_before, range_now].map(times);
         let counts =
             format!("{name} sends `{statement}` to {service} {times_now}, where {base} sends it {times_before}.");
-        // What only some requests send comes and goes by chance.
-        let (kind, sentence) = if pair.base.is_none() && now > 0.0 {
+        let is_often_more = self.is_often_sent_more(pair);
+        let (kind, sentence) = if pair.base.is_none() && (now > 0.0 || is_often_more) {
             let how_often = if range_now == [1, 1] { String::new() } else { format!(" {times_now}") };
             (CallChangeKind::NewCall, format!("{name} now sends `{statement}` to {service}{how_often}."))
         } else if pair.candidate.is_none() && before > 0.0 {
             (CallChangeKind::RemovedCall, format!("{name} no longer sends `{statement}` to {service}."))
-        } else if range_now[0] > range_before[1] || (before == 0.0 && range_now[0] > 0) {
+        } else if range_now[0] > range_before[1] || (before == 0.0 && range_now[0] > 0) || is_often_more {
             (CallChangeKind::MoreCalls, counts)
         } else if range_now[1] < range_before[0] || (now == 0.0 && range_before[0] > 0) {
             (CallChangeKind::FewerCalls, counts)
@@ -36,6 +38,20 @@ impl ComparedOperation<'_> {
             return Some(self.change(pair, CallChangeKind::CacheBypassed, sentence));
         }
         Some(self.change(pair, kind, sentence))
+    }
+
+    /// Whether a good part of the candidate's requests send it more often than any request of the base.
+    fn is_often_sent_more(&self, pair: StatementPair<'_>) -> bool {
+        let Some(own) = pair.candidate else { return false };
+        let [[_, most_before], _] = pair.ranges();
+        let over = own.calls.iter().filter(|calls| calls.len() as u64 > most_before).count();
+        // The base's cache may only have filled sooner.
+        let is_of_a_warm_up = most_before == 0 && self.was_in_the_warm_up(own);
+        over > 1 && over as f64 >= OFTEN * own.calls.len() as f64 && !is_of_a_warm_up
+    }
+
+    fn was_in_the_warm_up(&self, own: &CountedStatement<'_>) -> bool {
+        self.base.counts.warm_up_statements.get(self.name).is_some_and(|all| all.contains(&own.statement()))
     }
 
     fn with_as_many_calls(
@@ -72,11 +88,9 @@ impl ComparedOperation<'_> {
         {
             return Some(format!("{every_time}, where {base} reads `{}` from {}.", read.short(), read.usage.service));
         }
-        let was_warmed_up =
-            self.base.counts.warm_up_statements.get(name).is_some_and(|all| all.contains(&own.statement()));
         // A new connection brings statements of its own, which a pool sends only as it fills.
         let is_of_a_connection = self.new_connections(service).is_some();
-        let was_rare = pair.per_operation()[0] == 0.0 && (was_warmed_up || pair.base.is_some());
+        let was_rare = pair.per_operation()[0] == 0.0 && (self.was_in_the_warm_up(own) || pair.base.is_some());
         (was_rare && !is_of_a_connection)
             .then(|| format!("{every_time}, where {base} seldom does once it is warm, as with a cache."))
     }

@@ -8,6 +8,8 @@ const SQL_VERBS: &str = "select insert update delete replace";
 const CACHE_READS: &str = "get mget getex hget hmget hgetall smembers sismember lrange zrange zrevrange exists";
 const KEYWORDS: &str = "and or not null is in as on true false by asc desc inner left right outer cross any between \
     values offset for of";
+/// A query in brackets after one of these gives the statement its rows. Any other gives a value for each row.
+const BEFORE_ROWS: &str = "from join as in materialized union all (";
 const AGGREGATES: &str = "count sum avg min max exists distinct group";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,7 +24,10 @@ pub(super) struct StatementOutline {
     /// The columns and functions of its WHERE clauses.
     pub filter: BTreeSet<String>,
     pub words: BTreeSet<String>,
+    /// One that bounds the rows of the whole statement.
     pub has_limit: bool,
+    /// It locks rows that were there before.
+    pub locks_rows: bool,
     pub is_aggregate: bool,
     /// The first column of its outermost ORDER BY.
     pub sorted_by: Option<String>,
@@ -47,6 +52,8 @@ impl StatementOutline {
         let mut outline = Self { verb: verb.into(), is_sql: !is_http && is_among(verb, SQL_VERBS), ..Self::default() };
         if outline.is_sql {
             outline.read_sql(&text);
+            outline.locks_rows = is_among(verb, "update delete replace")
+                || regex!(r" for (no key |key )?(update|share)\b| lock in share mode").is_match(&text);
         } else {
             outline.is_of_a_cache = !is_http && !is_among(verb, "call execute declare show lock create copy");
             outline.words = regex!(r"\w+").find_iter(rest).map(|word| word.as_str().into()).collect();
@@ -64,20 +71,22 @@ impl StatementOutline {
             let keyword = if word == token.as_str() { word } else { "" };
             match keyword {
                 "(" => {
-                    enclosing.push(clause);
+                    enclosing.push((clause, position == 0 || is_table || is_among(previous, BEFORE_ROWS)));
                     if clause != SqlClause::Where {
                         clause = SqlClause::Arguments;
                     }
                 }
-                ")" => clause = enclosing.pop().unwrap_or(SqlClause::Other),
+                ")" => clause = enclosing.pop().map_or(SqlClause::Other, |(outer, _)| outer),
                 "," => table_follows = clause == SqlClause::From,
                 "from" if clause == SqlClause::Arguments || clause == SqlClause::Where => {}
                 "from" | "join" | "into" => (clause, table_follows) = (SqlClause::From, true),
                 "update" if position == 0 => (clause, table_follows) = (SqlClause::From, true),
                 "where" => clause = SqlClause::Where,
                 "order" if !is_table => clause = SqlClause::OrderBy,
-                "limit" => (clause, self.has_limit) = (SqlClause::Other, true),
-                "first" | "next" if previous == "fetch" => (clause, self.has_limit) = (SqlClause::Other, true),
+                "limit" | "first" | "next" if keyword == "limit" || previous == "fetch" => {
+                    clause = SqlClause::Other;
+                    self.has_limit |= enclosing.iter().all(|(_, gives_rows)| *gives_rows);
+                }
                 "select" | "set" | "on" | "having" | "for" | "returning" | "values" | "union" => {
                     clause = SqlClause::Other
                 }

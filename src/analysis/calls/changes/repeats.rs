@@ -82,11 +82,11 @@ impl<'a> ComparedOperation<'a> {
         Some(most)
     }
 
-    /// Then the base may have the same loop, with nothing to run it for.
+    /// Then the base may have the same loop, with nothing to run it for. A loop of inserts fills its table itself.
     fn table_was_empty(&self, pair: StatementPair<'_>) -> bool {
         let (None, Some(own)) = (pair.base, pair.candidate) else { return false };
         let rows = |side: &CountedSide<'_>| side.table(&own.usage.service, own.outline.tables.first()?)?.rows;
-        rows(self.base) == Some(0) && rows(self.candidate) > Some(0)
+        own.outline.verb != "insert" && rows(self.base) == Some(0) && rows(self.candidate) > Some(0)
     }
 
     fn repeat_in_words(

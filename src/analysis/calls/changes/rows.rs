@@ -4,6 +4,7 @@ use super::sides::{ComparedOperation, CountedSide, CountedStatement, StatementPa
 use crate::analysis::CallChange;
 use crate::humanize::{counted, grouped};
 use crate::record::CallChangeKind;
+use regex::regex;
 use std::collections::HashSet;
 
 const MANY_TIMES: f64 = 5.0;
@@ -66,8 +67,14 @@ impl ComparedOperation<'_> {
 /// With no new filter that could bound its rows instead.
 fn has_lost_its_limit(base: &CountedStatement<'_>, candidate: &CountedStatement<'_>) -> bool {
     let (before, now) = (&base.outline, &candidate.outline);
+    // The look-up of one row drops its limit when it takes that row's children along, or a list of keys.
+    let is_a_look_up = !before.filter.is_empty() && base.usage.rows_per_operation <= Some(base.usage.per_operation);
+    let has_a_list =
+        |own: &CountedStatement<'_>| regex!(r"(?i)\b(in|any) ?\((array\[)?\?").is_match(&own.usage.statement);
+    let asks_for_more = now.tables.len() > before.tables.len() || (has_a_list(candidate) && !has_a_list(base));
     before.has_limit
         && !now.has_limit
+        && !(is_a_look_up && asks_for_more)
         && now.filter.is_subset(&before.filter)
         && (now.tables.first(), now.is_aggregate) == (before.tables.first(), before.is_aggregate)
 }

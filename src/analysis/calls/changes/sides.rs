@@ -72,14 +72,17 @@ pub(super) struct CountedSide<'a> {
     pub operation: &'a CountedOperation,
     /// Without those that only keep a connection or a transaction going.
     pub statements: Vec<CountedStatement<'a>>,
+    /// How many calls those others make in an operation.
+    housekeeping: f64,
 }
 
 impl<'a> CountedSide<'a> {
     /// `services` are those whose calls can be read on both sides.
     pub fn new(counts: &'a CallCounts, operation: &'a CountedOperation, services: &[&str]) -> Self {
-        let mut counted = Vec::new();
-        for usage in statements(operation) {
-            if usage.is_housekeeping() || !services.contains(&usage.service.as_str()) {
+        let (mut counted, mut housekeeping) = (Vec::new(), 0.0);
+        for usage in statements(operation).into_iter().filter(|usage| services.contains(&usage.service.as_str())) {
+            if usage.is_housekeeping() {
+                housekeeping += usage.per_operation;
                 continue;
             }
             let calls = operation.requests.iter();
@@ -87,7 +90,7 @@ impl<'a> CountedSide<'a> {
                 calls.map(|request| request.calls.iter().filter(|call| usage.is(&call.statement)).collect()).collect();
             counted.push(CountedStatement { outline: StatementOutline::of(&usage.statement), usage, calls });
         }
-        Self { counts, operation, statements: counted }
+        Self { counts, operation, statements: counted, housekeeping }
     }
 
     pub fn of_service(&self, service: &str) -> impl Iterator<Item = &CountedStatement<'a>> {
@@ -128,6 +131,15 @@ impl<'a> ComparedOperation<'a> {
         }
         pairs.extend(unmatched.into_iter().flatten().map(|own| StatementPair { base: Some(own), candidate: None }));
         Self { name: &candidate.operation.name, base_name, base, candidate, pairs }
+    }
+
+    /// Even in what is too slight to be listed.
+    pub fn is_unchanged(&self) -> bool {
+        let is_the_same = |pair: &StatementPair<'_>| {
+            let [before, now] = pair.per_operation();
+            before == now && pair.both().is_some_and(|(old, new)| old.usage.statement == new.usage.statement)
+        };
+        self.base.housekeeping == self.candidate.housekeeping && self.pairs.iter().all(is_the_same)
     }
 
     /// One that timing is left to judge.

@@ -7,6 +7,7 @@ use crate::record::*;
 const ORDERS: &str = "SELECT id, customer_id FROM orders ORDER BY id LIMIT ?";
 const CUSTOMER: &str = "SELECT name FROM customer WHERE id = ?";
 const BY_NOTE: &str = "SELECT id FROM orders WHERE note = ?";
+const SELL: &str = "UPDATE stock SET sold = sold + ? WHERE id = ?";
 const RATES: &str = "GET /rates";
 const MENU: &str = "GET menu";
 
@@ -183,6 +184,37 @@ fn a_count_that_varies_decides_nothing_unless_it_follows_the_rows() {
 }
 
 #[test]
+fn calls_that_many_requests_have_gained_are_listed_though_others_have_not() {
+    let sending =
+        |calls: [usize; 8]| of_requests(calls.map(|calls| request(&[(ORDERS, 1, 99), (CUSTOMER, calls, 1)])).into());
+    assert_listed(&sending([1; 8]), &sending([1, 9, 20, 14, 1, 12, 7, 30]), &[MoreCalls]);
+    assert_listed(&sending([0; 8]), &sending([0, 9, 0, 14, 0, 0, 7, 0]), &[NewCall]);
+    assert_listed(&sending([0, 9, 0, 14, 0, 0, 7, 0]), &sending([3, 0, 0, 15, 0, 8, 0, 0]), &[]);
+}
+
+#[test]
+fn a_loop_for_one_value_of_each_is_found() {
+    let with_a_loop = |values: usize, rounds: usize, looping: usize| {
+        let of_turn = |turn: usize| {
+            let calls = if turn % values == looping { 20 } else { 0 };
+            CountedRequest { value: turn % values, values, ..request(&[(ORDERS, 1, 20), (CUSTOMER, calls, 1)]) }
+        };
+        of_requests((0..values * rounds).map(of_turn).collect())
+    };
+    let (base, candidate) = (with_a_loop(5, 2, 99), with_a_loop(5, 3, 1));
+    assert_regression(&base, &candidate, RepeatedCall);
+    assert!(compare(&base, &candidate).in_words().unwrap().ends_with("That is with value 2 of its `each`."));
+    assert_listed(&candidate, &candidate, &[]);
+    assert_listed(&with_a_loop(12, 1, 99), &with_a_loop(12, 2, 1), &[NewCall]);
+}
+
+#[test]
+fn a_loop_of_inserts_is_not_excused_by_the_table_that_it_fills() {
+    let logging = counts(&[(ORDERS, 1, 20), ("INSERT INTO views (order_id) VALUES (?)", 20, 1)]);
+    assert_regression(&sound().with_table("views", 0, "id"), &logging.with_table("views", 400, "id"), RepeatedCall);
+}
+
+#[test]
 fn a_fault_of_the_base_is_not_new_when_it_is_reworded() {
     for reworded in [
         "SELECT name, email FROM customer WHERE id = ?",
@@ -222,6 +254,53 @@ fn an_index_is_lost_only_if_the_plan_of_the_base_had_one() {
     }
     let added = counts(&[(ORDERS, 1, 20), (BY_NOTE, 1, 1)]).with_unindexed(BY_NOTE, "orders");
     assert_listed(&sound().with_scans(ORDERS, &[]), &added, &[MissingIndex]);
+}
+
+const WITH_ITEMS: &str = "SELECT o.id, i.name FROM orders o JOIN items i ON i.order_id = o.id WHERE o.note = ?";
+
+#[test]
+fn a_join_has_lost_no_index_if_the_base_scanned_too_or_had_no_row_to_plan_for() {
+    let joining = |rows, indexed| counts(&[(WITH_ITEMS, 1, rows)]).with_table("items", 40, indexed);
+    let scanning = joining(3, "id").with_unindexed(WITH_ITEMS, "items");
+    let items = "SELECT name FROM items WHERE order_id IN (?)";
+    let in_two = counts(&[(BY_NOTE, 1, 1), (items, 1, 3)]).with_scans(BY_NOTE, &[]).with_unindexed(items, "items");
+    assert_eq!(kinds(&in_two, &scanning, true), []);
+    assert_listed(&joining(0, "id").with_scans(WITH_ITEMS, &[]), &scanning, &[]);
+
+    let indexed = joining(0, "id order_id").with_scans(WITH_ITEMS, &[]);
+    assert_regression(&indexed, &scanning, MissingIndex);
+    assert_regression(&indexed, &joining(3, "id").with_scans(WITH_ITEMS, &["items"]), MissingIndex);
+    assert_listed(&indexed, &joining(3, "id order_id").with_scans(WITH_ITEMS, &["items"]), &[]);
+}
+
+#[test]
+fn an_index_is_missed_by_a_statement_that_only_some_requests_send() {
+    let on_a_miss = || of_requests((0..10).map(|turn| request(&[(MENU, 1, 1), (BY_NOTE, turn % 2, 1)])).collect());
+    assert_regression(
+        &on_a_miss().with_scans(BY_NOTE, &[]),
+        &on_a_miss().with_unindexed(BY_NOTE, "orders"),
+        MissingIndex,
+    );
+    let refused = on_a_miss().with_unseen(Unseen::NoLogin { service: "db".into(), reason: "denied".into() });
+    let calls = compare(&on_a_miss(), &refused);
+    assert_eq!([MissingIndex, RepeatedCall].map(|kind| calls.has_compared("list", "db", kind)), [false, true]);
+}
+
+#[test]
+fn only_the_limit_of_a_list_can_be_lost() {
+    let fetching = |text: &str, rows| counts(&[(text, 1, rows)]).with_table("orders", 40, "id");
+    let one = format!("{BY_NOTE} LIMIT ?");
+    let with_a_value = "SELECT id, (SELECT day FROM payments WHERE order_id = orders.id LIMIT ?) FROM orders";
+    for (before, rows, now) in [
+        (one.as_str(), 1, WITH_ITEMS),
+        (one.as_str(), 1, "SELECT id FROM orders WHERE note IN (?)"),
+        (with_a_value, 8, "SELECT id FROM orders"),
+        (ORDERS, 8, "SELECT o.id FROM (SELECT id FROM orders ORDER BY id LIMIT ?) o"),
+    ] {
+        assert_listed(&fetching(before, rows), &fetching(now, 8), &[Reworded]);
+    }
+    assert_regression(&fetching(&one, 1), &fetching(BY_NOTE, 8), ManyRows);
+    assert_regression(&fetching(&format!("{with_a_value} LIMIT ?"), 20), &fetching(with_a_value, 40), ManyRows);
 }
 
 #[test]
@@ -267,7 +346,8 @@ fn connecting(counts: CallCounts) -> CallCounts {
 #[test]
 fn a_connection_for_each_operation_is_new_only_if_the_base_keeps_its_own() {
     assert_regression(&sound(), &connecting(sound()), NewConnections);
-    assert_listed(&connecting(sound()), &connecting(connecting(sound())), &[]);
+    assert_listed(&connecting(sound()), &connecting(connecting(one_more_query())), &[NewCall]);
+    assert_listed(&connecting(one_more_query()), &connecting(connecting(one_more_query())), &[NewConnections]);
     let mut now_and_then = sound();
     now_and_then.operations[0].requests[3].connections.push(("db".into(), 2.0));
     assert_listed(&sound(), &now_and_then, &[]);
@@ -276,15 +356,42 @@ fn a_connection_for_each_operation_is_new_only_if_the_base_keeps_its_own() {
     assert_listed(&never_pooled, &connecting(sound()), &[NewCall]);
 }
 
+fn in_a_transaction(calls: &[(&str, usize, u64)]) -> CallCounts {
+    counts(calls).with_requests(|request| {
+        for call in &mut request.calls {
+            call.in_transaction = call.statement.service == "db" && call.statement.text != "COMMIT";
+        }
+    })
+}
+
+#[test]
+fn a_transaction_waits_neither_for_a_forgotten_call_nor_for_a_cache_while_it_only_reads() {
+    let between = |first, second| in_a_transaction(&[(first, 1, 1), (second, 1, 1), ("COMMIT", 1, 0)]);
+    let forgotten = between(CUSTOMER, RATES).with_requests(|request| request.calls[1].ms = 20.0);
+    assert_listed(&in_a_transaction(&[(CUSTOMER, 1, 1), ("COMMIT", 1, 0)]), &forgotten, &[NewCall]);
+    assert_listed(&between(CUSTOMER, ORDERS), &between(CUSTOMER, MENU), &[NewCall, RemovedCall]);
+    for locking in [SELL, "SELECT name FROM customer WHERE id = ? FOR UPDATE"] {
+        assert_regression(&between(locking, ORDERS), &between(locking, MENU), OpenTransaction);
+    }
+}
+
+#[test]
+fn a_lock_that_is_now_kept_across_a_call_is_listed() {
+    let in_order =
+        |first, second| in_a_transaction(&[("BEGIN", 1, 0), (first, 1, 1), (second, 1, 1), ("COMMIT", 1, 0)]);
+    let (late, early) = (in_order(RATES, SELL), in_order(SELL, RATES));
+    assert_listed(&late, &early, &[OpenTransaction]);
+    assert_eq!(
+        compare(&late, &early).in_words().unwrap(),
+        format!("list keeps the locks of `{SELL}` while it waits for `GET /rates` from api, and main does not.")
+    );
+    assert_listed(&early, &early, &[]);
+    assert_listed(&early, &late, &[]);
+}
+
 #[test]
 fn a_transaction_that_now_waits_for_another_service_is_a_regression() {
-    let paying = |calls: &[(&str, usize, u64)]| {
-        counts(calls).with_requests(|request| {
-            for call in &mut request.calls {
-                call.in_transaction = call.statement.service == "db" && call.statement.text != "COMMIT";
-            }
-        })
-    };
+    let paying = in_a_transaction;
     let before = paying(&[(RATES, 1, 0), ("BEGIN", 1, 0), (CUSTOMER, 1, 1), ("COMMIT", 1, 0)]);
     let within = paying(&[("BEGIN", 1, 0), (CUSTOMER, 1, 1), (RATES, 1, 0), ("COMMIT", 1, 0)]);
     assert_regression(&before, &within, OpenTransaction);

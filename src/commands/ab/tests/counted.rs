@@ -72,6 +72,16 @@ fn timing_judges_ordinary_work_and_a_side_that_cannot_be_counted() {
 }
 
 #[test]
+fn the_calls_are_said_to_be_the_same_only_if_they_are() {
+    let says_so = |calls: fn() -> CallCounts| {
+        let base = server(1_000.0, || counts(&[("SELECT id FROM a", 1, 5)]));
+        gate([base, server(700.0, calls)], "").0.sentence.contains("Both sides make the same calls")
+    };
+    assert!(says_so(|| counts(&[("SELECT id FROM a", 1, 5)])));
+    assert!(!says_so(|| counts(&[("BEGIN", 1, 0), ("SELECT id FROM a", 1, 5), ("COMMIT", 1, 0)])));
+}
+
+#[test]
 fn an_accepted_change_passes_with_its_cost_stated_and_excuses_no_other_loss() {
     let queues = [server(1_000.0, sound), server(400.0, one_for_each_row)];
     let lines = gate(queues, "").0.call_changes[0].acceptance() + "\nreason = 'a page has 20'";

@@ -105,7 +105,7 @@ pub fn test_suite(comparison: &Comparison) -> Option<TestSuite> {
         let sentences: Vec<&str> = own.iter().map(|change| change.sentence.as_str()).collect();
         let note = match own.first() {
             Some(first) => Note::new(tone(first), "", sentences.join("\n")),
-            None => Note::plain("", "The calls that could be seen are the same."),
+            None => Note::plain("", "No change was found in the calls that could be seen."),
         };
         noted(operation, &note)
     };

@@ -39,7 +39,28 @@ pub(super) async fn unindexed(session: &mut DatabaseSession, sql: &str) -> Optio
         }
         found.extend(read_only(session, async |session| confirm(session, &scan).await).await);
     }
+    for scan in with_descendants(&plan).into_iter().filter(|node| node["Node Type"] == "Bitmap Heap Scan") {
+        all.extend(read_only(session, async |session| of_a_whole_index(session, scan).await).await);
+    }
     Some((all, found))
+}
+
+/// Barred from scanning a table, the planner reads all of an index for the sake of one of its later columns.
+async fn of_a_whole_index(session: &mut DatabaseSession, scan: &Value) -> Option<TableScan> {
+    let index = children(scan).iter().find_map(|child| child["Index Name"].as_str())?.replace('\'', "''");
+    let (schema, name, alias) = (scan["Schema"].as_str()?, scan["Relation Name"].as_str()?, scan["Alias"].as_str()?);
+    let table = [schema, name].map(|part| quoted(part, SqlEngine::Postgres)).join(".").replace('\'', "''");
+    let first_columns = format!(
+        "select attname::text as name, relname = '{index}' and indpred is null and amname = 'btree' as is_read \
+         from pg_index join pg_class c on c.oid = indexrelid join pg_am m on m.oid = relam \
+         join pg_attribute on attrelid = indrelid and attnum = indkey[0] where indrelid = '{table}'::regclass"
+    );
+    let first_columns = session.rows(&first_columns).await?;
+    let conditions = CONDITIONS.iter().filter_map(|key| scan[*key].as_str()).collect::<String>().replace('"', "");
+    let is_compared = |column: &str| conditions.contains(&format!("{alias}.{column}"));
+    let is_whole = first_columns.iter().any(|column| column["is_read"] == true)
+        && !first_columns.iter().filter_map(|column| column["name"].as_str()).any(is_compared);
+    is_whole.then(|| TableScan { table: name.to_lowercase(), has_filter: true })
 }
 
 async fn read_only<T>(
