@@ -112,6 +112,7 @@ pub(crate) struct CountedTable {
     pub rows: Option<u64>,
     /// The first column of each of its indexes.
     pub indexed_columns: Vec<String>,
+    pub is_in_mysql: bool,
 }
 
 /// Work of the server that no relay could read.

@@ -71,6 +71,24 @@ fn an_index_that_no_longer_begins_with_the_column_of_a_filter_is_lost_and_a_long
 }
 
 #[test]
+fn a_join_in_mysql_misses_the_index_of_its_own_filter_and_no_other() {
+    let keys = "services.db = { use = 'mysql', load = ['schema.sql'] }\nenv.DATABASE_URL = '{{url.db}}'";
+    let (sandbox, code) = application(keys);
+    let join = "select d.id from days d join shops as s on s.id = d.shop where";
+    let filters = ["d.code = 3", "s.code = 3", "d.code = 3 and s.id = 1"];
+    let page = filters.map(|filter| format!("\n    query(db, '{join} {filter}')")).concat();
+    let code = code.replace(ONE_FOR_EACH_ROW.0, &format!("def page(db):{page}"));
+    let schema = "create table shops (id int primary key, code int); insert into shops values (1, 3), (2, 4); \
+                  create table days (id int primary key, code int, shop int, index (shop), index (code)); \
+                  insert into days values (1, 3, 1), (2, 4, 2);";
+    sandbox.commit(".", "List days", &[("orders.py", &code), ("schema.sql", schema)]);
+    sandbox.write("schema.sql", schema.replace("index (code)", "index (id, code)"));
+    let comparison = sandbox.measure("ab --base-ref main --budget 2s").exits(1).json();
+    assert_eq!(each(&comparison["call_changes"], "statement"), json!([format!("{join} d.code = ?")]));
+    assert_has(text(&comparison["sentence"]), "now has none on code. It reads through the table days");
+}
+
+#[test]
 fn variables_choose_the_sides_and_the_printed_lines_accept_the_change() {
     let (sandbox, code) = application(&database("use = 'postgres'"));
     sandbox.write("looping.py", code.replace(ONE_FOR_EACH_ROW.0, ONE_FOR_EACH_ROW.1));

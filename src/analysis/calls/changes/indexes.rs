@@ -5,6 +5,7 @@ use super::sides::{ComparedOperation, CountedSide, CountedStatement, StatementPa
 use crate::analysis::CallChange;
 use crate::humanize::list;
 use crate::record::{CallChangeKind, TableScan, Unindexed};
+use regex::regex;
 
 impl<'a> CountedSide<'a> {
     fn scans(&self, own: &CountedStatement<'_>) -> Option<&'a [TableScan]> {
@@ -23,8 +24,10 @@ impl ComparedOperation<'_> {
         if candidate.usage.range[0] == 0 && base.usage.statement != candidate.usage.statement {
             return None;
         }
-        let (what, table) =
-            self.lost_for_the_filter(base, candidate).or_else(|| self.lost_for_the_order(base, candidate))?;
+        let (what, table) = self
+            .lost_for_the_filter(base, candidate)
+            .or_else(|| self.lost_for_a_join(base, candidate))
+            .or_else(|| self.lost_for_the_order(base, candidate))?;
         let sentence = format!(
             "{} sends `{}`, which can use an index in {} and now has none {what}. It reads through the table {table}, and \
              will slow down as that grows.",
@@ -63,6 +66,30 @@ impl ComparedOperation<'_> {
         let scan = now.iter().find(|scan| scan.has_filter && !self.base_scans(base, &scan.table))?;
         (is_the_same && (!is_a_join || self.has_dropped_an_index(service, &scan.table)))
             .then(|| ("for its filter".into(), scan.table.clone()))
+    }
+
+    /// MySQL's plan of a join names the indexes of the joined columns as usable, though none picks the rows to begin with.
+    /// It has no partial indexes, so there the tables themselves tell.
+    fn lost_for_a_join(
+        &self,
+        base: &CountedStatement<'_>,
+        candidate: &CountedStatement<'_>,
+    ) -> Option<(String, String)> {
+        let (old, new, service) = (&base.outline, &candidate.outline, &candidate.usage.service);
+        if new.tables.len() < 2 || !old.filter.is_subset(&new.filter) {
+            return None;
+        }
+        for name in &new.tables {
+            let table = self.candidate.table(service, name)?;
+            if !table.is_in_mysql || table.indexed_columns.iter().any(|column| new.filter.contains(column)) {
+                return None;
+            }
+        }
+        new.tables.iter().find_map(|table| {
+            let mut indexed = self.base.table(service, table)?.indexed_columns.iter();
+            let column = indexed.find(|column| picks_by(base, table, column) && picks_by(candidate, table, column))?;
+            Some((format!("on {column}"), table.clone()))
+        })
     }
 
     /// With this statement, or with one whose place a new join has taken.
@@ -114,6 +141,15 @@ impl ComparedOperation<'_> {
         );
         Some(self.change(pair, CallChangeKind::MissingIndex, sentence))
     }
+}
+
+/// Whether its filter compares that column, as it is, with a value.
+fn picks_by(own: &CountedStatement<'_>, table: &str, column: &str) -> bool {
+    let text = own.usage.statement.to_lowercase().replace(['"', '`'], "").replace(" as ", " ");
+    let Some((tables, filter)) = text.split_once(" where ") else { return false };
+    let is_its_name = |name: &str| name == table || format!("{tables} ").contains(&format!(" {table} {name} "));
+    let mut comparisons = regex!(r"(?:(\w+)\.)?(\w+)(?: ?(?:=|<=?|>=?) ?| in ?\(| between )\?").captures_iter(filter);
+    comparisons.any(|found| &found[2] == column && found.get(1).is_none_or(|name| is_its_name(name.as_str())))
 }
 
 fn needed_columns(found: &Unindexed) -> String {

@@ -76,7 +76,13 @@ impl CallCounts {
 
     fn with_table(mut self, name: &str, rows: u64, indexed: &str) -> Self {
         let indexed_columns = indexed.split(' ').map(String::from).collect();
-        self.tables.push(CountedTable { service: "db".into(), name: name.into(), rows: Some(rows), indexed_columns });
+        self.tables.push(CountedTable {
+            service: "db".into(),
+            name: name.into(),
+            rows: Some(rows),
+            indexed_columns,
+            is_in_mysql: false,
+        });
         self
     }
 

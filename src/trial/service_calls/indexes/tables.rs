@@ -43,6 +43,7 @@ pub(super) async fn count_all(session: &mut DatabaseSession, service: &str, stat
         let [schema, name] = ["schema_name", "name"].map(|key| row[key].as_str().unwrap_or_default());
         let table = tables.entry([schema, name].map(|part| quoted(part, session.engine)).join(".")).or_default();
         (table.service, table.name) = (service.into(), name.to_lowercase());
+        table.is_in_mysql = session.engine == SqlEngine::Mysql;
         table.indexed_columns.extend(row["first_column"].as_str().map(str::to_lowercase));
     }
     let began = Instant::now();
