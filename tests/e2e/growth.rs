@@ -70,7 +70,10 @@ fn every_kind_of_key_in_postgresql_stays_valid_and_keeps_its_shape() {
     let sandbox = with_fixture("postgres", "operations.validate.postgres.sql = 'call validate()'");
     let report = first_round(&sandbox, "1,2,30");
     let left = left_alone(&report, 30);
-    assert_eq!(names(&left), ["grades", "moods", "schema_migrations", "settings", "tiny", "unused"], "{left:#?}");
+    let expected = ["eras", "grades", "moods", "schema_migrations", "settings", "statuses", "tiny", "unused"];
+    assert_eq!(names(&left), expected, "{left:#?}");
+    assert_has(left["eras"], "day has no room");
+    assert_has(left["statuses"], "lists fixed values");
     assert_has(left["grades"], "violates check constraint");
     assert_has(&report["notes"].to_string(), "The rows that refer to grades were multiplied");
     assert_has(left["tiny"], "id has no room for 58 more values");
@@ -113,6 +116,7 @@ fn a_table_whose_growth_breaks_a_check_is_found_in_a_hand_written_database() {
     let left = left_alone(&report, 3);
     assert_eq!(names(&left), ["banners"]);
     assert_has(left["banners"], "once it has grown, `banner` fails");
+    assert_eq!(report["operations"][0]["ungrown_tables"], json!(["banners"]));
     assert_eq!(report["data"]["method"], "once");
 }
 

@@ -5,8 +5,13 @@ use heck::ToSnakeCase as _;
 
 const FRAMEWORK_TABLES: &str = "django_content_type django_site auth_group ar_internal_metadata flyway_schema_history \
     databasechangelog databasechangeloglock sequelize_meta typeorm_metadata app_state wagtailcore_site";
+const LISTS_OF_MIGRATIONS: &str = "pgmigrations phinxlog schema_info version_info atlas_schema_revisions \
+    refinery_schema_history play_evolutions aerich";
 const LAST_WORDS_OF_SETTINGS: &str = "setting settings option options config configs configuration configurations \
-    permission permissions role roles site sites locale locales version versions seq sequence sequences";
+    permission permissions role roles site sites locale locales version versions seq sequence sequences \
+    translation translations";
+const LAST_WORDS_OF_FIXED_LISTS: &str = "status statuses state states type types kind kinds priority priorities \
+    country countries currency currencies language languages timezone timezones";
 const JOB_QUEUES: &str = "oban_ solid_queue_ good_job delayed_jobs que_jobs river_job qrtz_ django_celery_beat_";
 
 const KEY_ENDINGS: &str = "id uuid fk pk";
@@ -39,7 +44,7 @@ fn ends_among(name: &str, list: &str) -> bool {
 /// Why a table is never grown, whatever it refers to.
 pub(super) fn reason_to_leave(table: &str) -> Option<&'static str> {
     let name = table.to_snake_case();
-    if words(table).iter().any(|word| is_among(word, "migration migrations")) {
+    if words(table).iter().any(|word| is_among(word, "migration migrations")) || is_among(&name, LISTS_OF_MIGRATIONS) {
         Some("it lists migrations")
     } else if is_among(&name, FRAMEWORK_TABLES) {
         Some("it holds a framework's own records")
@@ -53,6 +58,11 @@ pub(super) fn reason_to_leave(table: &str) -> Option<&'static str> {
 /// `user_settings` has such a name too, so the caller looks at what the table refers to.
 pub(super) fn may_hold_settings(table: &str) -> bool {
     ends_among(table, LAST_WORDS_OF_SETTINGS)
+}
+
+/// Mastodon's `statuses` has such a name too, so the caller looks at the table's size and references.
+pub(super) fn may_list_fixed_values(table: &str) -> bool {
+    ends_among(table, LAST_WORDS_OF_FIXED_LISTS)
 }
 
 /// A server may expect one row for a value of such a column. WordPress calls its slug `post_name`.
@@ -90,6 +100,11 @@ pub(super) fn likely_parents(column: &str, own: usize, tables: &[&str]) -> Vec<u
     for start in 0..subject.len() {
         found.extend(tables_called(&subject[start..].join("_"), own, tables));
     }
+    if before_key_ending(column).is_none() {
+        // `ratings.rating` is the row's own figure, and `age` is not short for `agents`.
+        let ends_with_it = |table: usize| stems(&words(tables[table])).last() == stems(&subject).last();
+        found.retain(|&table| table != own && ends_with_it(table));
+    }
     if last == "parent" {
         found.push(own);
     } else if is_among(last, ROLES_OF_A_USER) {
@@ -125,8 +140,19 @@ mod tests {
 
     #[test]
     fn a_column_is_tied_to_the_table_that_its_name_suggests() {
-        let tables =
-            ["team_repo", "repository", "org_user", "user", "issue", "wp_posts", "wp_comments", "categories", "Order"];
+        let tables = [
+            "team_repo",
+            "repository",
+            "org_user",
+            "user",
+            "issue",
+            "wp_posts",
+            "wp_comments",
+            "categories",
+            "Order",
+            "ratings",
+            "agents",
+        ];
         let expected = [
             ("issue", "repo_id", Some("repository")),
             ("issue", "base_repo_id", Some("repository")),
@@ -141,6 +167,9 @@ mod tests {
             ("issue", "is_owner", None),
             ("issue", "sort_order", None),
             ("issue", "id", None),
+            ("ratings", "rating", None),
+            ("ratings", "rating_id", Some("ratings")),
+            ("user", "age", None),
         ];
         for (table, column, parent) in expected {
             let own = tables.iter().position(|name| *name == table).unwrap();
@@ -151,7 +180,8 @@ mod tests {
     #[test]
     fn the_tables_of_migration_tools_are_known() {
         let known = "django_migrations schema_migrations ar_internal_metadata knex_migrations_lock _prisma_migrations \
-                     flyway_schema_history __EFMigrationsHistory SequelizeMeta DATABASECHANGELOG django_content_type";
+                     flyway_schema_history __EFMigrationsHistory SequelizeMeta DATABASECHANGELOG django_content_type \
+                     pgmigrations VersionInfo atlas_schema_revisions";
         for table in known.split(' ') {
             assert!(reason_to_leave(table).is_some(), "{table}");
         }

@@ -12,6 +12,10 @@ const SUFFIX_LENGTH: u64 = 7;
 const MOST_DIGITS: u64 = 18;
 /// Shorter hashes would collide.
 const FEWEST_BYTES: u64 = 8;
+/// Drivers and MySQL do not read all earlier dates.
+const EARLIEST_DAY: &str = "date '1000-01-01'";
+/// Such as a ULID or an ObjectId, which a server may parse and which must keep its length.
+const TOKEN: &str = "^[0-9A-Za-z]{20,}$";
 
 pub(super) struct NewValues {
     style: ValueStyle,
@@ -67,12 +71,17 @@ pub(super) async fn choose(
         (ColumnKind::Integer { .. }, _) => format!("concat(max({value})) as highest"),
         (ColumnKind::Uuid, _) => "count(*) as n".into(),
         (ColumnKind::Bytes, _) => format!("min(octet_length({value})) as shortest"),
-        (ColumnKind::Time, SqlEngine::Postgres) => format!("max({value})::date - min({value})::date as days"),
-        (ColumnKind::Time, SqlEngine::Mysql) => format!("datediff(max({value}), min({value})) as days"),
+        (ColumnKind::Time, SqlEngine::Postgres) => format!(
+            "max({value})::date - min({value})::date as days, min({value})::date - {EARLIEST_DAY} as days_before"
+        ),
+        (ColumnKind::Time, SqlEngine::Mysql) => format!(
+            "datediff(max({value}), min({value})) as days, datediff(min({value}), {EARLIEST_DAY}) as days_before"
+        ),
         (ColumnKind::Text { .. }, engine) => format!(
             "min(char_length({as_text})) as shortest, max(char_length({as_text})) as longest,
-             sum(case when {} then 0 else 1 end) as not_hexadecimal",
-            engine.matches(&as_text, "^[0-9a-fA-F-]{32,}$")
+             sum(case when {} then 0 else 1 end) as not_hexadecimal, sum(case when {} then 0 else 1 end) as not_tokens",
+            engine.matches(&as_text, "^[0-9a-fA-F-]{32,}$"),
+            engine.matches(&as_text, TOKEN)
         ),
     };
     let facts = session.one_row(&format!("select count(distinct {value}) as d, {facts} {rows}")).await?;
@@ -87,10 +96,14 @@ pub(super) async fn choose(
             let length = whole(&facts["shortest"]);
             (length >= FEWEST_BYTES).then_some(ValueStyle::HashedBytes { length })
         }
-        ColumnKind::Time => Some(ValueStyle::Earlier { days: whole(&facts["days"]) + 1 }),
+        ColumnKind::Time => {
+            let days = whole(&facts["days"]) + 1;
+            (days * u64::from(factor - 1) <= whole(&facts["days_before"])).then_some(ValueStyle::Earlier { days })
+        }
         ColumnKind::Text { longest: limit } if whole(&facts["not_hexadecimal"]) > 0 || limit < 32 => {
             let longest = whole(&facts["longest"]);
-            if column.is_checked && longest == whole(&facts["shortest"]) && distinct > 1 {
+            let has_a_form = (column.is_checked && distinct > 1) || (distinct > 0 && whole(&facts["not_tokens"]) == 0);
+            if has_a_form && longest == whole(&facts["shortest"]) {
                 let numbered = numbered_end(session, &as_text, &rows, needed, longest).await?;
                 numbered.or((longest + SUFFIX_LENGTH <= limit).then_some(ValueStyle::Suffix))
             } else if longest + SUFFIX_LENGTH <= limit {

@@ -12,6 +12,8 @@ const LEAST_SHARE_FOUND: f64 = 0.8;
 /// With fewer values, an id of no known table is taken for a kind, such as `status_id`.
 const FEWEST_IDS: u64 = 10;
 const MOST_PARENTS_TRIED: usize = 4;
+/// There are about 250 countries and 600 time zones.
+const MOST_FIXED_VALUES: u64 = 600;
 /// MySQL joins at most 61 tables.
 const MOST_TYPES: usize = 20;
 
@@ -49,8 +51,18 @@ pub(super) fn leave_settings_alone(tables: &mut [SqlTable]) {
             tables[table].leave_alone(LeftAloneKind::Settings, reason);
         } else if names::may_hold_settings(&tables[table].name) && !is_of_data {
             tables[table].leave_alone(LeftAloneKind::Settings, "its name says that it holds settings or a version");
+        } else if lists_fixed_values(tables, table) && !is_of_data {
+            tables[table].leave_alone(LeftAloneKind::Settings, "its name says that it lists fixed values");
         }
     }
+}
+
+/// If each copy had statuses of its own, a query for the open orders would never find more than today.
+fn lists_fixed_values(tables: &[SqlTable], table: usize) -> bool {
+    let columns_of_others = (0..tables.len()).filter(|&other| other != table).flat_map(|other| &tables[other].columns);
+    names::may_list_fixed_values(&tables[table].name)
+        && tables[table].rows <= MOST_FIXED_VALUES
+        && columns_of_others.flat_map(|column| &column.references).any(|reference| reference.to.table == table)
 }
 
 fn inferred(to: ColumnId, condition: Option<String>) -> ColumnReference {
@@ -71,8 +83,8 @@ async fn references_of(
     if has_key_ending && let Some(found) = polymorphic_references(session, tables, &table_names, id).await? {
         return Ok(found);
     }
-    // Text such as `author` is a name far more often than a key.
-    if !has_key_ending && own.kind.is_text() {
+    // Text such as `author` is a name far more often than a key, and a number with bounds is a figure.
+    if !has_key_ending && (own.kind.is_text() || own.is_checked) {
         return Ok(Vec::new());
     }
     let mut parents = names::likely_parents(&own.name, id.table, &table_names);
