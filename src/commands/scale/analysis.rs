@@ -23,7 +23,7 @@ pub fn scaling(runs: &[Run], terms: &EachSizeInRounds) -> Scaling {
     for trials in operations(runs) {
         let profile = profiles.iter().find(|profile| profile.workload == trials.name);
         let mut own = operation(trials, sizes, profile);
-        own.ungrown_tables = data.iter().flat_map(|data| blind_spots::stuck_tables_of(trials, data)).collect();
+        own.ungrown_tables = data.iter().flat_map(|data| blind_spots::ungrown_tables(trials, data)).collect();
         if own.curve.growth == GrowthClass::Flat && (not_reached.is_some() || !own.ungrown_tables.is_empty()) {
             own.curve = CostCurve::default();
         }
@@ -58,7 +58,7 @@ pub fn scaling(runs: &[Run], terms: &EachSizeInRounds) -> Scaling {
     };
     let mut header = Header::of_variants(KIND, runs);
     header.warnings.extend(Warning::of_noise(&runs[0], runs.iter().flat_map(in_rounds).collect()));
-    header.sentence = summary::of_all(&answer, data.as_ref(), header.status);
+    header.sentence = summary::of_all(&answer, data.as_ref(), header.status, terms.has_enough_rounds(runs));
     let could_not_measure = verdict == ScalingVerdict::Inconclusive && answer.not_measured.is_some();
     header.conclude(if could_not_measure { Outcome::CouldNotMeasure } else { verdict.into() });
     Scaling { header, answer, data, profiles }
@@ -139,13 +139,23 @@ fn notes(runs: &[Run], terms: &EachSizeInRounds, profiles: &[Profile]) -> Vec<St
         if let Some((size, samples)) = operation.first_with_too_few_samples() {
             let (size, requests) = (sizes.name(size), counted(samples, "request"));
             notes.insert(format!(
-                "At {size}, {name} made only {requests}, so a rare slow one may be missed. Raise --budget."
+                "At {size}, {name} made only {requests}, so a rare slow one may be missed. Raise --budget or \
+                 --duration-secs."
+            ));
+        }
+        if let Some(database) = grown.last().and_then(|data| blind_spots::called_only_at_first(operation, data)) {
+            notes.insert(format!(
+                "Once warm, {name} no longer called {database}. If it answers from a cache, the cost of a miss was not \
+                 measured; vary its requests."
             ));
         }
         let needed = source::size_to_explain(operation, &sizes.values).filter(|_| terms.delayed.is_none()).unwrap_or(0);
         if terms.has_services && operation.measured_sizes() > 0 && runs[needed].counts.is_none() {
+            let why = runs[needed].build.failure.as_deref().map_or("Raise --budget".into(), |failure| {
+                format!("Counting failed: {}", summary::first_line(failure))
+            });
             notes.insert(format!(
-                "The calls at {} were not counted, so no statement could be checked. Raise --budget.",
+                "The calls at {} were not counted, so no statement could be checked. {why}.",
                 sizes.name(needed)
             ));
         }

@@ -63,7 +63,8 @@ pub(crate) struct OperationScaling {
     pub function: Option<String>,
     /// The share of the growth that is outside calls to services, if all of those were counted.
     pub own_code_share: Option<f64>,
-    /// The tables that it reads, and whose rows could not be multiplied.
+    /// The tables that it reads, and whose rows could not be multiplied. An empty one counts if the operation filters it
+    /// with no index, or reads none that grew.
     pub ungrown_tables: Vec<String>,
     /// Only with a delay.
     pub delay: Option<DelayCost>,

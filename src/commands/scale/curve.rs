@@ -187,7 +187,8 @@ impl<'a> LogCosts<'a> {
         }
         let ExponentFit { exponent, interval: interval @ [low, high], worst } = self.fit();
         let is_off_the_curve = worst > WORST_FIT.max(self.t[1] * self.error);
-        let is_sudden = exponent > STEEPEST_CURVE && low > LINEAR[1] && !self.has_risen(0, last - 1);
+        let is_unannounced = exponent > STEEPEST_CURVE || !self.steepens_before_the_end();
+        let is_sudden = is_unannounced && low > LINEAR[1] && !self.has_risen(0, last - 1);
         let jump = self.steepest_step().filter(|_| is_off_the_curve || is_sudden);
         if jump.is_some() || is_off_the_curve {
             return CostCurve { jump, ..unshaped };
@@ -205,6 +206,14 @@ impl<'a> LogCosts<'a> {
         let steadier = self.slope(growth).exponent.filter(|_| growth == GrowthClass::Sublinear && low == 0.0);
         let exponent = exponent.min(steadier.unwrap_or(exponent).max(0.0));
         CostCurve { growth, exponent: Some(exponent), interval: Some(interval), ..unshaped }
+    }
+
+    /// A lookup by an index creeps up at every step, and that does not lead up to a steep last one as a power does.
+    fn steepens_before_the_end(&self) -> bool {
+        let rise = |step: usize| self.levels[step + 1] - self.levels[step];
+        let step = self.last() - 2;
+        let creep = step.checked_sub(1).map_or(0.0, |earlier| rise(earlier).max(0.0));
+        rise(step) - creep > self.reach()
     }
 
     /// The step between two neighbours that stands out from the others, if one does.

@@ -99,7 +99,7 @@ impl EachSizeInRounds {
         if let Some(count) = self.count_of_all(runs, 0).filter(|count| expected_ms(count, runs) <= left_ms) {
             return Some(count);
         }
-        if round >= MOST_ROUNDS || (round >= ROUNDS_TO_SETTLE && operations(runs).all(|own| self.is_settled(own))) {
+        if self.has_enough_rounds(runs) {
             return None;
         }
         let whole: Vec<ScheduledTrial> =
@@ -107,6 +107,12 @@ impl EachSizeInRounds {
         let kept_ms = if round < FEWEST_ROUNDS { 0.0 } else { self.kept_ms(runs) };
         let needed_ms: f64 = whole.iter().map(|trial| expected_ms(trial, runs)).sum();
         whole.into_iter().next().filter(|_| needed_ms <= left_ms - kept_ms)
+    }
+
+    /// No further round would follow, whatever the budget.
+    pub fn has_enough_rounds(&self, runs: &[Run]) -> bool {
+        let round = runs.iter().map(last_round).max().unwrap_or(0);
+        round >= MOST_ROUNDS || (round >= ROUNDS_TO_SETTLE && operations(runs).all(|own| self.is_settled(own)))
     }
 
     /// The time that further rounds leave for what follows them.

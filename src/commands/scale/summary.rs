@@ -19,7 +19,7 @@ const FALLING: f64 = -0.1;
 /// Two limits within this factor are about the same.
 const SAME_LIMIT: f64 = 1.1;
 
-pub fn of_all(answer: &ScalingAnswer, data: Option<&DataGrowth>, status: Status) -> String {
+pub fn of_all(answer: &ScalingAnswer, data: Option<&DataGrowth>, status: Status, has_enough_rounds: bool) -> String {
     let measured: Vec<&OperationScaling> = answer.operations.iter().filter(|own| !own.costs.is_empty()).collect();
     let (plain, notable): (Vec<&OperationScaling>, Vec<&OperationScaling>) =
         measured.iter().partition(|own| is_plain(own));
@@ -36,21 +36,25 @@ pub fn of_all(answer: &ScalingAnswer, data: Option<&DataGrowth>, status: Status)
     }
     sentences.extend(of_limits(answer));
     sentences.extend(data.and_then(left_alone));
+    let is_cut_short = |own: &OperationScaling| own.bracket.limited_by == Some(LimitedBy::NotMeasured);
     let is_unsure = |own: &OperationScaling| {
-        let is_cut_short = own.bracket.limited_by == Some(LimitedBy::NotMeasured);
         let is_unshaped =
             own.curve.growth == GrowthClass::Inconclusive && own.curve.jump.is_none() && own.ungrown_tables.is_empty();
-        is_cut_short || (is_unshaped && own.costs.iter().all(|cost| cost.samples > 0))
+        is_cut_short(own) || (is_unshaped && own.costs.iter().all(|cost| cost.samples > 0))
     };
     let lacks_limits = answer.over.delayed_service().is_some() && answer.limits.len() < 2;
     if status != Status::Complete {
         sentences.push("The run did not reach its end.".into());
     } else if answer.not_measured.is_none() && answer.operations.iter().any(is_unsure) {
+        let rounds = counted(answer.rounds as u64, "round");
         let or_sizes = if answer.rounds > 2 { ", or add a larger size" } else { "" };
-        sentences.push(format!(
-            "There was time for {}. To learn more, raise --budget{or_sizes}.",
-            counted(answer.rounds as u64, "round")
-        ));
+        sentences.push(if !has_enough_rounds {
+            format!("There was time for {rounds}. To learn more, raise --budget{or_sizes}.")
+        } else if answer.operations.iter().any(is_cut_short) {
+            "To learn more, raise --budget.".into()
+        } else {
+            "To learn more, add a larger size, or lengthen the trials with --duration-secs.".into()
+        });
     } else if lacks_limits {
         sentences.push("How the limit falls was not measured.".into());
     }
@@ -78,7 +82,7 @@ fn in_brief(operations: &[&OperationScaling]) -> Vec<String> {
     groups.iter().filter(|(own, _)| !own.is_empty()).map(|(own, lead)| format!("{lead} {}.", names(own))).collect()
 }
 
-fn first_line(text: &str) -> &str {
+pub fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default().trim_end_matches(" Its last output:").trim_end_matches(['.', ':'])
 }
 

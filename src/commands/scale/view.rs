@@ -3,6 +3,7 @@
 use super::answer::{CostAtSize, GrowthClass, LimitAtDelay, OperationScaling, Scaling, ScalingAnswer};
 use super::charts;
 use super::summary::{is_plain, ran_out};
+use crate::analysis::LimitedBy;
 use crate::humanize::{count, counted, grouped, latency, length, list};
 use crate::record::{DataGrowth, GrownTable, Level};
 use crate::report::csv::{Record, Rows, bound, number, text};
@@ -47,25 +48,29 @@ impl View for Scaling {
         let doubts = answer.notes.iter().map(|note| Note::new(Tone::Doubt, "Note", note)).collect();
         overview.details.extend(section("Limits of this answer", first_notes(doubts, MOST_NOTES, "note")));
         overview.cases = answer.operations.iter().map(case).collect();
-        overview.method = method(answer);
+        overview.method = method(answer, header.config.fresh_server);
         overview
     }
 }
 
 fn case(operation: &OperationScaling) -> Note {
-    let tone = match (operation.bracket.lower, operation.bracket.upper) {
-        (_, Some(_)) => Tone::Bad,
-        (None, None) => Tone::Doubt,
-        _ => Tone::Plain,
+    let is_met_throughout = operation.bracket.limited_by == Some(LimitedBy::HighestValue);
+    let tone = if operation.bracket.upper.is_some() {
+        Tone::Bad
+    } else if is_met_throughout && operation.ungrown_tables.is_empty() {
+        Tone::Plain
+    } else {
+        Tone::Doubt
     };
     Note::new(tone, &operation.name, &operation.sentence)
 }
 
-fn method(answer: &ScalingAnswer) -> Vec<Note> {
+fn method(answer: &ScalingAnswer, is_fresh: bool) -> Vec<Note> {
+    let each = if is_fresh { "got a fresh server" } else { "was measured" };
     let relay =
         if answer.over.delayed_service().is_some() { "Every size had a relay" } else { "No relay was in the way" };
     let rounds = format!(
-        "In each of {}, every size got a fresh server, in a changing order, and one client sent each operation in turn. {relay}. \
+        "In each of {}, every size {each}, in a changing order, and one client sent each operation in turn. {relay}. \
          An objective is missed if most rounds miss it, and under load it would be missed sooner. Intervals are 95%.",
         counted(answer.rounds as u64, "round")
     );
@@ -168,6 +173,9 @@ fn grown(data: &DataGrowth) -> Vec<Block> {
             format!("{} ({} to {})", table.name, count(table.rows_before), counted(table.rows_after, "row"))
         });
         all.push(Note::plain("Grown", format!("{}, in {}.", first_few(sizes.collect()), length(data.seconds.ceil()))));
+        let shape = "Where a parent's table grew, each parent has as many rows as today. To give one customer or tenant \
+                     more, vary a seed with --over.";
+        all.push(Note::plain("Shape", shape));
     }
     let mut by_reason: IndexMap<&str, Vec<String>> = IndexMap::new();
     for table in &data.tables {

@@ -90,11 +90,19 @@ fn a_jump_is_a_jump_wherever_it_is_and_has_no_exponent() {
         Route::new("first", |size| if size > 1.0 { 20.0 } else { 2.0 }),
         Route::new("middle", |size| if size > 10.0 { 20.0 } else { 2.0 }),
         Route::new("last", |size| if size > 100.0 { 20.0 } else { 2.0 }),
+        Route::new("after_a_creep", |size| if size > 100.0 { 20.0 } else { 2.0 + size.log10() / 7.0 }),
         Route::new("to_a_scan", |size| if size > 10.0 { 0.5 * size } else { 1.0 }),
         Route::new("out_of_cache", |size| if size > 100.0 { 0.4 * size } else { 0.04 * size }),
     ];
     let runs = runs(&Machine { noise: 0.05, ..Machine::new(routes) }, 30);
-    for (name, to) in [("first", 10.0), ("middle", 100.0), ("last", 1e3), ("to_a_scan", 100.0), ("out_of_cache", 1e3)] {
+    for (name, to) in [
+        ("first", 10.0),
+        ("middle", 100.0),
+        ("last", 1e3),
+        ("after_a_creep", 1e3),
+        ("to_a_scan", 100.0),
+        ("out_of_cache", 1e3),
+    ] {
         let right =
             share(&runs, name, |curve| curve.jump.is_some_and(|jump| jump.to.0 == to) && curve.exponent.is_none());
         assert!(right >= 0.9, "{name}: {right}, as in {:?}", operation(&runs[0], name).curve);
@@ -118,6 +126,7 @@ fn exact_costs_give_their_exponents_at_any_sizes() {
     assert_eq!(of(&[1e2, 1e3, 1e4, 1e5], |size| size * size.ln()).0, Linear);
     assert_eq!(of(&[1.0, 10.0, 100.0], |size| 100.0 / size), (Flat, Some(-1.0)));
     assert_eq!(of(&[1.0, 10.0, 100.0, 1e3], |size| 100.0 + size / 50.0).1, Some(1.0));
+    assert_eq!(of(&[1.0, 10.0, 100.0, 1e3], |size| 10.0 + size * size / 1e4), (Superlinear, Some(2.0)));
     // Neither a few percent nor a few microseconds are growth.
     assert_eq!(of(&[1.0, 10.0, 100.0], |size| 10.0 + size / 100.0).0, Flat);
     assert_eq!(of(&[1.0, 10.0, 100.0], |size| 0.05 + size / 3_000.0).0, Flat);

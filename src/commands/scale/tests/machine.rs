@@ -57,6 +57,8 @@ pub struct Machine {
     /// The numbers of the trials in which one request fails.
     pub mishaps: Vec<usize>,
     pub lacks_index: bool,
+    /// The routes that call the database in their warm-up.
+    pub cached: Vec<&'static str>,
     pub unseen: Vec<Unseen>,
     pub data: Option<DataGrowth>,
 }
@@ -74,6 +76,7 @@ impl Machine {
             unprepared: None,
             mishaps: Vec::new(),
             lacks_index: false,
+            cached: Vec::new(),
             unseen: Vec::new(),
             data: None,
         }
@@ -203,10 +206,15 @@ impl Machine {
         let operations = self.sent(scheduled).into_iter().map(counted).collect();
         let statement = Statement { service: "db".into(), text: STATEMENT.into() };
         let scan = self.lacks_index.then(|| Unindexed { statement, table: "orders".into(), ..Unindexed::default() });
+        let scans = scan
+            .iter()
+            .map(|scan| (scan.statement.clone(), vec![TableScan { table: scan.table.clone(), has_filter: true }]));
         CallCounts {
+            scans: scans.collect(),
+            ever_called: self.cached.iter().map(|&name| (name.into(), ["db".to_owned()].into())).collect(),
             unindexed: scan.into_iter().collect(),
             unseen: self.unseen.clone(),
-            services: vec!["db".into()],
+            services: vec!["db".into(), "pooler".into()],
             operations,
             elapsed_ms: scheduled.seconds * 1e3,
             ..CallCounts::default()

@@ -111,7 +111,26 @@ fn a_flat_cost_is_no_good_news_if_its_table_did_not_grow_or_the_server_never_con
     assert!(stuck.scale(1).header.sentence.contains("It reads public.orders, which did not grow."));
     assert_eq!(seen(Machine { lacks_index: true, ..stuck }), (Outcome::Inconclusive, [unknown, flat]));
     let unseen = vec![Unseen::NotConnected { service: "db".into() }];
-    assert_eq!(seen(Machine { unseen, ..with_data(None) }), (Outcome::CouldNotMeasure, [unknown, unknown]));
+    let unused = Machine { unseen, ..with_data(None) };
+    assert_eq!(seen(unused.clone()), (Outcome::CouldNotMeasure, [unknown, unknown]));
+
+    let mut pooled = unused;
+    pooled.unseen.push(Unseen::BetweenServices { service: "pooler".into(), called: vec!["db".into()] });
+    assert_eq!(seen(pooled.clone()), (Outcome::Passed, [flat, flat]));
+    pooled.unseen.push(Unseen::NotConnected { service: "pooler".into() });
+    assert_eq!(seen(pooled).0, Outcome::CouldNotMeasure);
+
+    assert_eq!(seen(with_data(Some(LeftAloneKind::Empty))), (Outcome::Passed, [unknown, flat]));
+    let notes = Machine { cached: vec!["search", "list"], ..with_data(None) }.scale(1).answer.notes;
+    assert!(notes.len() == 1 && notes[0].starts_with("Once warm, list no longer called db."), "{notes:?}");
+}
+
+#[test]
+fn a_larger_budget_is_advised_only_if_the_budget_ended_the_rounds() {
+    let bump = Machine::new(vec![Route::new("page", |size| if size == 10.0 { 1.5 } else { 1.0 })]);
+    let sentence = |budget_seconds| Machine { budget_seconds, noise: 0.0, ..bump.clone() }.scale(1).header.sentence;
+    assert!(sentence(16).contains("rounds. To learn more, raise --budget"), "{}", sentence(16));
+    assert!(!sentence(180).contains("--budget") && sentence(180).contains("add a larger size"), "{}", sentence(180));
 }
 
 #[test]
