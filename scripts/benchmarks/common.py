@@ -65,6 +65,19 @@ class Bench:
             self.missed.append(f"{label}: {figure}, against {target}")
 
 
+def run_parts(names: Sequence[str], run: Callable[[str], None]) -> None:
+    """A part that cannot be measured does not take the others with it."""
+    unmeasured = []
+    for name in names:
+        try:
+            run(name)
+        except Unmeasured as cause:
+            print(f"  NOT MEASURED: {cause}", flush=True)
+            unmeasured.append(name)
+    if unmeasured:
+        raise Unmeasured(", ".join(unmeasured))
+
+
 def toml(value: Any) -> str:
     """One inline value. JSON's strings and numbers are TOML's too."""
     if isinstance(value, dict):

@@ -1,13 +1,15 @@
 """`--grow 100` on applications that others wrote, and the time that a million rows take in each database."""
 
+import os
+import select
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import applications
-from .common import Bench, Json, report, toml
-from .processes import Process, Unmeasured, Word, execute
+from .common import Bench, Json, report, run_parts, toml
+from .processes import LONGEST_RUN_SECONDS, Process, Unmeasured, Word, execute
 
 NAMES = ("gitea", "django", "wordpress", "million-postgres", "million-mysql")
 SUBJECTS = Path(__file__).parent / "subjects/grow"
@@ -63,10 +65,16 @@ def million(bench: Bench, engine: str) -> list[Word]:
 
 def interrupt_after_one_round(process: Process) -> None:
     """Each size has had a trial by then, with the plan's checks and its `verify`."""
-    for line in process.stderr or ():
-        if "round 2" in line:
-            process.send_signal(signal.SIGINT)
+    assert process.stdout and process.stderr
+    progress = b""
+    while b"round 2" not in progress:
+        # A run that ends sooner writes its report, which may not fit in the pipe.
+        ready, _, _ = select.select([process.stdout, process.stderr], [], [], LONGEST_RUN_SECONDS)
+        more = os.read(process.stderr.fileno(), 4096) if ready == [process.stderr] else b""
+        if not more:
             return
+        progress += more
+    process.send_signal(signal.SIGINT)
 
 
 def grow(bench: Bench, name: str) -> Json:
@@ -78,7 +86,7 @@ def grow(bench: Bench, name: str) -> Json:
         plan, factors = gitea(bench) if name == "gitea" else wordpress(bench), "1,2,100"
     flags: list[Word] = ["--grow", factors, "--duration-secs", 1, "--warmup-secs", 0, "--budget", "10m"]
     command = [bench.binary, "scale", *plan, *flags, "--allow-debug", "--json"]
-    return report(execute(command, exits=(0, 1, 2, 130, -signal.SIGINT), meanwhile=interrupt_after_one_round))
+    return report(execute(command, exits=(0, 1, 2, 4, 5, 130, -signal.SIGINT), meanwhile=interrupt_after_one_round))
 
 
 def judge(bench: Bench, name: str, result: Json) -> None:
@@ -107,5 +115,5 @@ def judge(bench: Bench, name: str, result: Json) -> None:
 def run(bench: Bench) -> None:
     names = bench.options.grown or NAMES
     with ThreadPoolExecutor(bench.options.at_once) as pool:
-        for name, result in zip(names, pool.map(lambda name: grow(bench, name), names), strict=True):
-            judge(bench, name, result)
+        results = {name: pool.submit(grow, bench, name) for name in names}
+        run_parts(names, lambda name: judge(bench, name, results[name].result()))

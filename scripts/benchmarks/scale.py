@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .common import ROOT, Bench, Json, report
+from .common import ROOT, Bench, Json, Unmeasured, report, run_parts
 from .processes import Word, execute
 
 PARTS = ("shapes", "grow", "delay")
@@ -30,7 +30,8 @@ def with_database(bench: Bench, *routes: str) -> Path:
         list(routes),
         command=[*SERVER, "{{port}}"],
         services={"db": {"use": "postgres"}},
-        env={"DATABASE_URL": "{{url.db}}"},
+        # Only a large table is scanned by several workers, which would bend the line whose exponent is known.
+        env={"DATABASE_URL": "{{url.db}}", "PGOPTIONS": "-c max_parallel_workers_per_gather=0"},
         setup=[{"run": [*SERVER, "migrate"], "once": True}],
     )
 
@@ -79,6 +80,8 @@ def delay(bench: Bench) -> None:
     scaling = scale(bench, with_database(bench, "chain"), "--over", f"delay.db=0ms,{DELAY_MS}ms,2ms", "--budget", "45s")
     print(f"      {scaling['sentence']}", flush=True)
     chain, planted = scaling["operations"]["chain"], ROUND_TRIPS * DELAY_MS
+    if len(chain["costs"]) < 2 or not chain["costs"][1]["samples"]:
+        raise Unmeasured(chain["sentence"])
     added = chain["costs"][1]["ms"] - chain["costs"][0]["ms"]
     label, target = f"{ROUND_TRIPS} calls in a row at {DELAY_MS} ms", f"within {TOLERANCE:.0%} of {planted:g} ms"
     bench.check(label, f"{added:.2f} ms more", target, abs(added / planted - 1) <= TOLERANCE)
@@ -88,6 +91,5 @@ def delay(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
-    for name, part in zip(PARTS, (shapes, grow, delay), strict=True):
-        if name in (bench.options.scaled or PARTS):
-            part(bench)
+    parts = dict(zip(PARTS, (shapes, grow, delay), strict=True))
+    run_parts(bench.options.scaled or PARTS, lambda name: parts[name](bench))

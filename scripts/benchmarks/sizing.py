@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from .common import ROOT, Bench, Json, Unmeasured, report
+from .common import ROOT, Bench, Json, Unmeasured, report, run_parts
 from .processes import Word, execute
 
 REQUIRED = 2000
@@ -30,8 +30,7 @@ def check_verdict(bench: Bench, label: str, sizing: Json, obstacle: str, helps: 
     bench.check(label, sizing["obstacle"], obstacle, met)
 
 
-def run(bench: Bench) -> None:
-    two = sorted(os.sched_getaffinity(0))[:2]
+def predict(bench: Bench, two: list[int]) -> None:
     parallel = bench.fixture_plan("--cpu", FIXTURE_ITERATIONS)
     on_one, sizing = search(bench, parallel, two[:1], "30s")
     check_verdict(bench, "no lock, on one core", sizing, "cores", True)
@@ -44,6 +43,8 @@ def run(bench: Bench) -> None:
     bench.show("its limit on one core", f"{on_one:.0f}/s")
     bench.check("predicted and measured limit on two", figure, "within 20%", abs(error) <= 0.2)
 
+
+def warn(bench: Bench, two: list[int]) -> None:
     threaded = ROOT / "scripts/benchmarks/subjects/threaded.py"
     python = [sys.executable, str(threaded), "{{port}}", str(PYTHON_ITERATIONS)]
     locked = {
@@ -54,3 +55,8 @@ def run(bench: Bench) -> None:
         for cores, where in [(two[:1], "one core"), (two, "two cores")]:
             _, sizing = search(bench, plan, cores, "20s")
             check_verdict(bench, f"{name}, on {where}", sizing, "global_lock", False)
+
+
+def run(bench: Bench) -> None:
+    parts = {"the prediction": predict, "the warning": warn}
+    run_parts(list(parts), lambda name: parts[name](bench, sorted(os.sched_getaffinity(0))[:2]))
