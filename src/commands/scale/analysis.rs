@@ -66,7 +66,9 @@ pub fn scaling(runs: &[Run], terms: &EachSizeInRounds) -> Scaling {
 
 fn operation(trials: OperationTrials<'_>, all: &Sizes, profile: Option<&Profile>) -> OperationScaling {
     let (sizes, costs) = (&all.values, trials.costs(&all.values));
-    let is_judged = |size: usize| trials.objective().calls.is_none() || trials.counted(size).is_some();
+    let is_judged = |size: usize| {
+        (trials.objective().calls.is_none() || trials.counted(size).is_some()) && !trials.may_have_been_disturbed(size)
+    };
     let bracket = bracket(&costs, sizes.len(), is_judged);
     let mut own = OperationScaling { name: trials.name.into(), bracket, costs, ..OperationScaling::default() };
     if let Some(service) = all.over.delayed_service() {
@@ -88,7 +90,7 @@ fn operation(trials: OperationTrials<'_>, all: &Sizes, profile: Option<&Profile>
     own
 }
 
-/// `sizes` is how many there are, and `is_judged` says at which of them a limit on calls was checked.
+/// `sizes` is how many there are, and `is_judged` says at which of them all of the objective could be checked.
 fn bracket(costs: &[CostAtSize], sizes: usize, is_judged: impl Fn(usize) -> bool) -> Bracket {
     let is_met = |&size: &usize| costs[size].missed.is_none() && costs[size].samples > 0 && is_judged(size);
     let sound = (0..costs.len()).take_while(is_met).count();

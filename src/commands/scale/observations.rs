@@ -223,10 +223,7 @@ impl<'a> OperationTrials<'a> {
     fn cost(self, size: usize, level: Level) -> CostAtSize {
         let of_rounds = (1..=last_round(&self.runs[size])).filter_map(|round| self.ms_in_round(size, round));
         let estimate = Estimate::of(of_rounds.map(f64::ln).collect(), RESOLUTION);
-        let missed = self.objective().limits().find_map(|(measure, q, limit_ms)| {
-            let ms = self.percentile_ms(size, measure, q).filter(|&ms| ms > limit_ms)?;
-            Some(format!("its {} is {} (over {})", measure.name(q), latency(ms), latency(limit_ms)))
-        });
+        let missed = self.too_slow(size).filter(|_| !self.may_have_been_disturbed(size));
         let highest = self.objective().limits().filter(|(measure, ..)| *measure == TimeMeasure::Latency).last();
         CostAtSize {
             size: level,
@@ -237,6 +234,20 @@ impl<'a> OperationTrials<'a> {
             missed: missed.or_else(|| self.too_many_calls(size)),
             ..CostAtSize::default()
         }
+    }
+
+    fn too_slow(self, size: usize) -> Option<String> {
+        self.objective().limits().find_map(|(measure, q, limit_ms)| {
+            let ms = self.percentile_ms(size, measure, q).filter(|&ms| ms > limit_ms)?;
+            Some(format!("its {} is {} (over {})", measure.name(q), latency(ms), latency(limit_ms)))
+        })
+    }
+
+    /// It was too slow in its only trial at this size, and quick enough at a larger one.
+    pub fn may_have_been_disturbed(self, size: usize) -> bool {
+        self.records(size).count() == 1
+            && self.too_slow(size).is_some()
+            && (size + 1..self.measured_sizes()).any(|larger| self.too_slow(larger).is_none())
     }
 
     pub fn counted(self, size: usize) -> Option<&'a CountedOperation> {

@@ -121,7 +121,8 @@ pub fn of_operation(operation: &OperationScaling, over: &Dimension, profile: Opt
             format!("already misses its objective at {}, where {how}", over.at(upper))
         }
         Bracket { lower: Some(lower), .. } => format!("meets its objective up to {}", over.at(lower)),
-        _ => "was not measured".into(),
+        _ if timed.is_empty() => "was not measured".into(),
+        _ => "may or may not meet its objective".into(),
     };
     let mut sentence = match shape {
         Some(shape) => format!("{name} {shape}, and {objective}."),

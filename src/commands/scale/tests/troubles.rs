@@ -134,6 +134,17 @@ fn a_larger_budget_is_advised_only_if_the_budget_ended_the_rounds() {
 }
 
 #[test]
+fn one_slow_trial_breaks_no_objective_that_a_larger_size_meets() {
+    let bump = Machine::new(vec![Route::new("page", |size| if size == 10.0 { 150.0 } else { 2.0 })]);
+    let seen = |budget_seconds| {
+        let scaling = Machine { budget_seconds, ..bump.clone() }.scale(1);
+        (scaling.answer.rounds, scaling.header.result, bracket(operation(&scaling, "page")))
+    };
+    assert_eq!(seen(8), (1, Outcome::Inconclusive, [Some(1.0), None]));
+    assert_eq!(seen(180), (5, Outcome::FellShort, [Some(1.0), Some(10.0)]));
+}
+
+#[test]
 fn a_write_never_shares_a_server_with_a_read_that_is_timed() {
     let (scaling, trials) = beside_a_flat_one(Route { writes: true, ..Route::new("add", |_| 1.0) }).conduct(1);
     let mut timed = trials.iter().filter(|trial| trial.purpose == Purpose::Measure);
