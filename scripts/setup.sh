@@ -74,6 +74,8 @@ install_python_tool openapi-python-client 0.29.1 target/openapi-venv
 install_python_tool grpcio-reflection 1.86.0 target/grpc-venv
 install_python_tool hatchling 1.33.0 target/hatch-venv editables==0.6
 install_python_tool py-spy 0.4.4 target/py-spy-venv
+# The tutorial's app.
+install_python_tool django 5.2.20 target/django-venv --requirement examples/django-shop/requirements.txt
 if [[ ! -d target/node-clients/node_modules/mysql2 ]]; then
   npm install --silent --no-save --no-package-lock --prefix target/node-clients pg@8.23.1 mysql2@3.27.0
 fi

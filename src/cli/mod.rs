@@ -11,6 +11,8 @@ mod mcp;
 mod measure;
 mod output;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod report;
 mod schema;
 mod serve;

@@ -27,12 +27,13 @@ pub(crate) struct PlanFile {
     pub accept: Vec<crate::record::Acceptance>,
 }
 
-/// Commands that are run once for each build, in the plan's folder, before its first trial.
+/// Commands that run in the plan's folder before anything is measured, and once in each checkout of `ab` and `bisect`.
+/// Whatever they leave running is stopped.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Build")]
 pub(crate) struct BuildTable {
-    /// One command's argv, or a list of them.
+    /// One command's arguments, or a list of them.
     pub run: Option<Commands>,
     /// How long each may take; "1h" by default.
     pub timeout: Option<Length>,
@@ -45,17 +46,18 @@ pub(crate) enum Commands {
     Several(Vec<Vec<Text>>),
 }
 
-/// What to sweep, for how long, and how to judge it.
+/// What `run` sweeps, for how long, and how it is judged. Flags override these keys.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Capacity")]
 pub(crate) struct CapacityTable {
     /// A key of `targets`, or "store" for the reference server. Optional with one target.
     pub target: Option<String>,
-    /// clients (the default; users where the plan has think time), rate, max_in_flight or weight.OPERATION.
+    /// What varies: "clients" (the default; "users" with think time), "rate", "max_in_flight" at a given `rate`, or
+    /// "weight.OPERATION", which is that operation's weight in each mix that has it.
     #[schemars(with = "Option<String>")]
     pub parameter: Option<Parameter>,
-    /// The parameter's values, ascending.
+    /// The parameter's values, ascending; for clients, 1, 2, 4 … 128 by default.
     pub values: Option<Vec<f64>>,
     /// The workloads to run; all by default.
     pub workloads: Option<Vec<String>>,
@@ -67,16 +69,17 @@ pub(crate) struct CapacityTable {
     pub warmup: Option<Warmup>,
     /// Rest after each trial; none by default.
     pub pause: Option<Length>,
-    /// Workers of a closed loop while a weight is swept; 16 by default.
+    /// The clients while a weight is swept; 16 by default.
     pub clients: Option<u32>,
     /// Operations a second while a weight or max_in_flight is swept.
     pub rate: Option<f64>,
-    /// Connections of an open loop; 128 by default.
+    /// The most connections that carry a rate; 128 by default.
     pub max_in_flight: Option<u32>,
+    /// How a rate's operations are spaced; evenly by default.
     pub arrivals: Option<Arrivals>,
     /// Attempts that each operation needs in a trial; 100 by default.
     pub min_samples: Option<u64>,
-    /// Source of every random number; random by default.
+    /// The source of every random number; random by default. Quote it from 2^63 up.
     pub seed: Option<Text>,
     pub knee: Option<KneeTable>,
     pub stop: Option<StopRuleTable>,
@@ -89,13 +92,13 @@ pub(crate) struct CapacityTable {
 pub(crate) struct KneeTable {
     /// The knee is where p99 goes over this.
     pub p99_ms: Option<f64>,
-    /// Or where p99 grows this many times; 2 by default in an open loop.
+    /// Or where p99 grows this many times; 2 by default at a rate, and otherwise off.
     pub factor: Option<f64>,
     /// The factor rule ignores a p99 up to this; 1 by default.
     pub floor_ms: Option<f64>,
 }
 
-/// Ends a pass at the first trial that fails.
+/// Keeps a sweep from going higher than the first trial that fails.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "StopRule")]
@@ -104,12 +107,13 @@ pub(crate) struct StopRuleTable {
     pub error_rate: Option<f64>,
 }
 
-/// A server to measure, or one of its services. A service takes the keys from `use` to `connection`.
+/// A server to measure, or one of its services. A service takes the keys from `use` to `profile`, and `connection`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Target")]
 pub(crate) struct TargetTable {
-    /// A private server that Kneepoint makes and starts. Others reach it at `{{url.NAME}}`.
+    /// A private server that Kneepoint makes and starts. Others reach it at `{{url.NAME}}`. It takes no `address`,
+    /// `socket` or `detached`.
     #[serde(rename = "use")]
     pub preset: Option<Use>,
     /// A dump that fills that database, or a list of them in their order.
@@ -122,13 +126,15 @@ pub(crate) struct TargetTable {
     pub routes: IndexMap<String, RouteEntry>,
     /// How long a stand-in takes to reply; no time by default.
     pub latency: Option<RouteLatency>,
-    /// The server's argv, never run through a shell. It is to listen on 127.0.0.1 or ::1 at `{{port}}`.
+    /// The server's arguments, never run through a shell. It must listen on 127.0.0.1 or ::1 at `{{port}}`. With `use`,
+    /// it names the database's program, if that is not in a usual place.
     pub command: Option<Vec<Text>>,
-    /// "HOST:PORT" of a server that already runs, in place of `command`.
+    /// "HOST:PORT" of a server that already runs, in place of `command`, `port`, `stop` and `detached`.
     pub address: Option<String>,
     /// The port of a server that cannot be told to use `{{port}}`.
     pub port: Option<u16>,
-    /// The Unix socket that the server listens on in place of a port, such as "{{dir}}/app.sock".
+    /// The Unix socket that the server listens on in place of a port, such as "{{dir}}/app.sock". Without `command`,
+    /// the server must already run.
     pub socket: Option<String>,
     /// Added to the environment of the server and of every `run`.
     pub env: IndexMap<String, Text>,
@@ -138,13 +144,14 @@ pub(crate) struct TargetTable {
     pub user: Option<String>,
     /// Steps before the server starts.
     pub setup: Vec<SetupStep>,
-    /// Tried until it succeeds; the protocol's ping by default.
+    /// Tried until it succeeds. By default it is `GET /` with any status under 500, `PING`, `select 1`, svn's `head`,
+    /// or just connecting.
     pub ready: Option<Ready>,
     /// How long to try; "30s" by default.
     pub ready_timeout: Option<Length>,
     /// Steps once the server is ready.
     pub seed: Vec<SeedStep>,
-    /// Commands run after the drain; a failure is a finding.
+    /// Commands run after the load; a failure is a finding.
     pub verify: Vec<VerifyStep>,
     pub stop: StopTable,
     /// The server lives outside the spawned tree, as in a container. Needs `stop.run`.
@@ -159,7 +166,7 @@ pub(crate) struct TargetTable {
     pub services: IndexMap<String, TargetTable>,
     /// Files whose columns fill `{{data.NAME.COLUMN}}`.
     pub data: IndexMap<String, Data>,
-    /// Calls that each worker makes before the gate, keeping their captures and cookies.
+    /// Calls that each worker makes before the clock starts, keeping their captures and cookies.
     pub worker_setup: Vec<FlowStep>,
     /// When a worker makes those calls again, because its login has expired.
     pub renew_login: Option<RenewLogin>,
@@ -177,6 +184,7 @@ pub(crate) struct TargetTable {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Use {
+    /// PostgreSQL.
     Postgres,
     /// MySQL or MariaDB.
     Mysql,
@@ -198,12 +206,13 @@ pub(crate) enum Dumps {
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Route")]
 pub(crate) struct RouteEntry {
-    /// 200 by default.
+    /// The status; 200 by default.
     pub status: Option<u16>,
     /// The body, sent as JSON.
     pub json: Option<Value>,
     /// The body, as text.
     pub body: Option<String>,
+    /// The reply's headers.
     pub headers: IndexMap<String, Text>,
     /// In place of the stand-in's.
     pub latency: Option<RouteLatency>,
@@ -218,7 +227,7 @@ pub(crate) enum RouteLatency {
     Spread { p50: String, p99: String },
 }
 
-/// At least one of the two. Renewing is counted, and is no part of any latency.
+/// Give one key or both. Renewing is counted in `renewals`, and is no part of any latency.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RenewLogin {
@@ -236,9 +245,9 @@ pub(crate) struct RenewLogin {
 pub(crate) struct RetryTable {
     /// The most retries of one operation, from 1 to 10.
     pub times: u32,
-    /// The wait before each; "100ms" by default.
+    /// The wait before each, or a range such as ["50ms", "150ms"]; "100ms" by default, and at most "1m".
     pub backoff: Option<Think>,
-    /// The HTTP status, or a list of them, that is retried; 502, 503 and 504 by default.
+    /// The HTTP status, or a list of them, that is retried; 502, 503 and 504 by default, and `[]` for none.
     #[schemars(extend("type" = ["integer", "array"]))]
     pub status: Option<Value>,
 }
@@ -247,7 +256,7 @@ pub(crate) struct RetryTable {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SetupStep {
-    /// A command's argv.
+    /// A command's arguments.
     pub run: Option<Vec<Text>>,
     /// A file to write inside `{{dir}}`.
     pub write: Option<String>,
@@ -263,7 +272,7 @@ pub(crate) struct SetupStep {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct VerifyStep {
-    /// The command's argv.
+    /// The command's arguments.
     pub run: Vec<Text>,
     /// How long it may take; "10m" by default.
     pub timeout: Option<Length>,
@@ -280,6 +289,7 @@ pub(crate) enum ProfilerChoice {
     },
 }
 
+/// Where the processes to observe are.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "{ run = [...] } with a command that prints a process id")]
 pub(crate) struct PidCommand {
@@ -292,7 +302,7 @@ pub(crate) struct PidCommand {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Stop")]
 pub(crate) struct StopTable {
-    /// "TERM" by default.
+    /// The signal that it gets; "TERM" by default.
     pub signal: Option<String>,
     /// How long until it is killed; "5s" by default.
     pub grace: Option<Length>,
@@ -305,14 +315,15 @@ pub(crate) struct StopTable {
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Connection")]
 pub(crate) struct ConnectionTable {
-    /// false opens a connection for every call.
+    /// `false` opens a connection for every call.
     pub reuse: Option<bool>,
-    /// "5s" by default.
+    /// For connecting and logging in; "5s" by default.
     pub connect_timeout: Option<Length>,
-    /// For one call, from sending to the end of its reply; "30s" by default.
+    /// For one call, to the end of its reply, or in a stream for each message; "30s" by default.
     pub timeout: Option<Length>,
     /// Set TCP_QUICKACK before each read.
     pub quick_ack: bool,
+    /// What a client does after an error; "continue" under the stop rule, and otherwise "stop".
     pub on_error: Option<OnError>,
     /// Connect with TLS.
     pub tls: bool,
@@ -324,13 +335,13 @@ pub(crate) struct ConnectionTable {
     pub cookies: Option<bool>,
     /// Follow redirects within the target, as part of the same call.
     pub follow_redirects: bool,
-    /// Sent with every HTTP or gRPC call.
+    /// Sent with every HTTP, WebSocket or gRPC call.
     pub headers: IndexMap<String, Text>,
-    /// The user to log in as.
+    /// The user to log in as; "postgres" in PostgreSQL and "root" in MySQL by default. HTTP uses Basic authentication.
     pub username: Option<String>,
     /// Their password, best given as `{{env.NAME}}`.
     pub password: Option<String>,
-    /// The PostgreSQL, MySQL or Redis database.
+    /// The PostgreSQL, MySQL or Redis database; in PostgreSQL, the user's name by default.
     pub database: Option<Text>,
     /// .proto files or descriptor sets, for gRPC.
     pub protos: Vec<String>,
@@ -342,7 +353,9 @@ pub(crate) struct ConnectionTable {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum OnError {
+    /// It ends its part in the trial.
     Stop,
+    /// It goes on.
     Continue,
 }
 
@@ -352,6 +365,7 @@ pub(crate) enum OnError {
 pub(crate) struct Data {
     /// Ending in .json, .jsonl or .ndjson for an array of objects or JSON Lines; anything else is CSV with a header row.
     pub file: String,
+    /// How rows are chosen; "sequential" by default.
     #[serde(default)]
     pub order: Order,
     /// The CSV's separator, when its header does not show it.
@@ -386,7 +400,7 @@ pub(crate) struct Expect {
     pub present: Option<bool>,
     /// The selected value's items or characters; for a whole HTTP body, its bytes.
     pub length: Option<u64>,
-    /// Rows returned or affected.
+    /// Rows returned or affected, in SQL or svn.
     pub rows: Option<u64>,
 }
 
@@ -442,7 +456,7 @@ macro_rules! call_table {
 with_protocols!(call_table! {
     /// A call, or a command, whose success shows that the server is ready.
     Ready {
-        /// A command's argv, in place of a call.
+        /// A command's arguments, in place of a call.
         run: Option<Vec<Text>>,
     }
 });
@@ -450,7 +464,7 @@ with_protocols!(call_table! {
 with_protocols!(call_table! {
     /// A call or a command that fills the server before the load.
     SeedStep {
-        /// A command's argv, in place of a call.
+        /// A command's arguments, in place of a call.
         run: Option<Vec<Text>>,
         /// How long the command may take; "10m" by default.
         timeout: Option<Length>,
@@ -488,14 +502,15 @@ with_protocols!(call_table! {
         generate: IndexMap<String, Text>,
         /// It changes the server's state, so only `retry` sends it twice. `false` lets even a POST be sent again.
         writes: Option<bool>,
-        /// Its selected value must always be the one read after seeding.
+        /// Its selected value must always be the one read after seeding, for each value of `each`. Not with `writes`,
+        /// data files, `{{worker}}`, `{{seq}}` or `{{random.int}}`.
         stable: bool,
-        /// Values for `{{each}}`, taken in turn.
+        /// Values for `{{each}}`, taken in turn. They may hold variables and seed captures.
         each: Option<Vec<Text>>,
         objective: Option<Objective>,
-        /// A user's pause after the operation.
+        /// A user's pause after the operation, such as "1s" or ["500ms", "2s"].
         think: Option<Think>,
-        /// It starts with no cookies, as a new visitor does.
+        /// It starts with no cookies, as a new visitor does. Not with `worker_setup`.
         new_session: bool,
         retry: Option<RetryTable>,
     }

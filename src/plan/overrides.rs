@@ -24,13 +24,13 @@ pub struct Overrides {
     /// The source of every random number [default: random; 0 for shards]
     #[arg(long, value_name = "N", value_parser = whole::<u64>)]
     pub seed: Option<u64>,
-    /// Files that the reference server is seeded with [default: 1024]
+    /// Files that the reference server is seeded with, 256 to 8192 [default: 1024]
     #[arg(long, value_name = "N", value_parser = whole::<u32>)]
     pub files: Option<u32>,
     /// The folder of the `kneepoint` to run as the reference server [default: this one]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub bin_dir: Option<PathBuf>,
-    /// A first look: four levels, 2 s windows and no repeats
+    /// A first look: 1, 4, 16 and 64 clients, 2 s windows, 0.5 s of warm-up and no repeats
     #[arg(long, help_heading = LOAD)]
     pub quick: bool,
     /// Numbers of clients that each wait for their reply [default: the plan's list, or 1,2,4,8,16,32,64,128]
@@ -43,7 +43,7 @@ pub struct Overrides {
     /// Trials at each value [default: the plan's setting, or 2]
     #[arg(long, help_heading = LOAD, value_name = "N", value_parser = whole::<u32>)]
     pub repeat: Option<u32>,
-    /// The connections that carry an open loop [default: the plan's setting, or 128]
+    /// The most connections that carry a rate [default: the plan's setting, or 128]
     #[arg(long, help_heading = LOAD, value_name = "N", value_parser = whole::<u32>)]
     pub max_in_flight: Option<u32>,
     /// The workloads to run [default: the plan's choice, or all]
@@ -67,7 +67,7 @@ pub struct Overrides {
     /// The p95 latency that a read must meet [default: 100]
     #[arg(long, help_heading = QUALIFYING, value_name = "MS", value_parser = number)]
     pub read_p95_ms: Option<f64>,
-    /// The same for a write [default: 1000]
+    /// The p95 latency that a write must meet [default: 1000]
     #[arg(long = "submit-p95-ms", visible_alias = "write-p95-ms", help_heading = QUALIFYING, value_name = "MS", value_parser = number)]
     pub write_p95_ms: Option<f64>,
     /// Attempts that each operation needs in a trial [default: 100]

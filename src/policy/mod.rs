@@ -43,16 +43,18 @@ struct Rules {
     /// The policy format's version; 1 by default.
     #[serde(rename = "schema")]
     _schema: Option<u32>,
-    /// The highest rate of an open loop, in operations a second.
+    /// The highest rate, in operations a second, counting every try that `retry` allows. It does not slow clients that
+    /// each wait for their reply.
     #[schemars(range(min = 0))]
     max_rate: Option<f64>,
-    /// The most clients of a closed loop.
+    /// The most such clients.
     max_clients: Option<u32>,
-    /// The most connections of an open loop.
+    /// The most connections that carry a rate, including the default of 128.
     max_in_flight: Option<u32>,
-    /// The longest schedule: warm-up, window and pause, summed over every trial.
+    /// The longest schedule: warm-up, window and pause, summed over every trial. An automatic warm-up counts as its
+    /// bound.
     max_duration: Option<Length>,
-    /// The hosts other than loopback that a plan may address, each without a port.
+    /// The hosts other than loopback that a plan may address, written as in the plan, with no port or wildcard.
     #[serde(default)]
     allow_hosts: Vec<String>,
     /// A monthly allowance that all runs draw on.

@@ -41,8 +41,11 @@ pub enum CallChangeKind {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Acceptance {
+    /// The operation whose calls changed.
     pub operation: String,
+    /// How they changed. The first five can be a regression by themselves.
     pub kind: CallChangeKind,
+    /// The service that gets them.
     pub service: String,
     /// Whole, or with … for its columns. Only `new_connections` has none.
     pub statement: Option<String>,

@@ -37,7 +37,7 @@ pub(crate) struct GrpcCall {
     pub method: String,
     /// The request in protobuf's JSON mapping; empty by default. A method that takes a stream also takes a list.
     pub json: Option<Value>,
-    /// Metadata, sent after `connection.headers`.
+    /// Metadata, sent after `connection.headers`. Write a `-bin` value in base64.
     #[serde(default)]
     pub headers: IndexMap<String, Text>,
     /// The stream ends after this many messages.

@@ -17,19 +17,20 @@ use url::Url;
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct HttpCall {
-    /// GET by default, or POST when there is a body.
+    /// GET by default, or POST when there is a body. CONNECT is refused.
     pub method: Option<String>,
     /// The path and query; `/` by default.
     pub path: Option<String>,
     /// Added to the path's query, and encoded. A list repeats its name.
     #[serde(default)]
     pub query: FormValues,
-    /// Sent after `connection.headers`, and in place of any with the same name.
+    /// Sent after `connection.headers`, and in place of any with the same name. In either, `{{origin}}` is the server's
+    /// scheme, host and port.
     #[serde(default)]
     pub headers: IndexMap<String, Text>,
-    /// The body as text.
+    /// The body as `text/plain`.
     pub body: Option<String>,
-    /// The body as bytes, in base64.
+    /// The body as `application/octet-stream`, in base64.
     pub body_base64: Option<String>,
     /// The body as JSON.
     pub json: Option<Value>,
@@ -37,7 +38,7 @@ pub(crate) struct HttpCall {
     pub form: Option<OneOrMany<FormValues>>,
     /// The body as a form that can upload files. A list of tables is sent in order.
     pub multipart: Option<OneOrMany<IndexMap<String, OneOrMany<FormPart>>>>,
-    /// A file whose bytes are the body, with no placeholders filled.
+    /// A file of up to 64 MiB whose bytes are the body, with no placeholders filled.
     pub body_file: Option<String>,
     /// The reply is a stream of messages, which ends with its body unless `messages` or `until` is given.
     pub stream: Option<StreamKind>,

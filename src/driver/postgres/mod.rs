@@ -33,9 +33,9 @@ const TERMINATE: &[u8] = b"X\0\0\0\x04";
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PostgresCall {
-    /// The statement, with `$1`, `$2` and so on for values.
+    /// The statement, with `$1`, `$2` and so on for values. It takes no placeholders, and `COPY` is refused.
     pub sql: String,
-    /// The values, which the server casts from text.
+    /// Up to 65,535 values, which the server casts from text. For NULL, write it in `sql` or use `nullif($1, '')`.
     #[serde(default)]
     pub params: Vec<Text>,
 }

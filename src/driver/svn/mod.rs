@@ -31,11 +31,11 @@ pub(crate) struct SvnCall {
     /// Ask for the latest revision.
     #[serde(default)]
     pub head: bool,
-    /// List this directory.
+    /// List this directory, as an array of { name, kind, size, revision }.
     pub list: Option<String>,
     /// The revision to list; the latest by default.
     pub revision: Option<Text>,
-    /// Commit a new file at this path.
+    /// Commit a new file at this path, in a directory that exists, and give the new revision.
     pub add: Option<String>,
     /// The new file's content.
     pub content: Option<String>,
