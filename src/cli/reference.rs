@@ -33,7 +33,8 @@ fn the_reference_page_is_up_to_date() {
 
 fn flags() -> String {
     let grammar = super::grammar();
-    let mut offered: Vec<_> = grammar.get_subcommands().filter(|command| !ONLY_IN_TESTS.contains(&command.get_name())).collect();
+    let mut offered: Vec<_> =
+        grammar.get_subcommands().filter(|command| !ONLY_IN_TESTS.contains(&command.get_name())).collect();
     offered.sort_by_key(|command| command.get_name().to_owned());
     let mut commands_of_flag: IndexMap<String, Vec<&str>> = IndexMap::new();
     for command in &offered {
@@ -141,7 +142,8 @@ fn keys(schema: &Value) -> String {
         }
     }
     if !call_keys.is_empty() {
-        let about = "A table above that is a call also takes these keys, and the tables below. It has one protocol's key.";
+        let about =
+            "A table above that is a call also takes these keys, and the tables below. It has one protocol's key.";
         text += &format!("\n### `CALL`\n\n{about}\n\n{call_keys}{call_tables}");
     }
     text

@@ -21,7 +21,7 @@ pub struct Overrides {
     /// Set the plan's {{var.NAME}}; repeatable
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
     pub vars: Vec<(String, String)>,
-    /// The source of every random number [default: random; 0 for shards]
+    /// The source of every random number [default: the plan's setting, or random; 0 for shards]
     #[arg(long, value_name = "N", value_parser = whole::<u64>)]
     pub seed: Option<u64>,
     /// Files that the reference server is seeded with, 256 to 8192 [default: 1024]
@@ -55,7 +55,7 @@ pub struct Overrides {
     /// Unmeasured load before the window; `auto` lasts until latency is steady, up to 30 s or `auto:S` [default: the plan's setting, or 2]
     #[arg(long = "warmup-secs", help_heading = LOAD, value_name = "S", value_parser = warmup)]
     pub warmup: Option<Warmup>,
-    /// Rest after each trial [default: 0]
+    /// Rest after each trial [default: the plan's setting, or 0]
     #[arg(long = "pause-secs", help_heading = LOAD, value_name = "S", value_parser = seconds)]
     pub pause: Option<Duration>,
     /// Load threads [default: a quarter of the cores, from 1 to 8]
@@ -64,13 +64,13 @@ pub struct Overrides {
     /// Give the server and the load threads separate cores
     #[arg(long, help_heading = LOAD)]
     pub pin: bool,
-    /// The p95 latency that a read must meet [default: 100]
+    /// The p95 latency that a read must meet [default: the plan's objectives, or 100]
     #[arg(long, help_heading = QUALIFYING, value_name = "MS", value_parser = number)]
     pub read_p95_ms: Option<f64>,
-    /// The p95 latency that a write must meet [default: 1000]
+    /// The p95 latency that a write must meet [default: the plan's objectives, or 1000]
     #[arg(long = "submit-p95-ms", visible_alias = "write-p95-ms", help_heading = QUALIFYING, value_name = "MS", value_parser = number)]
     pub write_p95_ms: Option<f64>,
-    /// Attempts that each operation needs in a trial [default: 100]
+    /// Attempts that each operation needs in a trial [default: the plan's setting, or 100]
     #[arg(long, help_heading = QUALIFYING, value_name = "N", value_parser = whole::<u64>)]
     pub min_samples: Option<u64>,
     /// Also kill the server under each writing workload, and look for lost writes

@@ -15,8 +15,9 @@ use std::time::Duration;
 
 pub const QUICK: (&str, &str) = ("quick", "Four levels and 2 s windows");
 pub const LEVELS: (&str, &str) = ("levels", "Compare at these numbers of clients [default: near saturation]");
-pub const DURATION: (&str, &str) = ("duration", "Each short trial's measured window [default: chosen]");
-pub const WARMUP: (&str, &str) = ("warmup", "Unmeasured load before the window, or `auto` [default: chosen]");
+pub const DURATION: (&str, &str) = ("duration", "Each short trial's measured window [default: chosen by Kneepoint]");
+pub const WARMUP: (&str, &str) =
+    ("warmup", "Unmeasured load before the window, or `auto` [default: chosen by Kneepoint]");
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The comparison")]
