@@ -1,6 +1,6 @@
 //! The commands of the README and the tutorial, as they are written there, and the links of all pages.
 
-use crate::support::{KNEEPOINT, Sandbox, source};
+use crate::support::{KNEEPOINT, Sandbox, assert_has, source};
 use std::path::PathBuf;
 
 /// Stands for `kneepoint`, and keeps each measurement short. A debug build cannot promise a verdict in that time,
@@ -11,46 +11,61 @@ const SHORTENED: &str = r#"kneepoint() {
   case $verb in
     find) short+=(--budget 4s --duration-secs 0.5) ;;
     ab) short+=(--levels 1 --repeat 2 --duration-secs 0.3) ;;
-    spike) short+=(--rate 10 --peak 20 --spike-secs 1 --duration-secs 2) ;;
+    why) [[ $1 == --calls ]] || short+=(--rate 10 --duration-secs 1) ;;
     *) short=() ;;
   esac
-  local words=("$@") own=$#
-  for at in "${!words[@]}"; do if [[ ${words[at]} == -- ]]; then own=$at; break; fi; done
-  "$KNEEPOINT" "$verb" "${words[@]:0:own}" "${short[@]}" "${words[@]:own}" || [[ $? == [15] ]]
+  "$KNEEPOINT" "$verb" "$@" "${short[@]}" || [[ $? == [15] ]]
 }
 "#;
 
+const NAMED_N_PLUS_ONE: &str = "get_orders sends `SELECT … FROM shop_customer WHERE id = ? LIMIT ?` to db 20 times";
+const STOPPED_PULL_REQUEST: &str = "Regression: get_root makes 21 queries, where main makes 1.";
+
+/// Its dependencies come from an environment that scripts/setup.sh has made.
+fn shop() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.finish(sandbox.program("cp").arg("-r").arg(source("examples/django-shop/.")).arg(".")).exits(0);
+    sandbox.write("../.gitconfig", "[user]\nname = Reader\nemail = reader@example.com\n");
+    sandbox
+}
+
 /// Runs a page's `sh` blocks in order. Its `bash` blocks are those that need what only a reader has.
+/// Gives what they printed, as one line.
 fn follow(page: &str, sandbox: &Sandbox) -> String {
     let text = std::fs::read_to_string(source(page)).unwrap();
-    let blocks: String = text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
-    let path = format!("{}:{}", source("target/py-spy-venv/bin").display(), std::env::var("PATH").unwrap());
-    let mut shell = sandbox.program("bash");
-    shell.args(["-e", "-c", &format!("{SHORTENED}{blocks}")]).env("KNEEPOINT", KNEEPOINT).env("PATH", path);
-    sandbox.finish(&mut shell).exits(0).stdout
-}
-
-#[test]
-fn the_tutorial_runs() {
-    let sandbox = Sandbox::new();
-    let printed = follow("docs/tutorial.md", &sandbox);
-    assert_eq!(printed.matches("\nAnswer ─").count(), 4, "{printed}");
-    assert!(printed.contains("search (shop.py)") && sandbox.read("limit.html").contains("chart-latency"), "{printed}");
-}
-
-#[test]
-fn the_readmes_four_questions_run_on_the_tutorials_server() {
-    let sandbox = Sandbox::new();
-    let tutorial = std::fs::read_to_string(source("docs/tutorial.md")).unwrap();
-    for name in ["shop.py", "capacity.toml"] {
-        let text = tutorial.split_once(&format!("cat > {name} <<'END'\n")).unwrap().1;
-        sandbox.write(name, text.split_once("END\n").unwrap().0);
+    let path = format!("{}:/usr/bin:/bin", source("target/django-venv/bin").display());
+    let mut printed = String::new();
+    for rest in text.split("```sh\n").skip(1) {
+        let script = format!("{SHORTENED}{}", rest.split_once("```").unwrap().0);
+        let mut shell = sandbox.program("bash");
+        shell.args(["-e", "-c", &script]).env("KNEEPOINT", KNEEPOINT).env("PATH", &path);
+        printed += &sandbox.finish(&mut shell).exits(0).stdout;
     }
+    printed.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_tutorial_names_an_n_plus_one_and_stops_the_next() {
+    let sandbox = shop();
+    let printed = follow("docs/tutorial.md", &sandbox);
+    assert_has(&printed, "for a Django project, with 2 operations");
+    assert_has(&sandbox.read("limit.html"), "chart-latency");
+    assert_has(&printed, NAMED_N_PLUS_ONE);
+    assert_has(&printed, "Counting the calls to db shows no cause of slowness.");
+    assert_has(&printed, STOPPED_PULL_REQUEST);
+}
+
+#[test]
+fn the_readmes_commands_do_the_same() {
+    let sandbox = shop();
+    sandbox.write(".env", sandbox.read(".env.example"));
     sandbox.git(".", &["init", "--initial-branch", "main"]);
     sandbox.commit(".", "Add the shop", &[]);
-    sandbox.write("shop.py", sandbox.read("shop.py") + "# A change.\n");
+    let page = "shop/templates/home.html";
+    sandbox.write(page, sandbox.read(page).replace("product.name", "product.brand.name"));
     let printed = follow("README.md", &sandbox);
-    assert_eq!(printed.matches("\nAnswer ─").count(), 4, "{printed}");
+    assert_has(&printed, NAMED_N_PLUS_ONE);
+    assert_has(&printed, STOPPED_PULL_REQUEST);
 }
 
 fn anchors(page: &str) -> Vec<String> {
