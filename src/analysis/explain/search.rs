@@ -85,7 +85,7 @@ fn at_half(series: &Series) -> Option<String> {
         Some(p99) if point.samples >= SAMPLES_FOR_P99 => format!(" and p99 was {}", latency(p99)),
         _ => String::new(),
     };
-    Some(format!("At about half of the load that it takes, {at}, the median latency was {median}{tail}."))
+    Some(format!("At {at}, about half of what it takes, the median latency was {median}{tail}."))
 }
 
 /// The errors at the lower end, and what is known of lighter loads.

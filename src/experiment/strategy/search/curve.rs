@@ -30,8 +30,12 @@ fn missing(evidence: &Evidence<'_>) -> Vec<NextTrial> {
     steps
 }
 
-/// Nothing is set aside until a load has been confirmed, since the answer comes first.
+/// The answer comes first, so nothing is set aside until a confirmed load is close to one that failed.
 pub(super) fn reserved_seconds(evidence: &Evidence<'_>, planner: &TrialPlanner<'_>) -> f64 {
+    let ends = evidence.lower_end().zip(evidence.range(|_| false).1);
+    if ends.is_none_or(|(low, high)| high.value.0 > NEAR * low.value.0) {
+        return 0.0;
+    }
     let (steps, most) = (missing(evidence), MOST_RESERVED * evidence.terms.budget_ms / 1e3);
     let costs = (1..=steps.len().min(RESERVED)).map(|count| planner.seconds(&[&steps[..count]]));
     costs.filter(|&seconds| seconds <= most).fold(0.0, f64::max)

@@ -139,7 +139,7 @@ impl<'a> TrialPlanner<'a> {
             return terms.short_ms.max(time(SHORT_SAMPLES, 1.0 / 12.0)).max(rounds);
         }
         if purpose == Purpose::Light {
-            return terms.short_ms.max(time(LIGHT_SAMPLES, 1.0 / 40.0)).max(rounds);
+            return (terms.short_ms / 2.0).max(time(LIGHT_SAMPLES, 1.0 / 40.0)).max(rounds);
         }
         let weights = config.weights_at(workload, value);
         let limits = weights.keys().filter_map(|name| config.operations.get(name)).flat_map(|of| of.objective.limits());
