@@ -22,6 +22,7 @@ from benchmarks import (
     builds,
     causes,
     commits,
+    compiling,
     crash,
     find,
     floor,
@@ -75,11 +76,12 @@ MORE_MODULES = (
     scale,
     projects,
     sizing,
+    grow,
+    compiling,
 )
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     module.__name__.removeprefix("benchmarks."): module.run for module in MODULES + MORE_MODULES
 } | {"causes": causes.run, "services": services.run, "bisect": commits.run, "import-sizes": import_sizes.run}
-BENCHMARKS["grow"] = grow.run
 BENCHMARKS["pull-requests"] = pull_requests.run
 
 

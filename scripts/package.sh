@@ -11,9 +11,9 @@ python3 -m venv "$venv"
 "$venv/bin/pip" install --quiet --disable-pip-version-check 'maturin>=1.9,<2'
 
 # With the C library linked in, one executable runs on every distribution, whatever its age.
-RUSTFLAGS="-C target-feature=+crt-static" "$venv/bin/maturin" build --release --strip --target "$target" \
+RUSTFLAGS="-C target-feature=+crt-static" "$venv/bin/maturin" build --profile packaged --strip --target "$target" \
   --compatibility manylinux2014 --out "$dist"
-binary=${CARGO_TARGET_DIR:-target}/$target/release/kneepoint
+binary=${CARGO_TARGET_DIR:-target}/$target/packaged/kneepoint
 
 name=$("$binary" --version | tr ' ' -)-$(uname -m)-linux
 folder=$dist/$name

@@ -7,6 +7,8 @@ from .builds import SUBJECTS
 from .common import Bench, alternate, ratio
 from .processes import execute
 
+TARGET = 1.05
+
 
 def run(bench: Bench) -> None:
     program = bench.scratch / "floor"
@@ -22,5 +24,7 @@ def run(bench: Bench) -> None:
         tools["Kneepoint"] = partial(peers.kneepoint, bench, server.target(servers.GET))
         for connections in peers.CONNECTIONS:
             costs = alternate(peers.sides(bench, tools, connections), bench.options.rounds)
-            for over, under in (("epoll", "wrk"), ("io_uring", "epoll"), ("Kneepoint", "epoll")):
+            for over, under in (("epoll", "wrk"), ("io_uring", "epoll")):
                 bench.show(f"{over} over {under}, at {connections}", ratio(costs[over], costs[under])[1])
+            factor, text = ratio(costs["Kneepoint"], costs["epoll"])
+            bench.check(f"Kneepoint over epoll, at {connections}", text, f"at most {TARGET}", factor <= TARGET)

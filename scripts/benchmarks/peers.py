@@ -22,7 +22,7 @@ from .servers import GET, HOST, Server
 NAMES = ("wrk", "hey", "h2load", "wrk-tls", "wrk-lua", "k6", "redis-benchmark", "pgbench")
 # At 1 connection, and at 64.
 TARGETS = {
-    "wrk": (0.85, 0.75),
+    "wrk": (0.85, 0.9),
     "h2load": (1.0, 1.0),
     "wrk-tls": (1.0, 1.0),
     "wrk-lua": (0.5, 0.5),
