@@ -14,7 +14,7 @@ from typing import IO, Any
 
 Word = str | int | float | Path
 Process = subprocess.Popen[str]
-LONGEST_RUN_SECONDS = 600
+LONGEST_RUN_SECONDS = 1200
 GRACE_SECONDS = 10
 
 
