@@ -25,14 +25,16 @@ operations.product.http = { path = "/product" }
 const NO_TIMEOUT: ThreadedServer = ThreadedServer { threads: 16, timeout_ms: f64::MAX, ..SOUND };
 const NEVER_RECONNECTS: ThreadedServer = ThreadedServer { fails_on_ms: 1e9, ..SOUND };
 
+type Alteration<T> = fn(&mut T);
+
 struct SimulatedOutage {
     plan: String,
     options: Options,
     server: ThreadedServer,
     seed: u64,
     max_in_flight: Option<u32>,
-    change_counts: fn(&mut CallCounts),
-    change_trial: fn(&mut Trial),
+    change_counts: Alteration<CallCounts>,
+    change_trial: Alteration<Trial>,
 }
 
 fn under(fault: Fault, server: ThreadedServer) -> SimulatedOutage {
@@ -198,7 +200,7 @@ fn fall_back(trial: &mut Trial, change: fn(usize, &mut ServiceStep)) {
 
 #[test]
 fn a_server_that_seems_well_is_not_cleared_unless_the_fault_met_it_and_its_calls_came_back() {
-    let cases: [(Fault, fn(&mut Trial), Outcome, &str); 4] = [
+    let cases: [(Fault, Alteration<Trial>, Outcome, &str); 4] = [
         (Fault::Drop, |trial| fall_back(trial, |_, _| {}), Outcome::Passed, "No operation was affected. Recovered"),
         (
             Fault::Drop,
@@ -360,7 +362,7 @@ fn an_operation_that_may_call_the_service_is_not_said_never_to() {
 
 #[test]
 fn a_death_a_finding_and_a_trial_that_proves_nothing_each_have_their_result() {
-    let cases: [(fn(&mut Trial), Outcome, &str); 5] = [
+    let cases: [(Alteration<Trial>, Outcome, &str); 5] = [
         (
             |trial| trial.checks.failure = Some(TrialFailure { stage: Stage::Load, message: "it ended".into() }),
             Outcome::FellShort,
@@ -404,7 +406,7 @@ fn what_was_not_tried_is_listed_and_is_no_pass() {
     assert_eq!((answer.faults.len(), header.result), (2, Outcome::Inconclusive), "{answer:#?}");
     assert_eq!(Vec::from_iter(answer.not_tried.iter().map(|untried| untried.reason)), [UntriedReason::Budget; 3]);
 
-    let cases: [(fn(&mut CallCounts), UntriedReason); 3] = [
+    let cases: [(Alteration<CallCounts>, UntriedReason); 3] = [
         (|counts| counts.unseen.push(Unseen::NotConnected { service: "rates".into() }), UntriedReason::NotCalled),
         (|counts| counts.unseen.push(Unseen::NoRelay { service: "rates".into() }), UntriedReason::NoRelay),
         (|counts| counts.http_services.clear(), UntriedReason::DoesNotApply),
