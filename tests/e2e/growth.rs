@@ -70,8 +70,10 @@ fn every_kind_of_key_in_postgresql_stays_valid_and_keeps_its_shape() {
     let sandbox = with_fixture("postgres", "operations.validate.postgres.sql = 'call validate()'");
     let report = first_round(&sandbox, "1,2,30");
     let left = left_alone(&report, 30);
-    let expected = ["eras", "grades", "moods", "schema_migrations", "settings", "statuses", "tiny", "unused"];
-    assert_eq!(names(&left), expected, "{left:#?}");
+    let expected = "amounts eras far far_copy grades moods schema_migrations settings statuses tiny unused";
+    assert_eq!(names(&left).join(" "), expected, "{left:#?}");
+    assert_has(left["amounts"], "unique index");
+    assert_has(left["far_copy"], "outside the private directory");
     assert_has(left["eras"], "day has no room");
     assert_has(left["statuses"], "lists fixed values");
     assert_has(left["grades"], "violates check constraint");

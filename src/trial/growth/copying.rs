@@ -187,7 +187,7 @@ impl RowCopier<'_> {
 }
 
 /// An error is one that does not lie with the table.
-fn reason_of(failure: Failure) -> SqlResult<String> {
+pub(super) fn reason_of(failure: Failure) -> SqlResult<String> {
     let cause = failure.cause.to_string();
     let code = cause.rsplit(' ').next().unwrap_or_default();
     if failure.effect != Effect::None || is_among(code, ERRORS_OF_THE_SERVER) {

@@ -1,8 +1,8 @@
 //! Grows the databases of a running deployment, once it is sure that they are private and that the disk has room.
 
-use super::copying::{RowCopier, estimate_bytes};
+use super::copying::{RowCopier, estimate_bytes, reason_of};
 use super::schema::{SqlTable, parents_first};
-use super::sql::{SqlResult, text};
+use super::sql::{SqlResult, text, whole};
 use super::{catalog, keys, mysql, postgres, references};
 use crate::error::Context as _;
 use crate::plan::preset::Engine;
@@ -121,8 +121,9 @@ impl Deployment<'_> {
             return Ok(GrowthOutcome::Invalid(invalid));
         }
         for database in &mut databases {
+            let stale_views = database.refresh_views().await.or_fail(FAILURE)?;
             database.settle().await.or_fail("the statistics of the grown data could not be gathered")?;
-            record.tables.extend(database.grown_tables(factor));
+            record.tables.extend(database.grown_tables(factor).into_iter().chain(stale_views));
             record.warnings.extend(database.changed_shape());
         }
         Ok(GrowthOutcome::Grown(DataGrowth { factor, seconds: began.elapsed().as_secs_f64(), ..record }))
@@ -265,6 +266,34 @@ impl OpenDatabase {
             }
         }
         keys::choose(&mut self.session, &mut self.tables, order.largest_factor).await
+    }
+
+    /// Gives the materialized views that keep today's rows.
+    async fn refresh_views(&mut self) -> SqlResult<Vec<GrownTable>> {
+        let mut stale = Vec::new();
+        if self.session.engine != SqlEngine::Postgres {
+            return Ok(stale);
+        }
+        for view in self.session.all_rows(postgres::MATERIALIZED_VIEWS).await? {
+            let name = text(&view["name"]);
+            let reason = if whole(&view["is_elsewhere"]) > 0 {
+                "it is made from rows that may lie outside the private directory".into()
+            } else if let Err(failure) = self.session.execute(&format!("refresh materialized view {name}")).await {
+                reason_of(failure)?
+            } else {
+                continue;
+            };
+            let rows = self.session.count(&format!("select count(*) from {name}")).await?;
+            stale.push(GrownTable {
+                service: self.service.clone(),
+                name: name.into(),
+                rows_before: rows,
+                rows_after: rows,
+                left_alone: Some(LeftAlone { kind: LeftAloneKind::CannotCopy, reason }),
+                inferred_references: Vec::new(),
+            });
+        }
+        Ok(stale)
     }
 
     /// An empty table is left out: once analysed, it is planned for as empty even while a trial fills it.

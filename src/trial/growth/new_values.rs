@@ -61,7 +61,13 @@ pub(super) async fn choose(
     let column = &table.columns[position];
     let (value, is_in_key) =
         (format!("t.{}", column.sql), table.keys.iter().any(|key| key.columns.contains(&position)));
-    let changes = if is_in_key { format!("{value} is not null") } else { column.is_filled() };
+    let changes = if column.kind == ColumnKind::Time && session.engine == SqlEngine::Postgres {
+        format!("coalesce(isfinite({value}), false)")
+    } else if is_in_key {
+        format!("{value} is not null")
+    } else {
+        column.is_filled()
+    };
     let rows = format!("from {} t where {changes}", table.source);
     let as_text = session.engine.to_text(&value);
     let facts = match (column.kind, session.engine) {

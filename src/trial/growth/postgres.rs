@@ -91,6 +91,13 @@ from pg_sequence join pg_class s on s.oid = seqrelid join pg_namespace n on n.oi
 where not exists (select from pg_depend where (classid = 'pg_attrdef'::regclass and refobjid = seqrelid)
   or (objid = seqrelid and deptype in ('i', 'e')))";
 
+pub(super) const MATERIALIZED_VIEWS: &str = "
+with recursive elsewhere (oid) as (select oid from pg_class where relkind = 'f'
+  union select ev_class from elsewhere join pg_depend on refobjid = elsewhere.oid and classid = 'pg_rewrite'::regclass
+    join pg_rewrite r on r.oid = objid)
+select oid::regclass::text as name, (oid in (select oid from elsewhere))::int as is_elsewhere
+from pg_class where relkind = 'm' and relispopulated order by oid";
+
 /// With fewer new rows, keeping an index up is as quick as building it again.
 const WORTH_REBUILDING: u64 = 10_000;
 
@@ -130,12 +137,7 @@ pub(super) fn move_sequence(sequence: &str, past: i128) -> String {
 /// Does now what autovacuum and the checkpointer would otherwise do in a trial.
 pub(super) async fn settle(session: &mut DatabaseSession, tables: &[&SqlTable]) -> SqlResult<()> {
     let mut names: Vec<String> = tables.iter().map(|table| table.sql.clone()).collect();
-    let views =
-        "select oid::regclass::text as name, oid from pg_class where relkind = 'm' and relispopulated order by 2";
-    for view in session.all_rows(views).await? {
-        session.execute(&format!("refresh materialized view {}", text(&view["name"]))).await?;
-        names.push(text(&view["name"]).into());
-    }
+    names.extend(session.all_rows(MATERIALIZED_VIEWS).await?.iter().map(|view| text(&view["name"]).to_owned()));
     // Inserts that were counted after the vacuum would call for another. Before version 15, waiting sends the counts.
     if session.execute("select pg_stat_force_next_flush()").await.is_err() {
         session.execute("select pg_sleep(0.6)").await?;
