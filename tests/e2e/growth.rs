@@ -67,7 +67,16 @@ fn names<'a>(left: &BTreeMap<&'a str, &str>) -> Vec<&'a str> {
 
 #[test]
 fn every_kind_of_key_in_postgresql_stays_valid_and_keeps_its_shape() {
-    let sandbox = with_fixture("postgres", "operations.validate.postgres.sql = 'call validate()'");
+    // A dump may not name another server, and a plan's own steps may. This wrapper has no handler to reach one with.
+    let seeds = seeds(&[
+        "create foreign data wrapper nowhere",
+        "create server nowhere foreign data wrapper nowhere",
+        "create foreign table far (id int) server nowhere",
+        "create view near as select 1 as id",
+        "create materialized view far_copy as select id from near",
+        "create or replace view near as select id from far",
+    ]);
+    let sandbox = with_fixture("postgres", &format!("{seeds}operations.validate.postgres.sql = 'call validate()'"));
     let report = first_round(&sandbox, "1,2,30");
     let left = left_alone(&report, 30);
     let expected = "amounts eras far far_copy grades moods schema_migrations settings statuses tiny unused";
