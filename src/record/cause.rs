@@ -68,6 +68,10 @@ impl FromStr for Cause {
     }
 }
 
+/// What a finding about a counter says first.
+pub(crate) const WRITE_LOST: &str = "a write was lost";
+pub(crate) const WRITE_DOUBLED: &str = "a write was applied twice";
+
 /// What a server must hold to, whatever the load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Invariant {

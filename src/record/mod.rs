@@ -23,7 +23,7 @@ mod trial;
 
 pub(crate) use acceptance::Acceptance;
 pub use acceptance::CallChangeKind;
-pub(crate) use cause::{Cause, Invariant};
+pub(crate) use cause::{Cause, Invariant, WRITE_DOUBLED, WRITE_LOST};
 pub use config::*;
 pub(crate) use counts::*;
 pub use fault::Fault;

@@ -395,6 +395,14 @@ pub struct Finding {
     pub message: String,
 }
 
+impl Finding {
+    /// What became of a write, which says more than the name of the invariant.
+    pub(crate) fn fate_of_a_write(&self) -> Option<&'static str> {
+        let is_told = |fate: &&str| self.invariant == "counter" && self.message.contains(fate);
+        [super::WRITE_LOST, super::WRITE_DOUBLED].into_iter().find(is_told)
+    }
+}
+
 /// What kept a trial from measuring to its end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

@@ -9,17 +9,13 @@ use super::servers::deployment::Deployment;
 use crate::humanize::{count, list};
 use crate::load::{CallError, Measured, Timer as _};
 use crate::plan::target::Counter;
-use crate::record::{Cause, Finding, Invariant};
+use crate::record::{Cause, Finding, Invariant, WRITE_DOUBLED, WRITE_LOST};
 use crate::{Error, Result, ScheduledTrial};
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
 /// A server may still be shedding the load that has just ended.
 const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
-
-/// How a finding about a counter begins.
-pub(super) const WRITE_LOST: &str = "a write was lost";
-pub(super) const WRITE_DOUBLED: &str = "a write was applied twice";
 
 /// A broken invariant, before it is tied to a trial of the run.
 pub(crate) struct Violation {

@@ -85,7 +85,12 @@ impl Shortcoming {
 /// A message from elsewhere, short enough for a note. The trial keeps all of it.
 pub fn gist(message: &str) -> String {
     let first_line = message.lines().next().unwrap_or_default();
-    cut(first_line.trim_end_matches(" Its last output:").trim_end_matches(['.', ':']), 200)
+    let text = cut(first_line.trim_end_matches(" Its last output:").trim_end_matches(['.', ':']), 200);
+    // A sentence that does not fit is left out whole, where another comes before it.
+    match text.rsplit_once(". ") {
+        Some((whole_sentences, _)) if text.ends_with('…') => whole_sentences.into(),
+        _ => text,
+    }
 }
 
 fn shortcomings(context: PointContext<'_>, trial: &Trial, rare_errors: RareErrors) -> Vec<Shortcoming> {

@@ -101,7 +101,9 @@ pub fn new_findings<'a>(base: &Report, candidate: &'a Report) -> Vec<&'a Finding
 }
 
 pub fn broken_invariant(finding: &Finding) -> String {
-    format!("the candidate breaks the {} invariant in {}, and the base does not", finding.invariant, finding.workload)
+    let Finding { invariant, workload, .. } = finding;
+    let fate = finding.fate_of_a_write().map(|fate| format!(" ({fate})")).unwrap_or_default();
+    format!("the candidate breaks the {invariant} invariant in {workload}{fate}, and the base does not")
 }
 
 /// The candidate's first finding of an invariant that the base breaks too.

@@ -297,7 +297,8 @@ fn sufficient(config: &Config, series: &Series) -> String {
 pub fn findings_clause(series: &Series, findings: &[Finding]) -> Option<String> {
     let own: Vec<&Finding> = findings.iter().filter(|finding| finding.workload == series.workload).collect();
     let first = level(&series.parameter, own.first()?.value);
-    let invariants: IndexSet<&str> = own.iter().map(|finding| finding.invariant.as_str()).collect();
+    let invariants: IndexSet<&str> =
+        own.iter().map(|finding| finding.fate_of_a_write().unwrap_or(&finding.invariant)).collect();
     let place = if own.len() == 1 { "at" } else { "the first at" };
     Some(format!(
         "The run had {} ({}), {place} {first}.",

@@ -109,6 +109,15 @@ impl Header {
         self.result = if self.gates_passed { worst.max(self.ending()) } else { Outcome::Finding };
     }
 
+    /// For a sentence that is about something else. A finding decides the result, so it comes first.
+    pub(crate) fn lead_with_a_finding(&mut self) {
+        if let Some(finding) = self.findings.first() {
+            let broken = format!("the {} invariant broke", finding.invariant);
+            let what = finding.fate_of_a_write().unwrap_or(&broken);
+            self.sentence = format!("The server gave wrong answers: {what}. {}", self.sentence);
+        }
+    }
+
     pub(crate) fn withhold_verdicts(&mut self) {
         self.sentence = "The run is still under way, so there is no answer yet.".into();
         self.warnings.clear();

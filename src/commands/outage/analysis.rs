@@ -56,6 +56,7 @@ pub fn outage(strategy: &FaultTrials, run: &Run) -> Outage {
     let worst = answer.faults.iter().map(|fault| fault.result).max().unwrap_or(Outcome::CouldNotMeasure);
     let mut header = Header::of(KIND, run, findings);
     header.sentence = sentence(strategy, &answer);
+    header.lead_with_a_finding();
     header.conclude(worst.max(answer.verdict.into()));
     Outage { header, answer, trials }
 }

@@ -60,6 +60,7 @@ pub fn scaling(runs: &[Run], terms: &EachSizeInRounds) -> Scaling {
     header.warnings.extend(Warning::of_noise(&runs[0], runs.iter().flat_map(in_rounds).collect()));
     header.sentence = summary::of_all(&answer, data.as_ref(), header.status, terms.has_enough_rounds(runs));
     let could_not_measure = verdict == ScalingVerdict::Inconclusive && answer.not_measured.is_some();
+    header.lead_with_a_finding();
     header.conclude(if could_not_measure { Outcome::CouldNotMeasure } else { verdict.into() });
     Scaling { header, answer, data, profiles }
 }

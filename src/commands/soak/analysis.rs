@@ -47,6 +47,7 @@ pub(crate) fn soak(run: Run) -> Soak {
     let trends: Vec<ResourceTrend> = held.chain([reader.latency(), reader.errors()]).flatten().collect();
     let (verdict, clause) = judge(&header, &record, &trends);
     header.sentence = format!("{verdict:?}: {clause}");
+    header.lead_with_a_finding();
     header.conclude(verdict.into());
     Soak { header, answer: SoakAnswer { verdict, trends }, record }
 }
@@ -145,7 +146,7 @@ impl TrendFinder<'_> {
         (
             verdict,
             format!(
-                "grew steadily by {each} an operation, from {start} after its warm-up to {end} near the end{caveat}{}",
+                "grew steadily by {each} an operation, from {start} a fifth of the way through to {end} near the end{caveat}{}",
                 outlook.unwrap_or_default()
             ),
         )

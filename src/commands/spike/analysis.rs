@@ -19,6 +19,7 @@ pub(crate) fn spike(run: Run) -> Spike {
     answer.verdict = verdict;
     let word = capitalised(spaced(verdict));
     header.sentence = format!("{word}: {clause}{}", answer.burst.as_ref().map(bearing).unwrap_or_default());
+    header.lead_with_a_finding();
     header.conclude(verdict.into());
     Spike { header, answer, record }
 }

@@ -55,6 +55,7 @@ pub fn diagnose(whole: &Run) -> Diagnosis {
             format!("{} {}.", header.sentence, line.trim_end_matches(". Its last output:").trim_end_matches('.'));
     }
     let nothing_worked = answer.operations.iter().all(|operation| operation.requests == 0);
+    header.lead_with_a_finding();
     header.conclude(if nothing_worked || failure.is_some() { Outcome::CouldNotMeasure } else { Outcome::Passed });
     Diagnosis { header, answer, requests: counts.operations.iter().filter_map(waterfall).collect(), search, profiles }
 }

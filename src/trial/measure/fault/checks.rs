@@ -4,10 +4,10 @@ use crate::Result;
 use crate::load::Measured;
 use crate::plan::preset::Engine;
 use crate::plan::server::Server;
-use crate::record::{Cause, Fault, FaultRecord, Invariant, LoadStep, Timeline};
+use crate::record::{Cause, Fault, FaultRecord, Invariant, LoadStep, Timeline, WRITE_DOUBLED, WRITE_LOST};
 use crate::schedule::{Disturbance, length};
 use crate::trial::calls::scenario::Scenario;
-use crate::trial::invariants::{Violation, WRITE_DOUBLED, WRITE_LOST};
+use crate::trial::invariants::Violation;
 use crate::trial::servers::deployment::Deployment;
 use std::time::Duration;
 

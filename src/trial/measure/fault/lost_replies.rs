@@ -3,11 +3,11 @@
 
 use super::making::CANNOT_DISTURB;
 use crate::error::Context as _;
-use crate::record::{Invariant, Trial};
+use crate::record::{Invariant, Trial, WRITE_DOUBLED, WRITE_LOST};
 use crate::relay::{ChosenCall, Relay, RelayInterference, TracedCall};
 use crate::trial::calls::caller::Caller;
 use crate::trial::calls::scenario::{CallSequence, Scenario};
-use crate::trial::invariants::{InvariantReader, Violation, WRITE_DOUBLED, WRITE_LOST};
+use crate::trial::invariants::{InvariantReader, Violation};
 use crate::trial::servers::abort::TokioTimer;
 use crate::trial::servers::deployment::Deployment;
 use crate::{Result, humanize};
