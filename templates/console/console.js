@@ -61,6 +61,8 @@ function preview(form) {
       const page = await fetchPage(addressOf(form), signal);
       // The answer's copy of the form has its secrets hidden.
       history.replaceState(null, "", addressOf(/** @type {HTMLFormElement} */ (page.getElementById("start"))));
+      const questions = /** @type {NodeListOf<HTMLAnchorElement>} */ (page.querySelectorAll(".questions a"));
+      document.querySelectorAll(".questions a").forEach((link, at) => link.setAttribute("href", questions[at].href));
       shown.replaceChildren(.../** @type {HTMLElement} */ (page.getElementById("preview")).childNodes);
     } catch {
       if (signal.aborted) return;

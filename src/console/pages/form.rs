@@ -39,7 +39,10 @@ pub(super) fn fields(command: &Command, plan: &Outline, given: &FormFields) -> [
     };
     let of_flag = |flag: &Flag, label: &str| Field {
         is_switch: flag.takes == Takes::Nothing,
-        choices: if let Takes::OneOf(choices) = &flag.takes { choices.clone() } else { Vec::new() },
+        choices: match &flag.takes {
+            Takes::OneOf(choices) if flag.count == Count::One => choices.clone(),
+            _ => Vec::new(),
+        },
         ..field(&flag.name, label, hint(flag, plan), flag.typed())
     };
     let (flags, mut usual) = (command.flags(), Vec::new());
@@ -71,6 +74,11 @@ fn hint(flag: &Flag, plan: &Outline) -> String {
     let mut hint = help.replace("; repeatable", "; put spaces between several") + ".";
     if let Some(default) = default.strip_prefix(": ") {
         hint += &format!(" Empty means {}.", default.trim_end_matches(']'));
+    }
+    if let Takes::OneOf(choices) = &flag.takes
+        && flag.count == Count::List
+    {
+        hint += &format!(" Give any of {}, with commas between them.", humanize::list(choices));
     }
     if flag.name == WORKLOADS {
         hint += &format!(" The plan has {}.", humanize::list(&plan.workloads));

@@ -73,10 +73,14 @@ fn filled(app: &App, given: FormFields, refusal: Option<Problem>) -> HttpResult 
         plan => plan.to_owned(),
     };
     let outline = if plan.is_empty() { Plan::reference()?.outline()? } else { root.plan(&plan).outline };
-    let [usual, others] = form::fields(question, &outline, &without_secrets(&given, root, &plan));
+    let shown = without_secrets(&given, root, &plan);
+    let [usual, others] = form::fields(question, &outline, &shown);
+    // Another question is asked of the same server.
+    let subject = shown.0.iter().filter(|(name, _)| name == "target" || name.starts_with(VARIABLE));
     let link = |other: &'static Command| {
         let own = [("plan", plan.as_str()), ("command", other.name)];
-        (other, address("/new", own.into_iter().chain(other.preset.iter().copied())))
+        let subject = subject.clone().map(|(name, value)| (name.as_str(), value.as_str()));
+        (other, address("/new", own.into_iter().chain(subject).chain(other.preset.iter().copied())))
     };
     let was_refused = refusal.is_some();
     let status = refusal.as_ref().map_or(StatusCode::OK, |refusal| refusal.status);
