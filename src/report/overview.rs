@@ -21,6 +21,8 @@ pub(crate) struct Overview<'a> {
     pub figures: Vec<(&'static str, Cell)>,
     /// The answer for each of its parts, which the sentence sums up.
     pub answers: Vec<Note>,
+    /// Errors and the server's output, which a page puts beside the findings.
+    pub trouble: Vec<Block>,
     pub charts: Vec<Chart>,
     pub details: Vec<Block>,
     /// Further details, for a page alone.
@@ -35,8 +37,22 @@ pub(crate) struct Overview<'a> {
 
 impl<'a> Overview<'a> {
     pub fn new(header: &'a Header, title: String, verdict: Cell) -> Self {
-        let (figures, answers, charts, details, folds, cases, profiles, method, next) = Default::default();
-        Self { header, title, verdict, figures, answers, charts, details, folds, cases, profiles, method, next }
+        let (figures, answers, trouble, charts, details, folds, cases, profiles, method, next) = Default::default();
+        Self {
+            header,
+            title,
+            verdict,
+            figures,
+            answers,
+            trouble,
+            charts,
+            details,
+            folds,
+            cases,
+            profiles,
+            method,
+            next,
+        }
     }
 
     /// What went wrong, and the reasons to doubt it.
@@ -62,7 +78,7 @@ impl<T: View> Layout for T {
             opening: vec![Block::Title(view.title)],
             answer: [vec![Block::Text(view.header.sentence.clone())], Vec::from_iter(notes(view.answers)), view.next]
                 .concat(),
-            details: [view.details, grown, cautions].concat(),
+            details: [view.details, view.trouble, grown, cautions].concat(),
             method,
         }
     }
@@ -77,7 +93,7 @@ impl<T: View> Layout for T {
             Block::Verbatim(humanize::command_line(&header.config.command)).into(),
             Part::Fold(vec!["Host".into()], vec![Part::Facts(provenance::host(&header.host))]),
         ];
-        let figures = [vec![("Verdict", view.verdict)], view.figures].concat();
+        let figures = [verdict_figures(header, view.verdict), view.figures].concat();
         let headline = Headline { name: "Answer".into(), section: None, figures, sentence: header.sentence.clone() };
         let mut parts = vec![
             Part::Answers(vec![headline]),
@@ -85,8 +101,8 @@ impl<T: View> Layout for T {
             Part::Blocks(run::ending(header.status, header.error.as_deref())),
         ];
         parts.extend(Part::section("findings", run::findings(&header.findings, Some(&header.config.parameter))));
-        let details = view.details.into_iter().chain(notes(view.answers)).collect();
-        parts.extend([Part::Charts(view.charts), Part::Blocks(details)]);
+        let details = view.details.into_iter().chain(notes(view.answers)).chain(view.next).collect();
+        parts.extend([Part::Blocks(view.trouble), Part::Charts(view.charts), Part::Blocks(details)]);
         parts.extend(view.folds);
         parts.extend(html::profile::compared(view.profiles.0, view.profiles.1, Some(&header.config.parameter)));
         parts.extend(Part::section("warnings", run::warnings(&header.warnings)));
@@ -108,6 +124,18 @@ impl<T: View> Layout for T {
         cases.extend(further.iter().map(|note| junit::noted(&note.label, note)));
         vec![junit::suite(&header.kind, &junit::warnings(&header.warnings), cases)]
     }
+}
+
+/// No verdict is green on a page whose findings fail the command.
+fn verdict_figures(header: &Header, mut verdict: Cell) -> Vec<(&'static str, Cell)> {
+    if header.result != Outcome::Finding {
+        return vec![("Verdict", verdict)];
+    }
+    if verdict.tone == Tone::Good {
+        verdict.tone = Tone::Plain;
+    }
+    let findings = Cell::toned(Tone::Bad, humanize::counted(header.findings.len() as u64, "finding"));
+    vec![("Wrong answers", Cell { section: Some("findings".into()), ..findings }), ("Verdict", verdict)]
 }
 
 /// Whether a result can be trusted, at a glance.

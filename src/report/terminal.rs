@@ -1,6 +1,6 @@
 //! Lays a summary out for a terminal, within the width of its window.
 
-use super::view::{Block, Cell, Column, Note, Rank, Table, Tone, code_spans, one_line};
+use super::view::{Block, Cell, Column, Note, Rank, Table, Tone, code_spans, one_line, row_names};
 use crate::humanize;
 use unicode_width::UnicodeWidthStr as _;
 
@@ -169,6 +169,7 @@ impl Screen {
                 break;
             }
         }
+        keep_names_apart(&mut table, longest);
         self.grid(&table, &Grid::of(&table, longest));
         if !left_out.is_empty() {
             self.paragraph(DIM, &format!("Left out for lack of room: {}.", humanize::list(left_out.iter().rev())));
@@ -204,6 +205,18 @@ impl Screen {
             self.line(&line);
             if let Some((indent, aside)) = overflow {
                 self.lines(&(indent + " "), DIM, &wrap(aside, self.width - 1, self.width - 1));
+            }
+        }
+    }
+}
+
+/// Names that would read alike with their ends cut off lose something else.
+fn keep_names_apart(table: &mut Table, longest: usize) {
+    for index in (0..table.columns.len()).filter(|&index| !table.columns[index].numeric) {
+        let names: Vec<String> = table.rows.iter().map(|row| row.cells[index].text.clone()).collect();
+        for (row, name) in table.rows.iter_mut().zip(&names) {
+            if let Some(text) = row_names::kept_apart(name, &names, longest) {
+                row.cells[index].text = text;
             }
         }
     }
@@ -279,6 +292,15 @@ fn wrap(text: &str, first_width: usize, width: usize) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn rows_that_are_cut_short_still_differ() {
+        let row =
+            |end: &str| vec![Cell::from(format!("select email from orders join customers on id = customer_id {end}"))];
+        let table = Table::new([Column::text("call")], [row("limit ?"), row("where id = ?")]);
+        let text = render(&[Block::Table(table)], Window::new(Some(60), false));
+        assert!(text.contains("limit ?\n") && text.contains("where id = ?\n") && text.contains('…'), "{text}");
+    }
 
     #[test]
     fn a_terminal_shows_code_in_colour_and_a_file_keeps_its_backticks() {

@@ -5,9 +5,11 @@ use crate::commands::shared::comparison::{calls, view as comparison};
 use crate::humanize;
 use crate::report::csv::{Record, Rows, bound, number, plain, text};
 use crate::report::html::axis::{Axis, signed};
-use crate::report::html::chart::{Chart, Dot};
+use crate::report::html::chart::{Chart, Dot, EVERYWHERE};
 use crate::report::overview::{Overview, View, verdict_cell};
-use crate::report::view::{Block, Cell, Column, Note, Row, Table, Tone, figures, names, notes};
+use crate::report::view::{Block, Cell, Column, Note, Row, Table, Tone, figures, first_notes, names, notes, section};
+
+const MOST_SUSPECTS: usize = 10;
 
 impl View for Bisection {
     fn overview(&self) -> Overview<'_> {
@@ -24,10 +26,16 @@ impl View for Bisection {
             vec![Note::plain("Method", timed), comparison::pairing(self.pairing)]
         };
         method.push(Note::plain("Budget", budget));
+        let mut figures = Vec::from_iter(self.culprit.as_ref().map(|own| ("The commit", own.commit.short().into())));
+        if !self.suspects.is_empty() {
+            figures.push(("Suspects", humanize::counted(self.suspects.len() as u64, "commit").into()));
+        }
+        let suspects = self.suspects.iter().map(|own| Note::plain(own.short(), humanize::cut(&own.subject, 80)));
+        let suspects = section("Suspects, oldest first", first_notes(suspects.collect(), MOST_SUSPECTS, "commit"));
         Overview {
-            figures: self.culprit.iter().map(|culprit| ("The commit", culprit.commit.short().into())).collect(),
+            figures,
             charts: chart(self).into_iter().collect(),
-            details: [changed_calls(self), steps(self)].concat(),
+            details: [suspects, changed_calls(self), steps(self)].concat(),
             profiles: (&self.profiles, &self.profile_changes),
             method,
             ..Overview::new(&self.header, title, verdict_cell(self.outcome))
@@ -125,6 +133,11 @@ pub fn chart(result: &Bisection) -> Option<Chart> {
     let is_culprit = |step: &&BisectionStep| result.culprit.as_ref().is_some_and(|own| own.commit == step.commit);
     if let Some(step) = result.steps.iter().find(is_culprit) {
         chart.vertical_rule("bad", step.position as f64, &step.commit.short());
+    }
+    if let Some(last) = result.steps.iter().find(|step| result.suspects.last() == Some(&step.commit)) {
+        let end = last.position as f64 + 0.5;
+        chart.area("knee", [end - result.suspects.len() as f64, end], EVERYWHERE);
+        chart.key("band", "the suspects");
     }
     for (class, reading) in
         [("good", CommitVerdict::Good), ("bad", CommitVerdict::Bad), ("doubt", CommitVerdict::Undecided)]

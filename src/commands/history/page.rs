@@ -80,7 +80,7 @@ fn chart(trend: &Trend, kind: &'static str, title: String, metric: Metric) -> Op
     if !levels.is_empty() {
         chart.key("spread", "noise within a level");
     }
-    for shift in trend.shifts.iter().filter(|shift| levels.iter().any(|level| level.first_run == shift.after)) {
+    for shift in trend.shifts.iter().filter(|shift| shift.metric == metric) {
         let commit: String = shift.to_commit.iter().flat_map(|commit| commit.chars().take(7)).collect();
         chart.vertical_rule(if shift.ratio < 1.0 { "bad" } else { "good" }, shift.after as f64, &commit);
     }

@@ -26,7 +26,7 @@ impl View for Outage {
         let mut overview = Overview::new(header, title, overall(self));
         overview.figures.extend(answer.rate.map(|steady| ("Steady load", Cell::from(rate(steady)))));
 
-        overview.details.push(grid(answer));
+        overview.details.extend([Block::Heading("The faults".into()), grid(answer)]);
         overview
             .details
             .extend(trials.iter().find(|record| record.death().is_some()).map(last_output).unwrap_or_default());

@@ -17,7 +17,8 @@ impl View for Soak {
         Overview {
             figures: vec![("Load", figure(record.rate, rate)), ("Length", figure(length, humanize::length))],
             charts: charts(self),
-            details: table(&answer.trends).into_iter().chain(view::trouble(record)).collect(),
+            details: table(&answer.trends).into_iter().collect(),
+            trouble: view::trouble(record),
             cases: answer.trends.iter().map(case).collect(),
             method: view::method(header, record),
             ..Overview::new(header, title, verdict_cell(answer.verdict))
@@ -27,24 +28,29 @@ impl View for Soak {
 
 /// What grew comes first, with the two figures of the sentence drawn in.
 fn charts(soak: &Soak) -> Vec<Chart> {
-    let (mut grown, mut others) = (Vec::new(), Vec::new());
+    let mut all = Vec::new();
     for (resource, mut chart) in by_resource(&soak.header, &soak.record.timeline, None) {
         let has_grown = |trend: &&ResourceTrend| Some(trend.resource) == resource && trend.verdict != Stability::Stable;
-        let Some(trend) = soak.answer.trends.iter().find(has_grown) else {
-            others.push(chart);
-            continue;
-        };
-        chart.caption = format!("{:?}: {} {}.", trend.verdict, trend.subject(), trend.note);
-        if trend.resource != Resource::Errors {
-            chart.caption += " The dashed lines are its low points after the first fifth of the run, and near the end.";
-            for figure in [trend.start, trend.end].into_iter().flatten() {
-                let (class, height) = (verdict_cell(trend.verdict).tone.class(), figure / trend.resource.chart_unit());
-                chart.horizontal_rule(class, height, trend.resource.amount(figure));
-            }
+        let grown: Vec<&ResourceTrend> = soak.answer.trends.iter().filter(has_grown).collect();
+        for trend in &grown {
+            chart.caption += &format!("{} {}. ", humanize::capitalised(trend.subject()), trend.note);
         }
-        grown.push(chart);
+        let worst = grown.iter().max_by_key(|trend| trend.verdict);
+        if let Some(trend) = worst {
+            let verdict = verdict_cell(trend.verdict);
+            if trend.resource != Resource::Errors {
+                chart.caption += "The dashed lines are its low points after the first fifth of the run, which is left to caches, and near the end.";
+                for figure in [trend.start, trend.end].into_iter().flatten() {
+                    let height = figure / trend.resource.chart_unit();
+                    chart.horizontal_rule(verdict.tone.class(), height, trend.resource.amount(figure));
+                }
+            }
+            chart.verdict = Some(verdict);
+        }
+        all.push((worst.map(|trend| trend.verdict), chart));
     }
-    grown.into_iter().chain(others).collect()
+    all.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
+    all.into_iter().map(|(_, chart)| chart).collect()
 }
 
 fn table(trends: &[ResourceTrend]) -> Option<Block> {

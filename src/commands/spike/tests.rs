@@ -5,7 +5,7 @@ use super::answer::{BurstResponse, Spike};
 use crate::analysis::Outcome;
 use crate::commands::shared::long_trial::recovery::Recovery;
 use crate::commands::shared::long_trial::tests::{fail, run};
-use crate::record::{Finding, LoadStep, ServerTimeline, SteadyLoad, StepUsage};
+use crate::record::{LoadStep, ServerTimeline, SteadyLoad, StepUsage, WRITE_LOST};
 
 const BURST: SteadyLoad =
     SteadyLoad { rate: Some(600.0), peak: Some(2_000.0), steady_ms: 30e3, burst_ms: Some(5e3), most_rate: None };
@@ -89,13 +89,24 @@ fn a_spikes_sentence_leaves_out_no_trouble_that_its_table_shows() {
     }
 }
 
-#[test]
-fn a_server_that_takes_the_newest_operations_first_has_not_recovered_while_older_ones_wait() {
-    let spike = spike(run(BURST, 1, |timeline| {
+pub(crate) fn with_a_hidden_backlog() -> Spike {
+    spike(run(BURST, 1, |timeline| {
         for step in timeline.steps.iter_mut().skip((35e3 / timeline.step_ms) as usize) {
             (step.p50_ms, step.p90_ms) = (Some(2.0), Some(2.5));
         }
-    }));
+    }))
+}
+
+pub(crate) fn with_a_lost_write() -> Spike {
+    let mut broken = run(BURST, 1, |_| {});
+    let finding = broken.trials[0].finding("counter", WRITE_LOST);
+    broken.loose_findings.push(finding);
+    spike(broken)
+}
+
+#[test]
+fn a_server_that_takes_the_newest_operations_first_has_not_recovered_while_older_ones_wait() {
+    let spike = with_a_hidden_backlog();
     assert!((11.5..15.0).contains(&spike.answer.recovery_seconds.unwrap()), "{}", spike.header.sentence);
 }
 
@@ -140,10 +151,8 @@ fn a_server_whose_errors_only_retries_hide_has_not_recovered() {
 
 #[test]
 fn its_verdict_decides_the_result_unless_an_invariant_broke() {
-    let mut broken = run(BURST, 1, |_| {});
-    broken.loose_findings.push(Finding::default());
     let unrecovered = spiked(BURST, |step| step.refused = step.due);
     let unsure = spiked(SteadyLoad { steady_ms: 8e3, ..BURST }, |_| {});
-    let results = [sample(), unsure, unrecovered, spike(broken)].map(|spike| spike.header.result);
+    let results = [sample(), unsure, unrecovered, with_a_lost_write()].map(|spike| spike.header.result);
     assert_eq!(results, [Outcome::Passed, Outcome::Inconclusive, Outcome::FellShort, Outcome::Finding]);
 }

@@ -17,7 +17,8 @@ impl View for Spike {
         let title = format!("Spike of {}, {}", header.config.target, record.workload);
         let mut overview = Overview {
             charts: charts(header, &record.timeline, answer.recovery_seconds),
-            details: stretches(header, record).into_iter().chain(view::trouble(record)).collect(),
+            details: stretches(header, record).into_iter().collect(),
+            trouble: view::trouble(record),
             method: view::method(header, record),
             ..Overview::new(header, title, verdict_cell(answer.verdict))
         };

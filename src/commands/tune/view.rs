@@ -5,13 +5,10 @@ use crate::humanize::{self, assignments};
 use crate::report::Metric;
 use crate::report::csv::{Record, Rows, bound, number, text};
 use crate::report::html::axis::{Axis, compact, round_latency};
-use crate::report::html::chart::{Chart, Dot, LONGEST_ROW_NAME, PointStyle};
+use crate::report::html::chart::{Chart, Dot, PointStyle};
 use crate::report::overview::{Overview, View, verdict_cell};
 use crate::report::view::figures::{self, figure};
 use crate::report::view::{Block, Cell, Column, Note, Row, Table, Tone, names, notes};
-
-/// Of the start that a variable's values have in common.
-const SHARED_CHARACTERS_KEPT: usize = 4;
 
 pub fn place_cell(answer: &TuningAnswer, ranked: &Ranked) -> Cell {
     let (tone, words) = match ranked.place {
@@ -91,23 +88,6 @@ impl View for Tuning {
     }
 }
 
-/// What tells a setting from the others, in the little room that a chart has. The choice is marked.
-fn row_name(answer: &TuningAnswer, ranked: &Ranked) -> String {
-    let mark = if answer.recommended.as_ref() == Some(&ranked.vars) { "★ " } else { "" };
-    let whole = name(ranked);
-    if answer.ranking.iter().all(|other| name(other).chars().count() + 2 <= LONGEST_ROW_NAME) {
-        return format!("{mark}{whole}");
-    }
-    let differing_part = |(variable, value): (&String, &String)| {
-        let others = answer.ranking.iter().filter_map(|other| other.vars.get(variable)).filter(|other| *other != value);
-        let shared = others.map(|other| other.chars().zip(value.chars()).take_while(|(a, b)| a == b).count()).min()?;
-        let left_out = shared.saturating_sub(SHARED_CHARACTERS_KEPT);
-        let rest: String = value.chars().skip(left_out).collect();
-        Some(if left_out > 0 { format!("…{rest}") } else { rest })
-    };
-    format!("{mark}{}", ranked.vars.iter().filter_map(differing_part).collect::<Vec<_>>().join(", "))
-}
-
 fn chart(answer: &TuningAnswer) -> Option<Chart> {
     let rows: Vec<_> =
         answer.ranking.iter().filter_map(|ranked| Some((ranked, figures::known(ranked.figure)?))).collect();
@@ -124,9 +104,12 @@ fn chart(answer: &TuningAnswer) -> Option<Chart> {
         format!("Ranking by {}", names::metric(metric)),
         unit,
         x,
-        rows.iter().map(|row| row_name(answer, row.0)),
+        rows.iter().map(|row| name(row.0)),
     );
     for (row, (ranked, own)) in rows.into_iter().enumerate() {
+        if answer.recommended.as_ref() == Some(&ranked.vars) {
+            chart.star(row);
+        }
         let (y, place) = (Chart::row(row), place_cell(answer, ranked));
         let bounds =
             ranked.interval.map(|bounds| format!(" ({})", figures::range(bounds, |bound| metric.amount(bound))));

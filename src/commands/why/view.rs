@@ -86,7 +86,7 @@ impl Diagnosis {
             rows,
             size.minor(),
             trips.minor(),
-            alone,
+            if operation.time.is_empty() { alone.leading() } else { alone },
             loaded.leading(),
         ];
         let times = |is_meant: &dyn Fn(&TimePart) -> bool| {

@@ -1,9 +1,11 @@
 //! A chart as inline SVG. Positions are percentages, so the plot fits any width while its text keeps its size.
 
 use super::axis::{Axis, compact, is_drawable};
+use crate::report::view::{Cell, row_names};
 use askama::Template;
 
-pub const LONGEST_ROW_NAME: usize = 40;
+/// What fits a phone.
+const LONGEST_ROW_NAME: usize = 40;
 /// Dots within these percentages of the plot cannot be pointed at one by one, so they share a tip.
 const TOO_CLOSE: Spot = Spot { x: 1.0, y: 2.0 };
 /// In percent of the plot, so that the shortest call still shows.
@@ -27,6 +29,8 @@ pub struct Chart {
     tips: Vec<Tip>,
     labels: Vec<Label>,
     pub caption: String,
+    /// Beside the title, for one chart that matters among several.
+    pub verdict: Option<Cell>,
     /// For a chart with a row for each item, how many there are.
     pub rows: Option<usize>,
 }
@@ -147,14 +151,20 @@ impl Chart {
         x: Axis,
         names: impl Iterator<Item = String>,
     ) -> Self {
-        let labels: Vec<_> = names
-            .enumerate()
-            .map(|(row, name)| (Self::row(row), crate::humanize::cut(&name, LONGEST_ROW_NAME)))
-            .collect();
+        let names: Vec<String> = names.collect();
+        let short = names.iter().map(|name| {
+            row_names::kept_apart(name, &names, LONGEST_ROW_NAME)
+                .unwrap_or_else(|| crate::humanize::cut(name, LONGEST_ROW_NAME))
+        });
+        let labels: Vec<_> = (0..).map(Self::row).zip(short).collect();
         Self {
             rows: Some(labels.len()),
             ..Self::new(kind, title, x_title, x, Axis::spanning(-(labels.len() as f64), 0.0).labelled(labels))
         }
+    }
+
+    pub fn star(&mut self, row: usize) {
+        self.y.ticks[row].label.insert_str(0, "★ ");
     }
 
     /// The height of a row.

@@ -10,10 +10,13 @@ pub mod profile;
 pub mod provenance;
 pub mod text;
 
-use super::view::{Block, Cell, Note, Rank, Tone};
+use super::view::{Block, Cell, Note, Rank, Table, Tone};
 use crate::humanize;
 use askama::Template;
 use chart::Chart;
+
+/// On a phone, a column of longer texts would be a word wide and many lines high.
+const LONGEST_BESIDE_FIGURES: usize = 36;
 
 /// The styles of every page, for one that links to them.
 pub(crate) const STYLE: &str =
@@ -83,6 +86,25 @@ impl Part {
 
     pub fn section(id: &str, blocks: Vec<Block>) -> Option<Self> {
         (!blocks.is_empty()).then(|| Self::Section(id.into(), vec![Self::Blocks(blocks)]))
+    }
+}
+
+impl Table {
+    /// For each column, the attribute that gives its place on a phone.
+    fn places_on_a_phone(&self) -> Vec<&'static str> {
+        let mut places = Vec::new();
+        for (index, column) in self.columns.iter().enumerate() {
+            let mut cells = self.rows.iter().filter_map(|row| row.cells.get(index));
+            let has_bad_figures = column.numeric && cells.clone().any(|cell| cell.tone == Tone::Bad);
+            if index > 0 && !column.numeric && cells.any(|cell| cell.text.chars().count() > LONGEST_BESIDE_FIGURES) {
+                places.push(" data-own-line");
+            } else if column.rank == Rank::Leading || has_bad_figures {
+                places.push(" data-leads");
+            } else {
+                places.push("");
+            }
+        }
+        places
     }
 }
 

@@ -1,7 +1,7 @@
 //! Opens the reports in Chromium and reads the charts as a person would: each mark's place on the
 //! screen, against the labels on the axes. What it reads must be what the JSON says.
 
-use super::devtools::Browser;
+use super::devtools::{Browser, CROWDING};
 use super::samples;
 use crate::report::{Document, Format};
 use serde::Deserialize;
@@ -25,21 +25,6 @@ const MEASURE: &str = r#"(() => {
     marks: all(':is(.dot circle, .dot path, .slope, .interval, .rule, rect)', box),
     paths: all('polyline', line => [line.getAttribute('class'), [...line.points].map(point => onScreen(line, point))]),
   };
-})()"#;
-
-/// Names what sticks out of the page, and the axis labels that run into one another.
-const CROWDING: &str = r#"(() => {
-  document.querySelectorAll('details').forEach(fold => fold.open = true);
-  const faults = document.documentElement.scrollWidth > innerWidth ? ['the page scrolls sideways'] : [];
-  for (const axis of document.querySelectorAll('.x, .y')) {
-    const labels = [...axis.querySelectorAll('text')].map(label => [label.textContent, label.getBoundingClientRect()]);
-    labels.forEach(([text, a], index) => {
-      const b = labels[index + 1]?.[1];
-      if (b && a.right > b.left && b.right > a.left && a.bottom > b.top && b.bottom > a.top) faults.push(text + ' overlaps');
-      if (a.left < 0 || a.right > innerWidth) faults.push(text + ' is cut off');
-    });
-  }
-  return faults;
 })()"#;
 
 #[derive(Debug, Deserialize)]
@@ -275,6 +260,7 @@ fn a_phone_starts_with_what_matters_and_keeps_the_names_of_rows() {
     for (document, wanted) in [
         (samples::capacity(samples::short_sweep()), ["asked/s", "p99", "result"]),
         (samples::ab(), ["figure", "change", "verdict"]),
+        (samples::capacity(samples::application()), ["clients", "errors", "result"]),
     ] {
         browser.open(&document.render(Format::Html));
         let first = browser.evaluate(in_view);
@@ -299,9 +285,13 @@ fn the_charts_show_what_the_json_says_and_the_page_is_quiet() {
     for check in [check_sweep, check_ladder, check_comparison, check_history] {
         browser.resize(1280);
         check(&mut browser);
+    }
+
+    for (name, document) in samples::all() {
+        browser.open(&document.render(Format::Html));
         for width in [1280, 720, 360] {
             browser.resize(width);
-            assert_eq!(browser.evaluate(CROWDING), json!([]), "at {width} pixels");
+            assert_eq!(browser.evaluate(CROWDING), json!([]), "{name} at {width} pixels");
         }
         assert_eq!(browser.disturbances(), Vec::<&Value>::new());
     }
@@ -356,6 +346,10 @@ fn the_charts_mark_a_shift_the_culprit_a_leak_and_the_chosen_setting() {
     let json = open(&mut browser, &crate::commands::tests::soak());
     let first = Drawn::of(&mut browser, ".chart");
     assert_eq!(first.title, "Memory, in MiB");
+    assert_eq!(
+        browser.evaluate("[...document.querySelectorAll('figcaption b.bad')].map(b => b.innerText)"),
+        json!(["degrading"])
+    );
     for (rule, end) in [(0, "start"), (1, "end")] {
         let mib = json["trends"][0][end].as_f64().unwrap() / 1_048_576.0;
         assert_near(first.marks("rule bad")[rule].top, first.y_of(&json!(mib)));
@@ -370,7 +364,37 @@ fn the_charts_mark_a_shift_the_culprit_a_leak_and_the_chosen_setting() {
     open(&mut browser, &tuning);
     let names =
         browser.evaluate("[...document.querySelectorAll('.chart-ranking .y text')].map(name => name.textContent)");
-    assert_eq!(names.as_array().unwrap()[..2], [json!("★ …lder4"), json!("…lder1")]);
+    let names: Vec<String> = serde_json::from_value(names).unwrap();
+    assert!(
+        names[0].starts_with("★ n=") && names[0].ends_with("/folder4") && names[1].ends_with("/folder1"),
+        "{names:?}"
+    );
+}
+
+#[test]
+fn a_spike_is_marked_recovered_only_once_its_backlog_is_gone() {
+    let mut browser = Browser::start();
+    let json = open(&mut browser, &crate::commands::tests::spike_with_a_hidden_backlog());
+    let chart = Drawn::of(&mut browser, ".chart");
+    let (_, achieved) = chart.paths.iter().find(|path| path.0 == "first").unwrap();
+    let well_over_the_rate = chart.y_of(&json!(1.3 * json["rate"].as_f64().unwrap()));
+    let last_busy = achieved.iter().rfind(|[_, y]| *y < well_over_the_rate).unwrap();
+    assert!(chart.marks("knee")[0].right < last_busy[0] && last_busy[0] < chart.marks("rule good")[0].left);
+}
+
+#[test]
+fn a_finding_leads_a_spike_that_recovered_and_no_verdict_is_green() {
+    let mut browser = Browser::start();
+    browser.resize(360);
+    open(&mut browser, &crate::commands::tests::spike_with_a_lost_write());
+    let answer = browser.evaluate("document.querySelector('.answer p').innerText");
+    assert!(
+        answer.as_str().unwrap().starts_with("The server gave wrong answers: a write was lost. Recovered"),
+        "{answer}"
+    );
+    assert_eq!(browser.evaluate("document.querySelectorAll('.answer .good').length"), 0);
+    assert_eq!(browser.evaluate("document.querySelector('.answer .bad a').hash"), "#findings");
+    assert_eq!(browser.evaluate("findings.offsetTop < document.querySelector('.chart').offsetTop"), true);
 }
 
 #[test]

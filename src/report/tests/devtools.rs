@@ -13,6 +13,24 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                      --disable-component-update --disable-sync --disable-dev-shm-usage --remote-debugging-pipe";
 
+/// Names what sticks out of the page, the axis labels that run into one another, and the links that lead nowhere.
+pub const CROWDING: &str = r#"(() => {
+  document.querySelectorAll('details').forEach(fold => fold.open = true);
+  const faults = document.documentElement.scrollWidth > innerWidth ? ['the page scrolls sideways'] : [];
+  for (const axis of document.querySelectorAll('.x, .y')) {
+    const labels = [...axis.querySelectorAll('text')].map(label => [label.textContent, label.getBoundingClientRect()]);
+    labels.forEach(([text, a], index) => {
+      const b = labels[index + 1]?.[1];
+      if (b && a.right > b.left && b.right > a.left && a.bottom > b.top && b.bottom > a.top) faults.push(text + ' overlaps');
+      if (a.left < 0 || a.right > innerWidth) faults.push(text + ' is cut off');
+    });
+  }
+  for (const link of document.querySelectorAll('a[href]')) {
+    if (!document.getElementById(link.hash.slice(1))) faults.push(link.hash + ' is missing');
+  }
+  return faults;
+})()"#;
+
 pub struct Browser {
     process: Child,
     messages: mpsc::Receiver<Value>,

@@ -140,7 +140,10 @@ fn a_regression_by_errors_gives_their_rate_and_cause() {
         *change = Change { pairs: Some(0), base: None, candidate: None, ratio: None, interval: None, ..change.clone() };
     }
     let markdown = comparison.render(Format::Markdown);
-    assert!(markdown.contains("| **errors at 16 clients** | **0%** | **25%** |  |  | **regression** |"), "{markdown}");
+    assert!(
+        markdown.contains("| **errors at 16 clients** | **0%** | **25%** | **0% to 25%** |  | **regression** |"),
+        "{markdown}"
+    );
     assert!(
         markdown.contains("status 503, in the candidate at 16 clients") && !markdown.contains("p99 at 16"),
         "{markdown}"

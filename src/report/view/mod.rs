@@ -7,6 +7,7 @@ pub mod point;
 pub mod profile;
 pub mod progress;
 pub mod resources;
+pub mod row_names;
 pub mod run;
 pub mod series;
 pub mod streams;

@@ -3,6 +3,7 @@
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes};
 use crate::humanize;
+use crate::process::LINES_LEFT_OUT;
 use crate::report::{ErrorCause, Latency, Point, Spread, Trial};
 
 const MOST_CAUSES: usize = 20;
@@ -73,7 +74,8 @@ pub fn problem(label: String, message: &str) -> Vec<Block> {
 
 pub fn server_output(place: &str, output: Option<&str>) -> Vec<Block> {
     let shown = |output: &str| {
-        let label = Note::plain("Server output", format!("These were its last lines {place}."));
+        let earlier = if output.contains(LINES_LEFT_OUT) { ", after earlier ones that are unlike them" } else { "" };
+        let label = Note::plain("Server output", format!("These were its last lines {place}{earlier}."));
         vec![Block::Notes(vec![label]), Block::Verbatim(output.trim_end().replace("\r\n", "\n"))]
     };
     output.map(shown).unwrap_or_default()

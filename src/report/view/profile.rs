@@ -115,8 +115,8 @@ pub fn changes(
         Column::text("function"),
         Column::figure("base"),
         Column::figure("candidate"),
-        Column::figure("change"),
-        Column::text("reading"),
+        Column::figure("change").leading(),
+        Column::text("reading").leading(),
     ];
     let row = |change: &&ProfileChange| {
         let service = change.service.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();

@@ -172,7 +172,7 @@ fn explanation(series: &Series) -> Vec<Block> {
     remarks.extend(series.bottleneck_point().and_then(|point| connections(point, &at(&[point.value]))));
     remarks.extend(renewals(series));
     remarks.extend(repeated_logins(series));
-    notes(remarks).into_iter().chain(failures(series)).chain(server_output(series)).collect()
+    notes(remarks).into_iter().chain(failures(series)).chain(server_output(series, "")).collect()
 }
 
 fn renewals(series: &Series) -> Option<Note> {
@@ -208,12 +208,12 @@ fn connections(point: &Point, at: &str) -> Option<Note> {
 }
 
 /// What the server printed in the first trial with errors or findings. A failure's message has its own.
-fn server_output(series: &Series) -> Vec<Block> {
+pub fn server_output(series: &Series, side: &str) -> Vec<Block> {
     let mut trials = series.points.iter().flat_map(Point::counted_trials).chain(&series.estimate);
     let Some(trial) = trials.find(|trial| trial.checks.server_output.is_some() && !trial.died()) else {
         return Vec::new();
     };
-    point::server_output(&place(series, trial), trial.checks.server_output.as_deref())
+    point::server_output(&format!("{side}{}", place(series, trial)), trial.checks.server_output.as_deref())
 }
 
 fn place(series: &Series, trial: &Trial) -> String {

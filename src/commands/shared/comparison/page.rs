@@ -25,6 +25,7 @@ pub fn page(comparison: &Comparison) -> Page {
         Part::Checks(checks(comparison)),
         Part::Blocks(run::ending(comparison.status, comparison.error.as_deref())),
     ];
+    parts.extend(Part::section("findings", run::findings(&comparison.findings, parameter(comparison))));
     if !comparison.call_changes.is_empty() {
         let heading = vec![Block::Heading("Changed calls".into())];
         let mut blocks = [heading, calls::table(&comparison.call_changes)].concat();
@@ -33,9 +34,8 @@ pub fn page(comparison: &Comparison) -> Page {
             blocks.push(Block::Subheading("Accepting a change".into()));
             blocks.extend(acceptances);
         }
-        parts.insert(2, Part::Section("calls".into(), vec![Part::Blocks(blocks)]));
+        parts.push(Part::Section("calls".into(), vec![Part::Blocks(blocks)]));
     }
-    parts.extend(Part::section("findings", run::findings(&comparison.findings, parameter(comparison))));
     parts.extend(Part::section("warnings", run::warnings(&comparison.warnings)));
     for (index, (name, changes)) in comparison::by_workload(comparison).into_iter().enumerate() {
         parts.push(Part::Section(format!("workload-{}", index + 1), workload(comparison, name, &changes)));

@@ -7,7 +7,7 @@ use crate::humanize;
 use crate::report::overview::verdict_cell;
 use crate::report::view::figures::{self, figure};
 use crate::report::view::{
-    Block, Cell, Column, Note, Row, Summary, Table, Tone, first_notes, names, next, notes, point, profile, run,
+    Block, Cell, Column, Note, Row, Summary, Table, Tone, first_notes, names, next, notes, point, profile, run, series,
 };
 use crate::report::{
     Change, Comparison, Life, Metric, Paired, Pairing, Parameter, Point, Report, Series, Side, Verdict,
@@ -217,6 +217,8 @@ pub fn table(comparison: &Comparison, changes: &[&Change]) -> Vec<Block> {
         let verdict = verdicts.filter_map(|change| change.verdict).next();
         let mut cells = vec![format!("errors at {at}").into()];
         cells.extend(pair.map(|point| figure(point.error_rate, humanize::percent)));
+        // A phone shows the change, and neither side.
+        cells.push(format!("{} to {}", cells[1].text, cells[2].text).into());
         cells.resize(columns.len() - 1, Cell::default());
         cells.push(verdict.map(verdict_cell).unwrap_or_default());
         rows.push(Row { cells, depth: 0, marked: verdict == Some(Verdict::Regression) });
@@ -232,7 +234,9 @@ pub fn table(comparison: &Comparison, changes: &[&Change]) -> Vec<Block> {
     let remark = |change: &&Change| Some(Note::new(Tone::Plain, subject(change, parameter), change.note.as_ref()?));
     remarks.extend(changes.iter().filter_map(remark));
     let table = (!rows.is_empty()).then(|| Block::Table(Table::new(columns, rows).without_empty_columns()));
-    table.into_iter().chain(notes(first_notes(remarks, MOST_NOTES, "note"))).collect()
+    let candidate = changes.first().and_then(|first| series_of(&comparison.candidate, &first.workload));
+    let output = candidate.map(|own| series::server_output(own, "in the candidate ")).unwrap_or_default();
+    table.into_iter().chain(notes(first_notes(remarks, MOST_NOTES, "note"))).chain(output).collect()
 }
 
 /// What ran out on each side: at the first value that regressed, or else where each says most.
