@@ -26,9 +26,12 @@ case "$*" in
   *) echo "usage: scripts/setup.sh [--lint | --bench]" >&2; exit 2 ;;
 esac
 command -v npm >/dev/null || packages+=(npm)
-# Ubuntu has Chromium under another name.
+# Ubuntu has the browsers under other names.
 if ! command -v chromium chromium-browser >/dev/null; then
   if grep -qx ID=ubuntu /etc/os-release; then packages+=(chromium-browser); else packages+=(chromium); fi
+fi
+if ! command -v firefox-esr firefox >/dev/null; then
+  if grep -qx ID=ubuntu /etc/os-release; then packages+=(firefox); else packages+=(firefox-esr); fi
 fi
 
 as_root() {

@@ -33,6 +33,7 @@ fn the_working_tree_is_compared_with_a_ref_and_left_as_it_was() {
     sandbox.write("app/ms", "10");
     let before = state(&sandbox);
     let outcome = run(&sandbox, "ab app/capacity.toml --base-ref main --min-change 50% --json --report ab.md").exits(1);
+    let outcome = outcome.says("Building main");
     let comparison = outcome.json();
     assert_eq!((sandbox.events(), state(&sandbox)), (vec!["10".into(), "2".into()], before));
     assert_eq!(comparison["base"]["git"], json!({ "commit": main, "branch": "main", "dirty": false }));
@@ -242,7 +243,14 @@ fn steps_marked_once_belong_to_the_build_so_a_commit_that_fails_them_is_skipped(
     let plan = plan.replace("--service-ms $(cat $2)", "$(grep -qx 10 $2 && echo --fault unavailable --from 2)");
     sandbox.commit("app", "Fail the step", &[("ms", "3"), ("capacity.toml", &plan)]);
     sandbox.commit("app", "Refuse requests", &[("ms", "10")]);
-    let found = run(&sandbox, "bisect app/capacity.toml --good HEAD~2 --json").exits(5).json();
+    let found = run(&sandbox, "bisect app/capacity.toml --good HEAD~2 --json --report b.html").exits(5).json();
     assert_eq!(each(&found["suspects"], "subject"), json!(["Fail the step", "Refuse requests"]));
     assert!(text(&found["sentence"]).contains("could not be built or measured."), "{}", found["sentence"]);
+    let mut page = sandbox.page("b.html");
+    page.sees_in(".answer dd.doubt", "range");
+    page.sees_in(".answer dl", "2 commits");
+    for suspect in items(&found["suspects"]) {
+        page.sees_in(".notes", &format!("{}: {}", &text(&suspect["commit"])[..10], text(&suspect["subject"])));
+    }
+    page.counts("tr.marked, .chart .rule", "== 0");
 }

@@ -146,8 +146,22 @@ fn a_write_that_only_the_candidate_loses_outranks_the_figures() {
     let words = "ab --levels 1 --repeat 3 --duration-secs 0.1 --base lost=0";
     let lossy = sandbox.measure(&format!("{words} --candidate lost=1")).exits(3).json();
     assert_eq!(lossy["verdict"], "regression");
-    assert_has(text(&lossy["sentence"]), "counter");
+    assert_has(text(&lossy["sentence"]), "(a write was lost)");
     sandbox.measure(&format!("{words} --candidate lsot=1")).refuses("lsot");
+}
+
+#[test]
+fn the_page_of_a_candidate_that_errs_shows_its_errors_and_its_output_on_a_phone() {
+    let sandbox = Sandbox::with_plan("--service-ms 1 --say listening --fault unavailable --every {{var.nth}}", WORK);
+    let words = "ab --base nth=1000000 --candidate nth=2 --levels 1 --repeat 5 --duration-secs 0.2 --report ab.html";
+    sandbox.measure(words).exits(1);
+    let mut page = sandbox.page("ab.html");
+    page.sees_in(".answer dd.bad", "regression");
+    page.sees_in("#workload-1 tr.marked", "errors at 1 client");
+    page.sees_in("#workload-1 tr.marked [data-leads]", "0% to ");
+    page.sees("The cause was status 503, in the candidate");
+    page.sees_in("#workload-1 > pre", "listening");
+    page.counts("#workload-1 .chart-changes .good", "== 0");
 }
 
 #[test]

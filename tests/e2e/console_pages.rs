@@ -1,104 +1,11 @@
 //! The console in a real browser.
 
 use crate::support::json::text;
-use crate::support::{Browser, Console, Running, Sandbox, WORK, eventually, example};
+use crate::support::{Browser, Console, Firefox, Running, Sandbox, Steered, Visitor, WORK, eventually, example};
 use nix::sys::signal::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>\"'&amp;";
-
-struct Visitor {
-    browser: Browser,
-    origin: String,
-}
-
-impl Visitor {
-    fn of(console: &Console) -> Self {
-        let mut visitor = Self { browser: Browser::start(), origin: String::new() };
-        visitor.browser.resize(1280);
-        visitor.enter(console);
-        visitor
-    }
-
-    fn enter(&mut self, console: &Console) {
-        self.origin = format!("http://127.0.0.1:{}", console.port);
-        self.browser.visit(&console.address);
-    }
-
-    fn go(&mut self, path: &str) {
-        self.browser.visit(&format!("{}{path}", self.origin));
-    }
-
-    /// A page that is being left answers nothing, which counts as not yet.
-    #[track_caller]
-    fn until(&mut self, condition: &str) {
-        let asked = json!({ "expression": format!("document.readyState === 'complete' && !!({condition})") });
-        let is_met = |reply: Value| reply["result"]["value"] == true;
-        let was_met = eventually(|| self.browser.try_call("Runtime.evaluate", asked.clone()).is_ok_and(is_met));
-        assert!(was_met, "`{condition}` never held on:\n{}", text(&self.browser.evaluate("document.body.innerText")));
-    }
-
-    #[track_caller]
-    fn sees(&mut self, words: &str) {
-        self.until(&format!("document.body.innerText.includes({})", json!(words)));
-    }
-
-    #[track_caller]
-    fn counts(&mut self, selector: &str, comparison: &str) {
-        self.until(&format!("document.querySelectorAll({}).length {comparison}", json!(selector)));
-    }
-
-    /// Gets there with the Tab key alone.
-    #[track_caller]
-    fn tab_to(&mut self, test: &str) {
-        let is_reached = (0..150).any(|_| {
-            self.browser.press_key("Tab", 9, "");
-            self.browser.evaluate(&format!("(at => at !== document.body && {test})(document.activeElement)")) == true
-        });
-        assert!(is_reached, "no element with `{test}` takes the focus");
-    }
-
-    #[track_caller]
-    fn press(&mut self, label: &str) {
-        self.tab_to(&format!("at.innerText.startsWith({})", json!(label)));
-        self.browser.press_key("Enter", 13, "\r");
-    }
-
-    fn fill(&mut self, field: &str, typed: &str) {
-        self.tab_to(&format!("at.name === '{field}'"));
-        self.browser.call("Input.insertText", json!({ "text": typed }));
-    }
-
-    fn tick_two(&mut self) {
-        for _ in 0..2 {
-            self.tab_to("at.name === 'run' && !at.checked");
-            self.browser.press_key(" ", 32, " ");
-        }
-    }
-
-    fn path(&mut self) -> String {
-        text(&self.browser.evaluate("location.pathname + location.search")).into()
-    }
-
-    #[track_caller]
-    fn assert_fits_a_phone(&mut self) {
-        self.browser.resize(360);
-        assert_eq!(
-            self.browser.evaluate("document.documentElement.scrollWidth <= innerWidth"),
-            true,
-            "{}",
-            self.path()
-        );
-        self.browser.resize(1280);
-    }
-
-    /// No script failed, the policy blocked nothing, and nothing came from elsewhere.
-    #[track_caller]
-    fn assert_undisturbed(&self) {
-        let is_own = |url: &str| url::Url::parse(url).unwrap().host_str() == Some("127.0.0.1");
-        assert_eq!(self.browser.disturbances_beside(|url, _| is_own(url)), Vec::<&Value>::new());
-    }
-}
 
 /// Each server takes the file `go` before it starts, so the test says when the next trial may begin.
 fn with_gated_plan() -> Sandbox {
@@ -114,9 +21,18 @@ fn with_gated_plan() -> Sandbox {
 
 #[test]
 fn a_sweep_is_started_by_keyboard_watched_reloaded_and_cancelled() {
+    follow_the_main_path(Browser::start());
+}
+
+#[test]
+fn the_main_path_also_works_in_firefox() {
+    follow_the_main_path(Firefox::start());
+}
+
+fn follow_the_main_path(browser: impl Steered) {
     let sandbox = with_gated_plan();
     let console = sandbox.console("");
-    let mut visitor = Visitor::of(&console);
+    let mut visitor = Visitor::with(browser, &console);
     visitor.sees("Choose a plan");
     assert_eq!(visitor.path(), "/");
     visitor.assert_fits_a_phone();
@@ -126,7 +42,7 @@ fn a_sweep_is_started_by_keyboard_watched_reloaded_and_cancelled() {
     visitor.counts("[name=rates]", "== 1");
     visitor.fill("rates", "10, 20, 400");
     visitor.sees("rate 400 is over max_rate = 100");
-    visitor.browser.press_key("Backspace", 8, "");
+    visitor.browser.press('\u{8}');
     visitor.sees("It books 3 units");
     visitor.assert_fits_a_phone();
     assert!(!sandbox.path("root/.kneepoint").exists() && console.get("/runs").json(200)["total"] == 0);
@@ -154,6 +70,8 @@ fn a_sweep_is_started_by_keyboard_watched_reloaded_and_cancelled() {
     visitor.counts(".chart-throughput .dot", "== 2");
     visitor.counts("a[download]", "== 5");
     visitor.assert_fits_a_phone();
+    visitor.press("Runs");
+    visitor.sees_in(".runs", "gated in gated.toml");
     visitor.go(&format!("/api/v1{address}/report.html"));
     visitor.until("getComputedStyle(document.body).maxWidth === '1180px'");
     visitor.assert_undisturbed();
@@ -315,6 +233,66 @@ fn the_list_follows_the_runs_and_a_run_is_measured_again_as_it_was() {
 }
 
 #[test]
+fn a_comparison_draws_its_first_trials_as_the_base_and_is_measured_again_on_its_terms() {
+    let sandbox = Sandbox::new();
+    sandbox.write("policy.toml", "");
+    sandbox.repository("root");
+    let plan = sandbox.read("root/capacity.toml").replace(r#"values = [1], point_duration = "100ms", "#, "");
+    sandbox.commit(
+        "root",
+        "Add a server",
+        &[("capacity.toml", &format!("{plan}[targets.other]\ncommand = ['false']\n{WORK}"))],
+    );
+    let console = sandbox.console("");
+    let options = json!({ "target": "fixture", "base_ref": "main", "budget": "5m", "read_p95_ms": 900 });
+    let mut visitor = Visitor::of(&console);
+    visitor.go(&format!("/runs/{}", console.start(json!({ "command": "ab", "options": options }))));
+    visitor.counts("#seconds .dot", "> 0");
+    // The dots are drawn by their colours, so the first is the leftmost.
+    let leftmost =
+        "[...document.querySelectorAll('#seconds .dot')].sort((a, b) => a.x.baseVal.value - b.x.baseVal.value)[0]";
+    assert_eq!(visitor.read(&format!("{leftmost}.getAttribute('class')")), "dot base");
+
+    visitor.press("Cancel");
+    visitor.sees("Measure this plan again");
+    visitor.press("Measure this plan again");
+    let typed =
+        "['target', 'base_ref', 'budget', 'read_p95_ms'].map(name => document.getElementsByName(name)[0].value)";
+    visitor.until(&format!("{typed}.join(' ') === 'fixture main 5m 900'"));
+}
+
+#[test]
+fn a_server_that_hangs_shows_no_latest_latency() {
+    let sandbox = Sandbox::with_root();
+    let command = sandbox.fixture_command("", "--fault hang --from 10");
+    sandbox
+        .write("root/hangs.toml", format!("[targets.hangs]\ncommand = {command}\nconnection.timeout = '10m'\n{WORK}"));
+    let console = sandbox.console("");
+    let options = json!({ "levels": [1], "duration_secs": 600, "warmup_secs": 0 });
+    let mut visitor = Visitor::of(&console);
+    visitor.go(&format!("/runs/{}", console.start(json!({ "plan": "hangs.toml", "options": options }))));
+    visitor.sees_in(".chart-live-p99 .small", "No operation has ended for");
+}
+
+#[test]
+fn a_form_says_what_an_empty_field_means_and_keeps_what_it_was_given() {
+    let sandbox = Sandbox::with_root();
+    sandbox.write("root/two.toml", sandbox.read("root/short.toml") + WORK);
+    let console = sandbox.console("");
+    let mut visitor = Visitor::of(&console);
+    visitor.go("/new?plan=two.toml&command=run");
+    visitor.sees_in("label:has([name=mixes])", "Empty means the plan's choice, or all. The plan has append and work.");
+    visitor.fill("var.ms", "7");
+    visitor.until("location.search.includes('var.ms=7')");
+    visitor.press("Does it wear out?");
+    visitor.sees_in("label:has([name=mixes])", "Empty means the one with the most operations.");
+    visitor.until("document.getElementsByName('var.ms')[0].value === '7'");
+
+    visitor.go("/new?plan=two.toml&command=outage&fault=stall,drop");
+    visitor.until("document.getElementsByName('fault')[0].value === 'stall,drop'");
+}
+
+#[test]
 fn the_older_of_two_runs_is_the_base_in_either_order() {
     let sandbox = Sandbox::with_root();
     let console = sandbox.console("--history kept");
@@ -339,14 +317,10 @@ fn a_phone_shows_why_a_start_was_refused_and_the_answer_of_a_run_that_ends() {
     visitor.go("/new?plan=running.toml&command=run&rates=10");
     visitor.sees("The server is already running");
 
-    let is_in_view = |selector: &str| {
-        format!(
-            "(box => box && box.top >= 0 && box.bottom <= innerHeight)(document.querySelector('{selector}')?.getBoundingClientRect())"
-        )
-    };
     visitor.go("/new?plan=gated.toml&command=run&rates=400");
     visitor.press("Start");
-    visitor.until(&format!("document.querySelector('[autofocus]') && {}", is_in_view("#preview .notice")));
+    visitor.counts("[autofocus]", "== 1");
+    visitor.sees_without_scrolling("#preview .notice");
 
     visitor.go("/new?plan=gated.toml&command=run&rates=10");
     visitor.press("Start");
@@ -354,7 +328,7 @@ fn a_phone_shows_why_a_start_was_refused_and_the_answer_of_a_run_that_ends() {
     visitor.browser.evaluate("document.body.style.paddingBottom = '2000px'; scrollTo(0, 1500)");
     sandbox.write("root/go", "");
     visitor.sees("Capacity of gated");
-    visitor.until(&is_in_view("h1"));
+    visitor.sees_without_scrolling("h1");
 }
 
 #[test]

@@ -97,9 +97,14 @@ fn variables_choose_the_sides_and_the_printed_lines_accept_the_change() {
     let command =
         "ab --base app=orders.py --candidate app=looping.py --repeat 1 --levels 1 --duration-secs 0.1 --warmup-secs 0";
     sandbox.finish(&mut sandbox.measuring(&format!("{command} --dry-run"))).exits(0).prints("the calls of page to db");
-    let comparison = sandbox.measure(&format!("{command} --report ab.md")).exits(1).json();
+    let comparison =
+        sandbox.measure(&format!("{command} --report ab.md --report ab.html")).exits(1).says("Preparing app=").json();
     assert_eq!(regressions(&comparison), ["repeated_call"]);
     assert_eq!(comparison["call_changes"][0]["candidate_per_operation"], 20.0);
+
+    let mut page = sandbox.page("ab.html");
+    page.sees_in("#calls td[data-own-line]", "select email from customers");
+    page.until("document.querySelector('#calls th:nth-child(5)').getBoundingClientRect().right <= innerWidth");
 
     let markdown = sandbox.read("ab.md");
     let lines = markdown.split("```").nth(1).unwrap().trim_start_matches("text");

@@ -33,14 +33,26 @@ fn a_server_that_dies_in_the_burst_has_not_recovered() {
     assert_has(text(&spike["sentence"]), "the server ended with exit status 7");
     assert_has(&sandbox.read("a.xml"), "<failure");
     assert_fits_its_schema(&sandbox, "spike");
+    let mut page = sandbox.page("a.html");
+    page.sees_in(".answer dd.bad", "not recovered");
+    page.sees_without_scrolling(".answer p");
+    page.sees_in("pre:has(~ .charts)", "dying at request 200");
+    page.sees_in(".chart .keys", "the burst");
+    page.counts(".chart .rule.good", "== 0");
 }
 
 #[test]
 fn a_spike_keeps_the_invariants_and_sends_what_it_was_asked() {
     let sandbox = Sandbox::with_plan("--fault drop-write --at 100", APPEND);
-    let spike = sandbox.measure("spike --rate 50 --peak 200 --spike-secs 1 --duration-secs 1").exits(3).json();
+    let chatty = r#"command = ["sh", "-c", "echo 'warning: no room'; seq -f 'GET /%g 200' 900; exec \"$@\"", "sh", "#;
+    sandbox.write("capacity.toml", sandbox.read("capacity.toml").replace("command = [", chatty));
+    let words = "spike --rate 50 --peak 200 --spike-secs 1 --duration-secs 1 --report a.html";
+    let spike = sandbox.measure(words).exits(3).json();
     let due: f64 = items(&spike["timeline"]["steps"]).iter().map(|step| number(&step["due"])).sum();
     assert_eq!((due, &spike["findings"][0]["invariant"]), (300.0, &json!("counter")));
+    let mut page = sandbox.page("a.html");
+    page.sees_in(".answer p", "a write was lost");
+    page.sees("warning: no room");
 }
 
 #[test]

@@ -33,6 +33,9 @@ fn a_write_that_is_acknowledged_and_lost_is_a_finding_in_every_format() {
         assert_has(&page, part);
     }
     assert_eq!(sandbox.read("a.xml").matches("<failure").count(), 3, "the verdict, the findings and the fault");
+    let mut visitor = sandbox.page("a.html");
+    visitor.sees_in(".answer p", "a write was lost");
+    visitor.counts(".answer .good", "== 0");
     sandbox.kneepoint("report a.json --report b.html").exits(0);
     assert!(page == sandbox.read("b.html"));
     sandbox.write("schema", sandbox.kneepoint("schema outage").exits(0).stdout);

@@ -6,19 +6,23 @@ mod console;
 #[path = "../../../src/report/tests/devtools.rs"]
 #[allow(dead_code, reason = "the tests of the report use the rest")]
 mod devtools;
+mod firefox;
 mod fixture;
 pub mod json;
 mod leftovers;
 mod repository;
 mod sandbox;
 pub mod versions;
+mod visitor;
 
 pub use command::{Outcome, Running};
 pub use console::Console;
 pub use devtools::Browser;
+pub use firefox::Firefox;
 pub use fixture::{APPEND, PAGE, RunningFixture, WORK, example};
 pub use leftovers::SharedMemory;
 pub use sandbox::Sandbox;
+pub use visitor::{Steered, Visitor};
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
