@@ -1,5 +1,8 @@
 //! Figures and untrusted text as people read them, the same in every message and format.
 
+/// Stands between the unusual lines of a long output and its last ones.
+pub(crate) const LINES_LEFT_OUT: &str = "\n…\n";
+
 /// Three significant digits, and never an exponent.
 pub(crate) fn significant(number: f64) -> String {
     match number.abs() {

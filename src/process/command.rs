@@ -33,9 +33,6 @@ pub(crate) struct Stop {
     pub detached: bool,
 }
 
-/// Stands between the unusual lines of a long output and its last ones.
-pub(crate) const LINES_LEFT_OUT: &str = "\n…\n";
-
 /// How a command or a server ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Finished {

@@ -26,7 +26,7 @@ pub(crate) use channel::Cleanup;
 pub(crate) use client::handle::Keeper;
 pub(crate) use client::keeper_process::hurry;
 pub(crate) use client::run_directory::RunDirectory;
-pub(crate) use command::{Finished, LINES_LEFT_OUT, ProcessCommand, Stop, find_program};
+pub(crate) use command::{Finished, ProcessCommand, Stop, find_program};
 pub(crate) use copy::sync_tree;
 pub(crate) use files::remove_tree;
 pub(crate) use host::fingerprint::{fingerprint, git_of};

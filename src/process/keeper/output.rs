@@ -2,8 +2,8 @@
 //! Unlike a log file, this cannot fill the disk, count as the server's writes, or lose the words "disk full".
 
 use super::distinct_lines::DistinctLines;
+use crate::humanize::LINES_LEFT_OUT;
 use crate::process::account::Account;
-use crate::process::command::LINES_LEFT_OUT;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, BorrowedFd};

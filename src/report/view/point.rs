@@ -2,8 +2,7 @@
 
 use super::figures::{self, figure};
 use super::{Block, Cell, Column, Note, Row, Table, Tone, first_notes, names, notes};
-use crate::humanize;
-use crate::process::LINES_LEFT_OUT;
+use crate::humanize::{self, LINES_LEFT_OUT};
 use crate::report::{ErrorCause, Latency, Point, Spread, Trial};
 
 const MOST_CAUSES: usize = 20;

@@ -311,8 +311,8 @@ impl<'a> Deployment<'a> {
         let output = self.resolved.secrets.hide(output.trim_end());
         let end_of =
             |part: &str| part[part.char_indices().nth_back(OUTPUT_EXCERPT).map_or(0, |(start, _)| start)..].to_owned();
-        let parts: Vec<String> = output.splitn(2, crate::process::LINES_LEFT_OUT).map(end_of).collect();
-        (!output.is_empty()).then(|| parts.join(crate::process::LINES_LEFT_OUT))
+        let parts: Vec<String> = output.splitn(2, crate::humanize::LINES_LEFT_OUT).map(end_of).collect();
+        (!output.is_empty()).then(|| parts.join(crate::humanize::LINES_LEFT_OUT))
     }
 
     /// Stops every server, even after one has failed to stop.
