@@ -65,6 +65,7 @@ pub(crate) struct OperationScaling {
     pub own_code_share: Option<f64>,
     /// The tables that it reads, and whose rows could not be multiplied. An empty one counts if the operation filters it
     /// with no index, or reads none that grew.
+    #[serde(default)]
     pub ungrown_tables: Vec<String>,
     /// Only with a delay.
     pub delay: Option<DelayCost>,
