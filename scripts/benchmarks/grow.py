@@ -23,8 +23,10 @@ MAIN_TABLES = {
 }
 GITEA_FLAWS = """
 select (select count(*) from repository r left join "user" u on u.id = owner_id
-    where u.id is null or (select count(*) from issue where repo_id = r.id and poster_id = u.id and name like 'seed%') <> 10
-      or (select max_index from issue_index where group_id = r.id) <> (select max(index) from issue where repo_id = r.id))
+    where u.id is null
+      or (select count(*) from issue where repo_id = r.id and poster_id = u.id and name like 'seed%') <> 10
+      or (select max_index from issue_index where group_id = r.id)
+        <> (select max(index) from issue where repo_id = r.id))
   + (select count(*) from "user" u where lower_name <> lower(name)
       or (select count(*) from email_address where uid = u.id and email = u.email) <> 1)"""
 GITEA_PAGES = {
@@ -36,13 +38,13 @@ GITEA_PAGES = {
 
 
 def gitea(bench: Bench) -> list[Word]:
-    """The plan of `applications`, whose database is hand-written, with some pages and the confirmation."""
+    """The plan of `applications`, whose database is no preset, with some pages and the confirmation."""
     original, *variables = applications.gitea(bench)
     folder = bench.directory()
     folder.chmod(0o755)
     login = ["env", "PGHOST=127.0.0.1", "PGPORT={{port.db}}", "PGUSER=bench", "PGDATABASE=postgres"]
     confirm = [*login, str(shutil.copy(SUBJECTS / "confirm.sh", folder)), "postgres", GITEA_FLAWS]
-    text = Path(original).read_text(encoding="utf-8") + f"[[targets.gitea.verify]]\nrun = {toml(confirm)}\n"
+    text = Path(str(original)).read_text(encoding="utf-8") + f"[[targets.gitea.verify]]\nrun = {toml(confirm)}\n"
     for name, path in GITEA_PAGES.items():
         text += f'[targets.gitea.operations.{name}]\nhttp.path = "{path}"\nexpect.contains = "shop"\n'
     (folder / "plan.toml").write_text(text, encoding="utf-8")

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 /// A step of a run's progress.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "a trial has only a few events")]
 pub enum Event {
     /// The plan was accepted, and the first trial is next.
     #[non_exhaustive]

@@ -27,6 +27,7 @@ pub(crate) enum RunStatus {
 #[derive(Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[schemars(rename = "RunEvent")]
+#[expect(clippy::large_enum_variant, reason = "a trial has only a few events")]
 pub(crate) enum Notice {
     /// It waits for another run.
     Queued,
