@@ -226,14 +226,16 @@ fn source(operation: &OperationScaling, profile: Option<&Profile>) -> String {
 
 fn of_limits(answer: &ScalingAnswer) -> Option<String> {
     let [first, .., last] = &answer.limits[..] else { return None };
+    let is_a_limit = |limit: &LimitAtDelay| {
+        let is_of_the_server = !matches!(limit.bottleneck.kind, BottleneckKind::Generator | BottleneckKind::HostCpu);
+        !limit.lower_bound && (is_of_the_server || limit.pool.is_some())
+    };
     let rate = |limit: &LimitAtDelay| {
-        let at_least = if limit.lower_bound { "at least " } else { "" };
+        let at_least = if is_a_limit(limit) { "" } else { "at least " };
         format!("{at_least}{} at {}", per_second(limit.throughput), answer.over.at(limit.size))
     };
     let (workload, before, after) = (&first.workload, rate(first), rate(last));
-    let is_of_the_server = !matches!(last.bottleneck.kind, BottleneckKind::Generator | BottleneckKind::HostCpu);
-    let has_a_limit = !last.lower_bound && (is_of_the_server || last.pool.is_some());
-    let mut sentence = if has_a_limit && first.throughput > SAME_LIMIT * last.throughput {
+    let mut sentence = if is_a_limit(last) && first.throughput > SAME_LIMIT * last.throughput {
         format!("The most that the server takes of {workload} falls from {before} to {after}.")
     } else {
         format!("Of {workload}, the server took {before} and {after}.")
