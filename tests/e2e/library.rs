@@ -66,14 +66,16 @@ fn a_program_reads_compares_and_merges_saved_reports() {
 /// `cargo install --git` looks at every package in the repository, and refuses to choose among binaries.
 #[test]
 fn no_example_package_has_a_binary() {
-    let kinds = |folder: std::io::Result<std::fs::DirEntry>| {
+    let kinds = |manifest: std::path::PathBuf| {
         let mut cargo = std::process::Command::new(env!("CARGO"));
         cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1", "--manifest-path"]);
-        let output = cargo.arg(folder.unwrap().path().join("Cargo.toml")).output().unwrap();
+        let output = cargo.arg(manifest).output().unwrap();
         let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
         each(&metadata["packages"][0]["targets"], "kind")
     };
-    let mut kinds: Vec<_> = std::fs::read_dir(source("examples")).unwrap().map(kinds).collect();
+    let folders = std::fs::read_dir(source("examples")).unwrap();
+    let manifests = folders.map(|folder| folder.unwrap().path().join("Cargo.toml")).filter(|path| path.exists());
+    let mut kinds: Vec<_> = manifests.map(kinds).collect();
     kinds.dedup();
     assert_eq!(kinds, [json!([["example"]])]);
 }

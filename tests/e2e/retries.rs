@@ -102,7 +102,7 @@ fn a_login_that_an_operation_needs_is_retried_with_it() {
         [targets.cache.operations.leave]
         writes = true
         retry = { times = 1, backoff = "1ms" }
-        steps = [{ redis = ["SET", "begun", "1"] }, { redis = ["QUIT"] }]"#;
+        steps = [{ redis = ["SET", "begun", "1"] }, { redis = ["CLIENT", "KILL", "TYPE", "normal", "SKIPME", "no"] }]"#;
     sandbox.write("capacity.toml", plan);
     let report = sandbox.measure("run --rates 1 --duration-secs 2.5").json();
     assert_eq!(total(&report, "errors"), 0, "{report}");

@@ -293,7 +293,8 @@ fn each_commit_migrates_with_its_own_code_and_variants_with_the_same_steps_share
     assert_eq!(sandbox.versions(), ["dump-new", "dump-old", "migrated"]);
 
     sandbox.measure("ab app/capacity.toml --levels 1 --base sync=no --candidate sync=always").exits(5);
-    assert_eq!(sandbox.events(), ["migrated", "dump-new", "dump-new"]);
+    // Each side starts once to be counted, and once to be timed.
+    assert_eq!(sandbox.events(), ["migrated", "dump-new", "dump-new", "dump-new", "dump-new"]);
 }
 
 #[test]
