@@ -88,7 +88,8 @@ fn summary(made: &ProjectPlan) -> String {
     if !redirected.is_empty() {
         last += &format!("To keep the server away from your own data, the plan sets {}.\n", list(redirected));
     }
-    last += "Each call that is not commented out was sent, and worked.\n";
+    let which = if made.left_out.is_empty() { "in the plan" } else { "that is not commented out" };
+    last += &format!("Each call {which} was sent, and worked.\n");
     paragraphs.push(last + &format!("Find the load that it takes: kneepoint find{own}\n"));
     paragraphs.join("\n")
 }

@@ -175,7 +175,7 @@ impl Draft {
         if self.operation_count() > 1 {
             text += &format!("workloads = [\"{MIX}\"]  # without this line, each operation is also measured alone\n");
         }
-        text += "min_samples = 10  # of each operation in a trial; more make slower and surer figures\n";
+        text += "min_samples = 10  # a trial needs this many of each operation; raise it for surer figures\n";
         if let Some(project) = &to.project {
             text += &format!("{}\n{}", project.capacity, project.target);
             if !plan.connection.is_empty() {

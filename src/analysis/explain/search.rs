@@ -5,14 +5,13 @@ use super::sentence::{ending, findings_clause, warmup_clause};
 use crate::analysis::levels::{level, level_range};
 use crate::analysis::{BottleneckKind, Bracket, Evidence, LimitedBy, Point, Reason, Series};
 use crate::humanize::{counted, grouped, latency, length, list, percent};
-use crate::record::{Finding, Run, Search, Stage, Trial};
+use crate::record::{Config, Finding, Run, Search, Stage, Trial};
 use std::ops::RangeInclusive;
 
 /// Errors at up to this share of the lower end show that a lighter load is no cure.
 const FAR_LIGHTER: f64 = 0.65;
 const MUCH_OF_THE_TIME: f64 = 0.25;
 const ABOUT_HALF: RangeInclusive<f64> = 0.4..=0.6;
-const SAMPLES_FOR_P99: u64 = 100;
 
 pub fn sentence(
     run: &Run,
@@ -40,7 +39,7 @@ pub fn sentence(
                 cause(series),
                 erratic(series, evidence),
                 gap,
-                at_half(series),
+                at_half(&run.config, series),
                 spending(series),
                 warmup,
                 findings_clause(series, findings),
@@ -72,7 +71,7 @@ fn limit(run: &Run, series: &Series) -> String {
 }
 
 /// What latency is with room to spare.
-fn at_half(series: &Series) -> Option<String> {
+fn at_half(config: &Config, series: &Series) -> Option<String> {
     let limit = series.bracket.lower?;
     let share = |point: &Point| point.value.0 / limit.0;
     let near = series.points.iter().filter(|point| ABOUT_HALF.contains(&share(point)));
@@ -81,8 +80,12 @@ fn at_half(series: &Series) -> Option<String> {
         return None;
     }
     let (at, median) = (level(&series.parameter, point.value), latency(point.latency_ms.p50?));
-    let tail = match point.latency_ms.p99 {
-        Some(p99) if point.samples >= SAMPLES_FOR_P99 => format!(" and p99 was {}", latency(p99)),
+    let is_on_p95 =
+        config.shared_objective(&series.workload).is_some_and(|of| of.p95_ms.is_some() && of.p99_ms.is_none());
+    let (name, ms, samples_needed) =
+        if is_on_p95 { ("p95", point.latency_ms.p95, 20) } else { ("p99", point.latency_ms.p99, 100) };
+    let tail = match ms {
+        Some(ms) if point.samples >= samples_needed => format!(" and {name} was {}", latency(ms)),
         _ => String::new(),
     };
     Some(format!("At {at}, about half of what it takes, the median latency was {median}{tail}."))

@@ -60,6 +60,9 @@ pub fn warnings(run: &Run, series: &[Series]) -> Vec<Warning> {
         let ran = points().filter(|(_, point)| !point.trials.is_empty()).count();
         let message = match signs.len() {
             1 => format!("{what} in {place}: {seen}."),
+            many if config.search().is_some() => {
+                format!("{what} at {many} of the loads that the answer rests on, most of all in {place}: {seen}.")
+            }
             many => format!("{what} at {many} of {ran} points, most of all in {place}: {seen}."),
         };
         Some(Warning::new(kind, message, advice))
