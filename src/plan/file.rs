@@ -398,7 +398,7 @@ pub(crate) struct Expect {
     pub contains: Option<Text>,
     /// Whether there is a selected value that is not null.
     pub present: Option<bool>,
-    /// The selected value's items or characters; for a whole HTTP body, its bytes.
+    /// The selected value's items or characters; for a whole HTTP body or a Redis string, its bytes.
     pub length: Option<u64>,
     /// Rows returned or affected, in SQL or svn.
     pub rows: Option<u64>,

@@ -25,7 +25,7 @@ pub struct Judging {
     /// The only figure that decides, beside the counted calls [default: throughput, p99, CPU, memory and its growth all do]
     #[arg(long, value_parser = one_of::<Metric>(&Metric::NAMES))]
     metric: Option<Metric>,
-    /// The smallest change of throughput, or of --metric, that counts; no other figure counts from less [default: 5%]
+    /// The smallest change that counts in throughput, in p99 at a fixed rate, or in --metric; no other figure counts from less [default: 5%, and 30% for that p99]
     #[arg(long, value_name = "PERCENT", value_parser = values::percent, allow_hyphen_values = true)]
     min_change: Option<Percent>,
     /// How the two servers of a pair share the time [default: slices]
