@@ -191,7 +191,7 @@ pub struct TrialCounts {
     pub unsent: u64,
     /// Connections replaced after an announced or idle close.
     pub reconnects: u64,
-    /// Logins that were made again under `renew_login`, in any phase.
+    /// Logins that were made again under `renew_login` or around a service's fault, in any phase.
     #[serde(default)]
     pub renewals: u64,
     /// Failed tries that the samples made again under `retry`. They are neither samples nor errors.

@@ -44,6 +44,14 @@ fn a_write_that_is_acknowledged_and_lost_is_a_finding_in_every_format() {
 }
 
 #[test]
+fn a_worker_logs_in_again_when_a_restart_has_ended_its_session() {
+    let keys = "worker_setup = [{ http.path = '/login' }]\noperations.account.http.path = '/account'\nworkloads.own = { account = 1 }";
+    let outage = with_flaw("sound", keys).measure(&format!("outage --fault restart --workloads own {SHORT}")).json();
+    assert_has(text(&outage["sentence"]), "The server turned away workers that had logged in, so Kneepoint made");
+    assert!(!outage["trials"].to_string().contains("status 401"), "{outage}");
+}
+
+#[test]
 fn a_service_that_the_server_never_calls_is_not_tried_and_is_no_pass() {
     let sandbox = with_flaw("sound", "services.rates = { use = 'stand-in', routes.'GET /' = { json = {} } }");
     let outage = sandbox.measure(&format!("outage --service rates --fault stall,errors {SHORT}")).exits(4).json();

@@ -25,6 +25,7 @@ pub struct Judge<'a> {
     pub terms: &'a FaultTerms,
     pub counts: Option<&'a CallCounts>,
     pub client_timeout_ms: f64,
+    pub logs_in_once: bool,
 }
 
 pub struct JudgedFault {
@@ -45,6 +46,10 @@ impl Judge<'_> {
             Ok(sentences) => sentences,
             Err(why) => vec![format!("Inconclusive: {why}")],
         };
+        if self.logs_in_once && trial.counts.renewals > 0 {
+            let logins = counted(trial.counts.renewals, "new login");
+            sentences.push(format!("The server turned away workers that had logged in, so Kneepoint made {logins}."));
+        }
         let answer = &mut judged.answer;
         answer.result = answer.verdict.into();
         if answer.operations.iter().any(|operation| operation.may_hide_spread()) {

@@ -112,6 +112,7 @@ impl Options {
             terms: terms(config).cloned().unwrap_or_default(),
             cases: cases::chosen(services, &self.service, &self.fault)?,
             client_timeout_ms: target.main().call_timeout.as_secs_f64() * 1e3,
+            logs_in_once: target.renewal.is_none(),
             uncounted_writes: writes.filter(|name| !counts(name)).cloned().collect(),
         };
         let least = strategy.least_seconds(config);

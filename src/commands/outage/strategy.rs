@@ -32,6 +32,8 @@ pub struct FaultTrials {
     /// A trial's `repeat` is the place of its case, from 1.
     pub cases: Vec<FaultCase>,
     pub client_timeout_ms: f64,
+    /// The plan has no `renew_login`, so only a fault makes a worker log in again.
+    pub logs_in_once: bool,
     /// The operations that write, and that no counter counts.
     pub uncounted_writes: Vec<String>,
 }
@@ -173,6 +175,7 @@ impl FaultTrials {
             terms: &self.terms,
             counts: run.counts.as_ref(),
             client_timeout_ms: self.client_timeout_ms,
+            logs_in_once: self.logs_in_once,
         };
         judge.judge(trial)
     }

@@ -54,3 +54,8 @@ pub(crate) const LOGIN_TRIES: usize = 3;
 pub(crate) fn is_server_error(error: &CallError) -> bool {
     matches!(error.cause, Cause::Status(500..600))
 }
+
+/// Whether this is how a server answers someone who is not logged in.
+pub(crate) fn is_refusal(cause: &Cause) -> bool {
+    matches!(cause, Cause::Status(300..=399 | 401 | 403) | Cause::WrongReply | Cause::Redirect)
+}

@@ -3,7 +3,7 @@
 use super::caller::{Caller, TrialIdentity};
 use super::connection::ServerConnection;
 use super::retry::Retrier;
-use super::saved_logins::{LOGIN_TRIES, SavedLogins, is_server_error};
+use super::saved_logins::{LOGIN_TRIES, SavedLogins, is_refusal, is_server_error};
 use super::scenario::Scenario;
 use crate::load::{Attempt, CallError, Client, Timer};
 use crate::record::Cause;
@@ -37,7 +37,17 @@ pub(crate) struct WorkerContext {
     pub saved_logins: Option<SavedLogins>,
     /// A first login that meets a server error is tried again.
     pub retries_logins: bool,
+    /// A service's fault may end the sessions. A worker that is turned away then logs in again, as a person would.
+    pub may_lose_sessions: bool,
     pub logins_made: AtomicU32,
+}
+
+impl WorkerContext {
+    fn ends_login(&self, cause: &Cause) -> bool {
+        let statuses = self.scenario.renewal.as_ref().map_or(&[][..], |renewal| &renewal.statuses);
+        matches!(cause, Cause::Status(status) if statuses.contains(status))
+            || (self.may_lose_sessions && is_refusal(cause))
+    }
 }
 
 /// A caller under load.
@@ -179,11 +189,15 @@ impl LoadWorker {
         let (mut is_repeated, dealt) = (false, self.caller.dealt);
         if start < self.expires {
             let first = self.attempt::<true>(operation, variant, start, timer).await;
-            let (renewal, cause) = (&self.context.scenario.renewal, first.error.as_ref().map(|error| &error.cause));
-            if !matches!((renewal, cause), (Some(on), Some(Cause::Status(status))) if on.statuses.contains(status)) {
+            let Some(refusal) = first.error.as_ref().filter(|error| self.context.ends_login(&error.cause)) else {
+                return first;
+            };
+            self.expires = 0;
+            // It may be no login page, and a second try must not hide it.
+            if matches!(refusal.cause, Cause::WrongReply) {
                 return first;
             }
-            (self.expires, is_repeated) = (0, self.caller.step_lengths.len() > 1);
+            is_repeated = self.caller.step_lengths.len() > 1;
         }
         let (renewed, again) = (self.log_in_for(operation, timer).await, timer.now());
         self.caller.dealt = dealt;
@@ -253,13 +267,13 @@ impl Client for LoadWorker {
             return self.with_details(attempt);
         }
         let variant = self.take_turn(operation);
-        let scenario = &self.context.scenario;
-        let attempt =
-            if scenario.operations[self.context.operations[operation]].retry.is_none() && scenario.renewal.is_none() {
-                self.attempt::<false>(operation, variant, start, timer).await
-            } else {
-                Box::pin(self.attempt_renewing(operation, variant, start, timer)).await
-            };
+        let WorkerContext { scenario, operations, may_lose_sessions, .. } = &*self.context;
+        let may_renew = *may_lose_sessions || scenario.renewal.is_some();
+        let attempt = if may_renew || scenario.operations[operations[operation]].retry.is_some() {
+            Box::pin(self.attempt_renewing(operation, variant, start, timer)).await
+        } else {
+            self.attempt::<false>(operation, variant, start, timer).await
+        };
         self.with_details(attempt)
     }
 

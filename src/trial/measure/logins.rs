@@ -5,11 +5,11 @@
 
 use crate::load::{CallError, Timer};
 use crate::plan::server::Action;
-use crate::record::{Cause, Logins, Trial};
+use crate::record::{Logins, Trial};
 use crate::schedule::derive_seed;
 use crate::trial::calls::caller::{Caller, Login};
 use crate::trial::calls::connection::ServerConnection;
-use crate::trial::calls::saved_logins::{LOGIN_TRIES, SavedLogins, is_server_error};
+use crate::trial::calls::saved_logins::{LOGIN_TRIES, SavedLogins, is_refusal, is_server_error};
 use crate::trial::calls::scenario::Scenario;
 use crate::trial::runner::{TrialContext, TrialRunner};
 use crate::trial::servers::deployment::Deployment;
@@ -21,11 +21,6 @@ use std::time::{Duration, Instant};
 const WORTH_SAVING: Duration = Duration::from_secs(1);
 /// Under the five minutes that short-lived tokens usually have.
 const OLDEST: Duration = Duration::from_secs(240);
-
-/// Whether this is how a server answers someone who is not logged in.
-fn is_refusal(cause: &Cause) -> bool {
-    matches!(cause, Cause::Status(300..=399 | 401 | 403) | Cause::WrongReply | Cause::Redirect)
-}
 
 impl TrialRunner {
     /// Logs in those of a trial's workers that have no saved login, if that is slow and the logins can be saved.

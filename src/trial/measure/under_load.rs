@@ -156,6 +156,7 @@ impl Deployment<'_> {
             thinks: spec.thinks,
             saved_logins: self.runner.logins.saved.clone(),
             retries_logins: self.resolved.config.search().is_some(),
+            may_lose_sessions: disturbance.is_some() && !scenario.worker_setup.steps.is_empty(),
             logins_made: 0.into(),
         });
         let (identity, cores) = (&self.identity, self.runner.cores());
