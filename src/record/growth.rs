@@ -13,6 +13,9 @@ pub(crate) struct DataGrowth {
     pub method: GrowthMethod,
     /// Every table of the databases that Kneepoint started.
     pub tables: Vec<GrownTable>,
+    /// The plan's databases that got no rows at all, such as one with an `address`.
+    #[serde(default)]
+    pub passed_over: Vec<String>,
     /// Whole sentences on what a reader of the figures must know.
     pub warnings: Vec<String>,
 }

@@ -24,7 +24,8 @@ pub fn scaling(runs: &[Run], terms: &EachSizeInRounds) -> Scaling {
         let profile = profiles.iter().find(|profile| profile.workload == trials.name);
         let mut own = operation(trials, sizes, profile);
         own.ungrown_tables = data.iter().flat_map(|data| blind_spots::ungrown_tables(trials, data)).collect();
-        if own.curve.growth == GrowthClass::Flat && (not_reached.is_some() || !own.ungrown_tables.is_empty()) {
+        own.ungrown_databases = data.iter().flat_map(|data| blind_spots::ungrown_databases(trials, data)).collect();
+        if own.curve.growth == GrowthClass::Flat && (not_reached.is_some() || own.uses_ungrown_data()) {
             own.curve = CostCurve::default();
         }
         own.sentence = summary::of_operation(&own, &sizes.over, profile);
@@ -36,7 +37,7 @@ pub fn scaling(runs: &[Run], terms: &EachSizeInRounds) -> Scaling {
     let unfit = first_unfit(runs)
         .map(|(size, why)| format!("Nothing could be measured at {}: {}", sizes.name(size), why.trim_end()));
     let not_measured = unfit.or(not_reached);
-    let misses_what_matters = all.iter().all(|own| !own.ungrown_tables.is_empty())
+    let misses_what_matters = all.iter().all(OperationScaling::uses_ungrown_data)
         || data.iter().any(|data| operations(runs).any(|own| blind_spots::scans_a_stuck_table(own, data)));
     let is_met_throughout = all.iter().all(|own| own.bracket.limited_by == Some(LimitedBy::HighestValue));
     let verdict = if all.iter().any(|own| own.bracket.upper.is_some()) {

@@ -67,6 +67,9 @@ pub(crate) struct OperationScaling {
     /// with no index, or reads none that grew.
     #[serde(default)]
     pub ungrown_tables: Vec<String>,
+    /// The databases that it calls, and that got no rows at all.
+    #[serde(default)]
+    pub ungrown_databases: Vec<String>,
     /// Only with a delay.
     pub delay: Option<DelayCost>,
     /// Up to the first size at which it failed or was too slow to go on with.
@@ -184,5 +187,12 @@ impl From<ScalingVerdict> for Outcome {
             ScalingVerdict::Breaks => Self::FellShort,
             ScalingVerdict::Inconclusive => Self::Inconclusive,
         }
+    }
+}
+
+impl OperationScaling {
+    /// If so, a flat cost says nothing of it.
+    pub fn uses_ungrown_data(&self) -> bool {
+        !self.ungrown_tables.is_empty() || !self.ungrown_databases.is_empty()
     }
 }

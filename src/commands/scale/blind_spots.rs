@@ -68,6 +68,12 @@ pub fn ungrown_tables(operation: OperationTrials<'_>, data: &DataGrowth) -> Vec<
     read.into_iter().filter(leaves_it_open).map(|table| table.name.clone()).collect()
 }
 
+/// The databases that an operation calls, and that got no rows.
+pub fn ungrown_databases(operation: OperationTrials<'_>, data: &DataGrowth) -> Vec<String> {
+    let is_called = |database: &&String| statements(operation).any(|statement| statement.service == **database);
+    data.passed_over.iter().filter(is_called).cloned().collect()
+}
+
 /// Those that were counted at the smallest size.
 fn statements(operation: OperationTrials<'_>) -> impl Iterator<Item = &Statement> {
     let requests = operation.counted(0).into_iter().flat_map(|counted| &counted.requests);

@@ -39,7 +39,7 @@ pub fn of_all(answer: &ScalingAnswer, data: Option<&DataGrowth>, status: Status,
     let is_cut_short = |own: &OperationScaling| own.bracket.limited_by == Some(LimitedBy::NotMeasured);
     let is_unsure = |own: &OperationScaling| {
         let is_unshaped =
-            own.curve.growth == GrowthClass::Inconclusive && own.curve.jump.is_none() && own.ungrown_tables.is_empty();
+            own.curve.growth == GrowthClass::Inconclusive && own.curve.jump.is_none() && !own.uses_ungrown_data();
         is_cut_short(own) || (is_unshaped && own.costs.iter().all(|cost| cost.samples > 0))
     };
     let lacks_limits = answer.over.delayed_service().is_some() && answer.limits.len() < 2;
@@ -139,6 +139,9 @@ pub fn of_operation(operation: &OperationScaling, over: &Dimension, profile: Opt
     }
     if !operation.ungrown_tables.is_empty() {
         sentence += &format!(" It reads {}, which did not grow.", list(&operation.ungrown_tables));
+    }
+    if !operation.ungrown_databases.is_empty() {
+        sentence += &format!(" It calls {}, whose data did not grow.", list(&operation.ungrown_databases));
     }
     sentence + &source(operation, profile)
 }

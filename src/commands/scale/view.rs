@@ -57,7 +57,7 @@ fn case(operation: &OperationScaling) -> Note {
     let is_met_throughout = operation.bracket.limited_by == Some(LimitedBy::HighestValue);
     let tone = if operation.bracket.upper.is_some() {
         Tone::Bad
-    } else if is_met_throughout && operation.ungrown_tables.is_empty() {
+    } else if is_met_throughout && !operation.uses_ungrown_data() {
         Tone::Plain
     } else {
         Tone::Doubt

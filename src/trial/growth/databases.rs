@@ -87,7 +87,7 @@ impl Deployment<'_> {
     pub(super) fn count_rows(&self) -> Result<HashMap<TableId, u64>> {
         self.abort.block_on(async |_| {
             let mut rows = HashMap::new();
-            for OpenDatabase { service, tables, .. } in self.open_databases(&mut Vec::new()).await? {
+            for OpenDatabase { service, tables, .. } in self.open_databases(&mut DataGrowth::default()).await? {
                 rows.extend(tables.into_iter().map(|table| ((service.clone(), table.label), table.rows)));
             }
             Ok(rows)
@@ -96,7 +96,7 @@ impl Deployment<'_> {
 
     async fn grow_databases(&self, order: &GrowthOrder) -> Result<GrowthOutcome> {
         let (began, mut record) = (Instant::now(), DataGrowth { method: order.method, ..DataGrowth::default() });
-        let mut databases = self.open_databases(&mut record.warnings).await?;
+        let mut databases = self.open_databases(&mut record).await?;
         let (mut changed, mut rows, mut bytes) = (Vec::new(), 0, 0);
         for database in &mut databases {
             changed.push(database.choose_keys(order).await.or_fail(FAILURE)?);
@@ -149,8 +149,8 @@ impl Deployment<'_> {
         )))
     }
 
-    /// Adds to `warnings` a sentence on each database that is passed over. It is an error if all are.
-    async fn open_databases(&self, warnings: &mut Vec<String>) -> Result<Vec<OpenDatabase>> {
+    /// Notes in `record` each database that is passed over. It is an error if all are.
+    async fn open_databases(&self, record: &mut DataGrowth) -> Result<Vec<OpenDatabase>> {
         let (mut databases, mut has_private_one) = (Vec::new(), false);
         for (position, server) in self.resolved.target.servers.iter().enumerate() {
             let opened = match server.sql_engine() {
@@ -165,7 +165,8 @@ impl Deployment<'_> {
                 }
                 Err(reason) => {
                     let reason = self.resolved.secrets.hide(&reason);
-                    warnings.push(format!("No rows were added through `{}`, because {reason}.", server.name));
+                    record.passed_over.push(server.name.clone());
+                    record.warnings.push(format!("No rows were added through `{}`, because {reason}.", server.name));
                 }
             }
         }
@@ -173,7 +174,7 @@ impl Deployment<'_> {
             return Ok(databases);
         }
         let remedy = r#"A database with use = "postgres" or "mysql" can always be grown."#;
-        Err(Error::Refused(format!("there is no database to grow. {} {remedy}", warnings.join(" "))))
+        Err(Error::Refused(format!("there is no database to grow. {} {remedy}", record.warnings.join(" "))))
     }
 
     async fn open_server(&self, position: usize, engine: Engine) -> Result<Vec<OpenDatabase>, String> {

@@ -110,6 +110,10 @@ fn a_flat_cost_is_no_good_news_if_its_table_did_not_grow_or_the_server_never_con
     assert_eq!(seen(stuck.clone()), (Outcome::Passed, [unknown, flat]));
     assert!(stuck.scale(1).header.sentence.contains("It reads public.orders, which did not grow."));
     assert_eq!(seen(Machine { lacks_index: true, ..stuck }), (Outcome::Inconclusive, [unknown, flat]));
+    let mut elsewhere = with_data(None);
+    elsewhere.data.as_mut().unwrap().passed_over = vec!["db".into()];
+    assert_eq!(seen(elsewhere.clone()), (Outcome::Passed, [unknown, flat]));
+    assert!(elsewhere.scale(1).header.sentence.contains("It calls db, whose data did not grow."));
     let unseen = vec![Unseen::NotConnected { service: "db".into() }];
     let unused = Machine { unseen, ..with_data(None) };
     assert_eq!(seen(unused.clone()), (Outcome::CouldNotMeasure, [unknown, unknown]));
