@@ -106,6 +106,8 @@ impl ProgressDisplay {
                         "Counting the calls of {}",
                         side.unwrap_or(format!("the {}", build_name(build)))
                     ));
+                } else if trial.purpose == Purpose::Count && of > 1 {
+                    self.say(&(self.narration.trial_name)(trial, &self.config));
                 }
                 self.bar.set_length(of as u64);
                 self.bar.set_position(number.saturating_sub(1) as u64);

@@ -81,7 +81,9 @@ pub fn points(series: &Series) -> Vec<Block> {
     columns.extend(is_search.then(|| Column::text("trials").minor()));
     columns.push(Column::figure(if is_open { "achieved/s" } else { "ops/s" }).leading());
     columns.push(Column::figure("samples").minor());
-    columns.extend(point::quantile_columns());
+    let [p50, p95, p99, max] = point::quantile_columns();
+    // The usual objective is on p95, so a search's table keeps it in a narrow window.
+    columns.extend([p50, if is_search { p95.leading() } else { p95 }, p99, max]);
     columns.extend([
         Column::figure("errors"),
         Column::figure("retries"),
