@@ -161,6 +161,10 @@ impl<'a> Evidence<'a> {
         self.confirmed().0
     }
 
+    pub fn is_settled_above(&self) -> bool {
+        self.settled_above().is_some()
+    }
+
     /// Whether some load up to this one has had a long trial.
     pub fn has_long_trial_up_to(&self, value: f64) -> bool {
         self.trials().any(|trial| trial.purpose == Purpose::Confirm && trial.value.0 <= value)

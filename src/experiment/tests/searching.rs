@@ -57,14 +57,17 @@ fn nearly_every_search_ends_within_a_tenth_of_the_limit_through_noise_drift_and_
         let is_near = |end: Option<Level>| end.is_some_and(|end| (end.get() / limit - 1.0).abs() <= 0.1);
         let last_drain = runs[0].trials.last().unwrap().times.drain_ms / 1e3;
         assert!(runs[0].units.used <= 120.0 && seconds - last_drain <= 120.5, "{limit}: {seconds} s");
-        (is_near(bracket.lower), bracket.limited_by.is_none(), seconds)
+        (is_near(bracket.lower), bracket.limited_by.is_none(), seconds, bracket.upper.is_some())
     };
     let outcomes: Vec<_> = (0..SEARCHES).map(outcome).collect();
     let near = outcomes.iter().filter(|outcome| outcome.0).count();
     let closed = outcomes.iter().filter(|outcome| outcome.1).count();
     let seconds = outcomes.iter().map(|outcome| outcome.2).sum::<f64>() / f64::from(SEARCHES);
-    println!("{near} ended within 10% and {closed} closed their bracket, in {seconds:.0} s on average");
-    assert!(near >= 950 && closed >= 800, "{near} and {closed}");
+    let bounded = outcomes.iter().filter(|outcome| outcome.3).count();
+    println!(
+        "{near} ended within 10%, {bounded} had an upper end and {closed} a close one, in {seconds:.0} s on average"
+    );
+    assert!(near >= 950 && bounded >= 860 && closed >= 825, "{near}, {bounded} and {closed}");
 }
 
 #[test]

@@ -63,13 +63,16 @@ impl LimitSearch {
         // No load mends a server that has never answered.
         let is_hopeless =
             ran > 1 && evidence.trials().all(|trial| trial.counts.succeeded_total == 0 && trial.counts.errors > 0);
+        // A load at the very limit passes and fails by turns, where one further up is quickly settled.
+        let further_up = || any_upper_end(evidence, planner).filter(|_| !evidence.is_settled_above());
         let step = if is_hopeless {
             None
         } else if !self.draws_curve {
-            self.next_step(evidence, planner)
+            self.next_step(evidence, planner).or_else(further_up)
         } else if evidence.light.is_empty() {
             let for_the_search = planner.without(curve::reserved_seconds(evidence, planner));
-            self.next_step(evidence, &for_the_search).or_else(|| curve::next_step(evidence, planner))
+            let searching = self.next_step(evidence, &for_the_search).or_else(further_up);
+            searching.or_else(|| curve::next_step(evidence, planner))
         } else {
             curve::next_step(evidence, planner)
         };
@@ -142,7 +145,7 @@ fn early_retest(evidence: &Evidence<'_>, planner: &TrialPlanner<'_>, high: &Trie
     (is_odd && is_first && planner.fit(&[&[short, long, long]])).then_some(short)
 }
 
-/// On an erratic server, a trial at the load that is closest to being settled as too much.
+/// A trial at the load that is closest to being settled as too much.
 fn any_upper_end(evidence: &Evidence<'_>, planner: &TrialPlanner<'_>) -> Option<NextTrial> {
     let lower = evidence.lower_end()?;
     let failed = evidence.loads().iter().filter(|tried| tried.value > lower.value && tried.failures() > 0);
