@@ -204,9 +204,12 @@ fn repeated_logins(series: &Series) -> Option<Note> {
 /// A closed loop that keeps its connections has one for each client, which needs no saying.
 fn connections(point: &Point, at: &str) -> Option<Note> {
     let used = point.connections.filter(|_| point.asked_rate.is_some() || point.reconnects > 0)?;
-    let (used, reconnects) =
-        (humanize::counted(used.into(), "connection"), humanize::counted(point.reconnects, "reconnect"));
-    Some(Note::plain(format!("Connections at {at}"), format!("The load used {used} and made {reconnects}.")))
+    let more = match point.reconnects {
+        0 => String::new(),
+        count => format!(", and opened {} more as earlier ones were closed", humanize::count(count)),
+    };
+    let used = humanize::counted(used.into(), "connection");
+    Some(Note::plain(format!("Connections at {at}"), format!("The load used {used}{more}.")))
 }
 
 /// What the server printed in the first trial with errors or findings. A failure's message has its own.
