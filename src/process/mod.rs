@@ -43,6 +43,6 @@ pub(crate) use inspection::runtime;
 pub(crate) use inspection::waiting_threads::{ListeningPlace, waiting_threads};
 pub use keeper::run_keeper_if_asked;
 pub(crate) use procfs::is_under_nohup;
-pub(crate) use resources::gauges::{CpuGauge, Gauge, MemoryGauge};
+pub(crate) use resources::gauges::{CpuGauge, Gauge, HostGauge, MemoryGauge};
 pub(crate) use resources::monitor::{ResourceMonitor, Usage};
 pub(crate) use server_processes::ServerProcesses;

@@ -14,6 +14,9 @@ pub(crate) struct Timeline {
     pub steps: Vec<LoadStep>,
     /// The cores that Kneepoint itself kept busy in each step.
     pub generator_cores: Vec<f64>,
+    /// The share of the machine that neither the servers nor Kneepoint used in each step, and that was not idle.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_work: Vec<f64>,
     /// The servers whose processes could be observed.
     pub servers: Vec<ServerTimeline>,
     /// The fault of a service, if one began. Only a trial that was to have one has the next two.

@@ -143,10 +143,10 @@ impl Judge<'_> {
                  Raise --duration-secs to see whether it uses {service} again.",
                 reconnection(&around)
             )),
-            Aftermath::Calm { seconds, .. } => {
+            Aftermath::Calm { seconds, doubt, .. } => {
                 (answer.verdict, answer.recovery_seconds) = (Recovery::Recovered, Some(seconds));
                 judged.is_settled = seconds <= LATE * judged.watched_seconds;
-                sentences.push(recovered(&around, seconds));
+                sentences.push(recovered(&around, seconds) + doubt);
             }
             Aftermath::Down(state) => {
                 answer.verdict = Recovery::NotRecovered;

@@ -61,8 +61,8 @@ fn judge(header: &Header, record: &LongTrialRecord, answer: &mut SpikeAnswer) ->
         return unsure(format!("the server never got the whole of {of_burst}, because {why}"));
     }
     let at_the_end = format!("{} after {of_burst}", length(record.seconds(after.len()).round()));
-    let (seconds, strays) = match usual.aftermath(burst_end_ms) {
-        Aftermath::Calm { seconds, strays, .. } => (seconds, strays),
+    let (seconds, strays, doubt) = match usual.aftermath(burst_end_ms) {
+        Aftermath::Calm { seconds, strays, doubt, .. } => (seconds, strays, doubt),
         Aftermath::Down(state) => return (Recovery::NotRecovered, format!("{at_the_end}, {state}.")),
         Aftermath::Unclear(why) => return unsure(format!("{at_the_end}, {why}")),
     };
@@ -78,7 +78,7 @@ fn judge(header: &Header, record: &LongTrialRecord, answer: &mut SpikeAnswer) ->
     };
     (
         Recovery::Recovered,
-        format!("{when} {of_burst}, latency and errors at {steady} were at their earlier level, and {stayed}."),
+        format!("{when} {of_burst}, latency and errors at {steady} were at their earlier level, and {stayed}.{doubt}"),
     )
 }
 

@@ -32,6 +32,19 @@ fn a_queue_recovers_when_theory_says() {
 }
 
 #[test]
+fn a_recovery_is_in_doubt_only_if_other_work_took_the_machine_during_it() {
+    let is_in_doubt = |busy_seconds: std::ops::Range<f64>| {
+        let spike = spike(run(BURST, 1, |timeline| {
+            let share = |step: usize| f64::from(busy_seconds.contains(&(step as f64 * timeline.step_ms / 1e3))) * 0.6;
+            timeline.other_work = (0..timeline.steps.len()).map(share).collect();
+        }));
+        spike.header.sentence.contains("on a quiet one it may recover sooner")
+    };
+    // The burst ends at 35 s, and its queue is gone some 13 s later.
+    assert_eq!([0.0..30.0, 35.0..42.0, 45.5..50.0, 55.0..65.0].map(is_in_doubt), [false, true, true, false]);
+}
+
+#[test]
 fn missing_rates_follow_from_a_search_within_what_was_booked() {
     let Spike { header, record, answer } = sample();
     let limit = record.search.unwrap().bracket.lower.unwrap().0;

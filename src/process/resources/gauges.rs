@@ -3,7 +3,7 @@
 use super::monitor::{own_cpu_seconds, tree_cpu_seconds};
 use crate::process::inspection::runtime::{self, Runtime};
 use crate::process::procfs::{self, Resident};
-use crate::process::{ServerProcesses, available_memory, free_bytes};
+use crate::process::{ServerProcesses, allowed_cores, available_memory, free_bytes};
 use crate::record::{Collector, Limits, StepUsage};
 use procfs_core::process::{Limit, LimitValue, Limits as ProcessLimits};
 use std::os::unix::fs::MetadataExt as _;
@@ -33,6 +33,28 @@ impl CpuGauge {
     pub fn cores(&mut self) -> f64 {
         let (then, before) = std::mem::replace(self, Self::of(self.server.clone())).last;
         ((self.last.1 - before) / (self.last.0 - then).as_secs_f64()).max(0.0)
+    }
+}
+
+/// The cores that Kneepoint may use, and how many of them anything kept busy between two readings.
+pub(crate) struct HostGauge {
+    cores: Vec<usize>,
+    last: (Instant, Option<[u64; 3]>),
+}
+
+impl HostGauge {
+    pub fn new() -> Self {
+        let cores = allowed_cores();
+        Self { last: (Instant::now(), procfs::core_ticks(&cores)), cores }
+    }
+
+    /// The share of those cores that was busy or stolen, beyond `own_cores`.
+    pub fn other_work(&mut self, own_cores: f64) -> f64 {
+        let (then, before) = std::mem::replace(&mut self.last, (Instant::now(), procfs::core_ticks(&self.cores)));
+        let (Some([idle, io_wait, _]), Some(after)) = (before, self.last.1) else { return 0.0 };
+        let unused = procfs::seconds((after[0] + after[1]).saturating_sub(idle + io_wait));
+        let taken = unused / (self.last.0 - then).as_secs_f64() + own_cores;
+        (1.0 - taken / self.cores.len() as f64).max(0.0)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::probe::Probe;
 use crate::Result;
-use crate::process::{CpuGauge, Gauge};
+use crate::process::{CpuGauge, Gauge, HostGauge};
 use crate::record::{ServerTimeline, ServiceStep, Trial};
 use crate::relay::StepReader;
 use crate::trial::servers::deployment::Deployment;
@@ -11,29 +11,41 @@ use std::time::{Duration, Instant};
 pub(super) struct TimelineProbe {
     step: Duration,
     /// While the window is open, when it opened.
-    opened: Option<(Instant, CpuGauge)>,
+    opened: Option<(Instant, CpuGauge, HostGauge)>,
     generator_cores: Vec<f64>,
+    other_work: Vec<f64>,
     servers: Vec<(Gauge, ServerTimeline)>,
     services: Vec<(String, StepReader, Vec<ServiceStep>)>,
 }
 
 impl TimelineProbe {
     pub fn new(step: Duration) -> Self {
-        Self { step, opened: None, generator_cores: Vec::new(), servers: Vec::new(), services: Vec::new() }
+        Self {
+            step,
+            opened: None,
+            generator_cores: Vec::new(),
+            other_work: Vec::new(),
+            servers: Vec::new(),
+            services: Vec::new(),
+        }
     }
 
     /// One reading stands for every step that has ended since the last, counting `early` ahead.
     fn read(&mut self, early: Duration) {
-        let Some((opened, generator)) = &mut self.opened else { return };
+        let Some((opened, generator, host)) = &mut self.opened else { return };
         let steps = (opened.elapsed() + early).div_duration_f64(self.step) as usize;
         if steps > self.generator_cores.len() {
             for (_, reader, earlier) in &mut self.services {
                 share_out(reader.take(), steps, earlier);
             }
-            self.generator_cores.resize(steps, generator.cores());
+            let mut own_cores = generator.cores();
+            self.generator_cores.resize(steps, own_cores);
             for (gauge, timeline) in &mut self.servers {
-                timeline.steps.resize(steps, gauge.read());
+                let usage = gauge.read();
+                own_cores += usage.cores;
+                timeline.steps.resize(steps, usage);
             }
+            self.other_work.resize(steps, host.other_work(own_cores));
         }
     }
 }
@@ -61,7 +73,7 @@ fn share_out(mut left: ServiceStep, count: usize, steps: &mut Vec<ServiceStep>) 
 impl Probe for TimelineProbe {
     fn window_opens(&mut self, deployment: &Deployment<'_>, _: &[i32]) {
         let target = &deployment.resolved.target;
-        self.opened = Some((Instant::now(), CpuGauge::of_generator()));
+        self.opened = Some((Instant::now(), CpuGauge::of_generator(), HostGauge::new()));
         for relayed in &deployment.relays {
             let reader = relayed.relay.step_reader();
             reader.take();
@@ -90,6 +102,10 @@ impl Probe for TimelineProbe {
         self.generator_cores.truncate(timeline.steps.len());
         timeline.generator_cores = std::mem::take(&mut self.generator_cores);
         let is_target_observed = deployment.observed.last().is_some_and(Result::is_ok);
+        // The work of a server that cannot be observed would pass for another's.
+        if is_target_observed {
+            timeline.other_work = self.other_work.drain(..).take(timeline.steps.len()).collect();
+        }
         self.servers.retain(|(_, server)| server.service.is_some() || is_target_observed);
         for (_, mut server) in self.servers.drain(..) {
             server.steps.truncate(timeline.steps.len());

@@ -7,6 +7,7 @@ use crate::humanize::length;
 use crate::record::{LoadStep, Purpose, Run, Status, Timeline, Trial};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 /// More failures than this share are no accident.
 pub const MANY_ERRORS: f64 = 0.01;
@@ -89,6 +90,13 @@ impl LongTrialRecord {
     pub fn hypervisor_took_much(&self) -> bool {
         let host = self.trial.as_ref().and_then(|trial| trial.resources.host.as_ref());
         host.is_some_and(|host| host.stolen_seconds > STOLEN * host.total_seconds)
+    }
+
+    /// Whether other work took much of the machine over some steps, or over the last two seconds of them.
+    pub fn was_crowded(&self, steps: Range<usize>) -> bool {
+        let shares = self.timeline.other_work.get(steps).unwrap_or_default();
+        let last = &shares[shares.len().saturating_sub(self.step_after(2_000.0))..];
+        [shares, last].iter().any(|part| part.iter().sum::<f64>() > OTHER_WORK * part.len() as f64)
     }
 
     /// Whether other work on the machine may explain so much more latency.

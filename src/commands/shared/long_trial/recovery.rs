@@ -53,6 +53,8 @@ pub enum Aftermath {
         seconds: f64,
         from: usize,
         strays: usize,
+        /// A further sentence, or nothing.
+        doubt: &'static str,
     },
     /// The text has no full stop.
     Down(String),
@@ -142,7 +144,13 @@ impl<'a> Usual<'a> {
             return aftermath;
         }
         let seconds = if from == end { 0.0 } else { record.seconds(from) - ended_ms / 1e3 };
-        Aftermath::Calm { seconds, from, strays: steps[from..].iter().filter(|step| self.is_disturbed(step)).count() }
+        let strays = steps[from..].iter().filter(|step| self.is_disturbed(step)).count();
+        let doubt = if record.was_crowded(end..from) {
+            " Other work kept the machine busy meanwhile, so on a quiet one it may recover sooner."
+        } else {
+            ""
+        };
+        Aftermath::Calm { seconds, from, strays, doubt }
     }
 
     /// A server that takes the newest operations first is quick for them while older ones still wait.
