@@ -172,6 +172,8 @@ def main() -> int:
     # Unwinding is what stops the servers.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
+    # Where scripts/setup.sh puts it. Without it, no function of a Python server is named.
+    os.environ["PATH"] = f"{ROOT / 'target/py-spy-venv/bin'}:{os.environ['PATH']}"
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     try:

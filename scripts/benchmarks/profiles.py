@@ -1,6 +1,5 @@
 """Whether `ab --profile` finds a tenth more work in one function, and names nothing where nothing changed."""
 
-import os
 from pathlib import Path
 
 from .builds import compare
@@ -54,6 +53,5 @@ def measure(bench: Bench, server: str) -> None:
 
 
 def run(bench: Bench) -> None:
-    os.environ["PATH"] = f"{ROOT / 'target/py-spy-venv/bin'}:{os.environ['PATH']}"
     for server in bench.options.profiled or NAMES:
         measure(bench, server)
