@@ -59,8 +59,8 @@ pub fn next_question(report: &Report) -> Vec<Block> {
     if !is_sound || has_died || !report.series.iter().any(|series| series.bracket.lower.is_some()) {
         Vec::new()
     } else if config.server.is_some() {
-        let starter = ["kneepoint", "init", "http"].map(String::from).into();
-        next("That was the built-in server. This command writes a plan for one of your own.", Some(starter))
+        let init = ["kneepoint", "init"].map(String::from).into();
+        next("That was the built-in server. In a project's folder, this command writes a plan for yours.", Some(init))
     } else if config.search().is_none() {
         next("This command searches for the highest rate that the server takes.", same_subject(config, "find", &[]))
     } else if report.profiles.is_empty() {
