@@ -52,6 +52,16 @@ fn a_worker_logs_in_again_when_a_restart_has_ended_its_session() {
 }
 
 #[test]
+fn a_login_that_the_fault_stops_fails_no_operation_that_needs_neither() {
+    let keys = "worker_setup = [{ http.path = '/login' }]\noperations.account.http.path = '/account'\nworkloads.own = { account = 1, home = 1 }";
+    // One worker, so that none has to make its first login during the fault.
+    let flags = "--fault restart --workloads own --max-in-flight 1 --rate 10 --fault-secs 1 --duration-secs 2";
+    let trials = with_flaw("sound", keys).measure(&format!("outage {flags}")).json()["trials"].to_string();
+    let has_errors = |name: &str| trials.contains(&format!(r#""operation":"{name}""#));
+    assert_eq!(["account", "home"].map(has_errors), [true, false], "{trials}");
+}
+
+#[test]
 fn a_service_that_the_server_never_calls_is_not_tried_and_is_no_pass() {
     let sandbox = with_flaw("sound", "services.rates = { use = 'stand-in', routes.'GET /' = { json = {} } }");
     let outage = sandbox.measure(&format!("outage --service rates --fault stall,errors {SHORT}")).exits(4).json();

@@ -106,6 +106,10 @@ impl Caller {
         Login { captured: self.scope.locals.clone(), cookies: self.scope.cookies.clone() }
     }
 
+    pub fn take_up(&mut self, login: &Login) {
+        (self.scope.locals, self.scope.cookies, self.logs_in) = (login.captured.clone(), login.cookies.clone(), true);
+    }
+
     /// Takes up an earlier login, and makes a read to see that it still works. That read is no operation either.
     pub async fn resume(
         &mut self,
@@ -113,7 +117,7 @@ impl Caller {
         test: &CallSequence,
         timer: &impl Timer,
     ) -> Result<(), Box<CallError>> {
-        (self.scope.locals, self.scope.cookies, self.logs_in) = (login.captured.clone(), login.cookies.clone(), true);
+        self.take_up(login);
         let thinks = std::mem::take(&mut self.thinks);
         let outcome = self.run_now(test, timer).await;
         (self.scope.seq, self.thinks) = (0, thinks);

@@ -186,8 +186,8 @@ impl LoadWorker {
         start: u64,
         timer: &impl Timer,
     ) -> Attempt<'static> {
-        let (mut is_repeated, dealt) = (false, self.caller.dealt);
-        if start < self.expires {
+        let (mut is_repeated, dealt, tries_first) = (false, self.caller.dealt, start < self.expires);
+        if tries_first {
             let first = self.attempt::<true>(operation, variant, start, timer).await;
             let Some(refusal) = first.error.as_ref().filter(|error| self.context.ends_login(&error.cause)) else {
                 return first;
@@ -199,8 +199,18 @@ impl LoadWorker {
             }
             is_repeated = self.caller.step_lengths.len() > 1;
         }
+        let earlier = self.context.scenario.renewal.is_none().then(|| self.caller.login());
         let (renewed, again) = (self.log_in_for(operation, timer).await, timer.now());
         self.caller.dealt = dealt;
+        // The fault may also stop the login, which must not fail operations that never need that service.
+        if let (Err(_), Some(login)) = (&renewed, earlier) {
+            self.caller.take_up(&login);
+            self.expires = u64::MAX - 1;
+            if !tries_first {
+                let last = self.attempt::<true>(operation, variant, again, timer).await;
+                return Attempt { unmeasured: last.unmeasured + (again - start), ..last };
+            }
+        }
         match renewed {
             Ok(()) => {
                 self.retrier.waited = 0;
