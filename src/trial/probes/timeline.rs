@@ -103,7 +103,7 @@ impl Probe for TimelineProbe {
         timeline.generator_cores = std::mem::take(&mut self.generator_cores);
         let is_target_observed = deployment.observed.last().is_some_and(Result::is_ok);
         // The work of a server that cannot be observed would pass for another's.
-        if is_target_observed {
+        if is_target_observed && deployment.observed.iter().all(Result::is_ok) {
             timeline.other_work = self.other_work.drain(..).take(timeline.steps.len()).collect();
         }
         self.servers.retain(|(_, server)| server.service.is_some() || is_target_observed);
